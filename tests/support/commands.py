@@ -1,4 +1,4 @@
-"""The installed `hopdiff` command, as a process."""
+"""The installed `hopdiff` command, as a process or in this one."""
 
 import asyncio
 import json
@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+from click.testing import CliRunner
 
 from hopdiff.cli import main
+from hopdiff.integrity import InputError
 
 from .proxies import until
 
@@ -54,6 +56,16 @@ async def hopdiff(*arguments, stdin=b"", cwd=None):
         if process.returncode is None:
             process.kill()
     return Result(process.returncode, out.decode(), err.decode())
+
+
+def hopdiff_here(*arguments):
+    """The same inside this process, which is a hundred times quicker."""
+    ran = CliRunner().invoke(main.hopdiff, list(map(str, arguments)), standalone_mode=False)
+    if isinstance(ran.exception, InputError):
+        return Result(2, ran.stdout, f"{ran.exception}\n")
+    if ran.exception:
+        raise ran.exception
+    return Result(ran.return_value or 0, ran.stdout, ran.stderr)
 
 
 class Service:
