@@ -11,8 +11,8 @@ import msgspec
 from ..integrity.errors import Unreadable
 from ..integrity.evidence.answers import json_values, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
+from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
-from ..integrity.values import as_object
 from .calls import schemas
 from .calls.client import CallFailed, Client
 from .calls.conversation import Conversation

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from urllib.parse import quote
 
-from ..integrity.credentials import without_secrets
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import CAVEAT, Ruling
-from ..integrity.values import Json
+from ..integrity.jsontext.values import Json
+from ..integrity.redaction.credentials import without_secrets
 
 _LEVELS = {"critical": "error", "high": "error", "low": "note"}
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ..integrity.credentials import without_secrets
-from ..integrity.errors import InputError
+from ..integrity.errors import InputError, errors_from
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import Ruling, Strictness, rule_on
 from ..integrity.evidence.quotes import Match
+from ..integrity.redaction.credentials import without_secrets
 from ..integrity.rules.pattern import Pattern
-from ..proxy.text_files import blaming, read_source
+from ..proxy.text_files import read_source
 
 _MOST_BYTES = 32 * 1024 * 1024
 _MOST_HITS = 20
@@ -88,7 +88,7 @@ class SourceTree:
 
     def sweep(self, pattern: str) -> Sweep:
         """Count a claimed pattern in every file, so that "zero matches" can be shown."""
-        with blaming("--sweep"):
+        with errors_from("--sweep"):
             find = Pattern(f"(?m){pattern}")
         matches, searched, skipped, hits = 0, 0, 0, list[str]()
         for path in self.files():

@@ -11,10 +11,10 @@ import atheris
 with atheris.instrument_imports(include=["hopdiff"]):
     from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
     from hopdiff.integrity import InputError, Rule, Words, compare, find_spans
-    from hopdiff.integrity.checker import differs_only_by
-    from hopdiff.integrity.concealment import conceal
-    from hopdiff.integrity.dialects import DIALECTS
-    from hopdiff.integrity.scrub_body import Scrubber
+    from hopdiff.integrity.dialects.registry import DIALECTS
+    from hopdiff.integrity.redaction.bodies import conceal
+    from hopdiff.integrity.scrubbing.body import Scrubber
+    from hopdiff.integrity.scrubbing.splice_check import differs_only_by
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 REPLY = ScriptedReply("Hi é.", (ToolCall("f", {"a": 1}),))

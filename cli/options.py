@@ -37,7 +37,7 @@ listen = click.option(
 
 
 def print_json(value: object) -> None:
-    from ..proxy.log import ascii_json
+    from ..proxy.reporting.log import ascii_json
 
     click.echo(ascii_json(value))
 
@@ -45,7 +45,7 @@ def print_json(value: object) -> None:
 def print_bytes(content: bytes) -> None:
     """Exactly, unless a terminal would obey the control codes in it."""
     if sys.stdout.isatty():
-        from ..proxy.terminal import printable
+        from ..proxy.reporting.terminal import printable
 
         lines = content.decode(errors="replace").replace("\r\n", "\n").split("\n")
         content = "\n".join(map(printable, lines)).encode()

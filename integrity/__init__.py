@@ -5,13 +5,13 @@ among them, outside the spans that are code, and the checker proves that it did 
 weighs whatever anybody else changed.
 """
 
-from .compare import compare
-from .dry_run import scrub
+from .diff.compare import compare
 from .errors import InputError
 from .rules.pattern import Pattern
 from .rules.presets import PRESETS
 from .rules.rule import Rule
 from .rules.words import Words
+from .scrubbing.dry_run import scrub
 from .spans import Span, find_spans
 from .verdicts import Change, Comparison, Verdict
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import xxhash
 
-from .recent import Recent
+from .cache import Cache
 
 _BLOCK = 16 * 1024
 _MOST_BLOCKS = 1_024
@@ -61,7 +61,7 @@ class ResumingDigester:
 
     def __init__(self) -> None:
         self._start = hashlib.sha256()
-        self._links = Recent[_Link](_MOST_BLOCKS)
+        self._links = Cache[_Link](_MOST_BLOCKS)
 
     def digest(self, body: bytes) -> Digests:
         if not _BLOCK < len(body) < _BLOCK * _MOST_BLOCKS // 8:

@@ -46,3 +46,11 @@ def marks_of(edited: Iterable[EditedString]) -> list[Mark]:
             shift += len(replacement) - (end - start)
         marks += [Mark(rule, pointer, places) for rule, places in by_rule.items()]
     return marks
+
+
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+    parts, cursor = list[str](), 0
+    for edit in edits:
+        parts += [text[cursor : edit.char_start], edit.replacement]
+        cursor = edit.char_end
+    return "".join([*parts, text[cursor:]])

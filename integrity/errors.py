@@ -1,5 +1,8 @@
 """What bad input raises. Corruption is never an exception: it is a verdict."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message is one line, fit to show as it is."""
@@ -11,3 +14,12 @@ class Unreadable(InputError):
 
 class TooLarge(InputError):
     """A body is past its limit."""
+
+
+@contextmanager
+def errors_from(place: object) -> Iterator[None]:
+    """Put the name of a file, or of a place in one, before the message of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

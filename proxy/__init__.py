@@ -3,6 +3,6 @@
 `pipeline` holds every decision and does no I/O. The taps feed it from sockets.
 """
 
-from .embedded import RunningProxy, start_proxy
+from .launch.embedded import RunningProxy, start_proxy
 
 __all__ = ["RunningProxy", "start_proxy"]

@@ -14,19 +14,19 @@ from mitmproxy import ctx, http, tls
 from mitmproxy.addonmanager import Loader
 from multidict import CIMultiDict
 
-from ..integrity.dialects import find_endpoint
+from ..integrity.dialects.registry import find_endpoint
 from ..integrity.digests import Digester
 from ..integrity.errors import InputError
-from .config import Config, load_config
-from .core import Core, open_core
+from .config.faults import CutStream
+from .config.settings import Config, load_config
 from .exchange import Exchange
-from .faults import CutStream
-from .headers import Headers, keys_in
-from .log import open_log
-from .offload import sized
-from .preparing import prepared
-from .refusals import Refusal, as_refusal, too_large
-from .reply_copy import ReplyCopy
+from .http.headers import Headers, keys_in
+from .http.refusals import Refusal, as_refusal, too_large
+from .pipeline.preparing import prepared
+from .pipeline.reply_copy import ReplyCopy
+from .reporting.log import open_log
+from .services import Services, open_services
+from .threads import off_loop_if_large
 
 
 @dataclass
@@ -40,16 +40,21 @@ class Addon:
     """Without a `config`, it reads the file that the option `hopdiff_config` names."""
 
     def __init__(self, config: Config | None = None) -> None:
-        self.core: Core | None = None
+        self.services: Services | None = None
         self._opened = ExitStack()
         self._watched: dict[str, _Watched] = {}
         if config:
             self._open(config)
 
+    @property
+    def core(self) -> Services | None:
+        """Programs written against the first release know `services` by this name."""
+        return self.services
+
     def _open(self, config: Config) -> None:
         if any(route.gateway for route in config.routes):
             raise InputError("a route has a gateway, and only `hopdiff serve` can bracket one")
-        self.core = self._opened.enter_context(open_core(config, open_log(config.log)))
+        self.services = self._opened.enter_context(open_services(config, open_log(config.log)))
 
     def load(self, loader: Loader) -> None:
         loader.add_option("hopdiff_config", str, "hopdiff.toml", "hopdiff's settings file.")
@@ -58,7 +63,7 @@ class Addon:
         # A body that mitmproxy streams has gone out before any hook sees it.
         ctx.options.stream_large_bodies = None
         try:
-            if self.core is None:
+            if self.services is None:
                 self._open(load_config(ctx.options.hopdiff_config))
         except InputError as error:
             logging.getLogger(__name__).error("hopdiff: %s", error)
@@ -74,14 +79,14 @@ class Addon:
         self._opened.close()
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        if self.core and (address := data.context.server.address):
+        if self.services and (address := data.context.server.address):
             hosts = (address[0], data.client_hello.sni or "")
-            data.ignore_connection = not any(self.core.routes.at(h, address[1]) for h in hosts)
+            data.ignore_connection = not any(self.services.routes.at(h, address[1]) for h in hosts)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        if self.core is None:
+        if self.services is None:
             return
-        request, routes = flow.request, self.core.routes
+        request, routes = flow.request, self.services.routes
         path = request.path.partition("?")[0]
         route = routes.at(request.host, request.port, path) or routes.at(
             request.pretty_host, request.port, path
@@ -101,13 +106,13 @@ class Addon:
         if flow.response or flow.request.stream:
             return
         flow.response = _response(*Refusal("internal-error", "not checked", 500).answer(None))
-        if self.core is None:
+        if self.services is None:
             return
         if (watched := self._watched.get(flow.id)) is None:
-            flow.response = self._local(self.core, flow)
+            flow.response = self._local(self.services, flow)
             return
         try:
-            await self._prepare(self.core, watched.exchange, flow.request)
+            await self._prepare(self.services, watched.exchange, flow.request)
             flow.response = None
         except Exception as error:
             flow.response = _response(*watched.exchange.refuse(as_refusal(error)))
@@ -115,12 +120,12 @@ class Addon:
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         reply, watched = flow.response, self._watched.get(flow.id)
         assert reply
-        if self.core is None or watched is None:
+        if self.services is None or watched is None:
             reply.stream = reply.raw_content is None
         elif not watched.exchange.refusal:
-            exchange, limit = watched.exchange, self.core.config.limits.reply_copy_bytes
+            exchange, limit = watched.exchange, self.services.config.limits.reply_copy_bytes
             if watched.upload:
-                self.core.pipeline.passed_through(exchange, watched.upload.digests())
+                self.services.pipeline.passed_through(exchange, watched.upload.digests())
             exchange.status, exchange.first_byte_ms = reply.status_code, exchange.elapsed_ms()
             watched.copy = ReplyCopy(reply.status_code, _headers(reply), exchange.endpoint, limit)
             reply.headers.update(exchange.own_headers())
@@ -129,7 +134,7 @@ class Addon:
     async def response(self, flow: http.HTTPFlow) -> None:
         if watched := self._watched.pop(flow.id, None):
             exchange, copy = watched.exchange, watched.copy
-            if copy and (await sized(copy.size, copy.read)).ended is False:
+            if copy and (await off_loop_if_large(copy.size, copy.read)).ended is False:
                 exchange.cut = exchange.cut or "the reply ended without its terminal event"
             if exchange.cut and flow.killable:
                 flow.kill()  # type: ignore[no-untyped-call]
@@ -146,14 +151,14 @@ class Addon:
                 exchange.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
             await self._finish(watched)
 
-    async def _prepare(self, core: Core, exchange: Exchange, request: http.Request) -> None:
+    async def _prepare(self, services: Services, exchange: Exchange, request: http.Request) -> None:
         headers, body, route = _headers(request), request.raw_content or b"", exchange.route
         assert route
         if "websocket" in headers.get("Upgrade", "").lower():
             raise Refusal("websocket", "WebSockets cannot be checked; use HTTP", 426)
-        if len(body) > (limit := core.config.limits.body_bytes):
+        if len(body) > (limit := services.config.limits.body_bytes):
             raise too_large(f"it has more than {limit:,} bytes")
-        outgoing = await prepared(core.pipeline, exchange, route, headers, body)
+        outgoing = await prepared(services.pipeline, exchange, route, headers, body)
         if outgoing is not body:
             if "Content-Length" in headers:
                 headers["Content-Length"] = str(len(outgoing))
@@ -174,14 +179,14 @@ class Addon:
         return _after(copy.add, chunk)
 
     async def _finish(self, watched: _Watched) -> None:
-        assert self.core
-        exchange, copy, pipeline = watched.exchange, watched.copy, self.core.pipeline
+        assert self.services
+        exchange, copy, pipeline = watched.exchange, watched.copy, self.services.pipeline
         exchange.total_ms = exchange.elapsed_ms()
-        await sized(copy.size if copy else 0, lambda: pipeline.finish(exchange, copy))
+        await off_loop_if_large(copy.size if copy else 0, lambda: pipeline.finish(exchange, copy))
 
-    def _local(self, core: Core, flow: http.HTTPFlow) -> http.Response | None:
+    def _local(self, services: Services, flow: http.HTTPFlow) -> http.Response | None:
         is_for_us = flow.request.port == flow.client_conn.sockname[1]
-        page = core.own_page(flow.request.path) if is_for_us else None
+        page = services.own_page(flow.request.path) if is_for_us else None
         return _response(200, {"Content-Type": page[0]}, page[1]) if page else None
 
 

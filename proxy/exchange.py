@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ..integrity.dialects import Endpoint
 from ..integrity.dialects.dialect import Direction
+from ..integrity.dialects.registry import Endpoint
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
-from ..integrity.outline import Run
-from ..integrity.scrub_body import Sighting
-from ..integrity.values import Json
+from ..integrity.jsontext.pieces import Run
+from ..integrity.jsontext.values import Json
+from ..integrity.scrubbing.body import SentOnInString
 from ..integrity.verdicts import Comparison, Verdict, worst
-from .headers import EXCHANGE, VERDICT
-from .refusals import Refusal
+from .http.headers import EXCHANGE, VERDICT
+from .http.refusals import Refusal
 from .routes import Route
 
 TapName = Literal["client", "hopdiff", "gateway"]
@@ -58,7 +58,7 @@ class Exchange:
     replies: dict[TapName, Capture] = field(default_factory=dict)
     hops: dict[tuple[HopName, Direction], Comparison] = field(default_factory=dict)
     edited: Sequence[EditedString] = ()
-    withheld: Sequence[Sighting] = ()
+    sent_on: Sequence[SentOnInString] = ()
 
     keys: Sequence[str] = field(default=(), repr=False)
     """The credentials that came with it, so that an echo of one can be taken out."""

@@ -7,10 +7,10 @@ from yarl import URL
 
 from ..integrity.diff.allowances import Allowances
 from ..integrity.errors import InputError
-from .addresses import Address, parse_url
-from .config import RouteSettings
-from .faults import CutStream
-from .refusals import Refusal
+from .config.addresses import Address, parse_url
+from .config.faults import CutStream
+from .config.settings import RouteSettings
+from .http.refusals import Refusal
 
 VARIABLES = {
     "openai": "OPENAI_BASE_URL",

@@ -2,13 +2,11 @@
 
 import codecs
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from ..integrity.dialects.framing import is_event_stream
 from ..integrity.errors import InputError
-from ..integrity.streams.sse import is_event_stream
-from ..integrity.values import parse_if_json
+from ..integrity.jsontext.values import parse_if_json
 
 
 def read_bytes(path: Path) -> bytes:
@@ -58,12 +56,3 @@ def read_saved_body(path: Path) -> bytes:
 def _is_whole(data: bytes) -> bool:
     text = data.decode(errors="replace").strip()
     return text == "[DONE]" or isinstance(parse_if_json(text), dict)
-
-
-@contextmanager
-def blaming(place: object) -> Iterator[None]:
-    """Puts the file, or the place in it, before the message of an `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -1,1 +1,4 @@
-"""Both ends of a call to a model, in all four APIs."""
+"""Call a model in any API, with retries and a cap on calls.
+
+What differs between APIs comes from their dialects. This package may use the proxy's HTTP client.
+"""

@@ -13,20 +13,20 @@ from typing import NamedTuple
 import aiohttp
 from multidict import CIMultiDict
 
-from ...integrity.credentials import SECRET, without_secrets
-from ...integrity.dialects import DIALECTS
 from ...integrity.dialects.dialect import Api
+from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.registry import DIALECTS
+from ...integrity.dialects.replies import model_of, reply_text, was_stopped_early
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.payloads import read_payload
-from ...integrity.replies import model_of, reply_text, was_stopped_early
-from ...integrity.unicode import well_formed
-from ...integrity.values import Json, as_object, spell
-from ...proxy.addresses import parse_url
-from ...proxy.config import Limits, OutboundSettings
-from ...proxy.headers import Headers
-from ...proxy.refusals import Refusal
+from ...integrity.jsontext.unicode import well_formed
+from ...integrity.jsontext.values import Json, as_object, spell
+from ...integrity.redaction.credentials import SECRET, without_secrets
+from ...proxy.config.addresses import parse_url
+from ...proxy.config.settings import Limits, OutboundSettings
+from ...proxy.http.headers import Headers
+from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
-from ...proxy.upstream import Upstream
+from ...proxy.server.upstream import Upstream
 from .conversation import Conversation, path_of
 
 KEY_VARIABLES: dict[Api, str] = {

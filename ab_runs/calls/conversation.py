@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ...integrity.dialects.dialect import Api
-from ...integrity.values import Json, as_object
+from ...integrity.jsontext.values import Json, as_object
 
 
 class ToolUse(NamedTuple):

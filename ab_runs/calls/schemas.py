@@ -1,6 +1,6 @@
 """JSON schemas for answers, for servers that can hold a small model to one."""
 
-from ...integrity.values import Json
+from ...integrity.jsontext.values import Json
 
 
 def record(**properties: Json) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Api
-from ...integrity.values import Json
+from ...integrity.jsontext.values import Json
 
 Event = tuple[str | None, Json]
 

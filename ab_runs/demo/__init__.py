@@ -1,4 +1,7 @@
-"""The founding incident, as an experiment over loopback sockets."""
+"""The founding incident, as an experiment over loopback sockets.
+
+This package runs `experiment` against a stand-in auditor, unless it is given a real model.
+"""
 
 from importlib.resources import files
 

@@ -6,16 +6,16 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from ...proxy.addresses import Address
-from ...proxy.config import Config
-from ...proxy.faults import DropWords
-from ...proxy.listener import listen
-from ...proxy.rule_settings import RuleSettings
+from ...proxy.config.addresses import Address
+from ...proxy.config.faults import DropWords
+from ...proxy.config.rules import RuleSettings
+from ...proxy.config.settings import Config
+from ...proxy.server.listener import listen
 from ..calls.client import Target
 from ..experiment.arms import Recording
 from ..experiment.planning import Case, Experiment
+from ..experiment.run_folder import RunFolder
 from ..experiment.runner import pending, run_trials
-from ..experiment.saved import RunFolder
 from ..experiment.spec import ArmSpec, CaseSpec, Spec
 from ..prompts import prompt
 from ..reports.content import Report, build_report

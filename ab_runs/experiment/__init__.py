@@ -1,1 +1,4 @@
-"""A spec names cases and arms. A run is its trials, saved as they end. A summary counts them."""
+"""Run an experiment. A spec names its cases and arms, and a summary counts its saved trials.
+
+This package starts a proxy for each arm, calls models through `calls`, and writes a run's folder.
+"""

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import NamedTuple
 
-from ...integrity.recent import Recent
+from ...integrity.cache import Cache
+from ...integrity.errors import errors_from
 from ...integrity.rules.pattern import Pattern
-from ...proxy.config import Config, LedgerSettings, RouteSettings
+from ...proxy.config.locations import OFF
+from ...proxy.config.settings import Config, LedgerSettings, RouteSettings
 from ...proxy.exchange import Exchange
-from ...proxy.headers import EXCHANGE
-from ...proxy.ledger.location import OFF
-from ...proxy.log import Log
-from ...proxy.server import Server
-from ...proxy.text_files import blaming
+from ...proxy.http.headers import EXCHANGE
+from ...proxy.reporting.log import Log
+from ...proxy.server.proxy import Server
 from ..calls.client import Answer, Budget, Client, Target, open_client
 from .spec import ArmSpec, Spec
 
@@ -32,7 +32,7 @@ class Arm:
     def __init__(self, spec: ArmSpec, prompt: str | None) -> None:
         self.spec, self.prompt = spec, prompt
         self.discounts = [Pattern(pattern) for pattern in spec.discount]
-        self._ended = Recent[Exchange](1_000)
+        self._ended = Cache[Exchange](1_000)
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def turn(self, case: str) -> AbstractAsyncContextManager[object]:
@@ -57,7 +57,7 @@ async def open_arm(
     base = settings.base_url.strip().rstrip("/")
     # A gateway sends /v1 on by itself, so the route's upstream must not have it too.
     version = "/v1" if settings.api.startswith("openai") and base.endswith("/v1") else ""
-    with blaming(f'arm "{settings.name}"'):
+    with errors_from(f'arm "{settings.name}"'):
         arm = Arm(settings, prompt)
         route = RouteSettings(
             upstream=base.removesuffix(version),

@@ -11,7 +11,7 @@ import msgspec
 
 from ...integrity.evidence.causes import Cause
 from .counts import ArmComparison, Counts
-from .saved import Plan, PlannedArm
+from .run_folder import Plan, PlannedArm
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
 _LEAST_RATE = 0.05

@@ -8,7 +8,7 @@ import msgspec
 
 from . import statistics
 from .measures import failure_rate, measures
-from .saved import Plan, Trial
+from .run_folder import Plan, Trial
 
 
 class Counts(msgspec.Struct, frozen=True):

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from ...integrity.errors import Unreadable
-from ...integrity.evidence.causes import Cause, Trail, best_sighting, trace
+from ...integrity.evidence.causes import Cause, TapTexts, best_sighting, trace
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.evidence.gate import Ruling, Strictness, rule_on
 from ...integrity.evidence.passages import Passage
 from ...integrity.evidence.quotes import Match, Quote
 from ..source_tree import clean_name
-from .saved import Graded, Trial
+from .run_folder import Graded, Trial
 
 _TELLING_FIRST = [Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH, Cause.CLIENT, Cause.UPSTREAM]
 
@@ -79,24 +79,24 @@ def grade_replay(trial: Trial, quote: str, quote_was_sent: bool) -> None:
         trial.outcome, trial.problem, trial.findings, trial.cause = "clean", None, [], None
 
 
-def attribute(trial: Trial, trail: Trail) -> None:
+def attribute(trial: Trial, tap_texts: TapTexts) -> None:
     """Every finding that failed the gate gets a cause, since a later scoring may need it."""
     trial.findings = [
         graded
         if graded.ruling.accepted
-        else Graded(graded.finding, graded.ruling, _cause(graded, trail))
+        else Graded(graded.finding, graded.ruling, _cause(graded, tap_texts))
         for graded in trial.findings
     ]
     _pick_cause(trial)
 
 
-def _cause(graded: Graded, trail: Trail) -> Cause:
+def _cause(graded: Graded, tap_texts: TapTexts) -> Cause:
     is_absent = graded.ruling.match is Match.ABSENT
-    cause = trace(Quote(graded.finding.quote), trail, in_file=not is_absent).cause
+    cause = trace(Quote(graded.finding.quote), tap_texts, in_file=not is_absent).cause
     if cause in _TELLING_FIRST:
         return cause
     # The quote is real, and what it claims is not. Was the model shown that line whole?
-    line, taps = Quote(graded.ruling.source_line or ""), list(trail.requests.values())
+    line, taps = Quote(graded.ruling.source_line or ""), list(tap_texts.requests.values())
     was_lost = taps and best_sighting(line, taps[0]) and not best_sighting(line, taps[-1])
     return Cause.REQUEST_PATH if was_lost else Cause.UPSTREAM
 

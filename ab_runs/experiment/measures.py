@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from .saved import Plan, Trial
+from .run_folder import Plan, Trial
 from .spec import Decision
 from .statistics import Rate
 

@@ -6,18 +6,18 @@ from pathlib import Path, PurePath
 
 import msgspec
 
-from ...integrity.credentials import without_secrets
-from ...integrity.dialects import DIALECTS
-from ...integrity.errors import InputError
+from ...integrity.dialects.registry import DIALECTS
+from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.causes import best_sighting
 from ...integrity.evidence.passages import passages
 from ...integrity.evidence.quotes import Quote
-from ...integrity.values import Json, decode_text, parse, spell
-from ...proxy.ledger.location import is_url
-from ...proxy.settings_file import load_settings
-from ...proxy.text_files import blaming, read_source, read_text
+from ...integrity.jsontext.values import Json, decode_text, parse, spell
+from ...integrity.redaction.credentials import without_secrets
+from ...proxy.config.locations import is_url
+from ...proxy.config.toml_file import load_settings
+from ...proxy.text_files import read_source, read_text
 from .grading import rule_on_sources
-from .saved import Plan, PlannedArm, PlannedCase
+from .run_folder import Plan, PlannedArm, PlannedCase
 from .spec import ArmSpec, CaseSpec, Spec
 
 
@@ -110,14 +110,14 @@ def load_experiment(path: Path, ledger: str | None = None) -> Experiment:
             if is_url(spec.ledger)
             else str(path.parent / Path(spec.ledger).expanduser())
         )
-    with blaming(path):
+    with errors_from(path):
         return prepare(spec, path.parent, ledger)
 
 
 def prepare(spec: Spec, folder: Path, ledger: str | None = None) -> Experiment:
     cases, prompts = [], {}
     for case in spec.cases:
-        with blaming(f'case "{case.name}"'):
+        with errors_from(f'case "{case.name}"'):
             sources = {
                 _shown(name): read_source(folder / Path(name).expanduser()) for name in case.files
             }
@@ -125,7 +125,7 @@ def prepare(spec: Spec, folder: Path, ledger: str | None = None) -> Experiment:
                 raise InputError("two of its files have the same name")
             cases.append(_recorded(case, spec, ledger) if case.exchange else Case(case, sources))
     for arm in spec.arms:
-        with blaming(f'arm "{arm.name}"'):
+        with errors_from(f'arm "{arm.name}"'):
             prompts[arm.name] = (
                 read_text(arm.prompt_file).strip() if arm.prompt_file else arm.prompt
             )

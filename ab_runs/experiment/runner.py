@@ -15,7 +15,7 @@ from ..calls.client import Budget, OutOfCalls
 from .arms import Recording, open_arm
 from .grading import grade_audit, grade_replay
 from .planning import Case, Experiment, load_experiment
-from .saved import RunFolder
+from .run_folder import RunFolder
 from .summary import Summary, summarise
 from .trials import run_trial
 

@@ -9,11 +9,11 @@ from ...integrity.dialects.dialect import Api
 from ...integrity.errors import InputError
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Strictness
-from ...proxy.addresses import parse_url
-from ...proxy.config import OutboundSettings, Positive, refuse_repeats
-from ...proxy.faults import AnyFault, Count
-from ...proxy.rule_settings import RuleSettings
-from ...proxy.settings_file import Section, one_of
+from ...proxy.config.addresses import parse_url
+from ...proxy.config.faults import AnyFault, Count
+from ...proxy.config.rules import RuleSettings
+from ...proxy.config.settings import OutboundSettings, Positive, refuse_repeats
+from ...proxy.config.toml_file import Section, one_of
 
 Task = Literal["audit", "verify", "judge"]
 Name = Annotated[str, msgspec.Meta(min_length=1)]

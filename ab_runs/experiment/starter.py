@@ -9,7 +9,7 @@ from ...integrity.dialects.dialect import Api
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause, trace
 from ...integrity.evidence.quotes import Quote
-from ...proxy.ledger.location import is_url, shown
+from ...proxy.config.locations import is_url, shown
 from ..calls.client import KEY_VARIABLES
 from ..demo import SOURCE_NAME, source_text
 
@@ -37,13 +37,13 @@ def write_starter(
     head, model, next_hop = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000"
     warning = None
     if replay:
-        from ...proxy.blame import stored_trail  # SQLAlchemy is slow to import.
+        from ...proxy.diagnosis.blame import stored_tap_texts  # SQLAlchemy is slow to import.
         from ...proxy.ledger.reader import open_ledger
 
         with open_ledger(store) as reader:
             record = reader.find(replay[0])
             reader.body_at(record, "client", "request")
-            if trace(Quote(replay[1]), stored_trail(reader, record)).cause is Cause.NOT_FOUND:
+            if trace(Quote(replay[1]), stored_tap_texts(reader, record)).cause is Cause.NOT_FOUND:
                 warning = "that exchange does not carry the quote; check its spelling"
         endpoint = record.endpoint_at("client")
         assert endpoint

@@ -10,7 +10,7 @@ from . import statistics
 from .conclusion import Conclusion, conclude
 from .counts import ArmComparison, Counts, compare_arms, count
 from .measures import Decided, decide, measures
-from .saved import Plan, Trial
+from .run_folder import Plan, Trial
 from .spec import Spec
 
 

@@ -2,11 +2,11 @@
 
 import re
 
-from ...integrity.dialects import DIALECTS
+from ...integrity.dialects.registry import DIALECTS
 from ...integrity.evidence.passages import passages
-from ...integrity.values import as_object
+from ...integrity.jsontext.values import as_object
+from ...proxy.diagnosis.tap_texts import tap_texts_of
 from ...proxy.exchange import Exchange
-from ...proxy.trails import trail_of
 from ..calls import schemas
 from ..calls.client import Answer, CallFailed
 from ..calls.conversation import Conversation, Tool, ToolUse, with_settings
@@ -16,7 +16,7 @@ from ..review.verifier import verify
 from .arms import Arm
 from .grading import attribute, grade_audit, grade_replay, rule_on_sources
 from .planning import Case
-from .saved import Trial
+from .run_folder import Trial
 from .spec import Spec
 
 _READ_FILE = Tool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
@@ -66,7 +66,7 @@ async def _audit(trial: Trial, spec: Spec, case: Case, arm: Arm) -> None:
         trial.reply, trial.truncated = target.conceal("\n".join(texts)), answer.truncated
         grade_replay(trial, str(case.spec.quote), case.quote_was_sent)
     exchange = await arm.exchange_of(answer)
-    attribute(trial, trail_of(exchange))
+    attribute(trial, tap_texts_of(exchange))
     reply = as_object(answer.value)
     trial.reply_id = target.conceal(str(reply.get("id") or reply.get("responseId") or "")) or None
     trial.model, trial.last_tap = answer.model, exchange.last_tap

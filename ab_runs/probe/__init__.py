@@ -1,1 +1,4 @@
-"""Test a gateway before anybody trusts it."""
+"""Test a gateway with calls that were made to provoke its faults.
+
+This package calls through `calls`, and may listen in the model's place.
+"""

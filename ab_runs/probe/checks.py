@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...integrity.values import Json
+from ...integrity.jsontext.values import Json
 from ..calls import schemas
 from ..calls.conversation import Conversation, Tool, ToolUse
 from ..calls.scripted_replies import ScriptedReply, ToolCall

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from ...integrity import codings
-from ...integrity.dialects import Endpoint, find_endpoint, generating
+from ...integrity import content_encoding
+from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.registry import Endpoint, find_endpoint, generating
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.payloads import read_payload
-from ...integrity.values import as_object
+from ...integrity.jsontext.values import as_object
 from ...integrity.verdicts import Change, Verdict
-from ...proxy.addresses import Address
-from ...proxy.config import Config, Limits
-from ...proxy.incoming import raw_target, read_body
-from ...proxy.listener import listen
+from ...proxy.config.addresses import Address
+from ...proxy.config.settings import Config, Limits
+from ...proxy.server.incoming import raw_target, read_body
+from ...proxy.server.listener import listen
 from ..calls.client import CallFailed, Client, RawReply, Target, encode, open_client
 from ..calls.conversation import Conversation
 from ..calls.scripted_replies import ScriptedReply
@@ -48,7 +48,7 @@ class _Model:
     async def handle(self, request: web.Request) -> web.StreamResponse:
         endpoint, body = find_endpoint(raw_target(request)[0]), await read_body(request, Limits())
         try:
-            body = codings.decode(body, request.headers.get("Content-Encoding", ""), 2**26)
+            body = content_encoding.decode(body, request.headers.get("Content-Encoding", ""), 2**26)
         except InputError:
             return web.Response(status=400)
         numbered = _NUMBERED.search(body)

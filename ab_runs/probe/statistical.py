@@ -7,7 +7,7 @@ misses beside a control word that gets through.
 import re
 from collections.abc import Callable
 
-from ...integrity.replies import usage_of
+from ...integrity.dialects.replies import usage_of
 from ...integrity.verdicts import Verdict
 from ..calls.client import CallFailed, Client, Target, open_client
 from ..calls.conversation import Conversation

@@ -1,4 +1,4 @@
-"""What hopdiff says to models. Each prompt is a text file in this folder."""
+"""The prompts that hopdiff sends, as text files. This package reads nothing but those."""
 
 import re
 from importlib.resources import files

@@ -1,1 +1,4 @@
-"""A run as a person reads it. `content` says what a report holds, and the rest give it a form."""
+"""Turn a run's trials into its report, as Markdown and as HTML.
+
+This package reads what `experiment` saved, writes into the run's folder, and calls no model.
+"""

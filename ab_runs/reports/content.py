@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...integrity.verdicts import Verdict
 from ..experiment.counts import Counts
-from ..experiment.saved import Plan, Trial
+from ..experiment.run_folder import Plan, Trial
 from ..experiment.summary import Summary, summarise
 
 Rows = list[list[str]]

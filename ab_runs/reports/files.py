@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 
-from ..saving import save_bytes
+from ..atomic_files import save_bytes
 from .content import Report
 from .markdown import escape, table
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...proxy.terminal import printable
+from ...proxy.reporting.terminal import printable
 
 _SPECIAL = re.compile(r"[\\`*_\[\]|#~!]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from rapidfuzz import fuzz
 
-from ...integrity.credentials import without_secrets
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.evidence.gate import Strictness
+from ...integrity.redaction.credentials import without_secrets
 from ..calls import schemas
 from ..calls.client import CallFailed, Client, Target, open_client
 from ..calls.conversation import Conversation

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...integrity.errors import InputError
+from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.quotes import plain_lines
-from ...proxy.text_files import blaming
 from ..source_tree import SourceTree
 
 _MOST_LINES = 300
@@ -32,7 +31,7 @@ def from_paths(tree: SourceTree, paths: Sequence[Path]) -> Iterator[Excerpt]:
     """In a folder, hidden files such as .env are left out, and so are other people's packages."""
     for path in paths:
         if not path.is_dir():
-            with blaming(path):
+            with errors_from(path):
                 yield from _cut(*tree.read(str(path.absolute())))
             continue
         for file in tree.files(path):
@@ -48,7 +47,7 @@ def from_diff(tree: SourceTree, diff: str) -> Iterator[Excerpt]:
     for file, start, count in _DIFF_LINE.findall(plain_lines(diff)):
         named = file or named
         if start and named and named != "/dev/null":
-            with blaming(named):
+            with errors_from(named):
                 name, text = tree.read(named)
             yield from _cut(name, text, range(int(start), int(start) + max(int(count or 1), 1)))
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...integrity.evidence.gate import CAVEAT
+from ..atomic_files import save_bytes, save_json
 from ..prompts import fenced
 from ..reports.markdown import escape, table
 from ..sarif import sarif
-from ..saving import save_bytes, save_json
 from ..source_tree import Sweep
 from .state import Review
 

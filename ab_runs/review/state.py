@@ -7,7 +7,7 @@ import msgspec
 
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling
-from ..saving import load_versioned, save_json
+from ..atomic_files import load_versioned, save_json
 
 SignOff = Literal["accepted", "rejected", "unsigned"]
 VERSION = 1

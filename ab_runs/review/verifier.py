@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.answers import json_values
 from ...integrity.evidence.findings import Finding
-from ...integrity.values import as_object
+from ...integrity.jsontext.values import as_object
 from ..calls import schemas
 from ..calls.client import Client
 from ..calls.conversation import Conversation

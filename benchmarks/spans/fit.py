@@ -1,4 +1,4 @@
-"""Fit the line scorer's weights, and write them to integrity/spans/line_weights.py.
+"""Fit the line scorer's weights, and write them to integrity/spans/line_model/weights.py.
 
 The model is a two-state linear-chain conditional random field with an L2 penalty. Its data is
 built from this system's files, so another system gives slightly different weights.
@@ -13,8 +13,9 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import logsumexp
 
-from hopdiff.integrity.spans import finder, line_weights
-from hopdiff.integrity.spans.line_scorer import Unit, read_units
+from hopdiff.integrity.spans import finder
+from hopdiff.integrity.spans.line_model import weights as line_weights
+from hopdiff.integrity.spans.line_model.scorer import Unit, read_units
 
 from . import corpus, more_forms
 from .corpus import Case

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrub_text import decide
+from hopdiff.integrity.scrubbing.text import decide
 from hopdiff.integrity.spans import find_spans
 
 from . import corpus, more_forms

@@ -1,1 +1,4 @@
-"""A read-only page over the ledger. It is rendered here, and has no script."""
+"""A read-only page over the ledger. It is rendered on the server, and has no script.
+
+It may read the ledger and use the wording in `views`. It listens on loopback only.
+"""

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.segments import Segment, segments
 from ...integrity.dialects.shape import TOOL_TRAFFIC, Role, Shape
 from ...integrity.diff.words import word_diff
 from ...integrity.edits import Mark
 from ...integrity.errors import Unreadable
-from ...integrity.payloads import read_payload
-from ...integrity.pointers import pointer
-from ...integrity.segments import Segment, segments
+from ...integrity.jsontext.pointers import pointer
+from ...integrity.jsontext.values import Json, as_object
 from ...integrity.spans import find_spans
-from ...integrity.values import Json, as_object
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record
 from ..views.records import digest_of, facts

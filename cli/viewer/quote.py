@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
-from ...proxy.blame import blame
-from ...proxy.blame_report import note, sentence, stops
+from ...proxy.diagnosis.blame import blame
+from ...proxy.diagnosis.blame_report import note, sentence, stops
 from ...proxy.ledger.reader import Reader
 
 _SECONDS = 15

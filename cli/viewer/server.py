@@ -10,14 +10,14 @@ import jinja2
 from aiohttp import web
 
 from ...integrity.errors import InputError
-from ...proxy.addresses import Address, is_loopback
-from ...proxy.config import Config
-from ...proxy.ledger.location import default_store, shown
+from ...proxy.config.addresses import Address, is_loopback
+from ...proxy.config.locations import default_store, shown
+from ...proxy.config.settings import Config
+from ...proxy.launch.serve import stop_signal
 from ...proxy.ledger.reader import open_ledger
 from ...proxy.ledger.times import local_time
-from ...proxy.listener import listen
-from ...proxy.service import stop_signal
-from ...proxy.terminal import printable
+from ...proxy.reporting.terminal import printable
+from ...proxy.server.listener import listen
 from . import exchange, overview, quote
 
 _HEADERS = {

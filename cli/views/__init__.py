@@ -1,1 +1,4 @@
-"""How each result looks on a terminal."""
+"""How each result looks on a terminal.
+
+A view prints what a command hands it. It may read any lower package's values, and knows no flags.
+"""

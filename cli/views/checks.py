@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from rich.text import Text
 
-from ...integrity.credentials import without_secrets
 from ...integrity.evidence.citations import Citations
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import CAVEAT, Ruling
-from ...proxy.terminal import VERDICT_STYLES, change_lines, make_console, printable
+from ...integrity.redaction.credentials import without_secrets
+from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
 
 if TYPE_CHECKING:
     from ...ab_runs.probe.scorecard import Scorecard

@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...ab_runs.reports.content import Report
-from ...proxy.terminal import make_console, printable
+from ...proxy.reporting.terminal import make_console, printable
 
 _MOST_EXHIBITS = 5
 

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from ...proxy.ledger.records import Record, TapRecord
 from ...proxy.ledger.times import local_time
-from ...proxy.terminal import VERDICT_STYLES, comparison_lines, printable
+from ...proxy.reporting.terminal import VERDICT_STYLES, comparison_lines, printable
 
 _SUMMARY = """time verdict api status route path model_asked model_answered total_ms input_tokens
     output_tokens last_tap""".split()

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ..streams.assembly import Assembly
-from ..streams.sse import Event
-from ..values import Json
+from ..jsontext.values import Json
+from .assembly import Assembly
+from .framing import Event
 from .shape import Shape
 
 Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from ..pointers import Path
-from ..values import Json, parse_if_json
+from ..jsontext.pointers import Path
+from ..jsontext.values import Json, parse_if_json
 
 
 class Role(Enum):

@@ -13,24 +13,24 @@ _WINDOW = 2_000
 _MOST_SIMILARITY_CELLS = 2_500
 
 
-class Gap(NamedTuple):
+class Unmatched(NamedTuple):
     """Index ranges, one of them possibly empty, that lie between equal runs."""
 
     sent: range
     received: range
 
 
-def gaps(sent: Sequence[Hashable], received: Sequence[Hashable]) -> Iterator[Gap]:
+def unmatched(sent: Sequence[Hashable], received: Sequence[Hashable]) -> Iterator[Unmatched]:
     """In time that is linear in the lengths, whatever they hold."""
     numbers: dict[Hashable, int] = {}
     a, b = ([numbers.setdefault(x, len(numbers)) for x in side] for side in (sent, received))
     i = j = 0
     for start_a, start_b, size in _equal_runs(a, b):
         if (start_a, start_b) != (i, j):
-            yield Gap(range(i, start_a), range(j, start_b))
+            yield Unmatched(range(i, start_a), range(j, start_b))
         i, j = start_a + size, start_b + size
     if (i, j) != (len(a), len(b)):
-        yield Gap(range(i, len(a)), range(j, len(b)))
+        yield Unmatched(range(i, len(a)), range(j, len(b)))
 
 
 def _equal_runs(a: list[int], b: list[int]) -> Iterator[tuple[int, int, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ..dialects.dialect import Direction
 from ..errors import InputError
-from ..pointers import Path, pointer
+from ..jsontext.pointers import Path, pointer
 
 
 class Allowances:

@@ -3,12 +3,12 @@
 from decimal import Decimal
 from itertools import islice
 
-from ..credentials import is_credential_field, without_secrets
 from ..dialects.shape import CODE_ROLES, Role
-from ..pointers import pointer
+from ..jsontext.pointers import pointer
+from ..jsontext.unicode import well_formed
+from ..jsontext.values import Json, spell
+from ..redaction.credentials import is_credential_field, without_secrets
 from ..spans import code_at
-from ..unicode import well_formed
-from ..values import Json, spell
 from ..verdicts import Change
 from .differences import Difference
 from .kinds import kind_of_hunk, kind_of_number, kind_of_whole_text

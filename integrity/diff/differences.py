@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ..dialects.shape import CODE_ROLES, Role, Shape
-from ..pointers import Path
-from ..values import Json, as_object, spell
+from ..jsontext.pointers import Path
+from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst
-from .alignment import gaps, pair_up
+from .alignment import pair_up, unmatched
 
 Happening = Literal["changed", "dropped", "added", "moved", "reordered", "contradicted"]
 
@@ -128,7 +128,7 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
         yield from _walk(a[0], b[0], item, place.below(shape, 0, 0))
         return
     keys_a, keys_b = ([_content(value, item) for value in side] for side in (a, b))
-    found = list(gaps(keys_a, keys_b))
+    found = list(unmatched(keys_a, keys_b))
     arrived: dict[str, list[int]] = {}
     for j in (j for gap in reversed(found) for j in reversed(gap.received)):
         arrived.setdefault(keys_b[j], []).append(j)

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..dialects import Endpoint
+from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
+from ..dialects.payloads import read_payload
+from ..dialects.registry import Endpoint
+from ..dialects.replies import hit_token_cap
 from ..dialects.shape import Role, Shape
 from ..errors import Unreadable
-from ..payloads import read_payload
-from ..replies import hit_token_cap
-from ..streams.assembly import Assembly
-from ..values import as_object
+from ..jsontext.values import as_object
 from ..verdicts import Change, Comparison, Verdict, worst
+from .across_apis import translation_differences
 from .allowances import Allowances
 from .describe import describe
 from .differences import Difference, differences
-from .transcript import translation_differences
 
 MOST_CHANGES = 20
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from ..credentials import SECRET, secret_edits
-from ..edits import Edit
-from ..splice import apply_edits
-from .alignment import gaps
+from ..edits import Edit, apply_edits
+from ..redaction.credentials import SECRET, secret_edits
+from .alignment import unmatched
 
 EXCERPT_CHARS = 200
 
@@ -35,7 +34,7 @@ def hunks(sent: str, received: str) -> Iterator[Hunk]:
             slice(starts_b[b.start], starts_b[b.stop]),
         )
 
-    for a, b in gaps(lines_a, lines_b):
+    for a, b in unmatched(lines_a, lines_b):
         if len(a) == len(b):
             yield from (hunk(a[k : k + 1], b[k : k + 1]) for k in range(len(a)))
         else:

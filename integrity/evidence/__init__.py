@@ -1,1 +1,4 @@
-"""Checks of what a model said against what it was given. None of them asks a model."""
+"""Check what a model said against what it was given, without asking a model.
+
+This package may use `dialects`, `spans`, `rules`, `redaction` and `jsontext`.
+"""

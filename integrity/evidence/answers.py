@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ..errors import Unreadable
-from ..values import Json, not_json
+from ..jsontext.values import Json, not_json
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 # What prose and code around it seldom look like. An empty list counts on a line of its own.

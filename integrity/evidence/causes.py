@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from ..edits import Edit, Mark
-from ..splice import apply_edits
+from ..edits import Edit, Mark, apply_edits
 from .passages import Passage, Sighting, sightings
 from .quotes import Quote
 
@@ -20,7 +19,7 @@ class Cause(StrEnum):
     NOT_FOUND = "not-found"
 
 
-class Trail(NamedTuple):
+class TapTexts(NamedTuple):
     """One exchange's texts at each tap."""
 
     requests: Mapping[str, Sequence[Passage]]
@@ -51,17 +50,17 @@ def best_sighting(
     return max(found, key=lambda sighting: sighting.is_whole, default=None)
 
 
-def trace(quote: Quote, trail: Trail, in_file: bool | None = None) -> Origin:
+def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Origin:
     """`in_file` is whether the user's file has the quote, or None if no file was given."""
-    taps = list(trail.requests)
-    sent = trail.requests[taps[0]] if taps else ()
-    if rule := _overlapped_rule(quote, sent, trail.marks):
+    taps = list(tap_texts.requests)
+    sent = tap_texts.requests[taps[0]] if taps else ()
+    if rule := _overlapped_rule(quote, sent, tap_texts.marks):
         return Origin(Cause.RULE, rule)
 
     # What follows a model's first mention, such as a user's "you said...", only repeats it.
     first = next((p for p in sent if any(sightings(quote, p, in_reply=p.by_model))), None)
     from_history = first is not None and first.by_model
-    fits = [_fit(quote, trail.requests[tap]) for tap in taps] or [0]
+    fits = [_fit(quote, tap_texts.requests[tap]) for tap in taps] or [0]
     fits_before = 0 if from_history else fits[0]
     # A line that was cut short is part of the line as sent, and the whole of the line received.
     if fits[-1] > fits[0]:
@@ -71,12 +70,12 @@ def trace(quote: Quote, trail: Trail, in_file: bool | None = None) -> Origin:
         return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
     if from_history:
         return Origin(Cause.UPSTREAM, from_history=True)
-    if trail.given is not None and best_sighting(quote, trail.given, in_reply=True):
+    if tap_texts.given is not None and best_sighting(quote, tap_texts.given, in_reply=True):
         return Origin(Cause.UPSTREAM)
-    if best_sighting(quote, trail.delivered, in_reply=True):
+    if best_sighting(quote, tap_texts.delivered, in_reply=True):
         return (
             Origin(Cause.UPSTREAM)
-            if trail.given is None
+            if tap_texts.given is None
             else Origin(Cause.RESPONSE_PATH, "gateway")
         )
     return Origin(Cause.NOT_FOUND)

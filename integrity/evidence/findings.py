@@ -5,8 +5,8 @@ import re
 import msgspec
 
 from ..errors import Unreadable
-from ..unicode import well_formed
-from ..values import Json, as_object
+from ..jsontext.unicode import well_formed
+from ..jsontext.values import Json, as_object
 from .answers import json_values
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from ..credentials import without_secrets
+from ..redaction.credentials import without_secrets
 from .findings import Finding
 from .quotes import Match, Place, Quote, nearest_line, plain_lines
 

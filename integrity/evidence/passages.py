@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..dialects.segments import Segment, segments
 from ..dialects.shape import TOOL_CALL, Role, Shape
-from ..pointers import pointer
-from ..segments import Segment, segments
-from ..values import Json, as_object, parse_if_json
+from ..jsontext.pointers import pointer
+from ..jsontext.values import Json, as_object, parse_if_json
 from .quotes import Quote, plain_lines, without_margin
 
 _ROLES = frozenset(Role) - {Role.SETTING, Role.BOOKKEEPING}

@@ -1,1 +1,5 @@
-"""What to look for. A matcher finds ranges in a text and knows nothing about code."""
+"""What a rule looks for: words, a pattern or a preset.
+
+A matcher finds ranges in a text and knows nothing about code, JSON or any API. This package may
+use only the loose files of `integrity`.
+"""

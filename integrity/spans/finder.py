@@ -8,17 +8,17 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ..unicode import well_formed
-from .fences import find_fences
-from .file_tags import find_file_tags
-from .fragments import find_fragments
-from .line_scorer import find_code_lines
-from .lisp import find_lisp
-from .listings import find_listings
-from .markdown import find_markdown_code
-from .names import find_names
-from .output import find_output
-from .patches import find_patches
+from ..jsontext.unicode import well_formed
+from .layers.fences import find_fences
+from .layers.file_tags import find_file_tags
+from .layers.fragments import find_fragments
+from .layers.identifiers import find_identifiers
+from .layers.lisp import find_lisp
+from .layers.listings import find_listings
+from .layers.markdown import find_markdown_code
+from .layers.output import find_output
+from .layers.patches import find_patches
+from .line_model.scorer import find_code_lines
 
 Layer = Callable[[str], Iterable[tuple[int, int]]]
 
@@ -38,7 +38,7 @@ _STAGES: list[dict[str, Layer]] = [
         "lines": find_code_lines,
         "lisp": find_lisp,
     },
-    {"fragment": find_fragments, NAME_LAYER: find_names},
+    {"fragment": find_fragments, NAME_LAYER: find_identifiers},
 ]
 """Each stage sees the text with what the earlier ones found blanked out."""
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sqlalchemy import Connection, Engine, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ..config import Config
+from ..config.settings import Config
 from ..exchange import Exchange
 from .bodies import Packer
 from .chain import Head, Row
-from .recording import record_of
+from .from_exchange import record_of
 from .records import to_row
 from .schema import blobs, chains, exchanges, gaps, ledger
 from .times import timestamp

@@ -13,10 +13,10 @@ from contextlib import suppress
 import msgspec
 from xxhash import xxh3_128_intdigest
 
-from ...integrity import codings
-from ...integrity.concealment import conceal
+from ...integrity import content_encoding
 from ...integrity.errors import InputError
-from ...integrity.outline import Run
+from ...integrity.jsontext.pieces import Run
+from ...integrity.redaction.bodies import conceal
 from .records import Parts
 
 _LONGEST_LITERAL = 48
@@ -83,7 +83,7 @@ class Packer:
         address = _address_of(content)
         if address not in self._stored:
             self._stored.add(address)
-            self.new[address] = data = codings.compress_quickly(content)
+            self.new[address] = data = content_encoding.compress_quickly(content)
             self.packed_bytes += len(data) + 3 * len(address)
         return address
 
@@ -97,7 +97,7 @@ def open_blob(address: str, data: bytes | None) -> bytes:
     if not isinstance(data, bytes):
         raise InputError(f"blob {address[:12]} is missing")
     with suppress(InputError):
-        content = codings.decode(data, "zstd", 2**31)
+        content = content_encoding.decode(data, "zstd", 2**31)
         if _address_of(content) == address:
             return content
     raise InputError(f"blob {address[:12]} is damaged")

@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ...integrity.errors import InputError
-from .location import is_url
+from ..config.locations import is_url
 
 _LOCK_SECONDS = 1
 

@@ -11,7 +11,7 @@ from contextlib import closing
 
 from sqlalchemy import Connection, Engine, func, select
 
-from ..config import LedgerSettings
+from ..config.settings import LedgerSettings
 from .schema import blobs, chains, exchanges, gaps, ledger
 from .times import timestamp
 

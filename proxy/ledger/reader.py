@@ -8,13 +8,12 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
 from sqlalchemy.exc import DBAPIError
 
+from ...integrity.cache import Cache
 from ...integrity.dialects.dialect import Direction
-from ...integrity.errors import InputError
-from ...integrity.recent import Recent
-from ..text_files import blaming
+from ...integrity.errors import InputError, errors_from
+from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .bodies import chunks, open_blob
 from .database import as_input_errors, cause_of, connect
-from .location import OFF, default_store, demo_store, is_url, shown
 from .records import Parts, Record, from_row
 from .schema import MIGRATIONS, blobs, chains, exchanges, migrate, version_of
 
@@ -49,7 +48,7 @@ class Page(NamedTuple):
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._blobs = Recent[bytes](64 * 1024 * 1024)
+        self._blobs = Cache[bytes](64 * 1024 * 1024)
 
     def refresh(self) -> None:
         """See what was written since the first read."""
@@ -136,7 +135,7 @@ def open_ledger(store: str | None) -> Iterator[Reader]:
     """Without a `store`, the default one."""
     store = store or default_store()
     store = store if is_url(store) else str(Path(store).expanduser())
-    with blaming(f"ledger {shown(store)}"), as_input_errors():
+    with errors_from(f"ledger {shown(store)}"), as_input_errors():
         if store == OFF or not (is_url(store) or Path(store).is_file()):
             demo = f"; the demo's is --ledger {demo_store()}" * Path(demo_store()).is_file()
             raise InputError(f"there is none; `hopdiff serve` makes one, and says where{demo}")

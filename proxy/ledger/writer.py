@@ -9,15 +9,14 @@ from pathlib import Path
 
 from sqlalchemy.exc import InterfaceError, OperationalError
 
-from ...integrity.errors import InputError
-from ..config import Config
+from ...integrity.errors import InputError, errors_from
+from ..config.locations import create_private, is_url, shown
+from ..config.settings import Config
 from ..exchange import Exchange
-from ..log import Log
-from ..metrics import Metrics
-from ..text_files import blaming
+from ..reporting.log import Log
+from ..reporting.metrics import Metrics
 from .appender import Appender, Gap
 from .database import as_input_errors, cause_of, connect
-from .location import create_private, is_url, shown
 from .pruning import prune
 from .schema import migrate
 
@@ -45,7 +44,7 @@ class Writer:
         self._is_migrated = False
         self._pruning: Iterator[None] | None = None
         self._next_pruning, self._written_since_pruning = 0.0, 0
-        with blaming(f"ledger {shown(store)}"), as_input_errors():
+        with errors_from(f"ledger {shown(store)}"), as_input_errors():
             self._engine = connect(store, writing=True)
             try:
                 self._open()

@@ -1,7 +1,7 @@
 import random
 
+from hopdiff.integrity.cache import Cache
 from hopdiff.integrity.digests import ResumingDigester, digest
-from hopdiff.integrity.recent import Recent
 
 
 def test_resuming_gives_the_plain_digest_whatever_was_changed():
@@ -16,7 +16,7 @@ def test_resuming_gives_the_plain_digest_whatever_was_changed():
 
 
 def test_a_recent_is_bounded_and_keeps_what_is_used():
-    recent = Recent(10)
+    recent = Cache(10)
     for number in range(100):
         assert recent.add(number, str(number))
         assert recent.get(0) == "0"

@@ -16,7 +16,7 @@ import msgspec
 
 from hopdiff.ab_runs import run_experiment
 from hopdiff.proxy.addon import Addon
-from hopdiff.proxy.config import load_config
+from hopdiff.proxy.config.settings import load_config
 from support.bodies import PATHS, ask
 from support.commands import every_command, hopdiff
 from support.proxies import NAMES, free_port

@@ -3,8 +3,8 @@
 import sqlite3
 from contextlib import closing
 
-from hopdiff.integrity import codings
-from hopdiff.proxy.ledger.location import default_store
+from hopdiff.integrity import content_encoding
+from hopdiff.proxy.config.locations import default_store
 from hopdiff.proxy.ledger.reader import Filters, open_ledger
 from hopdiff.proxy.ledger.verify import verify
 
@@ -31,5 +31,7 @@ def stored_body(record, tap, direction="request"):
 
 
 def everything_stored():
-    blobs = (codings.decode(data, "zstd", 2**30) for (data,) in sql("SELECT data FROM blobs"))
+    blobs = (
+        content_encoding.decode(data, "zstd", 2**30) for (data,) in sql("SELECT data FROM blobs")
+    )
     return repr(sql("SELECT * FROM exchanges")) + b"".join(blobs).decode(errors="replace")

@@ -6,9 +6,9 @@ import json
 import socket
 from contextlib import AsyncExitStack
 
-from hopdiff.proxy.config import load_config
-from hopdiff.proxy.log import open_log
-from hopdiff.proxy.server import Server
+from hopdiff.proxy.config.settings import load_config
+from hopdiff.proxy.reporting.log import open_log
+from hopdiff.proxy.server.proxy import Server
 
 from .bodies import PATHS
 

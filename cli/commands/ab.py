@@ -1,0 +1,145 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.evidence.gate import Strictness
+
+_folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
+
+
+@click.group()
+def ab() -> None:
+    """Count fabrications through two paths or more, and say whose fault each was.
+
+    \b
+    Example:
+      hopdiff ab init && hopdiff ab run experiment.toml --out runs/first
+    """
+
+
+@ab.command()
+@click.argument("spec", type=options.FILE, default="experiment.toml")
+@click.option(
+    "--file", "files", type=click.Path(exists=True, path_type=Path), multiple=True, help="To audit."
+)
+@click.option("--exchange", metavar="ID", help="Replay this recorded exchange.")
+@click.option("--quote", help="The suspect line, with --exchange.")
+@options.ledger
+def init(
+    spec: Path, files: tuple[Path, ...], exchange: str | None, quote: str | None, store: str | None
+) -> None:
+    """Write a spec to start from.
+
+    \b
+    Example:
+      hopdiff ab init --exchange 3fa85f64 --quote 'if (item.skip) ;'
+    """
+    from ...ab_runs.experiment.starter import write_starter
+
+    if bool(exchange) != bool(quote) or (exchange and files):
+        raise click.UsageError("give --exchange and --quote together, and without --file")
+    replay = (exchange, quote) if exchange and quote else None
+    if warning := write_starter(spec, files, replay, store):
+        click.echo(f"warning: {warning}", err=True)
+    click.echo(f"Wrote {spec}. Check its arms, then: hopdiff ab run {spec} --out runs/first")
+
+
+@ab.command()
+@click.argument("spec", type=options.FILE)
+@click.option("--out", type=options.FOLDER, required=True, help="For the trials and the report.")
+@click.option("--retry-errors", is_flag=True, help="Also run again each trial that was an error.")
+@click.option("--override", metavar="REASON", help="Exit 0 although a decision rule fails.")
+@options.ledger
+@options.as_json
+def run(
+    spec: Path,
+    out: Path,
+    retry_errors: bool,
+    override: str | None,
+    store: str | None,
+    as_json: bool,
+) -> int:
+    """Run an experiment, or resume it.
+
+    It exits 1 if a decision rule fails, or the cap on calls left it unfinished.
+
+    \b
+    Example:
+      hopdiff ab run examples/real-ab.toml --out runs/real-ab
+    """
+    import asyncio
+
+    from ...ab_runs.experiment import runner
+    from ...ab_runs.experiment.planning import load_experiment
+    from ...ab_runs.experiment.run_folder import RunFolder
+    from ...ab_runs.experiment.summary import warnings_before
+    from ...proxy.reporting.terminal import printable
+    from ..views.progress import progress_bar
+
+    if override is not None and not override.strip():
+        raise click.UsageError("--override needs a reason")
+    experiment, folder = load_experiment(spec, store), RunFolder(out)
+    wanted = runner.pending(experiment, folder, retry_errors)
+    for warning in warnings_before(experiment.spec, len(wanted)) if wanted else ():
+        click.echo(printable(f"warning: {warning}"), err=True)
+    try:
+        with progress_bar("Trials", lambda: len(wanted)) as advance:
+            asyncio.run(runner.run_trials(experiment, wanted, folder, advance))
+    except KeyboardInterrupt:
+        click.echo(f"\nTrials saved: {len(folder.trials())}. Run it again to resume.", err=True)
+        raise
+    if override:
+        folder.override(override)
+    return int(not _report(out, as_json))
+
+
+@ab.command()
+@_folder
+@options.as_json
+def report(folder: Path, as_json: bool) -> None:
+    """Print a run's report, and write it as report.md and report.html.
+
+    \b
+    Example:
+      hopdiff ab report runs/first
+    """
+    _report(folder, as_json)
+
+
+@ab.command()
+@_folder
+@click.option("--match", type=options.MATCH, help="The default is what the run used.")
+@options.as_json
+def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
+    """Grade a run's saved replies again. No model is called.
+
+    \b
+    Example:
+      hopdiff ab score runs/first --match exact
+    """
+    from ...ab_runs.experiment.run_folder import RunFolder
+    from ...ab_runs.experiment.runner import score_again
+
+    score_again(RunFolder(folder), match)
+    _report(folder, as_json)
+
+
+def _report(path: Path, as_json: bool) -> bool:
+    from ...ab_runs.experiment.run_folder import RunFolder
+    from ...ab_runs.reports.content import build_report
+    from ...ab_runs.reports.files import write_report
+    from ..views.experiments import print_report
+
+    folder = RunFolder(path)
+    built = build_report(folder.plan(), folder.trials())
+    write_report(built, path)
+    if as_json:
+        options.print_json(built.summary)
+    else:
+        print_report(built)
+        click.echo(f"\nThe whole report: {path / 'report.html'}")
+    return built.summary.passed

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from .. import options
+
+
+@click.command()
+@click.option("--quote", "quoted", required=True, help="What the model says is there; - for stdin.")
+@click.option("--file", type=options.FILE, help="The file that it is speaking of.")
+@options.ledger
+@options.as_json
+def blame(quoted: str, file: Path | None, store: str | None, as_json: bool) -> None:
+    """Say who put a line there: the client, a rule, the path or the upstream.
+
+    \b
+    Example:
+      hopdiff blame --quote 'if (item.skip) ;' --file agent.js
+    """
+    from ...integrity.evidence.quotes import Quote, plain_lines
+    from ...proxy.diagnosis import blame as search
+    from ...proxy.ledger.reader import open_ledger
+    from ...proxy.text_files import read_source, read_text
+    from ..views.blame import blame_json, print_blame
+    from ..views.progress import progress_bar
+
+    quote = Quote(read_text(Path("-")) if quoted == "-" else quoted)
+    source = plain_lines(read_source(file)) if file else None
+    with open_ledger(store) as reader, progress_bar("Searching", reader.count, after=1) as advance:
+        found = search.blame(reader, quote, source, advance)
+    if as_json:
+        options.print_json(blame_json(found, quote, source))
+    else:
+        print_blame(found, quote, source, store)

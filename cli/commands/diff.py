@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.dialects.dialect import Api, Direction
+
+
+@click.command()
+@click.argument("sent", type=options.FILE_OR_STDIN)
+@click.argument("received", type=options.FILE_OR_STDIN)
+@click.option("--api", type=options.API, help="Of SENT. Inferred if not given.")
+@click.option("--received-api", type=options.API, help="Of RECEIVED, if the hop translates.")
+@click.option("--direction", type=options.DIRECTION, help="Also inferred.")
+@click.option("--allow", multiple=True, metavar="POINTER", help="Such as request:/model.")
+@options.as_json
+def diff(
+    sent: Path,
+    received: Path,
+    api: "Api | None",
+    received_api: "Api | None",
+    direction: "Direction | None",
+    allow: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Say what changed between two saved bodies, and whether it matters.
+
+    Each holds JSON or an event stream. It exits 1 from `altered` up.
+
+    \b
+    Example:
+      hopdiff diff examples/sent.json examples/received.json
+    """
+    from ...integrity import compare
+    from ...proxy.reporting.terminal import comparison_lines, make_console
+    from ...proxy.text_files import read_saved_body
+
+    bodies = read_saved_body(sent), read_saved_body(received)
+    found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=allow)
+    if as_json:
+        options.print_json(found)
+    else:
+        make_console().print(*comparison_lines(found), sep="\n")
+    return int(found.verdict.is_finding)

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.evidence.gate import Strictness
+
+
+@click.command()
+@click.argument("file", metavar="FINDINGS", type=options.FILE_OR_STDIN)
+@click.option("--root", type=options.FOLDER, default=".", help="Where the files are.")
+@click.option("--match", type=options.MATCH, default="exact", show_default=True)
+@click.option("--sarif", "sarif_file", type=options.FILE, help="Write the survivors there.")
+@options.sweep
+@options.as_json
+def gate(
+    file: Path,
+    root: Path,
+    match: "Strictness",
+    sarif_file: Path | None,
+    patterns: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Pass only findings whose quote is whole lines of their file. No model is asked.
+
+    It exits 1 on any rejection.
+
+    \b
+    Example:
+      hopdiff gate examples/findings.json --root examples --match trimmed
+    """
+    from ...ab_runs.atomic_files import save_json
+    from ...ab_runs.sarif import sarif
+    from ...ab_runs.source_tree import SourceTree
+    from ...integrity.errors import errors_from
+    from ...integrity.evidence.findings import read_findings
+    from ...integrity.evidence.gate import CAVEAT
+    from ...proxy.text_files import read_text
+    from ..views.checks import print_rulings, print_sweeps
+
+    tree, text = SourceTree(root), read_text(file)
+    with errors_from(file):
+        ruled = [(finding, tree.rule_on(finding, match)) for finding in read_findings(text)]
+    sweeps = [tree.sweep(pattern) for pattern in patterns]
+    if sarif_file:
+        save_json(sarif_file, sarif((f, ruling, {}) for f, ruling in ruled if ruling.accepted))
+    if as_json:
+        rulings, swept = [ruling for _, ruling in ruled], [sweep._asdict() for sweep in sweeps]
+        options.print_json({"findings": rulings, "sweeps": swept, "note": CAVEAT})
+    else:
+        print_rulings(ruled)
+        print_sweeps(sweeps)
+    return int(not all(ruling.accepted for _, ruling in ruled))

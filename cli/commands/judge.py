@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+
+if TYPE_CHECKING:
+    from ...ab_runs.calls.client import Target
+
+
+@click.command()
+@click.argument("text_file", type=options.FILE_OR_STDIN)
+@click.option("--policy", type=options.FILE, required=True)
+@options.model()
+@click.option("--first-model", help="A one-word judge that answers first.")
+@click.option(
+    "--discount-reserved",
+    is_flag=True,
+    help="Ask again if it quotes only example.com and the like.",
+)
+@click.option(
+    "--discount", metavar="PATTERN", multiple=True, help="Ask again if its quote has this."
+)
+@options.as_json
+def judge(
+    text_file: Path,
+    policy: Path,
+    target: "Target",
+    first_model: str | None,
+    discount_reserved: bool,
+    discount: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Have a model check a text against a policy. To block, it must quote the text.
+
+    It exits 1 on BLOCK.
+
+    \b
+    Example:
+      hopdiff judge note.txt --policy policy.txt --base-url http://127.0.0.1:8080/v1 --model m
+    """
+    import asyncio
+
+    from ...ab_runs.calls.client import open_client
+    from ...ab_runs.judge import Judge, Judgement
+    from ...integrity.errors import errors_from
+    from ...integrity.rules.pattern import Pattern
+    from ...proxy.reporting.terminal import printable
+    from ...proxy.text_files import read_text
+
+    with errors_from("--discount"):
+        patterns = [Pattern(pattern) for pattern in discount]
+    rules, text = Judge(read_text(policy), None, discount_reserved, patterns), read_text(text_file)
+
+    async def decide() -> Judgement:
+        async with open_client(target) as client:
+            return await rules.decide(client, text, first_model)
+
+    judgement = asyncio.run(decide())
+    if as_json:
+        options.print_json(judgement)
+    else:
+        evidence = f": {printable(judgement.quote)}" if judgement.quote else ""
+        click.echo(judgement.verdict + (evidence if judgement.grounded else ", ungrounded"))
+        if judgement.answer is not None:
+            click.echo(f"The model's last answer: {printable(judgement.answer[:300])}")
+            click.echo("It must be JSON, and quote the text to block. Small models need --schema.")
+    return int(judgement.verdict == "BLOCK")

@@ -1,0 +1,52 @@
+import click
+
+from .. import options
+
+
+@click.command()
+@options.ledger
+@click.option("--limit", type=click.IntRange(min=0), default=50, show_default=True)
+@click.option("--verdict", "verdicts", type=options.VERDICT, multiple=True, help="May be repeated.")
+@click.option("--route", metavar="PREFIX")
+@click.option("--model", help="Part of the name that was asked for, or that answered.")
+@click.option(
+    "--since", metavar="WHEN", help="Such as 90m, 2h, 3d, 2026-03-01 or 2026-03-01T09:00."
+)
+@click.option("--text", help="Only exchanges with this in a stored body.")
+@click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
+@options.as_json
+def log(
+    store: str | None,
+    limit: int,
+    verdicts: tuple[str, ...],
+    route: str | None,
+    model: str | None,
+    since: str | None,
+    text: str | None,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """List the ledger's exchanges, newest first.
+
+    \b
+    Example:
+      hopdiff log --verdict corrupted --since 2h
+    """
+    from ...proxy.ledger import search
+    from ...proxy.ledger.reader import Filters, open_ledger
+    from ...proxy.ledger.times import parse_since
+    from ...proxy.reporting.terminal import make_console
+    from ..views.records import summary, summary_line
+
+    filters = Filters(verdicts, route, model, parse_since(since) if since else None)
+    console = make_console()
+    with open_ledger(store) as reader:
+        if follow:
+            records = search.follow(reader, filters, text, limit)
+        else:
+            records = iter(search.listing(reader, filters, text, limit)[0])
+        for record in records:
+            if as_json:
+                options.print_json(summary(record))
+            else:
+                console.print(summary_line(record))

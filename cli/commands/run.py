@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from .. import options
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@options.config
+@options.upstream
+@click.option("--log", "log_file", type=options.FILE, help="Append the proxy's log to this file.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(
+    config_file: Path | None, upstream: str | None, log_file: Path | None, command: tuple[str, ...]
+) -> int:
+    """Run a command with its base-URL variables pointed at a proxy of its own.
+
+    It exits with the command's code.
+
+    \b
+    Example:
+      hopdiff run -- python my_agent.py
+    """
+    import asyncio
+
+    from ...proxy.config.settings import Config, load_config
+    from ...proxy.launch.run import run_wrapped
+
+    config = load_config(config_file) if config_file else None
+    config = (config or Config()).with_upstream(upstream) if upstream else config
+    return asyncio.run(run_wrapped(command, config, log_file))

@@ -1,0 +1,41 @@
+"""What the demo says around its report."""
+
+import shlex
+import shutil
+import sys
+from typing import TextIO
+
+import click
+
+from ...proxy.reporting.log import Event, Log
+from ...proxy.reporting.terminal import EventPrinter, printable
+
+
+def introduce(stream: TextIO, model: str | None) -> Log:
+    """Gives a log that shows the first alert. The rest would say the same."""
+    auditor = printable(model) if model else "a rule-based stand-in, not a model"
+    print(
+        'One file is audited through two routes. "broken" drops the word "continue" everywhere.\n'
+        '"fixed" has a rule for the same word, which leaves code alone.\n'
+        f"The auditor is {auditor}. It reads what really reaches it.\n",
+        file=stream,
+    )
+    shown: list[Event] = []
+
+    def show(event: Event) -> None:
+        if event["event"] == "integrity.corrupted" and not shown:
+            shown.append(event)
+            EventPrinter(stream)(event)
+            print(file=stream)
+
+    return Log(show)
+
+
+def suggest_next(store: str, err: bool) -> None:
+    program = "hopdiff" if shutil.which("hopdiff") else shlex.quote(sys.argv[0])
+    ledger = f"--ledger {shlex.quote(store)}"
+    click.echo(
+        f"\nEvery exchange is in a ledger. To look into it:\n  {program} ui {ledger}\n"
+        f"  {program} blame --quote 'if (item.skip) ;' {ledger}",
+        err=err,
+    )

@@ -1,0 +1,43 @@
+"""A bounded memory of what was seen lately."""
+
+import threading
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Cache(Generic[Value]):
+    """Two generations of at most half the `capacity` each, by weight.
+
+    When the young one is full it becomes the old one. What is used again moves back, so a hit is
+    one dictionary lookup and takes no lock.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._half = self._room = capacity / 2
+        self._young: dict[Hashable, tuple[Value, int]] = {}
+        self._old: dict[Hashable, tuple[Value, int]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Value | None:
+        if (entry := self._young.get(key)) is None and (entry := self._old.get(key)):
+            self.add(key, *entry)
+        return entry[0] if entry else None
+
+    def get_all(self, keys: Iterable[Hashable]) -> list[Value | None]:
+        young = self._young.get
+        return [entry[0] if (entry := young(key)) else self.get(key) for key in keys]
+
+    def add(self, key: Hashable, value: Value, weight: int = 1) -> bool:
+        """Returns whether the key is new. A known key keeps its value."""
+        with self._lock:
+            if key in self._young:
+                return False
+            known = self._old.get(key)
+            if self._room < weight:
+                self._old, self._young, self._room = self._young, {}, self._half
+            if weight <= 2 * self._half:
+                self._young[key] = known or (value, weight)
+                self._room -= weight
+            return known is None

@@ -1,0 +1,159 @@
+"""Anthropic Messages."""
+
+from dataclasses import replace
+
+from ...jsontext.values import Json, objects
+from ..dialect import Dialect
+from ..shape import (
+    BINARY,
+    BOOKKEEPING,
+    DOCUMENT,
+    ENDING,
+    ERROR,
+    MODEL,
+    OPAQUE,
+    PROSE,
+    REASONING,
+    REPORTED,
+    SCHEMA,
+    SETTING,
+    SIGNATURE,
+    TOOL_CALL,
+    TOOL_NAME,
+    TOOL_RESULT,
+    Role,
+    Shape,
+    chosen,
+    constant,
+    extend,
+    many,
+    record,
+    setting,
+    settings,
+    tagged,
+)
+from .stream import assemble
+
+
+def _text_block(text: Shape) -> Shape:
+    return record("text block", type=constant("text"), text=text, citations=OPAQUE)
+
+
+def _block(noun: str, **fields: Shape) -> Shape:
+    """A block in which every field is content."""
+    return Shape(Role.OPAQUE, noun, {"cache_control": SETTING, **fields})
+
+
+_OTHER_BLOCK = _block("block", signature=SIGNATURE)
+_QUOTED = many(tagged("type", {"text": _text_block(DOCUMENT)}, _OTHER_BLOCK), text=Role.DOCUMENT)
+_SOURCE = tagged(
+    "type",
+    {"text": _block("", data=DOCUMENT), "content": _block("", content=_QUOTED)},
+    otherwise=_block("", data=BINARY),
+)
+_ATTACHMENTS = {
+    "image": _block("image", source=_SOURCE),
+    "document": _block(
+        "document", source=_SOURCE, title=DOCUMENT, context=DOCUMENT, citations=SETTING
+    ),
+    "search_result": _block("document", content=_QUOTED, title=DOCUMENT, citations=SETTING),
+}
+_TOOL_USE = record("tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL)
+_RESULT_BLOCK = tagged("type", {"text": _text_block(TOOL_RESULT), **_ATTACHMENTS}, _OTHER_BLOCK)
+_TOOL_RESULT = record(
+    "tool result",
+    type=OPAQUE,
+    tool_use_id=OPAQUE,
+    content=many(_RESULT_BLOCK, text=Role.TOOL_RESULT),
+    is_error=constant(False),
+)
+_BLOCK = tagged(
+    "type",
+    {
+        "text": _text_block(PROSE),
+        "thinking": record("reasoning", type=OPAQUE, thinking=REASONING, signature=SIGNATURE),
+        "redacted_thinking": record("reasoning", type=OPAQUE, data=SIGNATURE),
+        "tool_use": _TOOL_USE,
+        "server_tool_use": _TOOL_USE,
+        "mcp_tool_use": _TOOL_USE,
+        "tool_result": _TOOL_RESULT,
+        "mcp_tool_result": _TOOL_RESULT,
+        **_ATTACHMENTS,
+    },
+    otherwise=_OTHER_BLOCK,
+)
+_CONTENT = many(_BLOCK, text=Role.PROSE)
+_MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
+_SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
+
+
+def _message(message: dict[str, Json]) -> Shape:
+    signed = message.get("role") == "assistant" and any(
+        block.get("signature") or block.get("type") == "redacted_thinking"
+        for block in objects(message.get("content"))
+    )
+    return _SIGNED_MESSAGE if signed else _MESSAGE
+
+
+_TOOL = record(
+    "tool",
+    type=constant("custom"),
+    name=OPAQUE,
+    description=OPAQUE,
+    input_schema=SCHEMA,
+    input_examples=Shape(Role.SCHEMA),
+    strict=setting(False),
+)
+_OUTPUT_FORMAT = settings(schema=SCHEMA)
+_REQUEST = record(
+    model=MODEL,
+    system=_CONTENT,
+    messages=many(chosen(_message)),
+    tools=many(_TOOL),
+    output_format=_OUTPUT_FORMAT,
+    output_config=settings(format=_OUTPUT_FORMAT),
+    context_management=settings(edits=many(settings(instructions=PROSE), text=Role.SETTING)),
+    stream=setting(False),
+    stream_options=BOOKKEEPING,
+    service_tier=setting("auto"),
+    temperature=setting(1),
+    tool_choice=settings(type=setting("auto"), disable_parallel_tool_use=setting(False)),
+)
+_REPLY = record(
+    id=BOOKKEEPING,
+    type=BOOKKEEPING,
+    request_id=BOOKKEEPING,
+    role=constant("assistant"),
+    model=MODEL,
+    content=_CONTENT,
+    stop_reason=ENDING,
+    stop_sequence=ENDING,
+    usage=REPORTED,
+    error=ERROR,
+)
+
+
+def _error_body(status: int, code: str, message: str) -> Json:
+    kinds = {413: "request_too_large", 502: "api_error", 504: "timeout_error"}
+    error = {"type": kinds.get(status, "invalid_request_error"), "message": message}
+    return {"type": "error", "error": error}
+
+
+DIALECT = Dialect(
+    name="anthropic-messages",
+    request=_REQUEST,
+    reply=_REPLY,
+    # The second form is Vertex AI's.
+    generate_path="/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict",
+    other_paths={
+        "/messages/count_tokens": _REQUEST,
+        "/messages/batches": record(
+            requests=many(record("request", custom_id=OPAQUE, params=_REQUEST))
+        ),
+        "/complete": extend(_REQUEST, prompt=PROSE),
+    },
+    assemble=assemble,
+    error_body=_error_body,
+    # On a 400, Claude Code strips features one by one and then falls back to older models.
+    refusal_status=424,
+)

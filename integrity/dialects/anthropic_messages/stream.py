@@ -1,0 +1,44 @@
+"""Messages events into a message."""
+
+from collections.abc import Iterable
+
+from ...jsontext.values import Json, as_object, parse_if_json
+from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ..framing import Event
+
+
+def assemble(events: Iterable[Event]) -> Assembly:
+    assembly = Assembly()
+    message = assembly.value
+    blocks: dict[int, dict[str, Json]] = {}
+    for event in assembly.payloads(events):
+        index = index_of(event) or 0
+        match event.get("type"):
+            case "message_start":
+                overlay(message, as_object(event.get("message")))
+            case "content_block_start":
+                blocks[index] = as_object(event.get("content_block"))
+            case "content_block_delta":
+                _apply(blocks.setdefault(index, {}), as_object(event.get("delta")))
+            case "message_delta":
+                overlay(message, as_object(event.get("delta")))
+                overlay(message, event, "type", "delta", "usage")
+                overlay(child(message, "usage", dict), as_object(event.get("usage")))
+            case "message_stop":
+                assembly.ended = True
+            case "error":
+                message["error"] = event.get("error")
+                assembly.ended = True
+    for block in blocks.values():
+        if arguments := block.pop("partial_json", None):
+            block["input"] = parse_if_json(arguments)
+    child(message, "content", list).extend(in_order(blocks))
+    return assembly
+
+
+def _apply(block: dict[str, Json], delta: dict[str, Json]) -> None:
+    for key, value in delta.items():
+        if key == "citation":
+            child(block, "citations", list).append(value)
+        elif key != "type":
+            append_text(block, key, value)

@@ -1,0 +1,74 @@
+"""What the four assemblers share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..jsontext.pointers import Path
+from ..jsontext.values import Json, parse_if_json
+from .framing import Event
+
+
+class Contradiction(NamedTuple):
+    """A place where a stream's deltas and its own closing snapshot disagree."""
+
+    path: Path
+    deltas: Json
+    snapshot: Json
+
+
+@dataclass
+class Assembly:
+    value: Json = field(default_factory=dict)
+
+    ended: bool = False
+    """Whether the API's terminal event arrived. An error event is one."""
+
+    contradictions: list[Contradiction] = field(default_factory=list)
+
+    unreadable_events: int = 0
+
+    def payloads(self, events: Iterable[Event]) -> Iterator[dict[str, Json]]:
+        """Each event's object. One with no `type` takes the event's name for it."""
+        for event in events:
+            payload = parse_if_json(event.data)
+            if isinstance(payload, dict):
+                yield payload if event.name == "message" else {"type": event.name, **payload}
+            elif event.data.strip() == "[DONE]":
+                yield {"type": "[DONE]"}
+            elif event.data.strip() and event.name not in ("ping", "keepalive"):
+                self.unreadable_events += 1
+
+
+def append_text(target: dict[Json, Json], key: Json, delta: Json) -> None:
+    if isinstance(delta, str):
+        # Popped, the string has one reference, and CPython grows it in place.
+        text = target.pop(key, None)
+        text = text if isinstance(text, str) else ""
+        text += delta
+        target[key] = text
+
+
+def child(target: dict[str, Json], key: str, kind: type) -> Json:
+    """The list or object under `key`, made if something else is there."""
+    if not isinstance(target.get(key), kind):
+        target[key] = kind()
+    return target[key]
+
+
+def overlay(target: dict[str, Json], update: dict[str, Json], *skip: str) -> None:
+    """Later events repeat fields, and a null in them does not take back a value."""
+    for key, value in update.items():
+        if key not in skip and (value is not None or key not in target):
+            target[key] = value
+
+
+def index_of(item: dict[str, Json], key: str = "index") -> int | None:
+    try:
+        return int(item[key]) if 0 <= item[key] < 2**31 else None
+    except (KeyError, TypeError, ArithmeticError):
+        return None
+
+
+def in_order(by_index: dict[int, Json]) -> list[Json]:
+    return [by_index[index] for index in sorted(by_index)]

@@ -1,0 +1,159 @@
+"""Gemini. Its JSON is protobuf's: keys are camelCase or snake_case, bytes either base64."""
+
+import re
+from dataclasses import replace
+
+from ...jsontext.values import Json, objects
+from .. import shape
+from ..dialect import Dialect
+from ..shape import (
+    BOOKKEEPING,
+    ENDING,
+    ERROR,
+    MODEL,
+    OPAQUE,
+    PROSE,
+    REASONING,
+    REPORTED,
+    SCHEMA,
+    TOOL_CALL,
+    TOOL_NAME,
+    TOOL_RESULT,
+    Role,
+    Shape,
+    chosen,
+    constant,
+    extend,
+    many,
+    setting,
+)
+from .stream import assemble, join_text_parts
+
+_URL_SAFE = str.maketrans("+/", "-_", "=")
+
+
+def _camel_case(key: str) -> str:
+    return re.sub(r"_([a-z])", lambda found: found[1].upper(), key) if "_" in key else key
+
+
+def _one_base64(value: Json) -> Json:
+    return value.translate(_URL_SAFE) if isinstance(value, str) else value
+
+
+def _record(noun: str = "", /, **fields: Shape) -> Shape:
+    return replace(shape.record(noun, **fields), canonical_key=_camel_case)
+
+
+def _settings(**fields: Shape) -> Shape:
+    return replace(shape.settings(**fields), canonical_key=_camel_case)
+
+
+_PART = _record(
+    "part",
+    text=PROSE,
+    thought=constant(False),
+    thoughtSignature=replace(shape.SIGNATURE, canonical=_one_base64),
+    inlineData=_record(mimeType=OPAQUE, data=replace(shape.BINARY, canonical=_one_base64)),
+    fileData=_record(mimeType=OPAQUE, fileUri=OPAQUE),
+    functionCall=_record("tool call", id=OPAQUE, name=TOOL_NAME, args=TOOL_CALL),
+    functionResponse=_record(
+        "tool result", id=OPAQUE, name=OPAQUE, response=TOOL_RESULT, parts=OPAQUE
+    ),
+    executableCode=_record("tool call", language=OPAQUE, code=TOOL_CALL),
+    codeExecutionResult=_record("tool result", outcome=OPAQUE, output=TOOL_RESULT),
+    toolCall=TOOL_CALL,
+    toolResponse=shape.DOCUMENT,
+)
+_THOUGHT = extend(_PART, text=REASONING)
+_PARTS = many(chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
+_CONTENT = _record("message", role=constant("user"), parts=_PARTS)
+_SIGNED_CONTENT = replace(_CONTENT, signed=True)
+
+
+def _content(content: dict[str, Json]) -> Shape:
+    signed = content.get("role") == "model" and any(
+        part.get("thoughtSignature") or part.get("thought_signature")
+        for part in objects(content.get("parts"))
+    )
+    return _SIGNED_CONTENT if signed else _CONTENT
+
+
+_DECLARATION = _record(
+    "tool",
+    name=OPAQUE,
+    description=OPAQUE,
+    parameters=SCHEMA,
+    parametersJsonSchema=SCHEMA,
+    response=SCHEMA,
+    responseJsonSchema=SCHEMA,
+)
+# A built-in tool is switched on by an empty object, so there even emptiness is content.
+_TOOL = replace(
+    _record("tool", functionDeclarations=many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
+)
+_REQUEST = _record(
+    model=MODEL,
+    systemInstruction=replace(extend(_CONTENT, role=BOOKKEEPING), role=Role.PROSE),
+    contents=many(chosen(_content), text=Role.PROSE),
+    tools=many(_TOOL),
+    cachedContent=OPAQUE,
+    toolConfig=_settings(functionCallingConfig=_settings(mode=setting("AUTO"))),
+    generationConfig=_settings(
+        responseSchema=SCHEMA,
+        responseJsonSchema=SCHEMA,
+        responseMimeType=setting("text/plain"),
+        candidateCount=setting(1),
+        thinkingConfig=_settings(includeThoughts=setting(False)),
+    ),
+)
+_CANDIDATE = _record(
+    "candidate",
+    index=BOOKKEEPING,
+    content=_record(
+        "message", role=constant("model"), parts=replace(_PARTS, canonical=join_text_parts)
+    ),
+    finishReason=ENDING,
+    citationMetadata=OPAQUE,
+    groundingMetadata=OPAQUE,
+    safetyRatings=REPORTED,
+    avgLogprobs=REPORTED,
+)
+_REPLY = _record(
+    responseId=BOOKKEEPING,
+    createTime=BOOKKEEPING,
+    modelVersion=MODEL,
+    candidates=many(_CANDIDATE),
+    promptFeedback=_settings(blockReason=ENDING),
+    usageMetadata=REPORTED,
+    error=ERROR,
+)
+_EMBEDDING = _record("request", model=MODEL, content=_CONTENT, title=PROSE)
+
+
+def _batch_of(request: Shape) -> Shape:
+    inline = _record(requests=many(_record("request", request=request)))
+    return _record(batch=_record(inputConfig=_record(requests=inline)))
+
+
+def _error_body(status: int, code: str, message: str) -> Json:
+    names = {404: "NOT_FOUND", 502: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
+    name = names.get(status, "FAILED_PRECONDITION")
+    return {"error": {"code": status, "message": message, "status": name}}
+
+
+DIALECT = Dialect(
+    name="gemini",
+    request=_REQUEST,
+    reply=_REPLY,
+    generate_path=":(streamG|g)enerateContent",
+    other_paths={
+        ":countTokens": extend(_REQUEST, generateContentRequest=_REQUEST),
+        "/cachedContents": _REQUEST,
+        ":embedContent": _EMBEDDING,
+        ":batchEmbedContents": _record(requests=many(_EMBEDDING)),
+        ":batchGenerateContent": _batch_of(_REQUEST),
+        ":asyncBatchEmbedContent": _batch_of(_EMBEDDING),
+    },
+    assemble=assemble,
+    error_body=_error_body,
+)

@@ -1,0 +1,3 @@
+"""One API."""
+
+from .shapes import DIALECT as DIALECT

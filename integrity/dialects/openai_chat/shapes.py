@@ -1,0 +1,163 @@
+"""OpenAI Chat Completions, with the older endpoints beside it."""
+
+from dataclasses import replace
+
+from ...jsontext.values import Json, as_object, objects
+from ..dialect import Dialect
+from ..shape import (
+    ARGUMENTS,
+    BINARY,
+    BOOKKEEPING,
+    DOCUMENT,
+    ENDING,
+    ERROR,
+    MODEL,
+    OPAQUE,
+    PROSE,
+    REASONING,
+    REPORTED,
+    SCHEMA,
+    SETTING,
+    SIGNATURE,
+    TOOL_CALL,
+    TOOL_NAME,
+    TOOL_RESULT,
+    Role,
+    Shape,
+    chosen,
+    constant,
+    extend,
+    many,
+    record,
+    setting,
+    settings,
+    tagged,
+)
+from .stream import assemble
+
+
+def _content(text: Shape) -> Shape:
+    part = tagged(
+        "type",
+        {
+            "text": record("text block", type=constant("text"), text=text),
+            "refusal": record("text block", type=OPAQUE, refusal=text),
+            "image_url": record(
+                "image", type=OPAQUE, image_url=record(url=BINARY, detail=setting("auto"))
+            ),
+        },
+        otherwise=Shape(Role.OPAQUE, "block", {"cache_control": SETTING}),
+    )
+    return many(replace(part, role=text.role), text=text.role)
+
+
+_FUNCTION_CALL = record("tool call", name=TOOL_NAME, arguments=ARGUMENTS)
+_TOOL_CALL = record(
+    "tool call",
+    id=OPAQUE,
+    index=BOOKKEEPING,
+    type=constant("function"),
+    function=_FUNCTION_CALL,
+    custom=record(name=TOOL_NAME, input=TOOL_CALL),
+    extra_content=SIGNATURE,
+)
+_MESSAGE = record(
+    "message",
+    role=OPAQUE,
+    name=OPAQUE,
+    content=_content(PROSE),
+    refusal=PROSE,
+    tool_calls=many(_TOOL_CALL),
+    function_call=_FUNCTION_CALL,
+    tool_call_id=OPAQUE,
+    audio=BINARY,
+    annotations=OPAQUE,
+    # Not OpenAI's own, but compatible servers and gateways carry reasoning in these.
+    reasoning=REASONING,
+    reasoning_content=REASONING,
+    reasoning_details=REASONING,
+    thinking_blocks=REASONING,
+    extra_content=SIGNATURE,
+)
+_TOOL_MESSAGE = extend(_MESSAGE, content=_content(TOOL_RESULT))
+_SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
+
+
+def _message(message: dict[str, Json]) -> Shape:
+    if message.get("role") in ("tool", "function"):
+        return _TOOL_MESSAGE
+    thoughts = objects(message.get("thinking_blocks")) + objects(message.get("reasoning_details"))
+    signed = any(thought.get("signature") or thought.get("data") for thought in thoughts) or any(
+        as_object(as_object(holder.get("extra_content")).get("google")).get("thought_signature")
+        for holder in [message, *objects(message.get("tool_calls"))]
+    )
+    return _SIGNED_MESSAGE if signed else _MESSAGE
+
+
+FUNCTION = record("tool", name=OPAQUE, description=OPAQUE, parameters=SCHEMA, strict=setting(False))
+_TOOL = record("tool", type=constant("function"), function=FUNCTION, custom=OPAQUE)
+
+_REQUEST = record(
+    model=MODEL,
+    messages=many(chosen(_message)),
+    tools=many(_TOOL),
+    functions=many(FUNCTION),
+    prediction=record(content=_content(DOCUMENT)),
+    response_format=settings(
+        type=setting("text"),
+        json_schema=settings(schema=SCHEMA, description=OPAQUE, strict=setting(False)),
+    ),
+    stream=setting(False),
+    stream_options=BOOKKEEPING,
+    frequency_penalty=setting(0),
+    logprobs=setting(False),
+    modalities=setting(["text"]),
+    n=setting(1),
+    parallel_tool_calls=setting(True),
+    presence_penalty=setting(0),
+    service_tier=setting("auto"),
+    store=setting(False),
+    temperature=setting(1),
+    tool_choice=setting("auto"),
+    top_p=setting(1),
+)
+_CHOICE = record(
+    "choice",
+    index=BOOKKEEPING,
+    message=extend(_MESSAGE, role=constant("assistant")),
+    text=PROSE,
+    finish_reason=ENDING,
+)
+_REPLY = record(
+    id=BOOKKEEPING,
+    object=BOOKKEEPING,
+    created=BOOKKEEPING,
+    system_fingerprint=BOOKKEEPING,
+    obfuscation=BOOKKEEPING,
+    model=MODEL,
+    choices=many(_CHOICE),
+    usage=REPORTED,
+    service_tier=REPORTED,
+    error=ERROR,
+)
+
+
+def error_body(status: int, code: str, message: str) -> Json:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+DIALECT = Dialect(
+    name="openai-chat",
+    request=_REQUEST,
+    reply=_REPLY,
+    generate_path="/chat/completions",
+    other_paths={
+        "/completions": extend(_REQUEST, prompt=PROSE, suffix=PROSE),
+        "/(embeddings|moderations)": record(
+            model=MODEL, input=_content(PROSE), encoding_format=setting("float")
+        ),
+    },
+    assemble=assemble,
+    error_body=error_body,
+)

@@ -1,0 +1,161 @@
+"""OpenAI Responses."""
+
+from dataclasses import replace
+
+from ...jsontext.values import Json
+from ..dialect import Dialect
+from ..openai_chat.shapes import FUNCTION, error_body
+from ..shape import (
+    ARGUMENTS,
+    BINARY,
+    BOOKKEEPING,
+    DOCUMENT,
+    ENDING,
+    ERROR,
+    MODEL,
+    OPAQUE,
+    PROSE,
+    REASONING,
+    REPORTED,
+    SCHEMA,
+    SETTING,
+    SIGNATURE,
+    TOOL_CALL,
+    TOOL_NAME,
+    TOOL_RESULT,
+    Role,
+    Shape,
+    chosen,
+    constant,
+    extend,
+    many,
+    record,
+    setting,
+    settings,
+    tagged,
+)
+from .stream import assemble
+
+
+def _content(text: Shape) -> Shape:
+    def text_block(kind: str) -> Shape:
+        return record("text block", type=constant(kind), text=text, annotations=OPAQUE)
+
+    part = tagged(
+        "type",
+        {
+            **{kind: text_block(kind) for kind in ("input_text", "output_text", "text")},
+            "refusal": record("text block", type=OPAQUE, refusal=text),
+            "input_image": record(
+                "image", type=OPAQUE, image_url=BINARY, file_id=OPAQUE, detail=setting("auto")
+            ),
+        },
+        otherwise=Shape(Role.OPAQUE, "block", {"cache_control": SETTING}),
+    )
+    return many(part, text=text.role)
+
+
+_TOOL_FIELDS: dict[str, Shape] = {
+    **FUNCTION.fields,
+    "type": OPAQUE,
+    "format": OPAQUE,
+    "output_schema": SCHEMA,
+    "strict": SETTING,
+}
+_TOOLS = many(replace(FUNCTION, fields=_TOOL_FIELDS))
+_TOOL_FIELDS["tools"] = _TOOLS  # A namespace holds tools of its own.
+
+
+def _items(status: Shape) -> Shape:
+    common = {"type": OPAQUE, "id": REPORTED, "status": status, "call_id": OPAQUE}
+    call = record("tool call", **common, name=TOOL_NAME, arguments=ARGUMENTS, input=TOOL_CALL)
+    result = record("tool result", **common, output=_content(TOOL_RESULT))
+    message = record(
+        "message",
+        **{**common, "type": constant("message")},
+        role=OPAQUE,
+        content=_content(PROSE),
+    )
+    known = {
+        "message": message,
+        "function_call": call,
+        "custom_tool_call": call,
+        "function_call_output": result,
+        "custom_tool_call_output": result,
+        "local_shell_call_output": result,
+        "apply_patch_call_output": result,
+        "shell_call_output": extend(
+            result, output=many(record(stdout=TOOL_RESULT, stderr=TOOL_RESULT, outcome=OPAQUE))
+        ),
+        "reasoning": record(
+            "reasoning", **common, summary=REASONING, content=REASONING, encrypted_content=SIGNATURE
+        ),
+        "mcp_approval_response": Shape(Role.OPAQUE, "item", {**common, "reason": PROSE}),
+    }
+    hosted_call = Shape(
+        Role.TOOL_CALL,
+        "tool call",
+        {**call.fields, "output": DOCUMENT, "results": DOCUMENT, "result": BINARY},
+    )
+    other = Shape(Role.OPAQUE, "item", {**common, "tools": _TOOLS, "encrypted_content": SIGNATURE})
+
+    def choose(item: dict[str, Json]) -> Shape:
+        kind = str(item.get("type") or "message")
+        return known.get(kind) or (hosted_call if kind.endswith("_call") else other)
+
+    return many(chosen(choose, text=Role.PROSE), text=Role.PROSE)
+
+
+_INPUT = _items(status=BOOKKEEPING)
+_REQUEST = record(
+    model=MODEL,
+    instructions=_INPUT,
+    prompt=settings(variables=Shape(Role.OPAQUE, other_fields=_content(PROSE))),
+    input=_INPUT,
+    tools=_TOOLS,
+    previous_response_id=OPAQUE,
+    conversation=OPAQUE,
+    text=settings(
+        format=settings(
+            type=setting("text"), schema=SCHEMA, description=OPAQUE, strict=setting(False)
+        ),
+        verbosity=setting("medium"),
+    ),
+    stream=setting(False),
+    stream_options=BOOKKEEPING,
+    background=setting(False),
+    parallel_tool_calls=setting(True),
+    service_tier=setting("auto"),
+    store=setting(True),
+    temperature=setting(1),
+    tool_choice=setting("auto"),
+    top_p=setting(1),
+    truncation=setting("disabled"),
+)
+_REPLY = extend(
+    # A reply repeats the request's settings, and servers differ in which ones.
+    record(**dict.fromkeys(_REQUEST.fields, REPORTED)),
+    id=BOOKKEEPING,
+    object=BOOKKEEPING,
+    created_at=BOOKKEEPING,
+    completed_at=BOOKKEEPING,
+    model=MODEL,
+    output=_items(status=replace(ENDING, default="completed")),
+    status=ENDING,
+    incomplete_details=ENDING,
+    usage=REPORTED,
+    error=ERROR,
+)
+
+DIALECT = Dialect(
+    name="openai-responses",
+    request=_REQUEST,
+    reply=_REPLY,
+    generate_path="/responses",
+    other_paths={
+        "/responses/(compact|input_tokens)": _REQUEST,
+        "/conversations(/[^/]+/items)?": record(items=_INPUT),
+    },
+    assemble=assemble,
+    error_body=error_body,
+)

@@ -1,0 +1,119 @@
+"""Parse JSON and remember where each string was written.
+
+One pass, in linear time. It keeps what fast parsers lose and a scrubber needs: positions,
+every one of a set of duplicate keys, and lone surrogates.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from ..errors import Unreadable
+from .values import Json, not_json
+
+DEEPEST = 400
+"""Python's own limit on recursion leaves room for this."""
+
+# Nearly every key has no escape, and one match then reads it with the punctuation around it.
+_KEY = r'"([^"\\\0-\x1f]*)"[ \t\n\r]*:[ \t\n\r]*'
+_FIRST_KEY, _NEXT_KEY = re.compile(_KEY).match, re.compile(r",[ \t\n\r]*" + _KEY).match
+_skip_space = re.compile(r"[ \t\n\r]*").match
+# Numbers are only stepped over here, and `int` refuses very long ones.
+_read_scalar = json.JSONDecoder(parse_int=float).raw_decode
+
+
+class Located(str):
+    """A decoded string. `offset` is the index of its opening quote in the parsed text."""
+
+    offset: int
+
+
+class Members(dict[str, Json]):
+    """An object. As a dict it holds the last of duplicate keys; `pairs` holds them all."""
+
+    def __init__(self, pairs: list[tuple[str, Json]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
+def parse_located(text: str, depth: int = DEEPEST) -> Json:
+    """Raises `Unreadable`, also for lists and objects that are nested more than `depth` deep."""
+    try:
+        value, end = _value(text, _after_space(text, int(text.startswith("\ufeff"))), depth)
+        if end != len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
+    except json.JSONDecodeError as error:
+        raise not_json(error) from None
+    except RecursionError:
+        raise Unreadable("JSON nested too deeply (limits.json_depth)") from None
+    return value
+
+
+def offset_of(string: str) -> int:
+    """Of a string taken from a walked value."""
+    assert isinstance(string, Located)
+    return string.offset
+
+
+def strings_in(value: Json) -> Iterator[Located]:
+    """Every string of a walked value, in the order written. Keys are left out."""
+    if isinstance(value, Located):
+        yield value
+    elif isinstance(value, Members):
+        for _, member in value.pairs:
+            yield from strings_in(member)
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item)
+
+
+def _after_space(text: str, index: int) -> int:
+    if text[index : index + 1] > " ":
+        return index
+    return _skip_space(text, index).end()  # type: ignore[union-attr]  # it matches the empty string
+
+
+def _after(mark: str, text: str, index: int) -> int:
+    if not text.startswith(mark, index):
+        raise json.JSONDecodeError(f"Expecting '{mark}'", text, index)
+    return _after_space(text, index + 1)
+
+
+def _value(text: str, start: int, depth: int) -> tuple[Json, int]:
+    """The value at `start`, and the index of the next token."""
+    first = text[start : start + 1]
+    if first == "{" or first == "[":
+        if depth <= 0:
+            raise RecursionError
+        return (_object if first == "{" else _array)(text, start, depth - 1)
+    value, end = _read_scalar(text, start)
+    if first == '"':
+        value = Located(value)
+        value.offset = start
+    return value, _after_space(text, end)
+
+
+def _object(text: str, start: int, depth: int) -> tuple[Members, int]:
+    pairs: list[tuple[str, Json]] = []
+    index = _after_space(text, start + 1)
+    while not text.startswith("}", index):
+        if plain := (_NEXT_KEY if pairs else _FIRST_KEY)(text, index):
+            key, index = plain[1], plain.end()
+        else:
+            index = _after(",", text, index) if pairs else index
+            if not text.startswith('"', index):
+                raise json.JSONDecodeError("Expecting a quoted key", text, index)
+            key, index = _read_scalar(text, index)
+            index = _after(":", text, _after_space(text, index))
+        value, index = _value(text, index, depth)
+        pairs.append((key, value))
+    return Members(pairs), _after_space(text, index + 1)
+
+
+def _array(text: str, start: int, depth: int) -> tuple[list[Json], int]:
+    items: list[Json] = []
+    index = _after_space(text, start + 1)
+    while not text.startswith("]", index):
+        value, index = _value(text, _after(",", text, index) if items else index, depth)
+        items.append(value)
+    return items, _after_space(text, index + 1)

@@ -1,0 +1,95 @@
+"""JSON values for which `==` means that nothing was lost.
+
+Ordinary parsing would hide three kinds of damage: floats round, `0 == False`, and dicts
+ignore the order of a schema's properties.
+"""
+
+import json
+from collections import OrderedDict
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from ..errors import Unreadable
+
+Json = Any
+
+
+class Number(Decimal):
+    """A JSON number, exact, and never equal to a boolean."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, bool):
+            return False
+        both_nan = self.is_nan() and isinstance(other, Decimal) and other.is_nan()
+        return both_nan or Decimal.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return 0 if self.is_nan() else Decimal.__hash__(self)
+
+
+def _keep_property_order(members: dict[str, Json]) -> dict[str, Json]:
+    if type(members.get("properties")) is dict:
+        members["properties"] = OrderedDict(members["properties"])
+    return members
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=Number, parse_float=Number, parse_constant=Number, object_hook=_keep_property_order
+)
+
+
+def decode_text(body: bytes) -> str:
+    try:
+        return body.decode("utf-8")
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"not UTF-8 at byte {error.start}") from None
+
+
+def not_json(error: json.JSONDecodeError) -> Unreadable:
+    cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+    return Unreadable(f"not JSON at line {error.lineno}, column {error.colno}: {cause}")
+
+
+def parse(text: str) -> Json:
+    """Of duplicate keys the last is kept, as the APIs do."""
+    try:
+        return _DECODER.decode(text.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise not_json(error) from None
+    except RecursionError:
+        raise Unreadable("JSON nested too deeply") from None
+    except InvalidOperation:
+        raise Unreadable("a JSON number's exponent is out of range") from None
+
+
+def parse_if_json(value: Json) -> Json:
+    """The value that a string spells, such as a tool call's arguments; else the value itself."""
+    try:
+        return parse(value) if isinstance(value, str) else value
+    except Unreadable:
+        return value
+
+
+def spell(value: Json) -> str:
+    """Compact JSON, with every number exact."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{spell(key)}:{spell(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(spell, value)) + "]"
+    if isinstance(value, Number):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def objects(value: Json) -> list[dict[str, Json]]:
+    """The objects in what should be a list of them. A payload may hold anything anywhere."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,50 @@
+"""What the rules would make of a text or a request, with the reasons."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..dialects.dialect import Api
+from ..dialects.registry import DIALECTS
+from ..dialects.shape import Role
+from ..edits import apply_edits
+from ..jsontext.pointers import pointer
+from ..rules.rule import Rule
+from .body import Scrubber
+from .text import Decisions, decide
+
+
+class DecidedText(NamedTuple):
+    pointer: str
+    is_prose: bool
+    text: str
+    decisions: Decisions
+
+
+class DryRun(NamedTuple):
+    output: str
+    texts: Sequence[DecidedText]
+
+    @property
+    def blocked(self) -> bool:
+        matches = (match for text in self.texts for match in text.decisions.sent_on)
+        return any(match.rule.in_code == "block" for match in matches)
+
+
+def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryRun:
+    """With `api`, `content` is a request body. Raises `Unreadable` if that is not JSON."""
+    if api is None:
+        decisions = decide(content, rules)
+        decided = DecidedText("", True, content, decisions)
+        return DryRun(apply_edits(content, decisions.edits), [decided])
+    scrubber, shape = Scrubber(rules), DIALECTS[api].request
+    output = scrubber.scrub(content.encode(), shape).body.decode()
+    texts = [
+        DecidedText(pointer(segment.path), segment.role is Role.PROSE, segment.text, decisions)
+        for segment, decisions in scrubber.decisions(content, shape)
+    ]
+    return DryRun(output, texts)
+
+
+def scrub(content: str, rules: Sequence[Rule], *, api: Api | None = None) -> str:
+    """The text with each match in prose replaced. With `api`, `content` is a request body."""
+    return dry_run(content, rules, api).output

@@ -1,0 +1,106 @@
+"""Decide, for each match in one text, whether it is edited or sent_on.
+
+In doubt, it is code: a match that touches a span, or that the guard objects to, stays as it is.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..edits import Edit, apply_edits
+from ..jsontext.unicode import well_formed
+from ..rules.rule import DEFAULT_REPLACEMENT, Rule
+from ..spans import NAME_LAYER, Span, find_spans
+from .guard import objection
+
+
+class RuleMatch(NamedTuple):
+    rule: Rule
+    char_start: int
+    char_end: int
+
+
+class SentOn(NamedTuple):
+    """A match that was left in place."""
+
+    rule: Rule
+    char_start: int
+    char_end: int
+
+    reason: str
+    """The span layer, the guard's objection, or the kind of field that protects it."""
+
+
+class Decisions(NamedTuple):
+    edits: Sequence[Edit] = ()
+    sent_on: Sequence[SentOn] = ()
+
+
+def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
+    """Leftmost first, then longest, then in the order of the rules."""
+    matches = [RuleMatch(rule, *found) for rule in rules for found in rule.find(text)]
+    return sorted(matches, key=lambda match: (match.char_start, -match.char_end))
+
+
+def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
+    """A key or a card number must not make its own line look like code, so it reads as a word."""
+    data = _merged([match for match in matches if match.rule.finds_data])
+    as_words = []
+    for rule, start, end, _ in data:
+        # As in `Ann <ann@example.com>`. Around a word they would make a tag.
+        bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
+        start, end = start - bracketed, end + bracketed
+        as_words.append(Edit(rule, start, end, "x" * (end - start)))
+    return find_spans(apply_edits(text, as_words))
+
+
+def decide(text: str, rules: Sequence[Rule]) -> Decisions:
+    text = well_formed(text)
+    matches = find_matches(text, rules)
+    if not matches:
+        return Decisions()
+    spans = spans_around(text, matches)
+    span_ends = [span.char_end for span in spans]
+    allowed, sent_on = list[RuleMatch](), list[SentOn]()
+    for match in matches:
+        reason = _protecting_layer(match, spans, bisect_right(span_ends, match.char_start))
+        reason = reason or objection(text, match.char_start, match.char_end)
+        if reason:
+            sent_on.append(SentOn(*match, reason))
+        else:
+            allowed.append(match)
+    return Decisions(_never_blank(text, _merged(allowed)), sent_on)
+
+
+def watch(text: str, rules: Sequence[Rule], reason: str) -> Decisions:
+    """For a text that may not be edited at all."""
+    matches = find_matches(well_formed(text), rules)
+    return Decisions(sent_on=[SentOn(*match, reason) for match in matches])
+
+
+def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> str | None:
+    while index < len(spans) and (span := spans[index]).char_start < match.char_end:
+        # A rule that spells a whole URL or identifier means that very thing.
+        named = match.char_start <= span.char_start and span.char_end <= match.char_end
+        if not (named and span.layer == NAME_LAYER):
+            return span.layer
+        index += 1
+    return None
+
+
+def _merged(matches: Iterable[RuleMatch]) -> list[Edit]:
+    """Overlapping matches become one edit under the first one's rule, so no tail is left."""
+    edits: list[Edit] = []
+    for rule, start, end in matches:
+        if not edits or start >= edits[-1].char_end:
+            edits.append(Edit(rule.name, start, end, rule.replacement))
+        elif end > edits[-1].char_end:
+            edits[-1] = edits[-1]._replace(char_end=end)
+    return edits
+
+
+def _never_blank(text: str, edits: list[Edit]) -> list[Edit]:
+    """APIs refuse a text block that is empty or blank."""
+    if edits and not edits[0].replacement.strip() and not apply_edits(text, edits).strip():
+        edits[0] = edits[0]._replace(replacement=DEFAULT_REPLACEMENT)
+    return edits

@@ -1,0 +1,221 @@
+"""Code in the middle of a sentence: `if (x) continue;`, `cursor = conn.cursor()`, `pip install x`.
+
+A token that prose never holds is a seed. A fragment grows from it over brackets, quotes and
+operators, and then over the words on each side for as long as they read as code.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ..tokens import bare, kind_of
+from ..vocabulary import COMMANDS, DECLARATIONS, SQL, STATEMENTS, SUBCOMMANDS
+
+_TOKEN = re.compile(r"[!-~]+|[^\s!-~]+")
+_SIGN = re.compile(r"[=;(\[{$&|<>]")
+_SEED = re.compile(
+    r"[\w>\]]\((?!e?s\))|\w!\(|\w\[|\)\{|\$[A-Za-z_{(]|[\w\])]->\w|\w[-+*/|&!<>:]?=|^[{}];?$"
+    r"|^(?:[-+*/|&:.!<>=]?==?|=>|=~|&&|\|\||<<|<-)$|\w(?:\+\+|--)[;)]|\(\)"
+)
+_NOT_A_SEED = re.compile(r"://|\]\(")
+_OPERATOR = re.compile(r"[-+*/%|&:.!<>=^?~]{1,3}")
+_CONTROL = frozenset(
+    {"if", "for", "while", "switch", "catch", "foreach", "elif", "elsif", "unless"}
+)
+_LEADING = (
+    STATEMENTS | DECLARATIONS | _CONTROL | {"my", "our", "use", "using", "new", "else", "case"}
+)
+_BEFORE_A_VERB = frozenset("us to we i you they please will can should not let's may must".split())
+_ENGLISH = frozenset(
+    {"stop_word", "personal_word", "shared_keyword", "foreign_word", "unspaced_script"}
+)
+_PLAIN = frozenset(
+    {"word", "capitalised", "hyphenated", "complaint", "abbreviation", "email", "dash"}
+)
+_IN_A_SENTENCE = _PLAIN | {"number", "capitals", "pascal_case", "url", "version", "string"}
+_NEVER_ENGLISH = frozenset("sudo cd ssh mkdir rm ls grep chmod chown npx".split())
+_WORD_COMMANDS = COMMANDS | {"go", "import", "from"}
+_QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
+_TELLING_WORDS = (_WORD_COMMANDS - {"from"}) | _QUERIES
+_OPENING_WORDS = _WORD_COMMANDS | _QUERIES | _CONTROL
+_REACH = 12
+"""In tokens. It bounds the work for each seed."""
+
+
+def find_fragments(text: str) -> Iterator[tuple[int, int]]:
+    offset = 0
+    for line in text.split("\n"):
+        if _SIGN.search(line) or _has_telling_word(line):
+            found = list(_TOKEN.finditer(line))
+            for first, last in _Sentence([token[0] for token in found]).fragments():
+                yield offset + found[first].start(), offset + found[last].end()
+        offset += len(line) + 1
+
+
+def _has_telling_word(line: str) -> bool:
+    return " -" in line or not _TELLING_WORDS.isdisjoint(line.split())
+
+
+class _Sentence:
+    def __init__(self, tokens: list[str]) -> None:
+        self._tokens = tokens
+
+    def fragments(self) -> Iterator[tuple[int, int]]:
+        floor = 0
+        for index, (token, following) in enumerate(pairwise([*self._tokens, " "])):
+            is_plain = token.isalpha() and token not in _OPENING_WORDS and following[0] != "-"
+            if is_plain or index < floor:
+                continue
+            found = (
+                self._expression(index, floor)
+                or self._statement(index, floor)
+                or self._command(index)
+            )
+            if found:
+                yield found
+                floor = found[1] + 1
+
+    def _at(self, index: int) -> str:
+        return self._tokens[index] if 0 <= index < len(self._tokens) else ""
+
+    def _is_english(self, index: int) -> bool:
+        token = self._at(index)
+        return not token or (kind_of(token) in _ENGLISH and len(token) != 1) or token in ("a", "I")
+
+    def _ends_clause(self, index: int) -> bool:
+        return self._at(index).endswith((".", ",", ":", ";", "?", "!"))
+
+    def _expression(self, index: int, floor: int) -> tuple[int, int] | None:
+        token = self._tokens[index]
+        is_condition = token in _CONTROL and self._at(index + 1).startswith("(")
+        if is_condition and not self._is_english(index + 1):
+            return self._grow_left(index, floor), self._grow_right(index, index + 1)
+        if token.isalpha() or not _SEED.search(token[:200]) or _NOT_A_SEED.search(token):
+            return None
+        first = self._grow_left(index, floor)
+        return first, self._grow_right(first, index)
+
+    def _statement(self, index: int, floor: int) -> tuple[int, int] | None:
+        """One that only its semicolon gives away: `unsigned long flags;`, `color: red;`."""
+        token = self._tokens[index]
+        if not token.rstrip(".,?!").endswith(";"):
+            return None
+        word = token.rstrip(".,?!;")
+        if word in STATEMENTS or not word:
+            is_verb = self._at(index - 1).lower() in _BEFORE_A_VERB
+            return None if is_verb or not word else (index, index)
+        first = None
+        for at in range(index, max(index - 6, floor - 1), -1):
+            before = self._tokens[at]
+            is_property = at < index and before.endswith(":") and before.islower()
+            if at < index and (before in _LEADING or is_property) and not self._is_english(at + 1):
+                first = at
+            elif self._is_english(at) or (
+                at < index and self._ends_clause(at) and before[-1] != ","
+            ):
+                break
+            elif kind_of(before) not in _IN_A_SENTENCE:
+                first = at
+        if first is None and index + 1 == len(self._tokens) and word.endswith(")"):
+            first = index
+        return None if first is None else (self._grow_left(first, floor), index)
+
+    def _command(self, index: int) -> tuple[int, int] | None:
+        token, following = self._tokens[index].lstrip("(\"'"), self._at(index + 1)
+        if token in _QUERIES:
+            return self._query(index)
+        if token == "from" and self._at(index + 2) == "import" and not self._is_english(index + 1):
+            return index, min(index + 3, len(self._tokens) - 1)
+        if not token.islower() or (self._is_english(index + 1) and following != "i"):
+            return None
+        if token == "import":
+            is_code = self._ends_clause(index + 1) or self._is_english(index + 2)
+            return (
+                (index, index + 1)
+                if is_code and following.islower() and "'" not in following
+                else None
+            )
+        takes_anything = token in _NEVER_ENGLISH
+        has_flag = kind_of(following) == "flag" and token.isalpha() and not self._is_english(index)
+        has_argument = following in SUBCOMMANDS or kind_of(following) in ("path", "dotted", "url")
+        if not (
+            has_flag or takes_anything or (token in _WORD_COMMANDS - {"from"} and has_argument)
+        ):
+            return None
+        last = index + 1
+        while (
+            last < index + _REACH and not self._ends_clause(last) and not self._is_english(last + 1)
+        ):
+            last += 1
+        return index, last
+
+    def _query(self, index: int) -> tuple[int, int] | None:
+        last, keywords = index, 0
+        for at in range(index + 1, min(index + 4 * _REACH, len(self._tokens))):
+            if at > last + 4 or self._at(at - 1).endswith((";", ".", "?")):
+                break
+            word = bare(self._tokens[at])
+            is_keyword = word.isupper() and word.lower() in SQL
+            keywords += is_keyword
+            joined = self._at(at - 1).endswith(",") or _OPERATOR.fullmatch(self._at(at - 1))
+            follows_keyword = at == last + 1 and self._tokens[last].isupper()
+            if is_keyword or joined or follows_keyword or _OPERATOR.fullmatch(self._tokens[at]):
+                last = at
+        return (index, last) if keywords else None
+
+    def _grow_left(self, index: int, floor: int) -> int:
+        first, depth = index, _depth(self._tokens[index])
+        for at in range(index - 1, max(index - _REACH, floor - 1), -1):
+            token = self._tokens[at]
+            depth += _depth(token)
+            bound = at + 1 == first and (
+                _OPERATOR.fullmatch(token) or _OPERATOR.fullmatch(self._tokens[first])
+            )
+            opens_it = _depth(token) > 0 and depth >= 0 and (at + 1 == first or "(" in token[1:])
+            if (
+                (token in _LEADING and at + 2 >= first and not self._is_english(at + 1))
+                or (bound and token not in ("-", "--", ":"))
+                or opens_it
+            ):
+                first = at
+            elif self._is_english(at) or self._ends_clause(at):
+                if depth >= 0:
+                    break
+            elif at + 1 == first and kind_of(token) not in _PLAIN:
+                first = at
+        return first
+
+    def _grow_right(self, first: int, last: int) -> int:
+        depth = sum(map(_depth, self._tokens[first : last + 1]))
+        quotes = sum(token.count('"') for token in self._tokens[first : last + 1])
+        reached = last
+        for at in range(last + 1, min(last + 3 * _REACH, len(self._tokens))):
+            token, before = self._tokens[at], self._tokens[at - 1]
+            is_open = depth > 0 or quotes % 2
+            if not is_open and (before.endswith((";", ".", "?")) or at > reached + 3):
+                break
+            bound = at == reached + 1 and (
+                _OPERATOR.fullmatch(before) or _OPERATOR.fullmatch(token)
+            )
+            is_code = (
+                token.rstrip(".,?").endswith(";") or token in ("{", "(") or token.startswith("{")
+            )
+            if not (is_open or bound or is_code) and self._is_english(at) and token not in _LEADING:
+                break
+            depth, quotes = depth + _depth(token), quotes + token.count('"')
+            closes = is_open and depth <= 0 and not quotes % 2
+            continues = at == reached + 1 and (kind_of(token) not in _PLAIN or token in STATEMENTS)
+            if (
+                closes
+                or is_code
+                or (bound and token not in ("-", "--"))
+                or (continues and not self._is_english(at))
+            ):
+                reached = at
+        return reached
+
+
+def _depth(token: str) -> int:
+    if token.isalnum():
+        return 0
+    return sum(map(token.count, "([{")) - sum(map(token.count, ")]}"))

@@ -1,0 +1,232 @@
+"""Describe each line, and each step from one line to the next, by named features.
+
+After adding a feature, run `make fit-spans` to give it a weight.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from ..layers.output import OUTPUT_LINE
+from ..tokens import kinds_of
+
+_MOST_CHARS = 600
+"""Of a longer line, the two ends are enough."""
+
+_LEAD = re.compile(
+    r"(?P<slashes>//|/\*|\*/)|(?P<directive>#(?:[A-Za-z!\[]| +(?:define|include|e?n?d?if|else)\b))"
+    r"|(?P<hashes>#{2,6} )|(?P<hash>#)|(?P<double_dash>-- |;;)|(?P<checkbox>[-*] \[[ xX]\] )"
+    r"|(?P<dash>- )|(?P<star>\* )|(?P<bullet>[•+–] )|(?P<numbered>\(?(?:\d\d?|[a-z])[.)] )"
+)
+_COMMENT_LEADS = frozenset({"slashes", "double_dash"})
+_START = re.compile(
+    r"(?P<key>[a-z_][\w.-]*:(?:\s|$))|(?P<label>[A-Z][a-z]+(?: [A-Za-z]+){0,2}:(?:\s|$))"
+    r"|(?P<header>[A-Z]\w*[A-Z_-][\w-]*:(?:\s|$))|(?P<assignment>[\w.$\[\]-]+ ?[-+:]?=)"
+    r"|(?P<section>\[[\w.\" -]+\]$)|(?P<bold>\*\*\w)|(?P<capital>[A-Z])|(?P<lower_case>[a-z])"
+    r"|(?P<digit>\d)|(?P<closer>[})\]])|(?P<brace>\{)|(?P<square>\[)|(?P<paren>\()|(?P<quote>[\"'])"
+    r"|(?P<angle><)|(?P<at>@)|(?P<bar>\|)|(?P<dot>\.)|(?P<symbol>[!-~])"
+)
+_TRAILING_COMMENT = re.compile(r"(?<=\S)\s+(?://|/\*|# |-- (?<=[;,] -- )).*")
+_QUOTED = re.compile(
+    r"(`+)[^`]+\1|\"(?:[^\"\\]|\\.)*\"|(?<![\w])'[^']*'(?!\w)|</?[A-Za-z?!][^<>@]*>"
+)
+_MAY_QUOTE = re.compile("[`\"'<]")
+_PLACEHOLDERS = {"`": "``", "<": " <> ", '"': '""', "'": '""'}
+_SENTENCE_BREAK = re.compile(r"[a-z)][.?!] +[A-Z]")
+_ENDINGS = {
+    **dict.fromkeys(".。", "full stop"),
+    **dict.fromkeys("?!？！", "question or exclamation"),
+    **dict.fromkeys(":：", "colon"),
+    **dict.fromkeys("{[(\\=+&", "opener"),
+    **dict.fromkeys("\"'", "quote"),
+    **{mark: mark for mark in ";,)]}>|`*"},
+}
+_MARKS = {
+    **dict.fromkeys(["stop_word", "personal_word", "foreign_word", "unspaced_script"], "s"),
+    **dict.fromkeys(["word", "capitalised", "hyphenated", "shared_keyword", "complaint"], "w"),
+    **dict.fromkeys(["statement_keyword", "declaration_keyword", "number", "capitals"], "w"),
+}
+_INTRODUCES = re.compile(
+    r"[:：]$|\b(?:with|says|gives|prints|shows|returns|throws|has|is|get|got|me|this|like|below"
+    r"|following|output|logs?|trace)$"
+)
+_SENTENCE_ENDS = ("full stop", "question or exclamation", "colon", "letter")
+_SPEAKS_OF_CODE = re.compile(r"^ w?s|s $")
+_SIZES = ["0", "1", "2", "3-4", "3-4", *["5-8"] * 4, *["9-16"] * 8]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Line:
+    """Lines that look alike share one of these, so what is worked out from it can be cached."""
+
+    features: Mapping[str, float]
+    indent: int
+    lead: str
+    start: str
+    ending: str
+    output: str | None
+
+
+def read_line(text: str, margin: int = 0) -> Line:
+    """`text` is not blank. `margin` is the indent that the whole message has."""
+    text = text.rstrip()
+    if len(text) > _MOST_CHARS:
+        text = f"{text[: _MOST_CHARS - 100]} {text[-100:]}"
+    output = found.lastgroup if (found := OUTPUT_LINE.match(text)) else None
+    unquoted = text.lstrip("> ").strip() if text[0] == ">" and not output else ""
+    body = unquoted or text.lstrip()
+    indent = 0
+    if not unquoted and len(body) < len(text):
+        indent = max(len(text[: -len(body)].expandtabs(4)) - margin, 0)
+    lead = str(found.lastgroup) if (found := _LEAD.match(body)) else ""
+    if found and lead != "directive":
+        body = body[found.end() :].lstrip() or body
+    start = str(found.lastgroup) if (found := _START.match(body)) else "other"
+    if output or lead in _COMMENT_LEADS:
+        return _message_line(indent, lead, start, output)
+
+    may_comment = "/" in body or "# " in body or "-- " in body
+    body, comments = _TRAILING_COMMENT.subn("", body) if may_comment else (body, 0)
+    ending = _ENDINGS.get(body[-1]) or ("digit" if body[-1].isdigit() else "letter")
+    marks = [] if body.isalnum() else list(_punctuation(body))
+    if not indent and start not in ("key", "header") and _INTRODUCES.search(body[-12:]):
+        marks.append("introduces")
+    notes = ("trailing comment",) * comments + ("quoted reply",) * bool(unquoted)
+    return _line(indent, lead, start, ending, kinds_of(_masked(body)), tuple(marks), notes)
+
+
+@lru_cache(maxsize=256)
+def opening(line: Line, comment_kind: str) -> Line:
+    """The same line, as the first of a long comment."""
+    return replace(line, features={**line.features, f"opens {comment_kind}": 1.0})
+
+
+def _layout(indent: int, lead: str) -> list[str]:
+    return [f"indent {_size(indent)}", f"lead {lead or 'none'}"]
+
+
+@lru_cache(maxsize=256)
+def _message_line(indent: int, lead: str, start: str, output: str | None) -> Line:
+    """What a program's message or a comment says is English, and no evidence."""
+    features = dict.fromkeys([*_layout(indent, lead), f"output {output}"], 1.0)
+    return Line(features, indent, lead, start, "", output)
+
+
+@lru_cache(maxsize=2_048)
+def _line(
+    indent: int,
+    lead: str,
+    start: str,
+    ending: str,
+    kinds: tuple[str, ...],
+    marks: tuple[str, ...],
+    notes: tuple[str, ...],
+) -> Line:
+    features, flags = _token_features(kinds), _layout(indent, lead)
+    if lead == "hash" or (lead == "hashes" and indent):
+        features = {name: value for name, value in features.items() if name.startswith("tokens")}
+        flags += [f"hash, starts {start}", f"hash, ends {ending}"]
+    else:
+        flags += [f"starts {start}", f"ends {ending}", *marks]
+        if not indent and (voice := _voice(features)):
+            flags += [voice, f"{voice}, ends {ending if ending in _SENTENCE_ENDS else 'otherwise'}"]
+    return Line(features | dict.fromkeys([*flags, *notes], 1.0), indent, lead, start, ending, None)
+
+
+def _voice(features: dict[str, float]) -> str | None:
+    """Programs write English too, but they complain, and seldom say "I" or name a function."""
+    english = sum(features.get(f"share {kind}", 0) for kind in _MARKS)
+    if english < 0.5 or "stop words 0" in features:
+        return None
+    if "has personal_word" in features:
+        return "personal sentence"
+    if "has call" in features or "has camel_case" in features:
+        return "sentence about code"
+    return "complaining sentence" if "has complaint" in features else "plain sentence"
+
+
+def _size(count: int) -> str:
+    return _SIZES[count] if count < len(_SIZES) else "17+"
+
+
+def _masked(body: str) -> str:
+    """With a placeholder for each string, tag and backticked run."""
+    is_quotation = body[0] == body[-1] == '"' and body.count('"') == 2
+    if is_quotation or not _MAY_QUOTE.search(body):
+        return body
+    return _QUOTED.sub(lambda found: _PLACEHOLDERS[found[0][0]], body)
+
+
+def _token_features(kinds: tuple[str, ...]) -> dict[str, float]:
+    features = {
+        f"first {kinds[0]}": 1.0,
+        f"last {kinds[-1]}": 1.0,
+        f"tokens {_size(len(kinds))}": 1.0,
+    }
+    for kind in dict.fromkeys(kinds):
+        features[f"has {kind}"] = 1.0
+        features[f"share {kind}"] = kinds.count(kind) / len(kinds)
+    stop_words = kinds.count("stop_word") + kinds.count("personal_word")
+    features[f"stop words {_size(stop_words)}"] = 1.0
+    # A sentence that mentions code has signs of both. Only its runs of plain words tell.
+    marks = "".join(_MARKS.get(kind, " ") for kind in kinds)
+    run = _size(max(map(len, marks.split(" "))))
+    mix = "plain" if " " not in marks else "mixed"
+    features[f"{mix}, run of {run}, {'with' if stop_words else 'no'} stop word"] = 1.0
+    if _SPEAKS_OF_CODE.search(marks):
+        features["code beside a stop word"] = 1.0
+    return features
+
+
+def _punctuation(body: str) -> Iterator[str]:
+    if body[0] == body[-1] == "|":
+        yield "table row"
+    if "  " in body or "\t" in body:
+        yield "columns" if "   " in body or "\t" in body else "double space"
+    if _SENTENCE_BREAK.search(body):
+        yield "sentence break"
+    if ", " in body:
+        yield "comma"
+    if ": " in body:
+        yield "colons" if body.count(": ") > 1 else "colon"
+    if body.count("(") != body.count(")"):
+        yield "unbalanced parentheses"
+    if body.endswith((");", "};", "];", "{")):
+        yield "closes a statement or opens a block"
+    if body.endswith("..."):
+        yield "ellipsis"
+
+
+@lru_cache(maxsize=2_048)
+def step_features(before: Line, after: Line, apart: bool) -> tuple[str, ...]:
+    """Whether two lines belong together depends most on whether a blank line parts them."""
+    features = ["any", f"after {before.ending or 'output or comment'}"]
+    if before.indent != after.indent:
+        features.append("deeper" if after.indent > before.indent else "shallower")
+    elif before.indent:
+        features.append("both indented")
+    if (before.lead, before.start) == (after.lead, after.start):
+        features.append("same start" if before.start != "capital" else "both capitals")
+    if before.ending in ("letter", ",") and after.start == "lower_case" and not after.lead:
+        features.append("runs on")
+    if before.lead == "hash" or after.lead == "hash":
+        features.append(
+            "between hashes"
+            if before.lead == after.lead
+            else f"hash {'above' if before.lead == 'hash' else 'below'}"
+        )
+    if before.output and after.start == "lower_case" and not after.output:
+        features.append("output runs on")
+    if "introduces" in before.features:
+        features.append("after an introduction")
+    if "introduces" in after.features:
+        features.append("before an introduction")
+    if after.start == "label" and after.lead in ("dash", "star", "bullet"):
+        features.append("before a labelled item")
+    if before.output:
+        features.append(f"after {before.output}")
+    if after.output:
+        features.append(f"before {after.output}")
+    gap = "blank" if apart else "tight"
+    return tuple(f"{gap}, {feature}" for feature in features)

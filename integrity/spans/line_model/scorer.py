@@ -1,0 +1,118 @@
+"""Code with no markup at all.
+
+Each line gets a linear score, and each step between lines a score for staying in prose or code or
+crossing over. Viterbi picks the best labelling of the whole text. The weights were fitted once,
+as a conditional random field, by benchmarks/spans/fit.py.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..layers.markdown import prompt_margin
+from .features import Line, opening, read_line, step_features
+from .long_comments import LongComment, find_long_comments
+from .weights import LINE_WEIGHTS, STEP_WEIGHTS
+
+BIAS_TO_CODE = 0.45
+"""In doubt, it is code."""
+
+_NOT_BLANK = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
+_NO_STEP = (0.0, 0.0, 0.0)
+
+
+class Unit(NamedTuple):
+    """A line, or several that one long comment holds together."""
+
+    char_start: int
+    char_end: int
+    line: Line
+    step: tuple[str, ...]
+    comment: LongComment | None
+
+
+def find_code_lines(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
+    units = read_units(text)
+    run_start: int | None = None
+    labels = _with_comments(units, _best_labels(units))
+    for unit, is_code, next_is_code in zip(units, labels, [*labels[1:], False], strict=False):
+        if is_code:
+            run_start = unit.char_start if run_start is None else run_start
+            if not next_is_code:
+                yield offset + run_start, offset + unit.char_end
+                run_start = None
+        elif unit.comment:  # People also put triple quotes round a text that they paste.
+            _, start, end = unit.comment
+            yield from find_code_lines(text[start:end], offset + start)
+
+
+def read_units(text: str) -> list[Unit]:
+    margin, comments = prompt_margin(text), find_long_comments(text)
+    upcoming = next(comments, None)
+    units: list[Unit] = []
+    known: dict[str, Line] = {}
+    cursor = 0
+    while found := _NOT_BLANK.search(text, cursor):
+        start, end = found.span()
+        comment = None
+        while upcoming and upcoming.inside_start <= end:
+            comment = comment or upcoming
+            end = line_end if (line_end := text.find("\n", upcoming.inside_end)) >= 0 else len(text)
+            upcoming = next(comments, None)
+        written = text[start : comment.inside_start] if comment else found[0]
+        line = known.get(written) or known.setdefault(written, read_line(written, margin))
+        if comment:
+            line = opening(line, comment.kind)
+        step: tuple[str, ...] = ("first line",)
+        if units:
+            step = step_features(units[-1].line, line, text.count("\n", cursor, start) > 1)
+        units.append(Unit(start, end, line, step, comment))
+        cursor = end
+    return units
+
+
+def _best_labels(units: list[Unit]) -> list[bool]:
+    prose, code = 0.0, float("-inf")
+    came_from_code: list[tuple[bool, bool]] = []
+    for unit in units:
+        enter, leave, stay = _step_scores(unit.step)
+        came_from_code.append((code + leave > prose, code + stay > prose + enter))
+        prose, code = max(prose, code + leave), max(prose + enter, code + stay) + _score(unit.line)
+    labels, is_code = [], code > prose
+    for choices in reversed(came_from_code):
+        labels.append(is_code)
+        is_code = choices[is_code]
+    return labels[::-1]
+
+
+@lru_cache(maxsize=2_048)
+def _score(line: Line) -> float:
+    score = BIAS_TO_CODE
+    for name, value in line.features.items():
+        score += LINE_WEIGHTS.get(name, 0.0) * value
+    return score
+
+
+@lru_cache(maxsize=4_096)
+def _step_scores(features: tuple[str, ...]) -> tuple[float, ...]:
+    weights = (STEP_WEIGHTS.get(feature, _NO_STEP) for feature in features)
+    return tuple(map(sum, zip(*weights, strict=True)))
+
+
+def _with_comments(units: list[Unit], labels: list[bool]) -> list[bool]:
+    """A `#` line that touches code is a comment, though it reads like a heading."""
+    for index in range(1, len(units)):
+        labels[index] |= labels[index - 1] and _is_hash(units[index]) and _touch(units[index])
+    for index in reversed(range(len(units) - 1)):
+        labels[index] |= labels[index + 1] and _is_hash(units[index]) and _touch(units[index + 1])
+    return labels
+
+
+def _is_hash(unit: Unit) -> bool:
+    return unit.line.lead in ("hash", "hashes")
+
+
+def _touch(unit: Unit) -> bool:
+    """Whether no blank line lies above it."""
+    return unit.step[0].startswith("tight")

@@ -1,0 +1,167 @@
+"""The settings file. `config.example.toml` explains each setting."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from ...integrity.diff.allowances import Allowances
+from ...integrity.errors import InputError, errors_from
+from ...integrity.rules.rule import Rule
+from .addresses import Address, parse_url
+from .faults import AnyFault
+from .locations import OFF, is_url
+from .rules import RuleSettings
+from .toml_file import Section, load_settings
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=31_536_000)]
+MEGABYTE = 1024 * 1024
+
+
+class ServerSettings(Section, frozen=True):
+    listen: str = "127.0.0.1:8787"
+    mode: Literal["alert", "block"] = "alert"
+    drain_seconds: Seconds = 30
+    token_env: str = "HOPDIFF_TOKEN"
+    open_to_all: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    allowed_origins: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        Address.parse(self.listen, "listen")
+        if self.tls_key and not self.tls_cert:
+            raise InputError("tls_key needs tls_cert")
+
+
+class LogSettings(Section, frozen=True):
+    format: Literal["json", "console"] | None = None
+    excerpts: bool = True
+
+
+class LedgerSettings(Section, frozen=True):
+    store: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    bodies: bool = True
+    keep_days: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 7
+    max_bytes: Positive = 2048 * MEGABYTE
+    queue_bytes: Positive = 128 * MEGABYTE
+
+
+class OutboundSettings(Section, frozen=True):
+    ca_file: Path | None = None
+    proxy: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.proxy not in (None, "environment"):
+            parse_url(str(self.proxy), "proxy", login=True)
+
+
+class Limits(Section, frozen=True):
+    body_bytes: Positive = 64 * MEGABYTE
+    json_depth: Annotated[int, msgspec.Meta(ge=8, le=400)] = 256
+    header_bytes: Positive = 64 * 1024
+    request_seconds: Seconds = 120
+    connect_seconds: Seconds = 10
+    upstream_silence_seconds: Seconds = 600
+    reply_copy_bytes: Positive = 16 * MEGABYTE
+    cache_entries: Positive = 50_000
+    awaiting_pairing: Positive = 10_000
+
+
+class RouteSettings(Section, frozen=True, kw_only=True):
+    prefix: str = "/"
+    upstream: str
+    gateway: str | None = None
+    gateway_returns_to: str | None = None
+    allow: tuple[str, ...] = ()
+    faults: tuple[AnyFault, ...] = ()
+
+    def __post_init__(self) -> None:
+        parse_url(self.upstream, "upstream")
+        Allowances(self.allow)
+        if bool(self.gateway) != bool(self.far_address):
+            raise InputError("give both gateway and gateway_returns_to, or neither")
+        parse_url(self.gateway or self.upstream, "gateway")
+        if self.mount.startswith("/_hopdiff"):
+            raise InputError("prefix: /_hopdiff is hopdiff's own; choose another")
+
+    @property
+    def far_address(self) -> Address | None:
+        address = self.gateway_returns_to
+        return Address.parse(address, "gateway_returns_to") if address else None
+
+    @property
+    def mount(self) -> str:
+        """The prefix with one leading slash and no trailing one; empty for the root."""
+        return ("/" + self.prefix.strip("/ ")).rstrip("/")
+
+
+DEFAULT_ROUTES = (
+    RouteSettings(prefix="/openai", upstream="https://api.openai.com"),
+    RouteSettings(prefix="/anthropic", upstream="https://api.anthropic.com"),
+    RouteSettings(prefix="/gemini", upstream="https://generativelanguage.googleapis.com"),
+)
+
+
+class Config(Section, frozen=True):
+    server: ServerSettings = ServerSettings()
+    log: LogSettings = LogSettings()
+    ledger: LedgerSettings = LedgerSettings()
+    outbound: OutboundSettings = OutboundSettings()
+    limits: Limits = Limits()
+    routes: tuple[RouteSettings, ...] = msgspec.field(name="route", default=())
+    rules: tuple[RuleSettings, ...] = msgspec.field(name="rule", default=())
+
+    def __post_init__(self) -> None:
+        refuse_repeats("routes have the prefix", (route.mount or "/" for route in self.routes))
+        far = (route.far_address for route in self.routes)
+        refuse_repeats("gateways return to", (str(a) for a in far if a and a.port))
+        refuse_repeats("rules have the name", (rule.label for rule in self.rules))
+
+    def compile_rules(self) -> list[Rule]:
+        return [settings.rule() for settings in self.rules]
+
+    def listening_on(self, listen: str) -> "Config":
+        return msgspec.structs.replace(
+            self, server=msgspec.structs.replace(self.server, listen=listen)
+        )
+
+    def on_free_port(self) -> "Config":
+        """For a proxy that serves one process on this machine."""
+        plain = {"listen": "127.0.0.1:0", "token_env": "", "tls_cert": None, "tls_key": None}
+        return msgspec.structs.replace(self, server=msgspec.structs.replace(self.server, **plain))
+
+    def storing_in(self, store: str) -> "Config":
+        return msgspec.structs.replace(
+            self, ledger=msgspec.structs.replace(self.ledger, store=store)
+        )
+
+    def with_upstream(self, upstream: str) -> "Config":
+        """With the route `/` sent there. The rest of that route's settings stay."""
+        root = next((route for route in self.routes if not route.mount), None)
+        root = (
+            msgspec.structs.replace(root, upstream=upstream)
+            if root
+            else RouteSettings(upstream=upstream)
+        )
+        return msgspec.structs.replace(self, routes=(*(r for r in self.routes if r.mount), root))
+
+
+def refuse_repeats(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f'two {what} "{name}"; change one')
+
+
+def load_config(path: Path | str) -> Config:
+    """Raises `InputError`, whose message names the file, the place and the cause."""
+    config = load_settings(Path(path), Config)
+    with errors_from(path):
+        config.compile_rules()
+    if (store := config.ledger.store) and store != OFF and not is_url(store):
+        return config.storing_in(str(Path(path).absolute().parent / Path(store).expanduser()))
+    return config

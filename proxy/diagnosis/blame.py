@@ -1,0 +1,105 @@
+"""Who put that line there? Find a quote in the ledger, and go back to where it first appeared."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...integrity.dialects.dialect import Direction
+from ...integrity.errors import InputError
+from ...integrity.evidence.causes import Cause, Origin, TapTexts, best_sighting, trace
+from ...integrity.evidence.passages import Passage
+from ...integrity.evidence.quotes import Quote
+from ..exchange import TapName
+from ..ledger.reader import Filters, Reader
+from ..ledger.records import Record
+from ..ledger.search import Progress, Search
+from .tap_texts import read_tap_texts
+
+_PREVIOUS_RESPONSE = re.compile(rb'(?<!\\)"previous_response_id"\s*:\s*"([^"]+)"')
+_CONVERSATION = re.compile(rb'(?<!\\)"conversation"\s*:\s*(?:{\s*"id"\s*:\s*)?"([^"]+)"')
+
+
+class Blame(NamedTuple):
+    origin: Origin
+    record: Record | None = None
+    tap_texts: TapTexts | None = None
+
+    newest: Record | None = None
+    """The last exchange that carries the quote, if that is a later one."""
+
+    searched: int = 0
+
+
+class _Links(NamedTuple):
+    """The ids by which a request names history that the server keeps."""
+
+    previous_response: str | None = None
+    conversation: str | None = None
+
+
+def blame(reader: Reader, quote: Quote, source: str | None, progress: Progress) -> Blame:
+    """`source` is the text of the user's file."""
+    if quote.is_blank:
+        raise InputError("the quote is empty")
+    in_file = None if source is None else bool(best_sighting(quote, [Passage("", source, False)]))
+    found: Blame | None = None
+    continued: str | None = None
+    conversation: str | None = None
+    searched = 0
+    for searched, (record, may_carry) in enumerate(_records(reader, quote, progress), start=1):
+        is_parent = continued is not None and record.notes.reply_id == continued
+        if is_parent:
+            continued = _links(reader, record).previous_response
+        elif conversation and may_carry:
+            is_parent = _links(reader, record).conversation == conversation
+        if may_carry and (found is None or is_parent or found.origin.from_history):
+            tap_texts = stored_tap_texts(reader, record)
+            origin = trace(quote, tap_texts, in_file)
+            if origin.cause is not Cause.NOT_FOUND and (
+                found is None or is_parent or _led_to(tap_texts, found, quote)
+            ):
+                newest = found and (found.newest or found.record)
+                found = Blame(origin, record, tap_texts, newest, searched)
+                # The server keeps that history, so the quote's source may lie in any turn of it.
+                goes_on = origin.cause in (Cause.UPSTREAM, Cause.GROUNDED, Cause.CLIENT)
+                continued, conversation = _links(reader, record) if goes_on else _Links()
+        if found and not (found.origin.from_history or continued or conversation):
+            break
+    return found or Blame(Origin(Cause.NOT_FOUND), searched=searched)
+
+
+def stored_tap_texts(reader: Reader, record: Record) -> TapTexts:
+    def body_at(tap: TapName, direction: Direction) -> bytes | None:
+        stored = record.at(tap, direction)
+        parts = stored and (stored.assembled or stored.body)
+        return reader.body(parts) if parts else None
+
+    return read_tap_texts(body_at, record.path, record.notes.far_path, record.edits)
+
+
+def _records(reader: Reader, quote: Quote, progress: Progress) -> Iterator[tuple[Record, bool]]:
+    """Newest first, each with whether a cheap look finds the quote's words in it."""
+    words = [word.encode() for word in re.findall(r"[A-Za-z0-9_]+", quote.bare)]
+    search = Search(reader, lambda content: all(word in content for word in words))
+    for records, _ in reader.pages(Filters(), size=100):
+        yield from zip(records, search.among(records), strict=True)
+        progress(len(records))
+
+
+def _led_to(earlier: TapTexts, later: Blame, quote: Quote) -> bool:
+    """Whether `earlier` is the turn of the same conversation whose reply brought the quote in."""
+    assert later.tap_texts
+    if not best_sighting(quote, earlier.delivered, in_reply=True):
+        return False
+    history = {passage.text for passage in later.tap_texts.requests.get("client", ())}
+    asked = [p.text for p in earlier.requests.get("client", ()) if not p.by_model]
+    said = [p.text for p in earlier.delivered if best_sighting(quote, [p], in_reply=True)]
+    # A client may rewrite an old question, or respell an old answer, but seldom both.
+    return any(text in history for text in asked[-1:] + said)
+
+
+def _links(reader: Reader, record: Record) -> _Links:
+    sent = record.at("client", "request") if record.api == "openai-responses" else None
+    body = reader.body(sent.body) if sent and sent.body else b""
+    found = (field.search(body) for field in (_PREVIOUS_RESPONSE, _CONVERSATION))
+    return _Links(*(link[1].decode(errors="replace") if link else None for link in found))

@@ -1,0 +1,142 @@
+"""A blame in words: the line at each place that it passed, and one sentence on its cause."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...integrity.evidence.causes import Cause, best_sighting
+from ...integrity.evidence.passages import Passage, readings
+from ...integrity.evidence.quotes import Quote, nearest_line
+from ...integrity.redaction.credentials import without_secrets
+from ...integrity.verdicts import Verdict
+from .blame import Blame
+
+_ALIKE = 55
+"""Out of 100: below this, a line is another line and not a changed one."""
+
+_LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
+_HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
+
+
+class Stop(NamedTuple):
+    place: str
+    has_quote: bool
+
+    line: str | None = None
+    """The one with the quote, or else the nearest."""
+
+    where: str = ""
+
+
+def sentence(blame: Blame) -> str:
+    cause, where, from_history = blame.origin
+    last_tap = blame.record.last_tap if blame.record else ""
+    beyond = f"the model wrote it, or a hop beyond the last tap ({last_tap}), which is unobserved"
+    if cause is Cause.UPSTREAM and from_history:
+        return f"It came in a model's earlier reply, whose exchange is not in the ledger: {beyond}."
+    return {
+        Cause.RULE: f'hopdiff\'s rule "{where}" made that text, by a replacement that it declared.',
+        Cause.GROUNDED: "The client sent that text, so the model did not make it up.",
+        Cause.CLIENT: "The client sent that text and the file lacks it: the client changed it, or"
+        " the file has changed since.",
+        Cause.REQUEST_PATH: f"The client did not send that text: {_HOPS.get(where or '')} changed"
+        " the request on its way.",
+        Cause.RESPONSE_PATH: "The upstream's reply did not have that text: the gateway changed it.",
+        Cause.UPSTREAM: f"That text first appears in the upstream's reply: {beyond}.",
+        Cause.NOT_FOUND: f"None of the {blame.searched:,} stored exchanges carries that text.",
+    }[cause]
+
+
+def stops(blame: Blame, quote: Quote, source: str | None) -> list[Stop]:
+    if blame.tap_texts is None:
+        return []
+    tap_texts = blame.tap_texts
+    sent = {_LABELS[tap]: texts for tap, texts in tap_texts.requests.items()}
+    # A quote such as ";" is like no line, so there the same line of the same text is shown.
+    anchor = next(filter(None, (best_sighting(quote, t) for t in sent.values())), None)
+    place = (anchor.passage.pointer, anchor.line) if anchor and not quote.has_word else None
+    found = [_stop(label, quote, texts, place) for label, texts in sent.items()]
+    if source is not None:
+        like = found[0].line if found and place else None
+        found.insert(0, _stop("on disk", quote, [Passage("", source, False)], like=like))
+    replies = {"upstream replied": tap_texts.given, "reply delivered": tap_texts.delivered}
+    for label, texts in replies.items():
+        if texts:
+            found.append(_stop(label, quote, texts, in_reply=True))
+    return found
+
+
+def note(blame: Blame, quote: Quote, source: str | None) -> str | None:
+    """What a reader should know beside the cause."""
+    match blame.origin.cause:
+        case Cause.RULE:
+            return "What the rule replaced is never stored, so every tap shows its replacement."
+        case Cause.NOT_FOUND:
+            return "Try one line of it. What a rule replaced is never stored."
+        case Cause.UPSTREAM:
+            return _misled(blame, quote) or _never_sent(blame, quote, source)
+        case _:
+            return None
+
+
+def _misled(blame: Blame, quote: Quote) -> str | None:
+    """A model's own sentence may well be about a line that the path changed."""
+    hops = [hop for hop in blame.record.hops if hop.direction == "request"] if blame.record else []
+    changes = [(h.hop, c) for h in hops for c in h.changes if c.verdict is Verdict.CORRUPTED]
+    if not changes:
+        return None
+    quoted = (pair for pair in changes if pair[1].after and pair[1].after.strip() in quote.text)
+    hop, change = next(quoted, changes[0])
+    text = f"But {_HOPS[hop]} corrupted the request, which may have misled the model."
+    if change.before and change.after:
+        text += f" `{change.before.strip()}` became `{change.after.strip()}`."
+    return text
+
+
+def _never_sent(blame: Blame, quote: Quote, source: str | None) -> str | None:
+    """The model cannot have seen the part of the file that the quote is about."""
+    if source is None or blame.tap_texts is None:
+        return None
+    nearest = nearest_line(quote.bare, source)
+    if nearest is None or nearest[2] < _ALIKE:
+        return "No line of the file is like the quote."
+    if best_sighting(Quote(nearest[1]), blame.tap_texts.requests.get("client", ())):
+        return None
+    return f"The client never sent that part of the file (line {nearest[0]})."
+
+
+def _stop(
+    label: str,
+    quote: Quote,
+    texts: Sequence[Passage],
+    place: tuple[str, int] | None = None,
+    like: str | None = None,
+    in_reply: bool = False,
+) -> Stop:
+    if seen := best_sighting(quote, texts, in_reply):
+        where = seen.passage.pointer if in_reply else _where(seen.passage, seen.line)
+        return Stop(label, True, _excerpt(seen.line_text, quote), where)
+    best = max(_candidates(like or quote.bare, texts, place), key=lambda c: c[0], default=None)
+    if best is None or best[0] < _ALIKE:
+        return Stop(label, False)
+    return Stop(label, False, _excerpt(best[1], quote), best[2])
+
+
+def _candidates(
+    wanted: str, texts: Sequence[Passage], place: tuple[str, int] | None
+) -> Iterator[tuple[float, str, str]]:
+    for passage in texts:
+        for text in readings(passage):
+            if place and passage.pointer == place[0] and place[1] <= text.count("\n") + 1:
+                yield 101, text.split("\n")[place[1] - 1], _where(passage, place[1])
+            elif nearest := nearest_line(wanted, text):
+                yield nearest[2], nearest[1], _where(passage, nearest[0])
+
+
+def _where(passage: Passage, line: int) -> str:
+    return f"{passage.pointer}, line {line}".removeprefix(", ")
+
+
+def _excerpt(line: str, quote: Quote) -> str:
+    line = str(without_secrets(line.strip()))
+    start = max(line.find(quote.longest_word) - 80, 0) if len(line) > 200 else 0
+    return "…" * bool(start) + line[start : start + 200] + "…" * (len(line) > start + 200)

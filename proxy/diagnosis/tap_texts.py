@@ -1,0 +1,45 @@
+"""An exchange's texts at each tap, from memory or from the ledger."""
+
+from collections.abc import Callable, Sequence
+
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.registry import Endpoint, find_endpoint
+from ...integrity.edits import Mark, marks_of
+from ...integrity.errors import Unreadable
+from ...integrity.evidence.causes import TapTexts
+from ...integrity.evidence.passages import Passage, passages
+from ..exchange import TAPS, Exchange, TapName
+
+BodyAt = Callable[[TapName, Direction], bytes | None]
+
+
+def tap_texts_of(exchange: Exchange) -> TapTexts:
+    def body_at(tap: TapName, direction: Direction) -> bytes | None:
+        capture = (exchange.requests if direction == "request" else exchange.replies).get(tap)
+        return capture.body if capture else None
+
+    return read_tap_texts(body_at, exchange.path, exchange.far_path, marks_of(exchange.edited))
+
+
+def read_tap_texts(
+    body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]
+) -> TapTexts:
+    def texts(tap: TapName, direction: Direction) -> list[Passage] | None:
+        body = body_at(tap, direction)
+        endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)
+        return None if body is None or not endpoint else _read(body, endpoint, direction)
+
+    requests = {tap: found for tap in TAPS if (found := texts(tap, "request")) is not None}
+    delivered, given = texts("client", "response"), texts("gateway", "response")
+    return TapTexts(
+        {str(tap): found for tap, found in requests.items()}, marks, given, delivered or []
+    )
+
+
+def _read(body: bytes, endpoint: Endpoint, direction: Direction) -> list[Passage]:
+    try:
+        value = read_payload(body, endpoint.dialect).value
+        return passages(value, endpoint.request if direction == "request" else endpoint.reply)
+    except (Unreadable, RecursionError):
+        return [Passage("", body.decode(errors="replace"), by_model=False)]

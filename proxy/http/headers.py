@@ -1,0 +1,57 @@
+"""Which headers cross a hop, and the ones that hopdiff adds."""
+
+from urllib.parse import parse_qsl
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+Headers = CIMultiDict[str]
+
+EXCHANGE = "X-Hopdiff-Exchange"
+VERDICT = "X-Hopdiff-Verdict"
+REFUSED = "X-Hopdiff-Refused"
+TOKEN = "X-Hopdiff-Token"
+
+# RFC 9110, section 7.6.1. Host and Expect belong to one connection too.
+_HOP_BY_HOP = frozenset(
+    {
+        "connection",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        TOKEN.lower(),
+    }
+)
+_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+
+def end_to_end(headers: CIMultiDictProxy[str] | Headers) -> Headers:
+    dropped = _HOP_BY_HOP
+    if "Connection" in headers:
+        named = ",".join(headers.getall("Connection")).lower().replace(" ", "").split(",")
+        dropped = dropped.union(named)
+    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+
+
+def encoding_of(headers: Headers) -> str:
+    return ",".join(headers.getall("Content-Encoding", ()))
+
+
+def request_id(headers: Headers) -> str | None:
+    """The id that the provider's support asks for."""
+    names = ("x-request-id", "request-id", "x-goog-request-id", "x-amzn-requestid")
+    return next((headers[name] for name in names if name in headers), None)
+
+
+def keys_in(headers: CIMultiDictProxy[str] | Headers, query: str) -> list[str]:
+    """A short one, such as "dummy", is left out: it would be found in ordinary text."""
+    keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
+    if "key=" in query:
+        keys += [value for name, value in parse_qsl(query) if name.endswith("key")]
+    return [key for key in keys if len(key) >= 12 or (len(key) >= 8 and not key.isalpha())]

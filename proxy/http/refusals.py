@@ -1,0 +1,49 @@
+"""Answers that hopdiff gives in place of the upstream."""
+
+import json
+import traceback
+
+from ...integrity.dialects.registry import DIALECTS, Endpoint
+from .headers import REFUSED
+
+
+class Refusal(Exception):
+    """`reason` is a short code for scripts. `message` is for people, and holds no payload text."""
+
+    def __init__(self, reason: str, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.reason, self.message, self._status = reason, message, status
+
+    @property
+    def is_failure(self) -> bool:
+        return (self._status or 0) >= 500
+
+    def again(self) -> "Refusal":
+        """A copy without the traceback, whose frames hold the body."""
+        return Refusal(self.reason, self.message, self._status)
+
+    def answer(self, endpoint: Endpoint | None) -> tuple[int, dict[str, str], bytes]:
+        """The status, headers and body, in the API's own error shape."""
+        dialect = endpoint.dialect if endpoint else DIALECTS["openai-chat"]
+        status = self._status or dialect.refusal_status
+        headers = {"Content-Type": "application/json", REFUSED: self.reason}
+        # Without hopdiff an SDK would retry a failed connection, so it may with hopdiff too.
+        if status not in (502, 503, 504):
+            headers["x-should-retry"] = "false"
+        body = dialect.error_body(
+            status, f"hopdiff_{self.reason.replace('-', '_')}", f"hopdiff: {self.message}"
+        )
+        return status, headers, json.dumps(body).encode()
+
+
+def too_large(cause: str) -> Refusal:
+    return Refusal("too-large", f"the body is too large: {cause} (limits.body_bytes)", 413)
+
+
+def as_refusal(error: Exception) -> Refusal:
+    """A bug fails closed. Its message could quote the payload, so only its place is given."""
+    if isinstance(error, Refusal):
+        return error
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{type(error).__name__} in {frame.name}, line {frame.lineno}"
+    return Refusal("internal-error", f"a bug in hopdiff stopped this request: {place}", 500)

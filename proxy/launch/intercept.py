@@ -1,0 +1,76 @@
+"""Run mitmproxy with the addon, as a process of hopdiff's own."""
+
+import asyncio
+import logging
+import ssl
+from pathlib import Path
+
+from mitmproxy.addons import default_addons
+from mitmproxy.master import Master
+from mitmproxy.options import Options
+from yarl import URL
+
+from ...integrity.errors import InputError
+from ..addon import Addon
+from ..config.addresses import Address, is_loopback
+from ..config.settings import Config
+from ..server.listener import cannot_listen
+from ..server.upstream import proxy_for
+from .announcement import announce
+from .serve import stop_signal, wait_to_stop
+
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+async def intercept_until_stopped(config: Config) -> None:
+    address = Address.parse(config.server.listen, "listen")
+    if not is_loopback(address.host):
+        raise InputError("listen: intercept tunnels to any host, so it listens only on loopback")
+    stopping, addon = stop_signal(), Addon(config)
+    assert addon.services
+    try:
+        master = _master(config, address, addon)
+        # Its messages can quote a URL or a header.
+        logging.getLogger("mitmproxy").setLevel(logging.CRITICAL + 1)
+        running = asyncio.create_task(master.run())
+        url = f"http://{address.for_clients(await _bound_port(master, address))}"
+        announce(addon.services, url, {}, by_base_url=False)
+        authority = Path(master.options.confdir).expanduser() / "mitmproxy-ca-cert.pem"
+        settings = [f"HTTPS_PROXY={url}", *(f"{name}={authority}" for name in _TRUST_VARIABLES)]
+        message = "Set these for the one tool. hopdiff does not install the certificate authority."
+        addon.services.log.write(
+            "info", "trust", ca=str(authority), settings=settings, message=message
+        )
+        await wait_to_stop(stopping, addon.services.log)
+        await addon.drained(config.server.drain_seconds)
+        master.shutdown()  # type: ignore[no-untyped-call]
+        await running
+    finally:
+        addon.done()
+
+
+def _master(config: Config, address: Address, addon: Addon) -> Master:
+    outbound = proxy_for(config.outbound, "https", "upstream.invalid")
+    url = URL(outbound) if outbound else None
+    mode = f"upstream:{url.with_user(None)}" if url else "regular"
+    master = Master(Options(listen_host=address.host, listen_port=address.port, mode=[mode]))
+    master.addons.add(*default_addons(), addon)  # type: ignore[no-untyped-call]
+    options = master.options
+    options.connection_strategy = "lazy"
+    if url and url.user:
+        options.upstream_auth = f"{url.user}:{url.password or ''}"
+    if config.outbound.ca_file:
+        options.ssl_verify_upstream_trusted_ca = str(config.outbound.ca_file)
+        options.ssl_verify_upstream_trusted_confdir = ssl.get_default_verify_paths().capath
+    return master
+
+
+async def _bound_port(master: Master, address: Address) -> int:
+    server = master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+    while not server.is_running:
+        await asyncio.sleep(0.01)
+    for instance in server.servers:
+        if isinstance(error := instance.last_exception, OSError):
+            raise cannot_listen(address, error)
+    port: int = server.listen_addrs()[0][1]
+    return port

@@ -1,0 +1,57 @@
+"""Run a proxy as a process: on the fastest event loop, until a signal says to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import TypeVar
+
+from ..config.settings import Config
+from ..reporting.log import LibraryErrors, Log
+from ..server.proxy import Server
+from .announcement import announce
+
+Result = TypeVar("Result")
+
+
+def run_loop(main: Coroutine[None, None, Result]) -> Result:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
+
+
+async def serve_until_stopped(config: Config) -> None:
+    stopping = stop_signal()
+    async with Server(config) as server:
+        logging.getLogger().addHandler(LibraryErrors(server.services.log))
+        _tune_the_interpreter()
+        announce(server.services, server.url, server.far_urls)
+        await wait_to_stop(stopping, server.services.log)
+
+
+def _tune_the_interpreter() -> None:
+    gc.freeze()  # What is loaded by now lives for ever, and need not be scanned again.
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.001)  # How long a thread with a huge body may keep the streams waiting.
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by the first SIGTERM or SIGINT. A second Ctrl-C ends the process at once."""
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stopping.set)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    return stopping
+
+
+async def wait_to_stop(stopping: asyncio.Event, log: Log) -> None:
+    await stopping.wait()
+    log.write("info", "stopping", message="Stopping once the open requests have ended.")

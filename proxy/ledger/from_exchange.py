@@ -1,0 +1,116 @@
+"""Make a record of an exchange that has ended. No key gets past this point."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from ...integrity.dialects.framing import is_event_stream
+from ...integrity.dialects.registry import model_in_path
+from ...integrity.dialects.replies import model_of, usage_of
+from ...integrity.edits import marks_of
+from ...integrity.jsontext.pieces import Run, outline
+from ...integrity.jsontext.unicode import well_formed
+from ...integrity.jsontext.values import Json, as_object, parse_if_json, spell
+from ...integrity.redaction.bodies import conceal
+from ...integrity.redaction.credentials import safe_label
+from ..exchange import Capture, Exchange, TapName
+from .bodies import Packer
+from .records import HopRecord, Notes, Parts, Record, TapRecord
+from .times import timestamp
+
+
+def record_of(exchange: Exchange, packer: Packer | None) -> Record:
+    """With no `packer`, neither bodies nor excerpts of them are kept."""
+    hops = []
+    for (hop, direction), found in exchange.hops.items():
+        found = found if packer else found.without_excerpts()
+        hops.append(HopRecord(hop, direction, *msgspec.structs.astuple(found)))
+    withheld: dict[str, int] = {}
+    for sighting in exchange.sent_on:
+        withheld[sighting.rule.name] = withheld.get(sighting.rule.name, 0) + sighting.matches
+    requests = _with_outlines(exchange)
+    is_responses = exchange.endpoint and exchange.endpoint.dialect.name == "openai-responses"
+    return Record(
+        exchange.id,
+        timestamp(exchange.started),
+        exchange.verdict,
+        exchange.route.name if exchange.route else None,
+        exchange.method,
+        _label(exchange.path) or "",
+        exchange.endpoint.dialect.name if exchange.endpoint else None,
+        _label(_model_asked(requests) or model_in_path(exchange.path)),
+        _label(model_of(exchange.given_reply or exchange.reply)),
+        exchange.status,
+        _label(exchange.provider_request_id),
+        exchange.added_ms,
+        exchange.first_byte_ms,
+        exchange.total_ms,
+        *usage_of(exchange.reply),
+        exchange.paired_by,
+        exchange.last_tap,
+        list(_taps(exchange, requests, packer)),
+        hops,
+        marks_of(exchange.edited),
+        Notes(
+            exchange.refusal.reason if exchange.refusal else None,
+            exchange.cut,
+            exchange.client_left,
+            exchange.attempts,
+            withheld,
+            _label(exchange.far_path),
+            _label(as_object(exchange.reply).get("id")) if is_responses else None,
+            _label(exchange.route.next_hop_name) if exchange.route else None,
+        ),
+    )
+
+
+def _label(value: Json) -> str | None:
+    return safe_label(value) if isinstance(value, str) else None
+
+
+def _with_outlines(exchange: Exchange) -> dict[TapName, Capture]:
+    known: dict[int, Sequence[Run]] = {}
+    for capture in exchange.requests.values():
+        if capture.body is not None and id(capture.body) not in known:
+            known[id(capture.body)] = capture.runs or outline(capture.body)
+    return {
+        tap: Capture(capture.digests, capture.body, known.get(id(capture.body), ()))
+        for tap, capture in exchange.requests.items()
+    }
+
+
+def _model_asked(requests: dict[TapName, Capture]) -> Json:
+    for _, body, runs in requests.values():
+        for path, is_list, starts, ends in runs:
+            if body and path == ("model",) and not is_list:
+                return parse_if_json(body[starts[0] : ends[0]].decode(errors="replace"))
+    return None
+
+
+def _taps(
+    exchange: Exchange, requests: dict[TapName, Capture], packer: Packer | None
+) -> Iterator[TapRecord]:
+    packed: dict[int, tuple[Parts | None, Parts | None]] = {}
+    for tap, (digests, body, runs) in requests.items():
+        if packer and body is not None and id(body) not in packed:
+            packed[id(body)] = packer.pack(body, runs, exchange.keys), None
+        yield TapRecord(tap, "request", digests, *packed.get(id(body), ()))
+    for tap, (digests, body, _) in exchange.replies.items():
+        if packer and body is not None and id(body) not in packed:
+            value = (
+                exchange.given_reply if tap == "gateway" and exchange.paired_by else exchange.reply
+            )
+            packed[id(body)] = _pack_reply(body, value, packer, exchange.keys)
+        yield TapRecord(tap, "response", digests, *packed.get(id(body), ()))
+
+
+def _pack_reply(
+    body: bytes, value: Json, packer: Packer, keys: Sequence[str]
+) -> tuple[Parts | None, Parts | None]:
+    if not is_event_stream(body) and not body.lstrip().startswith(b"["):
+        return packer.pack_whole(conceal(body, keys)), None
+    assembled = well_formed(spell(value)).encode()
+    concealed = conceal(assembled, keys)
+    # A key that is split over several deltas cannot be taken out of them.
+    raw = packer.pack_whole(conceal(body, keys)) if concealed == assembled else None
+    return raw, packer.pack_whole(concealed)

@@ -1,0 +1,70 @@
+"""Prometheus metrics. Each proxy has a registry of its own."""
+
+from collections import Counter as Tally
+from collections.abc import Callable
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from ...integrity.verdicts import Verdict
+from ..exchange import Exchange
+
+_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"hopdiff_{name}", meaning, labels, registry=registry)
+
+        def labelled(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            # Finding a series costs more than adding to it.
+            return cache(counter(name, meaning, *labels).labels)
+
+        self._exchanges = labelled(
+            "exchanges", "Exchanges, by their worst verdict.", "route", "verdict"
+        )
+        self._edits = labelled("edits", "Replacements made.", "rule")
+        self._withheld = labelled("withheld_matches", "Matches left in code.", "rule")
+        self._refusals = labelled("refusals", "Requests refused or failed.", "reason")
+        self._cuts = counter("cut_streams", "Replies that did not end.")
+        self._repeats = counter("repeated_changes", "Changes that an earlier alert had named.")
+        self._added = Histogram(
+            "hopdiff_added_latency_seconds",
+            "From a request's last byte until it can be sent on.",
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
+        self.ledger_backlog = Gauge(
+            "hopdiff_ledger_backlog", "Exchanges waiting to be written.", registry=registry
+        )
+
+    def expect(self, routes: list[str]) -> None:
+        """A series that starts at zero lets `increase` see its first step."""
+        for route in routes:
+            for verdict in Verdict:
+                self._exchanges(route, verdict.value)
+
+    def count(self, exchange: Exchange) -> None:
+        route = exchange.route.name if exchange.route else ""
+        self._exchanges(route, exchange.verdict.value).inc()
+        for rule, count in Tally(
+            e.rule for string in exchange.edited for e in string.edits
+        ).items():
+            self._edits(rule).inc(count)
+        for sighting in exchange.sent_on:
+            self._withheld(sighting.rule.name).inc(sighting.matches)
+        if exchange.refusal:
+            self._refusals(exchange.refusal.reason).inc()
+        if exchange.cut:
+            self._cuts.inc()
+        if exchange.repeats:
+            self._repeats.inc(exchange.repeats)
+        if exchange.added_ms is not None:
+            self._added.observe(exchange.added_ms / 1000)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)

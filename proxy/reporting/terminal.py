@@ -1,0 +1,114 @@
+"""Events and changes as a person reads them. Payload text is never markup or a control code."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, TextIO
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from ...integrity.diff.words import word_diff
+from ...integrity.verdicts import Comparison
+
+VERDICT_STYLES = {
+    "identical": "green",
+    "equivalent": "green",
+    "scrubbed": "cyan",
+    "altered": "yellow",
+    "unverified": "yellow",
+    "corrupted": "bold red",
+}
+_LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
+# Control codes, line separators, lone surrogates, and the marks that reverse the text after them.
+_UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def make_console(stream: TextIO | None = None) -> Console:
+    return Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def change_lines(change: Mapping[str, Any]) -> Iterator[Text]:
+    """One change, in its JSON form, as a heading and a coloured word diff."""
+    line = f", line {change['line']}" if change["line"] else ""
+    place = f" at {printable(change['pointer'][:200])}{line}" if change["pointer"] else ""
+    yield Text.assemble("  ", (printable(change["kind"]), "bold"), place)
+    sides = word_diff(change["before"] or "", change["after"] or "")
+    for key, sign, colour, runs in zip(
+        ("before", "after"), "-+", ("red", "green"), sides, strict=True
+    ):
+        if change[key] is not None:
+            words = (
+                (printable(run), f"reverse {colour}" if differs else "") for run, differs in runs
+            )
+            yield Text.assemble((f"    {sign} ", colour), *words)
+
+
+def comparison_lines(comparison: Comparison, heading: str = "") -> Iterator[Text]:
+    verdict = (comparison.verdict.value, VERDICT_STYLES[comparison.verdict])
+    reason = f": {printable(comparison.reason)}" if comparison.reason else ""
+    yield Text.assemble(heading, verdict, reason)
+    for change in comparison.changes:
+        yield from change_lines(msgspec.structs.asdict(change))
+    if comparison.omitted:
+        yield Text(f"  and {comparison.omitted:,} more", "dim")
+
+
+class EventPrinter:
+    def __init__(self, stream: TextIO | None) -> None:
+        self._console = make_console(stream)
+
+    def __call__(self, event: Mapping[str, Any]) -> None:
+        if lines := list(_event_lines(event)):
+            self._console.print(Text("\n").join(lines))
+
+
+def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
+    name, style = event["event"], _LEVEL_STYLES[event["level"]]
+    stamp = (f"{event['time'][11:19]} {event.get('exchange', '')[:8]}".rstrip() + " ", "dim")
+    if name == "exchange":
+        yield Text.assemble(stamp, *_summary(event))
+    elif name == "route":
+        yield Text(f"\n{event['prefix']} → {event['upstream']}", "bold")
+        yield from (Text(f"  export {setting}") for setting in event["settings"])
+        if "gateway" in event:
+            yield Text(f"  through {event['gateway']}, which must send on to {event['returns_to']}")
+    elif name.startswith("integrity."):
+        if event["level"] != "info":
+            reason = f": {printable(event['reason'])}" if "reason" in event else ""
+            yield Text.assemble(
+                stamp, (name, style), f" {event['direction']}, hop {event['hop']}{reason}"
+            )
+            for change in event["changes"]:
+                yield from change_lines(change)
+            if event.get("omitted"):
+                yield Text(f"  and {event['omitted']:,} more", "dim")
+    elif "exchange" not in event and event["level"] == "info":
+        yield Text(printable(event["message"]))
+        yield from (Text(f"  export {setting}") for setting in event.get("settings", ()))
+    else:
+        shown = {
+            k: v
+            for k, v in event.items()
+            if k not in ("event", "level", "time", "exchange", "message")
+        }
+        details = " ".join(f"{key}={value}" for key, value in shown.items())
+        text = f" {event['message']}" if "message" in event else ""
+        yield Text.assemble(
+            stamp, (name, style), printable(text), (printable(f" {details}"), "dim")
+        )
+
+
+def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:
+    counts = [(event["edits"], "edited"), (event["withheld"], "withheld")]
+    counts.append((event["repeats"], "seen before"))
+    notes = [f"{event['ms']:,.0f} ms", *(f"{count} {what}" for count, what in counts if count)]
+    return [
+        (f"{event['verdict']:<10}", VERDICT_STYLES[event["verdict"]]),
+        printable(f" {event['status'] or '---'} {event['method']} {event['path'][:200]}"),
+        (f"  {', '.join(notes + ['client left'] * event['client_left'])}", "dim"),
+    ]

@@ -1,0 +1,79 @@
+"""A running proxy: its listeners, and the parts behind them."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Self
+
+from aiohttp import web
+
+from ..config.addresses import Address
+from ..config.settings import Config
+from ..exchange import Exchange
+from ..gateway.bracket import Bracket
+from ..reporting.log import Log, open_log
+from ..routes import Route
+from ..services import Services, open_services
+from ..threads import Background
+from .access import Access
+from .far_tap import FarTap
+from .listener import listen, serving_context
+from .near_tap import NearTap
+from .tap import Tap
+from .upstream import Upstream
+
+
+class Server:
+    """Listens while it is entered with `async with`. Leaving lets open requests finish."""
+
+    services: Services
+    url: str
+
+    def __init__(
+        self,
+        config: Config,
+        log: Log | None = None,
+        on_exchange: Callable[[Exchange], None] | None = None,
+    ) -> None:
+        self._config, self._log = config, log or open_log(config.log)
+        self._on_exchange = on_exchange
+        self._open = AsyncExitStack()
+        self.far_urls: dict[str, str] = {}
+        """By route: where its gateway must send."""
+
+    async def __aenter__(self) -> Self:
+        config = self._config
+        # Closed in reverse, so a request inside a gateway still finds the far tap open.
+        async with AsyncExitStack() as opened:
+            self.services = opened.enter_context(
+                open_services(config, self._log, self._on_exchange)
+            )
+            upstream = Upstream(config.outbound, config.limits)
+            opened.push_async_callback(upstream.close)
+            tap = Tap(self.services.pipeline, upstream, config.limits, Background())
+            opened.push_async_callback(tap.background.drain)
+            brackets: dict[Route, Bracket] = {}
+            for route in self.services.routes.all:
+                if route.far_address:
+                    brackets[route] = Bracket(route, tap.pipeline, config.limits)
+                    access = Access(config.server, route.far_address, is_far=True)
+                    far = listen(
+                        route.far_address, FarTap(tap, brackets[route]).handle, config, access
+                    )
+                    self.far_urls[route.name] = await opened.enter_async_context(far)
+            self._near = NearTap(tap, self.services.routes, brackets)
+            address = Address.parse(config.server.listen, "listen")
+            self.services.routes.refuse_loops(address)
+            access, tls = Access(config.server, address), serving_context(config.server)
+            self.url = await opened.enter_async_context(
+                listen(address, self._handle, config, access, tls)
+            )
+            self._open = opened.pop_all()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._open.aclose()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if request.method in ("GET", "HEAD") and (page := self.services.own_page(request.path)):
+            return web.Response(headers={"Content-Type": page[0]}, body=page[1])
+        return await self._near.handle(request)

@@ -1,0 +1,108 @@
+"""The HTTP client, with every default that would change a request or a reply switched off."""
+
+import os
+import ssl
+import urllib.request
+from collections.abc import AsyncIterable
+from functools import cache
+
+import aiohttp
+from yarl import URL
+
+from ...integrity.errors import InputError
+from ..config.addresses import is_loopback
+from ..config.settings import Limits, OutboundSettings
+from ..http.headers import Headers
+from ..http.refusals import Refusal
+
+Body = bytes | AsyncIterable[bytes]
+
+
+class Upstream:
+    """Make it inside the running event loop."""
+
+    def __init__(self, outbound: OutboundSettings, limits: Limits) -> None:
+        self._proxy = cache(lambda scheme, host: proxy_for(outbound, scheme, host))
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=_verifying(outbound)),
+            timeout=aiohttp.ClientTimeout(
+                total=None,
+                sock_connect=limits.connect_seconds,
+                sock_read=limits.upstream_silence_seconds,
+            ),
+            auto_decompress=False,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            max_line_size=limits.header_bytes,
+            max_field_size=limits.header_bytes,
+            middlewares=(_fail_without_retrying,),
+        )
+
+    async def send(
+        self, method: str, url: URL, headers: Headers, body: Body
+    ) -> aiohttp.ClientResponse:
+        """Returns when the reply's headers have come. Raises `Refusal` if they do not."""
+        proxy = self._proxy(url.scheme, url.host)
+        return await self._session.request(
+            method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def proxy_for(outbound: OutboundSettings, scheme: str, host: str) -> str | None:
+    if outbound.proxy != "environment":
+        return outbound.proxy
+    # aiohttp's `trust_env` would do this too, but it also adds logins from ~/.netrc.
+    bypassed = is_loopback(host) or urllib.request.proxy_bypass(host)
+    return None if bypassed else urllib.request.getproxies().get(scheme)
+
+
+def _verifying(outbound: OutboundSettings) -> ssl.SSLContext | bool:
+    if outbound.ca_file is None:
+        return True
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(outbound.ca_file)
+    except OSError as error:
+        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"outbound: ca_file: {outbound.ca_file}: {cause}") from None
+    return context
+
+
+async def _fail_without_retrying(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a GET, PUT or DELETE after one of its own errors, but not after ours."""
+    origin = request.url.origin()
+    try:
+        return await handler(request)
+    except TimeoutError:
+        raise Refusal("upstream-timeout", f"{origin} did not answer in time", 504) from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise Refusal(
+            "upstream-unreachable", f"no answer from {origin}: {_cause(error)}", 502
+        ) from None
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, because aiohttp's repeat the URL, and a query may hold a key."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            why = getattr(error.certificate_error, "verify_message", "it cannot be verified")
+            return f"its certificate is not trusted ({why}); for a private CA, set outbound.ca_file"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed; should the URL start with http://?"
+        case aiohttp.ClientHttpProxyError():
+            return f"the outbound proxy answered {error.status}"
+        case aiohttp.ClientProxyConnectionError():
+            return "the outbound proxy cannot be reached"
+        case aiohttp.ClientConnectorDNSError():
+            return "its name cannot be resolved"
+        case aiohttp.ClientResponseError():
+            return "what it sent is not valid HTTP"
+        case OSError(errno=int(number)):
+            return os.strerror(number).lower()
+        case _:
+            return "it closed the connection"
