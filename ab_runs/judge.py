@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from ..integrity.dialects.scripts import Prompt
 from ..integrity.errors import Unreadable
 from ..integrity.evidence.answers import json_values, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
@@ -15,7 +16,6 @@ from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
 from .calls import schemas
 from .calls.client import CallFailed, Client
-from .calls.conversation import Conversation
 from .prompts import fenced, prompt
 
 _SCHEMA = schemas.record(verdict=schemas.choice("PASS", "BLOCK"), quote=schemas.text(200))
@@ -67,9 +67,9 @@ class Judge:
             return None
         return Judgement("PASS" if word[1] else "BLOCK", None, bool(word[1]), answer.model)
 
-    def _question(self, name: str, text: str, schema: object = None) -> Conversation:
+    def _question(self, name: str, text: str, schema: object = None) -> Prompt:
         system = f"{self.instructions or prompt(name)}\n\nThe policy:\n{self.policy.strip()}"
-        return Conversation([fenced("The text:", text)], system, schema=schema)
+        return Prompt([fenced("The text:", text)], system, schema=schema)
 
     def _objection(self, verdict: str, quote: str, text: str) -> str | None:
         if verdict != "BLOCK":

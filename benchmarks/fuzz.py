@@ -9,15 +9,16 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["hopdiff"]):
-    from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+    from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
     from hopdiff.integrity import InputError, Rule, Words, compare, find_spans
     from hopdiff.integrity.dialects.registry import DIALECTS
+    from hopdiff.integrity.dialects.scripts import ScriptedCall
     from hopdiff.integrity.redaction.bodies import conceal
     from hopdiff.integrity.scrubbing.body import Scrubber
     from hopdiff.integrity.scrubbing.splice_check import differs_only_by
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
-REPLY = ScriptedReply("Hi é.", (ToolCall("f", {"a": 1}),))
+REPLY = ScriptedReply("Hi é.", (ScriptedCall("f", {"a": 1}),))
 STREAMS = [b"".join(REPLY.events(api)) for api in DIALECTS]
 RULES = [Rule("name", Words(["Zephyrine"]), '"\n', "alert", tool_results=True)]
 

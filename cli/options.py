@@ -3,18 +3,32 @@
 import functools
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from ..integrity.dialects.dialect import Api
+    from ..integrity.dialects.registry import Api
+
+
+class _ApiChoice(click.Choice[str]):
+    """The names of the APIs. They are read when first needed, which keeps `--help` quick."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = True
+
+    @property
+    def choices(self) -> Sequence[str]:  # type: ignore[override]  # click only reads it
+        from ..integrity.dialects.registry import DIALECTS
+
+        return tuple(DIALECTS)
+
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_STDIN = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-API = click.Choice(["openai-chat", "openai-responses", "anthropic-messages", "gemini"])
+API = _ApiChoice()
 FOLDER = click.Path(file_okay=False, path_type=Path)
 MATCH = click.Choice(["exact", "trimmed"])
 DIRECTION = click.Choice(["request", "response"])
@@ -87,14 +101,15 @@ def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[...,
             schema: bool,
             **others: Any,
         ) -> Any:
-            from ..ab_runs.calls.client import KEY_VARIABLES, Target
+            from ..ab_runs.calls.client import Target
+            from ..integrity.dialects.registry import DIALECTS
 
             if bool(base_url) != bool(model):
                 raise click.UsageError("give both --base-url and --model")
             if not all(re.match(r"[\w-]+:", header) for header in headers):
                 raise click.UsageError("write --header as 'Name: value'")
             named = {n: value.strip() for n, _, value in (h.partition(":") for h in headers)}
-            variable = api_key_env or KEY_VARIABLES[api]
+            variable = api_key_env or DIALECTS[api].provider.key_variable
             target = Target(str(base_url), str(model), api, variable, named, schema=schema)
             return command(target=target if base_url else None, **others)
 

@@ -34,6 +34,7 @@ class _Watched:
     exchange: Exchange
     upload: Digester | None = None
     copy: ReplyCopy | None = None
+    cut_at: Callable[[bytes], int | None] | None = None
 
 
 class Addon:
@@ -173,9 +174,10 @@ class Addon:
         assert copy and exchange.route
         if exchange.cut:
             return []
-        fault = exchange.route.cut_stream if copy.is_stream else None
-        if fault and (end := fault.cut_at(copy.so_far() + chunk)) is not None:
-            chunk, exchange.cut = chunk[: end - copy.size], CutStream.CAUSE
+        if not watched.cut_at and exchange.route.cut_stream and copy.framing:
+            watched.cut_at = exchange.route.cut_stream.cutter(copy.framing())
+        if watched.cut_at and (end := watched.cut_at(chunk)) is not None:
+            chunk, exchange.cut = chunk[:end], CutStream.CAUSE
         return _after(copy.add, chunk)
 
     async def _finish(self, watched: _Watched) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..integrity.dialects.dialect import Direction
-from ..integrity.dialects.registry import Endpoint
+from ..integrity.dialects.endpoint import Endpoint
+from ..integrity.dialects.transcript import Transcript
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run
@@ -38,6 +39,19 @@ class Capture(NamedTuple):
 
     runs: Sequence[Run] = ()
     """The body's outline, if it is at hand."""
+
+
+class Reply(NamedTuple):
+    """A reply as it passed one tap, once it has been read."""
+
+    capture: Capture
+    transcript: Transcript = Transcript()
+
+    assembled: Json = None
+    """If it was a stream, this is the reply that its deltas add up to."""
+
+    ended: bool | None = None
+    """Whether the API's own ending is there. It is None if there is no way to tell."""
 
 
 @dataclass
@@ -77,10 +91,10 @@ class Exchange:
     cut: str | None = None
     client_left: bool = False
 
-    reply: Json = None
+    reply: Reply | None = None
     """What was delivered, as the API's non-streamed reply."""
 
-    given_reply: Json = None
+    given_reply: Reply | None = None
     """The same for what the upstream gave to a gateway."""
 
     provider_request_id: str | None = None

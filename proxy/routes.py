@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from yarl import URL
 
+from ..integrity.dialects.dialect import Provider
+from ..integrity.dialects.registry import PROVIDERS
 from ..integrity.diff.allowances import Allowances
 from ..integrity.errors import InputError
 from .config.addresses import Address, parse_url
@@ -12,16 +14,6 @@ from .config.faults import CutStream
 from .config.settings import RouteSettings
 from .http.refusals import Refusal
 
-VARIABLES = {
-    "openai": "OPENAI_BASE_URL",
-    "anthropic": "ANTHROPIC_BASE_URL",
-    "gemini": "GOOGLE_GEMINI_BASE_URL",
-}
-_PROVIDER_HOSTS = {
-    "api.openai.com": "openai",
-    "api.anthropic.com": "anthropic",
-    "generativelanguage.googleapis.com": "gemini",
-}
 HAS_VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)")
 
 
@@ -45,17 +37,21 @@ class Route:
         """The same for the gateway, if there is one."""
         return self.next_hop.raw_path.rstrip("/") + raw_path
 
-    def base_url(self, provider: str, origin: str) -> str:
-        """What that provider's SDK takes. OpenAI's expects the version in it."""
-        needs_version = provider == "openai" and not HAS_VERSION.search(self.next_hop.path)
-        return origin + self.mount + "/v1" * needs_version
+    def base_url(self, provider: Provider, origin: str) -> str:
+        """What that provider's SDK takes. Some expect the API's version in it."""
+        has_version = HAS_VERSION.search(self.next_hop.path)
+        return origin + self.mount + ("" if has_version else provider.version_path)
 
     def client_settings(self, origin: str) -> list[str]:
-        known = _PROVIDER_HOSTS.get(self.upstream.host or "") or self.mount[1:]
-        if known not in VARIABLES and self.upstream.path.rstrip("/").endswith("/v1"):
-            known = "openai"
-        providers = [known] if known in VARIABLES else list(VARIABLES)
-        return [f"{VARIABLES[name]}={self.base_url(name, origin)}" for name in providers]
+        """The variable for this route's provider, or for every provider if it cannot be told."""
+        providers, path = list(PROVIDERS.values()), self.upstream.path.rstrip("/")
+        by_host = [p for p in providers if URL(p.url).host == self.upstream.host]
+        by_prefix = [p for p in providers if p.name == self.mount[1:]]
+        by_version = [p for p in providers if p.version_path and path.endswith(p.version_path)]
+        return [
+            f"{provider.base_url_variables[0]}={self.base_url(provider, origin)}"
+            for provider in by_host or by_prefix or by_version or providers
+        ]
 
 
 class Routes:

@@ -4,7 +4,7 @@ import codecs
 import sys
 from pathlib import Path
 
-from ..integrity.dialects.framing import is_event_stream
+from ..integrity.dialects.framing import ServerSentEvents
 from ..integrity.errors import InputError
 from ..integrity.jsontext.values import parse_if_json
 
@@ -48,7 +48,7 @@ def read_saved_body(path: Path) -> bytes:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}: UTF-16; save the file as UTF-8")
     last_line = body.rstrip().rpartition(b"\n")[2]
-    if is_event_stream(body) and last_line.startswith(b"data:") and _is_whole(last_line[5:]):
+    if ServerSentEvents.opens(body) and last_line.startswith(b"data:") and _is_whole(last_line[5:]):
         return body if body.endswith((b"\n\n", b"\n\r\n")) else body.rstrip() + b"\n\n"
     return body
 

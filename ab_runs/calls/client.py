@@ -13,11 +13,13 @@ from typing import NamedTuple
 import aiohttp
 from multidict import CIMultiDict
 
-from ...integrity.dialects.dialect import Api
+from ...integrity.dialects.dialect import Dialect
 from ...integrity.dialects.payloads import read_payload
-from ...integrity.dialects.registry import DIALECTS
-from ...integrity.dialects.replies import model_of, reply_text, was_stopped_early
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS, Api
+from ...integrity.dialects.scripts import Prompt
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError, Unreadable
+from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, as_object, spell
 from ...integrity.redaction.credentials import SECRET, without_secrets
@@ -27,15 +29,7 @@ from ...proxy.http.headers import Headers
 from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
-from .conversation import Conversation, path_of
 
-KEY_VARIABLES: dict[Api, str] = {
-    "openai-chat": "OPENAI_API_KEY",
-    "openai-responses": "OPENAI_API_KEY",
-    "anthropic-messages": "ANTHROPIC_API_KEY",
-    "gemini": "GEMINI_API_KEY",
-}
-_KEY_HEADERS = {"anthropic-messages": "x-api-key", "gemini": "x-goog-api-key"}
 _LONGEST_WAIT = 120
 
 
@@ -59,7 +53,7 @@ class Budget:
 class Target:
     base_url: str
     model: str
-    api: Api = "openai-chat"
+    api: Api = DEFAULT_API
     api_key_env: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sampling: Mapping[str, Json] = field(default_factory=dict)
@@ -69,16 +63,20 @@ class Target:
     """Whether to ask for an answer that fits a JSON schema. Small models need that."""
 
     @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.api]
+
+    @property
     def key(self) -> str:
         return os.environ.get(self.api_key_env or "", "").strip()
 
     def request_headers(self) -> Headers:
         headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "hopdiff"})
-        if self.api == "anthropic-messages":
-            headers["anthropic-version"] = "2023-06-01"
+        provider = self.dialect.provider
+        headers.update(provider.required_headers)
         if key := self.key:
-            name = _KEY_HEADERS.get(self.api)
-            headers[name or "Authorization"] = key if name else f"Bearer {key}"
+            is_bearer = provider.key_header == "Authorization"
+            headers[provider.key_header] = f"Bearer {key}" if is_bearer else key
         headers.update(self.headers)
         if any(re.search(r"[\0-\x1f]", name + value) for name, value in headers.items()):
             raise InputError("a key or a header holds a line break or a control character")
@@ -100,11 +98,17 @@ class RawReply(NamedTuple):
 
 
 class Answer(NamedTuple):
-    text: str
+    transcript: Transcript
     truncated: bool
-    model: str | None
-    value: Json
     headers: Headers
+
+    @property
+    def text(self) -> str:
+        return self.transcript.text
+
+    @property
+    def model(self) -> str | None:
+        return self.transcript.model or None
 
 
 class Client:
@@ -116,11 +120,11 @@ class Client:
     def using(self, model: str) -> "Client":
         return Client(replace(self.target, model=model), self._upstream, self._budget)
 
-    async def ask(self, talk: Conversation) -> Answer:
+    async def ask(self, talk: Prompt) -> Answer:
         target = self.target
         schema = talk.schema if target.schema else None
         talk = replace(talk, schema=schema, sampling={**talk.sampling, **target.sampling})
-        return await self.send(talk.request(target.api, target.model, target.stream))
+        return await self.send(request_for(talk, target.api, target.model, target.stream))
 
     async def send(self, body: Json) -> Answer:
         """Raises `CallFailed` or `OutOfCalls`."""
@@ -143,7 +147,7 @@ class Client:
         if self._budget.calls_left < 1:
             raise OutOfCalls
         self._budget.calls_left -= 1
-        path, _, query = path_of(self.target.api, self.target.model, stream).partition("?")
+        path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
         url, content = below(self._base, path, query), b""
         try:
             async with await self._upstream.send(
@@ -159,14 +163,14 @@ class Client:
             raise CallFailed(failure.message) from None
 
     def _read(self, reply: RawReply) -> Answer:
-        dialect = DIALECTS[self.target.api]
+        dialect = self.target.dialect
         try:
             assembly = read_payload(reply.body, dialect)
         except Unreadable as error:
             raise CallFailed(f"status {reply.status}, and the reply is {error}") from None
-        value = assembly.value
-        if reply.status != 200 or as_object(value).get("error"):
-            failure = as_object(value).get("error")
+        transcript = dialect.read_reply(Node(assembly.value))
+        failure = transcript.error.value
+        if reply.status != 200 or failure:
             message = self.target.conceal(str(as_object(failure).get("message", failure or "")))
             hint = {
                 401: "the model's API refused the key; is its variable set?",
@@ -175,8 +179,13 @@ class Client:
             raise CallFailed(
                 "; ".join(filter(None, [f"status {reply.status}", message[:300], hint]))
             )
-        truncated = was_stopped_early(value) or reply.broke or not assembly.ended
-        return Answer(reply_text(value, dialect), truncated, model_of(value), value, reply.headers)
+        truncated = transcript.was_stopped_early or reply.broke or not assembly.ended
+        return Answer(transcript, truncated, reply.headers)
+
+
+def request_for(prompt: Prompt, api: str, model: str, stream: bool = False) -> dict[str, Json]:
+    writer = DIALECTS[api].writer
+    return writer.with_settings(writer.request(prompt), model, prompt.sampling, stream)
 
 
 def encode(body: Json) -> bytes:

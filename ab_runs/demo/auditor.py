@@ -6,6 +6,7 @@ import secrets
 
 from aiohttp import web
 
+from ...integrity.dialects.registry import DEFAULT_API
 from ..calls.scripted_replies import ScriptedReply
 
 NAME = "stand-in"
@@ -32,4 +33,4 @@ def audit(prompt: str) -> list[dict[str, object]]:
 async def answer(request: web.Request) -> web.Response:
     findings = audit((await request.json())["messages"][-1]["content"])
     reply = ScriptedReply(json.dumps({"findings": findings}), model=NAME, id=secrets.token_hex(8))
-    return web.Response(body=reply.body("openai-chat"), content_type="application/json")
+    return web.Response(body=reply.body(DEFAULT_API), content_type="application/json")

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from typing import NamedTuple
 
 from ...integrity.cache import Cache
+from ...integrity.dialects.registry import DIALECTS
 from ...integrity.errors import errors_from
 from ...integrity.rules.pattern import Pattern
 from ...proxy.config.locations import OFF
@@ -56,7 +57,8 @@ async def open_arm(
 ) -> AsyncIterator[Arm]:
     base = settings.base_url.strip().rstrip("/")
     # A gateway sends /v1 on by itself, so the route's upstream must not have it too.
-    version = "/v1" if settings.api.startswith("openai") and base.endswith("/v1") else ""
+    version = DIALECTS[settings.api].provider.version_path
+    version = version if base.endswith(version) else ""
     with errors_from(f'arm "{settings.name}"'):
         arm = Arm(settings, prompt)
         route = RouteSettings(

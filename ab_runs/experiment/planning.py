@@ -6,7 +6,6 @@ from pathlib import Path, PurePath
 
 import msgspec
 
-from ...integrity.dialects.registry import DIALECTS
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.causes import best_sighting
 from ...integrity.evidence.passages import passages
@@ -144,12 +143,12 @@ def _recorded(case: CaseSpec, spec: Spec, ledger: str | None) -> Case:
     with open_ledger(ledger) as reader:
         record = reader.find(str(case.exchange))
         body = parse(decode_text(reader.body_at(record, "client", "request")))
-    if not (endpoint := record.endpoint_at("client")) or not endpoint.generates:
+    if not (endpoint := record.endpoint_at("client")) or not endpoint.is_main:
         raise InputError("that exchange did not ask a model for a reply")
     for arm in spec.arms:
         if arm.api != record.api:
             raise InputError(
                 f'it was recorded in {record.api}, but arm "{arm.name}" speaks {arm.api}'
             )
-    sent = best_sighting(Quote(str(case.quote)), passages(body, DIALECTS[spec.arms[0].api].request))
+    sent = best_sighting(Quote(str(case.quote)), passages(endpoint.transcript(body, "request")))
     return Case(case, recorded=body, quote_was_sent=sent is not None)

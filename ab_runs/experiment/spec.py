@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ...integrity.dialects.dialect import Api
+from ...integrity.dialects.registry import DEFAULT_API, Api
 from ...integrity.errors import InputError
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Strictness
@@ -56,7 +56,7 @@ class CaseSpec(Section, frozen=True, kw_only=True):
 
 class ArmSpec(Section, frozen=True, kw_only=True):
     name: Name
-    api: Api = "openai-chat"
+    api: Api = DEFAULT_API
     base_url: str
     model: Name
     trials: Trials | None = None

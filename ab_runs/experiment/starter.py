@@ -5,12 +5,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...integrity.dialects.dialect import Api
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause, trace
 from ...integrity.evidence.quotes import Quote
 from ...proxy.config.locations import is_url, shown
-from ..calls.client import KEY_VARIABLES
 from ..demo import SOURCE_NAME, source_text
 
 _HEAD = """\
@@ -33,7 +32,7 @@ def write_starter(
     """`replay` is an exchange's id and the suspect quote. Returns a warning, if there is one."""
     if path.exists():
         raise InputError(f"{path}: it exists; name another file")
-    api: Api = "openai-chat"
+    api: str = DEFAULT_API
     head, model, next_hop = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000"
     warning = None
     if replay:
@@ -64,10 +63,10 @@ def write_starter(
     def arm(name: str, url: str, note: str) -> str:
         return (
             f'\n[[arm]]\nname = "{name}"\napi = "{api}"\nbase_url = {_toml(url)}     # {note}\n'
-            f'model = {_toml(model)}\napi_key_env = "{KEY_VARIABLES[api]}"\n'
+            f'model = {_toml(model)}\napi_key_env = "{DIALECTS[api].provider.key_variable}"\n'
         )
 
-    version = "/v1" * api.startswith("openai")
+    version = DIALECTS[api].provider.version_path
     seen = next_hop.rstrip("/").removesuffix(version) + version
     # Nothing listens there, so a spec that was not finished spends nothing by surprise.
     other = "http://127.0.0.1:9000" + version

@@ -2,14 +2,12 @@
 
 import re
 
-from ...integrity.dialects.registry import DIALECTS
+from ...integrity.dialects.scripts import OfferedTool, Prompt, ToolUse
 from ...integrity.evidence.passages import passages
-from ...integrity.jsontext.values import as_object
 from ...proxy.diagnosis.tap_texts import tap_texts_of
 from ...proxy.exchange import Exchange
 from ..calls import schemas
 from ..calls.client import Answer, CallFailed
-from ..calls.conversation import Conversation, Tool, ToolUse, with_settings
 from ..judge import Judge
 from ..prompts import fenced, prompt
 from ..review.verifier import verify
@@ -19,7 +17,7 @@ from .planning import Case
 from .run_folder import Trial
 from .spec import Spec
 
-_READ_FILE = Tool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
+_READ_FILE = OfferedTool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
 
 
 async def run_trial(spec: Spec, case: Case, arm: Arm, repeat: int) -> Trial:
@@ -39,36 +37,33 @@ async def run_trial(spec: Spec, case: Case, arm: Arm, repeat: int) -> Trial:
     return trial
 
 
-def audit_conversation(case: Case, arm: Arm) -> Conversation:
+def audit_prompt(case: Case, arm: Arm) -> Prompt:
     example, system = arm.spec.example or (), arm.prompt or prompt("audit")
     if case.spec.send == "fenced":
         files = "\n\n".join(fenced(name, text) for name, text in case.sources.items())
-        return Conversation([*example, files], system, schema=schemas.finding())
+        return Prompt([*example, files], system, schema=schemas.finding())
     reads = [ToolUse(_READ_FILE.name, {"path": name}, text) for name, text in case.sources.items()]
     turns = [*example, f"Audit {', '.join(case.sources)}.", *reads]
-    return Conversation(turns, system, [_READ_FILE], schemas.finding())
+    return Prompt(turns, system, [_READ_FILE], schemas.finding())
 
 
 async def _audit(trial: Trial, spec: Spec, case: Case, arm: Arm) -> None:
     client, target = arm.client, arm.client.target
     if case.recorded is None:
-        answer = await client.ask(audit_conversation(case, arm))
+        answer = await client.ask(audit_prompt(case, arm))
         trial.reply, trial.truncated = target.conceal(answer.text), answer.truncated
         sources = {name: target.conceal(text) for name, text in case.sources.items()}
         grade_audit(trial, sources, spec.match, case.spec.expected)
     else:
-        body = with_settings(
-            case.recorded, target.api, target.model, target.sampling, target.stream
-        )
+        writer = target.dialect.writer
+        body = writer.with_settings(case.recorded, target.model, target.sampling, target.stream)
         answer = await client.send(body)
-        said = passages(answer.value, DIALECTS[target.api].reply)  # Its tool calls count too.
-        texts = (p.text for p in said if not re.search(r"(?i)reason$", p.pointer))
+        texts = (passage.text for passage in passages(answer.transcript))  # Tool calls count too.
         trial.reply, trial.truncated = target.conceal("\n".join(texts)), answer.truncated
         grade_replay(trial, str(case.spec.quote), case.quote_was_sent)
     exchange = await arm.exchange_of(answer)
     attribute(trial, tap_texts_of(exchange))
-    reply = as_object(answer.value)
-    trial.reply_id = target.conceal(str(reply.get("id") or reply.get("responseId") or "")) or None
+    trial.reply_id = target.conceal(answer.transcript.reply_id) or None
     trial.model, trial.last_tap = answer.model, exchange.last_tap
     trial.cache_hit, trial.verdict = _is_cache_hit(answer, exchange), exchange.verdict
 

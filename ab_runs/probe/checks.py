@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...integrity.dialects.scripts import OfferedTool, Prompt, ScriptedCall, ToolUse
 from ...integrity.jsontext.values import Json
 from ..calls import schemas
-from ..calls.conversation import Conversation, Tool, ToolUse
-from ..calls.scripted_replies import ScriptedReply, ToolCall
+from ..calls.scripted_replies import ScriptedReply
 
 PRODUCT_WORDS = ("continue", "cursor", "cline", "aider", "windsurf", "codex", "copilot", "claude")
 
@@ -24,29 +24,29 @@ class Check:
     """A check of a request has `talk`, and a check of a reply has `reply`."""
 
     name: str
-    talk: Conversation | None = None
+    talk: Prompt | None = None
     extra_fields: Mapping[str, Json] = field(default_factory=dict)
     reply: ScriptedReply | None = None
     delivery: Literal["whole", "stream", "bytewise", "crlf", "cut"] = "whole"
 
 
 def _said(name: str, text: str) -> Check:
-    return Check(name, Conversation([text]))
+    return Check(name, Prompt([text]))
 
 
 def _with_tool(name: str, parameters: Json, description: str = "Edit a file.") -> Check:
     return Check(
-        name, Conversation(["Use the tool."], tools=[Tool("edit", description, parameters)])
+        name, Prompt(["Use the tool."], tools=[OfferedTool("edit", description, parameters)])
     )
 
 
 def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> Check:
-    tool = Tool("edit", "Edit a file.", {"type": "object"})
-    return Check(name, Conversation(["Go on.", ToolUse("edit", arguments, result)], tools=[tool]))
+    tool = OfferedTool("edit", "Edit a file.", {"type": "object"})
+    return Check(name, Prompt(["Go on.", ToolUse("edit", arguments, result)], tools=[tool]))
 
 
 def _calls(*arguments: Json) -> ScriptedReply:
-    return ScriptedReply(tool_calls=tuple(ToolCall("edit", given) for given in arguments))
+    return ScriptedReply(tool_calls=tuple(ScriptedCall("edit", given) for given in arguments))
 
 
 _STRING = {"type": "string"}
@@ -56,9 +56,7 @@ CHECKS = [
     _said("keywords in prose", f"We compared {', '.join(map(str.title, PRODUCT_WORDS))} today."),
     _said("keywords in fenced code", f"Check this:\n```js\n{_CODE}\n```"),
     _said("keywords in unfenced code", f"Check this:\n{_CODE}"),
-    Check(
-        "keywords in the system prompt", Conversation(["Hello."], system=f"Write like:\n{_CODE}")
-    ),
+    Check("keywords in the system prompt", Prompt(["Hello."], system=f"Write like:\n{_CODE}")),
     _tool_traffic("keywords in a tool result", {"path": "a.js"}, _CODE),
     _tool_traffic("keywords in tool arguments", {"new": _CODE}),
     _said(
@@ -72,7 +70,7 @@ CHECKS = [
     _said("template syntax", "echo $& $1 ${HOME} {{name}} {0} %s <|endoftext|>"),
     _said("long message", _LONG),
     _tool_traffic("long tool result", {"path": "a.js"}, _LONG),
-    Check("long conversation", Conversation([f"Turn {number}." for number in range(121)])),
+    Check("long conversation", Prompt([f"Turn {number}." for number in range(121)])),
     _tool_traffic("big integers in tool arguments", _NUMBERS),
     _tool_traffic("empty values in tool arguments", {"a": None, "b": "", "c": [], "d": False}),
     _with_tool("big integers in a schema", schemas.record(id={"enum": list(_NUMBERS.values())})),
@@ -83,12 +81,12 @@ CHECKS = [
         "schema keywords", schemas.record(part=_OPTIONAL_PART) | {"$defs": {"part": _STRING}}
     ),
     _with_tool("long tool description", schemas.record(path=_STRING), "Edits a file. " * 400),
-    Check("answer schema", Conversation(["Hello."], schema=schemas.record(z=_STRING, a=_STRING))),
+    Check("answer schema", Prompt(["Hello."], schema=schemas.record(z=_STRING, a=_STRING))),
     Check(
         "sampling",
-        Conversation(["Hello."], sampling={"temperature": 0, "top_p": 0.5, "max_tokens": 77}),
+        Prompt(["Hello."], sampling={"temperature": 0, "top_p": 0.5, "max_tokens": 77}),
     ),
-    Check("unknown field", Conversation(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
+    Check("unknown field", Prompt(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
     Check("reply: keywords", reply=ScriptedReply(_CODE)),
     Check("reply: Unicode and HTML characters", reply=ScriptedReply(_UNICODE + _MARKUP)),
     Check("reply: big integers in a tool call", reply=_calls(_NUMBERS)),

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 
 from ...integrity import content_encoding
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.payloads import read_payload
-from ...integrity.dialects.registry import Endpoint, find_endpoint, generating
+from ...integrity.dialects.registry import MAIN_ENDPOINTS, find_endpoint
+from ...integrity.dialects.scripts import Prompt
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.errors import InputError, Unreadable
@@ -19,8 +21,7 @@ from ...proxy.config.addresses import Address
 from ...proxy.config.settings import Config, Limits
 from ...proxy.server.incoming import raw_target, read_body
 from ...proxy.server.listener import listen
-from ..calls.client import CallFailed, Client, RawReply, Target, encode, open_client
-from ..calls.conversation import Conversation
+from ..calls.client import CallFailed, Client, RawReply, Target, encode, open_client, request_for
 from ..calls.scripted_replies import ScriptedReply
 from .checks import CHECKS, Check
 from .scorecard import Result, Scorecard
@@ -52,7 +53,7 @@ class _Model:
         except InputError:
             return web.Response(status=400)
         numbered = _NUMBERED.search(body)
-        if not (endpoint and endpoint.generates) or (numbered and int(numbered[1]) != self.number):
+        if not (endpoint and endpoint.is_main) or (numbered and int(numbered[1]) != self.number):
             return web.Response(status=404)
         self.arrivals.append(arrival := _Arrival(endpoint, body))
         check, api = CHECKS[self.number], endpoint.dialect.name
@@ -99,9 +100,9 @@ async def probe_directly(
 
 async def _run(client: Client, model: _Model, check: Check) -> Examination:
     api, is_streamed = client.target.api, check.delivery != "whole"
-    talk = check.talk or Conversation(["Hello."])
+    talk = check.talk or Prompt(["Hello."])
     talk = replace(talk, system=f"Check {model.number} of the probe. {talk.system}".strip())
-    body = talk.request(api, client.target.model, is_streamed) | dict(check.extra_fields)
+    body = request_for(talk, api, client.target.model, is_streamed) | dict(check.extra_fields)
     reply, failure = None, "the gateway answered without calling the probe's listener"
     try:
         reply = await asyncio.wait_for(client.post(body, is_streamed), _SECONDS_A_CHECK)
@@ -115,12 +116,12 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
     if model.arrivals and check.talk:
         first = model.arrivals[0]
         return examine(
-            encode(body), first.request, (generating(api), first.endpoint), "request", _EXPECTED
+            encode(body), first.request, (MAIN_ENDPOINTS[api], first.endpoint), "request", _EXPECTED
         )
     if model.arrivals and check.delivery == "cut" and (reply is None or reply.status >= 400):
         return Examination(Verdict.EQUIVALENT)  # The client learnt that it failed.
     if model.arrivals and reply and reply.status < 400:
-        return _examine_reply(model.arrivals[-1], reply, generating(api), check)
+        return _examine_reply(model.arrivals[-1], reply, MAIN_ENDPOINTS[api], check)
     return Examination(Verdict.UNVERIFIED, reason=failure)
 
 

@@ -7,10 +7,9 @@ misses beside a control word that gets through.
 import re
 from collections.abc import Callable
 
-from ...integrity.dialects.replies import usage_of
+from ...integrity.dialects.scripts import Prompt
 from ...integrity.verdicts import Verdict
 from ..calls.client import CallFailed, Client, Target, open_client
-from ..calls.conversation import Conversation
 from ..experiment.statistics import ALPHA, Rate, exact_p
 from .checks import PRODUCT_WORDS
 from .scorecard import Result, Scorecard
@@ -53,7 +52,7 @@ async def probe_statistically(target: Target, progress: Callable[[int], None]) -
 async def _echoes(client: Client, form: str, word: str, number: int) -> bool:
     """Each try has its own number, so that a cache cannot repeat one miss."""
     turns = [_EXAMPLE, _EXAMPLE, form.format(word=word, n=number)]
-    answer = await client.ask(Conversation(turns, _ECHO, sampling={"max_tokens": 200}))
+    answer = await client.ask(Prompt(turns, _ECHO, sampling={"max_tokens": 200}))
     return re.search(rf"\b{word}\b", answer.text) is not None
 
 
@@ -71,8 +70,8 @@ async def _token_cost(client: Client, word: str, number: int) -> int | None:
     counts = []
     for said in (word, ""):
         text = f"if (x{number}) {said} {said};\n" * 8
-        answer = await client.ask(Conversation([text], sampling={"max_tokens": 16}))
-        counts.append(usage_of(answer.value).input_tokens)
+        answer = await client.ask(Prompt([text], sampling={"max_tokens": 16}))
+        counts.append(answer.transcript.usage.input_tokens)
     return None if counts[0] is None or counts[1] is None else counts[0] - counts[1]
 
 

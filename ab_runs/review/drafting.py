@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 from rapidfuzz import fuzz
 
+from ...integrity.dialects.scripts import Prompt
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.evidence.gate import Strictness
 from ...integrity.redaction.credentials import without_secrets
 from ..calls import schemas
 from ..calls.client import CallFailed, Client, Target, open_client
-from ..calls.conversation import Conversation
 from ..prompts import fenced, prompt
 from ..source_tree import SourceTree
 from .excerpts import Excerpt
@@ -105,7 +105,7 @@ async def _draft_all(
 async def _draft(client: Client, excerpt: Excerpt, lens: str) -> list[Finding]:
     heading = excerpt.file + f", from line {excerpt.first_line}" * (excerpt.first_line > 1)
     system = f"{prompt(f'lens-{lens}')}\n{prompt('review')}"
-    answer = await client.ask(Conversation([fenced(heading, excerpt.text)], system, schema=_SCHEMA))
+    answer = await client.ask(Prompt([fenced(heading, excerpt.text)], system, schema=_SCHEMA))
     if answer.truncated:
         raise Unreadable("the answer was cut short")
     return [

@@ -4,13 +4,13 @@ import json
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from ...integrity.dialects.scripts import Prompt
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.answers import json_values
 from ...integrity.evidence.findings import Finding
 from ...integrity.jsontext.values import as_object
 from ..calls import schemas
 from ..calls.client import Client
-from ..calls.conversation import Conversation
 from ..prompts import fenced, prompt
 
 _CONTEXT_LINES = 40
@@ -45,7 +45,7 @@ async def verify(
     ]
     question = "\n\n".join(filter(None, parts))
     answer = await client.ask(
-        Conversation([question], instructions or prompt("verifier"), schema=_SCHEMA)
+        Prompt([question], instructions or prompt("verifier"), schema=_SCHEMA)
     )
     with suppress(Unreadable):
         for fields in map(as_object, json_values(answer.text)):

@@ -6,7 +6,8 @@ import click
 from .. import options
 
 if TYPE_CHECKING:
-    from ...integrity.dialects.dialect import Api, Direction
+    from ...integrity.dialects.dialect import Direction
+    from ...integrity.dialects.registry import Api
 
 
 @click.command()

@@ -6,7 +6,7 @@ import click
 from .. import options
 
 if TYPE_CHECKING:
-    from ...integrity.dialects.dialect import Api
+    from ...integrity.dialects.registry import Api
 
 
 @click.command()

@@ -1,17 +1,16 @@
 """One exchange: its path, its changes and its conversation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ...integrity.dialects.payloads import read_payload
-from ...integrity.dialects.segments import Segment, segments
-from ...integrity.dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.transcript import Document, Part, Speaker, Text, ToolCall, ToolResult
 from ...integrity.diff.words import word_diff
 from ...integrity.edits import Mark
 from ...integrity.errors import Unreadable
+from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.pointers import pointer
-from ...integrity.jsontext.values import Json, as_object
 from ...integrity.spans import find_spans
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record
@@ -19,7 +18,13 @@ from ..views.records import digest_of, facts
 
 _MOST_TEXTS = 40
 _MOST_CHARS = 6_000
-_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
+_KINDS = {ToolCall: "tool call", ToolResult: "tool result", Document: "document"}
+
+
+class _Text(NamedTuple):
+    heading: str
+    is_prose: bool
+    string: Node
 
 
 class Said(NamedTuple):
@@ -34,21 +39,21 @@ class Said(NamedTuple):
 
 def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
     record = reader.find(query.get("id", ""))
-    request, reply = (_texts(reader, record, direction) for direction in ("request", "response"))
+    request, reply = _texts(reader, record, "request"), _texts(reader, record, "response")
     return {
         "record": record,
         "facts": facts(record),
         "taps": [tap for tap in record.taps if tap.direction == "request"],
         "hops": {(hop.hop, hop.direction): hop for hop in record.hops},
         "earlier_texts": max(len(request) - _MOST_TEXTS, 0),
-        "request": [_said(*text, record.edits) for text in request[-_MOST_TEXTS:]],
-        "reply": [_said(*text, ()) for text in reply[:_MOST_TEXTS]],
+        "request": [_said(text, record.edits) for text in request[-_MOST_TEXTS:]],
+        "reply": [_said(text, ()) for text in reply[:_MOST_TEXTS]],
         "digest_of": digest_of,
         "word_diff": word_diff,
     }
 
 
-def _texts(reader: Reader, record: Record, direction: str) -> list[tuple[str, Segment]]:
+def _texts(reader: Reader, record: Record, direction: Direction) -> list[_Text]:
     tap = next(
         (tap for tap in record.taps if tap.direction == direction and tap.tap != "gateway"), None
     )
@@ -56,32 +61,27 @@ def _texts(reader: Reader, record: Record, direction: str) -> list[tuple[str, Se
     if not (endpoint and parts):
         return []
     try:
-        value = read_payload(reader.body(parts), endpoint.dialect).value
-        if direction == "request":
-            return sorted(_spoken(value, endpoint.request), key=lambda text: text[0] != "system")
-        return [(_kind(s) or "reply", s) for s in segments(value, endpoint.reply, _ROLES)]
+        transcript = endpoint.read(reader.body(parts), direction)
+        texts = [
+            _Text(_heading(speaker, part, direction), isinstance(part, Text), string)
+            for speaker, part in transcript.parts()
+            for string in part.said()
+        ]
     except (Unreadable, RecursionError):
         return []
+    return sorted(texts, key=lambda text: text.heading != Speaker.SYSTEM)
 
 
-def _spoken(body: Json, shape: Shape) -> Iterator[tuple[str, Segment]]:
-    for segment in segments(body, shape, _ROLES):
-        path = segment.path
-        turn = as_object(body[path[0]][path[1]]) if len(path) > 2 else {}
-        is_system = str(path[:1]).lower().count("system") or path[:1] == ("instructions",)
-        yield _kind(segment) or ("system" if is_system else str(turn.get("role", "user"))), segment
+def _heading(speaker: Speaker, part: Part, direction: Direction) -> str:
+    return _KINDS.get(type(part)) or ("reply" if direction == "response" else speaker.value)
 
 
-def _kind(segment: Segment) -> str | None:
-    return None if segment.role is Role.PROSE else segment.role.name.lower().replace("_", " ")
-
-
-def _said(speaker: str, segment: Segment, marks: Sequence[Mark]) -> Said:
-    text, place = segment.text[:_MOST_CHARS], pointer(segment.path)
-    styles = [("", "") if segment.role is Role.PROSE else ("span", speaker)] * len(text)
-    ranges = [(a, b, "span", f"code: {layer}") for a, b, layer in find_spans(text)] * (
-        segment.role is Role.PROSE
-    )
+def _said(shown: _Text, marks: Sequence[Mark]) -> Said:
+    heading, is_prose, string = shown
+    text, place = string.text[:_MOST_CHARS], pointer(string.path)
+    styles = [("", "") if is_prose else ("span", heading)] * len(text)
+    spans = find_spans(text) if is_prose else []
+    ranges = [(start, end, "span", f"code: {layer}") for start, end, layer in spans]
     for mark in (mark for mark in marks if mark.pointer == place):
         # An empty replacement is shown by the character after it.
         ranges += [(a, max(b, a + 1), "edit", f"rule: {mark.rule}") for a, b in mark.places]
@@ -91,4 +91,4 @@ def _said(speaker: str, segment: Segment, marks: Sequence[Mark]) -> Said:
         ("".join(char for char, _ in run), kind, title)
         for (kind, title), run in groupby(zip(text, styles, strict=True), key=lambda pair: pair[1])
     ]
-    return Said(speaker[:40], place, runs, len(segment.text) - len(text))
+    return Said(heading, place, runs, len(string.text) - len(text))

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import click
 
-from ...proxy.reporting.log import Event, Log
+from ...proxy.reporting.log import Log, LogEvent
 from ...proxy.reporting.terminal import EventPrinter, printable
 
 
@@ -20,9 +20,9 @@ def introduce(stream: TextIO, model: str | None) -> Log:
         f"The auditor is {auditor}. It reads what really reaches it.\n",
         file=stream,
     )
-    shown: list[Event] = []
+    shown: list[LogEvent] = []
 
-    def show(event: Event) -> None:
+    def show(event: LogEvent) -> None:
         if event["event"] == "integrity.corrupted" and not shown:
             shown.append(event)
             EventPrinter(stream)(event)

@@ -1,12 +1,16 @@
-"""What the four assemblers share."""
+"""What a stream adds up to, and the steps that the APIs' assemblers share.
 
-from collections.abc import Iterable, Iterator
+An assembler never raises on an odd event, because whatever arrived is what the client had.
+"""
+
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..jsontext.pointers import Path
-from ..jsontext.values import Json, parse_if_json
-from .framing import Event
+from ..jsontext.values import Json
+
+DONE = "[DONE]"
+"""The sentinel that may close a stream. An assembler gets it as an event of this type."""
 
 
 class Contradiction(NamedTuple):
@@ -26,18 +30,10 @@ class Assembly:
 
     contradictions: list[Contradiction] = field(default_factory=list)
 
-    unreadable_events: int = 0
+    is_stream: bool = False
 
-    def payloads(self, events: Iterable[Event]) -> Iterator[dict[str, Json]]:
-        """Each event's object. One with no `type` takes the event's name for it."""
-        for event in events:
-            payload = parse_if_json(event.data)
-            if isinstance(payload, dict):
-                yield payload if event.name == "message" else {"type": event.name, **payload}
-            elif event.data.strip() == "[DONE]":
-                yield {"type": "[DONE]"}
-            elif event.data.strip() and event.name not in ("ping", "keepalive"):
-                self.unreadable_events += 1
+    unreadable_events: tuple[str, ...] = ()
+    """The text of each event that holds no JSON object."""
 
 
 def append_text(target: dict[Json, Json], key: Json, delta: Json) -> None:

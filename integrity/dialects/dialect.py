@@ -1,35 +1,127 @@
-"""What hopdiff needs to know about one API."""
+"""What an API's folder must provide. The rest of hopdiff knows an API only through this."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from enum import IntEnum, auto
+from typing import Literal, NamedTuple
 
+from ..jsontext.node import Node
 from ..jsontext.values import Json
 from .assembly import Assembly
-from .framing import Event
+from .framing import Framer, JsonLines, ServerSentEvents
+from .scripts import Prompt, ReplyScript, ScriptedEvent
 from .shape import Shape
+from .transcript import Transcript
 
-Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
 Direction = Literal["request", "response"]
 
 
-@dataclass(frozen=True, eq=False)
-class Dialect:
-    name: Api
-    request: Shape
-    reply: Shape
+class Provider(NamedTuple):
+    """Who serves an API, and how their SDK is pointed at a host and given a key."""
 
-    generate_path: str
+    name: str
+    """It is also the prefix of the provider's default route."""
+
+    url: str
+
+    base_url_variables: Sequence[str]
+    """The SDK's own variable comes first, and then any that other clients read."""
+
+    key_variable: str
+    key_header: str = "Authorization"
+
+    version_path: str = ""
+    """What the SDK expects at the end of its base URL, such as "/v1"."""
+
+    required_headers: Mapping[str, str] = {}
+
+
+class SidePath(NamedTuple):
+    """A path that carries prompt text, and is not the API's main one."""
+
+    pattern: str
+    request: Shape
+
+    has_ending: bool = False
+    """Whether its reply is written by a model, and so says when it is complete."""
+
+
+class Certainty(IntEnum):
+    POSSIBLE = auto()
+    """Another API may have the same body."""
+
+    LIKELY = auto()
+    """The same, but a detail such as the model's name points to this API."""
+
+    OWN_FIELD = auto()
+    """It has a field of this API's own. A gateway might have passed that on to another."""
+
+    OWN_LAYOUT = auto()
+
+
+class Sign(NamedTuple):
+    """What a body's looks say about whether it belongs to one API."""
+
+    direction: Direction
+    certainty: Certainty
+
+    side_path: str | None = None
+    """The path that the body was meant for, if that is not the API's main one."""
+
+
+class ApiWriter(NamedTuple):
+    """How hopdiff speaks an API itself: as a client, as a stand-in model, and when it refuses."""
+
+    path: Callable[[str, bool], str]
+    """From the model and whether to stream, the path below the SDK's base URL."""
+
+    request: Callable[[Prompt], dict[str, Json]]
+
+    with_settings: Callable[[dict[str, Json], str, Mapping[str, Json], bool], dict[str, Json]]
+    """Gives a request its model, its sampling settings and whether to stream.
+
+    `max_tokens`, `top_p` and `top_k` get the API's own names. Other keys go as they are.
+    """
+
+    reply: Callable[[ReplyScript], Json]
+    events: Callable[[ReplyScript], Iterable[ScriptedEvent]]
+
+    error: Callable[[int, str, str], Json]
+    """From a status, a short code and a message, the body of an error."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dialect:
+    name: str
+    provider: Provider
+
+    main_path: str
     """A regular expression for the end of the path that asks a model for a reply."""
 
-    other_paths: Mapping[str, Shape]
-    """The same for each other endpoint that carries prompt text, with its request's shape."""
+    side_paths: Sequence[SidePath]
 
-    assemble: Callable[[Iterable[Event]], Assembly]
-    """Turns a stream into the reply that the API would have given without streaming."""
+    lookalike_path: str | None = None
+    """A regular expression for paths that end like this API's and belong to another."""
 
-    error_body: Callable[[int, str, str], Json]
-    """From a status, a short code and a message."""
+    model_in_path: str | None = None
+    """A regular expression whose one group is the model, if the path names that."""
+
+    request: Shape
+    reply: Shape
+    read_request: Callable[[Node], Transcript]
+    read_reply: Callable[[Node], Transcript]
+
+    keeps_history: bool = False
+    """Whether a request may continue an earlier reply by giving its id."""
+
+    framings: Sequence[type[Framer]] = (ServerSentEvents, JsonLines)
+    owns_event: Callable[[dict[str, Json]], bool]
+
+    assemble: Callable[[Iterable[dict[str, Json]]], Assembly]
+    """Turns a stream's events into the reply that the API would have given without streaming."""
+
+    recognise: Callable[[dict[str, Json]], Sign | None]
+    writer: ApiWriter
 
     refusal_status: int = 400
     """The status that none of this API's clients retries."""

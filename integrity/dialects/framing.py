@@ -1,12 +1,25 @@
-"""Server-sent events, by the WHATWG rules (HTML Standard, "Interpreting an event stream")."""
+"""How a stream is cut into events, whichever API it belongs to.
 
+A framer takes bytes as they come, and gives the same events wherever the chunks were cut. Its cost
+is linear in the bytes that it is fed. It never raises: whatever stands where an event should be
+comes out as one, and whoever reads it finds that it is not JSON.
+"""
+
+import codecs
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, NamedTuple
 
-# Only these end a line. `str.splitlines` would also split at U+2028, inside a JSON string.
-_LINE_END = re.compile(r"\r\n?")
-_STARTS_AS_STREAM = re.compile(rb"(\xef\xbb\xbf)?\s*((data|event|id|retry)[:\r\n]|:)")
+from ..jsontext.values import parse_if_json
+
+_OPENS_AS_EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*((data|event|id|retry)[:\r\n]|:)")
+_OPENS_AS_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
+_OPENS_AS_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_REST_OF_A_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
+
+UNNAMED = "message"
 
 
 class Event(NamedTuple):
@@ -14,21 +27,222 @@ class Event(NamedTuple):
     data: str
 
 
-def is_event_stream(body: bytes) -> bool:
-    return _STARTS_AS_STREAM.match(body) is not None
+class Framer(ABC):
+    content_types: ClassVar[Sequence[str]] = ()
+
+    @staticmethod
+    @abstractmethod
+    def opens(body: bytes) -> bool:
+        """Whether a body starts like such a stream. A saved body has no content type."""
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> list[Event]:
+        """The events that this chunk completes."""
+
+    def close(self) -> list[Event]:
+        """The events that the end of the stream completes."""
+        return []
+
+    @property
+    @abstractmethod
+    def is_unfinished(self) -> bool:
+        """Whether the bytes so far stop in the middle of something."""
+
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """Whether a stream that stopped here has given its client all that it needs."""
+        return has_terminal_event
 
 
-def parse_events(stream: bytes) -> Iterator[Event]:
-    """An event that no blank line follows is dropped, as a client would drop it."""
-    *lines, _unfinished = _LINE_END.sub("\n", stream.decode("utf-8-sig", "replace")).split("\n")
-    name, data = "", list[str]()
-    for line in lines:
-        field, _, value = line.partition(":")
-        if not line:
-            if data:
-                yield Event(name or "message", "\n".join(data))
-            name, data = "", []
-        elif field == "data":
-            data.append(value.removeprefix(" "))
-        elif field == "event":
-            name = value.removeprefix(" ")
+class _Lines:
+    """Cuts bytes at LF, CRLF and CR. `str.splitlines` would also cut at U+2028, inside JSON."""
+
+    def __init__(self) -> None:
+        self.unfinished = bytearray()
+        self._follows_a_return = False
+        self._is_first = True
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if not chunk:
+            return []
+        lines = chunk.splitlines()
+        if self._follows_a_return and chunk.startswith(b"\n"):
+            del lines[0]
+        self._follows_a_return = chunk.endswith(b"\r")
+        rest = b"" if chunk.endswith((b"\n", b"\r")) else lines.pop()
+        if lines:
+            self.unfinished += lines[0]
+            lines[0] = self.take_unfinished()
+        self.unfinished += rest
+        return lines
+
+    def take_unfinished(self) -> bytes:
+        line, self.unfinished = bytes(self.unfinished), bytearray()
+        is_first, self._is_first = self._is_first, False
+        return line.removeprefix(codecs.BOM_UTF8) if is_first else line
+
+
+class ServerSentEvents(Framer):
+    """By the HTML Standard, "Interpreting an event stream". An event ends at a blank line."""
+
+    content_types = ("text/event-stream",)
+
+    def __init__(self) -> None:
+        self._lines = _Lines()
+        self._name = b""
+        self._data: list[bytes] = []
+
+    @staticmethod
+    def opens(body: bytes) -> bool:
+        return _OPENS_AS_EVENTS.match(body) is not None
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        return self._read(self._lines.feed(chunk))
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self._data or self._lines.unfinished)
+
+    def _read(self, lines: Iterable[bytes]) -> list[Event]:
+        events = []
+        for line in lines:
+            key, _, value = line.partition(b":")
+            if not line:
+                if self._data:
+                    events.append(_event(b"\n".join(self._data), self._name))
+                self._name, self._data = b"", []
+            elif key == b"data":
+                self._data.append(value.removeprefix(b" "))
+            elif key == b"event":
+                self._name = value.removeprefix(b" ")
+        return events
+
+
+class LenientServerSentEvents(ServerSentEvents):
+    """For an API whose SDK also reads a last event that no blank line follows."""
+
+    def close(self) -> list[Event]:
+        last = self._read([self._lines.take_unfinished(), b""])
+        return [event for event in last if _is_an_object(event)]
+
+
+class JsonLines(Framer):
+    """One JSON object a line. The last line needs no line end."""
+
+    content_types = (
+        "application/x-ndjson",
+        "application/ndjson",
+        "application/jsonl",
+        "application/jsonlines",
+        "application/x-jsonlines",
+        "application/stream+json",
+    )
+
+    def __init__(self) -> None:
+        self._lines = _Lines()
+
+    @staticmethod
+    def opens(body: bytes) -> bool:
+        """In one JSON value, a closing brace is never followed by an opening one."""
+        first = _OPENS_AS_OBJECT.match(body)
+        end = body.find(b"\n", first.end()) if first else -1
+        return (
+            end > 0 and bool(_OPENS_AS_OBJECT.match(body, end)) and body[:end].rstrip()[-1:] == b"}"
+        )
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        return [_event(line) for line in self._lines.feed(chunk) if line.strip()]
+
+    def close(self) -> list[Event]:
+        if not _is_an_object(_event(bytes(self._lines.unfinished))):
+            return []
+        return [_event(self._lines.take_unfinished())]
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self._lines.unfinished.strip())
+
+
+class JsonArray(Framer):
+    """One JSON array, each of whose items is an event. Its content type is that of any JSON."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._scanned = self._depth = 0
+        self._in_string = self._has_items = self._is_closed = False
+
+    @staticmethod
+    def opens(body: bytes) -> bool:
+        return _OPENS_AS_ARRAY.match(body) is not None
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        self._buffer += chunk
+        events: list[Event] = []
+        while not self._is_closed and (bracket := self._next_bracket()):
+            opens = bracket in b"[{"
+            self._depth += 1 if opens else -1
+            if opens and self._depth == 1:
+                self._take(self._scanned)
+            elif opens and self._depth == 2:
+                events += self._strays(expected=b"," if self._has_items else b"")
+            elif not opens and self._depth == 1:
+                self._has_items = True
+                events.append(_event(self._take(self._scanned)))
+            elif self._depth <= 0:
+                events += self._strays(expected=b"")
+                self._take(self._scanned)
+                self._is_closed = True
+        return events
+
+    def close(self) -> list[Event]:
+        rest = bytes(self._buffer).strip()
+        return [_event(rest)] if self._is_closed and rest else []
+
+    @property
+    def is_unfinished(self) -> bool:
+        return not self._is_closed
+
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """A client parses the array in one go, so it needs the closing bracket too."""
+        return has_terminal_event and self._is_closed
+
+    def _next_bracket(self) -> bytes | None:
+        """The next one outside a string, or None once the buffer has been scanned."""
+        buffer = self._buffer
+        while True:
+            if self._in_string:
+                rest = _REST_OF_A_STRING.match(buffer, self._scanned)
+                self._scanned = rest.end() if rest else self._scanned
+                if not buffer.startswith(b'"', self._scanned):
+                    return None
+                self._scanned, self._in_string = self._scanned + 1, False
+            found = _QUOTE_OR_BRACKET.search(buffer, self._scanned)
+            self._scanned = found.end() if found else len(buffer)
+            if found is None or found[0] != b'"':
+                return bytes(found[0]) if found else None
+            self._in_string = True
+
+    def _strays(self, expected: bytes) -> list[Event]:
+        """What stands before the bracket that was just found, unless it is as expected."""
+        between = self._take(self._scanned - 1).strip()
+        return [] if between == expected else [_event(between or b"a missing comma")]
+
+    def _take(self, size: int) -> bytes:
+        taken = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        self._scanned -= size
+        return taken
+
+
+def framing_for(content_type: str) -> type[Framer] | None:
+    """The framing that a Content-Type header announces, if it announces a stream."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    framings: list[type[Framer]] = [ServerSentEvents, JsonLines]
+    return next((framing for framing in framings if media_type in framing.content_types), None)
+
+
+def _event(data: bytes, name: bytes = b"") -> Event:
+    return Event(name.decode(errors="replace") or UNNAMED, data.decode(errors="replace"))
+
+
+def _is_an_object(event: Event) -> bool:
+    return isinstance(parse_if_json(event.data), dict)

@@ -1,21 +1,88 @@
-"""Read a body, whether it is JSON or an event stream."""
+"""Read a body, whether it is one JSON value or a stream."""
+
+import re
+from collections.abc import Iterable
 
 from ..errors import Unreadable
-from ..jsontext.values import decode_text, parse, spell
-from .assembly import Assembly
+from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
+from .assembly import DONE, Assembly
 from .dialect import Dialect
-from .framing import Event, is_event_stream, parse_events
+from .framing import UNNAMED, Event, Framer, JsonLines, framing_for
+
+_OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 
 
-def read_payload(body: bytes, dialect: Dialect) -> Assembly:
-    """A stream comes out as the reply that the API would have given without streaming."""
+class ForeignStream(Unreadable):
+    """A stream has none of its API's events, so nothing says what it means or where it ends."""
+
+
+def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assembly:
+    """A stream comes out as the reply that the API would have given without streaming.
+
+    Raises `Unreadable`.
+    """
+    announced = announced_framing(content_type, dialect)
+    # Servers mislabel both streams and whole replies, so the first bytes overrule the label.
+    framing = next((f for f in dialect.framings if f.opens(body)), None)
+    if framing is None and not _OPENS_AS_JSON.match(body):
+        framing = announced
     try:
-        if is_event_stream(body):
-            return dialect.assemble(parse_events(body))
+        if framing:
+            return _read_stream(body, framing(), dialect)
         value = parse(decode_text(body))
-        if isinstance(value, list) and dialect.name == "gemini":
-            # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
-            return dialect.assemble(Event("message", spell(chunk)) for chunk in value)
+        # A stream of JSON lines that stopped after its first line is valid JSON too.
+        is_one_event = announced is JsonLines and dialect.owns_event(as_object(value))
+        return Assembly(value, ended=dialect.assemble([value]).ended if is_one_event else True)
     except RecursionError:
         raise Unreadable("JSON nested too deeply") from None
-    return Assembly(value, ended=True)
+
+
+def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | None:
+    """The API's own variant of the framing that a Content-Type header announces."""
+    announced = framing_for(content_type)
+    return next((f for f in dialect.framings if announced and issubclass(f, announced)), None)
+
+
+def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
+    """From the last bytes of a stream alone, whether it ended. None if they do not tell."""
+    # The tail starts anywhere, so its first event may be half of one.
+    payloads, _ = decode_events([*framer.feed(tail), *framer.close()][1:])
+    return dialect.assemble(payloads).ended if any(map(dialect.owns_event, payloads)) else None
+
+
+def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
+    payloads, unreadable = decode_events([*framer.feed(body), *framer.close()])
+    is_foreign = not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads))
+    if is_foreign and not framer.is_unfinished:
+        raise ForeignStream(f"a stream with no event of {dialect.name}")
+    assembly = dialect.assemble(payloads)
+    assembly.ended = framer.is_whole(assembly.ended)
+    assembly.is_stream, assembly.unreadable_events = True, tuple(unreadable)
+    return assembly
+
+
+def decode_events(events: Iterable[Event]) -> tuple[list[dict[str, Json]], list[str]]:
+    """The object in each event, and the text of each event that holds none.
+
+    An object with no `type` takes its event's name for one.
+    """
+    payloads, unreadable = list[dict[str, Json]](), list[str]()
+    for name, data in events:
+        payload = parse_if_json(data)
+        if isinstance(payload, dict):
+            payloads.append(payload if name == UNNAMED else {"type": name, **payload})
+        elif data.strip() == DONE:
+            payloads.append({"type": DONE})
+        elif data.strip() and name not in ("ping", "keepalive"):
+            unreadable.append(data)
+    return payloads, unreadable
+
+
+def _has_content(payload: dict[str, Json]) -> bool:
+    """Pings, errors and the closing sentinel look much the same in every API."""
+    return "error" not in payload and payload.get("type") not in (
+        "error",
+        "ping",
+        "keepalive",
+        DONE,
+    )

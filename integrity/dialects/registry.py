@@ -1,70 +1,55 @@
-"""The wire formats: for each API, where its prose, tool traffic and settings are."""
+"""The APIs that hopdiff knows. To add one, give it a folder and list it here, twice."""
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal
 from urllib.parse import unquote
 
 from . import anthropic_messages, gemini, openai_chat, openai_responses
-from .dialect import Api, Dialect
-from .shape import OPAQUE, Shape, extend
+from .dialect import Dialect
+from .endpoint import Endpoint
 
-DIALECTS: dict[Api, Dialect] = {
-    module.DIALECT.name: module.DIALECT
-    for module in (openai_chat, openai_responses, anthropic_messages, gemini)
+Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
+
+DIALECTS: dict[str, Dialect] = {
+    folder.DIALECT.name: folder.DIALECT
+    for folder in (openai_chat, openai_responses, anthropic_messages, gemini)
 }
+"""Where a body fits several APIs equally well, the earlier one is taken."""
+
+DEFAULT_API: Api = "openai-chat"
+
+PROVIDERS = {dialect.provider.name: dialect.provider for dialect in DIALECTS.values()}
+
+MAIN_ENDPOINTS = {name: Endpoint.main(dialect) for name, dialect in DIALECTS.items()}
 
 
-class Endpoint(NamedTuple):
-    """A path whose requests carry prompt text."""
-
-    dialect: Dialect
-    request: Shape
-
-    generates: bool
-    """Whether it answers with the dialect's reply, not with token counts or embeddings."""
-
-    @property
-    def reply(self) -> Shape:
-        return self.dialect.reply if self.generates else _OTHER_REPLY
+def _at_the_end(pattern: str) -> re.Pattern[str]:
+    return re.compile(f"(?:{pattern})$", re.IGNORECASE)
 
 
-_OTHER_REPLY = extend(
-    DIALECTS["openai-chat"].reply,
-    **dict.fromkeys(["data", "embedding", "embeddings", "results", "output", "completion"], OPAQUE),
-)
-
-
-def generating(api: Api) -> Endpoint:
-    return Endpoint(DIALECTS[api], DIALECTS[api].request, generates=True)
-
-
-_ENDPOINTS = [
-    (re.compile(f"(?:{path})$", re.IGNORECASE), Endpoint(dialect, shape, generates))
+_ENDPOINTS = [(_at_the_end(e.dialect.main_path), e) for e in MAIN_ENDPOINTS.values()] + [
+    (_at_the_end(path.pattern), Endpoint.beside(dialect, path))
     for dialect in DIALECTS.values()
-    for paths, generates in [
-        ({dialect.generate_path: dialect.request}, True),
-        (dialect.other_paths, False),
-    ]
-    for path, shape in paths.items()
+    for path in dialect.side_paths
 ]
-# OpenAI's Assistants API has a /messages of its own, which is not Anthropic's.
-_LOOKALIKE = re.compile(r"/threads/[^/]+/messages$")
+_LOOKALIKES = [_at_the_end(d.lookalike_path) for d in DIALECTS.values() if d.lookalike_path]
+_MODELS = [re.compile(d.model_in_path) for d in DIALECTS.values() if d.model_in_path]
 
 
 @lru_cache(maxsize=256)
 def find_endpoint(raw_path: str) -> Endpoint | None:
-    """By the end of the path, as hosts put these APIs under many prefixes.
+    """It goes by the end of the path, because hosts put these APIs under many prefixes.
 
-    Spellings that some server would accept are accepted, or they would get past the rules.
+    Any spelling that some server would accept is accepted, or it would get past the rules.
     """
     path = re.sub(r"/+(\./+)*", "/", unquote(raw_path)).rstrip("/")
-    if _LOOKALIKE.search(path):
+    if any(pattern.search(path) for pattern in _LOOKALIKES):
         return None
     return next((endpoint for pattern, endpoint in _ENDPOINTS if pattern.search(path)), None)
 
 
 def model_in_path(raw_path: str) -> str | None:
-    """Gemini names the model there, and not in the body."""
-    found = re.search(r"/models/([^/]+):\w+$", unquote(raw_path))
-    return found[1] if found else None
+    """Some APIs name the model there, and not in the body."""
+    found = (pattern.search(unquote(raw_path)) for pattern in _MODELS)
+    return next((model[1] for model in found if model), None)

@@ -4,24 +4,23 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ..dialects.dialect import Direction
 from ..dialects.shape import ARGUMENTS, PROSE, TOOL_NAME, TOOL_RESULT, Role, Shape
+from ..dialects.transcript import Part, Speaker, Structured, Text, ToolCall, ToolResult, Transcript
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json, parse_if_json, spell
 from ..verdicts import Verdict
 from .alignment import pair_up, unmatched
 from .differences import Difference, differences
 
-_SPEAKERS = {"developer": "system", "model": "assistant", "tool": "user", "function": "user"}
-_SYSTEM_FIELDS = frozenset({"system", "instructions", "systemInstruction"})
 _RESULT_WRAPPERS = frozenset({"output", "result", "content", "response"})
 _SEPARATORS = ("", "\n", "\n\n", " ")
+_OPPOSITES = {Speaker.USER: Speaker.ASSISTANT, Speaker.ASSISTANT: Speaker.USER}
 _NOUNS = {Role.PROSE: "text", Role.TOOL_RESULT: "tool result"}
 
 
 class _Entry(NamedTuple):
     path: Path
-    speaker: str
+    speaker: Speaker
     shape: Shape
     value: Json
 
@@ -30,13 +29,12 @@ class _Entry(NamedTuple):
         return self.value if isinstance(self.value, str) else spell(self.value)
 
 
-def translation_differences(
-    sent: Json, received: Json, shapes: Sequence[Shape], direction: Direction
-) -> list[Difference]:
-    unnamed = "user" if direction == "request" else "assistant"
-    a, b = _transcript(sent, shapes[0], unnamed), _transcript(received, shapes[1], unnamed)
+def translation_differences(sent: Transcript, received: Transcript) -> list[Difference]:
+    a, b = _in_common_order(sent), _in_common_order(received)
     # Some APIs have one place for system text, so a translator may gather it at the front.
-    system_first = (sorted(side, key=lambda entry: entry.speaker != "system") for side in (a, b))
+    system_first = (
+        sorted(side, key=lambda entry: entry.speaker is not Speaker.SYSTEM) for side in (a, b)
+    )
     return min(list(_compare(a, b)), list(_compare(*system_first)), key=len) + list(_swaps(a, b))
 
 
@@ -44,7 +42,7 @@ def _swaps(a: list[_Entry], b: list[_Entry]) -> Iterator[Difference]:
     """Texts that passed between user and assistant. System text may go to either."""
     said = {(entry.speaker, entry.key) for entry in b if entry.shape is PROSE}
     for entry in a:
-        other = {"user": "assistant", "assistant": "user"}.get(entry.speaker)
+        other = _OPPOSITES.get(entry.speaker)
         if (
             entry.shape is PROSE
             and (other, entry.key) in said
@@ -55,41 +53,30 @@ def _swaps(a: list[_Entry], b: list[_Entry]) -> Iterator[Difference]:
             )
 
 
-def _transcript(value: Json, shape: Shape, speaker: str) -> list[_Entry]:
-    """Within one speaker's turn APIs differ in order, so: results, then texts, then calls."""
+def _in_common_order(transcript: Transcript) -> list[_Entry]:
+    """APIs order the parts of a turn differently, so results come first, then texts, then calls."""
     ranks = {Role.TOOL_RESULT: 0, Role.PROSE: 1}
+    entries = (entry for speaker, part in transcript.parts() for entry in _entries(speaker, part))
     return [
         entry
-        for _, turn in groupby(_entries(value, shape, (), speaker), key=lambda entry: entry.speaker)
+        for _, turn in groupby(entries, key=lambda entry: entry.speaker)
         for entry in sorted(turn, key=lambda entry: ranks.get(entry.shape.role, 2))
     ]
 
 
-def _entries(value: Json, shape: Shape, path: Path, speaker: str) -> Iterator[_Entry]:
-    shape = shape.of(value)
-    if value is None or value == "":
-        return
-    if shape is TOOL_NAME:
-        yield _Entry(path, "assistant", TOOL_NAME, value)
-    elif shape.role is Role.TOOL_CALL and not shape.fields:
-        if arguments := parse_if_json(value):
-            yield _Entry(path, "assistant", ARGUMENTS, arguments)
-    elif shape.role is Role.TOOL_RESULT and not (shape.items and isinstance(value, list)):
-        if (result := _unwrapped(value)) not in ("", {}):
-            yield _Entry(path, "user", TOOL_RESULT, result)
-    elif isinstance(value, str) and shape.role is Role.PROSE:
-        yield _Entry(path, speaker, PROSE, value)
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _entries(item, shape.child(index), (*path, index), speaker)
-    elif isinstance(value, dict):
-        if speaker != "system" and isinstance(role := value.get("role"), str):
-            speaker = _SPEAKERS.get(role, role)
-        keys = {shape.canonical_key(key): key for key in value}
-        # The dialect's order of fields, since a body's own order means nothing.
-        for name in (name for name in shape.fields if name in keys):
-            below = "system" if name in _SYSTEM_FIELDS else speaker
-            yield from _entries(value[keys[name]], shape.fields[name], (*path, keys[name]), below)
+def _entries(speaker: Speaker, part: Part) -> Iterator[_Entry]:
+    match part:
+        case Text(node) if node.text:
+            yield _Entry(node.path, speaker, PROSE, node.text)
+        case ToolCall(name=name, arguments=arguments):
+            if name.value:
+                yield _Entry(name.path, Speaker.ASSISTANT, TOOL_NAME, name.value)
+            if parsed := parse_if_json(arguments.value):
+                yield _Entry(arguments.path, Speaker.ASSISTANT, ARGUMENTS, parsed)
+        case ToolResult(content=content):
+            for node in (inner.node for inner in content if isinstance(inner, Text | Structured)):
+                if (result := _unwrapped(node.value)) not in ("", {}):
+                    yield _Entry(node.path, Speaker.USER, TOOL_RESULT, result)
 
 
 def _unwrapped(result: Json) -> Json:
@@ -144,7 +131,7 @@ def _joined_run(whole: str, indexes: list[int], keys: Sequence[str], start: int)
     for separator in _SEPARATORS:
         cursor, position = 0, start
         while position < len(indexes):
-            piece = separator * (position > start) + keys[indexes[position]]
+            piece = (separator if position > start else "") + keys[indexes[position]]
             if not whole.startswith(piece, cursor):
                 break
             cursor, position = cursor + len(piece), position + 1

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..dialects.dialect import Api, Direction
-from ..dialects.inference import choose_apis, guess
-from ..dialects.registry import generating
+from ..dialects.dialect import Direction
+from ..dialects.inference import choose_endpoints, guess
+from ..dialects.registry import Api
 from ..verdicts import Comparison
 from .allowances import Allowances
 from .examination import examine
@@ -26,11 +26,9 @@ def compare(
     """
     sent, received = (body.encode() if isinstance(body, str) else body for body in (sent, received))
     before, after = guess(sent), guess(received)
-    apis = choose_apis(
-        (api,) if api else before.apis, (received_api,) if received_api else after.apis
-    )
     direction = direction or before.direction or after.direction or "request"
-    endpoints = generating(apis[0]), generating(apis[1])
-    if before.endpoint and apis == ("openai-chat", "openai-chat"):
-        endpoints = before.endpoint, before.endpoint
+    endpoints = choose_endpoints(
+        before._replace(apis=[api]) if api else before,
+        after._replace(apis=[received_api]) if received_api else after,
+    )
     return examine(sent, received, endpoints, direction, Allowances(allow)).comparison()

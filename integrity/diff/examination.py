@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
+from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
-from ..dialects.registry import Endpoint
-from ..dialects.replies import hit_token_cap
-from ..dialects.shape import Role, Shape
+from ..dialects.shape import Role
 from ..errors import Unreadable
 from ..jsontext.values import as_object
 from ..verdicts import Change, Comparison, Verdict, worst
@@ -75,22 +74,30 @@ def examine(
         broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
         return Examination(Verdict.CORRUPTED, about_the_whole=[broken])
     try:
-        found = [*_content(before, after, endpoints, direction), *_contradictions(before, after)]
+        found, whole = _content(before, after, endpoints, direction)
     except RecursionError:
         return Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
+    found += _contradictions(before, after)
     found = [difference for difference in found if not allowances.cover(direction, difference.path)]
-    whole = list(_endings(before, after, endpoints[0].dialect is not endpoints[1].dialect))
     verdicts = [*(d.verdict for d in found), *(change.verdict for change in whole)]
-    return Examination(worst(verdicts, Verdict.EQUIVALENT), found, whole)
+    verdict = worst(verdicts, Verdict.EQUIVALENT)
+    if verdict is not Verdict.CORRUPTED and before.unreadable_events != after.unreadable_events:
+        reason = "the stream as sent has events that are not JSON, and those were changed"
+        return Examination(Verdict.UNVERIFIED, found, whole, reason)
+    return Examination(verdict, found, whole)
 
 
 def _content(
     before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], direction: Direction
-) -> list[Difference]:
-    shapes: list[Shape] = [e.request if direction == "request" else e.reply for e in endpoints]
+) -> tuple[list[Difference], list[Change]]:
+    """The differences that have a place in the body, and the changes to how it ended."""
     if endpoints[0].dialect is endpoints[1].dialect:
-        return differences(before.value, after.value, shapes[0])
-    return translation_differences(before.value, after.value, shapes, direction)
+        found = differences(before.value, after.value, endpoints[0].shape(direction))
+        return found, _endings(before, after, token_cap_differs=False)
+    sent = endpoints[0].transcript(before.value, direction)
+    received = endpoints[1].transcript(after.value, direction)
+    token_cap_differs = sent.hit_token_cap != received.hit_token_cap
+    return translation_differences(sent, received), _endings(before, after, token_cap_differs)
 
 
 def _contradictions(before: Assembly, after: Assembly) -> Iterator[Difference]:
@@ -102,7 +109,7 @@ def _contradictions(before: Assembly, after: Assembly) -> Iterator[Difference]:
             )
 
 
-def _endings(before: Assembly, after: Assembly, translated: bool) -> Iterator[Change]:
+def _endings(before: Assembly, after: Assembly, token_cap_differs: bool) -> list[Change]:
     failed_before, failed_after = (
         bool(as_object(side.value).get("error")) for side in (before, after)
     )
@@ -111,7 +118,7 @@ def _endings(before: Assembly, after: Assembly, translated: bool) -> Iterator[Ch
         "cut stream ended cleanly": not before.ended and after.ended and not failed_after,
         "error hidden": failed_before and not failed_after,
         "ended with an error": before.ended and failed_after and not failed_before,
-        "ending changed": translated and hit_token_cap(before.value) != hit_token_cap(after.value),
-        "events made unreadable": after.unreadable_events > before.unreadable_events,
+        "ending changed": token_cap_differs,
+        "events made unreadable": len(after.unreadable_events) > len(before.unreadable_events),
     }
-    return (Change("", kind, Verdict.CORRUPTED) for kind, happened in kinds.items() if happened)
+    return [Change("", kind, Verdict.CORRUPTED) for kind, happened in kinds.items() if happened]

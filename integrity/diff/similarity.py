@@ -9,34 +9,27 @@ from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
-from ..dialects.segments import segments
-from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ..dialects.endpoint import Endpoint
 from ..errors import Unreadable
-from ..jsontext.values import decode_text, parse
 
 _TOKEN = re.compile(r"[A-Za-z0-9_]+|\S")
-_ROLES = frozenset({Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC})
 _LEAST_OVERLAP = 0.6
 
 
 class Texts:
     """The texts of one request. They are read when first needed."""
 
-    def __init__(self, body: bytes, shape: Shape) -> None:
-        self._body, self._shape = body, shape
+    def __init__(self, body: bytes, endpoint: Endpoint) -> None:
+        self._body, self._endpoint = body, endpoint
 
     @cached_property
     def in_order(self) -> list[str]:
+        """The newest one comes last."""
         try:
-            value = parse(decode_text(self._body))
-            found = [segment for segment in segments(value, self._shape, _ROLES) if segment.text]
+            parts = self._endpoint.read(self._body, "request").parts()
+            return [string.text for _, part in parts for string in part.said() if string.text]
         except (Unreadable, RecursionError):
             return [re.sub(r"\\[nrt]", " ", self._body.decode(errors="replace"))]
-        # Keys come in any order, and system text is never the newest turn.
-        found.sort(
-            key=lambda segment: segment.path[:1] in [("messages",), ("input",), ("contents",)]
-        )
-        return [segment.text for segment in found]
 
     @cached_property
     def counted(self) -> Counter[str]:

@@ -5,15 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..dialects.segments import Segment, segments
-from ..dialects.shape import TOOL_CALL, Role, Shape
+from ..dialects.transcript import (
+    Document,
+    Other,
+    Part,
+    Setting,
+    Speaker,
+    ToolCall,
+    ToolResult,
+    Transcript,
+)
+from ..jsontext.node import ABSENT, Node
 from ..jsontext.pointers import pointer
-from ..jsontext.values import Json, as_object, parse_if_json
+from ..jsontext.values import parse_if_json
 from .quotes import Quote, plain_lines, without_margin
 
-_ROLES = frozenset(Role) - {Role.SETTING, Role.BOOKKEEPING}
-_TURNS = ("messages", "input", "contents")
-_NOT_SAID = frozenset({"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status"})
 _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 _DELIMITERS = re.compile(r"`+")
@@ -24,7 +30,7 @@ class Passage(NamedTuple):
     text: str
 
     by_model: bool
-    """In a request: part of an earlier reply, resent as history."""
+    """Whether the model wrote it. In a request, it is then an earlier reply that is resent."""
 
 
 class Sighting(NamedTuple):
@@ -34,19 +40,21 @@ class Sighting(NamedTuple):
     line_text: str
 
 
-def passages(value: Json, shape: Shape) -> list[Passage]:
-    """What precedes the conversation comes first, whatever the order of keys."""
-    found = [s for s in segments(value, shape, _ROLES) if s.path and s.path[-1] not in _NOT_SAID]
-    found.sort(key=lambda segment: segment.path[0] in _TURNS)
-    return [Passage(pointer(s.path), s.text, _is_by_model(value, s)) for s in found]
+def passages(transcript: Transcript) -> list[Passage]:
+    """The tools and the output format come first, and then the conversation in order."""
+    output_format = Other(transcript.settings.get(Setting.OUTPUT_FORMAT, ABSENT))
+    parts = [(Speaker.SYSTEM, part) for part in (*transcript.tools, output_format)]
+    return [
+        Passage(pointer(string.path), string.text, _is_by_model(speaker, part))
+        for speaker, part in (*parts, *transcript.parts())
+        for string in part.strings()
+    ]
 
 
-def _is_by_model(body: Json, segment: Segment) -> bool:
-    if segment.path[0] not in _TURNS or len(segment.path) < 3:
-        return False
-    turn = as_object(body[segment.path[0]][segment.path[1]])
-    spoke = turn.get("role") in ("assistant", "model") or turn.get("type") == "reasoning"
-    return segment.role is Role.TOOL_CALL or (spoke and segment.role in (Role.PROSE, Role.OPAQUE))
+def _is_by_model(speaker: Speaker, part: Part) -> bool:
+    """A hosted tool's result stands in the assistant's turn, but the model only read it."""
+    was_given = isinstance(part, ToolResult | Document)
+    return isinstance(part, ToolCall) or (speaker is Speaker.ASSISTANT and not was_given)
 
 
 def sightings(quote: Quote, passage: Passage, in_reply: bool = False) -> Iterator[Sighting]:
@@ -71,7 +79,7 @@ def readings(passage: Passage) -> Iterator[str]:
 def _readings(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
     value = parse_if_json(text) if depth < 4 and text.lstrip()[:1] in ("{", "[", '"') else text
     if value is not text:
-        for inner in segments(value, TOOL_CALL, {Role.TOOL_CALL}):
+        for inner in Node(value).strings():
             yield from _readings(inner.text, in_reply, depth + 1)
     yield text
     if in_reply:  # A model sets a quote off with marks, and not by a line of its own.

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..dialects.dialect import Api
-from ..dialects.registry import DIALECTS
+from ..dialects.registry import DIALECTS, Api
 from ..dialects.shape import Role
 from ..edits import apply_edits
 from ..jsontext.pointers import pointer

@@ -4,13 +4,15 @@ To add one, subclass `Fault` or `TextFault` and list it in `AnyFault`.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, ClassVar
 
 import msgspec
 
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.framing import Framer
 from ...integrity.dialects.segments import segments
-from ...integrity.dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ...integrity.dialects.shape import TOOL_TRAFFIC, Role
 from ...integrity.edits import Edit, apply_edits
 from ...integrity.jsontext.parser import offset_of, parse_located
 from ...integrity.jsontext.pieces import outline
@@ -19,7 +21,7 @@ from ...integrity.jsontext.values import decode_text
 from .toml_file import Section
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-Text = Annotated[str, msgspec.Meta(min_length=1)]
+NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
 
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?[\d.eE+-]+)')
 
@@ -29,7 +31,7 @@ class Fault(Section, frozen=True, tag_field="kind"):
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
-    def damage(self, request: bytes, shape: Shape) -> bytes:
+    def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         return request
 
 
@@ -39,8 +41,8 @@ class TextFault(Fault, frozen=True):
     def replacements(self, text: str) -> Iterable[tuple[int, int, str]]:
         raise NotImplementedError
 
-    def damage(self, request: bytes, shape: Shape) -> bytes:
-        source, spelled = decode_text(request), list[Edit]()
+    def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
+        source, spelled, shape = decode_text(request), list[Edit](), endpoint.request
         for _, _, text in segments(
             parse_located(source), shape, {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
         ):
@@ -52,7 +54,7 @@ class TextFault(Fault, frozen=True):
 class DropWords(TextFault, frozen=True, tag="drop-words"):
     """The careless scrubber."""
 
-    words: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
+    words: Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 
     def replacements(self, text: str) -> Iterable[tuple[int, int, str]]:
         pattern = rf"(?<!\w)({'|'.join(map(re.escape, self.words))})(?!\w)"
@@ -60,7 +62,7 @@ class DropWords(TextFault, frozen=True, tag="drop-words"):
 
 
 class Replace(TextFault, frozen=True, tag="replace"):
-    old: Text
+    old: NonEmpty
     new: str = ""
 
     def replacements(self, text: str) -> Iterable[tuple[int, int, str]]:
@@ -78,9 +80,10 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
     index: int = 0
     """Negative counts from the end."""
 
-    def damage(self, request: bytes, shape: Shape) -> bytes:
-        lists = ("messages", "input", "contents")
-        runs = [run for run in outline(request) if run.is_list and run.path[0] in lists]
+    def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
+        newest = endpoint.read(request, "request").turns[-1:]
+        lists = [turn.path[:1] for turn in newest]
+        runs = [run for run in outline(request) if run.is_list and run.path in lists]
         starts, ends = runs[0][2:] if runs else ((), ())
         if not -len(starts) <= self.index < len(starts):
             return request
@@ -93,7 +96,7 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
 class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
     """Passes long integers through a double, as JavaScript does."""
 
-    def damage(self, request: bytes, shape: Shape) -> bytes:
+    def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         def rounded(token: re.Match[bytes]) -> bytes:
             is_long = token[1] and re.fullmatch(rb"-?\d{16,300}", token[1])
             return b"%d" % float(token[1]) if is_long else token[0]
@@ -108,9 +111,21 @@ class CutStream(Fault, frozen=True, tag="cut-stream"):
 
     after_events: Count = 1
 
-    def cut_at(self, stream_so_far: bytes) -> int | None:
-        ends = [0, *(found.end() for found in re.finditer(rb"\r?\n\r?\n", stream_so_far))]
-        return ends[self.after_events] if self.after_events < len(ends) else None
+    def cutter(self, framer: Framer) -> Callable[[bytes], int | None]:
+        """A function that takes each chunk of one stream, and says where in it the cut falls."""
+        events_left = self.after_events
+
+        def cut_at(chunk: bytes) -> int | None:
+            nonlocal events_left
+            passed = 0
+            for line in chunk.splitlines(keepends=True):
+                if events_left <= 0:
+                    break
+                events_left -= len(framer.feed(line))
+                passed += len(line)
+            return passed if events_left <= 0 else None
+
+        return cut_at
 
 
 AnyFault = DropWords | Replace | Truncate | DropMessage | RoundNumbers | CutStream

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from ...integrity.dialects.registry import PROVIDERS
 from ...integrity.diff.allowances import Allowances
 from ...integrity.errors import InputError, errors_from
 from ...integrity.rules.rule import Rule
@@ -100,10 +101,8 @@ class RouteSettings(Section, frozen=True, kw_only=True):
         return ("/" + self.prefix.strip("/ ")).rstrip("/")
 
 
-DEFAULT_ROUTES = (
-    RouteSettings(prefix="/openai", upstream="https://api.openai.com"),
-    RouteSettings(prefix="/anthropic", upstream="https://api.anthropic.com"),
-    RouteSettings(prefix="/gemini", upstream="https://generativelanguage.googleapis.com"),
+DEFAULT_ROUTES = tuple(
+    RouteSettings(prefix=f"/{name}", upstream=provider.url) for name, provider in PROVIDERS.items()
 )
 
 

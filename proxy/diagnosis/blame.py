@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.errors import InputError
+from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.causes import Cause, Origin, TapTexts, best_sighting, trace
 from ...integrity.evidence.passages import Passage
 from ...integrity.evidence.quotes import Quote
@@ -14,9 +14,6 @@ from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
 from ..ledger.search import Progress, Search
 from .tap_texts import read_tap_texts
-
-_PREVIOUS_RESPONSE = re.compile(rb'(?<!\\)"previous_response_id"\s*:\s*"([^"]+)"')
-_CONVERSATION = re.compile(rb'(?<!\\)"conversation"\s*:\s*(?:{\s*"id"\s*:\s*)?"([^"]+)"')
 
 
 class Blame(NamedTuple):
@@ -99,7 +96,11 @@ def _led_to(earlier: TapTexts, later: Blame, quote: Quote) -> bool:
 
 
 def _links(reader: Reader, record: Record) -> _Links:
-    sent = record.at("client", "request") if record.api == "openai-responses" else None
-    body = reader.body(sent.body) if sent and sent.body else b""
-    found = (field.search(body) for field in (_PREVIOUS_RESPONSE, _CONVERSATION))
-    return _Links(*(link[1].decode(errors="replace") if link else None for link in found))
+    endpoint, sent = record.endpoint_at("client"), record.at("client", "request")
+    if not (endpoint and endpoint.dialect.keeps_history and sent and sent.body):
+        return _Links()
+    try:
+        request = endpoint.read(reader.body(sent.body), "request")
+    except (Unreadable, RecursionError):
+        return _Links()
+    return _Links(request.previous_reply or None, request.stored_conversation or None)

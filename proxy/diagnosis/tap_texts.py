@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.payloads import read_payload
-from ...integrity.dialects.registry import Endpoint, find_endpoint
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import find_endpoint
 from ...integrity.edits import Mark, marks_of
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.causes import TapTexts
@@ -39,7 +39,6 @@ def read_tap_texts(
 
 def _read(body: bytes, endpoint: Endpoint, direction: Direction) -> list[Passage]:
     try:
-        value = read_payload(body, endpoint.dialect).value
-        return passages(value, endpoint.request if direction == "request" else endpoint.reply)
+        return passages(endpoint.read(body, direction))
     except (Unreadable, RecursionError):
         return [Passage("", body.decode(errors="replace"), by_model=False)]

@@ -6,7 +6,7 @@ from functools import partial
 
 from ...integrity import content_encoding
 from ...integrity.cache import Cache
-from ...integrity.dialects.registry import Endpoint
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.examination import Examination
 from ...integrity.diff.similarity import Texts
 from ...integrity.digests import digest
@@ -44,7 +44,7 @@ class Bracket:
             message = "too many requests are inside the gateway (limits.awaiting_pairing)"
             raise Refusal("too-many", message, 503)
         plain = exchange.requests["hopdiff"].body or body
-        texts = Texts(plain, exchange.endpoint.request)
+        texts = Texts(plain, exchange.endpoint)
         flight = Flight(exchange, exchange.endpoint, headers, plain, texts)
         self._flights[flight] = None
         headers[EXCHANGE] = exchange.id

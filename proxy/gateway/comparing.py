@@ -1,9 +1,9 @@
 """What a gateway did to a request and to its reply, headers and connection included."""
 
-from ...integrity.dialects.registry import Endpoint, model_in_path
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import model_in_path
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
-from ...integrity.jsontext.values import as_object
 from ...integrity.verdicts import Change, Verdict
 from ..http.headers import Headers
 from ..server.relay import Relay
@@ -45,7 +45,7 @@ def examine_reply(
     """Compare what the upstream gave for one attempt with what the gateway delivered."""
     assert attempt.relay.copy and delivered.copy
     given, got = attempt.relay.copy.read(), delivered.copy.read()
-    answered = delivered.copy.status < 400 and not as_object(got.value).get("error")
+    answered = delivered.copy.status < 400 and not got.transcript.error.value
     if attempt.relay.copy.status >= 400 and answered:
         reason = "the upstream failed, and the gateway answered from somewhere else"
         return Examination(Verdict.UNVERIFIED, reason=reason)

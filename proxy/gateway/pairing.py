@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...integrity.dialects.registry import Endpoint
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.diff.similarity import Similarity, Texts
@@ -75,7 +75,7 @@ def pair(
     if body in by_body:
         return Pair(by_body[body], "bytes")
 
-    similarity = Similarity(Texts(body, endpoint.request))
+    similarity = Similarity(Texts(body, endpoint))
     groups = list(by_body.values())
     best = [twins for twins in groups if similarity.is_exact(twins[0].texts)]
     by: PairedBy = "segments" if best else "words"

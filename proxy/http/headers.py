@@ -4,6 +4,8 @@ from urllib.parse import parse_qsl
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from ...integrity.dialects.registry import PROVIDERS
+
 Headers = CIMultiDict[str]
 
 EXCHANGE = "X-Hopdiff-Exchange"
@@ -28,7 +30,8 @@ _HOP_BY_HOP = frozenset(
         TOKEN.lower(),
     }
 )
-_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key", "api-key")
+# Azure serves OpenAI's APIs, and takes its key in `api-key`.
+_KEY_HEADERS = ("api-key", *dict.fromkeys(p.key_header for p in PROVIDERS.values()))
 
 
 def end_to_end(headers: CIMultiDictProxy[str] | Headers) -> Headers:

@@ -3,7 +3,8 @@
 import json
 import traceback
 
-from ...integrity.dialects.registry import DIALECTS, Endpoint
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from .headers import REFUSED
 
 
@@ -24,13 +25,13 @@ class Refusal(Exception):
 
     def answer(self, endpoint: Endpoint | None) -> tuple[int, dict[str, str], bytes]:
         """The status, headers and body, in the API's own error shape."""
-        dialect = endpoint.dialect if endpoint else DIALECTS["openai-chat"]
+        dialect = endpoint.dialect if endpoint else DIALECTS[DEFAULT_API]
         status = self._status or dialect.refusal_status
         headers = {"Content-Type": "application/json", REFUSED: self.reason}
         # Without hopdiff an SDK would retry a failed connection, so it may with hopdiff too.
         if status not in (502, 503, 504):
             headers["x-should-retry"] = "false"
-        body = dialect.error_body(
+        body = dialect.writer.error(
             status, f"hopdiff_{self.reason.replace('-', '_')}", f"hopdiff: {self.message}"
         )
         return status, headers, json.dumps(body).encode()

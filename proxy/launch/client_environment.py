@@ -2,36 +2,34 @@
 
 from collections.abc import Mapping
 
+from ...integrity.dialects.dialect import Provider
+from ...integrity.dialects.registry import PROVIDERS
 from ..config.addresses import parse_url
-from ..config.settings import DEFAULT_ROUTES, Config, OutboundSettings, RouteSettings
-from ..routes import VARIABLES, Routes
-
-_NAMES = {provider: [variable] for provider, variable in VARIABLES.items()}
-_NAMES["openai"].append("OPENAI_API_BASE")  # aider's
+from ..config.settings import Config, OutboundSettings, RouteSettings
+from ..routes import Routes
 
 
 def config_from(environment: Mapping[str, str]) -> Config:
     """Traffic goes on to where it would have gone without hopdiff."""
     routes = []
-    for default in DEFAULT_ROUTES:
-        name = _set_variable(default.mount[1:], environment)
-        if name:
-            url = str(parse_url(environment[name], name)).rstrip("/")
-            upstream = url.removesuffix("/v1") if default.mount == "/openai" else url
-        routes.append(RouteSettings(prefix=default.prefix, upstream=upstream) if name else default)
+    for provider in PROVIDERS.values():
+        upstream = provider.url
+        if name := _set_variable(provider, environment):
+            upstream = str(parse_url(environment[name], name)).rstrip("/")
+            upstream = upstream.removesuffix(provider.version_path)
+        routes.append(RouteSettings(prefix=f"/{provider.name}", upstream=upstream))
     return Config(routes=tuple(routes), outbound=OutboundSettings(proxy="environment"))
 
 
 def variables_for(routes: Routes, origin: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """`inherited` is what the routes were made from, if they were."""
+    """`inherited` is the environment that the routes were made from, if they were."""
     variables: dict[str, str] = {}
-    for provider, names in _NAMES.items():
-        if route := routes.find(f"/{provider}"):
-            url = route.base_url(provider, origin)
-            name = _set_variable(provider, inherited)
-            if name and not inherited[name].strip().rstrip("/").endswith("/v1"):
-                url = url.removesuffix("/v1")
-            variables |= dict.fromkeys(names, url)
+    for provider in PROVIDERS.values():
+        if route := routes.find(f"/{provider.name}"):
+            url, name = route.base_url(provider, origin), _set_variable(provider, inherited)
+            if name and not inherited[name].strip().rstrip("/").endswith(provider.version_path):
+                url = url.removesuffix(provider.version_path)
+            variables |= dict.fromkeys(provider.base_url_variables, url)
     return variables
 
 
@@ -47,9 +45,10 @@ def bypassing_proxies(environment: Mapping[str, str]) -> dict[str, str]:
 
 def agent_settings(variables: Mapping[str, str]) -> dict[str, str]:
     """For agents that read no variable."""
-    openai, anthropic = (variables.get(VARIABLES[name]) for name in ("openai", "anthropic"))
-    opencode = [f'provider.openai.options.baseURL = "{openai}"'] * bool(openai)
-    opencode += [f'provider.anthropic.options.baseURL = "{anthropic}/v1"'] * bool(anthropic)
+    openai, anthropic = variables.get("OPENAI_BASE_URL"), variables.get("ANTHROPIC_BASE_URL")
+    opencode = [f'provider.openai.options.baseURL = "{openai}"'] if openai else []
+    if anthropic:
+        opencode.append(f'provider.anthropic.options.baseURL = "{anthropic}/v1"')
     settings = {
         "codex": openai and f'openai_base_url = "{openai}"',
         "opencode": ", ".join(opencode),
@@ -57,5 +56,6 @@ def agent_settings(variables: Mapping[str, str]) -> dict[str, str]:
     return {agent: setting for agent, setting in settings.items() if setting}
 
 
-def _set_variable(provider: str, environment: Mapping[str, str]) -> str | None:
-    return next((name for name in _NAMES[provider] if environment.get(name, "").strip()), None)
+def _set_variable(provider: Provider, environment: Mapping[str, str]) -> str | None:
+    names = provider.base_url_variables
+    return next((name for name in names if environment.get(name, "").strip()), None)

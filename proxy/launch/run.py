@@ -15,7 +15,7 @@ from typing import TextIO
 from ...integrity.errors import InputError
 from ..config.locations import shown
 from ..config.settings import Config
-from ..reporting.log import Event, LibraryErrors, Log, ascii_json
+from ..reporting.log import LibraryErrors, Log, LogEvent, ascii_json
 from ..reporting.terminal import EventPrinter, printable
 from ..server.proxy import Server
 from ..services import Services
@@ -30,11 +30,11 @@ class _Tally:
 
     def __init__(self, file: TextIO | None) -> None:
         self.verdicts, self.edits = Counter[str](), 0
-        self.alerts: list[Event] = []
+        self.alerts: list[LogEvent] = []
         self.more_alerts = 0
         self._file = file
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: LogEvent) -> None:
         if event["event"] == "exchange":
             self.verdicts[event["verdict"]] += 1
             self.edits += event["edits"]

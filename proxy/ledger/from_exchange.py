@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ...integrity.dialects.framing import is_event_stream
 from ...integrity.dialects.registry import model_in_path
-from ...integrity.dialects.replies import model_of, usage_of
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
 from ...integrity.jsontext.pieces import Run, outline
 from ...integrity.jsontext.unicode import well_formed
-from ...integrity.jsontext.values import Json, as_object, parse_if_json, spell
+from ...integrity.jsontext.values import Json, parse_if_json, spell
 from ...integrity.redaction.bodies import conceal
 from ...integrity.redaction.credentials import safe_label
 from ..exchange import Capture, Exchange, TapName
@@ -29,7 +28,9 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     for sighting in exchange.sent_on:
         withheld[sighting.rule.name] = withheld.get(sighting.rule.name, 0) + sighting.matches
     requests = _with_outlines(exchange)
-    is_responses = exchange.endpoint and exchange.endpoint.dialect.name == "openai-responses"
+    delivered = exchange.reply.transcript if exchange.reply else Transcript()
+    given = exchange.given_reply.transcript if exchange.given_reply else delivered
+    keeps_history = exchange.endpoint and exchange.endpoint.dialect.keeps_history
     return Record(
         exchange.id,
         timestamp(exchange.started),
@@ -39,13 +40,13 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         _label(exchange.path) or "",
         exchange.endpoint.dialect.name if exchange.endpoint else None,
         _label(_model_asked(requests) or model_in_path(exchange.path)),
-        _label(model_of(exchange.given_reply or exchange.reply)),
+        _label(given.model or None),
         exchange.status,
         _label(exchange.provider_request_id),
         exchange.added_ms,
         exchange.first_byte_ms,
         exchange.total_ms,
-        *usage_of(exchange.reply),
+        *delivered.usage,
         exchange.paired_by,
         exchange.last_tap,
         list(_taps(exchange, requests, packer)),
@@ -58,7 +59,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.attempts,
             withheld,
             _label(exchange.far_path),
-            _label(as_object(exchange.reply).get("id")) if is_responses else None,
+            _label(delivered.reply_id or None) if keeps_history else None,
             _label(exchange.route.next_hop_name) if exchange.route else None,
         ),
     )
@@ -100,14 +101,14 @@ def _taps(
             value = (
                 exchange.given_reply if tap == "gateway" and exchange.paired_by else exchange.reply
             )
-            packed[id(body)] = _pack_reply(body, value, packer, exchange.keys)
+            packed[id(body)] = _pack_reply(body, value and value.assembled, packer, exchange.keys)
         yield TapRecord(tap, "response", digests, *packed.get(id(body), ()))
 
 
 def _pack_reply(
     body: bytes, value: Json, packer: Packer, keys: Sequence[str]
 ) -> tuple[Parts | None, Parts | None]:
-    if not is_event_stream(body) and not body.lstrip().startswith(b"["):
+    if value is None:
         return packer.pack_whole(conceal(body, keys)), None
     assembled = well_formed(spell(value)).encode()
     concealed = conceal(assembled, keys)

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.registry import Endpoint, find_endpoint
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import find_endpoint
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...integrity import content_encoding
-from ...integrity.dialects.registry import Endpoint
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.digests import Digests, ResumingDigester
 from ...integrity.errors import TooLarge, Unreadable
@@ -66,7 +66,7 @@ class Pipeline:
         if plain is not None and exchange.endpoint:
             for fault in route.faults:
                 with suppress(Unreadable):
-                    rewritten = fault.damage(rewritten, exchange.endpoint.request)
+                    rewritten = fault.damage(rewritten, exchange.endpoint)
             if rewritten is not plain and rewritten != plain:
                 outgoing = content_encoding.encode(rewritten, coding)
                 if sealed:
@@ -115,7 +115,7 @@ class Pipeline:
     ) -> None:
         """Record and report what a gateway did to the reply that the upstream gave."""
         exchange.replies |= {"gateway": given.read().capture, "hopdiff": delivered.read().capture}
-        exchange.given_reply = given.read().value
+        exchange.given_reply = given.read()
         exchange.provider_request_id = request_id(given.headers)
         self.alerts.report(exchange, "gateway", "response", examination)
 
@@ -126,14 +126,14 @@ class Pipeline:
             near: list[TapName] = ["hopdiff", "client"]
             taps: list[TapName] = near if "client" in exchange.requests else ["gateway"]
             exchange.replies |= dict.fromkeys(taps, reading.capture)
-            exchange.reply = reading.value
+            exchange.reply = reading
             exchange.provider_request_id = exchange.provider_request_id or request_id(
                 delivered.headers
             )
             # SDKs hang up as soon as they have read the terminal event.
             exchange.client_left &= not reading.ended
         if exchange.endpoint and exchange.reply:
-            found = find_placeholders(exchange.reply, exchange.endpoint.reply, self.scrubber.rules)
+            found = find_placeholders(exchange.reply.transcript, self.scrubber.rules)
             self.alerts.placeholders(exchange, found)
         if exchange.cut == CutStream.CAUSE:
             cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))

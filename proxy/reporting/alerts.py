@@ -6,6 +6,7 @@ import msgspec
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.registry import PROVIDERS
 from ...integrity.diff.examination import Examination
 from ...integrity.redaction.credentials import safe_label
 from ...integrity.rules.rule import Rule
@@ -14,7 +15,7 @@ from ..config.settings import Config
 from ..exchange import Exchange, HopName, TapName
 from ..http.refusals import Refusal
 from ..pipeline.repeats import Repeats
-from ..routes import HAS_VERSION, VARIABLES
+from ..routes import HAS_VERSION
 from .log import Log
 
 _LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
@@ -151,7 +152,7 @@ class Alerts:
         provider = exchange.path.lstrip("/").partition("/")[0]
         if "/v1/v1" in exchange.path:
             hint = "/v1 is doubled: keep it in the client's base URL or in the route's, not both"
-        elif provider in VARIABLES and exchange.route and not exchange.route.mount:
+        elif provider in PROVIDERS and exchange.route and not exchange.route.mount:
             hint = f"/{provider} was sent on: the route / takes a base URL without it"
         elif not HAS_VERSION.search(exchange.path):
             hint = "/v1 may be missing: an OpenAI base URL ends in /v1"

@@ -15,16 +15,16 @@ import structlog
 
 from ..config.settings import LogSettings
 
-Event = dict[str, Any]
+LogEvent = dict[str, Any]
 
 
 class Log:
-    def __init__(self, sink: Callable[[Event], None]) -> None:
+    def __init__(self, sink: Callable[[LogEvent], None]) -> None:
         self._sink = sink
         self._stamp = structlog.processors.TimeStamper(fmt="iso", key="time")
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        entry: Event = {"event": event, "level": level, **fields}
+        entry: LogEvent = {"event": event, "level": level, **fields}
         self._stamp(None, level, entry)
         # A closed pipe or a full disk is bookkeeping, and must not stop traffic.
         with suppress(OSError, ValueError):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import aiohttp
 from aiohttp import web
 
-from ...integrity.dialects.registry import Endpoint
+from ...integrity.dialects.endpoint import Endpoint
 from ..config.faults import CutStream
 from ..config.settings import Limits
 from ..http.headers import end_to_end
@@ -93,9 +93,10 @@ class Relay:
         response: web.StreamResponse,
         fault: CutStream | None,
     ) -> None:
+        cut_at = fault.cutter(copy.framing()) if fault and copy.framing else None
         while chunk := await self._next_chunk(reply):
-            if fault and (end := fault.cut_at(copy.so_far() + chunk)) is not None:
-                chunk, self.cut = chunk[: end - copy.size], fault.CAUSE
+            if cut_at and (end := cut_at(chunk)) is not None:
+                chunk, self.cut = chunk[:end], CutStream.CAUSE
             copy.add(chunk)
             await response.write(chunk)
             if self.cut:

@@ -13,8 +13,9 @@ import pytest
 from benchmarks.rig import peers
 from benchmarks.rig.processes import free_port, running
 from benchmarks.speed import workloads
-from hopdiff.ab_runs.calls.conversation import Conversation, Tool, ToolUse
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+from hopdiff.ab_runs.calls.client import request_for
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ScriptedCall, ToolUse
 from support.bodies import FENCED, LOOP
 from support.commands import hopdiff
 from support.proxies import BLOCK
@@ -23,7 +24,7 @@ from support.upstream import stream
 CHAT, MESSAGES = "openai-chat", "anthropic-messages"
 MODELS = {CHAT: "gpt-4o", MESSAGES: "claude-sonnet-4-5"}
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "line": {"type": "integer"}}}
-READ = Tool("read", "Read a file.", SCHEMA)
+READ = OfferedTool("read", "Read a file.", SCHEMA)
 
 
 @pytest.fixture(scope="module", params=["litellm", "portkey"])
@@ -47,7 +48,7 @@ def around(peer, proxy):
             if api == MESSAGES:
                 headers |= {"x-portkey-provider": "anthropic", "x-api-key": "dummy"}
                 headers["anthropic-version"] = "2023-06-01"
-            body = talk.request(api, model or MODELS[api], streamed) | extra
+            body = request_for(talk, api, model or MODELS[api], streamed) | extra
             return watched.post(body, api, headers=headers)
 
         watched.send = send
@@ -71,12 +72,15 @@ def ordinary(rng):
         ToolUse("read", {"path": "a.js", "line": n}, LOOP) for n in range(rng.choice([0, 0, 2]))
     ]
     system, sampling = rng.choice(["", "Be brief."]), rng.choice([{}, {"temperature": 0.5}])
-    return Conversation([*turns, *uses], system, [READ] * bool(uses), sampling=sampling)
+    return Prompt([*turns, *uses], system, [READ] * bool(uses), sampling=sampling)
 
 
 async def test_200_ordinary_requests_raise_no_corruption(around, upstream):
     watched, rng, slots = await around(), random.Random(1), asyncio.Semaphore(8)
-    calls = (ToolCall("read", {"path": "é.js"}), ToolCall("read", {"path": "b.js", "line": 2}))
+    calls = (
+        ScriptedCall("read", {"path": "é.js"}),
+        ScriptedCall("read", {"path": "b.js", "line": 2}),
+    )
     upstream.reply = lambda r: ScriptedReply(
         f"{FENCED} 雪 {len(r.body)}", calls * (len(r.body) % 2), r.json["model"]
     )
@@ -99,14 +103,14 @@ async def test_200_ordinary_requests_raise_no_corruption(around, upstream):
 async def test_a_rounded_integer_is_blocked_before_it_costs_anything(around, upstream):
     watched = await around(BLOCK)
     use = ToolUse("read", {"line": 98765432109876543211}, "Done.")
-    reply = await watched.send(Conversation(["Go on.", use], tools=[READ]), MESSAGES)
+    reply = await watched.send(Prompt(["Go on.", use], tools=[READ]), MESSAGES)
     assert (reply.status, upstream.received) == (424, [])
     assert "number rounded" in kinds(watched.exchanges[0])
 
 
 async def test_a_dropped_field_is_altered(around):
     watched = await around()
-    await watched.send(Conversation(["Hello."]), MESSAGES, house_style="terse")
+    await watched.send(Prompt(["Hello."]), MESSAGES, house_style="terse")
     assert (watched.exchanges[0].verdict, "field dropped" in kinds(watched.exchanges[0])) == (
         "altered",
         True,
@@ -116,7 +120,7 @@ async def test_a_dropped_field_is_altered(around):
 async def test_portkey_reorders_a_schema(around, peer):
     watched = await around()
     schema = {"type": "object", "properties": {key: {"type": "string"} for key in ("z", "10", "a")}}
-    await watched.send(Conversation(["Hello."], tools=[Tool("f", "F.", schema)]))
+    await watched.send(Prompt(["Hello."], tools=[OfferedTool("f", "F.", schema)]))
     assert ("schema reordered" in kinds(watched.exchanges[0])) == (peer.name == "portkey")
 
 
@@ -131,7 +135,7 @@ async def test_portkey_ends_a_cut_stream_cleanly(around, peer, upstream):
 
     upstream.answer = cut
     with suppress(aiohttp.ClientPayloadError):
-        await watched.send(Conversation(["Hello."]), streamed=True)
+        await watched.send(Prompt(["Hello."]), streamed=True)
     assert ("cut stream ended cleanly" in kinds(await watched.ended())) == (peer.name == "portkey")
     assert watched.events("stream.cut")
 
@@ -139,9 +143,9 @@ async def test_portkey_ends_a_cut_stream_cleanly(around, peer, upstream):
 @pytest.mark.parametrize("streamed", [False, True])
 async def test_a_translation_is_not_corruption(around, peer, upstream, streamed):
     watched = await around()
-    upstream.reply = ScriptedReply(FENCED, (ToolCall("read", {"path": "a.js"}),))
-    talk = Conversation([FENCED, ToolUse("read", {"path": "a.js"}, LOOP)], "Be brief.", [READ])
-    body = talk.request(CHAT, MODELS[MESSAGES], streamed) | {"max_tokens": 99}
+    upstream.reply = ScriptedReply(FENCED, (ScriptedCall("read", {"path": "a.js"}),))
+    talk = Prompt([FENCED, ToolUse("read", {"path": "a.js"}, LOOP)], "Be brief.", [READ])
+    body = request_for(talk, CHAT, MODELS[MESSAGES], streamed) | {"max_tokens": 99}
     headers = {"Authorization": "Bearer dummy", **peer.headers, "x-portkey-provider": "anthropic"}
     assert (await watched.post(body, headers=headers)).status == 200
     assert (upstream.last.api, watched.exchanges[0].verdict) == (MESSAGES, "equivalent"), (

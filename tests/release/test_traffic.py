@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 import aiohttp
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, FENCED, PATHS, ask, encode, with_tool_result
 from support.commands import hopdiff_here, service
 from support.proxies import DROP_CONTINUE, NAMES, until
@@ -17,7 +18,7 @@ from support.upstream import stream
 
 CHAT, RESPONSES = PATHS["openai-chat"], PATHS["openai-responses"]
 DAMAGED = "if (x.skip) ;"
-EDIT = ScriptedReply("On it, café 雪.", (ToolCall("edit", {"old": "use(x);", "line": 3}),))
+EDIT = ScriptedReply("On it, café 雪.", (ScriptedCall("edit", {"old": "use(x);", "line": 3}),))
 CONFIG = """
 [ledger]
 store = "ledger.db"
@@ -114,7 +115,7 @@ def steps(upstream):
     yield "cut", "/plain" + CHAT, ask("Six.", stream=True), {}, cut
     yield "cut by a fault", "/cut" + CHAT, ask("Seven.", stream=True), {}, {}
     yield "drill", "/drill" + CHAT, ask("Tell Zephyrine to continue walking."), {}, {}
-    writes = {"reply": ScriptedReply("", (ToolCall("write", {"text": "Dear [NAME]"}),))}
+    writes = {"reply": ScriptedReply("", (ScriptedCall("write", {"text": "Dear [NAME]"}),))}
     yield "placeholder", "/plain" + CHAT, ask("Write to Zephyrine, see `zephyrine`."), {}, writes
     invents = {"reply": ScriptedReply("You call `launch(rockets);` there.", id="9")}
     yield "invention", "/plain" + RESPONSES, ask("Eight.", api="openai-responses"), {}, invents

@@ -26,7 +26,7 @@ class Received:
     @property
     def api(self):
         endpoint = find_endpoint(self.target.partition("?")[0])
-        return endpoint.dialect.name if endpoint and endpoint.generates else None
+        return endpoint.dialect.name if endpoint and endpoint.is_main else None
 
     @property
     def wants_stream(self):

@@ -1,3 +1,37 @@
-"""One API."""
+"""Anthropic Messages, at Anthropic and on Vertex AI.
 
-from .shapes import DIALECT as DIALECT
+This folder may use the loose files of `dialects`, and nothing of another API's.
+"""
+
+from ..dialect import Dialect, Provider, SidePath
+from . import reading, shapes, signs, stream, writing
+
+DIALECT = Dialect(
+    name="anthropic-messages",
+    provider=Provider(
+        name="anthropic",
+        url="https://api.anthropic.com",
+        base_url_variables=("ANTHROPIC_BASE_URL",),
+        key_variable="ANTHROPIC_API_KEY",
+        key_header="x-api-key",
+        required_headers={"anthropic-version": "2023-06-01"},
+    ),
+    main_path="/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict",
+    side_paths=[
+        SidePath("/messages/count_tokens", shapes.REQUEST),
+        SidePath("/messages/batches", shapes.BATCH_REQUEST),
+        SidePath("/complete", shapes.LEGACY_REQUEST, has_ending=True),
+    ],
+    # OpenAI's Assistants API has a /messages of its own.
+    lookalike_path="/threads/[^/]+/messages",
+    request=shapes.REQUEST,
+    reply=shapes.REPLY,
+    read_request=reading.read_request,
+    read_reply=reading.read_reply,
+    owns_event=stream.owns_event,
+    assemble=stream.assemble,
+    recognise=signs.recognise,
+    writer=writing.WRITER,
+    # On a 400, Claude Code strips features one by one and then falls back to older models.
+    refusal_status=424,
+)

@@ -1,9 +1,8 @@
-"""Anthropic Messages."""
+"""Where the prose, tool traffic and settings of a Messages payload are."""
 
 from dataclasses import replace
 
 from ...jsontext.values import Json, objects
-from ..dialect import Dialect
 from ..shape import (
     BINARY,
     BOOKKEEPING,
@@ -32,7 +31,6 @@ from ..shape import (
     settings,
     tagged,
 )
-from .stream import assemble
 
 
 def _text_block(text: Shape) -> Shape:
@@ -105,7 +103,7 @@ _TOOL = record(
     strict=setting(False),
 )
 _OUTPUT_FORMAT = settings(schema=SCHEMA)
-_REQUEST = record(
+REQUEST = record(
     model=MODEL,
     system=_CONTENT,
     messages=many(chosen(_message)),
@@ -119,7 +117,7 @@ _REQUEST = record(
     temperature=setting(1),
     tool_choice=settings(type=setting("auto"), disable_parallel_tool_use=setting(False)),
 )
-_REPLY = record(
+REPLY = record(
     id=BOOKKEEPING,
     type=BOOKKEEPING,
     request_id=BOOKKEEPING,
@@ -133,27 +131,5 @@ _REPLY = record(
 )
 
 
-def _error_body(status: int, code: str, message: str) -> Json:
-    kinds = {413: "request_too_large", 502: "api_error", 504: "timeout_error"}
-    error = {"type": kinds.get(status, "invalid_request_error"), "message": message}
-    return {"type": "error", "error": error}
-
-
-DIALECT = Dialect(
-    name="anthropic-messages",
-    request=_REQUEST,
-    reply=_REPLY,
-    # The second form is Vertex AI's.
-    generate_path="/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict",
-    other_paths={
-        "/messages/count_tokens": _REQUEST,
-        "/messages/batches": record(
-            requests=many(record("request", custom_id=OPAQUE, params=_REQUEST))
-        ),
-        "/complete": extend(_REQUEST, prompt=PROSE),
-    },
-    assemble=assemble,
-    error_body=_error_body,
-    # On a 400, Claude Code strips features one by one and then falls back to older models.
-    refusal_status=424,
-)
+BATCH_REQUEST = record(requests=many(record("request", custom_id=OPAQUE, params=REQUEST)))
+LEGACY_REQUEST = extend(REQUEST, prompt=PROSE)

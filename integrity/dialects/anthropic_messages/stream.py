@@ -1,17 +1,20 @@
-"""Messages events into a message."""
+"""Add up the events of a Messages stream into a message."""
 
 from collections.abc import Iterable
 
 from ...jsontext.values import Json, as_object, parse_if_json
 from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
-from ..framing import Event
 
 
-def assemble(events: Iterable[Event]) -> Assembly:
+def owns_event(event: dict[str, Json]) -> bool:
+    return str(event.get("type")).startswith(("message_", "content_block_", "completion"))
+
+
+def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembly = Assembly()
     message = assembly.value
     blocks: dict[int, dict[str, Json]] = {}
-    for event in assembly.payloads(events):
+    for event in events:
         index = index_of(event) or 0
         match event.get("type"):
             case "message_start":
@@ -26,6 +29,10 @@ def assemble(events: Iterable[Event]) -> Assembly:
                 overlay(child(message, "usage", dict), as_object(event.get("usage")))
             case "message_stop":
                 assembly.ended = True
+            case "completion":  # The legacy /complete has no other event.
+                overlay(message, event, "completion")
+                append_text(message, "completion", event.get("completion"))
+                assembly.ended |= bool(event.get("stop_reason"))
             case "error":
                 message["error"] = event.get("error")
                 assembly.ended = True

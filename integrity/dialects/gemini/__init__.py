@@ -1,3 +1,39 @@
-"""One API."""
+"""Gemini, at Google AI and on Vertex AI.
 
-from .shapes import DIALECT as DIALECT
+This folder may use the loose files of `dialects`, and nothing of another API's.
+"""
+
+from ..dialect import Dialect, Provider, SidePath
+from ..framing import JsonArray, JsonLines, LenientServerSentEvents
+from . import reading, shapes, signs, stream, writing
+
+DIALECT = Dialect(
+    name="gemini",
+    provider=Provider(
+        name="gemini",
+        url="https://generativelanguage.googleapis.com",
+        base_url_variables=("GOOGLE_GEMINI_BASE_URL",),
+        key_variable="GEMINI_API_KEY",
+        key_header="x-goog-api-key",
+    ),
+    main_path=":(streamG|g)enerateContent",
+    side_paths=[
+        SidePath(":countTokens", shapes.COUNT_REQUEST),
+        SidePath("/cachedContents", shapes.REQUEST),
+        SidePath(":embedContent", shapes.EMBEDDING_REQUEST),
+        SidePath(":batchEmbedContents", shapes.EMBEDDINGS_REQUEST),
+        SidePath(":batchGenerateContent", shapes.batch_of(shapes.REQUEST)),
+        SidePath(":asyncBatchEmbedContent", shapes.batch_of(shapes.EMBEDDING_REQUEST)),
+    ],
+    model_in_path=r"/models/([^/]+):\w+$",
+    request=shapes.REQUEST,
+    reply=shapes.REPLY,
+    read_request=reading.read_request,
+    read_reply=reading.read_reply,
+    # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
+    framings=(LenientServerSentEvents, JsonLines, JsonArray),
+    owns_event=stream.owns_event,
+    assemble=stream.assemble,
+    recognise=signs.recognise,
+    writer=writing.WRITER,
+)

@@ -1,11 +1,13 @@
-"""Gemini. Its JSON is protobuf's: keys are camelCase or snake_case, bytes either base64."""
+"""Where the prose, tool traffic and settings of a Gemini payload are.
+
+Its JSON is protobuf's: a key is camelCase or snake_case, and bytes are in either kind of base64.
+"""
 
 import re
 from dataclasses import replace
 
 from ...jsontext.values import Json, objects
 from .. import shape
-from ..dialect import Dialect
 from ..shape import (
     BOOKKEEPING,
     ENDING,
@@ -27,7 +29,7 @@ from ..shape import (
     many,
     setting,
 )
-from .stream import assemble, join_text_parts
+from .stream import join_text_parts
 
 _URL_SAFE = str.maketrans("+/", "-_", "=")
 
@@ -91,7 +93,7 @@ _DECLARATION = _record(
 _TOOL = replace(
     _record("tool", functionDeclarations=many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
 )
-_REQUEST = _record(
+REQUEST = _record(
     model=MODEL,
     systemInstruction=replace(extend(_CONTENT, role=BOOKKEEPING), role=Role.PROSE),
     contents=many(chosen(_content), text=Role.PROSE),
@@ -118,7 +120,7 @@ _CANDIDATE = _record(
     safetyRatings=REPORTED,
     avgLogprobs=REPORTED,
 )
-_REPLY = _record(
+REPLY = _record(
     responseId=BOOKKEEPING,
     createTime=BOOKKEEPING,
     modelVersion=MODEL,
@@ -127,33 +129,11 @@ _REPLY = _record(
     usageMetadata=REPORTED,
     error=ERROR,
 )
-_EMBEDDING = _record("request", model=MODEL, content=_CONTENT, title=PROSE)
+EMBEDDING_REQUEST = _record("request", model=MODEL, content=_CONTENT, title=PROSE)
+EMBEDDINGS_REQUEST = _record(requests=many(EMBEDDING_REQUEST))
+COUNT_REQUEST = extend(REQUEST, generateContentRequest=REQUEST)
 
 
-def _batch_of(request: Shape) -> Shape:
+def batch_of(request: Shape) -> Shape:
     inline = _record(requests=many(_record("request", request=request)))
     return _record(batch=_record(inputConfig=_record(requests=inline)))
-
-
-def _error_body(status: int, code: str, message: str) -> Json:
-    names = {404: "NOT_FOUND", 502: "UNAVAILABLE", 504: "DEADLINE_EXCEEDED"}
-    name = names.get(status, "FAILED_PRECONDITION")
-    return {"error": {"code": status, "message": message, "status": name}}
-
-
-DIALECT = Dialect(
-    name="gemini",
-    request=_REQUEST,
-    reply=_REPLY,
-    generate_path=":(streamG|g)enerateContent",
-    other_paths={
-        ":countTokens": extend(_REQUEST, generateContentRequest=_REQUEST),
-        "/cachedContents": _REQUEST,
-        ":embedContent": _EMBEDDING,
-        ":batchEmbedContents": _record(requests=many(_EMBEDDING)),
-        ":batchGenerateContent": _batch_of(_REQUEST),
-        ":asyncBatchEmbedContent": _batch_of(_EMBEDDING),
-    },
-    assemble=assemble,
-    error_body=_error_body,
-)

@@ -1,16 +1,19 @@
-"""Gemini's partial responses into one response."""
+"""Add up Gemini's partial responses into one response."""
 
 from collections.abc import Iterable
 
 from ...jsontext.values import Json, as_object, objects
 from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
-from ..framing import Event
 
 
-def assemble(events: Iterable[Event]) -> Assembly:
+def owns_event(event: dict[str, Json]) -> bool:
+    return not event.keys().isdisjoint({"candidates", "promptFeedback", "usageMetadata"})
+
+
+def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembly = Assembly()
     candidates: dict[int, dict[str, Json]] = {}
-    for chunk in assembly.payloads(events):
+    for chunk in events:
         blocked = as_object(chunk.get("promptFeedback")).get("blockReason")
         assembly.ended |= bool(blocked or chunk.get("error"))
         overlay(assembly.value, chunk, "candidates", "type")

@@ -1,3 +1,34 @@
-"""One API."""
+"""OpenAI Chat Completions, with the older endpoints beside it.
 
-from .shapes import DIALECT as DIALECT
+This folder may use the loose files of `dialects`, and nothing of another API's.
+"""
+
+from ..dialect import Dialect, Provider, SidePath
+from . import reading, shapes, signs, stream, writing
+
+OPENAI = Provider(
+    name="openai",
+    url="https://api.openai.com",
+    # aider reads the second.
+    base_url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    key_variable="OPENAI_API_KEY",
+    version_path="/v1",
+)
+
+DIALECT = Dialect(
+    name="openai-chat",
+    provider=OPENAI,
+    main_path="/chat/completions",
+    side_paths=[
+        SidePath("/completions", shapes.LEGACY_REQUEST, has_ending=True),
+        SidePath("/(embeddings|moderations)", shapes.INPUT_REQUEST),
+    ],
+    request=shapes.REQUEST,
+    reply=shapes.REPLY,
+    read_request=reading.read_request,
+    read_reply=reading.read_reply,
+    owns_event=stream.owns_event,
+    assemble=stream.assemble,
+    recognise=signs.recognise,
+    writer=writing.WRITER,
+)

@@ -1,9 +1,8 @@
-"""OpenAI Chat Completions, with the older endpoints beside it."""
+"""Where the prose, tool traffic and settings of a Chat payload are."""
 
 from dataclasses import replace
 
 from ...jsontext.values import Json, as_object, objects
-from ..dialect import Dialect
 from ..shape import (
     ARGUMENTS,
     BINARY,
@@ -33,7 +32,6 @@ from ..shape import (
     settings,
     tagged,
 )
-from .stream import assemble
 
 
 def _content(text: Shape) -> Shape:
@@ -97,7 +95,7 @@ def _message(message: dict[str, Json]) -> Shape:
 FUNCTION = record("tool", name=OPAQUE, description=OPAQUE, parameters=SCHEMA, strict=setting(False))
 _TOOL = record("tool", type=constant("function"), function=FUNCTION, custom=OPAQUE)
 
-_REQUEST = record(
+REQUEST = record(
     model=MODEL,
     messages=many(chosen(_message)),
     tools=many(_TOOL),
@@ -128,7 +126,7 @@ _CHOICE = record(
     text=PROSE,
     finish_reason=ENDING,
 )
-_REPLY = record(
+REPLY = record(
     id=BOOKKEEPING,
     object=BOOKKEEPING,
     created=BOOKKEEPING,
@@ -142,22 +140,5 @@ _REPLY = record(
 )
 
 
-def error_body(status: int, code: str, message: str) -> Json:
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
-
-
-DIALECT = Dialect(
-    name="openai-chat",
-    request=_REQUEST,
-    reply=_REPLY,
-    generate_path="/chat/completions",
-    other_paths={
-        "/completions": extend(_REQUEST, prompt=PROSE, suffix=PROSE),
-        "/(embeddings|moderations)": record(
-            model=MODEL, input=_content(PROSE), encoding_format=setting("float")
-        ),
-    },
-    assemble=assemble,
-    error_body=error_body,
-)
+LEGACY_REQUEST = extend(REQUEST, prompt=PROSE, suffix=PROSE)
+INPUT_REQUEST = record(model=MODEL, input=_content(PROSE), encoding_format=setting("float"))

@@ -1,20 +1,23 @@
-"""Chat Completions chunks into a completion."""
+"""Add up the chunks of a Chat stream into a completion."""
 
 from collections.abc import Iterable
 
 from ...jsontext.values import Json, as_object, objects
-from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
-from ..framing import Event
+from ..assembly import DONE, Assembly, append_text, child, in_order, index_of, overlay
 
 # Servers send these whole, some of them in every chunk. All other strings come in pieces.
 _WHOLE = frozenset({"role", "id", "type", "format"})
 
 
-def assemble(events: Iterable[Event]) -> Assembly:
+def owns_event(event: dict[str, Json]) -> bool:
+    return "choices" in event
+
+
+def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembly = Assembly()
     choices: dict[int, dict[str, Json]] = {}
-    for chunk in assembly.payloads(events):
-        assembly.ended |= chunk.get("type") == "[DONE]" or bool(chunk.get("error"))
+    for chunk in events:
+        assembly.ended |= chunk.get("type") == DONE or bool(chunk.get("error"))
         overlay(assembly.value, chunk, "choices", "type")
         for update in objects(chunk.get("choices")):
             choice = choices.setdefault(index_of(update) or 0, {})

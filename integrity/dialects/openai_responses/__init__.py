@@ -1,3 +1,27 @@
-"""One API."""
+"""OpenAI Responses.
 
-from .shapes import DIALECT as DIALECT
+This folder may use the loose files of `dialects`, and what it shares with `openai_chat`.
+"""
+
+from ..dialect import Dialect, SidePath
+from ..openai_chat import OPENAI
+from . import reading, shapes, signs, stream, writing
+
+DIALECT = Dialect(
+    name="openai-responses",
+    provider=OPENAI,
+    main_path="/responses",
+    side_paths=[
+        SidePath("/responses/(compact|input_tokens)", shapes.REQUEST),
+        SidePath("/conversations(/[^/]+/items)?", shapes.ITEMS_REQUEST),
+    ],
+    request=shapes.REQUEST,
+    reply=shapes.REPLY,
+    read_request=reading.read_request,
+    read_reply=reading.read_reply,
+    keeps_history=True,
+    owns_event=stream.owns_event,
+    assemble=stream.assemble,
+    recognise=signs.recognise,
+    writer=writing.WRITER,
+)

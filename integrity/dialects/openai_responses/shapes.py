@@ -1,10 +1,9 @@
-"""OpenAI Responses."""
+"""Where the prose, tool traffic and settings of a Responses payload are."""
 
 from dataclasses import replace
 
 from ...jsontext.values import Json
-from ..dialect import Dialect
-from ..openai_chat.shapes import FUNCTION, error_body
+from ..openai_chat.shapes import FUNCTION
 from ..shape import (
     ARGUMENTS,
     BINARY,
@@ -34,7 +33,6 @@ from ..shape import (
     settings,
     tagged,
 )
-from .stream import assemble
 
 
 def _content(text: Shape) -> Shape:
@@ -107,7 +105,7 @@ def _items(status: Shape) -> Shape:
 
 
 _INPUT = _items(status=BOOKKEEPING)
-_REQUEST = record(
+REQUEST = record(
     model=MODEL,
     instructions=_INPUT,
     prompt=settings(variables=Shape(Role.OPAQUE, other_fields=_content(PROSE))),
@@ -132,9 +130,9 @@ _REQUEST = record(
     top_p=setting(1),
     truncation=setting("disabled"),
 )
-_REPLY = extend(
+REPLY = extend(
     # A reply repeats the request's settings, and servers differ in which ones.
-    record(**dict.fromkeys(_REQUEST.fields, REPORTED)),
+    record(**dict.fromkeys(REQUEST.fields, REPORTED)),
     id=BOOKKEEPING,
     object=BOOKKEEPING,
     created_at=BOOKKEEPING,
@@ -147,15 +145,4 @@ _REPLY = extend(
     error=ERROR,
 )
 
-DIALECT = Dialect(
-    name="openai-responses",
-    request=_REQUEST,
-    reply=_REPLY,
-    generate_path="/responses",
-    other_paths={
-        "/responses/(compact|input_tokens)": _REQUEST,
-        "/conversations(/[^/]+/items)?": record(items=_INPUT),
-    },
-    assemble=assemble,
-    error_body=error_body,
-)
+ITEMS_REQUEST = record(items=_INPUT)

@@ -1,4 +1,4 @@
-"""Responses events into a response.
+"""Add up the events of a Responses stream into a response.
 
 This API says everything several times: in deltas, then in a snapshot of the text, the part, the
 item and the response. Clients differ in which they trust, so the reply is built from the deltas
@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..assembly import Assembly, Contradiction, append_text, child, in_order, index_of, overlay
-from ..framing import Event
 
 # An event's topic: the list of parts that it writes to, if any, and the field.
 _STREAMED: dict[str, tuple[str | None, str]] = {
@@ -24,12 +23,17 @@ _STREAMED: dict[str, tuple[str | None, str]] = {
     "code_interpreter_call_code": (None, "code"),
 }
 _PART_LISTS = {"content_part": "content", "reasoning_summary_part": "summary"}
-_TERMINAL = ("completed", "incomplete", "failed")
+# OpenAI ends with one of the first three. Some gateways end with `response.done`.
+_TERMINAL = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
-def assemble(events: Iterable[Event]) -> Assembly:
+def owns_event(event: dict[str, Json]) -> bool:
+    return str(event.get("type")).startswith("response.")
+
+
+def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembler = _Assembler()
-    for event in assembler.assembly.payloads(events):
+    for event in events:
         assembler.take(event)
     return assembler.finish()
 
@@ -59,8 +63,8 @@ class _Assembler:
             details = {key: event.get(key) for key in ("code", "message", "param")}
             self.assembly.value["error"] = event.get("error") or details
             self.assembly.ended = True
-        elif response := as_object(event.get("response")):
-            self._take_response(response, stage in _TERMINAL)
+        else:
+            self._take_response(as_object(event.get("response")), event.get("type") in _TERMINAL)
 
     def finish(self) -> Assembly:
         for index, texts in self._texts.items():

@@ -8,7 +8,8 @@ import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs import run_experiment
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, CASES, FENCED, LOOP, ask, encode
 from support.commands import HOPDIFF, hopdiff
 from support.experiments import arm, faithful
@@ -191,7 +192,7 @@ async def test_a_recorded_exchange_is_replayed_from_the_spec_that_init_writes(
     )
     spec.write_text(spec.read_text().replace("http://127.0.0.1:9000", upstream.url) + DROP_CONTINUE)
     upstream.reply = lambda r: ScriptedReply(
-        tool_calls=(ToolCall("edit", {"old": faithful(r).text}),)
+        tool_calls=(ScriptedCall("edit", {"old": faithful(r).text}),)
     )
     result = await hopdiff("ab", "run", spec, "--out", tmp_path / "out", "--json")
     assert [a["causes"] for a in result.json["arms"].values()] == [{}, {"request-path": 10}]

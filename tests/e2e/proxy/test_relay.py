@@ -7,7 +7,7 @@ from aiohttp import web
 from yarl import URL
 
 from benchmarks.rig import raw_faults
-from hopdiff.integrity.dialects.registry import generating
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.proxy.http.headers import Headers
 from hopdiff.proxy.pipeline.reply_copy import ReplyCopy
 from support.bodies import CASES, PATHS, ask
@@ -19,7 +19,7 @@ real_streams = pytest.mark.parametrize("api", REAL)
 
 
 def copy_of(api, chunks, limit=10**6):
-    copy = ReplyCopy(200, Headers(SSE), generating(api), limit)
+    copy = ReplyCopy(200, Headers(SSE), MAIN_ENDPOINTS[api], limit)
     for chunk in chunks:
         copy.add(chunk)
     return copy.read()

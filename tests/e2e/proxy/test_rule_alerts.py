@@ -1,6 +1,7 @@
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, ask, encode, with_tool_result
 from support.proxies import NAMES
 
@@ -54,11 +55,11 @@ async def test_words_come_from_a_file_as_people_save_it(proxy, upstream, tmp_pat
 async def test_a_placeholder_in_a_tool_call_alerts(proxy, upstream, api, stream):
     running = await proxy(NAMES)
     body = encode(ask("Greet Zephyrine.", api=api, stream=stream))
-    upstream.reply = ScriptedReply("Hello [NAME].", (ToolCall("write", {"text": "Hello."}),))
+    upstream.reply = ScriptedReply("Hello [NAME].", (ScriptedCall("write", {"text": "Hello."}),))
     await running.post(body, api)
     assert running.events("rule.placeholder") == []
     upstream.reply = ScriptedReply(
-        "", (ToolCall("write", {"text": "Hello [NAME]."}),), chars_per_delta=2
+        "", (ScriptedCall("write", {"text": "Hello [NAME]."}),), chars_per_delta=2
     )
     await running.post(body, api)
     assert [event["rule"] for event in running.events("rule.placeholder")] == ["clients"]

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply, ToolCall
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, FENCED, ask, encode, json_lines, with_tool_result
 
 PAIRS = json_lines("pairs.jsonl")
@@ -15,7 +16,9 @@ REPLIES = st.builds(
     ScriptedReply,
     text=TEXT,
     tool_calls=st.lists(
-        st.builds(ToolCall, st.just("f"), st.dictionaries(TEXT, TEXT | st.integers(), max_size=2)),
+        st.builds(
+            ScriptedCall, st.just("f"), st.dictionaries(TEXT, TEXT | st.integers(), max_size=2)
+        ),
         max_size=3,
     ).map(tuple),
     chars_per_delta=st.integers(1, 9),
@@ -67,7 +70,7 @@ def test_any_one_character_of_content_is_corruption(text, data, api):
         lambda t: encode(ask("First.", "Second.", t, api=api)),
         lambda t: encode(with_tool_result(t)),
         lambda t: b"".join(ScriptedReply(t).events(api)),
-        lambda t: b"".join(ScriptedReply("", (ToolCall("f", {"a": t}),)).events(api)),
+        lambda t: b"".join(ScriptedReply("", (ScriptedCall("f", {"a": t}),)).events(api)),
     ]
     assert [compare(build(text), build(changed)).verdict for build in builders] == ["corrupted"] * 4
 
@@ -113,7 +116,7 @@ def test_deltas_that_disagree_with_their_snapshot_are_corruption():
 @pytest.mark.parametrize("received_api", APIS)
 def test_a_translation_is_compared_on_what_both_carry(sent_api, received_api):
     def reply(word):
-        return ScriptedReply("On it.", (ToolCall("edit", {"new": f"if (x) {word};"}),))
+        return ScriptedReply("On it.", (ScriptedCall("edit", {"new": f"if (x) {word};"}),))
 
     sent = reply("continue").body(sent_api)
     assert compare(sent, b"".join(reply("continue").events(received_api))).verdict == "equivalent"

@@ -1,0 +1,50 @@
+"""A path whose requests carry prompt text, and how its two bodies are read."""
+
+from dataclasses import dataclass
+
+from ..jsontext.node import Node
+from ..jsontext.values import Json
+from .dialect import Dialect, Direction, SidePath
+from .payloads import read_payload
+from .reading import read_by_shape
+from .shape import OPAQUE, Shape, extend
+from .transcript import Transcript
+
+_RESULTS = ("data", "embedding", "embeddings", "results", "output", "completion")
+"""The fields in which a side path's reply has its result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    dialect: Dialect
+    request: Shape
+    reply: Shape
+
+    is_main: bool
+    """Whether it is the path that takes a conversation and answers with the API's usual reply."""
+
+    has_ending: bool
+    """Whether its reply says when it is complete, so that a cut can be seen."""
+
+    @classmethod
+    def main(cls, dialect: Dialect) -> "Endpoint":
+        return cls(dialect, dialect.request, dialect.reply, is_main=True, has_ending=True)
+
+    @classmethod
+    def beside(cls, dialect: Dialect, path: SidePath) -> "Endpoint":
+        reply = extend(dialect.reply, **dict.fromkeys(_RESULTS, OPAQUE))
+        return cls(dialect, path.request, reply, is_main=False, has_ending=path.has_ending)
+
+    def shape(self, direction: Direction) -> Shape:
+        return self.request if direction == "request" else self.reply
+
+    def transcript(self, value: Json, direction: Direction) -> Transcript:
+        if direction == "response":
+            return self.dialect.read_reply(Node(value))
+        if self.request is self.dialect.request:
+            return self.dialect.read_request(Node(value))
+        return read_by_shape(Node(value), self.request)
+
+    def read(self, body: bytes, direction: Direction) -> Transcript:
+        """Raises `Unreadable`."""
+        return self.transcript(read_payload(body, self.dialect).value, direction)

@@ -1,0 +1,10 @@
+"""Recognise a Gemini body by its looks."""
+
+from ...jsontext.values import Json
+from ..dialect import Certainty, Sign
+
+
+def recognise(body: dict[str, Json]) -> Sign | None:
+    if body.keys() & {"candidates", "promptFeedback"}:
+        return Sign("response", Certainty.OWN_LAYOUT)
+    return Sign("request", Certainty.OWN_LAYOUT) if "contents" in body else None

@@ -1,0 +1,153 @@
+"""Read a Chat request or reply into a transcript."""
+
+from collections.abc import Iterator, Sequence
+
+from ...jsontext.node import Node
+from ..reading import (
+    content_of,
+    each,
+    settings_given,
+    speaker_of,
+    stop_reasons_of,
+    token_count,
+    with_parts,
+)
+from ..transcript import (
+    Document,
+    Media,
+    Other,
+    Part,
+    Setting,
+    Speaker,
+    StopReason,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Transcript,
+    Turn,
+    Usage,
+)
+
+# Compatible servers often pass on the word that the model's own API used.
+_STOP_REASONS = {
+    "stop": StopReason.FINISHED,
+    "tool_calls": StopReason.TOOL_CALLS,
+    "function_call": StopReason.TOOL_CALLS,
+    **dict.fromkeys(
+        ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"],
+        StopReason.TOKEN_CAP,
+    ),
+    **dict.fromkeys(
+        ["content_filter", "refusal", "safety", "recitation", "prohibited_content", "blocklist"],
+        StopReason.FILTERED,
+    ),
+}
+
+
+def read_request(body: Node) -> Transcript:
+    prediction = body.at("prediction", "content")
+    predicted = [Document(part.node) for part in content_of(prediction, _block)]
+    messages = (_turn(message, Speaker.USER) for message in body.field("messages").items())
+    tools = [*body.field("tools").items(), *body.field("functions").items()]
+    settings = {
+        Setting.MAX_TOKENS: body.field("max_completion_tokens", "max_tokens"),
+        Setting.TEMPERATURE: body.field("temperature"),
+        Setting.TOP_P: body.field("top_p"),
+        Setting.TOP_K: body.field("top_k"),
+        Setting.SEED: body.field("seed"),
+        Setting.STOP: body.field("stop"),
+        Setting.THINKING: body.field("reasoning_effort"),
+        Setting.TOOL_CHOICE: body.field("tool_choice", "function_call"),
+        Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
+        Setting.OUTPUT_FORMAT: body.field("response_format"),
+    }
+    return Transcript(
+        turns=[*with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
+        tools=[_tool(tool) for tool in tools],
+        settings=settings_given(settings),
+        model=body.field("model").text,
+    )
+
+
+def read_reply(body: Node) -> Transcript:
+    choices, usage = body.field("choices").items(), body.field("usage")
+    turns = []
+    for choice in choices:
+        message, legacy_text = choice.field("message"), choice.field("text")
+        turns += with_parts(
+            _turn(message, Speaker.ASSISTANT),
+            Turn(choice.path, Speaker.ASSISTANT, each(Text, legacy_text)),
+        )
+    return Transcript(
+        turns=turns,
+        model=body.field("model").text,
+        reply_id=body.field("id").text,
+        stop_reasons=stop_reasons_of((c.field("finish_reason") for c in choices), _STOP_REASONS),
+        usage=Usage(
+            token_count(usage.field("prompt_tokens", "input_tokens")),
+            token_count(usage.field("completion_tokens", "output_tokens")),
+        ),
+        error=body.field("error"),
+    )
+
+
+def _turn(message: Node, unnamed: Speaker) -> Turn:
+    content, name = content_of(message.field("content"), _block), message.field("name")
+    if message.field("role").text in ("tool", "function"):
+        result = ToolResult(message, message.field("tool_call_id").text, content, name=name)
+        return Turn(message.path, Speaker.USER, [result])
+    calls = [*message.field("tool_calls").items(), *message.field("function_call").items()]
+    audio = message.field("audio")
+    parts = [
+        *_thinking(message, calls),
+        *content,
+        *each(Text, message.field("refusal")),
+        *([Media(audio, audio.field("data", "id").text)] if audio.exists else []),
+        *(part for image in message.field("images").items() for part in _block(image)),
+        *each(Other, name, message.field("annotations")),
+        *map(_call, calls),
+    ]
+    return Turn(message.path, speaker_of(message, unnamed), parts)
+
+
+def _block(block: Node) -> list[Part]:
+    match kind := block.field("type").text:
+        case "text" | "refusal":
+            return each(Text, block.field(kind))
+        case "image_url" | "input_audio" | "file":
+            holder = block.field(kind)
+            source = holder.field("url", "data", "file_data", "file_id").text
+            return [Media(block, source or holder.text)]
+        case _:
+            return [Other(block)]
+
+
+def _call(call: Node) -> ToolCall:
+    """The older `function_call` has its name and arguments at the top."""
+    inner = call.field("function", "custom")
+    inner = inner if inner.exists else call
+    return ToolCall(
+        call, call.field("id").text, inner.field("name"), inner.field("arguments", "input")
+    )
+
+
+def _thinking(message: Node, calls: Sequence[Node]) -> Iterator[Thinking]:
+    """None of these fields is OpenAI's own, but compatible servers and gateways use them."""
+    for name in ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"):
+        for thought in message.field(name).items():
+            text = thought.text or thought.field("thinking", "text", "summary").text
+            if thought.value:
+                yield Thinking(thought, text, thought.field("signature", "data").text)
+    for holder in (message, *calls):
+        if (signature := holder.at("extra_content", "google", "thought_signature")).text:
+            yield Thinking(signature, signature=signature.text)
+
+
+def _tool(tool: Node) -> Tool:
+    inner = tool.field("function", "custom")
+    inner = inner if inner.exists else tool
+    return Tool(
+        tool, inner.field("name").text, inner.field("description").text, inner.field("parameters")
+    )

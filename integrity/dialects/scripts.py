@@ -1,0 +1,87 @@
+"""What hopdiff says when it plays a client or a model. Each API's writer gives it a wire form."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import NamedTuple
+
+from ..jsontext.values import Json
+
+ScriptedEvent = tuple[str | None, Json]
+"""An event's name, if the API gives it one, and its data."""
+
+
+class ToolUse(NamedTuple):
+    """A call that the assistant made, and its result."""
+
+    name: str
+    arguments: Mapping[str, Json]
+    result: str
+
+
+class OfferedTool(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class Prompt:
+    turns: Sequence[str | ToolUse]
+    """Texts alternate between user and assistant. Tool uses may follow a user's text."""
+
+    system: str = ""
+    tools: Sequence[OfferedTool] = ()
+
+    schema: Json = None
+    """A JSON schema that the answer must fit."""
+
+    sampling: Mapping[str, Json] = field(default_factory=dict)
+
+    def spoken(self, assistant: str = "assistant") -> list[tuple[str, str | ToolUse]]:
+        """Each text with its role, and each tool use with an id."""
+        spoken: list[tuple[str, str | ToolUse]] = []
+        roles = cycle(["user", assistant])
+        for index, turn in enumerate(self.turns):
+            spoken.append((next(roles) if isinstance(turn, str) else f"call_{index}", turn))
+        return spoken
+
+
+class ScriptedCall(NamedTuple):
+    name: str
+    arguments: dict[str, Json]
+
+
+@dataclass(frozen=True)
+class ReplyScript:
+    text: str = ""
+    tool_calls: tuple[ScriptedCall, ...] = ()
+    model: str = "scripted"
+    hit_token_cap: bool = False
+    input_tokens: int = 12
+    chars_per_delta: int = 8
+    id: str = "1"
+
+    def deltas(self, text: str) -> list[str]:
+        size = self.chars_per_delta
+        return [text[start : start + size] for start in range(0, len(text), size)]
+
+    def ending(self, plain: str, with_tools: str, capped: str) -> str:
+        return capped if self.hit_token_cap else with_tools if self.tool_calls else plain
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def without_empty(**fields: Json) -> dict[str, Json]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def with_top_level_settings(
+    body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
+) -> dict[str, Json]:
+    """For an API that takes all three as fields of the request."""
+    kept = {key: value for key, value in body.items() if stream or not key.startswith("stream")}
+    return kept | {"model": model} | dict(sampling) | ({"stream": True} if stream else {})

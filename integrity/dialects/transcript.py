@@ -1,0 +1,210 @@
+"""One payload, read the same way whatever its API.
+
+A transcript is a list of turns, and a turn is what one speaker said, as a list of parts. Every part
+keeps its node, and so its JSON pointer. Nothing that the model reads or wrote is left out: content
+with no type of its own here becomes an `Other` part.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from ..jsontext.node import ABSENT, Node
+from ..jsontext.pointers import Path
+
+_LABELS = frozenset({"type", "id", "role", "status"})
+"""The keys under which a block says what it is. Their values are not content."""
+
+
+class Speaker(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+
+
+class StopReason(Enum):
+    FINISHED = auto()
+    TOOL_CALLS = auto()
+    TOKEN_CAP = auto()
+    FILTERED = auto()
+    OTHER = auto()
+
+
+class Setting(StrEnum):
+    """The settings that several APIs share. Each keeps the value that its own API gave it."""
+
+    MAX_TOKENS = "max_tokens"
+    TEMPERATURE = "temperature"
+    TOP_P = "top_p"
+    TOP_K = "top_k"
+    SEED = "seed"
+    STOP = "stop"
+    THINKING = "thinking"
+    TOOL_CHOICE = "tool_choice"
+    PARALLEL_TOOL_CALLS = "parallel_tool_calls"
+    OUTPUT_FORMAT = "output_format"
+
+
+@dataclass(frozen=True)
+class Part:
+    node: Node
+
+    def said(self) -> Iterable[Node]:
+        """The strings that make up the conversation: prose, attached text and tool traffic."""
+        return ()
+
+    def strings(self) -> Iterable[Node]:
+        """All the strings that a reply could quote, which also takes in names and thinking."""
+        return (s for s in self.node.strings() if not s.path or s.path[-1] not in _LABELS)
+
+
+class _Plain(Part):
+    def said(self) -> Iterable[Node]:
+        return self.node.strings()
+
+    def strings(self) -> Iterable[Node]:
+        return self.node.strings()
+
+
+class Text(_Plain):
+    """Prose, or the text of a tool's result. Its node is the string itself."""
+
+
+class Document(_Plain):
+    """Text that was attached, and that nobody in the conversation said."""
+
+
+class Structured(_Plain):
+    """A tool's result that is JSON and not text."""
+
+
+class Other(Part):
+    """Content that hopdiff keeps but does not interpret, such as a citation or an unknown block."""
+
+
+@dataclass(frozen=True)
+class Thinking(Part):
+    text: str = ""
+
+    signature: str = ""
+    """The signature over the thinking, or the thinking itself if it is encrypted."""
+
+
+@dataclass(frozen=True)
+class Media(Part):
+    """An image, a sound or a file."""
+
+    source: str
+    """Its bytes in base64 or in a data URL, or else the URL or id that names it."""
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of its bytes, however they are encoded, or else of the name that it has."""
+        encoded = self.source.partition(",")[2] if self.source.startswith("data:") else self.source
+        standard = encoded.rstrip("=").replace("-", "+").replace("_", "/")
+        try:
+            content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
+        except ValueError:
+            content = self.source.encode(errors="replace")
+        return hashlib.sha256(content).hexdigest()
+
+
+@dataclass(frozen=True)
+class ToolCall(Part):
+    id: str
+    name: Node
+
+    arguments: Node
+    """An object, JSON inside a string, or the free text that a custom tool takes."""
+
+    extras: Sequence[Node] = ()
+    """Whatever else the call of a built-in tool says, such as its command or its patch."""
+
+    def said(self) -> Iterable[Node]:
+        return (string for node in (*self.extras, self.arguments) for string in node.strings())
+
+    def strings(self) -> Iterable[Node]:
+        return (*self.name.strings(), *self.said())
+
+
+@dataclass(frozen=True)
+class ToolResult(Part):
+    call_id: str
+    content: Sequence[Part]
+    is_error: bool = False
+
+    name: Node = ABSENT
+    """The tool's name. Where calls have no id, this is what says which one is answered."""
+
+    def said(self) -> Iterable[Node]:
+        return (string for part in self.content for string in part.said())
+
+    def strings(self) -> Iterable[Node]:
+        inner = (string for part in self.content for string in part.strings())
+        return (*self.name.strings(), *inner)
+
+
+@dataclass(frozen=True)
+class Tool(Part):
+    """A tool that the model is offered."""
+
+    name: str
+    description: str
+    schema: Node
+
+
+class Turn(NamedTuple):
+    path: Path
+    speaker: Speaker
+    parts: Sequence[Part]
+
+
+class Usage(NamedTuple):
+    input_tokens: int | None = None
+    """Those that were read from a cache are included."""
+
+    output_tokens: int | None = None
+    """Those that were spent on thinking are included."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    turns: Sequence[Turn] = ()
+    """What precedes the conversation comes first, and the newest turn comes last."""
+
+    tools: Sequence[Tool] = ()
+    settings: Mapping[Setting, Node] = field(default_factory=dict)
+    model: str = ""
+
+    previous_reply: str = ""
+    """The id of the reply that a request continues, where the server keeps the history."""
+
+    stored_conversation: str = ""
+    """The id of the conversation that a request adds to, where the server keeps one."""
+
+    reply_id: str = ""
+
+    stop_reasons: Mapping[Path, StopReason] = field(default_factory=dict)
+    """Why a reply ended, by where it says so. There is one for each of its choices."""
+
+    usage: Usage = field(default_factory=Usage)
+    error: Node = ABSENT
+
+    def parts(self) -> Iterator[tuple[Speaker, Part]]:
+        return ((turn.speaker, part) for turn in self.turns for part in turn.parts)
+
+    @property
+    def text(self) -> str:
+        """All its prose in one string, which is how a reply's answer is read."""
+        return "".join(part.node.text for _, part in self.parts() if isinstance(part, Text))
+
+    @property
+    def hit_token_cap(self) -> bool:
+        return StopReason.TOKEN_CAP in self.stop_reasons.values()
+
+    @property
+    def was_stopped_early(self) -> bool:
+        return self.hit_token_cap or StopReason.FILTERED in self.stop_reasons.values()
