@@ -1,40 +1,31 @@
 """The pipeline as a mitmproxy addon, for tools that have no base-URL setting.
 
-mitmproxy logs an exception in a hook and carries on, which would send the body unscrubbed. So
-here a request is refused first, and the refusal is withdrawn once the pipeline has passed it.
+The addon only moves bytes between mitmproxy's flow, called `mitm` here, and hopdiff's own.
+mitmproxy logs an exception in a hook and carries on, which would send the body unscrubbed. So a
+request is refused first, and the refusal is withdrawn once the pipeline has passed it.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 
 from mitmproxy import ctx, http, tls
 from mitmproxy.addonmanager import Loader
 from multidict import CIMultiDict
 
-from ..integrity.dialects.registry import find_endpoint
-from ..integrity.digests import Digester
 from ..integrity.errors import InputError
-from .config.faults import CutStream
 from .config.settings import Config, load_config
-from .exchange import Exchange
-from .http.headers import Headers, keys_in
-from .http.refusals import Refusal, as_refusal, too_large
-from .pipeline.preparing import prepared
-from .pipeline.reply_copy import ReplyCopy
+from .exchange import Ending
+from .http.headers import TOKEN, Headers, connection_options
+from .http.refusals import Answer, Refusal, as_refusal
+from .http.sockets import reset_on_close
+from .pipeline.client_flow import ClientFlow
 from .reporting.log import open_log
 from .services import Services, open_services
-from .threads import off_loop_if_large
+from .threads import off_loop_if_large, pass_request_body
 
-
-@dataclass
-class _Watched:
-    exchange: Exchange
-    upload: Digester | None = None
-    copy: ReplyCopy | None = None
-    cut_at: Callable[[bytes], int | None] | None = None
+_NO_BODY = (204, 304)
 
 
 class Addon:
@@ -43,13 +34,14 @@ class Addon:
     def __init__(self, config: Config | None = None) -> None:
         self.services: Services | None = None
         self._opened = ExitStack()
-        self._watched: dict[str, _Watched] = {}
+        self._open_flows: dict[http.HTTPFlow, ClientFlow] = {}
+        self._finishing = 0
         if config:
             self._open(config)
 
     @property
     def core(self) -> Services | None:
-        """Programs written against the first release know `services` by this name."""
+        """Programs that were written against the first release know `services` by this name."""
         return self.services
 
     def _open(self, config: Config) -> None:
@@ -71,130 +63,110 @@ class Addon:
             ctx.master.shutdown()  # type: ignore[no-untyped-call]
 
     async def drained(self, seconds: float) -> None:
+        """Returns once no exchange is open, or after that many seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._watched:
+                while self._open_flows or self._finishing:
                     await asyncio.sleep(0.02)
 
     def done(self) -> None:
+        while self._open_flows:
+            mitm, flow = self._open_flows.popitem()
+            if flow.reply_end(Ending.SHUTDOWN):
+                _break_connection(mitm)
+            flow.finish()
         self._opened.close()
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         if self.services and (address := data.context.server.address):
-            hosts = (address[0], data.client_hello.sni or "")
-            data.ignore_connection = not any(self.services.routes.at(h, address[1]) for h in hosts)
+            hosts, routes = (address[0], data.client_hello.sni or ""), self.services.routes
+            data.ignore_connection = not any(routes.at(host, address[1]) for host in hosts)
 
-    def requestheaders(self, flow: http.HTTPFlow) -> None:
+    def requestheaders(self, mitm: http.HTTPFlow) -> None:
         if self.services is None:
             return
-        request, routes = flow.request, self.services.routes
-        path = request.path.partition("?")[0]
-        route = routes.at(request.host, request.port, path) or routes.at(
-            request.pretty_host, request.port, path
-        )
+        request, routes = mitm.request, self.services.routes
+        path, _, query = request.path.partition("?")
+        hosts = (request.host, request.pretty_host)
+        route = next(filter(None, (routes.at(host, request.port, path) for host in hosts)), None)
         if route is None:
+            request.headers.pop(TOKEN, None)
             request.stream = not path.startswith("/_hopdiff/")
             return
-        endpoint = find_endpoint(path) if request.method == "POST" else None
-        watched = self._watched[flow.id] = _Watched(Exchange(route, request.method, path, endpoint))
-        watched.exchange.keys = keys_in(_headers(request), request.path.partition("?")[2])
+        flow = self.services.pipeline.begin(route, request.method, path, query, _headers(request))
+        self._open_flows[mitm] = flow
         has_body = "Transfer-Encoding" in request.headers or "Content-Length" in request.headers
-        if endpoint is None and has_body and "Content-Digest" not in request.headers:
-            watched.upload = digester = Digester()
-            request.stream = lambda chunk: _after(digester.update, chunk)
+        if has_body and not flow.needs_whole_body:
+            with suppress(Refusal):  # The next hook meets the same refusal, and can answer with it.
+                flow.admit()
+                _set_request_headers(mitm, flow.headers, "Expect", "Transfer-Encoding")
+                request.stream = lambda chunk: _as_chunks(flow.upload_data(chunk))
 
-    async def request(self, flow: http.HTTPFlow) -> None:
-        if flow.response or flow.request.stream:
+    async def request(self, mitm: http.HTTPFlow) -> None:
+        if mitm.response or mitm.request.stream:
             return
-        flow.response = _response(*Refusal("internal-error", "not checked", 500).answer(None))
+        mitm.response = _response(Refusal("internal-error", "not checked", 500).answer(None))
         if self.services is None:
             return
-        if (watched := self._watched.get(flow.id)) is None:
-            flow.response = self._local(self.services, flow)
+        if (flow := self._open_flows.get(mitm)) is None:
+            mitm.response = _own_page(self.services, mitm)
             return
         try:
-            await self._prepare(self.services, watched.exchange, flow.request)
-            flow.response = None
-        except Exception as error:
-            flow.response = _response(*watched.exchange.refuse(as_refusal(error)))
-
-    def responseheaders(self, flow: http.HTTPFlow) -> None:
-        reply, watched = flow.response, self._watched.get(flow.id)
-        assert reply
-        if self.services is None or watched is None:
-            reply.stream = reply.raw_content is None
-        elif not watched.exchange.refusal:
-            exchange, limit = watched.exchange, self.services.config.limits.reply_copy_bytes
-            if watched.upload:
-                self.services.pipeline.passed_through(exchange, watched.upload.digests())
-            exchange.status, exchange.first_byte_ms = reply.status_code, exchange.elapsed_ms()
-            watched.copy = ReplyCopy(reply.status_code, _headers(reply), exchange.endpoint, limit)
-            reply.headers.update(exchange.own_headers())
-            reply.stream = lambda chunk: self._pass_on(watched, chunk)
-
-    async def response(self, flow: http.HTTPFlow) -> None:
-        if watched := self._watched.pop(flow.id, None):
-            exchange, copy = watched.exchange, watched.copy
-            if copy and (await off_loop_if_large(copy.size, copy.read)).ended is False:
-                exchange.cut = exchange.cut or "the reply ended without its terminal event"
-            if exchange.cut and flow.killable:
-                flow.kill()  # type: ignore[no-untyped-call]
-            await self._finish(watched)
-
-    async def error(self, flow: http.HTTPFlow) -> None:
-        if watched := self._watched.pop(flow.id, None):
-            exchange = watched.exchange
-            if not flow.client_conn.connected or "client" in str(flow.error).lower():
-                exchange.client_left = True
-            elif watched.copy:
-                exchange.cut = "the upstream's connection broke"
-            else:
-                exchange.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
-            await self._finish(watched)
-
-    async def _prepare(self, services: Services, exchange: Exchange, request: http.Request) -> None:
-        headers, body, route = _headers(request), request.raw_content or b"", exchange.route
-        assert route
-        if "websocket" in headers.get("Upgrade", "").lower():
-            raise Refusal("websocket", "WebSockets cannot be checked; use HTTP", 426)
-        if len(body) > (limit := services.config.limits.body_bytes):
-            raise too_large(f"it has more than {limit:,} bytes")
-        outgoing = await prepared(services.pipeline, exchange, route, headers, body)
-        if outgoing is not body:
-            if "Content-Length" in headers:
-                headers["Content-Length"] = str(len(outgoing))
-            request.raw_content = outgoing
-            request.headers = http.Headers(
-                (name.encode(), value.encode(errors="surrogateescape"))
-                for name, value in headers.items()
+            flow.admit()
+            mitm.request.raw_content = await pass_request_body(
+                flow, mitm.request.raw_content or b""
             )
+            _set_request_headers(mitm, flow.headers)
+            mitm.response = None
+        except Exception as error:
+            mitm.response = _response(flow.refuse(as_refusal(error)))
 
-    def _pass_on(self, watched: _Watched, chunk: bytes) -> list[bytes]:
-        exchange, copy = watched.exchange, watched.copy
-        assert copy and exchange.route
-        if exchange.cut:
-            return []
-        if not watched.cut_at and exchange.route.cut_stream and copy.framing:
-            watched.cut_at = exchange.route.cut_stream.cutter(copy.framing())
-        if watched.cut_at and (end := watched.cut_at(chunk)) is not None:
-            chunk, exchange.cut = chunk[:end], CutStream.CAUSE
-        return _after(copy.add, chunk)
+    def responseheaders(self, mitm: http.HTTPFlow) -> None:
+        reply, flow = mitm.response, self._open_flows.get(mitm)
+        assert reply
+        if flow is None:
+            reply.stream = reply.raw_content is None
+        elif not flow.has_ended:
+            headers = flow.reply_headers(reply.status_code, _headers(reply))
+            _set_reply_headers(mitm, reply, headers)
+            if reply.raw_content:  # Another addon has answered, so nothing will be streamed.
+                reply.raw_content = flow.reply_data(reply.raw_content)
+            reply.stream = lambda chunk: _as_chunks(flow.reply_data(chunk))
 
-    async def _finish(self, watched: _Watched) -> None:
-        assert self.services
-        exchange, copy, pipeline = watched.exchange, watched.copy, self.services.pipeline
-        exchange.total_ms = exchange.elapsed_ms()
-        await off_loop_if_large(copy.size if copy else 0, lambda: pipeline.finish(exchange, copy))
+    async def response(self, mitm: http.HTTPFlow) -> None:
+        await self._end(mitm, Ending.COMPLETE)
 
-    def _local(self, services: Services, flow: http.HTTPFlow) -> http.Response | None:
-        is_for_us = flow.request.port == flow.client_conn.sockname[1]
-        page = services.own_page(flow.request.path) if is_for_us else None
-        return _response(200, {"Content-Type": page[0]}, page[1]) if page else None
+    async def error(self, mitm: http.HTTPFlow) -> None:
+        # When an HTTP/2 client drops one request, only mitmproxy's message says who did it.
+        client_left = not mitm.client_conn.connected or "by client" in str(mitm.error)
+        flow = self._open_flows.get(mitm)
+        if flow and not (client_left or flow.has_reply):
+            flow.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
+        await self._end(mitm, Ending.CLIENT_LEFT if client_left else Ending.UPSTREAM_BROKE)
+
+    async def _end(self, mitm: http.HTTPFlow, how: Ending) -> None:
+        if (flow := self._open_flows.pop(mitm, None)) is None:
+            return
+        self._finishing += 1
+        try:
+            if (
+                await off_loop_if_large(flow.reply_size, lambda: flow.reply_end(how))
+                and flow.has_reply
+            ):
+                _break_connection(mitm)
+            await off_loop_if_large(flow.reply_size, flow.finish)
+        finally:
+            self._finishing -= 1
 
 
-def _after(take: Callable[[bytes], None], chunk: bytes) -> list[bytes]:
+def _own_page(services: Services, mitm: http.HTTPFlow) -> http.Response | None:
+    is_for_us = mitm.request.port == mitm.client_conn.sockname[1]
+    page = services.own_page(mitm.request.path) if is_for_us else None
+    return _response(Answer(200, {"Content-Type": page[0]}, page[1])) if page else None
+
+
+def _as_chunks(chunk: bytes) -> list[bytes]:
     """An empty chunk would be written as the one that ends the body."""
-    take(chunk)
     return [chunk] if chunk else []
 
 
@@ -202,5 +174,46 @@ def _headers(message: http.Message) -> Headers:
     return CIMultiDict(message.headers.items(multi=True))  # type: ignore[no-untyped-call]
 
 
-def _response(status: int, headers: dict[str, str], body: bytes) -> http.Response:
-    return http.Response.make(status, body, headers)
+def _response(answer: Answer) -> http.Response:
+    return http.Response.make(answer.status, answer.body, answer.headers)
+
+
+def _set_request_headers(mitm: http.HTTPFlow, headers: Headers, *kept: str) -> None:
+    request = mitm.request
+    if request.is_http2:  # gRPC needs this one, and mitmproxy does relay trailers.
+        kept += ("TE",)
+    if mitm.server_conn.via and request.scheme == "http":  # It is the outbound proxy's login.
+        kept += ("Proxy-Authorization",)
+    _set_headers(request, headers, ("Host", *kept))
+
+
+def _set_reply_headers(mitm: http.HTTPFlow, reply: http.Response, headers: Headers) -> None:
+    _set_headers(reply, headers, ())
+    has_body = mitm.request.method != "HEAD" and reply.status_code not in _NO_BODY
+    # Only chunks let a client tell a cut reply from a whole one that has no length.
+    if has_body and "Content-Length" not in headers and mitm.request.is_http11:
+        reply.headers["Transfer-Encoding"] = "chunked"
+        if reply.is_http10:
+            reply.http_version, reply.headers["Connection"] = "HTTP/1.1", "close"
+
+
+def _set_headers(message: http.Message, headers: Headers, kept: Sequence[str]) -> None:
+    """mitmproxy manages its connections by the message's own headers, so those stay."""
+    before = _headers(message)
+    own = [(name, value) for name in kept for value in before.getall(name, ())]
+    if "close" in connection_options(before):
+        own.append(("Connection", "close"))
+    message.headers = http.Headers(
+        (name.encode(errors="surrogateescape"), value.encode(errors="surrogateescape"))
+        for name, value in [*own, *headers.items()]
+    )
+
+
+def _break_connection(mitm: http.HTTPFlow) -> None:
+    if mitm.request.is_http10:
+        server = ctx.master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+        with suppress(KeyError, OSError):  # The client may have gone already.
+            writer = server.connections[mitm.client_conn.id].transports[mitm.client_conn].writer
+            reset_on_close(writer.get_extra_info("socket"))
+    if mitm.killable:
+        mitm.kill()  # type: ignore[no-untyped-call]

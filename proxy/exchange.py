@@ -1,9 +1,8 @@
-"""One request and its reply, as the taps see them."""
+"""One request and its reply, as the taps saw them. Every value here is frozen."""
 
-import random
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from ..integrity.dialects.dialect import Direction
@@ -15,7 +14,6 @@ from ..integrity.jsontext.pieces import Run
 from ..integrity.jsontext.values import Json
 from ..integrity.scrubbing.body import SentOnInString
 from ..integrity.verdicts import Comparison, Verdict, worst
-from .http.headers import EXCHANGE, VERDICT
 from .http.refusals import Refusal
 from .routes import Route
 
@@ -27,15 +25,46 @@ TAPS: tuple[TapName, ...] = ("client", "hopdiff", "gateway")
 HopName = Literal["hopdiff", "gateway"]
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
-_ids = random.Random()  # Seeded by the system, and not by a test's `random.seed`.
+
+class Ending(Enum):
+    """How an exchange ended."""
+
+    COMPLETE = auto()
+    REFUSED = auto()
+    CLIENT_LEFT = auto()
+    NO_TERMINAL_EVENT = auto()
+    UPSTREAM_BROKE = auto()
+    UPSTREAM_SILENT = auto()
+    CUT_BY_FAULT = auto()
+    SHUTDOWN = auto()
+
+    @property
+    def cut_message(self) -> str | None:
+        """Why the reply was cut, for people to read. It is None if the reply was not cut."""
+        return _CUT_MESSAGES.get(self)
+
+    @property
+    def is_cut(self) -> bool:
+        return self in _CUT_MESSAGES
+
+
+_CUT_MESSAGES = {
+    Ending.NO_TERMINAL_EVENT: "the reply ended without its terminal event",
+    Ending.UPSTREAM_BROKE: "the upstream's connection broke",
+    Ending.UPSTREAM_SILENT: "the upstream fell silent (limits.upstream_silence_seconds)",
+    Ending.CUT_BY_FAULT: "the cut-stream fault cut it",
+    Ending.SHUTDOWN: "hopdiff stopped before the reply had ended (server.drain_seconds)",
+}
 
 
 class Capture(NamedTuple):
+    """A body as it passed one tap."""
+
     digests: Digests
-    """Of the bytes on the wire."""
+    """These are of the bytes on the wire."""
 
     body: bytes | None = None
-    """Without its content coding, and with every edit in place of what it replaced."""
+    """It has no content coding, and every edit stands in place of what it replaced."""
 
     runs: Sequence[Run] = ()
     """The body's outline, if it is at hand."""
@@ -45,6 +74,7 @@ class Reply(NamedTuple):
     """A reply as it passed one tap, once it has been read."""
 
     capture: Capture
+    provider_request_id: str | None = None
     transcript: Transcript = Transcript()
 
     assembled: Json = None
@@ -54,80 +84,84 @@ class Reply(NamedTuple):
     """Whether the API's own ending is there. It is None if there is no way to tell."""
 
 
-@dataclass
+class GatewayHop(NamedTuple):
+    """What the far tap adds to an exchange that went through a gateway."""
+
+    attempts: int = 0
+    paired_by: PairedBy | None = None
+
+    path: str | None = None
+    """The path that the gateway called, which is another API's if it translates."""
+
+    upstream_ending: Ending | None = None
+    """How the upstream's reply ended, which a gateway may hide from the client."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Exchange:
+    id: str
+    started: float
     route: Route | None
     method: str
 
     path: str
-    """As sent on, without the query, which may hold a key."""
+    """The path as it was sent on. The query is left out, because it may hold a key."""
 
     endpoint: Endpoint | None
 
-    id: str = field(default_factory=lambda: _ids.randbytes(8).hex())
-    started: float = field(default_factory=time.time)
-    clock: float = field(default_factory=time.perf_counter)
-
-    requests: dict[TapName, Capture] = field(default_factory=dict)
-    replies: dict[TapName, Capture] = field(default_factory=dict)
-    hops: dict[tuple[HopName, Direction], Comparison] = field(default_factory=dict)
-    edited: Sequence[EditedString] = ()
-    sent_on: Sequence[SentOnInString] = ()
-
-    keys: Sequence[str] = field(default=(), repr=False)
+    keys: Sequence[str] = field(repr=False)
     """The credentials that came with it, so that an echo of one can be taken out."""
 
-    paired_by: PairedBy | None = None
-    attempts: int = 0
+    requests: Mapping[TapName, Capture]
+    replies: Mapping[TapName, Reply]
+    """Both are in the order in which the taps were passed."""
 
-    repeats: int = 0
+    hops: Mapping[tuple[HopName, Direction], Comparison]
+
+    repeats: int
     """How many of its changes an earlier alert had named."""
 
-    far_path: str | None = None
-    """What the gateway called, which is another API if it translates."""
+    edited: Sequence[EditedString]
+    sent_on: Sequence[SentOnInString]
+    gateway: GatewayHop
 
-    status: int | None = None
-    refusal: Refusal | None = None
-    cut: str | None = None
-    client_left: bool = False
+    status: int | None
+    refusal: Refusal | None
+    ending: Ending
 
-    reply: Reply | None = None
-    """What was delivered, as the API's non-streamed reply."""
-
-    given_reply: Reply | None = None
-    """The same for what the upstream gave to a gateway."""
-
-    provider_request_id: str | None = None
-    added_ms: float | None = None
-    first_byte_ms: float | None = None
-    total_ms: float | None = None
+    added_ms: float | None
+    first_byte_ms: float | None
+    total_ms: float
 
     @property
     def verdict(self) -> Verdict:
         return worst((hop.verdict for hop in self.hops.values()), Verdict.UNVERIFIED)
 
     @property
-    def request_verdict(self) -> Verdict:
-        verdicts = (hop.verdict for (_, way), hop in self.hops.items() if way == "request")
-        return worst(verdicts, Verdict.UNVERIFIED)
+    def last_tap(self) -> TapName:
+        """What lies beyond this tap is unobserved."""
+        return next(reversed(list(self.requests)), "client")
 
     @property
-    def last_tap(self) -> TapName:
-        """What lies beyond it is unobserved."""
-        return next(reversed(self.requests), "client")
+    def given(self) -> Reply | None:
+        """The reply at the tap nearest to the upstream."""
+        return next(iter(self.replies.values()), None)
+
+    @property
+    def delivered(self) -> Reply | None:
+        """The reply at the tap nearest to the client."""
+        return self.replies.get("client") or self.given
+
+    @property
+    def cut(self) -> str | None:
+        """Why the reply was cut, on either side of a gateway, for people to read."""
+        upstream = self.gateway.upstream_ending
+        return self.ending.cut_message or (upstream.cut_message if upstream else None)
+
+    @property
+    def client_left(self) -> bool:
+        return self.ending is Ending.CLIENT_LEFT
 
     def bytes_held(self) -> int:
-        bodies = {id(c.body): c.body for c in (*self.requests.values(), *self.replies.values())}
-        return sum(len(body) for body in bodies.values() if body)
-
-    def own_headers(self) -> dict[str, str]:
-        return {EXCHANGE: self.id, VERDICT: self.request_verdict.value}
-
-    def refuse(self, refusal: Refusal) -> tuple[int, dict[str, str], bytes]:
-        """Record a refusal, and give the status, headers and body to answer with."""
-        status, headers, body = refusal.answer(self.endpoint)
-        self.refusal, self.status = refusal, status
-        return status, headers | self.own_headers(), body
-
-    def elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self.clock) * 1000, 2)
+        captures = (*self.requests.values(), *(reply.capture for reply in self.replies.values()))
+        return sum({id(c.body): len(c.body) for c in captures if c.body}.values())

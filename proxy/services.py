@@ -1,13 +1,14 @@
-"""The pipeline with its bookkeeping. The server and the mitmproxy addon each open one."""
+"""Put a pipeline together with its observers. The server and the mitmproxy addon each do this."""
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from .config.locations import OFF, default_store, digest_key
 from .config.settings import DEFAULT_ROUTES, Config
 from .exchange import Exchange
+from .pipeline.observers import Observers
 from .pipeline.pipeline import Pipeline
 from .reporting.alerts import Alerts
 from .reporting.log import Log
@@ -34,27 +35,19 @@ class Services(NamedTuple):
 def open_services(
     config: Config, log: Log, on_exchange: Callable[[Exchange], None] | None = None
 ) -> Iterator[Services]:
-    routes, metrics = Routes(config.routes or DEFAULT_ROUTES), Metrics()
+    routes, rules = Routes(config.routes or DEFAULT_ROUTES), config.compile_rules()
+    metrics, alerts = Metrics(), Alerts(config, rules, log)
     metrics.expect([route.name for route in routes.all])
-
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
-    writer = None
-    if store:
-        from .ledger.writer import Writer  # SQLAlchemy is slow to import.
+    of_exchanges = [alerts.check_placeholders, alerts.exchange_ended, metrics.count]
+    with ExitStack() as opened:
+        if store:
+            from .ledger.writer import Writer  # SQLAlchemy is slow to import.
 
-        writer = Writer(store, config, log, metrics)
-
-    def ended(exchange: Exchange) -> None:
-        metrics.count(exchange)
-        if writer:
-            writer.add(exchange)
-        if on_exchange:
-            on_exchange(exchange)
-
-    try:
+            writer = opened.enter_context(closing(Writer(store, config, log, metrics)))
+            of_exchanges.append(writer.add)
+        observers = Observers(
+            [alerts.notice], [*of_exchanges, *filter(None, [on_exchange])], alerts.observer_failed
+        )
         key = digest_key() if store else secrets.token_bytes(32)
-        pipeline = Pipeline(config, Alerts(config, log), key, ended)
-        yield Services(config, log, routes, pipeline, metrics, store)
-    finally:
-        if writer:
-            writer.close()
+        yield Services(config, log, routes, Pipeline(config, rules, key, observers), metrics, store)

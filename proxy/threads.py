@@ -1,30 +1,51 @@
 """Keep long work off the event loop, so that one huge body does not stall the streams beside it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
+
+from ..integrity.scrubbing.body import OverBudget
+from .pipeline.flow import Flow
+from .pipeline.request_check import QUICK_BYTES
 
 Result = TypeVar("Result")
 
-INLINE_BYTES = 64 * 1024
-"""Below this, the trip to a thread costs more than it saves."""
-
 
 async def off_loop_if_large(size: int, work: Callable[[], Result]) -> Result:
-    return work() if size <= INLINE_BYTES else await asyncio.to_thread(work)
+    return work() if size <= QUICK_BYTES else await asyncio.to_thread(work)
 
 
-class Background:
-    """Work that outlives its request, and that a shutdown waits for."""
+async def pass_request_body(flow: Flow, body: bytes) -> bytes:
+    """A long conversation is little work if only its last message is new, so it is tried here."""
+    try:
+        return flow.request_body(body, must_be_quick=True)
+    except OverBudget:
+        pass
+    return await asyncio.to_thread(flow.request_body, body)
+
+
+class Finisher:
+    """Finishes flows, in the background if that takes a while. A shutdown waits for it."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def run(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def finish(self, flow: Flow, first: Awaitable[None] | None = None) -> None:
+        """It never awaits, because a cancelled handler comes here too."""
+        if first is None and flow.reply_size <= QUICK_BYTES:
+            flow.finish()
+        else:
+            task = asyncio.create_task(self._finish_later(flow, first))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
 
     async def drain(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+
+    async def _finish_later(self, flow: Flow, first: Awaitable[None] | None) -> None:
+        try:
+            if first:
+                await first
+        finally:
+            await off_loop_if_large(flow.reply_size, flow.finish)

@@ -73,7 +73,7 @@ def _is_cache_hit(answer: Answer, exchange: Exchange) -> bool:
     says_so = any(
         "cache" in n.lower() and re.search(r"(?i)\bhit\b|^true$", v) for n, v in headers.items()
     )
-    never_left = exchange.route and exchange.route.far_address and not exchange.attempts
+    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.attempts
     return bool(
         says_so or never_left or headers.get("Age", "0") != "0" or "x-litellm-cache-key" in headers
     )

@@ -5,7 +5,7 @@ To add one, subclass `Fault` or `TextFault` and list it in `AnyFault`.
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 
@@ -106,8 +106,6 @@ class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
 
 class CutStream(Fault, frozen=True, tag="cut-stream"):
     """Drops the connection part-way through a streamed reply."""
-
-    CAUSE: ClassVar[str] = "the cut-stream fault cut it"
 
     after_events: Count = 1
 

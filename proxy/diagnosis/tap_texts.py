@@ -16,10 +16,11 @@ BodyAt = Callable[[TapName, Direction], bytes | None]
 
 def tap_texts_of(exchange: Exchange) -> TapTexts:
     def body_at(tap: TapName, direction: Direction) -> bytes | None:
-        capture = (exchange.requests if direction == "request" else exchange.replies).get(tap)
-        return capture.body if capture else None
+        if direction == "request":
+            return exchange.requests[tap].body if tap in exchange.requests else None
+        return exchange.replies[tap].capture.body if tap in exchange.replies else None
 
-    return read_tap_texts(body_at, exchange.path, exchange.far_path, marks_of(exchange.edited))
+    return read_tap_texts(body_at, exchange.path, exchange.gateway.path, marks_of(exchange.edited))
 
 
 def read_tap_texts(

@@ -1,28 +1,30 @@
 """What a gateway did to a request and to its reply, headers and connection included."""
 
-from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import model_in_path
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.verdicts import Change, Verdict
+from ..exchange import Ending
 from ..http.headers import Headers
-from ..server.relay import Relay
-from .pairing import Attempt, Flight
+from ..pipeline.client_flow import ClientFlow
+from ..pipeline.flow import Flow
+from ..pipeline.gateway_flow import GatewayFlow
+from .in_flight import Flight
 
 
-def examine_request(
-    flight: Flight, body: bytes, endpoint: Endpoint, path: str, headers: Headers, allow: Allowances
-) -> Examination:
+def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Examination:
+    body, endpoint, headers = far.received.body, far.endpoint, far.headers
+    assert body is not None and endpoint
     found = examine(flight.body, body, (flight.endpoint, endpoint), "request", allow)
     if flight.endpoint.dialect is not endpoint.dialect:
         return found
-    models = model_in_path(flight.exchange.path), model_in_path(path)
+    models = model_in_path(flight.flow.path), model_in_path(far.path)
     if all(models) and models[0] != models[1] and not allow.cover("request", ("model",)):
         change = Change("", "model changed", Verdict.ALTERED, before=models[0], after=models[1])
         found = found.also(change)
-    for name in dict.fromkeys(map(str.lower, flight.headers)):
+    for name in dict.fromkeys(map(str.lower, flight.flow.headers)):
         if _changes_behaviour(name) and not allow.cover("request", ("headers", name)):
-            sent, received = _values(flight.headers, name), _values(headers, name)
+            sent, received = _values(flight.flow.headers, name), _values(headers, name)
             if not set(sent) <= set(received):
                 before = f"{name}: {', '.join(sent)}"
                 after = f"{name}: {', '.join(received)}" if received else None
@@ -39,14 +41,15 @@ def _values(headers: Headers, name: str) -> list[str]:
     return ",".join(headers.getall(name, ())).replace(",", " ").split()
 
 
-def examine_reply(
-    attempt: Attempt, delivered: Relay, endpoint: Endpoint, allow: Allowances
-) -> Examination:
+def has_failed(flow: Flow) -> bool:
+    return (flow.status or 0) >= 400
+
+
+def examine_reply(far: GatewayFlow, near: ClientFlow, allow: Allowances) -> Examination:
     """Compare what the upstream gave for one attempt with what the gateway delivered."""
-    assert attempt.relay.copy and delivered.copy
-    given, got = attempt.relay.copy.read(), delivered.copy.read()
-    answered = delivered.copy.status < 400 and not got.transcript.error.value
-    if attempt.relay.copy.status >= 400 and answered:
+    given, got = far.reply, near.reply
+    assert given and got and far.endpoint and near.endpoint
+    if has_failed(far) and not (has_failed(near) or got.transcript.error.value):
         reason = "the upstream failed, and the gateway answered from somewhere else"
         return Examination(Verdict.UNVERIFIED, reason=reason)
     if given.capture.digests == got.capture.digests:
@@ -55,9 +58,9 @@ def examine_reply(
         reason = "the reply is past limits.reply_copy_bytes, or its encoding is unknown"
         found = Examination(Verdict.UNVERIFIED, reason=reason)
     else:
-        endpoints = (attempt.endpoint, endpoint)
+        endpoints = (far.endpoint, near.endpoint)
         found = examine(given.capture.body, got.capture.body, endpoints, "response", allow)
     # The bytes may well be the same. The difference is in how the connection ended.
-    if attempt.relay.cut and not delivered.broke and got.ended is False:
+    if far.ending.is_cut and near.ending is Ending.NO_TERMINAL_EVENT:
         found = found.also(Change("", "cut stream ended cleanly", Verdict.CORRUPTED))
     return found

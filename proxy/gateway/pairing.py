@@ -4,58 +4,20 @@ Gateways drop unknown headers, replace the key, respell the body and retry, so o
 pair with several attempts, or with none.
 """
 
-import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.allowances import Allowances
-from ...integrity.diff.examination import Examination, examine
+from ...integrity.diff.examination import examine
 from ...integrity.diff.similarity import Similarity, Texts
-from ..exchange import Capture, Exchange, PairedBy
-from ..http.headers import Headers
-from ..http.refusals import Refusal
-from ..server.relay import Relay
+from ..exchange import PairedBy
+from .in_flight import Flight
 
 _MARGIN = 2
 """By this many tokens and pairs of them the best candidate must lead. One word makes two."""
 
 _MOST_TIES = 64
-
-
-@dataclass(eq=False)
-class Attempt:
-    """One request that a gateway sent on, and what became of it."""
-
-    exchange_id: str
-
-    far: Exchange
-    """As the far tap alone knows it."""
-
-    endpoint: Endpoint
-    capture: Capture
-    relay: Relay
-    paired_by: PairedBy
-    examination: Examination
-    refusal: Refusal | None = None
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-
-
-@dataclass(eq=False)
-class Flight:
-    """A request that was sent to a gateway and is not yet answered in full."""
-
-    exchange: Exchange
-    endpoint: Endpoint
-    headers: Headers
-    body: bytes
-    texts: Texts
-
-    attempts: list[Attempt] = field(default_factory=list)
-
-    attempts_of_twins: list[Attempt] = field(default_factory=list)
-    """Of requests with the same bytes. Any of these may really be this one's."""
 
 
 class Pair(NamedTuple):
@@ -67,7 +29,7 @@ def pair(
     flights: Sequence[Flight], named: str | None, body: bytes, endpoint: Endpoint
 ) -> Pair | None:
     """`named` is the exchange id in hopdiff's own header, if the gateway passed that on."""
-    if found := [flight for flight in flights if flight.exchange.id == named]:
+    if found := [flight for flight in flights if flight.flow.id == named]:
         return Pair(found, "header")
     by_body: dict[bytes, list[Flight]] = {}
     for flight in flights:

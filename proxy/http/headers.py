@@ -5,8 +5,10 @@ from urllib.parse import parse_qsl
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from ...integrity.dialects.registry import PROVIDERS
+from ...integrity.verdicts import Verdict
 
 Headers = CIMultiDict[str]
+AnyHeaders = Headers | CIMultiDictProxy[str]
 
 EXCHANGE = "X-Hopdiff-Exchange"
 VERDICT = "X-Hopdiff-Verdict"
@@ -34,11 +36,18 @@ _HOP_BY_HOP = frozenset(
 _KEY_HEADERS = ("api-key", *dict.fromkeys(p.key_header for p in PROVIDERS.values()))
 
 
-def end_to_end(headers: CIMultiDictProxy[str] | Headers) -> Headers:
-    dropped = _HOP_BY_HOP
-    if "Connection" in headers:
-        named = ",".join(headers.getall("Connection")).lower().replace(" ", "").split(",")
-        dropped = dropped.union(named)
+def own_headers(exchange_id: str, request_verdict: Verdict) -> dict[str, str]:
+    return {EXCHANGE: exchange_id, VERDICT: request_verdict.value}
+
+
+def connection_options(headers: AnyHeaders) -> set[str]:
+    """What `Connection` lists, in lower case: "close", and headers that are for this hop only."""
+    listed = ",".join(headers.getall("Connection", ())).lower().split(",")
+    return {option.strip(" \t") for option in listed}
+
+
+def end_to_end(headers: AnyHeaders) -> Headers:
+    dropped = _HOP_BY_HOP | connection_options(headers) if "Connection" in headers else _HOP_BY_HOP
     return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
 
 
@@ -52,7 +61,7 @@ def request_id(headers: Headers) -> str | None:
     return next((headers[name] for name in names if name in headers), None)
 
 
-def keys_in(headers: CIMultiDictProxy[str] | Headers, query: str) -> list[str]:
+def keys_in(headers: AnyHeaders, query: str) -> list[str]:
     """A short one, such as "dummy", is left out: it would be found in ordinary text."""
     keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
     if "key=" in query:

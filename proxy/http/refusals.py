@@ -2,10 +2,17 @@
 
 import json
 import traceback
+from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from .headers import REFUSED
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
 
 
 class Refusal(Exception):
@@ -23,8 +30,8 @@ class Refusal(Exception):
         """A copy without the traceback, whose frames hold the body."""
         return Refusal(self.reason, self.message, self._status)
 
-    def answer(self, endpoint: Endpoint | None) -> tuple[int, dict[str, str], bytes]:
-        """The status, headers and body, in the API's own error shape."""
+    def answer(self, endpoint: Endpoint | None) -> Answer:
+        """Its body has the API's own error shape."""
         dialect = endpoint.dialect if endpoint else DIALECTS[DEFAULT_API]
         status = self._status or dialect.refusal_status
         headers = {"Content-Type": "application/json", REFUSED: self.reason}
@@ -34,7 +41,7 @@ class Refusal(Exception):
         body = dialect.writer.error(
             status, f"hopdiff_{self.reason.replace('-', '_')}", f"hopdiff: {self.message}"
         )
-        return status, headers, json.dumps(body).encode()
+        return Answer(status, headers, json.dumps(body).encode())
 
 
 def too_large(cause: str) -> Refusal:
@@ -42,9 +49,14 @@ def too_large(cause: str) -> Refusal:
 
 
 def as_refusal(error: Exception) -> Refusal:
-    """A bug fails closed. Its message could quote the payload, so only its place is given."""
+    """A bug fails closed."""
     if isinstance(error, Refusal):
         return error
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{type(error).__name__} in {frame.name}, line {frame.lineno}"
-    return Refusal("internal-error", f"a bug in hopdiff stopped this request: {place}", 500)
+    message = f"a bug in hopdiff stopped this request: {place_of(error)}"
+    return Refusal("internal-error", message, 500)
+
+
+def place_of(bug: Exception) -> str:
+    """Its message could quote the payload, so only its kind and place are given."""
+    frame = traceback.extract_tb(bug.__traceback__)[-1]
+    return f"{type(bug).__name__} in {frame.name}, line {frame.lineno}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import ssl
 from pathlib import Path
 
@@ -18,8 +19,7 @@ from ..server.listener import cannot_listen
 from ..server.upstream import proxy_for
 from .announcement import announce
 from .serve import stop_signal, wait_to_stop
-
-_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+from .trust_bundle import TRUST_VARIABLES, write_trust_bundle
 
 
 async def intercept_until_stopped(config: Config) -> None:
@@ -36,7 +36,8 @@ async def intercept_until_stopped(config: Config) -> None:
         url = f"http://{address.for_clients(await _bound_port(master, address))}"
         announce(addon.services, url, {}, by_base_url=False)
         authority = Path(master.options.confdir).expanduser() / "mitmproxy-ca-cert.pem"
-        settings = [f"HTTPS_PROXY={url}", *(f"{name}={authority}" for name in _TRUST_VARIABLES)]
+        bundle = write_trust_bundle(authority, config.outbound.ca_file, os.environ)
+        settings = [f"HTTPS_PROXY={url}", *(f"{name}={bundle}" for name in TRUST_VARIABLES)]
         message = "Set these for the one tool. hopdiff does not install the certificate authority."
         addon.services.log.write(
             "info", "trust", ca=str(authority), settings=settings, message=message

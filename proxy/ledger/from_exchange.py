@@ -28,8 +28,9 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     for sighting in exchange.sent_on:
         withheld[sighting.rule.name] = withheld.get(sighting.rule.name, 0) + sighting.matches
     requests = _with_outlines(exchange)
-    delivered = exchange.reply.transcript if exchange.reply else Transcript()
-    given = exchange.given_reply.transcript if exchange.given_reply else delivered
+    delivered = exchange.delivered.transcript if exchange.delivered else Transcript()
+    given = exchange.given.transcript if exchange.given else delivered
+    request_ids = (reply.provider_request_id for reply in exchange.replies.values())
     keeps_history = exchange.endpoint and exchange.endpoint.dialect.keeps_history
     return Record(
         exchange.id,
@@ -42,12 +43,12 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         _label(_model_asked(requests) or model_in_path(exchange.path)),
         _label(given.model or None),
         exchange.status,
-        _label(exchange.provider_request_id),
+        _label(next(filter(None, request_ids), None)),
         exchange.added_ms,
         exchange.first_byte_ms,
         exchange.total_ms,
         *delivered.usage,
-        exchange.paired_by,
+        exchange.gateway.paired_by,
         exchange.last_tap,
         list(_taps(exchange, requests, packer)),
         hops,
@@ -56,9 +57,9 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.refusal.reason if exchange.refusal else None,
             exchange.cut,
             exchange.client_left,
-            exchange.attempts,
+            exchange.gateway.attempts,
             withheld,
-            _label(exchange.far_path),
+            _label(exchange.gateway.path),
             _label(delivered.reply_id or None) if keeps_history else None,
             _label(exchange.route.next_hop_name) if exchange.route else None,
         ),
@@ -96,12 +97,10 @@ def _taps(
         if packer and body is not None and id(body) not in packed:
             packed[id(body)] = packer.pack(body, runs, exchange.keys), None
         yield TapRecord(tap, "request", digests, *packed.get(id(body), ()))
-    for tap, (digests, body, _) in exchange.replies.items():
+    for tap, reply in exchange.replies.items():
+        digests, body, _ = reply.capture
         if packer and body is not None and id(body) not in packed:
-            value = (
-                exchange.given_reply if tap == "gateway" and exchange.paired_by else exchange.reply
-            )
-            packed[id(body)] = _pack_reply(body, value and value.assembled, packer, exchange.keys)
+            packed[id(body)] = _pack_reply(body, reply.assembled, packer, exchange.keys)
         yield TapRecord(tap, "response", digests, *packed.get(id(body), ()))
 
 

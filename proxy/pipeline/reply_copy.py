@@ -1,4 +1,4 @@
-"""A bounded copy of a reply, taken as it is relayed and read once it has ended."""
+"""A bounded copy of a reply, which is taken as it is relayed and read once it has ended."""
 
 import threading
 from collections import deque
@@ -10,24 +10,27 @@ from ...integrity.dialects.payloads import ForeignStream, announced_framing, has
 from ...integrity.digests import Digester
 from ...integrity.errors import TooLarge, Unreadable
 from ..exchange import Capture, Reply
-from ..http.headers import Headers, encoding_of
+from ..http.headers import Headers, encoding_of, request_id
 
 
 class ReplyCopy:
     def __init__(
         self, status: int, headers: Headers, endpoint: Endpoint | None, limit: int
     ) -> None:
-        self.status, self.headers = status, headers
-        self._content_type = headers.get("Content-Type", "")
-        self.framing = framing_for(self._content_type)
-        self.is_stream = self.framing is not None
         self.size = 0
-        self._endpoint = endpoint
-        self._limit = limit if endpoint else 0
+        self._content_type = headers.get("Content-Type", "")
+
+        self.framing = framing_for(self._content_type)
+        """It is None unless the content type announces a stream."""
+
+        self._endpoint, self._limit = endpoint, limit if endpoint else 0
+        self._must_end = bool(endpoint and endpoint.has_ending and status == 200)
+        self._coding, self._request_id = encoding_of(headers), request_id(headers)
+        self._has_length = "Content-Length" in headers
         self._digester = Digester()
         self._chunks: deque[bytes] = deque()
         self._kept = 0
-        self._reading: Reply | None = None
+        self._reply: Reply | None = None
         self._lock = threading.Lock()
 
     def add(self, chunk: bytes) -> None:
@@ -43,38 +46,35 @@ class ReplyCopy:
     def read(self) -> Reply:
         """Any thread may ask, and the work is done once."""
         with self._lock:
-            if self._reading is None:
+            if self._reply is None:
                 kept = b"".join(self._chunks)
-                self._digester.update(kept)
-                self._reading = self._read(kept, Capture(self._digester.digests()))
                 self._chunks.clear()
-            return self._reading
+                self._digester.update(kept)
+                self._reply = Reply(Capture(self._digester.digests()), self._request_id)
+                if self._endpoint and content_encoding.is_known(self._coding):
+                    read = self._read_whole if self._kept == self.size else self._read_tail
+                    self._reply = read(kept, self._endpoint, self._reply)
+            return self._reply
 
-    def _read(self, kept: bytes, capture: Capture) -> Reply:
-        coding = encoding_of(self.headers)
-        if self._endpoint is None or not content_encoding.is_known(coding):
-            return Reply(capture)
-        dialect = self._endpoint.dialect
-        must_end = self._endpoint.has_ending and self.status == 200
-        if self._kept < self.size:
-            framing = announced_framing(self._content_type, dialect)
-            can_tell = must_end and framing and not coding
-            return Reply(
-                capture, ended=has_ended(kept, framing(), dialect) if framing and can_tell else None
-            )
+    def _read_whole(self, kept: bytes, endpoint: Endpoint, reply: Reply) -> Reply:
         try:
-            capture = capture._replace(
-                body=(body := content_encoding.decode(kept, coding, self._limit))
-            )
-            assembly = read_payload(body, dialect, self._content_type)
-            transcript = self._endpoint.transcript(assembly.value, "response")
+            body = content_encoding.decode(kept, self._coding, self._limit)
+            reply = reply._replace(capture=Capture(reply.capture.digests, body))
+            assembly = read_payload(body, endpoint.dialect, self._content_type)
+            transcript = endpoint.transcript(assembly.value, "response")
         except (TooLarge, ForeignStream, RecursionError):
-            return Reply(capture)
+            return reply
         except Unreadable:
             # With no length to hold it to, half a JSON reply would pass for a whole one.
-            is_unframed = "Content-Length" not in self.headers and "json" in self._content_type
-            return Reply(
-                capture, ended=False if must_end and (self.is_stream or is_unframed) else None
-            )
+            is_unframed = "json" in self._content_type and not self._has_length
+            is_cut = self._must_end and (self.framing or is_unframed)
+            return reply._replace(ended=False if is_cut else None)
         assembled = assembly.value if assembly.is_stream else None
-        return Reply(capture, transcript, assembled, assembly.ended if must_end else None)
+        ended = assembly.ended if self._must_end else None
+        return Reply(reply.capture, self._request_id, transcript, assembled, ended)
+
+    def _read_tail(self, tail: bytes, endpoint: Endpoint, reply: Reply) -> Reply:
+        framing = announced_framing(self._content_type, endpoint.dialect)
+        if not (framing and self._must_end) or self._coding:
+            return reply
+        return reply._replace(ended=has_ended(tail, framing(), endpoint.dialect))

@@ -1,101 +1,47 @@
-"""Decide what reaches the log. A known problem is counted, so that a new one stands out."""
+"""Write notices and ended exchanges to the log. A known warning is not given again."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
 from ...integrity.cache import Cache
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import PROVIDERS
-from ...integrity.diff.examination import Examination
 from ...integrity.redaction.credentials import safe_label
 from ...integrity.rules.rule import Rule
-from ...integrity.verdicts import Comparison, Verdict
+from ...integrity.scrubbing.placeholders import find_placeholders
+from ...integrity.verdicts import Verdict
 from ..config.settings import Config
-from ..exchange import Exchange, HopName, TapName
-from ..http.refusals import Refusal
-from ..pipeline.repeats import Repeats
+from ..exchange import Exchange
+from ..http.refusals import Refusal, place_of
+from ..notices import FailedAttemptNotice, Notice, SentOnNotice, UnscrubbedNotice, VerdictNotice
 from ..routes import HAS_VERSION
 from .log import Log
 
 _LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
-_TAPS: dict[HopName, tuple[TapName, TapName]] = {
-    "hopdiff": ("client", "hopdiff"),
-    "gateway": ("hopdiff", "gateway"),
-}
 
 
 class Alerts:
-    def __init__(self, config: Config, log: Log) -> None:
-        self.log = log
+    def __init__(self, config: Config, rules: Sequence[Rule], log: Log) -> None:
+        self._log = log
         self._excerpts = config.log.excerpts
+        self._rules = rules
         self._seen = Cache[bool](config.limits.cache_entries)
-        self._repeats = Repeats(config.limits.cache_entries)
 
-    def report(
-        self,
-        exchange: Exchange,
-        hop: HopName,
-        direction: Direction,
-        examination: Examination,
-        excerpts: bool = True,
-    ) -> Comparison:
-        """Record one hop's verdict on the exchange, and raise its alert."""
-        comparison = examination.comparison().without(exchange.keys)
-        if not excerpts:
-            comparison = comparison.without_excerpts()
-        earlier = exchange.hops.get((hop, direction))
-        if earlier and earlier.verdict.severity >= comparison.verdict.severity:
-            return comparison
-        exchange.hops[hop, direction] = comparison
-        news: Examination | None = examination
-        if hop == "gateway" and exchange.route:
-            news = self._repeats.news_in(examination, exchange.route.name, direction)
-        repeats = examination.size - (news.size if news else 0)
-        exchange.repeats += repeats
-        if news:
-            shown = news.comparison().without(exchange.keys) if repeats else comparison
-            self._alert(exchange, hop, direction, shown)
-        return comparison
+    def notice(self, notice: Notice) -> None:
+        match notice:
+            case VerdictNotice():
+                self._verdict(notice)
+            case SentOnNotice():
+                self._sent_on(notice)
+            case UnscrubbedNotice():
+                self._unscrubbed(notice)
+            case FailedAttemptNotice():
+                self._refused(notice.exchange_id, notice.refusal)
 
-    def _alert(
-        self, exchange: Exchange, hop: HopName, direction: Direction, comparison: Comparison
-    ) -> None:
-        captures = exchange.requests if direction == "request" else exchange.replies
-        shown = comparison if self._excerpts else comparison.without_excerpts()
-        details = {"omitted": shown.omitted, "reason": shown.reason}
-        self.log.write(
-            _LEVELS.get(comparison.verdict, "info"),
-            f"integrity.{comparison.verdict}",
-            exchange=exchange.id,
-            direction=direction,
-            hop=hop,
-            changes=msgspec.to_builtins(shown.changes),
-            digests={
-                tap: msgspec.to_builtins(captures[tap].digests)
-                for tap in _TAPS[hop]
-                if tap in captures
-            },
-            **{key: value for key, value in details.items() if value},
-        )
-
-    def matches_in_code(self, exchange: Exchange) -> None:
-        for rule, pointer, line, matches, fingerprint in exchange.sent_on:
-            if rule.in_code != "keep" and self._is_new("in code", rule.name, fingerprint):
-                self.log.write(
-                    "warning",
-                    "rule.in_code",
-                    exchange=exchange.id,
-                    rule=rule.name,
-                    pointer=pointer,
-                    line=line,
-                    matches=matches,
-                    action="refused" if rule.in_code == "block" else "sent on",
-                )
-
-    def placeholders(self, exchange: Exchange, found: Iterable[tuple[Rule, str]]) -> None:
-        for rule, pointer in found:
-            self.log.write(
+    def check_placeholders(self, exchange: Exchange) -> None:
+        reply = exchange.delivered
+        for rule, pointer in find_placeholders(reply.transcript, self._rules) if reply else ():
+            self._log.write(
                 "warning",
                 "rule.placeholder",
                 exchange=exchange.id,
@@ -104,33 +50,14 @@ class Alerts:
                 message=f"the reply holds {rule.replacement!r}, which may get written to disk",
             )
 
-    def rules_not_applied(self, exchange: Exchange) -> None:
-        if self._is_new("not applied", hash(exchange.path)):
-            self.log.write(
-                "warning",
-                "rule.not_applied",
-                exchange=exchange.id,
-                path=safe_label(exchange.path),
-                message="hopdiff knows of no prose on this path, so it is relayed unscrubbed",
-            )
-
-    def refused(self, exchange_id: str, refusal: Refusal) -> None:
-        self.log.write(
-            "error" if refusal.is_failure else "warning",
-            "request.failed" if refusal.is_failure else "request.refused",
-            exchange=exchange_id,
-            reason=refusal.reason,
-            message=refusal.message,
-        )
-
-    def ended(self, exchange: Exchange) -> None:
+    def exchange_ended(self, exchange: Exchange) -> None:
         if exchange.cut:
-            self.log.write("error", "stream.cut", exchange=exchange.id, message=exchange.cut)
+            self._log.write("error", "stream.cut", exchange=exchange.id, message=exchange.cut)
         if exchange.refusal:
-            self.refused(exchange.id, exchange.refusal)
+            self._refused(exchange.id, exchange.refusal)
         elif exchange.status == 404 and exchange.endpoint:
             self._hint_at_base_url(exchange)
-        self.log.write(
+        self._log.write(
             "info",
             "exchange",
             exchange=exchange.id,
@@ -141,11 +68,62 @@ class Alerts:
             api=exchange.endpoint.dialect.name if exchange.endpoint else None,
             status=exchange.status,
             edits=sum(len(string.edits) for string in exchange.edited),
-            withheld=sum(sighting.matches for sighting in exchange.sent_on),
+            withheld=sum(string.matches for string in exchange.sent_on),
             repeats=exchange.repeats,
             last_tap=exchange.last_tap,
             client_left=exchange.client_left,
             ms=exchange.total_ms,
+        )
+
+    def observer_failed(self, exchange_id: str, bug: Exception) -> None:
+        message = f"a bug in hopdiff's bookkeeping, which did not affect traffic: {place_of(bug)}"
+        self._log.write("error", "observer.failed", exchange=exchange_id, message=message)
+
+    def _verdict(self, notice: VerdictNotice) -> None:
+        shown = notice.comparison if self._excerpts else notice.comparison.without_excerpts()
+        details = {"omitted": shown.omitted, "reason": shown.reason}
+        self._log.write(
+            _LEVELS.get(shown.verdict, "info"),
+            f"integrity.{shown.verdict}",
+            exchange=notice.exchange_id,
+            direction=notice.direction,
+            hop=notice.hop,
+            changes=msgspec.to_builtins(shown.changes),
+            digests=msgspec.to_builtins(notice.digests),
+            **{key: value for key, value in details.items() if value},
+        )
+
+    def _sent_on(self, notice: SentOnNotice) -> None:
+        for rule, pointer, line, matches, fingerprint in notice.sent_on:
+            if rule.in_code != "keep" and self._is_new("in code", rule.name, fingerprint):
+                self._log.write(
+                    "warning",
+                    "rule.in_code",
+                    exchange=notice.exchange_id,
+                    rule=rule.name,
+                    pointer=pointer,
+                    line=line,
+                    matches=matches,
+                    action="refused" if rule.in_code == "block" else "sent on",
+                )
+
+    def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
+        if self._is_new("not applied", hash(notice.path)):
+            self._log.write(
+                "warning",
+                "rule.not_applied",
+                exchange=notice.exchange_id,
+                path=safe_label(notice.path),
+                message="hopdiff knows of no prose on this path, so it is relayed unscrubbed",
+            )
+
+    def _refused(self, exchange_id: str, refusal: Refusal) -> None:
+        self._log.write(
+            "error" if refusal.is_failure else "warning",
+            "request.failed" if refusal.is_failure else "request.refused",
+            exchange=exchange_id,
+            reason=refusal.reason,
+            message=refusal.message,
         )
 
     def _hint_at_base_url(self, exchange: Exchange) -> None:
@@ -160,7 +138,7 @@ class Alerts:
             return
         if self._is_new("hint", hash(exchange.path)):
             path = safe_label(exchange.path)
-            self.log.write("warning", "route.hint", exchange=exchange.id, path=path, message=hint)
+            self._log.write("warning", "route.hint", exchange=exchange.id, path=path, message=hint)
 
     def _is_new(self, *key: object) -> bool:
         return self._seen.add(key, True)

@@ -6,12 +6,13 @@ Each proxy has a log of its own and no global state, so one can run inside someb
 import json
 import logging
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, TextIO
 
 import msgspec
-import structlog
 
 from ..config.settings import LogSettings
 
@@ -21,11 +22,10 @@ LogEvent = dict[str, Any]
 class Log:
     def __init__(self, sink: Callable[[LogEvent], None]) -> None:
         self._sink = sink
-        self._stamp = structlog.processors.TimeStamper(fmt="iso", key="time")
 
     def write(self, level: str, event: str, **fields: object) -> None:
         entry: LogEvent = {"event": event, "level": level, **fields}
-        self._stamp(None, level, entry)
+        entry["time"] = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
         # A closed pipe or a full disk is bookkeeping, and must not stop traffic.
         with suppress(OSError, ValueError):
             self._sink(entry)
@@ -37,8 +37,20 @@ def open_log(settings: LogSettings, stream: TextIO | None = None) -> Log:
         from .terminal import EventPrinter  # rich is slow to import, and JSON does not need it.
 
         return Log(EventPrinter(stream))
-    lines = structlog.WriteLogger(stream)
-    return Log(lambda event: lines.msg(ascii_json(event)))
+    return Log(_JsonLinePrinter(stream))
+
+
+class _JsonLinePrinter:
+    """Several threads write events, and each must come out as one whole line."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+
+    def __call__(self, event: LogEvent) -> None:
+        line = ascii_json(event) + "\n"
+        with self._lock:
+            self._stream.write(line)
+            self._stream.flush()
 
 
 def ascii_json(value: object) -> str:

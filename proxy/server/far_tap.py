@@ -1,62 +1,54 @@
-"""Handle what a bracketed gateway sends on, and pass it to the upstream as it came."""
+"""Drive the flow of what a bracketed gateway sends on to the upstream."""
 
-import asyncio
+from dataclasses import dataclass
 
 from aiohttp import web
 
-from ...integrity.dialects.registry import find_endpoint
-from ...integrity.digests import Digester
-from ..exchange import Exchange
 from ..gateway.bracket import Bracket
-from ..gateway.pairing import Attempt
-from ..http.headers import EXCHANGE, end_to_end, keys_in
-from ..http.refusals import as_refusal
+from ..gateway.in_flight import Attempt
+from ..http.refusals import Refusal
 from ..routes import below
-from .incoming import raw_target, read_body, refuse_websocket, stream_body
-from .relay import Relay
-from .tap import Tap
-from .upstream import Body
+from ..services import Services
+from ..threads import Finisher
+from .incoming import body_to_send, raw_target
+from .relay import UpstreamReply, answer, relay
+from .upstream import Upstream
 
 
+@dataclass(frozen=True)
 class FarTap:
-    def __init__(self, tap: Tap, bracket: Bracket) -> None:
-        self._tap, self._bracket = tap, bracket
+    services: Services
+    upstream: Upstream
+    finisher: Finisher
+    bracket: Bracket
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        route, limits = self._bracket.route, self._tap.limits
-        path, query = raw_target(request)
-        sent_on = route.upstream_path(path)
-        endpoint = find_endpoint(sent_on) if request.method == "POST" else None
-        stray = Exchange(
-            route, request.method, sent_on, endpoint, keys=keys_in(request.headers, query)
+        route, (path, query) = self.bracket.route, raw_target(request)
+        flow = self.services.pipeline.begin_behind_gateway(
+            route, request.method, route.upstream_path(path), query, request.headers
         )
-        relay, headers = Relay(request, endpoint, limits), end_to_end(request.headers)
         attempt: Attempt | None = None
+
+        async def forward() -> web.StreamResponse:
+            nonlocal attempt
+            body = await body_to_send(request, flow, self.services.config.limits)
+            attempt = await self.bracket.pair_attempt(flow) if flow.endpoint else None
+            if attempt and attempt.refusal:
+                raise attempt.refusal
+            try:
+                url = below(route.upstream, path, query)
+                response = await self.upstream.send(flow.method, url, flow.headers, body)
+            except Refusal as failure:
+                if attempt:
+                    attempt.client_flow.gateway_call_failed(failure)
+                raise
+            async with response:
+                return await relay(request, flow, UpstreamReply(response))
+
         try:
-            refuse_websocket(request)
-            body: Body = b""
-            if endpoint:
-                body = whole = await read_body(request, limits)
-                attempt = await self._bracket.arrive(stray, endpoint, headers, whole, relay)
-                if attempt and attempt.refusal:
-                    raise attempt.refusal
-            elif request.body_exists:
-                body = stream_body(request, Digester(), limits)
-            headers.popall(EXCHANGE, None)
-            url = below(route.upstream, path, query)
-            async with await self._tap.upstream.send(request.method, url, headers, body) as reply:
-                stray.status = reply.status
-                return await relay.run(reply, {})
-        except (asyncio.CancelledError, ConnectionError):
-            relay.client_left = True
-            raise
-        except Exception as error:
-            refusal = as_refusal(error)
-            if attempt and not attempt.refusal:
-                self._tap.pipeline.alerts.refused(attempt.exchange_id, refusal)
-            return relay.refuse(*stray.refuse(refusal))
+            return await answer(request, flow, forward())
         finally:
             if attempt:
                 attempt.ended.set()
-            elif endpoint:
-                self._tap.finish(stray, relay)
+            elif flow.endpoint:
+                self.finisher.finish(flow)

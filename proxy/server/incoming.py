@@ -5,9 +5,11 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
-from ...integrity.digests import Digester
 from ..config.settings import Limits
 from ..http.refusals import Refusal, too_large
+from ..pipeline.flow import Flow
+from ..threads import pass_request_body
+from .upstream import Body
 
 
 def raw_target(request: web.BaseRequest) -> tuple[str, str]:
@@ -17,10 +19,12 @@ def raw_target(request: web.BaseRequest) -> tuple[str, str]:
     return path, query
 
 
-def refuse_websocket(request: web.BaseRequest) -> None:
-    # On a 426, Codex falls back to POST at once. On other statuses it keeps trying.
-    if "websocket" in request.headers.get("Upgrade", "").lower():
-        raise Refusal("websocket", "WebSockets cannot be checked; use HTTP", 426)
+async def body_to_send(request: web.BaseRequest, flow: Flow, limits: Limits) -> Body:
+    """Take the request through its flow. Raises `Refusal`."""
+    flow.admit()
+    if request.body_exists and not flow.needs_whole_body:
+        return _upload(request, flow, limits)
+    return await pass_request_body(flow, await read_body(request, limits))
 
 
 async def read_body(request: web.BaseRequest, limits: Limits) -> bytes:
@@ -44,14 +48,11 @@ async def read_body(request: web.BaseRequest, limits: Limits) -> bytes:
     raise too_large(f"it has more than {limits.body_bytes:,} bytes")
 
 
-async def stream_body(
-    request: web.BaseRequest, digester: Digester, limits: Limits
-) -> AsyncIterator[bytes]:
-    """For an upload that is not inspected. It may be of any size, but may not stall."""
+async def _upload(request: web.BaseRequest, flow: Flow, limits: Limits) -> AsyncIterator[bytes]:
+    """An upload may be of any size, but it may not stall."""
     while True:
         async with asyncio.timeout(limits.request_seconds):
             chunk = await request.content.readany()
         if not chunk:
             return
-        digester.update(chunk)
-        yield chunk
+        yield flow.upload_data(chunk)

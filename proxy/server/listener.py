@@ -5,20 +5,24 @@ import errno
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
-from aiohttp import StreamReader, web
+from aiohttp import web
 
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.errors import InputError
+from ...integrity.verdicts import Verdict
 from ..config.addresses import Address
 from ..config.settings import Config, ServerSettings
-from ..exchange import Exchange
+from ..http.headers import own_headers
 from ..http.refusals import Refusal
+from ..pipeline.flow import new_exchange_id
 from .access import Access
-from .relay import remove_added_headers
+from .header_bytes import keep_header_bytes
+from .relay import STOPPED, as_response, remove_added_headers
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_OpenRequests = dict[asyncio.Task[object], web.Request]
 
 
 @asynccontextmanager
@@ -29,8 +33,8 @@ async def listen(
     access: Access | None = None,
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[str]:
-    """Yields its URL."""
-    arriving: set[StreamReader] = set()
+    """Yields its URL. On leaving, open requests get `drain_seconds` and are then cancelled."""
+    open_requests: _OpenRequests = {}
 
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
@@ -38,15 +42,18 @@ async def listen(
                 access.check(request)
         except Refusal as refusal:
             # It gets no record, or anybody could fill the ledger.
-            stranger = Exchange(None, request.method, "", find_endpoint(request.path))
-            status, headers, body = stranger.refuse(refusal)
-            return web.Response(status=status, headers=headers, body=body)
-        arriving.add(request.content)
+            response = as_response(refusal.answer(find_endpoint(request.path)))
+            response.headers.update(own_headers(new_exchange_id(), Verdict.UNVERIFIED))
+            return response
+        task = asyncio.current_task()
+        assert task
+        open_requests[task] = request
         try:
             return await handler(request)
         finally:
-            arriving.discard(request.content)
+            del open_requests[task]
 
+    keep_header_bytes()
     app = web.Application()
     app.router.add_route("*", r"/{path:[\s\S]*}", handle)
     app.on_response_prepare.append(remove_added_headers)
@@ -59,8 +66,8 @@ async def listen(
         max_field_size=config.limits.header_bytes,
         # This also ends a connection that never finishes sending its headers.
         keepalive_timeout=config.limits.request_seconds,
-        # aiohttp waits this long twice: for a handler to end, and again after telling it to.
-        shutdown_timeout=config.server.drain_seconds / 2,
+        # This is never reached, because `_drain` cancels what is still open before then.
+        shutdown_timeout=config.server.drain_seconds + 1,
     )
     await runner.setup()
     site = web.TCPSite(runner, address.host, address.port, backlog=2048, ssl_context=tls)
@@ -69,20 +76,30 @@ async def listen(
             await site.start()
         except OSError as error:
             raise cannot_listen(address, error) from None
-        yield f"http{'s' * bool(tls)}://{address.for_clients(runner.addresses[0][1])}"
-        await site.stop()
-        await _let_bodies_arrive(arriving, config.server.drain_seconds)
+        yield f"{'https' if tls else 'http'}://{address.for_clients(runner.addresses[0][1])}"
     finally:
+        await _drain(runner, open_requests, config.server.drain_seconds)
+
+
+async def _drain(runner: web.AppRunner, open_requests: _OpenRequests, seconds: float) -> None:
+    def cancel_all() -> None:
+        for task, request in open_requests.items():
+            request[STOPPED] = True
+            task.cancel()
+
+    deadline = asyncio.get_running_loop().call_later(seconds, cancel_all)
+    try:
+        for site in runner.sites:
+            await site.stop()
+        # Once aiohttp shuts down it reads no more, which would strand a request that is half sent.
+        waiting = set(open_requests)
+        while any(
+            not open_requests[task].content.is_eof() for task in waiting & open_requests.keys()
+        ):
+            await asyncio.sleep(0.02)
         await runner.cleanup()
-
-
-async def _let_bodies_arrive(bodies: set[StreamReader], seconds: float) -> None:
-    """Once aiohttp shuts down it reads no more, which would strand a request half sent."""
-    waiting = set(bodies)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while any(not body.is_eof() for body in waiting & bodies):
-                await asyncio.sleep(0.02)
+    finally:
+        deadline.cancel()
 
 
 def cannot_listen(address: Address, error: OSError) -> InputError:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Self
 
-from aiohttp import web
-
 from ..config.addresses import Address
 from ..config.settings import Config
 from ..exchange import Exchange
@@ -13,12 +11,11 @@ from ..gateway.bracket import Bracket
 from ..reporting.log import Log, open_log
 from ..routes import Route
 from ..services import Services, open_services
-from ..threads import Background
+from ..threads import Finisher
 from .access import Access
 from .far_tap import FarTap
 from .listener import listen, serving_context
 from .near_tap import NearTap
-from .tap import Tap
 from .upstream import Upstream
 
 
@@ -49,31 +46,25 @@ class Server:
             )
             upstream = Upstream(config.outbound, config.limits)
             opened.push_async_callback(upstream.close)
-            tap = Tap(self.services.pipeline, upstream, config.limits, Background())
-            opened.push_async_callback(tap.background.drain)
+            finisher = Finisher()
+            opened.push_async_callback(finisher.drain)
             brackets: dict[Route, Bracket] = {}
             for route in self.services.routes.all:
                 if route.far_address:
-                    brackets[route] = Bracket(route, tap.pipeline, config.limits)
+                    brackets[route] = Bracket(route, config.limits)
+                    far_tap = FarTap(self.services, upstream, finisher, brackets[route])
                     access = Access(config.server, route.far_address, is_far=True)
-                    far = listen(
-                        route.far_address, FarTap(tap, brackets[route]).handle, config, access
-                    )
+                    far = listen(route.far_address, far_tap.handle, config, access)
                     self.far_urls[route.name] = await opened.enter_async_context(far)
-            self._near = NearTap(tap, self.services.routes, brackets)
+            near_tap = NearTap(self.services, upstream, finisher, brackets)
             address = Address.parse(config.server.listen, "listen")
             self.services.routes.refuse_loops(address)
             access, tls = Access(config.server, address), serving_context(config.server)
             self.url = await opened.enter_async_context(
-                listen(address, self._handle, config, access, tls)
+                listen(address, near_tap.handle, config, access, tls)
             )
             self._open = opened.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:
         await self._open.aclose()
-
-    async def _handle(self, request: web.Request) -> web.StreamResponse:
-        if request.method in ("GET", "HEAD") and (page := self.services.own_page(request.path)):
-            return web.Response(headers={"Content-Type": page[0]}, body=page[1])
-        return await self._near.handle(request)

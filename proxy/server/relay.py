@@ -1,23 +1,93 @@
-"""Pass a reply on as it comes, raw, while a copy is taken.
+"""Move the bytes of one answer from aiohttp's client to its server, as the flow directs."""
 
-A reply that was cut is never closed cleanly: SDKs would take it for a whole answer.
-"""
-
-import socket
-import struct
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable
 
 import aiohttp
 from aiohttp import web
 
-from ...integrity.dialects.endpoint import Endpoint
-from ..config.faults import CutStream
-from ..config.settings import Limits
-from ..http.headers import end_to_end
-from ..pipeline.reply_copy import ReplyCopy
+from ..exchange import Ending
+from ..http.refusals import Answer, as_refusal
+from ..http.sockets import reset_on_close
+from ..pipeline.flow import Flow
 from ..threads import off_loop_if_large
 
 _UNWANTED = web.ResponseKey("unwanted", list)
+
+STOPPED = web.RequestKey("stopped", bool)
+"""A listener sets this on a request before it cancels that request's handler to shut down."""
+
+
+class UpstreamReply:
+    """A reply's chunks. Where reading would raise, they end, and `ending` says why."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.response = response
+        self.ending = Ending.COMPLETE
+        self._held = b""
+
+    async def wait_for_data(self) -> None:
+        self._held = await self.next_chunk()
+
+    async def next_chunk(self) -> bytes:
+        if self._held or self.ending is not Ending.COMPLETE:
+            chunk, self._held = self._held, b""
+            return chunk
+        try:
+            return await self.response.content.readany()
+        except TimeoutError:
+            self.ending = Ending.UPSTREAM_SILENT
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            self.ending = Ending.UPSTREAM_BROKE
+        return b""
+
+    def whole_body(self) -> bytes | None:
+        """All of it, if it has all come already."""
+        content = self.response.content
+        return self._held + content.read_nowait() if content.is_eof() else None
+
+
+async def answer(
+    request: web.BaseRequest, flow: Flow, forwarding: Awaitable[web.StreamResponse]
+) -> web.StreamResponse:
+    """Await `forwarding`, and see to it that the flow has ended whatever becomes of that."""
+    try:
+        return await forwarding
+    except (asyncio.CancelledError, ConnectionError):
+        if flow.reply_end(Ending.SHUTDOWN if request.get(STOPPED) else Ending.CLIENT_LEFT):
+            _break_connection(request)
+        raise
+    except Exception as error:
+        if flow.has_reply:  # It is too late for a status of our own.
+            _break_connection(request)
+        return as_response(flow.refuse(as_refusal(error)))
+
+
+def as_response(answer: Answer) -> web.Response:
+    return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+
+
+async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> web.StreamResponse:
+    upstream = reply.response
+    headers = flow.reply_headers(upstream.status, upstream.headers)
+    # A body that has all come can go out in one write with its headers.
+    body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
+    kind = web.StreamResponse if body is None else web.Response
+    response = kind(status=upstream.status, reason=upstream.reason, headers=headers)
+    response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
+    if body is not None and isinstance(response, web.Response):
+        response.body = flow.reply_data(body)
+        flow.reply_end(Ending.COMPLETE)
+        return response
+    try:
+        await response.prepare(request)
+        while not flow.has_ended and (chunk := await reply.next_chunk()):
+            await response.write(flow.reply_data(chunk))
+    except ConnectionError:
+        flow.reply_end(Ending.CLIENT_LEFT)
+    if await off_loop_if_large(flow.reply_size, lambda: flow.reply_end(reply.ending)):
+        _break_connection(request)
+    return response
 
 
 async def remove_added_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -26,103 +96,9 @@ async def remove_added_headers(request: web.Request, response: web.StreamRespons
         response.headers.popall(name, None)
 
 
-class Relay:
-    """The answer to one request."""
-
-    def __init__(self, request: web.BaseRequest, endpoint: Endpoint | None, limits: Limits) -> None:
-        self._request, self._endpoint, self._limits = request, endpoint, limits
-        self.copy: ReplyCopy | None = None
-        self.cut: str | None = None
-        self.client_left = False
-        self.broke = False
-        """Whether the reply's connection failed. A cut reply may also end cleanly."""
-        self._early = b""
-
-    @property
-    def cut_by_fault(self) -> bool:
-        return self.cut == CutStream.CAUSE
-
-    async def wait_for_data(self, reply: aiohttp.ClientResponse) -> None:
-        self._early = await self._next_chunk(reply)
-
-    def refuse(self, status: int, headers: Mapping[str, str], body: bytes) -> web.Response:
-        if self.copy:  # Too late for a status of our own.
-            _break_connection(self._request)
-        return web.Response(status=status, headers=headers, body=body)
-
-    async def run(
-        self,
-        reply: aiohttp.ClientResponse,
-        own_headers: Mapping[str, str],
-        fault: CutStream | None = None,
-    ) -> web.StreamResponse:
-        headers = end_to_end(reply.headers)
-        self.copy = copy = ReplyCopy(
-            reply.status, headers, self._endpoint, self._limits.reply_copy_bytes
-        )
-        # If it has all come already, headers and body can go out in one write.
-        is_whole = reply.content.is_eof() and reply.content_length and not copy.is_stream
-        response = (web.Response if is_whole else web.StreamResponse)(
-            status=reply.status, reason=reply.reason, headers=headers
-        )
-        response.headers.update(own_headers)
-        response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
-        if isinstance(response, web.Response):
-            response.body = body = self._early + reply.content.read_nowait()
-            copy.add(body)
-            return response
-        if copy.is_stream and self._endpoint:
-            # With a length, the client would know the end had come before it is checked.
-            response.headers.popall("Content-Length", None)
-        try:
-            await response.prepare(self._request)
-            await self._pump(reply, copy, response, fault if copy.is_stream else None)
-        except ConnectionError:
-            self.client_left = True
-            return response
-        if (await off_loop_if_large(copy.size, copy.read)).ended is False:
-            self.cut = self.cut or "the reply ended without its terminal event"
-        if self.cut:
-            _break_connection(self._request)
-        return response
-
-    async def _pump(
-        self,
-        reply: aiohttp.ClientResponse,
-        copy: ReplyCopy,
-        response: web.StreamResponse,
-        fault: CutStream | None,
-    ) -> None:
-        cut_at = fault.cutter(copy.framing()) if fault and copy.framing else None
-        while chunk := await self._next_chunk(reply):
-            if cut_at and (end := cut_at(chunk)) is not None:
-                chunk, self.cut = chunk[:end], CutStream.CAUSE
-            copy.add(chunk)
-            await response.write(chunk)
-            if self.cut:
-                return
-
-    async def _next_chunk(self, reply: aiohttp.ClientResponse) -> bytes:
-        if self._early or self.broke:
-            chunk, self._early = self._early, b""
-            return chunk
-        try:
-            return await reply.content.readany()
-        except TimeoutError:
-            self.cut = "the upstream fell silent (limits.upstream_silence_seconds)"
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            self.cut = "the upstream's connection broke"
-        self.broke = True
-        return b""
-
-
 def _break_connection(request: web.BaseRequest) -> None:
     """Closing flushes what was written, and leaves out the last chunk that means "complete"."""
     if transport := request.transport:
         if request.version < aiohttp.HttpVersion11:
-            # Here a close is how a whole reply ends, so only a reset can tell them apart.
-            linger = struct.pack("ii", 1, 0)
-            transport.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, linger
-            )
+            reset_on_close(transport.get_extra_info("socket"))
         transport.close()

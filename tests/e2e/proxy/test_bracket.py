@@ -38,7 +38,7 @@ async def test_a_harmless_gateway_raises_nothing(bracketed, upstream, api, strea
         ("gateway", "request"): "altered" if api == "anthropic-messages" else "equivalent",
     }
     assert exchange.hops["gateway", "response"].verdict == "identical"
-    assert (exchange.paired_by, exchange.last_tap) == ("segments", "gateway")
+    assert (exchange.gateway.paired_by, exchange.last_tap) == ("segments", "gateway")
 
 
 async def test_its_own_header_pairs_and_goes_no_further(bracketed, gateway, upstream):
@@ -46,7 +46,7 @@ async def test_its_own_header_pairs_and_goes_no_further(bracketed, gateway, upst
     gateway.forwards.add("x-hopdiff-exchange")
     gateway.on_request = lambda body: encode(ask("Nothing like it."))
     reply = await running.post(ask("Hello"))
-    assert (reply.headers["X-Hopdiff-Verdict"], running.exchanges[0].paired_by) == (
+    assert (reply.headers["X-Hopdiff-Verdict"], running.exchanges[0].gateway.paired_by) == (
         "corrupted",
         "header",
     )
@@ -137,7 +137,7 @@ async def test_a_retry_pairs_with_the_same_request(bracketed, gateway, upstream)
     replies = [ScriptedReply("At last."), web.json_response({"error": {}}, status=429)]
     gateway.retries, upstream.reply = 1, lambda received: replies.pop()
     await running.post(ask("Hi"))
-    assert [(e.attempts, e.verdict) for e in running.exchanges] == [(2, "equivalent")]
+    assert [(e.gateway.attempts, e.verdict) for e in running.exchanges] == [(2, "equivalent")]
 
 
 async def test_a_cache_hit_is_unverified_and_not_blocked(bracketed, gateway):

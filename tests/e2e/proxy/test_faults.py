@@ -43,6 +43,8 @@ async def test_cut_stream_delivers_its_events_and_then_breaks(proxy, upstream, h
     with pytest.raises(aiohttp.ClientPayloadError):
         await hop.post(ask("Hi", stream=True))
     exchange = await hop.ended()
-    assert exchange.replies["client"].body == b"".join(upstream.reply.events("openai-chat")[:2])
+    assert exchange.replies["client"].capture.body == b"".join(
+        upstream.reply.events("openai-chat")[:2]
+    )
     assert exchange.verdict == "corrupted"
     assert hop.events("stream.cut")

@@ -4,23 +4,22 @@ import asyncio
 import os
 import ssl
 import sys
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-import aiohttp
+import certifi
+import httpx
 import pytest
 import trustme
-from aiohttp import web
 from mitmproxy.test import tflow
 
 from hopdiff.proxy.addon import Addon
 from hopdiff.proxy.config.settings import load_config
-from hopdiff.proxy.pipeline.pipeline import Pipeline
+from hopdiff.proxy.pipeline.request_check import RequestChecker
 from support.bodies import FENCED, PATHS, ROOT, ask, encode
 from support.commands import service
-from support.proxies import BLOCK, DROP_CONTINUE, NAMES, free_port, until
-from support.upstream import SSE, FakeUpstream, stream
+from support.proxies import BLOCK, DROP_CONTINUE, NAMES, until
+from support.upstream import FakeUpstream, stream
 
 CHAT = PATHS["openai-chat"]
 
@@ -32,7 +31,7 @@ async def world(stack, tmp_path, http):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     upstream, other = [await stack.enter_async_context(FakeUpstream(serving)) for _ in range(2)]
 
-    async def start(settings="", route=""):
+    async def start(settings="", route="", **variables):
         config = tmp_path / "hopdiff.toml"
         config.write_text(
             f'{settings}\n[outbound]\nca_file = "ca.pem"\n'
@@ -40,7 +39,7 @@ async def world(stack, tmp_path, http):
         )
         arguments = ("intercept", "--config", config, "--listen", "127.0.0.1:0")
         running = await stack.enter_async_context(
-            service(*arguments, env=os.environ | {"HOME": str(tmp_path)})
+            service(*arguments, env=os.environ | {"HOME": str(tmp_path)} | variables)
         )
         await until(lambda: running.events("trust"))
         trust = ssl.create_default_context(cafile=running.events("trust")[0]["ca"])
@@ -75,36 +74,71 @@ async def test_it_scrubs_alerts_refuses_and_tunnels(world, http):
     assert (await http.get(running.url + "/_hopdiff/health")).status == 200
 
 
-async def test_streams_stay_live_and_a_cut_one_never_ends_cleanly(world):
-    running, upstream, seen = await world.start(), world.upstream, asyncio.Event()
-    first, *rest = upstream.reply.events("openai-chat")
+async def test_a_tool_that_takes_the_printed_settings_still_trusts_other_hosts(world, tmp_path):
+    """The tool's own authority signed `other`, and hopdiff's settings do not name it."""
+    theirs, serving = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    theirs.issue_cert("127.0.0.1").configure_cert(serving)
+    (tmp_path / "theirs.pem").write_bytes(theirs.cert_pem.bytes() + theirs.private_key_pem.bytes())
+    running = await world.start(NAMES, SSL_CERT_FILE=str(tmp_path / "theirs.pem"))
+    settings = dict(line.split("=", 1) for line in running.events("trust")[0]["settings"])
+    tool = "import sys, urllib.request as r\nfor url in sys.argv[1:]: r.urlopen(url, b'{}')"
+    async with FakeUpstream(serving) as other:
+        urls = [server.url + CHAT for server in (world.upstream, world.other, other)]
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", tool, *urls, env=settings
+        )
+        assert await process.wait() == 0
+    assert [len(server.received) for server in (world.upstream, world.other, other)] == [1, 1, 1]
 
-    async def wait_for_the_client(request):
-        response = web.StreamResponse(headers=SSE)
-        await response.prepare(request)
-        await response.write(first)
-        await seen.wait()
-        await response.write(b"".join(rest))
-        return response
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):
+        trusted = ssl.create_default_context(cafile=settings[name]).get_ca_certs(binary_form=True)
+        public = ssl.create_default_context(cafile=certifi.where()).get_ca_certs(binary_form=True)
+        assert set(public) < set(trusted)
+        assert "PRIVATE" not in Path(settings[name]).read_text()
 
-    upstream.answer = wait_for_the_client
-    reply = await running.post(encode(ask("Hi")))
-    assert await reply.content.readexactly(len(first)) == first
-    seen.set()
-    assert await reply.content.read() == b"".join(rest)
 
-    for abort in (False, True):
-        upstream.answer = lambda request, abort=abort: stream(request, [first], abort)
-        with pytest.raises(aiohttp.ClientPayloadError):
-            await (await running.post(encode(ask("Hi")))).read()
-    await until(lambda: len(running.events("stream.cut")) == 2)
+async def test_the_token_goes_to_no_other_host_either(world, upstream, http):
+    running = await world.start()
+    await http.get(upstream.url, proxy=running.url, headers={"X-Hopdiff-Token": "t", "X-Kept": "k"})
+    assert ("X-Hopdiff-Token" in upstream.last.headers, upstream.last.headers["X-Kept"]) == (
+        False,
+        "k",
+    )
+
+
+async def test_an_http_2_client_sees_a_cut_too(world):
+    running, events = await world.start(), world.upstream.reply.events("openai-chat")
+    trust = ssl.create_default_context(cafile=running.events("trust")[0]["ca"])
+    trust.set_alpn_protocols(["h2"])
+    trust.set_alpn_protocols = lambda offered: None  # httpx would put HTTP/1.1 first.
+    async with httpx.AsyncClient(
+        http2=True, proxy=running.url, verify=trust, timeout=120
+    ) as client:
+        reply = await client.post(world.upstream.url + CHAT, json=ask("Hi", stream=True))
+        assert (reply.http_version, reply.content) == ("HTTP/2", b"".join(events))
+        world.upstream.answer = lambda request: stream(request, events[:2])
+        with pytest.raises(httpx.RemoteProtocolError):
+            await client.post(world.upstream.url + CHAT, json=ask("Hi", stream=True))
+
+
+async def test_an_outbound_proxy_gets_its_login(stack, upstream, tmp_path, http):
+    """`upstream` plays the outbound proxy, and so is asked for the whole URL."""
+    outbound = upstream.url.replace("//", "//user:pass@")
+    (tmp_path / "c.toml").write_text(
+        f'[outbound]\nproxy = "{outbound}"\n[[route]]\nupstream = "http://127.0.0.1:9"'
+    )
+    arguments = ("intercept", "--config", tmp_path / "c.toml", "--listen", "127.0.0.1:0")
+    running = await stack.enter_async_context(service(*arguments))
+    await http.post("http://127.0.0.1:9" + CHAT, json=ask("Hi"), proxy=running.url)
+    assert upstream.last.target == "http://127.0.0.1:9" + CHAT
+    assert upstream.last.headers["Proxy-Authorization"] == "Basic dXNlcjpwYXNz"
 
 
 async def test_a_bug_fails_closed(tmp_path, monkeypatch):
     (tmp_path / "a.toml").write_text('[[route]]\nupstream = "http://address:22"')
     addon, flow = Addon(load_config(tmp_path / "a.toml")), tflow.tflow()
     flow.request.method, flow.request.path = "POST", CHAT
-    monkeypatch.setattr(Pipeline, "prepare", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(RequestChecker, "check", lambda *arguments: 1 / 0)
     addon.requestheaders(flow)
     await addon.request(flow)
     addon.done()
@@ -114,23 +148,6 @@ async def test_a_bug_fails_closed(tmp_path, monkeypatch):
     )
 
 
-async def test_the_shim_loads_in_mitmdump(upstream, tmp_path, http):
-    (tmp_path / "a.toml").write_text(f'{NAMES}[[route]]\nupstream = "{upstream.url}"')
-    port = free_port()
-    process = await asyncio.create_subprocess_exec(
-        Path(sys.executable).with_name("mitmdump"),
-        *("-q", "-s", ROOT / "examples" / "mitm_addon.py", "--listen-host", "127.0.0.1"),
-        *("-p", str(port), "--set", f"hopdiff_config={tmp_path}/a.toml"),
-        *("--set", f"confdir={tmp_path}", "--set", "stream_large_bodies=1"),
-    )
-    try:
-        async with asyncio.timeout(60):
-            while not upstream.received:
-                await asyncio.sleep(0.1)
-                with suppress(aiohttp.ClientError):
-                    url = f"http://127.0.0.1:{port}"
-                    await http.post(upstream.url + CHAT, json=ask("Hi Zephyrine"), proxy=url)
-    finally:
-        process.terminate()
-        await process.wait()
-    assert upstream.received[0].json == ask("Hi [NAME]")
+def test_the_example_shim_is_the_one_that_the_release_tests_load():
+    released = ROOT / "tests" / "release" / "0.1.0" / "mitm_addon.py"
+    assert (ROOT / "examples" / "mitm_addon.py").read_text() == released.read_text()

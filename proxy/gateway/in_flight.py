@@ -1,0 +1,54 @@
+"""The requests that are inside a gateway, and its attempts to send each one on."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.diff.examination import Examination
+from ...integrity.diff.similarity import Texts
+from ..exchange import PairedBy
+from ..http.refusals import Refusal
+from ..pipeline.client_flow import ClientFlow
+from ..pipeline.gateway_flow import GatewayFlow
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One request that a gateway sent on, and what became of it."""
+
+    flow: GatewayFlow
+
+    client_flow: ClientFlow
+    """The flow that it was paired with."""
+
+    paired_by: PairedBy
+    examination: Examination
+    refusal: Refusal | None = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass(eq=False)
+class Flight:
+    """A request that was sent to a gateway and is not yet answered in full."""
+
+    flow: ClientFlow
+    endpoint: Endpoint
+    body: bytes
+    texts: Texts
+
+    attempts: list[Attempt] = field(default_factory=list)
+
+    attempts_of_twins: list[Attempt] = field(default_factory=list)
+    """The attempts that were given to other requests with the same bytes.
+
+    Nothing tells such twins apart, so any of these attempts may really belong to this request.
+    """
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return first_refusal(self.attempts)
+
+
+def first_refusal(attempts: Iterable[Attempt]) -> Refusal | None:
+    return next((attempt.refusal for attempt in attempts if attempt.refusal), None)

@@ -1,0 +1,36 @@
+"""A file of certificate authorities for a tool that runs behind `intercept`.
+
+`SSL_CERT_FILE` and its like replace what a tool trusts. The tool needs mitmproxy's authority for
+the hosts that are inspected, and still needs its usual ones for all the hosts that are tunnelled.
+"""
+
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import certifi
+
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+def write_trust_bundle(authority: Path, also: Path | None, environment: Mapping[str, str]) -> Path:
+    """It holds the system's authorities, certifi's, and any that the environment names too."""
+    named = [environment.get(name) for name in TRUST_VARIABLES]
+    files = [authority, also, *named, ssl.get_default_verify_paths().cafile, certifi.where()]
+    # On Windows the system's authorities are in no file.
+    system = ssl.create_default_context().get_ca_certs(binary_form=True)
+    certificates = [ssl.DER_cert_to_PEM_cert(der).strip().encode() for der in system]
+    for file in filter(None, files):
+        # Only certificates are copied, because such a file may hold a private key too.
+        with suppress(OSError):
+            certificates += _CERTIFICATE.findall(Path(file).read_bytes())
+    bundle = authority.with_name("hopdiff-ca-bundle.pem")
+    # A tool that another `intercept` serves may be reading the bundle right now.
+    draft = bundle.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(b"\n".join(dict.fromkeys(certificates)) + b"\n")
+    return draft.replace(bundle)

@@ -1,0 +1,108 @@
+"""The flow of a client's request, which is scrubbed, checked and perhaps sent to a gateway."""
+
+from ...integrity.diff.examination import Examination
+from ...integrity.digests import Digester
+from ...integrity.verdicts import Verdict
+from ..exchange import Capture, HopName, PairedBy
+from ..http.headers import AnyHeaders, Headers
+from ..http.refusals import Refusal
+from ..notices import FailedAttemptNotice, SentOnNotice, UnscrubbedNotice
+from .flow import Flow, State
+from .gateway_flow import GatewayFlow
+
+
+class ClientFlow(Flow):
+    reply_taps = ("hopdiff", "client")
+
+    _upload: Digester | None = None
+    _body_arrived_ms: float | None = None
+
+    @property
+    def needs_whole_body(self) -> bool:
+        return super().needs_whole_body or "Content-Digest" in self.headers
+
+    def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
+        assert self.route
+        self._expect(State.REQUEST)
+        if self._body_arrived_ms is None:
+            self._body_arrived_ms = self._elapsed_ms()
+        checked = self._shared.checker.check(
+            self.id, self.route, self.endpoint, self.headers, body, must_be_quick
+        )
+        self._move(State.AWAITING_REPLY, State.REQUEST)
+        self._requests.update(checked.captures)
+        self._scrubbed = checked.scrubbed
+        if checked.scrubbed.sent_on:
+            self._shared.observers.tell(SentOnNotice(self.id, checked.scrubbed.sent_on))
+        if checked.refusal:
+            if checked.examination:
+                # Its excerpts could show what a rule should have replaced.
+                self._judge("hopdiff", "request", checked.examination, may_quote=False)
+            raise checked.refusal
+        if self.endpoint is None:
+            self._note_unscrubbed(len(body))
+        assert checked.examination
+        self._judge_request("hopdiff", checked.examination)
+        if checked.outgoing:
+            self.headers["Content-Length"] = str(len(checked.outgoing))
+        self._added_ms = round(self._elapsed_ms() - self._body_arrived_ms, 2)
+        return checked.outgoing
+
+    def upload_data(self, chunk: bytes) -> bytes:
+        self._upload = self._upload or Digester()
+        self._upload.update(chunk)
+        return chunk
+
+    def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
+        if self.state is State.REQUEST and not self.needs_whole_body:
+            self._record_upload()
+        delivered = super().reply_headers(status, headers)
+        self._first_byte_ms = self._elapsed_ms()
+        delivered.update(self._own_headers())
+        assert self._copy and self.route
+        if self.route.cut_stream and self._copy.framing:
+            self._cut_at = self.route.cut_stream.cutter(self._copy.framing())
+        return delivered
+
+    @property
+    def sent(self) -> Capture:
+        """The request as it left hopdiff."""
+        return self._requests["hopdiff"]
+
+    def gateway_sent(self, far: GatewayFlow, paired_by: PairedBy, found: Examination) -> None:
+        """Judge one attempt of the gateway's. The worst is kept. Raises `Refusal` in block mode."""
+        hop = self._gateway._replace(attempts=self._gateway.attempts + 1)
+        if self._is_worse("gateway", "request", found.verdict):
+            hop = hop._replace(paired_by=paired_by, path=far.path)
+            self._requests["gateway"] = far.received
+        self._gateway, self.keys = hop, list(dict.fromkeys([*self.keys, *far.keys]))
+        self._judge_request("gateway", found)
+
+    def gateway_call_failed(self, refusal: Refusal) -> None:
+        self._shared.observers.tell(FailedAttemptNotice(self.id, refusal.again()))
+
+    def gateway_replied(self, far: GatewayFlow, found: Examination) -> None:
+        """Judge what the gateway made of the reply that the upstream gave to that attempt."""
+        given, delivered = far.reply, self.reply
+        assert given and delivered
+        self._replies |= {"gateway": given, "hopdiff": delivered}
+        self._gateway = self._gateway._replace(upstream_ending=far.ending)
+        self._judge("gateway", "response", found)
+
+    def _judge_request(self, hop: HopName, found: Examination) -> None:
+        comparison = self._judge(hop, "request", found)
+        if comparison.verdict is Verdict.CORRUPTED and self._shared.config.server.mode == "block":
+            first = comparison.changes[0]
+            what = f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
+            message = f"the request was corrupted on its way ({what}) and was not sent to the model"
+            raise Refusal("corrupted", f"{message}; exchange {self.id}")
+
+    def _record_upload(self) -> None:
+        capture = Capture((self._upload or Digester()).digests())
+        self._requests |= {"client": capture, "hopdiff": capture}
+        self._note_unscrubbed(capture.digests.size or 0)
+        self._judge("hopdiff", "request", Examination(Verdict.IDENTICAL))
+
+    def _note_unscrubbed(self, size: int) -> None:
+        if size and self._shared.checker.rules:
+            self._shared.observers.tell(UnscrubbedNotice(self.id, self.path))

@@ -1,0 +1,292 @@
+"""The state machine of one exchange. It does no I/O: its driver only moves bytes.
+
+    flow = pipeline.begin(route, method, path, query, headers)
+    flow.request_body(body)             # what to send on; or `upload_data` for each chunk
+    flow.reply_headers(status, headers) # the headers to deliver
+    flow.reply_data(chunk)              # the bytes to deliver
+    flow.reply_end(how)                 # whether to break the connection
+    flow.finish()                       # the frozen exchange, which the observers get too
+
+`refuse` and `reply_end` may come at any point before `finish`, and the first ending stands. A
+driver may move a long step to a thread, and may end the flow while that step is still running.
+
+This file has what both sides of a gateway share. `ClientFlow` and `GatewayFlow` add the request.
+"""
+
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from types import MappingProxyType
+from typing import ClassVar, NamedTuple
+
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.registry import find_endpoint
+from ...integrity.diff.examination import Examination
+from ...integrity.digests import Digests
+from ...integrity.scrubbing.body import Scrubbed
+from ...integrity.verdicts import Change, Comparison, Verdict, worst
+from ..config.settings import Config
+from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, TapName
+from ..http.headers import AnyHeaders, Headers, end_to_end, keys_in, own_headers
+from ..http.refusals import Answer, Refusal
+from ..notices import VerdictNotice
+from ..routes import Route
+from .observers import Observers
+from .repeats import Repeats
+from .reply_copy import ReplyCopy
+from .request_check import RequestChecker
+
+_HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
+    "hopdiff": ("client", "hopdiff"),
+    "gateway": ("hopdiff", "gateway"),
+}
+_ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
+
+
+class State(Enum):
+    REQUEST = auto()
+    AWAITING_REPLY = auto()
+    REPLY = auto()
+    ENDED = auto()
+    FINISHED = auto()
+
+
+class OutOfOrder(RuntimeError):
+    """A driver called a step that cannot come now, which is a bug in that driver."""
+
+
+class Shared(NamedTuple):
+    """What all the flows of one proxy work with."""
+
+    config: Config
+    checker: RequestChecker
+    repeats: Repeats
+    observers: Observers
+
+
+def new_exchange_id() -> str:
+    return _ids.randbytes(8).hex()
+
+
+class Flow(ABC):
+    reply_taps: ClassVar[Sequence[TapName]]
+    """The taps that this flow's reply passes, in order."""
+
+    def __init__(
+        self,
+        shared: Shared,
+        route: Route | None,
+        method: str,
+        path: str,
+        query: str,
+        headers: AnyHeaders,
+    ) -> None:
+        self.id = new_exchange_id()
+        self.route, self.method, self.path = route, method, path
+        self.endpoint = find_endpoint(path) if method == "POST" else None
+        self.keys: Sequence[str] = keys_in(headers, query)
+        self.state = State.REQUEST
+        self.status: int | None = None
+
+        self.headers = end_to_end(headers)
+        """The request's headers as they must be sent on. `request_body` brings them up to date."""
+
+        self._shared = shared
+        self._started, self._clock = time.time(), time.perf_counter()
+        self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
+        self._requests: dict[TapName, Capture] = {}
+        self._replies: dict[TapName, Reply] = {}
+        self._hops: dict[tuple[HopName, Direction], Comparison] = {}
+        self._repeats = 0
+        self._scrubbed = Scrubbed(b"")
+        self._gateway = GatewayHop()
+        self._copy: ReplyCopy | None = None
+        self._cut_at: Callable[[bytes], int | None] | None = None
+        self._has_length = False
+        self._refusal: Refusal | None = None
+        self._reported_ending: Ending | None = None
+        self._added_ms: float | None = None
+        self._first_byte_ms: float | None = None
+        self._total_ms = 0.0
+
+    def admit(self) -> None:
+        """Raises `Refusal` for a request that its headers alone rule out."""
+        # On a 426, Codex falls back to POST at once. On other statuses it keeps trying.
+        if self._wants_websocket:
+            raise Refusal("websocket", "WebSockets cannot be checked; use HTTP", 426)
+
+    @property
+    def needs_whole_body(self) -> bool:
+        """Otherwise the body is an upload, which may be of any size and is relayed unread."""
+        return self.endpoint is not None
+
+    @abstractmethod
+    def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
+        """The bytes to send on. Raises `Refusal`.
+
+        With `must_be_quick` it may raise `OverBudget`, and should then be called again without.
+        """
+
+    def upload_data(self, chunk: bytes) -> bytes:
+        return chunk
+
+    def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
+        """The headers to deliver."""
+        self._move(State.REPLY, State.REQUEST, State.AWAITING_REPLY)
+        self.status = status
+        headers = end_to_end(headers)
+        limit = self._shared.config.limits.reply_copy_bytes
+        self._copy = ReplyCopy(status, headers, self.endpoint, limit)
+        if self._copy.framing and self.endpoint:
+            # With a length, the client would know that the end had come before it was checked.
+            headers.popall("Content-Length", None)
+        self._has_length = "Content-Length" in headers
+        return headers
+
+    def reply_data(self, chunk: bytes) -> bytes:
+        """The bytes to deliver. Once the flow has ended there are none."""
+        if self.state is not State.REPLY:
+            self._expect(State.ENDED, State.FINISHED)
+            return b""
+        assert self._copy
+        if self._cut_at and (end := self._cut_at(chunk)) is not None:
+            chunk = chunk[:end]
+            self._end(Ending.CUT_BY_FAULT)
+        self._copy.add(chunk)
+        return chunk
+
+    def reply_end(self, how: Ending) -> bool:
+        """Whether to break the client's connection. SDKs take a clean close for a whole answer.
+
+        It reads the reply only if the upstream closed cleanly and gave no length to hold it to.
+        """
+        self._end(how)
+        if self._reported_ending is Ending.COMPLETE:
+            return how is Ending.COMPLETE and not self._has_length and self.ending.is_cut
+        return self._reported_ending is not Ending.CLIENT_LEFT
+
+    def refuse(self, refusal: Refusal) -> Answer:
+        """The answer to give. If the reply has begun, the driver must break it off instead."""
+        answer = refusal.answer(self.endpoint)
+        if not self.has_ended:
+            self._refusal, self.status = refusal.again(), answer.status
+            self._end(Ending.REFUSED)
+        return answer._replace(headers=answer.headers | self._own_headers())
+
+    def finish(self) -> Exchange:
+        """Freeze the exchange, and hand it to the observers."""
+        self._move(State.FINISHED, State.ENDED)
+        if reply := self.reply:
+            self._replies |= dict.fromkeys(self.reply_taps, reply)
+        if self.ending is Ending.CUT_BY_FAULT:
+            cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))
+            self._judge("hopdiff", "response", cut)
+        exchange = Exchange(
+            id=self.id,
+            started=self._started,
+            route=self.route,
+            method=self.method,
+            path=self.path,
+            endpoint=self.endpoint,
+            keys=tuple(self.keys),
+            requests=MappingProxyType(dict(self._requests)),
+            replies=MappingProxyType(dict(self._replies)),
+            hops=MappingProxyType(dict(self._hops)),
+            repeats=self._repeats,
+            edited=tuple(self._scrubbed.edited),
+            sent_on=tuple(self._scrubbed.sent_on),
+            gateway=self._gateway,
+            status=self.status,
+            refusal=self._refusal,
+            ending=self.ending,
+            added_ms=self._added_ms,
+            first_byte_ms=self._first_byte_ms,
+            total_ms=self._total_ms,
+        )
+        self._shared.observers.hand_over(exchange)
+        return exchange
+
+    def unverified_at_gateway(self, reason: str) -> None:
+        self._judge("gateway", "request", Examination(Verdict.UNVERIFIED, reason=reason))
+
+    @property
+    def has_ended(self) -> bool:
+        return self._reported_ending is not None
+
+    @property
+    def has_reply(self) -> bool:
+        return self._copy is not None
+
+    @property
+    def reply_size(self) -> int:
+        """It tells a driver whether `reply_end`, `reply`, `ending` and `finish` may take long."""
+        return self._copy.size if self._copy else 0
+
+    @property
+    def reply(self) -> Reply | None:
+        self._expect(State.ENDED, State.FINISHED)
+        return self._copy.read() if self._copy else None
+
+    @property
+    def ending(self) -> Ending:
+        """How the connection ended, corrected by what the reply itself says."""
+        reported, reply = self._reported_ending, self.reply
+        assert reported
+        if reply and reported is Ending.COMPLETE and reply.ended is False:
+            return Ending.NO_TERMINAL_EVENT
+        # SDKs hang up as soon as they have read the terminal event.
+        if reply and reported is Ending.CLIENT_LEFT and reply.ended:
+            return Ending.COMPLETE
+        return reported
+
+    def _judge(
+        self, hop: HopName, direction: Direction, found: Examination, may_quote: bool = True
+    ) -> Comparison:
+        """Keep the worst verdict on a hop, and give notice of what is new in it."""
+        comparison = found.comparison().without(self.keys)
+        comparison = comparison if may_quote else comparison.without_excerpts()
+        if not self._is_worse(hop, direction, found.verdict):
+            return comparison
+        self._hops[hop, direction] = comparison
+        news: Examination | None = found
+        if hop == "gateway" and self.route:
+            news = self._shared.repeats.news_in(found, self.route.name, direction)
+        repeats = found.size - (news.size if news else 0)
+        self._repeats += repeats
+        if news:
+            shown = news.comparison().without(self.keys) if repeats else comparison
+            notice = VerdictNotice(self.id, hop, direction, shown, self._digests(hop, direction))
+            self._shared.observers.tell(notice)
+        return comparison
+
+    def _is_worse(self, hop: HopName, direction: Direction, verdict: Verdict) -> bool:
+        earlier = self._hops.get((hop, direction))
+        return earlier is None or earlier.verdict.severity < verdict.severity
+
+    def _digests(self, hop: HopName, direction: Direction) -> dict[TapName, Digests]:
+        captures = self._requests
+        if direction == "response":
+            captures = {tap: reply.capture for tap, reply in self._replies.items()}
+        return {tap: captures[tap].digests for tap in _HOP_TAPS[hop] if tap in captures}
+
+    def _own_headers(self) -> dict[str, str]:
+        verdicts = [hop.verdict for (_, way), hop in list(self._hops.items()) if way == "request"]
+        return own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
+
+    def _end(self, how: Ending) -> None:
+        if not self.has_ended:
+            self._reported_ending, self._total_ms = how, self._elapsed_ms()
+            self.state = State.ENDED
+
+    def _move(self, to: State, *allowed: State) -> None:
+        self._expect(*allowed)
+        self.state = to
+
+    def _expect(self, *allowed: State) -> None:
+        if self.state not in allowed:
+            raise OutOfOrder(f"that step cannot come in the state {self.state.name}")
+
+    def _elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._clock) * 1000, 2)

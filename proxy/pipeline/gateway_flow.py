@@ -1,0 +1,45 @@
+"""The flow of a request that a gateway sent on. It is observed, and goes on as it came.
+
+If it pairs with a client's flow, that flow takes over what was seen here. Only one that pairs with
+none is finished, and so becomes an exchange of its own.
+"""
+
+from contextlib import suppress
+
+from ...integrity import content_encoding
+from ...integrity.digests import digest
+from ...integrity.errors import InputError
+from ...integrity.scrubbing.body import OverBudget
+from ..exchange import Capture
+from ..http.headers import EXCHANGE, encoding_of
+from .flow import Flow, State
+from .request_check import QUICK_BYTES
+
+
+class GatewayFlow(Flow):
+    reply_taps = ("gateway",)
+
+    named_exchange: str | None = None
+    """The id in hopdiff's own header, if the gateway passed that on."""
+
+    def admit(self) -> None:
+        self.named_exchange = self.headers.get(EXCHANGE)
+        self.headers.popall(EXCHANGE, None)
+        super().admit()
+
+    def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
+        coding, plain = encoding_of(self.headers), body
+        if must_be_quick and (coding or len(body) > QUICK_BYTES):
+            raise OverBudget
+        # A body that cannot be decoded is compared as it is, and so is found to be unreadable.
+        with suppress(InputError):
+            plain = content_encoding.decode(body, coding, self._shared.config.limits.body_bytes)
+        capture = Capture(digest(body), plain)
+        self._move(State.AWAITING_REPLY, State.REQUEST)
+        self._requests["gateway"] = capture
+        return body
+
+    @property
+    def received(self) -> Capture:
+        """The request as it left the gateway."""
+        return self._requests["gateway"]

@@ -1,0 +1,197 @@
+"""A request's way through hopdiff's own hop: digest it, scrub its prose, and check the result.
+
+`RequestChecker.check` returns one frozen value and stores nothing. Text that a rule replaces must
+never be kept, and neither may a plain digest of it, from which a short value could be guessed.
+`_client_capture` is the one place that decides what may be kept of the client's body.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...integrity import content_encoding
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.diff.examination import Examination, examine
+from ...integrity.digests import Digests, ResumingDigester
+from ...integrity.errors import TooLarge, Unreadable
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
+from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
+from ...integrity.verdicts import Change, Verdict, worst
+from ..config.settings import Limits
+from ..exchange import Capture, TapName
+from ..http import body_signatures
+from ..http.headers import Headers, encoding_of
+from ..http.refusals import Refusal, as_refusal, too_large
+from ..routes import Route
+
+QUICK_BYTES = 64 * 1024
+"""Work on this much is quicker than a trip to a thread."""
+
+_IDENTICAL = Examination(Verdict.IDENTICAL)
+
+
+class CheckedRequest(NamedTuple):
+    captures: Mapping[TapName, Capture]
+    outgoing: bytes = b""
+    scrubbed: Scrubbed = Scrubbed(b"")
+    examination: Examination | None = None
+    refusal: Refusal | None = None
+
+
+class _Refused(Exception):
+    """The request goes no further, so nothing of its body is kept."""
+
+    def __init__(self, refusal: Refusal, examination: Examination | None = None) -> None:
+        self.refusal, self.examination = refusal, examination
+
+
+class RequestChecker:
+    def __init__(self, limits: Limits, rules: Sequence[Rule], digest_key: bytes) -> None:
+        self.rules = rules
+        self._scrubber = Scrubber(self.rules, limits.cache_entries, limits.json_depth)
+        self._body_limit = limits.body_bytes
+        self._digest, self._digest_key = ResumingDigester().digest, digest_key
+
+    def check(
+        self,
+        exchange_id: str,
+        route: Route,
+        endpoint: Endpoint | None,
+        headers: Headers,
+        body: bytes,
+        must_be_quick: bool = False,
+    ) -> CheckedRequest:
+        """It renews the digests among `headers` if the body changes.
+
+        With `must_be_quick` it raises `OverBudget` in place of long work. It raises no other.
+        """
+        if must_be_quick and _may_be_slow(route, headers, body):
+            raise OverBudget
+        incoming, scrubbed = self._digest(body), Scrubbed(body)
+        try:
+            plain, scrubbed = self._scrub(endpoint, headers, body, must_be_quick)
+            _refuse_if_forbidden(scrubbed, headers)
+            is_intact = body_signatures.content_digest_holds(headers, body)
+            if plain is None or endpoint is None:
+                outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
+            else:
+                outgoing, sent = self._rewrite(
+                    route, endpoint, headers, body, plain, scrubbed, incoming
+                )
+                examination = _examine(exchange_id, route, endpoint, plain, scrubbed, sent)
+        except OverBudget:
+            raise
+        except Exception as error:
+            refused = error if isinstance(error, _Refused) else _Refused(as_refusal(error))
+            captures: dict[TapName, Capture] = {"client": self._client_capture(incoming, None)}
+            return CheckedRequest(captures, b"", scrubbed, refused.examination, refused.refusal)
+
+        if not is_intact:
+            examination = examination.also(Change("", "Content-Digest mismatch", Verdict.CORRUPTED))
+        elif outgoing is not body:
+            body_signatures.renew_digests(headers, outgoing)
+        client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)
+        return CheckedRequest({"client": client, "hopdiff": sent}, outgoing, scrubbed, examination)
+
+    def _client_capture(
+        self, incoming: Digests, verified: Scrubbed | None, is_readable: bool = False
+    ) -> Capture:
+        """`verified` is what the rules made of the body, once that has passed the splice check."""
+        if verified is None:
+            return Capture(incoming.keyed(self._digest_key))
+        digests = incoming.keyed(self._digest_key) if verified.edited else incoming
+        return Capture(digests, verified.body if is_readable else None, verified.runs)
+
+    def _scrub(
+        self, endpoint: Endpoint | None, headers: Headers, body: bytes, must_be_quick: bool
+    ) -> tuple[bytes | None, Scrubbed]:
+        """The decoded body, if it is a readable prompt, and what the rules made of it."""
+        if len(body) > self._body_limit:
+            raise _Refused(too_large(f"it has more than {self._body_limit:,} bytes"))
+        if endpoint is None or not body:
+            return None, Scrubbed(body)
+        try:
+            plain = content_encoding.decode(body, encoding_of(headers), self._body_limit)
+            if not self.rules:
+                return plain, Scrubbed(plain)
+            budget = QUICK_BYTES / 2 if must_be_quick else float("inf")
+            return plain, self._scrubber.scrub(plain, endpoint.request, budget)
+        except TooLarge as error:
+            raise _Refused(too_large(str(error))) from None
+        except Unreadable as error:
+            if not self.rules:
+                return None, Scrubbed(body)
+            raise _Refused(
+                Refusal("unreadable", f"rules apply to this body, but it cannot be read: {error}"),
+                Examination(Verdict.UNVERIFIED, reason=f"the body cannot be read: {error}"),
+            ) from None
+
+    def _rewrite(
+        self,
+        route: Route,
+        endpoint: Endpoint,
+        headers: Headers,
+        body: bytes,
+        plain: bytes,
+        scrubbed: Scrubbed,
+        incoming: Digests,
+    ) -> tuple[bytes, Capture]:
+        """The bytes to send, after the route's faults, and what the next tap reads from them."""
+        rewritten = scrubbed.body
+        for fault in route.faults:
+            with suppress(Unreadable):
+                rewritten = fault.damage(rewritten, endpoint)
+        if rewritten is plain or rewritten == plain:
+            return body, Capture(incoming, plain, scrubbed.runs)
+        coding = encoding_of(headers)
+        outgoing = content_encoding.encode(rewritten, coding)
+        # The check reads what is really handed over, so it covers the content coding too.
+        decoded = content_encoding.decode(outgoing, coding, self._body_limit + len(rewritten))
+        runs = scrubbed.runs if decoded is scrubbed.body else ()
+        return outgoing, Capture(self._digest(outgoing), decoded, runs)
+
+
+def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
+    """A small compressed body may inflate to a large one, and a fault leads to a comparison."""
+    most = QUICK_BYTES if route.faults else 16 * QUICK_BYTES
+    return len(body) > most or "Content-Encoding" in headers
+
+
+def _refuse_if_forbidden(scrubbed: Scrubbed, headers: Headers) -> None:
+    for rule, pointer, line, _, _ in scrubbed.sent_on:
+        if rule.in_code == "block":
+            place = f"line {line} of {pointer[:200]}"
+            message = f'rule "{rule.name}" matched in code, at {place}, and blocks that'
+            raise _Refused(Refusal("rule", message))
+    if scrubbed.edited and body_signatures.signs_the_body(headers):
+        message = "a rule matched, but the body is signed and cannot be edited"
+        raise _Refused(Refusal("signed-body", message))
+
+
+def _examine(
+    exchange_id: str,
+    route: Route,
+    endpoint: Endpoint,
+    plain: bytes,
+    scrubbed: Scrubbed,
+    sent: Capture,
+) -> Examination:
+    """The verdict on hopdiff's own hop."""
+    assert sent.body is not None
+    endpoints = (endpoint, endpoint)
+    if sent.body is plain and not scrubbed.edited:
+        return _IDENTICAL
+    least = Verdict.SCRUBBED if scrubbed.edited else Verdict.EQUIVALENT
+    if differs_only_by(plain, sent.body, scrubbed.edited):
+        return Examination(least)
+    if differs_only_by(plain, scrubbed.body, scrubbed.edited):
+        found = examine(scrubbed.body, sent.body, endpoints, "request", route.allowances)
+        return found._replace(verdict=worst([found.verdict, least]))
+    # The splice itself went wrong. What it produced may hold what a rule should have replaced.
+    expected = as_declared(plain, scrubbed.edited)
+    found = examine(expected, sent.body, endpoints, "request", route.allowances)
+    raise _Refused(
+        Refusal("corrupted", f"scrubbing failed its own check; exchange {exchange_id}"),
+        found.also(Change("", "edits not as declared", Verdict.CORRUPTED)),
+    )
