@@ -5,6 +5,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import brotlicffi
@@ -59,9 +60,10 @@ _CODINGS: dict[str, tuple[Callable[[bytes, int], bytes], Callable[[bytes], bytes
 }
 
 
-def _names(content_encoding: str) -> list[str]:
+@lru_cache(maxsize=32)
+def _names(content_encoding: str) -> tuple[str, ...]:
     names = (name.strip().removeprefix("x-") for name in content_encoding.lower().split(","))
-    return [name for name in names if name not in ("", "identity")]
+    return tuple(name for name in names if name not in ("", "identity"))
 
 
 def is_known(content_encoding: str) -> bool:

@@ -1,9 +1,10 @@
 """One request and its reply, as the taps saw them. Every value here is frozen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
@@ -13,7 +14,7 @@ from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run
 from ..integrity.jsontext.values import Json
 from ..integrity.scrubbing.body import SentOnInString
-from ..integrity.verdicts import Comparison, Verdict, worst
+from ..integrity.verdicts import Comparison, Verdict
 from .http.refusals import Refusal
 from .routes import Route
 
@@ -45,7 +46,7 @@ class Ending(Enum):
 
     @property
     def is_cut(self) -> bool:
-        return self in _CUT_MESSAGES
+        return self.cut_message is not None
 
 
 _CUT_MESSAGES = {
@@ -70,7 +71,7 @@ class Capture(NamedTuple):
     """The body's outline, if it is at hand."""
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True):
     """A reply as it passed one tap, once it has been read."""
 
     capture: Capture
@@ -97,8 +98,7 @@ class GatewayHop(NamedTuple):
     """How the upstream's reply ended, which a gateway may hide from the client."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Exchange:
+class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     started: float
     route: Route | None
@@ -109,7 +109,7 @@ class Exchange:
 
     endpoint: Endpoint | None
 
-    keys: Sequence[str] = field(repr=False)
+    keys: Sequence[str]
     """The credentials that came with it, so that an echo of one can be taken out."""
 
     requests: Mapping[TapName, Capture]
@@ -117,6 +117,9 @@ class Exchange:
     """Both are in the order in which the taps were passed."""
 
     hops: Mapping[tuple[HopName, Direction], Comparison]
+
+    verdict: Verdict
+    """The worst verdict on any hop, or `unverified` if none was judged."""
 
     repeats: int
     """How many of its changes an earlier alert had named."""
@@ -133,9 +136,9 @@ class Exchange:
     first_byte_ms: float | None
     total_ms: float
 
-    @property
-    def verdict(self) -> Verdict:
-        return worst((hop.verdict for hop in self.hops.values()), Verdict.UNVERIFIED)
+    def __repr__(self) -> str:
+        """Its fields hold keys and prompts, which no traceback should show."""
+        return f"<Exchange {self.id}>"
 
     @property
     def last_tap(self) -> TapName:

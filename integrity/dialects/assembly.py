@@ -3,8 +3,9 @@
 An assembler never raises on an odd event, because whatever arrived is what the client had.
 """
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json
@@ -21,14 +22,13 @@ class Contradiction(NamedTuple):
     snapshot: Json
 
 
-@dataclass
-class Assembly:
-    value: Json = field(default_factory=dict)
+class Assembly(msgspec.Struct):
+    value: Json = {}
 
     ended: bool = False
     """Whether the API's terminal event arrived. An error event is one."""
 
-    contradictions: list[Contradiction] = field(default_factory=list)
+    contradictions: list[Contradiction] = []
 
     is_stream: bool = False
 

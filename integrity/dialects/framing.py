@@ -9,6 +9,7 @@ import codecs
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from ..jsontext.values import parse_if_json
@@ -233,6 +234,7 @@ class JsonArray(Framer):
         return taken
 
 
+@lru_cache(maxsize=64)
 def framing_for(content_type: str) -> type[Framer] | None:
     """The framing that a Content-Type header announces, if it announces a stream."""
     media_type = content_type.partition(";")[0].strip().lower()

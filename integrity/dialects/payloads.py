@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
@@ -24,7 +25,7 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
     announced = announced_framing(content_type, dialect)
     # Servers mislabel both streams and whole replies, so the first bytes overrule the label.
     framing = next((f for f in dialect.framings if f.opens(body)), None)
-    if framing is None and not _OPENS_AS_JSON.match(body):
+    if framing is None and announced and not _OPENS_AS_JSON.match(body):
         framing = announced
     try:
         if framing:
@@ -37,6 +38,7 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
         raise Unreadable("JSON nested too deeply") from None
 
 
+@lru_cache(maxsize=64)
 def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | None:
     """The API's own variant of the framing that a Content-Type header announces."""
     announced = framing_for(content_type)

@@ -8,9 +8,9 @@ with no type of its own here becomes an `Other` part.
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+
+import msgspec
 
 from ..jsontext.node import ABSENT, Node
 from ..jsontext.pointers import Path
@@ -48,8 +48,7 @@ class Setting(StrEnum):
     OUTPUT_FORMAT = "output_format"
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(msgspec.Struct, frozen=True):
     node: Node
 
     def said(self) -> Iterable[Node]:
@@ -61,7 +60,7 @@ class Part:
         return (s for s in self.node.strings() if not s.path or s.path[-1] not in _LABELS)
 
 
-class _Plain(Part):
+class _Plain(Part, frozen=True):
     def said(self) -> Iterable[Node]:
         return self.node.strings()
 
@@ -69,32 +68,30 @@ class _Plain(Part):
         return self.node.strings()
 
 
-class Text(_Plain):
+class Text(_Plain, frozen=True):
     """Prose, or the text of a tool's result. Its node is the string itself."""
 
 
-class Document(_Plain):
+class Document(_Plain, frozen=True):
     """Text that was attached, and that nobody in the conversation said."""
 
 
-class Structured(_Plain):
+class Structured(_Plain, frozen=True):
     """A tool's result that is JSON and not text."""
 
 
-class Other(Part):
+class Other(Part, frozen=True):
     """Content that hopdiff keeps but does not interpret, such as a citation or an unknown block."""
 
 
-@dataclass(frozen=True)
-class Thinking(Part):
+class Thinking(Part, frozen=True):
     text: str = ""
 
     signature: str = ""
     """The signature over the thinking, or the thinking itself if it is encrypted."""
 
 
-@dataclass(frozen=True)
-class Media(Part):
+class Media(Part, frozen=True):
     """An image, a sound or a file."""
 
     source: str
@@ -112,8 +109,7 @@ class Media(Part):
         return hashlib.sha256(content).hexdigest()
 
 
-@dataclass(frozen=True)
-class ToolCall(Part):
+class ToolCall(Part, frozen=True):
     id: str
     name: Node
 
@@ -130,8 +126,7 @@ class ToolCall(Part):
         return (*self.name.strings(), *self.said())
 
 
-@dataclass(frozen=True)
-class ToolResult(Part):
+class ToolResult(Part, frozen=True):
     call_id: str
     content: Sequence[Part]
     is_error: bool = False
@@ -147,8 +142,7 @@ class ToolResult(Part):
         return (*self.name.strings(), *inner)
 
 
-@dataclass(frozen=True)
-class Tool(Part):
+class Tool(Part, frozen=True):
     """A tool that the model is offered."""
 
     name: str
@@ -156,13 +150,13 @@ class Tool(Part):
     schema: Node
 
 
-class Turn(NamedTuple):
+class Turn(msgspec.Struct, frozen=True):
     path: Path
     speaker: Speaker
     parts: Sequence[Part]
 
 
-class Usage(NamedTuple):
+class Usage(msgspec.Struct, frozen=True):
     input_tokens: int | None = None
     """Those that were read from a cache are included."""
 
@@ -170,13 +164,12 @@ class Usage(NamedTuple):
     """Those that were spent on thinking are included."""
 
 
-@dataclass(frozen=True)
-class Transcript:
+class Transcript(msgspec.Struct, frozen=True):
     turns: Sequence[Turn] = ()
     """What precedes the conversation comes first, and the newest turn comes last."""
 
     tools: Sequence[Tool] = ()
-    settings: Mapping[Setting, Node] = field(default_factory=dict)
+    settings: Mapping[Setting, Node] = {}
     model: str = ""
 
     previous_reply: str = ""
@@ -187,10 +180,10 @@ class Transcript:
 
     reply_id: str = ""
 
-    stop_reasons: Mapping[Path, StopReason] = field(default_factory=dict)
+    stop_reasons: Mapping[Path, StopReason] = {}
     """Why a reply ended, by where it says so. There is one for each of its choices."""
 
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()
     error: Node = ABSENT
 
     def parts(self) -> Iterator[tuple[Speaker, Part]]:

@@ -1,31 +1,33 @@
 """Step through a JSON value without losing track of where one is.
 
-A payload may hold anything anywhere, so no step raises: what is not there is a node of null.
+A payload may hold anything anywhere, so no step raises: what is not there is `ABSENT`.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from .pointers import Path
 from .values import Json, as_object
 
 
-class Node(NamedTuple):
+class Node(msgspec.Struct, frozen=True):
     value: Json
     path: Path = ()
 
     def field(self, *names: str) -> "Node":
         """The member with the first of these names that is present and not null."""
-        members = as_object(self.value)
-        for name in names:
-            if members.get(name) is not None:
-                return Node(members[name], (*self.path, name))
-        return Node(None, (*self.path, names[0]))
+        if isinstance(members := self.value, dict):
+            for name in names:
+                if name in members and members[name] is not None:
+                    return Node(members[name], (*self.path, name))
+        return ABSENT
 
     def at(self, *steps: str) -> "Node":
         node = self
         for step in steps:
-            node = node.field(step)
+            if (node := node.field(step)) is ABSENT:
+                break
         return node
 
     def members(self) -> dict[str, "Node"]:
@@ -35,7 +37,7 @@ class Node(NamedTuple):
         """The items of a list. APIs also take one bare item in place of a list of one."""
         if isinstance(self.value, list):
             return [Node(item, (*self.path, index)) for index, item in enumerate(self.value)]
-        return [self] if self.exists else []
+        return [] if self.value is None else [self]
 
     def strings(self) -> Iterator["Node"]:
         """Every string at or below this node, in the order written."""

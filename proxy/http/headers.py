@@ -37,7 +37,7 @@ _KEY_HEADERS = ("api-key", *dict.fromkeys(p.key_header for p in PROVIDERS.values
 
 
 def own_headers(exchange_id: str, request_verdict: Verdict) -> dict[str, str]:
-    return {EXCHANGE: exchange_id, VERDICT: request_verdict.value}
+    return {EXCHANGE: exchange_id, VERDICT: str(request_verdict)}
 
 
 def connection_options(headers: AnyHeaders) -> set[str]:

@@ -42,6 +42,7 @@ _HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
     "hopdiff": ("client", "hopdiff"),
     "gateway": ("hopdiff", "gateway"),
 }
+_NOT_SCRUBBED, _NO_GATEWAY = Scrubbed(b""), GatewayHop()
 _ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
 
 
@@ -100,8 +101,8 @@ class Flow(ABC):
         self._replies: dict[TapName, Reply] = {}
         self._hops: dict[tuple[HopName, Direction], Comparison] = {}
         self._repeats = 0
-        self._scrubbed = Scrubbed(b"")
-        self._gateway = GatewayHop()
+        self._scrubbed = _NOT_SCRUBBED
+        self._gateway = _NO_GATEWAY
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
         self._has_length = False
@@ -180,9 +181,11 @@ class Flow(ABC):
         self._move(State.FINISHED, State.ENDED)
         if reply := self.reply:
             self._replies |= dict.fromkeys(self.reply_taps, reply)
-        if self.ending is Ending.CUT_BY_FAULT:
+        ending = self.ending
+        if ending is Ending.CUT_BY_FAULT:
             cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))
             self._judge("hopdiff", "response", cut)
+        hops = dict(self._hops)
         exchange = Exchange(
             id=self.id,
             started=self._started,
@@ -193,14 +196,15 @@ class Flow(ABC):
             keys=tuple(self.keys),
             requests=MappingProxyType(dict(self._requests)),
             replies=MappingProxyType(dict(self._replies)),
-            hops=MappingProxyType(dict(self._hops)),
+            hops=MappingProxyType(hops),
+            verdict=worst([hop.verdict for hop in hops.values()], Verdict.UNVERIFIED),
             repeats=self._repeats,
             edited=tuple(self._scrubbed.edited),
             sent_on=tuple(self._scrubbed.sent_on),
             gateway=self._gateway,
             status=self.status,
             refusal=self._refusal,
-            ending=self.ending,
+            ending=ending,
             added_ms=self._added_ms,
             first_byte_ms=self._first_byte_ms,
             total_ms=self._total_ms,
@@ -289,4 +293,4 @@ class Flow(ABC):
             raise OutOfOrder(f"that step cannot come in the state {self.state.name}")
 
     def _elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._clock) * 1000, 2)
+        return round((time.perf_counter() - self._clock) * 100_000) / 100

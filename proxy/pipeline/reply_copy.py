@@ -50,31 +50,33 @@ class ReplyCopy:
                 kept = b"".join(self._chunks)
                 self._chunks.clear()
                 self._digester.update(kept)
-                self._reply = Reply(Capture(self._digester.digests()), self._request_id)
-                if self._endpoint and content_encoding.is_known(self._coding):
-                    read = self._read_whole if self._kept == self.size else self._read_tail
-                    self._reply = read(kept, self._endpoint, self._reply)
+                self._reply = self._read(kept, Capture(self._digester.digests()))
             return self._reply
 
-    def _read_whole(self, kept: bytes, endpoint: Endpoint, reply: Reply) -> Reply:
+    def _read(self, kept: bytes, capture: Capture) -> Reply:
+        endpoint = self._endpoint
+        if endpoint is None or not content_encoding.is_known(self._coding):
+            return Reply(capture, self._request_id)
+        if self._kept < self.size:
+            return Reply(capture, self._request_id, ended=self._tail_has_ended(kept, endpoint))
         try:
             body = content_encoding.decode(kept, self._coding, self._limit)
-            reply = reply._replace(capture=Capture(reply.capture.digests, body))
+            capture = Capture(capture.digests, body)
             assembly = read_payload(body, endpoint.dialect, self._content_type)
             transcript = endpoint.transcript(assembly.value, "response")
         except (TooLarge, ForeignStream, RecursionError):
-            return reply
+            return Reply(capture, self._request_id)
         except Unreadable:
             # With no length to hold it to, half a JSON reply would pass for a whole one.
             is_unframed = "json" in self._content_type and not self._has_length
             is_cut = self._must_end and (self.framing or is_unframed)
-            return reply._replace(ended=False if is_cut else None)
+            return Reply(capture, self._request_id, ended=False if is_cut else None)
         assembled = assembly.value if assembly.is_stream else None
         ended = assembly.ended if self._must_end else None
-        return Reply(reply.capture, self._request_id, transcript, assembled, ended)
+        return Reply(capture, self._request_id, transcript, assembled, ended)
 
-    def _read_tail(self, tail: bytes, endpoint: Endpoint, reply: Reply) -> Reply:
+    def _tail_has_ended(self, tail: bytes, endpoint: Endpoint) -> bool | None:
         framing = announced_framing(self._content_type, endpoint.dialect)
         if not (framing and self._must_end) or self._coding:
-            return reply
-        return reply._replace(ended=has_ended(tail, framing(), endpoint.dialect))
+            return None
+        return has_ended(tail, framing(), endpoint.dialect)

@@ -7,9 +7,10 @@ import json
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TextIO
 
 import msgspec
@@ -24,11 +25,20 @@ class Log:
         self._sink = sink
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        entry: LogEvent = {"event": event, "level": level, **fields}
-        entry["time"] = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+        entry: LogEvent = {"event": event, "level": level, **fields, "time": _now()}
         # A closed pipe or a full disk is bookkeeping, and must not stop traffic.
         with suppress(OSError, ValueError):
             self._sink(entry)
+
+
+def _now() -> str:
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    return f"{_to_the_second(seconds)}.{nanoseconds // 1000:06}Z"
+
+
+@lru_cache(maxsize=1)
+def _to_the_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def open_log(settings: LogSettings, stream: TextIO | None = None) -> Log:

@@ -46,11 +46,11 @@ class Metrics:
         """A series that starts at zero lets `increase` see its first step."""
         for route in routes:
             for verdict in Verdict:
-                self._exchanges(route, verdict.value)
+                self._exchanges(route, verdict)
 
     def count(self, exchange: Exchange) -> None:
         route = exchange.route.name if exchange.route else ""
-        self._exchanges(route, exchange.verdict.value).inc()
+        self._exchanges(route, exchange.verdict).inc()
         for rule, count in Tally(
             e.rule for string in exchange.edited for e in string.edits
         ).items():

@@ -18,7 +18,7 @@ def keep_header_bytes() -> None:
 
 
 def _serialize_exactly(status_line: str, headers: CIMultiDict[str]) -> bytes:
-    if status_line.isascii() and all(map(str.isascii, headers.values())):
+    if status_line.isascii() and "".join(headers.values()).isascii():
         return _serialize(status_line, headers)
     # aiohttp still gets its look at them, because it refuses a line break that would add a header.
     _serialize(

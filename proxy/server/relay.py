@@ -24,14 +24,14 @@ class UpstreamReply:
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.response = response
         self.ending = Ending.COMPLETE
-        self._held = b""
+        self._held: bytes | None = None
 
     async def wait_for_data(self) -> None:
         self._held = await self.next_chunk()
 
     async def next_chunk(self) -> bytes:
-        if self._held or self.ending is not Ending.COMPLETE:
-            chunk, self._held = self._held, b""
+        if self._held is not None:
+            chunk, self._held = self._held, None
             return chunk
         try:
             return await self.response.content.readany()
@@ -44,7 +44,9 @@ class UpstreamReply:
     def whole_body(self) -> bytes | None:
         """All of it, if it has all come already."""
         content = self.response.content
-        return self._held + content.read_nowait() if content.is_eof() else None
+        if not content.is_eof() or self.ending is not Ending.COMPLETE:
+            return None
+        return (self._held or b"") + content.read_nowait()
 
 
 async def answer(

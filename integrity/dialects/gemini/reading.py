@@ -44,7 +44,7 @@ _STOP_REASONS = {
 
 def read_request(body: Node) -> Transcript:
     system, config = _field(body, "systemInstruction"), _field(body, "generationConfig")
-    preamble = with_parts(_turn(system, Speaker.SYSTEM)._replace(speaker=Speaker.SYSTEM))
+    preamble = with_parts(Turn(system.path, Speaker.SYSTEM, _turn(system, Speaker.SYSTEM).parts))
     settings = {
         Setting.MAX_TOKENS: _field(config, "maxOutputTokens"),
         Setting.TEMPERATURE: _field(config, "temperature"),
@@ -70,7 +70,7 @@ def read_reply(body: Node) -> Transcript:
     for candidate in candidates:
         turn = _turn(candidate.field("content"), Speaker.ASSISTANT)
         sources = _field(candidate, "citationMetadata"), _field(candidate, "groundingMetadata")
-        turns.append(turn._replace(parts=[*turn.parts, *each(Other, *sources)]))
+        turns.append(Turn(turn.path, turn.speaker, [*turn.parts, *each(Other, *sources)]))
     return Transcript(
         turns=turns,
         model=_field(body, "modelVersion").text,

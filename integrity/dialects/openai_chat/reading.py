@@ -1,8 +1,7 @@
 """Read a Chat request or reply into a transcript."""
 
-from collections.abc import Iterator, Sequence
-
 from ...jsontext.node import Node
+from ...jsontext.values import as_object
 from ..reading import (
     content_of,
     each,
@@ -44,6 +43,23 @@ _STOP_REASONS = {
         StopReason.FILTERED,
     ),
 }
+# None of these is OpenAI's own, but compatible servers and gateways carry thinking in them.
+_BEFORE_CONTENT = (
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "thinking_blocks",
+    "extra_content",
+)
+_AFTER_CONTENT = (
+    "refusal",
+    "audio",
+    "images",
+    "name",
+    "annotations",
+    "tool_calls",
+    "function_call",
+)
 
 
 def read_request(body: Node) -> Transcript:
@@ -75,11 +91,9 @@ def read_reply(body: Node) -> Transcript:
     choices, usage = body.field("choices").items(), body.field("usage")
     turns = []
     for choice in choices:
-        message, legacy_text = choice.field("message"), choice.field("text")
-        turns += with_parts(
-            _turn(message, Speaker.ASSISTANT),
-            Turn(choice.path, Speaker.ASSISTANT, each(Text, legacy_text)),
-        )
+        if (legacy_text := choice.field("text")).value:
+            turns.append(Turn(choice.path, Speaker.ASSISTANT, [Text(legacy_text)]))
+        turns += with_parts(_turn(choice.field("message"), Speaker.ASSISTANT))
     return Transcript(
         turns=turns,
         model=body.field("model").text,
@@ -94,22 +108,36 @@ def read_reply(body: Node) -> Transcript:
 
 
 def _turn(message: Node, unnamed: Speaker) -> Turn:
-    content, name = content_of(message.field("content"), _block), message.field("name")
-    if message.field("role").text in ("tool", "function"):
-        result = ToolResult(message, message.field("tool_call_id").text, content, name=name)
-        return Turn(message.path, Speaker.USER, [result])
-    calls = [*message.field("tool_calls").items(), *message.field("function_call").items()]
-    audio = message.field("audio")
-    parts = [
-        *_thinking(message, calls),
-        *content,
-        *each(Text, message.field("refusal")),
-        *([Media(audio, audio.field("data", "id").text)] if audio.exists else []),
-        *(part for image in message.field("images").items() for part in _block(image)),
-        *each(Other, name, message.field("annotations")),
-        *map(_call, calls),
-    ]
-    return Turn(message.path, speaker_of(message, unnamed), parts)
+    content = content_of(message.field("content"), _block)
+    if message.field("role").value in ("tool", "function"):
+        call_id, name = message.field("tool_call_id").text, message.field("name")
+        return Turn(message.path, Speaker.USER, [ToolResult(message, call_id, content, name=name)])
+    fields = as_object(message.value)
+    thoughts, rest = (
+        [part for key in keys if fields.get(key) for part in _parts_in(key, message.field(key))]
+        for keys in (_BEFORE_CONTENT, _AFTER_CONTENT)
+    )
+    return Turn(message.path, speaker_of(message, unnamed), thoughts + content + rest)
+
+
+def _parts_in(key: str, node: Node) -> list[Part]:
+    """The parts in one field of a message, other than its content."""
+    match key:
+        case "refusal":
+            return [Text(node)]
+        case "audio":
+            return [Media(node, node.field("data", "id").text)]
+        case "images":
+            return content_of(node, _block)
+        case "name" | "annotations":
+            return [Other(node)]
+        case "tool_calls" | "function_call":
+            signed = ((_signature(call.field("extra_content")), call) for call in node.items())
+            return [part for signature, call in signed for part in (*signature, _call(call))]
+        case "extra_content":
+            return _signature(node)
+        case _:
+            return [_thinking(thought) for thought in node.items()]
 
 
 def _block(block: Node) -> list[Part]:
@@ -133,16 +161,14 @@ def _call(call: Node) -> ToolCall:
     )
 
 
-def _thinking(message: Node, calls: Sequence[Node]) -> Iterator[Thinking]:
-    """None of these fields is OpenAI's own, but compatible servers and gateways use them."""
-    for name in ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"):
-        for thought in message.field(name).items():
-            text = thought.text or thought.field("thinking", "text", "summary").text
-            if thought.value:
-                yield Thinking(thought, text, thought.field("signature", "data").text)
-    for holder in (message, *calls):
-        if (signature := holder.at("extra_content", "google", "thought_signature")).text:
-            yield Thinking(signature, signature=signature.text)
+def _thinking(thought: Node) -> Thinking:
+    text = thought.text or thought.field("thinking", "text", "summary").text
+    return Thinking(thought, text, thought.field("signature", "data").text)
+
+
+def _signature(extra_content: Node) -> list[Part]:
+    signature = extra_content.at("google", "thought_signature")
+    return [Thinking(signature, signature=signature.text)] if signature.text else []
 
 
 def _tool(tool: Node) -> Tool:

@@ -48,7 +48,7 @@ def read_request(body: Node) -> Transcript:
         for part in content_of(variable, _block)
     ]
     instructions = (
-        _turn(item, Speaker.SYSTEM)._replace(speaker=Speaker.SYSTEM)
+        Turn(item.path, Speaker.SYSTEM, _turn(item, Speaker.SYSTEM).parts)
         for item in body.field("instructions").items()
     )
     items, conversation = body.field("input").items(), body.field("conversation")
@@ -135,7 +135,7 @@ def _thinking(item: Node) -> Iterator[Thinking]:
 def _call(item: Node) -> list[Part]:
     """The call of a hosted tool holds its result too."""
     name, arguments = item.field("name"), item.field("arguments", "input")
-    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "name", arguments.path[-1])
+    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "name", "arguments", "input")
     extras = [node for key, node in item.members().items() if key not in known]
     generated = item.field("result")
     return [
