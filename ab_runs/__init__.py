@@ -1,4 +1,4 @@
-"""Experiments: send the same cases down several paths, and let bytes grade the answers."""
+"""Run experiments, which send the same cases down several paths and let bytes grade the answers."""
 
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import Ruling

@@ -1,4 +1,4 @@
-"""Files that hopdiff writes and reads back. Each carries the version of its format."""
+"""Write files whole and read them back. Each file carries the version of its format."""
 
 from pathlib import Path
 from typing import TypeVar

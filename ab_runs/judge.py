@@ -1,4 +1,7 @@
-"""A BLOCK/PASS check of a text against a policy. To block, the judge must quote its evidence."""
+"""Check a text against a policy, with BLOCK or PASS.
+
+To block, the judge must quote its evidence.
+"""
 
 import re
 from collections.abc import Sequence
@@ -26,12 +29,12 @@ class Judgement(msgspec.Struct, frozen=True):
     quote: str | None
 
     grounded: bool
-    """False for a block that no quote from the text backs."""
+    """This is false for a block that no quote from the text backs."""
 
     model: str | None = None
 
     answer: str | None = None
-    """The model's last answer, if the grounded judge could use neither of them."""
+    """This is the model's last answer, if the grounded judge could use neither of its two."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Judge:
 
 
 def _read(answer: str) -> tuple[str, str]:
-    """Two verdicts are none: one may be an echo of the text."""
+    """Two verdicts count as none, because one of them may be an echo of the text."""
     with suppress(Unreadable):
         given = [value for value in json_values(answer) if "verdict" in as_object(value)]
         if len(given) == 1:

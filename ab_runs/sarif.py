@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, which code hosts and editors show in place."""
+"""Write findings as SARIF 2.1.0, which code hosts and editors show in place."""
 
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
@@ -30,7 +30,7 @@ def _result(finding: Finding, ruling: Ruling, properties: Mapping[str, str]) -> 
         "artifactLocation": {"uri": quote(str(ruling.file)), "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": ruling.line, "endLine": ruling.last_line, "snippet": snippet},
     }
-    unsigned = "[unsigned] " * (properties.get("signOff") == "unsigned")
+    unsigned = "[unsigned] " if properties.get("signOff") == "unsigned" else ""
     return {
         "ruleId": finding.category or "finding",
         "level": _LEVELS.get((finding.severity or "").lower(), "warning"),

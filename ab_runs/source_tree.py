@@ -1,4 +1,4 @@
-"""The files under one root. Nothing outside it is ever read, not even through a link."""
+"""Read the files under one root. Nothing outside it is ever read, not even through a link."""
 
 import os
 import re
@@ -24,19 +24,22 @@ class Sweep(NamedTuple):
     files_searched: int
 
     files_skipped: int
-    """Binary, unreadable, too large, or a link that leaves the root."""
+    """These were binary, unreadable or too large, or were links that leave the root."""
 
     first_hits: list[str]
 
     @property
     def sentence(self) -> str:
-        skipped = f"; {self.files_skipped:,} could not be searched" * bool(self.files_skipped)
+        skipped = f"; {self.files_skipped:,} could not be searched" if self.files_skipped else ""
         files = f"{self.files_searched:,} files{skipped}"
         return f"Sweep for {self.pattern}: {self.matches:,} matches in {files}."
 
 
 def clean_name(named: str) -> PurePosixPath:
-    """A file's name as models write it: with backslashes, in backticks, or with a line number."""
+    """Models write a file's name with backslashes, in backticks, or with a line number.
+
+    Undo that.
+    """
     return PurePosixPath(re.sub(r":\d+([:-]\d+)?$", "", named.strip("` ")).replace("\\", "/"))
 
 
@@ -48,7 +51,10 @@ class SourceTree:
         self._texts: dict[Path, str] = {}
 
     def read(self, named: str) -> tuple[str, str]:
-        """Its name below the root, and its text. Raises `InputError` with the reason."""
+        """Return the file's name below the root, and its text.
+
+        Raises `InputError` with the reason.
+        """
         try:
             path = self._find(clean_name(named))
             if path.stat().st_size > _MOST_BYTES:

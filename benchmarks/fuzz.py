@@ -1,4 +1,4 @@
-"""fuzz.py TARGET SECONDS: coverage-guided fuzzing with atheris. Findings go to build/fuzz."""
+"""Run `fuzz.py TARGET SECONDS` to fuzz with atheris. Findings go to build/fuzz."""
 
 import json
 import re
@@ -24,7 +24,7 @@ RULES = [Rule("name", Words(["Zephyrine"]), '"\n', "alert", tool_results=True)]
 
 
 def walker(data: bytes) -> None:
-    """It accepts what `json` accepts, and its edits pass the independent check."""
+    """The parser accepts what `json` accepts, and edits made through it pass the splice check."""
     conceal(data, [])
     try:
         is_object = isinstance(json.loads(data.decode("utf-8-sig"), parse_int=float), dict)

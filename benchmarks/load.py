@@ -26,7 +26,7 @@ failures: list[str] = []
 
 def report(holds: bool, line: str) -> None:
     print(f"{'ok    ' if holds else 'FAILED'} {line}", flush=True)
-    failures.extend([line] * (not holds))
+    failures.extend([] if holds else [line])
 
 
 @contextmanager
@@ -72,7 +72,7 @@ async def many_streams(upstream: str, streams: int = 1_000) -> None:
 
 
 async def huge_request(upstream: str) -> None:
-    """It goes through beside a stream that ticks, and another whose client reads nothing."""
+    """Send it beside a stream that ticks, and beside another whose client reads nothing."""
     huge = next(workloads.unseen_turn(15_000))
     with hopdiff(upstream) as (server, _):
         async with client(server) as session:
@@ -125,7 +125,8 @@ async def soak(upstream: str, seconds: float) -> None:
                 workloads.stream(20, 1, number) if kind < 2 else next(turns if kind == 2 else chats)
             )
             async with session.post(CHAT, data=body, raise_for_status=True) as reply:
-                await (reply.content.readany() if kind == 0 else reply.read())  # Some hang up.
+                # Some clients hang up.
+                await (reply.content.readany() if kind == 0 else reply.read())
             await asyncio.sleep(0.01)
 
     with hopdiff(upstream, "[ledger]\nmax_bytes = 50_000_000") as (server, ledger):

@@ -1,4 +1,7 @@
-"""The `hopdiff` command. Exit codes: 0 fine, 1 the check found something, 2 wrong input."""
+"""This is the `hopdiff` command.
+
+It exits 0 if all is fine, 1 on a finding, and 2 on wrong input.
+"""
 
 import io
 import os

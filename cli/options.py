@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Several commands share these options."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class _ApiChoice(click.Choice[str]):
-    """The names of the APIs. They are read when first needed, which keeps `--help` quick."""
+    """The APIs' names are read when they are first needed, which keeps `--help` quick."""
 
     def __init__(self) -> None:
         self.case_sensitive = True
@@ -57,7 +57,7 @@ def print_json(value: object) -> None:
 
 
 def print_bytes(content: bytes) -> None:
-    """Exactly, unless a terminal would obey the control codes in it."""
+    """Print the bytes exactly, unless a terminal would obey the control codes in them."""
     if sys.stdout.isatty():
         from ..proxy.reporting.terminal import printable
 
@@ -76,7 +76,7 @@ sweep = click.option(
 
 
 def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The options that name a model. The command gets them as one argument, `target`."""
+    """Add the options that name a model. The command gets them as one argument, `target`."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @click.option(

@@ -1,4 +1,4 @@
-"""Bytes in, values out. Nothing here touches a socket, a file, a database or a clock.
+"""This package turns bytes into values. It touches no socket, file, database or clock.
 
 A dialect says where a payload's strings are and what role each has. The scrubber edits the prose
 among them, outside the spans that are code, and the checker proves that it did no more. `compare`

@@ -1,4 +1,4 @@
-"""A bounded memory of what was seen lately."""
+"""Keep a bounded memory of what was seen lately."""
 
 import threading
 from collections.abc import Hashable, Iterable
@@ -8,7 +8,7 @@ Value = TypeVar("Value")
 
 
 class Cache(Generic[Value]):
-    """Two generations of at most half the `capacity` each, by weight.
+    """The cache has two generations, each of at most half the `capacity` by weight.
 
     When the young one is full it becomes the old one. What is used again moves back, so a hit is
     one dictionary lookup and takes no lock.
@@ -30,7 +30,7 @@ class Cache(Generic[Value]):
         return [entry[0] if (entry := young(key)) else self.get(key) for key in keys]
 
     def add(self, key: Hashable, value: Value, weight: int = 1) -> bool:
-        """Returns whether the key is new. A known key keeps its value."""
+        """Return whether the key is new. A known key keeps its value."""
         with self._lock:
             if key in self._young:
                 return False

@@ -1,4 +1,7 @@
-"""HTTP content codings. Decoding stops at a limit, so a small bomb cannot fill memory."""
+"""Decode and encode HTTP content codings.
+
+Decoding stops at a limit, so a bomb cannot fill memory.
+"""
 
 import gzip
 import sys
@@ -90,7 +93,10 @@ def encode(body: bytes, content_encoding: str) -> bytes:
 
 
 def compress_quickly(content: bytes) -> bytes:
-    """As zstd. A new compressor costs more than a small blob, so each thread keeps one."""
+    """Compress with zstd.
+
+    A new compressor costs more than a small blob, so each thread keeps one.
+    """
     if not hasattr(_per_thread, "compressor"):
         _per_thread.compressor = zstd.ZstdCompressor(level=1)
     compressor: zstd.ZstdCompressor = _per_thread.compressor

@@ -1,4 +1,4 @@
-"""Digests of a payload at a tap: xxh3-128 for speed, SHA-256 for evidence."""
+"""Digest a payload at a tap, with xxh3-128 for speed and SHA-256 for evidence."""
 
 import hashlib
 import hmac
@@ -19,15 +19,18 @@ class Digests(msgspec.Struct, frozen=True, omit_defaults=True):
     sha256: str | None = None
 
     hmac: str | None = None
-    """Stands alone for a body that holds replaced text: HMAC-SHA-256 of its hex SHA-256."""
+    """A body with replaced text has only this, which is the HMAC-SHA-256 of its hex SHA-256."""
 
     def keyed(self, key: bytes) -> "Digests":
-        """The form that is safe to keep. From a plain digest, a phone number can be guessed."""
+        """Return the form that is safe to keep.
+
+        From a plain digest, a phone number can be guessed.
+        """
         return Digests(hmac=hmac.digest(key, str(self.sha256).encode(), "sha256").hex())
 
 
 class Digester:
-    """Digests a body that arrives in chunks."""
+    """This digests a body that arrives in chunks."""
 
     def __init__(self) -> None:
         self._size = 0
@@ -54,7 +57,8 @@ class _Link(NamedTuple):
 
 
 class ResumingDigester:
-    """Gives what `digest` gives. SHA-256 resumes after the blocks that a recent body began with.
+    """This gives what `digest` gives, but resumes SHA-256 after blocks that a recent body began
+    with.
 
     A block counts as known only if its bytes and all before it are equal, never by a hash alone.
     """

@@ -1,4 +1,4 @@
-"""What a rule declares that it will change."""
+"""An edit is what a rule declares that it will change."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import msgspec
 
 
 class Edit(NamedTuple):
-    """One replacement in a text. It never holds the text that it replaces."""
+    """This is one replacement in a text. It never holds the text that it replaces."""
 
     rule: str
     char_start: int
@@ -16,24 +16,24 @@ class Edit(NamedTuple):
 
 
 class EditedString(NamedTuple):
-    """The edits to one string of a JSON body, sorted and disjoint."""
+    """These are the edits to one string of a JSON body, sorted and disjoint."""
 
     pointer: str
 
     byte_start: int
-    """Of the string's opening quote, in the body as it arrived."""
+    """This is the offset of the string's opening quote, in the body as it arrived."""
 
     edits: tuple[Edit, ...]
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """Where one rule's replacements stand in one string. Nothing in it tells what they replaced."""
+    """A mark says where one rule's replacements stand in one string, and not what they replaced."""
 
     rule: str
     pointer: str
 
     places: list[tuple[int, int]]
-    """Ranges of characters, in the string as it was sent on."""
+    """These are ranges of characters, in the string as it was sent on."""
 
 
 def marks_of(edited: Iterable[EditedString]) -> list[Mark]:

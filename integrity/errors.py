@@ -1,4 +1,4 @@
-"""What bad input raises. Corruption is never an exception: it is a verdict."""
+"""Bad input raises one of these. Corruption is never an exception, because it is a verdict."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What a comparison concludes."""
+"""These values say what a comparison concludes."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -7,7 +7,7 @@ import msgspec
 
 
 class Verdict(StrEnum):
-    """How much a hop changed a payload, mildest first."""
+    """A verdict says how much a hop changed a payload. The mildest comes first."""
 
     IDENTICAL = "identical"
     EQUIVALENT = "equivalent"
@@ -22,7 +22,7 @@ class Verdict(StrEnum):
 
     @property
     def is_finding(self) -> bool:
-        """Whether a person should look."""
+        """Say whether a person should look."""
         return self.severity >= Verdict.ALTERED.severity
 
 
@@ -34,23 +34,23 @@ def worst(verdicts: Iterable[Verdict], default: Verdict = Verdict.IDENTICAL) -> 
 
 
 class Change(msgspec.Struct, frozen=True):
-    """One difference between two taps."""
+    """A change is one difference between two taps."""
 
     pointer: str
-    """A JSON pointer into the body as sent; as received, for an addition."""
+    """This JSON pointer leads into the body as sent, or as received if something was added."""
 
     kind: str
-    """What happened, in a few words: "word removed in code", "message dropped"."""
+    """This says what happened, in a few words: "word removed in code", "message dropped"."""
 
     verdict: Verdict
 
     line: int | None = None
-    """Counts from 1 within the decoded string."""
+    """Lines count from 1 within the decoded string."""
 
     in_code: bool = False
 
     before: str | None = None
-    """The line or value as sent, shortened if long. None if there was none, or it is secret."""
+    """This is the line or value as sent, shortened if long. It is None if absent or secret."""
 
     after: str | None = None
 
@@ -59,19 +59,19 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Comparison(msgspec.Struct, frozen=True):
-    """The verdict on one hop in one direction, with the changes behind it, worst first."""
+    """This is the verdict on one hop in one direction, with the changes behind it, worst first."""
 
     verdict: Verdict
     changes: tuple[Change, ...] = ()
 
     omitted: int = 0
-    """How many more places differ than `changes` lists."""
+    """This many more places differ than `changes` lists."""
 
     reason: str | None = None
-    """Why the verdict is `unverified`."""
+    """This says why the verdict is `unverified`."""
 
     def without(self, keys: Sequence[str]) -> "Comparison":
-        """Without the excerpts that show one of `keys`, or the start or end of one."""
+        """Drop the excerpts that show one of `keys`, or the start or end of one."""
         if not (keys and self.changes):
             return self
         ends = [end for key in keys for end in (key[:16], key[-16:])]

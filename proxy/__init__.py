@@ -1,6 +1,7 @@
-"""The moving parts: settings, listeners, the upstream client, alerts and the ledger.
+"""This package holds the moving parts: settings, the pipeline, listeners, alerts and the ledger.
 
-`pipeline` holds every decision and does no I/O. The taps feed it from sockets.
+`pipeline` makes every decision about an exchange and does no I/O. `server` and `addon` feed it
+from sockets, and `reporting` and `ledger` observe the frozen `exchange` that it ends with.
 """
 
 from .launch.embedded import RunningProxy, start_proxy

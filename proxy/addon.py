@@ -1,4 +1,4 @@
-"""The pipeline as a mitmproxy addon, for tools that have no base-URL setting.
+"""Offer the pipeline as a mitmproxy addon, for tools that have no base-URL setting.
 
 The addon only moves bytes between mitmproxy's flow, called `mitm` here, and hopdiff's own.
 mitmproxy logs an exception in a hook and carries on, which would send the body unscrubbed. So a
@@ -63,7 +63,7 @@ class Addon:
             ctx.master.shutdown()  # type: ignore[no-untyped-call]
 
     async def drained(self, seconds: float) -> None:
-        """Returns once no exchange is open, or after that many seconds."""
+        """Return once no exchange is open, or after that many seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._open_flows or self._finishing:

@@ -1,4 +1,4 @@
-"""One request and its reply, as the taps saw them. Every value here is frozen."""
+"""An exchange is one request and its reply, as the taps saw them. Every value here is frozen."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
@@ -28,7 +28,7 @@ PairedBy = Literal["header", "bytes", "segments", "words"]
 
 
 class Ending(Enum):
-    """How an exchange ended."""
+    """This says how an exchange ended."""
 
     COMPLETE = auto()
     REFUSED = auto()
@@ -41,7 +41,7 @@ class Ending(Enum):
 
     @property
     def cut_message(self) -> str | None:
-        """Why the reply was cut, for people to read. It is None if the reply was not cut."""
+        """Say why the reply was cut, for people to read. It is None if the reply was not cut."""
         return _CUT_MESSAGES.get(self)
 
     @property
@@ -59,20 +59,20 @@ _CUT_MESSAGES = {
 
 
 class Capture(NamedTuple):
-    """A body as it passed one tap."""
+    """A capture is a body as it passed one tap."""
 
     digests: Digests
-    """These are of the bytes on the wire."""
+    """These digests are of the bytes on the wire."""
 
     body: bytes | None = None
     """It has no content coding, and every edit stands in place of what it replaced."""
 
     runs: Sequence[Run] = ()
-    """The body's outline, if it is at hand."""
+    """This is the body's outline, if it is at hand."""
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """A reply as it passed one tap, once it has been read."""
+    """This is a reply as it passed one tap, once it has been read."""
 
     capture: Capture
     provider_request_id: str | None = None
@@ -82,20 +82,20 @@ class Reply(msgspec.Struct, frozen=True):
     """If it was a stream, this is the reply that its deltas add up to."""
 
     ended: bool | None = None
-    """Whether the API's own ending is there. It is None if there is no way to tell."""
+    """This says whether the API's own ending is there. It is None if there is no way to tell."""
 
 
 class GatewayHop(NamedTuple):
-    """What the far tap adds to an exchange that went through a gateway."""
+    """The far tap adds this to an exchange that went through a gateway."""
 
     attempts: int = 0
     paired_by: PairedBy | None = None
 
     path: str | None = None
-    """The path that the gateway called, which is another API's if it translates."""
+    """The gateway called this path, which is another API's if it translates."""
 
     upstream_ending: Ending | None = None
-    """How the upstream's reply ended, which a gateway may hide from the client."""
+    """The upstream's reply ended like this, which a gateway may hide from the client."""
 
 
 class Exchange(msgspec.Struct, frozen=True, kw_only=True):
@@ -105,12 +105,12 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     method: str
 
     path: str
-    """The path as it was sent on. The query is left out, because it may hold a key."""
+    """This is the path as it was sent on. The query is left out, because it may hold a key."""
 
     endpoint: Endpoint | None
 
     keys: Sequence[str]
-    """The credentials that came with it, so that an echo of one can be taken out."""
+    """These credentials came with it. They are held so that an echo of one can be taken out."""
 
     requests: Mapping[TapName, Capture]
     replies: Mapping[TapName, Reply]
@@ -119,10 +119,10 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     hops: Mapping[tuple[HopName, Direction], Comparison]
 
     verdict: Verdict
-    """The worst verdict on any hop, or `unverified` if none was judged."""
+    """This is the worst verdict on any hop, or `unverified` if none was judged."""
 
     repeats: int
-    """How many of its changes an earlier alert had named."""
+    """An earlier alert had named this many of its changes."""
 
     edited: Sequence[EditedString]
     sent_on: Sequence[SentOnInString]
@@ -147,17 +147,17 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def given(self) -> Reply | None:
-        """The reply at the tap nearest to the upstream."""
+        """Return the reply at the tap nearest to the upstream."""
         return next(iter(self.replies.values()), None)
 
     @property
     def delivered(self) -> Reply | None:
-        """The reply at the tap nearest to the client."""
+        """Return the reply at the tap nearest to the client."""
         return self.replies.get("client") or self.given
 
     @property
     def cut(self) -> str | None:
-        """Why the reply was cut, on either side of a gateway, for people to read."""
+        """Say why the reply was cut, on either side of a gateway, for people to read."""
         upstream = self.gateway.upstream_ending
         return self.ending.cut_message or (upstream.cut_message if upstream else None)
 

@@ -1,4 +1,4 @@
-"""What is known about an exchange before it ends, and should not wait for a long reply."""
+"""A notice is something known about an exchange that should not wait for a long reply to end."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

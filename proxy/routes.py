@@ -1,4 +1,4 @@
-"""Where a request goes. Only the settings choose the host: nothing in a request can."""
+"""Decide where a request goes. Only the settings choose the host: nothing in a request can."""
 
 import re
 from collections.abc import Iterable
@@ -30,20 +30,23 @@ class Route:
         self.cut_stream = next((f for f in self.faults if isinstance(f, CutStream)), None)
 
     def upstream_path(self, raw_path: str) -> str:
-        """The path that the upstream will see."""
+        """Return the path that the upstream will see."""
         return self.upstream.raw_path.rstrip("/") + raw_path
 
     def next_path(self, raw_path: str) -> str:
-        """The same for the gateway, if there is one."""
+        """Return the path that the gateway will see, or else the upstream."""
         return self.next_hop.raw_path.rstrip("/") + raw_path
 
     def base_url(self, provider: Provider, origin: str) -> str:
-        """What that provider's SDK takes. Some expect the API's version in it."""
+        """Return the base URL that the provider's SDK takes.
+
+        Some expect the API's version in it.
+        """
         has_version = HAS_VERSION.search(self.next_hop.path)
         return origin + self.mount + ("" if has_version else provider.version_path)
 
     def client_settings(self, origin: str) -> list[str]:
-        """The variable for this route's provider, or for every provider if it cannot be told."""
+        """Return the variable for this route's provider, or for them all if that is unknown."""
         providers, path = list(PROVIDERS.values()), self.upstream.path.rstrip("/")
         by_host = [p for p in providers if URL(p.url).host == self.upstream.host]
         by_prefix = [p for p in providers if p.name == self.mount[1:]]
@@ -66,7 +69,10 @@ class Routes:
         return next((r for r in self._longest_first if path.startswith(r.mount + "/")), None)
 
     def at(self, host: str, port: int, raw_path: str = "") -> Route | None:
-        """The route whose upstream is there. Of several, the one that shares most of the path."""
+        """Find the route whose upstream is there.
+
+        Of several, take the one with the longest path.
+        """
         place = (host.lower().rstrip("."), port)
         return max(
             (route for route in self.all if (route.upstream.host, route.upstream.port) == place),

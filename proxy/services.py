@@ -25,7 +25,7 @@ class Services(NamedTuple):
     store: str | None
 
     def own_page(self, path: str) -> tuple[str, bytes] | None:
-        """The content type and body of what hopdiff serves itself."""
+        """Return the content type and body of what hopdiff serves itself."""
         if path == "/_hopdiff/metrics":
             return "text/plain; version=0.0.4; charset=utf-8", self.metrics.exposition()
         return ("application/json", b'{"status": "ok"}') if path == "/_hopdiff/health" else None

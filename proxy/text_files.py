@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 
 
 def read_source(path: Path) -> str:
-    """For a file that is only searched. A stray byte in a comment should not stop that."""
+    """Read a file that is only searched. A stray byte in a comment should not stop that."""
     content = read_bytes(path)
     if b"\0" in content[:200]:
         raise InputError(f"{path}: binary or UTF-16; save the file as UTF-8")

@@ -25,7 +25,7 @@ async def pass_request_body(flow: Flow, body: bytes) -> bytes:
 
 
 class Finisher:
-    """Finishes flows, in the background if that takes a while. A shutdown waits for it."""
+    """It finishes flows, in the background if that takes a while. A shutdown waits for it."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()

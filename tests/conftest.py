@@ -50,7 +50,7 @@ async def http(stack):
         auto_decompress=False,
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=["Accept", "Accept-Encoding", "User-Agent", "Content-Type"],
-        timeout=aiohttp.ClientTimeout(total=30),
+        timeout=aiohttp.ClientTimeout(total=300),
     )
     return await stack.enter_async_context(session)
 

@@ -43,7 +43,7 @@ class OutOfCalls(Exception):
 
 @dataclass
 class Budget:
-    """Shared by the clients of one run. Retries count."""
+    """The clients of one run share this allowance of calls. A retry counts as a call."""
 
     calls_left: float = float("inf")
     retries: int = 2
@@ -60,7 +60,7 @@ class Target:
     stream: bool = False
 
     schema: bool = False
-    """Whether to ask for an answer that fits a JSON schema. Small models need that."""
+    """This says whether to ask for an answer that fits a JSON schema. Small models need that."""
 
     @property
     def dialect(self) -> Dialect:
@@ -94,7 +94,7 @@ class RawReply(NamedTuple):
     body: bytes
 
     broke: bool
-    """Whether the connection failed before the reply's end."""
+    """This says whether the connection failed before the reply's end."""
 
 
 class Answer(NamedTuple):
@@ -143,7 +143,7 @@ class Client:
         return self._read(reply)
 
     async def post(self, body: Json, stream: bool) -> RawReply:
-        """One call, whatever comes of it."""
+        """Make one call, and return whatever comes of it."""
         if self._budget.calls_left < 1:
             raise OutOfCalls
         self._budget.calls_left -= 1

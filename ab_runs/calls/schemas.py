@@ -1,10 +1,10 @@
-"""JSON schemas for answers, for servers that can hold a small model to one."""
+"""Build JSON schemas for answers, for servers that can hold a small model to one."""
 
 from ...integrity.jsontext.values import Json
 
 
 def record(**properties: Json) -> Json:
-    """A model writes them in this order."""
+    """A model writes the properties in the order given here."""
     closed = {"required": list(properties), "additionalProperties": False}
     return {"type": "object", "properties": properties, **closed}
 

@@ -1,4 +1,4 @@
-"""The founding incident, as an experiment over loopback sockets.
+"""Replay the founding incident as an experiment over loopback sockets.
 
 This package runs `experiment` against a stand-in auditor, unless it is given a real model.
 """

@@ -1,4 +1,4 @@
-"""A stand-in for a model: two rules, applied to the code that really reaches it."""
+"""Stand in for a model, by applying two rules to the code that really arrives."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _SMELLS = {
 
 
 def audit(prompt: str) -> list[dict[str, object]]:
-    """The most serious finding, if there is one."""
+    """Return the most serious finding, if there is one."""
     findings = (
         {"file": name, "line": number, "quote": line.strip(), "claim": claim}
         for smell, claim in _SMELLS.items()

@@ -1,4 +1,4 @@
-"""One file, audited through a careless scrubber and through a rule that leaves code alone."""
+"""Audit one file through a careless scrubber, and through a rule that leaves code alone."""
 
 from contextlib import AsyncExitStack
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An arm at work: a real proxy on loopback, and a client that is pointed at it."""
+"""Start an arm, which is a real proxy on loopback and a client that is pointed at it."""
 
 import asyncio
 from collections import defaultdict
@@ -21,7 +21,7 @@ from .spec import ArmSpec, Spec
 
 
 class Recording(NamedTuple):
-    """Where the arms' proxies log and store. By default, nowhere."""
+    """This says where the arms' proxies log and store. By default they do neither."""
 
     log: Log = Log(lambda event: None)
     store: str = OFF
@@ -37,7 +37,7 @@ class Arm:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def turn(self, case: str) -> AbstractAsyncContextManager[object]:
-        """Behind a gateway, requests with the same bytes could not be told apart."""
+        """Behind a gateway equal requests cannot be told apart, so a case's trials take turns."""
         return self._locks[case] if self.spec.gateway else nullcontext()
 
     def record(self, exchange: Exchange) -> None:

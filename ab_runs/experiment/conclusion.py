@@ -1,4 +1,4 @@
-"""One plain conclusion: the path, the model, or not enough evidence.
+"""Draw one plain conclusion: the path, the model, or not enough evidence.
 
 A tap's evidence is direct. Without it, only a difference between arms that are alike in all but
 their path can blame the path.
@@ -48,7 +48,8 @@ def conclude(
     for comparison in differing:
         a, b = planned[comparison.a], planned[comparison.b]
         others, text = _differences_beside_path(plan, a, b), _difference(comparison, "fabricates")
-        # Equal URLs with models that are declared the same: the name is what picks the route.
+        # When the URLs are equal and the models are declared the same, the model's name picks the
+        # route.
         if not others and (a.path != b.path or a.model != b.model):
             return Conclusion("path", f"The path: {text}, and only their paths differ.")
         if others and a.path == b.path:

@@ -1,4 +1,4 @@
-"""A run's trials, counted by arm and compared between arms."""
+"""Count a run's trials by arm, and compare the arms."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Counts(msgspec.Struct, frozen=True):
     causes: dict[str, int]
 
     rate: float | None
-    """Of fabrications among the scored trials. For a verifier or a judge: of wrong answers."""
+    """This counts fabrications among scored trials, or a verifier's or judge's wrong answers."""
 
     interval: tuple[float, float]
     cached: int
@@ -29,7 +29,7 @@ class Counts(msgspec.Struct, frozen=True):
     models: dict[str, int]
 
     measures: dict[str, tuple[int, int]]
-    """Each as so many out of so many."""
+    """Each measure is a number of hits out of a number of trials."""
 
 
 class ArmComparison(msgspec.Struct, frozen=True):
@@ -37,17 +37,17 @@ class ArmComparison(msgspec.Struct, frozen=True):
     b: str
 
     p_value: float
-    """Fisher's, stratified by case if there are several."""
+    """This comes from Fisher's exact test, stratified by case if there are several."""
 
     p_adjusted: float
-    """Holm's, over all the comparisons."""
+    """This is the p-value after Holm's correction over all the comparisons."""
 
     difference: float | None
     interval: tuple[float, float] | None
     stratified: bool
 
     worse: str | None
-    """The arm that fails more often, if that is significant."""
+    """This names the arm that fails more often, if that is significant."""
 
 
 def count(plan: Plan, trials: Sequence[Trial]) -> Counts:

@@ -28,7 +28,7 @@ def rule_on_sources(finding: Finding, sources: Mapping[str, str], match: Strictn
 def grade_audit(
     trial: Trial, sources: Mapping[str, str], match: Strictness, expected: str | None
 ) -> None:
-    """From `trial.reply`. A cause that an earlier grading found for a quote is kept."""
+    """Grade `trial.reply`. A cause that an earlier grading found for a quote is kept."""
     causes = {graded.finding.quote: graded.cause for graded in trial.findings}
     trial.outcome, trial.partial, trial.findings, trial.as_expected = "unscored", False, [], None
     try:

@@ -1,4 +1,4 @@
-"""What is counted in one arm's trials, and whether a decision rule holds."""
+"""Count the measures of one arm's trials, and say whether a decision rule holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -24,7 +24,7 @@ def _rate(flags: Iterable[bool]) -> Rate:
 
 
 def failure_rate(plan: Plan, trials: Sequence[Trial]) -> Rate:
-    """What the arms are compared on: fabrications, or else answers that were not as expected."""
+    """Arms are compared on their fabrications, or else on answers that were not as expected."""
     scored = (trial for trial in trials if trial.outcome in _SCORED)
     if plan.task == "audit":
         return _rate(trial.outcome == "fabricated" for trial in scored)
@@ -32,7 +32,7 @@ def failure_rate(plan: Plan, trials: Sequence[Trial]) -> Rate:
 
 
 def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dict[str, Rate]:
-    """`strictly`, a trial with no answer counts against its arm. Otherwise it is left out."""
+    """With `strictly`, a trial with no answer counts against its arm. Otherwise it is left out."""
     cases = {case.name: case for case in plan.cases}
     counted = [trial for trial in trials if strictly or trial.outcome in _SCORED]
     if plan.task == "audit":

@@ -34,7 +34,7 @@ class Experiment:
     cases: list[Case]
 
     prompts: dict[str, str | None]
-    """By arm. None stands for the built-in one."""
+    """Each arm's name maps to its prompt, where None stands for the built-in one."""
 
     def plan(self) -> Plan:
         spec = self.spec

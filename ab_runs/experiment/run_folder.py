@@ -1,4 +1,4 @@
-"""A run's folder: run.json says what was planned, and trials.jsonl gains a line for each trial.
+"""In a run's folder, run.json says what was planned, and trials.jsonl gains a line for each trial.
 
 Neither holds a key, a header's value, a prompt or a rule's words.
 """
@@ -26,7 +26,7 @@ class PlannedCase(msgspec.Struct, frozen=True):
     expected: str | None = None
 
     sources: dict[str, str] | None = None
-    """Kept for `ab score`, unless a rule may replace text in them."""
+    """The sources are kept for `ab score`, unless a rule may replace text in them."""
 
     quote: str | None = None
     quote_was_sent: bool = False
@@ -40,7 +40,7 @@ class PlannedArm(msgspec.Struct, frozen=True):
     trials: int
 
     path: str
-    """A digest, like the next two: enough to tell which arms are alike."""
+    """This and the next two are digests, which is enough to tell which arms are alike."""
 
     prompt: str
     sampling: str
@@ -57,7 +57,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     decisions: list[Decision]
 
     override: str | None = None
-    """Why a failed decision rule was set aside."""
+    """This says why a failed decision rule was set aside."""
 
 
 class Graded(msgspec.Struct, frozen=True):
@@ -86,7 +86,7 @@ class Trial(msgspec.Struct, kw_only=True):
     truncated: bool = False
 
     problem: str | None = None
-    """Why it is unscored, or an error."""
+    """This says why the trial is unscored, or what its error was."""
 
     model: str | None = None
     reply_id: str | None = None
@@ -94,7 +94,7 @@ class Trial(msgspec.Struct, kw_only=True):
     last_tap: str | None = None
 
     verdict: Verdict | None = None
-    """The taps' worst, on its exchange."""
+    """This is the worst verdict that the taps gave its exchange."""
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -107,7 +107,10 @@ class RunFolder:
         self._plan, self._trials = path / "run.json", path / "trials.jsonl"
 
     def begin(self, plan: Plan) -> Plan:
-        """The plan as it was first saved. Raises `InputError` if that is another one."""
+        """Return the plan as it was first saved.
+
+        Raises `InputError` if that differs from this one.
+        """
         if not self._plan.exists():
             if self._trials.exists():
                 raise InputError(
@@ -119,7 +122,8 @@ class RunFolder:
                 f"{self.path}: the spec or its files have changed since this run began;"
                 " undo that, or choose another --out"
             )
-        self.save_trials(self.trials())  # Without the half line that a crash may have left.
+        # Drop the half line that a crash may have left.
+        self.save_trials(self.trials())
         return saved
 
     def plan(self) -> Plan:

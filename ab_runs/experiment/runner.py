@@ -23,7 +23,7 @@ Pending = list[tuple[Case, str, int]]
 
 
 def pending(experiment: Experiment, folder: RunFolder, retry_errors: bool = False) -> Pending:
-    """Round by round, each shuffled, so that a drift in the model meets every arm alike."""
+    """List the trials in shuffled rounds, so that a drift in the model meets every arm alike."""
     plan = folder.begin(experiment.plan())
     done = {t.key for t in folder.trials() if not (retry_errors and t.outcome == "error")}
     order, rng = Pending(), random.Random(experiment.spec.seed)
@@ -45,7 +45,7 @@ async def run_trials(
     progress: Callable[[int], object] = bool,
     recording: Recording = Recording(),  # noqa: B008 - immutable
 ) -> None:
-    """Stops early, with all that ended saved, when the cap on calls is reached."""
+    """If the cap on calls is reached, it stops early. Every trial that ended is saved."""
     spec, queue = experiment.spec, deque(wanted)
     budget = Budget(spec.max_calls, spec.retries)
     async with AsyncExitStack() as opened:

@@ -1,4 +1,4 @@
-"""An experiment's TOML file. docs/experiments.md explains each setting."""
+"""Describe an experiment's TOML file. docs/experiments.md explains each setting."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -89,7 +89,7 @@ class ArmSpec(Section, frozen=True, kw_only=True):
 
 
 class Decision(Section, frozen=True, kw_only=True):
-    """A rule that is fixed before the run, and that the run must meet."""
+    """A decision is a rule that is fixed before the run, and that the run must meet."""
 
     arm: str
     measure: str

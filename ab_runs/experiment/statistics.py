@@ -1,4 +1,4 @@
-"""Intervals and exact tests for counts of trials."""
+"""Compute intervals and exact tests for counts of trials."""
 
 from collections.abc import Sequence
 from math import exp, hypot, lgamma, sqrt
@@ -21,7 +21,7 @@ Stratum = tuple[Rate, Rate]
 
 
 def wilson(rate: Rate) -> tuple[float, float]:
-    """The 95% score interval."""
+    """Return Wilson's 95% score interval."""
     hits, n = rate
     if not n:
         return 0.0, 1.0
@@ -30,7 +30,7 @@ def wilson(rate: Rate) -> tuple[float, float]:
 
 
 def newcombe(a: Rate, b: Rate) -> tuple[float, float]:
-    """The 95% interval for a's share minus b's, from the two Wilson intervals."""
+    """Return the 95% interval for a's share minus b's, from the two Wilson intervals."""
     (low_a, high_a), (low_b, high_b), difference = wilson(a), wilson(b), a.share - b.share
     return (
         difference - hypot(a.share - low_a, high_b - b.share),
@@ -39,7 +39,10 @@ def newcombe(a: Rate, b: Rate) -> tuple[float, float]:
 
 
 def exact_p(strata: Sequence[Stratum]) -> float:
-    """Two-sided, given each stratum's margins. With one stratum this is Fisher's test."""
+    """Return the two-sided p, given each stratum's margins.
+
+    With one stratum this is Fisher's test.
+    """
     chances = {0: 1.0}
     for stratum in strata:
         combined: dict[int, float] = {}
@@ -53,14 +56,17 @@ def exact_p(strata: Sequence[Stratum]) -> float:
 
 
 def excess(strata: Sequence[Stratum]) -> float:
-    """How many more hits the first side has than chance would give it."""
+    """Return how many more hits the first side has than chance would give it."""
     return sum(
         a.hits - (a.hits + b.hits) * a.out_of / (a.out_of + b.out_of) for a, b in strata if a.out_of
     )
 
 
 def smallest_p(trials_a: int, trials_b: int, cases: int) -> float:
-    """If one side always hit and the other never did. Beyond 40 trials it is as good as 0."""
+    """Return the p if one side always hit and the other never did.
+
+    Past 40 trials it is nearly 0.
+    """
     a, b = min(trials_a, 40), min(trials_b, 40)
     return exact_p([(Rate(a, a), Rate(0, b))] * min(cases, 40))
 

@@ -1,4 +1,4 @@
-"""All that a run's numbers say. This is what `--json` prints."""
+"""Summarise all that a run's numbers say. This is what `--json` prints."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -20,13 +20,13 @@ class Summary(msgspec.Struct, frozen=True):
     comparisons: list[ArmComparison]
 
     cases: dict[str, dict[str, Counts]]
-    """By case, and then by arm."""
+    """The counts are keyed by case, and then by arm."""
 
     decisions: list[Decided]
     override: str | None
 
     remaining: int
-    """Trials that have yet to run."""
+    """This many trials have yet to run."""
 
     @property
     def passed(self) -> bool:
@@ -51,7 +51,7 @@ def summarise(plan: Plan, trials: Sequence[Trial]) -> Summary:
 
 
 def warnings_before(spec: Spec, calls: int) -> Iterator[str]:
-    """What is worth knowing before anything is spent."""
+    """Say what is worth knowing before anything is spent."""
     pairs = list(combinations(spec.arms, 2))
     for a, b in pairs:
         sizes = a.trials or spec.trials, b.trials or spec.trials

@@ -1,4 +1,4 @@
-"""One case, sent once down one arm."""
+"""Send one case once down one arm."""
 
 import re
 

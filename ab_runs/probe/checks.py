@@ -1,4 +1,4 @@
-"""The requests and replies that gateways have been seen to damage."""
+"""These are the requests and replies that gateways have been seen to damage."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

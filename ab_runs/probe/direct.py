@@ -27,6 +27,7 @@ from .checks import CHECKS, Check
 from .scorecard import Result, Scorecard
 
 _SECONDS_A_CHECK = 20
+_PAUSE_SECONDS = {"bytewise": 0.002, "cut": 0.05}
 # A gateway's job is to map a model's name.
 _EXPECTED = Allowances(["request:/model", "response:/model", "response:/modelVersion"])
 _NUMBERED = re.compile(rb"Check (\d+) of the probe")
@@ -75,7 +76,7 @@ async def _stream(
     splits = check.delivery == "bytewise"
     for chunk in _INSIDE_A_CHARACTER.split(arrival.reply) if splits else [arrival.reply]:
         await response.write(chunk)
-        await asyncio.sleep(0.002 if splits else 0.05 * (check.delivery == "cut"))
+        await asyncio.sleep(_PAUSE_SECONDS.get(check.delivery, 0))
     if check.delivery == "cut" and request.transport:
         request.transport.close()
     return response
@@ -91,7 +92,7 @@ async def probe_directly(
             found = (
                 (await _run(client, model, check))
                 .comparison()
-                .without([target.key] * bool(target.key))
+                .without([target.key] if target.key else [])
             )
             results.append(Result(check.name, found.verdict, found.reason, found.changes[:3]))
             progress(1)

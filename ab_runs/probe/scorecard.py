@@ -1,4 +1,4 @@
-"""What a probe found."""
+"""A scorecard says what a probe found."""
 
 from typing import Literal
 

@@ -66,7 +66,7 @@ async def _check_echo(client: Client, form: str, word: str, control: int) -> tup
 
 
 async def _token_cost(client: Client, word: str, number: int) -> int | None:
-    """What the word adds to the prompt's count, against the same prompt with it deleted."""
+    """Measure what the word adds to the prompt's count, against the same prompt with it deleted."""
     counts = []
     for said in (word, ""):
         text = f"if (x{number}) {said} {said};\n" * 8

@@ -1,4 +1,4 @@
-"""The prompts that hopdiff sends, as text files. This package reads nothing but those."""
+"""Read the prompts that hopdiff sends. They are text files here, and nothing else is read."""
 
 import re
 from importlib.resources import files
@@ -9,7 +9,7 @@ def prompt(name: str) -> str:
 
 
 def fenced(name: str, text: str) -> str:
-    """In a fence that is longer than any inside it."""
+    """Put the text in a fence that is longer than any inside it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     body = text.removesuffix("\n")
     return f"{name}\n{fence}\n{body}\n{fence}"

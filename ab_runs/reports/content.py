@@ -1,4 +1,4 @@
-"""The tables, notes and exhibits of a report, as plain text."""
+"""Build the tables, notes and exhibits of a report, as plain text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,11 @@ from ..experiment.run_folder import Plan, Trial
 from ..experiment.summary import Summary, summarise
 
 Rows = list[list[str]]
-"""The first is the heading."""
+"""The first row is the heading."""
 
 
 class Exhibit(NamedTuple):
-    """One fabrication, beside the source."""
+    """An exhibit shows one fabrication beside the source."""
 
     arm: str
     cause: str
@@ -63,11 +63,11 @@ def _listed(counts: dict[str, int]) -> str:
 
 def _arms(plan: Plan, summary: Summary, measure: str) -> Rows:
     rows = [["Arm", measure, "95% interval", "Unscored", "Errors"]]
-    rows[0] += ["Partial", "Causes"] * (plan.task == "audit")
+    rows[0] += ["Partial", "Causes"] if plan.task == "audit" else []
     for name, arm in summary.arms.items():
         interval = f"{arm.interval[0]:.0%} to {arm.interval[1]:.0%}"
         rows.append([name, _fraction(arm), interval, str(arm.unscored), str(arm.errors)])
-        rows[-1] += [str(arm.partial), _listed(arm.causes)] * (plan.task == "audit")
+        rows[-1] += [str(arm.partial), _listed(arm.causes)] if plan.task == "audit" else []
     return rows
 
 
@@ -92,18 +92,18 @@ def _measures(plan: Plan, summary: Summary) -> Rows:
 def _comparisons(summary: Summary) -> Rows:
     several = len(summary.comparisons) > 1
     test = "p, stratified" if any(c.stratified for c in summary.comparisons) else "p, Fisher"
-    rows = [["Arms", "Difference", "95% interval", test] + ["p, Holm"] * several]
+    rows = [["Arms", "Difference", "95% interval", test] + (["p, Holm"] if several else [])]
     for c in summary.comparisons:
         if c.difference is not None and c.interval:
             interval = f"{c.interval[0]:+.0%} to {c.interval[1]:+.0%}"
             rows.append([f"{c.a} − {c.b}", f"{c.difference:+.0%}", interval, f"{c.p_value:.3g}"])
-            rows[-1] += [f"{c.p_adjusted:.3g}"] * several
+            rows[-1] += [f"{c.p_adjusted:.3g}"] if several else []
     return rows
 
 
 def _cases(plan: Plan, summary: Summary) -> Rows:
     rows = [[case, *map(_fraction, arms.values())] for case, arms in summary.cases.items()]
-    return [["Case", *summary.arms], *rows * (len(plan.cases) > 1)]
+    return [["Case", *summary.arms], *(rows if len(plan.cases) > 1 else [])]
 
 
 def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[str]:
@@ -115,7 +115,7 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
         own = [trial for trial in trials if trial.arm == name]
         if arm.models:
             taps = ", ".join(sorted({trial.last_tap for trial in own if trial.last_tap}))
-            unobserved = f" Last tap: {taps}; what lies beyond is unobserved." * bool(taps)
+            unobserved = f" Last tap: {taps}; what lies beyond is unobserved." if taps else ""
             yield f"{name}: answered by {_listed(arm.models)}.{unobserved}"
         if corrupted := sum(trial.verdict is Verdict.CORRUPTED for trial in own):
             yield f"{name}: the taps saw {corrupted} of its {len(own)} exchanges corrupted."

@@ -1,4 +1,4 @@
-"""report.md, and a report.html that needs no other file."""
+"""Write report.md, and a report.html that needs no other file."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Markdown in which a model's words stay words."""
+"""Write Markdown in which a model's words cannot turn into markup."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From excerpts to the findings that are left for a person."""
+"""Take excerpts through drafting and culling, to the findings that are left for a person."""
 
 import asyncio
 import hashlib
@@ -103,7 +103,7 @@ async def _draft_all(
 
 
 async def _draft(client: Client, excerpt: Excerpt, lens: str) -> list[Finding]:
-    heading = excerpt.file + f", from line {excerpt.first_line}" * (excerpt.first_line > 1)
+    heading = excerpt.file + (f", from line {excerpt.first_line}" if excerpt.first_line > 1 else "")
     system = f"{prompt(f'lens-{lens}')}\n{prompt('review')}"
     answer = await client.ask(Prompt([fenced(heading, excerpt.text)], system, schema=_SCHEMA))
     if answer.truncated:

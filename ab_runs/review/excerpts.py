@@ -1,4 +1,4 @@
-"""What there is to review: whole files, or the parts that a diff changed."""
+"""Collect what there is to review: whole files, or the parts that a diff changed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ class Excerpt(NamedTuple):
     text: str
 
     scope: range
-    """The lines that a finding may be about."""
+    """These are the lines that a finding may be about."""
 
 
 def from_paths(tree: SourceTree, paths: Sequence[Path]) -> Iterator[Excerpt]:

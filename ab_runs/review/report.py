@@ -1,4 +1,4 @@
-"""A review as Markdown and SARIF. What no person has signed is marked."""
+"""Write a review as Markdown and SARIF. What no person has signed is marked."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A review as it is saved, so that its sign-off can be resumed."""
+"""Save a review, so that its sign-off can be resumed."""
 
 from pathlib import Path
 from typing import Literal
@@ -30,13 +30,13 @@ class Review(msgspec.Struct, kw_only=True):
     version: int = VERSION
 
     fingerprint: str
-    """Of the code and the settings. With the same one, nothing is drafted again."""
+    """This is a digest of the code and the settings. While it is the same, no draft is redone."""
 
     findings: list[Survivor]
     dropped: list[Dropped]
 
     failures: list[str]
-    """The drafts that did not come or could not be read. That code was not reviewed."""
+    """These drafts did not come or could not be read, so their code was not reviewed."""
 
     def save(self, folder: Path) -> None:
         save_json(folder / "review.json", self)

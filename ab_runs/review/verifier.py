@@ -19,7 +19,7 @@ _SCHEMA = schemas.record(refutation=schemas.text(240), verdict=schemas.choice("k
 
 class Opinion(NamedTuple):
     verdict: Literal["keep", "drop"] | None
-    """None if its answer cannot be read."""
+    """This is None if the verifier's answer cannot be read."""
 
     refutation: str
     model: str | None

@@ -1,4 +1,4 @@
-"""to_gguf.py REPO OUT: a SmolLM2 checkpoint (bf16 safetensors) as Q8_0 GGUF, without torch."""
+"""Run `to_gguf.py REPO OUT` to convert a SmolLM2 checkpoint to Q8_0 GGUF, without torch."""
 
 import json
 import struct
@@ -49,7 +49,8 @@ for name, t in head.items():
     assert t["dtype"] == "BF16", t
     a, b = t["data_offsets"]
     x = (raw[a:b].view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(t["shape"])
-    if h := H if "q_proj" in name else KV if "k_proj" in name else 0:  # llama.cpp's RoPE layout
+    # llama.cpp expects this layout for RoPE.
+    if h := H if "q_proj" in name else KV if "k_proj" in name else 0:
         x = x.reshape(h, 2, -1, x.shape[1]).swapaxes(1, 2).reshape(x.shape)
     new = names.get_name(name, try_suffixes=(".weight",))
     if x.ndim == 1:

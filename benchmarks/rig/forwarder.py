@@ -1,4 +1,4 @@
-"""forwarder.py PORT UPSTREAM: the least that a proxy on aiohttp can do."""
+"""`forwarder.py PORT UPSTREAM` does the least that a proxy on aiohttp can do."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""How each proxy starts. Each function gives None if that one is not installed."""
+"""Say how each proxy starts. Each function gives None if that one is not installed."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Servers as processes of their own, and what they use. This needs Linux."""
+"""Run servers as processes of their own, and measure what they use. This needs Linux."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ class Launch(NamedTuple):
     environment: Mapping[str, str] = {}
 
     headers: Mapping[str, str] = {}
-    """What it needs in each request."""
+    """The server needs these in each request."""
 
 
 class Running(NamedTuple):
@@ -24,7 +24,7 @@ class Running(NamedTuple):
     ready_seconds: float
 
     def cpu_seconds(self) -> float:
-        """Of all its threads. This is the clock that `clock_getcpuclockid` gives."""
+        """This covers all its threads. It is the clock that `clock_getcpuclockid` gives."""
         return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def megabytes(self, field: str = "VmRSS") -> float:

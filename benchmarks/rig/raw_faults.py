@@ -1,4 +1,4 @@
-"""An upstream that fails at the level of its socket."""
+"""Play an upstream that fails at the level of its socket."""
 
 import asyncio
 import re
@@ -41,7 +41,7 @@ async def _handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
                 if "idle" in fault:
                     break
                 continue
-            writer.write(_STREAM_START * ("stream" in fault))
+            writer.write(_STREAM_START if "stream" in fault else b"")
             await asyncio.sleep(0.05)
             if fault.startswith("reset"):
                 linger = struct.pack("ii", 1, 0)
@@ -64,7 +64,7 @@ async def serve() -> AsyncIterator[str]:
 async def provoke(
     session: aiohttp.ClientSession, fault: str, url: str = ""
 ) -> tuple[str, int | str]:
-    """The exchange's id, and its status or "cut"."""
+    """Return the exchange's id, and its status or "cut"."""
     for _ in range(1 + fault.startswith("keep-alive")):
         await asyncio.sleep(0.1)
         reply = await session.post(

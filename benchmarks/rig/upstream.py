@@ -1,4 +1,4 @@
-"""upstream.py PORT: a model API that never gives the same reply twice."""
+"""`upstream.py PORT` is a model API that never gives the same reply twice."""
 
 import asyncio
 import re

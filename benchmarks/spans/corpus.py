@@ -1,4 +1,5 @@
-"""Code-and-prose messages, labelled by construction, from real text installed with the system.
+"""Build code-and-prose messages, labelled by construction, from real text installed with the
+system.
 
 `build(seed, n)` is deterministic for one system image and Python version; absent sources are
 skipped. Probes are a sparse sample of whole words, so swapping them for a marker leaves the
@@ -16,7 +17,8 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Literal, NamedTuple
 
-Label = Literal["code", "code-comment", "prose"]  # code-comment: comments and string literals
+# The kind code-comment covers comments and string literals.
+Label = Literal["code", "code-comment", "prose"]
 GROUPS = {
     "markup": "fence fence-tilde fence-nested fence-unclosed fence-list fence-quote fence-crlf"
     " fence-sloppy fence-in-tag indented inline",
@@ -38,9 +40,11 @@ class Probe(NamedTuple):
 class Case:
     text: str
     form: str
-    lang: str  # of the code; meaningless in the prose-only forms
+    # This is the language of the code. It means nothing in the forms that are only prose.
+    lang: str
     probes: tuple[Probe, ...]
-    line_labels: str  # for each line: c for code, p for prose
+    # Each line has a letter here: c for code, or p for prose.
+    line_labels: str
 
     @classmethod
     def of(cls, rng: random.Random, text: str, mask: str, form: str, lang: str) -> "Case":
@@ -49,7 +53,7 @@ class Case:
         return cls(text, form, lang, pick_probes(rng, text, mask), labels)
 
     def marked(self, marker: str) -> "Case":
-        """This case with every probe word replaced by `marker`, and the offsets moved to suit."""
+        """Return this case with `marker` for every probe word, and the offsets moved to suit."""
         text, done, probes = "", 0, []
         for start, end, label in self.probes:
             text, done = text + self.text[done:start] + marker, end
@@ -58,13 +62,15 @@ class Case:
 
 
 _LIB = sysconfig.get_path("stdlib")
-NPM, SYSTEM = (  # the install prefixes of npm and of the system's own packages
+# These are # the install prefixes of npm and of the system's own packages
+NPM, SYSTEM = (
     str(Path(shutil.which(program) or "absent/bin/x").resolve().parent.parent)
     for program in ("npm", "perl")
 )
 _STR = r'"(?:\\.|[^"\\\n])*"' + r"|'(?:\\.|[^'\\\n])*'"
 C_COMMENTS, HASH_COMMENTS = rf"/\*.*?\*/|//[^\n]*|{_STR}", rf"(?<![^\s;])#[^\n]*|{_STR}"
-_SOURCES = {  # language: (weight, file patterns, what counts as a comment or string)
+# Each language has a weight, its file patterns, and what counts as a comment or string.
+_SOURCES = {
     "python": (
         5,
         [f"{_LIB}/*.py", f"{_LIB}/[a-r]*/*.py"],
@@ -129,7 +135,8 @@ _AROUND += [("Tell Marco to remove ", " and try again."), ("The line that Eve ad
 _NOT_PROSE = re.compile(r"[`{}\[\]<>=_$@#|\\*~^%]|\w\(|::|--\w|\w\.\w\w|[a-z][A-Z]|\s[-./]\w|\w/")
 _WORD = re.compile(r"https?://\S+|(?<![\w\\])[A-Za-z]{3,}(?!\w)")
 _LABELS: dict[str, Label] = {"c": "code", "m": "code-comment", "p": "prose"}
-Text = tuple[str, str]  # the characters, and a mask of equal length: c, m, p or a space
+# A text comes with a mask of equal length, each place of which is c, m, p or a space.
+Text = tuple[str, str]
 
 
 def labelled(text: str, kind: str = "p") -> Text:
@@ -155,7 +162,8 @@ def _code_files() -> dict[str, list[Path]]:
 @cache
 def _paragraphs() -> list[str]:
     docs = [path.read_text("utf-8", "replace") for path in find_files(_DOCS)]
-    docs += [re.sub('"', "`", topic) for topic in topics.values()]  # pydoc quotes its code
+    # pydoc quotes its code.
+    docs += [re.sub('"', "`", topic) for topic in topics.values()]
     found = set()
     for doc in docs:
         for block in re.split(r"\n\s*\n", re.sub(r"(?s)```.*?```", "", doc)):
@@ -170,7 +178,8 @@ def some_prose(rng: random.Random, chat: float = 0.5) -> Text:
     if rng.random() < chat:
         return labelled(rng.choice(_SENTENCES))
     text, width = rng.choice(_paragraphs()), rng.choice([60, 72, 80, 9999, 9999, 9999])
-    lead = rng.choice(["", "", "", "", "", "  ", "- "])  # under four spaces: not a code block
+    # An indent of under four spaces does not make a code block.
+    lead = rng.choice(["", "", "", "", "", "  ", "- "])
     rows = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
     return labelled(lead + ("\n" + " " * len(lead)).join(rows))
 
@@ -184,7 +193,7 @@ def _snippet(rng: random.Random, lang: str, single: bool) -> tuple[str, list[Tex
 def some_lines(
     rng: random.Random, source: str, comments: str, lang: str, single: bool
 ) -> list[Text] | None:
-    """Lines that neither start nor stop inside a multi-line comment."""
+    """Pick lines that neither start nor stop inside a multi-line comment."""
     mask = ["c"] * len(source)
     for match in re.finditer(comments, source, re.DOTALL | re.MULTILINE):
         mask[match.start() : match.end()] = "m" * len(match[0])
@@ -228,9 +237,11 @@ def compose(rng: random.Random, form: str, lang: str, name: str, lines: list[Tex
     fence = joined(f"```{info}\n", body(), "\n```")
     if form == "fence-unclosed":
         return joined(before, f"{gap}```{info}\n", body())
-    if form == "fence-sloppy":  # not CommonMark, but people type it
+    # This is not CommonMark, but people type it.
+    if form == "fence-sloppy":
         return joined(labelled("Look at this: "), f"```{info}\n", body(), f"```{gap}", after)
-    if form == "fence-in-tag":  # CommonMark reads this as one HTML block
+    # CommonMark reads this as one HTML block.
+    if form == "fence-in-tag":
         return joined("<task>\n", before, "\n", fence, "\n", after, "\n</task>")
     signs = [rng.choice("  +-") for _ in lines]
     hunk = f"@@ -{first},{sum(s != '+' for s in signs)} +{first},{sum(s != '-' for s in signs)} @@"

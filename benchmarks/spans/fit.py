@@ -61,7 +61,7 @@ def matrix(rows: list[Mapping[str, float]]) -> tuple[list[str], sparse.csr_array
 
 
 def marginals(potentials: np.ndarray, position: np.ndarray) -> tuple[float, np.ndarray]:
-    """Forward-backward over all messages at once. `potentials[line, state before, state]`."""
+    """Run forward-backward over all messages at once. The axes are line, state before and state."""
     forward, backward = np.zeros((len(position), 2)), np.zeros((len(position), 2))
     before = np.tile([0.0, -np.inf], (len(position), 1))
     steps = [np.flatnonzero(position == at) for at in range(position.max() + 1)]

@@ -65,7 +65,7 @@ def main() -> None:
         "prompts in tags and quotes": more_forms.prompts(rng, 500),
     }
     for lang in ("java", "rust", *(() if fitting else more_forms.LEFT_OUT_LANGUAGES)):
-        note = " (left out of the fit)" * (lang in more_forms.LEFT_OUT_LANGUAGES)
+        note = " (left out of the fit)" if lang in more_forms.LEFT_OUT_LANGUAGES else ""
         others[f"unfenced {lang}{note}"] = more_forms.other_language(rng, lang, 600)
 
     rows = {name: tally(cases, fitting) for name, cases in groups.items()}

@@ -1,4 +1,5 @@
-"""More kinds of message than corpus.py has: other languages, manuals, prompts and issue reports.
+"""Build more kinds of message than corpus.py has: other languages, manuals, prompts and issue
+reports.
 
 Each builder takes `fitting`, and gives the fit and the measurement different source files.
 """
@@ -73,7 +74,10 @@ def _sources(lang: str) -> list[Source]:
 
 
 def other_language(rng: random.Random, lang: str, count: int) -> Iterator[Case]:
-    """Unfenced code between prose. Nothing, if the system has no source in that language."""
+    """Put unfenced code between prose.
+
+    There is none if the system has no source in that language.
+    """
     made = 0
     while made < count and _sources(lang):
         source = rng.choice(_sources(lang))()
@@ -89,7 +93,7 @@ def _is_for(name: str, fitting: bool) -> bool:
 
 @cache
 def _manuals(fitting: bool) -> list[list[Text]]:
-    """Real Markdown without its fences, as blocks that the fences labelled."""
+    """Return real Markdown without its fences, as blocks that the fences labelled."""
     patterns = [
         f"{SYSTEM}/share/doc/**/*.md",
         f"{NPM}/**/*.md",
@@ -104,7 +108,9 @@ def _manuals(fitting: bool) -> list[list[Text]]:
                 re.split(r"(?m)^```.*\n", re.sub(r"(?s)<!--.*?-->", "", text))
             ):
                 if index % 2:
-                    blocks += [labelled(part.strip("\n"), "c")] * (0 < len(part.strip()) < 1200)
+                    blocks += (
+                        [labelled(part.strip("\n"), "c")] if 0 < len(part.strip()) < 1200 else []
+                    )
                 else:
                     plain = (p for p in re.split(r"\n\s*\n", part.strip()) if 0 < len(p) < 900)
                     blocks += [
@@ -112,7 +118,7 @@ def _manuals(fitting: bool) -> list[list[Text]]:
                         for p in plain
                         if not re.search(r"(?m)^( {4}|\t|\s*[<\[])|```", p)
                     ]
-            manuals += [blocks] * any(mask.startswith("c") for _, mask in blocks)
+            manuals += [blocks] if any(mask.startswith("c") for _, mask in blocks) else []
     return manuals
 
 
@@ -127,7 +133,7 @@ def manual_excerpts(rng: random.Random, count: int, fitting: bool) -> Iterator[C
 
 @cache
 def _translations(fitting: bool) -> list[str]:
-    """Whole sentences from the system's message catalogues, in some forty languages."""
+    """Return whole sentences from the system's message catalogues, in some forty languages."""
     sentences = set()
     for path in find_files([f"{SYSTEM}/share/locale/*/LC_MESSAGES/[a-g]*.mo"]):
         if _is_for(path.name, fitting):
@@ -151,7 +157,7 @@ def foreign_prose(rng: random.Random, count: int, fitting: bool) -> Iterator[Cas
 
 
 def prompts(rng: random.Random, count: int) -> Iterator[Case]:
-    """Prose in the wrappings that prompts give it."""
+    """Put prose in the wrappings that prompts give it."""
     for _ in range(count):
         tag = rng.choice(
             ["task", "instructions", "context", "system-reminder", "user_query", "document"]
@@ -175,7 +181,7 @@ def prompts(rng: random.Random, count: int) -> Iterator[Case]:
 
 
 def _facts(rng: random.Random) -> str:
-    """The list in which an agent's system prompt describes its surroundings."""
+    """Build the list in which an agent's system prompt describes its surroundings."""
     facts = (
         "Working directory: /srv/shop|Platform: linux|Owner: Dana Okafor|Shell: bash|Team: Billing"
     )
@@ -185,7 +191,7 @@ def _facts(rng: random.Random) -> str:
 
 
 def reports(rng: random.Random, fitting: bool) -> Iterator[Case]:
-    """Issue reports and everyday prompts, written and labelled line by line by a model."""
+    """A model wrote these issue reports and everyday prompts, and labelled them line by line."""
     for path in sorted(
         Path(__file__).with_name("reports").glob("fit-*" if fitting else "held-out-*")
     ):

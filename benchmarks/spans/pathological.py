@@ -1,4 +1,4 @@
-"""Texts of 200 KB that are built to make a scanner slow."""
+"""These texts of 200 KB are built to make a scanner slow."""
 
 import random
 

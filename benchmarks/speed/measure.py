@@ -36,7 +36,7 @@ class Work(NamedTuple):
     bodies: Iterator[bytes]
 
     most: int
-    """Requests in one round."""
+    """One round sends at most this many requests."""
 
     at_a_time: int = 8
     units: int = 1
@@ -58,7 +58,7 @@ class Peer(NamedTuple):
 
 
 async def send(peer: Peer, bodies: list[bytes], at_a_time: int) -> list[float]:
-    """Each request's seconds. It stops early when the round's time is up."""
+    """Return each request's seconds. It stops early when the round's time is up."""
     url, times = f"{peer.server.url}/v1/chat/completions", list[float]()
     deadline = time.monotonic() + _SECONDS
 
@@ -79,7 +79,8 @@ def cpu_ms(peer: Peer, work: Work) -> float:
     bodies, before = list(islice(work.bodies, work.most)), peer.server.cpu_seconds()
     done = len(asyncio.run(send(peer, bodies, work.at_a_time)))
     spent = before
-    while (now := peer.server.cpu_seconds()) - spent > 0.002:  # Until its books are written.
+    # Wait until its books are written.
+    while (now := peer.server.cpu_seconds()) - spent > 0.002:
         spent = now
         time.sleep(0.25)
     return (now - before) * 1000 / done / work.units

@@ -1,4 +1,4 @@
-"""Request bodies. No two are the same, and their text comes from the standard library."""
+"""Build request bodies. No two are the same, and their text comes from the standard library."""
 
 import argparse
 import json
@@ -28,8 +28,8 @@ _rng, _serial = random.Random(1), count()
 
 
 def _prose(size: int, name: str = "") -> str:
-    """With `name` in its first sentence, and in paragraphs of about 250 characters."""
-    text = f"This is note {next(_serial)}{f' from {name}' * bool(name)}."
+    """The prose has `name` in its first sentence, and paragraphs of about 250 characters."""
+    text = f"This is note {next(_serial)}{(f' from {name}' if name else '')}."
     while len(text) < size - 40:
         text += (" " if len(text.rpartition("\n")[2]) < 250 else "\n\n") + _rng.choice(_SENTENCES)
     return text
@@ -46,12 +46,12 @@ def _body(messages: list[object], **more: object) -> bytes:
 
 
 def _history(messages: int) -> list[object]:
-    """An agent's turns. Of every ten messages one is a user's, and every other of those matches."""
+    """Build an agent's turns. One message in ten is a user's, and a rule matches half of those."""
     history: list[object] = [{"role": "system", "content": _prose(3_000)}]
     for index in range(messages - 1):
         if index % 10 == 0:
             history.append(
-                {"role": "user", "content": _prose(500, "Zephyrine" * (index % 20 == 0))}
+                {"role": "user", "content": _prose(500, ("Zephyrine" if index % 20 == 0 else ""))}
             )
         elif index % 10 == 9:
             history.append({"role": "assistant", "content": _prose(500)})

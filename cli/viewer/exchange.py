@@ -1,4 +1,4 @@
-"""One exchange: its path, its changes and its conversation."""
+"""Show one exchange: its path, its changes and its conversation."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -32,7 +32,7 @@ class Said(NamedTuple):
     pointer: str
 
     runs: list[tuple[str, str, str]]
-    """Each a text, a style and a title."""
+    """Each run is a text, a style and a title."""
 
     chars_left_out: int
 

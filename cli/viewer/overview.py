@@ -1,4 +1,4 @@
-"""The list of exchanges, with its chart."""
+"""Show the list of exchanges, with its chart."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

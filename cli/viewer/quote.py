@@ -1,4 +1,4 @@
-"""`blame`, for a quote that was pasted."""
+"""Run `blame` on a quote that was pasted."""
 
 import time
 from collections.abc import Mapping

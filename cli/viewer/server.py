@@ -77,7 +77,8 @@ def _as_text(value: object) -> object:
 async def view(store: str | None, address: Address, opened: Callable[[str], None]) -> None:
     if not is_loopback(address.host):
         raise InputError("--listen: the viewer listens only on loopback; reach it through ssh -L")
-    with open_ledger(store):  # Its faults are better said here than on a page.
+    # A fault in the ledger is better reported here than on a page.
+    with open_ledger(store):
         viewer = Viewer(store or default_store())
     stopping = stop_signal()
     async with listen(address, viewer.handle, Config()) as url:

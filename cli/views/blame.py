@@ -1,4 +1,4 @@
-"""A blame, for people and for scripts."""
+"""Print a blame, for people and for scripts."""
 
 import shlex
 
@@ -46,7 +46,7 @@ def print_blame(blame: Blame, quote: Quote, source: str | None, store: str | Non
     cause = blame.origin.cause
     console.print(
         Text.assemble(
-            "\n" * bool(blame.record), (cause.value, "bold"), ": ", printable(sentence(blame))
+            ("\n" if blame.record else ""), (cause.value, "bold"), ": ", printable(sentence(blame))
         )
     )
     if more := note(blame, quote, source):

@@ -1,4 +1,4 @@
-"""The results of the gate, a sweep, a citation check and a probe."""
+"""Print the results of the gate, a sweep, a citation check and a probe."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def print_citations(citations: Citations) -> None:
         mark = _mark(claim.supported, "supported", "unsupported")
         text = printable(f"[{claim.source}] {claim.score:.2f} {claim.text}")
         console.print(
-            Text.assemble(mark, text, (f"  ({claim.reason})" * bool(claim.reason), "dim"))
+            Text.assemble(mark, text, ((f"  ({claim.reason})" if claim.reason else ""), "dim"))
         )
     supported = sum(claim.supported for claim in citations.claims)
     console.print(

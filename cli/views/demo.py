@@ -1,4 +1,4 @@
-"""What the demo says around its report."""
+"""Print what the demo says around its report."""
 
 import shlex
 import shutil
@@ -12,7 +12,7 @@ from ...proxy.reporting.terminal import EventPrinter, printable
 
 
 def introduce(stream: TextIO, model: str | None) -> Log:
-    """Gives a log that shows the first alert. The rest would say the same."""
+    """Return a log that shows the first alert only, because the rest would say the same."""
     auditor = printable(model) if model else "a rule-based stand-in, not a model"
     print(
         'One file is audited through two routes. "broken" drops the word "continue" everywhere.\n'

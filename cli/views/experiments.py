@@ -1,4 +1,4 @@
-"""An experiment's report."""
+"""Print an experiment's report."""
 
 from rich import box
 from rich.table import Table

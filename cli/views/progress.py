@@ -1,4 +1,4 @@
-"""A progress bar on stderr, if that is a terminal."""
+"""Show a progress bar on stderr, if that is a terminal."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 def progress_bar(
     label: str, total: Callable[[], int], after: float = 0
 ) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances it. It appears only `after` that many seconds."""
+    """Yield a function that advances the bar, which appears only `after` that many seconds."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()

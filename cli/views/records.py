@@ -1,4 +1,4 @@
-"""The ledger's records."""
+"""Print the ledger's records."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A review's sign-off and outcome."""
+"""Ask for a review's sign-off, and print its outcome."""
 
 import sys
 from pathlib import Path
@@ -46,6 +46,6 @@ def print_outcome(review: Review, folder: Path) -> None:
     for survivor in review.findings:
         finding = survivor.finding
         what = f"{finding.file}:{finding.line}: {finding.claim}"
-        doubt = " [unverified]" * (survivor.verification == "unverified")
+        doubt = " [unverified]" if survivor.verification == "unverified" else ""
         click.echo(printable(f"{survivor.sign_off:9}{what}{doubt}"))
     click.echo(f"{tally(review)}\nReports: {folder / 'review.md'}, {folder / 'review.sarif'}")

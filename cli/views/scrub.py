@@ -1,4 +1,4 @@
-"""A dry run, explained. The margin and the list below say in words all that the colours say."""
+"""Explain a dry run. The margin and the list below it say in words all that the colours say."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ def report_matches_in_code(run: DryRun) -> None:
 def _lines(decided: DecidedText, rules: Sequence[Rule]) -> Iterator[Text]:
     text, (edits, withheld) = well_formed(decided.text), decided.decisions
     spans = spans_around(text, find_matches(text, rules)) if decided.is_prose else []
-    # One character for each, so that offsets hold.
+    # Each character is replaced by exactly one, so that offsets hold.
     shown = Text("".join(c if c.isprintable() or c in "\n\t" else " " for c in text))
     for start, end, _ in spans:
         shown.stylize(_SPAN, start, end)

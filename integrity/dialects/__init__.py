@@ -1,4 +1,4 @@
-"""The wire formats of the model APIs, and one way to read them all.
+"""This package knows the wire formats of the model APIs, and reads them all one way.
 
 Each API has a folder here, which holds all that hopdiff knows about it, and `registry` lists those
 folders. The loose files are what the folders share: the `shape` language that says where prose is,

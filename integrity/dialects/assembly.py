@@ -1,4 +1,4 @@
-"""What a stream adds up to, and the steps that the APIs' assemblers share.
+"""The APIs' assemblers share these steps, and each gives what its stream adds up to.
 
 An assembler never raises on an odd event, because whatever arrived is what the client had.
 """
@@ -11,11 +11,11 @@ from ..jsontext.pointers import Path
 from ..jsontext.values import Json
 
 DONE = "[DONE]"
-"""The sentinel that may close a stream. An assembler gets it as an event of this type."""
+"""This sentinel may close a stream. An assembler gets it as an event of this type."""
 
 
 class Contradiction(NamedTuple):
-    """A place where a stream's deltas and its own closing snapshot disagree."""
+    """A contradiction is a place where a stream's deltas and its own closing snapshot disagree."""
 
     path: Path
     deltas: Json
@@ -26,19 +26,19 @@ class Assembly(msgspec.Struct):
     value: Json = {}
 
     ended: bool = False
-    """Whether the API's terminal event arrived. An error event is one."""
+    """This says whether the API's terminal event arrived. An error event is one."""
 
     contradictions: list[Contradiction] = []
 
     is_stream: bool = False
 
     unreadable_events: tuple[str, ...] = ()
-    """The text of each event that holds no JSON object."""
+    """This has the text of each event that holds no JSON object."""
 
 
 def append_text(target: dict[Json, Json], key: Json, delta: Json) -> None:
     if isinstance(delta, str):
-        # Popped, the string has one reference, and CPython grows it in place.
+        # Once it is popped, the string has one reference, and CPython grows it in place.
         text = target.pop(key, None)
         text = text if isinstance(text, str) else ""
         text += delta
@@ -46,7 +46,7 @@ def append_text(target: dict[Json, Json], key: Json, delta: Json) -> None:
 
 
 def child(target: dict[str, Json], key: str, kind: type) -> Json:
-    """The list or object under `key`, made if something else is there."""
+    """Return the list or object under `key`, and make one if something else is there."""
     if not isinstance(target.get(key), kind):
         target[key] = kind()
     return target[key]

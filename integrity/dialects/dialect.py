@@ -1,4 +1,4 @@
-"""What an API's folder must provide. The rest of hopdiff knows an API only through this."""
+"""A dialect is what an API's folder provides. The rest of hopdiff knows an API only through it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ Direction = Literal["request", "response"]
 
 
 class Provider(NamedTuple):
-    """Who serves an API, and how their SDK is pointed at a host and given a key."""
+    """A provider serves an API.
+
+    These fields say how its SDK is pointed at a host and given a key.
+    """
 
     name: str
     """It is also the prefix of the provider's default route."""
@@ -31,19 +34,19 @@ class Provider(NamedTuple):
     key_header: str = "Authorization"
 
     version_path: str = ""
-    """What the SDK expects at the end of its base URL, such as "/v1"."""
+    """The SDK expects this at the end of its base URL, as OpenAI's expects "/v1"."""
 
     required_headers: Mapping[str, str] = {}
 
 
 class SidePath(NamedTuple):
-    """A path that carries prompt text, and is not the API's main one."""
+    """A side path carries prompt text, and is not the API's main path."""
 
     pattern: str
     request: Shape
 
     has_ending: bool = False
-    """Whether its reply is written by a model, and so says when it is complete."""
+    """This is true if a model writes its reply, which then says when it is complete."""
 
 
 class Certainty(IntEnum):
@@ -51,7 +54,7 @@ class Certainty(IntEnum):
     """Another API may have the same body."""
 
     LIKELY = auto()
-    """The same, but a detail such as the model's name points to this API."""
+    """Another API may have the same body, but a detail such as the model's name points here."""
 
     OWN_FIELD = auto()
     """It has a field of this API's own. A gateway might have passed that on to another."""
@@ -60,25 +63,25 @@ class Certainty(IntEnum):
 
 
 class Sign(NamedTuple):
-    """What a body's looks say about whether it belongs to one API."""
+    """A sign is what a body's looks say about whether it belongs to one API."""
 
     direction: Direction
     certainty: Certainty
 
     side_path: str | None = None
-    """The path that the body was meant for, if that is not the API's main one."""
+    """The body was meant for this path, if that is not the API's main one."""
 
 
 class ApiWriter(NamedTuple):
-    """How hopdiff speaks an API itself: as a client, as a stand-in model, and when it refuses."""
+    """With these hopdiff speaks an API itself: as a client, as a model, and when it refuses."""
 
     path: Callable[[str, bool], str]
-    """From the model and whether to stream, the path below the SDK's base URL."""
+    """It takes the model and whether to stream, and gives the path below the SDK's base URL."""
 
     request: Callable[[Prompt], dict[str, Json]]
 
     with_settings: Callable[[dict[str, Json], str, Mapping[str, Json], bool], dict[str, Json]]
-    """Gives a request its model, its sampling settings and whether to stream.
+    """It gives a request its model, its sampling settings and whether to stream.
 
     `max_tokens`, `top_p` and `top_k` get the API's own names. Other keys go as they are.
     """
@@ -87,7 +90,7 @@ class ApiWriter(NamedTuple):
     events: Callable[[ReplyScript], Iterable[ScriptedEvent]]
 
     error: Callable[[int, str, str], Json]
-    """From a status, a short code and a message, the body of an error."""
+    """It takes a status, a short code and a message, and gives the body of an error."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,15 +99,15 @@ class Dialect:
     provider: Provider
 
     main_path: str
-    """A regular expression for the end of the path that asks a model for a reply."""
+    """This pattern matches the end of the path that asks a model for a reply."""
 
     side_paths: Sequence[SidePath]
 
     lookalike_path: str | None = None
-    """A regular expression for paths that end like this API's and belong to another."""
+    """This pattern matches paths that end like this API's and belong to another."""
 
     model_in_path: str | None = None
-    """A regular expression whose one group is the model, if the path names that."""
+    """If the path names the model, this pattern's one group finds it."""
 
     request: Shape
     reply: Shape
@@ -112,16 +115,16 @@ class Dialect:
     read_reply: Callable[[Node], Transcript]
 
     keeps_history: bool = False
-    """Whether a request may continue an earlier reply by giving its id."""
+    """This is true if a request may continue an earlier reply by giving its id."""
 
     framings: Sequence[type[Framer]] = (ServerSentEvents, JsonLines)
     owns_event: Callable[[dict[str, Json]], bool]
 
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]
-    """Turns a stream's events into the reply that the API would have given without streaming."""
+    """It turns a stream's events into the reply that the API would have given without streaming."""
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter
 
     refusal_status: int = 400
-    """The status that none of this API's clients retries."""
+    """None of this API's clients retries after this status."""

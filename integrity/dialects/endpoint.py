@@ -1,4 +1,4 @@
-"""A path whose requests carry prompt text, and how its two bodies are read."""
+"""An endpoint is a path whose requests carry prompt text. It knows how its bodies are read."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from .shape import OPAQUE, Shape, extend
 from .transcript import Transcript
 
 _RESULTS = ("data", "embedding", "embeddings", "results", "output", "completion")
-"""The fields in which a side path's reply has its result."""
+"""A side path's reply has its result in one of these fields."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +21,10 @@ class Endpoint:
     reply: Shape
 
     is_main: bool
-    """Whether it is the path that takes a conversation and answers with the API's usual reply."""
+    """The main path takes a conversation, and answers with the API's usual reply."""
 
     has_ending: bool
-    """Whether its reply says when it is complete, so that a cut can be seen."""
+    """This is true if its reply says when it is complete, so that a cut can be seen."""
 
     @classmethod
     def main(cls, dialect: Dialect) -> "Endpoint":

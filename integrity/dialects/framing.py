@@ -1,4 +1,4 @@
-"""How a stream is cut into events, whichever API it belongs to.
+"""Cut a stream into events, whichever API it belongs to.
 
 A framer takes bytes as they come, and gives the same events wherever the chunks were cut. Its cost
 is linear in the bytes that it is fed. It never raises: whatever stands where an event should be
@@ -34,28 +34,28 @@ class Framer(ABC):
     @staticmethod
     @abstractmethod
     def opens(body: bytes) -> bool:
-        """Whether a body starts like such a stream. A saved body has no content type."""
+        """Say whether a body starts like such a stream. A saved body has no content type."""
 
     @abstractmethod
     def feed(self, chunk: bytes) -> list[Event]:
-        """The events that this chunk completes."""
+        """Return the events that this chunk completes."""
 
     def close(self) -> list[Event]:
-        """The events that the end of the stream completes."""
+        """Return the events that the end of the stream completes."""
         return []
 
     @property
     @abstractmethod
     def is_unfinished(self) -> bool:
-        """Whether the bytes so far stop in the middle of something."""
+        """Say whether the bytes so far stop in the middle of something."""
 
     def is_whole(self, has_terminal_event: bool) -> bool:
-        """Whether a stream that stopped here has given its client all that it needs."""
+        """Say whether a stream that stopped here has given its client all that it needs."""
         return has_terminal_event
 
 
 class _Lines:
-    """Cuts bytes at LF, CRLF and CR. `str.splitlines` would also cut at U+2028, inside JSON."""
+    """Cut bytes at LF, CRLF and CR. `str.splitlines` would also cut at U+2028, inside JSON."""
 
     def __init__(self) -> None:
         self.unfinished = bytearray()
@@ -83,7 +83,7 @@ class _Lines:
 
 
 class ServerSentEvents(Framer):
-    """By the HTML Standard, "Interpreting an event stream". An event ends at a blank line."""
+    """An event ends at a blank line, by the HTML Standard's "Interpreting an event stream"."""
 
     content_types = ("text/event-stream",)
 
@@ -119,7 +119,7 @@ class ServerSentEvents(Framer):
 
 
 class LenientServerSentEvents(ServerSentEvents):
-    """For an API whose SDK also reads a last event that no blank line follows."""
+    """This is for an API whose SDK also reads a last event that no blank line follows."""
 
     def close(self) -> list[Event]:
         last = self._read([self._lines.take_unfinished(), b""])
@@ -127,7 +127,7 @@ class LenientServerSentEvents(ServerSentEvents):
 
 
 class JsonLines(Framer):
-    """One JSON object a line. The last line needs no line end."""
+    """Each line is one JSON object. The last line needs no line end."""
 
     content_types = (
         "application/x-ndjson",
@@ -164,7 +164,7 @@ class JsonLines(Framer):
 
 
 class JsonArray(Framer):
-    """One JSON array, each of whose items is an event. Its content type is that of any JSON."""
+    """Each item of one JSON array is an event. The content type is that of any JSON."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
@@ -207,7 +207,7 @@ class JsonArray(Framer):
         return has_terminal_event and self._is_closed
 
     def _next_bracket(self) -> bytes | None:
-        """The next one outside a string, or None once the buffer has been scanned."""
+        """Return the next bracket outside a string, or None once the buffer has been scanned."""
         buffer = self._buffer
         while True:
             if self._in_string:
@@ -223,7 +223,7 @@ class JsonArray(Framer):
             self._in_string = True
 
     def _strays(self, expected: bytes) -> list[Event]:
-        """What stands before the bracket that was just found, unless it is as expected."""
+        """Return what stands before the bracket that was just found, unless it is as expected."""
         between = self._take(self._scanned - 1).strip()
         return [] if between == expected else [_event(between or b"a missing comma")]
 
@@ -236,7 +236,7 @@ class JsonArray(Framer):
 
 @lru_cache(maxsize=64)
 def framing_for(content_type: str) -> type[Framer] | None:
-    """The framing that a Content-Type header announces, if it announces a stream."""
+    """Return the framing that a Content-Type header announces, if it announces a stream."""
     media_type = content_type.partition(";")[0].strip().lower()
     framings: list[type[Framer]] = [ServerSentEvents, JsonLines]
     return next((framing for framing in framings if media_type in framing.content_types), None)

@@ -14,12 +14,12 @@ from .registry import DEFAULT_API, DIALECTS, MAIN_ENDPOINTS, find_endpoint
 
 class Guess(NamedTuple):
     apis: Sequence[str] = ()
-    """The APIs that the body could belong to, likeliest first. It is empty if nothing tells."""
+    """The body could belong to these APIs, likeliest first. It is empty if nothing tells."""
 
     direction: Direction | None = None
 
     side_endpoint: Endpoint | None = None
-    """The endpoint that the body was meant for, if that is not its API's main one."""
+    """The body was meant for this endpoint, if that is not its API's main one."""
 
 
 def guess(body: bytes) -> Guess:

@@ -40,13 +40,13 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
 
 @lru_cache(maxsize=64)
 def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | None:
-    """The API's own variant of the framing that a Content-Type header announces."""
+    """Return the API's own variant of the framing that a Content-Type header announces."""
     announced = framing_for(content_type)
     return next((f for f in dialect.framings if announced and issubclass(f, announced)), None)
 
 
 def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
-    """From the last bytes of a stream alone, whether it ended. None if they do not tell."""
+    """Say from a stream's last bytes alone whether it ended. Return None if they do not tell."""
     # The tail starts anywhere, so its first event may be half of one.
     payloads, _ = decode_events([*framer.feed(tail), *framer.close()][1:])
     return dialect.assemble(payloads).ended if any(map(dialect.owns_event, payloads)) else None
@@ -64,7 +64,7 @@ def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
 
 
 def decode_events(events: Iterable[Event]) -> tuple[list[dict[str, Json]], list[str]]:
-    """The object in each event, and the text of each event that holds none.
+    """Return the object in each event, and the text of each event that holds none.
 
     An object with no `type` takes its event's name for one.
     """

@@ -1,4 +1,4 @@
-"""The steps that the APIs' readers have in common."""
+"""The APIs' readers have these steps in common."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -47,7 +47,7 @@ def content_of(content: Node, read_block: Callable[[Node], Iterable[Part]]) -> l
 
 
 def each(kind: Callable[[Node], Part], *nodes: Node) -> list[Part]:
-    """A part of that kind for each of the nodes that holds anything."""
+    """Return a part of that kind for each of the nodes that holds anything."""
     return [kind(node) for node in nodes if node.value]
 
 
@@ -68,7 +68,7 @@ def stop_reasons_of(
 
 
 def token_count(*nodes: Node) -> int | None:
-    """Their sum, or None if none of them is a count."""
+    """Return their sum, or None if none of them is a count."""
     numbers = (node.value for node in nodes if isinstance(node.value, Number))
     counts = [int(n) for n in numbers if n.is_finite() and 0 <= n < _MOST_TOKENS]
     return sum(counts) if counts else None

@@ -1,4 +1,4 @@
-"""The APIs that hopdiff knows. To add one, give it a folder and list it here, twice."""
+"""These are the APIs that hopdiff knows. To add one, list its folder and its name here."""
 
 import re
 from functools import lru_cache
@@ -39,7 +39,7 @@ _MODELS = [re.compile(d.model_in_path) for d in DIALECTS.values() if d.model_in_
 
 @lru_cache(maxsize=256)
 def find_endpoint(raw_path: str) -> Endpoint | None:
-    """It goes by the end of the path, because hosts put these APIs under many prefixes.
+    """Go by the end of the path, because hosts put these APIs under many prefixes.
 
     Any spelling that some server would accept is accepted, or it would get past the rules.
     """

@@ -1,4 +1,7 @@
-"""What hopdiff says when it plays a client or a model. Each API's writer gives it a wire form."""
+"""A script is what hopdiff says when it plays a client or a model.
+
+Each API gives it a wire form.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,11 +12,11 @@ from typing import NamedTuple
 from ..jsontext.values import Json
 
 ScriptedEvent = tuple[str | None, Json]
-"""An event's name, if the API gives it one, and its data."""
+"""An event is a name, if the API gives it one, and its data."""
 
 
 class ToolUse(NamedTuple):
-    """A call that the assistant made, and its result."""
+    """A tool use is a call that the assistant made, and its result."""
 
     name: str
     arguments: Mapping[str, Json]
@@ -35,12 +38,12 @@ class Prompt:
     tools: Sequence[OfferedTool] = ()
 
     schema: Json = None
-    """A JSON schema that the answer must fit."""
+    """The answer must fit this JSON schema."""
 
     sampling: Mapping[str, Json] = field(default_factory=dict)
 
     def spoken(self, assistant: str = "assistant") -> list[tuple[str, str | ToolUse]]:
-        """Each text with its role, and each tool use with an id."""
+        """Return each text with its role, and each tool use with an id."""
         spoken: list[tuple[str, str | ToolUse]] = []
         roles = cycle(["user", assistant])
         for index, turn in enumerate(self.turns):
@@ -82,6 +85,6 @@ def without_empty(**fields: Json) -> dict[str, Json]:
 def with_top_level_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
-    """For an API that takes all three as fields of the request."""
+    """This serves an API that takes the model, the sampling and `stream` as top-level fields."""
     kept = {key: value for key, value in body.items() if stream or not key.startswith("stream")}
     return kept | {"model": model} | dict(sampling) | ({"stream": True} if stream else {})

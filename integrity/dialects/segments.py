@@ -1,4 +1,4 @@
-"""The strings of a payload, each with its place and role."""
+"""Find the strings of a payload, each with its place and role."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Segment(NamedTuple):
 
 
 def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
-    """Those with one of `roles`, in the order written. Keys are not segments."""
+    """Return the segments that have one of `roles`, in the order written. Keys are not segments."""
     found: list[Segment] = []
     _collect(value, shape, tuple(roles), (), False, found)
     return found

@@ -1,4 +1,4 @@
-"""The language in which a dialect describes its payloads.
+"""A dialect describes its payloads in the language of this file.
 
 One description serves the scrubber, which asks where prose is, and the comparison, which asks
 how much a difference matters. A field that no shape names is never prose.
@@ -13,21 +13,22 @@ from ..jsontext.values import Json, parse_if_json
 
 
 class Role(Enum):
-    __hash__ = object.__hash__  # Enum's own is written in Python, and roles are looked up often.
+    # Enum's own hash is written in Python, and roles are looked up often.
+    __hash__ = object.__hash__
 
     PROSE = auto()
-    """System text and the text of messages: what rules edit, outside code."""
+    """This is system text and the text of messages, which rules edit outside code."""
 
     TOOL_CALL = auto()
     TOOL_RESULT = auto()
 
     DOCUMENT = auto()
-    """Attached text. Rules look at it and never edit it."""
+    """This is attached text. Rules look at it and never edit it."""
 
     SCHEMA = auto()
 
     OPAQUE = auto()
-    """Other content: ids, names, reasoning, signatures, binary data, how a reply ended."""
+    """This is all other content: ids, names, reasoning, signatures, binary data and the ending."""
 
     SETTING = auto()
     """A difference here is `altered`."""
@@ -43,20 +44,20 @@ CODE_ROLES = TOOL_TRAFFIC | {Role.SCHEMA}
 @dataclass(frozen=True, eq=False)
 class Shape:
     role: Role
-    """Of a scalar here, and of everything below that the other fields leave unsaid."""
+    """A scalar here has this role, and so has everything below that no other field describes."""
 
     noun: str = ""
-    """What a person calls this, as in "message dropped"."""
+    """This is what a person calls this, as in "message dropped"."""
 
     fields: Mapping[str, "Shape"] = field(default_factory=dict)
     other_fields: "Shape | None" = None
     items: "Shape | None" = None
 
     choose: Callable[[dict[str, Json]], "Shape"] | None = None
-    """Picks the real shape of an object, by its `type` for example."""
+    """It picks the real shape of an object, by its `type` for example."""
 
     default: Json = None
-    """The documented value of an absent field."""
+    """This is the documented value of an absent field."""
 
     optional: bool = False
     """Adding or dropping this is bookkeeping, but changing it is not."""
@@ -68,12 +69,12 @@ class Shape:
     """A signature covers the prose below, so no rule may edit it."""
 
     canonical: Callable[[Json], Json] | None = None
-    """Maps every spelling of one value to the same thing."""
+    """It maps every spelling of one value to the same thing."""
 
     canonical_key: Callable[[str], str] = str
 
     def of(self, value: Json) -> "Shape":
-        """The shape that this particular value has."""
+        """Return the shape that this particular value has."""
         return self.choose(value).of(value) if self.choose and isinstance(value, dict) else self
 
     def child(self, step: str | int) -> "Shape":
@@ -107,7 +108,7 @@ ENDING = Shape(Role.OPAQUE, "ending")
 MODEL = Shape(Role.SETTING, "model")
 ERROR = Shape(Role.SETTING, "error")
 REPORTED = Shape(Role.SETTING, optional=True)
-"""What a reply says about itself, such as its token usage. Streams often leave it out."""
+"""A reply says this about itself, such as its token usage. Streams often leave it out."""
 
 
 def _json_schema() -> Shape:
@@ -127,7 +128,7 @@ SCHEMA = _json_schema()
 
 
 def record(noun: str = "", /, **fields: Shape) -> Shape:
-    """An object of content. A field that is not named is an extension, and counts as a setting."""
+    """Describe an object of content. A field that is not named counts as a setting."""
     return Shape(Role.OPAQUE, noun, fields, other_fields=SETTING)
 
 
@@ -140,7 +141,10 @@ def extend(shape: Shape, **fields: Shape) -> Shape:
 
 
 def many(item: Shape, text: Role = Role.OPAQUE) -> Shape:
-    """A list. APIs also take one bare item, or one string with the role `text`, in its place."""
+    """Describe a list.
+
+    APIs also take one bare item, or a string with the role `text`, in its place.
+    """
     return Shape(text, items=item, choose=lambda _: item)
 
 
@@ -149,7 +153,7 @@ def chosen(choose: Callable[[dict[str, Json]], Shape], text: Role = Role.OPAQUE)
 
 
 def tagged(key: str, variants: Mapping[str, Shape], otherwise: Shape) -> Shape:
-    """An object whose shape depends on the string in its field `key`."""
+    """Describe an object whose shape depends on the string in its field `key`."""
     return chosen(lambda value: variants.get(str(value.get(key)), otherwise))
 
 

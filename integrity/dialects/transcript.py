@@ -1,4 +1,4 @@
-"""One payload, read the same way whatever its API.
+"""A transcript is one payload, read the same way whatever its API.
 
 A transcript is a list of turns, and a turn is what one speaker said, as a list of parts. Every part
 keeps its node, and so its JSON pointer. Nothing that the model reads or wrote is left out: content
@@ -16,7 +16,7 @@ from ..jsontext.node import ABSENT, Node
 from ..jsontext.pointers import Path
 
 _LABELS = frozenset({"type", "id", "role", "status"})
-"""The keys under which a block says what it is. Their values are not content."""
+"""A block says what it is under these keys, so their values are not content."""
 
 
 class Speaker(StrEnum):
@@ -34,7 +34,7 @@ class StopReason(Enum):
 
 
 class Setting(StrEnum):
-    """The settings that several APIs share. Each keeps the value that its own API gave it."""
+    """Several APIs share these settings. Each keeps the value that its own API gave it."""
 
     MAX_TOKENS = "max_tokens"
     TEMPERATURE = "temperature"
@@ -52,11 +52,11 @@ class Part(msgspec.Struct, frozen=True):
     node: Node
 
     def said(self) -> Iterable[Node]:
-        """The strings that make up the conversation: prose, attached text and tool traffic."""
+        """Return the conversation's own strings: prose, attached text and tool traffic."""
         return ()
 
     def strings(self) -> Iterable[Node]:
-        """All the strings that a reply could quote, which also takes in names and thinking."""
+        """Return all the strings that a reply could quote, names and thinking included."""
         return (s for s in self.node.strings() if not s.path or s.path[-1] not in _LABELS)
 
 
@@ -69,37 +69,40 @@ class _Plain(Part, frozen=True):
 
 
 class Text(_Plain, frozen=True):
-    """Prose, or the text of a tool's result. Its node is the string itself."""
+    """This is prose, or the text of a tool's result. Its node is the string itself."""
 
 
 class Document(_Plain, frozen=True):
-    """Text that was attached, and that nobody in the conversation said."""
+    """This text was attached, and nobody in the conversation said it."""
 
 
 class Structured(_Plain, frozen=True):
-    """A tool's result that is JSON and not text."""
+    """This is a tool's result that is JSON and not text."""
 
 
 class Other(Part, frozen=True):
-    """Content that hopdiff keeps but does not interpret, such as a citation or an unknown block."""
+    """hopdiff keeps this content but does not interpret it.
+
+    Citations and unknown blocks are such.
+    """
 
 
 class Thinking(Part, frozen=True):
     text: str = ""
 
     signature: str = ""
-    """The signature over the thinking, or the thinking itself if it is encrypted."""
+    """This is the signature over the thinking, or the thinking itself if it is encrypted."""
 
 
 class Media(Part, frozen=True):
-    """An image, a sound or a file."""
+    """This is an image, a sound or a file."""
 
     source: str
-    """Its bytes in base64 or in a data URL, or else the URL or id that names it."""
+    """This is its bytes in base64 or in a data URL, or else the URL or id that names it."""
 
     @property
     def digest(self) -> str:
-        """The SHA-256 of its bytes, however they are encoded, or else of the name that it has."""
+        """Return the SHA-256 of its bytes, however they are encoded, or else of its name."""
         encoded = self.source.partition(",")[2] if self.source.startswith("data:") else self.source
         standard = encoded.rstrip("=").replace("-", "+").replace("_", "/")
         try:
@@ -114,10 +117,10 @@ class ToolCall(Part, frozen=True):
     name: Node
 
     arguments: Node
-    """An object, JSON inside a string, or the free text that a custom tool takes."""
+    """This is an object, JSON inside a string, or the free text that a custom tool takes."""
 
     extras: Sequence[Node] = ()
-    """Whatever else the call of a built-in tool says, such as its command or its patch."""
+    """This is whatever else the call of a built-in tool says, such as its command or its patch."""
 
     def said(self) -> Iterable[Node]:
         return (string for node in (*self.extras, self.arguments) for string in node.strings())
@@ -132,7 +135,7 @@ class ToolResult(Part, frozen=True):
     is_error: bool = False
 
     name: Node = ABSENT
-    """The tool's name. Where calls have no id, this is what says which one is answered."""
+    """This is the tool's name. Where calls have no id, it says which call is answered."""
 
     def said(self) -> Iterable[Node]:
         return (string for part in self.content for string in part.said())
@@ -143,7 +146,7 @@ class ToolResult(Part, frozen=True):
 
 
 class Tool(Part, frozen=True):
-    """A tool that the model is offered."""
+    """The model is offered this tool."""
 
     name: str
     description: str
@@ -158,10 +161,10 @@ class Turn(msgspec.Struct, frozen=True):
 
 class Usage(msgspec.Struct, frozen=True):
     input_tokens: int | None = None
-    """Those that were read from a cache are included."""
+    """Tokens that were read from a cache are included."""
 
     output_tokens: int | None = None
-    """Those that were spent on thinking are included."""
+    """Tokens that were spent on thinking are included."""
 
 
 class Transcript(msgspec.Struct, frozen=True):
@@ -173,15 +176,15 @@ class Transcript(msgspec.Struct, frozen=True):
     model: str = ""
 
     previous_reply: str = ""
-    """The id of the reply that a request continues, where the server keeps the history."""
+    """Where the server keeps the history, this is the id of the reply that a request continues."""
 
     stored_conversation: str = ""
-    """The id of the conversation that a request adds to, where the server keeps one."""
+    """Where the server keeps conversations, this is the id of the one that a request adds to."""
 
     reply_id: str = ""
 
     stop_reasons: Mapping[Path, StopReason] = {}
-    """Why a reply ended, by where it says so. There is one for each of its choices."""
+    """Each choice of a reply says why it ended. The key is the place where it says so."""
 
     usage: Usage = Usage()
     error: Node = ABSENT
@@ -191,7 +194,7 @@ class Transcript(msgspec.Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """All its prose in one string, which is how a reply's answer is read."""
+        """Return all its prose in one string, which is how a reply's answer is read."""
         return "".join(part.node.text for _, part in self.parts() if isinstance(part, Text))
 
     @property

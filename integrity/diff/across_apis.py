@@ -39,7 +39,7 @@ def translation_differences(sent: Transcript, received: Transcript) -> list[Diff
 
 
 def _swaps(a: list[_Entry], b: list[_Entry]) -> Iterator[Difference]:
-    """Texts that passed between user and assistant. System text may go to either."""
+    """Find texts that passed between user and assistant. System text may go to either."""
     said = {(entry.speaker, entry.key) for entry in b if entry.shape is PROSE}
     for entry in a:
         other = _OPPOSITES.get(entry.speaker)
@@ -113,7 +113,7 @@ def _whole(entry: _Entry) -> Difference:
 def _unjoined(
     many: list[int], many_keys: Sequence[str], one: list[int], one_keys: Sequence[str]
 ) -> tuple[list[int], list[int]]:
-    """Both lists, without each run of `many` that a translator joined into an item of `one`."""
+    """Drop from both lists each run of `many` that a translator joined into an item of `one`."""
     left, right, at = list[int](), list[int](), 0
     for index in one:
         for start in range(at, min(at + 50, len(many))):
@@ -127,7 +127,7 @@ def _unjoined(
 
 
 def _joined_run(whole: str, indexes: list[int], keys: Sequence[str], start: int) -> int:
-    """How many items from `start` make up `whole`, or 0."""
+    """Return how many items from `start` make up `whole`, or 0."""
     for separator in _SEPARATORS:
         cursor, position = 0, start
         while position < len(indexes):

@@ -14,14 +14,14 @@ _MOST_SIMILARITY_CELLS = 2_500
 
 
 class Unmatched(NamedTuple):
-    """Index ranges, one of them possibly empty, that lie between equal runs."""
+    """These two ranges of indexes lie between equal runs. One of them may be empty."""
 
     sent: range
     received: range
 
 
 def unmatched(sent: Sequence[Hashable], received: Sequence[Hashable]) -> Iterator[Unmatched]:
-    """In time that is linear in the lengths, whatever they hold."""
+    """Find the ranges that differ, in time that is linear in the lengths whatever they hold."""
     numbers: dict[Hashable, int] = {}
     a, b = ([numbers.setdefault(x, len(numbers)) for x in side] for side in (sent, received))
     i = j = 0
@@ -63,7 +63,7 @@ def pair_up(
     sent_text: Callable[[int], str],
     received_text: Callable[[int], str],
 ) -> list[tuple[int | None, int | None]]:
-    """Within a gap, which item became which. None stands for a dropped or added one."""
+    """Say which item became which, within one unmatched range. None is a dropped or added item."""
     rows, columns = len(sent), len(received)
     if rows * columns <= 1 or rows * columns > _MOST_SIMILARITY_CELLS:
         unpaired = [(i, None) for i in sent[columns:]], [(None, j) for j in received[rows:]]
@@ -73,7 +73,7 @@ def pair_up(
     best = [[0.0] * (columns + 1) for _ in range(rows + 1)]
     for r in reversed(range(rows)):
         for c in reversed(range(columns)):
-            # Squared, so that one close pair outweighs two chance resemblances.
+            # The score is squared, so that one close pair outweighs two chance resemblances.
             paired = best[r + 1][c + 1] + 1 + fuzz.ratio(before[r], after[c]) ** 2
             best[r][c] = max(paired, best[r + 1][c], best[r][c + 1])
     pairs: list[tuple[int | None, int | None]] = []

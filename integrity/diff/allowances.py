@@ -1,4 +1,4 @@
-"""Changes that the user expects, named by pointer."""
+"""An allowance is a change that the user expects, named by its pointer."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from ..jsontext.pointers import Path, pointer
 
 
 class Allowances:
-    """From entries like `request:/messages/*/name`. Each covers what lies below it too."""
+    """Each entry, such as `request:/messages/*/name`, covers what lies below its pointer too."""
 
     def __init__(self, entries: Iterable[str] = ()) -> None:
         self._patterns: list[tuple[str, re.Pattern[str]]] = []

@@ -19,7 +19,7 @@ _NOT_READ_AS_TEXT = frozenset({"signature", "binary data", "ending", "tool name"
 
 
 def describe(difference: Difference) -> tuple[list[Change], int]:
-    """Its changes, and how many more lines of the same text changed."""
+    """Return its changes, and how many more lines of the same text changed."""
     _, _, _, role, noun, before, after = difference
     is_text = isinstance(before, str) and isinstance(after, str)
     if is_text and role is not Role.SETTING and noun not in _NOT_READ_AS_TEXT:
@@ -91,6 +91,6 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
 
 
 def _changed_range(before: str, after: str, hunk: Hunk) -> tuple[int, int, int]:
-    """Its start and end in the sent text, and its start in the received one."""
+    """Return where the change starts and ends as sent, and where it starts as received."""
     head, tail = changed_middle(before[hunk.sent], after[hunk.received])
     return hunk.sent.start + head, hunk.sent.stop - tail, hunk.received.start + head

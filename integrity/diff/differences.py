@@ -28,7 +28,7 @@ class _Place(NamedTuple):
     noun: str = ""
 
     in_code: bool = False
-    """Inside a schema or tool traffic, where even a null means something."""
+    """This is true inside a schema or tool traffic, where even a null means something."""
 
     optional: bool = False
 
@@ -53,7 +53,7 @@ _VERDICT_OF_A_CHANGE = {Role.BOOKKEEPING: Verdict.EQUIVALENT, Role.SETTING: Verd
 
 
 def differences(sent: Json, received: Json, shape: Shape, path: Path = ()) -> list[Difference]:
-    """Those that are worse than `equivalent`, in the order of the sent body."""
+    """Return the differences that are worse than `equivalent`, in the order of the sent body."""
     found = _walk(sent, received, shape, _Place(path, path, in_string=bool(path)))
     return [difference for difference in found if difference.verdict is not Verdict.EQUIVALENT]
 
@@ -159,7 +159,7 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
 
 
 def _content(value: Json, shape: Shape) -> str:
-    """What an item says, whatever its spelling and settings. Items are lined up by this."""
+    """Return what an item says, whatever its spelling and settings. Items are lined up by this."""
     if isinstance(value, dict | list):
         return "\0".join(sorted(_leaves(value, shape, keep_settings=shape.role is Role.SETTING)))
     return spell(value)
@@ -193,7 +193,7 @@ def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Dif
 
 
 def _weight(value: Json, shape: Shape) -> Verdict:
-    """How much is lost or gained with a whole value: the worst of what is in it."""
+    """Weigh a value that was lost or gained whole, by the worst of what is in it."""
     shape = shape.of(value)
     if value is None or shape.optional or value == shape.default:
         return Verdict.EQUIVALENT

@@ -20,13 +20,13 @@ MOST_CHANGES = 20
 
 
 class Examination(NamedTuple):
-    """A verdict with every difference behind it, none of them described yet."""
+    """This is a verdict with every difference behind it, none of them described yet."""
 
     verdict: Verdict
     differences: Sequence[Difference] = ()
 
     about_the_whole: Sequence[Change] = ()
-    """Changes that have no place in the body: it is unreadable, or cut, or lost a header."""
+    """These changes have no place in the body, which is unreadable or cut, or lost a header."""
 
     reason: str | None = None
 
@@ -90,7 +90,7 @@ def examine(
 def _content(
     before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], direction: Direction
 ) -> tuple[list[Difference], list[Change]]:
-    """The differences that have a place in the body, and the changes to how it ended."""
+    """Return the differences that have a place in the body, and the changes to how it ended."""
     if endpoints[0].dialect is endpoints[1].dialect:
         found = differences(before.value, after.value, endpoints[0].shape(direction))
         return found, _endings(before, after, token_cap_differs=False)
@@ -101,7 +101,7 @@ def _content(
 
 
 def _contradictions(before: Assembly, after: Assembly) -> Iterator[Difference]:
-    """One that was there before the hop is not the hop's doing."""
+    """A contradiction that was there before the hop is not the hop's doing."""
     for path, deltas, snapshot in after.contradictions:
         if (path, deltas, snapshot) not in before.contradictions:
             yield Difference(

@@ -22,7 +22,7 @@ _SYSTEMATIC: dict[str, Callable[[str], str]] = {
 
 
 def kind_of_whole_text(before: str, after: str) -> str | None:
-    """For what happened to a text as a whole, which is one change however many lines it took."""
+    """Name what happened to a text as a whole, which is one change however many lines it took."""
     if not after.strip() and before.strip():
         return "emptied"
     if not before:

@@ -1,4 +1,4 @@
-"""Where two texts differ, by line, with an excerpt of each side that is safe to show."""
+"""Find where two texts differ, by line, with an excerpt of each side that is safe to show."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -14,7 +14,7 @@ EXCERPT_CHARS = 200
 
 
 class Hunk(NamedTuple):
-    """One changed line, or one run of lines that has no line-for-line counterpart."""
+    """A hunk is one changed line, or one run of lines that has no line-for-line counterpart."""
 
     line: int
     sent: slice
@@ -48,19 +48,19 @@ def _lines(text: str) -> list[str]:
 
 
 def changed_middle(before: str, after: str) -> tuple[int, int]:
-    """How many characters the two share at the start, and then at the end."""
+    """Return how many characters the two share at the start, and then at the end."""
     head = Prefix.similarity(before, after)
     return head, Postfix.similarity(before[head:], after[head:])
 
 
 class Excerpter:
-    """Cuts excerpts from one pair of texts."""
+    """An excerpter cuts excerpts from one pair of texts."""
 
     def __init__(self, sent: str, received: str) -> None:
         self._sides = [(text, secret_edits(text)) for text in (sent, received)]
 
     def around(self, sent_at: int, received_at: int) -> tuple[str | None, str | None]:
-        """The line at each offset, shortened round that offset if it is long."""
+        """Return the line at each offset, shortened round that offset if it is long."""
         before, after = (
             _excerpt(text, secrets, at)
             for (text, secrets), at in zip(self._sides, (sent_at, received_at), strict=True)
@@ -82,4 +82,4 @@ def _excerpt(text: str, secrets: list[Edit], at: int) -> str:
         if edit.char_start < end and start < edit.char_end
     ]
     shown = apply_edits(text[start:end], masks).removesuffix("\r")
-    return "…" * (start > line_start) + shown + "…" * (end < line_end)
+    return ("…" if start > line_start else "") + shown + ("…" if end < line_end else "")

@@ -1,4 +1,4 @@
-"""How alike two requests are, for telling which one a gateway has passed on.
+"""Measure how alike two requests are, for telling which one a gateway has passed on.
 
 Requests of one conversation share nearly all their text, so what both hold exactly is set aside,
 and only the rest is weighed, word by word.
@@ -17,14 +17,14 @@ _LEAST_OVERLAP = 0.6
 
 
 class Texts:
-    """The texts of one request. They are read when first needed."""
+    """The texts of one request are read when they are first needed."""
 
     def __init__(self, body: bytes, endpoint: Endpoint) -> None:
         self._body, self._endpoint = body, endpoint
 
     @cached_property
     def in_order(self) -> list[str]:
-        """The newest one comes last."""
+        """The newest text comes last."""
         try:
             parts = self._endpoint.read(self._body, "request").parts()
             return [string.text for _, part in parts for string in part.said() if string.text]
@@ -37,7 +37,7 @@ class Texts:
 
 
 class Similarity:
-    """Measures candidates against one received request. Each text is tokenised once."""
+    """This measures candidates against one received request. Each text is tokenised once."""
 
     def __init__(self, received: Texts) -> None:
         self._received = received
@@ -48,7 +48,7 @@ class Similarity:
         return bool(sent.in_order) and sent.counted == self._received.counted
 
     def distance(self, sent: Texts) -> int:
-        """How many tokens and pairs of tokens only one side has."""
+        """Count how many tokens and pairs of tokens only one side has."""
         lost, gained = map(self._bag, self._unshared(sent))
         return (lost - gained).total() + (gained - lost).total()
 

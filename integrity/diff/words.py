@@ -1,4 +1,4 @@
-"""Which words differ between two short texts, for showing."""
+"""Find which words differ between two short texts, so that they can be marked."""
 
 import re
 
@@ -7,7 +7,7 @@ from rapidfuzz.distance import Indel
 TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 Runs = list[tuple[str, bool]]
-"""A text in pieces, each with whether the other side lacks it."""
+"""This is a text in pieces, each with whether the other side lacks it."""
 
 
 def word_diff(before: str, after: str) -> tuple[Runs, Runs]:

@@ -8,7 +8,7 @@ from ..errors import Unreadable
 from ..jsontext.values import Json, not_json
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
-# What prose and code around it seldom look like. An empty list counts on a line of its own.
+# Prose and code seldom look like this. An empty list counts if it has a line of its own.
 _OPENS_JSON = re.compile(
     r'\{\s*+(?:"|\Z)|\[\s*+(?:\{|\Z)|^[ \t]*+(?=\[\s*+\][ \t\r]*$)', re.MULTILINE
 )
@@ -20,7 +20,7 @@ def without_thinking(answer: str) -> str:
 
 
 def json_values(answer: str) -> Iterator[Json]:
-    """Each one at the top level: bare, fenced, between sentences or one a line.
+    """Yield each top-level value, be it bare, fenced, between sentences or on a line of its own.
 
     Raises `Unreadable` at one that is broken or cut short. Its inner objects may well be whole,
     and would pass for the answer.

@@ -20,15 +20,15 @@ class Cause(StrEnum):
 
 
 class TapTexts(NamedTuple):
-    """One exchange's texts at each tap."""
+    """These are one exchange's texts at each tap."""
 
     requests: Mapping[str, Sequence[Passage]]
-    """By tap, in the order passed. Even the first has hopdiff's edits in it."""
+    """The taps are in the order passed. Even the first has hopdiff's edits in it."""
 
     marks: Sequence[Mark]
 
     given: Sequence[Passage] | None
-    """The upstream's reply, if a gateway stood between it and the one delivered."""
+    """This is the upstream's reply, if a gateway stood between it and the one delivered."""
 
     delivered: Sequence[Passage]
 
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
     cause: Cause
 
     where: str | None = None
-    """The rule's name, or the hop."""
+    """This names the rule, or the hop."""
 
     from_history: bool = False
     """It came in an earlier reply, so that exchange holds the answer."""

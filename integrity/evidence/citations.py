@@ -28,7 +28,7 @@ class Claim(msgspec.Struct, frozen=True):
     source: int
 
     score: float
-    """The share of its words, stop words aside, that the source has."""
+    """This is the share of its words, stop words aside, that the source has."""
 
     supported: bool
     reason: str | None = None
@@ -38,7 +38,7 @@ class Citations(msgspec.Struct, frozen=True):
     claims: list[Claim]
 
     uncited: int
-    """Sentences that cite nothing."""
+    """This many sentences cite nothing."""
 
 
 def check_citations(
@@ -98,13 +98,13 @@ def _cited_sentences(answer: str) -> Iterator[tuple[str, list[int]]]:
 
 
 def _clauses(sentence: str) -> list[str]:
-    """Each clause with its own marker, if each says enough to be checked alone."""
+    """Return each clause with its own marker, if each says enough to be checked alone."""
     clauses = re.split(rf"(?<={_PLACEHOLDER})(?=.*?{_PLACEHOLDER})", sentence, flags=re.DOTALL)
     return clauses if all(len(Wording(clause).words) >= 3 for clause in clauses) else [sentence]
 
 
 def _with_placeholders(answer: str) -> tuple[str, list[list[int]]]:
-    """Without fenced code, and with one character for each run of markers outside code."""
+    """Return the answer without fenced code, and with one character for each run of markers."""
     # With its markers in, "Paris[1]" would look like code itself.
     spans = find_spans(_MARKERS.sub(lambda run: " " * len(run[0]), answer))
     layer_at = [""] * (len(answer) + 1)

@@ -17,7 +17,7 @@ class Finding(msgspec.Struct, frozen=True):
     claim: str = ""
 
     missing: str | None = None
-    """A word that the claim says the quoted place lacks."""
+    """The claim says that the quoted place lacks this word."""
 
     category: str | None = None
     severity: str | None = None
@@ -25,7 +25,7 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def read_findings(text: str) -> list[Finding]:
-    """One finding, a list, {"findings": [...]}, or one a line. Raises `Unreadable`."""
+    """Read one finding, a list, {"findings": [...]}, or one a line. Raises `Unreadable`."""
     items: list[Json] = []
     is_answer = False
     for value in json_values(text):

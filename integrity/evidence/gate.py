@@ -28,7 +28,7 @@ class Ruling(msgspec.Struct, frozen=True):
     file: str | None = None
 
     line: int | None = None
-    """Where the quote really is, or else the nearest real line."""
+    """This is where the quote really is, or else the nearest real line."""
 
     last_line: int | None = None
     source_line: str | None = None

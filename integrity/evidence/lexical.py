@@ -1,4 +1,4 @@
-"""A text as sentences, and a sentence as the words, numbers and negations in it."""
+"""Read a text as sentences, and a sentence as the words, numbers and negations in it."""
 
 import re
 import unicodedata
@@ -49,7 +49,7 @@ class Wording:
         tokens = [t for t in _tokens(_NUMBER.sub(" ", text)) if t not in _STOP_WORDS]
         self.words = (set(tokens) - _NEGATIONS) | self.numbers
         self.negated = {after for word, after in pairwise([*tokens, ""]) if word in _NEGATIONS}
-        """The word that follows each negation."""
+        """This holds the word that follows each negation."""
         self.negated -= {"only"}
         if _UNSPACED_NEGATION.search(text):
             self.negated.add("")

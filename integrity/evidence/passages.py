@@ -1,4 +1,4 @@
-"""The texts of a payload as a reader would see them, with JSON inside strings opened up."""
+"""List the texts of a payload as a reader would see them, with JSON inside strings opened up."""
 
 import json
 import re
@@ -30,7 +30,7 @@ class Passage(NamedTuple):
     text: str
 
     by_model: bool
-    """Whether the model wrote it. In a request, it is then an earlier reply that is resent."""
+    """This is true if the model wrote it. In a request it is then part of an earlier reply."""
 
 
 class Sighting(NamedTuple):
@@ -85,7 +85,8 @@ def _readings(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
     if in_reply:  # A model sets a quote off with marks, and not by a line of its own.
         yield _DELIMITERS.sub("\n", text)
     if value is text and depth < 4:
-        if _ESCAPE.search(text):  # A patch in a string literal, or JSON that was cut short.
+        # This may be a patch in a string literal, or JSON that was cut short.
+        if _ESCAPE.search(text):
             yield from _readings(_ESCAPE.sub(_unescaped, text), in_reply, 4)
         if in_reply:
             yield "\n".join(_ESCAPE.sub(_unescaped, s[1:-1]) for s in _JSON_STRING.findall(text))

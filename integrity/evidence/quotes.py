@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
-# As `cat -n`, grep, editors and coding agents write it.
+# This is a line number as `cat -n`, grep, editors and coding agents write it.
 _NUMBER = r"[ \t]*(?:[\w./\\-]+\.\w+[:-])?L?\d+(?:\t|→|:|-(?!\d)| ?[|│])"
 _COPIED_PREFIX = re.compile(rf"{_NUMBER}|[ \t]*\d+[.)]?(?: |$)")
 _TOOLS_MARGIN = re.compile(rf"^(?:{_NUMBER}|[ \t]*\d+ |[│+-])", re.MULTILINE)
@@ -17,16 +17,16 @@ _JOINED = re.compile(r"\w\w")
 
 
 class Match(StrEnum):
-    """Best first."""
+    """This says how well a quote fits. The best fit comes first."""
 
     EXACT = "exact"
-    """Whole lines, byte for byte."""
+    """The quote is whole lines, byte for byte."""
 
     TRIMMED = "trimmed"
-    """Whole lines, but for their outer whitespace and a copied line number."""
+    """The quote is whole lines, but for their outer whitespace and a copied line number."""
 
     PARTIAL = "partial"
-    """Part of a line, or spaced otherwise."""
+    """The quote is part of a line, or is spaced otherwise."""
 
     ABSENT = "absent"
 
@@ -47,12 +47,12 @@ class Place(NamedTuple):
 
 
 def plain_lines(text: str) -> str:
-    """Without a byte order mark, and with LF for every line end."""
+    """Return the text without a byte order mark, and with LF for every line end."""
     return _LINE_END.sub("\n", text.removeprefix("\ufeff"))
 
 
 def without_margin(text: str) -> str:
-    """Without the line numbers and diff signs that tools put before source."""
+    """Return the text without the line numbers and diff signs that tools put before source."""
     return _TOOLS_MARGIN.sub("", text)
 
 
@@ -73,7 +73,7 @@ class Quote:
 
     @property
     def bare(self) -> str:
-        """Without a copied line number."""
+        """Return the quote without a copied line number."""
         return self._spellings[-1].strip() if self._spellings else ""
 
     @property
@@ -91,7 +91,7 @@ class Quote:
         return [re.compile(r"\s*+".join(map(re.escape, chars))) for chars in squeezed]
 
     def places(self, text: str) -> Iterator[Place]:
-        """Every occurrence in a text that `plain_lines` has been applied to."""
+        """Yield every occurrence in a text that `plain_lines` has been applied to."""
         for spelling, pattern in zip(self._spellings, self._patterns, strict=True):
             line, cursor = 1, 0
             found = pattern.search(text)
@@ -125,7 +125,7 @@ def _trimmed(text: str) -> list[str]:
 
 
 def nearest_line(wanted: str, text: str) -> tuple[int, str, float] | None:
-    """The number, text and likeness (0 to 100) of the line most like one of `wanted`'s."""
+    """Return the number, text and likeness (0 to 100) of the line most like one of `wanted`'s."""
     lines = text.split("\n")
     stripped = [line.strip() for line in lines]
     real = set(stripped)

@@ -16,7 +16,7 @@ class Node(msgspec.Struct, frozen=True):
     path: Path = ()
 
     def field(self, *names: str) -> "Node":
-        """The member with the first of these names that is present and not null."""
+        """Return the member with the first of these names that is present and not null."""
         if isinstance(members := self.value, dict):
             for name in names:
                 if name in members and members[name] is not None:
@@ -34,13 +34,13 @@ class Node(msgspec.Struct, frozen=True):
         return {key: Node(value, (*self.path, key)) for key, value in as_object(self.value).items()}
 
     def items(self) -> list["Node"]:
-        """The items of a list. APIs also take one bare item in place of a list of one."""
+        """Return the items of a list. APIs also take one bare item in place of a list of one."""
         if isinstance(self.value, list):
             return [Node(item, (*self.path, index)) for index, item in enumerate(self.value)]
         return [] if self.value is None else [self]
 
     def strings(self) -> Iterator["Node"]:
-        """Every string at or below this node, in the order written."""
+        """Yield every string at or below this node, in the order written."""
         if isinstance(self.value, str):
             yield self
         elif isinstance(self.value, dict | list):
@@ -53,7 +53,7 @@ class Node(msgspec.Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """The value if it is a string, and otherwise the empty string."""
+        """Return the value if it is a string, and otherwise the empty string."""
         return self.value if isinstance(self.value, str) else ""
 
 

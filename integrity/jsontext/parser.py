@@ -23,13 +23,16 @@ _read_scalar = json.JSONDecoder(parse_int=float).raw_decode
 
 
 class Located(str):
-    """A decoded string. `offset` is the index of its opening quote in the parsed text."""
+    """This is a decoded string. `offset` is the index of its opening quote in the parsed text."""
 
     offset: int
 
 
 class Members(dict[str, Json]):
-    """An object. As a dict it holds the last of duplicate keys; `pairs` holds them all."""
+    """This is an object.
+
+    As a dict it holds the last of duplicate keys, and `pairs` holds them all.
+    """
 
     def __init__(self, pairs: list[tuple[str, Json]]) -> None:
         super().__init__(pairs)
@@ -50,13 +53,13 @@ def parse_located(text: str, depth: int = DEEPEST) -> Json:
 
 
 def offset_of(string: str) -> int:
-    """Of a string taken from a walked value."""
+    """The string must come from a value that `parse_located` gave."""
     assert isinstance(string, Located)
     return string.offset
 
 
 def strings_in(value: Json) -> Iterator[Located]:
-    """Every string of a walked value, in the order written. Keys are left out."""
+    """Yield every string of a located value, in the order written. Keys are left out."""
     if isinstance(value, Located):
         yield value
     elif isinstance(value, Members):
@@ -80,7 +83,7 @@ def _after(mark: str, text: str, index: int) -> int:
 
 
 def _value(text: str, start: int, depth: int) -> tuple[Json, int]:
-    """The value at `start`, and the index of the next token."""
+    """Return the value at `start`, and the index of the next token."""
     first = text[start : start + 1]
     if first == "{" or first == "[":
         if depth <= 0:

@@ -26,7 +26,7 @@ _OBJECT_END = re.compile(rb"(?:{)?\s*}")
 
 
 class Run(NamedTuple):
-    """The pieces of one top-level value: the items of a list, or else the value itself."""
+    """A run is the pieces of one top-level value: the items of a list, or else the value itself."""
 
     path: Path
     is_list: bool
@@ -38,7 +38,7 @@ class Run(NamedTuple):
 
 
 def outline(body: bytes) -> list[Run]:
-    """In order. Only keys and punctuation lie between the pieces.
+    """Return the runs in order. Only keys and punctuation lie between their pieces.
 
     A body that msgspec refuses or would misread (a lone surrogate, a duplicate key, broken
     JSON) is one piece with the empty path, for the walker to read or to refuse.
@@ -102,7 +102,7 @@ def _after(pattern: re.Pattern[bytes], body: bytes, cursor: int) -> int:
 
 
 def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]]) -> list[Run]:
-    """The outline once the pieces that start at those offsets have grown by so many bytes."""
+    """Return the outline after the pieces at those offsets have grown by so many bytes."""
     growth_at, shift, moved = dict(growths).get, 0, []
     for run in runs:
         shifts = list(accumulate([growth_at(start, 0) for start in run.byte_starts], initial=shift))

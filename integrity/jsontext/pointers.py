@@ -1,4 +1,4 @@
-"""JSON pointers (RFC 6901)."""
+"""Write JSON pointers, as RFC 6901 defines them."""
 
 from .unicode import well_formed
 

@@ -22,7 +22,7 @@ class Patch(NamedTuple):
 
 
 def respell(source: str, offset: int, edits: Sequence[Edit]) -> list[Edit]:
-    """Edits to a decoded string, as edits to the JSON `source` that has it at `offset`."""
+    """Turn edits to a decoded string into edits to the JSON `source` that has it at `offset`."""
     indexes = [index for edit in edits for index in (edit.char_start, edit.char_end)]
     places = _spelled_at(source, offset + 1, indexes)
     return [
@@ -33,7 +33,7 @@ def respell(source: str, offset: int, edits: Sequence[Edit]) -> list[Edit]:
 def respell_ranges(
     source: str, offset: int, ranges: Sequence[tuple[int, int]]
 ) -> list[tuple[int, int]]:
-    """The same for ranges, which may overlap."""
+    """Do for ranges what `respell` does for edits. The ranges may overlap."""
     indexes = sorted({index for pair in ranges for index in pair})
     places = dict(zip(indexes, _spelled_at(source, offset + 1, indexes), strict=True))
     return [(places[start], places[end]) for start, end in ranges]
@@ -44,7 +44,7 @@ def _escape(text: str) -> str:
 
 
 def _spelled_at(source: str, cursor: int, indexes: Iterable[int]) -> Iterator[int]:
-    """Where each of the rising character `indexes` is written. One pass serves them all."""
+    """Yield where each of the rising character `indexes` is written. One pass serves them all."""
     decoded = 0
     for index in indexes:
         while (slash := source.find("\\", cursor, cursor + index - decoded)) >= 0:
@@ -56,7 +56,7 @@ def _spelled_at(source: str, cursor: int, indexes: Iterable[int]) -> Iterator[in
 
 
 def byte_offsets(text: str, indexes: Iterable[int]) -> Iterator[int]:
-    """The UTF-8 offset of each of the rising character `indexes`."""
+    """Yield the UTF-8 offset of each of the rising character `indexes`."""
     previous = offset = 0
     for index in indexes:
         offset += len(text[previous:index].encode())

@@ -6,5 +6,5 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:
-    """With U+FFFD for each lone surrogate. Every offset stays as it was."""
+    """Put U+FFFD in place of each lone surrogate. Every offset stays as it was."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -1,4 +1,4 @@
-"""JSON values for which `==` means that nothing was lost.
+"""Parse jSON values for which `==` means that nothing was lost.
 
 Ordinary parsing would hide three kinds of damage: floats round, `0 == False`, and dicts
 ignore the order of a schema's properties.
@@ -15,7 +15,7 @@ Json = Any
 
 
 class Number(Decimal):
-    """A JSON number, exact, and never equal to a boolean."""
+    """This JSON number is exact, and is never equal to a boolean."""
 
     __slots__ = ()
 
@@ -68,7 +68,7 @@ def parse(text: str) -> Json:
 
 
 def parse_if_json(value: Json) -> Json:
-    """The value that a string spells, such as a tool call's arguments; else the value itself."""
+    """Return the value that a string spells, as a call's arguments do, or else the value."""
     try:
         return parse(value) if isinstance(value, str) else value
     except Unreadable:
@@ -76,7 +76,7 @@ def parse_if_json(value: Json) -> Json:
 
 
 def spell(value: Json) -> str:
-    """Compact JSON, with every number exact."""
+    """Write compact JSON, with every number exact."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{spell(key)}:{spell(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -87,7 +87,7 @@ def spell(value: Json) -> str:
 
 
 def objects(value: Json) -> list[dict[str, Json]]:
-    """The objects in what should be a list of them. A payload may hold anything anywhere."""
+    """Return the objects in what should be a list of them. A payload may hold anything anywhere."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 

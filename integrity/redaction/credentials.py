@@ -27,7 +27,7 @@ def secret_edits(text: str) -> list[Edit]:
 
 
 def without_secrets(value: Json) -> Json:
-    """A copy of a text or JSON value that is safe to show."""
+    """Return a copy of a text or JSON value that is safe to show."""
     if isinstance(value, str):
         return apply_edits(value, secret_edits(value))
     if isinstance(value, list):
@@ -41,7 +41,7 @@ def without_secrets(value: Json) -> Json:
 
 
 def safe_label(text: str) -> str:
-    """A path or a name, fit to log and store. PostgreSQL takes no NUL or lone surrogate."""
+    """Make a path or a name fit to log and store. PostgreSQL takes no NUL or lone surrogate."""
     return _safe_label(text[:500])
 
 

@@ -1,4 +1,4 @@
-"""What a rule looks for: words, a pattern or a preset.
+"""A rule looks for words, a pattern or a preset, and this package finds them.
 
 A matcher finds ranges in a text and knows nothing about code, JSON or any API. This package may
 use only the loose files of `integrity`.

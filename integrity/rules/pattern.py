@@ -1,4 +1,4 @@
-"""A user's regular expression. RE2 runs in linear time, so no pattern can stall the proxy."""
+"""Match a user's regular expression. RE2 runs in linear time, so no pattern can stall the proxy."""
 
 from collections.abc import Iterator
 

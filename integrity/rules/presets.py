@@ -1,4 +1,4 @@
-"""Ready-made matchers. Each takes a loose candidate from RE2 and then checks it.
+"""These matchers are ready-made. Each takes a loose candidate from RE2 and then checks it.
 
 They prefer a miss to a false match: a timestamp, a version or a commit hash matches none.
 """
@@ -17,7 +17,7 @@ _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}"
 _EMAIL = Pattern(
     rf"[{_LETTER}0-9][{_LETTER}0-9._%+'-]*@(?:[{_LETTER}0-9-]+\.)+(?:xn--[a-z0-9-]+|[{_LETTER}]{{2,}})"
 )
-# icon@2x.png, left-pad@1.3.0-beta.rc, git@host.example:path
+# This rules out icon@2x.png, left-pad@1.3.0-beta.rc and git@host.example:path.
 _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
 
 _PHONE = Pattern(
@@ -63,7 +63,7 @@ def find_emails(text: str) -> Ranges:
 
 
 def _shortenings(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
-    """A candidate's letters and digits with its end, then the same without each last group."""
+    """Yield a candidate's letters and digits with its end, then again without each last group."""
     while end > start:
         if _stands_alone(text, start, end):
             yield "".join(filter(str.isalnum, text[start:end])), end

@@ -1,4 +1,4 @@
-"""A rule: what to find, what to write in its place, and what to do when it sits in code."""
+"""A rule says what to find, what to write in its place, and what to do when it sits in code."""
 
 from dataclasses import dataclass
 from typing import Literal

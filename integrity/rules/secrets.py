@@ -1,4 +1,4 @@
-"""Keys in well-known formats, and private keys. Nothing is guessed from randomness."""
+"""Find keys in well-known formats, and private keys. Nothing is guessed from randomness."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ _FORMATS = {
     "JSON Web Token": r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
 }
 _CANDIDATE = Pattern("|".join(_FORMATS.values()))
-# As in "risk-assessment-…". An escape before a key, such as \n or %20, is not part of a word.
+# The "sk-" in "risk-assessment-…" is inside a word. One after an escape such as %20 is not.
 _INSIDE_A_WORD = re.compile(r"(?<!\\)(?<!%\w)(?<!\\u\w{3})[A-Za-z0-9]")
 _HYPHENATED_WORDS = re.compile(r"sk(-[a-z]{1,14})+")
 
@@ -39,7 +39,7 @@ def find_secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def may_hold_a_secret(also: str) -> Callable[[bytes], bool]:
-    """A quick first look at raw bytes, which also says yes to the pattern `also`."""
+    """Make a quick first test of raw bytes, which also says yes to the pattern `also`."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     patterns = re2.Set.SearchSet(options)

@@ -1,4 +1,4 @@
-"""Whole words and phrases, in any case. One automaton finds any number of them in one pass."""
+"""Find whole words and phrases, in any case. One automaton finds any number of them in one pass."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from ..errors import InputError
 
 # A phrase may wrap onto the next line. A blank line becomes two spaces, and so ends it.
 _GAP = re.compile(r"[^\S\n]*\n[^\S\n]*|[^\S\n]{2,}|[^\S ]")
-# Scripts that put no space between words or before particles: Thai, Lao, Myanmar, Khmer, CJK.
+# Thai, Lao, Myanmar, Khmer and CJK put no space between words or before particles.
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"

@@ -31,18 +31,18 @@ _ANNOUNCES_A_FILE = re.compile(r"Content from @?\S[^\n]*:\s*$")
 
 
 class SentOnInString(NamedTuple):
-    """A rule's matches that were left in one string. It never holds their text."""
+    """This counts a rule's matches that were left in one string. It never holds their text."""
 
     rule: Rule
     pointer: str
 
     line: int
-    """Of the first one."""
+    """This is the line of the first match."""
 
     matches: int
 
     fingerprint: int
-    """The same whenever the same message is resent."""
+    """This is the same whenever the same message is resent."""
 
 
 class Scrubbed(NamedTuple):
@@ -51,7 +51,7 @@ class Scrubbed(NamedTuple):
     sent_on: Sequence[SentOnInString] = ()
 
     runs: Sequence[Run] = ()
-    """The outline of `body`."""
+    """This is the outline of `body`."""
 
 
 class OverBudget(Exception):
@@ -59,7 +59,7 @@ class OverBudget(Exception):
 
 
 class _Outcome(NamedTuple):
-    """For one piece. Its pointers and offsets start from that piece."""
+    """This is the result for one piece. Its pointers and offsets start from that piece."""
 
     patches: Sequence[Patch]
     edited: Sequence[EditedString]
@@ -118,7 +118,7 @@ class Scrubber:
     def decisions(
         self, source: str, shape: Shape, path: Path = ()
     ) -> Iterator[tuple[Segment, Decisions]]:
-        """What the rules make of each segment of the JSON `source` that they look at."""
+        """Yield what the rules make of each segment of the JSON `source` that they look at."""
         previous = ""
         for segment in segments(
             parse_located(source, self._json_depth - len(path)), shape, self._roles

@@ -1,4 +1,4 @@
-"""What the rules would make of a text or a request, with the reasons."""
+"""Show what the rules would make of a text or a request, with the reasons."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -45,5 +45,8 @@ def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryR
 
 
 def scrub(content: str, rules: Sequence[Rule], *, api: Api | None = None) -> str:
-    """The text with each match in prose replaced. With `api`, `content` is a request body."""
+    """Return the text with each match in prose replaced.
+
+    With `api`, `content` is a request body.
+    """
     return dry_run(content, rules, api).output

@@ -1,4 +1,4 @@
-"""The last look at an edit, in case the span finder missed some code.
+"""Take the last look at an edit, in case the span finder missed some code.
 
 It shares nothing with the span finder and reads only the characters around the edit.
 """
@@ -6,7 +6,7 @@ It shares nothing with the span finder and reads only the characters around the 
 import re
 
 _REACH = 160
-"""How far it looks each way, which keeps the cost of an edit constant."""
+"""The guard looks this far each way, which keeps the cost of an edit constant."""
 
 _TOKEN_END = re.compile(r"[A-Za-z0-9_$./\\:@%~#?&=+>)\]-]*")
 _EMAIL = re.compile(r"(\w+:)?[\w.%+-]+@[\w-]+(\.[\w-]+)+[.:?)\]>]*")
@@ -28,7 +28,7 @@ _OPENS_INLINE_SUITE = re.compile(r"\b((if|elif|for|while) [^\n]+|except\b[^\n]*|
 
 
 def objection(text: str, start: int, end: int) -> str | None:
-    """Why replacing `text[start:end]` would damage code, or None."""
+    """Say why replacing `text[start:end]` would damage code, or return None."""
     before, matched = text[max(start - _REACH, 0) : start], text[start:end]
     after = text[end : end + _REACH].partition("\n")[0]
     if _is_whole_statement(before, after) or _is_inline_jump(before, matched):
@@ -53,7 +53,7 @@ def _run(characters: re.Pattern[str], text: str) -> str:
 
 
 def _is_inline_jump(before: str, matched: str) -> bool:
-    """Python in the middle of a sentence: "I wrote if x is None: continue and it hangs"."""
+    """Spot python in the middle of a sentence: "I wrote if x is None: continue and it hangs"."""
     return matched in _JUMPS and bool(_OPENS_INLINE_SUITE.search(before))
 
 

@@ -11,7 +11,7 @@ from ..spans.finder import delimited_spans
 
 
 def find_placeholders(reply: Transcript, rules: Sequence[Rule]) -> Iterator[tuple[Rule, str]]:
-    """Each rule whose replacement is in a tool call or a code block, with the first pointer."""
+    """Yield each rule whose replacement is in a tool call or code block, with its first pointer."""
     unseen = [rule for rule in rules if rule.replacement.strip()]
     for _, part in reply.parts() if unseen else ():
         for string in part.said() if isinstance(part, ToolCall | Text) else ():

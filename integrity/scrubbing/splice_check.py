@@ -30,7 +30,7 @@ def differs_only_by(sent: bytes, received: bytes, declared: Sequence[EditedStrin
 
 
 def as_declared(sent: bytes, declared: Sequence[EditedString]) -> bytes:
-    """A body that says what should have gone out, to explain a failed check against."""
+    """Build a body that says what should have gone out, to explain a failed check against."""
     parts, cursor = list[bytes](), 0
     for string in declared:
         if found := _STRING.match(sent, string.byte_start):

@@ -1,4 +1,4 @@
-"""Decide, for each match in one text, whether it is edited or sent_on.
+"""Decide, for each match in one text, whether it is edited or sent on.
 
 In doubt, it is code: a match that touches a span, or that the guard objects to, stays as it is.
 """
@@ -21,14 +21,14 @@ class RuleMatch(NamedTuple):
 
 
 class SentOn(NamedTuple):
-    """A match that was left in place."""
+    """This match was left in place."""
 
     rule: Rule
     char_start: int
     char_end: int
 
     reason: str
-    """The span layer, the guard's objection, or the kind of field that protects it."""
+    """This names the span layer, the guard's objection, or the kind of field that protects it."""
 
 
 class Decisions(NamedTuple):
@@ -37,7 +37,7 @@ class Decisions(NamedTuple):
 
 
 def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
-    """Leftmost first, then longest, then in the order of the rules."""
+    """Matches come leftmost first, then longest first, and then in the order of the rules."""
     matches = [RuleMatch(rule, *found) for rule in rules for found in rule.find(text)]
     return sorted(matches, key=lambda match: (match.char_start, -match.char_end))
 
@@ -47,7 +47,8 @@ def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
     data = _merged([match for match in matches if match.rule.finds_data])
     as_words = []
     for rule, start, end, _ in data:
-        # As in `Ann <ann@example.com>`. Around a word they would make a tag.
+        # Take in the brackets of `Ann <ann@example.com>`, because around a word they would make a
+        # tag.
         bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
         start, end = start - bracketed, end + bracketed
         as_words.append(Edit(rule, start, end, "x" * (end - start)))
@@ -73,7 +74,7 @@ def decide(text: str, rules: Sequence[Rule]) -> Decisions:
 
 
 def watch(text: str, rules: Sequence[Rule], reason: str) -> Decisions:
-    """For a text that may not be edited at all."""
+    """Find the matches in a text that may not be edited at all."""
     matches = find_matches(well_formed(text), rules)
     return Decisions(sent_on=[SentOn(*match, reason) for match in matches])
 

@@ -1,4 +1,4 @@
-"""Rules on tool calls and results, which are often JSON inside a string.
+"""Apply rules on tool calls and results, which are often JSON inside a string.
 
 Only the string values of such JSON are edited, so it stays valid and keeps its keys.
 """

@@ -53,11 +53,11 @@ class Span(NamedTuple):
     char_end: int
 
     layer: str
-    """The first layer that found it."""
+    """This is the first layer that found it."""
 
 
 def find_spans(text: str) -> list[Span]:
-    """The ranges of `text` that are code, sorted and disjoint."""
+    """Return the ranges of `text` that are code, sorted and disjoint."""
     if text.startswith("\ufeff"):
         shift = len(text) - len(text := text.lstrip("\ufeff"))
         return [Span(start + shift, end + shift, layer) for start, end, layer in find_spans(text)]
@@ -73,7 +73,7 @@ def delimited_spans(text: str) -> list[Span]:
 
 
 def code_at(text: str, ranges: Sequence[tuple[int, int]]) -> list[bool]:
-    """Whether each range touches code. Of a long text, only the lines nearby are scored."""
+    """Say whether each range touches code. Of a long text, only the lines nearby are scored."""
     is_long = len(text) > 2 * _CONTEXT_CHARS * len(ranges)
     spans = delimited_spans(text) if is_long else find_spans(text)
     return [
@@ -94,7 +94,7 @@ def _touches(spans: Sequence[Span], start: int, end: int) -> bool:
 
 
 def blank_out(text: str, spans: Iterable[Span]) -> str:
-    """Spaces in place of the spans. Offsets and line ends stay."""
+    """Put spaces in place of the spans. Offsets and line ends stay."""
     parts, cursor = list[str](), 0
     for start, end, _ in spans:
         parts += [text[cursor:start], _LINE.sub(lambda line: " " * len(line[0]), text[start:end])]

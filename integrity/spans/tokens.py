@@ -1,4 +1,4 @@
-"""What one whitespace-separated token looks like."""
+"""Say what one whitespace-separated token looks like."""
 
 import re
 from functools import lru_cache
@@ -9,7 +9,7 @@ from . import vocabulary
 _LONGEST = 80
 _OPENS, _CLOSES = "([\"'*“‘„«¿¡", ".,:;!?)]\"'*”’»…"
 
-# Tried in order on the whole token.
+# These are tried in order on the whole token.
 _SYMBOLS = {
     "backticked": r"\W*``\W*",
     "string": r"\W*\"\"\W*",
@@ -25,7 +25,7 @@ _SYMBOLS = {
     "call": r".*[\w>\]!]\((?!s\)).*",
     "index": r".*\w\[.*",
 }
-# Tried in order on the token without the punctuation of a sentence around it.
+# These are tried in order on the token without the punctuation of a sentence around it.
 _WORDS = {
     "word": r"[a-z]+(?:['’][a-z]+)?",
     "capitalised": r"[A-Z][a-z]*(?:['’][A-Za-z]+)?",
@@ -84,7 +84,10 @@ def kind_of(token: str) -> str:
 
 
 def kinds_of(line: str) -> tuple[str, ...]:
-    """Quicker than a token at a time. The line must be short, because tokens are remembered."""
+    """This is quicker than a token at a time.
+
+    The line must be short, because tokens are remembered.
+    """
     return tuple(map(_kind_of, line.split()))
 
 

@@ -1,4 +1,4 @@
-"""Words that hint at prose or at code. All are lower case."""
+"""These words hint at prose or at code. All are lower case."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -30,7 +30,7 @@ SHARED = _words(
     """and as case do else end except finally for from if in is new not or then this try use using
     while with"""
 )
-"""Keywords that are everyday words too."""
+"""These keywords are everyday words too."""
 
 STATEMENTS = _words(
     """assert await break continue declare defer delete echo exit export extern goto import include

@@ -1,4 +1,4 @@
-"""Addresses to listen on, and URLs to connect to."""
+"""Parse addresses to listen on, and URLs to connect to."""
 
 import ipaddress
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Deliberate corruptions, for drills, tests and the broken arm of an experiment.
+"""Corrupt traffic on purpose, for drills, tests and the broken arm of an experiment.
 
 To add one, subclass `Fault` or `TextFault` and list it in `AnyFault`.
 """
@@ -36,7 +36,7 @@ class Fault(Section, frozen=True, tag_field="kind"):
 
 
 class TextFault(Fault, frozen=True):
-    """Rewrites prose and tool traffic alike, with no regard for code."""
+    """This fault rewrites prose and tool traffic alike, with no regard for code."""
 
     def replacements(self, text: str) -> Iterable[tuple[int, int, str]]:
         raise NotImplementedError
@@ -52,7 +52,7 @@ class TextFault(Fault, frozen=True):
 
 
 class DropWords(TextFault, frozen=True, tag="drop-words"):
-    """The careless scrubber."""
+    """This is the careless scrubber."""
 
     words: Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 
@@ -78,7 +78,7 @@ class Truncate(TextFault, frozen=True, tag="truncate"):
 
 class DropMessage(Fault, frozen=True, tag="drop-message"):
     index: int = 0
-    """Negative counts from the end."""
+    """A negative index counts from the end."""
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         newest = endpoint.read(request, "request").turns[-1:]
@@ -94,7 +94,7 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
 
 
 class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
-    """Passes long integers through a double, as JavaScript does."""
+    """This fault passes long integers through a double, as JavaScript does."""
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         def rounded(token: re.Match[bytes]) -> bytes:
@@ -105,12 +105,12 @@ class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
 
 
 class CutStream(Fault, frozen=True, tag="cut-stream"):
-    """Drops the connection part-way through a streamed reply."""
+    """This fault drops the connection part-way through a streamed reply."""
 
     after_events: Count = 1
 
     def cutter(self, framer: Framer) -> Callable[[bytes], int | None]:
-        """A function that takes each chunk of one stream, and says where in it the cut falls."""
+        """Return a function that takes each chunk of one stream, and says where to cut it."""
         events_left = self.after_events
 
         def cut_at(chunk: bytes) -> int | None:

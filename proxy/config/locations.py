@@ -1,4 +1,4 @@
-"""Where the ledger lives, and the key that stays on this machine."""
+"""Say where the ledger lives, and keep the key that stays on this machine."""
 
 import os
 import re
@@ -20,7 +20,7 @@ def default_store() -> str:
 
 
 def demo_store() -> str:
-    """Apart from real traffic."""
+    """The demo's ledger is kept apart from real traffic."""
     return str(data_folder() / "demo.db")
 
 
@@ -29,7 +29,7 @@ def is_url(store: str) -> bool:
 
 
 def shown(store: str) -> str:
-    """Without a URL's password, which may also be in its query."""
+    """Return the store without a URL's password, which may also be in its query."""
     return re.sub(r"://.*@", "://", store).partition("?")[0] if is_url(store) else store
 
 

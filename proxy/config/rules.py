@@ -1,4 +1,4 @@
-"""A `[[rule]]` table, and the rule that it describes."""
+"""Turn a `[[rule]]` table into the rule that it describes."""
 
 from pathlib import Path
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The settings file. `config.example.toml` explains each setting."""
+"""Describe the settings file. `config.example.toml` explains each setting."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -97,7 +97,10 @@ class RouteSettings(Section, frozen=True, kw_only=True):
 
     @property
     def mount(self) -> str:
-        """The prefix with one leading slash and no trailing one; empty for the root."""
+        """Return the prefix with one leading slash and no trailing one.
+
+        It is empty for the root.
+        """
         return ("/" + self.prefix.strip("/ ")).rstrip("/")
 
 
@@ -130,7 +133,7 @@ class Config(Section, frozen=True):
         )
 
     def on_free_port(self) -> "Config":
-        """For a proxy that serves one process on this machine."""
+        """Return the settings for a proxy that serves one process on this machine."""
         plain = {"listen": "127.0.0.1:0", "token_env": "", "tls_cert": None, "tls_key": None}
         return msgspec.structs.replace(self, server=msgspec.structs.replace(self.server, **plain))
 
@@ -140,7 +143,7 @@ class Config(Section, frozen=True):
         )
 
     def with_upstream(self, upstream: str) -> "Config":
-        """With the route `/` sent there. The rest of that route's settings stay."""
+        """Send the route `/` to that upstream. The rest of that route's settings stay."""
         root = next((route for route in self.routes if not route.mount), None)
         root = (
             msgspec.structs.replace(root, upstream=upstream)

@@ -25,7 +25,7 @@ _TOML_TYPES = {
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of settings. Raise `InputError` from `__post_init__` to refuse one."""
+    """A section is a table of settings. Raise `InputError` from `__post_init__` to refuse one."""
 
 
 def load_settings(path: Path, kind: type[Settings]) -> Settings:
@@ -92,7 +92,7 @@ def _keys_of(kind: inspect.Type) -> list[str]:
 
 
 def _place(document: Any, path: str) -> str:
-    """`$.rule[1].words` as `rule "clients": words: `."""
+    """Write a place such as `$.rule[1].words` as `rule "clients": words: `."""
     steps: list[str] = []
     for key, index in re.findall(r"\.([\w-]+)|\[(\d+)\]", path):
         if key:

@@ -22,13 +22,13 @@ class Blame(NamedTuple):
     tap_texts: TapTexts | None = None
 
     newest: Record | None = None
-    """The last exchange that carries the quote, if that is a later one."""
+    """This is the last exchange that carries the quote, if that is a later one."""
 
     searched: int = 0
 
 
 class _Links(NamedTuple):
-    """The ids by which a request names history that the server keeps."""
+    """A request names history that the server keeps by these ids."""
 
     previous_response: str | None = None
     conversation: str | None = None
@@ -75,7 +75,7 @@ def stored_tap_texts(reader: Reader, record: Record) -> TapTexts:
 
 
 def _records(reader: Reader, quote: Quote, progress: Progress) -> Iterator[tuple[Record, bool]]:
-    """Newest first, each with whether a cheap look finds the quote's words in it."""
+    """Yield the records newest first, each with whether it may hold the quote's words."""
     words = [word.encode() for word in re.findall(r"[A-Za-z0-9_]+", quote.bare)]
     search = Search(reader, lambda content: all(word in content for word in words))
     for records, _ in reader.pages(Filters(), size=100):
@@ -84,7 +84,7 @@ def _records(reader: Reader, quote: Quote, progress: Progress) -> Iterator[tuple
 
 
 def _led_to(earlier: TapTexts, later: Blame, quote: Quote) -> bool:
-    """Whether `earlier` is the turn of the same conversation whose reply brought the quote in."""
+    """Say whether `earlier` is the turn of this conversation whose reply brought the quote in."""
     assert later.tap_texts
     if not best_sighting(quote, earlier.delivered, in_reply=True):
         return False

@@ -1,4 +1,4 @@
-"""A blame in words: the line at each place that it passed, and one sentence on its cause."""
+"""Put a blame into words: the line at each place that it passed, and one sentence on its cause."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ...integrity.verdicts import Verdict
 from .blame import Blame
 
 _ALIKE = 55
-"""Out of 100: below this, a line is another line and not a changed one."""
+"""A line that scores less than this, out of 100, is another line and not a changed one."""
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
@@ -22,7 +22,7 @@ class Stop(NamedTuple):
     has_quote: bool
 
     line: str | None = None
-    """The one with the quote, or else the nearest."""
+    """This is the line with the quote, or else the nearest one."""
 
     where: str = ""
 
@@ -66,7 +66,7 @@ def stops(blame: Blame, quote: Quote, source: str | None) -> list[Stop]:
 
 
 def note(blame: Blame, quote: Quote, source: str | None) -> str | None:
-    """What a reader should know beside the cause."""
+    """Say what a reader should know beside the cause."""
     match blame.origin.cause:
         case Cause.RULE:
             return "What the rule replaced is never stored, so every tap shows its replacement."
@@ -139,4 +139,5 @@ def _where(passage: Passage, line: int) -> str:
 def _excerpt(line: str, quote: Quote) -> str:
     line = str(without_secrets(line.strip()))
     start = max(line.find(quote.longest_word) - 80, 0) if len(line) > 200 else 0
-    return "…" * bool(start) + line[start : start + 200] + "…" * (len(line) > start + 200)
+    end = start + 200
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -1,4 +1,4 @@
-"""An exchange's texts at each tap, from memory or from the ledger."""
+"""Read an exchange's texts at each tap, from memory or from the ledger."""
 
 from collections.abc import Callable, Sequence
 

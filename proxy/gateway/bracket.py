@@ -1,4 +1,4 @@
-"""Both sides of one gateway: the requests in flight through it, and the verdicts on its hop.
+"""A bracket holds the requests in flight through one gateway, and judges that gateway's hop.
 
 For each request the near tap calls `track`, `settle_request` and `settle_reply`, in that order. The
 far tap calls `pair_attempt` for whatever the gateway sends on, which may be never or many times.
@@ -24,7 +24,7 @@ from .in_flight import Attempt, Flight, first_refusal
 from .pairing import Pair, pair
 
 _LAST_BYTES_SECONDS = 5
-"""How long to wait for an attempt to end. A gateway may answer while its own call is still open."""
+"""An attempt gets this long to end, because a gateway may answer while its own call is open."""
 
 _MOST_OPEN_ATTEMPTS = 16
 """A gateway that hedges makes a few attempts at one request, and a loop makes them without end."""

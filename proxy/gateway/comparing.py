@@ -1,4 +1,4 @@
-"""What a gateway did to a request and to its reply, headers and connection included."""
+"""Find what a gateway did to a request and to its reply, headers and connection included."""
 
 from ...integrity.dialects.registry import model_in_path
 from ...integrity.diff.allowances import Allowances

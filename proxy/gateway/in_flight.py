@@ -1,4 +1,4 @@
-"""The requests that are inside a gateway, and its attempts to send each one on."""
+"""Keep track of the requests that are inside a gateway, and its attempts to send each one on."""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,12 +15,12 @@ from ..pipeline.gateway_flow import GatewayFlow
 
 @dataclass(eq=False)
 class Attempt:
-    """One request that a gateway sent on, and what became of it."""
+    """An attempt is one request that a gateway sent on, and what became of it."""
 
     flow: GatewayFlow
 
     client_flow: ClientFlow
-    """The flow that it was paired with."""
+    """The attempt was paired with this flow."""
 
     paired_by: PairedBy
     examination: Examination
@@ -30,7 +30,7 @@ class Attempt:
 
 @dataclass(eq=False)
 class Flight:
-    """A request that was sent to a gateway and is not yet answered in full."""
+    """A flight is a request that was sent to a gateway and is not yet answered in full."""
 
     flow: ClientFlow
     endpoint: Endpoint
@@ -40,7 +40,7 @@ class Flight:
     attempts: list[Attempt] = field(default_factory=list)
 
     attempts_of_twins: list[Attempt] = field(default_factory=list)
-    """The attempts that were given to other requests with the same bytes.
+    """These attempts were given to other requests with the same bytes.
 
     Nothing tells such twins apart, so any of these attempts may really belong to this request.
     """

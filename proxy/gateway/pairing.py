@@ -15,7 +15,7 @@ from ..exchange import PairedBy
 from .in_flight import Flight
 
 _MARGIN = 2
-"""By this many tokens and pairs of them the best candidate must lead. One word makes two."""
+"""The best candidate must lead by this many tokens and pairs of tokens. One word makes two."""
 
 _MOST_TIES = 64
 

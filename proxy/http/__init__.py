@@ -1,4 +1,4 @@
-"""HTTP as values: which headers cross a hop, which ones vouch for a body, and hopdiff's refusals.
+"""This package says which headers cross a hop or vouch for a body, and how hopdiff refuses.
 
 There is no server or client here. This package may use only `integrity`.
 """

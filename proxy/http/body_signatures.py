@@ -1,4 +1,4 @@
-"""Headers that vouch for a body: digests (RFC 9530), which can be renewed, and signatures."""
+"""Some headers vouch for a body. A digest (RFC 9530) can be renewed, and a signature cannot."""
 
 import base64
 import hashlib

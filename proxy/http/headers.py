@@ -1,4 +1,4 @@
-"""Which headers cross a hop, and the ones that hopdiff adds."""
+"""Say which headers cross a hop, and name the ones that hopdiff adds."""
 
 from urllib.parse import parse_qsl
 
@@ -15,7 +15,7 @@ VERDICT = "X-Hopdiff-Verdict"
 REFUSED = "X-Hopdiff-Refused"
 TOKEN = "X-Hopdiff-Token"
 
-# RFC 9110, section 7.6.1. Host and Expect belong to one connection too.
+# RFC 9110 lists these in section 7.6.1. Host and Expect belong to one connection too.
 _HOP_BY_HOP = frozenset(
     {
         "connection",
@@ -41,7 +41,7 @@ def own_headers(exchange_id: str, request_verdict: Verdict) -> dict[str, str]:
 
 
 def connection_options(headers: AnyHeaders) -> set[str]:
-    """What `Connection` lists, in lower case: "close", and headers that are for this hop only."""
+    """Return what `Connection` lists, in lower case. A header named there is for one hop only."""
     listed = ",".join(headers.getall("Connection", ())).lower().split(",")
     return {option.strip(" \t") for option in listed}
 
@@ -56,13 +56,13 @@ def encoding_of(headers: Headers) -> str:
 
 
 def request_id(headers: Headers) -> str | None:
-    """The id that the provider's support asks for."""
+    """Return the id that the provider's support asks for."""
     names = ("x-request-id", "request-id", "x-goog-request-id", "x-amzn-requestid")
     return next((headers[name] for name in names if name in headers), None)
 
 
 def keys_in(headers: AnyHeaders, query: str) -> list[str]:
-    """A short one, such as "dummy", is left out: it would be found in ordinary text."""
+    """A short key, such as "dummy", is left out, because it would be found in ordinary text."""
     keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
     if "key=" in query:
         keys += [value for name, value in parse_qsl(query) if name.endswith("key")]

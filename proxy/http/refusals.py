@@ -1,4 +1,4 @@
-"""Answers that hopdiff gives in place of the upstream."""
+"""A refusal is an answer that hopdiff gives in place of the upstream."""
 
 import json
 import traceback
@@ -27,7 +27,7 @@ class Refusal(Exception):
         return (self._status or 0) >= 500
 
     def again(self) -> "Refusal":
-        """A copy without the traceback, whose frames hold the body."""
+        """Return a copy without the traceback, whose frames hold the body."""
         return Refusal(self.reason, self.message, self._status)
 
     def answer(self, endpoint: Endpoint | None) -> Answer:

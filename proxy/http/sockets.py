@@ -1,4 +1,4 @@
-"""The one way to tell an HTTP/1.0 client that its reply was cut."""
+"""Tell an HTTP/1.0 client that its reply was cut."""
 
 import socket
 import struct

@@ -1,4 +1,4 @@
-"""The ways to start a proxy: `serve`, `run`, `intercept`, and `embedded` in somebody's test.
+"""Start a proxy in one of four ways: `serve`, `run`, `intercept`, or `embedded` in a test.
 
 This package owns the process: its signals, event loop and environment. It may use all the others.
 """

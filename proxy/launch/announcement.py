@@ -1,4 +1,4 @@
-"""What a proxy says when it starts."""
+"""Log what a proxy says when it starts."""
 
 from collections.abc import Mapping
 

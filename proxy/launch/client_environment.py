@@ -1,4 +1,4 @@
-"""The variables that point SDKs and agents at a proxy."""
+"""Work out the variables that point SDKs and agents at a proxy."""
 
 from collections.abc import Mapping
 
@@ -44,7 +44,7 @@ def bypassing_proxies(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def agent_settings(variables: Mapping[str, str]) -> dict[str, str]:
-    """For agents that read no variable."""
+    """Return the settings for agents that read no variable."""
     openai, anthropic = variables.get("OPENAI_BASE_URL"), variables.get("ANTHROPIC_BASE_URL")
     opencode = [f'provider.openai.options.baseURL = "{openai}"'] if openai else []
     if anthropic:

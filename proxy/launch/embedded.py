@@ -1,4 +1,4 @@
-"""A proxy inside somebody's own test."""
+"""Run a proxy inside somebody's own test."""
 
 import asyncio
 import threading
@@ -14,11 +14,11 @@ class RunningProxy:
     url: str
 
     events: list[dict[str, Any]] = field(default_factory=list)
-    """Its log so far. Once the `with` block has ended, nothing is still to come."""
+    """This is its log so far. Once the `with` block has ended, nothing is still to come."""
 
     @property
     def alerts(self) -> list[dict[str, Any]]:
-        """The warnings and errors among the events."""
+        """Return the warnings and errors among the events."""
         return [event for event in self.events if event["level"] != "info"]
 
 

@@ -26,7 +26,7 @@ _MOST_ALERTS = 5
 
 
 class _Tally:
-    """Holds the log back until the command has ended."""
+    """This holds the log back until the command has ended."""
 
     def __init__(self, file: TextIO | None) -> None:
         self.verdicts, self.edits = Counter[str](), 0
@@ -118,11 +118,10 @@ def _summarise(tally: _Tally, services: Services, settings: Mapping[str, str]) -
         return
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common())
     total = tally.verdicts.total()
-    _say(f"{total:,} exchange{'s' * (total != 1)}: {verdicts}. Edits: {tally.edits:,}.")
+    _say(f"{total:,} exchange{'' if total == 1 else 's'}: {verdicts}. Edits: {tally.edits:,}.")
     if services.store:
-        where = f" --ledger {shlex.quote(shown(services.store))}" * bool(
-            services.config.ledger.store
-        )
+        is_default = not services.config.ledger.store
+        where = "" if is_default else f" --ledger {shlex.quote(shown(services.store))}"
         _say(f"to list them: hopdiff log{where}")
 
 

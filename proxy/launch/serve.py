@@ -36,11 +36,12 @@ async def serve_until_stopped(config: Config) -> None:
 def _tune_the_interpreter() -> None:
     gc.freeze()  # What is loaded by now lives for ever, and need not be scanned again.
     gc.set_threshold(20_000)
-    sys.setswitchinterval(0.001)  # How long a thread with a huge body may keep the streams waiting.
+    # A thread with a huge body may keep the streams waiting for this long.
+    sys.setswitchinterval(0.001)
 
 
 def stop_signal() -> asyncio.Event:
-    """Set by the first SIGTERM or SIGINT. A second Ctrl-C ends the process at once."""
+    """The first SIGTERM or SIGINT sets the event. A second Ctrl-C ends the process at once."""
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def stop(number: int, frame: object) -> None:

@@ -1,4 +1,4 @@
-"""A file of certificate authorities for a tool that runs behind `intercept`.
+"""Write a file of certificate authorities for a tool that runs behind `intercept`.
 
 `SSL_CERT_FILE` and its like replace what a tool trusts. The tool needs mitmproxy's authority for
 the hosts that are inspected, and still needs its usual ones for all the hosts that are tunnelled.

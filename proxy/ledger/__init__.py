@@ -1,4 +1,4 @@
-"""A record of every exchange, in SQLite or PostgreSQL. docs/ledger.md gives the format.
+"""Keep a record of every exchange, in SQLite or PostgreSQL. docs/ledger.md gives the format.
 
 Each writer keeps a hash chain of its own. Bodies are stored by content, a message at a time.
 This is the only package that touches a database. It observes frozen exchanges, and reports its

@@ -17,11 +17,11 @@ from .schema import blobs, chains, exchanges, gaps, ledger
 from .times import timestamp
 
 _ROW_BYTES = 450
-"""A row's other columns and its index entries, roughly."""
+"""A row's other columns and its index entries take roughly this much."""
 
 
 class Gap(NamedTuple):
-    """A time when the ledger could not be written, or could not keep up."""
+    """A gap is a time when the ledger could not be written, or could not keep up."""
 
     since: float
     lost: int
@@ -95,7 +95,8 @@ class Appender:
             head = head.extended(exchanges, row)
             rows.append(row)
         if packer and packer.new:
-            # In one order, or two writers could each hold a row that the other waits for.
+            # Blobs are written in one order, or two writers could each hold a row that the other
+            # waits for.
             new = [{"address": a, "epoch": epoch, "data": d} for a, d in sorted(packer.new.items())]
             connection.execute(self._keep_blobs, new)
             packer.new.clear()

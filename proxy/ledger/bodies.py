@@ -1,4 +1,4 @@
-"""Bodies as content-addressed blobs, so that a resent message is stored once.
+"""Store bodies as content-addressed blobs, so that a resent message is stored once.
 
 A manifest is a list of parts. "=text" stands for itself, "#address" for a blob, and "*address"
 for a blob that holds a manifest. Messages are gathered into such groups at points that their own
@@ -22,13 +22,16 @@ from .records import Parts
 _LONGEST_LITERAL = 48
 _LONGEST_MANIFEST = 12
 _ENDS_A_GROUP = "0123"
-"""As an address's last digit, so one part in four."""
+"""A part whose address ends in one of these digits ends its group, which is one part in four."""
 
 _read_manifest = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
 class Packer:
-    """Turns bodies into manifests. `new` collects the blobs that have yet to be written."""
+    """A packer turns bodies into manifests.
+
+    `new` collects the blobs that have yet to be written.
+    """
 
     def __init__(self, capacity: int) -> None:
         self.new: dict[str, bytes] = {}
@@ -40,7 +43,7 @@ class Packer:
         self._seed = secrets.randbits(64)
 
     def forget(self) -> None:
-        """For when what was stored may be gone."""
+        """Call this when what was stored may be gone."""
         self._pieces, self._groups, self._stored = {}, {}, set()
 
     def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> Parts:

@@ -28,7 +28,7 @@ class Head(NamedTuple):
         return f"{self.writer}:{self.position}:{self.hash}"
 
     def extended(self, table: Table, row: Row) -> "Head":
-        """The head after `row`, whose chain columns are filled in."""
+        """Return the head after `row`, and fill in that row's chain columns."""
         row["writer"], row["position"] = self.writer, self.position + 1
         row["hash"] = hash_of(self.hash, table, row)
         return Head(self.writer, row["position"], row["hash"])

@@ -1,4 +1,4 @@
-"""Connections, and the few places where SQLite and PostgreSQL differ."""
+"""Open connections. The few places where SQLite and PostgreSQL differ are here."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -62,7 +62,10 @@ def _postgresql(store: str, writing: bool) -> Engine:
 
 
 def cause_of(error: BaseException) -> str:
-    """The driver's first line. Later ones, and any other error's message, can quote a row."""
+    """Give only the driver's first line.
+
+    Later ones, and other errors' messages, can quote a row.
+    """
     if isinstance(error, DBAPIError):
         return str(error.orig).strip().partition("\n")[0]
     return str(error) if isinstance(error, InputError | OSError) else type(error).__name__

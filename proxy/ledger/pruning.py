@@ -21,7 +21,7 @@ _FILL = 0.85
 
 
 def prune(engine: Engine, settings: LedgerSettings) -> Iterator[None]:
-    """Yields between steps, so that the writer can keep up meanwhile."""
+    """It yields between steps, so that the writer can keep up meanwhile."""
     with engine.begin() as connection:
         connection.execute(ledger.update().values(epoch=ledger.c.epoch + 1))
     with engine.begin() as connection:
@@ -46,7 +46,8 @@ def prune(engine: Engine, settings: LedgerSettings) -> Iterator[None]:
 
 
 def _remove_oldest(connection: Connection, cutoff: str, excess: int) -> int:
-    connection.execute(select(ledger.c.epoch).with_for_update())  # One pruner at a time.
+    # This lock lets only one pruner work at a time.
+    connection.execute(select(ledger.c.epoch).with_for_update())
     columns = [exchanges.c[name] for name in ("seq", "time", "size", "writer", "position", "hash")]
     freed, last_of = 0, {}
     for row in connection.execute(select(*columns).order_by(exchanges.c.seq).limit(_STEP)).all():

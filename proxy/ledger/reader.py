@@ -42,7 +42,7 @@ class Page(NamedTuple):
     records: list[Record]
 
     seqs: list[int]
-    """Each record's place in the ledger."""
+    """This gives each record's place in the ledger."""
 
 
 class Reader:
@@ -60,7 +60,7 @@ class Reader:
     def pages(
         self, filters: Filters, before: int | None = None, size: int = _PAGE
     ) -> Iterator[Page]:
-        """Newest first."""
+        """The newest records come first."""
         query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq.desc())
         while True:
             older = query if before is None else query.where(exchanges.c.seq < before)
@@ -70,12 +70,15 @@ class Reader:
             before = rows[-1]["seq"]
 
     def positions(self) -> dict[str, int]:
-        """How far each chain has got. With several writers, a lower `seq` may still be to come."""
+        """Say how far each chain has got.
+
+        With several writers, a lower `seq` may still be to come.
+        """
         rows = self.connection.execute(select(chains.c.writer, chains.c.head_position))
         return dict(rows.tuples().all())
 
     def written_after(self, seen: Mapping[str, int], filters: Filters) -> list[Record]:
-        """Oldest first."""
+        """The oldest records come first."""
         rows: list[RowMapping] = []
         for writer, position in self.positions().items():
             if count := position - seen.get(writer, 0):
@@ -132,12 +135,14 @@ class Reader:
 
 @contextmanager
 def open_ledger(store: str | None) -> Iterator[Reader]:
-    """Without a `store`, the default one."""
+    """Without a `store`, it opens the default one."""
     store = store or default_store()
     store = store if is_url(store) else str(Path(store).expanduser())
     with errors_from(f"ledger {shown(store)}"), as_input_errors():
         if store == OFF or not (is_url(store) or Path(store).is_file()):
-            demo = f"; the demo's is --ledger {demo_store()}" * Path(demo_store()).is_file()
+            demo = (
+                f"; the demo's is --ledger {demo_store()}" if Path(demo_store()).is_file() else ""
+            )
             raise InputError(f"there is none; `hopdiff serve` makes one, and says where{demo}")
         engine = connect(store, writing=False)
         with engine.connect() as connection:

@@ -1,4 +1,4 @@
-"""What is kept of an exchange. A record is a row of `exchanges`, with its JSON columns decoded."""
+"""A record is what is kept of an exchange: a row of `exchanges`, with its JSON columns decoded."""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -17,7 +17,7 @@ from ..exchange import HopName, TapName
 from .chain import Row
 
 Parts = tuple[str, ...]
-"""A body's manifest. See `bodies`."""
+"""This is a body's manifest, which `bodies` explains."""
 
 
 class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,10 +27,10 @@ class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     body: Parts | None = None
 
     assembled: Parts | None = None
-    """Of a stream: the reply that its deltas add up to."""
+    """For a stream, this is the reply that its deltas add up to."""
 
     as_before: bool = False
-    """Only in a row: all else is as in the entry before."""
+    """This is set only in a stored row, where it says that all else is as in the entry before."""
 
 
 class HopRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -53,15 +53,15 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     attempts: int = 0
 
     withheld: dict[str, int] = {}
-    """Matches left in code, by rule."""
+    """This counts, by rule, the matches that were sent on because they sat in code."""
 
     far_path: str | None = None
-    """What a gateway called."""
+    """The gateway called this path."""
 
     reply_id: str | None = None
 
     next_hop: str | None = None
-    """The base URL of the route's gateway, or else of its upstream."""
+    """This is the base URL of the route's gateway, or else of its upstream."""
 
 
 class Record(msgspec.Struct, frozen=True):

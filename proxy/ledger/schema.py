@@ -1,4 +1,4 @@
-"""The tables, and the steps that bring an older ledger up to them."""
+"""Define the tables, and the steps that bring an older ledger up to them."""
 
 from collections.abc import Callable
 
@@ -102,7 +102,7 @@ before changing one, and add a step."""
 
 
 def version_of(connection: Connection) -> int:
-    """0 for an empty database. Raises `InputError` for one that this hopdiff cannot use."""
+    """Return 0 for an empty database. Raises `InputError` for one that this hopdiff cannot use."""
     names = set(inspect(connection).get_table_names())
     if ledger.name not in names:
         if names & _tables.tables.keys() or (names and connection.dialect.name == "sqlite"):

@@ -12,7 +12,7 @@ from .reader import Filters, Reader
 from .records import Parts, Record
 
 Progress = Callable[[int], None]
-"""Told how many more records were searched."""
+"""It is told how many more records were searched."""
 
 
 class Search:
@@ -43,7 +43,7 @@ def _bodies(record: Record) -> set[Parts]:
 
 
 def holding_text(text: str) -> Callable[[bytes], bool]:
-    """In any ASCII case, and as JSON may spell it, once or twice over."""
+    """Match the text in any ASCII case, and as JSON may spell it, once or twice over."""
     spellings = {text}
     for _ in range(2):
         spellings |= {json.dumps(s, ensure_ascii=a)[1:-1] for s in spellings for a in (True, False)}
@@ -62,7 +62,7 @@ def listing(
     before: int | None = None,
     seconds: float = float("inf"),
 ) -> tuple[list[Record], int | None]:
-    """Up to `limit` records, newest first, and where to go on from if there may be more."""
+    """Return up to `limit` records, newest first, and where to go on from if there may be more."""
     search = Search(reader, holding_text(text)) if text else None
     found, give_up = list[Record](), time.monotonic() + seconds
     for records, seqs in reader.pages(filters, before, 200 if search else min(limit + 1, 500)):
@@ -70,14 +70,15 @@ def listing(
         for record, seq, is_hit in zip(records, seqs, hits, strict=True):
             if is_hit and len(found) == limit:
                 return found, seq + 1
-            found += [record] * is_hit
+            if is_hit:
+                found.append(record)
         if time.monotonic() > give_up:
             return found, seqs[-1]
     return found, None
 
 
 def follow(reader: Reader, filters: Filters, text: str | None, shown: int) -> Iterator[Record]:
-    """The last `shown` records, oldest first, and then each new one as it is written."""
+    """Yield the last `shown` records, oldest first, and then each new one as it is written."""
     search = Search(reader, holding_text(text)) if text else None
     seen = reader.positions()
     yield from reversed(listing(reader, filters, text, shown)[0])

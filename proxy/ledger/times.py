@@ -16,7 +16,7 @@ def timestamp(seconds: float) -> str:
 
 
 def parse_since(text: str) -> str:
-    """From an age, or from a date that is local unless it says otherwise."""
+    """Read an age, or a date, which is local unless it says otherwise."""
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])[a-z]*", text.strip().lower()):
         return timestamp(time.time() - float(age[1]) * _SECONDS[age[2]])
     try:

@@ -1,4 +1,4 @@
-"""What many exchanges have in common."""
+"""Find what many exchanges have in common."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from .schema import exchanges
 from .times import timestamp
 
 _BUCKETS = 60
-# How many characters of a timestamp each length of bucket keeps.
+# Each length of bucket keeps this many characters of a timestamp.
 _STEPS = {
     16: timedelta(minutes=1),
     15: timedelta(minutes=10),
@@ -35,7 +35,7 @@ class Repeated(NamedTuple):
 
 
 def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
-    """Up to the newest exchange, in the finest buckets that reach back to the oldest."""
+    """Count up to the newest exchange, in the finest buckets that reach back to the oldest."""
     ends = [reader.connection.scalar(select(end(exchanges.c.time))) for end in (func.min, func.max)]
     if ends[0] is None:
         return []
@@ -51,7 +51,7 @@ def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
 
 
 def repeated_changes(reader: Reader, filters: Filters) -> list[Repeated]:
-    """Among the newest exchanges that have any change. The worst and commonest come first."""
+    """Look among the newest exchanges that have any change. The worst and commonest come first."""
     wanted = [v for v in (Verdict.ALTERED, Verdict.CORRUPTED) if v in (filters.verdicts or Verdict)]
     pages = reader.pages(filters._replace(verdicts=wanted), size=RECENT_FINDINGS)
     page = next(pages, None) if wanted else None

@@ -23,7 +23,10 @@ class Verification(msgspec.Struct):
     pruned: int = 0
 
     head: str = ""
-    """Each chain's last link. Kept elsewhere, it vouches for all that came before."""
+    """This is each chain's last link.
+
+    If it is kept elsewhere, it vouches for all that came before.
+    """
 
     problems: list[str] = []
 

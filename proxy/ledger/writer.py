@@ -26,7 +26,7 @@ _LAST_CHANCE_SECONDS = 5
 _PRUNE_SECONDS = 3_600
 _MOST_IN_A_BATCH = 500
 _EXCHANGE_BYTES = 4_096
-"""What a waiting exchange holds beside its bodies."""
+"""A waiting exchange holds about this much beside its bodies."""
 
 _OUTAGES = (OperationalError, InterfaceError, OSError)
 
@@ -72,7 +72,7 @@ class Writer:
         self._failed("the queue is full (ledger.queue_bytes)", lost=1)
 
     def close(self) -> None:
-        """Returns once all is written, or the store has had its last chance."""
+        """Return once all is written, or the store has had its last chance."""
         self._closing.set()
         self._thread.join()
         if lost := len(self._queue) + (self._gap.lost if self._gap else 0):

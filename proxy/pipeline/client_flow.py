@@ -1,4 +1,4 @@
-"""The flow of a client's request, which is scrubbed, checked and perhaps sent to a gateway."""
+"""In this flow a client's request is scrubbed, checked and perhaps sent to a gateway."""
 
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester
@@ -66,7 +66,7 @@ class ClientFlow(Flow):
 
     @property
     def sent(self) -> Capture:
-        """The request as it left hopdiff."""
+        """Return the request as it left hopdiff."""
         return self._requests["hopdiff"]
 
     def gateway_sent(self, far: GatewayFlow, paired_by: PairedBy, found: Examination) -> None:

@@ -1,4 +1,4 @@
-"""The state machine of one exchange. It does no I/O: its driver only moves bytes.
+"""A flow is the state machine of one exchange. It does no I/O, and its driver only moves bytes.
 
     flow = pipeline.begin(route, method, path, query, headers)
     flow.request_body(body)             # what to send on; or `upload_data` for each chunk
@@ -59,7 +59,7 @@ class OutOfOrder(RuntimeError):
 
 
 class Shared(NamedTuple):
-    """What all the flows of one proxy work with."""
+    """All the flows of one proxy work with these."""
 
     config: Config
     checker: RequestChecker
@@ -73,7 +73,7 @@ def new_exchange_id() -> str:
 
 class Flow(ABC):
     reply_taps: ClassVar[Sequence[TapName]]
-    """The taps that this flow's reply passes, in order."""
+    """This flow's reply passes these taps, in order."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Flow(ABC):
         self.status: int | None = None
 
         self.headers = end_to_end(headers)
-        """The request's headers as they must be sent on. `request_body` brings them up to date."""
+        """These headers must be sent on with the request. `request_body` brings them up to date."""
 
         self._shared = shared
         self._started, self._clock = time.time(), time.perf_counter()
@@ -120,12 +120,12 @@ class Flow(ABC):
 
     @property
     def needs_whole_body(self) -> bool:
-        """Otherwise the body is an upload, which may be of any size and is relayed unread."""
+        """If this is false, the body is an upload of any size, and is relayed unread."""
         return self.endpoint is not None
 
     @abstractmethod
     def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
-        """The bytes to send on. Raises `Refusal`.
+        """Return the bytes to send on. Raises `Refusal`.
 
         With `must_be_quick` it may raise `OverBudget`, and should then be called again without.
         """
@@ -134,7 +134,7 @@ class Flow(ABC):
         return chunk
 
     def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
-        """The headers to deliver."""
+        """Return the headers to deliver."""
         self._move(State.REPLY, State.REQUEST, State.AWAITING_REPLY)
         self.status = status
         headers = end_to_end(headers)
@@ -147,7 +147,7 @@ class Flow(ABC):
         return headers
 
     def reply_data(self, chunk: bytes) -> bytes:
-        """The bytes to deliver. Once the flow has ended there are none."""
+        """Return the bytes to deliver. Once the flow has ended there are none."""
         if self.state is not State.REPLY:
             self._expect(State.ENDED, State.FINISHED)
             return b""
@@ -159,7 +159,7 @@ class Flow(ABC):
         return chunk
 
     def reply_end(self, how: Ending) -> bool:
-        """Whether to break the client's connection. SDKs take a clean close for a whole answer.
+        """Say whether to break the client's connection. SDKs take a clean close for a whole answer.
 
         It reads the reply only if the upstream closed cleanly and gave no length to hold it to.
         """
@@ -169,7 +169,10 @@ class Flow(ABC):
         return self._reported_ending is not Ending.CLIENT_LEFT
 
     def refuse(self, refusal: Refusal) -> Answer:
-        """The answer to give. If the reply has begun, the driver must break it off instead."""
+        """Return the answer to give.
+
+        If the reply has begun, the driver must break it off instead.
+        """
         answer = refusal.answer(self.endpoint)
         if not self.has_ended:
             self._refusal, self.status = refusal.again(), answer.status
@@ -235,7 +238,7 @@ class Flow(ABC):
 
     @property
     def ending(self) -> Ending:
-        """How the connection ended, corrected by what the reply itself says."""
+        """Say how the connection ended, corrected by what the reply itself says."""
         reported, reply = self._reported_ending, self.reply
         assert reported
         if reply and reported is Ending.COMPLETE and reply.ended is False:

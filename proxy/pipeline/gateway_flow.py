@@ -1,4 +1,4 @@
-"""The flow of a request that a gateway sent on. It is observed, and goes on as it came.
+"""In this flow a request that a gateway sent on is observed, and goes on as it came.
 
 If it pairs with a client's flow, that flow takes over what was seen here. Only one that pairs with
 none is finished, and so becomes an exchange of its own.
@@ -20,7 +20,7 @@ class GatewayFlow(Flow):
     reply_taps = ("gateway",)
 
     named_exchange: str | None = None
-    """The id in hopdiff's own header, if the gateway passed that on."""
+    """This is the id in hopdiff's own header, if the gateway passed that on."""
 
     def admit(self) -> None:
         self.named_exchange = self.headers.get(EXCHANGE)
@@ -41,5 +41,5 @@ class GatewayFlow(Flow):
 
     @property
     def received(self) -> Capture:
-        """The request as it left the gateway."""
+        """Return the request as it left the gateway."""
         return self._requests["gateway"]

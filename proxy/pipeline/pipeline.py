@@ -1,4 +1,4 @@
-"""Where the flows of one proxy begin."""
+"""The flows of one proxy begin here."""
 
 from collections.abc import Sequence
 

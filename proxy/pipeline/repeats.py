@@ -16,7 +16,7 @@ class Repeats:
         self._seen = Cache[bool](capacity)
 
     def news_in(self, found: Examination, route: str, direction: Direction) -> Examination | None:
-        """Only what was not reported before, or None if that is nothing."""
+        """Return only what was not reported before, or None if that is nothing."""
         if not found.differences and not found.about_the_whole:
             return found
         differences = [d for d in found.differences if self._is_new(d, route, direction)]

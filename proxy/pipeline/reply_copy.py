@@ -1,4 +1,4 @@
-"""A bounded copy of a reply, which is taken as it is relayed and read once it has ended."""
+"""Take a bounded copy of a reply as it is relayed, and read it once it has ended."""
 
 import threading
 from collections import deque

@@ -1,4 +1,4 @@
-"""A request's way through hopdiff's own hop: digest it, scrub its prose, and check the result.
+"""Take a request through hopdiff's own hop: digest it, scrub its prose, and check the result.
 
 `RequestChecker.check` returns one frozen value and stores nothing. Text that a rule replaces must
 never be kept, and neither may a plain digest of it, from which a short value could be guessed.
@@ -106,7 +106,7 @@ class RequestChecker:
     def _scrub(
         self, endpoint: Endpoint | None, headers: Headers, body: bytes, must_be_quick: bool
     ) -> tuple[bytes | None, Scrubbed]:
-        """The decoded body, if it is a readable prompt, and what the rules made of it."""
+        """Return the decoded body, if it is a readable prompt, and what the rules made of it."""
         if len(body) > self._body_limit:
             raise _Refused(too_large(f"it has more than {self._body_limit:,} bytes"))
         if endpoint is None or not body:
@@ -137,7 +137,7 @@ class RequestChecker:
         scrubbed: Scrubbed,
         incoming: Digests,
     ) -> tuple[bytes, Capture]:
-        """The bytes to send, after the route's faults, and what the next tap reads from them."""
+        """Return the bytes to send, after any faults, and what the next tap reads from them."""
         rewritten = scrubbed.body
         for fault in route.faults:
             with suppress(Unreadable):
@@ -177,7 +177,7 @@ def _examine(
     scrubbed: Scrubbed,
     sent: Capture,
 ) -> Examination:
-    """The verdict on hopdiff's own hop."""
+    """Return the verdict on hopdiff's own hop."""
     assert sent.body is not None
     endpoints = (endpoint, endpoint)
     if sent.body is plain and not scrubbed.edited:

@@ -1,4 +1,4 @@
-"""The log: JSON lines for machines, or short lines for a terminal.
+"""Write the log, as JSON lines for machines or as short lines for a terminal.
 
 Each proxy has a log of its own and no global state, so one can run inside somebody's tests.
 """
@@ -64,7 +64,7 @@ class _JsonLinePrinter:
 
 
 def ascii_json(value: object) -> str:
-    """All ASCII, so payload text can neither break a line nor send a terminal escape codes."""
+    """The JSON is all ASCII, so payload text can neither break a line nor send escape codes."""
     with suppress(UnicodeEncodeError):
         if (quick := msgspec.json.encode(value)).isascii() and b"\x7f" not in quick:
             return quick.decode()
@@ -72,7 +72,7 @@ def ascii_json(value: object) -> str:
 
 
 class LibraryErrors(logging.Handler):
-    """aiohttp's own complaints as one line each. Their details may quote a header, so stay out."""
+    """Log each of aiohttp's complaints as one line, without details, which may quote a header."""
 
     def __init__(self, log: Log) -> None:
         super().__init__(logging.WARNING)

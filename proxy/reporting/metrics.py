@@ -1,4 +1,4 @@
-"""Prometheus metrics. Each proxy has a registry of its own."""
+"""Keep Prometheus metrics. Each proxy has a registry of its own."""
 
 from collections import Counter as Tally
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Events and changes as a person reads them. Payload text is never markup or a control code."""
+"""Print events and changes as a person reads them.
+
+Payload text is never markup or a control code.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,7 +23,7 @@ VERDICT_STYLES = {
     "corrupted": "bold red",
 }
 _LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
-# Control codes, line separators, lone surrogates, and the marks that reverse the text after them.
+# These are control codes, line separators, lone surrogates, and marks that reverse text.
 _UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -33,7 +36,7 @@ def make_console(stream: TextIO | None = None) -> Console:
 
 
 def change_lines(change: Mapping[str, Any]) -> Iterator[Text]:
-    """One change, in its JSON form, as a heading and a coloured word diff."""
+    """Show one change, in its JSON form, as a heading and a coloured word diff."""
     line = f", line {change['line']}" if change["line"] else ""
     place = f" at {printable(change['pointer'][:200])}{line}" if change["pointer"] else ""
     yield Text.assemble("  ", (printable(change["kind"]), "bold"), place)
@@ -107,8 +110,10 @@ def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:
     counts = [(event["edits"], "edited"), (event["withheld"], "withheld")]
     counts.append((event["repeats"], "seen before"))
     notes = [f"{event['ms']:,.0f} ms", *(f"{count} {what}" for count, what in counts if count)]
+    if event["client_left"]:
+        notes.append("client left")
     return [
         (f"{event['verdict']:<10}", VERDICT_STYLES[event["verdict"]]),
         printable(f" {event['status'] or '---'} {event['method']} {event['path'][:200]}"),
-        (f"  {', '.join(notes + ['client left'] * event['client_left'])}", "dim"),
+        (f"  {', '.join(notes)}", "dim"),
     ]

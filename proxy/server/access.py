@@ -1,4 +1,4 @@
-"""Who may use a listener. A web page may not, and off loopback only who has the token."""
+"""Decide who may use a listener. A web page may not, and off loopback a token is needed."""
 
 import hmac
 import ipaddress
@@ -40,7 +40,8 @@ class Access:
             return
         if self._token:
             given = headers.get(TOKEN)
-            if given is None and request.raw_path == "/_hopdiff/metrics":  # As Prometheus sends it.
+            # Prometheus sends the token as a bearer key.
+            if given is None and request.raw_path == "/_hopdiff/metrics":
                 given = headers.get("Authorization", "").removeprefix("Bearer ")
             if not hmac.compare_digest((given or "").encode(errors="replace"), self._token):
                 raise Refusal("token", f"this proxy needs its token in the header {TOKEN}", 401)

@@ -13,7 +13,7 @@ from .upstream import Body
 
 
 def raw_target(request: web.BaseRequest) -> tuple[str, str]:
-    """The path and query as they were spelled. Of an absolute URL the host is ignored."""
+    """Return the path and query as they were spelled. The host of an absolute URL is ignored."""
     target = request.raw_path if request.raw_path.startswith("/") else request.rel_url.raw_path_qs
     path, _, query = target.partition("#")[0].partition("?")
     return path, query

@@ -1,4 +1,4 @@
-"""An HTTP listener that hands over requests as they were sent, and drains when it stops."""
+"""Listen for HTTP, hand over requests as they were sent, and drain them on stopping."""
 
 import asyncio
 import errno
@@ -33,7 +33,7 @@ async def listen(
     access: Access | None = None,
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[str]:
-    """Yields its URL. On leaving, open requests get `drain_seconds` and are then cancelled."""
+    """Yield the listener's URL. On leaving, open requests get `drain_seconds` to end."""
     open_requests: _OpenRequests = {}
 
     async def handle(request: web.Request) -> web.StreamResponse:

@@ -1,4 +1,4 @@
-"""A running proxy: its listeners, and the parts behind them."""
+"""Put a proxy's listeners together with the parts behind them."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -20,7 +20,7 @@ from .upstream import Upstream
 
 
 class Server:
-    """Listens while it is entered with `async with`. Leaving lets open requests finish."""
+    """It listens while it is entered with `async with`. Leaving lets open requests finish."""
 
     services: Services
     url: str
@@ -35,11 +35,11 @@ class Server:
         self._on_exchange = on_exchange
         self._open = AsyncExitStack()
         self.far_urls: dict[str, str] = {}
-        """By route: where its gateway must send."""
+        """This says, by route, where each gateway must send."""
 
     async def __aenter__(self) -> Self:
         config = self._config
-        # Closed in reverse, so a request inside a gateway still finds the far tap open.
+        # These are closed in reverse, so a request inside a gateway still finds the far tap open.
         async with AsyncExitStack() as opened:
             self.services = opened.enter_context(
                 open_services(config, self._log, self._on_exchange)

@@ -19,7 +19,7 @@ STOPPED = web.RequestKey("stopped", bool)
 
 
 class UpstreamReply:
-    """A reply's chunks. Where reading would raise, they end, and `ending` says why."""
+    """This reads a reply's chunks. Where reading would raise, they end, and `ending` says why."""
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self.response = response
@@ -42,7 +42,7 @@ class UpstreamReply:
         return b""
 
     def whole_body(self) -> bytes | None:
-        """All of it, if it has all come already."""
+        """Return the whole body, if it has all come already."""
         content = self.response.content
         if not content.is_eof() or self.ending is not Ending.COMPLETE:
             return None

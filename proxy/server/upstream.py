@@ -1,4 +1,4 @@
-"""The HTTP client, with every default that would change a request or a reply switched off."""
+"""Call the next hop, with every default that would change a request or a reply switched off."""
 
 import os
 import ssl
@@ -41,7 +41,7 @@ class Upstream:
     async def send(
         self, method: str, url: URL, headers: Headers, body: Body
     ) -> aiohttp.ClientResponse:
-        """Returns when the reply's headers have come. Raises `Refusal` if they do not."""
+        """Return when the reply's headers have come. Raises `Refusal` if they do not."""
         proxy = self._proxy(url.scheme, url.host)
         return await self._session.request(
             method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
@@ -87,7 +87,7 @@ async def _fail_without_retrying(
 
 
 def _cause(error: Exception) -> str:
-    """In our own words, because aiohttp's repeat the URL, and a query may hold a key."""
+    """Give the cause in our own words, because aiohttp's repeat the URL, which may hold a key."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             why = getattr(error.certificate_error, "verify_message", "it cannot be verified")

@@ -72,7 +72,7 @@ def ordinary(rng):
         ToolUse("read", {"path": "a.js", "line": n}, LOOP) for n in range(rng.choice([0, 0, 2]))
     ]
     system, sampling = rng.choice(["", "Be brief."]), rng.choice([{}, {"temperature": 0.5}])
-    return Prompt([*turns, *uses], system, [READ] * bool(uses), sampling=sampling)
+    return Prompt([*turns, *uses], system, ([READ] if uses else []), sampling=sampling)
 
 
 async def test_200_ordinary_requests_raise_no_corruption(around, upstream):

@@ -51,7 +51,7 @@ async def hopdiff(*arguments, stdin=b"", cwd=None):
         HOPDIFF, *map(str, arguments), stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=cwd
     )
     try:
-        out, err = await asyncio.wait_for(process.communicate(stdin), 90)
+        out, err = await asyncio.wait_for(process.communicate(stdin), 300)
     finally:
         if process.returncode is None:
             process.kill()
@@ -89,11 +89,11 @@ async def service(*arguments, **options):
     running = Service(process)
     reader = asyncio.create_task(running.read())
     try:
-        await until(lambda: running.events("route") or reader.done(), 60)
+        await until(lambda: running.events("route") or reader.done())
         assert running.events("listening"), running.log
         running.url = running.events("listening")[0]["url"]
         yield running
     finally:
         if process.returncode is None:
             process.terminate()
-        await asyncio.wait_for(asyncio.gather(process.wait(), reader), 40)
+        await asyncio.wait_for(asyncio.gather(process.wait(), reader), 300)

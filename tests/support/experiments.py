@@ -13,7 +13,7 @@ def faithful(received):
 
 
 def arm(name, upstream, more="", api="openai-chat", model="m"):
-    url = upstream.url + "/v1" * api.startswith("openai")
+    url = upstream.url + ("/v1" if api.startswith("openai") else "")
     return (
         f'[[arm]]\nname = "{name}"\napi = "{api}"\nbase_url = "{url}"\nmodel = "{model}"\n{more}\n'
     )

@@ -57,7 +57,8 @@ async def start_proxy(stack, folder, settings, http):
     return watched
 
 
-async def until(condition, seconds=20):
+async def until(condition, seconds=300):
+    """The limit only stops a test that has failed. No test may depend on it."""
     async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.005)

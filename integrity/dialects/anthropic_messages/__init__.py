@@ -1,4 +1,4 @@
-"""Anthropic Messages, at Anthropic and on Vertex AI.
+"""This is Anthropic Messages, at Anthropic and on Vertex AI.
 
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """

@@ -1,4 +1,4 @@
-"""Where the prose, tool traffic and settings of a Messages payload are."""
+"""Say where the prose, tool traffic and settings of a Messages payload are."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def _text_block(text: Shape) -> Shape:
 
 
 def _block(noun: str, **fields: Shape) -> Shape:
-    """A block in which every field is content."""
+    """Describe a block in which every field is content."""
     return Shape(Role.OPAQUE, noun, {"cache_control": SETTING, **fields})
 
 

@@ -1,4 +1,4 @@
-"""Gemini, at Google AI and on Vertex AI.
+"""This is Gemini, at Google AI and on Vertex AI.
 
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """

@@ -1,4 +1,4 @@
-"""Where the prose, tool traffic and settings of a Gemini payload are.
+"""Say where the prose, tool traffic and settings of a Gemini payload are.
 
 Its JSON is protobuf's: a key is camelCase or snake_case, and bytes are in either kind of base64.
 """

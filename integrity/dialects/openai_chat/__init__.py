@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, with the older endpoints beside it.
+"""This is OpenAI Chat Completions, with the older endpoints beside it.
 
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """

@@ -121,7 +121,7 @@ def _turn(message: Node, unnamed: Speaker) -> Turn:
 
 
 def _parts_in(key: str, node: Node) -> list[Part]:
-    """The parts in one field of a message, other than its content."""
+    """Return the parts in one field of a message, other than its content."""
     match key:
         case "refusal":
             return [Text(node)]

@@ -1,4 +1,4 @@
-"""Where the prose, tool traffic and settings of a Chat payload are."""
+"""Say where the prose, tool traffic and settings of a Chat payload are."""
 
 from dataclasses import replace
 
@@ -70,7 +70,7 @@ _MESSAGE = record(
     tool_call_id=OPAQUE,
     audio=BINARY,
     annotations=OPAQUE,
-    # Not OpenAI's own, but compatible servers and gateways carry reasoning in these.
+    # These are not OpenAI's own, but compatible servers and gateways carry reasoning in them.
     reasoning=REASONING,
     reasoning_content=REASONING,
     reasoning_details=REASONING,

@@ -51,6 +51,7 @@ def _merge_item(items: list[Json], item: Json, continues_last: bool) -> None:
         for earlier in reversed(objects(items)):
             if earlier.get("index") == item.get("index"):
                 if item.get("id") and earlier.get("id") not in (None, item["id"]):
-                    break  # A server that numbers every call 0.
+                    # Some servers number every call 0, and then a new id starts a new call.
+                    break
                 return _merge(earlier, item)
     return items.append(item)

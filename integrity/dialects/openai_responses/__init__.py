@@ -1,4 +1,4 @@
-"""OpenAI Responses.
+"""This is OpenAI Responses.
 
 This folder may use the loose files of `dialects`, and what it shares with `openai_chat`.
 """

@@ -1,4 +1,4 @@
-"""Where the prose, tool traffic and settings of a Responses payload are."""
+"""Say where the prose, tool traffic and settings of a Responses payload are."""
 
 from dataclasses import replace
 

@@ -11,7 +11,7 @@ from ...jsontext.pointers import Path
 from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..assembly import Assembly, Contradiction, append_text, child, in_order, index_of, overlay
 
-# An event's topic: the list of parts that it writes to, if any, and the field.
+# Each topic writes to one field, which may be in a list of parts.
 _STREAMED: dict[str, tuple[str | None, str]] = {
     "output_text": ("content", "text"),
     "refusal": ("content", "refusal"),
@@ -44,7 +44,7 @@ class _Assembler:
         self._items: dict[int, dict[str, Json]] = {}
         self._index_by_id: dict[str, int] = {}
         self._texts: dict[int, dict[Path, Json]] = {}
-        """By item, then by path within it: the deltas so far, or else the first snapshot."""
+        """This holds the deltas so far, or else the first snapshot, by item and then by path."""
         self._contradictions: dict[Path, Contradiction] = {}
 
     def take(self, event: dict[str, Json]) -> None:
@@ -130,7 +130,7 @@ class _Assembler:
         return self._item_index(event), path
 
     def _holder(self, index: int, path: Path) -> dict[Json, Json]:
-        """The item, or the part of it at `path`, made if it was never announced."""
+        """Return the item, or the part of it at `path`, and make it if it was never announced."""
         item = self._items.setdefault(index, {})
         if not path:
             return item

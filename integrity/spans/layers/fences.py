@@ -1,4 +1,4 @@
-"""Fenced blocks as people type them, which is looser than CommonMark.
+"""Find fenced blocks as people type them, which is looser than CommonMark.
 
 A fence may open inside a tag, a list or a quote, or at the end of a sentence, and may close at
 the end of a line of code. One that is never closed runs to the end.
@@ -17,7 +17,7 @@ _CLOSING_TAG = re.compile(r"</[\w-]+>")
 
 
 class _Mark(NamedTuple):
-    """The first run of backticks or tildes on a line."""
+    """A mark is the first run of backticks or tildes on a line."""
 
     lead: str
     run: str
@@ -62,12 +62,13 @@ def _block_end(text: str, marks: list[_Mark], index: int) -> int:
                 return mark.start + len(mark.run)
             depth -= 1
         elif mark.closes(opener):
-            # Stuck to the last line of code. If a proper closing line follows, that one counts.
+            # This run is stuck to the last line of code. If a proper closing line follows, that one
+            # counts.
             stuck = not mark.starts_line and not mark.lead[-1].isspace()
             if stuck and not (following and following[0].closes(opener)):
                 return mark.start + len(mark.run)
         elif mark.starts_line and mark.run == opener.run:
-            # A block inside a block of the same length, as in a quoted README.
+            # This may be a block inside a block of the same length, as in a quoted README.
             nested = len(following) == 2 and following[0].closes(opener)
             depth += nested and (following[1].closes(opener) or opener.info in ("md", "markdown"))
     outside = _OUTSIDE_QUOTE.search(text, reach) if quoted else None
@@ -83,7 +84,7 @@ def _is_level_with(mark: _Mark, opener: _Mark) -> bool:
 
 
 def _loose_end(text: str, marks: list[_Mark], index: int) -> int | None:
-    """For a run in mid-line, which may as well be somebody talking about fences."""
+    """Find where a run in mid-line closes. It may as well be somebody talking about fences."""
     opener = marks[index]
     if opener.run[0] == "~" or _NUMBERED.match(opener.lead[-200:]):
         return None

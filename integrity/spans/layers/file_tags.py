@@ -1,4 +1,4 @@
-"""Files between tags, such as <file path="a.py"> or Jira's {code}.
+"""Find files between tags, such as <file path="a.py"> or Jira's {code}.
 
 Prompts wrap prose in tags too, so a tag counts only if it says that it holds a file or code.
 """
@@ -39,7 +39,7 @@ def find_file_tags(text: str) -> Iterator[tuple[int, int]]:
         if closing is None:
             continue
         # The file may mention the tag itself, so a closing tag that starts a line is preferred.
-        for wanted in ["\n" + closing] * bool(_LINE_ENDS.match(text, cursor)) + [closing]:
+        for wanted in ["\n" + closing, closing] if _LINE_ENDS.match(text, cursor) else [closing]:
             if wanted not in absent and (at := text.find(wanted, cursor)) >= 0:
                 cursor = at + len(wanted)
                 yield opening.start(), cursor

@@ -1,4 +1,4 @@
-"""Code in the middle of a sentence: `if (x) continue;`, `cursor = conn.cursor()`, `pip install x`.
+"""Find code in the middle of a sentence, such as `if (x) continue;` or `pip install x`.
 
 A token that prose never holds is a seed. A fragment grows from it over brackets, quotes and
 operators, and then over the words on each side for as long as they read as code.
@@ -39,7 +39,7 @@ _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split
 _TELLING_WORDS = (_WORD_COMMANDS - {"from"}) | _QUERIES
 _OPENING_WORDS = _WORD_COMMANDS | _QUERIES | _CONTROL
 _REACH = 12
-"""In tokens. It bounds the work for each seed."""
+"""A fragment grows by at most this many tokens, which bounds the work for each seed."""
 
 
 def find_fragments(text: str) -> Iterator[tuple[int, int]]:
@@ -96,7 +96,7 @@ class _Sentence:
         return first, self._grow_right(first, index)
 
     def _statement(self, index: int, floor: int) -> tuple[int, int] | None:
-        """One that only its semicolon gives away: `unsigned long flags;`, `color: red;`."""
+        """Find a statement that only its semicolon gives away, such as `color: red;`."""
         token = self._tokens[index]
         if not token.rstrip(".,?!").endswith(";"):
             return None

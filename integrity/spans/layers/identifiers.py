@@ -1,4 +1,4 @@
-"""Paths, URLs, file names and identifiers in a sentence. An email address is prose."""
+"""Find paths, URLs, file names and identifiers in a sentence. An email address is prose."""
 
 import re
 from collections.abc import Iterator
@@ -11,11 +11,16 @@ _LOOKS_LIKE_MORE_THAN_A_WORD = re.compile(
 )
 _NAME = re.compile(
     r"(?P<email>(?<![\w.+%-])[\w.+%-]++@[\w-]++(?:\.[\w-]++)++(?!:[\w~/]))"
-    r"|(?<![\w+-])[a-z][a-z+]{1,15}://[^\s\])]*+(?:\)(?=\w)[^\s\])]*+)*+"  # a URL
-    r"|(?<![\w.~@$%:+-])[\w.~@$%:+-]*+(?:[/\\][\w.~@$%*+=?&#-]*+)++"  # a path
-    r"|(?<![\w.-])[\w-]*+(?:(?:\.|::)[A-Za-z_][\w-]*+)++"  # a file name or a dotted name
-    r"|(?<!\w)(?:_*+[^\W_]++_++[^\W_]\w*+|__\w++|[a-z]{2,}+[A-Z]\w*+)"  # snake_case or camelCase
-    r"|(?<![\w-])--[A-Za-z][\w-]*+",  # a flag
+    # This is a URL.
+    r"|(?<![\w+-])[a-z][a-z+]{1,15}://[^\s\])]*+(?:\)(?=\w)[^\s\])]*+)*+"
+    # This is a path.
+    r"|(?<![\w.~@$%:+-])[\w.~@$%:+-]*+(?:[/\\][\w.~@$%*+=?&#-]*+)++"
+    # This is a file name or a dotted name.
+    r"|(?<![\w.-])[\w-]*+(?:(?:\.|::)[A-Za-z_][\w-]*+)++"
+    # This is a name in snake_case or camelCase.
+    r"|(?<!\w)(?:_*+[^\W_]++_++[^\W_]\w*+|__\w++|[a-z]{2,}+[A-Z]\w*+)"
+    # This is a flag.
+    r"|(?<![\w-])--[A-Za-z][\w-]*+",
     re.ASCII,
 )
 _TAG = re.compile(r"</?[A-Za-z][\w:.-]*+(?: [\w:-]++=[^<>\n]{0,300}+)?/?>")

@@ -1,4 +1,4 @@
-"""Lisp, whose lines are plain words between brackets and so score as prose."""
+"""Find Lisp, whose lines are plain words between brackets and so score as prose."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Source as tools print it: numbered lines, search hits, outlines and trees."""
+"""Find source as tools print it: numbered lines, search hits, outlines and trees."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Inline and indented code, as CommonMark defines them."""
+"""Find inline and indented code, as CommonMark defines them."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _OPENS_AS_A_SENTENCE = re.compile(r"\r?\n( {4,}+|\t++)[A-Z][a-z]*(?: [^\s=(){}]+
 
 
 def prompt_margin(text: str) -> int:
-    """The indent of a prompt that was written as an indented, triple-quoted string, or 0."""
+    """Return the indent of a prompt that was written as an indented, triple-quoted string, or 0."""
     opening = _OPENS_AS_A_SENTENCE.match(text)
     return len(opening[1].expandtabs(4)) if opening else 0
 

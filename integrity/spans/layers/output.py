@@ -1,4 +1,4 @@
-"""Lines that only a program writes: stack frames, log lines and shell prompts.
+"""Find lines that only a program writes: stack frames, log lines and shell prompts.
 
 The line scorer is told of them too, which is how the lines around them are drawn in.
 """

@@ -1,4 +1,4 @@
-"""Unified diffs, and the edit formats of coding agents."""
+"""Find unified diffs, and the edit formats of coding agents."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def find_patches(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _hunk_end(text: str, cursor: int, old: int, new: int) -> int:
-    """By its counts, because a list in the prose after it also starts with "-"."""
+    """Go by the hunk's counts, because a list in the prose after it also starts with "-"."""
     while (old > 0 or new > 0) and (line := _NEXT_LINE.match(text, cursor)):
         sign = line[1].strip()
         if sign not in ("", "+", "-", "\\"):

@@ -92,13 +92,13 @@ def read_line(text: str, margin: int = 0) -> Line:
     marks = [] if body.isalnum() else list(_punctuation(body))
     if not indent and start not in ("key", "header") and _INTRODUCES.search(body[-12:]):
         marks.append("introduces")
-    notes = ("trailing comment",) * comments + ("quoted reply",) * bool(unquoted)
+    notes = (("trailing comment",) if comments else ()) + (("quoted reply",) if unquoted else ())
     return _line(indent, lead, start, ending, kinds_of(_masked(body)), tuple(marks), notes)
 
 
 @lru_cache(maxsize=256)
 def opening(line: Line, comment_kind: str) -> Line:
-    """The same line, as the first of a long comment."""
+    """Return the same line, as the first of a long comment."""
     return replace(line, features={**line.features, f"opens {comment_kind}": 1.0})
 
 
@@ -151,7 +151,7 @@ def _size(count: int) -> str:
 
 
 def _masked(body: str) -> str:
-    """With a placeholder for each string, tag and backticked run."""
+    """Return the line with a placeholder for each string, tag and backticked run."""
     is_quotation = body[0] == body[-1] == '"' and body.count('"') == 2
     if is_quotation or not _MAY_QUOTE.search(body):
         return body

@@ -1,4 +1,4 @@
-"""Comments and strings that run over several lines. Their English belongs to the code."""
+"""Find comments and strings that run over several lines. Their English belongs to the code."""
 
 import re
 from collections.abc import Iterator

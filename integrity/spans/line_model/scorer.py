@@ -1,4 +1,4 @@
-"""Code with no markup at all.
+"""Find code with no markup at all.
 
 Each line gets a linear score, and each step between lines a score for staying in prose or code or
 crossing over. Viterbi picks the best labelling of the whole text. The weights were fitted once,
@@ -23,7 +23,7 @@ _NO_STEP = (0.0, 0.0, 0.0)
 
 
 class Unit(NamedTuple):
-    """A line, or several that one long comment holds together."""
+    """A unit is a line, or several that one long comment holds together."""
 
     char_start: int
     char_end: int
@@ -114,5 +114,5 @@ def _is_hash(unit: Unit) -> bool:
 
 
 def _touch(unit: Unit) -> bool:
-    """Whether no blank line lies above it."""
+    """Say whether no blank line lies above it."""
     return unit.step[0].startswith("tight")

@@ -3,6 +3,7 @@ import json
 import shutil
 import signal
 import time
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -137,7 +138,7 @@ async def test_failures_are_never_clean_and_retry_after_is_obeyed(spec, upstream
 
     def reply(received):
         model = received.json["model"]
-        times.extend([time.monotonic()] * (model == "busy"))
+        times.extend([time.monotonic()] if model == "busy" else [])
         if model == "busy" and len(times) == 1:
             return web.Response(status=429, headers={"Retry-After": "1"})
         replies = {"down": web.Response(status=500), "chatty": ScriptedReply("Looks fine!")}
@@ -159,15 +160,22 @@ async def test_ctrl_c_and_the_cap_lose_nothing_and_a_changed_spec_is_refused(
     result = await hopdiff(*spec("trials = 5\nmax_calls = 3", *arms), "--json")
     assert (result.code, result.json["remaining"], len(upstream.received)) == (1, 7, 3)
 
+    hanging, released = asyncio.Event(), asyncio.Event()
+
     async def hang_on_the_sixth(request):
-        await asyncio.sleep(60 * (len(upstream.received) == 6))
+        if len(upstream.received) == 6:
+            hanging.set()
+            await released.wait()
         return web.Response(body=INVENTION.body("openai-chat"))
 
     upstream.answer, command = hang_on_the_sixth, spec("trials = 5\nconcurrency = 1", *arms)
-    process = await asyncio.create_subprocess_exec(HOPDIFF, *command)
-    await until(lambda: len(upstream.received) == 6)
+    # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
+    hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = await asyncio.create_subprocess_exec(HOPDIFF, *command, preexec_fn=hears_ctrl_c)
+    await until(lambda: hanging.is_set() and len(saved.read_text().splitlines()) == 5)
     process.send_signal(signal.SIGINT)
-    assert await asyncio.wait_for(process.wait(), 20) == 130
+    await until(lambda: process.returncode is not None)
+    assert process.returncode == 130
     assert len(saved.read_text().splitlines()) == 5
 
     saved.write_text(saved.read_text() + '{"version": 1, "ca')

@@ -11,7 +11,7 @@ from support.proxies import DROP_CONTINUE, free_port
 
 
 async def probe(url, *options, api="openai-chat"):
-    url += "/v1" * api.startswith("openai")
+    url += "/v1" if api.startswith("openai") else ""
     result = await hopdiff(
         "probe", "--base-url", url, "--api", api, "--model", "m", "--json", *options
     )

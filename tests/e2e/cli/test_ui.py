@@ -26,7 +26,7 @@ def browser():
     options.binary_location = chromium
     quiet = "headless disable-gpu disable-quic no-first-run no-proxy-server disable-sync"
     quiet += " disable-background-networking disable-component-update disable-dev-shm-usage"
-    for flag in [*quiet.split(), *["no-sandbox"] * (os.geteuid() == 0)]:
+    for flag in [*quiet.split(), *(["no-sandbox"] if os.geteuid() == 0 else [])]:
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:

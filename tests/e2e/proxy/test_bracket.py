@@ -172,9 +172,8 @@ async def test_sixteen_near_twins_are_each_paired_right(
     bracketed, gateway, upstream, history_changed
 ):
     running = await bracketed()
-    history = (
-        "\n".join(f"line {n} of the file" for n in range(2_000)) + " continue" * history_changed
-    )
+    lines = "\n".join(f"line {n} of the file" for n in range(2_000))
+    history = f"{lines} continue" if history_changed else lines
     all_inside_at_once(gateway, 16)
     gateway.on_request = drop_continue
     upstream.reply = lambda received: ScriptedReply(received.json["messages"][-1]["content"])
