@@ -6,7 +6,7 @@ PEERS ?= $(CURDIR)/build/peers
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-spans fit-spans load fuzz test-gateways peers real-ab real-checks
+.PHONY: demo test lint format bench bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -42,7 +42,11 @@ load: .venv/.installed-dev
 
 fuzz: .venv/.installed-dev
 	$(BIN)/pip install --quiet atheris
-	for target in walker events spans; do $(BIN)/python -m benchmarks.fuzz $$target $(SECONDS) || exit; done
+	for target in parser events spans; do $(BIN)/python -m benchmarks.fuzz $$target $(SECONDS) || exit; done
+
+mutate: .venv/.installed-dev
+	$(BIN)/pip install --quiet 'mutmut>=3.10,<4'
+	$(BIN)/python -m benchmarks.mutate $(ARGS)
 
 test-gateways: .venv/.installed-dev peers
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_gateways.py $(ARGS)

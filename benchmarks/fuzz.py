@@ -23,7 +23,7 @@ STREAMS = [b"".join(REPLY.events(api)) for api in DIALECTS]
 RULES = [Rule("name", Words(["Zephyrine"]), '"\n', "alert", tool_results=True)]
 
 
-def walker(data: bytes) -> None:
+def parser(data: bytes) -> None:
     """The parser accepts what `json` accepts, and edits made through it pass the splice check."""
     conceal(data, [])
     try:
@@ -59,7 +59,7 @@ def spans(data: bytes) -> None:
 
 
 def seeds(target: str) -> list[bytes]:
-    if target == "walker":
+    if target == "parser":
         cases = (json.loads(path.read_bytes()) for path in (CASES / "requests").iterdir())
         small = b'{"messages":[{"role":"user","content":"Hi Zephyrine \\ud83d\\n"},1,[],{},null]}'
         return [small, *(json.dumps(case["body"]).encode() for case in cases)]
@@ -83,5 +83,5 @@ if __name__ == "__main__":
         "-print_final_stats=1",
         *limits,
     ]
-    atheris.Setup(arguments, {"walker": walker, "events": events, "spans": spans}[target])
+    atheris.Setup(arguments, {"parser": parser, "events": events, "spans": spans}[target])
     atheris.Fuzz()

@@ -27,8 +27,10 @@ def variables_for(routes: Routes, origin: str, inherited: Mapping[str, str]) -> 
     for provider in PROVIDERS.values():
         if route := routes.find(f"/{provider.name}"):
             url, name = route.base_url(provider, origin), _set_variable(provider, inherited)
-            if name and not inherited[name].strip().rstrip("/").endswith(provider.version_path):
-                url = url.removesuffix(provider.version_path)
+            if name:
+                # `config_from` took the version off the upstream, if the URL ended in it.
+                had_version = inherited[name].strip().rstrip("/").endswith(provider.version_path)
+                url = origin + route.mount + (provider.version_path if had_version else "")
             variables |= dict.fromkeys(provider.base_url_variables, url)
     return variables
 

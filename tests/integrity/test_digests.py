@@ -1,6 +1,5 @@
 import random
 
-from hopdiff.integrity.cache import Cache
 from hopdiff.integrity.digests import ResumingDigester, digest
 
 
@@ -13,11 +12,3 @@ def test_resuming_gives_the_plain_digest_whatever_was_changed():
             [body + rng.randbytes(9_000), body[:at] + b"x" + body[at + 1 :], body[: at + 1]]
         )
         assert digester.digest(body) == digest(body)
-
-
-def test_a_recent_is_bounded_and_keeps_what_is_used():
-    recent = Cache(10)
-    for number in range(100):
-        assert recent.add(number, str(number))
-        assert recent.get(0) == "0"
-    assert sum(value is not None for value in recent.get_all(range(99, -1, -1))) <= 10

@@ -1,8 +1,6 @@
 import base64
-import gzip
 import hashlib
 import json
-import zlib
 
 import pytest
 
@@ -119,11 +117,6 @@ async def test_compressed_requests_are_read(proxy, upstream, coding):
     await hop.post(untouched, headers=headers)
     assert upstream.last.body == untouched
     assert [exchange.verdict for exchange in hop.exchanges] == ["scrubbed", "identical"]
-
-
-def test_gzip_members_and_bare_deflate_are_read_whole():
-    assert content_encoding.decode(gzip.compress(b"a") + gzip.compress(b"b"), "gzip", 9) == b"ab"
-    assert content_encoding.decode(zlib.compress(b"ab")[2:-4], "deflate", 9) == b"ab"
 
 
 @pytest.mark.parametrize(

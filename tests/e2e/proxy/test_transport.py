@@ -25,6 +25,7 @@ from support.raw_http import (
     wait_for,
     with_length,
 )
+from support.wire import as_array, as_lines, sse
 
 WAYS = ["serve", "intercept", "intercept over TLS"]
 CHAT, GEMINI = PATHS["openai-chat"], "/v1beta/models/m:streamGenerateContent"
@@ -73,18 +74,6 @@ def open_way(way, folder, settings="", route=""):
 def hop(request, tmp_path_factory):
     with open_way(request.param, tmp_path_factory.mktemp("hop")) as running:
         yield running
-
-
-def as_lines(events):
-    return b"".join(e.partition(b"data: ")[2].strip() + b"\n" for e in events if b"[DONE]" not in e)
-
-
-def as_array(events):
-    return b"[" + b",\r\n".join(as_lines(events).splitlines()) + b"]"
-
-
-def sse(*payloads):
-    return b"".join(b"data: " + encode(payload) + b"\n\n" for payload in payloads)
 
 
 def legacy(text, finish=None):

@@ -17,3 +17,27 @@ from hopdiff.integrity.redaction.bodies import conceal
 def test_a_login_in_a_url_field_is_not_stored(field, url, stored):
     body = json.dumps({"mcp_servers": [{field: url}]}).encode()
     assert json.loads(conceal(body, [])) == {"mcp_servers": [{field: stored}]}
+
+
+KEY = "sk-" + "a1B2c3" * 5
+
+
+@pytest.mark.parametrize(
+    ("body", "stored"),
+    [
+        ('{ "a" : "use KEY" , "n": 1.50}', '{ "a" : "use [SECRET]" , "n": 1.50}'),
+        ('{"KEY": 1}', '{"[SECRET]": 1}'),
+        ('{"a": "\\u0073' + KEY[1:] + '"}', '{"a": "[SECRET]"}'),
+        ('{"headers": {"x": "abc"}}', '{"headers": {"x": "[SECRET]"}}'),
+        ('{"password": "abc', '{"password":"[SECRET]'),
+        ("data: KEY\n\n", "data: [SECRET]\n\n"),
+        ('{"properties": {"password": {"type": "string"}}}', None),
+        ('{"a": "the risk-assessment-of-the-whole-thing"}', None),
+    ],
+)
+def test_a_key_is_taken_out_and_every_other_byte_stays(body, stored):
+    assert conceal(body.replace("KEY", KEY).encode(), []).decode() == (stored or body)
+
+
+def test_the_requests_own_key_is_taken_out_whatever_it_looks_like():
+    assert conceal(b"\xff my-own-k3y", ["my-own-k3y"]) == b"\xff [SECRET]"

@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.errors import Unreadable
 from hopdiff.integrity.jsontext.pieces import outline
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrubbing.body import Scrubber
+from hopdiff.integrity.scrubbing.body import OverBudget, Scrubber
 from hopdiff.integrity.scrubbing.splice_check import differs_only_by
-from support.bodies import ask, encode
+from support.bodies import ask, encode, with_tool_result
 
 CHAT = DIALECTS["openai-chat"].request
 
@@ -148,24 +149,124 @@ def test_what_is_not_a_prose_field_is_off_limits(api, body):
     assert scrub(encode(body), api).body == encode(body)
 
 
+def scrubber(*words, cache_entries=100, json_depth=400, **options):
+    rules = [Rule(word, Words([word]), "[X]", **options) for word in words]
+    return Scrubber(rules, cache_entries, json_depth)
+
+
+@pytest.mark.parametrize("order", [("user", "system"), ("system", "user")])
+def test_the_same_bytes_in_another_field_are_decided_anew(order):
+    remembering, shape = scrubber("Ann"), DIALECTS["anthropic-messages"].request
+    for field in order:
+        result = remembering.scrub(encode({field: "Ask Ann."}), shape)
+        assert json.loads(result.body) == {field: "Ask [X]." if field == "system" else "Ask Ann."}
+
+
+def test_the_same_bytes_in_another_api_are_decided_anew():
+    remembering, body = scrubber("Ann"), encode({"system": "Ask Ann."})
+    assert remembering.scrub(body, CHAT).body == body
+    assert b"Ann" not in remembering.scrub(body, DIALECTS["anthropic-messages"].request).body
+
+
+def test_an_edit_declares_its_string_and_the_outline_follows_the_new_body():
+    sent = encode(ask("é Ann", "No.", "Ann and Ann", n=1))
+    result = scrubber("Ann").scrub(sent, CHAT)
+    assert [(s.pointer, sent[s.byte_start :][:5], len(s.edits)) for s in result.edited] == [
+        ("/messages/0/content", b'"\\u00', 1),
+        ("/messages/2/content", b'"Ann ', 2),
+    ]
+    replaced = Scrubber([Rule("r", Words(["Ann"]), "[A LONGER ONE]")]).scrub(sent, CHAT)
+    assert [tuple(run) for run in replaced.runs] == [tuple(run) for run in outline(replaced.body)]
+
+
+def test_a_body_with_no_match_is_the_very_same_object():
+    sent = encode(ask("Hi, see `Ann`."))
+    result = scrubber("Ann").scrub(sent, CHAT)
+    assert (result.body is sent, result.edited, result.runs) == (True, [], outline(sent))
+    assert len(result.sent_on) == 1
+
+
+def test_matches_that_are_sent_on_are_counted_by_rule_and_string():
+    code = "Look:\n```\nx = Bob\ny = Ann(Ann)\n```\nAnn wrote it."
+    result = scrubber("Ann", "Bob").scrub(encode(ask("Hi.", code)), CHAT)
+    assert [(s.rule.name, s.pointer, s.line, s.matches) for s in result.sent_on] == [
+        ("Bob", "/messages/1/content", 3, 1),
+        ("Ann", "/messages/1/content", 4, 2),
+    ]
+
+
+def test_a_resent_message_keeps_its_fingerprint_and_another_has_its_own():
+    remembering = scrubber("Ann", cache_entries=1)
+    bodies = [ask("See `Ann`."), ask("Hi.", "See `Ann`.", n=1), ask("And `Ann`.")]
+    first, resent, other = (
+        remembering.scrub(encode(b), CHAT).sent_on[0].fingerprint for b in bodies
+    )
+    assert first == resent != other
+
+
 @pytest.mark.parametrize(
-    "body",
+    ("options", "result", "pointers"),
     [
-        '{"a":[1,2,3,4,5],"b":{"c":[],"d":{}},"e":{},"f":[],"g":"\\"]","h":-1e3,"i":null}',
-        ' { "a" : [ 1 , 2,3 , 4 , 5 ] , "b" : { } , "c" : [ ] } ',
-        '{"a":[1,1,1,1,1],"a":[1,1,1,1,1]}',
-        '{"a":1,"b":"x","a":2}',
-        '{"a":{"x":1,"x":1},"b":2}',
-        '{"a":[1,2,3,4,5,6],"b":1,"a":[1,2,3,4,5]}',
+        ({}, "Ask Ann.", []),
+        ({"tool_results": True}, "Ask [X].", []),
+        ({"in_code": "alert"}, "Ask Ann.", ["arguments", "2/content", "prediction/content"]),
+        (
+            {"in_code": "block", "tool_results": True},
+            "Ask [X].",
+            ["arguments", "prediction/content"],
+        ),
     ],
 )
-def test_an_outline_has_every_value_or_is_the_whole_body(body):
-    runs = outline(body.encode())
-    pairs = json.loads(body, object_pairs_hook=tuple)
-    if len(dict(pairs)) < len(pairs) or '"x":1,"x"' in body:
-        assert runs == [((), False, [0], [len(body)])]
-    else:
-        pieces = {
-            r.path[0]: [json.loads(body[a:b]) for a, b in zip(*r[2:], strict=True)] for r in runs
-        }
-        assert pieces == {k: v if isinstance(v, list) else [v] for k, v in json.loads(body).items()}
+def test_tool_traffic_and_documents_are_looked_at_only_by_rules_that_ask(options, result, pointers):
+    body = with_tool_result("Ask Ann.", '{"to": "Ann"}') | {"prediction": {"content": "Ask Ann."}}
+    scrubbed = scrubber("Ann", **options).scrub(encode(body), CHAT)
+    assert json.loads(scrubbed.body) == body | with_tool_result(result, '{"to": "Ann"}')
+    assert len(scrubbed.sent_on) == len(pointers)
+    assert all(map(str.endswith, [s.pointer for s in scrubbed.sent_on], pointers))
+
+
+def test_a_file_that_gemini_cli_attaches_is_sent_on_and_the_next_part_is_prose():
+    texts = ["Ann says. " * 40 + "\nContent from @a.txt:\n", "Ask Ann.", "Ask Ann."]
+    body = json.dumps({"contents": [{"parts": [{"text": text} for text in texts]}]})
+    decided = scrubber("Ann").decisions(body, DIALECTS["gemini"].request)
+    assert [(len(d.edits), [m.reason for m in d.sent_on]) for _, d in decided] == [
+        (40, []),
+        (0, ["attached file"]),
+        (1, []),
+    ]
+
+
+@pytest.mark.parametrize("body", [b'["Ann"]', b'"Ann"', b"null", b'{"a": "Ann"', b'{"a": "\xff"}'])
+def test_what_is_not_a_json_object_is_unreadable(body):
+    with pytest.raises(Unreadable, match=r"^not (a JSON object$|JSON|UTF-8)"):
+        scrubber("Ann").scrub(body, CHAT)
+
+
+def test_an_object_after_a_byte_order_mark_is_read():
+    body = b"\xef\xbb\xbf \r\n\t" + encode(ask("Ask Ann."))
+    assert scrubber("Ann").scrub(body, CHAT).body == body.replace(b"Ann", b"[X]")
+
+
+def test_the_limit_on_depth_counts_from_the_top_of_the_body():
+    limited = scrubber("Ann", json_depth=4)
+    assert limited.scrub(b'{"a": [[[]]]}', CHAT).edited == []
+    with pytest.raises(Unreadable, match="too deeply"):
+        limited.scrub(b'{"a": [[[[]]]]}', CHAT)
+
+
+def test_work_past_the_budget_is_refused_and_what_was_done_is_remembered():
+    remembering = scrubber("Ann")
+    body = encode({"messages": [{"content": f"Ask Ann about item {n}."} for n in range(3)]})
+    size = len(encode({"content": "Ask Ann about item 0."}))
+    with pytest.raises(OverBudget):
+        remembering.scrub(body, CHAT, budget=3 * size - 1)
+    with pytest.raises(OverBudget):
+        remembering.scrub(body, CHAT, budget=size - 1)
+    assert remembering.scrub(body, CHAT, budget=size).body == body.replace(b"Ann", b"[X]")
+
+
+def test_text_in_which_nothing_matches_costs_little_of_the_budget():
+    body = encode({"messages": [{"content": f"Nothing in item {n:02}."} for n in range(40)]})
+    assert scrubber("Ann").scrub(body, CHAT, budget=150).body == body
+    with pytest.raises(OverBudget):
+        scrubber("Ann").scrub(body, CHAT, budget=80)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from hopdiff.integrity import PRESETS, Pattern, Rule, Words, scrub
+from hopdiff.integrity.scrubbing.text import decide, watch
 from support.bodies import ask, with_tool_result
 
 
@@ -108,3 +109,58 @@ def test_a_json_result_stays_valid_and_keeps_its_keys_and_numbers():
 def test_an_address_as_mail_programs_write_it_is_prose(text):
     rules = [Rule("email", PRESETS["email"], "[EMAIL]")]
     assert scrub(text.replace("{}", "bob@corp.com"), rules) == text.replace("{}", "[EMAIL]")
+
+
+def reasons(text, *rules):
+    return [(text[m.char_start : m.char_end], m.reason) for m in decide(text, rules).sent_on]
+
+
+def test_each_match_that_is_sent_on_says_what_protects_it():
+    text = "Ann wrote `ann` and\n```\nann\n```\nin src/ann.py, says Ann."
+    assert reasons(text, rule("ann")) == [("ann", "markdown"), ("ann", "fence"), ("ann", "name")]
+    assert scrub(text, [rule("ann")]) == text.replace("Ann", "[X]")
+
+
+def test_a_match_that_touches_a_span_with_one_character_is_sent_on():
+    text = "Say ab`cd`ef now."
+    kept = {p: scrub(text, [Rule("p", Pattern(p))]) == text for p in ("ab", "ab`", "`ef", "ef")}
+    assert kept == {"ab": False, "ab`": True, "`ef": True, "ef": False}
+
+
+def test_a_rule_that_spells_a_whole_name_replaces_it_and_one_that_spells_a_part_does_not():
+    text = "We moved from acme_prod to `acme_prod` and to acme_prod.log today."
+    assert scrub(text, [Rule("p", Pattern("acme_prod"), "[X]")]) == text.replace(
+        "m acme_prod", "m [X]"
+    )
+
+
+def test_a_phrase_that_takes_in_a_name_and_runs_into_code_is_sent_on():
+    text = "We call acme_prod and `x` today."
+    assert reasons(text, Rule("p", Pattern("acme_prod and `x"))) == [
+        ("acme_prod and `x", "markdown")
+    ]
+
+
+def test_matches_that_touch_stay_two_edits_and_one_inside_another_is_lost_in_it():
+    rules = [
+        Rule("a", Pattern("12"), "A"),
+        Rule("b", Pattern("34"), "B"),
+        Rule("c", Pattern("1"), "C"),
+    ]
+    assert decide("Dial 1234 now.", rules).edits == [("a", 5, 7, "A"), ("b", 7, 9, "B")]
+
+
+def test_an_empty_replacement_stays_empty_where_other_text_is_left():
+    assert scrub("Ann Ann.", [rule("Ann", replacement="")]) == " ."
+
+
+def test_a_key_does_not_make_its_own_sentence_look_like_code():
+    key, secrets = "sk-" + "aB3_x" * 6, Rule("keys", PRESETS["secret"], "[KEY]")
+    assert (
+        scrub(f"My key is {key} and `{key}` too.", [secrets]) == f"My key is [KEY] and `{key}` too."
+    )
+
+
+def test_half_a_surrogate_pair_moves_no_offset():
+    assert scrub("\ud83d Ask Ann.", [rule("Ann")]) == "\ud83d Ask [X]."
+    assert watch("\ud83d Ann", [rule("Ann")], "document").sent_on[0][1:] == (2, 5, "document")

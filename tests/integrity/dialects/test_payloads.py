@@ -1,0 +1,101 @@
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.framing import ServerSentEvents
+from hopdiff.integrity.dialects.payloads import (
+    ForeignStream,
+    decode_events,
+    has_ended,
+    read_payload,
+)
+from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.errors import Unreadable
+from support.bodies import APIS
+from support.wire import REAL_STREAMS, as_array, as_lines
+
+REPLY = ScriptedReply("On it, café 雪.", (ScriptedCall("edit", {"old": "a\nb"}),))
+CHAT, NDJSON = DIALECTS["openai-chat"], "application/x-ndjson"
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_each_framing_adds_up_to_the_same_reply(api):
+    events = REPLY.events(api)
+    as_events, lines = (
+        read_payload(b, DIALECTS[api]) for b in (b"".join(events), as_lines(events))
+    )
+    assert (as_events.ended, as_events.is_stream, as_events.unreadable_events) == (True, True, ())
+    assert lines == as_events
+
+
+def test_only_gemini_streams_an_array():
+    events = REPLY.events("gemini")
+    assert read_payload(as_array(events), DIALECTS["gemini"]) == read_payload(
+        b"".join(events), DIALECTS["gemini"]
+    )
+    assert read_payload(b"[{}]", CHAT).value == [{}]
+
+
+@pytest.mark.parametrize("api", REAL_STREAMS)
+def test_a_real_stream_that_stops_at_any_byte_before_its_ending_is_cut(api):
+    stream = REAL_STREAMS[api]
+    ending = {"openai-chat": b'"finish_reason":"', "anthropic-messages": b"message_stop"}
+    needed = stream.index(b"\n\n", stream.index(ending.get(api, b"response.completed"))) + 2
+    ended = [
+        read_payload(stream[:at], DIALECTS[api], "text/event-stream").ended
+        for at in range(needed + 1)
+    ]
+    assert ended == [False] * needed + [True]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_only_geminis_last_event_needs_no_blank_line(api):
+    events = [event for event in REPLY.events(api) if b"[DONE]" not in event]
+    assert read_payload(b"".join(events)[:-1], DIALECTS[api]).ended == (api == "gemini")
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_single_json_line_is_a_cut_stream_or_else_a_whole_reply(api):
+    first, whole = as_lines(REPLY.events(api)[:1]), REPLY.body(api) + b"\n"
+    assert [read_payload(b, DIALECTS[api], NDJSON).ended for b in (first, whole)] == [False, True]
+
+
+@pytest.mark.parametrize("label", ["text/event-stream", NDJSON, "application/json", "text/plain"])
+def test_a_wrong_label_changes_nothing(label):
+    for body in (REPLY.body("openai-chat"), b"".join(REPLY.events("openai-chat"))):
+        assert read_payload(body, CHAT, label) == read_payload(body, CHAT)
+
+
+def test_the_label_decides_when_the_first_bytes_do_not():
+    body = b"hello\n" + b"".join(REPLY.events("openai-chat"))
+    assert read_payload(body, CHAT, "text/event-stream").ended
+    with pytest.raises(Unreadable):
+        read_payload(body, CHAT)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("other", APIS)
+def test_another_apis_stream_is_neither_whole_nor_cut(api, other):
+    stream = b"".join(REPLY.events(other))
+    if api == other:
+        assert read_payload(stream, DIALECTS[api]).ended
+    else:
+        with pytest.raises(ForeignStream, match=api):
+            read_payload(stream, DIALECTS[api])
+
+
+def test_events_that_hold_no_object():
+    stream = b"data: oops\n\nevent: ping\ndata: x\n\ndata: \n\ndata: [1]\n\ndata: [DONE]\n\n"
+    assembly = read_payload(stream, CHAT)
+    assert (assembly.unreadable_events, assembly.ended) == (("oops", "[1]"), True)
+
+
+def test_an_events_name_stands_in_for_a_missing_type():
+    events = ServerSentEvents().feed(b'event: a\ndata: {}\n\nevent: a\ndata: {"type": "b"}\n\n')
+    assert decode_events(events) == ([{"type": "a"}, {"type": "b"}], [])
+
+
+@pytest.mark.parametrize(("end", "ended"), [(None, True), (-3, False), (1, None)])
+def test_the_tail_of_a_stream_tells_whether_it_ended(end, ended):
+    tail = b"".join(REPLY.events("openai-chat")[:end])[20:]
+    assert has_ended(tail, ServerSentEvents(), CHAT) is ended

@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hopdiff.integrity.diff.alignment import pair_up, unmatched
+
+LISTS = st.lists(st.integers(0, 4), max_size=12)
+
+
+def ranges(sent, received):
+    return [(list(a), list(b)) for a, b in unmatched(sent, received)]
+
+
+@given(LISTS, LISTS)
+def test_what_lies_outside_the_ranges_is_equal_and_as_long_as_can_be(sent, received):
+    found = ranges(sent, received)
+    left = [x for i, x in enumerate(sent) if not any(i in a for a, _ in found)]
+    right = [x for j, x in enumerate(received) if not any(j in b for _, b in found)]
+    longest = [0] * (len(received) + 1)
+    for x in sent:
+        before = longest[:]
+        for j, y in enumerate(received):
+            longest[j + 1] = before[j] + 1 if x == y else max(longest[j], before[j + 1])
+    assert (left, len(left)) == (right, longest[-1])
+    assert all(a or b for a, b in found)
+
+
+@pytest.mark.parametrize(
+    ("sent", "received", "expected"),
+    [
+        ("abc", "abc", []),
+        ("abc", "ac", [([1], [])]),
+        ("aa", "aaa", [([], [2])]),
+        ("abcde", "xbcdy", [([0], [0]), ([4], [4])]),
+        ("", "a", [([], [0])]),
+    ],
+)
+def test_small_lists(sent, received, expected):
+    assert ranges(sent, received) == expected
+
+
+def test_lists_too_long_to_align_at_once_stay_in_step_from_window_to_window():
+    sent, dropped = list(range(12_000)), [0, 1_990, 2_500, 7_000, 11_999]
+    assert ranges(sent, [n for n in sent if n not in dropped]) == [([n], []) for n in dropped]
+
+
+def test_long_lists_with_nothing_in_common():
+    sent, received = range(6_000), range(6_000, 13_000)
+    assert list(unmatched(sent, received)) == [(sent, range(7_000))]
+
+
+def paired(sent, received):
+    return pair_up(range(len(sent)), range(len(received)), sent.__getitem__, received.__getitem__)
+
+
+@pytest.mark.parametrize(
+    ("sent", "received", "pairs"),
+    [
+        (["apples"], ["zzz"], [(0, 0)]),
+        (["apples", "kiwi"], [], [(0, None), (1, None)]),
+        ([], ["apples", "kiwi"], [(None, 0), (None, 1)]),
+        (["apples", "lemon tart"], ["lemon tarts"], [(0, None), (1, 0)]),
+        (["lemon tart", "apples"], ["lemon tarts"], [(0, 0), (1, None)]),
+        (["lemon tart"], ["apples", "lemon tarts", "kiwi"], [(None, 0), (0, 1), (None, 2)]),
+        (["aaa", "bbb"], ["xxx", "yyy"], [(0, 0), (1, 1)]),
+        (["abxxx", "abcde"], ["abcdf", "cdeyy"], [(0, None), (1, 0), (None, 1)]),
+    ],
+)
+def test_each_item_is_paired_with_the_one_that_it_most_likely_became(sent, received, pairs):
+    assert paired(sent, received) == pairs
+
+
+@pytest.mark.parametrize("marked", ["{}" + "x" * 900, "x" * 900 + "{}"], ids=["start", "end"])
+def test_long_items_are_told_apart_by_either_end(marked):
+    sent = [marked.format(word * 20) for word in ("apple", "lemon")]
+    assert paired(sent, [sent[1].replace("x", "y", 1)]) == [(0, None), (1, 0)]
+
+
+def test_too_many_items_to_weigh_are_paired_in_order():
+    sent = [f"item {n}" for n in range(60)]
+    assert paired(sent, sent[2:]) == [*((n, n) for n in range(58)), (58, None), (59, None)]
+    assert paired(sent[2:], sent)[-3:] == [(57, 57), (None, 58), (None, 59)]

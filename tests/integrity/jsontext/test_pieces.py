@@ -1,0 +1,28 @@
+import json
+
+import pytest
+
+from hopdiff.integrity.jsontext.pieces import outline
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"a":[1,2,3,4,5],"b":{"c":[],"d":{}},"e":{},"f":[],"g":"\\"]","h":-1e3,"i":null}',
+        ' { "a" : [ 1 , 2,3 , 4 , 5 ] , "b" : { } , "c" : [ ] } ',
+        '{"a":[1,1,1,1,1],"a":[1,1,1,1,1]}',
+        '{"a":1,"b":"x","a":2}',
+        '{"a":{"x":1,"x":1},"b":2}',
+        '{"a":[1,2,3,4,5,6],"b":1,"a":[1,2,3,4,5]}',
+    ],
+)
+def test_an_outline_has_every_value_or_is_the_whole_body(body):
+    runs = outline(body.encode())
+    pairs = json.loads(body, object_pairs_hook=tuple)
+    if len(dict(pairs)) < len(pairs) or '"x":1,"x"' in body:
+        assert runs == [((), False, [0], [len(body)])]
+    else:
+        pieces = {
+            r.path[0]: [json.loads(body[a:b]) for a, b in zip(*r[2:], strict=True)] for r in runs
+        }
+        assert pieces == {k: v if isinstance(v, list) else [v] for k, v in json.loads(body).items()}

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from hopdiff.integrity.edits import apply_edits
+from hopdiff.integrity.rules.presets import PRESETS
+from hopdiff.integrity.rules.rule import Rule
+from hopdiff.integrity.rules.words import Words
+from hopdiff.integrity.scrubbing.tool_traffic import decide_in_tool_traffic
+
+
+def rule(word, **more):
+    return Rule(word, Words([word]), "[X]", **more)
+
+
+ANN, BOB = rule("Ann"), rule("Bob", in_code="alert")
+
+
+def decided(text, editing=(), watching=()):
+    edits, sent_on = decide_in_tool_traffic(text, editing, watching)
+    left = [(m.rule.name, text[m.char_start : m.char_end], m.reason) for m in sent_on]
+    return apply_edits(text, edits), left
+
+
+def test_plain_text_is_edited_for_one_rule_and_watched_for_another():
+    assert decided("Ask Ann or Bob about `Ann`.", [ANN], [BOB]) == (
+        "Ask [X] or Bob about `Ann`.",
+        [("Ann", "Ann", "markdown"), ("Bob", "Bob", "tool traffic")],
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda t: {"a": [t]}, lambda t: [t], str, lambda t: [json.dumps([t])]]
+)
+@pytest.mark.parametrize("lead", ["", " \n"])
+def test_only_the_strings_of_json_are_edited_however_deep(wrap, lead):
+    text = lead + json.dumps(wrap('Say "é" to\nAnn today, not to Bob.'))
+    assert decided(text, [ANN], [BOB]) == (
+        text.replace("Ann", "[X]"),
+        [("Bob", "Bob", "tool traffic")],
+    )
+
+
+def test_a_key_is_never_edited_and_is_seen_only_by_a_rule_that_alerts():
+    text = '{"Ann": 1, "Bob": "Ask Bob today."}'
+    assert decided(text, [ANN, BOB]) == (
+        '{"Ann": 1, "Bob": "Ask [X] today."}',
+        [("Bob", "Bob", "tool traffic")],
+    )
+
+
+def test_a_number_is_seen_by_a_rule_that_blocks():
+    cards = Rule("cards", PRESETS["credit-card"], in_code="block")
+    assert decided('{"card": 4111111111111111}', [], [cards])[1] == [
+        ("cards", "4111111111111111", "tool traffic")
+    ]
+
+
+def test_a_match_that_an_escape_hides_is_found():
+    assert decided('["\\u0042ob"]', [], [BOB])[1] == [("Bob", "\\u0042ob", "tool traffic")]
+
+
+def test_what_only_starts_like_json_is_text():
+    assert decided('"Hello," said Ann today.', [ANN])[0] == '"Hello," said [X] today.'

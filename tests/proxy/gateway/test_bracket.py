@@ -1,0 +1,251 @@
+"""A gateway's hop, with the test playing both taps."""
+
+import asyncio
+import gzip
+
+import pytest
+from multidict import CIMultiDict
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.proxy.exchange import TAPS, Ending
+from hopdiff.proxy.gateway.bracket import Bracket
+from hopdiff.proxy.http.refusals import Refusal
+from support.bodies import FENCED, ask, encode
+from support.flows import CHAT, Rig, give_reply
+from support.proxies import BLOCK, until
+from support.wire import sse
+
+CLEAN = ask(FENCED, user="gateway")
+DAMAGED = ask(FENCED.replace("continue", ""))
+REPLY = ScriptedReply("Hello there.")
+HELLO, OTHER = REPLY.body("openai-chat"), ScriptedReply("Something else.").body("openai-chat")
+
+
+class Taps:
+    def __init__(self, settings="", route='allow = ["request:/user"]'):
+        self.rig = Rig(settings, route)
+        self.bracket = Bracket(self.rig.route, self.rig.config.limits)
+
+    def send(self, body=None, **options):
+        flow = self.rig.sent(body or ask(FENCED), **options)
+        return self.bracket.track(flow, flow.outgoing)
+
+    async def attempt(self, body, reply=HELLO, path=CHAT, headers=(), **answer):
+        """With no `reply`, the attempt stays open."""
+        attempt = await self.bracket.pair_attempt(self.rig.from_gateway(body, path, headers))
+        if attempt and reply is not None:
+            if attempt.refusal:
+                attempt.flow.refuse(attempt.refusal)
+            else:
+                give_reply(attempt.flow, reply, **answer)
+            attempt.ended.set()
+        return attempt
+
+    async def deliver(self, flight, reply=HELLO, status=200, **answer):
+        try:
+            await self.bracket.settle_request(flight, status)
+            give_reply(flight.flow, reply, status, **answer)
+        except Refusal as refusal:
+            flight.flow.refuse(refusal)
+        await self.bracket.settle_reply(flight)
+        return flight.flow.finish()
+
+
+def verdicts(exchange):
+    found = (exchange.hops.get(("gateway", way)) for way in ("request", "response"))
+    return tuple(hop and hop.verdict for hop in found)
+
+
+async def test_a_harmless_gateway():
+    taps = Taps()
+    flight = taps.send()
+    assert flight.flow.headers["X-Hopdiff-Exchange"] == flight.flow.id
+    await taps.attempt(CLEAN, path="/other" + CHAT, reply_headers={"x-request-id": "req_1"})
+    exchange = await taps.deliver(flight)
+    assert verdicts(exchange) == ("equivalent", "identical")
+    assert exchange.gateway == (1, "segments", "/other" + CHAT, Ending.COMPLETE)
+    assert (list(exchange.requests), list(exchange.replies)) == (list(TAPS), list(TAPS[::-1]))
+    assert (exchange.requests["gateway"].body, exchange.given.provider_request_id) == (
+        encode(CLEAN),
+        "req_1",
+    )
+
+
+async def test_the_header_pairs_and_goes_no_further():
+    taps = Taps()
+    flight = taps.send()
+    attempt = await taps.attempt(ask("Nothing like it."), headers=flight.flow.headers)
+    assert (attempt.paired_by, attempt.client_flow) == ("header", flight.flow)
+    assert "X-Hopdiff-Exchange" not in attempt.flow.headers
+
+
+async def test_compressed_bodies_are_paired_by_what_they_hold():
+    taps, gzipped = Taps(), {"Content-Encoding": "gzip"}
+    flight = taps.send(gzip.compress(encode(ask(FENCED)), 1), headers=gzipped)
+    await taps.attempt(gzip.compress(encode(ask(FENCED)), 9), headers=gzipped)
+    assert (await taps.deliver(flight)).gateway.paired_by == "bytes"
+
+
+@pytest.mark.parametrize("attempts", [[CLEAN, DAMAGED], [DAMAGED, CLEAN], [CLEAN, DAMAGED, CLEAN]])
+async def test_the_worst_attempt_is_the_one_that_is_recorded(attempts):
+    taps = Taps()
+    flight = taps.send()
+    for body in attempts:
+        await taps.attempt(body)
+    exchange = await taps.deliver(flight)
+    assert (exchange.verdict, exchange.requests["gateway"].body) == ("corrupted", encode(DAMAGED))
+    assert exchange.gateway[:2] == (len(attempts), "words")
+    assert taps.rig.verdicts().count("corrupted") == 1
+
+
+async def test_in_block_mode_a_corrupted_retry_is_refused_after_a_clean_attempt():
+    taps = Taps(BLOCK)
+    flight = taps.send()
+    attempts = [await taps.attempt(body) for body in (CLEAN, DAMAGED, DAMAGED)]
+    assert [a.refusal and a.refusal.reason for a in attempts] == [None, "corrupted", "corrupted"]
+    assert (await taps.deliver(flight)).refusal.reason == "corrupted"
+
+
+async def test_a_refused_request_is_refused_again_after_its_client_has_gone():
+    taps = Taps(BLOCK)
+    flight = taps.send()
+    await taps.attempt(DAMAGED)
+    await taps.deliver(flight)
+    for _ in range(2):
+        with pytest.raises(Refusal, match=flight.flow.id):
+            await taps.attempt(DAMAGED)
+    assert await taps.attempt(CLEAN) is None
+
+
+async def test_a_request_that_pairs_with_none_is_an_unverified_exchange_of_its_own():
+    taps = Taps(BLOCK)
+    far = taps.rig.from_gateway(CLEAN)
+    assert await taps.bracket.pair_attempt(far) is None
+    give_reply(far, HELLO)
+    exchange = far.finish()
+    assert (
+        exchange.hops["gateway", "request"].reason
+        == "the gateway sent a request that pairs with none in flight"
+    )
+    assert (list(exchange.requests), list(exchange.replies)) == (["gateway"], ["gateway"])
+
+
+async def test_a_request_that_never_comes_out_is_unverified():
+    taps = Taps(BLOCK)
+    exchange = await taps.deliver(taps.send())
+    assert (verdicts(exchange), exchange.last_tap) == (("unverified", None), "hopdiff")
+    assert "a cache hit" in exchange.hops["gateway", "request"].reason
+
+
+async def test_twins_get_an_attempt_each_and_either_ones_reply():
+    taps = Taps()
+    first, second = taps.send(), taps.send()
+    attempts = [await taps.attempt(CLEAN, reply) for reply in (HELLO, OTHER)]
+    assert [attempt.client_flow for attempt in attempts] == [first.flow, second.flow]
+    exchanges = [await taps.deliver(first, OTHER), await taps.deliver(second, HELLO)]
+    assert [(verdicts(e), e.gateway.attempts) for e in exchanges] == [
+        (("equivalent", "identical"), 1)
+    ] * 2
+
+
+async def test_a_twin_that_is_answered_first_takes_the_attempt_that_the_other_was_given():
+    taps = Taps()
+    _, second = taps.send(), taps.send()
+    await taps.attempt(DAMAGED)
+    assert verdicts(await taps.deliver(second)) == ("corrupted", "identical")
+
+
+@pytest.mark.parametrize(("status", "is_refused"), [(200, False), (399, False), (400, True)])
+async def test_a_twins_refusal_explains_an_error_and_does_not_undo_an_answer(status, is_refused):
+    taps = Taps(BLOCK)
+    first, _ = taps.send(), taps.send()
+    await taps.attempt(CLEAN)
+    await taps.attempt(DAMAGED)
+    assert ((await taps.deliver(first, status=status)).refusal is not None) is is_refused
+
+
+async def test_the_reply_is_held_to_the_attempt_that_succeeded():
+    taps = Taps()
+    flight = taps.send()
+    await taps.attempt(CLEAN)
+    await taps.attempt(CLEAN, {"error": {}}, status=429)
+    exchange = await taps.deliver(flight, HELLO.replace(b"there", b"you"))
+    assert (verdicts(exchange)[1], exchange.given.capture.body) == ("corrupted", HELLO)
+
+
+async def test_of_several_replies_the_closest_is_taken():
+    taps, changed = Taps(), HELLO.replace(b"there", b"you")
+    flight = taps.send()
+    for reply in (OTHER.replace(b"scripted", b"x"), HELLO, OTHER.replace(b"scripted", b"y")):
+        await taps.attempt(CLEAN, reply)
+    assert (await taps.deliver(flight, changed)).given.capture.body == HELLO
+
+
+async def test_it_waits_for_the_last_bytes_of_the_gateways_own_call():
+    taps = Taps()
+    flight = taps.send()
+    attempt = await taps.attempt(CLEAN, reply=None)
+    delivering = asyncio.create_task(taps.deliver(flight))
+    await until(lambda: flight.flow.has_ended)
+    give_reply(attempt.flow, HELLO)
+    attempt.ended.set()
+    assert verdicts(await delivering)[1] == "identical"
+
+
+async def test_a_call_that_never_ends_leaves_the_reply_unjudged(monkeypatch):
+    monkeypatch.setattr("hopdiff.proxy.gateway.bracket._LAST_BYTES_SECONDS", 0)
+    taps = Taps()
+    flight = taps.send()
+    (await taps.attempt(CLEAN, reply=None)).flow.reply_headers(200, CIMultiDict())
+    assert verdicts(await taps.deliver(flight)) == ("equivalent", None)
+
+
+@pytest.mark.parametrize(
+    ("how", "sent", "verdict"),
+    [
+        (Ending.CLIENT_LEFT, 2, None),
+        (Ending.SHUTDOWN, 2, None),
+        (Ending.CUT_BY_FAULT, 2, None),
+        (Ending.CLIENT_LEFT, None, "identical"),
+        (Ending.UPSTREAM_BROKE, 2, "corrupted"),
+    ],
+)
+async def test_the_gateway_is_blamed_for_a_short_reply_only_if_it_cut_it(how, sent, verdict):
+    taps, events = Taps(), REPLY.events("openai-chat")
+    flight = taps.send()
+    await taps.attempt(CLEAN, events)
+    assert verdicts(await taps.deliver(flight, events[:sent], how=how))[1] == verdict
+
+
+async def test_a_cut_behind_the_gateway_is_reported_though_the_client_got_an_error_event():
+    taps, events = Taps(), REPLY.events("openai-chat")[:2]
+    flight = taps.send()
+    await taps.attempt(CLEAN, events, how=Ending.UPSTREAM_BROKE)
+    exchange = await taps.deliver(flight, [*events, sse({"error": {"message": "cut"}})])
+    assert (exchange.ending, exchange.cut) == (Ending.COMPLETE, "the upstream's connection broke")
+
+
+async def test_the_gateways_own_key_is_noted_so_that_it_is_never_stored():
+    taps = Taps()
+    flight = taps.send(headers={"x-api-key": "client-key-0123"})
+    await taps.attempt(CLEAN, headers={"Authorization": "Bearer gateway-key-0123"})
+    assert (await taps.deliver(flight)).keys == ("client-key-0123", "gateway-key-0123")
+
+
+async def test_the_limit_counts_only_what_is_still_in_flight():
+    taps = Taps("[limits]\nawaiting_pairing = 2")
+    first, _ = taps.send(), taps.send()
+    with pytest.raises(Refusal, match="awaiting_pairing") as refusal:
+        taps.send()
+    assert (refusal.value.reason, refusal.value.answer(None).status) == ("too-many", 503)
+    await taps.deliver(first)
+    taps.send()
+
+
+async def test_only_attempts_that_are_open_together_make_a_loop():
+    taps = Taps()
+    taps.send()
+    ended = [await taps.attempt(CLEAN) for _ in range(20)]
+    *still_open, last = [await taps.attempt(CLEAN, reply=None) for _ in range(17)]
+    assert {attempt.refusal for attempt in ended + still_open} == {None}
+    assert (last.refusal.reason, "its own gateway" in last.refusal.message) == ("loop", True)

@@ -1,0 +1,141 @@
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.diff.allowances import Allowances
+from hopdiff.integrity.verdicts import Change, Verdict
+from hopdiff.proxy.exchange import Ending
+from hopdiff.proxy.gateway.bracket import Bracket
+from hopdiff.proxy.gateway.comparing import examine_reply, examine_request
+from support.bodies import PATHS, ask
+from support.flows import CHAT, Rig, give_reply
+from support.wire import sse
+
+REPLY = ScriptedReply("Hello there.")
+EVENTS = REPLY.events("openai-chat")
+ERROR = {"error": {"message": "busy"}}
+
+
+def request_changes(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), bodies=({}, {})):
+    rig = Rig()
+    flight = Bracket(rig.route, rig.config.limits).track(
+        rig.sent(bodies[0], paths[0], sent_headers), b"{}"
+    )
+    found = examine_request(
+        flight, rig.from_gateway(bodies[1], paths[1], headers), Allowances(allow)
+    )
+    changes = found.comparison().changes
+    assert {change.verdict for change in changes} <= {found.verdict}
+    return found.verdict, [(c.pointer, c.kind, c.before, c.after) for c in changes]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["anthropic-beta", "openai-beta", "anthropic-version", "api-version", "x-goog-api-version"],
+)
+def test_a_header_that_changes_behaviour_may_not_be_dropped(name):
+    assert request_changes({name.title(): "a,b"}) == (
+        "altered",
+        [("", f"header {name} dropped", f"{name}: a, b", None)],
+    )
+
+
+def test_a_beta_that_is_missing_among_others():
+    assert request_changes([("x-beta", "a"), ("X-Beta", "b")], {"x-beta": "a,c"}) == (
+        "altered",
+        [("", "header x-beta changed", "x-beta: a, b", "x-beta: a, c")],
+    )
+
+
+@pytest.mark.parametrize(
+    ("sent", "received"),
+    [
+        ({"x-beta": "a, b"}, [("x-beta", "b"), ("x-beta", "c,a")]),
+        ({}, {"x-beta": "a"}),
+        ({"User-Agent": "sdk", "Authorization": "Bearer a"}, {"Authorization": "Bearer b"}),
+    ],
+)
+def test_other_changes_to_headers_are_a_gateways_own_affair(sent, received):
+    assert request_changes(sent, received) == ("identical", [])
+
+
+def test_a_header_may_be_allowed_and_is_not_looked_for_in_another_api():
+    assert request_changes({"x-beta": "a"}, allow=["request:/headers/x-beta"]) == ("identical", [])
+    assert request_changes({"x-beta": "a"}, paths=(PATHS["anthropic-messages"], CHAT))[1] == []
+
+
+def test_the_model_in_a_path():
+    first, second = (f"/v1/models/{name}:generateContent" for name in "ab")
+    assert request_changes(paths=(first, second)) == ("altered", [("", "model changed", "a", "b")])
+    assert request_changes(paths=(first, second), allow=["request:/model"])[1] == []
+    assert request_changes(paths=(first, f"/other{first}"))[1] == []
+    assert request_changes(paths=(first, "/v1/endpoints/1:generateContent"))[1] == []
+
+
+def test_the_body_is_compared_as_a_request_with_the_routes_allowances():
+    bodies = ask("One", model="a"), ask("Two", model="b")
+    assert request_changes(bodies=bodies, allow=["request:/model"]) == (
+        "corrupted",
+        [("/messages/0/content", "word replaced", "One", "Two")],
+    )
+
+
+def reply_examined(given, delivered, far=None, near=None, settings="", allow=()):
+    rig = Rig(settings)
+    far_flow, near_flow = rig.from_gateway({}), rig.sent({})
+    give_reply(far_flow, given, **far or {})
+    give_reply(near_flow, delivered, **near or {})
+    return examine_reply(far_flow, near_flow, Allowances(allow))
+
+
+def test_a_reply_is_compared_by_what_it_adds_up_to():
+    whole = REPLY.body("openai-chat")
+    assert reply_examined(EVENTS, [b"".join(EVENTS)]).verdict == "identical"
+    assert reply_examined(EVENTS, whole).verdict == "equivalent"
+    (change,) = reply_examined(EVENTS, whole.replace(b"there", b"you")).comparison().changes
+    assert (change.before, change.after) == ("Hello there.", "Hello you.")
+    renamed = whole.replace(b"scripted", b"x")
+    assert reply_examined(EVENTS, renamed, allow=["response:/model"]).verdict == "equivalent"
+
+
+@pytest.mark.parametrize(
+    ("given_status", "delivered", "status", "verdict"),
+    [
+        (400, REPLY.body("openai-chat"), 200, "unverified"),
+        (429, ERROR, 200, "identical"),
+        (429, ERROR, 500, "identical"),
+        (429, {}, 400, "corrupted"),
+        (399, {}, 200, "corrupted"),
+    ],
+    ids=range(5),
+)
+def test_an_answer_after_the_upstream_failed_came_from_somewhere_else(
+    given_status, delivered, status, verdict
+):
+    found = reply_examined(ERROR, delivered, {"status": given_status}, {"status": status})
+    assert (found.verdict, "somewhere else" in str(found.reason)) == (
+        verdict,
+        verdict == "unverified",
+    )
+
+
+@pytest.mark.parametrize("sizes", [(5, 50), (50, 5)])
+def test_a_reply_too_long_to_keep_is_unverified(sizes):
+    replies = ({"a": "x" * size} for size in sizes)
+    found = reply_examined(*replies, settings="[limits]\nreply_copy_bytes = 30")
+    assert (found.verdict, "reply_copy_bytes" in found.reason) == ("unverified", True)
+
+
+@pytest.mark.parametrize(
+    ("delivered", "near_ending", "kinds"),
+    [
+        (EVENTS[:2], Ending.COMPLETE, ["cut stream ended cleanly"]),
+        (EVENTS[:2], Ending.UPSTREAM_BROKE, []),
+        ([*EVENTS[:2], sse(ERROR)], Ending.COMPLETE, []),
+    ],
+)
+def test_a_gateway_must_pass_a_cut_on(delivered, near_ending, kinds):
+    found = reply_examined(
+        EVENTS[:2], delivered, {"how": Ending.UPSTREAM_BROKE}, {"how": near_ending}
+    )
+    assert list(found.about_the_whole) == [Change("", kind, Verdict.CORRUPTED) for kind in kinds]
+    assert (found.verdict == "corrupted") == bool(kinds)

@@ -1,0 +1,40 @@
+import ssl
+
+import certifi
+import trustme
+
+from hopdiff.proxy.launch.trust_bundle import write_trust_bundle
+
+
+def authority_at(path):
+    authority = trustme.CA()
+    path.write_bytes(authority.private_key_pem.bytes() + authority.cert_pem.bytes())
+    return ssl.PEM_cert_to_DER_cert(authority.cert_pem.bytes().decode())
+
+
+def trusted_by(file):
+    return set(ssl.create_default_context(cafile=file).get_ca_certs(binary_form=True))
+
+
+def test_it_holds_every_authority_that_the_tool_had_and_no_key(tmp_path):
+    names = ["own", "company", "requests", "node"]
+    authorities = {authority_at(tmp_path / name) for name in names}
+    environment = {
+        "REQUESTS_CA_BUNDLE": tmp_path / "requests",
+        "NODE_EXTRA_CA_CERTS": tmp_path / "node",
+    }
+    bundle = write_trust_bundle(
+        tmp_path / "own", tmp_path / "company", environment | {"SSL_CERT_FILE": "gone"}
+    )
+    assert trusted_by(bundle) >= authorities | trusted_by(certifi.where())
+    assert "PRIVATE" not in bundle.read_text()
+
+
+def test_it_does_not_grow_when_the_shell_already_names_it(tmp_path):
+    authority_at(tmp_path / "own")
+    bundle = write_trust_bundle(tmp_path / "own", None, {})
+    first = bundle.read_bytes()
+    assert (
+        write_trust_bundle(tmp_path / "own", None, {"SSL_CERT_FILE": bundle}).read_bytes() == first
+    )
+    assert len(list(tmp_path.iterdir())) == 2

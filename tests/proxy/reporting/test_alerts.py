@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.proxy.http.refusals import Refusal
+from hopdiff.proxy.reporting.alerts import Alerts
+from hopdiff.proxy.reporting.log import Log
+from support.bodies import FENCED, ask
+from support.flows import CHAT, Rig
+from support.proxies import DROP_CONTINUE, NAMES
+
+
+def logged(settings="", route=""):
+    """A rig whose notices and exchanges go to the log, and the events of that log."""
+    rig, events = Rig(settings, route), []
+    alerts = Alerts(rig.config, rig.rules, Log(events.append))
+    rig.observers.of_notices.append(alerts.notice)
+    rig.observers.of_exchanges.extend([alerts.check_placeholders, alerts.exchange_ended])
+    return rig, events
+
+
+def alerts_in(events):
+    return [(event["level"], event["event"]) for event in events if event["level"] != "info"]
+
+
+def test_a_quiet_exchange():
+    rig, events = logged(NAMES)
+    rig.exchange(ask("Zephyrine and Zephyrine, see `Zephyrine`."))
+    assert [event["event"] for event in events] == ["integrity.scrubbed", "exchange"]
+    assert events[1].items() >= {"edits": 2, "withheld": 1, "route": "/", "status": 200}.items()
+
+
+@pytest.mark.parametrize("excerpts", [True, False])
+def test_excerpts_can_be_kept_out_of_the_log_alone(excerpts):
+    rig, events = logged(f"[log]\nexcerpts = {json.dumps(excerpts)}", DROP_CONTINUE)
+    exchange = rig.exchange(ask(FENCED))
+    assert (alerts_in(events), "x.skip" in repr(events)) == (
+        [("error", "integrity.corrupted")],
+        excerpts,
+    )
+    assert "x.skip" in exchange.hops["hopdiff", "request"].changes[0].before
+
+
+def test_a_match_in_code_alerts_once_for_each_distinct_message():
+    rig, events = logged(NAMES + 'in_code = "alert"')
+    for texts in (
+        ["`Zephyrine`"],
+        ["`Zephyrine`", "Ok.", "Go."],
+        ["`Zephyrine`", "Ok.", "`Zephyrine` 2"],
+    ):
+        rig.exchange(ask(*texts))
+    found = [(e["pointer"], e["action"]) for e in events if e["event"] == "rule.in_code"]
+    assert found == [("/messages/0/content", "sent on"), ("/messages/2/content", "sent on")]
+
+
+def test_an_unknown_path_warns_once_and_shows_no_key():
+    rig, events = logged(NAMES)
+    for path in ("/a", "/a", "/b/sk-" + "a1" * 15):
+        rig.exchange(b"x", path=path)
+    assert [e["path"] for e in events if e["event"] == "rule.not_applied"] == ["/a", "/b/[SECRET]"]
+
+
+def test_a_cut_a_refusal_and_a_failure_each_have_their_level():
+    rig, events = logged(NAMES)
+    rig.exchange(ask("Hi"), [b": hi\n\n"])
+    rig.refused(b"{")
+    rig.sent(ask("Hi")).gateway_call_failed(Refusal("upstream-timeout", "late", 504))
+    assert alerts_in(events) == [
+        ("error", "stream.cut"),
+        ("warning", "integrity.unverified"),
+        ("warning", "request.refused"),
+        ("error", "request.failed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "hints"),
+    [
+        ("/v1" + CHAT, ["doubled"]),
+        ("/chat/completions", ["missing"]),
+        ("/openai" + CHAT, ["was sent on"]),
+        (CHAT, []),
+    ],
+)
+def test_a_404_gets_its_hint_once(path, hints):
+    rig, events = logged()
+    for _ in range(2):
+        rig.exchange(ask("Hi"), path=path, status=404)
+    messages = [event["message"] for event in events if event["event"] == "route.hint"]
+    assert all(hint in message for hint, message in zip(hints, messages, strict=True))
+
+
+def test_a_placeholder_that_is_split_over_deltas():
+    rig, events = logged(NAMES)
+    reply = ScriptedReply("", (ScriptedCall("write", {"to": "[NAME]"}),), chars_per_delta=2)
+    rig.exchange(ask("Hi"), reply.events("openai-chat"))
+    assert alerts_in(events) == [("warning", "rule.placeholder")]

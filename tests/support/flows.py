@@ -1,0 +1,86 @@
+"""A pipeline with no sockets, which a test drives by hand."""
+
+import tomllib
+
+import msgspec
+import pytest
+from multidict import CIMultiDict
+
+from hopdiff.proxy.config.settings import Config
+from hopdiff.proxy.exchange import Ending
+from hopdiff.proxy.http.refusals import Refusal
+from hopdiff.proxy.notices import VerdictNotice
+from hopdiff.proxy.pipeline.observers import Observers
+from hopdiff.proxy.pipeline.pipeline import Pipeline
+from hopdiff.proxy.routes import Route
+
+from .bodies import PATHS, encode
+
+CHAT = PATHS["openai-chat"]
+JSON = {"Content-Type": "application/json"}
+EVENT_STREAM = {"Content-Type": "text/event-stream"}
+DIGEST_KEY = b"k" * 32
+
+
+def settings_from(text):
+    return msgspec.convert(tomllib.loads(text), Config)
+
+
+class Rig:
+    def __init__(self, settings="", route=""):
+        self.config = settings_from(
+            f'{settings}\n[[route]]\nupstream = "http://127.0.0.1:9"\n{route}'
+        )
+        self.route = Route(self.config.routes[0])
+        self.notices, self.exchanges, self.failures = [], [], []
+        self.observers = Observers(
+            [self.notices.append], [self.exchanges.append], lambda *bug: self.failures.append(bug)
+        )
+        self.rules = self.config.compile_rules()
+        self.pipeline = Pipeline(self.config, self.rules, DIGEST_KEY, self.observers)
+
+    def begin(self, path=CHAT, headers=(), method="POST", query=""):
+        return self.pipeline.begin(self.route, method, path, query, CIMultiDict(headers))
+
+    def sent(self, body, path=CHAT, headers=()):
+        """A flow that has sent its request on."""
+        flow = self.begin(path, headers)
+        flow.admit()
+        flow.outgoing = flow.request_body(as_bytes(body))
+        return flow
+
+    def refused(self, body, path=CHAT, headers=()):
+        flow = self.begin(path, headers)
+        with pytest.raises(Refusal) as refusal:
+            flow.request_body(as_bytes(body))
+        flow.refuse(refusal.value)
+        return flow.finish()
+
+    def from_gateway(self, body, path=CHAT, headers=()):
+        flow = self.pipeline.begin_behind_gateway(
+            self.route, "POST", path, "", CIMultiDict(headers)
+        )
+        flow.admit()
+        flow.request_body(as_bytes(body))
+        return flow
+
+    def exchange(self, body, reply=b"{}", path=CHAT, headers=(), **answer):
+        flow = self.sent(body, path, headers)
+        give_reply(flow, reply, **answer)
+        return flow.finish()
+
+    def verdicts(self):
+        return [n.comparison.verdict for n in self.notices if isinstance(n, VerdictNotice)]
+
+
+def as_bytes(body):
+    return body if isinstance(body, bytes) else encode(body)
+
+
+def give_reply(flow, reply, status=200, reply_headers=None, how=None):
+    """A list is the chunks of a stream. It returns whether the connection must be broken."""
+    is_stream = isinstance(reply, list)
+    flow.reply_headers(status, CIMultiDict(reply_headers or (EVENT_STREAM if is_stream else JSON)))
+    for chunk in reply if is_stream else [as_bytes(reply)]:
+        flow.reply_data(chunk)
+    return flow.reply_end(how or Ending.COMPLETE)

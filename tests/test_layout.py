@@ -1,0 +1,33 @@
+"""A newcomer can find a piece from the folders' names and docstrings."""
+
+import ast
+
+import pytest
+
+from hopdiff.integrity.dialects.registry import DIALECTS
+from support.bodies import ROOT
+
+SOURCE = ["integrity", "proxy", "ab_runs", "cli"]
+FILES = [path for top in SOURCE for path in sorted((ROOT / top).rglob("*.py"))]
+
+
+@pytest.mark.parametrize("top", [*SOURCE, "tests", "benchmarks", "docs", "examples"])
+def test_no_top_level_folder_has_more_than_twelve_loose_files(top):
+    assert sum(path.is_file() for path in (ROOT / top).iterdir()) <= 12
+
+
+def test_every_folder_says_what_it_is_for():
+    inits = {path.with_name("__init__.py") for path in FILES}
+    assert [path for path in inits if not ast.get_docstring(ast.parse(path.read_text()))] == []
+
+
+def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
+    naming = {
+        path.relative_to(ROOT).as_posix()
+        for path in FILES
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and node.value in DIALECTS
+    }
+    folders = {f"integrity/dialects/{api.replace('-', '_')}/__init__.py" for api in DIALECTS}
+    # A flag's default is needed for `--help`, which does not wait for the registry to load.
+    assert naming == folders | {"integrity/dialects/registry.py", "cli/options.py"}
