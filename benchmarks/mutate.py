@@ -24,6 +24,14 @@ AREAS = {
 }
 """A file belongs to the first area that names it."""
 
+TESTS = [
+    "tests/integrity/diff",
+    "tests/integrity/jsontext",
+    "tests/integrity/scrubbing",
+    "tests/proxy/gateway",
+    "tests/proxy/pipeline",
+]
+
 _LEAST_KILLED = 0.9
 _KILLED = ("killed", "timeout")
 
@@ -35,12 +43,11 @@ def prepare() -> None:
         shutil.copytree(ROOT / package, FOLDER / "hopdiff" / package, ignore=without_caches)
     shutil.copytree(ROOT / "tests", FOLDER / "tests", ignore=without_caches)
     patterns = [f"hopdiff/{pattern}" for patterns in AREAS.values() for pattern in patterns]
-    tests = ["tests/integrity", "tests/proxy/gateway", "tests/proxy/pipeline"]
     (FOLDER / "pyproject.toml").write_text(
         (ROOT / "pyproject.toml").read_text()
         + '\n[tool.mutmut]\nsource_paths = ["hopdiff"]\nuse_git_change_detection = false\n'
         + f"only_mutate = {json.dumps(patterns)}\n"
-        + f"pytest_add_cli_args_test_selection = {json.dumps(tests)}\n"
+        + f"pytest_add_cli_args_test_selection = {json.dumps(TESTS)}\n"
     )
 
 

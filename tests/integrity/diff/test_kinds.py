@@ -48,7 +48,7 @@ def test_what_happened_to_a_whole_text(before, after, kind):
             "word replaced",
         ),
     ],
-    ids=lambda value: value[:12],
+    ids=range(18),
 )
 def test_what_happened_to_a_line(before, after, kind):
     assert kind_of_hunk(before, after) == kind
