@@ -267,3 +267,8 @@ def test_a_difference_carries_its_role_and_both_values():
         (Role.SETTING, "", "b", None),
         (Role.SETTING, "", None, "d"),
     ]
+
+
+def test_an_item_is_weighed_by_the_shape_that_it_was_sent_in():
+    image = {"type": "image_url", "image_url": {"url": "u"}}
+    assert found(user([image]), user(["u"])) == ["corrupted /messages/0/content/0 image changed"]

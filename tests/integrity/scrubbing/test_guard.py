@@ -111,3 +111,8 @@ def test_it_reads_only_what_is_near():
     assert (objection_to(near), objection_to(far)) == ("path or URL", None)
     near, far = ("«Ann»" + "-b" * count + "/a" for count in (70, 90))
     assert (objection_to(near), objection_to(far)) == ("path or URL", None)
+
+
+def test_only_the_matchs_own_line_says_whether_it_is_a_statement():
+    assert objection_to("Run this:\n«continue»;") == "empty statement"
+    assert objection_to("See f(x)\n«Ann»; then we left.") is None
