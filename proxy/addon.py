@@ -26,6 +26,7 @@ from .services import Services, open_services
 from .threads import off_loop_if_large, pass_request_body
 
 _NO_BODY = (204, 304)
+_UPLOAD_FRAMING = ("Content-Length", "Expect", "Transfer-Encoding")
 
 
 class Addon:
@@ -99,7 +100,7 @@ class Addon:
         if has_body and not flow.needs_whole_body:
             with suppress(Refusal):  # The next hook meets the same refusal, and can answer with it.
                 flow.admit()
-                _set_request_headers(mitm, flow.headers, "Expect", "Transfer-Encoding")
+                _set_request_headers(mitm, flow.headers, *_UPLOAD_FRAMING)
                 request.stream = lambda chunk: _as_chunks(flow.upload_data(chunk))
 
     async def request(self, mitm: http.HTTPFlow) -> None:
@@ -137,8 +138,10 @@ class Addon:
         await self._end(mitm, Ending.COMPLETE)
 
     async def error(self, mitm: http.HTTPFlow) -> None:
-        # When an HTTP/2 client drops one request, only mitmproxy's message says who did it.
-        client_left = not mitm.client_conn.connected or "by client" in str(mitm.error)
+        # An HTTP/2 client can drop one request and stay connected. Only mitmproxy's message shows
+        # that, and it gives the same message when an HTTP/2 upstream resets the request.
+        was_reset = mitm.request.is_http2 and "by client" in str(mitm.error)
+        client_left = was_reset or not mitm.client_conn.connected
         flow = self._open_flows.get(mitm)
         if flow and not (client_left or flow.has_reply):
             flow.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
@@ -200,7 +203,9 @@ def _set_reply_headers(mitm: http.HTTPFlow, reply: http.Response, headers: Heade
 def _set_headers(message: http.Message, headers: Headers, kept: Sequence[str]) -> None:
     """mitmproxy manages its connections by the message's own headers, so those stay."""
     before = _headers(message)
-    own = [(name, value) for name in kept for value in before.getall(name, ())]
+    own = [
+        (name, value) for name in kept if name not in headers for value in before.getall(name, ())
+    ]
     if "close" in connection_options(before):
         own.append(("Connection", "close"))
     message.headers = http.Headers(

@@ -1,6 +1,7 @@
 """A newcomer can find a piece from the folders' names and docstrings."""
 
 import ast
+import re
 
 import pytest
 
@@ -31,3 +32,12 @@ def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
     folders = {f"integrity/dialects/{api.replace('-', '_')}/__init__.py" for api in DIALECTS}
     # A flag's default is needed for `--help`, which does not wait for the registry to load.
     assert naming == folders | {"integrity/dialects/registry.py", "cli/options.py"}
+
+
+def test_only_the_registry_imports_an_apis_folder_from_outside():
+    folders = "|".join(api.replace("-", "_") for api in DIALECTS)
+    outside = [path for path in FILES if not re.search(folders, path.parent.name)]
+    importing = [
+        p.name for p in outside if re.search(rf"(?m)^\s*from .*\b({folders})\b", p.read_text())
+    ]
+    assert importing == ["registry.py"]

@@ -15,7 +15,7 @@ from ...integrity.dialects.scripts import Prompt
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.jsontext.values import as_object
+from ...integrity.jsontext.values import as_object, parse_if_json
 from ...integrity.verdicts import Change, Verdict
 from ...proxy.config.addresses import Address
 from ...proxy.config.settings import Config, Limits
@@ -39,6 +39,7 @@ class _Arrival:
     endpoint: Endpoint
     request: bytes
     reply: bytes = b""
+    is_streamed: bool = False
 
 
 class _Model:
@@ -59,7 +60,9 @@ class _Model:
         self.arrivals.append(arrival := _Arrival(endpoint, body))
         check, api = CHECKS[self.number], endpoint.dialect.name
         reply = replace(check.reply or ScriptedReply("Done."), id=str(self.number))
-        if "streamGenerate" not in request.path and not re.search(rb'"stream":\s*true', body):
+        fields = as_object(parse_if_json(body.decode(errors="replace")))
+        arrival.is_streamed = endpoint.dialect.asks_for_stream(request.path, fields)
+        if not arrival.is_streamed:
             arrival.reply = reply.body(api)
             return web.Response(body=arrival.reply, content_type="application/json")
         return await _stream(request, reply.events(api), check, arrival)
@@ -71,7 +74,8 @@ async def _stream(
     if check.delivery == "cut":
         events = events[: len(events) // 2 + 1]
     arrival.reply = b"".join(events).replace(b"\n", b"\r\n" if check.delivery == "crlf" else b"\n")
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    content_type = arrival.endpoint.dialect.framings[0].content_types[0]
+    response = web.StreamResponse(headers={"Content-Type": content_type})
     await response.prepare(request)
     splits = check.delivery == "bytewise"
     for chunk in _INSIDE_A_CHARACTER.split(arrival.reply) if splits else [arrival.reply]:
@@ -129,7 +133,7 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
 def _examine_reply(given: _Arrival, reply: RawReply, near: Endpoint, check: Check) -> Examination:
     if check.delivery != "cut":
         return examine(given.reply, reply.body, (given.endpoint, near), "response", _EXPECTED)
-    if given.reply.startswith(b"{"):
+    if not given.is_streamed:
         return Examination(Verdict.UNVERIFIED, reason="the gateway did not ask for a stream")
     try:
         told = reply.broke or as_object(read_payload(reply.body, near.dialect).value).get("error")

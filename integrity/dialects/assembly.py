@@ -9,9 +9,7 @@ import msgspec
 
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json
-
-DONE = "[DONE]"
-"""This sentinel may close a stream. An assembler gets it as an event of this type."""
+from .framing import Framer
 
 
 class Contradiction(NamedTuple):
@@ -30,7 +28,8 @@ class Assembly(msgspec.Struct):
 
     contradictions: list[Contradiction] = []
 
-    is_stream: bool = False
+    framing: type[Framer] | None = None
+    """This is None if the body was not a stream."""
 
     unreadable_events: tuple[str, ...] = ()
     """This has the text of each event that holds no JSON object."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..jsontext.node import Node
 from ..jsontext.values import Json
 from .assembly import Assembly
-from .framing import Framer, JsonLines, ServerSentEvents
+from .framing import Framer, ServerSentEvents
 from .scripts import Prompt, ReplyScript, ScriptedEvent
 from .shape import Shape
 from .transcript import Transcript
@@ -93,6 +93,10 @@ class ApiWriter(NamedTuple):
     """It takes a status, a short code and a message, and gives the body of an error."""
 
 
+def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
+    return body.get("stream") is True
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dialect:
     name: str
@@ -117,7 +121,12 @@ class Dialect:
     keeps_history: bool = False
     """This is true if a request may continue an earlier reply by giving its id."""
 
-    framings: Sequence[type[Framer]] = (ServerSentEvents, JsonLines)
+    framings: Sequence[type[Framer]] = (ServerSentEvents,)
+    """This API's clients read these framings. The usual one comes first."""
+
+    asks_for_stream: Callable[[str, dict[str, Json]], bool] = _has_stream_flag
+    """It takes a request's path and body."""
+
     owns_event: Callable[[dict[str, Json]], bool]
 
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]

@@ -22,6 +22,9 @@ _QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
 
 UNNAMED = "message"
 
+DONE = "[DONE]"
+"""This sentinel may close a stream. An assembler gets it as an event of this type."""
+
 
 class Event(NamedTuple):
     name: str
@@ -43,6 +46,11 @@ class Framer(ABC):
     def close(self) -> list[Event]:
         """Return the events that the end of the stream completes."""
         return []
+
+    @staticmethod
+    def frame(event: Event) -> bytes:
+        """Write one event. Only the framing that an API lists first needs this."""
+        raise NotImplementedError
 
     @property
     @abstractmethod
@@ -99,6 +107,19 @@ class ServerSentEvents(Framer):
     def feed(self, chunk: bytes) -> list[Event]:
         return self._read(self._lines.feed(chunk))
 
+    def close(self) -> list[Event]:
+        last = self._read([self._lines.take_unfinished(), b""])
+        return [event for event in last if self._needs_no_blank_line(event)]
+
+    @staticmethod
+    def frame(event: Event) -> bytes:
+        name = "" if event.name == UNNAMED else f"event: {event.name}\n"
+        return f"{name}data: {event.data}\n\n".encode()
+
+    def _needs_no_blank_line(self, last: Event) -> bool:
+        """Clients drop such an event. They lose nothing if it is only the sentinel."""
+        return last.data == DONE
+
     @property
     def is_unfinished(self) -> bool:
         return bool(self._data or self._lines.unfinished)
@@ -121,9 +142,8 @@ class ServerSentEvents(Framer):
 class LenientServerSentEvents(ServerSentEvents):
     """This is for an API whose SDK also reads a last event that no blank line follows."""
 
-    def close(self) -> list[Event]:
-        last = self._read([self._lines.take_unfinished(), b""])
-        return [event for event in last if _is_an_object(event)]
+    def _needs_no_blank_line(self, last: Event) -> bool:
+        return last.data == DONE or _is_an_object(last)
 
 
 class JsonLines(Framer):
@@ -158,6 +178,10 @@ class JsonLines(Framer):
             return []
         return [_event(self._lines.take_unfinished())]
 
+    @staticmethod
+    def frame(event: Event) -> bytes:
+        return f"{event.data}\n".encode()
+
     @property
     def is_unfinished(self) -> bool:
         return bool(self._lines.unfinished.strip())
@@ -190,6 +214,7 @@ class JsonArray(Framer):
                 events.append(_event(self._take(self._scanned)))
             elif self._depth <= 0:
                 events += self._strays(expected=b"")
+                events += [] if bracket == b"]" else [_event(bracket)]
                 self._take(self._scanned)
                 self._is_closed = True
         return events
@@ -237,7 +262,7 @@ class JsonArray(Framer):
 @lru_cache(maxsize=64)
 def framing_for(content_type: str) -> type[Framer] | None:
     """Return the framing that a Content-Type header announces, if it announces a stream."""
-    media_type = content_type.partition(";")[0].strip().lower()
+    media_type = re.split("[;,]", content_type)[0].strip().lower()
     framings: list[type[Framer]] = [ServerSentEvents, JsonLines]
     return next((framing for framing in framings if media_type in framing.content_types), None)
 

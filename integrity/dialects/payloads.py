@@ -6,15 +6,22 @@ from functools import lru_cache
 
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
-from .assembly import DONE, Assembly
+from .assembly import Assembly
 from .dialect import Dialect
-from .framing import UNNAMED, Event, Framer, JsonLines, framing_for
+from .framing import DONE, UNNAMED, Event, Framer, JsonLines, framing_for
 
 _OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 
 
 class ForeignStream(Unreadable):
-    """A stream has none of its API's events, so nothing says what it means or where it ends."""
+    """A stream has none of its API's events, so nothing says what it adds up to."""
+
+    def __init__(self, dialect: Dialect, framer: Framer, has_terminal_event: bool) -> None:
+        super().__init__(f"a stream with no event of {dialect.name}")
+        # In the API's own framing a client waits for the API's terminal event. In any other,
+        # nothing says where the stream should end, and only half an event shows a cut.
+        is_own_framing = type(framer) in dialect.framings
+        self.looks_cut = not has_terminal_event if is_own_framing else framer.is_unfinished
 
 
 def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assembly:
@@ -23,12 +30,8 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
     Raises `Unreadable`.
     """
     announced = announced_framing(content_type, dialect)
-    # Servers mislabel both streams and whole replies, so the first bytes overrule the label.
-    framing = next((f for f in dialect.framings if f.opens(body)), None)
-    if framing is None and announced and not _OPENS_AS_JSON.match(body):
-        framing = announced
     try:
-        if framing:
+        if framing := _framing_of(body, dialect, announced):
             return _read_stream(body, framing(), dialect)
         value = parse(decode_text(body))
         # A stream of JSON lines that stopped after its first line is valid JSON too.
@@ -40,26 +43,38 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
 
 @lru_cache(maxsize=64)
 def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | None:
-    """Return the API's own variant of the framing that a Content-Type header announces."""
+    """Return the framing that a Content-Type announces, in the API's own variant if it has one."""
     announced = framing_for(content_type)
-    return next((f for f in dialect.framings if announced and issubclass(f, announced)), None)
+    return next((f for f in dialect.framings if announced and issubclass(f, announced)), announced)
+
+
+def _framing_of(
+    body: bytes, dialect: Dialect, announced: type[Framer] | None
+) -> type[Framer] | None:
+    """Servers mislabel both streams and whole replies, so the first bytes overrule the label."""
+    for framing in dialect.framings:
+        if framing.opens(body):
+            return framing
+    # Some servers stream any API as JSON lines. A client that was promised SSE would see nothing.
+    if announced in (None, JsonLines) and JsonLines.opens(body):
+        return JsonLines
+    return announced if announced and not _OPENS_AS_JSON.match(body) else None
 
 
 def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
     """Say from a stream's last bytes alone whether it ended. Return None if they do not tell."""
-    # The tail starts anywhere, so its first event may be half of one.
-    payloads, _ = decode_events([*framer.feed(tail), *framer.close()][1:])
+    # The tail may start inside an event, but half an event is not JSON, and so is passed over.
+    payloads, _ = decode_events([*framer.feed(tail), *framer.close()])
     return dialect.assemble(payloads).ended if any(map(dialect.owns_event, payloads)) else None
 
 
 def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
     payloads, unreadable = decode_events([*framer.feed(body), *framer.close()])
-    is_foreign = not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads))
-    if is_foreign and not framer.is_unfinished:
-        raise ForeignStream(f"a stream with no event of {dialect.name}")
     assembly = dialect.assemble(payloads)
+    if not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads)):
+        raise ForeignStream(dialect, framer, assembly.ended)
     assembly.ended = framer.is_whole(assembly.ended)
-    assembly.is_stream, assembly.unreadable_events = True, tuple(unreadable)
+    assembly.framing, assembly.unreadable_events = type(framer), tuple(unreadable)
     return assembly
 
 

@@ -70,6 +70,8 @@ def examine(
         return Examination(Verdict.UNVERIFIED, reason=f"the body as sent is {error}")
     try:
         after = read_payload(received, endpoints[1].dialect)
+        if after.framing not in (None, before.framing, *endpoints[1].dialect.framings):
+            raise Unreadable("a stream in a framing that this API's clients do not read")
     except Unreadable as error:
         broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
         return Examination(Verdict.CORRUPTED, about_the_whole=[broken])

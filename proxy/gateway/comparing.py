@@ -38,7 +38,9 @@ def _changes_behaviour(name: str) -> bool:
 
 
 def _values(headers: Headers, name: str) -> list[str]:
-    return ",".join(headers.getall(name, ())).replace(",", " ").split()
+    """A byte that is not UTF-8 is spelled out, because no log or ledger could hold it."""
+    joined = ",".join(headers.getall(name, ())).encode(errors="surrogateescape")
+    return joined.decode(errors="backslashreplace").replace(",", " ").split()
 
 
 def has_failed(flow: Flow) -> bool:
@@ -61,6 +63,6 @@ def examine_reply(far: GatewayFlow, near: ClientFlow, allow: Allowances) -> Exam
         endpoints = (far.endpoint, near.endpoint)
         found = examine(given.capture.body, got.capture.body, endpoints, "response", allow)
     # The bytes may well be the same. The difference is in how the connection ended.
-    if far.ending.is_cut and near.ending is Ending.NO_TERMINAL_EVENT:
+    if far.was_broken_off and near.ending is Ending.NO_TERMINAL_EVENT:
         found = found.also(Change("", "cut stream ended cleanly", Verdict.CORRUPTED))
     return found

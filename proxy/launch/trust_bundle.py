@@ -4,6 +4,7 @@
 the hosts that are inspected, and still needs its usual ones for all the hosts that are tunnelled.
 """
 
+import hashlib
 import os
 import re
 import ssl
@@ -29,8 +30,9 @@ def write_trust_bundle(authority: Path, also: Path | None, environment: Mapping[
         # Only certificates are copied, because such a file may hold a private key too.
         with suppress(OSError):
             certificates += _CERTIFICATE.findall(Path(file).read_bytes())
-    bundle = authority.with_name("hopdiff-ca-bundle.pem")
-    # A tool that another `intercept` serves may be reading the bundle right now.
+    content = b"\n".join(sorted(set(certificates))) + b"\n"
+    # Another `intercept` may have other authorities, and its tool may be reading its file.
+    bundle = authority.with_name(f"hopdiff-ca-{hashlib.sha256(content).hexdigest()[:12]}.pem")
     draft = bundle.with_suffix(f".{os.getpid()}")
-    draft.write_bytes(b"\n".join(dict.fromkeys(certificates)) + b"\n")
+    draft.write_bytes(content)
     return draft.replace(bundle)

@@ -88,13 +88,13 @@ class Flow(ABC):
         self.route, self.method, self.path = route, method, path
         self.endpoint = find_endpoint(path) if method == "POST" else None
         self.keys: Sequence[str] = keys_in(headers, query)
-        self.state = State.REQUEST
         self.status: int | None = None
 
         self.headers = end_to_end(headers)
         """These headers must be sent on with the request. `request_body` brings them up to date."""
 
         self._shared = shared
+        self._reached = State.REQUEST
         self._started, self._clock = time.time(), time.perf_counter()
         self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
         self._requests: dict[TapName, Capture] = {}
@@ -108,6 +108,7 @@ class Flow(ABC):
         self._has_length = False
         self._refusal: Refusal | None = None
         self._reported_ending: Ending | None = None
+        self._is_finished = False
         self._added_ms: float | None = None
         self._first_byte_ms: float | None = None
         self._total_ms = 0.0
@@ -148,10 +149,10 @@ class Flow(ABC):
 
     def reply_data(self, chunk: bytes) -> bytes:
         """Return the bytes to deliver. Once the flow has ended there are none."""
-        if self.state is not State.REPLY:
-            self._expect(State.ENDED, State.FINISHED)
+        if self._reported_ending:
             return b""
-        assert self._copy
+        if self._copy is None:
+            raise OutOfOrder("a reply's data cannot come before its headers")
         if self._cut_at and (end := self._cut_at(chunk)) is not None:
             chunk = chunk[:end]
             self._end(Ending.CUT_BY_FAULT)
@@ -165,7 +166,7 @@ class Flow(ABC):
         """
         self._end(how)
         if self._reported_ending is Ending.COMPLETE:
-            return how is Ending.COMPLETE and not self._has_length and self.ending.is_cut
+            return how is Ending.COMPLETE and self.was_broken_off
         return self._reported_ending is not Ending.CLIENT_LEFT
 
     def refuse(self, refusal: Refusal) -> Answer:
@@ -181,7 +182,8 @@ class Flow(ABC):
 
     def finish(self) -> Exchange:
         """Freeze the exchange, and hand it to the observers."""
-        self._move(State.FINISHED, State.ENDED)
+        self._expect(State.ENDED)
+        self._is_finished = True
         if reply := self.reply:
             self._replies |= dict.fromkeys(self.reply_taps, reply)
         ending = self.ending
@@ -219,6 +221,19 @@ class Flow(ABC):
         self._judge("gateway", "request", Examination(Verdict.UNVERIFIED, reason=reason))
 
     @property
+    def state(self) -> State:
+        """It is derived, so a step that is still running in a thread cannot undo an ending."""
+        if self._reported_ending is None:
+            return self._reached
+        return State.FINISHED if self._is_finished else State.ENDED
+
+    @property
+    def was_broken_off(self) -> bool:
+        """Say whether the client could see a cut. It cannot if it got the reply's full length."""
+        had_it_all = self._has_length and self._reported_ending is Ending.COMPLETE
+        return not had_it_all and self.ending.is_cut
+
+    @property
     def has_ended(self) -> bool:
         return self._reported_ending is not None
 
@@ -243,8 +258,8 @@ class Flow(ABC):
         assert reported
         if reply and reported is Ending.COMPLETE and reply.ended is False:
             return Ending.NO_TERMINAL_EVENT
-        # SDKs hang up as soon as they have read the terminal event.
-        if reply and reported is Ending.CLIENT_LEFT and reply.ended:
+        # SDKs stop reading at the terminal event, so what comes after it costs them nothing.
+        if reply and reported in (Ending.CLIENT_LEFT, Ending.SHUTDOWN) and reply.ended:
             return Ending.COMPLETE
         return reported
 
@@ -285,11 +300,10 @@ class Flow(ABC):
     def _end(self, how: Ending) -> None:
         if not self.has_ended:
             self._reported_ending, self._total_ms = how, self._elapsed_ms()
-            self.state = State.ENDED
 
     def _move(self, to: State, *allowed: State) -> None:
         self._expect(*allowed)
-        self.state = to
+        self._reached = to
 
     def _expect(self, *allowed: State) -> None:
         if self.state not in allowed:

@@ -64,16 +64,23 @@ class ReplyCopy:
             capture = Capture(capture.digests, body)
             assembly = read_payload(body, endpoint.dialect, self._content_type)
             transcript = endpoint.transcript(assembly.value, "response")
-        except (TooLarge, ForeignStream, RecursionError):
+        except (TooLarge, RecursionError):
             return Reply(capture, self._request_id)
-        except Unreadable:
-            # With no length to hold it to, half a JSON reply would pass for a whole one.
-            is_unframed = "json" in self._content_type and not self._has_length
-            is_cut = self._must_end and (self.framing or is_unframed)
+        except Unreadable as error:
+            is_cut = self._must_end and self._looks_cut(error, endpoint)
             return Reply(capture, self._request_id, ended=False if is_cut else None)
-        assembled = assembly.value if assembly.is_stream else None
+        assembled = assembly.value if assembly.framing else None
         ended = assembly.ended if self._must_end else None
         return Reply(capture, self._request_id, transcript, assembled, ended)
+
+    def _looks_cut(self, error: Unreadable, endpoint: Endpoint) -> bool:
+        # Other services have paths that end like a side path, and they answer as they like.
+        if not endpoint.is_main and (isinstance(error, ForeignStream) or not self.size):
+            return False
+        if isinstance(error, ForeignStream):
+            return error.looks_cut
+        # With no length to hold it to, half a JSON reply would pass for a whole one.
+        return bool(self.framing) or ("json" in self._content_type and not self._has_length)
 
     def _tail_has_ended(self, tail: bytes, endpoint: Endpoint) -> bool | None:
         framing = announced_framing(self._content_type, endpoint.dialect)

@@ -81,6 +81,8 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
         response.body = flow.reply_data(body)
         flow.reply_end(Ending.COMPLETE)
         return response
+    if request.version < aiohttp.HttpVersion11 and "Content-Length" not in headers:
+        response.force_close()  # Nothing else can end such a reply, whatever the client asked for.
     try:
         await response.prepare(request)
         while not flow.has_ended and (chunk := await reply.next_chunk()):

@@ -21,6 +21,8 @@ def shortfalls(released, today, place=""):
                 yield from shortfalls(value, today[key], f"{place}/{key}")
             else:
                 yield f"{place}/{key} is gone"
+    elif place.endswith("/settings") and isinstance(today, list):  # A new provider adds its own.
+        yield from (f"{place} lacks {line}" for line in released if line not in today)
     elif isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
             yield from shortfalls(*pair, f"{place}/{index}")

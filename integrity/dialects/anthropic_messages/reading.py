@@ -39,7 +39,7 @@ _STOP_REASONS = {
     "length": StopReason.TOKEN_CAP,
     "content_filter": StopReason.FILTERED,
 }
-_INPUT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_request(body: Node) -> Transcript:
@@ -84,7 +84,10 @@ def read_reply(body: Node) -> Transcript:
         reply_id=body.field("id").text,
         stop_reasons=stop_reasons_of([body.field("stop_reason")], _STOP_REASONS),
         usage=Usage(
-            token_count(*map(usage.field, _INPUT_TOKENS)), token_count(usage.field("output_tokens"))
+            token_count(
+                usage.field("input_tokens", "prompt_tokens"), *map(usage.field, _CACHED_TOKENS)
+            ),
+            token_count(usage.field("output_tokens", "completion_tokens")),
         ),
         error=body.field("error"),
     )

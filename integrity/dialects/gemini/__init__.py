@@ -4,7 +4,7 @@ This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
 from ..dialect import Dialect, Provider, SidePath
-from ..framing import JsonArray, JsonLines, LenientServerSentEvents
+from ..framing import JsonArray, LenientServerSentEvents
 from . import reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
@@ -31,7 +31,8 @@ DIALECT = Dialect(
     read_request=reading.read_request,
     read_reply=reading.read_reply,
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
-    framings=(LenientServerSentEvents, JsonLines, JsonArray),
+    framings=(LenientServerSentEvents, JsonArray),
+    asks_for_stream=lambda path, body: "streamGenerate" in path,
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     recognise=signs.recognise,

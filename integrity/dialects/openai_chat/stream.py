@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ...jsontext.values import Json, as_object, objects
-from ..assembly import DONE, Assembly, append_text, child, in_order, index_of, overlay
+from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ..framing import DONE
 
 # Servers send these whole, some of them in every chunk. All other strings come in pieces.
 _WHOLE = frozenset({"role", "id", "type", "format"})

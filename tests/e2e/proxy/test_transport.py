@@ -103,7 +103,8 @@ WHOLE = {
     "JSON lines labelled as JSON": (CHAT, as_lines(EVENTS), JSON),
     "JSON lines with no last line end": (CHAT, as_lines(EVENTS).strip(), b"application/jsonl"),
     "JSON lines of another API": (CHAT, b'{"response":"a"}\n{"done":true}\n', NDJSON),
-    "events of another API": (GEMINI, sse({"response": {"candidates": []}})),
+    "another service's /completions": ("/completions", sse({"content": "a"}, {"stop": True})[:-1]),
+    "no blank line after [DONE]": ("/v1/completions", sse(legacy("a")) + b"data: [DONE]\n"),
     "response.done": (
         PATHS["openai-responses"],
         b"".join(RESPONSES).replace(b"response.completed", b"response.done"),
@@ -119,6 +120,9 @@ CUT = {
     **{api: (PATHS[api], b"".join(REPLY.events(api)[:2])) for api in APIS},
     "no events": (CHAT, b""),
     "only a comment and a ping": (PATHS["anthropic-messages"], b": hi\n\n" + sse({"type": "ping"})),
+    "only an unknown event": (PATHS["openai-responses"], sse({"type": "codex.rate_limits"})),
+    "events that lost their prefix": (CHAT, as_lines(EVENTS)),
+    "a doubled content type": (CHAT, EVENTS[0], b"text/event-stream, text/event-stream"),
     "inside an event": (CHAT, b"".join(EVENTS)[:300]),
     "compressed": (CHAT, gzip.compress(EVENTS[0]), b"text/event-stream", b"Content-Encoding: gzip"),
     "JSON lines": (CHAT, as_lines(EVENTS[:3]), NDJSON),
@@ -193,7 +197,7 @@ def test_an_http_1_0_client_sees_a_cut_as_a_reset(hop, is_whole):
         pytest.skip("Python's ssl module reports a reset as a clean end")
     hop.upstream.script = [chunked(b"".join(EVENTS if is_whole else EVENTS[:2]))]
     connection = hop.connect(version=10)
-    host = {"Host": hop.upstream.url.partition("//")[2]}
+    host = {"Host": hop.upstream.url.partition("//")[2], "Connection": "keep-alive"}
     ended_cleanly = False
     with suppress(ConnectionResetError):  # A reset may overtake the headers.
         ended_cleanly = read_to_the_end(hop.post(headers=host, connection=connection))[1]
@@ -248,7 +252,8 @@ def test_a_prompt_is_scrubbed_and_an_upload_is_not(hop, is_chunked):
     hop.upstream.script, body = [with_length(b"{}", JSON)], encode(ask("Hi Zephyrine."))
     verdicts = []
     for path in (CHAT, "/v1/files"):
-        reply = hop.post(path, iter([body[:40], body[40:]]) if is_chunked else body)
+        pieces = iter([body[:40], body[40:]])
+        reply = hop.post(path, pieces if is_chunked else body, {"Connection": "content-length"})
         verdicts.append((reply.headers["X-Hopdiff-Verdict"], hop.upstream.received[-1].body))
     assert verdicts == [("scrubbed", encode(ask("Hi [NAME]."))), ("identical", body)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.framing import ServerSentEvents
+from hopdiff.integrity.dialects.framing import JsonLines, ServerSentEvents
 from hopdiff.integrity.dialects.payloads import (
     ForeignStream,
     decode_events,
@@ -24,15 +24,16 @@ def test_each_framing_adds_up_to_the_same_reply(api):
     as_events, lines = (
         read_payload(b, DIALECTS[api]) for b in (b"".join(events), as_lines(events))
     )
-    assert (as_events.ended, as_events.is_stream, as_events.unreadable_events) == (True, True, ())
-    assert lines == as_events
+    assert (as_events.ended, as_events.unreadable_events) == (True, ())
+    assert (lines.value, lines.ended, lines.framing) == (as_events.value, True, JsonLines)
 
 
 def test_only_gemini_streams_an_array():
     events = REPLY.events("gemini")
-    assert read_payload(as_array(events), DIALECTS["gemini"]) == read_payload(
-        b"".join(events), DIALECTS["gemini"]
+    array, usual = (
+        read_payload(b, DIALECTS["gemini"]) for b in (as_array(events), b"".join(events))
     )
+    assert (array.value, array.ended) == (usual.value, True)
     assert read_payload(b"[{}]", CHAT).value == [{}]
 
 
@@ -75,7 +76,7 @@ def test_the_label_decides_when_the_first_bytes_do_not():
 
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("other", APIS)
-def test_another_apis_stream_is_neither_whole_nor_cut(api, other):
+def test_another_apis_stream_cannot_be_read(api, other):
     stream = b"".join(REPLY.events(other))
     if api == other:
         assert read_payload(stream, DIALECTS[api]).ended
@@ -95,7 +96,7 @@ def test_an_events_name_stands_in_for_a_missing_type():
     assert decode_events(events) == ([{"type": "a"}, {"type": "b"}], [])
 
 
-@pytest.mark.parametrize(("end", "ended"), [(None, True), (-3, False), (1, None)])
+@pytest.mark.parametrize(("end", "ended"), [(None, True), (-3, False), (1, None), (2, False)])
 def test_the_tail_of_a_stream_tells_whether_it_ended(end, ended):
     tail = b"".join(REPLY.events("openai-chat")[:end])[20:]
     assert has_ended(tail, ServerSentEvents(), CHAT) is ended

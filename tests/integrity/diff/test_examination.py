@@ -7,7 +7,7 @@ from hopdiff.integrity.diff.compare import compare
 from hopdiff.integrity.diff.examination import Examination, examine
 from hopdiff.integrity.verdicts import Change, Comparison, Verdict
 from support.bodies import APIS, ask, encode
-from support.wire import sse
+from support.wire import as_array, as_lines, sse
 
 REPLY = ScriptedReply("Hello there.")
 EVENTS = REPLY.events("openai-chat")
@@ -152,3 +152,19 @@ def test_a_further_change_can_only_make_the_verdict_worse():
     assert Examination(Verdict.IDENTICAL).also(header).verdict == "altered"
     found = Examination(Verdict.UNVERIFIED, reason="why").also(header).also(header).comparison()
     assert found == Comparison(Verdict.UNVERIFIED, (header, header), 0, "why")
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_stream_that_became_json_lines_is_lost_on_the_apis_clients(api):
+    events, apis = REPLY.events(api), (api, api)
+    lines = as_lines(events)
+    for sent in (b"".join(events), REPLY.body(api)):
+        assert [c.kind for c in examined(sent, lines, apis).about_the_whole] == ["made unreadable"]
+    assert examined(lines, b"".join(events), apis).verdict == "equivalent"
+    assert examined(lines, lines.replace(b"\n", b"\r\n"), apis).verdict == "equivalent"
+
+
+@pytest.mark.parametrize("ending", [b"}", b",]", b"]]", b""])
+def test_an_array_that_lost_its_bracket_is_corrupted(ending):
+    array = as_array(REPLY.events("gemini"))
+    assert examined(array, array[:-1] + ending, ("gemini",) * 2).verdict == "corrupted"

@@ -7,7 +7,7 @@ from hopdiff.proxy.exchange import Ending
 from hopdiff.proxy.gateway.bracket import Bracket
 from hopdiff.proxy.gateway.comparing import examine_reply, examine_request
 from support.bodies import PATHS, ask
-from support.flows import CHAT, Rig, give_reply
+from support.flows import CHAT, JSON, Rig, give_reply
 from support.wire import sse
 
 REPLY = ScriptedReply("Hello there.")
@@ -139,3 +139,12 @@ def test_a_gateway_must_pass_a_cut_on(delivered, near_ending, kinds):
     )
     assert list(found.about_the_whole) == [Change("", kind, Verdict.CORRUPTED) for kind in kinds]
     assert (found.verdict == "corrupted") == bool(kinds)
+
+
+def test_a_gateway_is_not_blamed_for_a_cut_that_it_could_not_see():
+    labels = {"reply_headers": JSON | {"Content-Length": "1"}}
+    assert reply_examined(EVENTS[:2], EVENTS[:2], labels, labels).verdict == "identical"
+
+
+def test_a_header_byte_that_is_not_utf_8_is_spelled_out():
+    assert request_changes({"x-beta": "caf\udce9"})[1][0][2] == "x-beta: caf\\xe9"

@@ -38,3 +38,10 @@ def test_it_does_not_grow_when_the_shell_already_names_it(tmp_path):
         write_trust_bundle(tmp_path / "own", None, {"SSL_CERT_FILE": bundle}).read_bytes() == first
     )
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_second_proxy_leaves_the_first_ones_bundle_alone(tmp_path):
+    _, company = authority_at(tmp_path / "own"), authority_at(tmp_path / "company")
+    first = write_trust_bundle(tmp_path / "own", tmp_path / "company", {})
+    second = write_trust_bundle(tmp_path / "own", None, {})
+    assert (company in trusted_by(first), company in trusted_by(second)) == (True, False)

@@ -6,7 +6,7 @@ from hopdiff.proxy.ledger.bodies import Packer, chunks, open_blob
 from hopdiff.proxy.ledger.from_exchange import record_of
 from hopdiff.proxy.ledger.records import from_row, to_row
 from support.bodies import APIS, FENCED, PATHS, ask
-from support.flows import Rig
+from support.flows import JSON, Rig
 from support.proxies import DROP_CONTINUE, NAMES
 from support.wire import as_lines
 
@@ -41,7 +41,9 @@ def test_without_a_packer_neither_bodies_nor_excerpts_are_kept():
 def test_a_stream_with_a_key_split_over_deltas_is_kept_only_as_assembled(framed):
     stream = framed(ScriptedReply(f"Use {KEY} now.").events("openai-chat"))
     packer = Packer(100)
-    tap = record_of(Rig().exchange(ask("Hi"), [stream]), packer).at("client", "response")
+    tap = record_of(Rig().exchange(ask("Hi"), [stream], reply_headers=JSON), packer).at(
+        "client", "response"
+    )
     stored = b"".join(
         chunks(tap.assembled, lambda address: open_blob(address, packer.new[address]))
     )

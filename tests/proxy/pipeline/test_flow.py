@@ -174,3 +174,9 @@ def test_a_mislabelled_cut_stream_with_a_length_is_still_reported():
     flow = Rig().sent(HI)
     assert not give_reply(flow, EVENTS[:2], reply_headers=JSON | {"Content-Length": "1"})
     assert flow.finish().ending is Ending.NO_TERMINAL_EVENT
+
+
+def test_a_shutdown_after_the_terminal_event_cuts_nothing():
+    flow = Rig().sent(HI)
+    give_reply(flow, EVENTS, how=Ending.SHUTDOWN)
+    assert flow.finish().ending is Ending.COMPLETE

@@ -8,7 +8,8 @@ from hopdiff.integrity.dialects.registry import find_endpoint
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture
 from hopdiff.proxy.pipeline.reply_copy import ReplyCopy
-from support.flows import CHAT, EVENT_STREAM, JSON
+from support.bodies import PATHS
+from support.flows import EVENT_STREAM, JSON
 from support.wire import REAL_STREAMS
 
 STREAM = REAL_STREAMS["anthropic-messages"]
@@ -58,7 +59,7 @@ def test_past_its_limit_the_copy_still_digests_all_and_tells_a_cut():
         {"status": 500},
         {"path": "/v1/messages/count_tokens"},
         {"path": "/v1/other"},
-        {"path": CHAT},
+        {"path": "/v1/completions"},
         {"limit": 10},
         {"headers": EVENT_STREAM | {"Content-Encoding": "lz4"}},
         {"headers": EVENT_STREAM | {"Content-Encoding": "gzip"}, "limit": 500},
@@ -87,3 +88,15 @@ def test_a_reply_that_inflates_past_the_limit_is_not_kept_and_not_cut():
         [gzip.compress(b" " * 9_000)], EVENT_STREAM | {"Content-Encoding": "gzip"}, limit=500
     )
     assert (reply.capture.body, reply.ended) == (None, None)
+
+
+def test_one_whole_event_in_the_tail_is_enough_to_tell_a_cut():
+    events = ScriptedReply("x" * 4_000, chars_per_delta=1_000).events("gemini")[:3]
+    assert copied(events, path=PATHS["gemini"], limit=1_500).ended is False
+
+
+def test_an_empty_reply_is_cut_only_on_the_main_path():
+    assert [copied([], JSON, path).ended for path in (MESSAGES, "/jobs/1/complete")] == [
+        False,
+        None,
+    ]
