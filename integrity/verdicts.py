@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 
 class Verdict(StrEnum):
@@ -54,8 +55,11 @@ class Change(msgspec.Struct, frozen=True):
 
     after: str | None = None
 
+    allow: str | UnsetType = UNSET
+    """If the change is expected, this entry for a route's `allow` accepts it. It is in TOML."""
+
     def without_excerpts(self) -> "Change":
-        return msgspec.structs.replace(self, before=None, after=None)
+        return msgspec.structs.replace(self, before=None, after=None, allow=UNSET)
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -70,13 +74,18 @@ class Comparison(msgspec.Struct, frozen=True):
     reason: str | None = None
     """This says why the verdict is `unverified`."""
 
+    models: tuple[str, str] | UnsetType = UNSET
+    """Across two APIs, these are the model's names as sent and as received."""
+
     def without(self, keys: Sequence[str]) -> "Comparison":
         """Drop the excerpts that show one of `keys`, or the start or end of one."""
         if not (keys and self.changes):
             return self
         ends = [end for key in keys for end in (key[:16], key[-16:])]
         changes = (
-            c.without_excerpts() if any(end in f"{c.before} {c.after}" for end in ends) else c
+            c.without_excerpts()
+            if any(end in f"{c.before} {c.after} {c.allow}" for end in ends)
+            else c
             for c in self.changes
         )
         return msgspec.structs.replace(self, changes=tuple(changes))

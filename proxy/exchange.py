@@ -84,6 +84,9 @@ class Reply(msgspec.Struct, frozen=True):
     ended: bool | None = None
     """This says whether the API's own ending is there. It is None if there is no way to tell."""
 
+    belies_its_digest: bool = False
+    """This is true if all of it came, and it is not what its Content-Digest header says."""
+
 
 class GatewayHop(NamedTuple):
     """The far tap adds this to an exchange that went through a gateway."""

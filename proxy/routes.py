@@ -7,7 +7,6 @@ from yarl import URL
 
 from ..integrity.dialects.dialect import Provider
 from ..integrity.dialects.registry import PROVIDERS
-from ..integrity.diff.allowances import Allowances
 from ..integrity.errors import InputError
 from .config.addresses import Address, parse_url
 from .config.faults import CutStream
@@ -25,7 +24,7 @@ class Route:
         self.next_hop = parse_url(settings.gateway or settings.upstream, "gateway")
         self.next_hop_name = str(self.next_hop)
         self.far_address = settings.far_address
-        self.allowances = Allowances(settings.allow)
+        self.allowances = settings.allowances()
         self.faults = settings.faults
         self.cut_stream = next((f for f in self.faults if isinstance(f, CutStream)), None)
 

@@ -47,6 +47,8 @@ def read_saved_body(path: Path) -> bytes:
     body = read_bytes(path)
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}: UTF-16; save the file as UTF-8")
+    if ServerSentEvents.opens(body):
+        body = body.removeprefix(codecs.BOM_UTF8)
     last_line = body.rstrip().rpartition(b"\n")[2]
     if ServerSentEvents.opens(body) and last_line.startswith(b"data:") and _is_whole(last_line[5:]):
         return body if body.endswith((b"\n\n", b"\n\r\n")) else body.rstrip() + b"\n\n"

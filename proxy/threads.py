@@ -1,7 +1,7 @@
 """Keep long work off the event loop, so that one huge body does not stall the streams beside it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TypeVar
 
 from ..integrity.scrubbing.body import OverBudget
@@ -35,13 +35,23 @@ class Finisher:
         if first is None and flow.reply_size <= QUICK_BYTES:
             flow.finish()
         else:
-            task = asyncio.create_task(self._finish_later(flow, first))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._start(self._finish_later(flow, first))
+
+    def finish_if(self, flow: Flow, is_wanted: Awaitable[bool]) -> None:
+        async def decide() -> None:
+            if await is_wanted:
+                self.finish(flow)
+
+        self._start(decide())
 
     async def drain(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     async def _finish_later(self, flow: Flow, first: Awaitable[None] | None) -> None:
         try:

@@ -132,7 +132,8 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
 
 def _examine_reply(given: _Arrival, reply: RawReply, near: Endpoint, check: Check) -> Examination:
     if check.delivery != "cut":
-        return examine(given.reply, reply.body, (given.endpoint, near), "response", _EXPECTED)
+        bodies, endpoints = (given.reply, reply.body), (given.endpoint, near)
+        return examine(*bodies, endpoints, "response", _EXPECTED, has_asked_for_usage=False)
     if not given.is_streamed:
         return Examination(Verdict.UNVERIFIED, reason="the gateway did not ask for a stream")
     try:

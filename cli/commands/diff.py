@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 @click.option("--api", type=options.API, help="Of SENT. Inferred if not given.")
 @click.option("--received-api", type=options.API, help="Of RECEIVED, if the hop translates.")
 @click.option("--direction", type=options.DIRECTION, help="Also inferred.")
-@click.option("--allow", multiple=True, metavar="POINTER", help="Such as request:/model.")
+@click.option(
+    "--allow", multiple=True, metavar="ENTRY", help="Such as request:/model, or one as printed."
+)
 @options.as_json
 def diff(
     sent: Path,
@@ -40,9 +43,21 @@ def diff(
     from ...proxy.text_files import read_saved_body
 
     bodies = read_saved_body(sent), read_saved_body(received)
-    found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=allow)
+    entries = map(_allow_entry, allow)
+    found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=entries)
     if as_json:
         options.print_json(found)
     else:
         make_console().print(*comparison_lines(found), sep="\n")
     return int(found.verdict.is_finding)
+
+
+def _allow_entry(typed: str) -> str | dict[str, str]:
+    """An entry may be pasted as it stands in the settings."""
+    try:
+        is_toml = typed.lstrip().startswith(("{", '"'))
+        entry: str | dict[str, str] = tomllib.loads(f"a = {typed}")["a"] if is_toml else typed
+    except tomllib.TOMLDecodeError:
+        example = """{ pointer = "request:/system", text = 'Hello\\.' }"""
+        raise click.BadParameter(f"write it like {example}", param_hint="--allow") from None
+    return entry

@@ -5,7 +5,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.transcript import Document, Part, Speaker, Text, ToolCall, ToolResult
+from ...integrity.dialects.transcript import (
+    Aside,
+    Document,
+    Part,
+    Speaker,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from ...integrity.diff.words import word_diff
 from ...integrity.edits import Mark
 from ...integrity.errors import Unreadable
@@ -18,7 +26,7 @@ from ..views.records import digest_of, facts
 
 _MOST_TEXTS = 40
 _MOST_CHARS = 6_000
-_KINDS = {ToolCall: "tool call", ToolResult: "tool result", Document: "document"}
+_KINDS = {ToolCall: "tool call", ToolResult: "tool result", Document: "document", Aside: "note"}
 
 
 class _Text(NamedTuple):

@@ -1,6 +1,8 @@
 """The APIs' assemblers share these steps, and each gives what its stream adds up to.
 
-An assembler never raises on an odd event, because whatever arrived is what the client had.
+An assembler never raises on an odd event, because whatever arrived is what the client had. Nor does
+it hide one. Where the API's official SDK would fail, or would make something else of the stream,
+the assembler notes a flaw, and then reads on as the sender must have meant it.
 """
 
 from typing import NamedTuple
@@ -9,30 +11,60 @@ import msgspec
 
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json
+from ..verdicts import Verdict
 from .framing import Framer
 
 
-class Contradiction(NamedTuple):
-    """A contradiction is a place where a stream's deltas and its own closing snapshot disagree."""
+class Flaw(NamedTuple):
+    """A flaw is a way in which a stream breaks its API's rules."""
 
     path: Path
-    deltas: Json
-    snapshot: Json
+    what: str
+    verdict: Verdict = Verdict.CORRUPTED
+
+    is_common: bool = False
+    """Some servers stream like this themselves, and most clients cope."""
+
+
+class Contradiction(NamedTuple):
+    """A contradiction is a place where a stream's snapshot disagrees with what came before."""
+
+    path: Path
+    earlier: Json
+    later: Json
 
 
 class Assembly(msgspec.Struct):
     value: Json = {}
 
+    content_path: Path = ()
+    """The model's output is here. A flaw that has no narrower place is shown at this one."""
+
     ended: bool = False
     """This says whether the API's terminal event arrived. An error event is one."""
 
     contradictions: list[Contradiction] = []
+    flaws: set[Flaw] = set()
 
     framing: type[Framer] | None = None
     """This is None if the body was not a stream."""
 
     unreadable_events: tuple[str, ...] = ()
     """This has the text of each event that holds no JSON object."""
+
+    def note(self, what: str, *below: str | int, is_common: bool = False) -> None:
+        """Note a flaw at a place in the model's output."""
+        self.flaws.add(Flaw((*self.content_path, *below), what, is_common=is_common))
+
+    def note_quirk(self, what: str, *path: str | int) -> None:
+        """Note a common flaw that leaves the output whole, and changes what is said about it."""
+        self.flaws.add(Flaw(path, what, Verdict.ALTERED, is_common=True))
+
+    def fail(self, error: Json, has_more: bool) -> None:
+        """End at an error event. SDKs raise there, and other clients believe what follows."""
+        self.value["error"], self.ended = error, True
+        if has_more:
+            self.flaws.add(Flaw(("error",), "the stream goes on after its error"))
 
 
 def append_text(target: dict[Json, Json], key: Json, delta: Json) -> None:

@@ -1,17 +1,17 @@
 """A dialect is what an API's folder provides. The rest of hopdiff knows an API only through it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 from typing import Literal, NamedTuple
 
 from ..jsontext.node import Node
 from ..jsontext.values import Json
 from .assembly import Assembly
-from .framing import Framer, ServerSentEvents
+from .framing import Framer, ServerSentEvents, Spelling
 from .scripts import Prompt, ReplyScript, ScriptedEvent
 from .shape import Shape
-from .transcript import Transcript
+from .transcript import Signer, Transcript
 
 Direction = Literal["request", "response"]
 
@@ -72,6 +72,16 @@ class Sign(NamedTuple):
     """The body was meant for this path, if that is not the API's main one."""
 
 
+class Place(Enum):
+    """Only some APIs have a place for each of these. A translation cannot keep what has none."""
+
+    AUDIO = auto()
+    VIDEO = auto()
+    CALL_IDS = auto()
+    ERROR_FLAG = auto()
+    FREE_FORM_TOOLS = auto()
+
+
 class ApiWriter(NamedTuple):
     """With these hopdiff speaks an API itself: as a client, as a model, and when it refuses."""
 
@@ -118,11 +128,22 @@ class Dialect:
     read_request: Callable[[Node], Transcript]
     read_reply: Callable[[Node], Transcript]
 
+    places: Set[Place] = frozenset()
+
+    signers: Set[Signer] = frozenset()
+    """A request has a place for the thinking that these have signed."""
+
     keeps_history: bool = False
     """This is true if a request may continue an earlier reply by giving its id."""
 
     framings: Sequence[type[Framer]] = (ServerSentEvents,)
     """This API's clients read these framings. The usual one comes first."""
+
+    sdk_misreads: Set[Spelling] = frozenset()
+    """Its official SDK fails on a stream with one of these, or loses events from it."""
+
+    usage_switch: str | None = None
+    """If a stream has its usage only on request, the request has a field of this name."""
 
     asks_for_stream: Callable[[str, dict[str, Json]], bool] = _has_stream_flag
     """It takes a request's path and body."""

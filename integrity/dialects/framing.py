@@ -8,7 +8,8 @@ comes out as one, and whoever reads it finds that it is not JSON.
 import codecs
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
+from enum import Enum
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
@@ -31,8 +32,22 @@ class Event(NamedTuple):
     data: str
 
 
+class Spelling(Enum):
+    """The SSE standard allows each of these, and some SDK cannot read it."""
+
+    BYTE_ORDER_MARK = "the stream opens with a byte order mark"
+    NOT_DATA = "a line is not a data line"
+    NO_SPACE = "no space follows data:"
+    NO_JSON = "an event holds no JSON"
+    MISNAMED = "an event's name is missing, or is not its type"
+    UNTYPED = "an event has a name and no type"
+
+
 class Framer(ABC):
     content_types: ClassVar[Sequence[str]] = ()
+
+    spellings: Set[Spelling] = frozenset()
+    """The bytes so far have used these."""
 
     @staticmethod
     @abstractmethod
@@ -99,6 +114,8 @@ class ServerSentEvents(Framer):
         self._lines = _Lines()
         self._name = b""
         self._data: list[bytes] = []
+        self._has_id = self._has_retry = False
+        self.spellings: set[Spelling] = set()
 
     @staticmethod
     def opens(body: bytes) -> bool:
@@ -108,7 +125,8 @@ class ServerSentEvents(Framer):
         return self._read(self._lines.feed(chunk))
 
     def close(self) -> list[Event]:
-        last = self._read([self._lines.take_unfinished(), b""])
+        unfinished = self._lines.take_unfinished()
+        last = self._read([unfinished, b""]) if unfinished or self._data else []
         return [event for event in last if self._needs_no_blank_line(event)]
 
     @staticmethod
@@ -131,11 +149,20 @@ class ServerSentEvents(Framer):
             if not line:
                 if self._data:
                     events.append(_event(b"\n".join(self._data), self._name))
-                self._name, self._data = b"", []
+                elif self._name or self._has_id or self._has_retry:
+                    self.spellings.add(Spelling.NO_JSON)
+                # By the standard, an id lasts until the next one.
+                self._name, self._data, self._has_retry = b"", [], False
             elif key == b"data":
-                self._data.append(value.removeprefix(b" "))
-            elif key == b"event":
-                self._name = value.removeprefix(b" ")
+                self._data.append(data := value.removeprefix(b" "))
+                if len(data) == len(value):
+                    self.spellings.add(Spelling.NO_SPACE)
+            else:
+                self.spellings.add(Spelling.NOT_DATA)
+                if key == b"event":
+                    self._name = value.removeprefix(b" ")
+                self._has_id |= key == b"id"
+                self._has_retry |= key == b"retry"
         return events
 
 

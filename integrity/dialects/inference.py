@@ -21,6 +21,9 @@ class Guess(NamedTuple):
     side_endpoint: Endpoint | None = None
     """The body was meant for this endpoint, if that is not its API's main one."""
 
+    is_mixed: bool = False
+    """This is true if the body has as much of its own for each of `apis`."""
+
 
 def guess(body: bytes) -> Guess:
     for framing in (LenientServerSentEvents, JsonLines):
@@ -35,7 +38,7 @@ def guess(body: bytes) -> Guess:
 
 def _apis_of_a_stream(body: bytes, framer: Framer) -> list[str]:
     for event in [*framer.feed(body), *framer.close()]:
-        for payload in decode_events([event])[0]:
+        for payload in decode_events([event]).payloads:
             if apis := [name for name, dialect in DIALECTS.items() if dialect.owns_event(payload)]:
                 return apis
     return []
@@ -50,8 +53,11 @@ def _guess_object(body: dict[str, Json]) -> Guess:
         signs, key=lambda api: (signs[api].direction == "request", -signs[api].certainty)
     )
     direction, certainty, side_path = signs[ranked[0]]
-    apis = ranked[:1] if certainty >= Certainty.OWN_FIELD else ranked
-    return Guess(apis, direction, find_endpoint(side_path) if side_path else None)
+    side_endpoint = find_endpoint(side_path) if side_path else None
+    if certainty < Certainty.OWN_FIELD:
+        return Guess(ranked, direction, side_endpoint)
+    apis = [api for api in ranked if signs[api][:2] == (direction, certainty)]
+    return Guess(apis, direction, side_endpoint, is_mixed=len(apis) > 1)
 
 
 def choose_endpoints(sent: Guess, received: Guess) -> tuple[Endpoint, Endpoint]:

@@ -1,16 +1,29 @@
 """Read a body, whether it is one JSON value or a stream."""
 
+import codecs
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
 from .assembly import Assembly
 from .dialect import Dialect
-from .framing import DONE, UNNAMED, Event, Framer, JsonLines, framing_for
+from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 
 _OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
+_KEEP_ALIVES = ("ping", "keepalive")
+
+
+class Decoded(NamedTuple):
+    payloads: list[dict[str, Json]]
+    """This is the object in each event. One with no `type` takes its event's name for one."""
+
+    unreadable: list[str]
+    """This is the text of each event that should hold an object and does not."""
+
+    spellings: set[Spelling]
 
 
 class ForeignStream(Unreadable):
@@ -64,42 +77,41 @@ def _framing_of(
 def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
     """Say from a stream's last bytes alone whether it ended. Return None if they do not tell."""
     # The tail may start inside an event, but half an event is not JSON, and so is passed over.
-    payloads, _ = decode_events([*framer.feed(tail), *framer.close()])
+    payloads = decode_events([*framer.feed(tail), *framer.close()]).payloads
     return dialect.assemble(payloads).ended if any(map(dialect.owns_event, payloads)) else None
 
 
 def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
-    payloads, unreadable = decode_events([*framer.feed(body), *framer.close()])
+    payloads, unreadable, spellings = decode_events([*framer.feed(body), *framer.close()])
     assembly = dialect.assemble(payloads)
     if not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads)):
         raise ForeignStream(dialect, framer, assembly.ended)
     assembly.ended = framer.is_whole(assembly.ended)
     assembly.framing, assembly.unreadable_events = type(framer), tuple(unreadable)
+    if body.startswith(codecs.BOM_UTF8):
+        spellings.add(Spelling.BYTE_ORDER_MARK)
+    for spelling in dialect.sdk_misreads & (spellings | framer.spellings):
+        assembly.note(spelling.value)
     return assembly
 
 
-def decode_events(events: Iterable[Event]) -> tuple[list[dict[str, Json]], list[str]]:
-    """Return the object in each event, and the text of each event that holds none.
-
-    An object with no `type` takes its event's name for one.
-    """
-    payloads, unreadable = list[dict[str, Json]](), list[str]()
+def decode_events(events: Iterable[Event]) -> Decoded:
+    decoded = Decoded([], [], set())
     for name, data in events:
         payload = parse_if_json(data)
         if isinstance(payload, dict):
-            payloads.append(payload if name == UNNAMED else {"type": name, **payload})
-        elif data.strip() == DONE:
-            payloads.append({"type": DONE})
-        elif data.strip() and name not in ("ping", "keepalive"):
-            unreadable.append(data)
-    return payloads, unreadable
+            decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
+            if (kind := payload.get("type", UNNAMED)) != name and kind not in _KEEP_ALIVES:
+                decoded.spellings.add(Spelling.UNTYPED if kind is UNNAMED else Spelling.MISNAMED)
+        elif data.lstrip().startswith(DONE):
+            decoded.payloads.append({"type": DONE})
+        elif data.strip() and name not in _KEEP_ALIVES:
+            decoded.unreadable.append(data)
+        else:
+            decoded.spellings.add(Spelling.NO_JSON)
+    return decoded
 
 
 def _has_content(payload: dict[str, Json]) -> bool:
     """Pings, errors and the closing sentinel look much the same in every API."""
-    return "error" not in payload and payload.get("type") not in (
-        "error",
-        "ping",
-        "keepalive",
-        DONE,
-    )
+    return "error" not in payload and payload.get("type") not in ("error", DONE, *_KEEP_ALIVES)

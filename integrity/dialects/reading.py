@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from ..jsontext.node import Node
+from ..jsontext.node import ABSENT, Node
 from ..jsontext.pointers import Path
-from ..jsontext.values import Number
+from ..jsontext.values import Json, Number
 from .segments import segments
 from .shape import TOOL_TRAFFIC, Role, Shape
 from .transcript import (
+    Citation,
     Document,
     Other,
     Part,
@@ -16,6 +17,8 @@ from .transcript import (
     StopReason,
     Structured,
     Text,
+    ToolCall,
+    ToolKind,
     Transcript,
     Turn,
 )
@@ -57,6 +60,47 @@ def with_parts(*turns: Turn) -> list[Turn]:
 
 def settings_given(settings: Mapping[Setting, Node]) -> dict[Setting, Node]:
     return {name: node for name, node in settings.items() if node.exists}
+
+
+def meaning(node: Node, value: Json) -> Node:
+    """Return a setting's place with its value in the shared form, if the setting is there."""
+    return Node(value, node.path) if node.exists else ABSENT
+
+
+def stop_sequences(node: Node) -> Node:
+    return meaning(node, sorted({item.text for item in node.items()}))
+
+
+def effort_settings(effort: Node) -> dict[Setting, Node]:
+    """OpenAI's APIs turn thinking off with an effort of "none"."""
+    is_off = effort.value == "none"
+    return {Setting.THINKING: meaning(effort, "off")} if is_off else {Setting.EFFORT: effort}
+
+
+def limited_to(mode: str, names: Iterable[Node]) -> Json:
+    """Return a tool choice in the shared form."""
+    return {mode: allowed} if (allowed := sorted(name.text for name in names)) else mode
+
+
+def after_calls(reasons: dict[Path, StopReason], turns: Iterable[Turn]) -> dict[Path, StopReason]:
+    """Some APIs have one word for a reply that is finished and for one that waits for results."""
+    calls = (part for turn in turns for part in turn.parts if isinstance(part, ToolCall))
+    if all(call.kind is ToolKind.BUILT_IN for call in calls):
+        return reasons
+    waiting = {StopReason.FINISHED: StopReason.TOOL_CALLS}
+    return {path: waiting.get(reason, reason) for path, reason in reasons.items()}
+
+
+def citations_in(holder: Node) -> list[Part]:
+    """A citation has its URL at the top, or one level down."""
+    citations: list[Part] = []
+    for item in holder.items():
+        inner = (node for node in item.members().values() if node.field("url", "uri").exists)
+        source = next(inner, item)
+        citations.append(
+            Citation(item, source.field("url", "uri").text, source.field("title").text)
+        )
+    return citations
 
 
 def stop_reasons_of(

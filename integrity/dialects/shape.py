@@ -57,7 +57,10 @@ class Shape:
     """It picks the real shape of an object, by its `type` for example."""
 
     default: Json = None
-    """This is the documented value of an absent field."""
+    """Every server that speaks the API takes an absent field for this value."""
+
+    is_switch: bool = False
+    """Being there turns something on, even as an empty object."""
 
     optional: bool = False
     """Adding or dropping this is bookkeeping, but changing it is not."""
@@ -106,6 +109,7 @@ SIGNATURE = Shape(Role.OPAQUE, "signature")
 BINARY = Shape(Role.OPAQUE, "binary data")
 ENDING = Shape(Role.OPAQUE, "ending")
 MODEL = Shape(Role.SETTING, "model")
+SWITCH = Shape(Role.SETTING, is_switch=True)
 ERROR = Shape(Role.SETTING, "error")
 REPORTED = Shape(Role.SETTING, optional=True)
 """A reply says this about itself, such as its token usage. Streams often leave it out."""

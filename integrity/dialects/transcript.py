@@ -7,7 +7,8 @@ with no type of its own here becomes an `Other` part.
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum, StrEnum, auto
 
 import msgspec
@@ -17,6 +18,8 @@ from ..jsontext.pointers import Path
 
 _LABELS = frozenset({"type", "id", "role", "status"})
 """A block says what it is under these keys, so their values are not content."""
+
+_DATA_URL = re.compile("data:([^,]*),")
 
 
 class Speaker(StrEnum):
@@ -34,18 +37,49 @@ class StopReason(Enum):
 
 
 class Setting(StrEnum):
-    """Several APIs share these settings. Each keeps the value that its own API gave it."""
+    """Several APIs share these settings. A value has one form, whichever API it came from."""
 
     MAX_TOKENS = "max_tokens"
     TEMPERATURE = "temperature"
     TOP_P = "top_p"
     TOP_K = "top_k"
     SEED = "seed"
-    STOP = "stop"
-    THINKING = "thinking"
-    TOOL_CHOICE = "tool_choice"
+    FREQUENCY_PENALTY = "frequency_penalty"
+    PRESENCE_PENALTY = "presence_penalty"
+    CHOICES = "choices"
     PARALLEL_TOOL_CALLS = "parallel_tool_calls"
+
+    STOP = "stop"
+    """This is a sorted list."""
+
+    THINKING = "thinking"
+    """This is a budget of tokens, or "adaptive", or "off"."""
+
+    EFFORT = "effort"
+    """This is a word such as "high"."""
+
+    TOOL_CHOICE = "tool_choice"
+    """This is "auto", "none" or "required", or an object that limits one of those to some names."""
+
     OUTPUT_FORMAT = "output_format"
+    """This is "text" or "json"."""
+
+
+class ToolKind(Enum):
+    FUNCTION = auto()
+
+    FREE_FORM = auto()
+    """It takes one text in place of JSON."""
+
+    BUILT_IN = auto()
+    """Its provider defines it, as with a web search."""
+
+
+class Signer(Enum):
+    """A vendor's models check the signatures on their own thinking, and on no other."""
+
+    ANTHROPIC = auto()
+    GOOGLE = auto()
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -71,9 +105,15 @@ class _Plain(Part, frozen=True):
 class Text(_Plain, frozen=True):
     """This is prose, or the text of a tool's result. Its node is the string itself."""
 
+    is_refusal: bool = False
+
 
 class Document(_Plain, frozen=True):
     """This text was attached, and nobody in the conversation said it."""
+
+
+class Aside(_Plain, frozen=True):
+    """Only some APIs have a place for this text, such as a document's title or a speaker's name."""
 
 
 class Structured(_Plain, frozen=True):
@@ -81,10 +121,14 @@ class Structured(_Plain, frozen=True):
 
 
 class Other(Part, frozen=True):
-    """hopdiff keeps this content but does not interpret it.
+    """hopdiff keeps this content, such as a block of an unknown type, and cannot interpret it."""
 
-    Citations and unknown blocks are such.
-    """
+
+class Citation(Part, frozen=True):
+    url: str = ""
+    """It is empty if what is cited is a document of the request."""
+
+    title: str = ""
 
 
 class Thinking(Part, frozen=True):
@@ -93,6 +137,9 @@ class Thinking(Part, frozen=True):
     signature: str = ""
     """This is the signature over the thinking, or the thinking itself if it is encrypted."""
 
+    signed_by: Signer | None = None
+    """This is set where an API carries another vendor's signature, and says whose it is."""
+
 
 class Media(Part, frozen=True):
     """This is an image, a sound or a file."""
@@ -100,16 +147,32 @@ class Media(Part, frozen=True):
     source: str
     """This is its bytes in base64 or in a data URL, or else the URL or id that names it."""
 
+    declared_type: str = ""
+
+    is_reference: bool = False
+    """This is true if the source is an id. A URL is known by its looks."""
+
     @property
-    def digest(self) -> str:
-        """Return the SHA-256 of its bytes, however they are encoded, or else of its name."""
-        encoded = self.source.partition(",")[2] if self.source.startswith("data:") else self.source
-        standard = encoded.rstrip("=").replace("-", "+").replace("_", "/")
+    def media_type(self) -> str:
+        in_url = _DATA_URL.match(self.source)
+        return (in_url[1] if in_url else self.declared_type).partition(";")[0].lower()
+
+    @property
+    def content(self) -> bytes | None:
+        """Return its bytes, however they are encoded, or None if the payload only names them."""
+        in_url = _DATA_URL.match(self.source)
+        encoded = self.source[in_url.end() :] if in_url else self.source
+        standard = encoded.replace("\n", "").rstrip("=").replace("-", "+").replace("_", "/")
         try:
             content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
         except ValueError:
-            content = self.source.encode(errors="replace")
-        return hashlib.sha256(content).hexdigest()
+            return None
+        return None if self.is_reference else content
+
+    @property
+    def digest(self) -> str:
+        """Return the SHA-256 of its bytes, or else of its name."""
+        return hashlib.sha256(self.content or self.source.encode(errors="replace")).hexdigest()
 
 
 class ToolCall(Part, frozen=True):
@@ -121,6 +184,9 @@ class ToolCall(Part, frozen=True):
 
     extras: Sequence[Node] = ()
     """This is whatever else the call of a built-in tool says, such as its command or its patch."""
+
+    kind: ToolKind = ToolKind.FUNCTION
+    namespace: str = ""
 
     def said(self) -> Iterable[Node]:
         return (string for node in (*self.extras, self.arguments) for string in node.strings())
@@ -149,8 +215,17 @@ class Tool(Part, frozen=True):
     """The model is offered this tool."""
 
     name: str
-    description: str
+    description: Node
     schema: Node
+    kind: ToolKind = ToolKind.FUNCTION
+
+    strict: Node = ABSENT
+    """This says whether what the model writes is forced to fit the schema."""
+
+    namespace: "Tool | None" = None
+
+    keywords: Set[str] | None = None
+    """If the schema may have only some of JSON Schema's keywords, these are they."""
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -166,13 +241,22 @@ class Usage(msgspec.Struct, frozen=True):
     output_tokens: int | None = None
     """Tokens that were spent on thinking are included."""
 
+    cached_tokens: int | None = None
+    path: Path = ()
+
 
 class Transcript(msgspec.Struct, frozen=True):
     turns: Sequence[Turn] = ()
     """What precedes the conversation comes first, and the newest turn comes last."""
 
     tools: Sequence[Tool] = ()
+
+    answer_format: Tool | None = None
+    """The answer must fit this schema. APIs describe it as they describe a tool."""
+
     settings: Mapping[Setting, Node] = {}
+    """Each node has the place where its API says so, and the value in the shared form."""
+
     model: str = ""
 
     previous_reply: str = ""
@@ -180,6 +264,9 @@ class Transcript(msgspec.Struct, frozen=True):
 
     stored_conversation: str = ""
     """Where the server keeps conversations, this is the id of the one that a request adds to."""
+
+    stored_context: Sequence[Node] = ()
+    """Each of these names something that the server keeps, and that the model reads first."""
 
     reply_id: str = ""
 

@@ -1,6 +1,7 @@
 """Line up two lists, so that one dropped item is one difference and not a shift of the rest."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
@@ -55,6 +56,34 @@ def _equal_runs(a: list[int], b: list[int]) -> Iterator[tuple[int, int, int]]:
             i, j = runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]
     if end_a < len(a):
         yield end_a, end_b, len(a) - end_a
+
+
+class Link(NamedTuple):
+    """A link says which item became which. None stands for a dropped or an added item."""
+
+    sent: int | None
+    received: int | None
+    was_moved: bool = False
+
+
+def line_up(sent: Sequence[str], received: Sequence[str]) -> list[Link]:
+    """Link every item of both lists: equal ones first, even if moved, and then similar ones."""
+    gaps = list(unmatched(sent, received))
+    arrived: dict[str, list[int]] = {}
+    for j in (j for gap in reversed(gaps) for j in reversed(gap.received)):
+        arrived.setdefault(received[j], []).append(j)
+    moves = {i: arrived[sent[i]].pop() for gap in gaps for i in gap.sent if arrived.get(sent[i])}
+    landed = set(moves.values())
+
+    links: list[Link] = []
+    at_a = at_b = 0
+    for gap in gaps:
+        links += map(Link, range(at_a, gap.sent.start), range(at_b, gap.received.start))
+        links += [Link(i, moves[i], was_moved=True) for i in gap.sent if i in moves]
+        left = [i for i in gap.sent if i not in moves], [j for j in gap.received if j not in landed]
+        links += starmap(Link, pair_up(*left, sent.__getitem__, received.__getitem__))
+        at_a, at_b = gap.sent.stop, gap.received.stop
+    return [*links, *map(Link, range(at_a, len(sent)), range(at_b, len(received)))]
 
 
 def pair_up(

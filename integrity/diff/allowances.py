@@ -1,26 +1,161 @@
-"""An allowance is a change that the user expects, named by its pointer."""
+"""An allowance is a change that the user expects: any at a pointer, or one text at a pointer."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from ..dialects.dialect import Direction
-from ..errors import InputError
+from ..dialects.shape import CODE_ROLES, Role
+from ..dialects.transcript import Other
+from ..errors import InputError, errors_from
+from ..jsontext.node import Node
 from ..jsontext.pointers import Path, pointer
+from ..jsontext.unicode import well_formed
+from ..jsontext.values import Json
+from ..redaction.credentials import secret_edits
+from ..rules.pattern import Pattern
+from ..verdicts import Verdict
+from .differences import Difference
+from .lines import changed_middle, hunks
+
+Entry = str | Mapping[str, str]
+"""This is a pointer such as "request:/model", or a table of a `pointer` and a `text`."""
+
+_MOST_SUGGESTED_CHARS = 2_000
+_SPECIAL = re.compile(r"[0-9]+|[\\.^$*+?()\[\]{}|]|[^ -&(-~]")
+
+
+class _Allowance(NamedTuple):
+    direction: str
+    place: re.Pattern[str]
+    text: Pattern | None
 
 
 class Allowances:
-    """Each entry, such as `request:/messages/*/name`, covers what lies below its pointer too."""
+    """Each pointer, such as `request:/messages/*/name`, covers what lies below it too."""
 
-    def __init__(self, entries: Iterable[str] = ()) -> None:
-        self._patterns: list[tuple[str, re.Pattern[str]]] = []
-        for entry in entries:
-            direction, _, place = entry.partition(":")
-            if direction not in ("request", "response") or not place.startswith(("/", "*")):
-                raise InputError(
-                    f'allow: write {entry!r} like "request:/model" or "response:/model"'
-                )
-            steps = re.escape("/" + place.strip("/")).replace(r"\*", "[^/]*")
-            self._patterns.append((direction, re.compile(steps + "(/|$)")))
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._all = [_parse(entry) for entry in entries]
 
     def cover(self, direction: Direction, path: Path) -> bool:
-        return any(side == direction and p.match(pointer(path)) for side, p in self._patterns)
+        """Say whether any change at all is expected there."""
+        return any(allowance.text is None for allowance in self._at(direction, path))
+
+    def not_covered(self, direction: Direction, found: list[Difference]) -> list[Difference]:
+        """Return the differences that are left once the expected texts are taken out of them."""
+        left = []
+        for difference in found:
+            here = self._at(direction, difference.path)
+            patterns = [allowance.text for allowance in here if allowance.text]
+            if len(patterns) == len(here):
+                left += _without_texts(difference, patterns) if patterns else [difference]
+        return left
+
+    def _at(self, direction: Direction, path: Path) -> list[_Allowance]:
+        return [a for a in self._all if a.direction == direction and a.place.match(pointer(path))]
+
+
+def _parse(entry: Entry) -> _Allowance:
+    if isinstance(entry, str):
+        named, text = entry, None
+    elif entry.keys() == {"pointer", "text"} and all(isinstance(v, str) for v in entry.values()):
+        with errors_from("allow"):
+            named, text = entry["pointer"], Pattern(entry["text"])
+    else:
+        raise InputError("allow: a table takes two strings, pointer and text")
+    direction, _, place = named.partition(":")
+    if direction not in ("request", "response") or not place.startswith(("/", "*")):
+        raise InputError(f'allow: write {named!r} like "request:/model" or "response:/model"')
+    steps = re.escape("/" + place.strip("/")).replace(r"\*", "[^/]*")
+    return _Allowance(direction, re.compile(steps + "(/|$)"), text)
+
+
+def _without_texts(difference: Difference, patterns: list[Pattern]) -> list[Difference]:
+    def is_expected(text: str) -> bool:
+        forms = well_formed(text), well_formed(text).strip()
+        return any(pattern.matches_whole(form) for pattern in patterns for form in forms)
+
+    before, after = difference.before, difference.after
+    if difference.what in ("added", "dropped"):
+        texts = _texts_in(after if difference.what == "added" else before)
+        return [] if texts and all(map(is_expected, texts)) else [difference]
+    if difference.what == "changed" and isinstance(before, str) and isinstance(after, str):
+        after = _without_insertions(before, after, is_expected)
+        before = _without_insertions(after, before, is_expected)
+        return [] if before == after else [difference._replace(before=before, after=after)]
+    return [difference]
+
+
+def _texts_in(value: Json) -> list[str]:
+    """A message or a block that was added or dropped whole is known by its texts."""
+    return [string.text for string in Other(Node(value)).strings() if string.text]
+
+
+def _without_insertions(old: str, new: str, is_expected: Callable[[str], bool]) -> str:
+    if any(map(is_expected, _insertions(old, new))):
+        return old
+    for hunk in reversed(list(hunks(old, new))):
+        was, now = old[hunk.sent], new[hunk.received]
+        first_line, _, rest = now.partition("\n")
+        if any(map(is_expected, _insertions(was, now))):
+            now = was
+        elif now.count("\n") > was.count("\n") and is_expected(first_line):
+            now = rest.removeprefix("\n")
+        new = new[: hunk.received.start] + now + new[hunk.received.stop :]
+    return new
+
+
+def _insertions(old: str, new: str) -> Iterator[str]:
+    """If `new` is `old` with one text put in, yield that text, as far left and right as it fits."""
+    size, (head, tail) = len(new) - len(old), changed_middle(old, new)
+    if size > 0 and head + tail == len(old):
+        leftmost = len(old) - changed_middle(old[::-1], new[::-1])[0]
+        line_start = max(new.rfind("\n", 0, head) + 1, leftmost)
+        yield from (new[start : start + size] for start in (leftmost, line_start, head))
+
+
+def entry_for(difference: Difference, direction: Direction) -> str | None:
+    """Return the entry that would accept a difference, if it is of a kind that gateways mean.
+
+    Those are a setting, and a text that came or went whole or at one end of another.
+    """
+    steps = ("*" if isinstance(step, int) else step for step in difference.path)
+    place = json.dumps(f"{direction}:{pointer(tuple(steps))}")
+    if difference.verdict is Verdict.ALTERED and difference.role is Role.SETTING:
+        return place if difference.path else None
+    text = well_formed(_whole_text(difference)).strip()
+    if not text or len(text) > _MOST_SUGGESTED_CHARS or secret_edits(text):
+        return None
+    return f"{{ pointer = {place}, text = '{_SPECIAL.sub(_as_pattern, text)}' }}"
+
+
+def _whole_text(difference: Difference) -> str:
+    before, after = difference.before, difference.after
+    is_prose = difference.role is Role.PROSE or difference.noun in (
+        "message",
+        "text block",
+        "part",
+        "note",
+    )
+    if difference.role in CODE_ROLES or not is_prose:
+        return ""
+    if difference.what in ("added", "dropped"):
+        texts = _texts_in(after if difference.what == "added" else before)
+        return texts[0] if len(texts) == 1 else ""
+    if not (isinstance(before, str) and isinstance(after, str) and before and after):
+        return ""
+    if after.endswith(before) or after.startswith(before):
+        return after[: -len(before)] if after.endswith(before) else after[len(before) :]
+    # A text that lost its end was cut short, which nobody expects.
+    return before[: -len(after)] if before.endswith(f"\n{after}") else ""
+
+
+def _as_pattern(special: re.Match[str]) -> str:
+    """Numbers differ from one request to the next. The rest must be safe in a TOML literal."""
+    text = special[0]
+    if text[0] in "0123456789":
+        return r"\d+"
+    if text.isascii() and text.isprintable() and text != "'":
+        return f"\\{text}"
+    return text if text.isalpha() else r"\n" if text == "\n" else f"\\x{{{ord(text):x}}}"

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from ..dialects.dialect import Direction
-from ..dialects.inference import choose_endpoints, guess
+from ..dialects.inference import Guess, choose_endpoints, guess
 from ..dialects.registry import Api
+from ..errors import InputError
 from ..verdicts import Comparison
-from .allowances import Allowances
+from .allowances import Allowances, Entry
 from .examination import examine
 
 
@@ -17,18 +18,33 @@ def compare(
     api: Api | None = None,
     received_api: Api | None = None,
     direction: Direction | None = None,
-    allow: Iterable[str] = (),
+    allow: Iterable[Entry] = (),
 ) -> Comparison:
     """Compare a body before and after a hop. Each is JSON or an event stream.
 
-    The API and direction are inferred when not given. `allow` holds pointers, such as
-    "request:/model", at which a change counts as `equivalent`.
+    The APIs and the direction are inferred when not given. If the received body has marks of two
+    APIs, and the verdict depends on which it is, this raises `InputError`.
+
+    `allow` holds the changes that count as `equivalent`: any at a pointer, such as
+    "request:/model", or one text, such as `{"pointer": "request:/system", "text": "Hello."}`.
     """
     sent, received = (body.encode() if isinstance(body, str) else body for body in (sent, received))
-    before, after = guess(sent), guess(received)
+    before, after, allowances = guess(sent), guess(received), Allowances(allow)
     direction = direction or before.direction or after.direction or "request"
-    endpoints = choose_endpoints(
-        before._replace(apis=[api]) if api else before,
-        after._replace(apis=[received_api]) if received_api else after,
-    )
-    return examine(sent, received, endpoints, direction, Allowances(allow)).comparison()
+    readings = [Guess([received_api])] if received_api else _readings(after, before, api)
+    before = before._replace(apis=[api]) if api else before
+    found = [
+        examine(sent, received, choose_endpoints(before, reading), direction, allowances)
+        for reading in readings
+    ]
+    if len({examination.verdict for examination in found}) > 1:
+        names = " or ".join(after.apis)
+        raise InputError(f"the received body could be {names}; say which with --received-api")
+    return found[0].comparison()
+
+
+def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
+    """Marks that the sent body has too were only passed on, and so they tell nothing."""
+    if set(received.apis) == set(sent.apis):
+        return [received._replace(apis=[api]) if api else received]
+    return [Guess([name]) for name in received.apis] if received.is_mixed else [received]

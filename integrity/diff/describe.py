@@ -3,6 +3,9 @@
 from decimal import Decimal
 from itertools import islice
 
+import msgspec
+
+from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Role
 from ..jsontext.pointers import pointer
 from ..jsontext.unicode import well_formed
@@ -10,15 +13,20 @@ from ..jsontext.values import Json, spell
 from ..redaction.credentials import is_credential_field, without_secrets
 from ..spans import code_at
 from ..verdicts import Change
+from .allowances import entry_for
 from .differences import Difference
+from .excerpts import EXCERPT_CHARS, Excerpter
 from .kinds import kind_of_hunk, kind_of_number, kind_of_whole_text
-from .lines import EXCERPT_CHARS, Excerpter, Hunk, changed_middle, hunks
+from .lines import Hunk, changed_middle, hunks
 
 _MOST_LINES_OF_ONE_TEXT = 10
-_NOT_READ_AS_TEXT = frozenset({"signature", "binary data", "ending", "tool name", "snapshot"})
+_NOT_READ_AS_TEXT = frozenset(
+    {"signature", "binary data", "media type", "ending", "snapshot", "role", "citation"}
+    | {"tool name", "call id", "call answered"}
+)
 
 
-def describe(difference: Difference) -> tuple[list[Change], int]:
+def describe(difference: Difference, direction: Direction = "request") -> tuple[list[Change], int]:
     """Return its changes, and how many more lines of the same text changed."""
     _, _, _, role, noun, before, after = difference
     is_text = isinstance(before, str) and isinstance(after, str)
@@ -26,6 +34,8 @@ def describe(difference: Difference) -> tuple[list[Change], int]:
         changes, more = _describe_text(difference)
     else:
         changes, more = [_describe_value(difference)], 0
+    if entry := entry_for(difference, direction):
+        changes[0] = msgspec.structs.replace(changes[0], allow=entry)
     if (
         is_credential_field(difference.path[-1] if difference.path else "")
         or "headers" in difference.path
@@ -50,8 +60,9 @@ def _describe_value(difference: Difference) -> Change:
         kind = (
             f"{noun or ('setting' if role is Role.SETTING and what == 'changed' else whole)} {what}"
         )
-    old = None if what == "added" else _shown(before)
-    new = None if what in ("dropped", "moved") else _shown(after)
+    has_both_sides = what in ("changed", "reordered", "contradicted")
+    old = _shown(before) if has_both_sides or what == "dropped" or before is not None else None
+    new = _shown(after) if has_both_sides or what == "added" or after is not None else None
     if isinstance(before, str) and isinstance(after, str):
         head = changed_middle(before, after)[0]
         old, new = Excerpter(well_formed(before), well_formed(after)).around(head, head)
@@ -61,6 +72,8 @@ def _describe_value(difference: Difference) -> Change:
 def _shown(value: Json) -> str:
     safe = without_secrets(value)
     text = well_formed(safe if isinstance(safe, str) else spell(safe))
+    if text and not text.strip(" \t\r\n\u200b\ufeff"):
+        text = text.encode("unicode_escape").decode().replace(" ", r"\x20")
     return text if len(text) <= EXCERPT_CHARS else text[:EXCERPT_CHARS] + "…"
 
 
@@ -80,10 +93,12 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
         kind = whole_kind or kind_of_hunk(old_text, new_text)
         if is_code and kind.startswith(("word ", "text ")):
             kind += " in code"
-        old, new = excerpter.around(start, received_at)
+        if whole_kind or (old_text and new_text):
+            old, new = excerpter.around(start, received_at)
+        else:
+            old = excerpter.alone(0, start) if old_text else None
+            new = excerpter.alone(1, received_at) if new_text else None
         line = hunk.line + before.count("\n", hunk.sent.start, start)
-        if not whole_kind:
-            old, new = old if old_text else None, new if new_text else None
         changes.append(
             Change(pointer(difference.path), kind, difference.verdict, line, is_code, old, new)
         )

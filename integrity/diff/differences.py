@@ -7,9 +7,19 @@ from ..dialects.shape import CODE_ROLES, Role, Shape
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst
-from .alignment import pair_up, unmatched
+from .alignment import line_up
 
-Happening = Literal["changed", "dropped", "added", "moved", "reordered", "contradicted"]
+Happening = Literal[
+    "changed",
+    "dropped",
+    "added",
+    "moved",
+    "reordered",
+    "contradicted",
+    "broken",
+    "repaired",
+    "not compared",
+]
 
 
 class Difference(NamedTuple):
@@ -20,6 +30,13 @@ class Difference(NamedTuple):
     noun: str
     before: Json = None
     after: Json = None
+
+    @property
+    def topic(self) -> tuple[str, str]:
+        """A gateway's habit gives many differences with one topic, such as one for each tool."""
+        names = [step for step in self.path if isinstance(step, str)]
+        is_a_field = self.role in (Role.SETTING, Role.SCHEMA) or not self.noun
+        return self.what, names[-1] if names and is_a_field else self.noun
 
 
 class _Place(NamedTuple):
@@ -54,7 +71,8 @@ _VERDICT_OF_A_CHANGE = {Role.BOOKKEEPING: Verdict.EQUIVALENT, Role.SETTING: Verd
 
 def differences(sent: Json, received: Json, shape: Shape, path: Path = ()) -> list[Difference]:
     """Return the differences that are worse than `equivalent`, in the order of the sent body."""
-    found = _walk(sent, received, shape, _Place(path, path, in_string=bool(path)))
+    place = _Place(path, path, in_code=shape.role in CODE_ROLES, in_string=bool(path))
+    found = _walk(sent, received, shape, place)
     return [difference for difference in found if difference.verdict is not Verdict.EQUIVALENT]
 
 
@@ -128,26 +146,9 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
         yield from _walk(a[0], b[0], item, place.below(shape, 0, 0))
         return
     keys_a, keys_b = ([_content(value, item) for value in side] for side in (a, b))
-    found = list(unmatched(keys_a, keys_b))
-    arrived: dict[str, list[int]] = {}
-    for j in (j for gap in reversed(found) for j in reversed(gap.received)):
-        arrived.setdefault(keys_b[j], []).append(j)
-    moves = {i: arrived[keys_a[i]].pop() for g in found for i in g.sent if arrived.get(keys_a[i])}
-    landed = set(moves.values())
-
-    pairs: list[tuple[int | None, int | None]] = []
-    at_a = at_b = 0
-    for gap in found:
-        pairs += zip(range(at_a, gap.sent.start), range(at_b, gap.received.start), strict=True)
-        pairs += [(i, moves[i]) for i in gap.sent if i in moves]
-        left = [i for i in gap.sent if i not in moves], [j for j in gap.received if j not in landed]
-        pairs += pair_up(*left, keys_a.__getitem__, keys_b.__getitem__)
-        at_a, at_b = gap.sent.stop, gap.received.stop
-    pairs += zip(range(at_a, len(a)), range(at_b, len(b)), strict=True)
-
-    for old, new in pairs:
+    for old, new, was_moved in line_up(keys_a, keys_b):
         if old is not None and new is not None:
-            if old in moves:
+            if was_moved:
                 moved = _one_sided("dropped", a[old], item, place.below(shape, old, new))
                 yield moved._replace(what="moved")
             if a[old] != b[new]:
@@ -181,7 +182,7 @@ def _leaves(value: Json, shape: Shape, keep_settings: bool) -> Iterator[str]:
 
 def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Difference:
     shape = shape.of(value)
-    verdict = _weight(value, shape)
+    verdict = weight_of(value, shape)
     if place.in_code:
         verdict = Verdict.CORRUPTED
     elif place.optional:
@@ -192,18 +193,20 @@ def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Dif
     return Difference(place.sent, what, verdict, shape.role, noun, before=value)
 
 
-def _weight(value: Json, shape: Shape) -> Verdict:
+def weight_of(value: Json, shape: Shape) -> Verdict:
     """Weigh a value that was lost or gained whole, by the worst of what is in it."""
     shape = shape.of(value)
     if value is None or shape.optional or value == shape.default:
         return Verdict.EQUIVALENT
     if shape.role in CODE_ROLES:
         return Verdict.CORRUPTED
+    if shape.is_switch:
+        return Verdict.ALTERED
     if isinstance(value, dict):
-        weights = (_weight(member, shape.child(key)) for key, member in value.items())
+        weights = (weight_of(member, shape.child(key)) for key, member in value.items())
         return worst(weights, Verdict.EQUIVALENT)
     if isinstance(value, list):
-        return worst((_weight(member, shape.child(0)) for member in value), Verdict.EQUIVALENT)
+        return worst((weight_of(member, shape.child(0)) for member in value), Verdict.EQUIVALENT)
     return (
         Verdict.EQUIVALENT
         if value == ""

@@ -1,20 +1,29 @@
 """Compare digests, then values, and only then look for what differs."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec import UNSET
 
 from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
 from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
-from ..dialects.shape import Role
 from ..errors import Unreadable
+from ..jsontext.pointers import pointer
+from ..jsontext.unicode import well_formed
 from ..jsontext.values import as_object
+from ..redaction.credentials import safe_label
 from ..verdicts import Change, Comparison, Verdict, worst
-from .across_apis import translation_differences
+from .across.demotions import with_demotions_accepted
+from .across.side import Side
+from .across.translation import translation_differences
 from .allowances import Allowances
 from .describe import describe
 from .differences import Difference, differences
+from .streams import ending_changes, stream_differences
+from .usage import usage_differences
 
 MOST_CHANGES = 20
 
@@ -29,6 +38,10 @@ class Examination(NamedTuple):
     """These changes have no place in the body, which is unreadable or cut, or lost a header."""
 
     reason: str | None = None
+    direction: Direction = "request"
+
+    models: tuple[str, str] | None = None
+    """A translator has to map the model's name, so across APIs both names are only recorded."""
 
     @property
     def size(self) -> int:
@@ -40,19 +53,33 @@ class Examination(NamedTuple):
 
     def comparison(self) -> Comparison:
         changes, omitted = list[Change](), 0
-        for difference in sorted(self.differences, key=_importance):
-            described, more = describe(difference) if len(changes) < MOST_CHANGES else ([], 1)
+        for difference in _by_importance(self.differences):
+            described, more = (
+                describe(difference, self.direction) if len(changes) < MOST_CHANGES else ([], 1)
+            )
             changes += described
             omitted += more
         omitted += len(changes[MOST_CHANGES:])
         changes = [*changes[:MOST_CHANGES], *self.about_the_whole]
         changes.sort(key=lambda change: -change.verdict.severity)
-        return Comparison(self.verdict, tuple(changes), omitted, self.reason)
+        models = (_as_label(self.models[0]), _as_label(self.models[1])) if self.models else UNSET
+        return Comparison(self.verdict, tuple(changes), omitted, self.reason, models)
 
 
-def _importance(difference: Difference) -> tuple[int, bool]:
-    """How a reply ended says less than what it lost."""
-    return -difference.verdict.severity, difference.noun == "ending"
+def _as_label(text: str) -> str:
+    return safe_label(well_formed(text))
+
+
+def _by_importance(found: Sequence[Difference]) -> list[Difference]:
+    """How a reply ended says less than what it lost, and one habit must not crowd out the rest."""
+    seen = Counter[tuple[str, str]]()
+
+    def importance(difference: Difference) -> tuple[int, bool, int]:
+        if difference.verdict is Verdict.ALTERED:
+            seen[difference.topic] += 1
+        return -difference.verdict.severity, difference.noun == "ending", seen[difference.topic]
+
+    return sorted(found, key=importance)
 
 
 def examine(
@@ -61,7 +88,9 @@ def examine(
     endpoints: tuple[Endpoint, Endpoint],
     direction: Direction,
     allowances: Allowances,
+    has_asked_for_usage: bool | None = None,
 ) -> Examination:
+    """`has_asked_for_usage` is about the client of a stream, and is None if nothing tells."""
     if sent == received:
         return Examination(Verdict.IDENTICAL)
     try:
@@ -75,52 +104,58 @@ def examine(
     except Unreadable as error:
         broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
         return Examination(Verdict.CORRUPTED, about_the_whole=[broken])
+    sides = Side(before.value, endpoints[0], direction), Side(after.value, endpoints[1], direction)
+    is_translated = endpoints[0].dialect is not endpoints[1].dialect
     try:
-        found, whole = _content(before, after, endpoints, direction)
+        found = translation_differences(*sides) if is_translated else _within_one_api(*sides)
+        found += stream_differences(before, after, sides[1], is_translated)
+        if direction == "response" and after.ended:
+            is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
+            found += _of_usage(*sides, is_due, found)
     except RecursionError:
         return Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
-    found += _contradictions(before, after)
-    found = [difference for difference in found if not allowances.cover(direction, difference.path)]
+    found = allowances.not_covered(direction, found)
+    whole = ending_changes(before, after, is_translated)
     verdicts = [*(d.verdict for d in found), *(change.verdict for change in whole)]
-    verdict = worst(verdicts, Verdict.EQUIVALENT)
+    verdict, reason = worst(verdicts, Verdict.EQUIVALENT), None
+    if verdict is Verdict.UNVERIFIED:
+        reason = _not_compared(next(d for d in found if d.verdict is verdict))
     if verdict is not Verdict.CORRUPTED and before.unreadable_events != after.unreadable_events:
+        verdict = Verdict.UNVERIFIED
         reason = "the stream as sent has events that are not JSON, and those were changed"
-        return Examination(Verdict.UNVERIFIED, found, whole, reason)
-    return Examination(verdict, found, whole)
+    models = (sides[0].transcript.model, sides[1].transcript.model) if is_translated else None
+    return Examination(verdict, found, whole, reason, direction, models)
 
 
-def _content(
-    before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], direction: Direction
-) -> tuple[list[Difference], list[Change]]:
-    """Return the differences that have a place in the body, and the changes to how it ended."""
-    if endpoints[0].dialect is endpoints[1].dialect:
-        found = differences(before.value, after.value, endpoints[0].shape(direction))
-        return found, _endings(before, after, token_cap_differs=False)
-    sent = endpoints[0].transcript(before.value, direction)
-    received = endpoints[1].transcript(after.value, direction)
-    token_cap_differs = sent.hit_token_cap != received.hit_token_cap
-    return translation_differences(sent, received), _endings(before, after, token_cap_differs)
+def _within_one_api(sent: Side, received: Side) -> list[Difference]:
+    found = differences(sent.body, received.body, sent.endpoint.shape(sent.direction))
+    return with_demotions_accepted(found, sent, received)
 
 
-def _contradictions(before: Assembly, after: Assembly) -> Iterator[Difference]:
-    """A contradiction that was there before the hop is not the hop's doing."""
-    for path, deltas, snapshot in after.contradictions:
-        if (path, deltas, snapshot) not in before.contradictions:
-            yield Difference(
-                path, "contradicted", Verdict.CORRUPTED, Role.OPAQUE, "snapshot", deltas, snapshot
-            )
+def _is_usage_due(
+    before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], has_asked: bool | None
+) -> bool:
+    """A gateway asks for usage for its own books, and keeps it from a client that did not ask."""
+    dialect = endpoints[1].dialect
+    if not (after.framing and dialect.usage_switch):
+        return True
+    is_like_for_like = bool(before.framing) and endpoints[0].dialect is dialect
+    return is_like_for_like if has_asked is None else has_asked
 
 
-def _endings(before: Assembly, after: Assembly, token_cap_differs: bool) -> list[Change]:
-    failed_before, failed_after = (
-        bool(as_object(side.value).get("error")) for side in (before, after)
-    )
-    kinds = {
-        "stream cut": before.ended and not after.ended,
-        "cut stream ended cleanly": not before.ended and after.ended and not failed_after,
-        "error hidden": failed_before and not failed_after,
-        "ended with an error": before.ended and failed_after and not failed_before,
-        "ending changed": token_cap_differs,
-        "events made unreadable": len(after.unreadable_events) > len(before.unreadable_events),
-    }
-    return [Change("", kind, Verdict.CORRUPTED) for kind, happened in kinds.items() if happened]
+def _of_usage(
+    sent: Side, received: Side, is_due: bool, known: list[Difference]
+) -> list[Difference]:
+    """Within one API a count that was changed is already known, at its own field."""
+    usage = sent.transcript.usage
+    if received.transcript.error.value or any(d.path[:1] == usage.path for d in known):
+        return []
+    return list(usage_differences(usage, received.transcript.usage, is_due))
+
+
+def _not_compared(unread: Difference) -> str:
+    if not unread.path:
+        return "of a translation that is not a conversation, only the texts are compared"
+    kind = as_object(unread.before).get("type")
+    name = f"{unread.noun} of the type {kind}" if isinstance(kind, str) else unread.noun
+    return _as_label(f"hopdiff cannot compare the {name} at {pointer(unread.path)}")

@@ -1,19 +1,33 @@
 """Measure how alike two requests are, for telling which one a gateway has passed on.
 
-Requests of one conversation share nearly all their text, so what both hold exactly is set aside,
-and only the rest is weighed, word by word.
+The distance between two requests counts the tokens, and the pairs of tokens, that only one has.
+Working it out means tokenising both, so many candidates are first narrowed down by their sketches.
+
+A sketch is a large number in which each token and each pair flips one bit. What two requests share
+cancels in the XOR of their sketches, however much that is, and the bits that are left count the
+rest. So a candidate costs microseconds, and not the length of its text.
 """
 
 import re
 from collections import Counter
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from itertools import chain, pairwise
+from operator import xor
 
+from ..cache import Cache
 from ..dialects.endpoint import Endpoint
+from ..dialects.transcript import Aside
 from ..errors import Unreadable
 
 _TOKEN = re.compile(r"[A-Za-z0-9_]+|\S")
+_WORD = re.compile(r"[a-z0-9][a-z0-9_]*|[^\W_]")
 _LEAST_OVERLAP = 0.6
+_SKETCH_BYTES = 8_192
+
+_LEAST_CACHED_CHARS = 500
+_sketches = Cache[int](2_000)
+"""A conversation is resent on every turn, so the sketches of its long texts are kept."""
 
 
 class Texts:
@@ -27,7 +41,8 @@ class Texts:
         """The newest text comes last."""
         try:
             parts = self._endpoint.read(self._body, "request").parts()
-            return [string.text for _, part in parts for string in part.said() if string.text]
+            said = (part.said() for _, part in parts if not isinstance(part, Aside))
+            return [string.text for string in chain.from_iterable(said) if string.text]
         except (Unreadable, RecursionError):
             return [re.sub(r"\\[nrt]", " ", self._body.decode(errors="replace"))]
 
@@ -35,56 +50,72 @@ class Texts:
     def counted(self) -> Counter[str]:
         return Counter(self.in_order)
 
+    @cached_property
+    def fingerprint(self) -> int:
+        """It is the same for two requests with the same texts, in whatever order."""
+        return hash(frozenset(self.counted.items()))
 
-class Similarity:
-    """This measures candidates against one received request. Each text is tokenised once."""
+    @cached_property
+    def sketch(self) -> int:
+        return reduce(xor, map(_sketch_of, self.in_order), 0)
 
-    def __init__(self, received: Texts) -> None:
-        self._received = received
-        self._tokens: dict[str, list[str]] = {}
-        self._bags: dict[str, Counter[object]] = {}
 
-    def is_exact(self, sent: Texts) -> bool:
-        return bool(sent.in_order) and sent.counted == self._received.counted
+def are_the_same(sent: Texts, received: Texts) -> bool:
+    return bool(sent.in_order) and sent.fingerprint == received.fingerprint
 
-    def distance(self, sent: Texts) -> int:
-        """Count how many tokens and pairs of tokens only one side has."""
-        lost, gained = map(self._bag, self._unshared(sent))
-        return (lost - gained).total() + (gained - lost).total()
 
-    def is_plausible(self, sent: Texts) -> bool:
-        """The newest turn of one must be found in the other, and so must most of the shorter."""
-        received = self._received
-        if not sent.in_order or not received.in_order:
-            return False
-        lost, gained = map(self._words, self._unshared(sent))
-        newest_survives = any(
-            one.in_order[-1] in other.counted or _mostly_in(self._words(one.in_order[-1:]), rest)
-            for one, other, rest in [(sent, received, gained), (received, sent, lost)]
-        )
-        before, after = self._words(sent.in_order), self._words(received.in_order)
-        return newest_survives and (_mostly_in(before, after) or _mostly_in(after, before))
+def rough_distance(sent: Texts, received: Texts) -> int:
+    """Two differences that flip the same bit cancel, so this errs low, and more so for many."""
+    return (sent.sketch ^ received.sketch).bit_count()
 
-    def _unshared(self, sent: Texts) -> list[list[str]]:
-        a, b = sent.counted, self._received.counted
-        return [list((a - b).elements()), list((b - a).elements())]
 
-    def _tokens_of(self, text: str) -> list[str]:
-        if text not in self._tokens:
-            self._tokens[text] = _TOKEN.findall(text)
-        return self._tokens[text]
+def distance(sent: Texts, received: Texts) -> int:
+    lost, gained = (Counter(_features(texts)) for texts in _unshared(sent, received))
+    # Only the counts that differ are looked at one by one.
+    differing = {feature for feature, _ in lost.items() ^ gained.items()}
+    return sum(abs(lost[feature] - gained[feature]) for feature in differing)
 
-    def _bag(self, texts: list[str]) -> Counter[object]:
-        bag = Counter[object]()
-        for text in texts:
-            if text not in self._bags:
-                tokens = self._tokens_of(text)
-                self._bags[text] = Counter([*tokens, *pairwise(tokens)])
-            bag.update(self._bags[text])
-        return bag
 
-    def _words(self, texts: list[str]) -> Counter[str]:
-        return Counter(t.lower() for text in texts for t in self._tokens_of(text) if t[0].isalnum())
+def is_plausible(sent: Texts, received: Texts) -> bool:
+    """The newest turn of one must be found in the other, and so must most of the shorter."""
+    if not sent.in_order or not received.in_order:
+        return False
+    lost, gained = map(_words, _unshared(sent, received))
+    newest_survives = any(
+        one.in_order[-1] in other.counted or _mostly_in(_words(one.in_order[-1:]), rest)
+        for one, other, rest in [(sent, received, gained), (received, sent, lost)]
+    )
+    shared = sum(len(text.split()) for text in (sent.counted & received.counted).elements())
+    in_both, in_shorter = (lost & gained).total(), min(lost.total(), gained.total())
+    return newest_survives and shared + in_both >= _LEAST_OVERLAP * (shared + in_shorter) > 0
+
+
+def _unshared(sent: Texts, received: Texts) -> list[list[str]]:
+    a, b = sent.counted, received.counted
+    return [list((a - b).elements()), list((b - a).elements())]
+
+
+def _features(texts: Iterable[str]) -> Iterable[object]:
+    return chain.from_iterable(chain(t, pairwise(t)) for t in map(_TOKEN.findall, texts))
+
+
+def _sketch_of(text: str) -> int:
+    if (known := _sketches.get(key := (hash(text), len(text)))) is not None:
+        return known
+    bits = bytearray(_SKETCH_BYTES)
+    for feature, count in Counter(_features([text])).items():
+        # Each repeat has a bit of its own, or two of them would cancel.
+        for repeat in range(count):
+            bit = hash((feature, repeat))
+            bits[(bit >> 3) % _SKETCH_BYTES] ^= 1 << (bit & 7)
+    sketch = int.from_bytes(bits)
+    if len(text) >= _LEAST_CACHED_CHARS:
+        _sketches.add(key, sketch)
+    return sketch
+
+
+def _words(texts: Iterable[str]) -> Counter[str]:
+    return Counter(_WORD.findall("\n".join(texts).lower()))
 
 
 def _mostly_in(part: Counter[str], whole: Counter[str]) -> bool:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from ..dialects.transcript import (
     Document,
-    Other,
     Part,
-    Setting,
     Speaker,
     ToolCall,
     ToolResult,
     Transcript,
 )
-from ..jsontext.node import ABSENT, Node
+from ..jsontext.node import Node
 from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
 from .quotes import Quote, plain_lines, without_margin
@@ -42,8 +40,8 @@ class Sighting(NamedTuple):
 
 def passages(transcript: Transcript) -> list[Passage]:
     """The tools and the output format come first, and then the conversation in order."""
-    output_format = Other(transcript.settings.get(Setting.OUTPUT_FORMAT, ABSENT))
-    parts = [(Speaker.SYSTEM, part) for part in (*transcript.tools, output_format)]
+    offered = (*transcript.tools, transcript.answer_format)
+    parts = [(Speaker.SYSTEM, part) for part in offered if part]
     return [
         Passage(pointer(string.path), string.text, _is_by_model(speaker, part))
         for speaker, part in (*parts, *transcript.parts())

@@ -28,5 +28,8 @@ class Pattern:
     def __call__(self, text: str) -> Iterator[tuple[int, int]]:
         return ((start, end) for start, end in self._spans(text) if start < end)
 
+    def matches_whole(self, text: str) -> bool:
+        return self._regex.fullmatch(text) is not None
+
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         return (found.span() for found in self._regex.finditer(text))

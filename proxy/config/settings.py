@@ -73,22 +73,30 @@ class Limits(Section, frozen=True):
     awaiting_pairing: Positive = 10_000
 
 
+class AllowedText(Section, frozen=True):
+    pointer: str
+    text: str
+
+
 class RouteSettings(Section, frozen=True, kw_only=True):
     prefix: str = "/"
     upstream: str
     gateway: str | None = None
     gateway_returns_to: str | None = None
-    allow: tuple[str, ...] = ()
+    allow: tuple[str | AllowedText, ...] = ()
     faults: tuple[AnyFault, ...] = ()
 
     def __post_init__(self) -> None:
         parse_url(self.upstream, "upstream")
-        Allowances(self.allow)
+        self.allowances()
         if bool(self.gateway) != bool(self.far_address):
             raise InputError("give both gateway and gateway_returns_to, or neither")
         parse_url(self.gateway or self.upstream, "gateway")
         if self.mount.startswith("/_hopdiff"):
             raise InputError("prefix: /_hopdiff is hopdiff's own; choose another")
+
+    def allowances(self) -> Allowances:
+        return Allowances(msgspec.to_builtins(self.allow))
 
     @property
     def far_address(self) -> Address | None:

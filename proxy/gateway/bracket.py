@@ -1,7 +1,11 @@
 """A bracket holds the requests in flight through one gateway, and judges that gateway's hop.
 
 For each request the near tap calls `track`, `settle_request` and `settle_reply`, in that order. The
-far tap calls `pair_attempt` for whatever the gateway sends on, which may be never or many times.
+far tap calls `pair_attempt` and `admit` for whatever the gateway sends on, which may be never or
+many times.
+
+A guess is not judged until the gateway answers the client. By then the request's own attempt must
+have come, and if that fits better it has taken the guess's place.
 """
 
 import asyncio
@@ -10,7 +14,6 @@ from functools import partial
 
 from ...integrity.cache import Cache
 from ...integrity.diff.examination import Examination
-from ...integrity.diff.similarity import Texts
 from ..config.settings import Limits
 from ..exchange import Ending
 from ..http.headers import EXCHANGE
@@ -19,27 +22,38 @@ from ..pipeline.client_flow import ClientFlow
 from ..pipeline.gateway_flow import GatewayFlow
 from ..routes import Route
 from ..threads import off_loop_if_large
+from .abandoned import Abandoned
 from .comparing import examine_reply, examine_request, has_failed
 from .in_flight import Attempt, Flight, first_refusal
-from .pairing import Pair, pair
+from .pairing import Pair, Request, pair
 
 _LAST_BYTES_SECONDS = 5
 """An attempt gets this long to end, because a gateway may answer while its own call is open."""
 
+_HOLD_SECONDS = 1
+"""In block mode, a guess that looks corrupted waits this long for a better arrival."""
+
 _MOST_OPEN_ATTEMPTS = 16
 """A gateway that hedges makes a few attempts at one request, and a loop makes them without end."""
+
+_MOST_OPEN_GUESSES = 256
+"""A loop may change the request on each round, but so many may also be other clients' requests."""
 
 _LOOP = "the request keeps coming back: the route's upstream leads to its own gateway"
 _NEVER_SENT_ON = (
     "no request from the gateway paired with it: a cache hit, a refusal, or a gateway that does not"
     " send to gateway_returns_to"
 )
+_UNCONFIRMED = "it ended before any request from the gateway could be confirmed as its own"
+_PAIRS_WITH_NONE = "the gateway sent a request that pairs with none in flight"
+_CLIENT_HAS_GONE = "the gateway sent on a request whose exchange had already ended"
 
 
 class Bracket:
     def __init__(self, route: Route, limits: Limits) -> None:
         self.route, self._limits = route, limits
-        self._flights: dict[Flight, None] = {}
+        self._flights: dict[Request, Flight] = {}
+        self._abandoned = Abandoned()
         self._refused = Cache[Refusal](1_000)
 
     def track(self, flow: ClientFlow, body: bytes) -> Flight:
@@ -48,53 +62,78 @@ class Bracket:
         if len(self._flights) >= self._limits.awaiting_pairing:
             message = "too many requests are inside the gateway (limits.awaiting_pairing)"
             raise Refusal("too-many", message, 503)
-        plain = flow.sent.body or body
-        flight = Flight(flow, flow.endpoint, plain, Texts(plain, flow.endpoint))
-        self._flights[flight] = None
+        request = Request(flow.id, flow.endpoint, flow.sent.body or body)
+        flight = self._flights[request] = Flight(flow, request)
         flow.headers[EXCHANGE] = flow.id
         return flight
 
     async def pair_attempt(self, far: GatewayFlow) -> Attempt | None:
-        """Pair and judge what the gateway sent on. Without a pair, it is an exchange of its own.
+        """Pair what the gateway sent on. Without a pair, it is an exchange of its own.
 
-        An attempt that must not go on has a `refusal`. An unpaired request raises one instead.
+        Raises `Refusal` for an unpaired request that was refused before.
         """
-        flights, body, endpoint = list(self._flights), far.received.body, far.endpoint
-        assert body is not None and endpoint
+        assert far.received.body is not None and far.endpoint
+        arrival = Request(far.named_exchange, far.endpoint, far.received.body)
+        waiting, requests = dict(self._flights), [*self._flights, *self._abandoned]
 
-        def find() -> tuple[Pair, Examination] | None:
-            found = pair(flights, far.named_exchange, body, endpoint)
-            return found and (found, examine_request(found.twins[0], far, self.route.allowances))
+        def find() -> tuple[Pair | None, Examination | None]:
+            found = pair(requests, arrival)
+            flights = (waiting[twin] for twin in found.twins if twin in waiting) if found else ()
+            first = next(iter(flights), None)
+            return found, examine_request(first, far, self.route.allowances) if first else None
 
-        size = len(body) + sum(len(flight.body) for flight in flights)
-        if (paired := await off_loop_if_large(size, find)) is None:
-            self._leave_unpaired(far)
+        size = len(arrival.body) + sum(len(request.body) for request in requests)
+        found, examination = await off_loop_if_large(size, find)
+        twins = [self._flights[r] for r in (found.twins if found else ()) if r in self._flights]
+        if not (found and examination and twins):
+            far.unverified_at_gateway(_CLIENT_HAS_GONE if found else _PAIRS_WITH_NONE)
+            # A gateway may retry a refused request after its client has gone.
+            if refusal := self._refused.get(far.received.digests.sha256):
+                raise refusal.again()
             return None
-        (twins, paired_by), examination = paired
-        owner = min(twins, key=lambda flight: len(flight.attempts))
-        attempt = Attempt(far, owner.flow, paired_by, examination)
-        for twin in twins:
-            (twin.attempts if twin is owner else twin.attempts_of_twins).append(attempt)
-        await self._judge(owner, attempt)
-        if sum(not earlier.ended.is_set() for earlier in owner.attempts) > _MOST_OPEN_ATTEMPTS:
-            attempt.refusal = Refusal("loop", _LOOP)
+        attempt = Attempt(far, twins, found.by, found.distance, examination)
+        # The twin that needs it most takes it.
+        attempt.flights = sorted(
+            twins,
+            key=lambda f: (len(f.attempts) - len(f.guesses_worse_than(attempt)), len(f.attempts)),
+        )
+        self._give(attempt.flights[0], attempt)
         return attempt
+
+    async def admit(self, attempt: Attempt) -> None:
+        """Raises `Refusal` if the attempt must not go on to the upstream."""
+        owner = attempt.flights[0]
+        if attempt.is_certain:
+            await self._judge(owner, attempt)
+        elif not attempt.settled.is_set():
+            await self._hold(owner, attempt)
+        if _is_a_loop(owner, attempt):
+            attempt.refusal = Refusal("loop", _LOOP)
+        if attempt.refusal:
+            raise attempt.refusal
 
     async def settle_request(self, flight: Flight, status: int) -> None:
         """The gateway has begun to answer. Raises the far tap's `Refusal`, if there was one."""
         if not flight.attempts and flight.attempts_of_twins:
-            flight.attempts.append(adopted := flight.attempts_of_twins.pop())
-            await self._judge(flight, adopted)
+            flight.attempts.append(flight.attempts_of_twins.pop())
+        await self._confirm(flight, may_accuse=True)
         twins_refusal = first_refusal(flight.attempts_of_twins) if status >= 400 else None
         if refusal := flight.refusal or twins_refusal:
             raise refusal
         if not flight.attempts:
             flight.flow.unverified_at_gateway(_NEVER_SENT_ON)
+        flight.flow.has_verdict_to_come = flight.is_unsure
 
     async def settle_reply(self, flight: Flight) -> None:
         """The client's flow has ended. Compare its reply, if it got all that the gateway gave."""
-        del self._flights[flight]
         flow = flight.flow
+        del self._flights[flight.request]
+        if flow.status is None or has_failed(flow) or flight.is_unsure:
+            self._abandoned.add(flight.request)
+        try:
+            await self._confirm(flight, may_accuse=flow.status is not None)
+        finally:
+            self._disown_the_unconfirmed(flight)
         ending = await off_loop_if_large(flow.reply_size, lambda: flow.ending)
         # In these cases it was not the gateway that cut the reply short.
         if not flow.has_reply or ending in (
@@ -105,6 +144,46 @@ class Bracket:
             return
         if closest := await self._closest_reply(flight):
             await off_loop_if_large(closest[0].reply_size, lambda: flow.gateway_replied(*closest))
+
+    def _give(self, owner: Flight, attempt: Attempt) -> None:
+        owner.arrivals = [*(a for a in owner.arrivals if not a.ended.is_set()), attempt]
+        if not owner.can_take(attempt):
+            _disown(attempt)
+            return
+        for guess in owner.guesses_worse_than(attempt):
+            _disown(guess)
+        for twin in attempt.flights:
+            (twin.attempts if twin is owner else twin.attempts_of_twins).append(attempt)
+        if attempt.is_certain:
+            attempt.settled.set()
+
+    async def _hold(self, owner: Flight, guess: Attempt) -> None:
+        """A refused guess is still a guess, so a later arrival can clear the client's request."""
+        weigh = partial(owner.flow.refusal_at_gateway, guess.examination)
+        if refusal := await off_loop_if_large(len(owner.request.body), weigh):
+            if not owner.refusal:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(guess.settled.wait(), _HOLD_SECONDS)
+            guess.refusal = None if guess.is_disowned else refusal
+
+    async def _confirm(self, flight: Flight, may_accuse: bool) -> None:
+        """What the gateway said cannot have come from a guess that has no answer yet."""
+        confirmed = [
+            attempt
+            for attempt in flight.attempts
+            if not attempt.is_an_open_accusation or (may_accuse and attempt.has_an_answer)
+        ]
+        for attempt in confirmed:
+            attempt.settled.set()
+        for attempt in confirmed:
+            await self._judge(flight, attempt)
+
+    def _disown_the_unconfirmed(self, flight: Flight) -> None:
+        unconfirmed = [attempt for attempt in flight.attempts if not attempt.settled.is_set()]
+        for guess in unconfirmed:
+            _disown(guess)
+        if unconfirmed and not flight.attempts:
+            flight.flow.unverified_at_gateway(_UNCONFIRMED)
 
     async def _closest_reply(self, flight: Flight) -> tuple[GatewayFlow, Examination] | None:
         """The gateway passed on the reply to one of the attempts, and most likely to the last."""
@@ -123,17 +202,25 @@ class Bracket:
         return min(results, key=lambda result: result[0])[1] if results else None
 
     async def _judge(self, flight: Flight, attempt: Attempt) -> None:
+        if attempt in flight.judged:
+            return
+        flight.judged.add(attempt)
         judge = partial(
             flight.flow.gateway_sent, attempt.flow, attempt.paired_by, attempt.examination
         )
         try:
-            await off_loop_if_large(len(flight.body), judge)
+            await off_loop_if_large(len(flight.request.body), judge)
         except Refusal as refusal:
             attempt.refusal = refusal
             self._refused.add(attempt.flow.received.digests.sha256, refusal.again())
 
-    def _leave_unpaired(self, far: GatewayFlow) -> None:
-        far.unverified_at_gateway("the gateway sent a request that pairs with none in flight")
-        # A gateway may retry a refused request after its client has gone.
-        if refusal := self._refused.get(far.received.digests.sha256):
-            raise refusal.again()
+
+def _disown(guess: Attempt) -> None:
+    guess.disown()
+    guess.flow.unverified_at_gateway(_PAIRS_WITH_NONE)
+
+
+def _is_a_loop(owner: Flight, attempt: Attempt) -> bool:
+    digests = attempt.flow.received.digests
+    copies = [a for a in owner.arrivals if a.is_certain or a.flow.received.digests == digests]
+    return len(copies) > _MOST_OPEN_ATTEMPTS or len(owner.arrivals) > _MOST_OPEN_GUESSES

@@ -1,10 +1,13 @@
 """Find what a gateway did to a request and to its reply, headers and connection included."""
 
+import re
+
 from ...integrity.dialects.registry import model_in_path
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Ending
+from ..http.body_signatures import DIGEST_MISMATCH
 from ..http.headers import Headers
 from ..pipeline.client_flow import ClientFlow
 from ..pipeline.flow import Flow
@@ -15,10 +18,12 @@ from .in_flight import Flight
 def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Examination:
     body, endpoint, headers = far.received.body, far.endpoint, far.headers
     assert body is not None and endpoint
-    found = examine(flight.body, body, (flight.endpoint, endpoint), "request", allow)
-    if flight.endpoint.dialect is not endpoint.dialect:
-        return found
+    request = flight.request
+    found = examine(request.body, body, (request.endpoint, endpoint), "request", allow)
     models = model_in_path(flight.flow.path), model_in_path(far.path)
+    if request.endpoint.dialect is not endpoint.dialect:
+        named = found.models or ("", "")
+        return found._replace(models=(models[0] or named[0], models[1] or named[1]))
     if all(models) and models[0] != models[1] and not allow.cover("request", ("model",)):
         change = Change("", "model changed", Verdict.ALTERED, before=models[0], after=models[1])
         found = found.also(change)
@@ -61,7 +66,12 @@ def examine_reply(far: GatewayFlow, near: ClientFlow, allow: Allowances) -> Exam
         found = Examination(Verdict.UNVERIFIED, reason=reason)
     else:
         endpoints = (far.endpoint, near.endpoint)
-        found = examine(given.capture.body, got.capture.body, endpoints, "response", allow)
+        switch = near.endpoint.dialect.usage_switch or ""
+        has_asked = bool(re.search(rf'"{switch}"\s*:\s*true'.encode(), near.sent.body or b""))
+        bodies = given.capture.body, got.capture.body
+        found = examine(*bodies, endpoints, "response", allow, has_asked)
+    if got.belies_its_digest and not given.belies_its_digest:
+        found = found.also(DIGEST_MISMATCH)
     # The bytes may well be the same. The difference is in how the connection ended.
     if far.was_broken_off and near.ending is Ending.NO_TERMINAL_EVENT:
         found = found.also(Change("", "cut stream ended cleanly", Verdict.CORRUPTED))

@@ -1,64 +1,116 @@
-"""Tell which request in flight a gateway has passed on. What cannot be paired is never guessed.
+"""Tell which request a gateway has passed on. What cannot be paired is never guessed.
 
 Gateways drop unknown headers, replace the key, respell the body and retry, so one request may
 pair with several attempts, or with none.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.diff import similarity
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import examine
-from ...integrity.diff.similarity import Similarity, Texts
+from ...integrity.diff.similarity import Texts
 from ..exchange import PairedBy
-from .in_flight import Flight
 
 _MARGIN = 2
 """The best candidate must lead by this many tokens and pairs of tokens. One word makes two."""
 
 _MOST_TIES = 64
 
+_MOST_MEASURED = 6
+"""Of the candidates that their sketches do not rule out, this many are measured exactly."""
+
+
+@dataclass(eq=False)
+class Request:
+    """A request is one that went into a gateway, or one that came out of it."""
+
+    exchange_id: str | None
+    """For one that came out, this is the id in hopdiff's own header, if that was passed on."""
+
+    endpoint: Endpoint
+    body: bytes
+
+    is_abandoned: bool = False
+    """Its client has gone, but the gateway may still send it on."""
+
+    @cached_property
+    def texts(self) -> Texts:
+        return Texts(self.body, self.endpoint)
+
+
+Twins = Sequence[Request]
+"""These requests have the same bytes, so nothing tells them apart."""
+
 
 class Pair(NamedTuple):
-    twins: Sequence[Flight]
+    twins: Twins
     by: PairedBy
+    distance: int = 0
 
 
-def pair(
-    flights: Sequence[Flight], named: str | None, body: bytes, endpoint: Endpoint
-) -> Pair | None:
-    """`named` is the exchange id in hopdiff's own header, if the gateway passed that on."""
-    if found := [flight for flight in flights if flight.flow.id == named]:
-        return Pair(found, "header")
-    by_body: dict[bytes, list[Flight]] = {}
-    for flight in flights:
-        by_body.setdefault(flight.body, []).append(flight)
-    if body in by_body:
-        return Pair(by_body[body], "bytes")
+def pair(requests: Sequence[Request], arrival: Request) -> Pair | None:
+    # To serve a request a gateway may first count its tokens, or put a part of it in a cache.
+    requests = [r for r in requests if r.endpoint.is_main == arrival.endpoint.is_main]
+    if arrival.exchange_id is not None:
+        named = [request for request in requests if request.exchange_id == arrival.exchange_id]
+        return Pair(named, "header") if named else None
+    by_body: dict[bytes, list[Request]] = {}
+    for request in requests:
+        by_body.setdefault(request.body, []).append(request)
+    if arrival.body in by_body:
+        return Pair(by_body[arrival.body], "bytes")
 
-    similarity = Similarity(Texts(body, endpoint))
-    groups = list(by_body.values())
-    best = [twins for twins in groups if similarity.is_exact(twins[0].texts)]
-    by: PairedBy = "segments" if best else "words"
-    if not best and groups:
-        distances = [similarity.distance(twins[0].texts) for twins in groups]
-        reach = min(distances) + _MARGIN
-        best = [twins for twins, far in zip(groups, distances, strict=True) if far < reach]
-        best = [
-            twins for twins in best[: _MOST_TIES + 1] if similarity.is_plausible(twins[0].texts)
-        ]
-    if 1 < len(best) <= _MOST_TIES:
-        best = _with_fewest_differences(best, body, endpoint)
-    return Pair(best[0], by) if len(best) == 1 else None
+    groups: list[Twins] = list(by_body.values())
+    if same := [g for g in groups if similarity.are_the_same(g[0].texts, arrival.texts)]:
+        return _break_tie([Pair(twins, "segments") for twins in same], arrival)
+    return _break_tie(_closest_by_words(groups, arrival.texts), arrival)
 
 
-def _with_fewest_differences(
-    groups: list[list[Flight]], body: bytes, endpoint: Endpoint
-) -> list[list[Flight]]:
-    """Where the texts cannot tell, a seed, a tool or a user id may."""
-    counts = [
-        len(examine(f.body, body, (f.endpoint, endpoint), "request", Allowances()).differences)
-        for f, *_ in groups
+def _closest_by_words(groups: list[Twins], arrived: Texts) -> list[Pair]:
+    with_same_texts: dict[int, list[Twins]] = {}
+    for twins in groups:
+        with_same_texts.setdefault(twins[0].texts.fingerprint, []).append(twins)
+    texts = _shortlist([alike[0][0].texts for alike in with_same_texts.values()], arrived)
+    distances = [similarity.distance(sent, arrived) for sent in texts]
+    return [
+        Pair(twins, "words", distance)
+        for sent, distance in zip(texts, distances, strict=True)
+        if distance < min(distances) + _MARGIN and similarity.is_plausible(sent, arrived)
+        for twins in with_same_texts[sent.fingerprint]
     ]
-    return [twins for twins, count in zip(groups, counts, strict=True) if count == min(counts)]
+
+
+def _shortlist(candidates: list[Texts], arrived: Texts) -> list[Texts]:
+    """Return none if too many are equally close, since the right one could be any of them."""
+    if len(candidates) <= 1:
+        return candidates
+    rough = {sent: similarity.rough_distance(sent, arrived) for sent in candidates}
+    closest = sorted(candidates, key=rough.__getitem__)
+    least = rough[closest[0]]
+    tied = [sent for sent in closest if rough[sent] < least + _MARGIN]
+    if len(tied) > _MOST_MEASURED:
+        return tied if len(tied) <= _MOST_TIES else []
+    # The more two requests differ, the more of their differences cancel by chance.
+    reach = least + _MARGIN + least // 50
+    return [sent for sent in closest[:_MOST_MEASURED] if rough[sent] <= reach]
+
+
+def _break_tie(pairs: list[Pair], arrival: Request) -> Pair | None:
+    """Where the texts cannot tell, a seed, a tool or a user id may."""
+    if 1 < len(pairs) <= _MOST_TIES:
+        counts = [_count_differences(found.twins[0], arrival) for found in pairs]
+        pairs = [found for found, count in zip(pairs, counts, strict=True) if count == min(counts)]
+    # A client that gave up may have sent the same texts again.
+    if len({found.twins[0].texts.fingerprint for found in pairs}) == 1:
+        pairs = [p for p in pairs if not all(r.is_abandoned for r in p.twins)] or pairs[:1]
+    return pairs[0] if len(pairs) == 1 else None
+
+
+def _count_differences(sent: Request, arrival: Request) -> int:
+    endpoints = sent.endpoint, arrival.endpoint
+    return len(examine(sent.body, arrival.body, endpoints, "request", Allowances()).differences)

@@ -4,7 +4,10 @@ import base64
 import hashlib
 import re
 
+from ...integrity.verdicts import Change, Verdict
 from .headers import Headers
+
+DIGEST_MISMATCH = Change("", "Content-Digest mismatch", Verdict.CORRUPTED)
 
 _ALGORITHMS = {"sha-256": "sha256", "sha-512": "sha512"}
 _MEMBER = re.compile(r"(sha-256|sha-512)\s*=\s*:?([A-Za-z0-9+/]*)", re.IGNORECASE)
@@ -19,9 +22,29 @@ def _encoded(algorithm: str, body: bytes) -> str:
     return base64.b64encode(hashlib.new(_ALGORITHMS[algorithm], body).digest()).decode()
 
 
+class ContentDigest:
+    """It holds a body, chunk by chunk, to what a Content-Digest header claims, if there is one."""
+
+    def __init__(self, headers: Headers) -> None:
+        claims = _claims(headers, "Content-Digest") if "Content-Digest" in headers else []
+        self._claims = [(hashlib.new(_ALGORITHMS[name]), value) for name, value in claims]
+
+    def update(self, chunk: bytes) -> None:
+        for hasher, _ in self._claims:
+            hasher.update(chunk)
+
+    @property
+    def holds(self) -> bool:
+        return all(
+            value == base64.b64encode(hasher.digest()).decode().rstrip("=")
+            for hasher, value in self._claims
+        )
+
+
 def content_digest_holds(headers: Headers, body: bytes) -> bool:
-    claims = _claims(headers, "Content-Digest")
-    return all(value == _encoded(algorithm, body).rstrip("=") for algorithm, value in claims)
+    digest = ContentDigest(headers)
+    digest.update(body)
+    return digest.holds
 
 
 def renew_digests(headers: Headers, body: bytes) -> None:

@@ -40,10 +40,11 @@ class HopRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     omitted: int = 0
     reason: str | None = None
+    models: tuple[str, str] | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def comparison(self) -> Comparison:
-        return Comparison(self.verdict, self.changes, self.omitted, self.reason)
+        return Comparison(self.verdict, self.changes, self.omitted, self.reason, self.models)
 
 
 class Notes(msgspec.Struct, frozen=True, omit_defaults=True):

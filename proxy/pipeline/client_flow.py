@@ -2,7 +2,7 @@
 
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester
-from ...integrity.verdicts import Verdict
+from ...integrity.verdicts import Comparison, Verdict
 from ..exchange import Capture, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal
@@ -78,6 +78,10 @@ class ClientFlow(Flow):
         self._gateway, self.keys = hop, list(dict.fromkeys([*self.keys, *far.keys]))
         self._judge_request("gateway", found)
 
+    def refusal_at_gateway(self, found: Examination) -> Refusal | None:
+        """Return what `gateway_sent` would raise, with no verdict kept and no notice given."""
+        return self._refusal_for("gateway", found.comparison()) if self._blocks(found) else None
+
     def gateway_call_failed(self, refusal: Refusal) -> None:
         self._shared.observers.tell(FailedAttemptNotice(self.id, refusal.again()))
 
@@ -91,11 +95,17 @@ class ClientFlow(Flow):
 
     def _judge_request(self, hop: HopName, found: Examination) -> None:
         comparison = self._judge(hop, "request", found)
-        if comparison.verdict is Verdict.CORRUPTED and self._shared.config.server.mode == "block":
-            first = comparison.changes[0]
-            what = f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
-            message = f"the request was corrupted on its way ({what}) and was not sent to the model"
-            raise Refusal("corrupted", f"{message}; exchange {self.id}")
+        if self._blocks(found):
+            raise self._refusal_for(hop, comparison)
+
+    def _blocks(self, found: Examination) -> bool:
+        return found.verdict is Verdict.CORRUPTED and self._shared.config.server.mode == "block"
+
+    def _refusal_for(self, hop: HopName, comparison: Comparison) -> Refusal:
+        first = comparison.changes[0]
+        what = f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
+        message = f"the request was corrupted on its way ({what}) and was not sent to the model"
+        return Refusal("corrupted", f"{message}; exchange {self.id}")
 
     def _record_upload(self) -> None:
         capture = Capture((self._upload or Digester()).digests())

@@ -23,12 +23,14 @@ from typing import ClassVar, NamedTuple
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import find_endpoint
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digests
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..config.settings import Config
 from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, TapName
+from ..http.body_signatures import DIGEST_MISMATCH
 from ..http.headers import AnyHeaders, Headers, end_to_end, keys_in, own_headers
 from ..http.refusals import Answer, Refusal
 from ..notices import VerdictNotice
@@ -92,6 +94,9 @@ class Flow(ABC):
 
         self.headers = end_to_end(headers)
         """These headers must be sent on with the request. `request_body` brings them up to date."""
+
+        self.has_verdict_to_come = False
+        """This is true if the reply begins before the gateway's hop can be judged."""
 
         self._shared = shared
         self._reached = State.REQUEST
@@ -190,6 +195,9 @@ class Flow(ABC):
         if ending is Ending.CUT_BY_FAULT:
             cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))
             self._judge("hopdiff", "response", cut)
+        # What a gateway did to a sound reply is on that gateway's hop.
+        if self._replies and next(iter(self._replies.values())).belies_its_digest:
+            self._judge("hopdiff", "response", Examination(Verdict.IDENTICAL).also(DIGEST_MISMATCH))
         hops = dict(self._hops)
         exchange = Exchange(
             id=self.id,
@@ -249,7 +257,7 @@ class Flow(ABC):
     @property
     def reply(self) -> Reply | None:
         self._expect(State.ENDED, State.FINISHED)
-        return self._copy.read() if self._copy else None
+        return self._copy.read(self._reported_ending is Ending.COMPLETE) if self._copy else None
 
     @property
     def ending(self) -> Ending:
@@ -274,7 +282,7 @@ class Flow(ABC):
         self._hops[hop, direction] = comparison
         news: Examination | None = found
         if hop == "gateway" and self.route:
-            news = self._shared.repeats.news_in(found, self.route.name, direction)
+            news = self._shared.repeats.news_in(found, self.route.name, direction, self._transcript)
         repeats = found.size - (news.size if news else 0)
         self._repeats += repeats
         if news:
@@ -282,6 +290,11 @@ class Flow(ABC):
             notice = VerdictNotice(self.id, hop, direction, shown, self._digests(hop, direction))
             self._shared.observers.tell(notice)
         return comparison
+
+    def _transcript(self) -> Transcript:
+        """Return the request as it left hopdiff."""
+        body = self._requests["hopdiff"].body
+        return self.endpoint.read(body, "request") if self.endpoint and body else Transcript()
 
     def _is_worse(self, hop: HopName, direction: Direction, verdict: Verdict) -> bool:
         earlier = self._hops.get((hop, direction))
@@ -295,6 +308,7 @@ class Flow(ABC):
 
     def _own_headers(self) -> dict[str, str]:
         verdicts = [hop.verdict for (_, way), hop in list(self._hops.items()) if way == "request"]
+        verdicts += [Verdict.UNVERIFIED] if self.has_verdict_to_come else []
         return own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
 
     def _end(self, how: Ending) -> None:

@@ -3,6 +3,8 @@
 import threading
 from collections import deque
 
+import msgspec
+
 from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.framing import framing_for
@@ -10,6 +12,7 @@ from ...integrity.dialects.payloads import ForeignStream, announced_framing, has
 from ...integrity.digests import Digester
 from ...integrity.errors import TooLarge, Unreadable
 from ..exchange import Capture, Reply
+from ..http.body_signatures import ContentDigest
 from ..http.headers import Headers, encoding_of, request_id
 
 
@@ -27,7 +30,7 @@ class ReplyCopy:
         self._must_end = bool(endpoint and endpoint.has_ending and status == 200)
         self._coding, self._request_id = encoding_of(headers), request_id(headers)
         self._has_length = "Content-Length" in headers
-        self._digester = Digester()
+        self._digester, self._claimed = Digester(), ContentDigest(headers)
         self._chunks: deque[bytes] = deque()
         self._kept = 0
         self._reply: Reply | None = None
@@ -40,18 +43,25 @@ class ReplyCopy:
         self._kept += len(chunk)
         while self._kept > self._limit:
             oldest = self._chunks.popleft()
-            self._digester.update(oldest)
+            self._digest(oldest)
             self._kept -= len(oldest)
 
-    def read(self) -> Reply:
+    def read(self, is_whole: bool) -> Reply:
         """Any thread may ask, and the work is done once."""
         with self._lock:
             if self._reply is None:
                 kept = b"".join(self._chunks)
                 self._chunks.clear()
-                self._digester.update(kept)
+                self._digest(kept)
                 self._reply = self._read(kept, Capture(self._digester.digests()))
+                # The reply to a HEAD has the headers of a body that it does not carry.
+                if is_whole and self.size and not self._claimed.holds:
+                    self._reply = msgspec.structs.replace(self._reply, belies_its_digest=True)
             return self._reply
+
+    def _digest(self, chunk: bytes) -> None:
+        self._digester.update(chunk)
+        self._claimed.update(chunk)
 
     def _read(self, kept: bytes, capture: Capture) -> Reply:
         endpoint = self._endpoint

@@ -88,7 +88,7 @@ class RequestChecker:
             return CheckedRequest(captures, b"", scrubbed, refused.examination, refused.refusal)
 
         if not is_intact:
-            examination = examination.also(Change("", "Content-Digest mismatch", Verdict.CORRUPTED))
+            examination = examination.also(body_signatures.DIGEST_MISMATCH)
         elif outgoing is not body:
             body_signatures.renew_digests(headers, outgoing)
         client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)

@@ -81,7 +81,7 @@ class Alerts:
 
     def _verdict(self, notice: VerdictNotice) -> None:
         shown = notice.comparison if self._excerpts else notice.comparison.without_excerpts()
-        details = {"omitted": shown.omitted, "reason": shown.reason}
+        details = {"omitted": shown.omitted, "reason": shown.reason, "models": shown.models}
         self._log.write(
             _LEVELS.get(shown.verdict, "info"),
             f"integrity.{shown.verdict}",

@@ -49,12 +49,16 @@ def change_lines(change: Mapping[str, Any]) -> Iterator[Text]:
                 (printable(run), f"reverse {colour}" if differs else "") for run, differs in runs
             )
             yield Text.assemble((f"    {sign} ", colour), *words)
+    if change.get("allow"):
+        yield Text(f"    if expected, allow {printable(change['allow'])}", "dim")
 
 
 def comparison_lines(comparison: Comparison, heading: str = "") -> Iterator[Text]:
     verdict = (comparison.verdict.value, VERDICT_STYLES[comparison.verdict])
     reason = f": {printable(comparison.reason)}" if comparison.reason else ""
     yield Text.assemble(heading, verdict, reason)
+    if comparison.models and len(set(comparison.models) - {""}) > 1:
+        yield Text(printable("  model {} → {}".format(*comparison.models)), "dim")
     for change in comparison.changes:
         yield from change_lines(msgspec.structs.asdict(change))
     if comparison.omitted:

@@ -33,13 +33,13 @@ class FarTap:
             nonlocal attempt
             body = await body_to_send(request, flow, self.services.config.limits)
             attempt = await self.bracket.pair_attempt(flow) if flow.endpoint else None
-            if attempt and attempt.refusal:
-                raise attempt.refusal
+            if attempt:
+                await self.bracket.admit(attempt)
             try:
                 url = below(route.upstream, path, query)
                 response = await self.upstream.send(flow.method, url, flow.headers, body)
             except Refusal as failure:
-                if attempt:
+                if attempt and not attempt.is_disowned:
                     attempt.client_flow.gateway_call_failed(failure)
                 raise
             async with response:
@@ -50,5 +50,6 @@ class FarTap:
         finally:
             if attempt:
                 attempt.ended.set()
+                self.finisher.finish_if(flow, attempt.is_an_exchange_of_its_own())
             elif flow.endpoint:
                 self.finisher.finish(flow)

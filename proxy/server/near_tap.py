@@ -63,7 +63,7 @@ class NearTap:
             raise flight.refusal or failure from None
         async with response:
             reply = UpstreamReply(response)
-            if not flight.attempts:  # Some gateways send their headers before they call on.
+            if flight.is_unsure:  # Some gateways send their headers before they call on.
                 await reply.wait_for_data()
             await bracket.settle_request(flight, response.status)
             return await relay(request, flow, reply)

@@ -3,7 +3,9 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Provider, SidePath
+from ..dialect import Dialect, Place, Provider, SidePath
+from ..framing import Spelling
+from ..transcript import Signer
 from . import reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
@@ -28,6 +30,9 @@ DIALECT = Dialect(
     reply=shapes.REPLY,
     read_request=reading.read_request,
     read_reply=reading.read_reply,
+    places={Place.CALL_IDS, Place.ERROR_FLAG},
+    signers={Signer.ANTHROPIC},
+    sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     recognise=signs.recognise,

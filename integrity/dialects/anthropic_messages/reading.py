@@ -1,16 +1,22 @@
 """Read a Messages request or reply into a transcript."""
 
-from ...jsontext.node import Node
+from ...jsontext.node import ABSENT, Node
+from ...jsontext.values import Json
 from ..reading import (
+    citations_in,
     content_of,
     each,
+    limited_to,
+    meaning,
     settings_given,
     speaker_of,
     stop_reasons_of,
+    stop_sequences,
     token_count,
     with_parts,
 )
 from ..transcript import (
+    Aside,
     Document,
     Media,
     Other,
@@ -22,11 +28,13 @@ from ..transcript import (
     Thinking,
     Tool,
     ToolCall,
+    ToolKind,
     ToolResult,
     Transcript,
     Turn,
     Usage,
 )
+from .shapes import is_billing_line
 
 _STOP_REASONS = {
     "end_turn": StopReason.FINISHED,
@@ -50,27 +58,49 @@ def read_request(body: Node) -> Transcript:
         Turn(management.path, Speaker.SYSTEM, each(Text, *instructions)),
     )
     output_format = body.at("output_config", "format")
+    output_format = output_format if output_format.exists else body.field("output_format")
+    schema, choice = output_format.field("schema"), body.field("tool_choice")
+    thinking, serial = body.field("thinking"), choice.field("disable_parallel_tool_use")
     settings = {
         Setting.MAX_TOKENS: body.field("max_tokens"),
         Setting.TEMPERATURE: body.field("temperature"),
         Setting.TOP_P: body.field("top_p"),
         Setting.TOP_K: body.field("top_k"),
-        Setting.STOP: body.field("stop_sequences"),
-        Setting.THINKING: body.field("thinking"),
-        # This API's parallel flag is a part of it.
-        Setting.TOOL_CHOICE: body.field("tool_choice"),
-        Setting.OUTPUT_FORMAT: output_format
-        if output_format.exists
-        else body.field("output_format"),
+        Setting.STOP: stop_sequences(body.field("stop_sequences")),
+        Setting.THINKING: meaning(thinking, _budget(thinking)),
+        Setting.EFFORT: body.at("output_config", "effort"),
+        Setting.TOOL_CHOICE: meaning(choice, _tool_choice(choice)),
+        Setting.PARALLEL_TOOL_CALLS: meaning(serial, not serial.value),
+        Setting.OUTPUT_FORMAT: meaning(output_format, "json"),
     }
     return Transcript(
         turns=[*preamble, *(_turn(m, Speaker.USER) for m in body.field("messages").items())],
-        tools=[
-            Tool(t, t.field("name").text, t.field("description").text, t.field("input_schema"))
-            for t in body.field("tools").items()
-        ],
+        tools=[_tool(tool) for tool in body.field("tools").items()],
+        answer_format=Tool(output_format, "", ABSENT, schema) if schema.exists else None,
         settings=settings_given(settings),
         model=body.field("model").text,
+    )
+
+
+def _budget(thinking: Node) -> Json:
+    kind = thinking.field("type").text
+    return "off" if kind == "disabled" else thinking.field("budget_tokens").value or kind
+
+
+def _tool_choice(choice: Node) -> Json:
+    kind = choice.field("type").text or "auto"
+    return limited_to("required", choice.field("name").items()) if kind in ("any", "tool") else kind
+
+
+def _tool(tool: Node) -> Tool:
+    is_own = tool.field("type").text in ("", "custom")
+    return Tool(
+        tool,
+        tool.field("name", "type").text,
+        tool.field("description"),
+        tool.field("input_schema"),
+        ToolKind.FUNCTION if is_own else ToolKind.BUILT_IN,
+        tool.field("strict"),
     )
 
 
@@ -88,6 +118,8 @@ def read_reply(body: Node) -> Transcript:
                 usage.field("input_tokens", "prompt_tokens"), *map(usage.field, _CACHED_TOKENS)
             ),
             token_count(usage.field("output_tokens", "completion_tokens")),
+            token_count(usage.field("cache_read_input_tokens")),
+            ("usage",),
         ),
         error=body.field("error"),
     )
@@ -99,23 +131,24 @@ def _turn(message: Node, unnamed: Speaker) -> Turn:
 
 
 def _block(block: Node) -> list[Part]:
-    match block.field("type").text:
+    match kind := block.field("type").text:
         case "text":
-            return each(Text, block.field("text")) + each(Other, block.field("citations"))
+            said = Aside if is_billing_line(block.value) else Text
+            return each(said, block.field("text")) + citations_in(block.field("citations"))
         case "thinking" | "redacted_thinking":
             return [
                 Thinking(block, block.field("thinking").text, block.field("signature", "data").text)
             ]
         case "tool_use" | "server_tool_use" | "mcp_tool_use":
-            return [
-                ToolCall(block, block.field("id").text, block.field("name"), block.field("input"))
-            ]
+            name, arguments = block.field("name"), block.field("input")
+            tool_kind = ToolKind.FUNCTION if kind == "tool_use" else ToolKind.BUILT_IN
+            return [ToolCall(block, block.field("id").text, name, arguments, kind=tool_kind)]
         case "tool_result" | "mcp_tool_result":
             content = content_of(block.field("content"), _block)
             is_error = block.field("is_error").value is True
             return [ToolResult(block, block.field("tool_use_id").text, content, is_error)]
         case "image" | "document" | "search_result":
-            return each(Document, block.field("title"), block.field("context")) + _attached(block)
+            return each(Aside, block.field("title"), block.field("context")) + _attached(block)
         case _:
             return [Other(block)]
 
@@ -123,14 +156,15 @@ def _block(block: Node) -> list[Part]:
 def _attached(block: Node) -> list[Part]:
     source = block.field("source")
     if block.field("type").text == "search_result":
-        return each(Other, source) + _quoted(block.field("content"))
+        return each(Aside, source) + _quoted(block.field("content"))
     match source.field("type").text:
         case "text":
             return each(Document, source.field("data"))
         case "content":
             return _quoted(source.field("content"))
         case _:
-            return [Media(source, source.field("data", "url", "file_id").text)]
+            held, declared = source.field("data", "url", "file_id"), source.field("media_type")
+            return [Media(source, held.text, declared.text, "file_id" in held.path)]
 
 
 def _quoted(content: Node) -> list[Part]:

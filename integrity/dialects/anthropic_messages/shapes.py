@@ -1,5 +1,6 @@
 """Say where the prose, tool traffic and settings of a Messages payload are."""
 
+import re
 from dataclasses import replace
 
 from ...jsontext.values import Json, objects
@@ -32,6 +33,13 @@ from ..shape import (
     tagged,
 )
 
+_BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]{0,500}\n?")
+
+
+def is_billing_line(block: dict[str, Json]) -> bool:
+    """Claude Code puts this in `system` for Anthropic's books. It is not meant for the model."""
+    return isinstance(text := block.get("text"), str) and bool(_BILLING_LINE.fullmatch(text))
+
 
 def _text_block(text: Shape) -> Shape:
     return record("text block", type=constant("text"), text=text, citations=OPAQUE)
@@ -56,7 +64,9 @@ _ATTACHMENTS = {
     ),
     "search_result": _block("document", content=_QUOTED, title=DOCUMENT, citations=SETTING),
 }
-_TOOL_USE = record("tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL)
+_TOOL_USE = record(
+    "tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, incomplete=constant(False)
+)
 _RESULT_BLOCK = tagged("type", {"text": _text_block(TOOL_RESULT), **_ATTACHMENTS}, _OTHER_BLOCK)
 _TOOL_RESULT = record(
     "tool result",
@@ -81,6 +91,8 @@ _BLOCK = tagged(
     otherwise=_OTHER_BLOCK,
 )
 _CONTENT = many(_BLOCK, text=Role.PROSE)
+_BILLING_BLOCK = record("billing line", type=BOOKKEEPING, text=SETTING)
+_SYSTEM_BLOCK = chosen(lambda block: _BILLING_BLOCK if is_billing_line(block) else _BLOCK)
 _MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
 _SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
 
@@ -105,7 +117,7 @@ _TOOL = record(
 _OUTPUT_FORMAT = settings(schema=SCHEMA)
 REQUEST = record(
     model=MODEL,
-    system=_CONTENT,
+    system=many(_SYSTEM_BLOCK, text=Role.PROSE),
     messages=many(chosen(_message)),
     tools=many(_TOOL),
     output_format=_OUTPUT_FORMAT,
@@ -114,7 +126,6 @@ REQUEST = record(
     stream=setting(False),
     stream_options=BOOKKEEPING,
     service_tier=setting("auto"),
-    temperature=setting(1),
     tool_choice=settings(type=setting("auto"), disable_parallel_tool_use=setting(False)),
 )
 REPLY = record(

@@ -3,8 +3,9 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Provider, SidePath
-from ..framing import JsonArray, LenientServerSentEvents
+from ..dialect import Dialect, Place, Provider, SidePath
+from ..framing import JsonArray, LenientServerSentEvents, Spelling
+from ..transcript import Signer
 from . import reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
@@ -30,8 +31,11 @@ DIALECT = Dialect(
     reply=shapes.REPLY,
     read_request=reading.read_request,
     read_reply=reading.read_reply,
+    places={Place.AUDIO, Place.VIDEO},
+    signers={Signer.GOOGLE},
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
     framings=(LenientServerSentEvents, JsonArray),
+    sdk_misreads=set(Spelling) - {Spelling.MISNAMED, Spelling.UNTYPED},
     asks_for_stream=lambda path, body: "streamGenerate" in path,
     owns_event=stream.owns_event,
     assemble=stream.assemble,

@@ -1,16 +1,22 @@
 """Read a Gemini request or reply into a transcript."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 
 from ...jsontext.node import ABSENT, Node
+from ...jsontext.values import Json
 from ..reading import (
+    after_calls,
+    citations_in,
     content_of,
     each,
+    limited_to,
+    meaning,
     settings_given,
     speaker_of,
     stop_reasons_of,
+    stop_sequences,
     token_count,
     with_parts,
 )
@@ -27,41 +33,81 @@ from ..transcript import (
     Thinking,
     Tool,
     ToolCall,
+    ToolKind,
     ToolResult,
     Transcript,
     Turn,
     Usage,
 )
 
+_FILTERS = """safety recitation prohibited_content blocklist spii image_safety image_recitation
+    image_prohibited_content"""
 _STOP_REASONS = {
     "stop": StopReason.FINISHED,
     "max_tokens": StopReason.TOKEN_CAP,
-    **dict.fromkeys(
-        ["safety", "recitation", "prohibited_content", "blocklist"], StopReason.FILTERED
-    ),
+    **dict.fromkeys(_FILTERS.split(), StopReason.FILTERED),
 }
+_PLAIN_SETTINGS = {
+    Setting.MAX_TOKENS: "maxOutputTokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "topP",
+    Setting.TOP_K: "topK",
+    Setting.SEED: "seed",
+    Setting.FREQUENCY_PENALTY: "frequencyPenalty",
+    Setting.PRESENCE_PENALTY: "presencePenalty",
+    Setting.CHOICES: "candidateCount",
+}
+_FORMATS = {"application/json": "json", "text/plain": "text"}
+_OPENAPI_KEYWORDS = frozenset(
+    {"type", "description", "enum", "properties", "required", "items", "anyOf"}
+    | {"minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "pattern"}
+)
+"""Gemini's servers take `format`, `default` and `title` only at times, so they are left out."""
 
 
 def read_request(body: Node) -> Transcript:
     system, config = _field(body, "systemInstruction"), _field(body, "generationConfig")
     preamble = with_parts(Turn(system.path, Speaker.SYSTEM, _turn(system, Speaker.SYSTEM).parts))
-    settings = {
-        Setting.MAX_TOKENS: _field(config, "maxOutputTokens"),
-        Setting.TEMPERATURE: _field(config, "temperature"),
-        Setting.TOP_P: _field(config, "topP"),
-        Setting.TOP_K: _field(config, "topK"),
-        Setting.SEED: _field(config, "seed"),
-        Setting.STOP: _field(config, "stopSequences"),
-        Setting.THINKING: _field(config, "thinkingConfig"),
-        Setting.TOOL_CHOICE: _field(_field(body, "toolConfig"), "functionCallingConfig"),
-        Setting.OUTPUT_FORMAT: _field(config, "responseJsonSchema", "responseSchema"),
-    }
+    schema = _field(config, "responseJsonSchema", "responseSchema")
+    answer_format = Tool(schema, "", ABSENT, schema, keywords=_keywords_of(schema))
     return Transcript(
         turns=[*preamble, *(_turn(c, Speaker.USER) for c in body.field("contents").items())],
         tools=[tool for group in body.field("tools").items() for tool in _tools(group)],
-        settings=settings_given(settings),
+        answer_format=answer_format if schema.exists else None,
+        settings=settings_given(_settings(body, config)),
         model=body.field("model").text,
+        stored_context=_field(body, "cachedContent").items(),
     )
+
+
+def _settings(body: Node, config: Node) -> dict[Setting, Node]:
+    thinking, media_type = _field(config, "thinkingConfig"), _field(config, "responseMimeType")
+    budget, level = _field(thinking, "thinkingBudget"), _field(thinking, "thinkingLevel")
+    calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
+    mode = calling.field("mode").text.lower() or "auto"
+    allowed = _field(calling, "allowedFunctionNames").items()
+    return {
+        **{setting: _field(config, name) for setting, name in _PLAIN_SETTINGS.items()},
+        Setting.STOP: stop_sequences(_field(config, "stopSequences")),
+        Setting.THINKING: meaning(thinking, _budget(budget)),
+        Setting.EFFORT: meaning(level, level.text.lower()),
+        Setting.TOOL_CHOICE: meaning(
+            calling, limited_to("required" if mode == "any" else mode, allowed)
+        ),
+        Setting.OUTPUT_FORMAT: meaning(media_type, _FORMATS.get(media_type.text, media_type.text)),
+    }
+
+
+def _budget(budget: Node) -> Json:
+    return (
+        "off" if budget.value == 0 else "adaptive" if budget.value in (None, -1) else budget.value
+    )
+
+
+def _keywords_of(schema: Node) -> Set[str] | None:
+    """Each schema has two fields: one takes JSON Schema, and the older takes a part of OpenAPI."""
+    takes_json_schema = schema.path and "json" in str(schema.path[-1]).lower()
+    return None if takes_json_schema else _OPENAPI_KEYWORDS
 
 
 def read_reply(body: Node) -> Transcript:
@@ -69,21 +115,29 @@ def read_reply(body: Node) -> Transcript:
     turns = []
     for candidate in candidates:
         turn = _turn(candidate.field("content"), Speaker.ASSISTANT)
-        sources = _field(candidate, "citationMetadata"), _field(candidate, "groundingMetadata")
-        turns.append(Turn(turn.path, turn.speaker, [*turn.parts, *each(Other, *sources)]))
+        turns.append(Turn(turn.path, turn.speaker, [*turn.parts, *_citations(candidate)]))
+    reasons = stop_reasons_of((_field(c, "finishReason") for c in candidates), _STOP_REASONS)
+    if (blocked := _field(_field(body, "promptFeedback"), "blockReason")).text:
+        reasons[blocked.path] = StopReason.FILTERED
     return Transcript(
         turns=turns,
         model=_field(body, "modelVersion").text,
         reply_id=_field(body, "responseId").text,
-        stop_reasons=stop_reasons_of(
-            (_field(c, "finishReason") for c in candidates), _STOP_REASONS
-        ),
+        stop_reasons=after_calls(reasons, turns),
         usage=Usage(
             token_count(_field(usage, "promptTokenCount")),
             token_count(_field(usage, "candidatesTokenCount"), _field(usage, "thoughtsTokenCount")),
+            token_count(_field(usage, "cachedContentTokenCount")),
+            usage.path or ("usageMetadata",),
         ),
         error=body.field("error"),
     )
+
+
+def _citations(candidate: Node) -> list[Part]:
+    recited = _field(_field(candidate, "citationMetadata"), "citationSources", "citations")
+    grounds = _field(_field(candidate, "groundingMetadata"), "groundingChunks")
+    return citations_in(recited) + citations_in(grounds)
 
 
 def _field(node: Node, *names: str) -> Node:
@@ -110,25 +164,31 @@ def _part(part: Node) -> Iterator[Part]:
             yield Thinking(signature, signature=signature.text)
         yield from each(Text, text)
     if (media := _field(part, "inlineData", "fileData")).exists:
-        yield Media(media, _field(media, "data", "fileUri").text)
+        source, declared = _field(media, "data", "fileUri"), _field(media, "mimeType")
+        yield Media(media, source.text, declared.text, "data" not in source.path)
     yield from _tool_traffic(part)
 
 
 def _tool_traffic(part: Node) -> Iterator[Part]:
     if (call := _field(part, "functionCall")).exists:
-        yield ToolCall(call, call.field("id").text, call.field("name"), call.field("args"))
+        name, arguments = call.field("name"), call.field("args")
+        # Vertex AI can stream a call in pieces, which the SDK does not put together either.
+        is_a_piece = _field(call, "partialArgs", "willContinue").value or not name.exists
+        yield Other(call) if is_a_piece else ToolCall(call, call.field("id").text, name, arguments)
     if (result := _field(part, "functionResponse")).exists:
         response = result.field("response")
         content = [*each(Structured, response), *content_of(result.field("parts"), _part)]
         is_error = response.field("error").exists
         yield ToolResult(result, result.field("id").text, content, is_error, result.field("name"))
     if (code := _field(part, "executableCode")).exists:
-        yield ToolCall(code, code.field("id").text, ABSENT, code.field("code"))
+        yield ToolCall(
+            code, code.field("id").text, ABSENT, code.field("code"), kind=ToolKind.BUILT_IN
+        )
     if (run := _field(part, "codeExecutionResult")).exists:
         is_error = run.field("outcome").text not in ("", "OUTCOME_OK")
         yield ToolResult(run, run.field("id").text, each(Text, run.field("output")), is_error)
     if (hosted := _field(part, "toolCall")).exists:
-        yield ToolCall(hosted, hosted.field("id").text, ABSENT, hosted)
+        yield ToolCall(hosted, hosted.field("id").text, ABSENT, hosted, kind=ToolKind.BUILT_IN)
     yield from each(Document, _field(part, "toolResponse"))
 
 
@@ -137,9 +197,8 @@ def _tools(group: Node) -> Iterator[Tool]:
     functions = _field(group, "functionDeclarations")
     for function in functions.items():
         schema = _field(function, "parametersJsonSchema", "parameters")
-        yield Tool(
-            function, function.field("name").text, function.field("description").text, schema
-        )
+        name, description = function.field("name").text, function.field("description")
+        yield Tool(function, name, description, schema, keywords=_keywords_of(schema))
     for name, built_in in group.members().items():
         if built_in.path != functions.path:
-            yield Tool(built_in, name, "", ABSENT)
+            yield Tool(built_in, name, ABSENT, ABSENT, ToolKind.BUILT_IN)

@@ -57,7 +57,14 @@ _PART = _record(
     thoughtSignature=replace(shape.SIGNATURE, canonical=_one_base64),
     inlineData=_record(mimeType=OPAQUE, data=replace(shape.BINARY, canonical=_one_base64)),
     fileData=_record(mimeType=OPAQUE, fileUri=OPAQUE),
-    functionCall=_record("tool call", id=OPAQUE, name=TOOL_NAME, args=TOOL_CALL),
+    functionCall=_record(
+        "tool call",
+        id=OPAQUE,
+        name=TOOL_NAME,
+        args=TOOL_CALL,
+        partialArgs=TOOL_CALL,
+        willContinue=constant(False),
+    ),
     functionResponse=_record(
         "tool result", id=OPAQUE, name=OPAQUE, response=TOOL_RESULT, parts=OPAQUE
     ),

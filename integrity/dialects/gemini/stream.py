@@ -4,6 +4,10 @@ from collections.abc import Iterable
 
 from ...jsontext.values import Json, as_object, objects
 from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ..framing import DONE
+
+_SOURCES = ("citationMetadata", "groundingMetadata")
+"""Each piece may name more sources in these."""
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -11,24 +15,45 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembly = Assembly()
+    assembly, events = Assembly(content_path=("candidates",)), iter(events)
     candidates: dict[int, dict[str, Json]] = {}
     for chunk in events:
-        blocked = as_object(chunk.get("promptFeedback")).get("blockReason")
-        assembly.ended |= bool(blocked or chunk.get("error"))
+        if chunk.get("error"):
+            assembly.fail(chunk["error"], has_more=any(map(owns_event, events)))
+            break
+        if chunk.get("type") == DONE:
+            assembly.note("the stream has a [DONE], which is not JSON")
+        assembly.ended |= bool(as_object(chunk.get("promptFeedback")).get("blockReason"))
         overlay(assembly.value, chunk, "candidates", "type")
         for update in objects(chunk.get("candidates")):
-            candidate = candidates.setdefault(index_of(update) or 0, {})
-            overlay(candidate, update, "content")
-            content, more = child(candidate, "content", dict), as_object(update.get("content"))
-            overlay(content, more, "parts")
-            child(content, "parts", list).extend(objects(more.get("parts")))
+            candidate = candidates.setdefault(index := index_of(update) or 0, {})
+            if len({c["finishReason"] for c in (candidate, update) if _is_finished(c)}) > 1:
+                assembly.note("a candidate ends twice, for two reasons", index, "finishReason")
+            _add_to(candidate, update)
     for candidate in candidates.values():
         candidate["content"]["parts"] = join_text_parts(candidate["content"]["parts"])
     assembly.value["candidates"] = in_order(candidates)
     # There is no sentinel: the last piece of each candidate says why it finished.
-    assembly.ended |= bool(candidates) and all(c.get("finishReason") for c in candidates.values())
+    assembly.ended |= bool(candidates) and all(map(_is_finished, candidates.values()))
     return assembly
+
+
+def _is_finished(candidate: dict[str, Json]) -> bool:
+    return isinstance(reason := candidate.get("finishReason"), str) and reason != ""
+
+
+def _add_to(candidate: dict[str, Json], update: dict[str, Json]) -> None:
+    overlay(candidate, update, "content", *_SOURCES)
+    content, more = child(candidate, "content", dict), as_object(update.get("content"))
+    overlay(content, more, "parts")
+    child(content, "parts", list).extend(objects(more.get("parts")))
+    for name in _SOURCES:
+        for key, value in as_object(update.get(name)).items():
+            sources = child(candidate, name, dict)
+            if isinstance(value, list) and isinstance(known := sources.get(key), list):
+                known += [source for source in value if source not in known]
+            else:
+                sources[key] = value
 
 
 def join_text_parts(parts: Json) -> Json:

@@ -3,7 +3,8 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Provider, SidePath
+from ..dialect import Dialect, Place, Provider, SidePath
+from ..framing import Spelling
 from . import reading, shapes, signs, stream, writing
 
 OPENAI = Provider(
@@ -14,6 +15,7 @@ OPENAI = Provider(
     key_variable="OPENAI_API_KEY",
     version_path="/v1",
 )
+SDK_MISREADS = {Spelling.BYTE_ORDER_MARK, Spelling.NO_JSON}
 
 DIALECT = Dialect(
     name="openai-chat",
@@ -27,6 +29,9 @@ DIALECT = Dialect(
     reply=shapes.REPLY,
     read_request=reading.read_request,
     read_reply=reading.read_reply,
+    places={Place.AUDIO, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
+    sdk_misreads=SDK_MISREADS,
+    usage_switch="include_usage",
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     recognise=signs.recognise,

@@ -3,26 +3,33 @@
 from ...jsontext.node import Node
 from ...jsontext.values import as_object
 from ..reading import (
+    citations_in,
     content_of,
-    each,
+    effort_settings,
+    limited_to,
+    meaning,
     settings_given,
     speaker_of,
     stop_reasons_of,
+    stop_sequences,
     token_count,
     with_parts,
 )
 from ..transcript import (
+    Aside,
     Document,
     Media,
     Other,
     Part,
     Setting,
+    Signer,
     Speaker,
     StopReason,
     Text,
     Thinking,
     Tool,
     ToolCall,
+    ToolKind,
     ToolResult,
     Transcript,
     Turn,
@@ -60,6 +67,8 @@ _AFTER_CONTENT = (
     "tool_calls",
     "function_call",
 )
+_MEDIA_TYPES = {"image_url": "image/*", "video_url": "video/*", "input_audio": "audio/*"}
+_TOOL_KINDS = {"": ToolKind.FUNCTION, "function": ToolKind.FUNCTION, "custom": ToolKind.FREE_FORM}
 
 
 def read_request(body: Node) -> Transcript:
@@ -67,24 +76,58 @@ def read_request(body: Node) -> Transcript:
     predicted = [Document(part.node) for part in content_of(prediction, _block)]
     messages = (_turn(message, Speaker.USER) for message in body.field("messages").items())
     tools = [*body.field("tools").items(), *body.field("functions").items()]
-    settings = {
+    output_format = body.field("response_format")
+    return Transcript(
+        turns=[*with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
+        tools=[read_tool(tool) for tool in tools],
+        answer_format=answer_format(output_format, output_format.field("json_schema")),
+        settings=settings_given(_settings(body)),
+        model=body.field("model").text,
+    )
+
+
+def _settings(body: Node) -> dict[Setting, Node]:
+    effort = body.field("reasoning_effort")
+    return {
         Setting.MAX_TOKENS: body.field("max_completion_tokens", "max_tokens"),
         Setting.TEMPERATURE: body.field("temperature"),
         Setting.TOP_P: body.field("top_p"),
         Setting.TOP_K: body.field("top_k"),
         Setting.SEED: body.field("seed"),
-        Setting.STOP: body.field("stop"),
-        Setting.THINKING: body.field("reasoning_effort"),
-        Setting.TOOL_CHOICE: body.field("tool_choice", "function_call"),
+        Setting.FREQUENCY_PENALTY: body.field("frequency_penalty"),
+        Setting.PRESENCE_PENALTY: body.field("presence_penalty"),
+        Setting.CHOICES: body.field("n"),
+        Setting.STOP: stop_sequences(body.field("stop")),
+        Setting.TOOL_CHOICE: tool_choice(body.field("tool_choice", "function_call")),
         Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
-        Setting.OUTPUT_FORMAT: body.field("response_format"),
+        Setting.OUTPUT_FORMAT: format_setting(body.field("response_format")),
+        # OpenRouter has an object for these.
+        Setting.THINKING: body.at("reasoning", "max_tokens"),
+        **effort_settings(effort if effort.exists else body.at("reasoning", "effort")),
     }
-    return Transcript(
-        turns=[*with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
-        tools=[_tool(tool) for tool in tools],
-        settings=settings_given(settings),
-        model=body.field("model").text,
-    )
+
+
+def tool_choice(choice: Node) -> Node:
+    """This reads the choice of Responses too, which has the same fields with less nesting."""
+    if choice.text:
+        return choice
+    allowed = _unwrapped(choice, "allowed_tools")
+    tools = allowed.field("tools").items() or [choice]
+    names = (_unwrapped(tool, "function", "custom").field("name", "type") for tool in tools)
+    return meaning(choice, limited_to(allowed.field("mode").text or "required", names))
+
+
+def format_setting(output_format: Node) -> Node:
+    is_json = output_format.field("type").text.startswith("json")
+    return meaning(output_format, "json" if is_json else "text")
+
+
+def answer_format(output_format: Node, described: Node) -> Tool | None:
+    if not (schema := described.field("schema")).exists:
+        return None
+    name, description = described.field("name").text, described.field("description")
+    strict = Node(described.field("strict").value is True, (*described.path, "strict"))
+    return Tool(output_format, name, description, schema, strict=strict)
 
 
 def read_reply(body: Node) -> Transcript:
@@ -102,6 +145,8 @@ def read_reply(body: Node) -> Transcript:
         usage=Usage(
             token_count(usage.field("prompt_tokens", "input_tokens")),
             token_count(usage.field("completion_tokens", "output_tokens")),
+            token_count(usage.at("prompt_tokens_details", "cached_tokens")),
+            ("usage",),
         ),
         error=body.field("error"),
     )
@@ -124,13 +169,17 @@ def _parts_in(key: str, node: Node) -> list[Part]:
     """Return the parts in one field of a message, other than its content."""
     match key:
         case "refusal":
-            return [Text(node)]
+            return [Text(node, is_refusal=True)]
         case "audio":
-            return [Media(node, node.field("data", "id").text)]
+            return [
+                Media(node, node.field("data", "id").text, "audio/*", not node.field("data").exists)
+            ]
         case "images":
             return content_of(node, _block)
-        case "name" | "annotations":
-            return [Other(node)]
+        case "name":
+            return [Aside(node)]
+        case "annotations":
+            return citations_in(node)
         case "tool_calls" | "function_call":
             signed = ((_signature(call.field("extra_content")), call) for call in node.items())
             return [part for signature, call in signed for part in (*signature, _call(call))]
@@ -143,37 +192,48 @@ def _parts_in(key: str, node: Node) -> list[Part]:
 def _block(block: Node) -> list[Part]:
     match kind := block.field("type").text:
         case "text" | "refusal":
-            return each(Text, block.field(kind))
-        case "image_url" | "input_audio" | "file":
+            return [Text(text, kind == "refusal")] if (text := block.field(kind)).value else []
+        case "image_url" | "video_url" | "input_audio" | "file":
             holder = block.field(kind)
-            source = holder.field("url", "data", "file_data", "file_id").text
-            return [Media(block, source or holder.text)]
+            source = holder.field("url", "data", "file_data", "file_id")
+            declared = _MEDIA_TYPES.get(kind, "")
+            return [Media(block, source.text or holder.text, declared, "file_id" in source.path)]
         case _:
             return [Other(block)]
 
 
 def _call(call: Node) -> ToolCall:
     """The older `function_call` has its name and arguments at the top."""
-    inner = call.field("function", "custom")
-    inner = inner if inner.exists else call
-    return ToolCall(
-        call, call.field("id").text, inner.field("name"), inner.field("arguments", "input")
-    )
+    inner = _unwrapped(call, "function", "custom")
+    name, arguments = inner.field("name"), inner.field("arguments", "input")
+    kind = ToolKind.FREE_FORM if call.field("custom").exists else ToolKind.FUNCTION
+    return ToolCall(call, call.field("id").text, name, arguments, kind=kind)
 
 
 def _thinking(thought: Node) -> Thinking:
     text = thought.text or thought.field("thinking", "text", "summary").text
-    return Thinking(thought, text, thought.field("signature", "data").text)
+    signed_by = Signer.ANTHROPIC if "thinking_blocks" in thought.path else None
+    return Thinking(thought, text, thought.field("signature", "data").text, signed_by)
 
 
 def _signature(extra_content: Node) -> list[Part]:
     signature = extra_content.at("google", "thought_signature")
-    return [Thinking(signature, signature=signature.text)] if signature.text else []
+    return [Thinking(signature, "", signature.text, Signer.GOOGLE)] if signature.text else []
 
 
-def _tool(tool: Node) -> Tool:
-    inner = tool.field("function", "custom")
-    inner = inner if inner.exists else tool
+def read_tool(tool: Node, namespace: Tool | None = None) -> Tool:
+    """This reads a tool of Responses too, which has the same fields with less nesting."""
+    inner = _unwrapped(tool, "function", "custom")
     return Tool(
-        tool, inner.field("name").text, inner.field("description").text, inner.field("parameters")
+        tool,
+        inner.field("name", "type").text,
+        inner.field("description"),
+        inner.field("parameters"),
+        _TOOL_KINDS.get(tool.field("type").text, ToolKind.BUILT_IN),
+        inner.field("strict"),
+        namespace,
     )
+
+
+def _unwrapped(node: Node, *wrappers: str) -> Node:
+    return inner if (inner := node.field(*wrappers)).exists else node

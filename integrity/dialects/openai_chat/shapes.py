@@ -18,6 +18,7 @@ from ..shape import (
     SCHEMA,
     SETTING,
     SIGNATURE,
+    SWITCH,
     TOOL_CALL,
     TOOL_NAME,
     TOOL_RESULT,
@@ -69,6 +70,7 @@ _MESSAGE = record(
     function_call=_FUNCTION_CALL,
     tool_call_id=OPAQUE,
     audio=BINARY,
+    images=BINARY,
     annotations=OPAQUE,
     # These are not OpenAI's own, but compatible servers and gateways carry reasoning in them.
     reasoning=REASONING,
@@ -111,13 +113,10 @@ REQUEST = record(
     logprobs=setting(False),
     modalities=setting(["text"]),
     n=setting(1),
-    parallel_tool_calls=setting(True),
     presence_penalty=setting(0),
     service_tier=setting("auto"),
-    store=setting(False),
-    temperature=setting(1),
     tool_choice=setting("auto"),
-    top_p=setting(1),
+    web_search_options=SWITCH,
 )
 _CHOICE = record(
     "choice",

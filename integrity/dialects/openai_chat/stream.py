@@ -1,13 +1,17 @@
 """Add up the chunks of a Chat stream into a completion."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 from ...jsontext.values import Json, as_object, objects
 from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
 from ..framing import DONE
 
-# Servers send these whole, some of them in every chunk. All other strings come in pieces.
 _WHOLE = frozenset({"role", "id", "type", "format"})
+"""Servers send these whole, some of them in every chunk. All other strings come in pieces."""
+
+_FROM_THE_FIRST_CHUNK = ("id", "object", "created", "model")
+_CHUNK_OBJECTS = ("chat.completion.chunk", "text_completion")
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -15,30 +19,112 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembly = Assembly()
-    choices: dict[int, dict[str, Json]] = {}
+    assembler, events = _Assembler(), iter(events)
     for chunk in events:
-        assembly.ended |= chunk.get("type") == DONE or bool(chunk.get("error"))
-        overlay(assembly.value, chunk, "choices", "type")
-        for update in objects(chunk.get("choices")):
-            choice = choices.setdefault(index_of(update) or 0, {})
-            overlay(choice, update, "delta", "message", "logprobs", "text")
-            append_text(choice, "text", update.get("text"))
-            _merge(child(choice, "message", dict), as_object(update.get("delta")))
-            _merge(choice, {"logprobs": update.get("logprobs")})
-    assembly.value["choices"] = in_order(choices)
-    # Some compatible servers never send [DONE]. With every choice finished, nothing is missing.
-    assembly.ended |= bool(choices) and all(c.get("finish_reason") for c in choices.values())
-    return assembly
+        if chunk.get("type") == DONE:
+            assembler.assembly.ended = True
+            break
+        if chunk.get("error"):
+            rest = takewhile(lambda later: later.get("type") != DONE, events)
+            updates = (update for later in rest for update in objects(later.get("choices")))
+            assembler.assembly.fail(chunk["error"], has_more=any(map(_says_anything, updates)))
+            break
+        assembler.take(chunk)
+    return assembler.finish()
 
 
-def _merge(target: dict[str, Json], delta: dict[str, Json]) -> None:
+class _Assembler:
+    def __init__(self) -> None:
+        self.assembly = Assembly(content_path=("choices",))
+        self._choices: dict[int, dict[str, Json]] = {}
+        self._has_usage_last = False
+
+    def take(self, chunk: dict[str, Json]) -> None:
+        completion, updates = self.assembly.value, objects(chunk.get("choices"))
+        overlay(completion, chunk, "choices", "type", *_FROM_THE_FIRST_CHUNK)
+        is_a_chunk = chunk.get("object") in _CHUNK_OBJECTS
+        if is_a_chunk:
+            self._has_usage_last = bool(chunk.get("usage"))
+        # Azure adds chunks with an empty `object`, which hold only what its filter found.
+        if not is_a_chunk and not any(map(_says_anything, updates)):
+            return
+        if not is_a_chunk:
+            self.assembly.note("a chunk's object is not chat.completion.chunk", is_common=True)
+        elif not isinstance(chunk.get("choices"), list):
+            self.assembly.note("a chunk has no list of choices", is_common=True)
+        if not self._choices:
+            completion |= {key: chunk[key] for key in _FROM_THE_FIRST_CHUNK if key in chunk}
+        for update in updates:
+            self._take_choice(update)
+
+    def finish(self) -> Assembly:
+        choices = self.assembly.value["choices"] = in_order(self._choices)
+        if self.assembly.value.get("usage") and not self._has_usage_last:
+            self.assembly.note_quirk("the SDK loses usage that is not in the last chunk", "usage")
+        for index, choice in self._choices.items():
+            if (message := choice["message"]) and "role" not in message:
+                self.assembly.note_quirk("the message has no role", "choices", index)
+            if not all("type" in call for call in objects(message.get("tool_calls"))):
+                self.assembly.note_quirk("a tool call has no type", "choices", index)
+        # Some compatible servers never send [DONE]. With every choice finished, nothing is missing.
+        self.assembly.ended |= bool(choices) and all(c.get("finish_reason") for c in choices)
+        return self.assembly
+
+    def _take_choice(self, update: dict[str, Json]) -> None:
+        index = index_of(update)
+        if index is None or index > len(self._choices):
+            self.assembly.note("the choices are not numbered from 0", is_common=index is None)
+        choice = self._choices.setdefault(index := index or 0, {})
+        overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
+        choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
+        append_text(choice, "text", update.get("text"))
+        if update.get("logprobs"):
+            _merge(choice, {"logprobs": update["logprobs"]})
+        if not isinstance(delta := update.get("delta"), dict) and "text" not in update:
+            self.assembly.note("a choice has no delta", index, is_common=True)
+        message, delta = child(choice, "message", dict), as_object(delta)
+        if delta.get("role") and "role" in message:
+            self.assembly.note_quirk(
+                "the role comes twice, and the SDK joins both", "choices", index
+            )
+        _merge(message, delta, skip="tool_calls")
+        for piece in objects(delta.get("tool_calls")):
+            if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
+                self.assembly.note(flaw, index, "message", "tool_calls")
+
+
+def _says_anything(update: dict[str, Json]) -> bool:
+    return bool(update.get("delta") or update.get("text") or update.get("finish_reason"))
+
+
+def _add_to_calls(calls: list[dict[str, Json]], piece: dict[str, Json]) -> str | None:
+    """Parallel calls interleave, and `index` says whose a piece is. Return its flaw, if any."""
+    index, name = index_of(piece), as_object(piece.get("function")).get("name")
+    call = next((call for call in reversed(calls) if index_of(call) == index), None)
+    flaw = "a tool call has no index" if index is None else None
+    if call is None or (piece.get("id") and call.get("id") not in (None, piece["id"])):
+        if call is not None:
+            flaw = flaw or "two tool calls have one index, and the SDK merges them"
+        elif index != len(calls):
+            flaw = flaw or "the tool calls are not numbered from 0"
+        calls.append(call := {})
+    elif (piece.get("id") and "id" in call) or (
+        name and name == as_object(call.get("function")).get("name")
+    ):
+        flaw = flaw or "a tool call's id or name is repeated, and the SDK joins the repeats"
+    _merge(call, piece)
+    return flaw
+
+
+def _merge(target: dict[str, Json], delta: dict[str, Json], skip: str | None = None) -> None:
     for key, value in delta.items():
+        if key == skip:
+            continue
         if isinstance(value, dict):
             _merge(child(target, key, dict), value)
         elif isinstance(value, list):
             for item in value:
-                _merge_item(child(target, key, list), item, continues_last=key == "tool_calls")
+                _merge_item(child(target, key, list), item)
         elif isinstance(value, str) and key not in _WHOLE:
             if not (key == "name" and value == target.get(key)):
                 append_text(target, key, value)
@@ -46,13 +132,9 @@ def _merge(target: dict[str, Json], delta: dict[str, Json]) -> None:
             target[key] = value
 
 
-def _merge_item(items: list[Json], item: Json, continues_last: bool) -> None:
-    """Parallel tool calls interleave, and `index` says which one a piece belongs to."""
-    if isinstance(item, dict) and ("index" in item or continues_last):
+def _merge_item(items: list[Json], item: Json) -> None:
+    if isinstance(item, dict) and "index" in item:
         for earlier in reversed(objects(items)):
-            if earlier.get("index") == item.get("index"):
-                if item.get("id") and earlier.get("id") not in (None, item["id"]):
-                    # Some servers number every call 0, and then a new id starts a new call.
-                    break
+            if earlier.get("index") == item["index"]:
                 return _merge(earlier, item)
     return items.append(item)

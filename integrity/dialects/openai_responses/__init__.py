@@ -3,8 +3,9 @@
 This folder may use the loose files of `dialects`, and what it shares with `openai_chat`.
 """
 
-from ..dialect import Dialect, SidePath
-from ..openai_chat import OPENAI
+from ..dialect import Dialect, Place, SidePath
+from ..framing import Spelling
+from ..openai_chat import OPENAI, SDK_MISREADS
 from . import reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
@@ -19,7 +20,9 @@ DIALECT = Dialect(
     reply=shapes.REPLY,
     read_request=reading.read_request,
     read_reply=reading.read_reply,
+    places={Place.CALL_IDS, Place.FREE_FORM_TOOLS},
     keeps_history=True,
+    sdk_misreads=SDK_MISREADS | {Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     recognise=signs.recognise,

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 
 from ...jsontext.node import Node
+from ..openai_chat.reading import answer_format, format_setting, read_tool, tool_choice
 from ..reading import (
+    after_calls,
+    citations_in,
     content_of,
     each,
+    effort_settings,
     settings_given,
     speaker_of,
     stop_reasons_of,
@@ -24,6 +28,7 @@ from ..transcript import (
     Thinking,
     Tool,
     ToolCall,
+    ToolKind,
     ToolResult,
     Transcript,
     Turn,
@@ -36,6 +41,7 @@ _STOP_REASONS = {
     "max_tokens": StopReason.TOKEN_CAP,
     "content_filter": StopReason.FILTERED,
 }
+_CALL_KINDS = {"function_call": ToolKind.FUNCTION, "custom_tool_call": ToolKind.FREE_FORM}
 _ITEM_LABELS = ("type", "id", "status", "call_id")
 _HOSTED_RESULTS = ("output", "results", "result")
 
@@ -52,15 +58,17 @@ def read_request(body: Node) -> Transcript:
         for item in body.field("instructions").items()
     )
     items, conversation = body.field("input").items(), body.field("conversation")
+    output_format = body.at("text", "format")
     settings = {
         Setting.MAX_TOKENS: body.field("max_output_tokens"),
         Setting.TEMPERATURE: body.field("temperature"),
         Setting.TOP_P: body.field("top_p"),
-        Setting.THINKING: body.field("reasoning"),
-        Setting.TOOL_CHOICE: body.field("tool_choice"),
+        Setting.TOOL_CHOICE: tool_choice(body.field("tool_choice")),
         Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
-        Setting.OUTPUT_FORMAT: body.at("text", "format"),
+        Setting.OUTPUT_FORMAT: format_setting(output_format),
+        **effort_settings(body.at("reasoning", "effort")),
     }
+    stored = body.field("previous_response_id"), conversation, body.at("prompt", "id")
     return Transcript(
         turns=[
             *with_parts(Turn(variables.path[:1], Speaker.SYSTEM, filled_in)),
@@ -69,25 +77,29 @@ def read_request(body: Node) -> Transcript:
         ],
         # Codex offers its tools in an item of the input.
         tools=[tool for holder in (body, *items) for tool in _tools(holder)],
+        answer_format=answer_format(output_format, output_format),
         settings=settings_given(settings),
         model=body.field("model").text,
         previous_reply=body.field("previous_response_id").text,
         stored_conversation=conversation.text or conversation.field("id").text,
+        stored_context=[node for node in stored if node.value],
     )
 
 
 def read_reply(body: Node) -> Transcript:
     reason, usage = body.at("incomplete_details", "reason"), body.field("usage")
+    turns = [_turn(item, Speaker.ASSISTANT) for item in body.field("output").items()]
+    reasons = stop_reasons_of([reason if reason.text else body.field("status")], _STOP_REASONS)
     return Transcript(
-        turns=[_turn(item, Speaker.ASSISTANT) for item in body.field("output").items()],
+        turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
-        stop_reasons=stop_reasons_of(
-            [reason if reason.text else body.field("status")], _STOP_REASONS
-        ),
+        stop_reasons=after_calls(reasons, turns),
         usage=Usage(
             token_count(usage.field("input_tokens", "prompt_tokens")),
             token_count(usage.field("output_tokens", "completion_tokens")),
+            token_count(usage.at("input_tokens_details", "cached_tokens")),
+            ("usage",),
         ),
         error=body.field("error"),
     )
@@ -114,10 +126,12 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
 def _block(block: Node) -> list[Part]:
     match block.field("type").text:
         case "input_text" | "output_text" | "text" | "refusal":
-            text = each(Text, block.field("text", "refusal"))
-            return text + each(Other, block.field("annotations"))
+            text = block.field("text", "refusal")
+            said: list[Part] = [Text(text, "refusal" in text.path)] if text.value else []
+            return said + citations_in(block.field("annotations"))
         case "input_image" | "input_file" | "computer_screenshot":
-            return [Media(block, block.field("image_url", "file_data", "file_url", "file_id").text)]
+            source = block.field("image_url", "file_data", "file_url", "file_id")
+            return [Media(block, source.text, is_reference="file_id" in source.path)]
         case _ if block.field("stdout", "stderr").exists:
             printed = each(Text, block.field("stdout"), block.field("stderr"))
             return printed + each(Other, block.field("outcome"))
@@ -135,11 +149,13 @@ def _thinking(item: Node) -> Iterator[Thinking]:
 def _call(item: Node) -> list[Part]:
     """The call of a hosted tool holds its result too."""
     name, arguments = item.field("name"), item.field("arguments", "input")
-    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "name", "arguments", "input")
+    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "name", "namespace", "arguments", "input")
     extras = [node for key, node in item.members().items() if key not in known]
     generated = item.field("result")
+    call_id, namespace = item.field("call_id", "id").text, item.field("namespace").text
+    kind = _CALL_KINDS.get(item.field("type").text, ToolKind.BUILT_IN)
     return [
-        ToolCall(item, item.field("call_id", "id").text, name, arguments, extras),
+        ToolCall(item, call_id, name, arguments, extras, kind, namespace),
         *each(Document, item.field("output"), item.field("results")),
         *([Media(generated, generated.text)] if generated.exists else []),
     ]
@@ -149,11 +165,11 @@ def _rest(item: Node, kind: str) -> Iterator[Part]:
     for key, node in item.members().items():
         if (kind, key) == ("mcp_approval_response", "reason"):
             yield from each(Text, node)
-        elif key not in (*_ITEM_LABELS, "tools"):
+        elif key not in (*_ITEM_LABELS, "role", "tools") or (kind, key) == ("item_reference", "id"):
             yield from each(Other, node)
 
 
-def _tools(holder: Node) -> Iterator[Tool]:
-    for tool in holder.field("tools").items():
-        name = tool.field("name", "type").text
-        yield Tool(tool, name, tool.field("description").text, tool.field("parameters"))
+def _tools(holder: Node, namespace: Tool | None = None) -> Iterator[Tool]:
+    for node in holder.field("tools").items():
+        tool = read_tool(node, namespace)
+        yield from _tools(node, tool) if node.field("type").text == "namespace" else [tool]

@@ -66,7 +66,14 @@ _TOOL_FIELDS["tools"] = _TOOLS  # A namespace holds tools of its own.
 
 def _items(status: Shape) -> Shape:
     common = {"type": OPAQUE, "id": REPORTED, "status": status, "call_id": OPAQUE}
-    call = record("tool call", **common, name=TOOL_NAME, arguments=ARGUMENTS, input=TOOL_CALL)
+    call = record(
+        "tool call",
+        **common,
+        name=TOOL_NAME,
+        namespace=TOOL_NAME,
+        arguments=ARGUMENTS,
+        input=TOOL_CALL,
+    )
     result = record("tool result", **common, output=_content(TOOL_RESULT))
     message = record(
         "message",
@@ -122,12 +129,12 @@ REQUEST = record(
     stream=setting(False),
     stream_options=BOOKKEEPING,
     background=setting(False),
-    parallel_tool_calls=setting(True),
+    parallel_tool_calls=SETTING,
     service_tier=setting("auto"),
-    store=setting(True),
-    temperature=setting(1),
+    store=SETTING,
+    temperature=SETTING,
     tool_choice=setting("auto"),
-    top_p=setting(1),
+    top_p=SETTING,
     truncation=setting("disabled"),
 )
 REPLY = extend(

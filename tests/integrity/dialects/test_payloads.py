@@ -1,7 +1,7 @@
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.framing import JsonLines, ServerSentEvents
+from hopdiff.integrity.dialects.framing import JsonLines, ServerSentEvents, Spelling
 from hopdiff.integrity.dialects.payloads import (
     ForeignStream,
     decode_events,
@@ -40,8 +40,14 @@ def test_only_gemini_streams_an_array():
 @pytest.mark.parametrize("api", REAL_STREAMS)
 def test_a_real_stream_that_stops_at_any_byte_before_its_ending_is_cut(api):
     stream = REAL_STREAMS[api]
-    ending = {"openai-chat": b'"finish_reason":"', "anthropic-messages": b"message_stop"}
-    needed = stream.index(b"\n\n", stream.index(ending.get(api, b"response.completed"))) + 2
+    ending = {
+        "openai-chat": b'"finish_reason":"',
+        "anthropic-messages": b"message_stop",
+        "gemini": b"STOP",
+    }
+    last = stream.index(ending.get(api, b"response.completed"))
+    # Gemini's SDK reads a last line that has no ending.
+    needed = len(stream.rstrip()) if api == "gemini" else stream.index(b"\n\n", last) + 2
     ended = [
         read_payload(stream[:at], DIALECTS[api], "text/event-stream").ended
         for at in range(needed + 1)
@@ -93,7 +99,8 @@ def test_events_that_hold_no_object():
 
 def test_an_events_name_stands_in_for_a_missing_type():
     events = ServerSentEvents().feed(b'event: a\ndata: {}\n\nevent: a\ndata: {"type": "b"}\n\n')
-    assert decode_events(events) == ([{"type": "a"}, {"type": "b"}], [])
+    spellings = {Spelling.UNTYPED, Spelling.MISNAMED}
+    assert decode_events(events) == ([{"type": "a"}, {"type": "b"}], [], spellings)
 
 
 @pytest.mark.parametrize(("end", "ended"), [(None, True), (-3, False), (1, None), (2, False)])

@@ -25,7 +25,6 @@ from hopdiff.integrity.dialects.transcript import (
     Text,
     ToolCall,
     ToolResult,
-    Usage,
 )
 from hopdiff.integrity.evidence.passages import passages
 from hopdiff.integrity.jsontext.node import ABSENT
@@ -78,7 +77,7 @@ def test_one_request_reads_the_same_in_every_api(api):
     (call,), (result,) = parts_of(transcript, ToolCall), parts_of(transcript, ToolResult)
     assert (call.name.text, parse_if_json(call.arguments.value)) == ("read", {"path": "a.js"})
     assert (result.call_id, [s.text for s in result.said()]) == (call.id, ["if (x) continue;"])
-    assert [(t.name, t.description, t.schema.value) for t in transcript.tools] == [TOOL]
+    assert [(t.name, t.description.text, t.schema.value) for t in transcript.tools] == [TOOL]
     assert transcript.settings.keys() == {"max_tokens", "top_p", "output_format"}
     assert transcript.settings[Setting.MAX_TOKENS].value == 9
 
@@ -90,11 +89,8 @@ def test_one_reply_reads_the_same_in_every_api_streamed_or_not(api, is_capped):
     for body in (reply.body(api), b"".join(reply.events(api))):
         transcript = MAIN_ENDPOINTS[api].read(body, "response")
         (call,) = parts_of(transcript, ToolCall)
-        assert (transcript.text, transcript.model, transcript.usage) == (
-            "On it.",
-            "big",
-            Usage(40, 5),
-        )
+        assert (transcript.text, transcript.model) == ("On it.", "big")
+        assert (transcript.usage.input_tokens, transcript.usage.output_tokens) == (40, 5)
         assert (call.name.text, parse_if_json(call.arguments.value)) == ("edit", {"n": "1"})
         assert transcript.hit_token_cap == transcript.was_stopped_early == is_capped
         assert {speaker for speaker, _ in transcript.parts()} == {"assistant"}

@@ -11,6 +11,7 @@ from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, FENCED, ask, encode, json_lines, with_tool_result
 
 PAIRS = json_lines("pairs.jsonl")
+TRANSLATED = json_lines("pairs-translated.jsonl")
 TEXT = st.text(min_size=1, max_size=30)
 REPLIES = st.builds(
     ScriptedReply,
@@ -34,6 +35,18 @@ def test_each_pair_gets_its_verdict_and_pointer(pair, inferred):
     assert not pair["where"] or pair["where"] in [change.pointer for change in found.changes]
 
 
+@pytest.mark.parametrize(
+    "told", [("api", "received_api", "direction"), ("api",)], ids=["both APIs", "one API"]
+)
+@pytest.mark.parametrize("pair", TRANSLATED, ids=lambda pair: pair["name"])
+def test_each_translation_gets_its_verdict_and_a_pointer_near_its_place(pair, told):
+    found = compare(pair["sent"], pair["received"], **{key: pair.get(key) for key in told})
+    assert found.verdict in (pair["verdict"], *pair["also"])
+    if place := pair["where"] and f"{pair['where']}/":
+        pointers = [f"{change.pointer}/" for change in found.changes if change.pointer]
+        assert any(shown.startswith(place) or place.startswith(shown) for shown in pointers)
+
+
 def respelled(value, random):
     if isinstance(value, dict):
         keys = random.sample(list(value), len(value))
@@ -54,10 +67,10 @@ def test_any_reserialisation_is_equivalent(texts, api, random, ascii_only):
 def test_any_rechunking_is_equivalent_and_so_is_not_streaming(reply, api, line_end):
     sent = b"".join(reply.events(api))
     events = ScriptedReply(reply.text, reply.tool_calls, chars_per_delta=3).events(api)
-    assert (
-        compare(sent, b": ping\n\n".join(events).replace(b"\n", line_end) + b":\n").verdict
-        == "equivalent"
-    )
+    # Gemini's SDK takes a comment for an error.
+    comment = b"" if api == "gemini" else b": ping\n\n"
+    received = (comment.join(events) + comment).replace(b"\n", line_end)
+    assert compare(sent, received).verdict in ("equivalent", "identical")
     assert compare(sent, reply.body(api)).verdict == "equivalent"
 
 

@@ -1,7 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.diff.similarity import Similarity, Texts
+from hopdiff.integrity.diff import similarity
+from hopdiff.integrity.diff.similarity import Texts
 from support.bodies import ask, encode
 
 
@@ -30,7 +33,7 @@ def test_an_unreadable_body_is_one_text_without_its_escapes():
     ],
 )
 def test_exact_means_the_same_texts_as_often(sent, received, is_exact):
-    assert Similarity(texts(*received)).is_exact(texts(*sent, api="gemini")) is is_exact
+    assert similarity.are_the_same(texts(*sent, api="gemini"), texts(*received)) is is_exact
 
 
 @pytest.mark.parametrize(
@@ -47,8 +50,19 @@ def test_exact_means_the_same_texts_as_often(sent, received, is_exact):
     ids=range(7),
 )
 def test_distance_counts_the_tokens_and_pairs_that_one_side_lacks(sent, received, distance):
-    similarity = Similarity(texts(*received))
-    assert [similarity.distance(texts(*sent)) for _ in range(2)] == [distance] * 2
+    assert similarity.distance(texts(*sent), texts(*received)) == distance
+
+
+@given(st.lists(st.text("ab ;", max_size=20), max_size=3), st.text("abc ;", max_size=20))
+def test_a_sketch_never_counts_more_than_differs_in_one_text(shared, text):
+    sent, received = texts(*shared, "a b c"), texts(*shared, text)
+    assert similarity.rough_distance(sent, received) <= similarity.distance(sent, received)
+
+
+def test_what_two_sketches_share_cancels_however_long_it_is():
+    document = " ".join(f"word{n}" for n in range(50_000))
+    sent, received = (texts(f"{document} Say {n}.") for n in (1, 2))
+    assert 0 < similarity.rough_distance(sent, received) <= similarity.distance(sent, received) == 6
 
 
 HISTORY = "one two three four five six seven eight nine ten"
@@ -76,4 +90,4 @@ HISTORY = "one two three four five six seven eight nine ten"
     ],
 )
 def test_the_newest_turn_and_most_of_the_shorter_request_must_survive(sent, received, is_plausible):
-    assert Similarity(texts(*received)).is_plausible(texts(*sent)) is is_plausible
+    assert similarity.is_plausible(texts(*sent), texts(*received)) is is_plausible

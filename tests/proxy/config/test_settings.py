@@ -21,6 +21,7 @@ def test_the_example_is_safe_and_shows_the_defaults():
 
 
 def setting_names(kind):
+    yield from filter(None, [getattr(kind, "tag_field", None)])
     for field in getattr(kind, "fields", ()):
         yield field.encode_name
         yield from setting_names(field.type)
@@ -29,7 +30,7 @@ def setting_names(kind):
 
 
 def test_the_example_names_every_setting_and_no_other():
-    named = re.findall(r"(?m)^(?:# )?\[+(\w+)\]|(?:^|^# |\", )(\w+) = ", EXAMPLE.read_text())
+    named = re.findall(r"(?m)^(?:# )?\[+(\w+)\]|(?:^|^# |\", |{ )(\w+) = ", EXAMPLE.read_text())
     assert {table or key for table, key in named} == set(setting_names(inspect.type_info(Config)))
 
 

@@ -33,13 +33,23 @@ class Taps:
     async def attempt(self, body, reply=HELLO, path=CHAT, headers=(), **answer):
         """With no `reply`, the attempt stays open."""
         attempt = await self.bracket.pair_attempt(self.rig.from_gateway(body, path, headers))
-        if attempt and reply is not None:
-            if attempt.refusal:
-                attempt.flow.refuse(attempt.refusal)
-            else:
-                give_reply(attempt.flow, reply, **answer)
-            attempt.ended.set()
+        if attempt is None:
+            return None
+        try:
+            await self.bracket.admit(attempt)
+        except Refusal as refusal:
+            attempt.flow.refuse(refusal)
+        else:
+            if reply is None:
+                return attempt
+            give_reply(attempt.flow, reply, **answer)
+        attempt.ended.set()
         return attempt
+
+    async def abandon(self, flight):
+        flight.flow.reply_end(Ending.CLIENT_LEFT)
+        await self.bracket.settle_reply(flight)
+        return flight.flow.finish()
 
     async def deliver(self, flight, reply=HELLO, status=200, **answer):
         try:
@@ -49,6 +59,11 @@ class Taps:
             flight.flow.refuse(refusal)
         await self.bracket.settle_reply(flight)
         return flight.flow.finish()
+
+
+@pytest.fixture(autouse=True)
+def _short_hold(monkeypatch):
+    monkeypatch.setattr("hopdiff.proxy.gateway.bracket._HOLD_SECONDS", 0.01)
 
 
 def verdicts(exchange):
@@ -87,21 +102,21 @@ async def test_compressed_bodies_are_paired_by_what_they_hold():
 
 
 @pytest.mark.parametrize("attempts", [[CLEAN, DAMAGED], [DAMAGED, CLEAN], [CLEAN, DAMAGED, CLEAN]])
-async def test_the_worst_attempt_is_the_one_that_is_recorded(attempts):
+async def test_of_attempts_with_its_header_the_worst_is_the_one_that_is_recorded(attempts):
     taps = Taps()
     flight = taps.send()
     for body in attempts:
-        await taps.attempt(body)
+        await taps.attempt(body, headers=flight.flow.headers)
     exchange = await taps.deliver(flight)
     assert (exchange.verdict, exchange.requests["gateway"].body) == ("corrupted", encode(DAMAGED))
-    assert exchange.gateway[:2] == (len(attempts), "words")
+    assert exchange.gateway[:2] == (len(attempts), "header")
     assert taps.rig.verdicts().count("corrupted") == 1
 
 
-async def test_in_block_mode_a_corrupted_retry_is_refused_after_a_clean_attempt():
+async def test_in_block_mode_a_corrupted_retry_is_refused_after_a_clean_attempt_failed():
     taps = Taps(BLOCK)
     flight = taps.send()
-    attempts = [await taps.attempt(body) for body in (CLEAN, DAMAGED, DAMAGED)]
+    attempts = [await taps.attempt(body, status=429) for body in (CLEAN, DAMAGED, DAMAGED)]
     assert [a.refusal and a.refusal.reason for a in attempts] == [None, "corrupted", "corrupted"]
     assert (await taps.deliver(flight)).refusal.reason == "corrupted"
 
@@ -249,3 +264,77 @@ async def test_only_attempts_that_are_open_together_make_a_loop():
     *still_open, last = [await taps.attempt(CLEAN, reply=None) for _ in range(17)]
     assert {attempt.refusal for attempt in ended + still_open} == {None}
     assert (last.refusal.reason, "its own gateway" in last.refusal.message) == ("loop", True)
+
+
+A, B = (ask(f"Please look up order {n} and say where it is.") for n in (4711, 4712))
+
+
+@pytest.mark.parametrize("settings", ["", BLOCK], ids=["alert", "block"])
+@pytest.mark.parametrize("has_header", [False, True])
+async def test_a_request_whose_client_has_gone_is_not_taken_for_another(settings, has_header):
+    taps = Taps(settings)
+    gone = taps.send(A)
+    await taps.abandon(gone)
+    flight = taps.send(B)
+    assert await taps.attempt(A, headers=gone.flow.headers if has_header else ()) is None
+    await taps.attempt(B)
+    assert verdicts(await taps.deliver(flight)) == ("identical", "identical")
+    assert "corrupted" not in taps.rig.verdicts()
+
+
+@pytest.mark.parametrize("order", [(A, B), (B, A)], ids=["before it", "after it"])
+async def test_a_strangers_request_gives_way_to_the_real_one(order):
+    taps = Taps()
+    flight = taps.send(B)
+    attempts = [await taps.attempt(body, OTHER if body is A else HELLO) for body in order]
+    exchange = await taps.deliver(flight)
+    assert (verdicts(exchange), exchange.gateway.attempts) == (("identical", "identical"), 1)
+    assert "corrupted" not in taps.rig.verdicts()
+    stranger = attempts[order.index(A)]
+    assert await stranger.is_an_exchange_of_its_own()
+    assert stranger.flow.finish().verdict == "unverified"
+
+
+async def test_a_guess_is_not_reported_until_the_gateway_answers():
+    taps = Taps()
+    flight = taps.send(B)
+    await taps.attempt(A)
+    assert "corrupted" not in taps.rig.verdicts()
+    assert verdicts(await taps.deliver(flight))[0] == "corrupted"
+    assert taps.rig.verdicts().count("corrupted") == 1
+
+
+async def test_a_guess_accuses_nobody_if_the_client_leaves_before_the_answer():
+    taps = Taps()
+    flight = taps.send(B)
+    guess = await taps.attempt(A)
+    assert verdicts(await taps.abandon(flight)) == ("unverified", None)
+    assert guess.is_disowned
+
+
+async def test_a_cached_answer_is_not_blamed_on_a_guess_that_is_still_unanswered():
+    taps = Taps()
+    flight = taps.send(B)
+    await taps.attempt(A, reply=None)
+    assert verdicts(await taps.deliver(flight)) == ("unverified", None)
+
+
+async def test_in_block_mode_a_held_guess_is_sent_on_once_a_better_one_arrives(monkeypatch):
+    monkeypatch.setattr("hopdiff.proxy.gateway.bracket._HOLD_SECONDS", 60)
+    taps = Taps(BLOCK)
+    flight = taps.send(B)
+    held = asyncio.create_task(taps.attempt(A, OTHER))
+    await until(lambda: flight.attempts)
+    assert not held.done()
+    await taps.attempt(B)
+    assert ((await held).refusal, (await held).flow.status) == (None, 200)
+    assert verdicts(await taps.deliver(flight)) == ("identical", "identical")
+
+
+async def test_a_stranger_that_was_refused_does_not_take_the_real_request_with_it():
+    taps = Taps(BLOCK)
+    flight = taps.send(B)
+    assert (await taps.attempt(A)).refusal.reason == "corrupted"
+    await taps.attempt(B)
+    exchange = await taps.deliver(flight)
+    assert (verdicts(exchange), exchange.refusal) == (("identical", "identical"), None)

@@ -1,58 +1,49 @@
 import pytest
 
-from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.diff.similarity import Similarity, Texts
-from hopdiff.proxy.gateway.bracket import Bracket
-from hopdiff.proxy.gateway.pairing import pair
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS, find_endpoint
+from hopdiff.integrity.diff import similarity
+from hopdiff.integrity.diff.similarity import Texts
+from hopdiff.proxy.gateway.pairing import Request, pair
 from support.bodies import APIS, ask, encode
-from support.flows import Rig, as_bytes
 
-CHAT_ENDPOINT = MAIN_ENDPOINTS["openai-chat"]
-
-
-@pytest.fixture
-def paired():
-    """Says which of the requests in flight an arrival is paired with, and by what."""
-    rig = Rig()
-
-    def run(bodies, arrival, named=None, api="openai-chat"):
-        bracket = Bracket(rig.route, rig.config.limits)
-        flights = [bracket.track(rig.sent(body), encode(body)) for body in bodies]
-        name = flights[named].flow.id if isinstance(named, int) else named
-        found = pair(flights, name, as_bytes(arrival), MAIN_ENDPOINTS[api])
-        return found and ([flights.index(twin) for twin in found.twins], found.by)
-
-    return run
+CHAT = MAIN_ENDPOINTS["openai-chat"]
 
 
-def test_the_header_wins_over_everything(paired):
-    assert paired([ask("One."), ask("Two.")], ask("One."), named=1) == ([1], "header")
+def paired(bodies, arrival, named=None, api="openai-chat", abandoned=()):
+    """Say which of the requests an arrival is paired with, and by what. Ids are their numbers."""
+    requests = [Request(str(n), CHAT, encode(b), n in abandoned) for n, b in enumerate(bodies)]
+    found = pair(requests, Request(named, MAIN_ENDPOINTS[api], encode(arrival)))
+    return found and ([requests.index(twin) for twin in found.twins], found.by)
 
 
-def test_equal_bytes_pair_with_every_twin(paired):
+def test_the_header_wins_over_everything():
+    assert paired([ask("One."), ask("Two.")], ask("One."), named="1") == ([1], "header")
+
+
+def test_equal_bytes_pair_with_every_twin():
     assert paired([ask("One."), ask("Two."), ask("One.")], ask("One.")) == ([0, 2], "bytes")
 
 
 @pytest.mark.parametrize("api", APIS)
-def test_equal_texts_pair_in_any_api(paired, api):
+def test_equal_texts_pair_in_any_api(api):
     arrival = ask("Two.", api=api, user="gateway")
     assert paired([ask("One."), ask("Two."), ask("Two.")], arrival, api=api) == ([1, 2], "segments")
 
 
-def test_the_closest_words_pair(paired):
+def test_the_closest_words_pair():
     bodies = [ask(f"Please continue with task {n} right now.") for n in range(5)]
     assert paired(bodies, ask("Please with task 3 right now.")) == ([3], "words")
 
 
 @pytest.mark.parametrize("order", [[0, 1], [1, 0]])
-def test_a_lead_of_one_token_is_not_enough_and_one_of_a_word_is(paired, order):
+def test_a_lead_of_one_token_is_not_enough_and_one_of_a_word_is(order):
     arrival = ask("tell me about the old red bridge")
     near = ask("tell me about the old red bridge today")
     by_a_token = ask("tell me about the old red", "bridge today")
     by_a_word = ask("tell me about the old red bridge today please")
-    similarity = Similarity(Texts(encode(arrival), CHAT_ENDPOINT))
     distances = [
-        similarity.distance(Texts(encode(b), CHAT_ENDPOINT)) for b in (near, by_a_token, by_a_word)
+        similarity.distance(Texts(encode(body), CHAT), Texts(encode(arrival), CHAT))
+        for body in (near, by_a_token, by_a_word)
     ]
     assert distances == [2, 3, 4]
 
@@ -63,13 +54,13 @@ def test_a_lead_of_one_token_is_not_enough_and_one_of_a_word_is(paired, order):
     assert paired([[near, behind][n] for n in order], arrival) == ([order.index(0)], "words")
 
 
-def test_settings_break_a_tie_of_equal_texts(paired):
+def test_settings_break_a_tie_of_equal_texts():
     bodies = [ask("Hi.", seed=seed) for seed in range(3)]
     assert paired(bodies, ask("Hi.", seed=1, user="gateway")) == ([1], "segments")
     assert paired(bodies[:2], ask("Hi.", seed=1, user="gateway")) == ([1], "segments")
 
 
-def test_a_tie_that_nothing_breaks_is_not_guessed(paired):
+def test_a_tie_that_nothing_breaks_is_not_guessed():
     assert paired([ask("Hi.", seed=1), ask("Hi.", seed=2)], ask("Hi.")) is None
     assert (
         paired([ask("Say hi to Ann now"), ask("Say hi to Bob now")], ask("Say hi to now")) is None
@@ -78,13 +69,37 @@ def test_a_tie_that_nothing_breaks_is_not_guessed(paired):
 
 @pytest.mark.parametrize("text", ["Say hi to all now.", "Say hi to all."])
 @pytest.mark.parametrize(("count", "is_paired"), [(64, True), (65, False)])
-def test_too_many_ties_are_not_weighed(paired, text, count, is_paired):
+def test_too_many_ties_are_not_weighed(text, count, is_paired):
     found = paired(
         [ask("Say hi to all now.", seed=n) for n in range(count)], ask(text, seed=7, n=1)
     )
     assert (found and found[0]) == ([7] if is_paired else None)
 
 
-def test_the_only_request_in_flight_is_not_paired_with_a_stranger(paired):
+def test_the_only_request_in_flight_is_not_paired_with_a_stranger():
     assert paired([ask("What is the capital of France?")], ask("Write a poem about rain.")) is None
     assert paired([], ask("Hi.")) is None
+
+
+def test_nothing_is_guessed_past_an_unknown_id():
+    assert paired([ask("One.")], ask("One."), named="another") is None
+
+
+def test_a_request_that_was_sent_again_is_preferred_to_its_abandoned_copy():
+    bodies = [ask("Hi.", user="first try"), ask("Hi.", user="second try")]
+    assert paired(bodies, ask("Hi."), abandoned=[0]) == ([1], "segments")
+
+
+def test_a_count_of_tokens_is_not_the_request_that_it_counts():
+    body = encode(ask("Hi."))
+    counting = Request(None, find_endpoint("/v1/messages/count_tokens"), body)
+    assert pair([Request("0", MAIN_ENDPOINTS["anthropic-messages"], body)], counting) is None
+
+
+def test_among_many_that_share_a_document_only_a_few_are_tokenised_again(monkeypatch):
+    document, measured = " ".join(f"word{n}" for n in range(2_500)), []
+    distance = similarity.distance
+    monkeypatch.setattr(similarity, "distance", lambda *two: measured.append(1) or distance(*two))
+    bodies = [ask(f"{document} Please continue with task {n}.") for n in range(200)]
+    assert paired(bodies, ask(f"{document} Please with task 77.")) == ([77], "words")
+    assert len(measured) <= 6

@@ -1,4 +1,6 @@
+import base64
 import gzip
+import hashlib
 
 import pytest
 from multidict import CIMultiDict
@@ -17,12 +19,12 @@ EVENTS = [event + b"\n\n" for event in STREAM.split(b"\n\n")[:-1]]
 MESSAGES = "/v1/messages"
 
 
-def copied(chunks, headers=EVENT_STREAM, path=MESSAGES, status=200, limit=10**6):
+def copied(chunks, headers=EVENT_STREAM, path=MESSAGES, status=200, limit=10**6, is_whole=True):
     copy = ReplyCopy(status, CIMultiDict(headers), find_endpoint(path), limit)
     for chunk in chunks:
         copy.add(chunk)
-    assert copy.read() is copy.read()
-    return copy.read()
+    assert copy.read(is_whole) is copy.read(is_whole)
+    return copy.read(is_whole)
 
 
 def test_a_stream_is_kept_digested_and_assembled():
@@ -100,3 +102,20 @@ def test_an_empty_reply_is_cut_only_on_the_main_path():
         False,
         None,
     ]
+
+
+@pytest.mark.parametrize("limit", [10, 10**6])
+@pytest.mark.parametrize(
+    ("chunks", "is_whole", "is_belied"),
+    [
+        (EVENTS, True, False),
+        (EVENTS[1:], True, True),
+        (EVENTS[:1], False, False),
+        ([], True, False),
+    ],
+    ids=["sound", "changed", "cut", "the reply to a HEAD"],
+)
+def test_a_whole_reply_is_held_to_its_content_digest(chunks, is_whole, is_belied, limit):
+    claimed = f"sha-512=:{base64.b64encode(hashlib.sha512(STREAM).digest()).decode()}:"
+    headers = EVENT_STREAM | {"Content-Digest": claimed}
+    assert copied(chunks, headers, limit=limit, is_whole=is_whole).belies_its_digest is is_belied

@@ -32,16 +32,16 @@ def test_every_kind_of_block():
     transcript = read(API, {"messages": messages, "system": [text("Be brief.")]})
     assert outline_of(transcript) == [
         "system Text /system/0/text",
-        "user Document /messages/0/content/0/title",
+        "user Aside /messages/0/content/0/title",
         "user Document /messages/0/content/0/source/data",
         "user Document /messages/0/content/1/source/content/0/text",
         "user Media /messages/0/content/1/source/content/1/source",
-        "user Other /messages/0/content/2/source",
+        "user Aside /messages/0/content/2/source",
         "user Document /messages/0/content/2/content/0/text",
         "assistant Thinking /messages/1/content/0",
         "assistant Thinking /messages/1/content/1",
         "assistant Text /messages/1/content/2/text",
-        "assistant Other /messages/1/content/2/citations",
+        "assistant Citation /messages/1/content/2/citations/0",
         "assistant ToolCall /messages/1/content/3",
         "user ToolResult /messages/2/content/0",
         "system Text /messages/3/content",
@@ -57,4 +57,4 @@ def test_every_kind_of_block():
 
 def test_cached_input_is_counted_apart_and_added():
     usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
-    assert read(API, {"usage": usage}, "response").usage == Usage(321, None)
+    assert read(API, {"usage": usage}, "response").usage == Usage(321, None, 20, ("usage",))

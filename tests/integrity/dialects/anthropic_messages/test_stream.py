@@ -4,25 +4,64 @@ from hopdiff.integrity.dialects.anthropic_messages.stream import assemble
 from support.transcripts import read
 from support.wire import exact
 
+_EMPTY = {"text": {"text": ""}, "thinking": {"thinking": ""}}
+START = {"type": "message_start", "message": {"content": [], "usage": {}}}
 
-def delta(index, **fields):
-    return exact({"type": "content_block_delta", "index": index, "delta": {"type": "x", **fields}})
+
+def event(name, index, **fields):
+    return exact({"type": f"content_block_{name}", "index": index, **fields})
+
+
+def start(index, kind):
+    return event("start", index, content_block={"type": kind} | _EMPTY.get(kind, {}))
+
+
+def delta(index, kind, **fields):
+    return event("delta", index, delta={"type": f"{kind}_delta", **fields})
 
 
 def test_each_kind_of_delta_goes_to_its_block():
-    events = [
-        delta(1, partial_json='{"a":'),
-        delta(0, thinking="H"),
-        delta(0, thinking="m."),
-        delta(0, signature="s"),
-        delta(1, partial_json=' "b"}'),
-        delta(2, citation={"cited_text": "c"}),
+    assembly = assemble(
+        [
+            START,
+            *(start(*block) for block in enumerate(["thinking", "tool_use", "text"])),
+            delta(1, "input_json", partial_json='{"a":'),
+            delta(0, "thinking", thinking="H"),
+            delta(0, "thinking", thinking="m."),
+            delta(0, "signature", signature="s"),
+            delta(1, "input_json", partial_json=' "b"}'),
+            delta(2, "citations", citation={"cited_text": "c"}),
+            delta(2, "new", text="d"),
+        ]
+    )
+    assert assembly.value["content"] == [
+        {"type": "thinking", "thinking": "Hm.", "signature": "s"},
+        {"type": "tool_use", "input": {"a": "b"}},
+        {
+            "type": "text",
+            "text": "",
+            "citations": [{"cited_text": "c"}],
+            "other_deltas": [{"type": "new_delta", "text": "d"}],
+        },
     ]
-    assert assemble(events).value["content"] == [
-        {"thinking": "Hm.", "signature": "s"},
-        {"input": {"a": "b"}},
-        {"citations": [{"cited_text": "c"}]},
-    ]
+    assert assembly.flaws == set()
+
+
+@pytest.mark.parametrize(
+    ("events", "flaw"),
+    [
+        ([start(0, "text")], "an event comes before message_start"),
+        ([START, START], "message_start comes twice"),
+        ([START, start(1, "text")], "the blocks are not numbered from 0"),
+        ([START, start(0, "tool_use"), delta(0, "text", text="a")], "a delta does not fit"),
+        ([START, event("stop", 0)], "an event is for a block that is not open"),
+        ([START, start(0, "text"), {"type": "message_stop"}], "a block is never stopped"),
+        ([START, {"type": "message_delta"}], "message_delta has no usage"),
+    ],
+)
+def test_what_a_client_would_misread_is_noted(events, flaw):
+    (noted,) = assemble(events).flaws
+    assert noted.what.startswith(flaw)
 
 
 def test_later_usage_adds_to_the_first_and_a_null_takes_nothing_back():

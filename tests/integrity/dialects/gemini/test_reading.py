@@ -66,4 +66,5 @@ def test_thinking_counts_as_output_and_is_no_part_of_the_answer():
         "responseId": "r",
     }
     transcript = read(API, reply, "response")
-    assert (transcript.text, transcript.usage, transcript.reply_id) == ("Yes.", Usage(1, 32), "r")
+    assert (transcript.text, transcript.reply_id) == ("Yes.", "r")
+    assert transcript.usage == Usage(1, 32, path=("usageMetadata",))

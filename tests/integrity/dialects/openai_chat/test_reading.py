@@ -36,7 +36,7 @@ def test_every_kind_of_part():
         "system Text /messages/0/content",
         "user Media /messages/1/content/0",
         "user Other /messages/1/content/1",
-        "user Other /messages/1/name",
+        "user Aside /messages/1/name",
         "assistant Thinking /messages/2/reasoning_content",
         "assistant Text /messages/2/content",
         "assistant Thinking /messages/2/tool_calls/0/extra_content/google/thought_signature",
@@ -49,6 +49,7 @@ def test_every_kind_of_part():
     assert said_in(transcript) == [
         "x = 1",
         "Be brief.",
+        "ann",
         "So.",
         "*** Begin",
         "Done.",
@@ -91,4 +92,4 @@ def test_each_choice_is_a_turn_with_its_own_ending():
     ],
 )
 def test_usage_counts_cached_input_once_and_nonsense_never(usage, counts):
-    assert read(API, {"usage": usage}, "response").usage == Usage(*counts)
+    assert read(API, {"usage": usage}, "response").usage == Usage(*counts, path=("usage",))

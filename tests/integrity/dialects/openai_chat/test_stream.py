@@ -5,7 +5,8 @@ from support.wire import exact
 
 
 def chunk(delta, index=0, finish=None):
-    return exact({"choices": [{"index": index, "delta": delta, "finish_reason": finish}]})
+    choice = {"index": index, "delta": delta, "finish_reason": finish}
+    return exact({"object": "chat.completion.chunk", "choices": [choice]})
 
 
 def call(index, arguments, **more):
@@ -36,6 +37,29 @@ def test_a_role_that_every_chunk_repeats_is_not_doubled():
 )
 def test_what_ends_it(events, ended):
     assert assemble(events).ended is ended
+
+
+@pytest.mark.parametrize(
+    ("events", "flaw"),
+    [
+        ([call(0, "{}", id="a"), call(0, "{}", id="b")], "two tool calls have one index"),
+        ([call(1, "{}", id="a")], "the tool calls are not numbered from 0"),
+        ([call(None, "{}", id="a")], "a tool call has no index"),
+        ([call(0, "{", id="a"), call(0, "}", id="a")], "a tool call's id or name is repeated"),
+        ([chunk({"content": "a"}, index=1)], "the choices are not numbered from 0"),
+        ([chunk(None, finish="stop")], "a choice has no delta"),
+        ([{"error": {"message": "busy"}}, chunk({"content": "a"})], "the stream goes on after"),
+    ],
+)
+def test_what_the_sdk_would_misread_is_noted(events, flaw):
+    (noted,) = (flaw for flaw in assemble(events).flaws if flaw.verdict == "corrupted")
+    assert noted.what.startswith(flaw)
+
+
+def test_nothing_after_the_sentinel_is_read():
+    events = [chunk({"content": "a"}), {"type": "[DONE]"}, chunk({"content": "b"}, finish="stop")]
+    (choice,) = assemble(events).value["choices"]
+    assert (choice["message"], choice["finish_reason"]) == ({"content": "a"}, None)
 
 
 def test_a_legacy_completion():

@@ -1,0 +1,131 @@
+"""Compare two conversations: each kind of entry by itself, and then how they fit together."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from ...dialects.shape import Role
+from ...dialects.transcript import Media, Speaker, Text, ToolCall, ToolResult
+from ...jsontext.node import Node
+from ...verdicts import Verdict
+from ..differences import Difference
+from . import labels
+from .attachments import compare_citations, compare_media
+from .calls import compare_calls
+from .entries import Entry, entries_of, is_built_in
+from .matching import Findings, Pair
+from .results import compare_results
+from .side import Side
+from .texts import compare_texts, compare_thinking
+
+
+def conversation_differences(sent: Side, received: Side) -> list[Difference]:
+    a, b, found = entries_of(sent.transcript), entries_of(received.transcript), Findings()
+    compare_texts(a, b, received, found)
+    compare_thinking(a, b, received, found)
+    compare_results(a, b, compare_calls(a, b, received, found), received, found)
+    compare_media(a, b, received, found)
+    compare_citations(a, b, (sent, received), found)
+    found.moved += _out_of_order(found.pairs)
+    _accept_labels(found)
+    _account_for_stored_context(sent, received, found)
+    _account_for_unread(a.unread, b.unread, found)
+    return found.settled()
+
+
+def text_differences(sent: Side, received: Side) -> list[Difference]:
+    found = Findings()
+    compare_texts(entries_of(sent.transcript), entries_of(received.transcript), received, found)
+    return found.settled()
+
+
+def _out_of_order(pairs: Sequence[Pair]) -> Iterator[Entry]:
+    """Yield each entry that now stands in an earlier turn than one that it followed.
+
+    APIs order the parts of one turn differently, and some take parallel calls one at a time. System
+    text may be gathered at the front.
+    """
+    placed = sorted((pair for pair in pairs if pair.received.run), key=lambda pair: pair.sent.run)
+    latest = latest_but_for_tools = 0
+    for _, same_run in groupby(placed, key=lambda pair: pair.sent.run):
+        run = [(pair, isinstance(pair.sent.part, ToolCall | ToolResult)) for pair in same_run]
+        for pair, is_tool_traffic in run:
+            is_traffic = is_tool_traffic or pair.sent.answers is not None
+            if pair.received.run < (latest_but_for_tools if is_traffic else latest):
+                yield pair.sent
+        latest = max(latest, *(pair.received.run for pair, _ in run))
+        others = (pair.received.run for pair, is_tool_traffic in run if not is_tool_traffic)
+        latest_but_for_tools = max([latest_but_for_tools, *others])
+
+
+def _accept_labels(found: Findings) -> None:
+    """A system text that became a user's may get a label, and so may a result's image."""
+    labelled = {}
+    for before, after in found.pairs:
+        if before.speaker is Speaker.SYSTEM is not after.speaker:
+            labelled[after.position] = labels.SYSTEM
+        elif isinstance(before.part, Media) and before.answers and not after.answers:
+            labelled[after.position] = labels.MEDIA
+    for entry in [entry for entry in found.gained if isinstance(entry.part, Text)]:
+        beside = (labelled.get(entry.position + step) for step in (-1, 0, 1))
+        if any(naming and labels.is_label(entry.key, naming) for naming in beside):
+            del found.gained[entry]
+            found.differences.append(
+                Difference(
+                    entry.path, "added", Verdict.ALTERED, Role.PROSE, "label", None, entry.key
+                )
+            )
+
+
+def _account_for_stored_context(sent: Side, received: Side, found: Findings) -> None:
+    """A gateway may write out what a server kept, or move the start of a request into a cache."""
+    spoken = [pair for pair in found.pairs if pair.sent.speaker is not Speaker.SYSTEM]
+    for node in sent.transcript.stored_context:
+        is_written_out = _take_opening(found.gained, [pair.received for pair in spoken])
+        found.differences.append(_stored(node, is_written_out or received.holds(node.text)))
+    for node in received.transcript.stored_context:
+        _take_opening(found.lost, [pair.sent for pair in spoken])
+        found.differences.append(_stored(node, is_carried=True))
+
+
+def _take_opening(unpaired: dict[Entry, Verdict], paired: Sequence[Entry]) -> bool:
+    first = min((entry.position for entry in paired), default=float("inf"))
+    opening = [e for e in unpaired if e.position < first and unpaired[e] is Verdict.CORRUPTED]
+    for entry in opening:
+        del unpaired[entry]
+    return bool(opening)
+
+
+def _stored(node: Node, is_carried: bool) -> Difference:
+    noun = "stored context"
+    if is_carried:
+        return Difference(node.path, "not compared", Verdict.UNVERIFIED, Role.OPAQUE, noun)
+    return Difference(node.path, "dropped", Verdict.CORRUPTED, Role.OPAQUE, noun, node.value)
+
+
+def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found: Findings) -> None:
+    """What has no counterpart in the same turn of the other side may be its translation."""
+    passed_on = Counter(e.key for e in sent) & Counter(e.key for e in received)
+    runs = {(pair.sent.run, pair.received.run) for pair in found.pairs if pair.received.run}
+    for entry in (entry for entry in sent if entry.key not in passed_on):
+        stand_ins = _near(entry.run, runs, [*found.gained, *received])
+        for stand_in in stand_ins:
+            found.gained.pop(stand_in, None)
+        if stand_ins or not (is_built_in(entry) or isinstance(entry.part, ToolResult)):
+            found.report(entry, "not compared", Verdict.UNVERIFIED)
+        else:
+            # Any API has a place for a result that the client gave, and none for a server's own.
+            is_clients = entry.speaker is Speaker.USER
+            found.report(entry, "dropped", Verdict.CORRUPTED if is_clients else Verdict.ALTERED)
+    for entry in (entry for entry in received if entry.key not in passed_on):
+        for original in _near(entry.run, {(b, a) for a, b in runs}, list(found.lost)):
+            del found.lost[original]
+        found.report(entry, "not compared", Verdict.UNVERIFIED)
+
+
+def _near(run: int, runs: set[tuple[int, int]], candidates: Sequence[Entry]) -> list[Entry]:
+    """`runs` has the run of each paired entry on this side, with its run on the candidates'."""
+    same = {theirs for ours, theirs in runs if ours == run}
+    earliest = max((theirs for ours, theirs in runs if ours < run), default=0)
+    latest = min((theirs for ours, theirs in runs if ours > run), default=float("inf"))
+    return [e for e in candidates if (e.run in same if same else earliest <= e.run <= latest)]

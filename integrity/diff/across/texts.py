@@ -1,0 +1,100 @@
+"""Compare what was said and what was thought, and who said it."""
+
+from collections.abc import Sequence
+
+from ...dialects.shape import PROSE, REASONING
+from ...dialects.transcript import Aside, Speaker, Thinking
+from ...verdicts import Verdict
+from ..differences import Difference, differences
+from .entries import Entries, Entry
+from .joins import unjoined
+from .matching import Findings
+from .side import Side
+
+_END_CHARS = 40
+_URL_SAFE = str.maketrans("+/", "-_")
+
+
+def compare_texts(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
+    a, b = _system_first(sent.texts, received.texts), _system_first(received.texts, sent.texts)
+    # A note that became no text must not be taken for the old form of another text.
+    a, b = _without_lost_notes(a, b, other, found), [e for e in b if not _is_new_note(e, a, found)]
+    for before, after in found.match(*unjoined(a, b), weigh=_weigh_text):
+        found.differences += differences(before.value, after.value, PROSE, before.path)
+        if before.speaker is not after.speaker:
+            was_demoted = (before.speaker, after.speaker) == (Speaker.SYSTEM, Speaker.USER)
+            verdict = Verdict.ALTERED if was_demoted else Verdict.CORRUPTED
+            found.changed(before, "role", before.speaker.value, after.speaker.value, verdict)
+
+
+def _weigh_text(entry: Entry) -> Verdict:
+    """Some APIs refuse a blank text, and others a message with none."""
+    is_slight = isinstance(entry.part, Aside) or entry.key.isspace()
+    return Verdict.ALTERED if is_slight else Verdict.CORRUPTED
+
+
+def _system_first(texts: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
+    """Some APIs have one place for system text. What became a user's text stays where it is."""
+    in_system, elsewhere = (
+        "\0".join(e.key for e in others if (e.speaker is Speaker.SYSTEM) is is_system)
+        for is_system in (True, False)
+    )
+
+    def is_gathered(entry: Entry) -> bool:
+        ends = entry.key[:_END_CHARS], entry.key[-_END_CHARS:]
+        was_demoted = any(end in elsewhere and end not in in_system for end in ends)
+        return entry.key in in_system or not was_demoted
+
+    return sorted(texts, key=lambda e: not (e.speaker is Speaker.SYSTEM and is_gathered(e)))
+
+
+def _without_lost_notes(
+    texts: list[Entry], others: list[Entry], other: Side, found: Findings
+) -> list[Entry]:
+    kept = []
+    for entry in texts:
+        if not isinstance(entry.part, Aside) or _stands_in(entry, others):
+            kept.append(entry)
+        elif not other.holds(entry.key):
+            found.lost[entry] = Verdict.ALTERED
+    return kept
+
+
+def _is_new_note(entry: Entry, others: list[Entry], found: Findings) -> bool:
+    if is_new := isinstance(entry.part, Aside) and not _stands_in(entry, others):
+        found.gained[entry] = Verdict.ALTERED
+    return is_new
+
+
+def _stands_in(note: Entry, texts: list[Entry]) -> bool:
+    return any(text.key.startswith(note.key) or f"\n{note.key}\n" in text.key for text in texts)
+
+
+def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
+    """A reply has a place for thinking in every API. A request's is only for whoever signed it."""
+
+    def weigh(entry: Entry) -> Verdict:
+        assert isinstance(entry.part, Thinking)
+        is_checked = entry.part.signed_by in other.endpoint.dialect.signers
+        is_needed = other.is_reply or (entry.part.signature and is_checked)
+        return Verdict.CORRUPTED if is_needed else Verdict.ALTERED
+
+    for before, after in found.match(*unjoined(sent.thoughts, received.thoughts), weigh=weigh):
+        found.differences += differences(before.value, after.value, REASONING, before.path)
+
+    # A signature may be wrapped, or tucked into a call's id, and in either alphabet of base64.
+    everything = other.all_text.translate(_URL_SAFE)
+    # A model needs its signature back only to go on after a call.
+    is_slight = other.is_reply and not sent.calls
+    arrived = [_plain(entry) for entry in received.signatures]
+    for entry in sent.signatures:
+        signature = _plain(entry)
+        if signature not in everything and not any(inner in signature for inner in arrived):
+            verdict = Verdict.ALTERED if is_slight else weigh(entry)
+            found.differences.append(
+                Difference(entry.path, "dropped", verdict, entry.role, "signature", entry.key)
+            )
+
+
+def _plain(signature: Entry) -> str:
+    return signature.key.translate(_URL_SAFE).rstrip("=")

@@ -1,0 +1,82 @@
+"""Find what a hop did to a stream itself, beside what the stream adds up to."""
+
+from collections.abc import Iterator
+
+from ..dialects.assembly import Assembly, Flaw
+from ..dialects.shape import Role
+from ..jsontext.pointers import pointer
+from ..jsontext.values import as_object
+from ..verdicts import Change, Verdict
+from .across.side import Side
+from .differences import Difference, differences
+
+
+def stream_differences(
+    before: Assembly, after: Assembly, received: Side, is_translated: bool
+) -> list[Difference]:
+    """A flaw or a contradiction that was there before the hop is not the hop's doing."""
+    is_like_for_like = bool(before.framing and after.framing) and not is_translated
+    old, new = (list(_contradictions(side, received, is_like_for_like)) for side in (before, after))
+    broken = [
+        _about(flaw)._replace(after=flaw.what)
+        for flaw in sorted(after.flaws - before.flaws, key=str)
+        if is_like_for_like or _counts_without_a_like_stream(flaw, before)
+    ]
+    found = broken + [difference for difference in new if difference not in old]
+    if found or not (is_like_for_like and after.ended):
+        return found
+    gone = [_about(f)._replace(before=f.what) for f in sorted(before.flaws - after.flaws, key=str)]
+    gone += [difference for difference in old if difference not in new]
+    return [d._replace(what="repaired", verdict=Verdict.ALTERED) for d in gone]
+
+
+def _counts_without_a_like_stream(flaw: Flaw, before: Assembly) -> bool:
+    """A quirk loses nothing, and a whole body says nothing about the right way to stream it."""
+    return flaw.verdict is Verdict.CORRUPTED and not (flaw.is_common and before.framing is None)
+
+
+def _about(flaw: Flaw) -> Difference:
+    return Difference(flaw.path, "broken", flaw.verdict, Role.OPAQUE, "stream")
+
+
+def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[Difference]:
+    """Unless `is_strict`, a later snapshot may add to an earlier one, and word thinking anew."""
+    shape = side.endpoint.reply
+    for path, earlier, later in stream.contradictions:
+        whole = Difference(
+            path, "contradicted", Verdict.CORRUPTED, Role.OPAQUE, "snapshot", earlier, later
+        )
+        if not (isinstance(earlier, dict) and isinstance(later, dict)):
+            yield whole
+            continue
+        is_thinking = shape.at(path).of(later).noun == "reasoning"
+        for found in differences(earlier, later, shape.at(path)):
+            is_slight = not is_strict and (is_thinking or found.what == "added")
+            yield whole._replace(
+                path=(*path, *found.path),
+                verdict=Verdict.ALTERED if is_slight else found.verdict,
+                before=found.before,
+                after=found.after,
+            )
+
+
+def ending_changes(before: Assembly, after: Assembly, is_translated: bool) -> list[Change]:
+    """Within one API these have no pointer, because the fields that differ are listed too."""
+    failed_before, failed_after = (
+        bool(as_object(side.value).get("error")) for side in (before, after)
+    )
+    output = pointer(before.content_path or after.content_path)
+    kinds = {
+        ("stream cut", output): before.ended and not after.ended,
+        ("cut stream ended cleanly", output): not before.ended and after.ended and not failed_after,
+        ("error hidden", "/error"): failed_before and not failed_after,
+        ("ended with an error", "/error"): before.ended and failed_after and not failed_before,
+        ("events made unreadable", output): (
+            len(after.unreadable_events) > len(before.unreadable_events)
+        ),
+    }
+    return [
+        Change(place if is_translated else "", kind, Verdict.CORRUPTED)
+        for (kind, place), has_happened in kinds.items()
+        if has_happened
+    ]

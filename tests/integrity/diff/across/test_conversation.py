@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from hopdiff.ab_runs.calls.client import request_for
+from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ToolUse
+from support.bodies import APIS, ask
+from support.translations import (
+    CHAT,
+    GEMINI,
+    MESSAGES,
+    RESPONSES,
+    blocks,
+    chat_call,
+    chat_calls,
+    chat_result,
+    compared,
+    found,
+    tool_result,
+    tool_use,
+    turns,
+)
+
+PROMPT = Prompt(
+    ["Look.", ToolUse("read", {"path": "a.js"}, "if (x) continue;"), "It skips."],
+    "Be brief.",
+    [OfferedTool("read", "Opens files.", {"type": "object", "description": "Some path."})],
+    sampling={"max_tokens": 9},
+)
+
+
+@pytest.mark.parametrize("sent_api", APIS)
+@pytest.mark.parametrize("received_api", APIS)
+@pytest.mark.parametrize(
+    "word", [None, "brief", "Look", "a.js", "continue", "skips", "Opens", "Some"]
+)
+def test_a_word_that_is_lost_anywhere_is_found_at_its_place_as_sent(sent_api, received_api, word):
+    sent, received = (request_for(PROMPT, api, "m") for api in (sent_api, received_api))
+    received = json.loads(json.dumps(received).replace(word, "")) if word else received
+    comparison = compared(sent, received, (sent_api, received_api))
+    assert comparison.verdict == ("corrupted" if word else "equivalent")
+    assert len(comparison.changes) == (1 if word else 0)
+    for change in comparison.changes:
+        for step in change.pointer.split("/")[1:]:
+            sent = sent[int(step) if isinstance(sent, list) else step]
+        assert word in json.dumps(sent)
+
+
+def test_what_is_dropped_or_added_is_named():
+    sent = request_for(Prompt(PROMPT.turns, PROMPT.system), MESSAGES, "m")
+    received = turns(("user", "Look."), ("assistant", "It skips."), ("user", "Thanks."))
+    assert set(found(sent, received | {"max_tokens": sent["max_tokens"]})) == {
+        "corrupted: text dropped at /system",
+        "corrupted: tool call dropped at /messages/1/content/0",
+        "corrupted: tool result dropped at /messages/2/content/0",
+        "corrupted: text added at /messages/2/content",
+    }
+
+
+def test_within_a_turn_the_order_of_kinds_does_not_matter_and_that_of_turns_does():
+    sent = turns(
+        ("assistant", [tool_use("a"), *blocks("So.")]),
+        ("user", [*blocks("Go."), tool_result("a", "x")]),
+    )
+    received = [chat_calls(chat_call("1"), content="So."), chat_result("1", "x"), ("user", "Go.")]
+    assert found(sent, turns(*received)) == []
+    assert compared(sent, turns(received[2], *received[:2])).verdict == "corrupted"
+
+
+def test_the_models_name_is_recorded_and_is_no_change():
+    comparison = compared(ask("Hi.", model="large"), ask("Hi.", model="other"))
+    assert (comparison.verdict, comparison.models) == ("equivalent", ("large", "other"))
+
+
+@pytest.mark.parametrize("became", [[], blocks("A hologram.")])
+def test_a_block_of_an_unknown_type_is_unverified_and_named(became):
+    sent = turns(("user", [*blocks("See."), {"type": "hologram", "depth": 3}]))
+    comparison = compared(sent, turns(("user", [*blocks("See."), *became])))
+    assert (comparison.verdict, comparison.reason) == (
+        "unverified",
+        "hopdiff cannot compare the content of the type hologram at /messages/0/content/1",
+    )
+
+
+def test_damage_beside_what_cannot_be_read_is_still_found():
+    sent = turns(("user", [*blocks("See this."), {"type": "hologram"}]))
+    assert compared(sent, turns(("user", "See."))).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("history", "verdict"), [(["Before.", "Yes."], "unverified"), ([], "corrupted")]
+)
+def test_a_history_that_the_server_kept_must_be_written_out(history, verdict):
+    sent = ask("Go on.", api=RESPONSES, previous_response_id="resp_1")
+    assert compared(sent, ask(*history, "Go on."), (RESPONSES, CHAT)).verdict == verdict
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("Go on.", "unverified"), ("Go.", "corrupted")])
+def test_an_opening_that_went_into_a_cache_is_not_lost(text, verdict):
+    sent = ask("Go on.", system="Be brief.", tools=[{"name": "read"}])
+    received = ask(text, api=GEMINI, cachedContent="cachedContents/1")
+    assert compared(sent, received, (MESSAGES, GEMINI)).verdict == verdict

@@ -1,0 +1,63 @@
+import pytest
+
+from support.translations import CHAT, GEMINI, MESSAGES, blocks, compared, contents, found, turns
+
+FORCED = {"type": "function", "function": {"name": "f"}}
+SERIAL = {"type": "auto", "disable_parallel_tool_use": True}
+
+
+@pytest.mark.parametrize(
+    ("sent", "received"),
+    [
+        ({"max_tokens": 9}, {"max_completion_tokens": 9}),
+        ({"temperature": 1}, {"temperature": 1.0}),
+        ({"stop_sequences": ["END"]}, {"stop": "END"}),
+        ({"tool_choice": {"type": "any"}}, {"tool_choice": "required"}),
+        ({"tool_choice": {"type": "tool", "name": "f"}}, {"tool_choice": FORCED}),
+        ({"tool_choice": SERIAL}, {"parallel_tool_calls": False}),
+        ({"thinking": {"type": "enabled", "budget_tokens": 9}}, {"reasoning": {"max_tokens": 9}}),
+        ({"output_config": {"effort": "low"}}, {"reasoning_effort": "low"}),
+        ({"service_tier": "flex"}, {"service_tier": "flex"}),
+    ],
+)
+def test_a_setting_is_kept_in_the_other_form_and_is_altered_if_it_is_lost_or_added(sent, received):
+    assert found(turns(**sent), turns(**received)) == []
+    for pair, settings in [
+        ((turns(**sent), turns()), sent),
+        ((turns(), turns(**received)), received),
+    ]:
+        (change,) = compared(*pair).changes
+        assert (change.verdict, change.pointer.split("/")[1]) == ("altered", *settings)
+
+
+def test_gemini_has_its_settings_in_objects_of_their_own():
+    sent = turns(max_tokens=9, top_p=0.5, stop=["b", "a"], tool_choice=FORCED)
+    calling = {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["f"]}}
+    config = {"maxOutputTokens": 9, "top_p": 0.5, "stopSequences": ["a", "b"]}
+    received = contents(generationConfig=config, toolConfig=calling)
+    assert found(sent, received, (CHAT, GEMINI)) == []
+    config["maxOutputTokens"] = 8
+    assert found(sent, received, (CHAT, GEMINI)) == ["altered: setting changed at /max_tokens"]
+
+
+def test_a_setting_with_no_place_is_altered_wherever_it_stands():
+    cached = blocks("Hi.")[0] | {"cache_control": {"type": "ephemeral"}}
+    assert found(turns(("user", [cached])), turns(("user", "Hi."))) == [
+        "altered: field dropped at /messages/0/content/0/cache_control"
+    ]
+
+
+@pytest.mark.parametrize("apis", [(CHAT, CHAT), (CHAT, MESSAGES)])
+@pytest.mark.parametrize(
+    ("default", "verdict"),
+    [
+        ({"n": 1}, "equivalent"),
+        ({"stream": False}, "equivalent"),
+        ({"frequency_penalty": 0}, "equivalent"),
+        ({"store": False}, "altered"),
+        ({"temperature": 1}, "altered"),
+        ({"web_search_options": {}}, "altered"),
+    ],
+)
+def test_a_default_may_be_dropped_only_if_every_server_agrees_on_it(default, verdict, apis):
+    assert compared(turns(**default), turns(), apis).verdict == verdict

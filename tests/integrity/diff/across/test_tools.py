@@ -1,0 +1,93 @@
+import pytest
+
+from support.translations import CHAT, GEMINI, MESSAGES, compared, contents, found, turns
+
+STRING = {"type": "string"}
+
+
+def taking(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def offering(*tools):
+    return turns(tools=[{"type": "function", "function": tool} for tool in tools])
+
+
+def schema_verdict(sent, received, field="parametersJsonSchema"):
+    declared = contents(tools=[{"functionDeclarations": [{"name": "f", field: received}]}])
+    return compared(offering({"name": "f", "parameters": sent}), declared, (CHAT, GEMINI)).verdict
+
+
+def test_tools_are_matched_by_name_in_any_order():
+    sent = turns(tools=[{"name": name, "input_schema": taking()} for name in "abc"])
+    assert found(sent, offering(*({"name": name} for name in "cba"))) == []
+    assert set(found(sent, offering(*({"name": name} for name in "abd")))) == {
+        "corrupted: tool dropped at /tools/2",
+        "corrupted: tool added at /tools/2",
+    }
+
+
+def test_a_providers_own_tool_has_no_place_in_another_api():
+    sent = turns(tools=[{"type": "web_search_20250305", "name": "web_search"}])
+    assert found(sent, turns()) == ["altered: tool dropped at /tools/0"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "received"),
+    [
+        (STRING, {"type": "STRING"}),
+        ({"type": ["string", "null"]}, STRING | {"nullable": True}),
+        ({"anyOf": [STRING, {"type": "null"}]}, STRING | {"nullable": True}),
+        ({"const": "a"}, {"enum": ["a"]}),
+        ({"minItems": 1}, {"minItems": "1"}),
+        ({"required": ["a", "b"]}, {"required": ["b", "a"]}),
+        ({"$ref": "#/$defs/name"}, STRING),
+    ],
+)
+def test_a_schema_may_be_spelled_in_another_way(sent, received):
+    defined = taking(a=sent) | {"$defs": {"name": STRING}, "$schema": "draft"}
+    assert schema_verdict(defined, taking(a=received)) == "equivalent"
+
+
+@pytest.mark.parametrize(
+    ("sent", "received"),
+    [
+        (taking(a=STRING), taking()),
+        (taking(title=STRING), taking()),
+        (taking(a=STRING, b=STRING), taking(b=STRING, a=STRING)),
+        (taking(a=STRING) | {"required": ["a"]}, taking(a=STRING)),
+        (taking(a={"type": ["string", "null"]}), taking(a=STRING)),
+        (taking(a={"enum": ["x", "y"]}), taking(a={"enum": ["x"]})),
+        (taking(a={"$ref": "#/$defs/a"}) | {"$defs": {"a": STRING}}, taking(a={})),
+    ],
+)
+def test_a_schema_must_ask_for_the_same(sent, received):
+    assert schema_verdict(sent, received) == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("field", "verdict"), [("parameters", "altered"), ("parametersJsonSchema", "corrupted")]
+)
+def test_a_lost_keyword_is_damage_only_where_it_had_a_place(field, verdict):
+    sent, received = taking(a={"type": "number", "multipleOf": 2}), taking(a={"type": "number"})
+    assert schema_verdict(sent, received, field) == verdict
+
+
+def test_a_schema_that_refers_to_itself_is_compared():
+    tree = taking(next={"$ref": "#/$defs/n"}) | {"$defs": {"n": taking(n={"$ref": "#/$defs/n"})}}
+    assert schema_verdict(tree, tree | {"$comment": "A tree."}) == "equivalent"
+
+
+@pytest.mark.parametrize(
+    ("output_format", "verdict"),
+    [
+        ({"type": "json_schema", "schema": taking(a=STRING)}, "equivalent"),
+        ({"type": "json_schema", "schema": taking(b=STRING)}, "corrupted"),
+        (None, "corrupted"),
+    ],
+)
+def test_the_schema_of_the_answer(output_format, verdict):
+    described = {"name": "answer", "schema": taking(a=STRING), "strict": True}
+    sent = turns(response_format={"type": "json_schema", "json_schema": described})
+    received = turns(output_config={"format": output_format})
+    assert compared(sent, received, (CHAT, MESSAGES)).verdict == verdict

@@ -1,0 +1,109 @@
+"""What each official SDK makes of a stream, less the bookkeeping such as ids and times."""
+
+import functools
+
+import anthropic
+import httpx
+import openai
+from google import genai
+
+from hopdiff.integrity.jsontext.values import parse_if_json
+
+_BASE_URL = "http://127.0.0.1:9"
+_MESSAGES = [{"role": "user", "content": "Hi."}]
+_served = [b""]
+
+
+def result_of(api, stream):
+    """If the SDK fails, the result is None."""
+    _served[0] = stream
+    try:
+        return _READERS[api](_client(api))
+    except Exception:
+        return None
+
+
+@functools.cache
+def _client(api):
+    def answer(request):
+        headers = {"Content-Type": "text/event-stream"}
+        return httpx.Response(200, headers=headers, content=iter(_served))
+
+    http = httpx.Client(transport=httpx.MockTransport(answer))
+    if api == "gemini":
+        options = {"base_url": _BASE_URL, "httpx_client": http}
+        return genai.Client(api_key="dummy", http_options=options)
+    sdk = anthropic.Anthropic if api == "anthropic-messages" else openai.OpenAI
+    return sdk(api_key="dummy", base_url=_BASE_URL, http_client=http, max_retries=0)
+
+
+def _plain(model, *bookkeeping):
+    def without(value):
+        if isinstance(value, dict):
+            kept = {k: without(v) for k, v in value.items() if k not in bookkeeping}
+            kept["arguments"] = parse_if_json(kept.get("arguments"))
+            return {key: inner for key, inner in kept.items() if inner not in (None, "", [], {})}
+        return [without(item) for item in value] if isinstance(value, list) else value
+
+    return model and without(model.model_dump(warnings=False))
+
+
+def _counts(usage, *names):
+    return [getattr(usage, name, None) for name in names]
+
+
+def _chat(client):
+    with client.chat.completions.stream(model="m", messages=_MESSAGES) as events:
+        shown = "".join(event.delta for event in events if event.type == "content.delta")
+        final = events.current_completion_snapshot
+    choices = [_plain(choice) for choice in final.choices]
+    return shown, choices, _counts(final.usage, "prompt_tokens", "completion_tokens")
+
+
+def _responses(client):
+    """Most programs read the events themselves, and the SDK's helper fails on llama.cpp's."""
+    events = list(client.responses.create(model="m", input="Hi.", stream=True))
+    shown = "".join(e.delta for e in events if e.type == "response.output_text.delta")
+    acted_on = [_item(e.item) for e in events if e.type == "response.output_item.done"]
+    (closing,) = (event.response for event in events if event.type == "response.completed")
+    try:
+        with client.responses.stream(model="m", input="Hi.") as stream:
+            added_up = list(map(_item, stream.get_final_response().output))
+    except Exception:
+        added_up = None
+    counts = _counts(closing.usage, "input_tokens", "output_tokens")
+    return shown, acted_on, list(map(_item, closing.output)), added_up, closing.status, counts
+
+
+def _item(item):
+    return {"status": "completed"} | _plain(item, "id")
+
+
+def _messages(client):
+    with client.messages.stream(model="m", max_tokens=9, messages=_MESSAGES) as events:
+        shown, final = "".join(events.text_stream), events.get_final_message()
+    counts = _counts(final.usage, "input_tokens", "output_tokens")
+    return shown, [_plain(block) for block in final.content], final.stop_reason, counts
+
+
+def _gemini(client):
+    """The SDK adds nothing up, so this does what its chats and Gemini CLI do."""
+    chunks = list(client.models.generate_content_stream(model="m", contents="Hi."))
+    parts = [part for chunk in chunks for part in chunk.parts or ()]
+    reasons = [c.finish_reason for chunk in chunks for c in chunk.candidates or ()]
+    usage = [chunk.usage_metadata for chunk in chunks if chunk.usage_metadata][-1:]
+    return (
+        "".join(part.text or "" for part in parts if not part.thought),
+        "".join(part.text or "" for part in parts if part.thought),
+        [_plain(p, "text") for p in parts if p.function_call or p.thought_signature],
+        list(filter(None, reasons))[-1:],
+        [_counts(last, "prompt_token_count", "candidates_token_count") for last in usage],
+    )
+
+
+_READERS = {
+    "openai-chat": _chat,
+    "openai-responses": _responses,
+    "anthropic-messages": _messages,
+    "gemini": _gemini,
+}
