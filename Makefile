@@ -48,8 +48,8 @@ mutate: .venv/.installed-dev
 	$(BIN)/pip install --quiet 'mutmut>=3.10,<4'
 	$(BIN)/python -m benchmarks.mutate $(ARGS)
 
-test-gateways: .venv/.installed-dev peers
-	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_gateways.py $(ARGS)
+test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules
+	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
 
 peers: $(PEERS)/litellm/bin/litellm $(PEERS)/portkey/node_modules
 
@@ -62,6 +62,11 @@ $(PEERS)/portkey/node_modules:
 	mkdir -p $(@D)
 	echo '{"overrides": {"@hono/node-server": "1.13.8"}}' > $(@D)/package.json
 	cd $(@D) && npm install --ignore-scripts --silent @portkey-ai/gateway@1.15.2
+
+$(PEERS)/agents/node_modules:
+	mkdir -p $(@D)
+	cd $(@D) && npm install --prefix . --ignore-scripts --silent \
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
 # These two need llama.cpp's llama-server on PATH, or in LLAMA_SERVER.
 real-ab: .venv/.installed $(GGUF)

@@ -1,8 +1,10 @@
 """Say how each proxy starts. Each function gives None if that one is not installed."""
 
+import json
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from .processes import Launch
@@ -10,6 +12,10 @@ from .processes import Launch
 _BIN = Path(sys.executable).parent
 _PEERS = Path(os.environ.get("PEERS", "build/peers"))
 _MASTER_KEY = "sk-dummy-0123456789abcdef0123456789abcdef"
+_MODELS = {
+    "gpt-4o": {"model": "openai/gpt-4o"},
+    "claude-sonnet-4-5": {"model": "anthropic/claude-sonnet-4-5"},
+}
 _RULES = """
 [[rule]]
 name = "clients"
@@ -75,20 +81,26 @@ def portkey(folder: Path, port: int, target: str) -> Launch | None:
     return Launch(command, {"NODE_ENV": "production"}, headers) if script.exists() else None
 
 
-def litellm(folder: Path, port: int, target: str) -> Launch | None:
+def litellm(
+    folder: Path, port: int, target: str, models: Mapping[str, Mapping[str, object]] = _MODELS
+) -> Launch | None:
+    """`models` has LiteLLM's parameters for each name that a client may ask for."""
     program, config = _PEERS / "litellm/bin/litellm", folder / "litellm.yaml"
-    models = {"gpt-4o": ("openai", f"{target}/v1"), "claude-sonnet-4-5": ("anthropic", target)}
-    config.write_text(
-        f"general_settings: {{master_key: {_MASTER_KEY}}}\nmodel_list:\n"
-        + "".join(
-            f"  - model_name: {name}\n"
-            f"    litellm_params: {{model: {provider}/{name}, api_base: '{base}', api_key: x}}\n"
-            for name, (provider, base) in models.items()
-        )
-    )
+    served = [
+        {"model_name": name, "litellm_params": _litellm_params(model, target)}
+        for name, model in models.items()
+    ]
+    settings = {"general_settings": {"master_key": _MASTER_KEY}, "model_list": served}
+    config.write_text(json.dumps(settings))
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     environment = {f"LITELLM_LOCAL_{name}": "True" for name in local.split()}
     environment |= {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HF_HUB_OFFLINE": "1"}
     command = [program, "--config", config, "--host", "127.0.0.1", "--port", port]
     headers = {"Authorization": f"Bearer {_MASTER_KEY}"}
     return Launch(command, environment, headers) if program.exists() else None
+
+
+def _litellm_params(model: Mapping[str, object], target: str) -> dict[str, object]:
+    provider = str(model["model"]).partition("/")[0]
+    version = {"anthropic": "", "gemini": "/v1beta"}.get(provider, "/v1")
+    return {**model, "api_base": target + version, "api_key": "x"}

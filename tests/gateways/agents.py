@@ -1,0 +1,126 @@
+"""Real coding agents, and a scripted model that leads each through the same small task.
+
+The task has thinking, parallel calls, an image, a command that fails, and an edit.
+"""
+
+import asyncio
+import base64
+import os
+from pathlib import Path
+
+from aiohttp import web
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
+from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.transcript import ToolResult
+from support.thinking import framed, thinking_events
+from support.upstream import stream
+
+MODULES = Path(os.environ.get("PEERS", "build/peers")).absolute() / "agents/node_modules"
+TASK = "Look at loop.js and swatch.png, and make the loop stop at the first hidden item."
+SOURCE = "for (const item of items) {\n  if (item.hidden) continue;\n  draw(item);\n}\n"
+EDITED = SOURCE.replace("continue", "break")
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAIAAAABCAIAAAB7QOjdAAAADUlEQVR4nGM4IScHRAAIdwIJkXAbPAAAAABJRU5ErkJggg=="
+)
+
+
+class ClaudeCode:
+    api = "anthropic-messages"
+
+    def __init__(self, folder):
+        self.folder = folder
+        source = {"file_path": str(folder / "loop.js")}
+        change = {"old_string": "continue;", "new_string": "break;"}
+        self.steps = [
+            [("Read", source), ("Read", {"file_path": str(folder / "swatch.png")})],
+            [("Bash", {"command": "ls missing"})],
+            [("Edit", source | change)],
+        ]
+
+    def launch(self, url, model, key):
+        program = ["node", MODULES / "@anthropic-ai/claude-code/cli-wrapper.cjs"]
+        options = ["--model", model, "--allowedTools", "Read,Edit,Bash"]
+        settings = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": key}
+        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
+        return [*program, "-p", TASK, *options], settings | quiet
+
+
+class Codex:
+    api = "openai-responses"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.steps = [
+            [
+                ("exec_command", {"cmd": "cat loop.js"}),
+                ("view_image", {"path": str(folder / "swatch.png")}),
+            ],
+            [("exec_command", {"cmd": "ls missing"})],
+            [("exec_command", {"cmd": "sed -i 's/continue;/break;/' loop.js"})],
+        ]
+
+    def launch(self, url, model, key):
+        provider = f'name="p", base_url="{url}/v1", env_key="KEY", wire_api="responses"'
+        settings = [
+            'model_provider="p"',
+            f"model_providers.p={{{provider}, request_max_retries=0, stream_max_retries=0}}",
+            'model_reasoning_effort="medium"',
+        ]
+        options = ["--model", model, "--skip-git-repo-check", "--sandbox", "danger-full-access"]
+        options += [word for setting in settings for word in ("-c", setting)]
+        return [MODULES / ".bin/codex", "exec", *options, TASK], {"KEY": key}
+
+
+async def run(agent, url, model, key):
+    """What the agent printed."""
+    agent.folder.mkdir()
+    (agent.folder / "loop.js").write_text(SOURCE)
+    (agent.folder / "swatch.png").write_bytes(PNG)
+    command, settings = agent.launch(url, model, key)
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        cwd=agent.folder,
+        env={"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **settings},
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+    )
+    try:
+        return (await asyncio.wait_for(process.communicate(), 180))[0].decode()
+    finally:
+        if process.returncode is None:
+            process.terminate()
+
+
+def play_the_model(upstream, agent):
+    """The number of results in a request says which step comes next."""
+
+    async def answer(request):
+        received = upstream.last
+        if "cachedContents" in received.target:
+            # LiteLLM moves what `cache_control` marks into one of Gemini's caches.
+            name = f"cachedContents/{_results_in(received.body, 'gemini')}"
+            return web.json_response({"name": name, "model": "m"} if received.body else {})
+        cached = int(received.json.get("cachedContent", "/0").partition("/")[2])
+        answered, steps = cached + _results_in(received.body, received.api), list(agent.steps)
+        while steps and answered > 0:
+            answered -= len(steps.pop(0))
+        calls = tuple(ScriptedCall(*call) for call in steps[0]) if steps else ()
+        text = "I will look first." if len(calls) > 1 else "" if calls else "It now stops."
+        reply = ScriptedReply(text, calls, received.json.get("model", "m"), id=str(len(steps)))
+        events = thinking_events(received.api, reply, f"There are {len(steps)} steps to go.")
+        # A real model never gives two calls the same id.
+        numbered = (
+            event.replace(b'_0"', b'_%d0"' % len(steps)).replace(b'_1"', b'_%d1"' % len(steps))
+            for event in framed(events)
+        )
+        return await stream(request, numbered)
+
+    upstream.answer = answer
+
+
+def _results_in(body, api):
+    parts = MAIN_ENDPOINTS[api].read(body or b"{}", "request").parts()
+    return sum(isinstance(part, ToolResult) for _, part in parts)
