@@ -15,7 +15,7 @@ from pathlib import Path
 
 import aiohttp
 
-from .rig import peers, raw_faults
+from .rig import crowded_gateway, peers, raw_faults
 from .rig.processes import Running, free_port, running
 from .rig.upstream import stream_events
 from .speed import workloads
@@ -30,10 +30,11 @@ def report(holds: bool, line: str) -> None:
 
 
 @contextmanager
-def hopdiff(target: str, settings: str = "") -> Iterator[tuple[Running, Path]]:
+def hopdiff(target: str, settings: str = "", route: str = "") -> Iterator[tuple[Running, Path]]:
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
-        with running(peers.hopdiff(folder, port, target, settings), port, folder / "log") as server:
+        launch = peers.hopdiff(folder, port, target, settings, route)
+        with running(launch, port, folder / "log") as server:
             yield server, folder / "hopdiff" / "ledger.db"
 
 
@@ -113,6 +114,36 @@ async def upstream_faults() -> None:
         )
 
 
+async def pairing(upstream: str) -> None:
+    (few, paired_a), (many, paired_b) = [await _in_crowds(upstream, size) for size in (4, 200)]
+    report(
+        paired_a and paired_b and many <= 3 * few,
+        f"pairing by words costs {few * 1000:.1f} ms of CPU a request among 4,"
+        f" and {many * 1000:.1f} ms among 200: {many / few:.2f} times as much",
+    )
+
+
+async def _in_crowds(upstream: str, size: int, total: int = 600) -> tuple[float, bool]:
+    """Return the CPU seconds for each request, and whether every one was paired and judged."""
+    questions, far_tap = workloads.questions_on_one_document(), f"127.0.0.1:{free_port()}"
+
+    async def verdict(session: aiohttp.ClientSession) -> str:
+        async with session.post(CHAT, data=next(questions)) as reply:
+            await reply.read()
+            return reply.headers["X-Hopdiff-Verdict"]
+
+    async with crowded_gateway.serve(size, f"http://{far_tap}") as gateway:
+        route = f'gateway = "{gateway}"\ngateway_returns_to = "{far_tap}"'
+        with hopdiff(upstream, route=route) as (server, ledger):
+            async with client(server) as session:
+                before, verdicts = server.cpu_seconds(), set[str]()
+                for _ in range(total // size):
+                    verdicts.update(await asyncio.gather(*(verdict(session) for _ in range(size))))
+            recorded = len(await rows(ledger))
+            seconds = (server.cpu_seconds() - before) / total
+    return seconds, verdicts == {"corrupted"} and recorded == total
+
+
 async def soak(upstream: str, seconds: float) -> None:
     chats, turns, numbers = workloads.chat(), workloads.agent_turn(), count()
     samples: list[tuple[float, int]] = []
@@ -162,6 +193,7 @@ async def main() -> None:
         await upstream_faults()
         await many_streams(upstream.url)
         await huge_request(upstream.url)
+        await pairing(upstream.url)
         if seconds:
             await soak(upstream.url, seconds)
 

@@ -35,9 +35,9 @@ def bare(folder: Path, port: int, target: str) -> Launch:
     return Launch([sys.executable, "-m", "benchmarks.rig.forwarder", port, target])
 
 
-def hopdiff(folder: Path, port: int, target: str, settings: str = "") -> Launch:
+def hopdiff(folder: Path, port: int, target: str, settings: str = "", route: str = "") -> Launch:
     config = folder / f"hopdiff-{port}.toml"
-    config.write_text(f'{settings}\n[[route]]\nupstream = "{target}"\n{_RULES}')
+    config.write_text(f'{settings}\n[[route]]\nupstream = "{target}"\n{route}\n{_RULES}')
     command = [_BIN / "hopdiff", "serve", "--config", config, "--listen", f"127.0.0.1:{port}"]
     return Launch(command, {"XDG_DATA_HOME": str(folder)})
 

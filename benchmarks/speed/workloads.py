@@ -91,6 +91,14 @@ def matching_prose() -> Iterator[bytes]:
         yield _body([{"role": "user", "content": text}])
 
 
+def questions_on_one_document() -> Iterator[bytes]:
+    """These share 20 KB in the same message, and differ in one number."""
+    document = _prose(20_000)
+    for number in count():
+        question = f"{document}\n\nPlease continue with section {number} of it."
+        yield _body([{"role": "user", "content": question}])
+
+
 def stream(events: int, gap_ms: int, number: int) -> bytes:
     text = f"Stream {events} events, {gap_ms} ms apart, as {number}."
     return _body([{"role": "user", "content": text}], stream=True)

@@ -1,5 +1,6 @@
 """A gateway that does to traffic what real ones do, and whatever else a test asks."""
 
+import asyncio
 import json
 
 import aiohttp
@@ -20,9 +21,13 @@ class FakeGateway(Server):
         self.retries = 0
         self.before_sending = None
         self.answer = None
+        self.outlives_its_client = False
 
     async def handle(self, request):
-        body = await request.read()
+        work = self._forward(request, await request.read())
+        return await (asyncio.shield(work) if self.outlives_its_client else work)
+
+    async def _forward(self, request, body):
         if self.answer:
             return await self.answer(request)
         if body:

@@ -27,3 +27,17 @@ async def test_a_stream_as_an_editor_saves_it_is_still_whole(tmp_path):
 
 async def test_a_missing_file_gets_one_line(tmp_path):
     assert "a.json: No such file" in (await hopdiff("diff", tmp_path / "a.json", "-")).complaint()
+
+
+async def test_the_entry_that_is_printed_can_be_pasted(tmp_path):
+    bodies = encode(ask("Hi.")), encode(ask("It's gate 7 (\u00e9\t\u96ea).\nHi."))
+    entry = (await diff(tmp_path, *bodies)).out.partition("if expected, allow ")[2].strip()
+    assert await diff(tmp_path, *bodies, "--allow", entry) == (0, "equivalent\n", "")
+    assert "write it like" in (await diff(tmp_path, *bodies, "--allow", entry[:-1])).complaint()
+
+
+async def test_it_asks_for_the_other_api_if_the_verdict_depends_on_it(tmp_path):
+    sent = encode(ask("Hi.", api="gemini", generationConfig={"stopSequences": ["END"]}))
+    mixed = encode(ask("Hi.", stop_sequences=["END"], user=None))
+    assert "--received-api" in (await diff(tmp_path, sent, mixed, "--api", "gemini")).complaint()
+    assert (await diff(tmp_path, sent, mixed, "--received-api", "anthropic-messages")).code == 0

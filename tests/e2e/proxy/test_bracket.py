@@ -7,9 +7,10 @@ import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.proxy.gateway.bracket import Bracket
 from support import sdks
 from support.bodies import APIS, FENCED, PATHS, ask, encode
-from support.proxies import BLOCK, NAMES
+from support.proxies import BLOCK, NAMES, until
 from support.upstream import stream
 
 
@@ -65,6 +66,18 @@ async def test_a_resent_change_alerts_once_and_a_new_message_alerts_again(bracke
         ("gateway", ["/messages/4/content"]),
     ]
     assert [event["repeats"] for event in running.events("exchange")] == [0, 1, 1]
+
+
+async def test_the_entry_in_an_alert_silences_a_preamble_and_nothing_else(bracketed, gateway):
+    gateway.on_request = lambda body: body.replace(b"Please", b"Routed by gate 7.\\n\\nPlease")
+    await (first := await bracketed()).post(ask(FENCED))
+    ((change,),) = (alert["changes"] for alert in alerts(first))
+    running = await bracketed(route=f"allow = [{change['allow']}]")
+    gateway.on_request = lambda body: drop_continue(body.replace(b"Pl", b"Routed by gate 12.\\nPl"))
+    assert (await running.post(ask("Please go on."))).headers["X-Hopdiff-Verdict"] == "equivalent"
+    await running.post(ask(FENCED))
+    ((change,),) = (alert["changes"] for alert in alerts(running))
+    assert change["after"] == "  if (x.skip) ;"
 
 
 async def test_an_altered_setting_warns_once_and_allow_silences_it(bracketed, gateway):
@@ -165,6 +178,46 @@ async def test_somebody_elses_request_is_never_paired_or_blocked(bracketed, gate
     await running.ended(2)
     assert statuses == [200]
     assert [exchange.verdict for exchange in running.exchanges] == ["unverified", "equivalent"]
+
+
+A, B = (ask(f"Please look up order {n} and say where it is.") for n in (4711, 4712))
+
+
+@pytest.mark.parametrize("settings", ["", BLOCK], ids=["alert", "block"])
+@pytest.mark.parametrize("forwards_header", [False, True])
+@pytest.mark.parametrize("sender", ["a client that gave up", "a stranger"])
+async def test_a_near_twin_that_comes_out_first_is_not_held_against_the_gateway(
+    bracketed, gateway, upstream, http, monkeypatch, settings, forwards_header, sender
+):
+    monkeypatch.setattr("hopdiff.proxy.gateway.bracket._HOLD_SECONDS", 300)
+    running, inside, arrived = await bracketed(settings), [], []
+    gateway.forwards |= {"x-hopdiff-exchange"} if forwards_header else set()
+    pair_attempt = Bracket.pair_attempt
+
+    async def note_arrival(bracket, far):
+        arrived.append(attempt := await pair_attempt(bracket, far))
+        return attempt
+
+    async def let_a_out_first():
+        inside.append(True)
+        await until((lambda: len(inside) == 2) if len(inside) == 1 else lambda: arrived)
+
+    monkeypatch.setattr(Bracket, "pair_attempt", note_arrival)
+    gateway.before_sending, gateway.outlives_its_client = let_a_out_first, True
+    first_stop = gateway.url if sender == "a stranger" else running.url
+    sending_a = asyncio.ensure_future(http.post(first_stop + PATHS["openai-chat"], json=A))
+    await until(lambda: inside)
+    if sender == "a client that gave up":
+        sending_a.cancel()
+        await running.ended()
+    reply = await running.post(B)
+    await until(lambda: len(upstream.received) == 2)
+    await asyncio.gather(sending_a, return_exceptions=True)
+    await running.stop()
+
+    assert (reply.status, reply.headers["X-Hopdiff-Verdict"]) == (200, "equivalent")
+    assert running.events("integrity.corrupted") == []
+    assert "corrupted" not in {exchange.verdict for exchange in running.exchanges}
 
 
 @pytest.mark.parametrize("history_changed", [False, True])

@@ -3,6 +3,7 @@ import hashlib
 import json
 
 import pytest
+from aiohttp import web
 
 from hopdiff.integrity import content_encoding
 from hopdiff.integrity.jsontext.splice import splice
@@ -194,3 +195,15 @@ async def test_rules_reach_every_endpoint_that_carries_a_prompt(proxy, upstream,
     body = encode(OTHER_ENDPOINTS[path])
     await (await proxy(NAMES)).post(body, path=path)
     assert upstream.last.body == body.replace(b"Zephyrine", b"[NAME]")
+
+
+@pytest.mark.parametrize(("given", "alerts"), [(b'{"a": 1}', 0), (b'{"a": 2}', 1)])
+async def test_a_reply_is_held_to_its_content_digest_and_is_still_delivered(
+    proxy, upstream, given, alerts
+):
+    headers = {"Content-Digest": content_digest(b'{"a": 1}')}
+    upstream.reply = lambda received: web.Response(body=given, headers=headers)
+    hop = await proxy()
+    assert (await hop.post(ask("Hi."))).data == given
+    found = [(e["direction"], e["changes"][0]["kind"]) for e in hop.events("integrity.corrupted")]
+    assert found == [("response", "Content-Digest mismatch")] * alerts
