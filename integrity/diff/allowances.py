@@ -23,7 +23,8 @@ Entry = str | Mapping[str, str]
 """This is a pointer such as "request:/model", or a table of a `pointer` and a `text`."""
 
 _MOST_SUGGESTED_CHARS = 2_000
-_SPECIAL = re.compile(r"[0-9]+|[\\.^$*+?()\[\]{}|]|[^ -&(-~]")
+_HOLDERS_OF_PROSE = ("message", "text block", "part", "note")
+_SPECIAL = re.compile(r"\b\w*\d\w*|[\\.^$*+?()\[\]{}|]|[^ -&(-~]", re.ASCII)
 
 
 class _Allowance(NamedTuple):
@@ -122,7 +123,7 @@ def entry_for(difference: Difference, direction: Direction) -> str | None:
     """
     steps = ("*" if isinstance(step, int) else step for step in difference.path)
     place = json.dumps(f"{direction}:{pointer(tuple(steps))}")
-    if difference.verdict is Verdict.ALTERED and difference.role is Role.SETTING:
+    if difference.verdict is Verdict.ALTERED and difference.role in (Role.SETTING, Role.SCHEMA):
         return place if difference.path else None
     text = well_formed(_whole_text(difference)).strip()
     if not text or len(text) > _MOST_SUGGESTED_CHARS or secret_edits(text):
@@ -132,12 +133,7 @@ def entry_for(difference: Difference, direction: Direction) -> str | None:
 
 def _whole_text(difference: Difference) -> str:
     before, after = difference.before, difference.after
-    is_prose = difference.role is Role.PROSE or difference.noun in (
-        "message",
-        "text block",
-        "part",
-        "note",
-    )
+    is_prose = difference.role is Role.PROSE or difference.noun in _HOLDERS_OF_PROSE
     if difference.role in CODE_ROLES or not is_prose:
         return ""
     if difference.what in ("added", "dropped"):
@@ -152,10 +148,10 @@ def _whole_text(difference: Difference) -> str:
 
 
 def _as_pattern(special: re.Match[str]) -> str:
-    """Numbers differ from one request to the next. The rest must be safe in a TOML literal."""
+    """Numbers and ids differ from one request to the next. The rest must fit a TOML literal."""
     text = special[0]
-    if text[0] in "0123456789":
-        return r"\d+"
+    if text.isascii() and (len(text) > 1 or text.isdigit()):
+        return r"\d+" if text.isdigit() else r"\w+"
     if text.isascii() and text.isprintable() and text != "'":
         return f"\\{text}"
     return text if text.isalpha() else r"\n" if text == "\n" else f"\\x{{{ord(text):x}}}"

@@ -95,6 +95,11 @@ def test_the_entry_for_any_text_is_valid_and_accepts_it(text):
     assert compared(*bodies, allow=allow).verdict == "equivalent"
 
 
+def test_the_entry_leaves_room_for_other_numbers_and_ids():
+    bodies = turns(("user", "Hi.")), turns(("system", "Gate 7 (req_8f3a)."), ("user", "Hi."))
+    assert compared(*bodies).changes[0].allow.endswith(r"text = 'Gate \d+ \(\w+\)\.' }")
+
+
 @pytest.mark.parametrize("received", [DAMAGED, FENCED[:20], f"Key sk-{'a1B2c3' * 5}\n{FENCED}"])
 def test_no_entry_is_offered_for_damage_or_for_a_key(received):
     changes = compared(turns(("user", FENCED)), turns(("user", received))).changes
