@@ -16,7 +16,7 @@ from .framing import Framer
 
 
 class Flaw(NamedTuple):
-    """A flaw is a way in which a stream breaks its API's rules."""
+    """A flaw is a way in which a payload breaks its API's rules."""
 
     path: Path
     what: str

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..jsontext.node import Node
 from ..jsontext.values import Json
-from .assembly import Assembly
+from .assembly import Assembly, Flaw
 from .framing import Framer, ServerSentEvents, Spelling
 from .scripts import Prompt, ReplyScript, ScriptedEvent
 from .shape import Shape
@@ -152,6 +152,9 @@ class Dialect:
 
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]
     """It turns a stream's events into the reply that the API would have given without streaming."""
+
+    flaws_in: Callable[[Node, Transcript], Iterable[Flaw]]
+    """It finds what a request or a reply has in another API's form."""
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter

@@ -24,6 +24,8 @@ class Guess(NamedTuple):
     is_mixed: bool = False
     """This is true if the body has as much of its own for each of `apis`."""
 
+    model: Json = None
+
 
 def guess(body: bytes) -> Guess:
     for framing in (LenientServerSentEvents, JsonLines):
@@ -55,9 +57,9 @@ def _guess_object(body: dict[str, Json]) -> Guess:
     direction, certainty, side_path = signs[ranked[0]]
     side_endpoint = find_endpoint(side_path) if side_path else None
     if certainty < Certainty.OWN_FIELD:
-        return Guess(ranked, direction, side_endpoint)
+        return Guess(ranked, direction, side_endpoint, model=body.get("model"))
     apis = [api for api in ranked if signs[api][:2] == (direction, certainty)]
-    return Guess(apis, direction, side_endpoint, is_mixed=len(apis) > 1)
+    return Guess(apis, direction, side_endpoint, len(apis) > 1, body.get("model"))
 
 
 def choose_endpoints(sent: Guess, received: Guess) -> tuple[Endpoint, Endpoint]:

@@ -91,15 +91,16 @@ def after_calls(reasons: dict[Path, StopReason], turns: Iterable[Turn]) -> dict[
     return {path: waiting.get(reason, reason) for path, reason in reasons.items()}
 
 
-def citations_in(holder: Node) -> list[Part]:
+def citations_in(holder: Node, answer: str = "") -> list[Part]:
     """A citation has its URL at the top, or one level down."""
     citations: list[Part] = []
     for item in holder.items():
         inner = (node for node in item.members().values() if node.field("url", "uri").exists)
         source = next(inner, item)
-        citations.append(
-            Citation(item, source.field("url", "uri").text, source.field("title").text)
-        )
+        start, end = (token_count(source.field(f"{edge}_index")) for edge in ("start", "end"))
+        covers = answer[start:end] if answer and None not in (start, end) else None
+        url, title = source.field("url", "uri").text, source.field("title").text
+        citations.append(Citation(item, url, title, covers))
     return citations
 
 

@@ -48,6 +48,10 @@ class Setting(StrEnum):
     PRESENCE_PENALTY = "presence_penalty"
     CHOICES = "choices"
     PARALLEL_TOOL_CALLS = "parallel_tool_calls"
+    USER = "user"
+    VERBOSITY = "verbosity"
+    LOGPROBS = "logprobs"
+    TOP_LOGPROBS = "top_logprobs"
 
     STOP = "stop"
     """This is a sorted list."""
@@ -129,6 +133,9 @@ class Citation(Part, frozen=True):
     """It is empty if what is cited is a document of the request."""
 
     title: str = ""
+
+    covers: str | None = None
+    """If the citation has offsets in its answer, these are the words between them."""
 
 
 class Thinking(Part, frozen=True):

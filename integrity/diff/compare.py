@@ -6,9 +6,9 @@ from ..dialects.dialect import Direction
 from ..dialects.inference import Guess, choose_endpoints, guess
 from ..dialects.registry import Api
 from ..errors import InputError
-from ..verdicts import Comparison
+from ..verdicts import Comparison, Verdict
 from .allowances import Allowances, Entry
-from .examination import examine
+from .examination import Examination, examine
 
 
 def compare(
@@ -22,8 +22,8 @@ def compare(
 ) -> Comparison:
     """Compare a body before and after a hop. Each is JSON or an event stream.
 
-    The APIs and the direction are inferred when not given. If the received body has marks of two
-    APIs, and the verdict depends on which it is, this raises `InputError`.
+    The APIs and the direction are inferred when not given. If the received body could be in
+    two APIs, and the verdict depends on which it is, this raises `InputError`.
 
     `allow` holds the changes that count as `equivalent`: any at a pointer, such as
     "request:/model", or one text, such as `{"pointer": "request:/system", "text": "Hello."}`.
@@ -33,18 +33,28 @@ def compare(
     direction = direction or before.direction or after.direction or "request"
     readings = [Guess([received_api])] if received_api else _readings(after, before, api)
     before = before._replace(apis=[api]) if api else before
-    found = [
+    likeliest, *others = (
         examine(sent, received, choose_endpoints(before, reading), direction, allowances)
         for reading in readings
-    ]
-    if len({examination.verdict for examination in found}) > 1:
+    )
+    # A new name for the model is `altered` within one API only, which is no reason to ask.
+    if any(_class_of(other, after) != _class_of(likeliest, after) for other in others):
         names = " or ".join(after.apis)
         raise InputError(f"the received body could be {names}; say which with --received-api")
-    return found[0].comparison()
+    return likeliest.comparison()
 
 
 def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
-    """Marks that the sent body has too were only passed on, and so they tell nothing."""
-    if set(received.apis) == set(sent.apis):
-        return [received._replace(apis=[api]) if api else received]
-    return [Guess([name]) for name in received.apis] if received.is_mixed else [received]
+    """Return the likeliest reading of the received body, and then any that cannot be ruled out."""
+    each = [Guess([name]) for name in received.apis]
+    # Marks that the sent body has too were only passed on, and so they tell nothing.
+    has_the_same_marks = set(received.apis) == set(sent.apis)
+    if received.is_mixed and not has_the_same_marks:
+        return each
+    likeliest = received._replace(apis=[api]) if api and has_the_same_marks else received
+    may_be_translated = len(each) > 1 and received.model != sent.model
+    return [likeliest, *(each if may_be_translated else ())]
+
+
+def _class_of(found: Examination, received: Guess) -> Verdict | bool:
+    return found.verdict if received.is_mixed else found.verdict is Verdict.CORRUPTED

@@ -17,7 +17,7 @@ from .allowances import entry_for
 from .differences import Difference
 from .excerpts import EXCERPT_CHARS, Excerpter
 from .kinds import kind_of_hunk, kind_of_number, kind_of_whole_text
-from .lines import Hunk, changed_middle, hunks
+from .lines import Hunk, changed_middle, hunks, narrowed
 
 _MOST_LINES_OF_ONE_TEXT = 10
 _NOT_READ_AS_TEXT = frozenset(
@@ -81,7 +81,9 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
     before, after = difference.before, difference.after
     whole_kind = kind_of_whole_text(before, after)
     remaining = hunks(before, after)
-    shown = list(islice(remaining, 1 if whole_kind else _MOST_LINES_OF_ONE_TEXT))
+    lines = list(islice(remaining, 1 if whole_kind else _MOST_LINES_OF_ONE_TEXT))
+    shown = lines if whole_kind else [h for line in lines for h in narrowed(before, after, line)]
+    shown, unshown = shown[:_MOST_LINES_OF_ONE_TEXT], len(shown[_MOST_LINES_OF_ONE_TEXT:])
     places = [_changed_range(before, after, hunk) for hunk in shown]
     in_code = [True] * len(shown)
     if difference.role not in CODE_ROLES:
@@ -102,7 +104,7 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
         changes.append(
             Change(pointer(difference.path), kind, difference.verdict, line, is_code, old, new)
         )
-    return changes, 0 if whole_kind else sum(1 for _ in remaining)
+    return changes, 0 if whole_kind else unshown + sum(1 for _ in remaining)
 
 
 def _changed_range(before: str, after: str, hunk: Hunk) -> tuple[int, int, int]:

@@ -20,7 +20,8 @@ def stream_differences(
     broken = [
         _about(flaw)._replace(after=flaw.what)
         for flaw in sorted(after.flaws - before.flaws, key=str)
-        if is_like_for_like or _counts_without_a_like_stream(flaw, before)
+        # A whole body says nothing about which of the common ways to stream it is the right one.
+        if before.framing or not flaw.is_common
     ]
     found = broken + [difference for difference in new if difference not in old]
     if found or not (is_like_for_like and after.ended):
@@ -28,11 +29,6 @@ def stream_differences(
     gone = [_about(f)._replace(before=f.what) for f in sorted(before.flaws - after.flaws, key=str)]
     gone += [difference for difference in old if difference not in new]
     return [d._replace(what="repaired", verdict=Verdict.ALTERED) for d in gone]
-
-
-def _counts_without_a_like_stream(flaw: Flaw, before: Assembly) -> bool:
-    """A quirk loses nothing, and a whole body says nothing about the right way to stream it."""
-    return flaw.verdict is Verdict.CORRUPTED and not (flaw.is_common and before.framing is None)
 
 
 def _about(flaw: Flaw) -> Difference:

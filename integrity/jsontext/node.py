@@ -23,12 +23,16 @@ class Node(msgspec.Struct, frozen=True):
                     return Node(members[name], (*self.path, name))
         return ABSENT
 
-    def at(self, *steps: str) -> "Node":
+    def at(self, *steps: str | int) -> "Node":
         node = self
         for step in steps:
-            if (node := node.field(step)) is ABSENT:
+            if (node := node.field(step) if isinstance(step, str) else node.item(step)) is ABSENT:
                 break
         return node
+
+    def item(self, index: int) -> "Node":
+        is_there = isinstance(self.value, list) and index < len(self.value)
+        return Node(self.value[index], (*self.path, index)) if is_there else ABSENT
 
     def members(self) -> dict[str, "Node"]:
         return {key: Node(value, (*self.path, key)) for key, value in as_object(self.value).items()}

@@ -20,7 +20,7 @@ from support.bodies import ROOT
 from support.commands import every_command, hopdiff, service
 from support.proxies import free_port
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

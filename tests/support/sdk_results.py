@@ -65,6 +65,7 @@ def _responses(client):
     events = list(client.responses.create(model="m", input="Hi.", stream=True))
     shown = "".join(e.delta for e in events if e.type == "response.output_text.delta")
     acted_on = [_item(e.item) for e in events if e.type == "response.output_item.done"]
+    acted_on.sort(key=lambda item: item.get("type"))  # Only the order of the calls matters.
     (closing,) = (event.response for event in events if event.type == "response.completed")
     try:
         with client.responses.stream(model="m", input="Hi.") as stream:

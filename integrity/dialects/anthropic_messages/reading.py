@@ -66,6 +66,7 @@ def read_request(body: Node) -> Transcript:
         Setting.TEMPERATURE: body.field("temperature"),
         Setting.TOP_P: body.field("top_p"),
         Setting.TOP_K: body.field("top_k"),
+        Setting.USER: body.at("metadata", "user_id"),
         Setting.STOP: stop_sequences(body.field("stop_sequences")),
         Setting.THINKING: meaning(thinking, _budget(thinking)),
         Setting.EFFORT: body.at("output_config", "effort"),

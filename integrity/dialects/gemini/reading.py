@@ -56,6 +56,8 @@ _PLAIN_SETTINGS = {
     Setting.FREQUENCY_PENALTY: "frequencyPenalty",
     Setting.PRESENCE_PENALTY: "presencePenalty",
     Setting.CHOICES: "candidateCount",
+    Setting.LOGPROBS: "responseLogprobs",
+    Setting.TOP_LOGPROBS: "logprobs",
 }
 _FORMATS = {"application/json": "json", "text/plain": "text"}
 _OPENAPI_KEYWORDS = frozenset(

@@ -97,6 +97,10 @@ def _settings(body: Node) -> dict[Setting, Node]:
         Setting.FREQUENCY_PENALTY: body.field("frequency_penalty"),
         Setting.PRESENCE_PENALTY: body.field("presence_penalty"),
         Setting.CHOICES: body.field("n"),
+        Setting.USER: body.field("user", "safety_identifier"),
+        Setting.VERBOSITY: body.field("verbosity"),
+        Setting.LOGPROBS: body.field("logprobs"),
+        Setting.TOP_LOGPROBS: body.field("top_logprobs"),
         Setting.STOP: stop_sequences(body.field("stop")),
         Setting.TOOL_CHOICE: tool_choice(body.field("tool_choice", "function_call")),
         Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
@@ -159,14 +163,15 @@ def _turn(message: Node, unnamed: Speaker) -> Turn:
         return Turn(message.path, Speaker.USER, [ToolResult(message, call_id, content, name=name)])
     fields = as_object(message.value)
     thoughts, rest = (
-        [part for key in keys if fields.get(key) for part in _parts_in(key, message.field(key))]
+        [part for key in keys if fields.get(key) for part in _parts_in(key, message)]
         for keys in (_BEFORE_CONTENT, _AFTER_CONTENT)
     )
     return Turn(message.path, speaker_of(message, unnamed), thoughts + content + rest)
 
 
-def _parts_in(key: str, node: Node) -> list[Part]:
+def _parts_in(key: str, message: Node) -> list[Part]:
     """Return the parts in one field of a message, other than its content."""
+    node = message.field(key)
     match key:
         case "refusal":
             return [Text(node, is_refusal=True)]
@@ -179,7 +184,7 @@ def _parts_in(key: str, node: Node) -> list[Part]:
         case "name":
             return [Aside(node)]
         case "annotations":
-            return citations_in(node)
+            return citations_in(node, message.field("content").text)
         case "tool_calls" | "function_call":
             signed = ((_signature(call.field("extra_content")), call) for call in node.items())
             return [part for signature, call in signed for part in (*signature, _call(call))]

@@ -6,7 +6,7 @@ This folder may use the loose files of `dialects`, and what it shares with `open
 from ..dialect import Dialect, Place, SidePath
 from ..framing import Spelling
 from ..openai_chat import OPENAI, SDK_MISREADS
-from . import reading, shapes, signs, stream, writing
+from . import form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
     name="openai-responses",
@@ -25,6 +25,7 @@ DIALECT = Dialect(
     sdk_misreads=SDK_MISREADS | {Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
+    flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
 )

@@ -55,6 +55,9 @@ class EventOrder:
             self._items_done.append(len(self._items_done) if index is None else index)
         elif kind in _IN_A_PART or kind in _ADDS_TO:
             self._check_place(kind, index, event)
+            ids = [item.get("id") for item in self._items[index or 0 :][:1]]
+            if event.get("item_id") not in (None, *ids):
+                self._assembly.note_quirk("an event has another id than its item", "output")
         elif kind == "response.completed":
             self._check_closing(as_object(event.get("response")).get("output"))
 
@@ -79,8 +82,8 @@ class EventOrder:
             self._note("the closing snapshot has no output")
         elif sorted(self._items_done) != list(range(len(items))):
             self._note("an item has no output_item.done, or has two")
-        elif self._items_done != sorted(self._items_done):
-            self._assembly.note_quirk("the items are done out of their order", "output")
+        elif (calls := [n for n in self._items_done if "call_id" in items[n]]) != sorted(calls):
+            self._assembly.note_quirk("the calls are done out of their order", "output")
         messages = (item for item in items if item.get("type") == "message")
         texts = (part.get("text") for item in messages for part in objects(item.get("content")))
         if any(texts) and not self._has_text_deltas:

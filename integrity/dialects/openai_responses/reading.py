@@ -63,6 +63,9 @@ def read_request(body: Node) -> Transcript:
         Setting.MAX_TOKENS: body.field("max_output_tokens"),
         Setting.TEMPERATURE: body.field("temperature"),
         Setting.TOP_P: body.field("top_p"),
+        Setting.USER: body.field("user", "safety_identifier"),
+        Setting.VERBOSITY: body.at("text", "verbosity"),
+        Setting.TOP_LOGPROBS: body.field("top_logprobs"),
         Setting.TOOL_CHOICE: tool_choice(body.field("tool_choice")),
         Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
         Setting.OUTPUT_FORMAT: format_setting(output_format),
@@ -128,7 +131,7 @@ def _block(block: Node) -> list[Part]:
         case "input_text" | "output_text" | "text" | "refusal":
             text = block.field("text", "refusal")
             said: list[Part] = [Text(text, "refusal" in text.path)] if text.value else []
-            return said + citations_in(block.field("annotations"))
+            return said + citations_in(block.field("annotations"), text.text)
         case "input_image" | "input_file" | "computer_screenshot":
             source = block.field("image_url", "file_data", "file_url", "file_id")
             return [Media(block, source.text, is_reference="file_id" in source.path)]

@@ -43,7 +43,7 @@ def _are_different_types(*media_types: str) -> bool:
 def compare_citations(
     sent: Entries, received: Entries, sides: tuple[Side, Side], found: Findings
 ) -> None:
-    """Every API can cite a page in a reply. Each has its own way to say where, so that is left."""
+    """Every API can cite a page in a reply. Only some say in the same way which words it backs."""
     for entry, citation in zip(sent.citations, _citations(sent), strict=True):
         if not citation.url:
             if entry.key not in (other.key for other in received.citations):
@@ -54,6 +54,10 @@ def compare_citations(
         elif citation.title and citation.title not in (other.title for other in same):
             verdict = Verdict.CORRUPTED if same[0].title else Verdict.ALTERED
             found.changed(entry, "citation", citation.title, same[0].title, verdict)
+        elif citation.covers and {other.covers for other in same}.isdisjoint(
+            {citation.covers, None}
+        ):
+            found.changed(entry, "citation", citation.covers, same[0].covers)
     for entry, citation in zip(received.citations, _citations(received), strict=True):
         if not sides[0].holds(citation.url):
             found.report(entry, "added")

@@ -1,18 +1,20 @@
 """Compare two conversations: each kind of entry by itself, and then how they fit together."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 
 from ...dialects.shape import Role
 from ...dialects.transcript import Media, Speaker, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
+from ...jsontext.values import parse_if_json
 from ...verdicts import Verdict
 from ..differences import Difference
 from . import labels
 from .attachments import compare_citations, compare_media
 from .calls import compare_calls
 from .entries import Entry, entries_of, is_built_in
+from .forms import form_differences
 from .matching import Findings, Pair
 from .results import compare_results
 from .side import Side
@@ -23,11 +25,17 @@ def conversation_differences(sent: Side, received: Side) -> list[Difference]:
     a, b, found = entries_of(sent.transcript), entries_of(received.transcript), Findings()
     compare_texts(a, b, received, found)
     compare_thinking(a, b, received, found)
-    compare_results(a, b, compare_calls(a, b, received, found), received, found)
+    became = compare_calls(a, b, received, found)
+    compare_results(a, b, became, received, found)
     compare_media(a, b, received, found)
     compare_citations(a, b, (sent, received), found)
     found.moved += _out_of_order(found.pairs)
+    found.moved += _with_another_call(found.pairs, became)
+    found.differences += form_differences(sent, received, found.pairs)
+    _note_gathered_media(found)
     _accept_labels(found)
+    if sent.is_reply:
+        _accept_a_call_as_the_answer(found)
     _account_for_stored_context(sent, received, found)
     _account_for_unread(a.unread, b.unread, found)
     return found.settled()
@@ -50,12 +58,40 @@ def _out_of_order(pairs: Sequence[Pair]) -> Iterator[Entry]:
     for _, same_run in groupby(placed, key=lambda pair: pair.sent.run):
         run = [(pair, isinstance(pair.sent.part, ToolCall | ToolResult)) for pair in same_run]
         for pair, is_tool_traffic in run:
-            is_traffic = is_tool_traffic or pair.sent.answers is not None
+            is_traffic = is_tool_traffic or pair.sent.call is not None
             if pair.received.run < (latest_but_for_tools if is_traffic else latest):
                 yield pair.sent
         latest = max(latest, *(pair.received.run for pair, _ in run))
         others = (pair.received.run for pair, is_tool_traffic in run if not is_tool_traffic)
         latest_but_for_tools = max([latest_but_for_tools, *others])
+
+
+def _with_another_call(pairs: Sequence[Pair], became: Mapping[Entry, Entry]) -> Iterator[Entry]:
+    """Yield each attachment or signature that now belongs to another call than it did."""
+    for before, after in pairs:
+        expected = became.get(before.call) if before.call else None
+        is_misplaced = expected and after.call and after.call is not expected
+        if is_misplaced and not isinstance(before.part, ToolResult):
+            yield before
+
+
+def _note_gathered_media(found: Findings) -> None:
+    """The text between two images often says which is which, and cannot once they are together."""
+    said = (p for p in found.pairs if isinstance(p.sent.part, Media | Text) and not p.sent.call)
+    in_order = sorted(said, key=lambda pair: pair.sent.position)
+    media = [(at, pair) for at, pair in enumerate(in_order) if isinstance(pair.sent.part, Media)]
+    for (at, first), (next_at, second) in pairwise(media):
+        if at + 1 < next_at and first.received.position + 1 == second.received.position:
+            found.report(second.sent, "moved", Verdict.ALTERED)
+
+
+def _accept_a_call_as_the_answer(found: Findings) -> None:
+    """Where an output schema went in as a forced tool, that tool's arguments come back as text."""
+    if len(found.lost) == len(found.gained) == 1:
+        (call,), (text,) = found.lost, found.gained
+        if isinstance(call.part, ToolCall) and call.value["arguments"] == parse_if_json(text.value):
+            del found.lost[call], found.gained[text]
+            found.changed(call, "tool call", "a call", "the answer's text", Verdict.ALTERED)
 
 
 def _accept_labels(found: Findings) -> None:
@@ -64,7 +100,7 @@ def _accept_labels(found: Findings) -> None:
     for before, after in found.pairs:
         if before.speaker is Speaker.SYSTEM is not after.speaker:
             labelled[after.position] = labels.SYSTEM
-        elif isinstance(before.part, Media) and before.answers and not after.answers:
+        elif isinstance(before.part, Media) and before.call and not after.call:
             labelled[after.position] = labels.MEDIA
     for entry in [entry for entry in found.gained if isinstance(entry.part, Text)]:
         beside = (labelled.get(entry.position + step) for step in (-1, 0, 1))

@@ -40,8 +40,8 @@ class Entry:
     value: Json = None
     """Entries are lined up by this, and it is what a change shows."""
 
-    answers: "Entry | None" = None
-    """A result, and whatever came in it, belongs to this call."""
+    call: "Entry | None" = None
+    """A result and whatever came in it belong to this call, and so does a signature before it."""
 
     @property
     def path(self) -> Path:
@@ -104,16 +104,18 @@ def entries_of(transcript: Transcript) -> Entries:
             entry = Entry(part, turn.speaker, run, next(positions), part.node.value)
             if isinstance(part, ToolCall):
                 calls.add(entry, part)
+                if entries.signatures and entries.signatures[-1].position == entry.position - 1:
+                    entries.signatures[-1].call = entry
             elif isinstance(part, ToolResult):
-                entry.answers = calls.answered_by(part)
+                entry.call = calls.answered_by(part)
                 for inner in part.content:
                     if isinstance(inner, Media | Other | Citation):
                         inside = Entry(inner, entry.speaker, run, entry.position, inner.node.value)
-                        inside.answers = entry.answers
+                        inside.call = entry.call
                         _file(inside, entries)
             _file(entry, entries)
     # Results may come in any order, so their attachments are put in the order of the calls.
-    entries.media.sort(key=lambda entry: (entry.answers or entry).position)
+    entries.media.sort(key=lambda entry: (entry.call or entry).position)
     return entries
 
 
@@ -129,7 +131,7 @@ def _file(entry: Entry, entries: Entries) -> None:
             ]:
                 if value:
                     holder.append(Entry(part, entry.speaker, entry.run, entry.position, value))
-        case Media() if part.media_type.startswith("text/") and not entry.answers and part.content:
+        case Media() if part.media_type.startswith("text/") and not entry.call and part.content:
             entry.part, entry.value = Document(part.node), part.content.decode(errors="replace")
             entries.texts.append(entry)
         case Media():
@@ -139,7 +141,7 @@ def _file(entry: Entry, entries: Entries) -> None:
             entries.citations.append(entry)
         case ToolCall() if not is_built_in(entry):
             entries.calls.append(entry)
-        case ToolResult() if not (entry.answers and is_built_in(entry.answers)):
+        case ToolResult() if not (entry.call and is_built_in(entry.call)):
             entries.results.append(entry)
         case _:
             entries.unread.append(entry)

@@ -11,6 +11,7 @@ SYSTEM = re.compile(r"\b(system|developer|operator)", re.IGNORECASE)
 MEDIA = re.compile(
     r"(?<!:)\b(image|screenshot|document|file|pdf|attach|media|audio)", re.IGNORECASE
 )
+EMPTY = re.compile(r"\A\W*(empty|no (output|content|result))( \w+)?\W*\Z", re.IGNORECASE)
 ERROR = re.compile(r"\A\W*(tool[ _])?(call |use |execution )?(error|failed)\W*\Z", re.IGNORECASE)
 
 

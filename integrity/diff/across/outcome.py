@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from ...dialects.shape import Role
 from ...dialects.transcript import StopReason, Text, ToolCall
+from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json
 from ...verdicts import Verdict
@@ -24,14 +25,14 @@ def outcome_differences(sent: Side, received: Side) -> Iterator[Difference]:
 
 
 def _ending_differences(sent: Side, received: Side) -> Iterator[Difference]:
-    has_calls = any(isinstance(part, ToolCall) for _, part in sent.transcript.parts())
+    has_calls = any(isinstance(part, ToolCall) for _, part in received.transcript.parts())
     # Some servers say that they have finished after a call, and some that they have called without.
     right_word = StopReason.TOOL_CALLS if has_calls else StopReason.FINISHED
     endings = zip_longest(_endings(sent), _endings(received), fillvalue=((), None))
     for (path, before), (other_path, after) in endings:
         is_normal = before in (StopReason.FINISHED, StopReason.TOOL_CALLS, None)
         if before is not after and not (is_normal and after is right_word):
-            old, new = _value_at(sent.body, path), _value_at(received.body, other_path)
+            old, new = _word_at(sent, path), _word_at(received, other_path)
             has_no_word = before is StopReason.OTHER and after is not None
             verdict = Verdict.ALTERED if has_no_word else Verdict.CORRUPTED
             yield _changed(path or other_path, verdict, "ending", old, new)
@@ -47,10 +48,8 @@ def _endings(side: Side) -> list[tuple[Path, StopReason | None]]:
     ]
 
 
-def _value_at(body: Json, path: Path) -> Json:
-    for step in path:
-        body = body[step]
-    return body if path else None
+def _word_at(side: Side, path: Path) -> Json:
+    return Node(side.body).at(*path).value if path else None
 
 
 def _changed(path: Path, verdict: Verdict, noun: str, before: Json, after: Json) -> Difference:

@@ -16,7 +16,7 @@ from ...dialects.transcript import (
     ToolResult,
 )
 from ...jsontext.node import Node
-from ...jsontext.values import Json, as_object, parse_if_json, spell
+from ...jsontext.values import Json, as_object, objects, parse_if_json, spell
 from ...verdicts import Verdict
 from ..differences import Difference, differences
 from . import labels
@@ -33,11 +33,11 @@ def compare_results(
 ) -> None:
     for entry in (*sent.results, *received.results):
         entry.value = _content(_result(entry))
-    answers = {entry.answers: entry for entry in received.results if entry.answers}
+    answers = {entry.call: entry for entry in received.results if entry.call}
     pairs = [
-        Pair(entry, answers[became[entry.answers]])
+        Pair(entry, answers[became[entry.call]])
         for entry in sent.results
-        if entry.answers and became.get(entry.answers) in answers
+        if entry.call and became.get(entry.call) in answers
     ]
     found.pairs += pairs
     paired = {entry for pair in pairs for entry in pair}
@@ -45,9 +45,9 @@ def compare_results(
     lost, gained = ([e for e in side.results if e not in paired] for side in (sent, received))
     for before, after in found.match(lost, gained):
         pairs.append(Pair(before, after))
-        if before.answers in became:
+        if before.call in became:
             old, new = _result(before).call_id, _result(after).call_id
-            found.changed(before, "call answered", old, new if after.answers else "no call")
+            found.changed(before, "call answered", old, new if after.call else "no call")
     for before, after in pairs:
         _compare(before, after, other, found)
 
@@ -60,9 +60,10 @@ def _compare(before: Entry, after: Entry, other: Side, found: Findings) -> None:
     is_marked = new.is_error or (old.is_error and "error" in as_object(a))
     if kept is None:
         texts = isinstance(a, str) and isinstance(b, str)
+        naming = labels.MEDIA if _has(old, Media) else labels.EMPTY
         if texts and old.is_error and labels.label_around(a, b, labels.ERROR):
             is_marked = True
-        elif texts and _has(old, Media) and (label := labels.label_around(a, b, labels.MEDIA)):
+        elif texts and (label := labels.label_around(a, b, naming)) and (_has(old, Media) or not a):
             found.differences.append(
                 Difference(after.path, "added", Verdict.ALTERED, Role.PROSE, "label", after=label)
             )
@@ -119,6 +120,13 @@ def _forms(result: ToolResult) -> Iterator[Json]:
         if len(keys) != 1 or not keys <= _WRAPPERS:
             return
         yield (value := value[keys.pop()])
+        blocks = objects(value) if isinstance(value, list) else []
+        if blocks and len(blocks) == len(value) and all(map(_is_a_text_block, blocks)):
+            yield "\n".join(block["text"] for block in blocks)
+
+
+def _is_a_text_block(block: dict[str, Json]) -> bool:
+    return block.keys() == {"type", "text"} and isinstance(block["text"], str)
 
 
 def _are_the_same(a: Json, b: Json) -> bool:
@@ -147,9 +155,9 @@ def _differences(old: ToolResult, new: ToolResult, a: Json, b: Json) -> list[Dif
 
 
 def _names_another_tool(result: Entry) -> bool:
-    return bool(result.answers) and _result(result).name.text not in ("", _name_called(result))
+    return bool(result.call) and _result(result).name.text not in ("", _name_called(result))
 
 
 def _name_called(result: Entry) -> str:
-    call = result.answers and result.answers.part
+    call = result.call and result.call.part
     return call.name.text if isinstance(call, ToolCall) else ""

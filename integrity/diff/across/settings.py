@@ -18,6 +18,8 @@ _AS_IF_ABSENT: Mapping[Setting, Json] = {
     Setting.OUTPUT_FORMAT: "text",
     Setting.STOP: [],
     Setting.CHOICES: 1,
+    Setting.LOGPROBS: False,
+    Setting.VERBOSITY: "medium",
     Setting.FREQUENCY_PENALTY: 0,
     Setting.PRESENCE_PENALTY: 0,
 }

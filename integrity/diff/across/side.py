@@ -1,8 +1,10 @@
 """A side is one of the two payloads that are compared."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from ...dialects.assembly import Flaw
 from ...dialects.dialect import Direction, Place
 from ...dialects.endpoint import Endpoint
 from ...dialects.transcript import Transcript
@@ -19,6 +21,10 @@ class Side:
     @cached_property
     def transcript(self) -> Transcript:
         return self.endpoint.transcript(self.body, self.direction)
+
+    @property
+    def flaws(self) -> Iterable[Flaw]:
+        return self.endpoint.dialect.flaws_in(Node(self.body), self.transcript)
 
     @property
     def is_reply(self) -> bool:

@@ -1,6 +1,7 @@
 """Compare what was said and what was thought, and who said it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ...dialects.shape import PROSE, REASONING
 from ...dialects.transcript import Aside, Speaker, Thinking
@@ -8,7 +9,7 @@ from ...verdicts import Verdict
 from ..differences import Difference, differences
 from .entries import Entries, Entry
 from .joins import unjoined
-from .matching import Findings
+from .matching import Findings, Pair
 from .side import Side
 
 _END_CHARS = 40
@@ -19,12 +20,24 @@ def compare_texts(sent: Entries, received: Entries, other: Side, found: Findings
     a, b = _system_first(sent.texts, received.texts), _system_first(received.texts, sent.texts)
     # A note that became no text must not be taken for the old form of another text.
     a, b = _without_lost_notes(a, b, other, found), [e for e in b if not _is_new_note(e, a, found)]
-    for before, after in found.match(*unjoined(a, b), weigh=_weigh_text):
+    pairs = list(found.match(*unjoined(a, b), weigh=_weigh_text))
+    if other.is_reply:
+        _check_joins(pairs, found)
+    for before, after in pairs:
         found.differences += differences(before.value, after.value, PROSE, before.path)
         if before.speaker is not after.speaker:
             was_demoted = (before.speaker, after.speaker) == (Speaker.SYSTEM, Speaker.USER)
             verdict = Verdict.ALTERED if was_demoted else Verdict.CORRUPTED
             found.changed(before, "role", before.speaker.value, after.speaker.value, verdict)
+
+
+def _check_joins(pairs: Sequence[Pair], found: Findings) -> None:
+    """A reply's parts may end anywhere, so a separator in mid-sentence changes what is read."""
+    for (old, new), (next_old, next_new) in pairwise(pairs):
+        is_a_join = new.part is next_new.part and old.position + 1 == next_old.position
+        is_mid_sentence = new.key[-1].isalnum() and not next_new.key[0].isupper()
+        if is_a_join and is_mid_sentence and new.key + next_new.key not in new.part.node.text:
+            found.changed(next_old, "text", old.key + next_old.key, new.part.node.text)
 
 
 def _weigh_text(entry: Entry) -> Verdict:
@@ -86,9 +99,11 @@ def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findi
     everything = other.all_text.translate(_URL_SAFE)
     # A model needs its signature back only to go on after a call.
     is_slight = other.is_reply and not sent.calls
-    arrived = [_plain(entry) for entry in received.signatures]
+    arrived = {_plain(entry): entry for entry in received.signatures}
     for entry in sent.signatures:
         signature = _plain(entry)
+        if signature in arrived:
+            found.pairs.append(Pair(entry, arrived[signature]))
         if signature not in everything and not any(inner in signature for inner in arrived):
             verdict = Verdict.ALTERED if is_slight else weigh(entry)
             found.differences.append(

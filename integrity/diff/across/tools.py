@@ -31,6 +31,8 @@ def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
             yield _whole(tool, "dropped", has_place, "tool", tool.name)
     has_built_in = any(tool.kind is ToolKind.BUILT_IN for tool in offered.values())
     for tool in unmatched.values():
+        if tool is _format_as_a_tool(sent, received):
+            continue
         is_own = tool.kind is not ToolKind.BUILT_IN and not has_built_in
         yield _whole(
             tool, "added", is_own and not sent.transcript.stored_context, "tool", tool.name
@@ -39,7 +41,9 @@ def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
 
 def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference]:
     before, after = sent.transcript.answer_format, received.transcript.answer_format
-    if before and after:
+    if before and (tool := _format_as_a_tool(sent, received)):
+        yield _setting(before, "output schema", "a schema", f"the tool {tool.name}")
+    elif before and after:
         yield from schema_differences(
             before.schema, after.schema, after.keywords, before.schema.path
         )
@@ -52,6 +56,18 @@ def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference
         yield _whole(before, "dropped", True, "output schema", before.schema.value)
     elif after:
         yield _whole(after, "added", True, "output schema", after.schema.value)
+
+
+def _format_as_a_tool(sent: Side, received: Side) -> Tool | None:
+    """A model that takes no output schema is given it as a new tool, which it must call."""
+    wanted, own = sent.transcript.answer_format, {tool.name for tool in sent.transcript.tools}
+    if wanted is None or received.transcript.answer_format:
+        return None
+    for tool in (tool for tool in received.transcript.tools if tool.name not in own):
+        changes = schema_differences(wanted.schema, tool.schema, tool.keywords, ())
+        if all(change.verdict is not Verdict.CORRUPTED for change in changes):
+            return tool
+    return None
 
 
 def _name(tool: Tool) -> tuple[str, str]:

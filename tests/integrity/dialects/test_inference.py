@@ -14,7 +14,7 @@ HI = [{"role": "user", "content": "Hi"}]
 def test_a_reply_is_known_in_every_framing(api):
     reply = ScriptedReply("Hello there.")
     for body in (reply.body(api), b"".join(reply.events(api)), as_lines(reply.events(api))):
-        assert guess(body) == Guess([api], "response")
+        assert guess(body)[:3] == ([api], "response", None)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_a_reply_is_known_in_every_framing(api):
     ],
 )
 def test_a_request(body, apis):
-    assert guess(encode(body)) == Guess(apis, "request")
+    assert guess(encode(body))[:3] == (apis, "request", None)
 
 
 def test_a_reply_that_repeats_its_requests_fields_is_a_reply():

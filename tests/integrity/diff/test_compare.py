@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.errors import InputError
 from support.bodies import APIS, FENCED, ask, encode, json_lines, with_tool_result
+from support.translations import CHAT, blocks, turns
 
 PAIRS = json_lines("pairs.jsonl")
 TRANSLATED = json_lines("pairs-translated.jsonl")
@@ -157,3 +159,12 @@ def test_a_legacy_completions_prompt_is_content():
     assert (
         compare('{"prompt": "if (x) continue;"}', '{"prompt": "if (x) ;"}').verdict == "corrupted"
     )
+
+
+def test_under_another_models_name_a_plain_body_is_not_assumed_to_be_in_the_same_api():
+    sent = turns(("user", "One."), ("user", "Two."), model="gpt")
+    merged = turns(("user", blocks("One.", "Two.")), model="gpt")
+    assert compare(encode(sent), encode(merged), api=CHAT).verdict == "corrupted"
+    assert compare(encode(sent), encode(sent | {"model": "b"}), api=CHAT).verdict == "altered"
+    with pytest.raises(InputError, match="--received-api"):
+        compare(encode(sent), encode(merged | {"model": "claude"}), api=CHAT)

@@ -53,10 +53,17 @@ def test_both_excerpts_of_a_long_line_are_cut_at_the_same_words(at, old, new):
     assert before.replace(f"<{old}>", f"<{new}>") == after
 
 
-def test_two_changes_on_a_long_line_show_no_third():
+def test_changes_that_are_far_apart_on_one_line_are_each_shown():
     line = " ".join(f"w{n}" for n in range(300))
-    before, after = shown(line, line.replace(" w100 ", " ").replace(" w250 ", " "))
-    assert before.replace(" w100 ", " ") == after
+    received = line.replace(" w100 ", " ").replace(" w250 ", " ")
+    changes = compare(encode(ask(line)), encode(ask(received))).changes
+    for change, word in zip(changes, [" w100 ", " w250 "], strict=True):
+        assert (change.kind, change.line, word in change.before) == ("word removed", 1, True)
+        assert change.before.replace(word, " ") == change.after
+
+
+def test_a_line_that_was_added_at_the_end_is_shown():
+    assert shown("Hi.", "Hi.\nRouted.") == (None, "Routed.")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from support.translations import (
     CHAT,
     GEMINI,
     MESSAGES,
+    RESPONSES,
     blocks,
     chat_image,
     compared,
@@ -72,3 +73,13 @@ def test_a_reply_keeps_the_pages_that_it_cites(pages, verdict):
     notes = [{"type": "url_citation", "url_citation": {"url": u, "title": t}} for u, t in pages]
     received = completion(content="So.", annotations=notes)
     assert compared(sent, received, direction="response").verdict == verdict
+
+
+@pytest.mark.parametrize(("start", "verdict"), [(4, "equivalent"), (0, "corrupted")])
+def test_a_citation_backs_the_same_words(start, verdict):
+    note = {"type": "url_citation", "url": URL, "start_index": 4, "end_index": 8}
+    text = {"type": "output_text", "text": "No. Yes.", "annotations": [note]}
+    sent = {"output": [{"type": "message", "content": [text]}], "status": "completed"}
+    moved = {"url_citation": note | {"start_index": start, "end_index": start + 4}}
+    received = completion(content="No. Yes.", annotations=[moved])
+    assert compared(sent, received, (RESPONSES, CHAT), "response").verdict == verdict

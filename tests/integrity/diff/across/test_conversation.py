@@ -13,9 +13,14 @@ from support.translations import (
     blocks,
     chat_call,
     chat_calls,
+    chat_image,
     chat_result,
     compared,
+    completion,
+    contents,
     found,
+    image,
+    message,
     tool_result,
     tool_use,
     turns,
@@ -100,3 +105,38 @@ def test_an_opening_that_went_into_a_cache_is_not_lost(text, verdict):
     sent = ask("Go on.", system="Be brief.", tools=[{"name": "read"}])
     received = ask(text, api=GEMINI, cachedContent="cachedContents/1")
     assert compared(sent, received, (MESSAGES, GEMINI)).verdict == verdict
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(0, "equivalent"), (1, "corrupted")])
+def test_a_signature_stays_on_its_call(at, verdict):
+    calls = [chat_call(str(n), n=n) for n in range(2)]
+    calls[0]["extra_content"] = {"google": {"thought_signature": "c2ln"}}
+    parts = [{"functionCall": {"name": "read", "args": {"n": n}}} for n in range(2)]
+    parts[at]["thoughtSignature"] = "c2ln"
+    bodies = turns(chat_calls(*calls)), contents(("model", parts))
+    assert compared(*bodies, (CHAT, GEMINI)).verdict == verdict
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(0, "equivalent"), (1, "corrupted")])
+def test_an_image_stays_in_its_result(at, verdict):
+    uses = ("assistant", [tool_use("a", n=0), tool_use("b", n=1)])
+    sent = turns(uses, ("user", [tool_result("a", [image()]), tool_result("b", [])]))
+    calls = [chat_call(key, n=n)["function"] | {"call_id": key} for n, key in enumerate("ab")]
+    results = [{"type": "function_call_output", "call_id": key, "output": []} for key in "ab"]
+    results[at]["output"] = [{"type": "input_image", "image_url": "data:image/png;base64,AAAA"}]
+    received = {"input": [*(call | {"type": "function_call"} for call in calls), *results]}
+    assert compared(sent, received, (MESSAGES, RESPONSES)).verdict == verdict
+
+
+def test_images_that_lose_the_text_between_them_are_altered():
+    sent = turns(("user", [*blocks("Before:"), image(), *blocks("After:"), image("BBBB")]))
+    images = [chat_image(), chat_image("data:image/png;base64,BBBB")]
+    assert found(sent, turns(("user", [*blocks("Before:", "After:"), *images]))) == [
+        "altered: attachment moved at /messages/0/content/3/source"
+    ]
+
+
+@pytest.mark.parametrize(("text", "verdict"), [('{"a": 1}', "altered"), ("{}", "corrupted")])
+def test_a_forced_call_may_come_back_as_the_answer(text, verdict):
+    replies = message(tool_use("a", "json", a=1), stop="tool_use"), completion(content=text)
+    assert compared(*replies, direction="response").verdict == verdict

@@ -69,6 +69,7 @@ def test_without_ids_the_results_must_come_in_the_order_of_the_calls(step, verdi
         ("x", {"name": "read", "content": {"result": "x"}}, True),
         ('{"a": 1.0}', {"a": 1}, True),
         ("[1]", {"response": [1]}, True),
+        ("x", {"content": blocks("x")}, True),
         ("", {}, True),
         ("", {"output": ""}, True),
         ("x", {"other": "x"}, False),
@@ -112,3 +113,8 @@ def test_an_error_flag_must_not_be_lost_where_it_has_a_place_or_be_made_up():
 )
 def test_a_results_image_may_follow_it_in_a_user_message(received, verdict):
     assert compared(answered([*blocks("Opened."), image()]), received).verdict == verdict
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("(empty)", "altered"), ("Done.", "corrupted")])
+def test_an_empty_result_may_be_said_to_be_empty(text, verdict):
+    assert compared(answered(""), in_chat(text)).verdict == verdict

@@ -17,6 +17,7 @@ SERIAL = {"type": "auto", "disable_parallel_tool_use": True}
         ({"tool_choice": SERIAL}, {"parallel_tool_calls": False}),
         ({"thinking": {"type": "enabled", "budget_tokens": 9}}, {"reasoning": {"max_tokens": 9}}),
         ({"output_config": {"effort": "low"}}, {"reasoning_effort": "low"}),
+        ({"metadata": {"user_id": "u"}}, {"user": "u"}),
         ({"service_tier": "flex"}, {"service_tier": "flex"}),
     ],
 )

@@ -110,3 +110,16 @@ def test_old_thinking_has_a_place_only_with_the_vendor_that_signed_it():
     assert compared(signed, turns(chat_calls(chat_call("1")))).verdict == "altered"
     carried = turns(chat_calls(chat_call("1"), thinking_blocks=[THINKING]))
     assert compared(carried, bare, (CHAT, MESSAGES)).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("parts", "separator", "verdict"),
+    [
+        (["High at no", "on."], "", "equivalent"),
+        (["High at no", "on."], "\n", "corrupted"),
+        (["High.", "Low."], "\n", "equivalent"),
+    ],
+)
+def test_a_replys_parts_are_not_parted_in_mid_sentence(parts, separator, verdict):
+    replies = message(*blocks(*parts)), completion(content=separator.join(parts))
+    assert compared(*replies, direction="response").verdict == verdict

@@ -91,3 +91,12 @@ def test_the_schema_of_the_answer(output_format, verdict):
     sent = turns(response_format={"type": "json_schema", "json_schema": described})
     received = turns(output_config={"format": output_format})
     assert compared(sent, received, (CHAT, MESSAGES)).verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("a", "altered"), ("b", "corrupted")])
+def test_the_schema_of_the_answer_may_become_a_forced_tool(name, verdict):
+    described = {"name": "answer", "schema": taking(a=STRING)}
+    sent = turns(response_format={"type": "json_schema", "json_schema": described})
+    tool = {"name": "json", "input_schema": taking(**{name: STRING})}
+    received = turns(tools=[tool], tool_choice={"type": "tool", "name": "json"})
+    assert compared(sent, received, (CHAT, MESSAGES)).verdict == verdict
