@@ -11,6 +11,7 @@ from ..edits import Edit, apply_edits
 from ..jsontext.unicode import well_formed
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..spans import NAME_LAYER, Span, find_spans
+from ..spans.contact_details import DATA_AS_A_WORD
 from .guard import objection
 
 
@@ -51,7 +52,7 @@ def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
         # tag.
         bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
         start, end = start - bracketed, end + bracketed
-        as_words.append(Edit(rule, start, end, "x" * (end - start)))
+        as_words.append(Edit(rule, start, end, DATA_AS_A_WORD[0] * (end - start)))
     return find_spans(apply_edits(text, as_words))
 
 

@@ -5,19 +5,21 @@ A layer is a function from a text to ranges. To add one, list it in a stage belo
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..jsontext.unicode import well_formed
+from .contact_details import without_contact_details
 from .layers.fences import find_fences
-from .layers.file_tags import find_file_tags
 from .layers.fragments import find_fragments
+from .layers.headed_output import find_headed_output
 from .layers.identifiers import find_identifiers
 from .layers.lisp import find_lisp
 from .layers.listings import find_listings
 from .layers.markdown import find_markdown_code
 from .layers.output import find_output
 from .layers.patches import find_patches
+from .layers.tags import find_file_tags, find_output_tags, find_unknown_tags
 from .line_model.scorer import find_code_lines
 
 Layer = Callable[[str], Iterable[tuple[int, int]]]
@@ -27,6 +29,8 @@ NAME_LAYER = "name"
 _DELIMITED: dict[str, Layer] = {
     "fence": find_fences,
     "file tag": find_file_tags,
+    "output tag": find_output_tags,
+    "output heading": find_headed_output,
     "patch": find_patches,
     "listing": find_listings,
 }
@@ -64,8 +68,26 @@ def find_spans(text: str) -> list[Span]:
     text, spans = well_formed(text), list[Span]()
     for stage in _STAGES[-1:] if _ONLY_SENTENCES.fullmatch(text) else _STAGES:
         rest = blank_out(text, spans)
-        spans = _union(spans + _run(stage, rest))
-    return spans
+        spans = _union(spans + [_narrowed(span, rest) for span in _run(stage, rest)])
+    return _union(spans + list(_tags_around_code(text, spans)))
+
+
+def _narrowed(span: Span, text: str) -> Span:
+    """A score or an indent is only a guess, and contact details outweigh it."""
+    start, end, layer = span
+    is_a_guess = layer == "lines" or (layer == "markdown" and text[start] not in "`~")
+    return Span(*without_contact_details(text, start, end), layer) if is_a_guess else span
+
+
+def _tags_around_code(text: str, spans: list[Span]) -> Iterator[Span]:
+    """If a tag of no known meaning holds mostly bare code, the rest of it was printed as well."""
+    bare = [span for span in spans if span.layer not in ("fence", "markdown", "file tag")]
+    rest = ""
+    for start, end in find_unknown_tags(text) if bare else ():
+        rest = rest or blank_out(text, bare)
+        inside = slice(text.find(">", start), text.rfind("<", start, end))
+        if 2 * len(rest[inside].split()) < len(text[inside].split()):
+            yield Span(start, end, "output tag")
 
 
 def delimited_spans(text: str) -> list[Span]:

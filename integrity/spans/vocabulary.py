@@ -65,3 +65,18 @@ SUBCOMMANDS = _words(
     publish pull push rebase remove reset restart rm run show start stash status stop switch sync
     tag test uninstall update upgrade"""
 )
+OUTPUT_TAG_WORDS = _words(
+    """bash cli cmd command console err exec execution function log ob observation out output
+    outputtext result retval return returncode returned run shell stacktrace stderr stdout terminal
+    tool toolcall tooloutput toolresponse toolresult traceback"""
+)
+"""A tag with one of these in its name holds what a program printed. Plurals lose their last s."""
+
+PROSE_TAG_WORDS = _words(
+    """answer article background bio chat comment constraint context conversation criteria
+    description doc document email example feedback format goal guidance guide guideline history
+    hint input instruction issue letter memory message note persona policy preference problem
+    profile prompt query question reminder report request requirement rule schema search spec
+    statement style summary system task template thinking thought ticket transcript usage use
+    user"""
+)
