@@ -33,7 +33,7 @@ def report_matches_in_code(run: DryRun) -> None:
                 place = (
                     f"line {1 + decided.text.count(chr(10), 0, start)} {decided.pointer}".strip()
                 )
-                action = "refused" if rule.in_code == "block" else "sent on"
+                action = "refused" if rule.forbids else "sent on"
                 note = f'rule.in_code: "{rule.name}" matches at {place}, which would be {action}'
                 click.echo(printable(note), err=True)
 

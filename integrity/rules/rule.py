@@ -5,7 +5,7 @@ from typing import Literal
 
 from .presets import PRESETS, Matcher
 
-InCode = Literal["keep", "alert", "block"]
+InCode = Literal["keep", "alert", "block", "omit"]
 
 DEFAULT_REPLACEMENT = "[REDACTED]"
 
@@ -17,6 +17,11 @@ class Rule:
     replacement: str = DEFAULT_REPLACEMENT
     in_code: InCode = "keep"
     tool_results: bool = False
+
+    @property
+    def forbids(self) -> bool:
+        """A request is refused rather than sent with a match of this rule in it."""
+        return self.in_code in ("block", "omit")
 
     @property
     def finds_data(self) -> bool:

@@ -26,7 +26,7 @@ class DryRun(NamedTuple):
     @property
     def blocked(self) -> bool:
         matches = (match for text in self.texts for match in text.decisions.sent_on)
-        return any(match.rule.in_code == "block" for match in matches)
+        return any(match.rule.forbids for match in matches)
 
 
 def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryRun:

@@ -160,7 +160,7 @@ def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
 
 def _refuse_if_forbidden(scrubbed: Scrubbed, headers: Headers) -> None:
     for rule, pointer, line, _, _ in scrubbed.sent_on:
-        if rule.in_code == "block":
+        if rule.forbids:
             place = f"line {line} of {pointer[:200]}"
             message = f'rule "{rule.name}" matched in code, at {place}, and blocks that'
             raise _Refused(Refusal("rule", message))

@@ -104,7 +104,7 @@ class Alerts:
                     pointer=pointer,
                     line=line,
                     matches=matches,
-                    action="refused" if rule.in_code == "block" else "sent on",
+                    action="refused" if rule.forbids else "sent on",
                 )
 
     def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
