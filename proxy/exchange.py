@@ -13,7 +13,8 @@ from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run
 from ..integrity.jsontext.values import Json
-from ..integrity.scrubbing.body import SentOnInString
+from ..integrity.redaction.credentials import safe_label
+from ..integrity.scrubbing.body import Sighting
 from ..integrity.verdicts import Comparison, Verdict
 from .http.refusals import Refusal
 from .routes import Route
@@ -128,7 +129,13 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     """An earlier alert had named this many of its changes."""
 
     edited: Sequence[EditedString]
-    sent_on: Sequence[SentOnInString]
+
+    in_code: Sequence[Sighting]
+    """These matches were not replaced."""
+
+    sent_on: Sequence[Sighting]
+    """These are the same matches, unless hopdiff refused the request before it left."""
+
     gateway: GatewayHop
 
     status: int | None
@@ -167,6 +174,10 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def client_left(self) -> bool:
         return self.ending is Ending.CLIENT_LEFT
+
+    def label(self, text: str) -> str:
+        """Make a path or a name that came with this exchange fit to log and store."""
+        return safe_label(text, self.keys)
 
     def bytes_held(self) -> int:
         captures = (*self.requests.values(), *(reply.capture for reply in self.replies.values()))

@@ -1,14 +1,17 @@
 """A notice is something known about an exchange that should not wait for a long reply to end."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..integrity.dialects.dialect import Direction
 from ..integrity.digests import Digests
-from ..integrity.scrubbing.body import SentOnInString
+from ..integrity.scrubbing.body import Sighting
+from ..integrity.scrubbing.sources import Sources
 from ..integrity.verdicts import Comparison
 from .exchange import HopName, TapName
 from .http.refusals import Refusal
+
+InCodeAction = Literal["sent on", "refused", "omitted"]
 
 
 class VerdictNotice(NamedTuple):
@@ -24,18 +27,25 @@ class VerdictNotice(NamedTuple):
     digests: Mapping[TapName, Digests]
 
 
-class SentOnNotice(NamedTuple):
-    """Rules matched in code, where nothing is ever replaced."""
+class InCodeNotice(NamedTuple):
+    """Rules matched where nothing is ever replaced, and this is what became of the matches."""
 
     exchange_id: str
-    sent_on: Sequence[SentOnInString]
+    action: InCodeAction
+    sightings: Sequence[Sighting]
+    sources: Sources
 
 
 class UnscrubbedNotice(NamedTuple):
-    """There are rules, and a body went to a path on which hopdiff knows of no prose."""
+    """There are rules, and hopdiff finds no prose in a body."""
 
     exchange_id: str
+
     path: str
+    """It is safe to log."""
+
+    is_path_known: bool
+    """If this is true, the body does not have the shape that its path promises."""
 
 
 class FailedAttemptNotice(NamedTuple):
@@ -45,4 +55,4 @@ class FailedAttemptNotice(NamedTuple):
     refusal: Refusal
 
 
-Notice = VerdictNotice | SentOnNotice | UnscrubbedNotice | FailedAttemptNotice
+Notice = VerdictNotice | InCodeNotice | UnscrubbedNotice | FailedAttemptNotice

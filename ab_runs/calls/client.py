@@ -22,7 +22,7 @@ from ...integrity.errors import InputError, Unreadable
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, as_object, spell
-from ...integrity.redaction.credentials import SECRET, without_secrets
+from ...integrity.redaction.credentials import without_secrets
 from ...proxy.config.addresses import parse_url
 from ...proxy.config.settings import Limits, OutboundSettings
 from ...proxy.http.headers import Headers
@@ -83,9 +83,8 @@ class Target:
         return headers
 
     def conceal(self, text: str) -> str:
-        for value in (self.key, *(value.rpartition(" ")[2] for value in self.headers.values())):
-            text = text.replace(value, SECRET) if len(value) >= 8 else text
-        return well_formed(without_secrets(text))
+        keys = (self.key, *(value.rpartition(" ")[2] for value in self.headers.values()))
+        return well_formed(without_secrets(text, [key for key in keys if len(key) >= 8]))
 
 
 class RawReply(NamedTuple):

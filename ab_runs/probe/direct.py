@@ -93,10 +93,8 @@ async def probe_directly(
     async with listen(address, model.handle, Config()), open_client(target) as client:
         for number, check in enumerate(CHECKS):
             model.number, model.arrivals = number, []
-            found = (
-                (await _run(client, model, check))
-                .comparison()
-                .without([target.key] if target.key else [])
+            found = (await _run(client, model, check)).comparison(
+                [target.key] if target.key else []
             )
             results.append(Result(check.name, found.verdict, found.reason, found.changes[:3]))
             progress(1)

@@ -13,6 +13,7 @@ from .. import options
     "--since", metavar="WHEN", help="Such as 90m, 2h, 3d, 2026-03-01 or 2026-03-01T09:00."
 )
 @click.option("--text", help="Only exchanges with this in a stored body.")
+@click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a rule's match.")
 @click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
 @options.as_json
 def log(
@@ -23,6 +24,7 @@ def log(
     model: str | None,
     since: str | None,
     text: str | None,
+    sent_on: bool,
     follow: bool,
     as_json: bool,
 ) -> None:
@@ -38,7 +40,7 @@ def log(
     from ...proxy.reporting.terminal import make_console
     from ..views.records import summary, summary_line
 
-    filters = Filters(verdicts, route, model, parse_since(since) if since else None)
+    filters = Filters(verdicts, route, model, parse_since(since) if since else None, sent_on)
     console = make_console()
     with open_ledger(store) as reader:
         if follow:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=options.FILE_OR_STDIN, default="-")
 @click.option("--config", "config_file", type=options.FILE, required=True, help="The rules.")
 @click.option("--api", type=options.API, help="FILE is a request body of this API.")
-@click.option("--explain", is_flag=True, help="Show prose, spans, edits and withheld matches.")
+@click.option("--explain", is_flag=True, help="Show prose, spans, edits and what is sent on.")
 def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> int:
     """Try the rules on a text or a request, and send nothing.
 

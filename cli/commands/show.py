@@ -27,15 +27,20 @@ def show(
     """
     import msgspec
 
+    from ...proxy.diagnosis.sent_on import sources_of
     from ...proxy.ledger.reader import open_ledger
     from ...proxy.reporting.terminal import make_console
-    from ..views.records import record_lines
+    from ..views.records import record_lines, sent_on_lines
 
     with open_ledger(store) as reader:
         record = reader.find(exchange)
         if tap:
             options.print_bytes(reader.body_at(record, tap, direction))
-        elif as_json:
-            options.print_json(msgspec.to_builtins(record) | {"changes": record.changes})
-        else:
-            make_console().print(*record_lines(record), sep="\n")
+            return
+        places = sources_of(reader, record)
+    if as_json:
+        sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
+        derived = {"changes": record.changes, "sent_on": sent_on}
+        options.print_json(msgspec.to_builtins(record) | derived)
+    else:
+        make_console().print(*record_lines(record, sent_on_lines(record, places)), sep="\n")

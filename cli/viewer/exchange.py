@@ -20,9 +20,10 @@ from ...integrity.errors import Unreadable
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.pointers import pointer
 from ...integrity.spans import find_spans
+from ...proxy.diagnosis.sent_on import sources_of
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record
-from ..views.records import digest_of, facts
+from ..views.records import SENT_ON_MEANS, digest_of, facts, sent_on_lines
 
 _MOST_TEXTS = 40
 _MOST_CHARS = 6_000
@@ -51,6 +52,8 @@ def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
     return {
         "record": record,
         "facts": facts(record),
+        "sent_on": sent_on_lines(record, sources_of(reader, record)),
+        "sent_on_means": SENT_ON_MEANS,
         "taps": [tap for tap in record.taps if tap.direction == "request"],
         "hops": {(hop.hop, hop.direction): hop for hop in record.hops},
         "earlier_texts": max(len(request) - _MOST_TEXTS, 0),

@@ -10,6 +10,7 @@ from ...proxy.ledger import trends
 from ...proxy.ledger.reader import Filters, Reader
 from ...proxy.ledger.search import listing
 
+_FILTERS = ("verdict", "route", "model", "sent_on", "text")
 _ROWS = 50
 _SEARCH_SECONDS = 0.4
 _CHART_HEIGHT = 72
@@ -25,12 +26,9 @@ class Bar(NamedTuple):
 
 
 def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
-    asked = {
-        n: query.get(n, "").replace("\0", "").strip() for n in ("verdict", "route", "model", "text")
-    }
-    filters = Filters(
-        [asked["verdict"]] if asked["verdict"] else [], asked["route"], asked["model"]
-    )
+    asked = {name: query.get(name, "").replace("\0", "").strip() for name in _FILTERS}
+    verdicts = [asked["verdict"]] if asked["verdict"] else []
+    filters = Filters(verdicts, asked["route"], asked["model"], sent_on=bool(asked["sent_on"]))
     before = int(place[:18]) if (place := query.get("before", "")).isdecimal() else None
     records, more = listing(reader, filters, asked["text"], _ROWS, before, _SEARCH_SECONDS)
     # Only a search reads the bodies, so the summaries could not honour a filter on text.

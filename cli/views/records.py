@@ -1,15 +1,24 @@
 """Print the ledger's records."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from ...proxy.ledger.records import Record, TapRecord
+from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.ledger.times import local_time
-from ...proxy.reporting.terminal import VERDICT_STYLES, comparison_lines, printable
+from ...proxy.reporting.terminal import (
+    VERDICT_STYLES,
+    comparison_lines,
+    counts_line,
+    printable,
+    sighting_line,
+)
+
+SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
 _SUMMARY = """time verdict api status route path model_asked model_answered total_ms input_tokens
-    output_tokens last_tap""".split()
+    output_tokens last_tap sent_on""".split()
 
 
 def summary(record: Record) -> dict[str, object]:
@@ -34,6 +43,10 @@ def summary_line(record: Record) -> Text:
         (f"{record.verdict:<10}", VERDICT_STYLES[record.verdict]),
         printable(f" {record.status or '---'} {what.strip()}"),
         (printable("".join(f"  {note}" for note in notes if note)), "dim"),
+        (
+            printable(f"  sent on: {counts_line(record.sent_on)}" if record.sent_on else ""),
+            "yellow",
+        ),
     )
 
 
@@ -50,9 +63,7 @@ def facts(record: Record) -> dict[str, str]:
         "tokens": record.input_tokens is not None and tokens,
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
         "paired": record.paired_by and paired,
-        "withheld": ", ".join(
-            f"{count} of {rule}" for rule, count in record.notes.withheld.items()
-        ),
+        "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
@@ -64,10 +75,23 @@ def digest_of(tap: TapRecord) -> str:
     return f"sha256 {str(tap.digests.sha256)[:16]}, {tap.digests.size:,} bytes"
 
 
-def record_lines(record: Record) -> Iterator[Text]:
+def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) -> list[str]:
+    lines = [sighting_line(p.rule, p.matches, p.line, p.pointer, source) for p, source in places]
+    unplaced = Counter(record.sent_on)
+    for place, _ in places:
+        unplaced[place.rule] -= place.matches
+    if +unplaced:
+        lines.append(f"{counts_line(+unplaced)}{', in earlier texts' if places else ''}")
+    return lines
+
+
+def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
     yield summary_line(record)
     for name, value in facts(record).items():
         yield Text.assemble((f"  {name:16}", "dim"), printable(value))
+    if sent_on:
+        yield Text.assemble(("\nSent on", "bold yellow"), f"  {SENT_ON_MEANS}")
+        yield from (Text(printable(f"  {line}")) for line in sent_on)
     yield Text("\nTaps", "bold")
     for tap in record.taps:
         yield Text(f"  {tap.direction:9}{tap.tap:9}{printable(digest_of(tap))}")

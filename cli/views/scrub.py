@@ -10,15 +10,15 @@ from rich.text import Text
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import DecidedText, DryRun
-from ...integrity.scrubbing.text import find_matches, spans_around
+from ...integrity.scrubbing.text import SentOn, find_matches, spans_around
 from ...proxy.reporting.terminal import make_console, printable
 
-_SPAN, _EDIT, _WITHHELD = "cyan", "reverse green", "reverse yellow"
+_SPAN, _EDIT, _SENT_ON = "cyan", "reverse green", "reverse yellow"
 
 
 def explain_run(run: DryRun, rules: Sequence[Rule]) -> None:
     console = make_console()
-    legend = [("prose", ""), ("span", _SPAN), ("edit", _EDIT), ("withheld", _WITHHELD)]
+    legend = [("prose", ""), ("span", _SPAN), ("edit", _EDIT), ("sent on", _SENT_ON)]
     console.print(Text("  ").join(Text(*entry) for entry in legend))
     for decided in run.texts:
         if decided.is_prose or any(decided.decisions):
@@ -28,18 +28,24 @@ def explain_run(run: DryRun, rules: Sequence[Rule]) -> None:
 
 def report_matches_in_code(run: DryRun) -> None:
     for decided in run.texts:
-        for rule, start, _, _ in decided.decisions.sent_on:
+        for (rule, start, _, _), action in _in_code(decided):
             if rule.in_code != "keep":
                 place = (
                     f"line {1 + decided.text.count(chr(10), 0, start)} {decided.pointer}".strip()
                 )
-                action = "refused" if rule.forbids else "sent on"
                 note = f'rule.in_code: "{rule.name}" matches at {place}, which would be {action}'
                 click.echo(printable(note), err=True)
 
 
+def _in_code(decided: DecidedText) -> list[tuple[SentOn, str]]:
+    """Return each match that is not replaced, with what would become of it."""
+    _, left, omitted = decided.decisions
+    actions = [(match, "refused" if match.rule.forbids else "sent on") for match in left]
+    return actions + [(match, "omitted") for match in omitted]
+
+
 def _lines(decided: DecidedText, rules: Sequence[Rule]) -> Iterator[Text]:
-    text, (edits, withheld) = well_formed(decided.text), decided.decisions
+    text, (edits, sent_on, _) = well_formed(decided.text), decided.decisions
     spans = spans_around(text, find_matches(text, rules)) if decided.is_prose else []
     # Each character is replaced by exactly one, so that offsets hold.
     shown = Text("".join(c if c.isprintable() or c in "\n\t" else " " for c in text))
@@ -47,8 +53,8 @@ def _lines(decided: DecidedText, rules: Sequence[Rule]) -> Iterator[Text]:
         shown.stylize(_SPAN, start, end)
     for _, start, end, _ in edits:
         shown.stylize(_EDIT, start, end)
-    for _, start, end, _ in withheld:
-        shown.stylize(_WITHHELD, start, end)
+    for _, start, end, _ in sent_on:
+        shown.stylize(_SENT_ON, start, end)
     lines = shown.split("\n")
     starts = list(accumulate((len(line) + 1 for line in lines), initial=0))
     layers: list[dict[str, None]] = [{} for _ in starts]
@@ -60,9 +66,12 @@ def _lines(decided: DecidedText, rules: Sequence[Rule]) -> Iterator[Text]:
 
 
 def _notes(decided: DecidedText) -> Iterator[Text]:
-    edits, withheld = decided.decisions
+    edits = decided.decisions.edits
     notes = [(e.char_start, "edit", _EDIT, f"{e.rule} → {e.replacement!r}") for e in edits]
-    notes += [(w.char_start, "withheld", _WITHHELD, f"{w.rule.name}: {w.reason}") for w in withheld]
+    notes += [
+        (match.char_start, action, _SENT_ON, f"{match.rule.name}: {match.reason}")
+        for match, action in _in_code(decided)
+    ]
     line, cursor = 1, 0
     for start, word, style, detail in sorted(notes):
         line, cursor = line + decided.text.count("\n", cursor, start), start

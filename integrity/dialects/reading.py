@@ -125,6 +125,6 @@ def read_by_shape(body: Node, shape: Shape) -> Transcript:
     kinds |= {Role.SCHEMA: Other} | dict.fromkeys([Role.DOCUMENT, *TOOL_TRAFFIC], Document)
     turns = [
         Turn(path, Speaker.USER, [kinds[role](Node(text, path))])
-        for path, role, text in segments(body.value, shape, kinds)
+        for path, role, text, *_ in segments(body.value, shape, kinds)
     ]
     return Transcript(turns, model=body.field("model").text)

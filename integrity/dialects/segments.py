@@ -1,46 +1,90 @@
-"""Find the strings of a payload, each with its place and role."""
+"""Find the strings of a payload, each with its place and what its shape says of it."""
 
 from collections.abc import Collection
+from decimal import Decimal
+from enum import Enum, auto
 from typing import NamedTuple
 
 from ..jsontext.parser import Members
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json
-from .shape import Role, Shape
+from .shape import TOOL_TRAFFIC, Role, Shape
+
+
+class Form(Enum):
+    STRING = auto()
+
+    KEY = auto()
+    """This is the key of a field that the shape does not name. Its path is that field's."""
+
+    NUMBER = auto()
+    """These are the digits of a number in tool traffic."""
+
+
+class Within(NamedTuple):
+    """This is what the objects around a segment say of it."""
+
+    is_signed: bool = False
+    is_attached: bool = False
+
+    is_unnamed: bool = False
+    """It lies in a field that the API's shape does not name."""
+
+    result: Path | None = None
+    """This is the path of the tool's result that it is a part of."""
 
 
 class Segment(NamedTuple):
     path: Path
     role: Role
     text: str
+    noun: str = ""
+    form: Form = Form.STRING
+    within: Within = Within()
 
 
-def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
-    """Return the segments that have one of `roles`, in the order written. Keys are not segments."""
+def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
+    """Return the segments in the order written. `value` stands at `path` in a body of `shape`."""
     found: list[Segment] = []
-    _collect(value, shape, tuple(roles), (), False, found)
+    is_unnamed = bool(path) and not shape.names(str(path[0]))
+    _collect(value, shape.at(path), path, Within(is_unnamed=is_unnamed), found)
     return found
 
 
-def _collect(
-    value: Json,
-    shape: Shape,
-    roles: tuple[Role, ...],
-    path: Path,
-    signed: bool,
-    found: list[Segment],
-) -> None:
+def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
+    """Return the strings that have one of `roles`."""
+    found = all_segments(value, shape)
+    return [segment for segment in found if segment.form is Form.STRING and segment.role in roles]
+
+
+def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[Segment]) -> None:
+    shape = shape.of(value)
+    if shape.signed:
+        within = within._replace(is_signed=True)
+    if within.result is None and (shape.role is Role.TOOL_RESULT or shape.noun == "tool result"):
+        within = within._replace(result=path)
     if isinstance(value, str):
-        role = _SIGNED_ROLES.get(shape.role, shape.role) if signed or shape.signed else shape.role
-        if role in roles:
-            found.append(Segment(path, role, value))
+        found.append(Segment(path, _role(shape.role, within), value, shape.noun, within=within))
     elif isinstance(value, dict):
-        shape = shape.of(value)
         for key, member in value.pairs if isinstance(value, Members) else value.items():
-            _collect(member, shape.child(key), roles, (*path, key), signed or shape.signed, found)
+            below, inner = (*path, key), within
+            if not shape.names(key):
+                inner = within if within.is_unnamed else within._replace(is_unnamed=True)
+                found.append(Segment(below, shape.role, key, shape.noun, Form.KEY, inner))
+            _collect(member, shape.child(key), below, inner, found)
     elif isinstance(value, list):
+        attached = shape.find_attached(value) if shape.find_attached else ()
         for index, item in enumerate(value):
-            _collect(item, shape.child(index), roles, (*path, index), signed or shape.signed, found)
+            inner = within._replace(is_attached=True) if index in attached else within
+            _collect(item, shape.child(index), (*path, index), inner, found)
+    elif isinstance(value, Decimal) and shape.role in TOOL_TRAFFIC:
+        found.append(Segment(path, shape.role, str(value), shape.noun, Form.NUMBER, within))
+
+
+def _role(declared: Role, within: Within) -> Role:
+    if within.is_signed:
+        return _SIGNED_ROLES.get(declared, declared)
+    return Role.DOCUMENT if within.is_attached and declared is Role.PROSE else declared
 
 
 _SIGNED_ROLES = {Role.PROSE: Role.OPAQUE, Role.TOOL_RESULT: Role.DOCUMENT}

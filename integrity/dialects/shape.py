@@ -4,7 +4,7 @@ One description serves the scrubber, which asks where prose is, and the comparis
 how much a difference matters. A field that no shape names is never prose.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -71,6 +71,9 @@ class Shape:
     signed: bool = False
     """A signature covers the prose below, so no rule may edit it."""
 
+    find_attached: Callable[[list[Json]], Container[int]] | None = None
+    """It finds the items of a list that a client has spelled as prose, and that are files."""
+
     canonical: Callable[[Json], Json] | None = None
     """It maps every spelling of one value to the same thing."""
 
@@ -79,6 +82,9 @@ class Shape:
     def of(self, value: Json) -> "Shape":
         """Return the shape that this particular value has."""
         return self.choose(value).of(value) if self.choose and isinstance(value, dict) else self
+
+    def names(self, key: str) -> bool:
+        return self.canonical_key(key) in self.fields
 
     def child(self, step: str | int) -> "Shape":
         if isinstance(step, int):
@@ -157,8 +163,20 @@ def chosen(choose: Callable[[dict[str, Json]], Shape], text: Role = Role.OPAQUE)
 
 
 def tagged(key: str, variants: Mapping[str, Shape], otherwise: Shape) -> Shape:
-    """Describe an object whose shape depends on the string in its field `key`."""
-    return chosen(lambda value: variants.get(str(value.get(key)), otherwise))
+    """Describe an object whose shape depends on the string in its field `key`.
+
+    The variant named "" is for an object without that field.
+    """
+    return chosen(lambda value: variants.get(str(value.get(key) or ""), otherwise))
+
+
+def text_blocks(text: Shape, **fields: Shape) -> dict[str, Shape]:
+    """Describe a block of text by each of its types. Lenient servers take those of any API."""
+    typed = {
+        kind: record("text block", type=constant(kind), text=text, **fields)
+        for kind in ("text", "input_text", "output_text")
+    }
+    return typed | {"": Shape(Role.OPAQUE, "block", {"text": text, "cache_control": SETTING})}
 
 
 def setting(default: Json) -> Shape:

@@ -111,9 +111,15 @@ class Text(_Plain, frozen=True):
 
     is_refusal: bool = False
 
+    file: str = ""
+    """If an agent attached a file as a bare text, this is the file's name."""
+
 
 class Document(_Plain, frozen=True):
     """This text was attached, and nobody in the conversation said it."""
+
+    file: str = ""
+    """This is its name or its title, if it has one."""
 
 
 class Aside(_Plain, frozen=True):

@@ -7,10 +7,10 @@ import msgspec
 
 from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Role
-from ..jsontext.pointers import pointer
+from ..jsontext.pointers import Path, pointer
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json, spell
-from ..redaction.credentials import is_credential_field, without_secrets
+from ..redaction.credentials import is_credential, without_secrets
 from ..spans import code_at
 from ..verdicts import Change
 from .allowances import entry_for
@@ -28,7 +28,7 @@ _NOT_READ_AS_TEXT = frozenset(
 
 def describe(difference: Difference, direction: Direction = "request") -> tuple[list[Change], int]:
     """Return its changes, and how many more lines of the same text changed."""
-    _, _, _, role, noun, before, after = difference
+    path, _, _, role, noun, before, after, inside = difference
     is_text = isinstance(before, str) and isinstance(after, str)
     if is_text and role is not Role.SETTING and noun not in _NOT_READ_AS_TEXT:
         changes, more = _describe_text(difference)
@@ -36,16 +36,13 @@ def describe(difference: Difference, direction: Direction = "request") -> tuple[
         changes, more = [_describe_value(difference)], 0
     if entry := entry_for(difference, direction):
         changes[0] = msgspec.structs.replace(changes[0], allow=entry)
-    if (
-        is_credential_field(difference.path[-1] if difference.path else "")
-        or "headers" in difference.path
-    ):
+    if is_credential((*path, *inside)):
         changes = [change.without_excerpts() for change in changes]
     return changes, more
 
 
 def _describe_value(difference: Difference) -> Change:
-    path, what, verdict, role, noun, before, after = difference
+    path, what, verdict, role, noun, before, after, inside = difference
     if what == "changed" and isinstance(before, Decimal) and isinstance(after, Decimal):
         kind = kind_of_number(before, after)
         kind = "setting changed" if role is Role.SETTING and kind == "number changed" else kind
@@ -61,16 +58,18 @@ def _describe_value(difference: Difference) -> Change:
             f"{noun or ('setting' if role is Role.SETTING and what == 'changed' else whole)} {what}"
         )
     has_both_sides = what in ("changed", "reordered", "contradicted")
-    old = _shown(before) if has_both_sides or what == "dropped" or before is not None else None
-    new = _shown(after) if has_both_sides or what == "added" or after is not None else None
+    has_old = has_both_sides or what == "dropped" or before is not None
+    has_new = has_both_sides or what == "added" or after is not None
+    old = _shown(before, (*path, *inside)) if has_old else None
+    new = _shown(after, (*path, *inside)) if has_new else None
     if isinstance(before, str) and isinstance(after, str):
         head = changed_middle(before, after)[0]
         old, new = Excerpter(well_formed(before), well_formed(after)).around(head, head)
     return Change(pointer(path), kind, verdict, None, role in CODE_ROLES, old, new)
 
 
-def _shown(value: Json) -> str:
-    safe = without_secrets(value)
+def _shown(value: Json, path: Path) -> str:
+    safe = without_secrets(value, path=path)
     text = well_formed(safe if isinstance(safe, str) else spell(safe))
     if text and not text.strip(" \t\r\n\u200b\ufeff"):
         text = text.encode("unicode_escape").decode().replace(" ", r"\x20")

@@ -31,6 +31,9 @@ class Difference(NamedTuple):
     before: Json = None
     after: Json = None
 
+    inside: Path = ()
+    """If `path` leads to a string that spells JSON, these steps go on from there."""
+
     @property
     def topic(self) -> tuple[str, str]:
         """A gateway's habit gives many differences with one topic, such as one for each tool."""
@@ -52,6 +55,8 @@ class _Place(NamedTuple):
     in_string: bool = False
     """Below this the sent body has a string, so its pointer goes no deeper."""
 
+    inside: Path = ()
+
     def below(self, shape: Shape, sent: str | int, received: str | int) -> "_Place":
         return _Place(
             self.sent if self.in_string else (*self.sent, sent),
@@ -60,6 +65,7 @@ class _Place(NamedTuple):
             shape.role in CODE_ROLES and shape.items is None,
             self.optional or shape.optional,
             self.in_string,
+            (*self.inside, sent) if self.in_string else (),
         )
 
 
@@ -102,7 +108,8 @@ def _walk(a: Json, b: Json, shape: Shape, place: _Place) -> Iterator[Difference]
         verdict = _VERDICT_OF_A_CHANGE.get(shape.role, Verdict.CORRUPTED)
         if not place.in_code and a in ("", [], {}) and b in ("", [], {}):
             verdict = Verdict.EQUIVALENT
-        yield Difference(place.sent, "changed", verdict, shape.role, shape.noun or place.noun, a, b)
+        noun = shape.noun or place.noun
+        yield Difference(place.sent, "changed", verdict, shape.role, noun, a, b, place.inside)
 
 
 def _as_list(value: Json, like: Json) -> list[Json]:
@@ -189,8 +196,10 @@ def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Dif
         verdict = Verdict.EQUIVALENT
     noun = shape.noun or (shape.items.of(value).noun if shape.items else "") or place.noun
     if what == "added":
-        return Difference(place.received, what, verdict, shape.role, noun, after=value)
-    return Difference(place.sent, what, verdict, shape.role, noun, before=value)
+        return Difference(
+            place.received, what, verdict, shape.role, noun, None, value, place.inside
+        )
+    return Difference(place.sent, what, verdict, shape.role, noun, value, None, place.inside)
 
 
 def weight_of(value: Json, shape: Shape) -> Verdict:

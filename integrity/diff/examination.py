@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
@@ -12,9 +13,8 @@ from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
 from ..errors import Unreadable
 from ..jsontext.pointers import pointer
-from ..jsontext.unicode import well_formed
 from ..jsontext.values import as_object
-from ..redaction.credentials import safe_label
+from ..redaction.credentials import safe_label, without_secrets
 from ..verdicts import Change, Comparison, Verdict, worst
 from .across.demotions import with_demotions_accepted
 from .across.side import Side
@@ -51,7 +51,8 @@ class Examination(NamedTuple):
         verdict = worst([self.verdict, *(change.verdict for change in changes)])
         return self._replace(verdict=verdict, about_the_whole=[*self.about_the_whole, *changes])
 
-    def comparison(self) -> Comparison:
+    def comparison(self, keys: Sequence[str] = ()) -> Comparison:
+        """Describe it for people. `keys` came with the request, and are shown nowhere."""
         changes, omitted = list[Change](), 0
         for difference in _by_importance(self.differences):
             described, more = (
@@ -62,12 +63,10 @@ class Examination(NamedTuple):
         omitted += len(changes[MOST_CHANGES:])
         changes = [*changes[:MOST_CHANGES], *self.about_the_whole]
         changes.sort(key=lambda change: -change.verdict.severity)
-        models = (_as_label(self.models[0]), _as_label(self.models[1])) if self.models else UNSET
-        return Comparison(self.verdict, tuple(changes), omitted, self.reason, models)
-
-
-def _as_label(text: str) -> str:
-    return safe_label(well_formed(text))
+        placed = tuple(replace(c, pointer=without_secrets(c.pointer, keys)) for c in changes)
+        reason, models = self.reason and safe_label(self.reason, keys), self.models
+        names = (safe_label(models[0], keys), safe_label(models[1], keys)) if models else UNSET
+        return Comparison(self.verdict, placed, omitted, reason, names).without(keys)
 
 
 def _by_importance(found: Sequence[Difference]) -> list[Difference]:
@@ -158,4 +157,4 @@ def _not_compared(unread: Difference) -> str:
         return "of a translation that is not a conversation, only the texts are compared"
     kind = as_object(unread.before).get("type")
     name = f"{unread.noun} of the type {kind}" if isinstance(kind, str) else unread.noun
-    return _as_label(f"hopdiff cannot compare the {name} at {pointer(unread.path)}")
+    return f"hopdiff cannot compare the {name} at {pointer(unread.path)}"

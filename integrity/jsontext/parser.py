@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from ..errors import Unreadable
-from .values import Json, not_json
+from .values import Json, Number, not_json
 
 DEEPEST = 400
 """Python's own limit on recursion leaves room for this."""
@@ -18,8 +18,8 @@ DEEPEST = 400
 _KEY = r'"([^"\\\0-\x1f]*)"[ \t\n\r]*:[ \t\n\r]*'
 _FIRST_KEY, _NEXT_KEY = re.compile(_KEY).match, re.compile(r",[ \t\n\r]*" + _KEY).match
 _skip_space = re.compile(r"[ \t\n\r]*").match
-# Numbers are only stepped over here, and `int` refuses very long ones.
-_read_scalar = json.JSONDecoder(parse_int=float).raw_decode
+# A rule may match the digits of a whole number, and `int` refuses very long ones.
+_read_scalar = json.JSONDecoder(parse_int=Number).raw_decode
 
 
 class Located(str):

@@ -10,62 +10,59 @@ from ..jsontext.pointers import Path
 from ..jsontext.splice import respell
 from ..jsontext.values import Json
 from ..rules.secrets import may_hold_a_secret
-from .credentials import SECRET, is_credential_field, secret_edits
+from .credentials import MAY_HOLD_A_CREDENTIAL, SECRET, is_credential, secret_edits
 
 # An escape could hide a key from a search of the raw bytes.
-_WORTH_A_CLOSER_LOOK = (
-    r'(?i:(?:authorization|key|secret|password|credentials?|headers|cookie|token)"\s*:)'
-    r'|(?i:ur[il]"\s*:\s*"[^"]*[@?])'
-    r"|\\/|\\u00[2-7]"
-)
-_is_suspect = may_hold_a_secret(_WORTH_A_CLOSER_LOOK)
-_FIELD_IN_BROKEN_JSON = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)')
-_LOGIN_IN_A_URL = re.compile(
-    r"\A\w+://[^/:@]*:([^/@]+)@|[?&][\w-]{0,30}(?:key|token|secret|password|sig|signature)=([^&#]+)",
-    re.IGNORECASE,
-)
+_is_suspect = may_hold_a_secret(MAY_HOLD_A_CREDENTIAL + r"|\\/|\\u00[2-7]")
+# A key can also be the name of a field.
+_LONG_NAME = re.compile(r'(?<!\\)"([^"\\]{16,}+)"\s*:')
 
 
 def conceal(raw: bytes, keys: Sequence[str], path: Path = ()) -> bytes:
-    """`raw` is the JSON value at `path`, or anything else. `keys` came in the request's headers."""
+    """`raw` is the JSON value at `path`, or anything else. `keys` came with the request."""
     for key in keys:
         raw = raw.replace(key.encode(errors="surrogateescape"), SECRET.encode())
-    if not _is_suspect(raw) and not (path and is_credential_field(path[0])):
+    if not _is_suspect(raw) and not is_credential(path):
         return raw
     source = raw.decode(errors="surrogateescape")
     try:
         edits = [
             edit
-            for string, names in _strings(parse_located(source), path)
-            for edit in respell(source, string.offset, _edits(string, names))
+            for string, place in _strings(parse_located(source), path)
+            for edit in respell(source, string.offset, _edits(string, place, keys))
         ]
         source = apply_edits(source, edits)
+        edits = [
+            Edit("", name.start(1) + start, name.start(1) + end, SECRET)
+            for name in _LONG_NAME.finditer(source)
+            for _, start, end, _ in secret_edits(name[1])
+        ]
     except (Unreadable, RecursionError):
-        source = _FIELD_IN_BROKEN_JSON.sub(
-            lambda field: f'"{field[1]}":"{SECRET}' if is_credential_field(field[1]) else field[0],
-            source,
-        )
-    # A key can also be an object's key, or lie in text that is not JSON.
-    return apply_edits(source, secret_edits(source)).encode(errors="surrogateescape")
+        edits = secret_edits(source)
+    return apply_edits(source, edits).encode(errors="surrogateescape")
 
 
-def _edits(string: str, names: Sequence[str]) -> list[Edit]:
-    """`names` are the keys that lead to it."""
-    # A schema's property may well be called "password" or "headers".
-    if string and "properties" not in names and any(map(is_credential_field, names[-2:])):
+def credentials_in(raw: bytes) -> list[str]:
+    """Return what the credential fields of a body hold, which an error may echo."""
+    try:
+        value = parse_located(raw.decode(errors="surrogateescape")) if _is_suspect(raw) else None
+        return [str(string) for string, place in _strings(value, ()) if is_credential(place)]
+    except (Unreadable, RecursionError):
+        return []
+
+
+def _edits(string: str, path: Path, keys: Sequence[str]) -> list[Edit]:
+    if string and is_credential(path):
         return [Edit("", 0, len(string), SECRET)]
-    is_url = names and names[-1].lower().endswith(("url", "uri"))
-    logins = _LOGIN_IN_A_URL.finditer(string) if is_url else ()
-    edits = [Edit("", *login.span(login.lastindex or 0), SECRET) for login in logins]
-    return edits or secret_edits(string)
+    return secret_edits(string, keys)
 
 
-def _strings(value: Json, path: Path) -> Iterator[tuple[Located, list[str]]]:
+def _strings(value: Json, path: Path) -> Iterator[tuple[Located, Path]]:
     if isinstance(value, Located):
-        yield value, [step for step in path if isinstance(step, str)]
+        yield value, path
     elif isinstance(value, Members):
         for key, member in value.pairs:
             yield from _strings(member, (*path, key))
     elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _strings(item, (*path, index))
+        for item in value:
+            yield from _strings(item, path)

@@ -1,50 +1,115 @@
-"""Keep keys out of whatever is logged or stored."""
+"""Keep keys out of whatever is logged or stored. Every output goes through this one redaction.
+
+A key is known by its format, by the field or the part of a URL that holds it, or because it is
+among `keys`, the credentials that came with the request.
+"""
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from urllib.parse import quote
 
 from ..edits import Edit, apply_edits
+from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json
 from ..rules.secrets import find_secrets
 
 SECRET = "[SECRET]"
 
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CREDENTIAL_FIELD = re.compile(
-    r"(^|[_-])(authorization|api_?key|api-key|secret|password|credentials?|headers|cookie)$"
-    r"|(^|(auth|authorization|access|refresh|bearer|session|id|api|resumption|fallback)[_-]?)token$"
-    r"|secret_(access_)?key$",
-    re.IGNORECASE,
+    r"(^|_)(authorization|authentication|api_?key(_string)?|secrets?|password|passphrase"
+    r"|credentials?|headers|cookie|connection_string)$"
+    r"|(^|(auth|authorization|access|refresh|bearer|session|id|api|resumption|fallback|credit"
+    r"|security|private)_?)token$"
+    r"|(secret|access|private|subscription|virtual|master)_key$"
 )
+_LABELS = ("type", "name", "domain")
+"""Inside an object of credentials, these fields say what it is for."""
+
+_PASSWORD_IN_A_URL = re.compile(r"://[^\s/:@\"]*+:([^\s/\"]+)@")
+_PARAMETER = re.compile(r"[?&]([\w-]{3,60}+)=([^\s&#\"'`\\<>(){}$=][^\s&#\"'`\\<>(){}]*+)")
+_MAY_NAME_A_KEY = re.compile(r"(key|token|sig|signature|auth)$", re.IGNORECASE)
+_SHORTEST_KEY = 8
+# A tool's arguments are JSON inside a string, whose quotes may be escaped more than once.
+_QUOTED_FIELD = re.compile(
+    r"""(["'])([\w-]{3,60}+)\\*+\1\s*+:\s*+\\*+\1(?![$<{])((?:(?!\1)[^\\\n]|\\++(?!\1).)++)"""
+)
+MAY_HOLD_A_CREDENTIAL = (
+    r"(?i:(?:authorization|authentication|key|secrets?|password|passphrase|credentials?|headers"
+    r"""|cookie|token|string)\\*["'](?:\s|\\+[nt])*:)"""
+    r"|(?i:[?&][\w-]*(?:key|token|secret|password|sig|signature|auth|authorization|credential)=)"
+    r'|://[^\s/:@"]*:[^\s/"]+@'
+)
+"""This RE2 pattern matches raw JSON in which a field or a URL may hold a credential."""
 
 
-def is_credential_field(key: str | int) -> bool:
-    return isinstance(key, str) and _CREDENTIAL_FIELD.search(key) is not None
+@lru_cache(maxsize=1024)
+def is_credential_field(name: str) -> bool:
+    return bool(_CREDENTIAL_FIELD.search(_HUMP.sub("_", name[-80:]).lower().replace("-", "_")))
 
 
-def secret_edits(text: str) -> list[Edit]:
-    return [Edit("secret", *found, SECRET) for found in find_secrets(well_formed(text))]
+def is_credential(path: Path) -> bool:
+    """Say whether the value at `path` is a credential, or is one of an object of them."""
+    names = [step for step in path if isinstance(step, str)]
+    # A schema's property may well be called "password" or "headers".
+    if not names or "properties" in names:
+        return False
+    is_in_one = len(names) > 1 and is_credential_field(names[-2]) and names[-1] not in _LABELS
+    return is_in_one or is_credential_field(names[-1])
 
 
-def without_secrets(value: Json) -> Json:
-    """Return a copy of a text or JSON value that is safe to show."""
+def is_distinctive(key: str) -> bool:
+    """A short key, such as "dummy", is not searched for, because ordinary text would hold it."""
+    return len(key) >= 12 or (len(key) >= _SHORTEST_KEY and not key.isalpha())
+
+
+def secret_edits(text: str, keys: Sequence[str] = ()) -> list[Edit]:
+    edits: list[Edit] = []
+    for start, end in sorted(_secrets_in(well_formed(text), keys)):
+        if not edits or start >= edits[-1].char_end:
+            edits.append(Edit("secret", start, end, SECRET))
+        elif end > edits[-1].char_end:
+            edits[-1] = edits[-1]._replace(char_end=end)
+    return edits
+
+
+def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
+    yield from find_secrets(text)
+    for spelling in {form for key in keys for form in (key, quote(well_formed(key), safe=""))}:
+        if spelling in text:
+            yield from (found.span() for found in re.finditer(re.escape(spelling), text))
+    yield from (found.span(1) for found in _PASSWORD_IN_A_URL.finditer(text))
+    for found in _PARAMETER.finditer(text):
+        is_likely = len(found[2]) >= _SHORTEST_KEY and _MAY_NAME_A_KEY.search(found[1])
+        if is_likely or is_credential_field(found[1]):
+            yield found.span(2)
+    yield from (f.span(3) for f in _QUOTED_FIELD.finditer(text) if is_credential_field(f[2]))
+
+
+def without_secrets(value: Json, keys: Sequence[str] = (), path: Path = ()) -> Json:
+    """Return a copy of a text, or of the JSON value at `path`, that is safe to show."""
+    if is_credential(path):
+        return SECRET
     if isinstance(value, str):
-        return apply_edits(value, secret_edits(value))
+        return apply_edits(value, secret_edits(value, keys))
     if isinstance(value, list):
-        return [without_secrets(item) for item in value]
+        return [without_secrets(item, keys, path) for item in value]
     if isinstance(value, dict):
         return {
-            without_secrets(key): SECRET if is_credential_field(key) else without_secrets(member)
-            for key, member in value.items()
+            without_secrets(name, keys): without_secrets(member, keys, (*path, name))
+            for name, member in value.items()
         }
     return value
 
 
-def safe_label(text: str) -> str:
+def safe_label(text: str, keys: Sequence[str] = ()) -> str:
     """Make a path or a name fit to log and store. PostgreSQL takes no NUL or lone surrogate."""
-    return _safe_label(text[:500])
+    # It is cut twice, so that a key which lies across the last cut is still known as one.
+    return _safe_label(text[:4_000], tuple(keys))
 
 
 @lru_cache(maxsize=256)
-def _safe_label(text: str) -> str:
-    return well_formed(without_secrets(text)).replace("\0", "\ufffd")
+def _safe_label(text: str, keys: tuple[str, ...]) -> str:
+    return well_formed(without_secrets(text, keys))[:500].replace("\0", "\ufffd")

@@ -4,15 +4,14 @@ The result for each piece of a body is remembered by its digest, so a long conve
 only its newest message. What is remembered never includes matched text.
 """
 
-import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
 from ..cache import Cache
-from ..dialects.segments import Segment, segments
+from ..dialects.segments import Form, Segment, all_segments
 from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
 from ..edits import EditedString
 from ..errors import Unreadable
@@ -23,15 +22,13 @@ from ..jsontext.splice import Patch, byte_offsets, patches_for, respell, splice
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import decode_text
 from ..rules.rule import Rule
-from .text import Decisions, SentOn, decide, watch
-from .tool_traffic import decide_in_tool_traffic
-
-# Gemini CLI sends an attached file as a bare part, after a part that ends like this.
-_ANNOUNCES_A_FILE = re.compile(r"Content from @?\S[^\n]*:\s*$")
+from .exemptions import is_binary
+from .fields import Decided, FieldRules, is_omittable
+from .text import SentOn
 
 
-class SentOnInString(NamedTuple):
-    """This counts a rule's matches that were left in one string. It never holds their text."""
+class Sighting(NamedTuple):
+    """This counts a rule's unreplaced matches in one string. It never holds their text."""
 
     rule: Rule
     pointer: str
@@ -44,29 +41,54 @@ class SentOnInString(NamedTuple):
     fingerprint: int
     """This is the same whenever the same message is resent."""
 
+    is_omittable: bool
+
+
+def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for sighting in sightings:
+        counts[sighting.rule.name] = counts.get(sighting.rule.name, 0) + sighting.matches
+    return counts
+
 
 class Scrubbed(NamedTuple):
     body: bytes
     edited: Sequence[EditedString] = ()
-    sent_on: Sequence[SentOnInString] = ()
+
+    sent_on: Sequence[Sighting] = ()
+    """These matches are still in `body`."""
 
     runs: Sequence[Run] = ()
     """This is the outline of `body`."""
+
+    omitted: Sequence[Sighting] = ()
+
+    is_foreign: bool = False
+    """This is true if the body has text, and none of it where its API keeps a conversation."""
 
 
 class OverBudget(Exception):
     """What was worked out so far is remembered, so a second try goes on from there."""
 
 
-class _Outcome(NamedTuple):
-    """This is the result for one piece. Its pointers and offsets start from that piece."""
+class _Matched(NamedTuple):
+    """Its pointers and offsets start from its piece."""
 
     patches: Sequence[Patch]
     edited: Sequence[EditedString]
-    sent_on: Sequence[SentOnInString]
+    sent_on: Sequence[Sighting]
+    omitted: Sequence[Sighting]
 
 
-_NOTHING = _Outcome((), (), ())
+class _Outcome(NamedTuple):
+    """This is the result for one piece."""
+
+    has_content: bool
+    has_stray_text: bool
+    matched: _Matched | None
+
+
+_CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
 _MATCH_COST = 16
 """Finding spans costs at least this many times as much as finding that nothing matches."""
 
@@ -76,13 +98,7 @@ class Scrubber:
         self, rules: Sequence[Rule], cache_entries: int = 50_000, json_depth: int = DEEPEST
     ) -> None:
         self._json_depth = json_depth
-        self.rules = tuple(rules)
-        self._alerting = [rule for rule in rules if rule.in_code != "keep"]
-        self._for_results = [rule for rule in rules if rule.tool_results]
-        self._watching_results = [rule for rule in self._alerting if not rule.tool_results]
-        self._roles = {Role.PROSE}
-        if self._alerting or self._for_results:
-            self._roles |= {*TOOL_TRAFFIC, Role.DOCUMENT}
+        self._fields = FieldRules(tuple(rules))
         self._outcomes = Cache[_Outcome](cache_entries)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self._seed = secrets.randbits(64)
@@ -92,87 +108,112 @@ class Scrubber:
 
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
-        patches, edited, sent_on = list[Patch](), list[EditedString](), list[SentOnInString]()
-        view, runs, growths = memoryview(body), outline(body), []
+        patches, edited = list[Patch](), list[EditedString]()
+        sent_on, omitted = list[Sighting](), list[Sighting]()
+        runs, growths, has_content, has_stray_text = outline(body), [], False, False
+        for run, outcomes in self._outcomes_of(body, runs, shape, budget):
+            has_content = has_content or any(outcome.has_content for outcome in outcomes)
+            has_stray_text |= not has_content and any(
+                outcome.has_stray_text for outcome in outcomes
+            )
+            for index, (_, _, matched) in enumerate(outcomes):
+                if matched:
+                    at, base = run.byte_starts[index], pointer(run.path_of(index))
+                    patches += [Patch(at + a, at + b, text) for a, b, text in matched.patches]
+                    edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]
+                    sent_on += [s._replace(pointer=base + s.pointer) for s in matched.sent_on]
+                    omitted += [s._replace(pointer=base + s.pointer) for s in matched.omitted]
+                    growths.append((at, sum(len(text) - b + a for a, b, text in matched.patches)))
+        if patches:
+            body, runs = splice(body, patches), shifted(runs, growths)
+        return Scrubbed(body, edited, sent_on, runs, omitted, has_stray_text and not has_content)
+
+    def decisions(self, source: str, shape: Shape) -> list[Decided]:
+        """Return what the rules make of each segment of a whole body that they look at."""
+        return self._fields.decide(all_segments(parse_located(source, self._json_depth), shape))
+
+    def _outcomes_of(
+        self, body: bytes, runs: Sequence[Run], shape: Shape, budget: float
+    ) -> Iterator[tuple[Run, list[_Outcome]]]:
+        view = memoryview(body)
         for run in runs:
-            place, seed = shape.at(run.path_of(0)), self._seed
+            field = run.path[0] if run.path else None
             pieces = [view[start:end] for start, end in zip(*run[2:], strict=True)]
-            keys = [(place, xxh3_128_intdigest(piece, seed)) for piece in pieces]
+            keys = [(shape, field, run.is_list, xxh3_128_intdigest(p, self._seed)) for p in pieces]
+            outcomes = []
             for index, outcome in enumerate(self._outcomes.get_all(keys)):
                 if outcome is None:
                     if len(pieces[index]) > budget:
                         raise OverBudget
-                    outcome = self._work_out(bytes(pieces[index]), place, run.path_of(index))
-                    self._outcomes.add(keys[index], outcome, 1 + sum(map(len, outcome)))
-                    budget -= len(pieces[index]) / (_MATCH_COST if outcome is _NOTHING else 1)
-                if outcome is not _NOTHING:
-                    at, base = run.byte_starts[index], pointer(run.path_of(index))
-                    patches += [Patch(at + a, at + b, text) for a, b, text in outcome.patches]
-                    edited += [EditedString(base + p, at + a, e) for p, a, e in outcome.edited]
-                    sent_on += [s._replace(pointer=base + s.pointer) for s in outcome.sent_on]
-                    growths.append((at, sum(len(text) - b + a for a, b, text in outcome.patches)))
-        if not patches:
-            return Scrubbed(body, edited, sent_on, runs)
-        return Scrubbed(splice(body, patches), edited, sent_on, shifted(runs, growths))
-
-    def decisions(
-        self, source: str, shape: Shape, path: Path = ()
-    ) -> Iterator[tuple[Segment, Decisions]]:
-        """Yield what the rules make of each segment of the JSON `source` that they look at."""
-        previous = ""
-        for segment in segments(
-            parse_located(source, self._json_depth - len(path)), shape, self._roles
-        ):
-            yield segment, self._decide(segment, previous)
-            previous = segment.text
-
-    def _decide(self, segment: Segment, previous: str) -> Decisions:
-        match segment.role:
-            case Role.PROSE if not (previous and _ANNOUNCES_A_FILE.search(previous[-300:])):
-                return decide(segment.text, self.rules)
-            case Role.PROSE:
-                return watch(segment.text, self.rules, "attached file")
-            case Role.TOOL_RESULT:
-                return decide_in_tool_traffic(
-                    segment.text, self._for_results, self._watching_results
-                )
-            case Role.TOOL_CALL:
-                return decide_in_tool_traffic(segment.text, (), self._alerting)
-            case _:
-                return watch(segment.text, self._alerting, "document")
+                    outcome = self._work_out(bytes(pieces[index]), shape, run.path_of(index))
+                    self._outcomes.add(
+                        keys[index], outcome, 1 + sum(map(len, outcome.matched or ()))
+                    )
+                    budget -= len(pieces[index]) / (1 if outcome.matched else _MATCH_COST)
+                outcomes.append(outcome)
+            yield run, outcomes
 
     def _work_out(self, raw: bytes, shape: Shape, path: Path) -> _Outcome:
+        """`shape` is that of the whole body, and `raw` is its piece at `path`."""
         source = decode_text(raw)
         try:
-            decided = [pair for pair in self.decisions(source, shape, path) if any(pair[1])]
+            segments = all_segments(
+                parse_located(source, self._json_depth - len(path)), shape, path
+            )
+            decided = self._fields.decide(segments)
         except RecursionError:
             raise Unreadable("JSON nested too deeply") from None
         if not path and not source.lstrip("\ufeff \t\r\n").startswith("{"):
             raise Unreadable("not a JSON object")
-        if not decided:
-            return _NOTHING
-        offsets = [offset_of(segment.text) for segment, _ in decided]
-        spelled, edited, sent_on = [], [], []
-        for (segment, (edits, kept)), offset, byte_start in zip(
-            decided, offsets, byte_offsets(source, offsets), strict=True
-        ):
-            if edits:
-                spelled += respell(source, offset, edits)
-                edited.append(EditedString(pointer(segment.path), byte_start, tuple(edits)))
-            sent_on += self._counted(segment, kept)
-        return _Outcome(patches_for(source, spelled), edited, sent_on)
+        matched = [pair for pair in decided if any(pair.decisions)]
+        return _Outcome(
+            has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
+            has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
+            matched=self._matched(source, matched, len(path)) if matched else None,
+        )
 
-    def _counted(self, segment: Segment, sent_on: Sequence[SentOn]) -> list[SentOnInString]:
+    def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> _Matched:
+        """`depth` is the length of the piece's own path."""
+        changed = [(segment, decisions.edits) for segment, decisions in decided if decisions.edits]
+        offsets = [offset_of(segment.text) for segment, _ in changed]
+        keys = {segment.path for segment, _ in decided if segment.form is Form.KEY}
+        spelled, edited = [], []
+        for (segment, edits), offset, byte_start in zip(
+            changed, offsets, byte_offsets(source, offsets), strict=True
+        ):
+            spelled += respell(source, offset, edits)
+            edited.append(EditedString(pointer(segment.path[depth:]), byte_start, tuple(edits)))
+        sent_on, omitted = [], []
+        for segment, decisions in decided:
+            place = pointer(_without_keys(segment.path, keys)[depth:])
+            sent_on += self._counted(segment, place, decisions.sent_on)
+            omitted += self._counted(segment, place, decisions.omitted)
+        return _Matched(patches_for(source, spelled), edited, sent_on, omitted)
+
+    def _counted(self, segment: Segment, place: str, matches: Sequence[SentOn]) -> list[Sighting]:
+        text = segment.text
         by_rule: dict[Rule, list[SentOn]] = {}
-        for match in sent_on:
+        for match in matches:
             by_rule.setdefault(match.rule, []).append(match)
         return [
-            SentOnInString(
+            Sighting(
                 rule,
-                pointer(segment.path),
-                line=1 + segment.text.count("\n", 0, matches[0].char_start),
-                matches=len(matches),
-                fingerprint=xxh3_128_intdigest(well_formed(segment.text).encode(), self._seed),
+                place,
+                line=1 + text.count("\n", 0, min(match.char_start for match in found)),
+                matches=len(found),
+                fingerprint=xxh3_128_intdigest(well_formed(text).encode(), self._seed),
+                is_omittable=is_omittable(segment),
             )
-            for rule, matches in by_rule.items()
+            for rule, found in by_rule.items()
         ]
+
+
+def _is_stray_text(segment: Segment) -> bool:
+    """A setting that hopdiff does not know is one word in lower case, and text is anything else."""
+    is_a_setting = segment.text.isascii() and segment.text.islower() and " " not in segment.text
+    return segment.form is Form.STRING and segment.within.is_unnamed and not is_a_setting
+
+
+def _without_keys(path: Path, matched: set[Path]) -> Path:
+    """A pointer is logged, so it must not spell a key that a rule matched."""
+    return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))

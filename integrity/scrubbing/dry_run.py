@@ -9,6 +9,7 @@ from ..edits import apply_edits
 from ..jsontext.pointers import pointer
 from ..rules.rule import Rule
 from .body import Scrubber
+from .omission import omit_spans
 from .text import Decisions, decide
 
 
@@ -32,7 +33,7 @@ class DryRun(NamedTuple):
 def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryRun:
     """With `api`, `content` is a request body. Raises `Unreadable` if that is not JSON."""
     if api is None:
-        decisions = decide(content, rules)
+        decisions = omit_spans(content, decide(content, rules), rules)
         decided = DecidedText("", True, content, decisions)
         return DryRun(apply_edits(content, decisions.edits), [decided])
     scrubber, shape = Scrubber(rules), DIALECTS[api].request

@@ -13,6 +13,7 @@ from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..spans import NAME_LAYER, Span, find_spans
 from ..spans.contact_details import DATA_AS_A_WORD
 from .guard import objection
+from .rewording import unescaped
 
 
 class RuleMatch(NamedTuple):
@@ -36,6 +37,12 @@ class Decisions(NamedTuple):
     edits: Sequence[Edit] = ()
     sent_on: Sequence[SentOn] = ()
 
+    omitted: Sequence[SentOn] = ()
+    """These would have been sent on, and an edit leaves out what holds them."""
+
+
+NOTHING = Decisions()
+
 
 def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     """Matches come leftmost first, then longest first, and then in the order of the rules."""
@@ -45,7 +52,7 @@ def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
 
 def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
-    data = _merged([match for match in matches if match.rule.finds_data])
+    data = merged([match for match in matches if match.rule.finds_data])
     as_words = []
     for rule, start, end, _ in data:
         # Take in the brackets of `Ann <ann@example.com>`, because around a word they would make a
@@ -60,7 +67,7 @@ def decide(text: str, rules: Sequence[Rule]) -> Decisions:
     text = well_formed(text)
     matches = find_matches(text, rules)
     if not matches:
-        return Decisions()
+        return _and_behind_escapes(NOTHING, text, rules, "escaped text")
     spans = spans_around(text, matches)
     span_ends = [span.char_end for span in spans]
     allowed, sent_on = list[RuleMatch](), list[SentOn]()
@@ -71,13 +78,43 @@ def decide(text: str, rules: Sequence[Rule]) -> Decisions:
             sent_on.append(SentOn(*match, reason))
         else:
             allowed.append(match)
-    return Decisions(_never_blank(text, _merged(allowed)), sent_on)
+    decided = Decisions(_never_blank(text, merged(allowed)), sent_on)
+    return _and_behind_escapes(decided, text, rules, "escaped text")
 
 
 def watch(text: str, rules: Sequence[Rule], reason: str) -> Decisions:
     """Find the matches in a text that may not be edited at all."""
-    matches = find_matches(well_formed(text), rules)
-    return Decisions(sent_on=[SentOn(*match, reason) for match in matches])
+    text = well_formed(text)
+    sent_on = [SentOn(*match, reason) for match in find_matches(text, rules)]
+    return _and_behind_escapes(Decisions(sent_on=sent_on), text, rules, reason)
+
+
+def unseen_by(decided: Decisions, matches: Sequence[SentOn]) -> list[SentOn]:
+    """Return the matches that no edit takes away, and that are not listed under their rule."""
+    edits = decided.edits
+    listed = {(m.rule.name, edge) for m in decided.sent_on for edge in (m.char_start, -m.char_end)}
+
+    def is_seen(match: SentOn) -> bool:
+        at = bisect_right(edits, match.char_start, key=lambda edit: edit.char_start) - 1
+        edges = {(match.rule.name, match.char_start), (match.rule.name, -match.char_end)}
+        return (at >= 0 and match.char_end <= edits[at].char_end) or not listed.isdisjoint(edges)
+
+    return [match for match in matches if not is_seen(match)]
+
+
+def _and_behind_escapes(
+    decided: Decisions, text: str, rules: Sequence[Rule], reason: str
+) -> Decisions:
+    """The `n` of a line end in JSON joins the next word, and hides it from a plain search."""
+    if not rules or (plain := unescaped(text)) is None:
+        return decided
+    found = [
+        SentOn(rule, *plain.in_original(start, end), reason)
+        for rule, start, end in find_matches(plain.text, rules)
+    ]
+    hidden = unseen_by(decided, found)
+    sent_on = sorted([*decided.sent_on, *hidden], key=lambda match: match.char_start)
+    return decided._replace(sent_on=sent_on) if hidden else decided
 
 
 def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> str | None:
@@ -90,7 +127,7 @@ def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> st
     return None
 
 
-def _merged(matches: Iterable[RuleMatch]) -> list[Edit]:
+def merged(matches: Iterable[RuleMatch]) -> list[Edit]:
     """Overlapping matches become one edit under the first one's rule, so no tail is left."""
     edits: list[Edit] = []
     for rule, start, end in matches:

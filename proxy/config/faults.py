@@ -43,7 +43,7 @@ class TextFault(Fault, frozen=True):
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         source, spelled, shape = decode_text(request), list[Edit](), endpoint.request
-        for _, _, text in segments(
+        for _, _, text, *_ in segments(
             parse_located(source), shape, {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
         ):
             edits = [Edit(self.kind, *replacement) for replacement in self.replacements(text)]

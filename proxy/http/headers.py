@@ -1,10 +1,11 @@
 """Say which headers cross a hop, and name the ones that hopdiff adds."""
 
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from ...integrity.dialects.registry import PROVIDERS
+from ...integrity.redaction.credentials import is_credential_field, is_distinctive
 from ...integrity.verdicts import Verdict
 
 Headers = CIMultiDict[str]
@@ -32,8 +33,7 @@ _HOP_BY_HOP = frozenset(
         TOKEN.lower(),
     }
 )
-# Azure serves OpenAI's APIs, and takes its key in `api-key`.
-_KEY_HEADERS = ("api-key", *dict.fromkeys(p.key_header for p in PROVIDERS.values()))
+_HOLD_NO_KEY = ("idempotency-key", "websocket-key", "cache-key", "headers", "cookie")
 
 
 def own_headers(exchange_id: str, request_verdict: Verdict) -> dict[str, str]:
@@ -62,8 +62,17 @@ def request_id(headers: Headers) -> str | None:
 
 
 def keys_in(headers: AnyHeaders, query: str) -> list[str]:
-    """A short key, such as "dummy", is left out, because it would be found in ordinary text."""
-    keys = [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in headers]
-    if "key=" in query:
-        keys += [value for name, value in parse_qsl(query) if name.endswith("key")]
-    return [key for key in keys if len(key) >= 12 or (len(key) >= 8 and not key.isalpha())]
+    """Return the credentials that a request carries outside its body."""
+    keys = [value.rpartition(" ")[2] for name, value in headers.items() if _holds_a_key(name)]
+    if query:
+        keys += [value for name, value in parse_qsl(query) if _holds_a_key(name)]
+    return [key for key in keys if is_distinctive(key)]
+
+
+@lru_cache(maxsize=1024)
+def _holds_a_key(name: str) -> bool:
+    """Every gateway has a header of its own for its key, so a key is known by the name's ending."""
+    name = name.lower()
+    if name.endswith(_HOLD_NO_KEY):
+        return False
+    return name.endswith(("key", "-auth", "-token")) or is_credential_field(name)

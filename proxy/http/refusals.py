@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
+from ...integrity.scrubbing.body import Sighting
+from ...integrity.scrubbing.sources import Sources
 from .headers import REFUSED
 
 
@@ -16,7 +18,7 @@ class Answer(NamedTuple):
 
 
 class Refusal(Exception):
-    """`reason` is a short code for scripts. `message` is for people, and holds no payload text."""
+    """`reason` is a short code for scripts. `message` is for people, and is safe to log."""
 
     def __init__(self, reason: str, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -46,6 +48,25 @@ class Refusal(Exception):
 
 def too_large(cause: str) -> Refusal:
     return Refusal("too-large", f"the body is too large: {cause} (limits.body_bytes)", 413)
+
+
+def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
+    """An agent resends its history, so the message has to say how a conversation can go on."""
+    rule, line = sighting.rule, sighting.line
+    place = f"line {line} of {sources.safe_pointer(sighting.pointer)}"
+    sentences = [f'rule "{rule.name}" matched in code, at {place}, and blocks that']
+    if source := sources.of(sighting.pointer, line):
+        sentences.append(f"It is in {source}")
+    settings = '"alert" to send it on'
+    if sighting.is_omittable:
+        settings = f'"omit" to leave out what holds it, or to {settings}'
+    else:
+        sentences.append("Nothing can be left out there")
+    sentences.append(
+        "To go on, take it out of the request (rewind the conversation, or start a new one), "
+        f"or set the rule's in_code to {settings}"
+    )
+    return Refusal("rule", ". ".join(sentences))
 
 
 def as_refusal(error: Exception) -> Refusal:

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import TextIO
 
 from ...integrity.errors import InputError
+from ...integrity.scrubbing.body import Sighting, counts_by_rule
 from ..config.locations import shown
 from ..config.settings import Config
+from ..exchange import Exchange
 from ..reporting.log import LibraryErrors, Log, LogEvent, ascii_json
-from ..reporting.terminal import EventPrinter, printable
+from ..reporting.terminal import EventPrinter, counts_line, printable
 from ..server.proxy import Server
 from ..services import Services
 from .client_environment import agent_settings, bypassing_proxies, config_from, variables_for
@@ -32,7 +34,12 @@ class _Tally:
         self.verdicts, self.edits = Counter[str](), 0
         self.alerts: list[LogEvent] = []
         self.more_alerts = 0
+        self.sent_on: dict[tuple[str, int], Sighting] = {}
         self._file = file
+
+    def add(self, exchange: Exchange) -> None:
+        """A history is resent on every turn, and each of its matches counts once."""
+        self.sent_on |= {(found.rule.name, found.fingerprint): found for found in exchange.sent_on}
 
     def __call__(self, event: LogEvent) -> None:
         if event["event"] == "exchange":
@@ -54,7 +61,7 @@ async def run_wrapped(command: Sequence[str], config: Config | None, log_file: P
         tally = _Tally(files.enter_context(log_file.open("a")) if log_file else None)
         log = Log(tally)
         logging.getLogger().addHandler(LibraryErrors(log))
-        async with Server(config, log) as server:
+        async with Server(config, log, tally.add) as server:
             variables = variables_for(server.services.routes, server.url, inherited)
             settings = agent_settings(variables)
             if any(route.faults for route in config.routes):
@@ -119,10 +126,14 @@ def _summarise(tally: _Tally, services: Services, settings: Mapping[str, str]) -
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common())
     total = tally.verdicts.total()
     _say(f"{total:,} exchange{'' if total == 1 else 's'}: {verdicts}. Edits: {tally.edits:,}.")
+    is_default = not (services.store and services.config.ledger.store)
+    where = "" if is_default else f" --ledger {shlex.quote(shown(services.store or ''))}"
     if services.store:
-        is_default = not services.config.ledger.store
-        where = "" if is_default else f" --ledger {shlex.quote(shown(services.store))}"
         _say(f"to list them: hopdiff log{where}")
+    if tally.sent_on:
+        _say(f"sent on: {counts_line(counts_by_rule(tally.sent_on.values()))}")
+    if tally.sent_on and services.store:
+        _say(f"to see where: hopdiff log --sent-on{where}")
 
 
 def _say(message: str) -> None:

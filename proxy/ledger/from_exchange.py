@@ -1,5 +1,6 @@
 """Make a record of an exchange that has ended. No key gets past this point."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -11,11 +12,14 @@ from ...integrity.jsontext.pieces import Run, outline
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, parse_if_json, spell
 from ...integrity.redaction.bodies import conceal
-from ...integrity.redaction.credentials import safe_label
+from ...integrity.scrubbing.body import counts_by_rule
 from ..exchange import Capture, Exchange, TapName
 from .bodies import Packer
-from .records import HopRecord, Notes, Parts, Record, TapRecord
+from .records import HopRecord, Notes, Parts, Place, Record, TapRecord
 from .times import timestamp
+
+_MOST_PLACES = 20
+_MOST_QUIET_PLACES = 3
 
 
 def record_of(exchange: Exchange, packer: Packer | None) -> Record:
@@ -24,9 +28,10 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     for (hop, direction), found in exchange.hops.items():
         found = found if packer else found.without_excerpts()
         hops.append(HopRecord(hop, direction, *msgspec.structs.astuple(found)))
-    withheld: dict[str, int] = {}
-    for sighting in exchange.sent_on:
-        withheld[sighting.rule.name] = withheld.get(sighting.rule.name, 0) + sighting.matches
+
+    def label(value: Json) -> str | None:
+        return exchange.label(value) if isinstance(value, str) else None
+
     requests = _with_outlines(exchange)
     delivered = exchange.delivered.transcript if exchange.delivered else Transcript()
     given = exchange.given.transcript if exchange.given else delivered
@@ -38,12 +43,12 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.verdict,
         exchange.route.name if exchange.route else None,
         exchange.method,
-        _label(exchange.path) or "",
+        label(exchange.path) or "",
         exchange.endpoint.dialect.name if exchange.endpoint else None,
-        _label(_model_asked(requests) or model_in_path(exchange.path)),
-        _label(given.model or None),
+        label(_model_asked(requests) or model_in_path(exchange.path)),
+        label(given.model or None),
         exchange.status,
-        _label(next(filter(None, request_ids), None)),
+        label(next(filter(None, request_ids), None)),
         exchange.added_ms,
         exchange.first_byte_ms,
         exchange.total_ms,
@@ -59,16 +64,23 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.cut,
             exchange.client_left,
             exchange.gateway.attempts,
-            withheld,
-            _label(exchange.gateway.path),
-            _label(delivered.reply_id or None) if keeps_history else None,
-            _label(exchange.route.next_hop_name) if exchange.route else None,
+            counts_by_rule(exchange.in_code),
+            label(exchange.gateway.path),
+            label(delivered.reply_id or None) if keeps_history else None,
+            label(exchange.route.next_hop_name) if exchange.route else None,
+            _places(exchange),
         ),
     )
 
 
-def _label(value: Json) -> str | None:
-    return safe_label(value) if isinstance(value, str) else None
+def _places(exchange: Exchange) -> tuple[Place, ...]:
+    """A history is resent on every turn, so a record keeps only the newest places of each rule."""
+    seen, places = Counter[str](), []
+    for rule, pointer, line, matches, _, _ in reversed(exchange.sent_on):
+        seen[rule.name] += 1
+        if seen[rule.name] <= (_MOST_QUIET_PLACES if rule.in_code == "keep" else _MOST_PLACES):
+            places.append(Place(rule.name, matches, line, exchange.label(pointer)))
+    return tuple(reversed(places))
 
 
 def _with_outlines(exchange: Exchange) -> dict[TapName, Capture]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class Filters(NamedTuple):
     route: str | None = None
     model: str | None = None
     since: str | None = None
+    sent_on: bool = False
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.verdicts:
@@ -36,6 +38,10 @@ class Filters(NamedTuple):
             yield or_(*(model.icontains(self.model, autoescape=True) for model in models))
         if self.since:
             yield exchanges.c.time >= self.since
+        if self.sent_on:
+            # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
+            has = partial(exchanges.c.notes.contains, autoescape=True)
+            yield has('"withheld":{') & (has('"sent_on":[') | ~has('"refused":"'))
 
 
 class Page(NamedTuple):

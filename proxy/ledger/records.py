@@ -47,6 +47,15 @@ class HopRecord(msgspec.Struct, frozen=True, omit_defaults=True):
         return Comparison(self.verdict, self.changes, self.omitted, self.reason, self.models)
 
 
+class Place(msgspec.Struct, frozen=True):
+    """A rule matched this often in one string of a request, first at this line."""
+
+    rule: str
+    matches: int
+    line: int
+    pointer: str
+
+
 class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     refused: str | None = None
     cut: str | None = None
@@ -54,7 +63,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     attempts: int = 0
 
     withheld: dict[str, int] = {}
-    """This counts, by rule, the matches that were sent on because they sat in code."""
+    """This counts, by rule, the matches that were not replaced, whether sent on or refused."""
 
     far_path: str | None = None
     """The gateway called this path."""
@@ -63,6 +72,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 
     next_hop: str | None = None
     """This is the base URL of the route's gateway, or else of its upstream."""
+
+    sent_on: tuple[Place, ...] = ()
+    """These are each rule's newest places. A record by an older hopdiff has none."""
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -95,6 +107,11 @@ class Record(msgspec.Struct, frozen=True):
     def endpoint_at(self, tap: str) -> Endpoint | None:
         path = self.notes.far_path if tap == "gateway" else None
         return find_endpoint(path or self.path) if self.api else None
+
+    @property
+    def sent_on(self) -> dict[str, int]:
+        """Count, by rule, the matches that left hopdiff. `Filters` has the same test in SQL."""
+        return self.notes.withheld if self.notes.sent_on or not self.notes.refused else {}
 
     @property
     def changes(self) -> list[Change]:

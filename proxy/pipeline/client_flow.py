@@ -2,13 +2,15 @@
 
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester
+from ...integrity.redaction.credentials import safe_label
 from ...integrity.verdicts import Comparison, Verdict
 from ..exchange import Capture, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal
-from ..notices import FailedAttemptNotice, SentOnNotice, UnscrubbedNotice
+from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .flow import Flow, State
 from .gateway_flow import GatewayFlow
+from .request_check import CheckedRequest
 
 
 class ClientFlow(Flow):
@@ -27,19 +29,19 @@ class ClientFlow(Flow):
         if self._body_arrived_ms is None:
             self._body_arrived_ms = self._elapsed_ms()
         checked = self._shared.checker.check(
-            self.id, self.route, self.endpoint, self.headers, body, must_be_quick
+            self.id, self.route, self.endpoint, self.headers, body, self.keys, must_be_quick
         )
         self._move(State.AWAITING_REPLY, State.REQUEST)
         self._requests.update(checked.captures)
         self._scrubbed = checked.scrubbed
-        if checked.scrubbed.sent_on:
-            self._shared.observers.tell(SentOnNotice(self.id, checked.scrubbed.sent_on))
+        self._is_sent = not (checked.refusal or self._blocks(checked.examination))
+        self._note_matches_in_code(checked)
         if checked.refusal:
             if checked.examination:
                 # Its excerpts could show what a rule should have replaced.
                 self._judge("hopdiff", "request", checked.examination, may_quote=False)
             raise checked.refusal
-        if self.endpoint is None:
+        if self.endpoint is None or checked.scrubbed.is_foreign:
             self._note_unscrubbed(len(body))
         assert checked.examination
         self._judge_request("hopdiff", checked.examination)
@@ -80,7 +82,9 @@ class ClientFlow(Flow):
 
     def refusal_at_gateway(self, found: Examination) -> Refusal | None:
         """Return what `gateway_sent` would raise, with no verdict kept and no notice given."""
-        return self._refusal_for("gateway", found.comparison()) if self._blocks(found) else None
+        if not self._blocks(found):
+            return None
+        return self._refusal_for("gateway", found.comparison(self.keys))
 
     def gateway_call_failed(self, refusal: Refusal) -> None:
         self._shared.observers.tell(FailedAttemptNotice(self.id, refusal.again()))
@@ -98,8 +102,9 @@ class ClientFlow(Flow):
         if self._blocks(found):
             raise self._refusal_for(hop, comparison)
 
-    def _blocks(self, found: Examination) -> bool:
-        return found.verdict is Verdict.CORRUPTED and self._shared.config.server.mode == "block"
+    def _blocks(self, found: Examination | None) -> bool:
+        is_corrupted = found is not None and found.verdict is Verdict.CORRUPTED
+        return is_corrupted and self._shared.config.server.mode == "block"
 
     def _refusal_for(self, hop: HopName, comparison: Comparison) -> Refusal:
         first = comparison.changes[0]
@@ -113,6 +118,15 @@ class ClientFlow(Flow):
         self._note_unscrubbed(capture.digests.size or 0)
         self._judge("hopdiff", "request", Examination(Verdict.IDENTICAL))
 
+    def _note_matches_in_code(self, checked: CheckedRequest) -> None:
+        tell, scrubbed, sources = self._shared.observers.tell, checked.scrubbed, checked.sources
+        if sources and scrubbed.sent_on:
+            action: InCodeAction = "sent on" if self._is_sent else "refused"
+            tell(InCodeNotice(self.id, action, scrubbed.sent_on, sources))
+        if sources and scrubbed.omitted and self._is_sent:
+            tell(InCodeNotice(self.id, "omitted", scrubbed.omitted, sources))
+
     def _note_unscrubbed(self, size: int) -> None:
         if size and self._shared.checker.rules:
-            self._shared.observers.tell(UnscrubbedNotice(self.id, self.path))
+            path, is_known = safe_label(self.path, self.keys), self.endpoint is not None
+            self._shared.observers.tell(UnscrubbedNotice(self.id, path, is_known))

@@ -26,6 +26,8 @@ from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digests
+from ...integrity.redaction.bodies import credentials_in
+from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..config.settings import Config
@@ -107,6 +109,7 @@ class Flow(ABC):
         self._hops: dict[tuple[HopName, Direction], Comparison] = {}
         self._repeats = 0
         self._scrubbed = _NOT_SCRUBBED
+        self._is_sent = False
         self._gateway = _NO_GATEWAY
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
@@ -206,14 +209,15 @@ class Flow(ABC):
             method=self.method,
             path=self.path,
             endpoint=self.endpoint,
-            keys=tuple(self.keys),
+            keys=self._keys_that_may_be_echoed(),
             requests=MappingProxyType(dict(self._requests)),
             replies=MappingProxyType(dict(self._replies)),
             hops=MappingProxyType(hops),
             verdict=worst([hop.verdict for hop in hops.values()], Verdict.UNVERIFIED),
             repeats=self._repeats,
             edited=tuple(self._scrubbed.edited),
-            sent_on=tuple(self._scrubbed.sent_on),
+            in_code=tuple(self._scrubbed.sent_on),
+            sent_on=tuple(self._scrubbed.sent_on) if self._is_sent else (),
             gateway=self._gateway,
             status=self.status,
             refusal=self._refusal,
@@ -275,7 +279,7 @@ class Flow(ABC):
         self, hop: HopName, direction: Direction, found: Examination, may_quote: bool = True
     ) -> Comparison:
         """Keep the worst verdict on a hop, and give notice of what is new in it."""
-        comparison = found.comparison().without(self.keys)
+        comparison = found.comparison(self.keys)
         comparison = comparison if may_quote else comparison.without_excerpts()
         if not self._is_worse(hop, direction, found.verdict):
             return comparison
@@ -286,10 +290,20 @@ class Flow(ABC):
         repeats = found.size - (news.size if news else 0)
         self._repeats += repeats
         if news:
-            shown = news.comparison().without(self.keys) if repeats else comparison
+            shown = news.comparison(self.keys) if repeats else comparison
             notice = VerdictNotice(self.id, hop, direction, shown, self._digests(hop, direction))
             self._shared.observers.tell(notice)
         return comparison
+
+    def _keys_that_may_be_echoed(self) -> tuple[str, ...]:
+        """An error may repeat a credential that came in the body, and other replies do not."""
+        bodies = {capture.body for capture in self._requests.values()} if self._has_failed else ()
+        in_bodies = (key for body in bodies if body for key in credentials_in(body))
+        return (*self.keys, *filter(is_distinctive, in_bodies))
+
+    @property
+    def _has_failed(self) -> bool:
+        return self.has_reply and (self.status or 0) >= 400
 
     def _transcript(self) -> Transcript:
         """Return the request as it left hopdiff."""

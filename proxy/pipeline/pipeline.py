@@ -19,7 +19,7 @@ class Pipeline:
         self, config: Config, rules: Sequence[Rule], digest_key: bytes, observers: Observers
     ) -> None:
         checker, repeats = (
-            RequestChecker(config.limits, rules, digest_key),
+            RequestChecker(config, rules, digest_key),
             Repeats(config.limits.cache_entries),
         )
         self._shared = Shared(config, checker, repeats, observers)

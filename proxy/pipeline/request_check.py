@@ -16,13 +16,14 @@ from ...integrity.digests import Digests, ResumingDigester
 from ...integrity.errors import TooLarge, Unreadable
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
+from ...integrity.scrubbing.sources import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
 from ...integrity.verdicts import Change, Verdict, worst
-from ..config.settings import Limits
+from ..config.settings import Config
 from ..exchange import Capture, TapName
 from ..http import body_signatures
 from ..http.headers import Headers, encoding_of
-from ..http.refusals import Refusal, as_refusal, too_large
+from ..http.refusals import Refusal, as_refusal, forbidden, too_large
 from ..routes import Route
 
 QUICK_BYTES = 64 * 1024
@@ -38,6 +39,9 @@ class CheckedRequest(NamedTuple):
     examination: Examination | None = None
     refusal: Refusal | None = None
 
+    sources: Sources | None = None
+    """It holds the client's own body, so it must not outlive the request's step."""
+
 
 class _Refused(Exception):
     """The request goes no further, so nothing of its body is kept."""
@@ -47,8 +51,9 @@ class _Refused(Exception):
 
 
 class RequestChecker:
-    def __init__(self, limits: Limits, rules: Sequence[Rule], digest_key: bytes) -> None:
-        self.rules = rules
+    def __init__(self, config: Config, rules: Sequence[Rule], digest_key: bytes) -> None:
+        self.rules, limits = rules, config.limits
+        self._may_quote = config.log.excerpts
         self._scrubber = Scrubber(self.rules, limits.cache_entries, limits.json_depth)
         self._body_limit = limits.body_bytes
         self._digest, self._digest_key = ResumingDigester().digest, digest_key
@@ -60,6 +65,7 @@ class RequestChecker:
         endpoint: Endpoint | None,
         headers: Headers,
         body: bytes,
+        keys: Sequence[str],
         must_be_quick: bool = False,
     ) -> CheckedRequest:
         """It renews the digests among `headers` if the body changes.
@@ -68,10 +74,12 @@ class RequestChecker:
         """
         if must_be_quick and _may_be_slow(route, headers, body):
             raise OverBudget
-        incoming, scrubbed = self._digest(body), Scrubbed(body)
+        incoming, scrubbed, sources = self._digest(body), Scrubbed(body), None
         try:
             plain, scrubbed = self._scrub(endpoint, headers, body, must_be_quick)
-            _refuse_if_forbidden(scrubbed, headers)
+            if endpoint and plain:
+                sources = Sources(endpoint, plain, self.rules, keys, self._may_quote)
+                _refuse_if_forbidden(scrubbed, sources, headers)
             is_intact = body_signatures.content_digest_holds(headers, body)
             if plain is None or endpoint is None:
                 outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
@@ -85,14 +93,17 @@ class RequestChecker:
         except Exception as error:
             refused = error if isinstance(error, _Refused) else _Refused(as_refusal(error))
             captures: dict[TapName, Capture] = {"client": self._client_capture(incoming, None)}
-            return CheckedRequest(captures, b"", scrubbed, refused.examination, refused.refusal)
+            return CheckedRequest(
+                captures, b"", scrubbed, refused.examination, refused.refusal, sources
+            )
 
         if not is_intact:
             examination = examination.also(body_signatures.DIGEST_MISMATCH)
         elif outgoing is not body:
             body_signatures.renew_digests(headers, outgoing)
         client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)
-        return CheckedRequest({"client": client, "hopdiff": sent}, outgoing, scrubbed, examination)
+        captures = {"client": client, "hopdiff": sent}
+        return CheckedRequest(captures, outgoing, scrubbed, examination, sources=sources)
 
     def _client_capture(
         self, incoming: Digests, verified: Scrubbed | None, is_readable: bool = False
@@ -158,12 +169,10 @@ def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
     return len(body) > most or "Content-Encoding" in headers
 
 
-def _refuse_if_forbidden(scrubbed: Scrubbed, headers: Headers) -> None:
-    for rule, pointer, line, _, _ in scrubbed.sent_on:
-        if rule.forbids:
-            place = f"line {line} of {pointer[:200]}"
-            message = f'rule "{rule.name}" matched in code, at {place}, and blocks that'
-            raise _Refused(Refusal("rule", message))
+def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:
+    for sighting in scrubbed.sent_on:
+        if sighting.rule.forbids:
+            raise _Refused(forbidden(sighting, sources))
     if scrubbed.edited and body_signatures.signs_the_body(headers):
         message = "a rule matched, but the body is signed and cannot be edited"
         raise _Refused(Refusal("signed-body", message))

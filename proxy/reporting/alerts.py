@@ -6,18 +6,20 @@ import msgspec
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.registry import PROVIDERS
-from ...integrity.redaction.credentials import safe_label
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.body import counts_by_rule
 from ...integrity.scrubbing.placeholders import find_placeholders
 from ...integrity.verdicts import Verdict
 from ..config.settings import Config
 from ..exchange import Exchange
 from ..http.refusals import Refusal, place_of
-from ..notices import FailedAttemptNotice, Notice, SentOnNotice, UnscrubbedNotice, VerdictNotice
+from ..notices import FailedAttemptNotice, InCodeNotice, Notice, UnscrubbedNotice, VerdictNotice
 from ..routes import HAS_VERSION
 from .log import Log
 
 _LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
+_UNKNOWN_PATH = "hopdiff knows of no prose on this path, so it is relayed unscrubbed"
+_FOREIGN_BODY = "the body does not have this API's shape, so it is watched and not scrubbed"
 
 
 class Alerts:
@@ -31,8 +33,8 @@ class Alerts:
         match notice:
             case VerdictNotice():
                 self._verdict(notice)
-            case SentOnNotice():
-                self._sent_on(notice)
+            case InCodeNotice():
+                self._in_code(notice)
             case UnscrubbedNotice():
                 self._unscrubbed(notice)
             case FailedAttemptNotice():
@@ -46,7 +48,7 @@ class Alerts:
                 "rule.placeholder",
                 exchange=exchange.id,
                 rule=rule.name,
-                pointer=pointer,
+                pointer=exchange.label(pointer),
                 message=f"the reply holds {rule.replacement!r}, which may get written to disk",
             )
 
@@ -64,11 +66,12 @@ class Alerts:
             verdict=exchange.verdict,
             method=exchange.method,
             route=exchange.route.name if exchange.route else None,
-            path=safe_label(exchange.path),
+            path=exchange.label(exchange.path),
             api=exchange.endpoint.dialect.name if exchange.endpoint else None,
             status=exchange.status,
             edits=sum(len(string.edits) for string in exchange.edited),
-            withheld=sum(string.matches for string in exchange.sent_on),
+            withheld=sum(string.matches for string in exchange.in_code),
+            sent_on=counts_by_rule(exchange.sent_on),
             repeats=exchange.repeats,
             last_tap=exchange.last_tap,
             client_left=exchange.client_left,
@@ -93,18 +96,22 @@ class Alerts:
             **{key: value for key, value in details.items() if value},
         )
 
-    def _sent_on(self, notice: SentOnNotice) -> None:
-        for rule, pointer, line, matches, fingerprint in notice.sent_on:
-            if rule.in_code != "keep" and self._is_new("in code", rule.name, fingerprint):
+    def _in_code(self, notice: InCodeNotice) -> None:
+        exchange_id, action, sightings, sources = notice
+        for rule, pointer, line, matches, fingerprint, _ in sightings:
+            # A request that another rule or a check stopped says nothing new of an alerting rule.
+            is_due = rule.forbids or (rule.in_code == "alert" and action != "refused")
+            if is_due and self._is_new("in code", rule.name, action, fingerprint):
                 self._log.write(
                     "warning",
                     "rule.in_code",
-                    exchange=notice.exchange_id,
+                    exchange=exchange_id,
                     rule=rule.name,
-                    pointer=pointer,
+                    pointer=sources.safe_pointer(pointer),
                     line=line,
                     matches=matches,
-                    action="refused" if rule.forbids else "sent on",
+                    action=action,
+                    source=sources.of(pointer, line),
                 )
 
     def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
@@ -113,8 +120,8 @@ class Alerts:
                 "warning",
                 "rule.not_applied",
                 exchange=notice.exchange_id,
-                path=safe_label(notice.path),
-                message="hopdiff knows of no prose on this path, so it is relayed unscrubbed",
+                path=notice.path,
+                message=_FOREIGN_BODY if notice.is_path_known else _UNKNOWN_PATH,
             )
 
     def _refused(self, exchange_id: str, refusal: Refusal) -> None:
@@ -137,7 +144,7 @@ class Alerts:
         else:
             return
         if self._is_new("hint", hash(exchange.path)):
-            path = safe_label(exchange.path)
+            path = exchange.label(exchange.path)
             self._log.write("warning", "route.hint", exchange=exchange.id, path=path, message=hint)
 
     def _is_new(self, *key: object) -> bool:

@@ -27,7 +27,9 @@ class Metrics:
             "exchanges", "Exchanges, by their worst verdict.", "route", "verdict"
         )
         self._edits = labelled("edits", "Replacements made.", "rule")
-        self._withheld = labelled("withheld_matches", "Matches left in code.", "rule")
+        self._withheld = labelled(
+            "withheld_matches", "Matches in code, sent on or refused.", "rule"
+        )
         self._refusals = labelled("refusals", "Requests refused or failed.", "reason")
         self._cuts = counter("cut_streams", "Replies that did not end.")
         self._repeats = counter("repeated_changes", "Changes that an earlier alert had named.")
@@ -55,7 +57,7 @@ class Metrics:
             e.rule for string in exchange.edited for e in string.edits
         ).items():
             self._edits(rule).inc(count)
-        for sighting in exchange.sent_on:
+        for sighting in exchange.in_code:
             self._withheld(sighting.rule.name).inc(sighting.matches)
         if exchange.refusal:
             self._refusals(exchange.refusal.reason).inc()

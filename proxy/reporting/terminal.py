@@ -65,6 +65,20 @@ def comparison_lines(comparison: Comparison, heading: str = "") -> Iterator[Text
         yield Text(f"  and {comparison.omitted:,} more", "dim")
 
 
+def counts_line(counts: Mapping[str, int]) -> str:
+    """`counts` has a number of matches for each rule."""
+    return ", ".join(
+        f'{count:,} {"match" if count == 1 else "matches"} of "{rule}"'
+        for rule, count in counts.items()
+    )
+
+
+def sighting_line(rule: str, matches: int, line: int, pointer: str, source: str | None) -> str:
+    at = "at" if matches == 1 else "the first at"
+    place = f"{source} ({pointer})" if source else pointer
+    return f"{counts_line({rule: matches})}, {at} line {line:,} of {place}"
+
+
 class EventPrinter:
     def __init__(self, stream: TextIO | None) -> None:
         self._console = make_console(stream)
@@ -94,6 +108,11 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
                 yield from change_lines(change)
             if event.get("omitted"):
                 yield Text(f"  and {event['omitted']:,} more", "dim")
+    elif name == "rule.in_code":
+        found = sighting_line(
+            event["rule"], event["matches"], event["line"], event["pointer"], event["source"]
+        )
+        yield Text.assemble(stamp, (name, style), printable(f" {event['action']}: {found}"))
     elif "exchange" not in event and event["level"] == "info":
         yield Text(printable(event["message"]))
         yield from (Text(f"  export {setting}") for setting in event.get("settings", ()))
@@ -111,13 +130,14 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
 
 
 def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:
-    counts = [(event["edits"], "edited"), (event["withheld"], "withheld")]
-    counts.append((event["repeats"], "seen before"))
+    counts = [(event["edits"], "edited"), (event["repeats"], "seen before")]
     notes = [f"{event['ms']:,.0f} ms", *(f"{count} {what}" for count, what in counts if count)]
+    if event["sent_on"]:
+        notes.append(f"sent on: {counts_line(event['sent_on'])}")
     if event["client_left"]:
         notes.append("client left")
     return [
         (f"{event['verdict']:<10}", VERDICT_STYLES[event["verdict"]]),
         printable(f" {event['status'] or '---'} {event['method']} {event['path'][:200]}"),
-        (f"  {', '.join(notes)}", "dim"),
+        (printable(f"  {', '.join(notes)}"), "dim"),
     ]

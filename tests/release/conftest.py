@@ -23,6 +23,10 @@ def shortfalls(released, today, place=""):
                 yield f"{place}/{key} is gone"
     elif place.endswith("/settings") and isinstance(today, list):  # A new provider adds its own.
         yield from (f"{place} lacks {line}" for line in released if line not in today)
+    elif place.endswith("/body") and '"hopdiff: ' in str(released):  # This is a refusal.
+        yield from shortfalls(json.loads(released), json.loads(today), place)
+    elif place.endswith("/message") and str(today).startswith(f"{released}. "):
+        return  # A message for people may gain further sentences.
     elif isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
             yield from shortfalls(*pair, f"{place}/{index}")

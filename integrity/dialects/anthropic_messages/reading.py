@@ -160,7 +160,8 @@ def _attached(block: Node) -> list[Part]:
         return each(Aside, source) + _quoted(block.field("content"))
     match source.field("type").text:
         case "text":
-            return each(Document, source.field("data"))
+            data = source.field("data")
+            return [Document(data, block.field("title").text)] if data.value else []
         case "content":
             return _quoted(source.field("content"))
         case _:

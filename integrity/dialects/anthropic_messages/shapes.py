@@ -31,6 +31,7 @@ from ..shape import (
     setting,
     settings,
     tagged,
+    text_blocks,
 )
 
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]{0,500}\n?")
@@ -41,8 +42,8 @@ def is_billing_line(block: dict[str, Json]) -> bool:
     return isinstance(text := block.get("text"), str) and bool(_BILLING_LINE.fullmatch(text))
 
 
-def _text_block(text: Shape) -> Shape:
-    return record("text block", type=constant("text"), text=text, citations=OPAQUE)
+def _text_blocks(text: Shape) -> dict[str, Shape]:
+    return text_blocks(text, citations=OPAQUE)
 
 
 def _block(noun: str, **fields: Shape) -> Shape:
@@ -51,7 +52,7 @@ def _block(noun: str, **fields: Shape) -> Shape:
 
 
 _OTHER_BLOCK = _block("block", signature=SIGNATURE)
-_QUOTED = many(tagged("type", {"text": _text_block(DOCUMENT)}, _OTHER_BLOCK), text=Role.DOCUMENT)
+_QUOTED = many(tagged("type", _text_blocks(DOCUMENT), _OTHER_BLOCK), text=Role.DOCUMENT)
 _SOURCE = tagged(
     "type",
     {"text": _block("", data=DOCUMENT), "content": _block("", content=_QUOTED)},
@@ -67,7 +68,7 @@ _ATTACHMENTS = {
 _TOOL_USE = record(
     "tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, incomplete=constant(False)
 )
-_RESULT_BLOCK = tagged("type", {"text": _text_block(TOOL_RESULT), **_ATTACHMENTS}, _OTHER_BLOCK)
+_RESULT_BLOCK = tagged("type", _text_blocks(TOOL_RESULT) | _ATTACHMENTS, _OTHER_BLOCK)
 _TOOL_RESULT = record(
     "tool result",
     type=OPAQUE,
@@ -75,10 +76,19 @@ _TOOL_RESULT = record(
     content=many(_RESULT_BLOCK, text=Role.TOOL_RESULT),
     is_error=constant(False),
 )
+_PRINTED = dict.fromkeys(["stdout", "stderr", "content", "lines", "text"], DOCUMENT)
+_HOSTED_RESULTS = {
+    **dict.fromkeys(
+        [f"{kind}code_execution_tool_result" for kind in ("", "bash_", "text_editor_")]
+        + ["advisor_tool_result"],
+        _block("block", content=_block("", **_PRINTED)),
+    ),
+    "web_fetch_tool_result": _block("block", content=_block("", content=_ATTACHMENTS["document"])),
+}
 _BLOCK = tagged(
     "type",
     {
-        "text": _text_block(PROSE),
+        **_text_blocks(PROSE),
         "thinking": record("reasoning", type=OPAQUE, thinking=REASONING, signature=SIGNATURE),
         "redacted_thinking": record("reasoning", type=OPAQUE, data=SIGNATURE),
         "tool_use": _TOOL_USE,
@@ -86,6 +96,7 @@ _BLOCK = tagged(
         "mcp_tool_use": _TOOL_USE,
         "tool_result": _TOOL_RESULT,
         "mcp_tool_result": _TOOL_RESULT,
+        **_HOSTED_RESULTS,
         **_ATTACHMENTS,
     },
     otherwise=_OTHER_BLOCK,

@@ -1,7 +1,7 @@
 """Read a Gemini request or reply into a transcript."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from functools import cache
 
 from ...jsontext.node import ABSENT, Node
@@ -39,6 +39,7 @@ from ..transcript import (
     Turn,
     Usage,
 )
+from .shapes import file_announced
 
 _FILTERS = """safety recitation prohibited_content blocklist spii image_safety image_recitation
     image_prohibited_content"""
@@ -154,7 +155,15 @@ def _snake_case(name: str) -> str:
 
 def _turn(content: Node, unnamed: Speaker) -> Turn:
     parts = content_of(content if content.text else content.field("parts"), _part)
-    return Turn(content.path, speaker_of(content, unnamed), parts)
+    return Turn(content.path, speaker_of(content, unnamed), _with_file_names(parts))
+
+
+def _with_file_names(parts: Sequence[Part]) -> list[Part]:
+    files = ["", *(file_announced(part.node.value) for part in parts)]
+    return [
+        Text(part.node, file=file) if file and isinstance(part, Text) else part
+        for part, file in zip(parts, files, strict=False)
+    ]
 
 
 def _part(part: Node) -> Iterator[Part]:

@@ -6,7 +6,7 @@ Its JSON is protobuf's: a key is camelCase or snake_case, and bytes are in eithe
 import re
 from dataclasses import replace
 
-from ...jsontext.values import Json, objects
+from ...jsontext.values import Json, as_object, objects
 from .. import shape
 from ..shape import (
     BOOKKEEPING,
@@ -29,9 +29,11 @@ from ..shape import (
     many,
     setting,
 )
+from ..signatures import is_a_signature
 from .stream import join_text_parts
 
 _URL_SAFE = str.maketrans("+/", "-_", "=")
+_ANNOUNCES_A_FILE = re.compile(r"\s*Content from @(\S[^\n]*):\s*")
 
 
 def _camel_case(key: str) -> str:
@@ -40,6 +42,16 @@ def _camel_case(key: str) -> str:
 
 def _one_base64(value: Json) -> Json:
     return value.translate(_URL_SAFE) if isinstance(value, str) else value
+
+
+def file_announced(text: Json) -> str | None:
+    """Gemini CLI names an attached file in one part, and sends it bare in the next."""
+    found = _ANNOUNCES_A_FILE.fullmatch(text) if isinstance(text, str) else None
+    return found[1] if found else None
+
+
+def _attached_files(parts: list[Json]) -> set[int]:
+    return {at + 1 for at, part in enumerate(parts) if file_announced(as_object(part).get("text"))}
 
 
 def _record(noun: str = "", /, **fields: Shape) -> Shape:
@@ -72,16 +84,19 @@ _PART = _record(
     codeExecutionResult=_record("tool result", outcome=OPAQUE, output=TOOL_RESULT),
     toolCall=TOOL_CALL,
     toolResponse=shape.DOCUMENT,
+    audioTranscription=_record(text=PROSE),
 )
 _THOUGHT = extend(_PART, text=REASONING)
 _PARTS = many(chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
-_CONTENT = _record("message", role=constant("user"), parts=_PARTS)
+_CONTENT = _record(
+    "message", role=constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
+)
 _SIGNED_CONTENT = replace(_CONTENT, signed=True)
 
 
 def _content(content: dict[str, Json]) -> Shape:
     signed = content.get("role") == "model" and any(
-        part.get("thoughtSignature") or part.get("thought_signature")
+        is_a_signature(part.get("thoughtSignature") or part.get("thought_signature"))
         for part in objects(content.get("parts"))
     )
     return _SIGNED_CONTENT if signed else _CONTENT

@@ -32,14 +32,16 @@ from ..shape import (
     setting,
     settings,
     tagged,
+    text_blocks,
 )
+from ..signatures import is_a_signature
 
 
 def _content(text: Shape) -> Shape:
     part = tagged(
         "type",
         {
-            "text": record("text block", type=constant("text"), text=text),
+            **text_blocks(text),
             "refusal": record("text block", type=OPAQUE, refusal=text),
             "image_url": record(
                 "image", type=OPAQUE, image_url=record(url=BINARY, detail=setting("auto"))
@@ -87,11 +89,11 @@ def _message(message: dict[str, Json]) -> Shape:
     if message.get("role") in ("tool", "function"):
         return _TOOL_MESSAGE
     thoughts = objects(message.get("thinking_blocks")) + objects(message.get("reasoning_details"))
-    signed = any(thought.get("signature") or thought.get("data") for thought in thoughts) or any(
+    signatures = [thought.get("signature") or thought.get("data") for thought in thoughts] + [
         as_object(as_object(holder.get("extra_content")).get("google")).get("thought_signature")
         for holder in [message, *objects(message.get("tool_calls"))]
-    )
-    return _SIGNED_MESSAGE if signed else _MESSAGE
+    ]
+    return _SIGNED_MESSAGE if any(map(is_a_signature, signatures)) else _MESSAGE
 
 
 FUNCTION = record("tool", name=OPAQUE, description=OPAQUE, parameters=SCHEMA, strict=setting(False))

@@ -166,8 +166,8 @@ def _call(item: Node) -> list[Part]:
 
 def _rest(item: Node, kind: str) -> Iterator[Part]:
     for key, node in item.members().items():
-        if (kind, key) == ("mcp_approval_response", "reason"):
-            yield from each(Text, node)
+        if (kind, key) in (("mcp_approval_response", "reason"), ("agent_message", "content")):
+            yield from content_of(node, _block) if node.value else ()
         elif key not in (*_ITEM_LABELS, "role", "tools") or (kind, key) == ("item_reference", "id"):
             yield from each(Other, node)
 

@@ -32,17 +32,15 @@ from ..shape import (
     setting,
     settings,
     tagged,
+    text_blocks,
 )
 
 
 def _content(text: Shape) -> Shape:
-    def text_block(kind: str) -> Shape:
-        return record("text block", type=constant(kind), text=text, annotations=OPAQUE)
-
     part = tagged(
         "type",
         {
-            **{kind: text_block(kind) for kind in ("input_text", "output_text", "text")},
+            **text_blocks(text, annotations=OPAQUE),
             "refusal": record("text block", type=OPAQUE, refusal=text),
             "input_image": record(
                 "image", type=OPAQUE, image_url=BINARY, file_id=OPAQUE, detail=setting("auto")
@@ -83,12 +81,16 @@ def _items(status: Shape) -> Shape:
     )
     known = {
         "message": message,
+        "agent_message": extend(message, type=OPAQUE, author=OPAQUE, recipient=OPAQUE),
         "function_call": call,
         "custom_tool_call": call,
         "function_call_output": result,
         "custom_tool_call_output": result,
         "local_shell_call_output": result,
         "apply_patch_call_output": result,
+        "multi_agent_call_output": result,
+        "program": extend(call, code=TOOL_CALL, fingerprint=SIGNATURE),
+        "program_output": extend(result, result=TOOL_RESULT),
         "shell_call_output": extend(
             result, output=many(record(stdout=TOOL_RESULT, stderr=TOOL_RESULT, outcome=OPAQUE))
         ),
@@ -97,11 +99,8 @@ def _items(status: Shape) -> Shape:
         ),
         "mcp_approval_response": Shape(Role.OPAQUE, "item", {**common, "reason": PROSE}),
     }
-    hosted_call = Shape(
-        Role.TOOL_CALL,
-        "tool call",
-        {**call.fields, "output": DOCUMENT, "results": DOCUMENT, "result": BINARY},
-    )
+    results = dict.fromkeys(["output", "outputs", "results"], DOCUMENT)
+    hosted_call = Shape(Role.TOOL_CALL, "tool call", {**call.fields, **results, "result": BINARY})
     other = Shape(Role.OPAQUE, "item", {**common, "tools": _TOOLS, "encrypted_content": SIGNATURE})
 
     def choose(item: dict[str, Json]) -> Shape:

@@ -26,11 +26,11 @@ async def test_a_request_body_keeps_its_spelling(config):
     assert result.out.encode() == body.replace(b"Zephyrine", b"[NAME]", 1)
 
 
-async def test_explain_names_each_layer_edit_and_withheld_match(config):
+async def test_explain_names_each_layer_edit_and_match_that_is_sent_on(config):
     result = await hopdiff("scrub", "--config", config, "--explain", stdin=TEXT.encode())
     lines = [" ".join(line.split()) for line in result.out.splitlines()]
     assert "3 fence │ x = zephyrine" in lines
-    assert lines[-2:] == ["1:6 edit clients → '[NAME]'", "3:5 withheld clients: fence"]
+    assert lines[-2:] == ["1:6 edit clients → '[NAME]'", "3:5 sent on clients: fence"]
     assert "\x1b" not in result.out
 
 

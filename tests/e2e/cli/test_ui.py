@@ -73,7 +73,7 @@ def test_from_the_list_to_a_blame_and_its_exchange(browser, url):
     assert len(texts(browser, "tbody tr")) == 4
 
     browser.get(url)
-    press(browser, *[Keys.TAB] * 8, "NUMBER 51.", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 9, "NUMBER 51.", Keys.ENTER)
     assert len(texts(browser, "tbody tr")) == 1
 
     press(browser, *[Keys.TAB] * 3, "if (x.skip) ;", Keys.TAB, Keys.ENTER)

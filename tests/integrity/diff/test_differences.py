@@ -199,7 +199,7 @@ def test_the_order_of_a_schemas_properties_counts_and_that_of_its_keywords_does_
     reordered, _ = differences(
         with_schema(schema), with_schema(swapped), DIALECTS["openai-chat"].request
     )
-    assert reordered[1:] == (
+    assert reordered[1:7] == (
         "reordered",
         "corrupted",
         Role.SCHEMA,
@@ -261,7 +261,7 @@ def test_geminis_two_spellings_and_two_kinds_of_base64():
 def test_a_difference_carries_its_role_and_both_values():
     shape = DIALECTS["openai-chat"].request
     assert [
-        d[3:] for d in differences({"model": "a", "x": "b"}, {"model": "c", "y": "d"}, shape)
+        d[3:7] for d in differences({"model": "a", "x": "b"}, {"model": "c", "y": "d"}, shape)
     ] == [
         (Role.SETTING, "model", "a", "c"),
         (Role.SETTING, "", "b", None),

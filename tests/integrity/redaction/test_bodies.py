@@ -29,7 +29,7 @@ KEY = "sk-" + "a1B2c3" * 5
         ('{"KEY": 1}', '{"[SECRET]": 1}'),
         ('{"a": "\\u0073' + KEY[1:] + '"}', '{"a": "[SECRET]"}'),
         ('{"headers": {"x": "abc"}}', '{"headers": {"x": "[SECRET]"}}'),
-        ('{"password": "abc', '{"password":"[SECRET]'),
+        ('{"password": "abc', '{"password": "[SECRET]'),
         ("data: KEY\n\n", "data: [SECRET]\n\n"),
         ('{"properties": {"password": {"type": "string"}}}', None),
         ('{"a": "the risk-assessment-of-the-whole-thing"}', None),

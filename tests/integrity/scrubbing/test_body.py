@@ -204,36 +204,44 @@ def test_a_resent_message_keeps_its_fingerprint_and_another_has_its_own():
     assert first == resent != other
 
 
+@pytest.mark.parametrize("in_code", ["keep", "alert", "block"])
 @pytest.mark.parametrize(
-    ("options", "result", "pointers"),
+    ("tool_results", "result", "pointers"),
     [
-        ({}, "Ask Ann.", []),
-        ({"tool_results": True}, "Ask [X].", []),
-        ({"in_code": "alert"}, "Ask Ann.", ["arguments", "2/content", "prediction/content"]),
-        (
-            {"in_code": "block", "tool_results": True},
-            "Ask [X].",
-            ["arguments", "prediction/content"],
-        ),
+        (False, "Ask Ann.", ["arguments", "2/content", "prediction/content"]),
+        (True, "Ask [X].", ["arguments", "prediction/content"]),
     ],
 )
-def test_tool_traffic_and_documents_are_looked_at_only_by_rules_that_ask(options, result, pointers):
+def test_tool_traffic_and_documents_are_watched(in_code, tool_results, result, pointers):
     body = with_tool_result("Ask Ann.", '{"to": "Ann"}') | {"prediction": {"content": "Ask Ann."}}
-    scrubbed = scrubber("Ann", **options).scrub(encode(body), CHAT)
+    scrubbed = scrubber("Ann", in_code=in_code, tool_results=tool_results).scrub(encode(body), CHAT)
     assert json.loads(scrubbed.body) == body | with_tool_result(result, '{"to": "Ann"}')
     assert len(scrubbed.sent_on) == len(pointers)
     assert all(map(str.endswith, [s.pointer for s in scrubbed.sent_on], pointers))
 
 
+def gemini_parts(*messages):
+    return {"contents": [{"parts": [{"text": text} for text in texts]} for texts in messages]}
+
+
 def test_a_file_that_gemini_cli_attaches_is_sent_on_and_the_next_part_is_prose():
-    texts = ["Ann says. " * 40 + "\nContent from @a.txt:\n", "Ask Ann.", "Ask Ann."]
-    body = json.dumps({"contents": [{"parts": [{"text": text} for text in texts]}]})
-    decided = scrubber("Ann").decisions(body, DIALECTS["gemini"].request)
-    assert [(len(d.edits), [m.reason for m in d.sent_on]) for _, d in decided] == [
-        (40, []),
-        (0, ["attached file"]),
-        (1, []),
-    ]
+    body = gemini_parts(["\nContent from @a.txt:\n", "Ask Ann.", "Ask Ann."])
+    scrubbed = scrubber("Ann").scrub(encode(body), DIALECTS["gemini"].request)
+    assert [s.pointer for s in scrubbed.sent_on] == ["/contents/0/parts/1/text"]
+    assert [s.pointer for s in scrubbed.edited] == ["/contents/0/parts/2/text"]
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("gemini", gemini_parts(["Content from the meeting:", "Ask Ann."])),
+        ("gemini", gemini_parts(["Here it is. Content from @a.txt:", "Ask Ann."])),
+        ("gemini", gemini_parts(["\nContent from @a.txt:\n"], ["Ask Ann."])),
+        ("openai-chat", ask("\nContent from @a.txt:\n", "Ask Ann.")),
+    ],
+)
+def test_no_other_lead_in_makes_a_file_of_what_follows(api, body):
+    assert b"Ann" not in scrubber("Ann").scrub(encode(body), DIALECTS[api].request).body
 
 
 @pytest.mark.parametrize("body", [b'["Ann"]', b'"Ann"', b"null", b'{"a": "Ann"', b'{"a": "\xff"}'])

@@ -30,6 +30,7 @@ def test_a_request_comes_with_each_text_that_the_rules_looked_at():
     assert (run.output, run.blocked) == (body, True)
     assert [(t.pointer, t.is_prose, t.text, len(t.decisions.sent_on)) for t in run.texts] == [
         ("/messages/0/content", True, "Read it.", 0),
+        ("/messages/1/tool_calls/0/function/name", False, "read", 0),
         ("/messages/1/tool_calls/0/function/arguments", False, "{}", 0),
         ("/messages/2/content", False, "Ann", 1),
     ]

@@ -17,7 +17,7 @@ ANN, BOB = rule("Ann"), rule("Bob", in_code="alert")
 
 
 def decided(text, editing=(), watching=()):
-    edits, sent_on = decide_in_tool_traffic(text, editing, watching)
+    edits, sent_on, _ = decide_in_tool_traffic(text, editing, watching)
     left = [(m.rule.name, text[m.char_start : m.char_end], m.reason) for m in sent_on]
     return apply_edits(text, edits), left
 
@@ -25,7 +25,7 @@ def decided(text, editing=(), watching=()):
 def test_plain_text_is_edited_for_one_rule_and_watched_for_another():
     assert decided("Ask Ann or Bob about `Ann`.", [ANN], [BOB]) == (
         "Ask [X] or Bob about `Ann`.",
-        [("Ann", "Ann", "markdown"), ("Bob", "Bob", "tool traffic")],
+        [("Bob", "Bob", "tool traffic"), ("Ann", "Ann", "markdown")],
     )
 
 
@@ -41,11 +41,11 @@ def test_only_the_strings_of_json_are_edited_however_deep(wrap, lead):
     )
 
 
-def test_a_key_is_never_edited_and_is_seen_only_by_a_rule_that_alerts():
+def test_a_key_is_never_edited_and_is_watched():
     text = '{"Ann": 1, "Bob": "Ask Bob today."}'
     assert decided(text, [ANN, BOB]) == (
         '{"Ann": 1, "Bob": "Ask [X] today."}',
-        [("Bob", "Bob", "tool traffic")],
+        [("Ann", "Ann", "tool traffic"), ("Bob", "Bob", "tool traffic")],
     )
 
 

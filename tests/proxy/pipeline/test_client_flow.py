@@ -4,7 +4,7 @@ from multidict import CIMultiDict
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture, Ending
-from hopdiff.proxy.notices import SentOnNotice, UnscrubbedNotice
+from hopdiff.proxy.notices import UnscrubbedNotice
 from support.bodies import FENCED, ask, encode
 from support.flows import CHAT, EVENT_STREAM, Rig, give_reply
 from support.proxies import BLOCK, DROP_CONTINUE, NAMES
@@ -35,7 +35,7 @@ def test_an_upload_is_digested_and_not_kept(rules):
     assert dict(exchange.requests) == dict.fromkeys(
         ["client", "hopdiff"], Capture(digest(b"Zephyrine"))
     )
-    assert (UnscrubbedNotice(flow.id, "/v1/files") in rig.notices, exchange.verdict) == (
+    assert (UnscrubbedNotice(flow.id, "/v1/files", False) in rig.notices, exchange.verdict) == (
         bool(rules),
         "identical",
     )
@@ -46,7 +46,7 @@ def test_a_whole_body_on_an_unknown_path_warns_unless_it_is_empty(body, warns):
     rig = Rig(NAMES)
     flow = rig.sent(body, "/v1/other")
     assert (
-        UnscrubbedNotice(flow.id, "/v1/other") in rig.notices,
+        UnscrubbedNotice(flow.id, "/v1/other", False) in rig.notices,
         "Content-Length" in flow.headers,
     ) == (warns, warns)
 
@@ -89,7 +89,9 @@ def test_an_excerpt_never_shows_the_requests_own_key():
 def test_matches_in_code_are_told_even_if_the_request_is_refused():
     rig = Rig(NAMES + 'in_code = "block"')
     exchange = rig.refused(ask("See `Zephyrine`."))
-    assert rig.notices == [SentOnNotice(exchange.id, list(exchange.sent_on))]
+    ((exchange_id, action, sightings, _),) = rig.notices
+    assert (exchange_id, action, tuple(sightings)) == (exchange.id, "refused", exchange.in_code)
+    assert (len(sightings), exchange.sent_on) == (1, ())
     assert exchange.refusal.message.startswith(
         'rule "clients" matched in code, at line 1 of /messages/0/content'
     )

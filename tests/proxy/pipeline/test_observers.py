@@ -27,7 +27,7 @@ def test_an_observer_that_fails_harms_neither_traffic_nor_the_others():
 def test_nor_does_a_failure_to_report_that():
     seen = []
     Observers([broken, seen.append], [], lambda *bug: broken(bug)).tell(
-        notice := UnscrubbedNotice("id", "/")
+        notice := UnscrubbedNotice("id", "/", False)
     )
     assert seen == [notice]
 

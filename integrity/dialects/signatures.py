@@ -1,0 +1,17 @@
+"""Tell a real signature from a stand-in, which covers nothing.
+
+Google's models demand a signature on each call. For history that another model wrote, Google
+documents fixed values to send in its place, and several APIs carry them.
+"""
+
+import base64
+
+from ..jsontext.values import Json
+
+_STAND_INS = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
+# An SDK that takes the signature as bytes encodes it.
+_SPELLINGS = {*_STAND_INS, *(base64.b64encode(s.encode()).decode().rstrip("=") for s in _STAND_INS)}
+
+
+def is_a_signature(value: Json) -> bool:
+    return bool(value) and str(value).rstrip("=") not in _SPELLINGS
