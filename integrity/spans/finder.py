@@ -12,7 +12,7 @@ from ..jsontext.unicode import well_formed
 from .contact_details import without_contact_details
 from .layers.fences import find_fences
 from .layers.fragments import find_fragments
-from .layers.headed_output import find_headed_output
+from .layers.headed_output import find_headed_output, without_heading
 from .layers.identifiers import find_identifiers
 from .layers.lisp import find_lisp
 from .layers.listings import find_listings
@@ -26,11 +26,16 @@ Layer = Callable[[str], Iterable[tuple[int, int]]]
 
 NAME_LAYER = "name"
 
+_WRAPPERS: dict[str, Layer] = {
+    "output tag": find_output_tags,
+    "output heading": find_headed_output,
+}
+"""These say only that a program printed the text, and nothing about what it printed."""
+
 _DELIMITED: dict[str, Layer] = {
     "fence": find_fences,
     "file tag": find_file_tags,
-    "output tag": find_output_tags,
-    "output heading": find_headed_output,
+    **_WRAPPERS,
     "patch": find_patches,
     "listing": find_listings,
 }
@@ -60,16 +65,23 @@ class Span(NamedTuple):
     """This is the first layer that found it."""
 
 
-def find_spans(text: str) -> list[Span]:
-    """Return the ranges of `text` that are code, sorted and disjoint."""
+def find_spans(text: str, *, in_a_tool_result: bool = False) -> list[Span]:
+    """Return the ranges of `text` that are code, sorted and disjoint.
+
+    All of a tool's result is output, so there a tag or heading that says so protects nothing.
+    """
     if text.startswith("\ufeff"):
         shift = len(text) - len(text := text.lstrip("\ufeff"))
-        return [Span(start + shift, end + shift, layer) for start, end, layer in find_spans(text)]
+        found = find_spans(text, in_a_tool_result=in_a_tool_result)
+        return [Span(start + shift, end + shift, layer) for start, end, layer in found]
     text, spans = well_formed(text), list[Span]()
+    text = without_heading(text) if in_a_tool_result else text
     for stage in _STAGES[-1:] if _ONLY_SENTENCES.fullmatch(text) else _STAGES:
+        if in_a_tool_result:
+            stage = {name: layer for name, layer in stage.items() if name not in _WRAPPERS}
         rest = blank_out(text, spans)
         spans = _union(spans + [_narrowed(span, rest) for span in _run(stage, rest)])
-    return _union(spans + list(_tags_around_code(text, spans)))
+    return spans if in_a_tool_result else _union(spans + list(_tags_around_code(text, spans)))
 
 
 def _narrowed(span: Span, text: str) -> Span:

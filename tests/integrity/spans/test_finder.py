@@ -134,3 +134,26 @@ def test_any_text_gives_sorted_disjoint_spans(text):
 def test_so_does_pathological_text():
     for text in PATHOLOGICAL.values():
         assert_sorted_and_disjoint(text[:3_000])
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "Output:\n{}",
+        "\ufeffOutput:\n{}",
+        "Exit code: 0\nWall time: 0.1 seconds\nOutput:\n{}",
+        "<output>\n{}\n</output>",
+        "<data>\n{}\n</data>",
+    ],
+    ids=ascii,
+)
+def test_in_a_tool_result_only_what_reads_as_code_is_code(wrapping):
+    sentence = "We should call them about it."
+    text = wrapping.format(f"{sentence}\n\n{BLOCKS['python']}\n\n{BLOCKS['go']}")
+
+    def code(**options):
+        return "".join(text[start:end] for start, end, _ in find_spans(text, **options))
+
+    assert sentence in code()
+    assert sentence not in code(in_a_tool_result=True)
+    assert BLOCKS["python"] in code(in_a_tool_result=True)
