@@ -50,7 +50,9 @@ def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     return sorted(matches, key=lambda match: (match.char_start, -match.char_end))
 
 
-def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
+def spans_around(
+    text: str, matches: Iterable[RuleMatch], in_a_tool_result: bool = False
+) -> list[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
     data = merged([match for match in matches if match.rule.finds_data])
     as_words = []
@@ -60,15 +62,15 @@ def spans_around(text: str, matches: Iterable[RuleMatch]) -> list[Span]:
         bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
         start, end = start - bracketed, end + bracketed
         as_words.append(Edit(rule, start, end, DATA_AS_A_WORD[0] * (end - start)))
-    return find_spans(apply_edits(text, as_words))
+    return find_spans(apply_edits(text, as_words), in_a_tool_result=in_a_tool_result)
 
 
-def decide(text: str, rules: Sequence[Rule]) -> Decisions:
+def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:
     text = well_formed(text)
     matches = find_matches(text, rules)
     if not matches:
         return _and_behind_escapes(NOTHING, text, rules, "escaped text")
-    spans = spans_around(text, matches)
+    spans = spans_around(text, matches, in_a_tool_result)
     span_ends = [span.char_end for span in spans]
     allowed, sent_on = list[RuleMatch](), list[SentOn]()
     for match in matches:

@@ -67,7 +67,7 @@ def _with_listings(text: str, editing: Sequence[Rule], watching: Sequence[Rule])
 
 
 def _in_plain_text(text: str, editing: Sequence[Rule], watching: Sequence[Rule]) -> Decisions:
-    decided = decide(text, editing)
+    decided = decide(text, editing, in_a_tool_result=True)
     watched = unseen_by(Decisions(decided.edits), watch(text, watching, _REASON).sent_on)
     return Decisions(decided.edits, [*decided.sent_on, *watched])
 
