@@ -8,8 +8,11 @@ from urllib.parse import unquote
 
 from ..jsontext.unicode import well_formed
 
-# JSON that is quoted inside JSON has several backslashes for each escape.
-_ESCAPE = re.compile(r"(?<!\\)\\++(?:u[0-9a-fA-F]{4}|[nrt/])|(?:%[0-9a-fA-F]{2}){1,4}")
+# Each match is one character. JSON that is quoted inside JSON has several backslashes for it.
+_ESCAPE = re.compile(
+    r"(?<!\\)\\++(?:u[0-9a-fA-F]{4}|[nrt/])"
+    r"|%(?i:[0-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+)
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 
 

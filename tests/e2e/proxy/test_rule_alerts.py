@@ -70,3 +70,12 @@ async def test_a_placeholder_in_an_edit_block_alerts(proxy, upstream):
     upstream.reply = ScriptedReply("a.js\n<<<<<<< SEARCH\n=======\n// By [NAME]\n>>>>>>> REPLACE\n")
     await running.post(ask("Credit Zephyrine."))
     assert [event["rule"] for event in running.events("rule.placeholder")] == ["clients"]
+
+
+async def test_a_known_path_with_another_apis_body_warns_once(proxy, upstream):
+    running = await proxy(NAMES)
+    for body in (ask("Hi."), ask("Hi.", api="gemini"), ask("Hi Zephyrine.", api="gemini")):
+        await running.post(body)
+    (warning,) = running.events("rule.not_applied")
+    assert warning["exchange"] == running.exchanges[1].id
+    assert running.events("exchange")[-1]["sent_on"] == {"clients": 1}

@@ -13,7 +13,7 @@ def rule(*words, replacement="[X]", **more):
 
 @pytest.fixture
 def no_span_finder(monkeypatch):
-    monkeypatch.setattr("hopdiff.integrity.scrubbing.text.find_spans", lambda text: [])
+    monkeypatch.setattr("hopdiff.integrity.scrubbing.text.find_spans", lambda text, **_: [])
 
 
 @pytest.mark.parametrize(
