@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .presets import PRESETS, Matcher
+from .presets import Preset
+from .ranges import Matcher
 
 InCode = Literal["keep", "alert", "block", "omit"]
 
@@ -26,4 +27,4 @@ class Rule:
     @property
     def finds_data(self) -> bool:
         """Its matches are keys, numbers or addresses, whose looks say nothing about their line."""
-        return self.find in PRESETS.values()
+        return isinstance(self.find, Preset)

@@ -1,48 +1,53 @@
-"""Find keys in well-known formats, and private keys. Nothing is guessed from randomness."""
+"""Find keys, passwords in URLs and secrets that are given to a name, in one pass over a text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import re2
 
-from .pattern import Pattern
+from .assigned_secrets import ASSIGNMENTS, find_assigned_secrets
+from .key_formats import PREFIXED_KEYS, PRIVATE_KEY, PRIVATE_KEY_OPENING
+from .linear_regex import LinearRegex
+from .ranges import Ranges, merged
+from .url_passwords import LOGIN, MAY_BE_A_LOGIN, find_url_passwords
 
-_PEM = r"-----(?:BEGIN|END) [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
-# A key that was cut short has no closing line. `\\n` is a line end inside JSON or source text.
-_PEM_LINE = r"(?:\s|\\+[rn])+(?:[A-Za-z0-9+/=]{16,}|[A-Za-z-]+: [^\n\\]+)"
-_FORMATS = {
-    "private key": rf"{_PEM}(?:{_PEM_LINE})+(?:(?:\s|\\+[rn]|[A-Za-z0-9+/=]){{0,40}}{_PEM})?",
-    "OpenAI, Anthropic, OpenRouter": r"sk-[A-Za-z0-9_-]{20,}",
-    "Stripe": r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}",
-    "AWS": r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-    "Google": r"AIza[A-Za-z0-9_-]{30,}|ya29\.[A-Za-z0-9_-]{30,}|GOCSPX-[A-Za-z0-9_-]{24,}",
-    "GitHub": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,}",
-    "GitLab": r"glpat-[A-Za-z0-9_-]{20,}",
-    "Slack": r"x(?:ox[abeprs]|app)-[A-Za-z0-9-]{16,}",
-    "Hugging Face, npm, Groq, Replicate": r"(?:hf|npm|gsk|r8)_[A-Za-z0-9]{30,}",
-    "xAI, Perplexity": r"(?:xai|pplx)-[A-Za-z0-9]{40,}",
-    "PyPI": r"pypi-AgE[A-Za-z0-9_-]{40,}",
-    "SendGrid": r"SG\.[A-Za-z0-9_-]{20,}\.[A-Za-z0-9_-]{40,}",
-    "JSON Web Token": r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
-}
-_CANDIDATE = Pattern("|".join(_FORMATS.values()))
+_KEYS = "|".join([PRIVATE_KEY, *PREFIXED_KEYS.values()])
+_KEY = LinearRegex(_KEYS, longest=True)
+_CANDIDATE = LinearRegex(f"{_KEYS}|{LOGIN}|{ASSIGNMENTS}", longest=True)
 # The "sk-" in "risk-assessment-…" is inside a word. One after an escape such as %20 is not.
 _INSIDE_A_WORD = re.compile(r"(?<!\\)(?<!%\w)(?<!\\u\w{3})[A-Za-z0-9]")
-_HYPHENATED_WORDS = re.compile(r"sk(-[a-z]{1,14})+")
+_WORDS_AFTER_A_PREFIX = re.compile(r"(sk|gl[a-z]+)(-[a-z]{1,14})+|AQ\.[A-Za-z]+(_[A-Za-z]+){3,}")
 
 
-def find_secrets(text: str) -> Iterator[tuple[int, int]]:
+def find_secrets(text: str) -> Ranges:
+    """The ranges are sorted and disjoint."""
     for start, end in _CANDIDATE(text):
+        yield from merged(
+            [
+                *_find_keys(text, start, end),
+                *find_url_passwords(text, start, end),
+                *find_assigned_secrets(text, start, end),
+            ]
+        )
+
+
+def _find_keys(text: str, candidate_start: int, candidate_end: int) -> Ranges:
+    for found in _KEY(text[candidate_start:candidate_end]):
+        start, end = candidate_start + found[0], candidate_start + found[1]
         joined = start > 0 and text[start] != "-" and _INSIDE_A_WORD.match(text, start - 1)
-        if not joined and not _HYPHENATED_WORDS.fullmatch(text, start, end):
+        if not joined and not _WORDS_AFTER_A_PREFIX.fullmatch(text, start, end):
             yield start, end
 
 
 def may_hold_a_secret(also: str) -> Callable[[bytes], bool]:
-    """Make a quick first test of raw bytes, which also says yes to the pattern `also`."""
+    """Make a quick first test of raw bytes, which also says yes to the pattern `also`.
+
+    It says yes to every text in which `find_secrets` finds something, and to that text as JSON.
+    """
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     patterns = re2.Set.SearchSet(options)
-    patterns.Add("|".join([_PEM, *list(_FORMATS.values())[1:], also]).encode())
+    signs = [PRIVATE_KEY_OPENING, *PREFIXED_KEYS.values(), MAY_BE_A_LOGIN, ASSIGNMENTS, also]
+    patterns.Add("|".join(signs).encode())
     patterns.Compile()
     return lambda raw: bool(patterns.Match(raw))

@@ -5,7 +5,8 @@ from typing import Literal
 
 from ...integrity.errors import InputError, errors_from
 from ...integrity.rules.pattern import Pattern
-from ...integrity.rules.presets import PRESETS, Matcher
+from ...integrity.rules.presets import PRESETS, phones_of
+from ...integrity.rules.ranges import Matcher
 from ...integrity.rules.rule import DEFAULT_REPLACEMENT, InCode, Rule
 from ...integrity.rules.words import Words
 from ..text_files import read_text
@@ -20,6 +21,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
     words_file: Path | None = None
     pattern: str | None = None
     preset: Preset | None = None
+    regions: tuple[str, ...] | None = None
     replace: str | None = None
     in_code: InCode | None = None
     tool_results: bool = False
@@ -30,6 +32,8 @@ class RuleSettings(Section, frozen=True, kw_only=True):
             raise InputError("give exactly one of words (or words_file), pattern and preset")
         if not self.name and not self.preset:
             raise InputError("name is missing")
+        if self.regions is not None and self.preset != "phone":
+            raise InputError('regions only goes with preset = "phone"')
 
     @property
     def label(self) -> str:
@@ -48,6 +52,8 @@ class RuleSettings(Section, frozen=True, kw_only=True):
         )
 
     def _matcher(self) -> Matcher:
+        if self.regions:
+            return phones_of(self.regions)
         if self.preset:
             return PRESETS[self.preset]
         if self.pattern is not None:

@@ -1,0 +1,63 @@
+"""Find a random-looking value that is given to a name such as `AWS_SECRET_ACCESS_KEY`.
+
+Neither sign is enough alone. Source is full of digests, and of lines such as `token = next_token`.
+"""
+
+import re
+
+from .ranges import Ranges
+
+_KINDS_OF_KEY = "api|access|account|app|auth|client|encryption|master|private|secret|signing"
+_NAME = (
+    rf"(?:(?i:secret|token|bearer|pass(?:word|wd|phrase)|credentials?"
+    rf"|(?:{_KINDS_OF_KEY}|subscription)[ _-]?key(?:_base)?)|_KEY|_PASS|_PWD)(?:_?\d)?"
+)
+# The escapes are there for text inside JSON or source.
+_SPACE, _QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
+_GIVES = (
+    rf"(?:{_QUOTE}?\]?{_SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:=?|=>|>){_SPACE}*"
+    rf"|{_QUOTE}, ?| is |{_SPACE}+)"
+)
+_CHAR = r"[\w+/.~!@#$%^*-]"
+_VALUE = rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{16,}})|({_CHAR}{{16,}}={{0,2}})"
+ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
+"""This is for RE2. A match runs on where the value is itself the name of a secret."""
+
+_ASSIGNMENT = re.compile(rf"{_NAME}{_GIVES}(?={_VALUE})", re.ASCII)
+_NAMES_NOTHING_SECRET = re.compile(
+    r"(public|pub|publishable|site|cache|idempotency|partition|primary|sort|gpg|next|page"
+    r"|pagination|continuation|cursor|sync|change|client(?=.?token)|request|csrf(middleware)?|xsrf)"
+    r"[_-]?(key|token)",
+    re.IGNORECASE,
+)
+_REFERS_TO_A_VALUE = re.compile(r"[$%~]?[A-Za-z_]{2,}(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_PRONOUNCEABLE = re.compile(r"(?=...)[^aeiouy\d]{0,3}(?:[aeiouy]{1,3}[^aeiouy]{1,4})*[aeiouy]{0,2}")
+_HEX = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]+", re.IGNORECASE)
+_JUDGED_CHARS = 200
+
+
+def find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
+    for assignment in _ASSIGNMENT.finditer(text, start, end):
+        value_start, value_end = assignment.span(assignment.lastindex or 0)
+        value = text[value_start:value_end].rstrip(".")
+        name = text[max(assignment.start() - 20, 0) : assignment.end()]
+        is_called = text.startswith(("(", "["), value_end)
+        if not is_called and not _NAMES_NOTHING_SECRET.search(name) and _looks_random(value):
+            yield value_start, value_start + len(value)
+
+
+def _looks_random(value: str) -> bool:
+    value = value[:_JUDGED_CHARS]
+    if len(set(value)) < 8 or _REFERS_TO_A_VALUE.fullmatch(value):
+        return False
+    if _HEX.fullmatch(value):
+        return True
+    pieces = _PIECE.findall(value)
+    letters = sum(len(piece) for piece in pieces if piece.isalpha())
+    in_words = sum(len(piece) for piece in pieces if _is_word(piece.lower()))
+    return letters >= 6 and in_words < 0.7 * letters
+
+
+def _is_word(piece: str) -> bool:
+    return not set(piece).isdisjoint("aeiouy") and _PRONOUNCEABLE.fullmatch(piece) is not None

@@ -1,0 +1,163 @@
+"""Spell a text plainly, and lead a range of the plain text back to the original.
+
+A view is a chain of rewrites. A rewrite keeps no table of characters: it notes only the places
+where the length changed, and only once a range is asked for. So a text without a match pays for no
+map, and a text with one `ß` pays for one entry.
+"""
+
+import re
+import unicodedata
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from .ranges import Matcher, Range, Ranges
+
+Spelling = str | Callable[[re.Match[str]], str]
+
+_ASCII = bytes(range(128))
+_HYPHENS = "\u2010\u2011\u2012\u2212\ufe63"
+# These end a clause with no space after them. In ASCII they would seem to join two tokens.
+_WIDE_STOPS = "，：；！？"
+
+
+class View:
+    """This is a text as it was given. Its methods make further views of it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def original_range(self, start: int, end: int) -> Range:
+        return start, end
+
+    def find(self, matcher: Matcher) -> Ranges:
+        return (self.original_range(*found) for found in matcher(self.text))
+
+    def rewritten(self, places: re.Pattern[str], spelling: Spelling) -> "View":
+        text = places.sub(spelling, self.text)
+        return self if text == self.text else _Rewrite(text, self, places, spelling)
+
+    def caseless(self) -> "View":
+        """Turkish pairs İ with i and I with ı. The language is unknown, so all four become i."""
+        text = self.text.replace("İ", "i").casefold().replace("ı", "i")
+        if len(text) == len(self.text):
+            view = _Rewrite(text, self)
+        else:
+            view = _Rewrite(text, self, _alphabet().longer_without_case, _without_case)
+        # Lowering İ by the rules of any other language leaves this second dot.
+        return view.rewritten(re.compile("i\u0307"), "i") if "\u0307" in text else view
+
+    def plain(self) -> "View":
+        """Give spaces, hyphens, digits and accents one spelling, and drop what is invisible."""
+        if self.text.isascii():
+            return self
+        alphabet = _alphabet()
+        # Most texts are nearly all ASCII, and deleting that is far quicker than searching it.
+        rest = self.text.encode(errors="replace").translate(None, _ASCII).decode()
+        if not alphabet.unusual.search(rest):
+            return self
+        view = self.rewritten(alphabet.respelled, lambda found: alphabet.spellings[found[0]])
+        if unicodedata.is_normalized("NFC", view.text):
+            return view
+        return view.rewritten(alphabet.letter_with_marks, _composed)
+
+
+class _Rewrite(View):
+    """`text` is the source with `spelling` at `places`. Everywhere else it kept its length."""
+
+    def __init__(
+        self,
+        text: str,
+        source: View,
+        places: re.Pattern[str] | None = None,
+        spelling: Spelling = "",
+    ) -> None:
+        self.text, self._source, self._places, self._spelling = text, source, places, spelling
+
+    def original_range(self, start: int, end: int) -> Range:
+        if self._places:
+            start, end = self._source_of(start)[0], self._source_of(end - 1)[1]
+        return self._source.original_range(start, end)
+
+    def _source_of(self, index: int) -> Range:
+        """Return the characters that became the one at `index`."""
+        edges, source_edges = self._resized_places
+        edge = bisect_right(edges, index) - 1
+        if edge % 2:
+            return source_edges[edge], source_edges[edge + 1]
+        source_index = source_edges[edge] + index - edges[edge]
+        return source_index, source_index + 1
+
+    @cached_property
+    def _resized_places(self) -> tuple["array[int]", "array[int]"]:
+        """List 0 and then each resized place's start and end, both here and in the source."""
+        edges, source_edges = array("I", [0]), array("I", [0])
+        spelling, growth = self._spelling, 0
+        for place in self._places.finditer(self._source.text) if self._places else ():
+            start, end = place.span()
+            length = len(spelling if isinstance(spelling, str) else spelling(place))
+            if length != end - start:
+                edges.extend((start + growth, start + growth + length))
+                source_edges.extend((start, end))
+                growth += length - (end - start)
+        return edges, source_edges
+
+
+def _without_case(found: re.Match[str]) -> str:
+    return found[0].casefold()
+
+
+def _composed(found: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", found[0])
+
+
+class _Alphabet(NamedTuple):
+    spellings: dict[str, str]
+    respelled: re.Pattern[str]
+    letter_with_marks: re.Pattern[str]
+    longer_without_case: re.Pattern[str]
+
+    unusual: re.Pattern[str]
+    """A text without one of these characters is plain already."""
+
+
+@cache
+def _alphabet() -> _Alphabet:
+    """Read Unicode's basic plane once, when the first text that is not ASCII arrives."""
+    chars = [chr(code) for code in range(0x80, 0x10000)]
+    spellings = {char: plain for char in chars if (plain := _plain_spelling(char)) != char}
+    marks = [char for char in chars if _joins_the_one_before(char)]
+    longer = [char for char in chars if len(char.casefold()) > 1 and char != "İ"]
+    return _Alphabet(
+        spellings,
+        respelled=re.compile(_any_of(spellings)),
+        # Sorting marks takes quadratic time, and no real letter has this many.
+        letter_with_marks=re.compile(rf".{_any_of(marks)}{{1,30}}"),
+        longer_without_case=re.compile(_any_of(longer)),
+        unusual=re.compile(_any_of([*spellings, *marks])),
+    )
+
+
+def _plain_spelling(char: str) -> str:
+    category = unicodedata.category(char)
+    if category == "Zs":
+        return " "
+    if category == "Cf":
+        return ""
+    if category == "Nd":
+        return str(int(char))
+    if char in _HYPHENS:
+        return "-"
+    has_another_width = "\uff01" <= char <= "\uff9f" and char not in _WIDE_STOPS
+    return unicodedata.normalize("NFKC" if has_another_width else "NFC", char)
+
+
+def _joins_the_one_before(char: str) -> bool:
+    is_hangul_vowel_or_final = "\u1161" <= char <= "\u11c2"
+    return is_hangul_vowel_or_final or unicodedata.category(char).startswith("M")
+
+
+def _any_of(chars: Iterable[str]) -> str:
+    return f"[{''.join(chars)}]"

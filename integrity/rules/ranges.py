@@ -1,0 +1,18 @@
+"""A matcher reports ranges of characters, each as a start and an end."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+Range = tuple[int, int]
+Ranges = Iterator[Range]
+Matcher = Callable[[str], Iterable[Range]]
+
+
+def merged(ranges: Iterable[Range]) -> Ranges:
+    """Sort ranges and join those that overlap, so that what is found twice is reported once."""
+    joined: list[Range] = []
+    for start, end in sorted(ranges):
+        if joined and start < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return iter(joined)
