@@ -29,13 +29,16 @@ def show(
 
     from ...proxy.diagnosis.sent_on import sources_of
     from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import make_console
-    from ..views.records import record_lines, sent_on_lines
+    from ...proxy.reporting.terminal import counts_line, make_console, printable
+    from ..views.records import SENT_ON_MEANS, record_lines, sent_on_lines
 
     with open_ledger(store) as reader:
         record = reader.find(exchange)
         if tap:
             options.print_bytes(reader.body_at(record, tap, direction))
+            if record.sent_on and direction == "request":
+                note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {SENT_ON_MEANS}"
+                click.echo(printable(note), err=True)
             return
         places = sources_of(reader, record)
     if as_json:

@@ -39,6 +39,9 @@ class ClaudeCode:
             [("Edit", source | change)],
         ]
 
+    def reading(self, name):
+        return "Read", {"file_path": str(self.folder / name)}
+
     def launch(self, url, model, key):
         program = ["node", MODULES / "@anthropic-ai/claude-code/cli-wrapper.cjs"]
         options = ["--model", model, "--allowedTools", "Read,Edit,Bash"]
@@ -61,6 +64,9 @@ class Codex:
             [("exec_command", {"cmd": "sed -i 's/continue;/break;/' loop.js"})],
         ]
 
+    def reading(self, name):
+        return "exec_command", {"cmd": f"cat {name}"}
+
     def launch(self, url, model, key):
         provider = f'name="p", base_url="{url}/v1", env_key="KEY", wire_api="responses"'
         settings = [
@@ -75,7 +81,7 @@ class Codex:
 
 async def run(agent, url, model, key):
     """What the agent printed."""
-    agent.folder.mkdir()
+    agent.folder.mkdir(exist_ok=True)
     (agent.folder / "loop.js").write_text(SOURCE)
     (agent.folder / "swatch.png").write_bytes(PNG)
     command, settings = agent.launch(url, model, key)

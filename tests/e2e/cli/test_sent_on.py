@@ -36,6 +36,8 @@ async def test_the_alert_log_and_show_say_that_it_was_sent_on_and_where(proxy, a
     shown = hopdiff_here("show", alert["exchange"]).out
     assert f'1 match of "keys", at line 2 of {SOURCE}' in shown
     assert "withheld" not in shown
+    body = hopdiff_here("show", alert["exchange"], "--tap", "hopdiff")
+    assert ("[SECRET]" in body.out, "sent on" in body.err) == (True, True)
     record = hopdiff_here("show", alert["exchange"], "--json").json
     assert (record["notes"]["withheld"], record["sent_on"][0]["source"]) == ({"keys": 1}, SOURCE)
 
