@@ -28,6 +28,13 @@ def speaks_of_words(pattern: str) -> bool:
     return any(token.source in _BOUNDARIES or _is_word_class(token) for token in tokens(pattern))
 
 
+def needs_accented_search(text: str, start: int, end: int) -> bool:
+    """RE2 may have misjudged an edge of this match, and it is short enough to be judged again."""
+    edges = text[max(start - 1, 0) : start + 1] + text[end - 1 : end + 1]
+    has_accent = any(not char.isascii() and in_spaced_word(char) for char in edges)
+    return has_accent and end - start < _OVERLAP_CHARS
+
+
 class AccentedSearch:
     def __init__(self, pattern: str) -> None:
         self._in_cells = LinearRegex("".join(map(_for_cells, tokens(pattern))))
@@ -45,8 +52,7 @@ class AccentedSearch:
                 continue
             for found in self._in_cells(tile.translate(cells), (first - offset) * _CELL_CHARS):
                 start, end = (offset + index // _CELL_CHARS for index in found)
-                is_cut_short = end == offset + len(tile) < len(text)
-                if start < min(end, tile_end) and not is_cut_short:
+                if start < min(end, tile_end):
                     last_end = end
                     yield start, end
 

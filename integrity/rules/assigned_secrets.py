@@ -32,7 +32,8 @@ _NAMES_NOTHING_SECRET = re.compile(
 )
 _REFERS_TO_A_VALUE = re.compile(r"[$%~]?[A-Za-z_]{2,}(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-_PRONOUNCEABLE = re.compile(r"(?=...)[^aeiouy\d]{0,3}(?:[aeiouy]{1,3}[^aeiouy]{1,4})*[aeiouy]{0,2}")
+_ONE_SOUND = re.compile(r"[cgpstw]h|ck|ng|qu|ss|ll|st")
+_UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]{3}|[^aeiouy]{4}|[aeiou]{4}|q|[jvz][^aeiouy]|[^aeiouyn]x")
 _HEX = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]+", re.IGNORECASE)
 _JUDGED_CHARS = 200
 
@@ -56,8 +57,12 @@ def _looks_random(value: str) -> bool:
     pieces = _PIECE.findall(value)
     letters = sum(len(piece) for piece in pieces if piece.isalpha())
     in_words = sum(len(piece) for piece in pieces if _is_word(piece.lower()))
-    return letters >= 6 and in_words < 0.7 * letters
+    # Names seldom hold numbers, so with each one it takes more words to pass for a name.
+    share_for_a_name = 0.5 + 0.2 * sum(map(str.isdigit, pieces))
+    return letters >= 6 and in_words < min(share_for_a_name, 0.99) * letters
 
 
 def _is_word(piece: str) -> bool:
-    return not set(piece).isdisjoint("aeiouy") and _PRONOUNCEABLE.fullmatch(piece) is not None
+    sounds = _ONE_SOUND.sub("c", piece)
+    has_a_vowel = not set(sounds).isdisjoint("aeiouy")
+    return len(piece) >= 3 and has_a_vowel and not _UNPRONOUNCEABLE.search(sounds)

@@ -5,6 +5,7 @@ must also have its country's length, and be mostly digits.
 """
 
 import re
+from string import ascii_letters
 
 from .linear_regex import LinearRegex
 from .phones import DASHES
@@ -41,6 +42,8 @@ _CANDIDATE = LinearRegex(rf"\b(?:IBAN)?{_OPENING}{_NEXT}{{0,12}}(?:{_GAP}\d){{4}
 _START = re.compile(rf"(?:\b|(?<=IBAN)){_OPENING}", re.ASCII)
 _AFTER_CHECK_DIGITS = {size: re.compile(rf"{_NEXT}{{{size - 4}}}") for size in _COUNTRIES_BY_LENGTH}
 _OFFICIAL = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?")
+_SEPARATOR = re.compile(r"[^A-Za-z0-9]")
+_LETTERS_AS_NUMBERS = {ord(letter): str(int(letter, 36)) for letter in ascii_letters}
 _HEX_DIGEST = re.compile(r"[0-9A-F]{32}|[a-f]{2}\d+[a-f][0-9a-f]*")
 
 
@@ -58,9 +61,9 @@ def find_ibans(text: str) -> Ranges:
 def _typed_end(opening: re.Match[str]) -> int | None:
     text, size = opening.string, _LENGTHS.get(opening[0][:2].upper())
     rest = _AFTER_CHECK_DIGITS[size].match(text, opening.end()) if size else None
-    if rest and sum(map(str.isdigit, rest[0])) > sum(map(str.isalpha, rest[0])) - 2:
-        return rest.end() if _is_iban(text, opening.start(), rest.end()) else None
-    return None
+    if not rest or sum(map(str.isdigit, rest[0])) < sum(map(str.isalpha, rest[0])):
+        return None
+    return rest.end() if _is_iban(text, opening.start(), rest.end()) else None
 
 
 def _official_end(opening: re.Match[str]) -> int | None:
@@ -78,6 +81,6 @@ def _is_iban(text: str, start: int, end: int) -> bool:
     label = next((label for label in ("IBAN", "IBAN-") if text.endswith(label, 0, start)), "")
     if not number_stands_alone(text, start - len(label), end):
         return False
-    iban = "".join(char for char in text[start:end] if char.isascii() and char.isalnum())
-    number = int("".join(str(int(char, 36)) for char in iban[4:] + iban[:4]))
+    iban = _SEPARATOR.sub("", text[start:end])
+    number = int((iban[4:] + iban[:4]).translate(_LETTERS_AS_NUMBERS))
     return len(iban) >= 15 and number % 97 == 1 and not _HEX_DIGEST.fullmatch(text, start, end)

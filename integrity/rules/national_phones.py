@@ -7,7 +7,7 @@ so it is asked only about digits that fit its patterns, and only so often for on
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, pairwise
 
 import phonenumbers
 from phonenumbers import Leniency, PhoneMetadata, PhoneNumberFormat, PhoneNumberMatcher
@@ -19,8 +19,9 @@ from .ranges import Range, Ranges
 from .word_edges import number_stands_alone
 
 _MOST_QUESTIONS = 2000
-"""Past this many in one text, fitting the patterns is enough. That errs towards a match."""
+"""Past this many in one text, it is enough that a number fits the library's patterns."""
 
+_MOST_CHARS = 26
 _MOST_PIECES = 12
 """A longer row of numbers is a table."""
 
@@ -30,25 +31,28 @@ _PIECE = re.compile(r"[+(]*\d\S*")
 _DIGITS = re.compile(r"[0-9]+")
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
 _YEAR, _DAY = r"(19|20)\d\d", r"([0-2]?\d|3[01])"
-_ANOTHER_KIND_OF_NUMBER = re.compile(
-    rf"(?<![\d./-])({_YEAR}([./-]){_DAY}\3{_DAY}|{_DAY}([./-]){_DAY}\7{_YEAR})(?![\d./-])"
+_DATE = re.compile(
+    rf"(?<![\d./-])({_YEAR}[./-]{_DAY}[./-]{_DAY}|{_DAY}[./-]{_DAY}[./-]{_YEAR})(?![\d./-])"
     rf"|^({_YEAR} {_DAY} {_DAY}|{_DAY} {_DAY} {_YEAR}|{_YEAR} ?[ /–-] ?{_YEAR})$"
-    rf"|^{_OCTET}(\.{_OCTET}){{3}}$|(^| )\d+\.\d+( |$)|\.\d(\.|$)|^[1-9]\.|^[1-9]\d*([ .]000)+$"
 )
+_VERSION_OR_ADDRESS = re.compile(rf"^[1-9]\.|\.\d(\.|$)|^{_OCTET}(\.{_OCTET}){{3}}$")
+_ROUND_AMOUNT = re.compile(r"^[1-9]\d{0,2}([ .]\d{3})?([ .]000){2,}$")
+_DECIMAL = re.compile(r"(^| )\d+\.\d+( |$)")
 _AMOUNT_OR_ID_BEFORE = re.compile(
-    r"([$€£¥₹#]|\b(order|invoice|id|ids|ref|reference|ticket|issue|serial|sku|isbn|account|version"
-    r"|build|pid|pedido|factura|rechnung|bestellung|commande|facture|eur|usd|chf|gbp)\b"
-    r"(\W{1,3}(number|no|nr|is))*\W{0,3}) ?\Z|\d[,']\Z|/\Z",
+    r"([$€£¥₹] ?|[#/]|(?<![a-z])(order|invoice|ids?|ref|reference|ticket|issue|serial|sku|isbn"
+    r"|account|tracking|version|build|pid|pedido|factura|rechnung|bestellung|commande|facture"
+    r"""|eur|usd|chf|gbp)([ _](number|no|nr|is)\.?)*[ :#="']{1,4})\Z""",
     re.IGNORECASE,
 )
-_AMOUNT_AFTER = re.compile(
-    r"[,']\d{1,2}\b|:\d| ?([$€£¥₹%]|(euros?|usd|chf|gbp|eur|bytes|[kmg]b|ms|km|kg)\b)",
+_AMOUNT_OR_TIME_AFTER = re.compile(
+    r",\d\d?\b(?![ .-]\d)|:\d| ?([$€£¥₹%]|(euros?|usd|chf|gbp|eur|bytes|[kmg]b|km|kg)\b)",
     re.IGNORECASE,
 )
 _SPEAKS_OF_A_PHONE = re.compile(
-    r"\b(t[eé]l(\b|[eé][fp])|tlf|tfno|phone|call|dial|text me|reach|conta[ct]|kontakt|mobi?l?\b"
-    r"|mobil|m[oó]vil|cel[lu]|fax|whatsapp|sms|n[uú]m(b?[eé]r|mer)|ll[aá]m|(an)?ruf|handy|natel"
-    r"|erreich|appel|joign|portable|chiam|lig[ua]|bel\b|ring|тел|звон|номер)|電話|电话|手机|携帯|전화",
+    r"\b(t[eé]l|tlf|tfno|call(s|ed|ing)?|dial|ring|bel|text me|reach|cell|mob|fax|sms|handy)\b"
+    r"|\b(t[eé]l[eé][fp]|phone|conta[ct]t|kontakt|m[oó][bv]il|cell?ula|whatsapp|natel|ll[aá]m"
+    r"|(an)?ruf|erreich|appel|joign|portable|chiam|lig(ue|ar?)\b|тел|звон)|電話|电话|手机|携帯|전화"
+    r"|\b(my|his|her|y?our|their|mi|su|mon|son|meine|meu|mio) (\w+ )?n[uú]m[bm]?[eé]r",
     re.IGNORECASE,
 )
 
@@ -64,7 +68,8 @@ class NationalPhones:
         for row in self._rows(text):
             last_end = 0
             for start, end, strict in _readings(text, row):
-                if start >= last_end and self._is_phone(text, start, end, strict, questions):
+                may_fit = start >= last_end and self._fewest_digits <= end - start <= _MOST_CHARS
+                if may_fit and self._is_phone(text, start, end, strict, questions):
                     last_end = end
                     yield start, end
 
@@ -82,7 +87,7 @@ class NationalPhones:
         if not any_grouping and len(groups) == 1:
             regions = [region for region in regions if region.may_be_ungrouped(digits)]
         if regions and next(questions) >= _MOST_QUESTIONS:
-            return True
+            return not strict
         formats = (region.official_groups(written) for region in regions)
         return any(official and (any_grouping or official == groups) for official in formats)
 
@@ -141,15 +146,19 @@ def _region_code(given: str) -> str:
 def _readings(text: str, row: Range) -> Iterator[tuple[int, int, bool]]:
     """Yield a row of numbers whole, then its beginnings, then its endings, each longest first.
 
-    Some part of a long row is often valid by chance. So where more than one piece is left out, the
-    reading is strict: only the country's own grouping will do.
+    Some part of a long row is often valid by chance. So where more than one piece is left out, and
+    only a space marks the cut, the reading is strict: only the country's own grouping will do.
     """
     pieces = [piece.span() for piece in _PIECE.finditer(text, *row)]
-    if len(pieces) <= _MOST_PIECES:
-        for left_out, (_, end) in enumerate(reversed(pieces)):
-            yield _without_stray_bracket(text, row[0], end), end, left_out > 1
-        for left_out, (start, _) in enumerate(pieces[1:], start=1):
-            yield _without_stray_bracket(text, start, row[1]), row[1], left_out > 1
+    if len(pieces) > _MOST_PIECES or _DECIMAL.search(text[row[0] : row[1]]):
+        return
+    first, last = row
+    yield _without_stray_bracket(text, first, last), last, False
+    cuts = [(end, start) for (_, end), (start, _) in pairwise(pieces)]
+    for index, (end, start) in enumerate(reversed(cuts)):
+        yield _without_stray_bracket(text, first, end), end, index > 0 and start - end == 1
+    for index, (end, start) in enumerate(cuts):
+        yield _without_stray_bracket(text, start, last), last, index > 0 and start - end == 1
 
 
 def _without_stray_bracket(text: str, start: int, end: int) -> int:
@@ -159,8 +168,8 @@ def _without_stray_bracket(text: str, start: int, end: int) -> int:
 def _is_something_else(text: str, start: int, end: int, before: str) -> bool:
     return bool(
         not number_stands_alone(text, start, end)
-        or _ANOTHER_KIND_OF_NUMBER.search(text[start:end])
-        or _AMOUNT_AFTER.match(text, end)
+        or any(kind.search(text[start:end]) for kind in (_DATE, _VERSION_OR_ADDRESS, _ROUND_AMOUNT))
+        or _AMOUNT_OR_TIME_AFTER.match(text, end)
         or _AMOUNT_OR_ID_BEFORE.search(before[-24:])
     )
 

@@ -6,12 +6,11 @@ import unicodedata
 import re2
 
 from ..errors import InputError
-from .accented_search import AccentedSearch, speaks_of_words
+from .accented_search import AccentedSearch, needs_accented_search, speaks_of_words
 from .linear_regex import LinearRegex
 from .pattern_syntax import tokens
 from .plain_view import View
 from .ranges import Ranges, merged
-from .word_edges import joins
 
 # Between them these hold every kind of place that an empty assertion (^, $, \b, \B) can accept.
 _PLACES = ("", "a", "aa", " ", "a \n\na\n  a", "\n")
@@ -59,17 +58,10 @@ class _Search:
 
     def __call__(self, text: str) -> Ranges:
         for start, end in self.regex(text):
-            # RE2 sees a word's edge beside any accent, so the accented search decides on those.
-            doubtful = self._accented and _splits_at_accent(text, start, end)
-            if start < end and not doubtful:
+            if start < end and not (self._accented and needs_accented_search(text, start, end)):
                 yield start, end
         if self._accented:
             yield from self._accented(text)
-
-
-def _splits_at_accent(text: str, start: int, end: int) -> bool:
-    pairs = (text[edge - 1 : edge + 1] for edge in (start, end) if 0 < edge < len(text))
-    return any(not pair.isascii() and joins(pair[0], pair[1]) for pair in pairs)
 
 
 def _with_turkish_case(pattern: str) -> str:

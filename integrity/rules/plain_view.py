@@ -17,6 +17,7 @@ from .ranges import Matcher, Range, Ranges
 
 Spelling = str | Callable[[re.Match[str]], str]
 
+_PIECE_CHARS = 4096
 _ASCII = bytes(range(128))
 _HYPHENS = "\u2010\u2011\u2012\u2212\ufe63"
 # These end a clause with no space after them. In ASCII they would seem to join two tokens.
@@ -41,7 +42,11 @@ class View:
 
     def caseless(self) -> "View":
         """Turkish pairs İ with i and I with ı. The language is unknown, so all four become i."""
-        text = self.text.replace("İ", "i").casefold().replace("ı", "i")
+        # Folding takes twelve bytes of scratch for each character, unless all of them are ASCII.
+        pieces = (
+            self.text[at : at + _PIECE_CHARS] for at in range(0, len(self.text), _PIECE_CHARS)
+        )
+        text = "".join(piece.replace("İ", "i").casefold().replace("ı", "i") for piece in pieces)
         if len(text) == len(self.text):
             view = _Rewrite(text, self)
         else:

@@ -15,7 +15,7 @@ MAY_BE_A_LOGIN = r"""://[^\x00-\x20/"]*:[^\x00-\x20/"]+@"""
 
 _LOGIN = re.compile(LOGIN, re.ASCII)
 _STANDS_FOR_A_PASSWORD = re.compile(
-    r"\$\(?[A-Za-z_]+\)?|\$[A-Z_0-9]+|%\(\w+\)s|%\w+%|[A-Z]+(_[A-Z]+)+|\d+[?#].*|x-oauth-basic"
+    r"\$\(?[A-Za-z_]+\)?|\$[A-Z_0-9]+|%\(\w+\)s|%\w+%|[A-Z]+(_[A-Z]+)+|\d+[?#,].*|x-oauth-basic"
     r"|(?i:(pass(word|wd|phrase)?|pwd?|secret|token|key|api|access|auth|my|your|the|some|an?|db"
     r"|user|name|proxy|here|test|example|sample|dummy|fake|redacted|hidden|change|me|foo|ba[rz]"
     r"|tiger|x|[\W_]){1,12})|.{1,3}"

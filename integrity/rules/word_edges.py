@@ -17,14 +17,14 @@ def word_stands_alone(text: str, start: int, end: int) -> bool:
     # An underscore joins an identifier when more of it follows. Otherwise it marks _emphasis_.
     before = text[max(start - 4, 0) : start].rstrip("_")[-1:]
     after = text[end : end + 4].lstrip("_")[:1]
-    return not (joins(before, text[start]) or joins(after, text[end - 1]))
+    return not (_joins(before, text[start]) or _joins(after, text[end - 1]))
 
 
 def number_stands_alone(text: str, start: int, end: int) -> bool:
     return not (_RUNS_IN.search(text[max(start - 2, 0) : start]) or _RUNS_ON.match(text, end))
 
 
-def joins(one: str, other: str) -> bool:
+def _joins(one: str, other: str) -> bool:
     return in_spaced_word(one) and in_spaced_word(other)
 
 

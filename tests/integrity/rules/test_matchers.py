@@ -25,6 +25,14 @@ def found(matcher, text):
         ("Ann Lee", "Ann  Lee, Ann\nLee, Ann\n\nLee", ["Ann  Lee", "Ann\nLee"]),
         ("O'Neil", "O’Neil", ["O’Neil"]),
         ("C++", "We use C++.", ["C++"]),
+        ("Ann Lee", "Ann\u00a0Lee, Ａｎｎ\u3000Ｌｅｅ", ["Ann\u00a0Lee", "Ａｎｎ\u3000Ｌｅｅ"]),
+        ("Ann Lee", "> Ann\n> Lee, Ann \r\n> > Lee", ["Ann\n> Lee", "Ann \r\n> > Lee"]),
+        ("Ann Lee", "> Ann\n>\n> Lee, Ann > Lee, Ann\r\n\r\nLee", []),
+        ("Zoe\u0308 Lee", "ß\n  > ZOË\n  > LEE", ["ZOË\n  > LEE"]),
+        ("İpek Yılmaz", "İPEK YILMAZ, ipek yılmaz", ["İPEK YILMAZ", "ipek yılmaz"]),
+        ("IŞIK", "ışık", ["ışık"]),
+        ("ipek", "I\u0307PEK i\u0307pek", ["I\u0307PEK", "i\u0307pek"]),
+        ("Zephyrine", "Zeph\u00adyrine²", ["Zeph\u00adyrine"]),
     ],
 )
 def test_words(word, text, expected):
@@ -54,6 +62,19 @@ def test_a_pattern_counts_characters_and_not_bytes():
         ("phone", "+1 (555) 010-2233"),
         ("phone", "+44 20 7946 0958"),
         ("phone", "415-555-0142"),
+        ("phone", "415\u2011555–0142"),
+        ("phone", "+44\u00a020\u00a07946\u00a00958"),
+        ("phone", "０３ー１２３４ー５６７８"),
+        ("email", "jose\u0301@exa\u0308mple.de"),
+        ("email", "ａｎｎ＠ｅｘａｍｐｌｅ．ｊｐ"),
+        ("credit-card", "４１１１\u3000１１１１\u3000１１１１\u3000１１１１"),
+        ("iban", "de89370400440532013000"),
+        ("iban", "gb82 west 123456 98765432"),
+        ("iban", "GB82-WEST-1234-5698-7654-32"),
+        ("iban", "NL 91 ABNA 0417.1643.00"),
+        ("iban", "BE68\u202f5390\u202f0754\u202f7034"),
+        ("iban", "GB82 WEST 1234\r\n> 5698 7654 32"),
+        ("ip-address", "::ffff:203.0.113.7"),
         ("credit-card", "4111 1111 1111 1111"),
         ("credit-card", "378282246310005"),
         ("iban", "DE89 3704 0044 0532 0130 00"),
@@ -72,6 +93,11 @@ def test_a_preset_finds_its_kind_and_no_other_does(preset, value, space):
     assert {name: hits for name, hits in matches.items() if hits} == {preset: [value]}
 
 
+def test_an_iban_ends_where_its_country_says():
+    text = "to12 be68 5390 0754 7034 from IBANDE89370400440532013000 2026"
+    assert found(PRESETS["iban"], text) == ["be68 5390 0754 7034", "DE89370400440532013000"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -87,6 +113,7 @@ def test_a_preset_finds_its_kind_and_no_other_does(preset, value, space):
         "550e8400-e29b-41d4-a716-446655440000",
         "4111 1111 1111 1112",
         "DE89 3704 0044 0532 0130 01",
+        "0.0.0.0:8080, 127.0.0.1, 127.8.9.10, ::, ::1 and ::ffff:127.0.0.1",
         "999.1.1.1 and std::vector",
         "a task-management-and-planning-framework",
     ],
