@@ -10,7 +10,8 @@ from .ranges import Ranges
 _KINDS_OF_KEY = "api|access|account|app|auth|client|encryption|master|private|secret|signing"
 _NAME = (
     rf"(?:(?i:secret|token|bearer|pass(?:word|wd|phrase)|credentials?"
-    rf"|(?:{_KINDS_OF_KEY}|subscription)[ _-]?key(?:_base)?)|_KEY|_PASS|_PWD)(?:_?\d)?"
+    rf"|(?:{_KINDS_OF_KEY}|subscription)[ _-]?key(?:_base)?)|_KEY|_PASS|_PWD)"
+    r"(?:\d|_[A-Z0-9]{1,12})?"
 )
 # The escapes are there for text inside JSON or source.
 _SPACE, _QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
@@ -18,19 +19,23 @@ _GIVES = (
     rf"(?:{_QUOTE}?\]?{_SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:=?|=>|>){_SPACE}*"
     rf"|{_QUOTE}, ?| is |{_SPACE}+)"
 )
+_FEWEST_CHARS = 16
 _CHAR = r"[\w+/.~!@#$%^*-]"
-_VALUE = rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{16,}})|({_CHAR}{{16,}}={{0,2}})"
+_VALUE = (
+    rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{{_FEWEST_CHARS},}})|({_CHAR}{{{_FEWEST_CHARS},}}={{0,2}})"
+)
 ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
 """This is for RE2. A match runs on where the value is itself the name of a secret."""
 
-_ASSIGNMENT = re.compile(rf"{_NAME}{_GIVES}(?={_VALUE})", re.ASCII)
+_ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?={_VALUE})", re.ASCII)
 _NAMES_NOTHING_SECRET = re.compile(
-    r"(public|pub|publishable|site|cache|idempotency|partition|primary|sort|gpg|next|page"
-    r"|pagination|continuation|cursor|sync|change|client(?=.?token)|request|csrf(middleware)?|xsrf)"
-    r"[_-]?(key|token)",
-    re.IGNORECASE,
+    r"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(public|pub|publishable|site|cache|idempotency|sort"
+    r"|partition|gpg|next|page|pagination|continuation|cursor|sync|csrf|xsrf)[_-]?(key|token))\Z"
+    r"|_(ID|ARN|NAME|HASH|DIGEST|SHA\d*|MD5|FINGERPRINT|FILE|PATH|URL|ADDRESS|CHARS|PATTERN)\Z"
 )
-_REFERS_TO_A_VALUE = re.compile(r"[$%~]?[A-Za-z_]{2,}(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*")
+_REFERS_TO_A_VALUE = re.compile(
+    r"[$%~]?[A-Za-z_]{2,}\d*(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*"
+)
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _ONE_SOUND = re.compile(r"[cgpstw]h|ck|ng|qu|ss|ll|st")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]{3}|[^aeiouy]{4}|[aeiou]{4}|q|[jvz][^aeiouy]|[^aeiouyn]x")
@@ -42,7 +47,7 @@ def find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
     for assignment in _ASSIGNMENT.finditer(text, start, end):
         value_start, value_end = assignment.span(assignment.lastindex or 0)
         value = text[value_start:value_end].rstrip(".")
-        name = text[max(assignment.start() - 20, 0) : assignment.end()]
+        name = text[max(assignment.start() - 20, 0) : assignment.end(1)]
         is_called = text.startswith(("(", "["), value_end)
         if not is_called and not _NAMES_NOTHING_SECRET.search(name) and _looks_random(value):
             yield value_start, value_start + len(value)
@@ -50,7 +55,7 @@ def find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
 
 def _looks_random(value: str) -> bool:
     value = value[:_JUDGED_CHARS]
-    if len(set(value)) < 8 or _REFERS_TO_A_VALUE.fullmatch(value):
+    if len(value) < _FEWEST_CHARS or len(set(value)) < 8 or _REFERS_TO_A_VALUE.fullmatch(value):
         return False
     if _HEX.fullmatch(value):
         return True

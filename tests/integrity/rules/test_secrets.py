@@ -44,8 +44,6 @@ def check(text, secret):
 )
 @pytest.mark.parametrize("frame", ["Use {}.", 'API_KEY="{}"', "https://ci:{}@git.example/x"])
 def test_a_key_is_found_whole_and_once(key, frame):
-    if "/" in key and "://" in frame:
-        key = key.replace("/", "A")
     check(frame.format(key), key)
 
 
@@ -73,6 +71,8 @@ def test_a_password_in_a_url(frame, password):
         'token: str = "{}"',
         'setenv("DB_PASSWORD", "{}")',
         "Authorization: Bearer {}",
+        "cache_key=1,EXCHANGE_TOKEN={}",
+        "API_KEY_STAGING={}",
         "--api-key {} --verbose",
         "My API key is {}.",
         "the secret MINIO_SECRET_ACCESS_KEY = {}",
@@ -130,6 +130,9 @@ def test_a_private_key_behind_a_margin(margin, line_end, headers):
         "secret = b64_hmac_sha256_v2(key)",
         "passphrase: PassphraseCallableT | None",
         'secret_key = "django-insecure-change-me-in-production"',
+        "private_key: ed25519.Ed25519PrivateKey",
+        'password = "pbkdf2_sha256$..."',
+        f"API_KEY_ID={noise(32)}",
         "PASSWORD=/run/secrets/db_password",
         f'sha256 = "{noise(64, "0123456789abcdef")}"',
         f'PUBLIC_KEY="{noise(40)}", "nextPageToken": "{noise(40)}"',
