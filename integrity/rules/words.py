@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import BytesAhoCorasick
 
 from ..errors import InputError
 from .plain_view import View
@@ -21,24 +21,35 @@ _APOSTROPHE = re.compile("’")
 
 class Words:
     def __init__(self, words: Iterable[str]) -> None:
-        spellings = {" ".join(_folded(word).text.split()) for word in words} - {""}
-        if not spellings:
+        self._spellings = sorted({" ".join(_folded(word).text.split()) for word in words} - {""})
+        if not self._spellings:
             raise InputError("it has no words")
-        self._automaton = AhoCorasick(sorted(spellings))
-        openings = {spelling.partition(" ")[0] for spelling in spellings if " " in spelling}
-        self._phrase_openings = AhoCorasick(sorted(openings)) if openings else None
+        self._automaton = _automaton_for(self._spellings)
+        openings = {spelling.partition(" ")[0] for spelling in self._spellings if " " in spelling}
+        self._phrase_openings = _automaton_for(sorted(openings)) if openings else None
 
     def __call__(self, text: str) -> Ranges:
         # Most strings are short, ASCII and without a match, and a view would double their cost.
         view = None if text.isascii() else _folded(text)
-        searched = view.text if view else text.lower()
+        searched = (view.text if view else text.lower()).encode()
         if self._phrase_openings and self._phrase_openings.find_matches_as_indexes(searched):
-            view = (view or View(searched)).rewritten(_GAP, " ")
-            searched = view.text
-        for _, start, end in self._automaton.find_matches_as_indexes(searched, overlapping=True):
-            found = view.original_range(start, end) if view else (start, end)
+            view = (view or View(text.lower())).rewritten(_GAP, " ")
+            searched = view.text.encode()
+        # Matches come in the order of their ends, so each byte is decoded once at most.
+        counted_bytes = char_end = 0
+        for word, _, byte_end in self._automaton.find_matches_as_indexes(
+            searched, overlapping=True
+        ):
+            char_end += len(searched[counted_bytes:byte_end].decode())
+            counted_bytes, char_start = byte_end, char_end - len(self._spellings[word])
+            found = view.original_range(char_start, char_end) if view else (char_start, char_end)
             if word_stands_alone(text, *found):
                 yield found
+
+
+def _automaton_for(spellings: Iterable[str]) -> BytesAhoCorasick:
+    """The automaton for `str` would build a table of eight bytes for each byte that it reads."""
+    return BytesAhoCorasick([spelling.encode() for spelling in spellings])
 
 
 def _folded(text: str) -> View:

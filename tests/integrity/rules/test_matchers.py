@@ -39,6 +39,11 @@ def test_words(word, text, expected):
     assert found(Words([word]), text) == expected
 
 
+def test_phrases_that_overlap_are_each_found():
+    words = Words(["Éva Núñez Gil", "Núñez", "Gil"])
+    assert sorted(found(words, "雪 Éva Núñez Gil")) == ["Gil", "Núñez", "Éva Núñez Gil"]
+
+
 def test_thousands_of_words():
     words = Words(f"client{number}" for number in range(20_000))
     assert found(words, "client7, client19999 and client20000") == ["client7", "client19999"]
