@@ -25,6 +25,11 @@ class Rule:
         return self.in_code in ("block", "omit")
 
     @property
+    def may_be_named(self) -> bool:
+        """The model may be told its name, unless it is named after something that it hides."""
+        return not any(True for _ in self.find(self.name))
+
+    @property
     def finds_data(self) -> bool:
         """Its matches are keys, numbers or addresses, whose looks say nothing about their line."""
         return isinstance(self.find, Preset)

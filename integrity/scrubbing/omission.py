@@ -19,9 +19,9 @@ def first_to_omit(matches: Sequence[SentOn]) -> Rule | None:
 
 
 def note(rule: Rule, what: str) -> str:
-    name = " ".join(rule.name.split())
+    named = f'the rule "{" ".join(rule.name.split())}"' if rule.may_be_named else "a rule"
     return (
-        f'[hopdiff left out {what} because it matched the rule "{name}". '
+        f"[hopdiff left out {what} because it matched {named}. "
         "Do not fetch it another way, and do not copy this note.]"
     )
 

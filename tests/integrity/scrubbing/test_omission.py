@@ -28,6 +28,10 @@ def test_the_note_is_one_line_that_names_the_rule():
     assert '"clients"' in FOR_A_RESULT
 
 
+def test_the_note_does_not_name_a_rule_that_is_named_after_its_match():
+    assert "Zephyrine" not in note(Rule("Zephyrine", OMIT.find), "this code")
+
+
 @pytest.mark.parametrize("api", APIS)
 def test_a_whole_tool_result_is_left_out(api):
     result = scrubbed(tool_turn(api, "host = a\nowner = Zephyrine\n"), api)
