@@ -1,6 +1,7 @@
 """Several commands share these options."""
 
 import functools
+import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -34,20 +35,44 @@ MATCH = click.Choice(["exact", "trimmed"])
 DIRECTION = click.Choice(["request", "response"])
 VERDICT = click.Choice("identical equivalent scrubbed altered unverified corrupted".split())
 
-ledger = click.option(
-    "--ledger",
-    "store",
-    metavar="STORE",
-    envvar="HOPDIFF_LEDGER",
-    show_envvar=True,
-    help="A file or a postgresql:// URL. The default is the one in your data folder.",
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 config = click.option("--config", "config_file", type=FILE, help="A TOML file of settings.")
 upstream = click.option("--upstream", metavar="URL", help="Send the route / there.")
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Where to listen. Port 0 takes a free one."
 )
+
+
+def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that name a ledger.
+
+    The command gets `store`, and also `rules` if it has such a parameter.
+    """
+
+    @click.option(
+        "--ledger",
+        "store",
+        metavar="STORE",
+        envvar="HOPDIFF_LEDGER",
+        show_envvar=True,
+        help="A file or a postgresql:// URL. The default is the one in your data folder.",
+    )
+    @click.option(
+        "--config", "config_file", type=FILE, help="The proxy's settings, for its ledger and rules."
+    )
+    @functools.wraps(command)
+    def with_ledger(store: str | None, config_file: Path | None, **others: Any) -> Any:
+        rules = []
+        if config_file:
+            from ..proxy.config.settings import load_config
+
+            settings = load_config(config_file)
+            store, rules = store or settings.ledger.store, settings.compile_rules()
+        if "rules" in inspect.signature(command).parameters:
+            others["rules"] = rules
+        return command(store=store, **others)
+
+    return with_ledger
 
 
 def print_json(value: object) -> None:

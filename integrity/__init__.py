@@ -7,9 +7,11 @@ weighs whatever anybody else changed.
 
 from .diff.compare import compare
 from .errors import InputError
+from .restoring.offline import restore
 from .rules.pattern import Pattern
 from .rules.presets import PRESETS
 from .rules.rule import Rule
+from .rules.stand_ins import StandIns
 from .rules.words import Words
 from .scrubbing.dry_run import scrub
 from .spans import Span, find_spans
@@ -23,9 +25,11 @@ __all__ = [
     "Pattern",
     "Rule",
     "Span",
+    "StandIns",
     "Verdict",
     "Words",
     "compare",
     "find_spans",
+    "restore",
     "scrub",
 ]

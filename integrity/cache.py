@@ -29,6 +29,12 @@ class Cache(Generic[Value]):
         young = self._young.get
         return [entry[0] if (entry := young(key)) else self.get(key) for key in keys]
 
+    def replace(self, key: Hashable, value: Value, weight: int = 1) -> None:
+        with self._lock:
+            self._old.pop(key, None)
+            self._room += self._young.pop(key, (None, 0))[1]
+        self.add(key, value, weight)
+
     def add(self, key: Hashable, value: Value, weight: int = 1) -> bool:
         """Return whether the key is new. A known key keeps its value."""
         with self._lock:

@@ -23,43 +23,54 @@ else:
 _per_thread = threading.local()
 
 
-def _frames(new_decoder: Callable[[], Any], body: bytes, limit: int) -> bytes:
+class _Frames:
     """gzip and zstd allow several frames in a row, and servers read them all."""
-    decoded = bytearray()
-    while body and len(decoded) <= limit:
-        decoder = new_decoder()
-        decoded += decoder.decompress(body, limit + 1 - len(decoded))
-        if not decoder.eof and len(decoded) <= limit:
-            raise EOFError
-        body = decoder.unused_data
-    return bytes(decoded)
+
+    def __init__(self, new_decoder: Callable[[bytes], Any]) -> None:
+        """`new_decoder` is given the first bytes of a frame."""
+        self._new_decoder = new_decoder
+        self._decoder: Any = None
+
+    def feed(self, data: bytes, limit: int) -> bytes:
+        decoded = bytearray()
+        while data and len(decoded) <= limit:
+            if self.is_finished():
+                self._decoder = self._new_decoder(data)
+            decoded += self._decoder.decompress(data, limit + 1 - len(decoded))
+            data = self._decoder.unused_data
+        return bytes(decoded)
+
+    def is_finished(self) -> bool:
+        return self._decoder is None or self._decoder.eof
 
 
-def _gunzip(body: bytes, limit: int) -> bytes:
-    return _frames(lambda: zlib.decompressobj(16 + zlib.MAX_WBITS), body, limit)
+class _Brotli:
+    def __init__(self) -> None:
+        self._decoder = brotlicffi.Decompressor()
+        self.is_finished: Callable[[], bool] = self._decoder.is_finished
+
+    def feed(self, data: bytes, limit: int) -> bytes:
+        decoded: bytes = self._decoder.process(data, output_buffer_limit=limit + 1)
+        return decoded
 
 
-def _inflate(body: bytes, limit: int) -> bytes:
+def _inflater(opening: bytes) -> Any:
     # RFC 9110 asks for the zlib wrapper, and notes that some senders leave it out.
-    wrapped = len(body) > 1 and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
-    bits = zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS
-    return _frames(lambda: zlib.decompressobj(bits), body, limit)
+    is_wrapped = opening[0] & 0x0F == 8 and (
+        len(opening) < 2 or int.from_bytes(opening[:2]) % 31 == 0
+    )
+    return zlib.decompressobj(zlib.MAX_WBITS if is_wrapped else -zlib.MAX_WBITS)
 
 
-def _unbrotli(body: bytes, limit: int) -> bytes:
-    decoder = brotlicffi.Decompressor()
-    decoded: bytes = decoder.process(body, output_buffer_limit=limit + 1)
-    if len(decoded) <= limit and not decoder.is_finished():
-        raise EOFError
-    return decoded
-
-
-_CODINGS: dict[str, tuple[Callable[[bytes, int], bytes], Callable[[bytes], bytes]]] = {
-    # Without a fixed time in its header, equal input would not give equal output.
-    "gzip": (_gunzip, lambda body: gzip.compress(body, 4, mtime=0)),
-    "deflate": (_inflate, zlib.compress),
-    "br": (_unbrotli, lambda body: brotlicffi.compress(body, quality=4)),
-    "zstd": (lambda body, limit: _frames(zstd.ZstdDecompressor, body, limit), zstd.compress),
+_CODINGS: dict[str, tuple[Callable[[], _Frames | _Brotli], Callable[[bytes], bytes]]] = {
+    "gzip": (
+        lambda: _Frames(lambda _: zlib.decompressobj(16 + zlib.MAX_WBITS)),
+        # Without a fixed time in its header, equal input would not give equal output.
+        lambda body: gzip.compress(body, 4, mtime=0),
+    ),
+    "deflate": (lambda: _Frames(_inflater), zlib.compress),
+    "br": (_Brotli, lambda body: brotlicffi.compress(body, quality=4)),
+    "zstd": (lambda: _Frames(lambda _: zstd.ZstdDecompressor()), zstd.compress),
 }
 
 
@@ -73,17 +84,31 @@ def is_known(content_encoding: str) -> bool:
     return all(name in _CODINGS for name in _names(content_encoding))
 
 
-def decode(body: bytes, content_encoding: str, limit: int) -> bytes:
-    for name in reversed(_names(content_encoding)):
-        if name not in _CODINGS:
+class Decoder:
+    """It decodes a body chunk by chunk. `feed` raises `Unreadable` and `TooLarge`."""
+
+    def __init__(self, content_encoding: str) -> None:
+        self._is_known = is_known(content_encoding)
+        names = reversed(_names(content_encoding)) if self._is_known else ()
+        self._layers = [(name, _CODINGS[name][0]()) for name in names]
+
+    def feed(self, data: bytes, limit: int, is_last: bool = False) -> bytes:
+        if not self._is_known:
             raise Unreadable(f"its Content-Encoding is not one of {', '.join(_CODINGS)}")
-        try:
-            body = _CODINGS[name][0](body, limit)
-        except (EOFError, zlib.error, zstd.ZstdError, brotlicffi.error):
-            raise Unreadable(f"its {name} data is damaged or incomplete") from None
-        if len(body) > limit:
-            raise TooLarge(f"it inflates to more than {limit:,} bytes")
-    return body
+        for name, layer in self._layers:
+            try:
+                data = layer.feed(data, limit)
+                if len(data) > limit:
+                    raise TooLarge(f"it inflates to more than {limit:,} bytes")
+                if is_last and not layer.is_finished():
+                    raise EOFError
+            except (EOFError, zlib.error, zstd.ZstdError, brotlicffi.error):
+                raise Unreadable(f"its {name} data is damaged or incomplete") from None
+        return data
+
+
+def decode(body: bytes, content_encoding: str, limit: int) -> bytes:
+    return Decoder(content_encoding).feed(body, limit, is_last=True) if content_encoding else body
 
 
 def encode(body: bytes, content_encoding: str) -> bytes:

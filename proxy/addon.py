@@ -131,8 +131,11 @@ class Addon:
             headers = flow.reply_headers(reply.status_code, _headers(reply))
             _set_reply_headers(mitm, reply, headers)
             if reply.raw_content:  # Another addon has answered, so nothing will be streamed.
-                reply.raw_content = flow.reply_data(reply.raw_content)
-            reply.stream = lambda chunk: _as_chunks(flow.reply_data(chunk))
+                reply.raw_content = flow.reply_data(reply.raw_content) + flow.reply_rest()
+            # mitmproxy marks the end of a body with an empty chunk.
+            reply.stream = lambda data: _as_chunks(
+                flow.reply_data(data) if data else flow.reply_rest()
+            )
 
     async def response(self, mitm: http.HTTPFlow) -> None:
         await self._end(mitm, Ending.COMPLETE)

@@ -14,7 +14,7 @@ from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run
 from ..integrity.jsontext.values import Json
 from ..integrity.redaction.credentials import safe_label
-from ..integrity.scrubbing.body import Sighting
+from ..integrity.scrubbing.sightings import Sighting
 from ..integrity.verdicts import Comparison, Verdict
 from .http.refusals import Refusal
 from .routes import Route
@@ -66,7 +66,10 @@ class Capture(NamedTuple):
     """These digests are of the bytes on the wire."""
 
     body: bytes | None = None
-    """It has no content coding, and every edit stands in place of what it replaced."""
+    """It has no content coding, and every edit stands in place of what it replaced.
+
+    A reply has its stand-ins at every tap.
+    """
 
     runs: Sequence[Run] = ()
     """This is the body's outline, if it is at hand."""
@@ -135,6 +138,12 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     sent_on: Sequence[Sighting]
     """These are the same matches, unless hopdiff refused the request before it left."""
+
+    stand_ins: frozenset[str]
+    """These tokens could be restored in the reply. The values behind them are not here."""
+
+    restored: Mapping[str, int]
+    """This counts, by rule, the stand-ins that were turned back."""
 
     gateway: GatewayHop
 

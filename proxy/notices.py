@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from ..integrity.dialects.dialect import Direction
 from ..integrity.digests import Digests
-from ..integrity.scrubbing.body import Sighting
+from ..integrity.scrubbing.sightings import Sighting
 from ..integrity.scrubbing.sources import Sources
 from ..integrity.verdicts import Comparison
 from .exchange import HopName, TapName

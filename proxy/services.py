@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from .config.locations import OFF, default_store, digest_key
+from .config.keys import KEY_BYTES, digest_key
+from .config.locations import OFF, default_store
 from .config.settings import DEFAULT_ROUTES, Config
 from .exchange import Exchange
 from .pipeline.observers import Observers
@@ -49,5 +50,5 @@ def open_services(
         observers = Observers(
             [alerts.notice], [*of_exchanges, *filter(None, [on_exchange])], alerts.observer_failed
         )
-        key = digest_key() if store else secrets.token_bytes(32)
+        key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
         yield Services(config, log, routes, Pipeline(config, rules, key, observers), metrics, store)

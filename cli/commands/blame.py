@@ -1,8 +1,12 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
 
 
 @click.command()
@@ -10,7 +14,9 @@ from .. import options
 @click.option("--file", type=options.FILE, help="The file that it is speaking of.")
 @options.ledger
 @options.as_json
-def blame(quoted: str, file: Path | None, store: str | None, as_json: bool) -> None:
+def blame(
+    quoted: str, file: Path | None, store: str | None, rules: "list[Rule]", as_json: bool
+) -> None:
     """Say who put a line there: the client, a rule, the path or the upstream.
 
     \b
@@ -27,8 +33,8 @@ def blame(quoted: str, file: Path | None, store: str | None, as_json: bool) -> N
     quote = Quote(read_text(Path("-")) if quoted == "-" else quoted)
     source = plain_lines(read_source(file)) if file else None
     with open_ledger(store) as reader, progress_bar("Searching", reader.count, after=1) as advance:
-        found = search.blame(reader, quote, source, advance)
+        found = search.blame(reader, quote, source, advance, rules)
     if as_json:
-        options.print_json(blame_json(found, quote, source))
+        options.print_json(blame_json(found))
     else:
-        print_blame(found, quote, source, store)
+        print_blame(found, store)

@@ -1,6 +1,11 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
 
 
 @click.command()
@@ -18,6 +23,7 @@ from .. import options
 @options.as_json
 def log(
     store: str | None,
+    rules: "list[Rule]",
     limit: int,
     verdicts: tuple[str, ...],
     route: str | None,
@@ -34,6 +40,7 @@ def log(
     Example:
       hopdiff log --verdict corrupted --since 2h
     """
+    from ...integrity.restoring.offline import spellings_of
     from ...proxy.ledger import search
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.ledger.times import parse_since
@@ -41,12 +48,13 @@ def log(
     from ..views.records import summary, summary_line
 
     filters = Filters(verdicts, route, model, parse_since(since) if since else None, sent_on)
+    texts = spellings_of(text, rules) if text else []
     console = make_console()
     with open_ledger(store) as reader:
         if follow:
-            records = search.follow(reader, filters, text, limit)
+            records = search.follow(reader, filters, texts, limit)
         else:
-            records = iter(search.listing(reader, filters, text, limit)[0])
+            records = iter(search.listing(reader, filters, texts, limit)[0])
         for record in records:
             if as_json:
                 options.print_json(summary(record))

@@ -1,6 +1,11 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
 
 
 @click.command()
@@ -11,7 +16,7 @@ from .. import options
     default="127.0.0.1:0",
     help="On loopback. The default is a free port.",
 )
-def ui(store: str | None, listen: str) -> None:
+def ui(store: str | None, rules: "list[Rule]", listen: str) -> None:
     """Browse the ledger in a read-only page.
 
     \b
@@ -24,4 +29,4 @@ def ui(store: str | None, listen: str) -> None:
     from ..viewer.server import view
 
     address = Address.parse(listen, "--listen")
-    asyncio.run(view(store, address, lambda url: click.echo(f"Open {url}")))
+    asyncio.run(view(store, rules, address, lambda url: click.echo(f"Open {url}")))

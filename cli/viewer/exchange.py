@@ -19,6 +19,7 @@ from ...integrity.edits import Mark
 from ...integrity.errors import Unreadable
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.pointers import pointer
+from ...integrity.rules.rule import Rule
 from ...integrity.spans import find_spans
 from ...proxy.diagnosis.sent_on import sources_of
 from ...proxy.ledger.reader import Reader
@@ -46,7 +47,7 @@ class Said(NamedTuple):
     chars_left_out: int
 
 
-def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
+def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> dict[str, object]:
     record = reader.find(query.get("id", ""))
     request, reply = _texts(reader, record, "request"), _texts(reader, record, "response")
     return {

@@ -1,10 +1,12 @@
 """Show the list of exchanges, with its chart."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from ...integrity.diff.words import word_diff
+from ...integrity.restoring.offline import spellings_of
+from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
 from ...proxy.ledger import trends
 from ...proxy.ledger.reader import Filters, Reader
@@ -25,12 +27,13 @@ class Bar(NamedTuple):
     start: str
 
 
-def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
+def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> dict[str, object]:
     asked = {name: query.get(name, "").replace("\0", "").strip() for name in _FILTERS}
     verdicts = [asked["verdict"]] if asked["verdict"] else []
     filters = Filters(verdicts, asked["route"], asked["model"], sent_on=bool(asked["sent_on"]))
     before = int(place[:18]) if (place := query.get("before", "")).isdecimal() else None
-    records, more = listing(reader, filters, asked["text"], _ROWS, before, _SEARCH_SECONDS)
+    texts = spellings_of(asked["text"], rules) if asked["text"] else []
+    records, more = listing(reader, filters, texts, _ROWS, before, _SEARCH_SECONDS)
     # Only a search reads the bodies, so the summaries could not honour a filter on text.
     has_summary = before is None and not asked["text"]
     buckets = trends.verdicts_over_time(reader, filters) if has_summary else []

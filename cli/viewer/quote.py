@@ -1,10 +1,11 @@
 """Run `blame` on a quote that was pasted."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
+from ...integrity.rules.rule import Rule
 from ...proxy.diagnosis.blame import blame
 from ...proxy.diagnosis.blame_report import note, sentence, stops
 from ...proxy.ledger.reader import Reader
@@ -12,7 +13,7 @@ from ...proxy.ledger.reader import Reader
 _SECONDS = 15
 
 
-def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
+def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> dict[str, object]:
     quote, give_up = Quote(query.get("quote", "")), time.monotonic() + _SECONDS
 
     def keep_time(searched: int) -> None:
@@ -21,11 +22,11 @@ def values(reader: Reader, query: Mapping[str, str]) -> dict[str, object]:
                 "this search is too long for a page; run `hopdiff blame` in a terminal"
             )
 
-    found = blame(reader, quote, None, keep_time)
+    found = blame(reader, quote, None, keep_time, rules)
     return {
         "quote": quote.text,
         "blame": found,
         "sentence": sentence(found),
-        "note": note(found, quote, None),
-        "stops": stops(found, quote, None),
+        "note": note(found),
+        "stops": stops(found),
     }

@@ -3,13 +3,14 @@
 import asyncio
 import hmac
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 
 import jinja2
 from aiohttp import web
 
 from ...integrity.errors import InputError
+from ...integrity.rules.rule import Rule
 from ...proxy.config.addresses import Address, is_loopback
 from ...proxy.config.locations import default_store, shown
 from ...proxy.config.settings import Config
@@ -31,8 +32,8 @@ _PAGES = {"": overview, "exchange": exchange, "blame": quote}
 
 
 class Viewer:
-    def __init__(self, store: str) -> None:
-        self.token, self._store = secrets.token_urlsafe(16), store
+    def __init__(self, store: str, rules: Sequence[Rule] = ()) -> None:
+        self.token, self._store, self._rules = secrets.token_urlsafe(16), store, rules
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "pages"),
             autoescape=True,
@@ -61,7 +62,7 @@ class Viewer:
             if name not in _PAGES:
                 raise InputError("there is no such page")
             with open_ledger(self._store) as reader:
-                values = _PAGES[name].values(reader, query)
+                values = _PAGES[name].values(reader, query, self._rules)
         except InputError as error:
             return 404, self._templates.get_template("problem.html").render(problem=str(error))
         return 200, self._templates.get_template(f"{name or 'overview'}.html").render(values)
@@ -74,12 +75,14 @@ def _as_text(value: object) -> object:
     return "" if value is None else value
 
 
-async def view(store: str | None, address: Address, opened: Callable[[str], None]) -> None:
+async def view(
+    store: str | None, rules: Sequence[Rule], address: Address, opened: Callable[[str], None]
+) -> None:
     if not is_loopback(address.host):
         raise InputError("--listen: the viewer listens only on loopback; reach it through ssh -L")
     # A fault in the ledger is better reported here than on a page.
     with open_ledger(store):
-        viewer = Viewer(store or default_store())
+        viewer = Viewer(store or default_store(), rules)
     stopping = stop_signal()
     async with listen(address, viewer.handle, Config()) as url:
         opened(f"{url}/{viewer.token}/")

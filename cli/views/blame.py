@@ -5,7 +5,6 @@ import shlex
 from rich.text import Text
 
 from ...integrity.evidence.causes import Cause
-from ...integrity.evidence.quotes import Quote
 from ...proxy.config.locations import shown
 from ...proxy.diagnosis.blame import Blame
 from ...proxy.diagnosis.blame_report import note, sentence, stops
@@ -13,7 +12,7 @@ from ...proxy.reporting.terminal import make_console, printable
 from .records import summary_line
 
 
-def blame_json(blame: Blame, quote: Quote, source: str | None) -> dict[str, object]:
+def blame_json(blame: Blame) -> dict[str, object]:
     cause, where, _ = blame.origin
     return {
         "cause": cause,
@@ -23,19 +22,19 @@ def blame_json(blame: Blame, quote: Quote, source: str | None) -> dict[str, obje
         "last_tap": blame.record and blame.record.last_tap,
         "newest_exchange": (last := blame.newest or blame.record) and last.id,
         "explanation": sentence(blame),
-        "note": note(blame, quote, source),
-        "stops": [stop._asdict() for stop in stops(blame, quote, source)],
+        "note": note(blame),
+        "stops": [stop._asdict() for stop in stops(blame)],
     }
 
 
-def print_blame(blame: Blame, quote: Quote, source: str | None, store: str | None) -> None:
+def print_blame(blame: Blame, store: str | None) -> None:
     console = make_console()
     if blame.record:
         console.print(summary_line(blame.record))
         if blame.newest:
             console.print(f"It first appeared there, and was still in {blame.newest.id[:8]}.")
         console.print()
-    for place, has_quote, line, where in stops(blame, quote, source):
+    for place, has_quote, line, where in stops(blame):
         text = (
             (printable(line), "bold red" if has_quote else "") if line else ("(not there)", "dim")
         )
@@ -49,10 +48,10 @@ def print_blame(blame: Blame, quote: Quote, source: str | None, store: str | Non
             ("\n" if blame.record else ""), (cause.value, "bold"), ": ", printable(sentence(blame))
         )
     )
-    if more := note(blame, quote, source):
+    if more := note(blame):
         console.print(printable(more))
     if blame.record and cause is Cause.UPSTREAM and not blame.origin.from_history:
-        words = ["--exchange", blame.record.id, "--quote", quote.text]
+        words = ["--exchange", blame.record.id, "--quote", blame.quote.text]
         command = shlex.join(
             ["hopdiff", "ab", "init", *words, *(["--ledger", shown(store)] if store else [])]
         )

@@ -64,6 +64,7 @@ def facts(record: Record) -> dict[str, str]:
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
         "paired": record.paired_by and paired,
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
+        "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}

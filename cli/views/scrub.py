@@ -39,13 +39,13 @@ def report_matches_in_code(run: DryRun) -> None:
 
 def _in_code(decided: DecidedText) -> list[tuple[SentOn, str]]:
     """Return each match that is not replaced, with what would become of it."""
-    _, left, omitted = decided.decisions
+    _, left, omitted, _ = decided.decisions
     actions = [(match, "refused" if match.rule.forbids else "sent on") for match in left]
     return actions + [(match, "omitted") for match in omitted]
 
 
 def _lines(decided: DecidedText, rules: Sequence[Rule]) -> Iterator[Text]:
-    text, (edits, sent_on, _) = well_formed(decided.text), decided.decisions
+    text, (edits, sent_on, _, _) = well_formed(decided.text), decided.decisions
     spans = spans_around(text, find_matches(text, rules)) if decided.is_prose else []
     # Each character is replaced by exactly one, so that offsets hold.
     shown = Text("".join(c if c.isprintable() or c in "\n\t" else " " for c in text))

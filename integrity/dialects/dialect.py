@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from ..jsontext.node import Node
 from ..jsontext.values import Json
 from .assembly import Assembly, Flaw
+from .deltas import Deltas
 from .framing import Framer, ServerSentEvents, Spelling
 from .scripts import Prompt, ReplyScript, ScriptedEvent
 from .shape import Shape
@@ -47,6 +48,9 @@ class SidePath(NamedTuple):
 
     has_ending: bool = False
     """This is true if a model writes its reply, which then says when it is complete."""
+
+    holds_history: bool = False
+    """This is true if its reply is a conversation's history, or names one that the server keeps."""
 
 
 class Certainty(IntEnum):
@@ -136,6 +140,9 @@ class Dialect:
     keeps_history: bool = False
     """This is true if a request may continue an earlier reply by giving its id."""
 
+    history_in_path: str | None = None
+    """If a path names a reply or a conversation that the server keeps, this one group finds it."""
+
     framings: Sequence[type[Framer]] = (ServerSentEvents,)
     """This API's clients read these framings. The usual one comes first."""
 
@@ -152,6 +159,8 @@ class Dialect:
 
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]
     """It turns a stream's events into the reply that the API would have given without streaming."""
+
+    deltas: Deltas
 
     flaws_in: Callable[[Node, Transcript], Iterable[Flaw]]
     """It finds what a request or a reply has in another API's form."""

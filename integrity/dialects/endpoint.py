@@ -26,6 +26,9 @@ class Endpoint:
     has_ending: bool
     """This is true if its reply says when it is complete, so that a cut can be seen."""
 
+    is_restored: bool = True
+    """This is false where a reply has no text of the conversation, as with embeddings."""
+
     @classmethod
     def main(cls, dialect: Dialect) -> "Endpoint":
         return cls(dialect, dialect.request, dialect.reply, is_main=True, has_ending=True)
@@ -33,7 +36,8 @@ class Endpoint:
     @classmethod
     def beside(cls, dialect: Dialect, path: SidePath) -> "Endpoint":
         reply = extend(dialect.reply, **dict.fromkeys(_RESULTS, OPAQUE))
-        return cls(dialect, path.request, reply, is_main=False, has_ending=path.has_ending)
+        is_restored = path.has_ending or path.holds_history
+        return cls(dialect, path.request, reply, False, path.has_ending, is_restored)
 
     def shape(self, direction: Direction) -> Shape:
         return self.request if direction == "request" else self.reply

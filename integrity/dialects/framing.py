@@ -63,9 +63,23 @@ class Framer(ABC):
         return []
 
     @staticmethod
+    @abstractmethod
     def frame(event: Event) -> bytes:
-        """Write one event. Only the framing that an API lists first needs this."""
-        raise NotImplementedError
+        """Write one event. In an array, it must not be the first."""
+
+    @staticmethod
+    def cut_after_events(chunk: bytes) -> list[bytes]:
+        """Cut a chunk at every place where an event may end, and perhaps at others."""
+        return chunk.splitlines(keepends=True)
+
+    @staticmethod
+    def with_data(raw: bytes, event: Event, data: str) -> bytes:
+        """Return the bytes that ended in `event`, with other data of as many lines in its place."""
+        rest, rewritten = raw.decode(errors="replace"), []
+        for old, new in zip(event.data.split("\n"), data.split("\n"), strict=True):
+            before, _, rest = rest.partition(old) if old else ("", "", rest)
+            rewritten += [before, new]
+        return "".join([*rewritten, rest]).encode()
 
     @property
     @abstractmethod
@@ -225,6 +239,14 @@ class JsonArray(Framer):
     @staticmethod
     def opens(body: bytes) -> bool:
         return _OPENS_AS_ARRAY.match(body) is not None
+
+    @staticmethod
+    def frame(event: Event) -> bytes:
+        return f",{event.data}".encode()
+
+    @staticmethod
+    def cut_after_events(chunk: bytes) -> list[bytes]:
+        return re.split(rb"(?<=\})", chunk)
 
     def feed(self, chunk: bytes) -> list[Event]:
         self._buffer += chunk

@@ -44,7 +44,7 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
     """
     announced = announced_framing(content_type, dialect)
     try:
-        if framing := _framing_of(body, dialect, announced):
+        if framing := framing_of(body, dialect, announced):
             return _read_stream(body, framing(), dialect)
         value = parse(decode_text(body))
         # A stream of JSON lines that stopped after its first line is valid JSON too.
@@ -61,7 +61,7 @@ def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | Non
     return next((f for f in dialect.framings if announced and issubclass(f, announced)), announced)
 
 
-def _framing_of(
+def framing_of(
     body: bytes, dialect: Dialect, announced: type[Framer] | None
 ) -> type[Framer] | None:
     """Servers mislabel both streams and whole replies, so the first bytes overrule the label."""

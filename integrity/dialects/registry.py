@@ -49,6 +49,15 @@ def find_endpoint(raw_path: str) -> Endpoint | None:
     return next((endpoint for pattern, endpoint in _ENDPOINTS if pattern.search(path)), None)
 
 
+def history_in_path(raw_path: str) -> tuple[Endpoint, str] | None:
+    """Return the API and the id of a stored reply or conversation, if the path names one."""
+    for endpoint in MAIN_ENDPOINTS.values():
+        pattern = endpoint.dialect.history_in_path
+        if pattern and (found := re.search(pattern, unquote(raw_path))):
+            return endpoint, found[1]
+    return None
+
+
 def model_in_path(raw_path: str) -> str | None:
     """Some APIs name the model there, and not in the body."""
     found = (pattern.search(unquote(raw_path)) for pattern in _MODELS)

@@ -25,6 +25,7 @@ class Within(NamedTuple):
     """This is what the objects around a segment say of it."""
 
     is_signed: bool = False
+    is_models: bool = False
     is_attached: bool = False
 
     is_unnamed: bool = False
@@ -38,9 +39,12 @@ class Segment(NamedTuple):
     path: Path
     role: Role
     text: str
-    noun: str = ""
-    form: Form = Form.STRING
-    within: Within = Within()
+    noun: str
+    form: Form
+    within: Within
+
+    declared: Role
+    """This is its role by its own field, before a signature or an attachment is considered."""
 
 
 def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
@@ -59,18 +63,21 @@ def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment
 
 def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[Segment]) -> None:
     shape = shape.of(value)
-    if shape.signed:
-        within = within._replace(is_signed=True)
+    if shape.signed or shape.by_model:
+        within = within._replace(is_signed=within.is_signed or shape.signed, is_models=True)
     if within.result is None and (shape.role is Role.TOOL_RESULT or shape.noun == "tool result"):
         within = within._replace(result=path)
     if isinstance(value, str):
-        found.append(Segment(path, _role(shape.role, within), value, shape.noun, within=within))
+        role = _role(shape.role, within)
+        found.append(Segment(path, role, value, shape.noun, Form.STRING, within, shape.role))
     elif isinstance(value, dict):
         for key, member in value.pairs if isinstance(value, Members) else value.items():
             below, inner = (*path, key), within
             if not shape.names(key):
                 inner = within if within.is_unnamed else within._replace(is_unnamed=True)
-                found.append(Segment(below, shape.role, key, shape.noun, Form.KEY, inner))
+                found.append(
+                    Segment(below, shape.role, key, shape.noun, Form.KEY, inner, shape.role)
+                )
             _collect(member, shape.child(key), below, inner, found)
     elif isinstance(value, list):
         attached = shape.find_attached(value) if shape.find_attached else ()
@@ -78,7 +85,9 @@ def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[
             inner = within._replace(is_attached=True) if index in attached else within
             _collect(item, shape.child(index), (*path, index), inner, found)
     elif isinstance(value, Decimal) and shape.role in TOOL_TRAFFIC:
-        found.append(Segment(path, shape.role, str(value), shape.noun, Form.NUMBER, within))
+        found.append(
+            Segment(path, shape.role, str(value), shape.noun, Form.NUMBER, within, shape.role)
+        )
 
 
 def _role(declared: Role, within: Within) -> Role:

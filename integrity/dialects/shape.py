@@ -71,6 +71,9 @@ class Shape:
     signed: bool = False
     """A signature covers the prose below, so no rule may edit it."""
 
+    by_model: bool = False
+    """The model wrote what is below, in an earlier turn."""
+
     find_attached: Callable[[list[Json]], Container[int]] | None = None
     """It finds the items of a list that a client has spelled as prose, and that are files."""
 

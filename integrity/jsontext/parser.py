@@ -53,7 +53,7 @@ def parse_located(text: str, depth: int = DEEPEST) -> Json:
 
 
 def offset_of(string: str) -> int:
-    """The string must come from a value that `parse_located` gave."""
+    """The string or key must come from a value that `parse_located` gave."""
     assert isinstance(string, Located)
     return string.offset
 
@@ -101,13 +101,14 @@ def _object(text: str, start: int, depth: int) -> tuple[Members, int]:
     index = _after_space(text, start + 1)
     while not text.startswith("}", index):
         if plain := (_NEXT_KEY if pairs else _FIRST_KEY)(text, index):
-            key, index = plain[1], plain.end()
+            key, index = Located(plain[1]), plain.end()
+            key.offset = plain.start(1) - 1
         else:
             index = _after(",", text, index) if pairs else index
             if not text.startswith('"', index):
                 raise json.JSONDecodeError("Expecting a quoted key", text, index)
-            key, index = _read_scalar(text, index)
-            index = _after(":", text, _after_space(text, index))
+            key, index = _value(text, index, depth)
+            index = _after(":", text, index)
         value, index = _value(text, index, depth)
         pairs.append((key, value))
     return Members(pairs), _after_space(text, index + 1)

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from .pointers import Path
+from .values import Json, as_object, parse_if_json
+
+_LARGEST_SETTING = 256 * 1024
 
 # With these types, one pass finds the items of every list.
 _Value = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | None
@@ -99,6 +102,16 @@ def _after(pattern: re.Pattern[bytes], body: bytes, cursor: int) -> int:
     if (found := pattern.match(body, cursor)) is None:
         raise ValueError
     return found.end()
+
+
+def small_values(body: bytes, runs: Sequence[Run]) -> dict[str, Json]:
+    """Return a request's settings, without the cost of parsing its conversation."""
+    values: dict[str, Json] = {}
+    for path, is_list, starts, ends in runs:
+        if not is_list and (not path or ends[0] - starts[0] <= _LARGEST_SETTING):
+            value = parse_if_json(body[starts[0] : ends[0]].decode(errors="replace"))
+            values |= {str(path[0]): value} if path else as_object(value)
+    return values
 
 
 def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]]) -> list[Run]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..edits import Edit
+from ..edits import Edit, EditedString
 
 # Each of these spells one character. A surrogate pair is one character too.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)")
@@ -21,13 +21,31 @@ class Patch(NamedTuple):
     replacement: bytes
 
 
+class StringEdits(NamedTuple):
+    """These edits are to the string whose opening quote is at `offset` in a JSON text."""
+
+    pointer: str
+    offset: int
+    edits: Sequence[Edit]
+
+
+def patches_and_declaration(
+    source: str, changes: Sequence[StringEdits]
+) -> tuple[list[Patch], list[EditedString]]:
+    """Return what to splice in, and what the splice check is to hold the result to."""
+    spelled = [edit for _, offset, edits in changes for edit in respell(source, offset, edits)]
+    byte_starts = byte_offsets(source, [change.offset for change in changes])
+    return patches_for(source, spelled), [
+        EditedString(change.pointer, byte_start, tuple(change.edits))
+        for change, byte_start in zip(changes, byte_starts, strict=True)
+    ]
+
+
 def respell(source: str, offset: int, edits: Sequence[Edit]) -> list[Edit]:
     """Turn edits to a decoded string into edits to the JSON `source` that has it at `offset`."""
     indexes = [index for edit in edits for index in (edit.char_start, edit.char_end)]
     places = _spelled_at(source, offset + 1, indexes)
-    return [
-        Edit(edit.rule, next(places), next(places), _escape(edit.replacement)) for edit in edits
-    ]
+    return [Edit(edit.rule, next(places), next(places), escape(edit.replacement)) for edit in edits]
 
 
 def respell_ranges(
@@ -39,7 +57,7 @@ def respell_ranges(
     return [(places[start], places[end]) for start, end in ranges]
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1]
 
 

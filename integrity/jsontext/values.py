@@ -1,4 +1,4 @@
-"""Parse jSON values for which `==` means that nothing was lost.
+"""Parse JSON values for which `==` means that nothing was lost.
 
 Ordinary parsing would hide three kinds of damage: floats round, `0 == False`, and dicts
 ignore the order of a schema's properties.
@@ -89,6 +89,12 @@ def spell(value: Json) -> str:
 def objects(value: Json) -> list[dict[str, Json]]:
     """Return the objects in what should be a list of them. A payload may hold anything anywhere."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def numbered_objects(value: Json) -> list[tuple[int, dict[str, Json]]]:
+    """Do what `objects` does, and give each object's place in the list too."""
+    items = enumerate(value) if isinstance(value, list) else ()
+    return [(at, item) for at, item in items if isinstance(item, dict)]
 
 
 def as_object(value: Json) -> dict[str, Json]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .presets import Preset
 from .ranges import Matcher
+from .stand_ins import StandIns
 
 InCode = Literal["keep", "alert", "block", "omit"]
 
@@ -18,6 +19,9 @@ class Rule:
     replacement: str = DEFAULT_REPLACEMENT
     in_code: InCode = "keep"
     tool_results: bool = False
+
+    stand_ins: StandIns | None = None
+    """With these, each value gets a stand-in in place of `replacement`, and is restored."""
 
     @property
     def forbids(self) -> bool:

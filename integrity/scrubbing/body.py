@@ -1,54 +1,35 @@
 """Apply rules to a request body: structure first, then text.
 
-The result for each piece of a body is remembered by its digest, so a long conversation costs
-only its newest message. What is remembered never includes matched text.
+The outcome for each piece of a body is remembered by its digest, so a long conversation costs only
+its newest message. Of matched text, only the values behind stand-ins are remembered.
 """
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
-from xxhash import xxh3_128_intdigest
+from xxhash import xxh3_128, xxh3_128_intdigest
 
 from ..cache import Cache
-from ..dialects.segments import Form, Segment, all_segments
-from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ..dialects.shape import Shape
 from ..edits import EditedString
-from ..errors import Unreadable
-from ..jsontext.parser import DEEPEST, offset_of, parse_located
+from ..jsontext.parser import DEEPEST
 from ..jsontext.pieces import Run, outline, shifted
-from ..jsontext.pointers import Path, pointer
-from ..jsontext.splice import Patch, byte_offsets, patches_for, respell, splice
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import decode_text
+from ..jsontext.pointers import pointer
+from ..jsontext.splice import Patch, splice
 from ..rules.rule import Rule
-from .exemptions import is_binary
-from .fields import Decided, FieldRules, is_omittable
-from .text import SentOn
+from ..rules.stand_ins import StandIn
+from .fields import Decided, Mask
+from .masking import Spellings
+from .piece import Outcome, PieceRules
+from .sightings import Sighting
 
-
-class Sighting(NamedTuple):
-    """This counts a rule's unreplaced matches in one string. It never holds their text."""
-
-    rule: Rule
-    pointer: str
-
-    line: int
-    """This is the line of the first match."""
-
-    matches: int
-
-    fingerprint: int
-    """This is the same whenever the same message is resent."""
-
-    is_omittable: bool
-
-
-def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:
-    counts: dict[str, int] = {}
-    for sighting in sightings:
-        counts[sighting.rule.name] = counts.get(sighting.rule.name, 0) + sighting.matches
-    return counts
+_MATCH_COST = 16
+"""Finding spans costs at least this many times as much as finding that nothing matches."""
 
 
 class Scrubbed(NamedTuple):
@@ -66,154 +47,138 @@ class Scrubbed(NamedTuple):
     is_foreign: bool = False
     """This is true if the body has text, and none of it where its API keeps a conversation."""
 
+    stand_ins: Mapping[str, StandIn] = MappingProxyType({})
+    """Each is under its token."""
+
 
 class OverBudget(Exception):
     """What was worked out so far is remembered, so a second try goes on from there."""
 
 
-class _Matched(NamedTuple):
-    """Its pointers and offsets start from its piece."""
+@dataclass
+class _Request:
+    body: bytes
+    shape: Shape
+    budget: float = float("inf")
 
-    patches: Sequence[Patch]
-    edited: Sequence[EditedString]
-    sent_on: Sequence[Sighting]
-    omitted: Sequence[Sighting]
-
-
-class _Outcome(NamedTuple):
-    """This is the result for one piece."""
-
-    has_content: bool
-    has_stray_text: bool
-    matched: _Matched | None
+    def piece(self, run: Run, index: int) -> bytes:
+        return self.body[run.byte_starts[index] : run.byte_ends[index]]
 
 
-_CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
-_MATCH_COST = 16
-"""Finding spans costs at least this many times as much as finding that nothing matches."""
+class _Field(NamedTuple):
+    """This is one top-level value, with the key and the outcome of each of its pieces."""
+
+    run: Run
+    keys: Sequence[Hashable]
+    outcomes: list[Outcome]
+
+
+class _ToMask(NamedTuple):
+    field: _Field
+    piece_index: int
+    mask: Mask
+
+    earlier: int
+    """This is a digest of the stand-ins that the mask applies."""
 
 
 class Scrubber:
     def __init__(
         self, rules: Sequence[Rule], cache_entries: int = 50_000, json_depth: int = DEEPEST
     ) -> None:
-        self._json_depth = json_depth
-        self._fields = FieldRules(tuple(rules))
-        self._outcomes = Cache[_Outcome](cache_entries)
+        self._outcomes = Cache[Outcome](cache_entries)
+        self._restores = any(rule.stand_ins for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self._seed = secrets.randbits(64)
+        self._rules = PieceRules(rules, json_depth, self._seed)
 
     def scrub(self, body: bytes, shape: Shape, budget: float = float("inf")) -> Scrubbed:
         """Raises `Unreadable` if the body is not a JSON object.
 
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
-        patches, edited = list[Patch](), list[EditedString]()
-        sent_on, omitted = list[Sighting](), list[Sighting]()
-        runs, growths, has_content, has_stray_text = outline(body), [], False, False
-        for run, outcomes in self._outcomes_of(body, runs, shape, budget):
-            has_content = has_content or any(outcome.has_content for outcome in outcomes)
-            has_stray_text |= not has_content and any(
-                outcome.has_stray_text for outcome in outcomes
-            )
-            for index, (_, _, matched) in enumerate(outcomes):
-                if matched:
-                    at, base = run.byte_starts[index], pointer(run.path_of(index))
-                    patches += [Patch(at + a, at + b, text) for a, b, text in matched.patches]
-                    edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]
-                    sent_on += [s._replace(pointer=base + s.pointer) for s in matched.sent_on]
-                    omitted += [s._replace(pointer=base + s.pointer) for s in matched.omitted]
-                    growths.append((at, sum(len(text) - b + a for a, b, text in matched.patches)))
-        if patches:
-            body, runs = splice(body, patches), shifted(runs, growths)
-        return Scrubbed(body, edited, sent_on, runs, omitted, has_stray_text and not has_content)
+        request = _Request(body, shape, budget)
+        fields = [self._field(request, run) for run in outline(body)]
+        stand_ins, to_mask = self._stand_ins_in(fields)
+        for (run, keys, outcomes), index, mask, earlier in to_mask:
+            key = (keys[index], earlier)
+            known = self._outcomes.get(key)
+            outcomes[index] = known or self._work_out(request, run, index, key, mask)
+        return _put_together(body, fields)._replace(stand_ins=stand_ins)
 
-    def decisions(self, source: str, shape: Shape) -> list[Decided]:
-        """Return what the rules make of each segment of a whole body that they look at."""
-        return self._fields.decide(all_segments(parse_located(source, self._json_depth), shape))
+    def decisions(self, body: bytes, shape: Shape) -> Iterator[Decided]:
+        """Yield what the rules make of each segment that they look at."""
+        request = _Request(body, shape)
+        fields = [self._field(request, run) for run in outline(body)]
+        masks = {f.run.path_of(index): mask for f, index, mask, _ in self._stand_ins_in(fields)[1]}
+        for run, keys, _ in fields:
+            for index in range(len(keys)):
+                raw, path = request.piece(run, index), run.path_of(index)
+                yield from self._rules.decisions(raw, shape, path, masks.get(path))
 
-    def _outcomes_of(
-        self, body: bytes, runs: Sequence[Run], shape: Shape, budget: float
-    ) -> Iterator[tuple[Run, list[_Outcome]]]:
-        view = memoryview(body)
-        for run in runs:
-            field = run.path[0] if run.path else None
-            pieces = [view[start:end] for start, end in zip(*run[2:], strict=True)]
-            keys = [(shape, field, run.is_list, xxh3_128_intdigest(p, self._seed)) for p in pieces]
-            outcomes = []
-            for index, outcome in enumerate(self._outcomes.get_all(keys)):
-                if outcome is None:
-                    if len(pieces[index]) > budget:
-                        raise OverBudget
-                    outcome = self._work_out(bytes(pieces[index]), shape, run.path_of(index))
-                    self._outcomes.add(
-                        keys[index], outcome, 1 + sum(map(len, outcome.matched or ()))
-                    )
-                    budget -= len(pieces[index]) / (1 if outcome.matched else _MATCH_COST)
-                outcomes.append(outcome)
-            yield run, outcomes
+    def _field(self, request: _Request, run: Run) -> _Field:
+        view, place = memoryview(request.body), (request.shape, run.path, run.is_list)
+        keys = [
+            (place, xxh3_128_intdigest(view[start:end], self._seed))
+            for start, end in zip(run.byte_starts, run.byte_ends, strict=True)
+        ]
+        outcomes = [
+            known or self._outcomes.get(keys[at]) or self._work_out(request, run, at, keys[at])
+            for at, known in enumerate(self._outcomes.get_all(keys))
+        ]
+        return _Field(run, keys, outcomes)
 
-    def _work_out(self, raw: bytes, shape: Shape, path: Path) -> _Outcome:
-        """`shape` is that of the whole body, and `raw` is its piece at `path`."""
-        source = decode_text(raw)
-        try:
-            segments = all_segments(
-                parse_located(source, self._json_depth - len(path)), shape, path
-            )
-            decided = self._fields.decide(segments)
-        except RecursionError:
-            raise Unreadable("JSON nested too deeply") from None
-        if not path and not source.lstrip("\ufeff \t\r\n").startswith("{"):
-            raise Unreadable("not a JSON object")
-        matched = [pair for pair in decided if any(pair.decisions)]
-        return _Outcome(
-            has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
-            has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
-            matched=self._matched(source, matched, len(path)) if matched else None,
-        )
+    def _work_out(
+        self, request: _Request, run: Run, index: int, key: Hashable, mask: Mask | None = None
+    ) -> Outcome:
+        if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
+            raise OverBudget
+        raw, path = request.piece(run, index), run.path_of(index)
+        outcome = self._rules.outcome(raw, request.shape, path, mask)
+        self._outcomes.add(key, outcome, 1 + sum(map(len, outcome.matched or ())))
+        request.budget -= size / (1 if outcome.matched else _MATCH_COST)
+        return outcome
 
-    def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> _Matched:
-        """`depth` is the length of the piece's own path."""
-        changed = [(segment, decisions.edits) for segment, decisions in decided if decisions.edits]
-        offsets = [offset_of(segment.text) for segment, _ in changed]
-        keys = {segment.path for segment, _ in decided if segment.form is Form.KEY}
-        spelled, edited = [], []
-        for (segment, edits), offset, byte_start in zip(
-            changed, offsets, byte_offsets(source, offsets), strict=True
-        ):
-            spelled += respell(source, offset, edits)
-            edited.append(EditedString(pointer(segment.path[depth:]), byte_start, tuple(edits)))
-        sent_on, omitted = [], []
-        for segment, decisions in decided:
-            place = pointer(_without_keys(segment.path, keys)[depth:])
-            sent_on += self._counted(segment, place, decisions.sent_on)
-            omitted += self._counted(segment, place, decisions.omitted)
-        return _Matched(patches_for(source, spelled), edited, sent_on, omitted)
+    def _stand_ins_in(self, fields: Sequence[_Field]) -> tuple[dict[str, StandIn], list[_ToMask]]:
+        """A model's turn is masked by what came before it, so a new turn never changes an old one.
 
-    def _counted(self, segment: Segment, place: str, matches: Sequence[SentOn]) -> list[Sighting]:
-        text = segment.text
-        by_rule: dict[Rule, list[SentOn]] = {}
-        for match in matches:
-            by_rule.setdefault(match.rule, []).append(match)
-        return [
-            Sighting(
-                rule,
-                place,
-                line=1 + text.count("\n", 0, min(match.char_start for match in found)),
-                matches=len(found),
-                fingerprint=xxh3_128_intdigest(well_formed(text).encode(), self._seed),
-                is_omittable=is_omittable(segment),
-            )
-            for rule, found in by_rule.items()
+        A system prompt comes before the conversation, wherever the body has it.
+        """
+        stand_ins, earlier, turns = dict[str, StandIn](), xxh3_128(seed=self._seed), []
+        for field in sorted(fields, key=_has_models_words) if self._restores else ():
+            for index, outcome in enumerate(field.outcomes):
+                for stand_in in outcome.matched.stand_ins if outcome.matched else ():
+                    if stand_ins.setdefault(stand_in.token, stand_in).value != stand_in.value:
+                        raise ValueError("two values have one stand-in")
+                    earlier.update(stand_in.token.encode())
+                if stand_ins and outcome.has_models_words:
+                    turns.append((field, index, len(stand_ins), earlier.intdigest()))
+        masked = Spellings(list(stand_ins.values())).masked
+        return stand_ins, [
+            _ToMask(field, index, partial(masked, count=count), digest)
+            for field, index, count, digest in turns
         ]
 
 
-def _is_stray_text(segment: Segment) -> bool:
-    """A setting that hopdiff does not know is one word in lower case, and text is anything else."""
-    is_a_setting = segment.text.isascii() and segment.text.islower() and " " not in segment.text
-    return segment.form is Form.STRING and segment.within.is_unnamed and not is_a_setting
+def _has_models_words(field: _Field) -> bool:
+    return any(outcome.has_models_words for outcome in field.outcomes)
 
 
-def _without_keys(path: Path, matched: set[Path]) -> Path:
-    """A pointer is logged, so it must not spell a key that a rule matched."""
-    return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))
+def _put_together(body: bytes, fields: Sequence[_Field]) -> Scrubbed:
+    patches, edited, growths = list[Patch](), list[EditedString](), []
+    sent_on, omitted = list[Sighting](), list[Sighting]()
+    for run, _, outcomes in fields:
+        for index, (_, _, _, matched) in enumerate(outcomes):
+            if matched:
+                at, base = run.byte_starts[index], pointer(run.path_of(index))
+                patches += [Patch(at + a, at + b, text) for a, b, text in matched.patches]
+                edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]
+                sent_on += [s._replace(pointer=base + s.pointer) for s in matched.sent_on]
+                omitted += [s._replace(pointer=base + s.pointer) for s in matched.omitted]
+                growths.append((at, sum(len(text) - b + a for a, b, text in matched.patches)))
+    runs = [field.run for field in fields]
+    if patches:
+        body, runs = splice(body, patches), shifted(runs, growths)
+    every = list(chain.from_iterable(field.outcomes for field in fields))
+    is_foreign = not any(o.has_content for o in every) and any(o.has_stray_text for o in every)
+    return Scrubbed(body, edited, sent_on, runs, omitted, is_foreign)

@@ -1,6 +1,6 @@
 """Show what the rules would make of a text or a request, with the reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..dialects.registry import DIALECTS, Api
@@ -8,6 +8,7 @@ from ..dialects.shape import Role
 from ..edits import apply_edits
 from ..jsontext.pointers import pointer
 from ..rules.rule import Rule
+from ..rules.stand_ins import StandIn
 from .body import Scrubber
 from .omission import omit_spans
 from .text import Decisions, decide
@@ -23,6 +24,7 @@ class DecidedText(NamedTuple):
 class DryRun(NamedTuple):
     output: str
     texts: Sequence[DecidedText]
+    stand_ins: Mapping[str, StandIn]
 
     @property
     def blocked(self) -> bool:
@@ -35,14 +37,15 @@ def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryR
     if api is None:
         decisions = omit_spans(content, decide(content, rules), rules)
         decided = DecidedText("", True, content, decisions)
-        return DryRun(apply_edits(content, decisions.edits), [decided])
+        stand_ins = {stand_in.token: stand_in for stand_in in decisions.stand_ins}
+        return DryRun(apply_edits(content, decisions.edits), [decided], stand_ins)
     scrubber, shape = Scrubber(rules), DIALECTS[api].request
-    output = scrubber.scrub(content.encode(), shape).body.decode()
+    scrubbed = scrubber.scrub(content.encode(), shape)
     texts = [
         DecidedText(pointer(segment.path), segment.role is Role.PROSE, segment.text, decisions)
-        for segment, decisions in scrubber.decisions(content, shape)
+        for segment, decisions in scrubber.decisions(content.encode(), shape)
     ]
-    return DryRun(output, texts)
+    return DryRun(scrubbed.body.decode(), texts, scrubbed.stand_ins)
 
 
 def scrub(content: str, rules: Sequence[Rule], *, api: Api | None = None) -> str:

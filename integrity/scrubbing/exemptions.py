@@ -22,7 +22,7 @@ _NOT_IN_A_TOKEN = re.compile(r"[\s@]")
 
 def is_exempt(segment: Segment) -> bool:
     """Binary data, signatures, ids, labels, the model's name and credentials are exempt."""
-    path, role, text, noun, form, _ = segment
+    path, role, text, noun, form, _, _ = segment
     if form is not Form.STRING:
         return form is Form.KEY and len(path) == 1
     if is_binary(segment):
@@ -36,7 +36,7 @@ def is_exempt(segment: Segment) -> bool:
 
 
 def is_binary(segment: Segment) -> bool:
-    _, role, text, noun, _, _ = segment
+    _, role, text, noun = segment[:4]
     if text.startswith("data:"):
         return bool(_DATA_URL.fullmatch(text))
     if len(text) > _LONGEST_KEY and "\n" not in text[:_LONGEST_KEY]:

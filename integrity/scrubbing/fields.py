@@ -1,6 +1,6 @@
 """Decide what the rules make of each string of a request, by the field that it stands in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..cache import Cache
@@ -9,12 +9,16 @@ from ..dialects.shape import TOOL_TRAFFIC, Role
 from ..jsontext.pointers import Path
 from ..rules.rule import Rule
 from .exemptions import is_exempt
+from .masking import is_models_own
 from .omission import first_to_omit, omit_spans, omit_whole
 from .text import NOTHING, Decisions, decide, watch
 from .tool_traffic import decide_in_tool_traffic
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
+
+Mask = Callable[[Segment, Decisions], Decisions]
+"""It gives the model its own stand-ins back, in one of its segments."""
 
 
 class Decided(NamedTuple):
@@ -27,22 +31,24 @@ class FieldRules:
         self._rules = rules
         self._for_results = [rule for rule in rules if rule.tool_results]
         self._watching_results = [rule for rule in rules if not rule.tool_results]
+        self._omits = any(rule.in_code == "omit" for rule in rules)
         # Schemas and arguments repeat a few short names very often.
         self._unmatched_names = Cache[bool](_MOST_NAMES)
 
-    def decide(self, segments: Sequence[Segment]) -> list[Decided]:
+    def decide(self, segments: Sequence[Segment], mask: Mask | None = None) -> list[Decided]:
         """Return the decisions on the segments that are not exempt, in their order."""
-        decided = [Decided(s, self._decide(s)) for s in segments if not is_exempt(s)]
-        return (
-            _with_omissions(decided)
-            if any(rule.in_code == "omit" for rule in self._rules)
-            else decided
-        )
+        decided = [Decided(s, self._decide(s, mask)) for s in segments if not is_exempt(s)]
+        return _with_omissions(decided) if self._omits else decided
 
-    def _decide(self, segment: Segment) -> Decisions:
-        _, role, text, _, form, within = segment
-        if form is Form.STRING and role is Role.PROSE:
-            return omit_spans(text, decide(text, self._rules), self._rules)
+    def _decide(self, segment: Segment, mask: Mask | None) -> Decisions:
+        is_prose = segment.form is Form.STRING and segment.role is Role.PROSE
+        decided = decide(segment.text, self._rules) if is_prose else self._outside_prose(segment)
+        if mask and is_models_own(segment):
+            decided = mask(segment, decided)
+        return omit_spans(segment.text, decided, self._rules) if is_prose else decided
+
+    def _outside_prose(self, segment: Segment) -> Decisions:
+        _, role, text, _, form, within, _ = segment
         is_a_name = len(text) <= _LONGEST_NAME
         if is_a_name and self._unmatched_names.get(text):
             return NOTHING

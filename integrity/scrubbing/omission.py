@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ..edits import Edit
 from ..rules.rule import Rule
 from ..spans import Span
-from .text import Decisions, SentOn, find_matches, spans_around
+from .text import Decisions, SentOn, find_matches, spans_around, uncovered
 
 _ALSO_LEFT_OUT = "[left out]"
 
@@ -43,12 +43,10 @@ def omit_spans(text: str, decided: Decisions, rules: Sequence[Rule]) -> Decision
         if match.rule.in_code == "omit"
     ]
     edits = _joined([*holders, *decided.edits], holders)
-    starts = [edit.char_start for edit in edits]
-    sent_on, omitted = list[SentOn](), list[SentOn]()
-    for match in decided.sent_on:
-        at = bisect_right(starts, match.char_start) - 1
-        (omitted if at >= 0 and match.char_end <= edits[at].char_end else sent_on).append(match)
-    return Decisions(edits, sent_on, omitted)
+    sent_on = uncovered(decided.sent_on, edits)
+    left = set(sent_on)
+    omitted = [match for match in decided.sent_on if match not in left]
+    return Decisions(edits, sent_on, omitted, decided.stand_ins)
 
 
 def _holder_of(match: SentOn, spans: Sequence[Span], text: str) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from ..dialects.transcript import (
     ToolResult,
     Transcript,
 )
-from ..edits import apply_edits
+from ..edits import Edit, apply_edits
 from ..errors import Unreadable
 from ..jsontext.node import Node
 from ..jsontext.pointers import Path, pointer
@@ -114,7 +114,10 @@ class Sources:
     def _safe(self, text: str) -> str:
         text = well_formed(text[:4_000])
         matches = [RuleMatch(*match[:3]) for match in watch(text, self._rules, "").sent_on]
-        line = " ".join(safe_label(apply_edits(text, merged(matches)), self._keys).split())
+        edits = [
+            Edit(rule.name, start, end, rule.replacement) for rule, start, end in merged(matches)
+        ]
+        line = " ".join(safe_label(apply_edits(text, edits), self._keys).split())
         return line if len(line) <= _LONGEST_SUBJECT else f"{line[:_LONGEST_SUBJECT]}…"
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..edits import Edit, apply_edits
 from ..jsontext.unicode import well_formed
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
+from ..rules.stand_ins import StandIn
 from ..spans import NAME_LAYER, Span, find_spans
 from ..spans.contact_details import DATA_AS_A_WORD
 from .guard import objection
@@ -40,6 +41,9 @@ class Decisions(NamedTuple):
     omitted: Sequence[SentOn] = ()
     """These would have been sent on, and an edit leaves out what holds them."""
 
+    stand_ins: Sequence[StandIn] = ()
+    """The rules gave these. They hold values, so they are never logged or stored."""
+
 
 NOTHING = Decisions()
 
@@ -56,12 +60,12 @@ def spans_around(
     """A key or a card number must not make its own line look like code, so it reads as a word."""
     data = merged([match for match in matches if match.rule.finds_data])
     as_words = []
-    for rule, start, end, _ in data:
+    for rule, start, end in data:
         # Take in the brackets of `Ann <ann@example.com>`, because around a word they would make a
         # tag.
         bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
         start, end = start - bracketed, end + bracketed
-        as_words.append(Edit(rule, start, end, DATA_AS_A_WORD[0] * (end - start)))
+        as_words.append(Edit(rule.name, start, end, DATA_AS_A_WORD[0] * (end - start)))
     return find_spans(apply_edits(text, as_words), in_a_tool_result=in_a_tool_result)
 
 
@@ -80,7 +84,14 @@ def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> 
             sent_on.append(SentOn(*match, reason))
         else:
             allowed.append(match)
-    decided = Decisions(_never_blank(text, merged(allowed)), sent_on)
+    edits, stand_ins = list[Edit](), list[StandIn]()
+    for rule, start, end in merged(allowed):
+        replacement = rule.replacement
+        if rule.stand_ins:
+            replacement = rule.stand_ins.token_for(text[start:end])
+            stand_ins.append(StandIn(rule.name, replacement, text[start:end]))
+        edits.append(Edit(rule.name, start, end, replacement))
+    decided = Decisions(_never_blank(text, edits), sent_on, stand_ins=stand_ins)
     return _and_behind_escapes(decided, text, rules, "escaped text")
 
 
@@ -91,17 +102,26 @@ def watch(text: str, rules: Sequence[Rule], reason: str) -> Decisions:
     return _and_behind_escapes(Decisions(sent_on=sent_on), text, rules, reason)
 
 
+def uncovered(matches: Iterable[SentOn], edits: Sequence[Edit]) -> list[SentOn]:
+    """Return the matches that no edit takes away."""
+
+    def is_covered(match: SentOn) -> bool:
+        at = bisect_right(edits, match.char_start, key=lambda edit: edit.char_start) - 1
+        return at >= 0 and match.char_end <= edits[at].char_end
+
+    return [match for match in matches if not is_covered(match)]
+
+
 def unseen_by(decided: Decisions, matches: Sequence[SentOn]) -> list[SentOn]:
     """Return the matches that no edit takes away, and that are not listed under their rule."""
-    edits = decided.edits
     listed = {(m.rule.name, edge) for m in decided.sent_on for edge in (m.char_start, -m.char_end)}
-
-    def is_seen(match: SentOn) -> bool:
-        at = bisect_right(edits, match.char_start, key=lambda edit: edit.char_start) - 1
-        edges = {(match.rule.name, match.char_start), (match.rule.name, -match.char_end)}
-        return (at >= 0 and match.char_end <= edits[at].char_end) or not listed.isdisjoint(edges)
-
-    return [match for match in matches if not is_seen(match)]
+    return [
+        match
+        for match in uncovered(matches, decided.edits)
+        if listed.isdisjoint(
+            (match.rule.name, edge) for edge in (match.char_start, -match.char_end)
+        )
+    ]
 
 
 def _and_behind_escapes(
@@ -129,15 +149,15 @@ def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> st
     return None
 
 
-def merged(matches: Iterable[RuleMatch]) -> list[Edit]:
-    """Overlapping matches become one edit under the first one's rule, so no tail is left."""
-    edits: list[Edit] = []
-    for rule, start, end in matches:
-        if not edits or start >= edits[-1].char_end:
-            edits.append(Edit(rule.name, start, end, rule.replacement))
-        elif end > edits[-1].char_end:
-            edits[-1] = edits[-1]._replace(char_end=end)
-    return edits
+def merged(matches: Iterable[RuleMatch]) -> list[RuleMatch]:
+    """Overlapping matches become one under the first one's rule, so no tail is left."""
+    joined: list[RuleMatch] = []
+    for match in matches:
+        if not joined or match.char_start >= joined[-1].char_end:
+            joined.append(match)
+        elif match.char_end > joined[-1].char_end:
+            joined[-1] = joined[-1]._replace(char_end=match.char_end)
+    return joined
 
 
 def _never_blank(text: str, edits: list[Edit]) -> list[Edit]:

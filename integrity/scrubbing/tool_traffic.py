@@ -12,8 +12,9 @@ from ..errors import Unreadable
 from ..jsontext.parser import Located, parse_located, strings_in
 from ..jsontext.splice import respell, respell_ranges
 from ..rules.rule import Rule
+from ..rules.stand_ins import StandIn
 from .listings import Listing, find_listings, is_source
-from .text import Decisions, SentOn, decide, unseen_by, watch
+from .text import Decisions, SentOn, decide, uncovered, unseen_by, watch
 
 _REASON = "tool traffic"
 _Found = TypeVar("_Found", Edit, SentOn)
@@ -29,10 +30,11 @@ def decide_in_tool_traffic(
     if strings is None:
         return _with_listings(text, editing, watching)
 
-    edits, sent_on = list[Edit](), list[SentOn]()
+    edits, sent_on, stand_ins = list[Edit](), list[SentOn](), list[StandIn]()
     for string in strings:
         inner = decide_in_tool_traffic(string, editing, watching)
         edits += respell(text, string.offset, inner.edits)
+        stand_ins += inner.stand_ins
         ranges = [(match.char_start, match.char_end) for match in inner.sent_on]
         for match, place in zip(
             inner.sent_on, respell_ranges(text, string.offset, ranges), strict=True
@@ -40,7 +42,8 @@ def decide_in_tool_traffic(
             sent_on.append(SentOn(match.rule, *place, match.reason))
     # A key or a number is never edited, but it is still watched.
     everywhere = watch(text, [*editing, *watching], _REASON).sent_on
-    return Decisions(edits, sent_on + unseen_by(Decisions(edits, sent_on), everywhere))
+    sent_on += unseen_by(Decisions(edits, sent_on), everywhere)
+    return Decisions(edits, sent_on, stand_ins=stand_ins)
 
 
 def _strings_if_json(text: str) -> list[Located] | None:
@@ -57,19 +60,21 @@ def _with_listings(text: str, editing: Sequence[Rule], watching: Sequence[Rule])
     around = _in_plain_text(text, editing, watching)
     listings = [found for found in find_listings(text) if not _is_crossed(found, around.edits)]
     edits, sent_on = _outside(listings, around.edits), _outside(listings, around.sent_on)
+    stand_ins = list(around.stand_ins)
     for listing in listings:
         inner = _in_plain_text(listing.unnumbered.text, editing, watching)
         if inner.edits and is_source(listing.unnumbered.text):
             inner = watch(listing.unnumbered.text, [*editing, *watching], "listing")
         edits += [_renumbered(edit, listing) for edit in inner.edits]
         sent_on += [_renumbered(match, listing) for match in inner.sent_on]
-    return Decisions(sorted(edits, key=_start), sorted(sent_on, key=_start))
+        stand_ins += inner.stand_ins
+    return Decisions(sorted(edits, key=_start), sorted(sent_on, key=_start), stand_ins=stand_ins)
 
 
 def _in_plain_text(text: str, editing: Sequence[Rule], watching: Sequence[Rule]) -> Decisions:
     decided = decide(text, editing, in_a_tool_result=True)
-    watched = unseen_by(Decisions(decided.edits), watch(text, watching, _REASON).sent_on)
-    return Decisions(decided.edits, [*decided.sent_on, *watched])
+    watched = uncovered(watch(text, watching, _REASON).sent_on, decided.edits)
+    return decided._replace(sent_on=[*decided.sent_on, *watched])
 
 
 def _is_crossed(listing: Listing, edits: Sequence[Edit]) -> bool:

@@ -116,7 +116,7 @@ class CutStream(Fault, frozen=True, tag="cut-stream"):
         def cut_at(chunk: bytes) -> int | None:
             nonlocal events_left
             passed = 0
-            for line in chunk.splitlines(keepends=True):
+            for line in framer.cut_after_events(chunk):
                 if events_left <= 0:
                     break
                 events_left -= len(framer.feed(line))

@@ -1,14 +1,12 @@
-"""Say where the ledger lives, and keep the key that stays on this machine."""
+"""Say where the ledger lives."""
 
 import os
 import re
-import secrets
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 OFF = "off"
-_KEY_BYTES = 32
 
 
 def data_folder() -> Path:
@@ -37,16 +35,3 @@ def create_private(path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():  # Closing any descriptor of a file drops SQLite's locks on it.
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-
-
-def digest_key() -> bytes:
-    """It is kept apart from the ledger. If it cannot be kept, it lasts for this process."""
-    path, key = data_folder() / "digest.key", secrets.token_bytes(_KEY_BYTES)
-    try:
-        create_private(path)
-        if len(kept := path.read_bytes()) == _KEY_BYTES:
-            return kept
-        path.write_bytes(key)
-    except OSError:
-        pass
-    return key

@@ -1,5 +1,6 @@
 """Turn a `[[rule]]` table into the rule that it describes."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -8,11 +9,14 @@ from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.presets import PRESETS, phones_of
 from ...integrity.rules.ranges import Matcher
 from ...integrity.rules.rule import DEFAULT_REPLACEMENT, InCode, Rule
+from ...integrity.rules.stand_ins import PLAIN_LABEL, StandIns
 from ...integrity.rules.words import Words
 from ..text_files import read_text
+from .keys import kept_key
 from .toml_file import Section
 
 Preset = Literal["email", "phone", "credit-card", "iban", "ip-address", "secret"]
+_KINDS = {"ip-address": "ip"}
 
 
 class RuleSettings(Section, frozen=True, kw_only=True):
@@ -25,6 +29,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
     replace: str | None = None
     in_code: InCode | None = None
     tool_results: bool = False
+    restore: bool = False
 
     def __post_init__(self) -> None:
         has_words = self.words is not None or self.words_file is not None
@@ -39,7 +44,8 @@ class RuleSettings(Section, frozen=True, kw_only=True):
     def label(self) -> str:
         return str(self.name or self.preset)
 
-    def rule(self) -> Rule:
+    def rule(self, key: Callable[[], bytes] = kept_key) -> Rule:
+        """`key` is called only if the rule gives stand-ins."""
         placeholder = f"[{self.preset.upper()}]" if self.preset else DEFAULT_REPLACEMENT
         with errors_from(f'rule "{self.label}"'):
             matcher = self._matcher()
@@ -49,7 +55,13 @@ class RuleSettings(Section, frozen=True, kw_only=True):
             replacement=placeholder if self.replace is None else self.replace,
             in_code=self.in_code or ("alert" if self.preset == "secret" else "keep"),
             tool_results=self.tool_results,
+            stand_ins=StandIns(self._kind(matcher), key()) if self.restore else None,
         )
+
+    def _kind(self, matcher: Matcher) -> str:
+        """The model reads this, so a rule that is named after what it hides goes by no name."""
+        kind = self.replace or _KINDS.get(self.preset or "", self.preset) or self.label
+        return PLAIN_LABEL if any(True for _ in matcher(kind)) else kind
 
     def _matcher(self) -> Matcher:
         if self.regions:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ from ...integrity.errors import InputError, errors_from
 from ...integrity.rules.rule import Rule
 from .addresses import Address, parse_url
 from .faults import AnyFault
+from .keys import kept_key
 from .locations import OFF, is_url
 from .rules import RuleSettings
 from .toml_file import Section, load_settings
@@ -30,6 +32,7 @@ class ServerSettings(Section, frozen=True):
     open_to_all: bool = False
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    key_file: Path | None = None
     allowed_origins: tuple[str, ...] = ()
     allowed_hosts: tuple[str, ...] = ()
 
@@ -70,6 +73,7 @@ class Limits(Section, frozen=True):
     upstream_silence_seconds: Seconds = 600
     reply_copy_bytes: Positive = 16 * MEGABYTE
     cache_entries: Positive = 50_000
+    stand_in_bytes: Positive = 32 * MEGABYTE
     awaiting_pairing: Positive = 10_000
 
 
@@ -133,7 +137,7 @@ class Config(Section, frozen=True):
         refuse_repeats("rules have the name", (rule.label for rule in self.rules))
 
     def compile_rules(self) -> list[Rule]:
-        return [settings.rule() for settings in self.rules]
+        return [settings.rule(partial(kept_key, self.server.key_file)) for settings in self.rules]
 
     def listening_on(self, listen: str) -> "Config":
         return msgspec.structs.replace(

@@ -1,7 +1,7 @@
 """Who put that line there? Find a quote in the ledger, and go back to where it first appeared."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
@@ -9,6 +9,8 @@ from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.causes import Cause, Origin, TapTexts, best_sighting, trace
 from ...integrity.evidence.passages import Passage
 from ...integrity.evidence.quotes import Quote
+from ...integrity.restoring.offline import with_stand_ins
+from ...integrity.rules.rule import Rule
 from ..exchange import TapName
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
@@ -17,6 +19,10 @@ from .tap_texts import read_tap_texts
 
 
 class Blame(NamedTuple):
+    quote: Quote
+    source: str | None
+    """Both are spelled as they were searched for, which may be with stand-ins."""
+
     origin: Origin
     record: Record | None = None
     tap_texts: TapTexts | None = None
@@ -34,10 +40,29 @@ class _Links(NamedTuple):
     conversation: str | None = None
 
 
-def blame(reader: Reader, quote: Quote, source: str | None, progress: Progress) -> Blame:
-    """`source` is the text of the user's file."""
+def blame(
+    reader: Reader, quote: Quote, source: str | None, progress: Progress, rules: Sequence[Rule] = ()
+) -> Blame:
+    """`source` is the text of the user's file. With `rules`, a value is found by its stand-in."""
     if quote.is_blank:
         raise InputError("the quote is empty")
+    as_given = _search(reader, quote, source, progress, ())
+    if (spelled := with_stand_ins(quote.text, rules)) == quote.text:
+        return as_given
+    restoring = {rule.name for rule in rules if rule.stand_ins}
+    source = source and with_stand_ins(source, rules)
+    by_stand_in = _search(reader, Quote(spelled), source, progress, restoring)
+    # The model may have been shown one spelling and written the other, which is no invention.
+    return min(
+        (by_stand_in, as_given),
+        key=lambda found: [found.origin.cause is c for c in (Cause.NOT_FOUND, Cause.UPSTREAM)],
+    )
+
+
+def _search(
+    reader: Reader, quote: Quote, source: str | None, progress: Progress, restoring: Container[str]
+) -> Blame:
+    """The `restoring` rules changed nothing that the client can see, so they are never a cause."""
     in_file = None if source is None else bool(best_sighting(quote, [Passage("", source, False)]))
     found: Blame | None = None
     continued: str | None = None
@@ -51,18 +76,19 @@ def blame(reader: Reader, quote: Quote, source: str | None, progress: Progress) 
             is_parent = _links(reader, record).conversation == conversation
         if may_carry and (found is None or is_parent or found.origin.from_history):
             tap_texts = stored_tap_texts(reader, record)
-            origin = trace(quote, tap_texts, in_file)
+            marks = [mark for mark in tap_texts.marks if mark.rule not in restoring]
+            origin = trace(quote, tap_texts._replace(marks=marks), in_file)
             if origin.cause is not Cause.NOT_FOUND and (
                 found is None or is_parent or _led_to(tap_texts, found, quote)
             ):
                 newest = found and (found.newest or found.record)
-                found = Blame(origin, record, tap_texts, newest, searched)
+                found = Blame(quote, source, origin, record, tap_texts, newest, searched)
                 # The server keeps that history, so the quote's source may lie in any turn of it.
                 goes_on = origin.cause in (Cause.UPSTREAM, Cause.GROUNDED, Cause.CLIENT)
                 continued, conversation = _links(reader, record) if goes_on else _Links()
         if found and not (found.origin.from_history or continued or conversation):
             break
-    return found or Blame(Origin(Cause.NOT_FOUND), searched=searched)
+    return found or Blame(quote, source, Origin(Cause.NOT_FOUND), searched=searched)
 
 
 def stored_tap_texts(reader: Reader, record: Record) -> TapTexts:

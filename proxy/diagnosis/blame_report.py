@@ -46,7 +46,8 @@ def sentence(blame: Blame) -> str:
     }[cause]
 
 
-def stops(blame: Blame, quote: Quote, source: str | None) -> list[Stop]:
+def stops(blame: Blame) -> list[Stop]:
+    quote, source = blame.quote, blame.source
     if blame.tap_texts is None:
         return []
     tap_texts = blame.tap_texts
@@ -65,15 +66,18 @@ def stops(blame: Blame, quote: Quote, source: str | None) -> list[Stop]:
     return found
 
 
-def note(blame: Blame, quote: Quote, source: str | None) -> str | None:
+def note(blame: Blame) -> str | None:
     """Say what a reader should know beside the cause."""
     match blame.origin.cause:
         case Cause.RULE:
             return "What the rule replaced is never stored, so every tap shows its replacement."
         case Cause.NOT_FOUND:
-            return "Try one line of it. What a rule replaced is never stored."
+            return (
+                "Try one line of it. What a rule replaced is never stored. If the rule restores,"
+                " give --config."
+            )
         case Cause.UPSTREAM:
-            return _misled(blame, quote) or _never_sent(blame, quote, source)
+            return _misled(blame, blame.quote) or _never_sent(blame, blame.quote, blame.source)
         case _:
             return None
 

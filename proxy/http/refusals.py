@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
-from ...integrity.scrubbing.body import Sighting
+from ...integrity.scrubbing.sightings import Sighting
 from ...integrity.scrubbing.sources import Sources
 from .headers import REFUSED
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ...integrity.errors import InputError
-from ...integrity.scrubbing.body import Sighting, counts_by_rule
+from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..config.locations import shown
 from ..config.settings import Config
 from ..exchange import Exchange

@@ -12,7 +12,7 @@ from ...integrity.jsontext.pieces import Run, outline
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, parse_if_json, spell
 from ...integrity.redaction.bodies import conceal
-from ...integrity.scrubbing.body import counts_by_rule
+from ...integrity.scrubbing.sightings import counts_by_rule
 from ..exchange import Capture, Exchange, TapName
 from .bodies import Packer
 from .records import HopRecord, Notes, Parts, Place, Record, TapRecord
@@ -69,6 +69,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             label(delivered.reply_id or None) if keeps_history else None,
             label(exchange.route.next_hop_name) if exchange.route else None,
             _places(exchange),
+            dict(exchange.restored),
         ),
     )
 

@@ -76,6 +76,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     sent_on: tuple[Place, ...] = ()
     """These are each rule's newest places. A record by an older hopdiff has none."""
 
+    restored: dict[str, int] = {}
+    """This counts, by rule, the stand-ins that were turned back in the reply."""
+
 
 class Record(msgspec.Struct, frozen=True):
     id: str = msgspec.field(name="exchange")

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
 
@@ -42,9 +42,9 @@ def _bodies(record: Record) -> set[Parts]:
     return {tap.assembled or tap.body or () for tap in record.taps}
 
 
-def holding_text(text: str) -> Callable[[bytes], bool]:
-    """Match the text in any ASCII case, and as JSON may spell it, once or twice over."""
-    spellings = {text}
+def holding_text(texts: Sequence[str]) -> Callable[[bytes], bool]:
+    """Match one of the texts in any ASCII case, and as JSON may spell it, once or twice over."""
+    spellings = set(texts)
     for _ in range(2):
         spellings |= {json.dumps(s, ensure_ascii=a)[1:-1] for s in spellings for a in (True, False)}
     # Go's encoder escapes these three as well.
@@ -57,13 +57,13 @@ def holding_text(text: str) -> Callable[[bytes], bool]:
 def listing(
     reader: Reader,
     filters: Filters,
-    text: str | None,
+    texts: Sequence[str],
     limit: int,
     before: int | None = None,
     seconds: float = float("inf"),
 ) -> tuple[list[Record], int | None]:
     """Return up to `limit` records, newest first, and where to go on from if there may be more."""
-    search = Search(reader, holding_text(text)) if text else None
+    search = Search(reader, holding_text(texts)) if texts else None
     found, give_up = list[Record](), time.monotonic() + seconds
     for records, seqs in reader.pages(filters, before, 200 if search else min(limit + 1, 500)):
         hits = search.among(records) if search else (True for _ in records)
@@ -77,11 +77,11 @@ def listing(
     return found, None
 
 
-def follow(reader: Reader, filters: Filters, text: str | None, shown: int) -> Iterator[Record]:
+def follow(reader: Reader, filters: Filters, texts: Sequence[str], shown: int) -> Iterator[Record]:
     """Yield the last `shown` records, oldest first, and then each new one as it is written."""
-    search = Search(reader, holding_text(text)) if text else None
+    search = Search(reader, holding_text(texts)) if texts else None
     seen = reader.positions()
-    yield from reversed(listing(reader, filters, text, shown)[0])
+    yield from reversed(listing(reader, filters, texts, shown)[0])
     while True:
         reader.refresh()
         time.sleep(0.2)

@@ -1,16 +1,24 @@
 """In this flow a client's request is scrubbed, checked and perhaps sent to a gateway."""
 
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester
+from ...integrity.errors import InputError
 from ...integrity.redaction.credentials import safe_label
+from ...integrity.restoring.splicing import FailedCheck
 from ...integrity.verdicts import Comparison, Verdict
-from ..exchange import Capture, HopName, PairedBy
+from ..exchange import Capture, Ending, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
-from ..http.refusals import Refusal
+from ..http.refusals import Refusal, as_refusal
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
-from .flow import Flow, State
+from .conversations import conversation_of
+from .flow import Flow, Restored, State
 from .gateway_flow import GatewayFlow
 from .request_check import CheckedRequest
+from .restored_reply import NOT_AS_DECLARED, RestoredReply
 
 
 class ClientFlow(Flow):
@@ -18,6 +26,7 @@ class ClientFlow(Flow):
 
     _upload: Digester | None = None
     _body_arrived_ms: float | None = None
+    _restoring: RestoredReply | None = None
 
     @property
     def needs_whole_body(self) -> bool:
@@ -64,7 +73,33 @@ class ClientFlow(Flow):
         assert self._copy and self.route
         if self.route.cut_stream and self._copy.framing:
             self._cut_at = self.route.cut_stream.cutter(self._copy.framing())
+        if (memory := self._shared.stand_in_memory) and 200 <= status < 300:
+            conversation = conversation_of(
+                memory, self.route.name, self.keys_as_sent, self.path, self.endpoint, self._scrubbed
+            )
+            if conversation:
+                limit = self._shared.config.limits.reply_copy_bytes
+                self._restoring, self._has_length = (
+                    RestoredReply(conversation, delivered, limit),
+                    False,
+                )
         return delivered
+
+    def reply_data(self, chunk: bytes) -> bytes:
+        chunk = super().reply_data(chunk)
+        return (
+            self._restore(lambda reply: reply.feed(chunk)) if self._restoring and chunk else chunk
+        )
+
+    @property
+    def is_holding_back(self) -> bool:
+        return self._restoring is not None and self._restoring.is_waiting
+
+    def reply_stalled(self) -> bytes:
+        return b"" if self.has_ended else self._restore(RestoredReply.release)
+
+    def reply_rest(self) -> bytes:
+        return b"" if self.has_ended else self._restore(RestoredReply.close)
 
     @property
     def sent(self) -> Capture:
@@ -96,6 +131,33 @@ class ClientFlow(Flow):
         self._replies |= {"gateway": given, "hopdiff": delivered}
         self._gateway = self._gateway._replace(upstream_ending=far.ending)
         self._judge("gateway", "response", found)
+
+    def _restore(self, step: Callable[[RestoredReply], bytes]) -> bytes:
+        """A reply that cannot be restored is broken off, or its stand-ins would pass for values."""
+        try:
+            return step(self._restoring) if self._restoring else b""
+        except FailedCheck:
+            self._judge("hopdiff", "response", NOT_AS_DECLARED)
+            self.refuse(Refusal("corrupted", f"restoring failed its own check; exchange {self.id}"))
+        except InputError as error:
+            self.refuse(Refusal("unrestorable", f"the reply cannot be restored: {error}", 502))
+        except Exception as bug:
+            self.refuse(as_refusal(bug))
+        return b""
+
+    def _settle_restoring(self) -> Restored:
+        restoring, reply = self._restoring, self.reply
+        if not (restoring and reply):
+            return Restored()
+        counts, digests = restoring.restored, restoring.digests
+        if counts:
+            digests = digests.keyed(self._shared.checker.digest_key)
+        self._replies["client"] = replace(reply, capture=reply.capture._replace(digests=digests))
+        # A reply that was fetched by its id is not read, so only its events were checked.
+        is_whole = self._reported_ending is Ending.COMPLETE and self.endpoint is not None
+        if counts:
+            self._judge("hopdiff", "response", restoring.examine(reply.capture.body, is_whole))
+        return Restored(frozenset(restoring.conversation.stand_ins), counts)
 
     def _judge_request(self, hop: HopName, found: Examination) -> None:
         comparison = self._judge(hop, "request", found)

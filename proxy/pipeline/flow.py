@@ -4,6 +4,7 @@
     flow.request_body(body)             # what to send on; or `upload_data` for each chunk
     flow.reply_headers(status, headers) # the headers to deliver
     flow.reply_data(chunk)              # the bytes to deliver
+    flow.reply_rest()                   # the bytes that were held back until the end
     flow.reply_end(how)                 # whether to break the connection
     flow.finish()                       # the frozen exchange, which the observers get too
 
@@ -16,7 +17,7 @@ This file has what both sides of a gateway share. `ClientFlow` and `GatewayFlow`
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
@@ -41,6 +42,7 @@ from .observers import Observers
 from .repeats import Repeats
 from .reply_copy import ReplyCopy
 from .request_check import RequestChecker
+from .stand_in_memory import StandInMemory
 
 _HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
     "hopdiff": ("client", "hopdiff"),
@@ -70,6 +72,14 @@ class Shared(NamedTuple):
     repeats: Repeats
     observers: Observers
 
+    stand_in_memory: StandInMemory | None
+    """It is None unless a rule restores."""
+
+
+class Restored(NamedTuple):
+    stand_ins: frozenset[str] = frozenset()
+    counts: Mapping[str, int] = MappingProxyType({})
+
 
 def new_exchange_id() -> str:
     return _ids.randbytes(8).hex()
@@ -91,7 +101,10 @@ class Flow(ABC):
         self.id = new_exchange_id()
         self.route, self.method, self.path = route, method, path
         self.endpoint = find_endpoint(path) if method == "POST" else None
-        self.keys: Sequence[str] = keys_in(headers, query)
+        self.keys_as_sent = keys_in(headers, query)
+        self.keys: Sequence[str] = self.keys_as_sent
+        """A gateway's own keys are added to these."""
+
         self.status: int | None = None
 
         self.headers = end_to_end(headers)
@@ -167,6 +180,19 @@ class Flow(ABC):
         self._copy.add(chunk)
         return chunk
 
+    @property
+    def is_holding_back(self) -> bool:
+        """While this is true, a driver calls `reply_stalled` if the next chunk is slow to come."""
+        return False
+
+    def reply_stalled(self) -> bytes:
+        """Return as much as can be delivered of what is held back."""
+        return b""
+
+    def reply_rest(self) -> bytes:
+        """No more data comes. Return whatever is still held back."""
+        return b""
+
     def reply_end(self, how: Ending) -> bool:
         """Say whether to break the client's connection. SDKs take a clean close for a whole answer.
 
@@ -194,7 +220,7 @@ class Flow(ABC):
         self._is_finished = True
         if reply := self.reply:
             self._replies |= dict.fromkeys(self.reply_taps, reply)
-        ending = self.ending
+        ending, restored = self.ending, self._settle_restoring()
         if ending is Ending.CUT_BY_FAULT:
             cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))
             self._judge("hopdiff", "response", cut)
@@ -218,6 +244,8 @@ class Flow(ABC):
             edited=tuple(self._scrubbed.edited),
             in_code=tuple(self._scrubbed.sent_on),
             sent_on=tuple(self._scrubbed.sent_on) if self._is_sent else (),
+            stand_ins=restored.stand_ins,
+            restored=restored.counts,
             gateway=self._gateway,
             status=self.status,
             refusal=self._refusal,
@@ -294,6 +322,10 @@ class Flow(ABC):
             notice = VerdictNotice(self.id, hop, direction, shown, self._digests(hop, direction))
             self._shared.observers.tell(notice)
         return comparison
+
+    def _settle_restoring(self) -> Restored:
+        """Judge what was done to the reply, and note what the client's tap saw of it."""
+        return Restored()
 
     def _keys_that_may_be_echoed(self) -> tuple[str, ...]:
         """An error may repeat a credential that came in the body, and other replies do not."""

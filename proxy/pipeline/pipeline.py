@@ -12,6 +12,7 @@ from .gateway_flow import GatewayFlow
 from .observers import Observers
 from .repeats import Repeats
 from .request_check import RequestChecker
+from .stand_in_memory import StandInMemory
 
 
 class Pipeline:
@@ -22,7 +23,9 @@ class Pipeline:
             RequestChecker(config, rules, digest_key),
             Repeats(config.limits.cache_entries),
         )
-        self._shared = Shared(config, checker, repeats, observers)
+        restores = any(rule.stand_ins for rule in rules)
+        memory = StandInMemory(config.limits.stand_in_bytes) if restores else None
+        self._shared = Shared(config, checker, repeats, observers, memory)
 
     def begin(
         self, route: Route | None, method: str, path: str, query: str, headers: AnyHeaders

@@ -56,7 +56,7 @@ class RequestChecker:
         self._may_quote = config.log.excerpts
         self._scrubber = Scrubber(self.rules, limits.cache_entries, limits.json_depth)
         self._body_limit = limits.body_bytes
-        self._digest, self._digest_key = ResumingDigester().digest, digest_key
+        self._digest, self.digest_key = ResumingDigester().digest, digest_key
 
     def check(
         self,
@@ -110,8 +110,8 @@ class RequestChecker:
     ) -> Capture:
         """`verified` is what the rules made of the body, once that has passed the splice check."""
         if verified is None:
-            return Capture(incoming.keyed(self._digest_key))
-        digests = incoming.keyed(self._digest_key) if verified.edited else incoming
+            return Capture(incoming.keyed(self.digest_key))
+        digests = incoming.keyed(self.digest_key) if verified.edited else incoming
         return Capture(digests, verified.body if is_readable else None, verified.runs)
 
     def _scrub(

@@ -6,9 +6,9 @@ import msgspec
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.registry import PROVIDERS
+from ...integrity.restoring.placeholders import find_placeholders, is_in_request
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.body import counts_by_rule
-from ...integrity.scrubbing.placeholders import find_placeholders
+from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Verdict
 from ..config.settings import Config
 from ..exchange import Exchange
@@ -42,15 +42,20 @@ class Alerts:
 
     def check_placeholders(self, exchange: Exchange) -> None:
         reply = exchange.delivered
-        for rule, pointer in find_placeholders(reply.transcript, self._rules) if reply else ():
-            self._log.write(
-                "warning",
-                "rule.placeholder",
-                exchange=exchange.id,
-                rule=rule.name,
-                pointer=exchange.label(pointer),
-                message=f"the reply holds {rule.replacement!r}, which may get written to disk",
-            )
+        found = (
+            find_placeholders(reply.transcript, self._rules, exchange.stand_ins) if reply else ()
+        )
+        for rule, pointer, text in found:
+            if exchange.edited or not _was_in_the_request(text, exchange):
+                what = "a stand-in that is unknown or mangled, " if rule.stand_ins else ""
+                self._log.write(
+                    "warning",
+                    "rule.placeholder",
+                    exchange=exchange.id,
+                    rule=rule.name,
+                    pointer=exchange.label(pointer),
+                    message=f"the reply holds {what}{text!r}, which may get written to disk",
+                )
 
     def exchange_ended(self, exchange: Exchange) -> None:
         if exchange.cut:
@@ -72,6 +77,7 @@ class Alerts:
             edits=sum(len(string.edits) for string in exchange.edited),
             withheld=sum(string.matches for string in exchange.in_code),
             sent_on=counts_by_rule(exchange.sent_on),
+            restored=dict(exchange.restored),
             repeats=exchange.repeats,
             last_tap=exchange.last_tap,
             client_left=exchange.client_left,
@@ -149,3 +155,10 @@ class Alerts:
 
     def _is_new(self, *key: object) -> bool:
         return self._seen.add(key, True)
+
+
+def _was_in_the_request(text: str, exchange: Exchange) -> bool:
+    sent = exchange.requests.get("client")
+    if not (exchange.endpoint and sent and sent.body):
+        return False
+    return is_in_request(text, exchange.endpoint.read(sent.body, "request"))

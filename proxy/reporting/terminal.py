@@ -130,7 +130,8 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
 
 
 def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:
-    counts = [(event["edits"], "edited"), (event["repeats"], "seen before")]
+    counts = [(event["edits"], "edited"), (sum(event["restored"].values()), "restored")]
+    counts.append((event["repeats"], "seen before"))
     notes = [f"{event['ms']:,.0f} ms", *(f"{count} {what}" for count, what in counts if count)]
     if event["sent_on"]:
         notes.append(f"sent on: {counts_line(event['sent_on'])}")

@@ -14,6 +14,9 @@ from ..threads import off_loop_if_large
 
 _UNWANTED = web.ResponseKey("unwanted", list)
 
+_STALL_SECONDS = 0.25
+"""After this long, text that only waits beside the start of a stand-in goes out without it."""
+
 STOPPED = web.RequestKey("stopped", bool)
 """A listener sets this on a request before it cancels that request's handler to shut down."""
 
@@ -28,6 +31,14 @@ class UpstreamReply:
 
     async def wait_for_data(self) -> None:
         self._held = await self.next_chunk()
+
+    async def has_stalled(self) -> bool:
+        try:
+            async with asyncio.timeout(_STALL_SECONDS):
+                await self.wait_for_data()
+        except TimeoutError:
+            return True
+        return False
 
     async def next_chunk(self) -> bytes:
         if self._held is not None:
@@ -87,6 +98,9 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
         await response.prepare(request)
         while not flow.has_ended and (chunk := await reply.next_chunk()):
             await response.write(flow.reply_data(chunk))
+            if flow.is_holding_back and await reply.has_stalled():
+                await response.write(flow.reply_stalled())
+        await response.write(await off_loop_if_large(flow.reply_size, flow.reply_rest))
     except ConnectionError:
         flow.reply_end(Ending.CLIENT_LEFT)
     if await off_loop_if_large(flow.reply_size, lambda: flow.reply_end(reply.ending)):

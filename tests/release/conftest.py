@@ -25,7 +25,9 @@ def shortfalls(released, today, place=""):
         yield from (f"{place} lacks {line}" for line in released if line not in today)
     elif place.endswith("/body") and '"hopdiff: ' in str(released):  # This is a refusal.
         yield from shortfalls(json.loads(released), json.loads(today), place)
-    elif place.endswith("/message") and str(today).startswith(f"{released}. "):
+    elif place.endswith(("/message", "/note")) and str(today).startswith(
+        f"{released}".rstrip(".") + ". "
+    ):
         return  # A message for people may gain further sentences.
     elif isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):

@@ -6,7 +6,7 @@ This folder may use the loose files of `dialects`, and nothing of another API's.
 from ..dialect import Dialect, Place, Provider, SidePath
 from ..framing import Spelling
 from ..transcript import Signer
-from . import form, reading, shapes, signs, stream, writing
+from . import deltas, form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
     name="anthropic-messages",
@@ -35,6 +35,7 @@ DIALECT = Dialect(
     sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
+    deltas=deltas.DELTAS,
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,

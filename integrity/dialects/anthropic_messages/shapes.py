@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...jsontext.values import Json, objects
 from ..shape import (
+    ARGUMENTS,
     BINARY,
     BOOKKEEPING,
     DOCUMENT,
@@ -105,15 +106,18 @@ _CONTENT = many(_BLOCK, text=Role.PROSE)
 _BILLING_BLOCK = record("billing line", type=BOOKKEEPING, text=SETTING)
 _SYSTEM_BLOCK = chosen(lambda block: _BILLING_BLOCK if is_billing_line(block) else _BLOCK)
 _MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
+_MODELS_MESSAGE = replace(_MESSAGE, by_model=True)
 _SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
 
 
 def _message(message: dict[str, Json]) -> Shape:
-    signed = message.get("role") == "assistant" and any(
+    if message.get("role") != "assistant":
+        return _MESSAGE
+    signed = any(
         block.get("signature") or block.get("type") == "redacted_thinking"
         for block in objects(message.get("content"))
     )
-    return _SIGNED_MESSAGE if signed else _MESSAGE
+    return _SIGNED_MESSAGE if signed else _MODELS_MESSAGE
 
 
 _TOOL = record(
@@ -150,6 +154,13 @@ REPLY = record(
     stop_sequence=ENDING,
     usage=REPORTED,
     error=ERROR,
+)
+ACTED_ON = extend(
+    REPLY,
+    message=REPLY,
+    content_block=_BLOCK,
+    delta=record(text=PROSE, partial_json=ARGUMENTS),
+    completion=PROSE,
 )
 
 

@@ -6,7 +6,7 @@ This folder may use the loose files of `dialects`, and nothing of another API's.
 from ..dialect import Dialect, Place, Provider, SidePath
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
 from ..transcript import Signer
-from . import form, reading, shapes, signs, stream, writing
+from . import deltas, form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
     name="gemini",
@@ -20,7 +20,7 @@ DIALECT = Dialect(
     main_path=":(streamG|g)enerateContent",
     side_paths=[
         SidePath(":countTokens", shapes.COUNT_REQUEST),
-        SidePath("/cachedContents", shapes.REQUEST),
+        SidePath("/cachedContents", shapes.REQUEST, holds_history=True),
         SidePath(":embedContent", shapes.EMBEDDING_REQUEST),
         SidePath(":batchEmbedContents", shapes.EMBEDDINGS_REQUEST),
         SidePath(":batchGenerateContent", shapes.batch_of(shapes.REQUEST)),
@@ -39,6 +39,7 @@ DIALECT = Dialect(
     asks_for_stream=lambda path, body: "streamGenerate" in path,
     owns_event=stream.owns_event,
     assemble=stream.assemble,
+    deltas=deltas.DELTAS,
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,

@@ -91,15 +91,18 @@ _PARTS = many(chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
 _CONTENT = _record(
     "message", role=constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
 )
+_MODELS_CONTENT = replace(_CONTENT, by_model=True)
 _SIGNED_CONTENT = replace(_CONTENT, signed=True)
 
 
 def _content(content: dict[str, Json]) -> Shape:
-    signed = content.get("role") == "model" and any(
+    if content.get("role") != "model":
+        return _CONTENT
+    signed = any(
         is_a_signature(part.get("thoughtSignature") or part.get("thought_signature"))
         for part in objects(content.get("parts"))
     )
-    return _SIGNED_CONTENT if signed else _CONTENT
+    return _SIGNED_CONTENT if signed else _MODELS_CONTENT
 
 
 _DECLARATION = _record(

@@ -5,7 +5,7 @@ This folder may use the loose files of `dialects`, and nothing of another API's.
 
 from ..dialect import Dialect, Place, Provider, SidePath
 from ..framing import Spelling
-from . import form, reading, shapes, signs, stream, writing
+from . import deltas, form, reading, shapes, signs, stream, writing
 
 OPENAI = Provider(
     name="openai",
@@ -34,6 +34,7 @@ DIALECT = Dialect(
     usage_switch="include_usage",
     owns_event=stream.owns_event,
     assemble=stream.assemble,
+    deltas=deltas.DELTAS,
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,

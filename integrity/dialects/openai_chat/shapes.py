@@ -82,6 +82,7 @@ _MESSAGE = record(
     extra_content=SIGNATURE,
 )
 _TOOL_MESSAGE = extend(_MESSAGE, content=_content(TOOL_RESULT))
+_MODELS_MESSAGE = replace(_MESSAGE, by_model=True)
 _SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
 
 
@@ -93,7 +94,9 @@ def _message(message: dict[str, Json]) -> Shape:
         as_object(as_object(holder.get("extra_content")).get("google")).get("thought_signature")
         for holder in [message, *objects(message.get("tool_calls"))]
     ]
-    return _SIGNED_MESSAGE if any(map(is_a_signature, signatures)) else _MESSAGE
+    if any(map(is_a_signature, signatures)):
+        return _SIGNED_MESSAGE
+    return _MODELS_MESSAGE if message.get("role") == "assistant" else _MESSAGE
 
 
 FUNCTION = record("tool", name=OPAQUE, description=OPAQUE, parameters=SCHEMA, strict=setting(False))
@@ -139,6 +142,7 @@ REPLY = record(
     service_tier=REPORTED,
     error=ERROR,
 )
+ACTED_ON = record(choices=many(extend(_CHOICE, delta=_MESSAGE)))
 
 
 LEGACY_REQUEST = extend(REQUEST, prompt=PROSE, suffix=PROSE)

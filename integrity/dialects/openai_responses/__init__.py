@@ -6,15 +6,16 @@ This folder may use the loose files of `dialects`, and what it shares with `open
 from ..dialect import Dialect, Place, SidePath
 from ..framing import Spelling
 from ..openai_chat import OPENAI, SDK_MISREADS
-from . import form, reading, shapes, signs, stream, writing
+from . import deltas, form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
     name="openai-responses",
     provider=OPENAI,
     main_path="/responses",
     side_paths=[
-        SidePath("/responses/(compact|input_tokens)", shapes.REQUEST),
-        SidePath("/conversations(/[^/]+/items)?", shapes.ITEMS_REQUEST),
+        SidePath("/responses/input_tokens", shapes.REQUEST),
+        SidePath("/responses/compact", shapes.REQUEST, holds_history=True),
+        SidePath("/conversations(/[^/]+/items)?", shapes.ITEMS_REQUEST, holds_history=True),
     ],
     request=shapes.REQUEST,
     reply=shapes.REPLY,
@@ -22,9 +23,11 @@ DIALECT = Dialect(
     read_reply=reading.read_reply,
     places={Place.CALL_IDS, Place.FREE_FORM_TOOLS},
     keeps_history=True,
+    history_in_path=r"/(?:responses|conversations)/(?!compact$|input_tokens$)([^/]+)(?:/\w+)?$",
     sdk_misreads=SDK_MISREADS | {Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
+    deltas=deltas.DELTAS,
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,

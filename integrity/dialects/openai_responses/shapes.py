@@ -103,8 +103,12 @@ def _items(status: Shape) -> Shape:
     hosted_call = Shape(Role.TOOL_CALL, "tool call", {**call.fields, **results, "result": BINARY})
     other = Shape(Role.OPAQUE, "item", {**common, "tools": _TOOLS, "encrypted_content": SIGNATURE})
 
+    models_message = replace(message, by_model=True)
+
     def choose(item: dict[str, Json]) -> Shape:
         kind = str(item.get("type") or "message")
+        if kind == "message" and item.get("role") == "assistant":
+            return models_message
         return known.get(kind) or (hosted_call if kind.endswith("_call") else other)
 
     return many(chosen(choose, text=Role.PROSE), text=Role.PROSE)
@@ -150,5 +154,33 @@ REPLY = extend(
     usage=REPORTED,
     error=ERROR,
 )
+
+_SNAPSHOT = record(
+    output=_INPUT,
+    output_text=PROSE,
+    data=_INPUT,
+    instructions=replace(_INPUT, noun="instructions"),
+)
+
+
+def streamed_by(event_type: str) -> Shape | None:
+    """Return the shape of the text that such an event carries, if a client acts on that text."""
+    topic = event_type.removeprefix("response.").rpartition(".")[0]
+    if topic in ("output_text", "refusal"):
+        return PROSE
+    if topic.endswith("_call_arguments"):
+        return ARGUMENTS
+    return TOOL_CALL if "_call_" in topic and "output" not in topic else None
+
+
+def _acted_on(payload: dict[str, Json]) -> Shape:
+    if text := streamed_by(str(payload.get("type"))):
+        names = ("delta", "text", "refusal", "arguments", "input", "code", "diff", "command")
+        return record(**dict.fromkeys(names, text))
+    return _REPLY_OR_EVENT
+
+
+_REPLY_OR_EVENT = extend(_SNAPSHOT, response=_SNAPSHOT, item=_INPUT, part=_content(PROSE))
+ACTED_ON = chosen(_acted_on)
 
 ITEMS_REQUEST = record(items=_INPUT)

@@ -11,6 +11,7 @@ import pytest
 import trustme
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from support.bodies import APIS, CASES, PATHS, ask, encode
 from support.ledgers import records
 from support.proxies import NAMES
@@ -25,6 +26,7 @@ from support.raw_http import (
     wait_for,
     with_length,
 )
+from support.stand_ins import RESTORING, tokens_in
 from support.wire import as_array, as_lines, sse
 
 WAYS = ["serve", "intercept", "intercept over TLS"]
@@ -36,7 +38,7 @@ NO_TERMINAL_EVENT = "the reply ended without its terminal event"
 
 
 @contextmanager
-def open_way(way, folder, settings="", route=""):
+def open_way(way, folder, settings="", route="", rules=NAMES):
     authority, serving = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(serving)
     authority.cert_pem.write_to_path(folder / "ca.pem")
@@ -44,7 +46,7 @@ def open_way(way, folder, settings="", route=""):
         upstream = opened.enter_context(RawUpstream(serving if "TLS" in way else None))
         (folder / "c.toml").write_text(
             f'{settings}\n[ledger]\nstore = "ledger.db"\n[outbound]\nca_file = "ca.pem"\n'
-            f'{NAMES}[[route]]\nupstream = "{upstream.url}"\n{route}'
+            f'{rules}[[route]]\nupstream = "{upstream.url}"\n{route}'
         )
         hop = opened.enter_context(proxy_process(way.split()[0], folder / "c.toml"))
 
@@ -308,3 +310,23 @@ def test_a_stream_that_ends_within_the_drain_arrives_whole(way, tmp_path):
         hop.stop()
         assert read_to_the_end(reply) == (b"".join(EVENTS), True)
     assert hop.ended(reply)["cut"] is None
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_value_is_restored_whole_streamed_and_compressed(way, tmp_path):
+    with open_way(way, tmp_path, rules=RESTORING) as hop:
+        asked = encode(ask("Greet Zephyrine."))
+        hop.upstream.script = [with_length(b"{}", JSON)]
+        hop.post(body=asked).read()
+        reply = ScriptedReply(f"Hi {tokens_in(hop.upstream.received[0].body)[0]}, N")
+        stream, gzipped = b"".join(reply.events(APIS[0])), b"Content-Encoding: gzip"
+        for answer in (
+            with_length(reply.body(APIS[0]), JSON),
+            with_length(stream),
+            chunked(gzip.compress(stream), b"text/event-stream", gzipped),
+        ):
+            hop.upstream.script = [answer]
+            delivered = hop.post(body=asked)
+            transcript = MAIN_ENDPOINTS[APIS[0]].read(delivered.read(), "response")
+            assert transcript.text == "Hi Zephyrine, N"
+            assert hop.ended(delivered)["restored"] == {"clients": 1}

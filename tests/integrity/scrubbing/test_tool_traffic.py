@@ -17,7 +17,7 @@ ANN, BOB = rule("Ann"), rule("Bob", in_code="alert")
 
 
 def decided(text, editing=(), watching=()):
-    edits, sent_on, _ = decide_in_tool_traffic(text, editing, watching)
+    edits, sent_on, _, _ = decide_in_tool_traffic(text, editing, watching)
     left = [(m.rule.name, text[m.char_start : m.char_end], m.reason) for m in sent_on]
     return apply_edits(text, edits), left
 

@@ -5,9 +5,9 @@ import pytest
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.restoring.placeholders import find_placeholders
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrubbing.placeholders import find_placeholders
 from support.transcripts import read
 
 NAME, MAIL = Rule("name", Words(["Ann"]), "[NAME]"), Rule("mail", Words(["x"]), "«MAIL»")
@@ -15,7 +15,7 @@ NAME, MAIL = Rule("name", Words(["Ann"]), "[NAME]"), Rule("mail", Words(["x"]), 
 
 def found_in(reply, api="openai-chat", rules=(NAME, MAIL)):
     transcript = MAIN_ENDPOINTS[api].read(reply.body(api), "response")
-    return [(rule.name, place) for rule, place in find_placeholders(transcript, rules)]
+    return [(rule.name, place) for rule, place, _ in find_placeholders(transcript, rules)]
 
 
 def writing(*texts):
@@ -38,7 +38,7 @@ def test_a_rule_is_named_once_with_the_first_call_that_holds_its_replacement(api
 def test_an_escape_does_not_hide_it():
     call = {"function": {"name": "w", "arguments": json.dumps({"to": "«MAIL»"})}}
     transcript = read("openai-chat", {"choices": [{"message": {"tool_calls": [call]}}]}, "response")
-    assert [rule for rule, _ in find_placeholders(transcript, [NAME, MAIL])] == [MAIL]
+    assert [rule for rule, _, _ in find_placeholders(transcript, [NAME, MAIL])] == [MAIL]
 
 
 def test_in_a_replys_text_only_a_block_of_code_counts():

@@ -1,0 +1,144 @@
+"""Restore one reply, from its bytes as they come to the bytes to deliver.
+
+Whatever holds no stand-in goes out as the same bytes. A stream goes out event by event, and a whole
+reply once all of it has come.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from ..dialects.dialect import Dialect
+from ..dialects.framing import UNNAMED, Event, Framer, JsonLines
+from ..dialects.payloads import announced_framing, framing_of
+from ..errors import Unreadable
+from ..jsontext.values import Json, as_object, decode_text, parse_if_json
+from ..rules.stand_ins import StandIn
+from .held_events import HeldEvent, HeldEvents
+from .splicing import Splicer
+from .tokens import Tokens
+
+_BLANK = b" \t\r\n\xef\xbb\xbf"
+"""These are white space and the bytes of a byte order mark."""
+
+
+class Restorer:
+    """Its methods raise `FailedCheck`, and `Unreadable` for JSON that is nested too deeply."""
+
+    def __init__(
+        self,
+        stand_ins: Mapping[str, StandIn],
+        dialect: Dialect,
+        content_type: str = "",
+        answers_in_json: bool = False,
+        on_reply_id: Callable[[str], None] = lambda reply_id: None,
+    ) -> None:
+        tokens = Tokens(stand_ins)
+        self._dialect, self._on_reply_id = dialect, on_reply_id
+        self._announced = announced_framing(content_type, dialect)
+        self._splicer = Splicer(tokens, dialect.deltas.acted_on, answers_in_json)
+        self._held = HeldEvents(tokens, dialect.deltas)
+        self._has_begun = False
+        self._framer: Framer | None = None
+        self._unframed = bytearray()
+        self._in_events = 0
+
+    @property
+    def restored(self) -> Counter[str]:
+        """Count the restored stand-ins by rule. A snapshot's repeats count again."""
+        return self._held.restored + self._splicer.restored
+
+    @property
+    def bytes_held(self) -> int:
+        return len(self._unframed) + self._in_events
+
+    @property
+    def is_waiting(self) -> bool:
+        """Say whether an event waits for the rest of what may be a stand-in."""
+        return bool(self._held)
+
+    def feed(self, chunk: bytes) -> bytes:
+        lead = b""
+        if not self._has_begun:
+            # Some servers send blanks to keep the connection open while the model works.
+            opening = chunk.lstrip(_BLANK)
+            lead, chunk = chunk[: len(chunk) - len(opening)], opening
+            self._has_begun, self._framer = bool(opening), self._framer_for(opening[:1])
+        if self._framer is None:
+            self._unframed += chunk
+            return lead
+        return lead + self._through(self._framer, chunk)
+
+    def release(self) -> bytes:
+        """The stream has stalled. Give all the text that cannot be the start of a stand-in."""
+        self._held.split()
+        return self._ready()
+
+    def close(self) -> bytes:
+        delivered = b""
+        if self._framer is None:
+            body = self._take_unframed()
+            if framing := framing_of(body, self._dialect, self._announced):
+                self._framer = framing()
+                delivered = self._through(self._framer, body)
+            else:
+                self._unframed += body
+                with suppress(Unreadable):
+                    self._hold(Event(UNNAMED, decode_text(body)))
+        for event in self._framer.close() if self._framer else ():
+            self._hold(event)
+        self._held.end()
+        return delivered + self._ready() + self._take_unframed()
+
+    def _framer_for(self, first_byte: bytes) -> Framer | None:
+        """Servers mislabel replies. Only an object needs its label, to tell one from many."""
+        if first_byte in (b"", b"{"):
+            return JsonLines() if self._announced is JsonLines else None
+        fitting = (framing for framing in self._dialect.framings if framing.opens(first_byte))
+        return next(fitting, self._announced or self._dialect.framings[0])()
+
+    def _through(self, framer: Framer, chunk: bytes) -> bytes:
+        for piece in framer.cut_after_events(chunk):
+            self._unframed += piece
+            for event in framer.feed(piece)[-1:]:
+                self._hold(event)
+        ready = self._ready()
+        # What lies between events, such as a comment that keeps the connection open, need not wait.
+        return ready if self._held or framer.is_unfinished else ready + self._take_unframed()
+
+    def _hold(self, event: Event) -> None:
+        payload, raw = _payload_of(event), self._take_unframed()
+        if reply_id := self._dialect.deltas.kept_as(payload):
+            self._on_reply_id(reply_id)
+        self._in_events += len(raw)
+        self._held.add(HeldEvent(event, payload, raw))
+        if not payload and event.data.strip():  # This is a sentinel, or else damage.
+            self._held.end()
+
+    def _ready(self) -> bytes:
+        return b"".join([self._delivered(held) for held in self._held.ready()])
+
+    def _delivered(self, held: HeldEvent) -> bytes:
+        event, raw = held.event, held.raw
+        data = self._splicer.with_values(event.data, held.edits) if held.payload else event.data
+        if raw is None:
+            assert self._framer
+            return self._framer.frame(event._replace(data=data))
+        self._in_events -= len(raw)
+        if data == event.data:
+            return raw
+        return self._framer.with_data(raw, event, data) if self._framer else data.encode()
+
+    def _take_unframed(self) -> bytes:
+        taken, self._unframed = bytes(self._unframed), bytearray()
+        return taken
+
+
+def _payload_of(event: Event) -> dict[str, Json]:
+    """msgspec is several times quicker than the exact parser, and refuses a lone surrogate."""
+    try:
+        return as_object(msgspec.json.decode(event.data))
+    except (ValueError, RecursionError):
+        return as_object(parse_if_json(event.data))

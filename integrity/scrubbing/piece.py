@@ -1,0 +1,98 @@
+"""Apply rules to one piece of a body. The outcome holds wherever that piece is sent again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..dialects.segments import Form, Segment, all_segments
+from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ..edits import EditedString
+from ..errors import Unreadable
+from ..jsontext.parser import offset_of, parse_located
+from ..jsontext.pointers import Path, pointer
+from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
+from ..jsontext.values import decode_text
+from ..rules.rule import Rule
+from ..rules.stand_ins import StandIn
+from .exemptions import is_binary
+from .fields import Decided, FieldRules, Mask
+from .masking import is_models_own
+from .sightings import Sighting, sightings_of
+
+_CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
+
+
+class Matched(NamedTuple):
+    """Its pointers and offsets start from its piece."""
+
+    patches: Sequence[Patch]
+    edited: Sequence[EditedString]
+    sent_on: Sequence[Sighting]
+    omitted: Sequence[Sighting]
+    stand_ins: Sequence[StandIn]
+
+
+class Outcome(NamedTuple):
+    has_content: bool
+    has_stray_text: bool
+    has_models_words: bool
+    matched: Matched | None
+
+
+class PieceRules:
+    """In its methods, `shape` is that of the whole body, and `raw` is its piece at `path`."""
+
+    def __init__(self, rules: Sequence[Rule], json_depth: int, seed: int) -> None:
+        self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
+
+    def outcome(self, raw: bytes, shape: Shape, path: Path, mask: Mask | None) -> Outcome:
+        source = decode_text(raw)
+        segments = self._segments(source, shape, path)
+        decided = self._decide(segments, mask)
+        matched = [pair for pair in decided if any(pair.decisions)]
+        return Outcome(
+            has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
+            has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
+            has_models_words=any(map(is_models_own, segments)),
+            matched=self._matched(source, matched, len(path)) if matched else None,
+        )
+
+    def decisions(self, raw: bytes, shape: Shape, path: Path, mask: Mask | None) -> list[Decided]:
+        return self._decide(self._segments(decode_text(raw), shape, path), mask)
+
+    def _segments(self, source: str, shape: Shape, path: Path) -> list[Segment]:
+        value = parse_located(source, self._json_depth - len(path))
+        if not path and not isinstance(value, dict):
+            raise Unreadable("not a JSON object")
+        return all_segments(value, shape, path)
+
+    def _decide(self, segments: Sequence[Segment], mask: Mask | None) -> list[Decided]:
+        try:
+            return self._fields.decide(segments, mask)
+        except RecursionError:  # A string may hold JSON, to any depth.
+            raise Unreadable("JSON nested too deeply") from None
+
+    def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:
+        """`depth` is the length of the piece's own path."""
+        keys = {segment.path for segment, _ in decided if segment.form is Form.KEY}
+        changes, sent_on, omitted, stand_ins = [], [], [], list[StandIn]()
+        for segment, decisions in decided:
+            place = pointer(_without_keys(segment.path, keys)[depth:])
+            if decisions.edits:
+                changes.append(StringEdits(place, offset_of(segment.text), decisions.edits))
+            sent_on += sightings_of(segment, place, decisions.sent_on, self._seed)
+            omitted += sightings_of(segment, place, decisions.omitted, self._seed)
+            stand_ins += decisions.stand_ins
+        return Matched(*patches_and_declaration(source, changes), sent_on, omitted, stand_ins)
+
+
+def _is_stray_text(segment: Segment) -> bool:
+    """A setting that hopdiff does not know is one word in lower case, and text is anything else."""
+    is_a_setting = segment.text.isascii() and segment.text.islower() and " " not in segment.text
+    return segment.form is Form.STRING and segment.within.is_unnamed and not is_a_setting
+
+
+def _without_keys(path: Path, matched: set[Path]) -> Path:
+    """A pointer is logged, so it must not spell a key that a rule matched."""
+    if not matched:
+        return path
+    return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))

@@ -1,0 +1,47 @@
+"""Keep the key from which stand-ins and keyed digests are derived. It is never in the ledger."""
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from ...integrity.errors import InputError
+from .locations import create_private, data_folder
+
+KEY_BYTES = 32
+
+
+def kept_key(key_file: Path | None = None) -> bytes:
+    """Return the first bytes of `key_file`, or of a file in the data folder that this may make."""
+    path = key_file or data_folder() / "digest.key"
+    try:
+        key = _read(path) if key_file else _read_or_make(path)
+    except OSError as error:
+        advice = "" if key_file else "; set server.key_file"
+        raise InputError(f"the key in {path}: {error.strerror}{advice}") from None
+    if len(key) < KEY_BYTES:
+        raise InputError(f"the key in {path} needs {KEY_BYTES} bytes; try `openssl rand -hex 32`")
+    return key
+
+
+def digest_key(key_file: Path | None = None) -> bytes:
+    """Digests do not need a key that lasts. If none can be kept, this one is for this process."""
+    if key_file:
+        return kept_key(key_file)
+    with suppress(InputError):
+        return kept_key()
+    return secrets.token_bytes(KEY_BYTES)
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(KEY_BYTES)
+
+
+def _read_or_make(path: Path) -> bytes:
+    """Servers that start together may each append a key, and all of them then read the first."""
+    create_private(path)
+    if len(_read(path)) < KEY_BYTES:
+        with path.open("ab", buffering=0) as file:
+            file.write(secrets.token_bytes(KEY_BYTES))
+            file.truncate(KEY_BYTES)
+    return _read(path)

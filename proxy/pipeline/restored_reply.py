@@ -1,0 +1,134 @@
+"""Take one reply through the restorer: undo its content coding, bound it, and check the result."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from ...integrity import content_encoding
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.framing import framing_for
+from ...integrity.diff.examination import Examination
+from ...integrity.digests import Digester, Digests
+from ...integrity.errors import TooLarge, Unreadable
+from ...integrity.restoring.check import differs_only_by_values
+from ...integrity.restoring.restorer import Restorer
+from ...integrity.rules.stand_ins import StandIn
+from ...integrity.verdicts import Change, Verdict
+from ..http.headers import Headers, encoding_of
+
+NOT_AS_DECLARED = Examination(Verdict.SCRUBBED).also(
+    Change("", "restoring not as declared", Verdict.CORRUPTED)
+)
+
+_VOUCH_FOR_THE_BYTES = (
+    "Content-Length",
+    "Content-Digest",
+    "Repr-Digest",
+    "Digest",
+    "Content-MD5",
+    "ETag",
+)
+
+
+class Conversation(NamedTuple):
+    """This is what a request says about how its reply is to be restored."""
+
+    endpoint: Endpoint
+    stand_ins: Mapping[str, StandIn]
+    asks_for_json: bool
+    asks_for_stream: bool
+
+    keep_as: Callable[[str], None]
+    """It remembers the stand-ins under an id by which a later request may name this history."""
+
+
+class RestoredReply:
+    """`feed`, `release` and `close` give the bytes to deliver.
+
+    They raise `FailedCheck`, `TooLarge` and `Unreadable`.
+    """
+
+    def __init__(self, conversation: Conversation, headers: Headers, limit: int) -> None:
+        """It takes out of `headers` whatever may not hold for the restored reply."""
+        endpoint, stand_ins, asks_for_json, asks_for_stream, keep_as = conversation
+        self.conversation, self._limit = conversation, limit
+        self._content_type, self._coding = headers.get("Content-Type", ""), encoding_of(headers)
+        self._restorer = Restorer(
+            stand_ins, endpoint.dialect, self._content_type, asks_for_json, keep_as
+        )
+        self._decoder = content_encoding.Decoder(self._coding)
+        self._digester, self._copy = Digester(), bytearray()
+        self._is_closed = False
+
+        self._compressed: bytearray | None = None
+        """A whole reply keeps its coding, so that one with no stand-in can keep its bytes."""
+
+        for name in _VOUCH_FOR_THE_BYTES:
+            headers.popall(name, None)
+        if asks_for_stream or framing_for(self._content_type):
+            headers.popall("Content-Encoding", None)
+        elif self._coding:
+            self._compressed = bytearray()
+
+    @property
+    def restored(self) -> dict[str, int]:
+        return dict(self._restorer.restored)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._restorer.is_waiting
+
+    @property
+    def digests(self) -> Digests:
+        """Return the digests of what was delivered."""
+        return self._digester.digests()
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._is_closed:
+            raise Unreadable("more of it came after its end")
+        if self._compressed is None:
+            plain = self._restorer.feed(self._decoder.feed(chunk, self._limit))
+        else:
+            plain = b""
+            self._compressed += chunk
+        if self._restorer.bytes_held + len(self._compressed or b"") > self._limit:
+            raise TooLarge(f"more than {self._limit:,} bytes would have to be held back")
+        return self._deliver(plain, plain)
+
+    def release(self) -> bytes:
+        plain = self._restorer.release()
+        return self._deliver(plain, plain)
+
+    def close(self) -> bytes:
+        self._is_closed = True
+        if not self._compressed:
+            plain = self._restorer.close()
+            return self._deliver(plain, plain)
+        compressed, self._compressed = bytes(self._compressed), None
+        given = content_encoding.decode(compressed, self._coding, self._limit)
+        plain = self._restorer.feed(given) + self._restorer.close()
+        is_same = plain == given
+        return self._deliver(
+            plain, compressed if is_same else content_encoding.encode(plain, self._coding)
+        )
+
+    def examine(self, given: bytes | None, is_whole: bool) -> Examination:
+        """`given` is the reply as it came. Of a part of a reply, only each event was checked."""
+        endpoint, stand_ins = self.conversation[:2]
+        if not is_whole:
+            return Examination(Verdict.SCRUBBED)
+        if given is None or len(self._copy) > self._limit:
+            reason = "the restored reply is past limits.reply_copy_bytes"
+            return Examination(Verdict.UNVERIFIED, reason=reason)
+        try:
+            holds = differs_only_by_values(
+                given, bytes(self._copy), stand_ins, endpoint, self._content_type
+            )
+        except (Unreadable, RecursionError):
+            return Examination(Verdict.UNVERIFIED, reason="the restored reply cannot be read")
+        return Examination(Verdict.SCRUBBED) if holds else NOT_AS_DECLARED
+
+    def _deliver(self, plain: bytes, on_the_wire: bytes) -> bytes:
+        if len(self._copy) <= self._limit:
+            self._copy += plain
+        self._digester.update(on_the_wire)
+        return on_the_wire

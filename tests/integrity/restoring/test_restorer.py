@@ -1,0 +1,167 @@
+import json
+
+import pytest
+from hypothesis import given as for_all
+from hypothesis import strategies as st
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
+from hopdiff.integrity.restoring.check import differs_only_by_values
+from hopdiff.integrity.restoring.restorer import Restorer
+from support.bodies import APIS, encode
+from support.sdk_results import result_of
+from support.stand_ins import KIND, acting_on, given
+from support.thinking import framed, thinking_events
+from support.wire import REAL_STREAMS, as_array, as_lines, sse
+
+VALUE = 'Zoë "Z" O\\Neil 🍵'
+TOKEN = KIND.token_for(VALUE)
+
+
+def restorer(api="openai-chat", value=VALUE, **options):
+    return Restorer(given(value, "Somebody else"), DIALECTS[api], **options)
+
+
+def restored(chunks, api="openai-chat", stalls=False, **options):
+    restoring = restorer(api, **options)
+    delivered = [restoring.feed(c) + (restoring.release() if stalls else b"") for c in chunks]
+    return b"".join(delivered) + restoring.close()
+
+
+def bytewise(body):
+    return [body[at : at + 1] for at in range(len(body))]
+
+
+def thinking_stream(api, name, **options):
+    return b"".join(framed(thinking_events(api, acting_on(name, **options), f"Ask {TOKEN}.")))
+
+
+def without_usage(result):
+    """A scripted reply counts its tokens by its length."""
+    return result[:-1]
+
+
+def read(body, api):
+    transcript = MAIN_ENDPOINTS[api].read(body, "response")
+    calls = [part.arguments.value for _, part in transcript.parts() if hasattr(part, "arguments")]
+    return transcript.text, [json.loads(c) if isinstance(c, str) else c for c in calls]
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 8, 13, 14, 15, 1000])
+@pytest.mark.parametrize("api", APIS)
+def test_the_sdk_gets_the_values_and_untouched_thinking_however_it_is_split(api, size, stalls):
+    stream = thinking_stream(api, TOKEN, chars_per_delta=size)
+    delivered = restored(bytewise(stream), api, stalls)
+    expected = result_of(api, thinking_stream(api, VALUE))
+    assert without_usage(result_of(api, delivered)) == without_usage(expected)
+    assert differs_only_by_values(stream, delivered, given(VALUE), MAIN_ENDPOINTS[api])
+    assert stalls or delivered == restored([stream], api)
+
+
+values = st.text(st.sampled_from("\"\\'/$&1aZ é\n\t\u2028🍵雪{}"), min_size=1, max_size=20)
+
+
+@for_all(values, st.sampled_from(APIS), st.integers(1, 20), st.booleans(), st.integers(1, 300))
+def test_any_value_comes_back_exactly(value, api, size, is_streamed, chunk_bytes):
+    reply = acting_on(KIND.token_for(value), chars_per_delta=size)
+    body = b"".join(reply.events(api)) if is_streamed else reply.body(api)
+    chunks = [body[at : at + chunk_bytes] for at in range(0, len(body), chunk_bytes)]
+    delivered = restored(chunks, api, value=value)
+    assert read(delivered, api) == read(acting_on(value).body(api), api)
+    assert differs_only_by_values(body, delivered, given(value), MAIN_ENDPOINTS[api])
+
+
+@pytest.mark.parametrize("size", [1, 4, 1000])
+@pytest.mark.parametrize("api", APIS)
+def test_false_starts_and_strangers_stand_ins_go_out_as_the_same_bytes(api, size):
+    reply = acting_on(f"{TOKEN[:-1]} {KIND.token_for('A stranger')}", chars_per_delta=size)
+    stream = b": hi\r\n\r\n" + b"".join(reply.events(api)).replace(b"\n\n", b"\r\n\r\n")
+    for body in (stream, b"\n " + reply.body(api), stream[:-9], b"<html>\xff"):
+        assert restored(bytewise(body), api) == body
+
+
+@pytest.mark.parametrize("api", REAL_STREAMS)
+def test_a_real_stream_goes_out_as_it_comes(api):
+    restoring = restorer(api)
+    events = [event + b"\n\n" for event in REAL_STREAMS[api].split(b"\n\n")[:-1]]
+    assert [restoring.feed(event) for event in events] == events
+
+
+def delta(text, choice=0):
+    return sse({"choices": [{"index": choice, "delta": {"content": text}}]})
+
+
+def test_only_an_event_that_may_begin_a_stand_in_waits():
+    restoring = restorer()
+    assert restoring.feed(delta("NAMES and N.")) == delta("NAMES and N.")
+    assert restoring.feed(b": keep-alive\n\n") == b": keep-alive\n\n"
+    assert (restoring.feed(delta("Dear NA")), restoring.is_waiting) == (b"", True)
+    assert restoring.feed(delta("SA")) == delta("Dear NA") + delta("SA")
+
+
+def test_in_a_stall_the_text_before_it_goes_out():
+    restoring = restorer()
+    restoring.feed(delta(f"Dear {TOKEN[:6]}"))
+    assert restoring.release() == delta("Dear ")
+    assert read(restoring.feed(delta(f"{TOKEN[6:]}!")), "openai-chat")[0] == f"{VALUE}!"
+
+
+def test_choices_that_interleave_do_not_mix():
+    halves = [delta(TOKEN[:7], 0), delta(TOKEN[7:], 1), delta(TOKEN[7:], 0)]
+    assert read(restored(halves), "openai-chat")[0] == VALUE + TOKEN[7:]
+
+
+def test_no_delta_is_left_empty():
+    delivered = restored([delta(TOKEN[:5]), delta(TOKEN[5:9]), delta(TOKEN[9:])])
+    assert (delivered.count(b"data:"), b'""' in delivered.replace(b'\\"', b"")) == (3, False)
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+@pytest.mark.parametrize(
+    ("api", "reframe", "content_type"),
+    [
+        ("gemini", as_array, "application/json"),
+        ("openai-chat", as_lines, "application/x-ndjson"),
+        ("openai-chat", as_lines, "application/json"),
+        ("openai-chat", lambda events: b"".join(events).replace(b", ", b",\ndata: "), ""),
+    ],
+)
+def test_every_framing(api, reframe, content_type, stalls):
+    stream = reframe(ScriptedReply(f"Dear {TOKEN}!").events(api))
+    delivered = restored(bytewise(stream), api, stalls, content_type=content_type)
+    assert read(delivered, api)[0] == f"Dear {VALUE}!"
+
+
+def test_an_answer_that_was_asked_for_as_json_stays_json():
+    stream = ScriptedReply(json.dumps({"to": TOKEN})).events("openai-chat")
+    assert json.loads(read(restored(stream, answers_in_json=True), "openai-chat")[0]) == {
+        "to": VALUE
+    }
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "custom_tool_call", "input": "+ NAME"},
+        {"type": "apply_patch_call", "operation": {"path": "NAME.md", "diff": "+ NAME"}},
+        {"type": "shell_call", "action": {"commands": ["echo NAME"]}},
+    ],
+)
+def test_patches_and_commands_are_restored_in_each_snapshot(item):
+    def events(name):
+        named = json.loads(json.dumps(item).replace("NAME", json.dumps(name)[1:-1]))
+        response = {"instructions": f"Help {name}.", "output": [named]}
+        return [
+            {"type": "response.output_item.done", "output_index": 0, "item": named},
+            {"type": "response.completed", "response": response},
+        ]
+
+    delivered = restored([sse(*events(TOKEN))], "openai-responses")
+    assert [json.loads(event[6:]) for event in delivered.split(b"\n\n")[:-1]] == events(VALUE)
+
+
+def test_thinking_that_a_gateway_repeats_in_a_field_of_its_own_is_untouched():
+    thinking = {"thinking_blocks": [{"thinking": TOKEN, "signature": "AA"}]}
+    body = encode({"choices": [{"message": thinking | {"provider_specific_fields": thinking}}]})
+    assert restored([body]) == body
