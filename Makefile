@@ -48,7 +48,7 @@ mutate: .venv/.installed-dev
 	$(BIN)/pip install --quiet 'mutmut>=3.10,<4'
 	$(BIN)/python -m benchmarks.mutate $(ARGS)
 
-test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules
+test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/aider/bin/aider
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
 
 peers: $(PEERS)/litellm/bin/litellm $(PEERS)/portkey/node_modules
@@ -67,6 +67,10 @@ $(PEERS)/agents/node_modules:
 	mkdir -p $(@D)
 	cd $(@D) && npm install --prefix . --ignore-scripts --silent \
 		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+
+$(PEERS)/aider/bin/aider:
+	$(PYTHON) -m venv $(PEERS)/aider
+	$(PEERS)/aider/bin/pip install --quiet aider-chat==0.86.2
 
 # These two need llama.cpp's llama-server on PATH, or in LLAMA_SERVER.
 real-ab: .venv/.installed $(GGUF)

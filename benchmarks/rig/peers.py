@@ -42,6 +42,15 @@ def hopdiff(folder: Path, port: int, target: str, settings: str = "", route: str
     return Launch(command, {"XDG_DATA_HOME": str(folder)})
 
 
+def restoring(folder: Path, port: int, target: str) -> Launch:
+    """This is hopdiff with the same rules, each of which restores, and a ledger of its own."""
+    (folder := folder / "restoring").mkdir()
+    launch = hopdiff(folder, port, target)
+    config = folder / f"hopdiff-{port}.toml"
+    config.write_text(config.read_text().replace("[[rule]]", "[[rule]]\nrestore = true"))
+    return launch
+
+
 def nginx(folder: Path, port: int, *targets: str) -> Launch | None:
     program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     servers = " ".join(f"server {target.removeprefix('http://')};" for target in targets)

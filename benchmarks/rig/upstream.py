@@ -10,12 +10,15 @@ from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 
-_STREAMED = re.compile(rb"Stream (\d+) events, (\d+) ms apart, as (\d+)")
+_STREAMED = re.compile(rb"Stream (\d+) events, (\d+) ms apart, as (\d+)(?:, for (\S+)\.)?")
 _numbers = count()
 
 
-def stream_events(number: int, events: int) -> list[bytes]:
+def stream_events(number: int, events: int, name: str = "") -> list[bytes]:
+    """With a `name`, that comes once in every ten events, and is cut across two or three."""
     text = "".join(f"{number % 1000:03} {index:03} " for index in range(events))
+    if name:
+        text = re.sub(r"(.{60}).{20}", lambda found: f"{found[1]}{name:^20.20}", text)
     return ScriptedReply(text, model="gpt-4o", id=str(number)).events("openai-chat")
 
 
@@ -28,7 +31,7 @@ async def answer(request: web.Request) -> web.StreamResponse:
         return web.Response(body=reply, content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
-    for event in stream_events(int(asked[3]), int(asked[1])):
+    for event in stream_events(int(asked[3]), int(asked[1]), (asked[4] or b"").decode()):
         await response.write(event)
         await asyncio.sleep(int(asked[2]) / 1000)
     return response

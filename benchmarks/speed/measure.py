@@ -23,6 +23,7 @@ from . import workloads
 PROXIES = {
     "bare": peers.bare,
     "hopdiff": peers.hopdiff,
+    "restoring": peers.restoring,
     "nginx": peers.nginx,
     "mitmproxy": peers.mitmproxy,
     "Portkey": peers.portkey,
@@ -48,6 +49,7 @@ WORK = {
     "200 KB turn, never seen": Work(workloads.unseen_turn(), 250),
     "2 MB turn, never seen": Work(workloads.unseen_turn(600), 24),
     "streamed event, paced": Work(workloads.paced_stream(), 4, at_a_time=2, units=500),
+    "streamed event, with names": Work(workloads.paced_stream("Okafor"), 4, at_a_time=2, units=500),
     "200 KB of prose, matching everywhere": Work(workloads.matching_prose(), 40),
 }
 

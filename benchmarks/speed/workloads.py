@@ -99,11 +99,11 @@ def questions_on_one_document() -> Iterator[bytes]:
         yield _body([{"role": "user", "content": question}])
 
 
-def stream(events: int, gap_ms: int, number: int) -> bytes:
-    text = f"Stream {events} events, {gap_ms} ms apart, as {number}."
+def stream(events: int, gap_ms: int, number: int, name: str = "") -> bytes:
+    text = f"Stream {events} events, {gap_ms} ms apart, as {number}{name and f', for {name}'}."
     return _body([{"role": "user", "content": text}], stream=True)
 
 
-def paced_stream() -> Iterator[bytes]:
+def paced_stream(name: str = "") -> Iterator[bytes]:
     while True:
-        yield stream(500, 2, next(_serial))
+        yield stream(500, 2, next(_serial), name)

@@ -17,7 +17,8 @@ from hopdiff.integrity.dialects.transcript import ToolResult
 from support.thinking import framed, thinking_events
 from support.upstream import stream
 
-MODULES = Path(os.environ.get("PEERS", "build/peers")).absolute() / "agents/node_modules"
+PEERS = Path(os.environ.get("PEERS", "build/peers")).absolute()
+MODULES = PEERS / "agents/node_modules"
 TASK = "Look at loop.js and swatch.png, and make the loop stop at the first hidden item."
 SOURCE = "for (const item of items) {\n  if (item.hidden) continue;\n  draw(item);\n}\n"
 EDITED = SOURCE.replace("continue", "break")
@@ -42,12 +43,15 @@ class ClaudeCode:
     def reading(self, name):
         return "Read", {"file_path": str(self.folder / name)}
 
-    def launch(self, url, model, key):
+    def writing(self, name, content):
+        return "Write", {"file_path": str(self.folder / name), "content": content}
+
+    def launch(self, url, model, key, task):
         program = ["node", MODULES / "@anthropic-ai/claude-code/cli-wrapper.cjs"]
-        options = ["--model", model, "--allowedTools", "Read,Edit,Bash"]
+        options = ["--model", model, "--allowedTools", "Read,Edit,Write,Bash"]
         settings = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": key}
         quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
-        return [*program, "-p", TASK, *options], settings | quiet
+        return [*program, "-p", task, *options], settings | quiet
 
 
 class Codex:
@@ -67,7 +71,10 @@ class Codex:
     def reading(self, name):
         return "exec_command", {"cmd": f"cat {name}"}
 
-    def launch(self, url, model, key):
+    def writing(self, name, content):
+        return "exec_command", {"cmd": f"cat > {name} <<'EOF'\n{content}EOF"}
+
+    def launch(self, url, model, key, task):
         provider = f'name="p", base_url="{url}/v1", env_key="KEY", wire_api="responses"'
         settings = [
             'model_provider="p"',
@@ -76,15 +83,30 @@ class Codex:
         ]
         options = ["--model", model, "--skip-git-repo-check", "--sandbox", "danger-full-access"]
         options += [word for setting in settings for word in ("-c", setting)]
-        return [MODULES / ".bin/codex", "exec", *options, TASK], {"KEY": key}
+        return [MODULES / ".bin/codex", "exec", *options, task], {"KEY": key}
 
 
-async def run(agent, url, model, key):
+class Aider:
+    """It calls no tool. It sends the files that it is given, and applies the reply's blocks."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def launch(self, url, model, key, task):
+        options = "--yes-always --no-git --no-check-update --no-analytics --no-auto-lint"
+        options += f" --no-show-model-warnings --edit-format whole --model openai/{model}"
+        files = sorted(path.name for path in self.folder.iterdir() if path.suffix in (".md", ".py"))
+        settings = {"OPENAI_API_BASE": f"{url}/v1", "OPENAI_API_KEY": key}
+        command = [PEERS / "aider/bin/aider", *options.split(), "--message", task, *files]
+        return command, settings | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+
+
+async def run(agent, url, model, key, task=TASK):
     """What the agent printed."""
     agent.folder.mkdir(exist_ok=True)
     (agent.folder / "loop.js").write_text(SOURCE)
     (agent.folder / "swatch.png").write_bytes(PNG)
-    command, settings = agent.launch(url, model, key)
+    command, settings = agent.launch(url, model, key, task)
     process = await asyncio.create_subprocess_exec(
         *command,
         cwd=agent.folder,
