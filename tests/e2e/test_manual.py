@@ -50,7 +50,9 @@ async def test_the_readmes_commands_in_order(tmp_path, upstream, monkeypatch):
     async with service(*serve[1:]), openai.AsyncOpenAI(api_key="dummy") as client:
         question = {"role": "user", "content": "Zephyrine asks what is wrong."}
         await client.chat.completions.create(model="m", messages=[question])
-    assert upstream.last.json["messages"][0]["content"] == "[NAME] asks what is wrong."
+    assert re.fullmatch(
+        r"NAME\w{10} asks what is wrong\.", upstream.last.json["messages"][0]["content"]
+    )
 
     alert = await hopdiff(*diff[1:])
     assert (alert.code, "corrupted" in alert.out, "continue" in alert.out) == (1, True, True)
