@@ -8,6 +8,7 @@ the runs are for fitting and tuning, and the other half only for measuring.
 import json
 import lzma
 import os
+import random
 import re
 import zlib
 from collections.abc import Iterator
@@ -15,14 +16,20 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
-from .corpus import Case, Probe, Text, joined, labelled
+from .corpus import Case, Probe, Text, joined, labelled, some_prose
 
 _OUTPUT = re.compile(r"(?s)<(output(?:_head|_tail)?)>\n(.*?)</\1>")
 _REPORT = re.compile(r"(?s)<pr_description>\n[^\n]*\n(.*)</pr_description>")
 _FENCE = re.compile(r"(?ms)^ *```[^\n`]*\n(.*?)^ *```[ \t\r]*$")
-_INLINE_CODE = re.compile(r"(`+)[^`]+\1|(?s:<!--.*?-->)")
+_BACKTICKED = re.compile(r"(?<!`)`([\w.()]+)`(?!`)")
+# Authors put code and output in these as well as prose, so what they hold gets no label.
+_OF_EITHER_KIND = re.compile(
+    r"(`+)[^`]+\1|(?s:<!--.*?(?:-->|\Z)|<details>.*?</details>)|<img [^>]*>"
+    r"|(?m:^(?: {4}|\t)(?!\s*(?:[-*]|\d+\.) ).*)"
+)
 _FREE_WORD = re.compile(r"(?<!\S)[(\"'*]*([A-Za-z]{3,})[.,:;!?)\"'*]*(?!\S)")
 _WORD = re.compile(r"\b[A-Za-z]{3,}\b")
+_MOST_LINES_PASTED = 25
 
 OTHER_WRAPPINGS = [
     "<tool_response>\n{}\n</tool_response>",
@@ -39,11 +46,20 @@ OTHER_WRAPPINGS = [
 UNTELLING_WRAPPINGS = ["<env>\n{}\n</env>", "<data>{}</data>", "<step_7>\n{}\n</step_7>"]
 
 
+def _files() -> list[Path]:
+    folder = os.environ.get("HOPDIFF_CONVERSATIONS")
+    return sorted(Path(folder).glob("*.jsonl.xz")) if folder else []
+
+
+def are_at_hand() -> bool:
+    return bool(_files())
+
+
 @cache
 def _messages(fitting: bool) -> list[tuple[str, str]]:
     """Return each message as its role and its text. A lone long run is cut in two."""
     found = []
-    for path in sorted(Path(os.environ.get("HOPDIFF_CONVERSATIONS", "absent")).glob("*.jsonl.xz")):
+    for path in _files():
         runs = [json.loads(line) for line in lzma.decompress(path.read_bytes()).splitlines()]
         for run in runs:
             for at, message in enumerate(run["messages"]):
@@ -60,7 +76,7 @@ def _case(text: Text, form: str) -> Case:
     prose = [
         Probe(*w.span(1), "prose") for w in _FREE_WORD.finditer(chars) if mask[w.start(1)] == "p"
     ]
-    lines = ["c" if "c" in line else "p" for line in _masks_of_lines(text)]
+    lines = ["c" if "c" in line else "p" if "p" in line else "?" for line in _masks_of_lines(text)]
     return Case(chars, form, "mixed", tuple(sorted(code + prose)), "".join(lines))
 
 
@@ -72,7 +88,7 @@ def _masks_of_lines(text: Text) -> Iterator[str]:
 
 
 def _prose(text: str) -> Text:
-    mask = _INLINE_CODE.sub(lambda code: "\0" * len(code[0]), text)
+    mask = _OF_EITHER_KIND.sub(lambda found: "\0" * len(found[0]), text)
     return text, "".join(" " if char == "\0" else "p" for char in mask)
 
 
@@ -82,32 +98,56 @@ def outputs_as_sent(fitting: bool) -> Iterator[Case]:
             mask = [" "] * len(text)
             for output in _OUTPUT.finditer(text):
                 mask[output.start(2) : output.end(2)] = "c" * len(output[2])
-            yield _case((text, "".join(mask)), "output")
+            yield _case((text, "".join(mask)), "real output")
+
+
+def _outputs(fitting: bool) -> Iterator[str]:
+    sent = (text for role, text in _messages(fitting) if text.startswith("<returncode>"))
+    return filter(
+        None, (found[2].rstrip("\n") for text in sent for found in _OUTPUT.finditer(text))
+    )
+
+
+def outputs_pasted(rng: random.Random, fitting: bool) -> Iterator[Case]:
+    """Put the end of each output between prose with no markup, as a report has it."""
+    for output in _outputs(fitting):
+        pasted = labelled("\n".join(output.split("\n")[-_MOST_LINES_PASTED:]), "c")
+        before, after = rng.choices(["\n", "\n\n"], k=2)
+        yield _case(joined(some_prose(rng), before, pasted, after, some_prose(rng)), "real output")
 
 
 def outputs_wrapped(fitting: bool, wrappings: list[str]) -> Iterator[Case]:
-    sent = (text for role, text in _messages(fitting) if text.startswith("<returncode>"))
-    outputs = (found[2].rstrip("\n") for text in sent for found in _OUTPUT.finditer(text))
-    for output, wrapping in zip(filter(None, outputs), cycle(wrappings)):
+    for output, wrapping in zip(_outputs(fitting), cycle(wrappings)):
         before, after = wrapping.split("{}")
-        yield _case(joined(before, labelled(output, "c"), after), "output")
+        yield _case(joined(before, labelled(output, "c"), after), "real output")
 
 
 def models_prose(fitting: bool) -> Iterator[Case]:
     for role, text in _messages(fitting):
         if role == "assistant" and text.count("```") == 2 * len(_FENCE.findall(text)):
             _, mask = _prose(_FENCE.sub(lambda block: "\0" * len(block[0]), text))
-            yield _case((text, mask), "answer")
+            yield _case((text, mask), "real answer")
 
 
 def reports_without_fences(fitting: bool) -> Iterator[Case]:
-    """A report with no fence to begin with has nothing to label its code, and is left out."""
     for role, text in _messages(fitting):
         if role == "user" and (report := _REPORT.search(text)):
-            parts = _FENCE.split(report[1])
-            if len(parts) > 1 and "```" not in "".join(parts):
-                pieces = (
-                    labelled(part.rstrip("\n"), "c") if at % 2 else _prose(part)
-                    for at, part in enumerate(parts)
-                )
-                yield _case(joined(*pieces), "report")
+            yield from _without_fences(report[1], "real report")
+
+
+def answers_without_markup(fitting: bool) -> Iterator[Case]:
+    """People seldom put backticks round the code that a sentence names, so these lose theirs."""
+    for role, text in _messages(fitting):
+        if role == "assistant":
+            yield from _without_fences(_BACKTICKED.sub(r"\1", text), "real answer")
+
+
+def _without_fences(text: str, form: str) -> Iterator[Case]:
+    """A text with no fence to begin with has nothing to label its code, and is left out."""
+    parts = _FENCE.split(text)
+    if len(parts) > 1 and "```" not in "".join(parts):
+        pieces = (
+            labelled(part.rstrip("\n"), "c") if at % 2 else _prose(part)
+            for at, part in enumerate(parts)
+        )
+        yield _case(joined(*pieces), form)

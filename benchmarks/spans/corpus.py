@@ -43,7 +43,7 @@ class Case:
     # This is the language of the code. It means nothing in the forms that are only prose.
     lang: str
     probes: tuple[Probe, ...]
-    # Each line has a letter here: c for code, or p for prose.
+    # Each line has a letter here: c for code, p for prose, or ? where nothing tells.
     line_labels: str
 
     @classmethod

@@ -22,6 +22,7 @@ from .corpus import (
     SYSTEM,
     Case,
     Text,
+    build,
     compose,
     find_files,
     joined,
@@ -85,6 +86,26 @@ def other_language(rng: random.Random, lang: str, count: int) -> Iterator[Case]:
             form = _UNFENCED[made % len(_UNFENCED)]
             yield Case.of(rng, *compose(rng, form, lang, "a", lines), form, lang)
             made += 1
+
+
+def interleaved(rng: random.Random, count: int) -> Iterator[Case]:
+    """Put a remark between each two pieces of code, as someone does who walks through a fault."""
+    pastes = [case for case in build(rng.randrange(1_000), 8 * count) if case.form == "bare"]
+    pastes = [case for case in pastes if case.lang not in LEFT_OUT_LANGUAGES]
+    for _ in range(count):
+        parts: list[Text | str] = []
+        for paste in rng.sample(pastes, 3):
+            gaps = rng.choices(["\n", "\n\n"], k=2)
+            remark = rng.choice(
+                [some_prose(rng), some_prose(rng), labelled(f"{_opening_words(rng)}:")]
+            )
+            parts += [gaps[0], remark, gaps[1], labelled(paste.text, "c")]
+        yield Case.of(rng, *joined(*parts[1:]), "interleaved", "mixed")
+
+
+def _opening_words(rng: random.Random) -> str:
+    words = some_prose(rng, chat=0)[0].lstrip("- ").split()[: rng.randint(3, 9)]
+    return " ".join(words).rstrip(",.;:")
 
 
 def _is_for(name: str, fitting: bool) -> bool:
@@ -166,27 +187,29 @@ def prompts(rng: random.Random, count: int) -> Iterator[Case]:
         indented = textwrap.indent(
             f"You are the assistant for our team.\n{first[0]}\n\n{second[0]}", "    "
         )
+        bullet = rng.choice(["- ", " - ", "* "])
         wrapped = rng.choice(
             [
                 joined(f"<{tag}>\n", first, f"\n</{tag}>"),
                 joined(first, f"\n<{tag}>\n", second, f"\n</{tag}>\n", last),
                 joined(f"<{tag}>", first, f"</{tag}>\n\n", last),
                 joined(first, '\n"""\n', second, '\n"""\n', last),
+                joined("(", labelled(_opening_words(rng).lower()), ")"),
                 joined(first, "\n---\n", second),
-                joined(labelled(f"# {tag.title()}\n"), first, "\n", labelled(_facts(rng))),
+                joined(labelled(f"# {tag.title()}\n"), first, "\n", labelled(_facts(rng, bullet))),
+                joined(first, "\n<env>\n", labelled(_facts(rng, "  ")), "\n</env>\n", second),
                 joined("\n", labelled(indented), "\n    "),
             ]
         )
         yield Case.of(rng, *wrapped, "prompt", "prose")
 
 
-def _facts(rng: random.Random) -> str:
+def _facts(rng: random.Random, bullet: str) -> str:
     """Build the list in which an agent's system prompt describes its surroundings."""
     facts = (
         "Working directory: /srv/shop|Platform: linux|Owner: Dana Okafor|Shell: bash|Team: Billing"
     )
     facts += "|Today's date: 2026-03-01|Notes: see docs/setup.md|Is a repository: yes|Branch: main"
-    bullet = rng.choice(["- ", " - ", "* "])
     return "\n".join(bullet + fact for fact in rng.sample(facts.split("|"), rng.randint(1, 4)))
 
 

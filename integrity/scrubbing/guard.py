@@ -16,6 +16,8 @@ _MEMBER_OF = re.compile(r"([A-Za-z0-9_)\]](\??\.|->|::)|(^|\s)--?)\Z")
 _HAS_MEMBER = re.compile(r"(\??\.|->|::)[A-Za-z_]|\((?!s\))|\[[\w\"']*\]|=[^\s=]")
 _IN_PATH = re.compile(r"[/\\]")
 
+# Mail programs put a semicolon after each recipient, and no statement looks like one of those.
+_ADDRESS_OR_NUMBER = re.compile(r"\w@\w|^[+(]*\d[\d ().-]{6}")
 _STATEMENT_START = re.compile(r"([){;]|\b(else|do|then|default:)|\bcase\b.*:)\s*$")
 _ENDS_STATEMENT = re.compile(r"\s*;")
 _ENDS_BARE_STATEMENT = re.compile(r"\s*;\s*($|}|/[/*]|#)")
@@ -31,7 +33,8 @@ def objection(text: str, start: int, end: int) -> str | None:
     """Say why replacing `text[start:end]` would damage code, or return None."""
     before, matched = text[max(start - _REACH, 0) : start], text[start:end]
     after = text[end : end + _REACH].partition("\n")[0]
-    if _is_whole_statement(before, after) or _is_inline_jump(before, matched):
+    is_statement = not _ADDRESS_OR_NUMBER.search(matched) and _is_whole_statement(before, after)
+    if is_statement or _is_inline_jump(before, matched):
         return "empty statement"
     left, right = _run(_TOKEN_END, before[::-1])[::-1], _run(_TOKEN_END, after)
     if not left and not right and not after.startswith(("(", "[")):

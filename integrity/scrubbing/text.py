@@ -12,7 +12,7 @@ from ..jsontext.unicode import well_formed
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..rules.stand_ins import StandIn
 from ..spans import NAME_LAYER, Span, find_spans
-from ..spans.contact_details import DATA_AS_A_WORD
+from ..spans.data import as_words
 from .guard import objection
 from .rewording import unescaped
 
@@ -58,15 +58,8 @@ def spans_around(
     text: str, matches: Iterable[RuleMatch], in_a_tool_result: bool = False
 ) -> list[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
-    data = merged([match for match in matches if match.rule.finds_data])
-    as_words = []
-    for rule, start, end in data:
-        # Take in the brackets of `Ann <ann@example.com>`, because around a word they would make a
-        # tag.
-        bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
-        start, end = start - bracketed, end + bracketed
-        as_words.append(Edit(rule.name, start, end, DATA_AS_A_WORD[0] * (end - start)))
-    return find_spans(apply_edits(text, as_words), in_a_tool_result=in_a_tool_result)
+    data = [(start, end) for rule, start, end in matches if rule.finds_data]
+    return find_spans(as_words(text, data), in_a_tool_result=in_a_tool_result)
 
 
 def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:

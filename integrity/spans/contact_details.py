@@ -1,45 +1,79 @@
-"""Tell a contact card, an address or a signature from code.
+"""Tell a contact card, a form, an address or a signature from code.
 
 Such lines are short, labelled and full of numbers, as the lines of a program's output are, so the
 line model takes many of them for code. They hold just what rules are meant to find.
+
+Source files and output name people too. So a paragraph is judged whole, one sign of code in it
+outweighs every sign of a person, and what lies between two pieces of code stays code.
 """
 
 import re
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
-DATA_AS_A_WORD = "xxxxxx"
-"""A preset's match, such as an address or a key, is spelled like this while spans are found."""
+from .data import DATA_AS_A_WORD
+from .layers.output import OUTPUT_LINE
+from .line_model.scorer import is_plainly_a_sentence
+from .vocabulary import COMMANDS, FORM_LABELS
 
-_SIGN_OF_CODE = re.compile(
-    r"[{}\[\]`\\$^]|(?<!=)=(?!=)|;\s*$|\w\(\w*\)|::|->|\w_\w|\w,\w+,|\s--?[a-z]|<(?!\S+@)|^\s*(#|//|/\*)"
-    r"|^\s*(- )?(?!(e-?mail|tel|phone|mob|mobile|fax|web|\w): )[a-z][\w.-]*:(\s|$)"
-    r"|(?<![\w/:.])[.~]?/\w|\b(?=\d*[a-f])[\da-f]{7,40}\b|\d:\d\d:\d\d"
+_SIGNS_OF_CODE = {
+    "syntax": r"[{}`\\]|\$[A-Za-z_(]|(?<![=<>!])=(?!=)|==\s*[\w\"']|\w\((?!s\)|\d+\) ?\d)|\w\[|::",
+    "statement": rf"(?<!{DATA_AS_A_WORD});\s*$|\w->\w|^\s*(?:[a-z]+_[a-z]\w*\s|(?:end|fi|done)$)",
+    "comment": r"^\s*(?:#(?!\d)|//|/\*|\*/|;|%|-- +\w|\.\. )|\"\"\"|'''",
+    "string": rf"[\"']{DATA_AS_A_WORD}+[\"']|\"\w+\":|^\s*[\"'].*[\"'],\s*$",
+    "markup": r"</?[A-Za-z!?]|<<|^\s*\[[\w.\" -]+\]\s*$",
+    "table": r"[^\s,],[^\s,]+,[^\s,]*[A-Za-z]|-\+-|^\(\d+ rows?\)",
+    "command": rf"\s--?[a-z]|^\s*(?:RUN )?(?:{'|'.join(sorted(COMMANDS))}) [^\s:]",
+    "directive": r"^\s*(?:FROM|SELECT|INSERT|UPDATE|MAINTAINER|Host|Port|User) [\w*]",
+    "path or hash": r"(?<![\w/:.)])[.~]?/[a-z]|\b(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{7,40}\b",
+    "header": r"^\s*(?:Version: \d|(?:Content|Author|Signed|Co|Message|User|X)-[\w-]+: )",
+    "nesting": r"^(?P<indent>[ \t]*+)(?:[a-z][\w.-]*:\s*?|- [a-z]+: .*)\n(?P=indent)[ \t]++[a-z-]",
+}
+_SIGNS_OF_A_PERSON = {
+    "data": rf"{DATA_AS_A_WORD}|[\w.+-]@[\w-]+\.[a-z]{{2}}",
+    "phone": r"\+\d[\d ().-]{8}|\(\d{3}\) \d{3}-",
+    "label": r"(?i:^\W*(?:e-?mail|tel|telephone|phone|mobile|fax|cell|contact)\b[\w .]{0,9}:)",
+    "street": r"\d.{0,40}\b(?:Street|St|Road|Rd|Lane|Avenue|Ave|Drive|Blvd|Way|Court|Place)\b"
+    r"|(?i:\b(?:rue|avenue|calle|avda|rua|ul)\b[. ].{0,40}\d|\d,? rue |(?:straße|str\.|weg) \d)",
+    "dwelling": r"\b(?:Suite|Apt|Flat|Box|Unit)\.? #?\d|\bAttn\b|\bc/o ",
+    "postcode": r"\b[A-Z]{2,3},? \d{4,5}\b|\b[A-Z]{1,2}\d\w? \d[A-Z][A-Z\d]\b|〒"
+    r"|^\W*(?:[A-Z]-|\d\d-)?\d{3,5} (?:[A-Z]{2} +)?[A-ZÀ-Ž][^\W\d]+,?\s*$",
+    "sign-off": r"(?i:^\W*(?:(?:best|kind|warm) )?(?:regards|wishes|sincerely|cheers),?\s*$)",
+}
+_CODE, _PERSON = (
+    re.compile("|".join(signs.values()), re.MULTILINE)
+    for signs in (_SIGNS_OF_CODE, _SIGNS_OF_A_PERSON)
 )
-_URL = re.compile(r"(?:https?://|www\.)\S+|\S+@\S+\.\w+>?")
-_SIGN_OF_A_PERSON = re.compile(
-    rf"{DATA_AS_A_WORD}|[\w.+-]@[\w-]+\.[a-z]{{2}}|\+\d[\d ().-]{{8}}"
-    r"|(?i:^\W*(e-?mail|tel|telephone|phone|mobile|fax|cell|address|contact|website)\b[\w .]{0,9}:)"
-    r"|\d.{0,40}\b(Street|St|Road|Rd|Lane|Avenue|Ave|Drive|Blvd|Way)\b|\b(Suite|Apt|Flat|Box)\.? \d"
-    r"|\b[A-Z]{2},? \d{5}\b|\b[A-Z]{1,2}\d\w? \d[A-Z]{2}\b|^\s*\d{4,5} [A-Z][a-zà-ü]+$"
-    r"|(?i:^\W*((best|kind|warm) )?(regards|wishes|sincerely|cheers),?\s*$)",
-    re.MULTILINE,
-)
-_MOST_LINES = 60
+_KEY = re.compile(r"^[ \t>]*+(?:- )?([a-z][\w.-]++):(?:\s|$)", re.MULTILINE)
+_LINK = re.compile(r"(?:https?://|www\.)[^\s\"']+|<[^\s<>@]+@[^\s<>]+>|\]\(mailto:")
+_HEADING = re.compile(rf"^#+ (?!.*{DATA_AS_A_WORD})[A-Z][^\W\d_]*(?: [^\W\d_]+)*\r?$", re.MULTILINE)
+_BEFORE_A_PARAGRAPH = re.compile(r"(?<=\n)(?=[ \t>\r]*+\n)")
+
+_MOST_CHARS = 300
+"""This much of each line is read, which bounds what the patterns can cost."""
 
 
 def without_contact_details(text: str, start: int, end: int) -> tuple[int, int]:
-    """Narrow a range of lines that looked like code. What lies between two pieces of code stays."""
-    lines = text[start:end].splitlines(keepends=True)
-    head = _details_in(lines[:_MOST_LINES])
-    tail = _details_in(lines[head:][::-1][:_MOST_LINES])
-    return start + sum(map(len, lines[:head])), end - sum(map(len, lines[len(lines) - tail :]))
+    """Narrow a range of lines that looked like code."""
+    paragraphs = _BEFORE_A_PARAGRAPH.split(text[start:end])
+    head = _details_in(paragraphs)
+    tail = _details_in(paragraphs[len(head) :][::-1])
+    return start + sum(map(len, head)), end - sum(map(len, tail))
 
 
-def _details_in(lines: list[str]) -> int:
-    """Return how many of the first lines are contact details."""
-    plain = list(takewhile(_is_plain, lines))
-    return len(plain) if any(_SIGN_OF_A_PERSON.search(line[:300]) for line in plain) else 0
+def _details_in(paragraphs: list[str]) -> list[str]:
+    """Return those of the first paragraphs that are contact details."""
+    plain = list(takewhile(_is_plain, paragraphs))
+    return plain if any(_PERSON.search(_shortened(paragraph)) for paragraph in plain) else []
 
 
-def _is_plain(line: str) -> bool:
-    return not _SIGN_OF_CODE.search(_URL.sub("", line[:300]))
+def _is_plain(paragraph: str) -> bool:
+    """A sentence may name a path or a function, so it is no sign of code."""
+    if "\n" in (text := _shortened(paragraph)):
+        text = "\n".join(filterfalse(is_plainly_a_sentence, text.split("\n")))
+    text = _LINK.sub("", _HEADING.sub("", text))
+    is_yaml = any(key[1].rstrip(".") not in FORM_LABELS for key in _KEY.finditer(text))
+    return not (is_yaml or _CODE.search(text) or OUTPUT_LINE.search(text))
+
+
+def _shortened(paragraph: str) -> str:
+    return "\n".join(line[:_MOST_CHARS] for line in paragraph.split("\n") if line.strip())

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..jsontext.unicode import well_formed
 from .contact_details import without_contact_details
+from .data import private_keys_as_words
 from .layers.fences import find_fences
 from .layers.fragments import find_fragments
 from .layers.headed_output import find_headed_output, without_heading
@@ -74,7 +75,7 @@ def find_spans(text: str, *, in_a_tool_result: bool = False) -> list[Span]:
         shift = len(text) - len(text := text.lstrip("\ufeff"))
         found = find_spans(text, in_a_tool_result=in_a_tool_result)
         return [Span(start + shift, end + shift, layer) for start, end, layer in found]
-    text, spans = well_formed(text), list[Span]()
+    text, spans = private_keys_as_words(well_formed(text)), list[Span]()
     text = without_heading(text) if in_a_tool_result else text
     for stage in _STAGES[-1:] if _ONLY_SENTENCES.fullmatch(text) else _STAGES:
         if in_a_tool_result:

@@ -12,6 +12,7 @@ _OPENS, _CLOSES = "([\"'*“‘„«¿¡", ".,:;!?)]\"'*”’»…"
 # These are tried in order on the whole token.
 _SYMBOLS = {
     "backticked": r"\W*``\W*",
+    "quotation": r"\W*\"…\"\W*",
     "string": r"\W*\"\"\W*",
     "tag": r"<>",
     "bracket": r"[(){}\[\];,]+",

@@ -66,9 +66,10 @@ SUBCOMMANDS = _words(
     tag test uninstall update upgrade"""
 )
 OUTPUT_TAG_WORDS = _words(
-    """bash cli cmd command console err exec execution function log ob observation out output
-    outputtext result retval return returncode returned run shell stacktrace stderr stdout terminal
-    tool toolcall tooloutput toolresponse toolresult traceback"""
+    """bash cli cmd command console err error exec execute execution function interpreter ipython
+    log ob observation out output outputtext repl result retval return returncode returned run
+    sandbox shell stacktrace stderr stdout terminal tool toolcall tooloutput toolresponse toolresult
+    trace traceback"""
 )
 """A tag with one of these in its name holds what a program printed. Plurals lose their last s."""
 
@@ -80,3 +81,11 @@ PROSE_TAG_WORDS = _words(
     statement style summary system task template thinking thought ticket transcript usage use
     user"""
 )
+
+FORM_LABELS = _words(
+    """address age birthday card cc cell city comments company contact country date direct dob
+    e-mail email fax firstname from home iban job lastname linkedin mail message mob mobile name
+    note notes office organisation organization ph phone position postcode skype state street
+    subject surname tel telephone title to twitter web website whatsapp work zip"""
+)
+"""A line that starts with any other word in lower case, and then a colon, is taken for YAML."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 _NUMBERED = re.compile(r"^[ >]{0,12}L?(\d{1,7})(\t|→| ?[|│]|:|-(?!\d)).*", re.MULTILINE)
 _TIME = re.compile(r"[ >]*\d\d?:\d\d\b")
+# A person who numbers a line puts one space after the colon. grep puts the line's own indent there.
+_LONE_HIT = re.compile(r"\d++:(?:[ \t]{2}|\t|[^\s\d])")
 _HIT_OR_BRANCH = re.compile(
     r"^(?: ?(?![a-z]+://)(?=[^\s:]{0,200}[/\\.][A-Za-z_])(?:[A-Z]:)?[^\s:]{1,200}?"
     r"(?::\d+(?::|\r?$)|\.[a-z]\w{0,4}-\d+-|\(\d+,\d+\): )"
@@ -34,5 +36,5 @@ def _if_listing(run: list[re.Match[str]]) -> Iterator[tuple[int, int]]:
     styles = {line[2] for line in run}
     if styles <= {"-"} or all(_TIME.match(line[0]) for line in run):
         return
-    if len(run) > 1 or styles & {"→", "\t"}:
+    if len(run) > 1 or styles & {"→", "\t"} or _LONE_HIT.match(run[0][0]):
         yield run[0].start(), run[-1].end()

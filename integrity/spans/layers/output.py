@@ -36,6 +36,7 @@ _SHAPES = {
         rf"\[ ?(?:{_LEVEL}|WARNING|error|warn|info|debug) *\]|{_LEVEL}(?::| +[\[\d])",
         rf"[IWEF]\d{{4}} {_CLOCK}|[VDIWE]/[\w.-]+ *(?:\( *\d+\))?: |\[ *\d+\.\d{{6}}\]",
         rf"\[[^\]\n]{{0,20}}{_CLOCK}[^\]\n]{{0,12}}\]|[\w.-]+\[\d+\]: ",
+        r"commit [0-9a-f]{7,40}(?: \(|\r?$)(?:.*\n(?=(?:Merge|Author|Date): ))*",
         r"(?:time|ts|level)=\S+ \w+=",
     ],
     "prompt": [

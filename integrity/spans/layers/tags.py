@@ -13,6 +13,7 @@ _OPENING = re.compile(
     r"<(?P<tag>[A-Za-z][\w:-]{0,40})(?P<attributes>\s[^<>\n]{0,300})?(?<!/)>"
     r"|\{(?P<jira>code|noformat)(?::[^{}\n]{0,80})?\}|\[(?P<forum>code)(?:=\w+)?\]"
 )
+_CLOSING = re.compile(r"</[A-Za-z][\w:-]{0,40}>|\{(?:code|noformat)\}|\[/code\]")
 _HOLDS_CODE = re.compile(
     r"code(block|_snippet)?|sourcecode|pre|tt|kbd|samp|script|style|(\w+_)?file(_?contents?)?"
     r"|diff|patch",
@@ -25,9 +26,6 @@ _NAMES_A_FILE = re.compile(
 _AFTER_A_FILE_NAME = re.compile(r"(</path>\s*(<type>\w+</type>\s*)?|(^|\n)\S+[./]\w+\r?\n)$")
 _LINE_ENDS = re.compile(r"[ \t\r]*\n")
 _WORD_IN_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-_MOST_UNCLOSED = 40
-"""Each search that fails has read to the end, so only a few may."""
 
 Range = tuple[int, int]
 
@@ -51,23 +49,32 @@ def find_unknown_tags(text: str) -> Iterator[Range]:
 def _between_tags(
     text: str, is_wanted: Callable[[re.Match[str]], bool], may_stay_open: bool = False
 ) -> Iterator[Range]:
-    cursor, absent = 0, set[str]()
-    while len(absent) < _MOST_UNCLOSED and (opening := _OPENING.search(text, cursor)):
+    cursor, last_place = 0, _last_closings(text)
+    while opening := _OPENING.search(text, cursor):
         cursor = opening.end()
         if text.endswith("`", 0, opening.start()) or not is_wanted(opening):
             continue
         closing, ends_its_line = _closing_for(opening), _LINE_ENDS.match(text, cursor)
         # What it holds may mention the tag itself, so prefer a closing tag that starts a line.
         for wanted in ["\n" + closing, closing] if ends_its_line else [closing]:
-            if wanted not in absent and (at := text.find(wanted, cursor)) >= 0:
-                cursor = at + len(wanted)
+            if last_place.get(wanted, -1) >= cursor:
+                cursor = text.index(wanted, cursor) + len(wanted)
                 break
-            absent.add(wanted)
         else:
             if not (may_stay_open and ends_its_line and _starts_a_line(opening)):
                 continue
             cursor = len(text)
         yield opening.start(), cursor
+
+
+def _last_closings(text: str) -> dict[str, int]:
+    """A search that fails reads to the end. Knowing which would fail keeps the time linear."""
+    places = {}
+    for closing in _CLOSING.finditer(text):
+        places[closing[0]] = closing.start()
+        if text.endswith("\n", 0, closing.start()):
+            places["\n" + closing[0]] = closing.start() - 1
+    return places
 
 
 def _closing_for(opening: re.Match[str]) -> str:

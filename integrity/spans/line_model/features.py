@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 
 from ..layers.output import OUTPUT_LINE
 from ..tokens import kinds_of
@@ -14,23 +15,29 @@ from ..tokens import kinds_of
 _MOST_CHARS = 600
 """Of a longer line, the two ends are enough."""
 
+_WIDEST_BULLET = 3
+"""The later lines of an item in a list are indented by as much as this."""
+
 _LEAD = re.compile(
     r"(?P<slashes>//|/\*|\*/)|(?P<directive>#(?:[A-Za-z!\[]| +(?:define|include|e?n?d?if|else)\b))"
     r"|(?P<hashes>#{2,6} )|(?P<hash>#)|(?P<double_dash>-- |;;)|(?P<checkbox>[-*] \[[ xX]\] )"
     r"|(?P<dash>- )|(?P<star>\* )|(?P<bullet>[•+–] )|(?P<numbered>\(?(?:\d\d?|[a-z])[.)] )"
 )
+_LIST_LEADS = frozenset({"checkbox", "dash", "star", "bullet", "numbered"})
+_WRITTEN_STARTS = frozenset({"capital", "label", "bold", "backtick"})
 _COMMENT_LEADS = frozenset({"slashes", "double_dash"})
 _START = re.compile(
     r"(?P<key>[a-z_][\w.-]*:(?:\s|$))|(?P<label>[A-Z][a-z]+(?: [A-Za-z]+){0,2}:(?:\s|$))"
     r"|(?P<header>[A-Z]\w*[A-Z_-][\w-]*:(?:\s|$))|(?P<assignment>[\w.$\[\]-]+ ?[-+:]?=)"
     r"|(?P<section>\[[\w.\" -]+\]$)|(?P<bold>\*\*\w)|(?P<capital>[A-Z])|(?P<lower_case>[a-z])"
     r"|(?P<digit>\d)|(?P<closer>[})\]])|(?P<brace>\{)|(?P<square>\[)|(?P<paren>\()|(?P<quote>[\"'])"
-    r"|(?P<angle><)|(?P<at>@)|(?P<bar>\|)|(?P<dot>\.)|(?P<symbol>[!-~])"
+    r"|(?P<angle><)|(?P<at>@)|(?P<bar>\|)|(?P<dot>\.)|(?P<backtick>`)|(?P<symbol>[!-~])"
 )
 _TRAILING_COMMENT = re.compile(r"(?<=\S)\s+(?://|/\*|# |-- (?<=[;,] -- )).*")
 _QUOTED = re.compile(
     r"(`+)[^`]+\1|\"(?:[^\"\\]|\\.)*\"|(?<![\w])'[^']*'(?!\w)|</?[A-Za-z?!][^<>@]*>"
 )
+_FEWEST_SPACES_IN_A_QUOTATION = 3
 _MAY_QUOTE = re.compile("[`\"'<]")
 _PLACEHOLDERS = {"`": "``", "<": " <> ", '"': '""', "'": '""'}
 _SENTENCE_BREAK = re.compile(r"[a-z)][.?!] +[A-Z]")
@@ -46,6 +53,18 @@ _MARKS = {
     **dict.fromkeys(["stop_word", "personal_word", "foreign_word", "unspaced_script"], "s"),
     **dict.fromkeys(["word", "capitalised", "hyphenated", "shared_keyword", "complaint"], "w"),
     **dict.fromkeys(["statement_keyword", "declaration_keyword", "number", "capitals"], "w"),
+    **dict.fromkeys(["backticked", "quotation"], "w"),
+}
+_CLASSES = {
+    **dict.fromkeys(["stop_word", "foreign_word", "unspaced_script"], "stop word"),
+    **dict.fromkeys(["word", "hyphenated"], "word"),
+    **dict.fromkeys(["statement_keyword", "declaration_keyword", "sql_keyword"], "keyword"),
+    **dict.fromkeys(["backticked", "quotation", "string"], "quoted"),
+    **dict.fromkeys(["number", "version", "quantity", "time"], "figure"),
+    **dict.fromkeys(["snake_case", "camel_case", "pascal_case", "constant", "dotted"], "name"),
+    **dict.fromkeys(["path", "url", "alternatives"], "place"),
+    **{kind: kind for kind in ("personal_word", "shared_keyword", "complaint", "capitalised")},
+    **{kind: kind for kind in ("capitals", "call")},
 }
 _INTRODUCES = re.compile(
     r"[:：]$|\b(?:with|says|gives|prints|shows|returns|throws|has|is|get|got|me|this|like|below"
@@ -66,6 +85,7 @@ class Line:
     start: str
     ending: str
     output: str | None
+    reads_as: str
 
 
 def read_line(text: str, margin: int = 0) -> Line:
@@ -110,7 +130,7 @@ def _layout(indent: int, lead: str) -> list[str]:
 def _message_line(indent: int, lead: str, start: str, output: str | None) -> Line:
     """What a program's message or a comment says is English, and no evidence."""
     features = dict.fromkeys([*_layout(indent, lead), f"output {output}"], 1.0)
-    return Line(features, indent, lead, start, "", output)
+    return Line(features, indent, lead, start, "", output, "message")
 
 
 @lru_cache(maxsize=2_048)
@@ -129,9 +149,42 @@ def _line(
         flags += [f"hash, starts {start}", f"hash, ends {ending}"]
     else:
         flags += [f"starts {start}", f"ends {ending}", *marks]
-        if not indent and (voice := _voice(features)):
-            flags += [voice, f"{voice}, ends {ending if ending in _SENTENCE_ENDS else 'otherwise'}"]
-    return Line(features | dict.fromkeys([*flags, *notes], 1.0), indent, lead, start, ending, None)
+        flags += _sentence_features(features, indent, lead, start, ending)
+    features |= dict.fromkeys([*flags, *notes], 1.0)
+    may_lead_in = not indent and start in _WRITTEN_STARTS and ending == "colon"
+    return Line(features, indent, lead, start, ending, None, _reads_as(kinds, lead, may_lead_in))
+
+
+def _reads_as(kinds: tuple[str, ...], lead: str, may_lead_in: bool) -> str:
+    """This is coarse, so that each pair of neighbouring lines is common enough to have a weight."""
+    if lead in ("hash", "hashes"):
+        return lead
+    if kinds == ("tag",):
+        return "tag"
+    marks = [_MARKS.get(kind) for kind in kinds]
+    if 3 * marks.count(None) > len(marks):
+        return "symbols"
+    if may_lead_in and len(marks) > 2:
+        return "lead-in"
+    return "sentence" if "s" in marks and len(marks) > 3 else "words"
+
+
+def _sentence_features(
+    features: dict[str, float], indent: int, lead: str, start: str, ending: str
+) -> Iterator[str]:
+    """Each of these traits is common in code too. It is their meeting that marks a sentence."""
+    ends = f"ends {ending if ending in _SENTENCE_ENDS else 'otherwise'}"
+    is_item = lead in _LIST_LEADS
+    place = "item" if is_item else lead or ("indented" if indent > _WIDEST_BULLET else "flush")
+    yield f"{place}, starts {start}"
+    if start in _WRITTEN_STARTS:
+        yield f"{place}, starts as written, {ends}"
+        if is_item and indent:
+            yield "nested item, starts as written"
+    if voice := _voice(features):
+        yield f"{place}, {voice}"
+        if place != "indented":
+            yield f"{voice}, {ends}"
 
 
 def _voice(features: dict[str, float]) -> str | None:
@@ -155,7 +208,12 @@ def _masked(body: str) -> str:
     is_quotation = body[0] == body[-1] == '"' and body.count('"') == 2
     if is_quotation or not _MAY_QUOTE.search(body):
         return body
-    return _QUOTED.sub(lambda found: _PLACEHOLDERS[found[0][0]], body)
+    return _QUOTED.sub(_placeholder, body)
+
+
+def _placeholder(quoted: re.Match[str]) -> str:
+    is_long = quoted[0].count(" ") >= _FEWEST_SPACES_IN_A_QUOTATION
+    return '"…"' if is_long and quoted[0][0] == '"' else _PLACEHOLDERS[quoted[0][0]]
 
 
 def _token_features(kinds: tuple[str, ...]) -> dict[str, float]:
@@ -167,6 +225,8 @@ def _token_features(kinds: tuple[str, ...]) -> dict[str, float]:
     for kind in dict.fromkeys(kinds):
         features[f"has {kind}"] = 1.0
         features[f"share {kind}"] = kinds.count(kind) / len(kinds)
+    classes = ["start", *(_CLASSES.get(kind, "symbol") for kind in kinds), "end"]
+    features |= {f"{first} then {second}": 1.0 for first, second in pairwise(classes)}
     stop_words = kinds.count("stop_word") + kinds.count("personal_word")
     features[f"stop words {_size(stop_words)}"] = 1.0
     # A sentence that mentions code has signs of both. Only its runs of plain words tell.
@@ -202,14 +262,19 @@ def _punctuation(body: str) -> Iterator[str]:
 def step_features(before: Line, after: Line, apart: bool) -> tuple[str, ...]:
     """Whether two lines belong together depends most on whether a blank line parts them."""
     features = ["any", f"after {before.ending or 'output or comment'}"]
+    features.append(f"{before.reads_as} then {after.reads_as}")
     if before.indent != after.indent:
         features.append("deeper" if after.indent > before.indent else "shallower")
+        if before.reads_as == "lead-in":
+            features.append("set off from a lead-in")
     elif before.indent:
         features.append("both indented")
     if (before.lead, before.start) == (after.lead, after.start):
         features.append("same start" if before.start != "capital" else "both capitals")
     if before.ending in ("letter", ",") and after.start == "lower_case" and not after.lead:
         features.append("runs on")
+    if before.ending in ("letter", ",") and before.reads_as == "sentence" and not after.lead:
+        features.append(f"unfinished sentence then {after.reads_as}")
     if before.lead == "hash" or after.lead == "hash":
         features.append(
             "between hashes"
@@ -224,6 +289,13 @@ def step_features(before: Line, after: Line, apart: bool) -> tuple[str, ...]:
         features.append("before an introduction")
     if after.start == "label" and after.lead in ("dash", "star", "bullet"):
         features.append("before a labelled item")
+    if after.start in _WRITTEN_STARTS and before.start in _WRITTEN_STARTS:
+        items = (before.lead in _LIST_LEADS) + (after.lead in _LIST_LEADS)
+        features.append(f"both start as written, {items} in a list")
+    if before.lead == "hashes":
+        features.append("after a heading")
+    if after.lead == "hashes":
+        features.append("before a heading")
     if before.output:
         features.append(f"after {before.output}")
     if after.output:

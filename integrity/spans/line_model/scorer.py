@@ -15,9 +15,10 @@ from .features import Line, opening, read_line, step_features
 from .long_comments import LongComment, find_long_comments
 from .weights import LINE_WEIGHTS, STEP_WEIGHTS
 
-BIAS_TO_CODE = 0.45
+BIAS_TO_CODE = 0.55
 """In doubt, it is code."""
 
+_PLAINLY_PROSE = -2.5
 _NOT_BLANK = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
 _NO_STEP = (0.0, 0.0, 0.0)
 
@@ -35,7 +36,7 @@ class Unit(NamedTuple):
 def find_code_lines(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
     units = read_units(text)
     run_start: int | None = None
-    labels = _with_comments(units, _best_labels(units))
+    labels = _with_comments(units, _by_layout(units, _best_labels(units)))
     for unit, is_code, next_is_code in zip(units, labels, [*labels[1:], False], strict=False):
         if is_code:
             run_start = unit.char_start if run_start is None else run_start
@@ -100,6 +101,27 @@ def _step_scores(features: tuple[str, ...]) -> tuple[float, ...]:
     return tuple(map(sum, zip(*weights, strict=True)))
 
 
+def _by_layout(units: list[Unit], labels: list[bool]) -> list[bool]:
+    """Two layouts leave no doubt, whatever the lines around them score."""
+    for index, unit in enumerate(units):
+        # People put quotes and comment marks round prose, but never `<<EOF`.
+        if unit.comment and unit.comment.kind == "here_document":
+            labels[index] = True
+        # This is how Markdown brings in an indented block.
+        if "blank, set off from a lead-in" in unit.step and _is_sentence(units[index - 1].line):
+            labels[index - 1] = False
+    return labels
+
+
+def is_plainly_a_sentence(line: str) -> bool:
+    """Judge a line, which is not blank, without its neighbours."""
+    return _is_sentence(read_line(line))
+
+
+def _is_sentence(line: Line) -> bool:
+    return line.reads_as in ("sentence", "lead-in") and _score(line) < _PLAINLY_PROSE
+
+
 def _with_comments(units: list[Unit], labels: list[bool]) -> list[bool]:
     """A `#` line that touches code is a comment, though it reads like a heading."""
     for index in range(1, len(units)):
@@ -110,7 +132,10 @@ def _with_comments(units: list[Unit], labels: list[bool]) -> list[bool]:
 
 
 def _is_hash(unit: Unit) -> bool:
-    return unit.line.lead in ("hash", "hashes")
+    """A line with several hashes that is written as a title is left to its score."""
+    line = unit.line
+    is_title = not line.indent and line.start == "capital" and line.ending != "full stop"
+    return line.lead == "hash" or (line.lead == "hashes" and not is_title)
 
 
 def _touch(unit: Unit) -> bool:

@@ -93,6 +93,8 @@ def test_a_whole_statement(marked):
         "«Ann» == Bob",
         "write to «ann».lee@corp.example.",
         "mailto:«ann»@corp.example",
+        "To: bob@corp.example; «ann@corp.example»;",
+        "Phones:\n«+44 20 7946 0958»;",
         "Let us «continue»; Tom agrees.",
         "One thing; «Ann»; then another.",
         "«Ann»; Bob; and Eve came.",
