@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..spans import find_spans
+from ..spans.finder import blank_out
 from .rewording import Reworded
 
 _MARGIN = re.compile(r"^ {0,12}(\d{1,7})(?:\t|→|: |:$| ?[|│] ?)", re.MULTILINE)
 _MOST_BARE_CODE = 0.25
 """A text with a greater share of unfenced code is source, and its comments are code too."""
+
+_SYNTAX = re.compile(
+    r"""^[ \t]*+(?:/\*|\*/|//|\"\"\"|'''|\#(?:!|include|define|if|endif)|=[a-z]{3})"""
+    r"|(?:\*/|\"\"\"|[)\]}];|\) ?\{)[ \t\r]*+$",
+    re.MULTILINE,
+)
 
 
 class Listing(NamedTuple):
@@ -38,5 +45,8 @@ def _if_a_file(text: str, start: int, end: int, lines: int, next_number: int) ->
 
 
 def is_source(text: str) -> bool:
-    bare = sum(end - start for start, end, layer in find_spans(text) if layer == "lines")
-    return bare > _MOST_BARE_CODE * len(text)
+    """A file may be nearly all comments, so a few lines of its syntax settle it too."""
+    spans = find_spans(text)
+    bare = sum(end - start for start, end, layer in spans if layer == "lines")
+    outside_fences = blank_out(text, [span for span in spans if span.layer == "fence"])
+    return bare > _MOST_BARE_CODE * len(text) or len(_SYNTAX.findall(outside_fences)) > 1

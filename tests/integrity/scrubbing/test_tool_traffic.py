@@ -62,3 +62,29 @@ def test_a_match_that_an_escape_hides_is_found():
 
 def test_what_only_starts_like_json_is_text():
     assert decided('"Hello," said Ann today.', [ANN])[0] == '"Hello," said [X] today.'
+
+
+def numbered(text, first=1):
+    return "\n".join(f"{n:6}\t{line}" for n, line in enumerate(text.split("\n"), first))
+
+
+@pytest.mark.parametrize("wrap", ["{}", "<output>\n{}\n</output>", "Exit code: 0\nOutput:\n{}"])
+@pytest.mark.parametrize("hit", ["114:            continue", "7:\tcontinue", "9:continue"])
+def test_a_lone_search_hit_is_code(wrap, hit):
+    assert decided(wrap.format(hit), [rule("continue")])[0] == wrap.format(hit)
+
+
+def test_a_numbered_sentence_is_prose():
+    assert decided("1: Ask Ann about it.", [ANN])[0] == "1: Ask [X] about it."
+
+
+def test_a_numbered_document_is_scrubbed_outside_its_fences():
+    text = "# Notes\n\nAsk Ann about the release.\n\n```js\ngreet(Ann);\nwave(Ann);\n```\n\nThanks."
+    assert decided(numbered(text), [ANN])[0] == numbered(text.replace("Ask Ann", "Ask [X]"))
+
+
+@pytest.mark.parametrize(("opens", "closes"), [("/*", "*/"), ('"""', '"""'), ("=pod", "=cut")])
+def test_numbered_source_that_is_nearly_all_comment_is_kept(opens, closes):
+    prose = "We asked Ann about this, and she said that the order does not matter.\n\n" * 9
+    text = numbered(f"{prose}{closes}\nlimit = 3\n{opens}\n{prose}", first=40)
+    assert decided(text, [ANN])[0] == text
