@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from ..integrity.dialects.assembly import Assembly
 from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
 from ..integrity.dialects.transcript import Transcript
@@ -82,14 +83,19 @@ class Reply(msgspec.Struct, frozen=True):
     provider_request_id: str | None = None
     transcript: Transcript = Transcript()
 
-    assembled: Json = None
-    """If it was a stream, this is the reply that its deltas add up to."""
+    assembly: Assembly | None = None
+    """It is None if the reply could not be read."""
 
     ended: bool | None = None
     """This says whether the API's own ending is there. It is None if there is no way to tell."""
 
     belies_its_digest: bool = False
     """This is true if all of it came, and it is not what its Content-Digest header says."""
+
+    @property
+    def assembled(self) -> Json:
+        """If it was a stream, return the reply that its deltas add up to."""
+        return self.assembly.value if self.assembly and self.assembly.framing else None
 
 
 class GatewayHop(NamedTuple):

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from ..dialects.assembly import Assembly
 from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
 from ..dialects.transcript import Thinking
@@ -18,14 +19,14 @@ _WITH_A_CODE = re.compile(f"[A-Z]{{1,{LONGEST_LABEL}}}{CODE}")
 
 
 def differs_only_by_values(
-    given: bytes,
+    before: Assembly,
     delivered: bytes,
     stand_ins: Mapping[str, StandIn],
     endpoint: Endpoint,
     content_type: str = "",
 ) -> bool:
-    """Raises `Unreadable`."""
-    before, after = (read_payload(b, endpoint.dialect, content_type) for b in (given, delivered))
+    """`before` is what the reply added up to as it came. Raises `Unreadable`."""
+    after = read_payload(delivered, endpoint.dialect, content_type)
     thinking = [
         [part.node.value for _, part in transcript.parts() if isinstance(part, Thinking)]
         for transcript in (endpoint.transcript(side.value, "response") for side in (before, after))

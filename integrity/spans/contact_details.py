@@ -54,6 +54,8 @@ _MOST_CHARS = 300
 
 def without_contact_details(text: str, start: int, end: int) -> tuple[int, int]:
     """Narrow a range of lines that looked like code."""
+    if not _PERSON.search(_shortened(text[start:end])):
+        return start, end
     paragraphs = _BEFORE_A_PARAGRAPH.split(text[start:end])
     head = _details_in(paragraphs)
     tail = _details_in(paragraphs[len(head) :][::-1])

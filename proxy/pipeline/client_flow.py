@@ -15,10 +15,11 @@ from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal, as_refusal
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversations import conversation_of
-from .flow import Flow, Restored, State
+from .flow import Flow, Restored
 from .gateway_flow import GatewayFlow
 from .request_check import CheckedRequest
 from .restored_reply import NOT_AS_DECLARED, RestoredReply
+from .states import State
 
 
 class ClientFlow(Flow):
@@ -79,10 +80,8 @@ class ClientFlow(Flow):
             )
             if conversation:
                 limit = self._shared.config.limits.reply_copy_bytes
-                self._restoring, self._has_length = (
-                    RestoredReply(conversation, delivered, limit),
-                    False,
-                )
+                self._restoring = RestoredReply(conversation, delivered, limit)
+                self._has_length = False
         return delivered
 
     def reply_data(self, chunk: bytes) -> bytes:
@@ -156,7 +155,7 @@ class ClientFlow(Flow):
         # A reply that was fetched by its id is not read, so only its events were checked.
         is_whole = self._reported_ending is Ending.COMPLETE and self.endpoint is not None
         if counts:
-            self._judge("hopdiff", "response", restoring.examine(reply.capture.body, is_whole))
+            self._judge("hopdiff", "response", restoring.examine(reply, is_whole))
         return Restored(frozenset(restoring.conversation.stand_ins), counts)
 
     def _judge_request(self, hop: HopName, found: Examination) -> None:

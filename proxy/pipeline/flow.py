@@ -18,7 +18,6 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
 from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
@@ -31,18 +30,15 @@ from ...integrity.redaction.bodies import credentials_in
 from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
-from ..config.settings import Config
 from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, TapName
 from ..http.body_signatures import DIGEST_MISMATCH
 from ..http.headers import AnyHeaders, Headers, end_to_end, keys_in, own_headers
 from ..http.refusals import Answer, Refusal
 from ..notices import VerdictNotice
 from ..routes import Route
-from .observers import Observers
-from .repeats import Repeats
 from .reply_copy import ReplyCopy
-from .request_check import RequestChecker
-from .stand_in_memory import StandInMemory
+from .shared import Shared
+from .states import OutOfOrder, State
 
 _HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
     "hopdiff": ("client", "hopdiff"),
@@ -50,30 +46,6 @@ _HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 }
 _NOT_SCRUBBED, _NO_GATEWAY = Scrubbed(b""), GatewayHop()
 _ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
-
-
-class State(Enum):
-    REQUEST = auto()
-    AWAITING_REPLY = auto()
-    REPLY = auto()
-    ENDED = auto()
-    FINISHED = auto()
-
-
-class OutOfOrder(RuntimeError):
-    """A driver called a step that cannot come now, which is a bug in that driver."""
-
-
-class Shared(NamedTuple):
-    """All the flows of one proxy work with these."""
-
-    config: Config
-    checker: RequestChecker
-    repeats: Repeats
-    observers: Observers
-
-    stand_in_memory: StandInMemory | None
-    """It is None unless a rule restores."""
 
 
 class Restored(NamedTuple):

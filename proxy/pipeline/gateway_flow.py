@@ -12,8 +12,9 @@ from ...integrity.errors import InputError
 from ...integrity.scrubbing.body import OverBudget
 from ..exchange import Capture
 from ..http.headers import EXCHANGE, encoding_of
-from .flow import Flow, State
+from .flow import Flow
 from .request_check import QUICK_BYTES
+from .states import State
 
 
 class GatewayFlow(Flow):

@@ -7,11 +7,11 @@ from ..config.settings import Config
 from ..http.headers import AnyHeaders
 from ..routes import Route
 from .client_flow import ClientFlow
-from .flow import Shared
 from .gateway_flow import GatewayFlow
 from .observers import Observers
 from .repeats import Repeats
 from .request_check import RequestChecker
+from .shared import Shared
 from .stand_in_memory import StandInMemory
 
 

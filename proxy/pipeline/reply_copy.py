@@ -79,9 +79,8 @@ class ReplyCopy:
         except Unreadable as error:
             is_cut = self._must_end and self._looks_cut(error, endpoint)
             return Reply(capture, self._request_id, ended=False if is_cut else None)
-        assembled = assembly.value if assembly.framing else None
         ended = assembly.ended if self._must_end else None
-        return Reply(capture, self._request_id, transcript, assembled, ended)
+        return Reply(capture, self._request_id, transcript, assembly, ended)
 
     def _looks_cut(self, error: Unreadable, endpoint: Endpoint) -> bool:
         # Other services have paths that end like a side path, and they answer as they like.

@@ -13,11 +13,13 @@ from ...integrity.restoring.check import differs_only_by_values
 from ...integrity.restoring.restorer import Restorer
 from ...integrity.rules.stand_ins import StandIn
 from ...integrity.verdicts import Change, Verdict
+from ..exchange import Reply
 from ..http.headers import Headers, encoding_of
 
 NOT_AS_DECLARED = Examination(Verdict.SCRUBBED).also(
     Change("", "restoring not as declared", Verdict.CORRUPTED)
 )
+_UNREADABLE = Examination(Verdict.UNVERIFIED, reason="the restored reply cannot be read")
 
 _VOUCH_FOR_THE_BYTES = (
     "Content-Length",
@@ -111,20 +113,22 @@ class RestoredReply:
             plain, compressed if is_same else content_encoding.encode(plain, self._coding)
         )
 
-    def examine(self, given: bytes | None, is_whole: bool) -> Examination:
+    def examine(self, given: Reply, is_whole: bool) -> Examination:
         """`given` is the reply as it came. Of a part of a reply, only each event was checked."""
         endpoint, stand_ins = self.conversation[:2]
         if not is_whole:
             return Examination(Verdict.SCRUBBED)
-        if given is None or len(self._copy) > self._limit:
+        if given.capture.body is None or len(self._copy) > self._limit:
             reason = "the restored reply is past limits.reply_copy_bytes"
             return Examination(Verdict.UNVERIFIED, reason=reason)
+        if given.assembly is None:
+            return _UNREADABLE
         try:
             holds = differs_only_by_values(
-                given, bytes(self._copy), stand_ins, endpoint, self._content_type
+                given.assembly, bytes(self._copy), stand_ins, endpoint, self._content_type
             )
         except (Unreadable, RecursionError):
-            return Examination(Verdict.UNVERIFIED, reason="the restored reply cannot be read")
+            return _UNREADABLE
         return Examination(Verdict.SCRUBBED) if holds else NOT_AS_DECLARED
 
     def _deliver(self, plain: bytes, on_the_wire: bytes) -> bytes:

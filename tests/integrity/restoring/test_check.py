@@ -1,5 +1,6 @@
 import pytest
 
+from hopdiff.integrity.dialects.payloads import read_payload
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.restoring.check import differs_only_by_values
 from support.bodies import encode
@@ -27,4 +28,9 @@ def message(text, thought=ANN, **more):
 )
 def test_only_each_value_in_its_own_place_passes(delivered, holds):
     endpoint, reply = MAIN_ENDPOINTS["anthropic-messages"], message(f"{ANN} owes {BOB}.")
-    assert differs_only_by_values(reply, delivered, STAND_INS, endpoint) is holds
+    assert (
+        differs_only_by_values(
+            read_payload(reply, endpoint.dialect), delivered, STAND_INS, endpoint
+        )
+        is holds
+    )

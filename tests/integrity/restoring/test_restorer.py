@@ -5,6 +5,7 @@ from hypothesis import given as for_all
 from hypothesis import strategies as st
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.payloads import read_payload
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
 from hopdiff.integrity.restoring.check import differs_only_by_values
 from hopdiff.integrity.restoring.restorer import Restorer
@@ -55,7 +56,12 @@ def test_the_sdk_gets_the_values_and_untouched_thinking_however_it_is_split(api,
     delivered = restored(bytewise(stream), api, stalls)
     expected = result_of(api, thinking_stream(api, VALUE))
     assert without_usage(result_of(api, delivered)) == without_usage(expected)
-    assert differs_only_by_values(stream, delivered, given(VALUE), MAIN_ENDPOINTS[api])
+    assert differs_only_by_values(
+        read_payload(stream, MAIN_ENDPOINTS[api].dialect),
+        delivered,
+        given(VALUE),
+        MAIN_ENDPOINTS[api],
+    )
     assert stalls or delivered == restored([stream], api)
 
 
@@ -69,7 +75,12 @@ def test_any_value_comes_back_exactly(value, api, size, is_streamed, chunk_bytes
     chunks = [body[at : at + chunk_bytes] for at in range(0, len(body), chunk_bytes)]
     delivered = restored(chunks, api, value=value)
     assert read(delivered, api) == read(acting_on(value).body(api), api)
-    assert differs_only_by_values(body, delivered, given(value), MAIN_ENDPOINTS[api])
+    assert differs_only_by_values(
+        read_payload(body, MAIN_ENDPOINTS[api].dialect),
+        delivered,
+        given(value),
+        MAIN_ENDPOINTS[api],
+    )
 
 
 @pytest.mark.parametrize("size", [1, 4, 1000])

@@ -6,8 +6,8 @@ from multidict import CIMultiDict
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.proxy.exchange import Ending
 from hopdiff.proxy.http.refusals import Refusal
-from hopdiff.proxy.pipeline.flow import OutOfOrder
 from hopdiff.proxy.pipeline.request_check import RequestChecker
+from hopdiff.proxy.pipeline.states import OutOfOrder
 from support.bodies import PATHS, ask, encode
 from support.flows import CHAT, EVENT_STREAM, JSON, Rig, give_reply
 from support.proxies import NAMES
