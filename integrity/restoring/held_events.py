@@ -28,7 +28,8 @@ class HeldEvent:
     """These bytes came since the event before. It is None for an event that `split` made."""
 
     edits: dict[Path, list[Edit]] = field(default_factory=dict)
-    """Each of its deltas has an entry."""
+    channels: list[Channel] = field(default_factory=list)
+    """Each of its deltas has an entry in both."""
 
 
 class _Place(NamedTuple):
@@ -87,7 +88,7 @@ class HeldEvents:
                 count = sum(place[:2] == (held, path) for place in places)
                 payload, new_path = continuation(held.payload, path, text[:count], self._deltas)
                 added = HeldEvent(Event(held.event.name, spell(payload)), payload, None)
-                added.edits[new_path] = []
+                added.edits[new_path], added.channels = [], [channel]
                 held.edits[path].append(Edit("", start, start + count, ""))
                 self._queue.insert(self._queue.index(held) + 1, added)
                 moved = (_Place(added, new_path, index) for index in range(count))
@@ -95,6 +96,7 @@ class HeldEvents:
 
     def _continue(self, held: HeldEvent, delta: Delta) -> None:
         held.edits[delta.path] = []
+        held.channels.append(delta.channel)
         before, earlier = self._begun.pop(delta.channel, _NOTHING_BEGUN)
         text, cursor = before + delta.text, 0
 

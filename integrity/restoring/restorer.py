@@ -35,7 +35,7 @@ class Restorer:
         answers_in_json: bool = False,
         on_reply_id: Callable[[str], None] = lambda reply_id: None,
     ) -> None:
-        tokens = Tokens(stand_ins)
+        self._tokens = tokens = Tokens(stand_ins)
         self._dialect, self._on_reply_id = dialect, on_reply_id
         self._announced = announced_framing(content_type, dialect)
         self._splicer = Splicer(tokens, dialect.deltas.acted_on, answers_in_json)
@@ -86,9 +86,9 @@ class Restorer:
             else:
                 self._unframed += body
                 with suppress(Unreadable):
-                    self._hold(Event(UNNAMED, decode_text(body)))
+                    delivered = self._take(Event(UNNAMED, decode_text(body)))
         for event in self._framer.close() if self._framer else ():
-            self._hold(event)
+            delivered += self._take(event)
         self._held.end()
         return delivered + self._ready() + self._take_unframed()
 
@@ -100,29 +100,35 @@ class Restorer:
         return next(fitting, self._announced or self._dialect.framings[0])()
 
     def _through(self, framer: Framer, chunk: bytes) -> bytes:
+        ready = []
         for piece in framer.cut_after_events(chunk):
             self._unframed += piece
             for event in framer.feed(piece)[-1:]:
-                self._hold(event)
-        ready = self._ready()
+                ready.append(self._take(event))
         # What lies between events, such as a comment that keeps the connection open, need not wait.
-        return ready if self._held or framer.is_unfinished else ready + self._take_unframed()
+        if not self._held and not framer.is_unfinished:
+            ready.append(self._take_unframed())
+        return b"".join(ready)
 
-    def _hold(self, event: Event) -> None:
+    def _take(self, event: Event) -> bytes:
+        """Return what can be delivered, now that this event has come."""
         payload, raw = _payload_of(event), self._take_unframed()
         if reply_id := self._dialect.deltas.kept_as(payload):
             self._on_reply_id(reply_id)
+        if not self._held and not self._tokens.may_begin_in(event.data):
+            return raw
         self._in_events += len(raw)
         self._held.add(HeldEvent(event, payload, raw))
         if not payload and event.data.strip():  # This is a sentinel, or else damage.
             self._held.end()
+        return self._ready()
 
     def _ready(self) -> bytes:
         return b"".join([self._delivered(held) for held in self._held.ready()])
 
     def _delivered(self, held: HeldEvent) -> bytes:
         event, raw = held.event, held.raw
-        data = self._splicer.with_values(event.data, held.edits) if held.payload else event.data
+        data = self._splicer.with_values(held) if held.payload else event.data
         if raw is None:
             assert self._framer
             return self._framer.frame(event._replace(data=data))

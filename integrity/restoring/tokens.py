@@ -13,11 +13,15 @@ class Tokens:
     def __init__(self, by_token: Mapping[str, StandIn]) -> None:
         self._by_token, self._sorted = by_token, sorted(by_token)
         labels = frozenset(token[:-CODE_CHARS] for token in by_token)
-        self._whole, self._opening = _patterns(labels)
+        self._whole, self._opening, self._begun = _patterns(labels)
 
     def may_be_in(self, spelled: str) -> bool:
         """Take a quick look at JSON as it is spelled, in which an escape could hide a letter."""
         return self._whole.search(spelled) is not None or "\\u00" in spelled
+
+    def may_begin_in(self, spelled: str) -> bool:
+        """Say whether JSON may hold a stand-in, or a string that ends in the start of one."""
+        return self._begun.search(spelled) is not None or "\\u00" in spelled
 
     def edits_in(self, text: str) -> list[Edit]:
         """Each edit's replacement is a value, so none of them may be kept."""
@@ -42,6 +46,9 @@ class Tokens:
 
 
 @lru_cache(maxsize=64)
-def _patterns(labels: frozenset[str]) -> tuple[re.Pattern[str], re.Pattern[str]]:
+def _patterns(labels: frozenset[str]) -> tuple[re.Pattern[str], ...]:
     whole = f"(?:{'|'.join(sorted(labels))}){CODE}"
-    return re.compile(whole), re.compile("|".join(sorted({label[0] for label in labels})))
+    opening = "|".join(sorted({label[0] for label in labels}))
+    stumps = {f'{label[:size]}"' for label in labels for size in range(1, len(label) + 1)}
+    begun = "|".join(sorted(stumps | {rf"{label}\d" for label in labels}))
+    return re.compile(whole), re.compile(opening), re.compile(begun)
