@@ -3,10 +3,11 @@ BIN := $(CURDIR)/.venv/bin
 PACKAGES := integrity proxy ab_runs cli
 
 PEERS ?= $(CURDIR)/build/peers
+CONVERSATIONS ?= $(HOPDIFF_CONVERSATIONS)
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
+.PHONY: demo test lint format bench bench-quotes bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -29,6 +30,9 @@ format: .venv/.installed-dev
 
 bench-spans: .venv/.installed
 	$(BIN)/python -m benchmarks.spans.measure
+
+bench-quotes: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.quotes.measure $(CONVERSATIONS) $(ARGS)
 
 fit-spans: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.spans.fit

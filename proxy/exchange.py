@@ -9,10 +9,12 @@ import msgspec
 from ..integrity.dialects.assembly import Assembly
 from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
+from ..integrity.dialects.registry import model_in_path
 from ..integrity.dialects.transcript import Transcript
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
-from ..integrity.jsontext.pieces import Run
+from ..integrity.evidence.echoes.findings import Findings
+from ..integrity.jsontext.pieces import Run, outline, piece_value
 from ..integrity.jsontext.values import Json
 from ..integrity.redaction.credentials import safe_label
 from ..integrity.scrubbing.sightings import Sighting
@@ -60,6 +62,14 @@ _CUT_MESSAGES = {
 }
 
 
+class Subject(NamedTuple):
+    """This names the exchange that a notice or an alert is about."""
+
+    exchange: str
+    conversation: str
+    is_experiment: bool = False
+
+
 class Capture(NamedTuple):
     """A capture is a body as it passed one tap."""
 
@@ -74,6 +84,10 @@ class Capture(NamedTuple):
 
     runs: Sequence[Run] = ()
     """This is the body's outline, if it is at hand."""
+
+    @property
+    def outline(self) -> Sequence[Run]:
+        return self.runs or outline(self.body or b"")
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -113,6 +127,12 @@ class GatewayHop(NamedTuple):
 
 class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     id: str
+    conversation: str
+
+    history_keys: Sequence[str]
+    """A request that continues this exchange will have one of these."""
+
+    is_experiment: bool
     started: float
     route: Route | None
     method: str
@@ -161,14 +181,31 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     first_byte_ms: float | None
     total_ms: float
 
+    echoed: int = 0
+    quotes: Findings = Findings()
+    """The quote watch fills these two in, on its way to the ledger."""
+
     def __repr__(self) -> str:
         """Its fields hold keys and prompts, which no traceback should show."""
         return f"<Exchange {self.id}>"
 
     @property
+    def subject(self) -> Subject:
+        return Subject(self.id, self.conversation, self.is_experiment)
+
+    @property
     def last_tap(self) -> TapName:
         """What lies beyond this tap is unobserved."""
         return next(reversed(list(self.requests)), "client")
+
+    @property
+    def model_asked(self) -> str | None:
+        """It is safe to log."""
+        sent = next((capture for capture in self.requests.values() if capture.body), None)
+        runs = [run for run in sent.outline if run[:2] == (("model",), False)] if sent else []
+        model = piece_value(sent.body, runs[0], 0) if sent and sent.body and runs else None
+        model = model or model_in_path(self.path)
+        return self.label(model) if isinstance(model, str) else None
 
     @property
     def given(self) -> Reply | None:

@@ -8,7 +8,7 @@ from ..integrity.digests import Digests
 from ..integrity.scrubbing.sightings import Sighting
 from ..integrity.scrubbing.sources import Sources
 from ..integrity.verdicts import Comparison
-from .exchange import HopName, TapName
+from .exchange import HopName, Subject, TapName
 from .http.refusals import Refusal
 
 InCodeAction = Literal["sent on", "refused", "omitted"]
@@ -17,7 +17,7 @@ InCodeAction = Literal["sent on", "refused", "omitted"]
 class VerdictNotice(NamedTuple):
     """One hop was judged in one direction."""
 
-    exchange_id: str
+    subject: Subject
     hop: HopName
     direction: Direction
 
@@ -30,7 +30,7 @@ class VerdictNotice(NamedTuple):
 class InCodeNotice(NamedTuple):
     """Rules matched where nothing is ever replaced, and this is what became of the matches."""
 
-    exchange_id: str
+    subject: Subject
     action: InCodeAction
     sightings: Sequence[Sighting]
     sources: Sources
@@ -39,7 +39,7 @@ class InCodeNotice(NamedTuple):
 class UnscrubbedNotice(NamedTuple):
     """There are rules, and hopdiff finds no prose in a body."""
 
-    exchange_id: str
+    subject: Subject
 
     path: str
     """It is safe to log."""
@@ -51,7 +51,7 @@ class UnscrubbedNotice(NamedTuple):
 class FailedAttemptNotice(NamedTuple):
     """A gateway's call to the upstream failed. The gateway may well try again."""
 
-    exchange_id: str
+    subject: Subject
     refusal: Refusal
 
 

@@ -3,11 +3,13 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .config.keys import KEY_BYTES, digest_key
 from .config.locations import OFF, default_store
 from .config.settings import DEFAULT_ROUTES, Config
+from .diagnosis.quote_watch import QuoteWatch
+from .diagnosis.watch_queue import WatchQueue
 from .exchange import Exchange
 from .pipeline.observers import Observers
 from .pipeline.pipeline import Pipeline
@@ -15,6 +17,11 @@ from .reporting.alerts import Alerts
 from .reporting.log import Log
 from .reporting.metrics import Metrics
 from .routes import Routes
+
+if TYPE_CHECKING:
+    from .ledger.writer import Writer
+
+_RECORDS_TO_RESUME = 2_000
 
 
 class Services(NamedTuple):
@@ -40,15 +47,39 @@ def open_services(
     metrics, alerts = Metrics(), Alerts(config, rules, log)
     metrics.expect([route.name for route in routes.all])
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
-    of_exchanges = [alerts.check_placeholders, alerts.exchange_ended, metrics.count]
+    watch = QuoteWatch(config.limits)
     with ExitStack() as opened:
-        if store:
-            from .ledger.writer import Writer  # SQLAlchemy is slow to import.
-
-            writer = opened.enter_context(closing(Writer(store, config, log, metrics)))
-            of_exchanges.append(writer.add)
+        writer = (
+            opened.enter_context(closing(_writer(store, config, log, metrics))) if store else None
+        )
+        keeping = [writer.add] if writer else []
+        if config.watch.quotes:
+            after = Observers(
+                [], [alerts.quotes_checked, metrics.count_quotes, *keeping], alerts.observer_failed
+            )
+            queue = WatchQueue(watch, config.limits.watch_bytes // 2, after, metrics.unwatched.inc)
+            keeping = [opened.enter_context(closing(queue)).add]
+        of_exchanges = [alerts.check_placeholders, alerts.exchange_ended, metrics.count, *keeping]
         observers = Observers(
             [alerts.notice], [*of_exchanges, *filter(None, [on_exchange])], alerts.observer_failed
         )
         key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
-        yield Services(config, log, routes, Pipeline(config, rules, key, observers), metrics, store)
+        pipeline = Pipeline(config, rules, key, observers)
+        if writer:
+            _resume(writer, pipeline, watch)
+        yield Services(config, log, routes, pipeline, metrics, store)
+
+
+def _writer(store: str, config: Config, log: Log, metrics: Metrics) -> "Writer":
+    from .ledger.writer import Writer  # SQLAlchemy is slow to import.
+
+    return Writer(store, config, log, metrics)
+
+
+def _resume(writer: "Writer", pipeline: Pipeline, watch: QuoteWatch) -> None:
+    """Conversations and the watch's cases go on from where the ledger left them."""
+    for record in writer.recent(_RECORDS_TO_RESUME):
+        if record.notes.history_keys:
+            pipeline.conversations.remember(record.conversation, record.notes.history_keys)
+    for record in writer.recent(_RECORDS_TO_RESUME, with_quotes=True):
+        watch.resume(record.route, record.model_asked, record.conversation, record.quotes)

@@ -25,7 +25,7 @@ from ...integrity.jsontext.values import Json, as_object, spell
 from ...integrity.redaction.credentials import without_secrets
 from ...proxy.config.addresses import parse_url
 from ...proxy.config.settings import Limits, OutboundSettings
-from ...proxy.http.headers import Headers
+from ...proxy.http.headers import EXPERIMENT, Headers
 from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
@@ -69,6 +69,9 @@ class Target:
     @property
     def key(self) -> str:
         return os.environ.get(self.api_key_env or "", "").strip()
+
+    def for_an_experiment(self) -> "Target":
+        return replace(self, headers={**self.headers, EXPERIMENT: "1"})
 
     def request_headers(self) -> Headers:
         headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "hopdiff"})

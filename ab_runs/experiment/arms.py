@@ -11,7 +11,7 @@ from ...integrity.dialects.registry import DIALECTS
 from ...integrity.errors import errors_from
 from ...integrity.rules.pattern import Pattern
 from ...proxy.config.locations import OFF
-from ...proxy.config.settings import Config, LedgerSettings, RouteSettings
+from ...proxy.config.settings import Config, LedgerSettings, RouteSettings, WatchSettings
 from ...proxy.exchange import Exchange
 from ...proxy.http.headers import EXCHANGE
 from ...proxy.reporting.log import Log
@@ -25,6 +25,9 @@ class Recording(NamedTuple):
 
     log: Log = Log(lambda event: None)
     store: str = OFF
+
+    marks_calls: bool = True
+    """A marked call raises no alert and decides no `blame`, in any hopdiff that it passes."""
 
 
 class Arm:
@@ -69,7 +72,11 @@ async def open_arm(
         )
         ledger = LedgerSettings(store=recording.store)
         config = Config(
-            ledger=ledger, outbound=spec.outbound, routes=(route,), rules=settings.rules
+            ledger=ledger,
+            watch=WatchSettings(quotes=False),
+            outbound=spec.outbound,
+            routes=(route,),
+            rules=settings.rules,
         )
         config.compile_rules()
     async with Server(config.on_free_port(), recording.log, arm.record) as server:
@@ -83,5 +90,6 @@ async def open_arm(
             settings.stream,
             settings.schema,
         )
+        target = target.for_an_experiment() if recording.marks_calls else target
         async with open_client(target, budget) as arm.client:
             yield arm

@@ -27,7 +27,7 @@ STEPS = len(PRODUCT_WORDS) * (len(_FORMS) + 1)
 async def probe_statistically(target: Target, progress: Callable[[int], None]) -> Scorecard:
     """Raises `CallFailed` if not even a control word can be sent."""
     results = []
-    async with open_client(target) as client:
+    async with open_client(target.for_an_experiment()) as client:
         controls = {
             place: [await _echoes(client, form, _CONTROL, n) for n in range(_REPEATS)]
             for place, form in _FORMS.items()

@@ -34,7 +34,7 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
 
     store = demo_store()
     log = introduce(sys.stderr if as_json else sys.stdout, target.model if target else None)
-    report = asyncio.run(run_demo(target, trials, Recording(log, store)))
+    report = asyncio.run(run_demo(target, trials, Recording(log, store, marks_calls=False)))
     if as_json:
         options.print_json(report.summary)
     else:

@@ -129,6 +129,10 @@ class Dialect:
 
     request: Shape
     reply: Shape
+
+    history_field: str
+    """A request lists its messages under this key."""
+
     read_request: Callable[[Node], Transcript]
     read_reply: Callable[[Node], Transcript]
 

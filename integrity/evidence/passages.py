@@ -87,7 +87,24 @@ def _readings(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
         if _ESCAPE.search(text):
             yield from _readings(_ESCAPE.sub(_unescaped, text), in_reply, 4)
         if in_reply:
-            yield "\n".join(_ESCAPE.sub(_unescaped, s[1:-1]) for s in _JSON_STRING.findall(text))
+            yield "\n".join(string_literals(text))
+
+
+def opened(string: Node, with_files: bool = False, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Yield the text, or else the texts in the JSON that it spells, each with its field's name.
+
+    JSON of several lines may be a file that was read. `with_files` yields it as it stands too.
+    """
+    text = string.text
+    value = parse_if_json(text) if depth < 4 and text.lstrip()[:1] in ("{", "[") else text
+    if value is text or (with_files and "\n" in text):
+        yield next((step for step in reversed(string.path) if isinstance(step, str)), ""), text
+    for inner in Node(value).strings() if value is not text else ():
+        yield from opened(inner, with_files, depth + 1)
+
+
+def string_literals(code: str) -> list[str]:
+    return [_ESCAPE.sub(_unescaped, literal[1:-1]) for literal in _JSON_STRING.findall(code)]
 
 
 def _unescaped(escape: re.Match[str]) -> str:

@@ -15,6 +15,9 @@ _TOOLS_MARGIN = re.compile(rf"^(?:{_NUMBER}|[ \t]*\d+ |[│+-])", re.MULTILINE)
 _LINE_END = re.compile(r"\r\n?")
 _JOINED = re.compile(r"\w\w")
 
+ALIKE = 55
+"""A line that scores less than this, out of 100, is another line and not a changed one."""
+
 
 class Match(StrEnum):
     """This says how well a quote fits. The best fit comes first."""

@@ -104,12 +104,18 @@ def _after(pattern: re.Pattern[bytes], body: bytes, cursor: int) -> int:
     return found.end()
 
 
+def piece_value(body: bytes, run: Run, index: int) -> Json:
+    piece = body[run.byte_starts[index] : run.byte_ends[index]]
+    return parse_if_json(piece.decode(errors="replace"))
+
+
 def small_values(body: bytes, runs: Sequence[Run]) -> dict[str, Json]:
     """Return a request's settings, without the cost of parsing its conversation."""
     values: dict[str, Json] = {}
-    for path, is_list, starts, ends in runs:
+    for run in runs:
+        path, is_list, starts, ends = run
         if not is_list and (not path or ends[0] - starts[0] <= _LARGEST_SETTING):
-            value = parse_if_json(body[starts[0] : ends[0]].decode(errors="replace"))
+            value = piece_value(body, run, 0)
             values |= {str(path[0]): value} if path else as_object(value)
     return values
 

@@ -55,6 +55,10 @@ class LedgerSettings(Section, frozen=True):
     queue_bytes: Positive = 128 * MEGABYTE
 
 
+class WatchSettings(Section, frozen=True):
+    quotes: bool = True
+
+
 class OutboundSettings(Section, frozen=True):
     ca_file: Path | None = None
     proxy: str | None = None
@@ -75,6 +79,7 @@ class Limits(Section, frozen=True):
     cache_entries: Positive = 50_000
     stand_in_bytes: Positive = 32 * MEGABYTE
     awaiting_pairing: Positive = 10_000
+    watch_bytes: Positive = 64 * MEGABYTE
 
 
 class AllowedText(Section, frozen=True):
@@ -127,6 +132,7 @@ class Config(Section, frozen=True):
     ledger: LedgerSettings = LedgerSettings()
     outbound: OutboundSettings = OutboundSettings()
     limits: Limits = Limits()
+    watch: WatchSettings = WatchSettings()
     routes: tuple[RouteSettings, ...] = msgspec.field(name="route", default=())
     rules: tuple[RuleSettings, ...] = msgspec.field(name="rule", default=())
 

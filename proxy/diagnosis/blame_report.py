@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 from ...integrity.evidence.causes import Cause, best_sighting
 from ...integrity.evidence.passages import Passage, readings
-from ...integrity.evidence.quotes import Quote, nearest_line
+from ...integrity.evidence.quotes import ALIKE, Quote, nearest_line
 from ...integrity.redaction.credentials import without_secrets
 from ...integrity.verdicts import Verdict
 from .blame import Blame
-
-_ALIKE = 55
-"""A line that scores less than this, out of 100, is another line and not a changed one."""
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
@@ -101,7 +98,7 @@ def _never_sent(blame: Blame, quote: Quote, source: str | None) -> str | None:
     if source is None or blame.tap_texts is None:
         return None
     nearest = nearest_line(quote.bare, source)
-    if nearest is None or nearest[2] < _ALIKE:
+    if nearest is None or nearest[2] < ALIKE:
         return "No line of the file is like the quote."
     if best_sighting(Quote(nearest[1]), blame.tap_texts.requests.get("client", ())):
         return None
@@ -120,7 +117,7 @@ def _stop(
         where = seen.passage.pointer if in_reply else _where(seen.passage, seen.line)
         return Stop(label, True, _excerpt(seen.line_text, quote), where)
     best = max(_candidates(like or quote.bare, texts, place), key=lambda c: c[0], default=None)
-    if best is None or best[0] < _ALIKE:
+    if best is None or best[0] < ALIKE:
         return Stop(label, False)
     return Stop(label, False, _excerpt(best[1], quote), best[2])
 

@@ -15,6 +15,10 @@ EXCHANGE = "X-Hopdiff-Exchange"
 VERDICT = "X-Hopdiff-Verdict"
 REFUSED = "X-Hopdiff-Refused"
 TOKEN = "X-Hopdiff-Token"
+CONVERSATION = "X-Hopdiff-Conversation"
+
+EXPERIMENT = "X-Hopdiff-Experiment"
+"""It is sent on, so that any hopdiff further along the path knows the call for what it is."""
 
 # RFC 9110 lists these in section 7.6.1. Host and Expect belong to one connection too.
 _HOP_BY_HOP = frozenset(
@@ -31,6 +35,7 @@ _HOP_BY_HOP = frozenset(
         "transfer-encoding",
         "upgrade",
         TOKEN.lower(),
+        CONVERSATION.lower(),
     }
 )
 _HOLD_NO_KEY = ("idempotency-key", "websocket-key", "cache-key", "headers", "cookie")

@@ -89,7 +89,9 @@ class Appender:
         for exchange in batch:
             before = packer.packed_bytes if packer else 0
             row = to_row(record_of(exchange, packer))
-            text = sum(len(row[name]) for name in ("taps", "hops", "edits", "notes"))
+            text = sum(
+                len(row[name] or "") for name in ("taps", "hops", "edits", "notes", "quotes")
+            )
             row["size"] = _ROW_BYTES + text + (packer.packed_bytes if packer else 0) - before
             row["epoch"] = epoch
             head = head.extended(exchanges, row)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Table
 
-from .schema import exchanges, gaps
+from .schema import ADDED_IN_VERSION_2, exchanges, gaps
 
 Row = dict[str, Any]
 
 # The database gives `seq`, and the last two only steer pruning.
 _UNHASHED = ("hash", "seq", "epoch", "size")
+_ADDED = tuple(column.name for column in ADDED_IN_VERSION_2)
 _HASHED = {
-    table: [column.name for column in table.columns if column.name not in _UNHASHED]
+    table: [column.name for column in table.columns if column.name not in _UNHASHED + _ADDED]
     for table in (exchanges, gaps)
 }
 
@@ -36,4 +37,7 @@ class Head(NamedTuple):
 
 def hash_of(previous: str, table: Table, row: Mapping[Any, Any]) -> str:
     values = [previous, *map(row.__getitem__, _HASHED[table])]
+    # A row of version 1 has none of these, and so keeps the hash that it was written with.
+    added = [row.get(name) for name in _ADDED]
+    values += added if any(value is not None for value in added) else []
     return hashlib.sha256(msgspec.json.encode(values)).hexdigest()

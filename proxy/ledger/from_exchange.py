@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ...integrity.dialects.registry import model_in_path
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
-from ...integrity.jsontext.pieces import Run, outline
+from ...integrity.jsontext.pieces import Run
 from ...integrity.jsontext.unicode import well_formed
-from ...integrity.jsontext.values import Json, parse_if_json, spell
+from ...integrity.jsontext.values import Json, spell
 from ...integrity.redaction.bodies import conceal
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ..exchange import Capture, Exchange, TapName
@@ -45,7 +44,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.method,
         label(exchange.path) or "",
         exchange.endpoint.dialect.name if exchange.endpoint else None,
-        label(_model_asked(requests) or model_in_path(exchange.path)),
+        exchange.model_asked,
         label(given.model or None),
         exchange.status,
         label(next(filter(None, request_ids), None)),
@@ -70,7 +69,12 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             label(exchange.route.next_hop_name) if exchange.route else None,
             _places(exchange),
             dict(exchange.restored),
+            tuple(exchange.history_keys),
+            exchange.echoed,
+            exchange.is_experiment,
         ),
+        exchange.conversation,
+        exchange.quotes if packer else exchange.quotes.without_excerpts(),
     )
 
 
@@ -88,19 +92,11 @@ def _with_outlines(exchange: Exchange) -> dict[TapName, Capture]:
     known: dict[int, Sequence[Run]] = {}
     for capture in exchange.requests.values():
         if capture.body is not None and id(capture.body) not in known:
-            known[id(capture.body)] = capture.runs or outline(capture.body)
+            known[id(capture.body)] = capture.outline
     return {
         tap: Capture(capture.digests, capture.body, known.get(id(capture.body), ()))
         for tap, capture in exchange.requests.items()
     }
-
-
-def _model_asked(requests: dict[TapName, Capture]) -> Json:
-    for _, body, runs in requests.values():
-        for path, is_list, starts, ends in runs:
-            if body and path == ("model",) and not is_list:
-                return parse_if_json(body[starts[0] : ends[0]].decode(errors="replace"))
-    return None
 
 
 def _taps(

@@ -12,11 +12,12 @@ from sqlalchemy.exc import DBAPIError
 from ...integrity.cache import Cache
 from ...integrity.dialects.dialect import Direction
 from ...integrity.errors import InputError, errors_from
+from ...integrity.jsontext.unicode import well_formed
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .bodies import chunks, open_blob
 from .database import as_input_errors, cause_of, connect
 from .records import Parts, Record, from_row
-from .schema import MIGRATIONS, blobs, chains, exchanges, migrate, version_of
+from .schema import VERSION, blobs, chains, exchanges, migrate, version_of
 
 _PAGE = 200
 
@@ -27,6 +28,8 @@ class Filters(NamedTuple):
     model: str | None = None
     since: str | None = None
     sent_on: bool = False
+    conversation: str | None = None
+    has_quotes: bool = False
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.verdicts:
@@ -38,6 +41,11 @@ class Filters(NamedTuple):
             yield or_(*(model.icontains(self.model, autoescape=True) for model in models))
         if self.since:
             yield exchanges.c.time >= self.since
+        if self.conversation:
+            is_its_own = exchanges.c.conversation.is_(None) & (exchanges.c.id == self.conversation)
+            yield (exchanges.c.conversation == self.conversation) | is_its_own
+        if self.has_quotes:
+            yield exchanges.c.quotes.is_not(None)
         if self.sent_on:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
             has = partial(exchanges.c.notes.contains, autoescape=True)
@@ -75,6 +83,13 @@ class Reader:
             yield Page([from_row(row) for row in rows], [row["seq"] for row in rows])
             before = rows[-1]["seq"]
 
+    def oldest_first(self, filters: Filters, size: int = _PAGE) -> Iterator[list[Record]]:
+        query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq).limit(size)
+        page = query
+        while rows := self.connection.execute(page).mappings().all():
+            yield [from_row(row) for row in rows]
+            page = query.where(exchanges.c.seq > rows[-1]["seq"])
+
     def positions(self) -> dict[str, int]:
         """Say how far each chain has got.
 
@@ -105,6 +120,19 @@ class Reader:
         if len(rows) > 1:
             raise InputError(f"several exchanges' ids start with {prefix!r}; give more of it")
         return from_row(rows[0])
+
+    def find_conversation(self, prefix: str) -> str:
+        """Return the conversation that has this id, or the only one whose id starts with it."""
+        prefix = well_formed(prefix.strip()).replace("\0", "")
+        name = func.coalesce(exchanges.c.conversation, exchanges.c.id)
+        exact = select(name).where(*Filters(conversation=prefix).conditions()).limit(1)
+        begun = select(name).where(func.substr(name, 1, len(prefix)) == prefix).distinct().limit(2)
+        names = self.connection.scalars(exact).all() or self.connection.scalars(begun).all()
+        if not (names and prefix):
+            raise InputError(f"no conversation has the id {prefix!r}; `hopdiff log` lists them")
+        if len(names) > 1:
+            raise InputError(f"several conversations' ids start with {prefix!r}; give more of it")
+        return str(names[0])
 
     def body_at(self, record: Record, tap: str, direction: Direction) -> bytes:
         stored = record.at(tap, direction)
@@ -155,7 +183,7 @@ def open_ledger(store: str | None) -> Iterator[Reader]:
             version = version_of(connection)
         if not version:
             raise InputError("it is empty; `hopdiff serve` sets it up")
-        if version < len(MIGRATIONS):
+        if version < VERSION:
             with connect(store, writing=True).begin() as connection:
                 migrate(connection)
     try:

@@ -12,6 +12,7 @@ from ...integrity.dialects.registry import find_endpoint
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError
+from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.verdicts import Change, Comparison, Verdict
 from ..exchange import HopName, TapName
 from .chain import Row
@@ -79,6 +80,12 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     restored: dict[str, int] = {}
     """This counts, by rule, the stand-ins that were turned back in the reply."""
 
+    history_keys: tuple[str, ...] = ()
+    """By these digests, a server that starts later knows a request that continues this one."""
+
+    echoed: int = 0
+    experiment: bool = False
+
 
 class Record(msgspec.Struct, frozen=True):
     id: str = msgspec.field(name="exchange")
@@ -104,12 +111,22 @@ class Record(msgspec.Struct, frozen=True):
     edits: list[Mark]
     notes: Notes
 
+    conversation: str
+    """A record of format 1 is a conversation of its own, under its exchange's id."""
+
+    quotes: Findings
+
     def at(self, tap: str, direction: Direction) -> TapRecord | None:
         return next((t for t in self.taps if (t.tap, t.direction) == (tap, direction)), None)
 
     def endpoint_at(self, tap: str) -> Endpoint | None:
         path = self.notes.far_path if tap == "gateway" else None
         return find_endpoint(path or self.path) if self.api else None
+
+    @property
+    def is_from_a_client(self) -> bool:
+        """What pairs with no client's request may be an experiment's call, sent to the gateway."""
+        return not self.notes.experiment and not (self.taps and self.taps[0].tap == "gateway")
 
     @property
     def sent_on(self) -> dict[str, int]:
@@ -127,6 +144,7 @@ _JSON_COLUMNS = {
     "hops": list[HopRecord],
     "edits": list[Mark],
     "notes": Notes,
+    "quotes": Findings,
 }
 _DECODERS: dict[str, Callable[[str], Any]] = {
     name: msgspec.json.Decoder(kind).decode for name, kind in _JSON_COLUMNS.items()
@@ -143,13 +161,17 @@ def to_row(record: Record) -> Row:
     ]
     for name in _JSON_COLUMNS:
         row[name] = msgspec.json.encode(row[name]).decode()
-    return row
+    return row if record.quotes else row | {"quotes": None}
 
 
 def from_row(row: Mapping[Any, Any]) -> Record:
     fields = {name: row[name] for name in Record.__struct_fields__}
+    fields["conversation"], fields["quotes"] = (
+        row["conversation"] or row["id"],
+        row["quotes"] or "{}",
+    )
     try:
-        fields |= {name: decode(row[name]) for name, decode in _DECODERS.items()}
+        fields |= {name: decode(fields[name]) for name, decode in _DECODERS.items()}
         fields["verdict"] = Verdict(row["verdict"])
     except (ValueError, TypeError):
         raise InputError(f"exchange {row['id']} is damaged; run `hopdiff verify`") from None

@@ -24,6 +24,8 @@ _tables = MetaData()
 # Only a plain INTEGER key is SQLite's row id.
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
+ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text))
+
 ledger = Table(
     "ledger",
     _tables,
@@ -71,6 +73,17 @@ exchanges = Table(
     Column("epoch", Integer, nullable=False),
     Column("size", BigInteger, nullable=False),
     Index("exchanges_by_time", "time", "verdict"),
+    *ADDED_IN_VERSION_2,
+)
+_HAS_QUOTES = exchanges.c.quotes.is_not(None)
+_INDEXES_OF_VERSION_2 = (
+    Index("exchanges_by_conversation", exchanges.c.conversation),
+    Index(
+        "exchanges_with_quotes",
+        exchanges.c.seq,
+        sqlite_where=_HAS_QUOTES,
+        postgresql_where=_HAS_QUOTES,
+    ),
 )
 gaps = Table(
     "gaps",
@@ -91,14 +104,17 @@ blobs = Table(
 )
 
 
-def _create(connection: Connection) -> None:
-    _tables.create_all(connection)
-    connection.execute(ledger.insert().values(version=0, epoch=0))
+def _add_conversations_and_quotes(connection: Connection) -> None:
+    for column in ADDED_IN_VERSION_2:
+        connection.exec_driver_sql(f"ALTER TABLE exchanges ADD COLUMN {column.name} TEXT")
+    for index in _INDEXES_OF_VERSION_2:
+        index.create(connection)
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_create]
-"""Step N makes version N. `_create` builds today's tables, so give it a frozen copy of them
-before changing one, and add a step."""
+_MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_quotes]
+"""The first step makes version 2 of version 1, and so on. A new ledger needs none of them."""
+
+VERSION = len(_MIGRATIONS) + 1
 
 
 def version_of(connection: Connection) -> int:
@@ -109,10 +125,9 @@ def version_of(connection: Connection) -> int:
             raise InputError("this database is not a hopdiff ledger")
         return 0
     version: int = connection.execute(select(ledger.c.version)).scalar_one()
-    if version > len(MIGRATIONS):
-        known = len(MIGRATIONS)
+    if version > VERSION:
         raise InputError(
-            f"a newer hopdiff wrote it (version {version}, not {known}); upgrade hopdiff"
+            f"a newer hopdiff wrote it (version {version}, not {VERSION}); upgrade hopdiff"
         )
     return version
 
@@ -121,6 +136,10 @@ def migrate(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":  # Replicas may start together.
         connection.execute(select(func.pg_advisory_xact_lock(0x686F70)))
     version = version_of(connection)
-    for number, step in enumerate(MIGRATIONS[version:], start=version + 1):
-        step(connection)
-        connection.execute(ledger.update().values(version=number))
+    if not version:
+        _tables.create_all(connection)
+        connection.execute(ledger.insert().values(version=VERSION, epoch=0))
+    elif version < VERSION:
+        for step in _MIGRATIONS[version - 1 :]:
+            step(connection)
+        connection.execute(ledger.update().values(version=VERSION))

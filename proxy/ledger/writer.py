@@ -4,10 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
 
 from ...integrity.errors import InputError, errors_from
 from ..config.locations import create_private, is_url, shown
@@ -18,6 +19,8 @@ from ..reporting.metrics import Metrics
 from .appender import Appender, Gap
 from .database import as_input_errors, cause_of, connect
 from .pruning import prune
+from .reader import Filters, Page, open_ledger
+from .records import Record
 from .schema import migrate
 
 _BATCH_SECONDS = 0.1
@@ -70,6 +73,16 @@ class Writer:
                 self._queued_bytes += size
                 return
         self._failed("the queue is full (ledger.queue_bytes)", lost=1)
+
+    def recent(self, count: int, with_quotes: bool = False) -> list[Record]:
+        """Return the newest records, oldest first. There are none if the store cannot be read."""
+        if not self._is_migrated:
+            return []
+        with suppress(InputError, SQLAlchemyError, OSError), open_ledger(self._store) as reader:
+            return next(
+                reader.pages(Filters(has_quotes=with_quotes), size=count), Page([], [])
+            ).records[::-1]
+        return []
 
     def close(self) -> None:
         """Return once all is written, or the store has had its last chance."""

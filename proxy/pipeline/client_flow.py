@@ -1,6 +1,7 @@
 """In this flow a client's request is scrubbed, checked and perhaps sent to a gateway."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -14,9 +15,11 @@ from ..exchange import Capture, Ending, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal, as_refusal
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
+from .conversation_ids import as_name
 from .conversations import conversation_of
 from .flow import Flow, Restored
 from .gateway_flow import GatewayFlow
+from .history_keys import History
 from .request_check import CheckedRequest
 from .restored_reply import NOT_AS_DECLARED, RestoredReply
 from .states import State
@@ -28,6 +31,8 @@ class ClientFlow(Flow):
     _upload: Digester | None = None
     _body_arrived_ms: float | None = None
     _restoring: RestoredReply | None = None
+    _history: History | None = None
+    _is_opening = False
 
     @property
     def needs_whole_body(self) -> bool:
@@ -45,6 +50,8 @@ class ClientFlow(Flow):
         self._requests.update(checked.captures)
         self._scrubbed = checked.scrubbed
         self._is_sent = not (checked.refusal or self._blocks(checked.examination))
+        with suppress(RecursionError):  # With no rules, JSON of any depth is relayed.
+            self._find_conversation(checked)
         self._note_matches_in_code(checked)
         if checked.refusal:
             if checked.examination:
@@ -121,7 +128,7 @@ class ClientFlow(Flow):
         return self._refusal_for("gateway", found.comparison(self.keys))
 
     def gateway_call_failed(self, refusal: Refusal) -> None:
-        self._shared.observers.tell(FailedAttemptNotice(self.id, refusal.again()))
+        self._shared.observers.tell(FailedAttemptNotice(self.subject, refusal.again()))
 
     def gateway_replied(self, far: GatewayFlow, found: Examination) -> None:
         """Judge what the gateway made of the reply that the upstream gave to that attempt."""
@@ -130,6 +137,30 @@ class ClientFlow(Flow):
         self._replies |= {"gateway": given, "hopdiff": delivered}
         self._gateway = self._gateway._replace(upstream_ending=far.ending)
         self._judge("gateway", "response", found)
+
+    def _find_conversation(self, checked: CheckedRequest) -> None:
+        body, runs = checked.scrubbed.body, checked.scrubbed.runs
+        if self.subject.conversation != self.id or not (self.endpoint and runs):
+            return
+        history, known = History(self.endpoint, body, runs), self._shared.conversations
+        found = as_name(history.stored_conversation, self.keys) or known.continued_by(history)
+        # A side call, such as one that counts tokens, joins a conversation and never starts one.
+        if self.endpoint.is_main:
+            self._history = history
+            if not (found or history.is_kept_elsewhere) and known.take(history.opening):
+                found, self._is_opening = history.opening, True
+        self.subject = self.subject._replace(conversation=found or self.id)
+
+    def _settle_conversation(self) -> Sequence[str]:
+        reply, known = self.reply, self._shared.conversations
+        if self._history and reply and reply.transcript.turns:
+            with suppress(RecursionError):
+                keys = self._history.keys_with(reply.transcript)
+                known.remember(self.subject.conversation, keys)
+                return keys
+        if self._is_opening:
+            known.give_back(self.subject.conversation)
+        return ()
 
     def _restore(self, step: Callable[[RestoredReply], bytes]) -> bytes:
         """A reply that cannot be restored is broken off, or its stand-ins would pass for values."""
@@ -183,11 +214,11 @@ class ClientFlow(Flow):
         tell, scrubbed, sources = self._shared.observers.tell, checked.scrubbed, checked.sources
         if sources and scrubbed.sent_on:
             action: InCodeAction = "sent on" if self._is_sent else "refused"
-            tell(InCodeNotice(self.id, action, scrubbed.sent_on, sources))
+            tell(InCodeNotice(self.subject, action, scrubbed.sent_on, sources))
         if sources and scrubbed.omitted and self._is_sent:
-            tell(InCodeNotice(self.id, "omitted", scrubbed.omitted, sources))
+            tell(InCodeNotice(self.subject, "omitted", scrubbed.omitted, sources))
 
     def _note_unscrubbed(self, size: int) -> None:
         if size and self._shared.checker.rules:
             path, is_known = safe_label(self.path, self.keys), self.endpoint is not None
-            self._shared.observers.tell(UnscrubbedNotice(self.id, path, is_known))
+            self._shared.observers.tell(UnscrubbedNotice(self.subject, path, is_known))

@@ -30,12 +30,13 @@ from ...integrity.redaction.bodies import credentials_in
 from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
-from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, TapName
+from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, Subject, TapName
 from ..http.body_signatures import DIGEST_MISMATCH
-from ..http.headers import AnyHeaders, Headers, end_to_end, keys_in, own_headers
+from ..http.headers import EXPERIMENT, AnyHeaders, Headers, end_to_end, keys_in, own_headers
 from ..http.refusals import Answer, Refusal
 from ..notices import VerdictNotice
 from ..routes import Route
+from .conversation_ids import name_in
 from .reply_copy import ReplyCopy
 from .shared import Shared
 from .states import OutOfOrder, State
@@ -78,6 +79,8 @@ class Flow(ABC):
         """A gateway's own keys are added to these."""
 
         self.status: int | None = None
+        conversation = name_in(headers, self.keys) or self.id
+        self.subject = Subject(self.id, conversation, EXPERIMENT in headers)
 
         self.headers = end_to_end(headers)
         """These headers must be sent on with the request. `request_body` brings them up to date."""
@@ -202,6 +205,9 @@ class Flow(ABC):
         hops = dict(self._hops)
         exchange = Exchange(
             id=self.id,
+            conversation=self.subject.conversation,
+            history_keys=self._settle_conversation(),
+            is_experiment=self.subject.is_experiment,
             started=self._started,
             route=self.route,
             method=self.method,
@@ -291,9 +297,15 @@ class Flow(ABC):
         self._repeats += repeats
         if news:
             shown = news.comparison(self.keys) if repeats else comparison
-            notice = VerdictNotice(self.id, hop, direction, shown, self._digests(hop, direction))
+            notice = VerdictNotice(
+                self.subject, hop, direction, shown, self._digests(hop, direction)
+            )
             self._shared.observers.tell(notice)
         return comparison
+
+    def _settle_conversation(self) -> Sequence[str]:
+        """Return the keys by which a later request will show that it continues this exchange."""
+        return ()
 
     def _settle_restoring(self) -> Restored:
         """Judge what was done to the reply, and note what the client's tap saw of it."""

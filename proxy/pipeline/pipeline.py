@@ -7,6 +7,7 @@ from ..config.settings import Config
 from ..http.headers import AnyHeaders
 from ..routes import Route
 from .client_flow import ClientFlow
+from .conversation_ids import ConversationIds
 from .gateway_flow import GatewayFlow
 from .observers import Observers
 from .repeats import Repeats
@@ -19,13 +20,12 @@ class Pipeline:
     def __init__(
         self, config: Config, rules: Sequence[Rule], digest_key: bytes, observers: Observers
     ) -> None:
-        checker, repeats = (
-            RequestChecker(config, rules, digest_key),
-            Repeats(config.limits.cache_entries),
-        )
+        checker = RequestChecker(config, rules, digest_key)
+        repeats = Repeats(config.limits.cache_entries)
+        self.conversations = ConversationIds(config.limits.cache_entries)
         restores = any(rule.stand_ins for rule in rules)
         memory = StandInMemory(config.limits.stand_in_bytes) if restores else None
-        self._shared = Shared(config, checker, repeats, observers, memory)
+        self._shared = Shared(config, checker, repeats, self.conversations, observers, memory)
 
     def begin(
         self, route: Route | None, method: str, path: str, query: str, headers: AnyHeaders

@@ -14,6 +14,7 @@ from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.digests import Digests, ResumingDigester
 from ...integrity.errors import TooLarge, Unreadable
+from ...integrity.jsontext.pieces import outline
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
 from ...integrity.scrubbing.sources import Sources
@@ -125,7 +126,7 @@ class RequestChecker:
         try:
             plain = content_encoding.decode(body, encoding_of(headers), self._body_limit)
             if not self.rules:
-                return plain, Scrubbed(plain)
+                return plain, Scrubbed(plain, runs=outline(plain))
             budget = QUICK_BYTES / 2 if must_be_quick else float("inf")
             return plain, self._scrubber.scrub(plain, endpoint.request, budget)
         except TooLarge as error:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..config.settings import Config
+from .conversation_ids import ConversationIds
 from .observers import Observers
 from .repeats import Repeats
 from .request_check import RequestChecker
@@ -15,6 +16,7 @@ class Shared(NamedTuple):
     config: Config
     checker: RequestChecker
     repeats: Repeats
+    conversations: ConversationIds
     observers: Observers
 
     stand_in_memory: StandInMemory | None

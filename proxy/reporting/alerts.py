@@ -11,13 +11,15 @@ from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Verdict
 from ..config.settings import Config
-from ..exchange import Exchange
+from ..exchange import Exchange, Subject
 from ..http.refusals import Refusal, place_of
 from ..notices import FailedAttemptNotice, InCodeNotice, Notice, UnscrubbedNotice, VerdictNotice
 from ..routes import HAS_VERSION
 from .log import Log
+from .quote_events import quote_events
 
 _LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
+_NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
 _UNKNOWN_PATH = "hopdiff knows of no prose on this path, so it is relayed unscrubbed"
 _FOREIGN_BODY = "the body does not have this API's shape, so it is watched and not scrubbed"
 
@@ -38,7 +40,7 @@ class Alerts:
             case UnscrubbedNotice():
                 self._unscrubbed(notice)
             case FailedAttemptNotice():
-                self._refused(notice.exchange_id, notice.refusal)
+                self._refused(notice.subject, notice.refusal)
 
     def check_placeholders(self, exchange: Exchange) -> None:
         reply = exchange.delivered
@@ -48,10 +50,10 @@ class Alerts:
         for rule, pointer, text in found:
             if exchange.edited or not _was_in_the_request(text, exchange):
                 what = "a stand-in that is unknown or mangled, " if rule.stand_ins else ""
-                self._log.write(
+                self._write(
+                    exchange.subject,
                     "warning",
                     "rule.placeholder",
-                    exchange=exchange.id,
                     rule=rule.name,
                     pointer=exchange.label(pointer),
                     message=f"the reply holds {what}{text!r}, which may get written to disk",
@@ -59,15 +61,15 @@ class Alerts:
 
     def exchange_ended(self, exchange: Exchange) -> None:
         if exchange.cut:
-            self._log.write("error", "stream.cut", exchange=exchange.id, message=exchange.cut)
+            self._write(exchange.subject, "error", "stream.cut", message=exchange.cut)
         if exchange.refusal:
-            self._refused(exchange.id, exchange.refusal)
+            self._refused(exchange.subject, exchange.refusal)
         elif exchange.status == 404 and exchange.endpoint:
             self._hint_at_base_url(exchange)
-        self._log.write(
+        self._write(
+            exchange.subject,
             "info",
             "exchange",
-            exchange=exchange.id,
             verdict=exchange.verdict,
             method=exchange.method,
             route=exchange.route.name if exchange.route else None,
@@ -84,17 +86,24 @@ class Alerts:
             ms=exchange.total_ms,
         )
 
-    def observer_failed(self, exchange_id: str, bug: Exception) -> None:
+    def quotes_checked(self, exchange: Exchange) -> None:
+        if found := exchange.quotes:
+            found = found if self._excerpts else found.without_excerpts()
+            route = exchange.route.name if exchange.route else None
+            for event in quote_events(found, route, exchange.model_asked):
+                self._write(exchange.subject, event.pop("level"), event.pop("event"), **event)
+
+    def observer_failed(self, subject: Subject, bug: Exception) -> None:
         message = f"a bug in hopdiff's bookkeeping, which did not affect traffic: {place_of(bug)}"
-        self._log.write("error", "observer.failed", exchange=exchange_id, message=message)
+        self._write(subject, "error", "observer.failed", message=message)
 
     def _verdict(self, notice: VerdictNotice) -> None:
         shown = notice.comparison if self._excerpts else notice.comparison.without_excerpts()
         details = {"omitted": shown.omitted, "reason": shown.reason, "models": shown.models}
-        self._log.write(
-            _LEVELS.get(shown.verdict, "info"),
+        self._write(
+            notice.subject,
+            "info" if self._is_a_known_stray(notice) else _LEVELS.get(shown.verdict, "info"),
             f"integrity.{shown.verdict}",
-            exchange=notice.exchange_id,
             direction=notice.direction,
             hop=notice.hop,
             changes=msgspec.to_builtins(shown.changes),
@@ -102,16 +111,21 @@ class Alerts:
             **{key: value for key, value in details.items() if value},
         )
 
+    def _is_a_known_stray(self, notice: VerdictNotice) -> bool:
+        """Most gateways drop the header that marks an experiment, whose trials are all alike."""
+        is_stray = notice.direction == "request" and list(notice.digests) == ["gateway"]
+        return is_stray and not self._is_new("stray", notice.digests["gateway"].sha256)
+
     def _in_code(self, notice: InCodeNotice) -> None:
-        exchange_id, action, sightings, sources = notice
+        subject, action, sightings, sources = notice
         for rule, pointer, line, matches, fingerprint, _ in sightings:
             # A request that another rule or a check stopped says nothing new of an alerting rule.
             is_due = rule.forbids or (rule.in_code == "alert" and action != "refused")
             if is_due and self._is_new("in code", rule.name, action, fingerprint):
-                self._log.write(
+                self._write(
+                    subject,
                     "warning",
                     "rule.in_code",
-                    exchange=exchange_id,
                     rule=rule.name,
                     pointer=sources.safe_pointer(pointer),
                     line=line,
@@ -122,19 +136,19 @@ class Alerts:
 
     def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
         if self._is_new("not applied", hash(notice.path)):
-            self._log.write(
+            self._write(
+                notice.subject,
                 "warning",
                 "rule.not_applied",
-                exchange=notice.exchange_id,
                 path=notice.path,
                 message=_FOREIGN_BODY if notice.is_path_known else _UNKNOWN_PATH,
             )
 
-    def _refused(self, exchange_id: str, refusal: Refusal) -> None:
-        self._log.write(
+    def _refused(self, subject: Subject, refusal: Refusal) -> None:
+        self._write(
+            subject,
             "error" if refusal.is_failure else "warning",
             "request.failed" if refusal.is_failure else "request.refused",
-            exchange=exchange_id,
             reason=refusal.reason,
             message=refusal.message,
         )
@@ -151,7 +165,15 @@ class Alerts:
             return
         if self._is_new("hint", hash(exchange.path)):
             path = exchange.label(exchange.path)
-            self._log.write("warning", "route.hint", exchange=exchange.id, path=path, message=hint)
+            self._write(exchange.subject, "warning", "route.hint", path=path, message=hint)
+
+    def _write(self, subject: Subject, level: str, event: str, **fields: object) -> None:
+        exchange, conversation, is_experiment = subject
+        if is_experiment:
+            # An experiment provokes faults on purpose, and its own report has them.
+            level = level if event in _NEVER_EXPECTED else "info"
+            fields["experiment"] = True
+        self._log.write(level, event, exchange=exchange, conversation=conversation, **fields)
 
     def _is_new(self, *key: object) -> bool:
         return self._seen.add(key, True)

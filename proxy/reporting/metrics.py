@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from ...integrity.verdicts import Verdict
 from ..exchange import Exchange
 
+_FINDINGS = ("echoed", "damaged", "invented", "suspect")
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -39,6 +40,8 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
+        self._quotes = labelled("quotes", "What the quote watch found.", "route", "finding")
+        self.unwatched = counter("unwatched_exchanges", "Exchanges that the watch had no room for.")
         self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
         self.ledger_backlog = Gauge(
             "hopdiff_ledger_backlog", "Exchanges waiting to be written.", registry=registry
@@ -49,6 +52,8 @@ class Metrics:
         for route in routes:
             for verdict in Verdict:
                 self._exchanges(route, verdict)
+            for finding in _FINDINGS:
+                self._quotes(route, finding)
 
     def count(self, exchange: Exchange) -> None:
         route = exchange.route.name if exchange.route else ""
@@ -67,6 +72,13 @@ class Metrics:
             self._repeats.inc(exchange.repeats)
         if exchange.added_ms is not None:
             self._added.observe(exchange.added_ms / 1000)
+
+    def count_quotes(self, exchange: Exchange) -> None:
+        found, route = exchange.quotes, exchange.route.name if exchange.route else ""
+        counts = exchange.echoed, len(found.damaged), len(found.invented), len(found.suspects)
+        for finding, count in zip(_FINDINGS, counts, strict=True):
+            if count:
+                self._quotes(route, finding).inc(count)
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

@@ -113,6 +113,8 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
             event["rule"], event["matches"], event["line"], event["pointer"], event["source"]
         )
         yield Text.assemble(stamp, (name, style), printable(f" {event['action']}: {found}"))
+    elif name.startswith(("quote.", "path.")):
+        yield from quote_event_lines(event, Text.assemble(stamp))
     elif "exchange" not in event and event["level"] == "info":
         yield Text(printable(event["message"]))
         yield from (Text(f"  export {setting}") for setting in event.get("settings", ()))
@@ -120,13 +122,34 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
         shown = {
             k: v
             for k, v in event.items()
-            if k not in ("event", "level", "time", "exchange", "message")
+            if k not in ("event", "level", "time", "exchange", "conversation", "message")
         }
         details = " ".join(f"{key}={value}" for key, value in shown.items())
         text = f" {event['message']}" if "message" in event else ""
         yield Text.assemble(
             stamp, (name, style), printable(text), (printable(f" {details}"), "dim")
         )
+
+
+def quote_event_lines(event: Mapping[str, Any], stamp: Text) -> Iterator[Text]:
+    path = f" {event['route']}, {event['model'] or 'any model'}:" if "route" in event else ""
+    name = (event["event"], _LEVEL_STYLES[event["level"]])
+    yield Text.assemble(stamp, name, printable(f"{path} {event['message']}"))
+    for example in event.get("examples", [event]):
+        label = "nearest" if "nearest" in example else "sent"
+        yield from _two_lines(label, example[label], example["quote"])
+    if "command" in event:
+        yield Text(f"  To confirm it, replay one down two paths: {printable(event['command'])}")
+
+
+def _two_lines(label: str, sent: str | None, quote: str | None) -> Iterator[Text]:
+    sides = word_diff(*((text or "").replace("\n", " ⏎ ") for text in (sent, quote)))
+    for name, text, colour, runs in zip(
+        (label, "quoted"), (sent, quote), ("green", "red"), sides, strict=True
+    ):
+        if text is not None:
+            words = ((printable(run), f"reverse {colour}" if new else "") for run, new in runs)
+            yield Text.assemble((f"    {name:8}", "dim"), *words)
 
 
 def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:

@@ -28,6 +28,7 @@ DIALECT = Dialect(
     lookalike_path="/threads/[^/]+/messages",
     request=shapes.REQUEST,
     reply=shapes.REPLY,
+    history_field="messages",
     read_request=reading.read_request,
     read_reply=reading.read_reply,
     places={Place.CALL_IDS, Place.ERROR_FLAG},

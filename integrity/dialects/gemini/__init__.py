@@ -29,6 +29,7 @@ DIALECT = Dialect(
     model_in_path=r"/models/([^/]+):\w+$",
     request=shapes.REQUEST,
     reply=shapes.REPLY,
+    history_field="contents",
     read_request=reading.read_request,
     read_reply=reading.read_reply,
     places={Place.AUDIO, Place.VIDEO},

@@ -27,6 +27,7 @@ DIALECT = Dialect(
     ],
     request=shapes.REQUEST,
     reply=shapes.REPLY,
+    history_field="messages",
     read_request=reading.read_request,
     read_reply=reading.read_reply,
     places={Place.AUDIO, Place.CALL_IDS, Place.FREE_FORM_TOOLS},

@@ -19,6 +19,7 @@ DIALECT = Dialect(
     ],
     request=shapes.REQUEST,
     reply=shapes.REPLY,
+    history_field="input",
     read_request=reading.read_request,
     read_reply=reading.read_reply,
     places={Place.CALL_IDS, Place.FREE_FORM_TOOLS},

@@ -35,7 +35,7 @@ def test_an_upload_is_digested_and_not_kept(rules):
     assert dict(exchange.requests) == dict.fromkeys(
         ["client", "hopdiff"], Capture(digest(b"Zephyrine"))
     )
-    assert (UnscrubbedNotice(flow.id, "/v1/files", False) in rig.notices, exchange.verdict) == (
+    assert (UnscrubbedNotice(flow.subject, "/v1/files", False) in rig.notices, exchange.verdict) == (
         bool(rules),
         "identical",
     )
@@ -46,7 +46,7 @@ def test_a_whole_body_on_an_unknown_path_warns_unless_it_is_empty(body, warns):
     rig = Rig(NAMES)
     flow = rig.sent(body, "/v1/other")
     assert (
-        UnscrubbedNotice(flow.id, "/v1/other", False) in rig.notices,
+        UnscrubbedNotice(flow.subject, "/v1/other", False) in rig.notices,
         "Content-Length" in flow.headers,
     ) == (warns, warns)
 

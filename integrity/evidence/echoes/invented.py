@@ -1,0 +1,121 @@
+"""Find the lines of an edit's anchor that are nowhere in the conversation.
+
+Anchors are checked line by line, because earlier edits part lines that were once together. Nothing
+is claimed unless all that the model could read is in sight.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import msgspec
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import Postfix, Prefix
+
+from ...dialects.transcript import Media, Other, Part, ToolResult, Transcript
+from ..passages import Passage, passages, readings
+from ..quotes import ALIKE
+from .reader import Quoted, Stance
+from .sent_lines import SentLines, lines_of
+from .slips import WORD
+
+_MOST_LINES = 500
+_MOST_UNSEEN_LINES = 40
+_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W.*(?:\.\.\.|…)\W*$")
+
+
+class Invented(msgspec.Struct, frozen=True):
+    quote: str | None
+    nearest: str | None
+
+    def with_texts(self, made_safe: Callable[[str], str]) -> "Invented":
+        return Invented(made_safe(self.quote or ""), self.nearest and made_safe(self.nearest))
+
+
+def find_invented(
+    quotes: Sequence[Quoted], sent: SentLines, request: Callable[[], Transcript], reply: Transcript
+) -> Iterator[Invented]:
+    """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
+    conversation, room = _Conversation(request, reply, sent), _MOST_UNSEEN_LINES
+    for text, stance in quotes:
+        if stance in (Stance.NEW, Stance.DRAFT):
+            conversation.written.append(text)
+        elif stance is not Stance.QUOTE:
+            lines = [line for line in lines_of(text)[:_MOST_LINES] if _can_be_checked(line)]
+            whole = sent.among(lines)
+            unseen = [line for line in lines if line not in whole][:room]
+            room -= len(unseen)
+            found = [invented for line in unseen if (invented := conversation.lacks(line))]
+            is_about_the_source = whole or any(invented.nearest for invented in found)
+            if found and (stance is Stance.ANCHOR or is_about_the_source):
+                yield found[0]
+
+
+class _Conversation:
+    def __init__(
+        self, request: Callable[[], Transcript], reply: Transcript, sent: SentLines
+    ) -> None:
+        self._read_request, self._reply, self._sent = request, reply, sent
+
+        self.written: list[str] = []
+        """The reply wrote these before it came to the anchor in hand."""
+
+    def lacks(self, line: str) -> Invented | None:
+        if self._sent.holds(line) or self._is_partly_hidden:
+            return None
+        written = _bare("".join(self.written))
+        if _bare(line) in written or _bare(line) in self._everything:
+            return None
+        best = process.extractOne(
+            line, sorted(self._sent.all()), scorer=fuzz.ratio, score_cutoff=ALIKE
+        )
+        if best and self._was_edited_into(best[0], line):
+            return None
+        return Invented(line, best[0] if best else None)
+
+    def _was_edited_into(self, old: str, new: str) -> bool:
+        """After an edit to part of a line, as by sed, the model knows a line it never saw."""
+        before, after = re.split(r"(\w+)", old), re.split(r"(\w+)", new)
+        start = Prefix.similarity(before, after)
+        end = Postfix.similarity(before[start:], after[start:])
+        parts = [_bare("".join(side[start : len(side) - end])) for side in (before, after)]
+        # An edit spells out both parts, and is made by a call or stands in a fence.
+        edits = (*self.written[-1:], *(p.text for p in self._passages if p.by_model))
+        return all(parts) and any(_is_an_edit_of(parts, _bare(edit), _bare(old)) for edit in edits)
+
+    @cached_property
+    def _request(self) -> Transcript:
+        return self._read_request()
+
+    @cached_property
+    def _passages(self) -> list[Passage]:
+        # A hosted tool's result comes in the reply, and the model has read it by then.
+        return passages(self._request) + [p for p in passages(self._reply) if not p.by_model]
+
+    @cached_property
+    def _everything(self) -> str:
+        texts = (text for passage in self._passages for text in (passage.text, *readings(passage)))
+        return _bare("\0".join(dict.fromkeys(texts)))
+
+    @cached_property
+    def _is_partly_hidden(self) -> bool:
+        parts = (part for side in (self._request, self._reply) for _, part in side.parts())
+        return bool(self._request.stored_context) or any(map(_cannot_be_read, parts))
+
+
+def _is_an_edit_of(parts: Sequence[str], edit: str, old_line: str) -> bool:
+    return all(part in edit for part in parts) and old_line not in edit
+
+
+def _cannot_be_read(part: Part) -> bool:
+    inner = part.content if isinstance(part, ToolResult) else ()
+    return isinstance(part, Media | Other) or any(map(_cannot_be_read, inner))
+
+
+def _can_be_checked(line: str) -> bool:
+    return WORD.search(line) is not None and not _ELISION.match(line)
+
+
+def _bare(text: str) -> str:
+    """An anchor inside a script is escaped for that script, so backslashes count for nothing."""
+    return "".join(text.replace("\\", "").split())

@@ -1,0 +1,102 @@
+"""Hold a request as the lines that its model was shown, without the margins that tools add.
+
+A history is resent on every turn. So each message is read once and kept under its digest, and a
+request costs little beyond its newest message.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from xxhash import xxh3_128_intdigest
+
+from ...cache import Cache
+from ...dialects.endpoint import Endpoint
+from ...dialects.transcript import Media
+from ...jsontext.pieces import Run, piece_value
+from ...jsontext.values import Json
+from ..passages import opened
+from ..quotes import plain_lines, without_margin
+
+_BYTES_BESIDE_A_LINE = 130
+_BYTES_BESIDE_A_MESSAGE = 600
+_MOST_PLACES = 4
+_LONGEST_LINE = 1_000
+
+
+def lines_of(text: str) -> list[str]:
+    """Return the lines that are not blank, each without its margin and its indent."""
+    return list(filter(None, map(str.strip, without_margin(plain_lines(text)).split("\n"))))
+
+
+class _Message(NamedTuple):
+    text: str
+    lines: Sequence[str]
+
+    places: dict[str, int]
+    """This gives the last place of each line."""
+
+
+class SentLines:
+    def __init__(self, messages: Iterable[_Message]) -> None:
+        self._messages = [message for message in messages if message.lines][::-1]
+
+    def among(self, lines: Iterable[str]) -> set[str]:
+        """Return those of the lines that were sent whole."""
+        wanted = dict.fromkeys(lines).keys()
+        return set().union(*(wanted & message.places.keys() for message in self._messages))
+
+    def neighbours(self, line: str, steps: int) -> list[str]:
+        """Return what stands so many lines on from each of a line's newest places."""
+        holding = (message for message in self._messages if line in message.places)
+        places = ((m.lines, m.places[line] + steps) for m in islice(holding, _MOST_PLACES))
+        return [lines[at] for lines, at in places if 0 <= at < len(lines)]
+
+    def holds(self, text: str) -> bool:
+        return any(text in message.text for message in self._messages)
+
+    def lines_with(self, word: str) -> Iterator[str]:
+        """Yield the lines of the newest message first. Very long ones are passed over."""
+        for text, _, _ in self._messages:
+            at = text.find(word)
+            while at >= 0:
+                start, end = text.rfind("\n", 0, at) + 1, text.index("\n", at)
+                if end - start <= _LONGEST_LINE:
+                    yield text[start:end]
+                at = text.find(word, end)
+
+    def all(self) -> set[str]:
+        return set().union(*(message.lines for message in self._messages))
+
+
+class RequestReader:
+    def __init__(self, capacity_bytes: int) -> None:
+        self._messages = Cache[_Message](capacity_bytes)
+        self._seed = secrets.randbits(64)
+
+    def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
+        view, messages = memoryview(body), list[_Message]()
+        for run in runs:
+            spans = zip(run.byte_starts, run.byte_ends, strict=True)
+            keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
+            for index, message in enumerate(self._messages.get_all(keys)):
+                if message is None:
+                    message = _read_piece(endpoint, run, piece_value(body, run, index))
+                    self._messages.add(keys[index], message, _bytes_of(message))
+                messages.append(message)
+        return SentLines(messages)
+
+
+def _read_piece(endpoint: Endpoint, run: Run, piece: Json) -> _Message:
+    value = {run.path[0]: [piece] if run.is_list else piece} if run.path else piece
+    parts = (part for _, part in endpoint.transcript(value, "request").parts())
+    strings = (s for part in parts if not isinstance(part, Media) for s in part.said())
+    lines = lines_of("\n".join(text for string in strings for _, text in opened(string, True)))
+    places = dict(zip(lines, range(len(lines)), strict=True))
+    return _Message("\n".join([*lines, ""]), lines, places)
+
+
+def _bytes_of(message: _Message) -> int:
+    text = 2 * len(message.text) * (1 if message.text.isascii() else 2)
+    return _BYTES_BESIDE_A_MESSAGE + text + _BYTES_BESIDE_A_LINE * len(message.lines)

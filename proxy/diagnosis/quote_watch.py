@@ -1,0 +1,128 @@
+"""Check what each reply quotes against its request, and keep the evidence against each path.
+
+The request is taken as it left the last tap, and the reply as it reached that tap. So neither a
+rule's edit nor a tapped hop's change can raise a suspicion about what lies beyond.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, pairwise
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ...integrity.cache import Cache
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import find_endpoint
+from ...integrity.errors import Unreadable
+from ...integrity.evidence.echoes.comparison import Echo, echoes_in
+from ...integrity.evidence.echoes.damaged import Damaged, find_damaged
+from ...integrity.evidence.echoes.findings import Findings
+from ...integrity.evidence.echoes.invented import Invented, find_invented
+from ...integrity.evidence.echoes.reader import Quoted, quotes_in
+from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
+from ...integrity.evidence.echoes.suspicion import Suspicions
+from ...integrity.verdicts import Verdict
+from ..config.settings import Limits
+from ..exchange import Exchange, HopName, TapName
+
+_MOST_FINDINGS = 5
+_LARGEST_REQUEST = 16 * 1024 * 1024
+_HOP_BEFORE: dict[TapName, HopName] = {"hopdiff": "hopdiff", "gateway": "gateway"}
+
+_Misquote = TypeVar("_Misquote", Damaged, Invented)
+
+
+class QuoteWatch:
+    """One thread at a time may use it."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._requests = RequestReader(limits.watch_bytes // 2)
+        self._suspicions = Suspicions()
+        self._told = Cache[bool](limits.cache_entries)
+
+    def resume(
+        self, route: str | None, model: str | None, conversation: str, found: Findings
+    ) -> None:
+        """Take up what was found in an exchange before this process started."""
+        cases = self._suspicions.of(route, model)
+        cases.add(conversation, found.evidence)
+        for suspect in found.suspects:
+            cases.note_reported(suspect.lost or "")
+
+    def examine(self, exchange: Exchange) -> Exchange:
+        """Return the exchange with what was found in it."""
+        tap = exchange.last_tap
+        request, reply = exchange.requests.get(tap), exchange.replies.get(tap)
+        endpoint = _endpoint_at(exchange, tap)
+        if not (request and request.body and reply and endpoint and is_worth_watching(exchange)):
+            return exchange
+        try:
+            quotes = list(quotes_in(reply.transcript))
+            if not quotes or len(request.body) > _LARGEST_REQUEST:
+                return exchange
+            sent = self._lines_at(exchange, tap)
+            read_request = partial(endpoint.read, request.body, "request")
+            invented = find_invented(quotes, sent, read_request, reply.transcript)
+            misquotes = Findings(
+                self._news(self._damaged(exchange, quotes), exchange),
+                self._news(invented, exchange),
+            )
+            echoes = echoes_in(quotes, sent)
+        except (Unreadable, RecursionError):
+            return exchange
+        found = self._with_suspicions(misquotes, echoes, exchange)
+        return replace(exchange, echoed=sum(not echo.slip for echo in echoes), quotes=found)
+
+    def _with_suspicions(
+        self, found: Findings, echoes: Sequence[Echo], exchange: Exchange
+    ) -> Findings:
+        if not echoes:
+            return found
+        route = exchange.route.name if exchange.route else None
+        cases = self._suspicions.of(route, exchange.model_asked)
+        shown = [fit for echo in echoes if (fit := _fit_to_show(echo, exchange))]
+        evidence = cases.evidence_in(shown, exchange.id)
+        suspects = cases.add(exchange.conversation, evidence)
+        return replace(found, suspects=tuple(suspects), evidence=evidence)
+
+    def _damaged(self, exchange: Exchange, quotes: Sequence[Quoted]) -> Iterator[Damaged]:
+        for before, after in pairwise(exchange.requests):
+            hop = exchange.hops.get((_HOP_BEFORE[after], "request"))
+            if hop and hop.verdict is Verdict.CORRUPTED:
+                sides = self._lines_at(exchange, before), self._lines_at(exchange, after)
+                yield from find_damaged(quotes, _HOP_BEFORE[after], *sides)
+
+    def _lines_at(self, exchange: Exchange, tap: TapName) -> SentLines:
+        capture, endpoint = exchange.requests[tap], _endpoint_at(exchange, tap)
+        if not (endpoint and capture.body):
+            return SentLines(())
+        return self._requests.read(endpoint, capture.body, capture.outline)
+
+    def _news(self, found: Iterable[_Misquote], exchange: Exchange) -> tuple[_Misquote, ...]:
+        """An agent tries a failed edit again, and one alert says all there is to say."""
+        news = (
+            misquote.with_texts(exchange.label)
+            for misquote in found
+            if self._told.add(hash((exchange.conversation, misquote)), True)
+        )
+        return tuple(islice(news, _MOST_FINDINGS))
+
+
+def is_worth_watching(exchange: Exchange) -> bool:
+    is_from_a_client = "client" in exchange.requests and not exchange.is_experiment
+    return is_from_a_client and bool(exchange.endpoint and exchange.endpoint.is_main)
+
+
+def _endpoint_at(exchange: Exchange, tap: TapName) -> Endpoint | None:
+    far_path = exchange.gateway.path if tap == "gateway" else None
+    return find_endpoint(far_path) if far_path else exchange.endpoint
+
+
+def _fit_to_show(echo: Echo, exchange: Exchange) -> Echo | None:
+    """A slip is kept with its lines, so it is dropped if the word that was lost may be a key."""
+    if not echo.slip:
+        return echo
+    sent, quoted = exchange.label(echo.sent), exchange.label(echo.quoted)
+    is_safe = echo.slip.lost in sent and echo.slip.instead in "".join(quoted.split())
+    return echo._replace(sent=sent, quoted=quoted) if is_safe else None

@@ -1,0 +1,68 @@
+"""Put the quote watch's findings into the events that the log and `blame` both show."""
+
+import shlex
+from collections.abc import Iterator
+
+from ...integrity.evidence.echoes.findings import Findings
+from ...integrity.evidence.echoes.suspicion import Suspect
+from .log import LogEvent
+
+_MOST_EXAMPLES = 6
+
+
+def quote_events(found: Findings, route: str | None, model: str | None) -> Iterator[LogEvent]:
+    for damaged in found.damaged:
+        yield {
+            "event": "quote.damaged",
+            "level": "error",
+            "quote": damaged.quote,
+            "sent": damaged.sent,
+            "hop": damaged.hop,
+            "message": f"the reply quotes a line as the hop {damaged.hop} changed it",
+        }
+    for invented in found.invented:
+        yield {
+            "event": "quote.invented",
+            "level": "warning",
+            "quote": invented.quote,
+            "nearest": invented.nearest,
+            "message": "an edit looks for a line that is nowhere in the conversation",
+        }
+    for suspect in found.suspects:
+        examples = suspect.examples[-_MOST_EXAMPLES:]
+        yield {
+            "event": "path.suspect",
+            "level": "warning",
+            "route": route,
+            "model": model,
+            "lost": suspect.lost,
+            "instead": suspect.instead,
+            "examples": [
+                {"sent": e.sent, "quote": e.quote, "exchange": e.exchange} for e in examples
+            ],
+            "message": _suspicion(suspect),
+            "command": _confirming_command(suspect),
+        }
+
+
+def _suspicion(suspect: Suspect) -> str:
+    lines = f"{len(suspect.examples) or 'several'} lines that the model quoted"
+    if suspect.lost is None:
+        what = f"one word was lost or changed in {lines}"
+    elif suspect.instead:
+        what = f"`{suspect.lost}` became `{suspect.instead}` in {lines}"
+    else:
+        what = f"`{suspect.lost}` went missing from {lines}"
+    return (
+        f"on this route, {what}. This is a suspicion and not proof: something beyond the last tap"
+        " may be changing requests, or the model may have done it"
+    )
+
+
+def _confirming_command(suspect: Suspect) -> str:
+    if not suspect.examples:
+        return "hopdiff blame"
+    newest = suspect.examples[-1]
+    return shlex.join(
+        ["hopdiff", "ab", "init", "--exchange", newest.exchange, "--quote", newest.quote]
+    )
