@@ -9,11 +9,12 @@ from ..jsontext.parser import Located, Members, parse_located
 from ..jsontext.pointers import Path
 from ..jsontext.splice import respell
 from ..jsontext.values import Json
+from ..rules.rewording import MAY_BE_COLOURED
 from ..rules.secrets import may_hold_a_secret
 from .credentials import MAY_HOLD_A_CREDENTIAL, SECRET, is_credential, secret_edits
 
 # An escape could hide a key from a search of the raw bytes.
-_is_suspect = may_hold_a_secret(MAY_HOLD_A_CREDENTIAL + r"|\\/|\\u00[2-7]")
+_is_suspect = may_hold_a_secret(rf"{MAY_HOLD_A_CREDENTIAL}|{MAY_BE_COLOURED}|\\/|\\u00[2-7]")
 # A key can also be the name of a field.
 _LONG_NAME = re.compile(r'(?<!\\)"([^"\\]{16,}+)"\s*:')
 

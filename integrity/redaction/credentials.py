@@ -13,6 +13,7 @@ from ..edits import Edit, apply_edits
 from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json
+from ..rules.rewording import uncoloured
 from ..rules.secrets import find_secrets
 
 SECRET = "[SECRET]"
@@ -66,8 +67,11 @@ def is_distinctive(key: str) -> bool:
 
 
 def secret_edits(text: str, keys: Sequence[str] = ()) -> list[Edit]:
-    edits: list[Edit] = []
-    for start, end in sorted(_secrets_in(well_formed(text), keys)):
+    text, edits = well_formed(text), list[Edit]()
+    secrets = list(_secrets_in(text, keys))
+    if plain := uncoloured(text):
+        secrets += [plain.in_original(*found) for found in _secrets_in(plain.text, keys)]
+    for start, end in sorted(secrets):
         if not edits or start >= edits[-1].char_end:
             edits.append(Edit("secret", start, end, SECRET))
         elif end > edits[-1].char_end:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..rules.rewording import Reworded
 from ..spans import find_spans
 from ..spans.finder import blank_out
-from .rewording import Reworded
 
 _MARGIN = re.compile(r"^ {0,12}(\d{1,7})(?:\t|→|: |:$| ?[|│] ?)", re.MULTILINE)
 _MOST_BARE_CODE = 0.25

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
 from ..jsontext.unicode import well_formed
+from ..rules.rewording import unescaped
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..rules.stand_ins import StandIn
 from ..spans import NAME_LAYER, Span, find_spans
 from ..spans.data import as_words
 from .guard import objection
-from .rewording import unescaped
 
 
 class RuleMatch(NamedTuple):

@@ -26,6 +26,8 @@ KEY = "sk-" + "a1B2c3" * 5
     ("body", "stored"),
     [
         ('{ "a" : "use KEY" , "n": 1.50}', '{ "a" : "use [SECRET]" , "n": 1.50}'),
+        ('{"a": "\\u001b[32mKEY\\u001b[0m"}', '{"a": "\\u001b[32m[SECRET]\\u001b[0m"}'),
+        ('{"a": "\\u001b[31msk-\\u001b[m' + KEY[3:] + '"}', '{"a": "\\u001b[31m[SECRET]"}'),
         ('{"KEY": 1}', '{"[SECRET]": 1}'),
         ('{"a": "\\u0073' + KEY[1:] + '"}', '{"a": "[SECRET]"}'),
         ('{"headers": {"x": "abc"}}', '{"headers": {"x": "[SECRET]"}}'),

@@ -63,6 +63,7 @@ def test_a_new_field_in_any_object_of_a_real_request_is_seen(file):
         ("openai-chat", with_tool_result("", '{"id": "Zephyrine"}'), "arguments"),
         ("openai-chat", with_tool_result("", '{"password": "Zephyrine"}'), "arguments"),
         ("openai-chat", ask('{"note": "Hello,\\nZephyrine said hi"}'), "content"),
+        ("openai-chat", with_tool_result("a.txt:\x1b[01;31m\x1b[KZephyrine\x1b[m"), "content"),
         ("openai-chat", ask("See https://a.example/?q=ask%20Zephyrine"), "content"),
         (
             "anthropic-messages",

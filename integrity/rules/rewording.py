@@ -1,5 +1,6 @@
 """Read a text without its escapes or its margins, and find the way back to the original."""
 
+import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -8,10 +9,19 @@ from urllib.parse import unquote
 
 from ..jsontext.unicode import well_formed
 
-# Each match is one character. JSON that is quoted inside JSON has several backslashes for it.
+# JSON that is quoted inside JSON has several backslashes for each escape.
+_BACKSLASH = r"\\(?<!\\\\)\\*+"
+_SETS_A_COLOUR = r"\[[0-9;:]{0,40}+[mK]"
+_COLOUR = re.compile(rf"\x1b{_SETS_A_COLOUR}|{_BACKSLASH}(?:u001[bB]|x1[bB]|033){_SETS_A_COLOUR}")
+MAY_BE_COLOURED = r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033))\["
+"""This RE2 pattern matches every text that has a colour code, and that text as JSON."""
+
+# Each match is a colour code or one character.
 _ESCAPE = re.compile(
-    r"(?<!\\)\\++(?:u[0-9a-fA-F]{4}|[nrt/])"
+    rf"{_COLOUR.pattern}|{_BACKSLASH}(?:u[0-9a-fA-F]{{4}}|[nrt/]"
+    r"|x(?i:[c-f][0-9a-f](?:\\++x[89ab][0-9a-f]){1,3}|[0-9a-f]{2}))"
     r"|%(?i:[0-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+    r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
 )
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 
@@ -47,14 +57,29 @@ class Reworded:
 
 
 def unescaped(text: str) -> Reworded | None:
-    """Read the escapes of JSON and of URLs, or return None if the text has none."""
-    if ("\\" in text or "%" in text) and _ESCAPE.search(text):
+    """Read the escapes of JSON, URLs, HTML and terminals, or return None if the text has none."""
+    if ("\\" in text or "%" in text or "&" in text or "\x1b" in text) and _ESCAPE.search(text):
         return Reworded(text, _ESCAPE, _meaning)
     return None
 
 
+def uncoloured(text: str) -> Reworded | None:
+    """A colour code ends in a letter, which joins the next word and so hides it from a search."""
+    if "[" in text and _COLOUR.search(text):
+        return Reworded(text, _COLOUR, lambda _: "")
+    return None
+
+
 def _meaning(escape: re.Match[str]) -> str:
+    if "[" in escape[0]:
+        return ""
     if escape[0][0] == "%":
         return unquote(escape[0])
-    code = escape[0].lstrip("\\")
+    if escape[0][0] == "&":
+        return html.unescape(escape[0])
+    code = escape[0].replace("\\", "")
+    if code[0] == "x":
+        # Python prints bytes as UTF-8 in this form, and a lone character as Latin-1.
+        spelled = bytes.fromhex(code.lower().replace("x", ""))
+        return spelled.decode("utf-8" if spelled[1:] else "latin-1", errors="replace")
     return _CONTROLS.get(code) or well_formed(chr(int(code[1:], 16)))
