@@ -7,15 +7,17 @@ from ..cache import Cache
 from ..dialects.segments import Form, Segment
 from ..dialects.shape import TOOL_TRAFFIC, Role
 from ..jsontext.pointers import Path
+from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
 from .exemptions import is_exempt
 from .masking import is_models_own
 from .omission import first_to_omit, omit_spans, omit_whole
-from .text import NOTHING, Decisions, decide, watch
+from .text import NOTHING, Decisions, SentOn, decide, find_matches, unseen_by, watch
 from .tool_traffic import decide_in_tool_traffic
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
+_VALUE_LENGTHS = range(7, 1_000)
 
 Mask = Callable[[Segment, Decisions], Decisions]
 """It gives the model its own stand-ins back, in one of its segments."""
@@ -31,6 +33,7 @@ class FieldRules:
         self._rules = rules
         self._for_results = [rule for rule in rules if rule.tool_results]
         self._watching_results = [rule for rule in rules if not rule.tool_results]
+        self._for_data = [rule for rule in rules if rule.finds_data]
         self._omits = any(rule.in_code == "omit" for rule in rules)
         # Schemas and arguments repeat a few short names very often.
         self._unmatched_names = Cache[bool](_MOST_NAMES)
@@ -43,9 +46,25 @@ class FieldRules:
     def _decide(self, segment: Segment, mask: Mask | None) -> Decisions:
         is_prose = segment.form is Form.STRING and segment.role is Role.PROSE
         decided = decide(segment.text, self._rules) if is_prose else self._outside_prose(segment)
+        if segment.form is Form.STRING and segment.role in TOOL_TRAFFIC:
+            decided = self._under_its_name(segment, decided)
         if mask and is_models_own(segment):
             decided = mask(segment, decided)
         return omit_spans(segment.text, decided, self._rules) if is_prose else decided
+
+    def _under_its_name(self, segment: Segment, decided: Decisions) -> Decisions:
+        """A random value is known for a secret only by its name, and here that is another string."""
+        name = segment.path[-1]
+        if not (self._for_data and isinstance(name, str) and len(segment.text) in _VALUE_LENGTHS):
+            return decided
+        lead = f'{name[-_LONGEST_NAME:]}: "'
+        found = [
+            SentOn(rule, start - len(lead), end - len(lead), "tool traffic")
+            for rule, start, end in find_matches(well_formed(lead + segment.text), self._for_data)
+            if start >= len(lead)
+        ]
+        hidden = unseen_by(decided, found)
+        return decided._replace(sent_on=[*decided.sent_on, *hidden]) if hidden else decided
 
     def _outside_prose(self, segment: Segment) -> Decisions:
         _, role, text, _, form, within, _ = segment

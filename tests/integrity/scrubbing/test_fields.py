@@ -134,3 +134,18 @@ def test_a_number_in_a_calls_arguments_is_watched():
 )
 def test_a_body_is_foreign_if_it_has_text_and_no_conversation(api, body, is_foreign):
     assert scrubbed(body, api).is_foreign is is_foreign
+
+
+@pytest.mark.parametrize(("name", "count"), [("aws_secret_access_key", 1), ("etag", 0)])
+def test_a_value_in_a_tools_own_object_is_read_with_its_name(name, count):
+    keys, given = Rule("keys", PRESETS["secret"]), {name: "q7Zr2/Kd9xLmP0aT+vB4nYc8WeH1"}
+    call = blocks("assistant", {"type": "tool_use", "input": given})
+    result = {"contents": [{"parts": [{"functionResponse": {"name": "f", "response": given}}]}]}
+    for api, body in (("anthropic-messages", call), ("gemini", result)):
+        assert sum(s.matches for s in scrubbed(body, api, keys).sent_on) == count
+
+
+def test_a_key_that_both_its_form_and_its_name_give_away_counts_once():
+    body = blocks("assistant", {"type": "tool_use", "input": {"token": "ghp_" + "q7Zr2Kd9xL" * 4}})
+    (sighting,) = scrubbed(body, "anthropic-messages", Rule("keys", PRESETS["secret"])).sent_on
+    assert sighting.matches == 1
