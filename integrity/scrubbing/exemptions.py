@@ -12,10 +12,17 @@ _LONGEST_KEY = 8_192
 """A longer run of base64 is binary data wherever it stands."""
 
 _NAMES_DATA = re.compile(r"(^|_)data$")
+_FEWEST_DATA_CHARS = 256
+"""A shorter string in a field that is only called "data" may as well be a name or a key."""
+
+_NAMES_AN_ID = re.compile(r"(^|_)(ids?|identifier)$|[a-z]Id$")
 _NAMES_A_TOKEN = re.compile(
     r"^(type|role|status|prompt_cache_key|conversation|container|cachedContent)$"
-    r"|(^|_)(ids?|identifier|model|signature)$|[a-z](Id|Signature)$|^encrypted_"
+    rf"|(^|_)(model|signature)$|[a-z]Signature$|^encrypted_|{_NAMES_AN_ID.pattern}"
 )
+_CLIENTS_OWN = frozenset({"metadata", "labels", "attributes"})
+"""The client names the fields of these objects, so a "role" there is none of the API's labels."""
+
 # A client may fill an id with an address or a sentence, and that is no longer only an id.
 _NOT_IN_A_TOKEN = re.compile(r"[\s@]")
 
@@ -32,17 +39,20 @@ def is_exempt(segment: Segment) -> bool:
         return False
     if noun in (MODEL.noun, SIGNATURE.noun) or is_credential(path):
         return True
-    return bool(_NAMES_A_TOKEN.search(_name(segment))) and not _NOT_IN_A_TOKEN.search(text)
+    exempt_names = _NAMES_A_TOKEN if _CLIENTS_OWN.isdisjoint(path) else _NAMES_AN_ID
+    return bool(exempt_names.search(_name(segment))) and not _NOT_IN_A_TOKEN.search(text)
 
 
 def is_binary(segment: Segment) -> bool:
     _, role, text, noun = segment[:4]
     if text.startswith("data:"):
         return bool(_DATA_URL.fullmatch(text))
-    if len(text) > _LONGEST_KEY and "\n" not in text[:_LONGEST_KEY]:
+    if len(text) > _LONGEST_KEY and "\n" not in text.rstrip():
         return bool(_BASE64.fullmatch(text))
     is_declared = noun == BINARY.noun or (
-        role is Role.OPAQUE and _NAMES_DATA.search(_name(segment))
+        role is Role.OPAQUE
+        and len(text) >= _FEWEST_DATA_CHARS
+        and _NAMES_DATA.search(_name(segment))
     )
     return bool(is_declared and _BASE64.fullmatch(text))
 

@@ -57,6 +57,10 @@ def test_a_new_field_in_any_object_of_a_real_request_is_seen(file):
     [
         ("openai-chat", {"tools": [{"function": {"description": SAID}}]}, "description"),
         ("openai-chat", {"metadata": {"note": [SAID]}}, "note/0"),
+        ("openai-chat", {"metadata": {"role": "Zephyrine"}}, "role"),
+        ("openai-chat", {"metadata": {"business_model": "Zephyrine"}}, "business_model"),
+        ("openai-responses", {"input": [{"type": "novel", "data": "Zephyrine"}]}, "data"),
+        ("openai-chat", with_tool_result("A" * 9_000 + "\nZephyrine"), "content"),
         ("openai-chat", {"stop": ["Zephyrine"]}, "stop/0"),
         ("openai-chat", {"messages": [{"role": "user", "name": "Zephyrine"}]}, "name"),
         ("openai-chat", {"metadata": {"owner_id": "Zephyrine at home"}}, "owner_id"),
