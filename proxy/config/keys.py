@@ -1,5 +1,7 @@
 """Keep the key from which stand-ins and keyed digests are derived. It is never in the ledger."""
 
+import codecs
+import hashlib
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -8,13 +10,14 @@ from ...integrity.errors import InputError
 from .locations import create_private, data_folder
 
 KEY_BYTES = 32
+_MOST_FILE_BYTES = 65_536
 
 
 def kept_key(key_file: Path | None = None) -> bytes:
-    """Return the first bytes of `key_file`, or of a file in the data folder that this may make."""
+    """Return the key in `key_file`, or in a file in the data folder that this may make."""
     path = key_file or data_folder() / "digest.key"
     try:
-        key = _read(path) if key_file else _read_or_make(path)
+        key = _from_all_of(path) if key_file else _read_or_make(path)
     except OSError as error:
         advice = "" if key_file else "; set server.key_file"
         raise InputError(f"the key in {path}: {error.strerror}{advice}") from None
@@ -32,9 +35,22 @@ def digest_key(key_file: Path | None = None) -> bytes:
     return secrets.token_bytes(KEY_BYTES)
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, size: int = KEY_BYTES) -> bytes:
     with path.open("rb") as file:
-        return file.read(KEY_BYTES)
+        return file.read(size)
+
+
+def _from_all_of(path: Path) -> bytes:
+    """A file may open with what anybody can guess, such as a comment or a PEM header.
+
+    Editors add line ends and byte order marks, so those do not count. A copy of the data folder's
+    key stays the same key.
+    """
+    content = _read(path, _MOST_FILE_BYTES)
+    if len(content) == KEY_BYTES:
+        return content
+    content = b"".join(content.removeprefix(codecs.BOM_UTF8).split())
+    return hashlib.sha256(content).digest() if len(content) > KEY_BYTES else content
 
 
 def _read_or_make(path: Path) -> bytes:

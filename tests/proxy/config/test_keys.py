@@ -52,3 +52,17 @@ def test_where_no_key_can_be_kept_only_digests_do_without():
     assert digest_key() != digest_key()
     with pytest.raises(InputError, match=r"set server\.key_file"):
         kept_key()
+
+
+def test_all_of_a_key_file_counts_and_the_way_it_was_saved_does_not(tmp_path):
+    def key_in(text):
+        (tmp_path / "key").write_bytes(text.encode())
+        return kept_key(tmp_path / "key")
+
+    one, other = (f"# The key that all replicas of the proxy share.\n{c * 64}\n" for c in "ab")
+    assert key_in(one) == key_in("\ufeff" + one.replace("\n", "\r\n")) != key_in(other)
+
+
+def test_a_copy_of_the_data_folders_key_is_the_same_key(tmp_path):
+    (tmp_path / "key").write_bytes(key := bytes(range(32)))
+    assert kept_key(tmp_path / "key") == key
