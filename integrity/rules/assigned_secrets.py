@@ -15,19 +15,23 @@ _NAME = (
 )
 # The escapes are there for text inside JSON or source.
 _SPACE, _QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
+# Kubernetes and ECS list a variable's name and its value as two fields.
+_VALUE_FIELD = rf"{_QUOTE}?,?(?:\s|\\+[rnt])*{_QUOTE}?value{_QUOTE}?:{_SPACE}*"
 _GIVES = (
     rf"(?:{_QUOTE}?\]?{_SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:=?|=>|>){_SPACE}*"
-    rf"|{_QUOTE}, ?| is |{_SPACE}+)"
+    rf"|{_QUOTE}, ?| is |{_SPACE}+|{_VALUE_FIELD})"
 )
 _FEWEST_CHARS = 16
 _CHAR = r"[\w+/.~!@#$%^*-]"
-_VALUE = (
-    rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{{_FEWEST_CHARS},}})|({_CHAR}{{{_FEWEST_CHARS},}}={{0,2}})"
-)
+_QUOTED = rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{{_FEWEST_CHARS},}})"
+_VALUE = rf"{_QUOTED}|((?:{_CHAR}|&){{{_FEWEST_CHARS},}}={{0,2}}[;\[]?)"
+# An ampersand is a part of a password, unless it begins a parameter, an entity or a command.
+_AMPERSAND = rf"&(?={_CHAR})(?![\w.%-]*+[=;\[])"
+_EXACT_VALUE = rf"{_QUOTED}|((?:{_CHAR}|{_AMPERSAND}){{{_FEWEST_CHARS},}}={{0,2}})"
 ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
 """This is for RE2. A match runs on where the value is itself the name of a secret."""
 
-_ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?={_VALUE})", re.ASCII)
+_ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?={_EXACT_VALUE})", re.ASCII)
 _NAMES_NOTHING_SECRET = re.compile(
     r"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(public|pub|publishable|site|cache|idempotency|sort"
     r"|partition|gpg|next|page|pagination|continuation|cursor|sync|csrf|xsrf)[_-]?(key|token))\Z"

@@ -77,6 +77,10 @@ def test_a_password_in_a_url(frame, password):
         "My API key is {}.",
         "the secret MINIO_SECRET_ACCESS_KEY = {}",
         "https://host.example/?access_token={}&page=2",
+        "https://host.example/?access_token={}&amp;page=2",
+        "TOKEN={}&&make",
+        "- name: AWS_SECRET_ACCESS_KEY\n  value: {}\n",
+        '{{"name": "DB_PASSWORD", "value": "{}"}}',
     ],
 )
 @pytest.mark.parametrize(
@@ -145,3 +149,7 @@ def test_a_private_key_behind_a_margin(margin, line_end, headers):
 )
 def test_ordinary_source_holds_no_secret(text):
     assert found(text) == []
+
+
+def test_a_bare_password_may_hold_an_ampersand():
+    check("DB_PASSWORD=Xk9#mQ2$vL7!pR4&wZ8t\nPORT=1", "Xk9#mQ2$vL7!pR4&wZ8t")
