@@ -55,7 +55,7 @@ def credentials_in(raw: bytes) -> list[str]:
 def _edits(string: str, path: Path, keys: Sequence[str]) -> list[Edit]:
     if string and is_credential(path):
         return [Edit("", 0, len(string), SECRET)]
-    return secret_edits(string, keys)
+    return secret_edits(string, keys, path)
 
 
 def _strings(value: Json, path: Path) -> Iterator[tuple[Located, Path]]:

@@ -32,10 +32,13 @@ _LABELS = ("type", "name", "domain")
 _PASSWORD_IN_A_URL = re.compile(r"://[^\s/:@\"]*+:([^\s/\"]+)@")
 _PARAMETER = re.compile(r"[?&]([\w-]{3,60}+)=([^\s&#\"'`\\<>(){}$=][^\s&#\"'`\\<>(){}]*+)")
 _MAY_NAME_A_KEY = re.compile(r"(key|token|sig|signature|auth)$", re.IGNORECASE)
-_SHORTEST_KEY = 8
+_SHORTEST_KEY, _LONGEST_KEY = 8, 1_000
 # A tool's arguments are JSON inside a string, whose quotes may be escaped more than once.
 _QUOTED_FIELD = re.compile(
     r"""(["'])([\w-]{3,60}+)\\*+\1\s*+:\s*+\\*+\1(?![$<{])((?:(?!\1)[^\\\n]|\\++(?!\1).)++)"""
+)
+_QUOTED_GROUP = re.compile(
+    r"""["']([\w-]{3,60}+)\\*+["']\s*+:\s*+(?=(\{[^{}]*+|\[(?:\s|\\++n|,|\{[^{}]*+\})*+))"""
 )
 MAY_HOLD_A_CREDENTIAL = (
     r"(?i:(?:authorization|authentication|key|secrets?|password|passphrase|credentials?|headers"
@@ -66,9 +69,10 @@ def is_distinctive(key: str) -> bool:
     return len(key) >= 12 or (len(key) >= _SHORTEST_KEY and not key.isalpha())
 
 
-def secret_edits(text: str, keys: Sequence[str] = ()) -> list[Edit]:
+def secret_edits(text: str, keys: Sequence[str] = (), path: Path = ()) -> list[Edit]:
+    """`path` is that of the JSON string which holds the text."""
     text, edits = well_formed(text), list[Edit]()
-    secrets = list(_secrets_in(text, keys))
+    secrets = [*_secrets_in(text, keys), *_secret_by_name(text, path)]
     if plain := uncoloured(text):
         secrets += [plain.in_original(*found) for found in _secrets_in(plain.text, keys)]
     for start, end in sorted(secrets):
@@ -90,6 +94,25 @@ def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
         if is_likely or is_credential_field(found[1]):
             yield found.span(2)
     yield from (f.span(3) for f in _QUOTED_FIELD.finditer(text) if is_credential_field(f[2]))
+    yield from _secrets_in_groups(text)
+
+
+def _secret_by_name(text: str, path: Path) -> Iterator[tuple[int, int]]:
+    """A field such as `DEPLOY_TOKEN` holds a secret only if its value looks random."""
+    if path and isinstance(path[-1], str) and _SHORTEST_KEY <= len(text) <= _LONGEST_KEY:
+        lead = f'{well_formed(path[-1][-80:])}: "'
+        for start, end in find_secrets(lead + text):
+            if start >= len(lead):
+                yield start - len(lead), end - len(lead)
+
+
+def _secrets_in_groups(text: str) -> Iterator[tuple[int, int]]:
+    """Most of what source has under "headers" is no key, so an inner name must suggest one."""
+    for group in _QUOTED_GROUP.finditer(text):
+        if is_credential_field(group[1]):
+            for found in _QUOTED_FIELD.finditer(text, *group.span(2)):
+                if found[2] == "value" or _MAY_NAME_A_KEY.search(found[2]):
+                    yield found.span(3)
 
 
 def without_secrets(value: Json, keys: Sequence[str] = (), path: Path = ()) -> Json:
@@ -97,7 +120,7 @@ def without_secrets(value: Json, keys: Sequence[str] = (), path: Path = ()) -> J
     if is_credential(path):
         return SECRET
     if isinstance(value, str):
-        return apply_edits(value, secret_edits(value, keys))
+        return apply_edits(value, secret_edits(value, keys, path))
     if isinstance(value, list):
         return [without_secrets(item, keys, path) for item in value]
     if isinstance(value, dict):

@@ -53,7 +53,7 @@ class FieldRules:
         return omit_spans(segment.text, decided, self._rules) if is_prose else decided
 
     def _under_its_name(self, segment: Segment, decided: Decisions) -> Decisions:
-        """A random value is known for a secret only by its name, and here that is another string."""
+        """Only its name gives a random value away, and here the name is another string."""
         name = segment.path[-1]
         if not (self._for_data and isinstance(name, str) and len(segment.text) in _VALUE_LENGTHS):
             return decided

@@ -43,3 +43,23 @@ def test_a_key_is_taken_out_and_every_other_byte_stays(body, stored):
 
 def test_the_requests_own_key_is_taken_out_whatever_it_looks_like():
     assert conceal(b"\xff my-own-k3y", ["my-own-k3y"]) == b"\xff [SECRET]"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"env": {"DEPLOY_TOKEN": "VALUE"}},
+        {"authentication": {"type": "plain", "key": "VALUE"}},
+        {"domain_secrets": [{"name": "a", "value": "VALUE"}, {"name": "b", "value": "VALUE"}]},
+    ],
+)
+@pytest.mark.parametrize("spell", [dict, json.dumps])
+def test_arguments_lose_the_same_keys_as_an_object_and_as_a_string(arguments, spell):
+    body = json.dumps({"arguments": spell(arguments)})
+    stored = conceal(body.replace("VALUE", "q7Zr2Kd9xLmP0aTvB4nYc8WeH1").encode(), [])
+    assert stored.decode() == body.replace("VALUE", "[SECRET]")
+
+
+def test_ordinary_headers_in_source_are_stored_as_they_are():
+    body = json.dumps({"content": 'get(url, **{"headers": {"Accept": "text/html"}})'}).encode()
+    assert conceal(body, []) == body
