@@ -7,6 +7,7 @@ _HEADING = re.compile(
     r"\s*(?:"
     r"(?i:(?:(?:tool|command|code|shell|terminal|execution)[ _])?"
     r"(?:observation|output|result|stdout|logs)(?: (?:of|for|from) [^\n:]{1,80})?):[ \t]*\r?\n"
+    r"|Command: [^\n]{1,500}\n(?:[A-Z][\w ]{2,20}: [^\n]{0,200}\n){0,4}(?:Output|Stdout):"
     r"|(?:OBSERVATION|Observation|STDOUT):"
     r"|\[\w+(?: for [^\n]{1,500})?\] Result:"
     r"|(?i:(?:exit|return)[ _]?code):? -?\d+(?:\r?\n| \()"

@@ -15,6 +15,8 @@ SENTENCE = "The cursor was closed before the loop could continue."
         "EXECUTION RESULT of [execute_bash]:\n",
         "[execute_command for 'make test'] Result:\n",
         "Exit code: 1\n",
+        "Command: make test\nOutput:\n",
+        "Command: make test\nDirectory: (root)\nStdout: ",
         "exitcode: 0 (execution succeeded)\nCode output: ",
     ],
     ids=ascii,
