@@ -7,9 +7,9 @@ from .linear_regex import LinearRegex
 from .ranges import Ranges
 from .word_edges import number_stands_alone
 
+_V4 = r"\d{1,3}(?:\.\d{1,3}){3}"
 _ADDRESS = LinearRegex(
-    r"(?:[0-9A-Fa-f]{0,4}:){2,7}(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9A-Fa-f]{1,4}|:)?"
-    r"|\d{1,3}(?:\.\d{1,3}){3}"
+    rf"(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}(?:{_V4}|[0-9A-Fa-f]{{1,4}}|:)?|{_V4}(?:-{_V4})?"
 )
 _SPEAKS_OF_A_VERSION = re.compile(
     r"(\b(versions?|ver|v|releases?d?|build|(up|down)graded?|firmware|kernel|driver"
@@ -23,8 +23,12 @@ def find_ip_addresses(text: str) -> Ranges:
     for start, end in _ADDRESS(text):
         end -= text.endswith(":", start, end) and not text.endswith("::", start, end)
         before = text[max(start - 48, 0) : start]
-        if number_stands_alone(text, start, end) and _is_address(text[start:end], before):
-            yield start, end
+        if number_stands_alone(text, start, end):
+            # Each end of a range is an address of its own.
+            for candidate in text[start:end].split("-"):
+                if _is_address(candidate, before):
+                    yield start, start + len(candidate)
+                start += len(candidate) + 1
 
 
 def _is_address(candidate: str, before: str) -> bool:

@@ -98,6 +98,11 @@ def test_a_preset_finds_its_kind_and_no_other_does(preset, value, space):
     assert {name: hits for name, hits in matches.items() if hits} == {preset: [value]}
 
 
+def test_both_ends_of_a_range_of_addresses_are_found():
+    text = "Lease 10.0.0.1-10.0.0.9, in versions 1.2.3.4-1.2.3.9."
+    assert found(PRESETS["ip-address"], text) == ["10.0.0.1", "10.0.0.9"]
+
+
 def test_an_iban_ends_where_its_country_says():
     text = "to12 be68 5390 0754 7034 from IBANDE89370400440532013000 2026"
     assert found(PRESETS["iban"], text) == ["be68 5390 0754 7034", "DE89370400440532013000"]
