@@ -8,6 +8,7 @@ wherever the key is, and tells nothing to anybody who lacks the key.
 
 import hmac
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,8 +43,10 @@ class StandIns:
 
     @property
     def label(self) -> str:
+        letters = unicodedata.normalize("NFKD", self.kind.upper())
+        kind = "".join(char for char in letters if not unicodedata.combining(char))
         # Models refuse to repeat what is called a secret.
-        words = re.findall("[A-Z]{2,}", self.kind.upper().replace("SECRET", "KEY"))
+        words = re.findall("[A-Z]{2,}", kind.replace("SECRET", "KEY"))
         return words[-1][:LONGEST_LABEL] if words else PLAIN_LABEL
 
     def token_for(self, value: str) -> str:

@@ -28,6 +28,8 @@ def test_a_token_is_the_same_in_every_version():
         ("credit-card", "CARD"),
         ("secret", "KEY"),
         ("our customers", "CUSTOMER"),
+        ("Société", "SOCIETE"),
+        ("Socie\u0301te\u0301", "SOCIETE"),
         ("顧客", "VALUE"),
     ],
 )
