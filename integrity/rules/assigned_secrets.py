@@ -41,6 +41,7 @@ _REFERS_TO_A_VALUE = re.compile(
     r"[$%~]?[A-Za-z_]{2,}\d*(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*"
 )
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_SHAPED_LIKE_A_WORD = re.compile(r"(?=.*[AEIOUaeiou])[A-Za-z][a-z]{3,13}")
 _ONE_SOUND = re.compile(r"[cgpstw]h|ck|ng|qu|ss|ll|st")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]{3}|[^aeiouy]{4}|[aeiou]{4}|q|[jvz][^aeiouy]|[^aeiouyn]x")
 _HEX = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]+", re.IGNORECASE)
@@ -64,6 +65,9 @@ def _looks_random(value: str) -> bool:
     if _HEX.fullmatch(value):
         return True
     pieces = _PIECE.findall(value)
+    # Chance seldom keeps to the case and the length of words, even words that are hard to say.
+    if len(pieces) > 1 and all(map(_SHAPED_LIKE_A_WORD.fullmatch, pieces)):
+        return False
     letters = sum(len(piece) for piece in pieces if piece.isalpha())
     in_words = sum(len(piece) for piece in pieces if _is_word(piece.lower()))
     # Names seldom hold numbers, so with each one it takes more words to pass for a name.

@@ -130,6 +130,8 @@ def test_a_private_key_behind_a_margin(margin, line_end, headers):
         "AWS_SECRET_ACCESS_KEY=your-secret-access-key-here",
         "AWS_SECRET_ACCESS_KEY=${AWS_SECRET_ACCESS_KEY} TOKEN=$GITHUB_ACCESS_TOKEN",
         "API_KEY=" + "x" * 40,
+        "The token is workspace-scoped.",
+        '__all__ = ["ClientSecret", "LiveTranscriptionOptions"]',
         "token = self._tokenizer.next_token",
         "secret = b64_hmac_sha256_v2(key)",
         "passphrase: PassphraseCallableT | None",
