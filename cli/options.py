@@ -41,6 +41,25 @@ upstream = click.option("--upstream", metavar="URL", help="Send the route / ther
 listen = click.option(
     "--listen", metavar="HOST:PORT", help="Where to listen. Port 0 takes a free one."
 )
+conversation = click.option(
+    "--conversation", metavar="ID", help="Only this conversation. The start of its id is enough."
+)
+
+
+def _as_a_stored_time(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> str | None:
+    from ..proxy.ledger.times import parse_since
+
+    return parse_since(text) if text else None
+
+
+since = click.option(
+    "--since",
+    metavar="WHEN",
+    callback=_as_a_stored_time,
+    help="Such as 90m, 2h, 3d, 2026-03-01 or 2026-03-01T09:00.",
+)
 
 
 def ledger(command: Callable[..., Any]) -> Callable[..., Any]:

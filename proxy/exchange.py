@@ -28,6 +28,12 @@ TapName = Literal["client", "hopdiff", "gateway"]
 TAPS: tuple[TapName, ...] = ("client", "hopdiff", "gateway")
 
 HopName = Literal["hopdiff", "gateway"]
+HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
+    "hopdiff": ("client", "hopdiff"),
+    "gateway": ("hopdiff", "gateway"),
+}
+"""A request passes the first of these taps before the hop, and the second after it."""
+
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
 

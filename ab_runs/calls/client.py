@@ -78,8 +78,7 @@ class Target:
         provider = self.dialect.provider
         headers.update(provider.required_headers)
         if key := self.key:
-            is_bearer = provider.key_header == "Authorization"
-            headers[provider.key_header] = f"Bearer {key}" if is_bearer else key
+            headers[provider.key_header] = provider.key_scheme + key
         headers.update(self.headers)
         if any(re.search(r"[\0-\x1f]", name + value) for name, value in headers.items()):
             raise InputError("a key or a header holds a line break or a control character")

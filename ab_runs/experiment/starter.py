@@ -10,6 +10,7 @@ from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause, trace
 from ...integrity.evidence.quotes import Quote
 from ...proxy.config.locations import is_url, shown
+from ...proxy.diagnosis.tap_texts import stored_tap_texts
 from ..demo import SOURCE_NAME, source_text
 
 _HEAD = """\
@@ -36,8 +37,7 @@ def write_starter(
     head, model, next_hop = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000"
     warning = None
     if replay:
-        from ...proxy.diagnosis.blame import stored_tap_texts  # SQLAlchemy is slow to import.
-        from ...proxy.ledger.reader import open_ledger
+        from ...proxy.ledger.reader import open_ledger  # SQLAlchemy is slow to import.
 
         with open_ledger(store) as reader:
             record = reader.find(replay[0])

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
 @click.option("--verdict", "verdicts", type=options.VERDICT, multiple=True, help="May be repeated.")
 @click.option("--route", metavar="PREFIX")
 @click.option("--model", help="Part of the name that was asked for, or that answered.")
-@click.option(
-    "--since", metavar="WHEN", help="Such as 90m, 2h, 3d, 2026-03-01 or 2026-03-01T09:00."
-)
+@options.since
+@options.conversation
 @click.option("--text", help="Only exchanges with this in a stored body.")
 @click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a rule's match.")
 @click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
@@ -29,6 +28,7 @@ def log(
     route: str | None,
     model: str | None,
     since: str | None,
+    conversation: str | None,
     text: str | None,
     sent_on: bool,
     follow: bool,
@@ -43,14 +43,13 @@ def log(
     from ...integrity.restoring.offline import spellings_of
     from ...proxy.ledger import search
     from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.ledger.times import parse_since
     from ...proxy.reporting.terminal import make_console
     from ..views.records import summary, summary_line
 
-    filters = Filters(verdicts, route, model, parse_since(since) if since else None, sent_on)
     texts = spellings_of(text, rules) if text else []
     console = make_console()
     with open_ledger(store) as reader:
+        filters = reader.resolve(Filters(verdicts, route, model, since, sent_on, conversation))
         if follow:
             records = search.follow(reader, filters, texts, limit)
         else:

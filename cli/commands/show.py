@@ -9,13 +9,19 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("exchange")
+@click.argument("exchange", required=False)
+@click.option("--conversation", metavar="ID", help="Print this whole conversation instead.")
 @options.ledger
 @click.option("--tap", type=click.Choice(["client", "hopdiff", "gateway"]), help="Print its body.")
 @click.option("--direction", type=options.DIRECTION, default="request", help="With --tap.")
 @options.as_json
 def show(
-    exchange: str, store: str | None, tap: str | None, direction: "Direction", as_json: bool
+    exchange: str | None,
+    conversation: str | None,
+    store: str | None,
+    tap: str | None,
+    direction: "Direction",
+    as_json: bool,
 ) -> None:
     """Show one exchange and what changed in it. The start of its id is enough.
 
@@ -25,6 +31,35 @@ def show(
     Example:
       hopdiff show 3fa85f64 --tap gateway
     """
+    if exchange and not conversation:
+        _show_exchange(exchange, store, tap, direction, as_json)
+    elif conversation and not (exchange or tap):
+        _show_conversation(conversation, store, as_json)
+    else:
+        raise click.UsageError("give an exchange's id, or else --conversation with no --tap")
+
+
+def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
+    from ...proxy.diagnosis.conversation import steps_of
+    from ...proxy.ledger.reader import open_ledger
+    from ...proxy.reporting.terminal import make_console
+    from ..views.conversation import step_json, step_lines
+
+    with open_ledger(store) as reader:
+        conversation = reader.find_conversation(prefix)
+        steps = steps_of(reader, conversation)
+        if as_json:
+            exchanges = list(map(step_json, steps))
+            options.print_json({"conversation": conversation, "exchanges": exchanges})
+        else:
+            console = make_console()
+            for step in steps:
+                console.print(*step_lines(step), sep="\n")
+
+
+def _show_exchange(
+    exchange: str, store: str | None, tap: str | None, direction: "Direction", as_json: bool
+) -> None:
     import msgspec
 
     from ...proxy.diagnosis.sent_on import sources_of

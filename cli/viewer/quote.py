@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
 from ...integrity.rules.rule import Rule
-from ...proxy.diagnosis.blame import blame
-from ...proxy.diagnosis.blame_report import note, sentence, stops
+from ...proxy.diagnosis.blame.report import explanation, nearest, note, sentence, stops
+from ...proxy.diagnosis.blame.search import blame
 from ...proxy.ledger.reader import Reader
 
 _SECONDS = 15
@@ -29,4 +29,6 @@ def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> d
         "sentence": sentence(found),
         "note": note(found),
         "stops": stops(found),
+        "nearest": nearest(found),
+        "others": [(other, explanation(other)) for other in found.others],
     }

@@ -4,35 +4,46 @@ import shlex
 
 from rich.text import Text
 
-from ...integrity.evidence.causes import Cause
+from ...integrity.evidence.causes import Cause, Origin
 from ...proxy.config.locations import shown
-from ...proxy.diagnosis.blame import Blame
-from ...proxy.diagnosis.blame_report import note, sentence, stops
+from ...proxy.diagnosis.blame.report import explanation, nearest, note, sentence, stops
+from ...proxy.diagnosis.blame.search import Appearance, Blame
+from ...proxy.ledger.times import local_time
 from ...proxy.reporting.terminal import make_console, printable
-from .records import summary_line
+from .records import in_conversation, summary_line
 
 
 def blame_json(blame: Blame) -> dict[str, object]:
-    cause, where, _ = blame.origin
-    return {
-        "cause": cause,
-        "exchange": blame.record and blame.record.id,
-        "rule": where if cause is Cause.RULE else None,
-        "hop": None if cause is Cause.RULE else where,
-        "last_tap": blame.record and blame.record.last_tap,
-        "newest_exchange": (last := blame.newest or blame.record) and last.id,
+    return _appearance_json(blame.first) | {
+        "newest_exchange": blame.newest and blame.newest.id,
         "explanation": sentence(blame),
         "note": note(blame),
         "stops": [stop._asdict() for stop in stops(blame)],
+        "others": [_appearance_json(other) for other in blame.others],
+        "has_more": blame.has_more,
+        "nearest": nearest(blame),
+    }
+
+
+def _appearance_json(found: Appearance | None) -> dict[str, object]:
+    origin = found.origin if found else Origin(Cause.NOT_FOUND)
+    return {
+        "cause": origin.cause,
+        "exchange": found and found.record.id,
+        "conversation": found and found.record.conversation,
+        "rule": origin.where if origin.cause is Cause.RULE else None,
+        "hop": None if origin.cause is Cause.RULE else origin.where,
+        "last_tap": found and found.record.last_tap,
+        "explanation": found and explanation(found),
     }
 
 
 def print_blame(blame: Blame, store: str | None) -> None:
-    console = make_console()
-    if blame.record:
-        console.print(summary_line(blame.record))
-        if blame.newest:
-            console.print(f"It first appeared there, and was still in {blame.newest.id[:8]}.")
+    console, record = make_console(), blame.first.record if blame.first else None
+    if record:
+        console.print(summary_line(record))
+        if blame.newest and blame.newest.id != record.id:
+            console.print(f"It first appeared there, and last in {blame.newest.id[:8]}.")
         console.print()
     for place, has_quote, line, where in stops(blame):
         text = (
@@ -43,16 +54,30 @@ def print_blame(blame: Blame, store: str | None) -> None:
             Text.assemble(f"  {place:17}{mark} ", text, (f"   {printable(where)}", "dim"))
         )
     cause = blame.origin.cause
-    console.print(
-        Text.assemble(
-            ("\n" if blame.record else ""), (cause.value, "bold"), ": ", printable(sentence(blame))
-        )
-    )
+    gap = "\n" if record else ""
+    console.print(Text.assemble(gap, (cause.value, "bold"), ": ", printable(sentence(blame))))
     if more := note(blame):
         console.print(printable(more))
-    if blame.record and cause is Cause.UPSTREAM and not blame.origin.from_history:
-        words = ["--exchange", blame.record.id, "--quote", blame.quote.text]
+    if record and cause is Cause.UPSTREAM and not blame.origin.from_history:
+        words = ["--exchange", record.id, "--quote", blame.quote.bare]
         command = shlex.join(
             ["hopdiff", "ab", "init", *words, *(["--ledger", shown(store)] if store else [])]
         )
         console.print(f"To tell which, replay it down two paths:\n  {printable(command)}")
+    if lines := nearest(blame):
+        console.print("\nThe nearest lines:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    if blame.others:
+        console.print("\nIn other conversations:", *map(_other_line, blame.others), sep="\n")
+    if blame.has_more:
+        console.print("There may be more. To narrow it down, give --since or --conversation.")
+
+
+def _other_line(other: Appearance) -> Text:
+    record, (cause, where, *_) = other.record, other.origin
+    return Text.assemble(
+        (f"  {local_time(record.time)} ", "dim"),
+        printable(f"{record.id[:8]} "),
+        (cause.value, "bold"),
+        printable(f" ({where})" if where else ""),
+        (printable(f"  {in_conversation(record)}"), "dim"),
+    )

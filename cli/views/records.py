@@ -1,10 +1,12 @@
 """Print the ledger's records."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from ...proxy.diagnosis.misquotes import events_of
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.ledger.times import local_time
 from ...proxy.reporting.terminal import (
@@ -12,17 +14,27 @@ from ...proxy.reporting.terminal import (
     comparison_lines,
     counts_line,
     printable,
+    quote_event_lines,
     sighting_line,
 )
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
 _SUMMARY = """time verdict api status route path model_asked model_answered total_ms input_tokens
-    output_tokens last_tap sent_on""".split()
+    output_tokens last_tap sent_on conversation""".split()
 
 
 def summary(record: Record) -> dict[str, object]:
-    return {"exchange": record.id} | {name: getattr(record, name) for name in _SUMMARY}
+    fields = {name: getattr(record, name) for name in _SUMMARY}
+    return {"exchange": record.id, **fields, "experiment": record.notes.experiment}
+
+
+def in_conversation(record: Record) -> str:
+    """A long id is random, so its start is enough. A name that a person chose is shown whole."""
+    is_random = re.fullmatch(r"[0-9a-f-]{16,}", record.conversation)
+    # Some clients' ids start with the time, so eight characters would not tell them apart.
+    length = 13 if "-" in record.conversation else 8
+    return f"in {record.conversation[:length] if is_random else record.conversation}"
 
 
 def summary_line(record: Record) -> Text:
@@ -33,20 +45,24 @@ def summary_line(record: Record) -> Text:
     )
     notes = [*(change.kind for change in record.changes[:1]), record.notes.cut]
     notes += [(hop.reason or "").partition(":")[0] for hop in record.hops]
+    notes += ["experiment"] if record.notes.experiment else []
     if record.notes.refused:
         notes.append(
             f"{'failed' if (record.status or 0) >= 500 else 'refused'}: {record.notes.refused}"
         )
+    found = dict.fromkeys(event["event"] for event in events_of(record))
     return Text.assemble(
         (f"{local_time(record.time)} ", "dim"),
         printable(f"{record.id[:8]} "),
         (f"{record.verdict:<10}", VERDICT_STYLES[record.verdict]),
         printable(f" {record.status or '---'} {what.strip()}"),
+        (printable(f"  {in_conversation(record)}"), "dim"),
         (printable("".join(f"  {note}" for note in notes if note)), "dim"),
         (
             printable(f"  sent on: {counts_line(record.sent_on)}" if record.sent_on else ""),
             "yellow",
         ),
+        ("".join(f"  {name}" for name in found), "yellow"),
     )
 
 
@@ -56,6 +72,7 @@ def facts(record: Record) -> dict[str, str]:
     paired = f"by {record.paired_by}; attempts: {record.notes.attempts}"
     found = {
         "exchange": record.id,
+        "conversation": record.conversation,
         "request": f"{record.method} {record.path}, route {record.route}",
         "model asked": record.model_asked,
         "model answered": record.model_answered,
@@ -65,6 +82,7 @@ def facts(record: Record) -> dict[str, str]:
         "paired": record.paired_by and paired,
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
+        "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
@@ -104,3 +122,5 @@ def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
         yield Text(f"  and more, in {len(record.edits) - 20} texts", "dim")
     for hop in record.hops:
         yield from comparison_lines(hop.comparison, f"\n{hop.direction}, hop {hop.hop}: ")
+    for event in events_of(record):
+        yield from quote_event_lines(event, Text("\n"))

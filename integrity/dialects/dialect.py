@@ -39,6 +39,11 @@ class Provider(NamedTuple):
 
     required_headers: Mapping[str, str] = {}
 
+    @property
+    def key_scheme(self) -> str:
+        """This stands before the key in its header."""
+        return "Bearer " if self.key_header == "Authorization" else ""
+
 
 class SidePath(NamedTuple):
     """A side path carries prompt text, and is not the API's main path."""

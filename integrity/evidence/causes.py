@@ -1,5 +1,7 @@
 """Say where on its way through one exchange a quote came into being."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -7,6 +9,9 @@ from typing import NamedTuple
 from ..edits import Edit, Mark, apply_edits
 from .passages import Passage, Sighting, sightings
 from .quotes import Quote
+
+_PLAIN_WORDS = re.compile(r"[a-z\s]*|.")
+"""A model writes "someone" or "-" without being shown it."""
 
 
 class Cause(StrEnum):
@@ -42,6 +47,9 @@ class Origin(NamedTuple):
     from_history: bool = False
     """It came in an earlier reply, so that exchange holds the answer."""
 
+    placeholder: str | None = None
+    """The model wrote the quote around this, which a rule had put into its request."""
+
 
 def best_sighting(
     quote: Quote, texts: Iterable[Passage], in_reply: bool = False
@@ -70,15 +78,29 @@ def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Ori
         return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
     if from_history:
         return Origin(Cause.UPSTREAM, from_history=True)
-    if tap_texts.given is not None and best_sighting(quote, tap_texts.given, in_reply=True):
-        return Origin(Cause.UPSTREAM)
+    given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
+    if best_sighting(quote, given, in_reply=True):
+        return placeholder_in(quote, tap_texts) or Origin(Cause.UPSTREAM)
     if best_sighting(quote, tap_texts.delivered, in_reply=True):
-        return (
-            Origin(Cause.UPSTREAM)
-            if tap_texts.given is None
-            else Origin(Cause.RESPONSE_PATH, "gateway")
-        )
+        return Origin(Cause.RESPONSE_PATH, "gateway")
     return Origin(Cause.NOT_FOUND)
+
+
+def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Origin | None:
+    """Name the rule whose replacement is in the quote, unless the request has it elsewhere too."""
+    sent = next(iter(tap_texts.requests.values()), ())
+    by_pointer = {passage.pointer: passage.text for passage in sent}
+    replacements = Counter(
+        (mark.rule, by_pointer.get(mark.pointer, "")[start:end])
+        for mark in tap_texts.marks
+        for start, end in mark.places
+    )
+    for (rule, text), count in replacements.items():
+        if _PLAIN_WORDS.fullmatch(text) or text not in quote.text:
+            continue
+        if sum(passage.text.count(text) for passage in sent if not passage.by_model) <= count:
+            return Origin(Cause.RULE, rule, placeholder=text)
+    return None
 
 
 def _fit(quote: Quote, texts: Iterable[Passage]) -> int:

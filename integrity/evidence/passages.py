@@ -70,8 +70,8 @@ def sightings(quote: Quote, passage: Passage, in_reply: bool = False) -> Iterato
                         )
 
 
-def readings(passage: Passage) -> Iterator[str]:
-    return (without_margin(plain_lines(text)) for text in _readings(passage.text, False))
+def readings(passage: Passage, in_reply: bool = False) -> Iterator[str]:
+    return (without_margin(plain_lines(text)) for text in _readings(passage.text, in_reply))
 
 
 def _readings(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:

@@ -13,6 +13,8 @@ _NUMBER = r"[ \t]*(?:[\w./\\-]+\.\w+[:-])?L?\d+(?:\t|→|:|-(?!\d)| ?[|│])"
 _COPIED_PREFIX = re.compile(rf"{_NUMBER}|[ \t]*\d+[.)]?(?: |$)")
 _TOOLS_MARGIN = re.compile(rf"^(?:{_NUMBER}|[ \t]*\d+ |[│+-])", re.MULTILINE)
 _LINE_END = re.compile(r"\r\n?")
+_FENCED = re.compile(r"\s*(`{3,}+|~{3,}+)[^\n`]*\n(.*)\n[ \t]*\1\s*", re.DOTALL)
+_INLINE = re.compile(r"\s*(`++)((?:(?!\1).)+)\1\s*", re.DOTALL)
 _JOINED = re.compile(r"\w\w")
 
 ALIKE = 55
@@ -26,7 +28,7 @@ class Match(StrEnum):
     """The quote is whole lines, byte for byte."""
 
     TRIMMED = "trimmed"
-    """The quote is whole lines, but for their outer whitespace and a copied line number."""
+    """The quote is whole lines, but for outer whitespace, backticks and a copied line number."""
 
     PARTIAL = "partial"
     """The quote is part of a line, or is spaced otherwise."""
@@ -63,7 +65,9 @@ class Quote:
     def __init__(self, text: str) -> None:
         self.text = plain_lines(text).removesuffix("\n")
         self._spellings = [self.text]
-        lines = self.text.strip("\n").split("\n")
+        if marked := _FENCED.fullmatch(self.text) or _INLINE.fullmatch(self.text):
+            self._spellings.append(marked[2])
+        lines = self._spellings[-1].strip("\n").split("\n")
         prefixes = [_COPIED_PREFIX.match(line) for line in lines]
         if all(prefix or not line.strip() for prefix, line in zip(prefixes, lines, strict=True)):
             rest = (line[p.end() if p else 0 :] for p, line in zip(prefixes, lines, strict=True))
@@ -76,7 +80,7 @@ class Quote:
 
     @property
     def bare(self) -> str:
-        """Return the quote without a copied line number."""
+        """Return the quote without Markdown's marks around it, or a copied line number."""
         return self._spellings[-1].strip() if self._spellings else ""
 
     @property

@@ -6,7 +6,7 @@ rule's edit nor a tapped hop's change can raise a suspicion about what lies beyo
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -24,11 +24,10 @@ from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
 from ...integrity.evidence.echoes.suspicion import Suspicions
 from ...integrity.verdicts import Verdict
 from ..config.settings import Limits
-from ..exchange import Exchange, HopName, TapName
+from ..exchange import HOP_TAPS, Exchange, TapName
 
 _MOST_FINDINGS = 5
 _LARGEST_REQUEST = 16 * 1024 * 1024
-_HOP_BEFORE: dict[TapName, HopName] = {"hopdiff": "hopdiff", "gateway": "gateway"}
 
 _Misquote = TypeVar("_Misquote", Damaged, Invented)
 
@@ -87,11 +86,11 @@ class QuoteWatch:
         return replace(found, suspects=tuple(suspects), evidence=evidence)
 
     def _damaged(self, exchange: Exchange, quotes: Sequence[Quoted]) -> Iterator[Damaged]:
-        for before, after in pairwise(exchange.requests):
-            hop = exchange.hops.get((_HOP_BEFORE[after], "request"))
-            if hop and hop.verdict is Verdict.CORRUPTED:
+        for hop, (before, after) in HOP_TAPS.items():
+            found = exchange.hops.get((hop, "request"))
+            if found and found.verdict is Verdict.CORRUPTED and after in exchange.requests:
                 sides = self._lines_at(exchange, before), self._lines_at(exchange, after)
-                yield from find_damaged(quotes, _HOP_BEFORE[after], *sides)
+                yield from find_damaged(quotes, hop, *sides)
 
     def _lines_at(self, exchange: Exchange, tap: TapName) -> SentLines:
         capture, endpoint = exchange.requests[tap], _endpoint_at(exchange, tap)

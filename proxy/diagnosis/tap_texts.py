@@ -1,15 +1,23 @@
 """Read an exchange's texts at each tap, from memory or from the ledger."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import find_endpoint
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import Mark, marks_of
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.causes import TapTexts
 from ...integrity.evidence.passages import Passage, passages
 from ..exchange import TAPS, Exchange, TapName
+from ..ledger.records import Record
+
+if TYPE_CHECKING:  # SQLAlchemy is slow to import, and an experiment may need no ledger.
+    from ..ledger.reader import Reader
 
 BodyAt = Callable[[TapName, Direction], bytes | None]
 
@@ -20,12 +28,35 @@ def tap_texts_of(exchange: Exchange) -> TapTexts:
             return exchange.requests[tap].body if tap in exchange.requests else None
         return exchange.replies[tap].capture.body if tap in exchange.replies else None
 
-    return read_tap_texts(body_at, exchange.path, exchange.gateway.path, marks_of(exchange.edited))
+    return _tap_texts(body_at, exchange.path, exchange.gateway.path, marks_of(exchange.edited))
 
 
-def read_tap_texts(
-    body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]
-) -> TapTexts:
+def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
+    body_at = partial(stored_body, reader, record)
+    return _tap_texts(body_at, record.path, record.notes.far_path, record.edits)
+
+
+def stored_transcript(
+    reader: "Reader", record: Record, tap: TapName, direction: Direction
+) -> Transcript:
+    """It is empty if the body was not stored, or cannot be read."""
+    body, endpoint = stored_body(reader, record, tap, direction), record.endpoint_at(tap)
+    with suppress(Unreadable, RecursionError):
+        if body and endpoint:
+            return endpoint.read(body, direction)
+    return Transcript()
+
+
+def stored_body(
+    reader: "Reader", record: Record, tap: TapName, direction: Direction
+) -> bytes | None:
+    """A stream is given as the reply that it adds up to."""
+    stored = record.at(tap, direction)
+    parts = stored and (stored.assembled or stored.body)
+    return reader.body(parts) if parts else None
+
+
+def _tap_texts(body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]) -> TapTexts:
     def texts(tap: TapName, direction: Direction) -> list[Passage] | None:
         body = body_at(tap, direction)
         endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)

@@ -16,7 +16,7 @@ from .records import to_row
 from .schema import blobs, chains, exchanges, gaps, ledger
 from .times import timestamp
 
-_ROW_BYTES = 450
+_ROW_BYTES = 520
 """A row's other columns and its index entries take roughly this much."""
 
 

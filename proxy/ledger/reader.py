@@ -29,6 +29,7 @@ class Filters(NamedTuple):
     since: str | None = None
     sent_on: bool = False
     conversation: str | None = None
+    exchange: str | None = None
     has_quotes: bool = False
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
@@ -44,6 +45,8 @@ class Filters(NamedTuple):
         if self.conversation:
             is_its_own = exchanges.c.conversation.is_(None) & (exchanges.c.id == self.conversation)
             yield (exchanges.c.conversation == self.conversation) | is_its_own
+        if self.exchange:
+            yield exchanges.c.id == self.exchange
         if self.has_quotes:
             yield exchanges.c.quotes.is_not(None)
         if self.sent_on:
@@ -120,6 +123,13 @@ class Reader:
         if len(rows) > 1:
             raise InputError(f"several exchanges' ids start with {prefix!r}; give more of it")
         return from_row(rows[0])
+
+    def resolve(self, filters: Filters) -> Filters:
+        """Return the filters with a whole id wherever a person gave the start of one."""
+        return filters._replace(
+            conversation=filters.conversation and self.find_conversation(filters.conversation),
+            exchange=filters.exchange and self.find(filters.exchange).id,
+        )
 
     def find_conversation(self, prefix: str) -> str:
         """Return the conversation that has this id, or the only one whose id starts with it."""

@@ -129,6 +129,12 @@ class Record(msgspec.Struct, frozen=True):
         return not self.notes.experiment and not (self.taps and self.taps[0].tap == "gateway")
 
     @property
+    def lacks_its_bodies(self) -> bool:
+        """A model answered, and nothing was kept of what it was asked."""
+        is_kept = any(tap.body for tap in self.taps if tap.direction == "request")
+        return bool(self.api) and not self.notes.refused and not is_kept
+
+    @property
     def sent_on(self) -> dict[str, int]:
         """Count, by rule, the matches that left hopdiff. `Filters` has the same test in SQL."""
         return self.notes.withheld if self.notes.sent_on or not self.notes.refused else {}

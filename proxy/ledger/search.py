@@ -25,6 +25,10 @@ class Search:
         self._reader.fetch(p[1:] for p in parts if p[0] != "=" and p not in self._known)
         return (any(map(self._in_parts, _bodies(record))) for record in records)
 
+    def in_reply(self, record: Record) -> bool:
+        replies = (tap for tap in record.taps if tap.direction == "response")
+        return any(self._in_parts(tap.assembled or tap.body or ()) for tap in replies)
+
     def _in_parts(self, parts: Parts) -> bool:
         return any(map(self._in_part, parts))
 

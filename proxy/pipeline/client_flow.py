@@ -16,12 +16,12 @@ from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal, as_refusal
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversation_ids import as_name
-from .conversations import conversation_of
 from .flow import Flow, Restored
 from .gateway_flow import GatewayFlow
 from .history_keys import History
 from .request_check import CheckedRequest
 from .restored_reply import NOT_AS_DECLARED, RestoredReply
+from .stand_in_scope import scope_of
 from .states import State
 
 
@@ -82,12 +82,12 @@ class ClientFlow(Flow):
         if self.route.cut_stream and self._copy.framing:
             self._cut_at = self.route.cut_stream.cutter(self._copy.framing())
         if (memory := self._shared.stand_in_memory) and 200 <= status < 300:
-            conversation = conversation_of(
+            scope = scope_of(
                 memory, self.route.name, self.keys_as_sent, self.path, self.endpoint, self._scrubbed
             )
-            if conversation:
+            if scope:
                 limit = self._shared.config.limits.reply_copy_bytes
-                self._restoring = RestoredReply(conversation, delivered, limit)
+                self._restoring = RestoredReply(scope, delivered, limit)
                 self._has_length = False
         return delivered
 
@@ -187,7 +187,7 @@ class ClientFlow(Flow):
         is_whole = self._reported_ending is Ending.COMPLETE and self.endpoint is not None
         if counts:
             self._judge("hopdiff", "response", restoring.examine(reply, is_whole))
-        return Restored(frozenset(restoring.conversation.stand_ins), counts)
+        return Restored(frozenset(restoring.scope.stand_ins), counts)
 
     def _judge_request(self, hop: HopName, found: Examination) -> None:
         comparison = self._judge(hop, "request", found)

@@ -30,7 +30,17 @@ from ...integrity.redaction.bodies import credentials_in
 from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
-from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply, Subject, TapName
+from ..exchange import (
+    HOP_TAPS,
+    Capture,
+    Ending,
+    Exchange,
+    GatewayHop,
+    HopName,
+    Reply,
+    Subject,
+    TapName,
+)
 from ..http.body_signatures import DIGEST_MISMATCH
 from ..http.headers import EXPERIMENT, AnyHeaders, Headers, end_to_end, keys_in, own_headers
 from ..http.refusals import Answer, Refusal
@@ -41,10 +51,6 @@ from .reply_copy import ReplyCopy
 from .shared import Shared
 from .states import OutOfOrder, State
 
-_HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
-    "hopdiff": ("client", "hopdiff"),
-    "gateway": ("hopdiff", "gateway"),
-}
 _NOT_SCRUBBED, _NO_GATEWAY = Scrubbed(b""), GatewayHop()
 _ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
 
@@ -334,7 +340,7 @@ class Flow(ABC):
         captures = self._requests
         if direction == "response":
             captures = {tap: reply.capture for tap, reply in self._replies.items()}
-        return {tap: captures[tap].digests for tap in _HOP_TAPS[hop] if tap in captures}
+        return {tap: captures[tap].digests for tap in HOP_TAPS[hop] if tap in captures}
 
     def _own_headers(self) -> dict[str, str]:
         verdicts = [hop.verdict for (_, way), hop in list(self._hops.items()) if way == "request"]

@@ -31,7 +31,7 @@ _VOUCH_FOR_THE_BYTES = (
 )
 
 
-class Conversation(NamedTuple):
+class Scope(NamedTuple):
     """This is what a request says about how its reply is to be restored."""
 
     endpoint: Endpoint
@@ -49,10 +49,10 @@ class RestoredReply:
     They raise `FailedCheck`, `TooLarge` and `Unreadable`.
     """
 
-    def __init__(self, conversation: Conversation, headers: Headers, limit: int) -> None:
+    def __init__(self, scope: Scope, headers: Headers, limit: int) -> None:
         """It takes out of `headers` whatever may not hold for the restored reply."""
-        endpoint, stand_ins, asks_for_json, asks_for_stream, keep_as = conversation
-        self.conversation, self._limit = conversation, limit
+        endpoint, stand_ins, asks_for_json, asks_for_stream, keep_as = scope
+        self.scope, self._limit = scope, limit
         self._content_type, self._coding = headers.get("Content-Type", ""), encoding_of(headers)
         self._restorer = Restorer(
             stand_ins, endpoint.dialect, self._content_type, asks_for_json, keep_as
@@ -115,7 +115,7 @@ class RestoredReply:
 
     def examine(self, given: Reply, is_whole: bool) -> Examination:
         """`given` is the reply as it came. Of a part of a reply, only each event was checked."""
-        endpoint, stand_ins = self.conversation[:2]
+        endpoint, stand_ins = self.scope[:2]
         if not is_whole:
             return Examination(Verdict.SCRUBBED)
         if given.capture.body is None or len(self._copy) > self._limit:

@@ -49,6 +49,7 @@ name = "tickets"
 pattern = 'ACME-\\d+'
 in_code = "block"
 """
+NEWER_EVENTS = ("quote.", "path.")
 VARYING = ("time", "ms", "added_ms", "first_byte_ms", "total_ms", "hmac", "store")
 
 
@@ -177,7 +178,8 @@ async def test_serving(as_released, release, is_recording, upstream, gateway, ht
     ledger = tmp_path / "ledger.db"
     seen["start and stop"] = [event for event in hop.log if "exchange" not in event]
     for name, exchange in ids.items():
-        seen[name]["events"] = [event for event in hop.log if event.get("exchange") == exchange]
+        events = (event for event in hop.log if event.get("exchange") == exchange)
+        seen[name]["events"] = [e for e in events if not e["event"].startswith(NEWER_EVENTS)]
         record = hopdiff_here("show", exchange, "--ledger", ledger, "--json").json
         for tap in record["taps"]:  # How a body is packed is the ledger's own affair.
             tap |= {part: True for part in ("body", "assembled") if part in tap}

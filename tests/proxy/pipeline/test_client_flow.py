@@ -35,7 +35,10 @@ def test_an_upload_is_digested_and_not_kept(rules):
     assert dict(exchange.requests) == dict.fromkeys(
         ["client", "hopdiff"], Capture(digest(b"Zephyrine"))
     )
-    assert (UnscrubbedNotice(flow.subject, "/v1/files", False) in rig.notices, exchange.verdict) == (
+    assert (
+        UnscrubbedNotice(flow.subject, "/v1/files", False) in rig.notices,
+        exchange.verdict,
+    ) == (
         bool(rules),
         "identical",
     )
@@ -61,7 +64,7 @@ def test_a_verdict_is_told_at_once_with_the_digests_of_both_taps():
     rig = Rig(route=DROP_CONTINUE)
     flow = rig.sent(ask(FENCED))
     (notice,) = rig.notices
-    assert notice[:3] == (flow.id, "hopdiff", "request")
+    assert notice[:3] == (flow.subject, "hopdiff", "request")
     assert notice.digests == {
         "client": digest(encode(ask(FENCED))),
         "hopdiff": digest(flow.outgoing),
@@ -89,8 +92,8 @@ def test_an_excerpt_never_shows_the_requests_own_key():
 def test_matches_in_code_are_told_even_if_the_request_is_refused():
     rig = Rig(NAMES + 'in_code = "block"')
     exchange = rig.refused(ask("See `Zephyrine`."))
-    ((exchange_id, action, sightings, _),) = rig.notices
-    assert (exchange_id, action, tuple(sightings)) == (exchange.id, "refused", exchange.in_code)
+    ((subject, action, sightings, _),) = rig.notices
+    assert (subject, action, tuple(sightings)) == (exchange.subject, "refused", exchange.in_code)
     assert (len(sightings), exchange.sent_on) == (1, ())
     assert exchange.refusal.message.startswith(
         'rule "clients" matched in code, at line 1 of /messages/0/content'

@@ -21,7 +21,7 @@ def test_an_observer_that_fails_harms_neither_traffic_nor_the_others():
     rig.observers.of_exchanges.insert(0, broken)
     exchange = rig.exchange(ask("Hi Zephyrine."))
     assert (rig.verdicts(), rig.exchanges) == (["scrubbed"], [exchange])
-    assert [(name, type(error)) for name, error in rig.failures] == [(exchange.id, KeyError)] * 2
+    assert [(about, type(bug)) for about, bug in rig.failures] == [(exchange.subject, KeyError)] * 2
 
 
 def test_nor_does_a_failure_to_report_that():

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...integrity.evidence.causes import Cause, best_sighting
-from ...integrity.evidence.passages import Passage, readings
-from ...integrity.evidence.quotes import ALIKE, Quote, nearest_line
-from ...integrity.redaction.credentials import without_secrets
-from ...integrity.verdicts import Verdict
-from .blame import Blame
+from ....integrity.evidence.causes import Cause, best_sighting
+from ....integrity.evidence.passages import Passage, readings
+from ....integrity.evidence.quotes import ALIKE, Quote, nearest_line
+from ....integrity.redaction.credentials import without_secrets
+from ....integrity.verdicts import Verdict
+from .search import Appearance, Blame
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
+_NO_BODIES = "ledger.bodies was off"
 
 
 class Stop(NamedTuple):
@@ -25,11 +26,29 @@ class Stop(NamedTuple):
 
 
 def sentence(blame: Blame) -> str:
-    cause, where, from_history = blame.origin
-    last_tap = blame.record.last_tap if blame.record else ""
+    if blame.first:
+        return explanation(blame.first)
+    _, searched, without_bodies = blame.scan
+    if not without_bodies:
+        return f"None of the {searched:,} stored exchanges carries that text."
+    if without_bodies == searched:
+        return f"There is nothing to search, because no bodies were stored: {_NO_BODIES}."
+    return (
+        f"That text is in no stored body, but {without_bodies:,} of the {searched:,} exchanges"
+        f" could not be searched, because their bodies were not stored: {_NO_BODIES}."
+    )
+
+
+def explanation(appearance: Appearance) -> str:
+    cause, where, from_history, placeholder = appearance.origin
+    last_tap = appearance.record.last_tap
     beyond = f"the model wrote it, or a hop beyond the last tap ({last_tap}), which is unobserved"
     if cause is Cause.UPSTREAM and from_history:
         return f"It came in a model's earlier reply, whose exchange is not in the ledger: {beyond}."
+    if placeholder:
+        return (
+            f'The model copied {placeholder}, which hopdiff\'s rule "{where}" put in its request.'
+        )
     return {
         Cause.RULE: f'hopdiff\'s rule "{where}" made that text, by a replacement that it declared.',
         Cause.GROUNDED: "The client sent that text, so the model did not make it up.",
@@ -39,15 +58,14 @@ def sentence(blame: Blame) -> str:
         " the request on its way.",
         Cause.RESPONSE_PATH: "The upstream's reply did not have that text: the gateway changed it.",
         Cause.UPSTREAM: f"That text first appears in the upstream's reply: {beyond}.",
-        Cause.NOT_FOUND: f"None of the {blame.searched:,} stored exchanges carries that text.",
     }[cause]
 
 
 def stops(blame: Blame) -> list[Stop]:
     quote, source = blame.quote, blame.source
-    if blame.tap_texts is None:
+    if blame.first is None:
         return []
-    tap_texts = blame.tap_texts
+    tap_texts = blame.first.tap_texts
     sent = {_LABELS[tap]: texts for tap, texts in tap_texts.requests.items()}
     # A quote such as ";" is like no line, so there the same line of the same text is shown.
     anchor = next(filter(None, (best_sighting(quote, t) for t in sent.values())), None)
@@ -69,9 +87,11 @@ def note(blame: Blame) -> str | None:
         case Cause.RULE:
             return "What the rule replaced is never stored, so every tap shows its replacement."
         case Cause.NOT_FOUND:
+            return _advice(blame)
+        case Cause.UPSTREAM if blame.is_history_hidden:
             return (
-                "Try one line of it. What a rule replaced is never stored. If the rule restores,"
-                " give --config."
+                "But the upstream keeps earlier turns that the ledger lacks, and the model may have"
+                " read the text there."
             )
         case Cause.UPSTREAM:
             return _misled(blame, blame.quote) or _never_sent(blame, blame.quote, blame.source)
@@ -79,9 +99,29 @@ def note(blame: Blame) -> str | None:
             return None
 
 
+def nearest(blame: Blame) -> list[str]:
+    return [_excerpt(line, blame.quote) for line in blame.nearest]
+
+
+def _advice(blame: Blame) -> str | None:
+    if blame.scan.without_bodies == blame.scan.searched > 0:
+        return None
+    advice = (
+        "Try one line of it. What a rule replaced is never stored. If the rule restores, give"
+        " --config."
+    )
+    if calls := [carrier for carrier in blame.scan.carriers if not carrier.is_from_a_client]:
+        advice += (
+            " Experiments, and requests that came from no client, were left out. One that has the"
+            f" quote's words is --exchange {calls[0].exchange[:8]}."
+        )
+    return advice
+
+
 def _misled(blame: Blame, quote: Quote) -> str | None:
     """A model's own sentence may well be about a line that the path changed."""
-    hops = [hop for hop in blame.record.hops if hop.direction == "request"] if blame.record else []
+    assert blame.first
+    hops = [hop for hop in blame.first.record.hops if hop.direction == "request"]
     changes = [(h.hop, c) for h in hops for c in h.changes if c.verdict is Verdict.CORRUPTED]
     if not changes:
         return None
@@ -95,14 +135,14 @@ def _misled(blame: Blame, quote: Quote) -> str | None:
 
 def _never_sent(blame: Blame, quote: Quote, source: str | None) -> str | None:
     """The model cannot have seen the part of the file that the quote is about."""
-    if source is None or blame.tap_texts is None:
+    if source is None or blame.first is None:
         return None
-    nearest = nearest_line(quote.bare, source)
-    if nearest is None or nearest[2] < ALIKE:
+    near = nearest_line(quote.bare, source)
+    if near is None or near[2] < ALIKE:
         return "No line of the file is like the quote."
-    if best_sighting(Quote(nearest[1]), blame.tap_texts.requests.get("client", ())):
+    if best_sighting(Quote(near[1]), blame.first.tap_texts.requests.get("client", ())):
         return None
-    return f"The client never sent that part of the file (line {nearest[0]})."
+    return f"The client never sent that part of the file (line {near[0]})."
 
 
 def _stop(
@@ -129,8 +169,8 @@ def _candidates(
         for text in readings(passage):
             if place and passage.pointer == place[0] and place[1] <= text.count("\n") + 1:
                 yield 101, text.split("\n")[place[1] - 1], _where(passage, place[1])
-            elif nearest := nearest_line(wanted, text):
-                yield nearest[2], nearest[1], _where(passage, nearest[0])
+            elif near := nearest_line(wanted, text):
+                yield near[2], near[1], _where(passage, near[0])
 
 
 def _where(passage: Passage, line: int) -> str:

@@ -7,18 +7,18 @@ from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import history_in_path
 from ...integrity.jsontext.pieces import small_values
 from ...integrity.scrubbing.body import Scrubbed
-from .restored_reply import Conversation
+from .restored_reply import Scope
 from .stand_in_memory import StandInMemory, owner_of
 
 
-def conversation_of(
+def scope_of(
     memory: StandInMemory,
     route_name: str,
     keys: Sequence[str],
     path: str,
     endpoint: Endpoint | None,
     scrubbed: Scrubbed,
-) -> Conversation | None:
+) -> Scope | None:
     """Return None if there is nothing to restore. Call this once the upstream has accepted."""
     endpoint_in_path, in_path = history_in_path(path) or (None, "")
     endpoint = endpoint or endpoint_in_path
@@ -36,4 +36,4 @@ def conversation_of(
     for history_id in added_to:
         keep_as(history_id)
     asks_for_stream = endpoint.dialect.asks_for_stream(path, settings)
-    return Conversation(endpoint, stand_ins, request.asks_for_json, asks_for_stream, keep_as)
+    return Scope(endpoint, stand_ins, request.asks_for_json, asks_for_stream, keep_as)

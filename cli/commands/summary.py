@@ -1,0 +1,33 @@
+import click
+
+from .. import options
+
+
+@click.command()
+@options.since
+@options.conversation
+@click.option("--route", metavar="PREFIX")
+@options.ledger
+@options.as_json
+def summary(
+    since: str | None, conversation: str | None, route: str | None, store: str | None, as_json: bool
+) -> None:
+    """Say what each route changed, what was sent on, and what was misquoted.
+
+    \b
+    Example:
+      hopdiff summary --since 1d
+    """
+    from ...proxy.diagnosis.summary import summarise
+    from ...proxy.ledger.reader import Filters, open_ledger
+    from ...proxy.reporting.terminal import make_console
+    from ..views.progress import progress_bar
+    from ..views.summary import summary_lines
+
+    with open_ledger(store) as reader, progress_bar("Reading", reader.count, after=1) as advance:
+        scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
+        found = summarise(reader, scope, advance)
+    if as_json:
+        options.print_json(found)
+    else:
+        make_console().print(*summary_lines(found, store), sep="\n")

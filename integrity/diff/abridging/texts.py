@@ -1,0 +1,165 @@
+"""Put a numbered marker in the place of each text, or run of lines, that two bodies share."""
+
+import base64
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, product
+from typing import NamedTuple
+
+from ...jsontext.node import Node
+from ...jsontext.pointers import Path
+from ...jsontext.values import Json, parse_if_json, spell
+from ..across.side import Side
+from ..alignment import unmatched
+
+CONTEXT_LINES = 2
+_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
+_BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+
+Texts = dict[Path, str]
+
+
+class CutTexts(NamedTuple):
+    sent: Json
+    received: Json
+
+    links: list[tuple[Path, Path]]
+    """Each pairs a string that was sent with one that it became, wholly or in part."""
+
+
+class _Line(NamedTuple):
+    path: Path
+    text: str
+    is_first: bool
+
+
+def cut_texts(sent: Side, received: Side) -> CutTexts:
+    cutter = _Cutter(_texts_of(sent), _texts_of(received))
+    cutter.cut_shared_data()
+    cutter.cut_shared_texts()
+    cutter.cut_shared_lines()
+    before, after = cutter.done
+    return CutTexts(
+        _rewritten(Node(sent.body), before), _rewritten(Node(received.body), after), cutter.links
+    )
+
+
+class _Cutter:
+    """Each step moves some of the texts that are left, in their new form, to `done`."""
+
+    def __init__(self, sent: Texts, received: Texts) -> None:
+        self._left, self._numbers = (sent, received), count(1)
+        self.done: tuple[Texts, Texts] = ({}, {})
+        self.links: list[tuple[Path, Path]] = []
+
+    def cut_shared_data(self) -> None:
+        """An image or a signature must still be base64, and one API puts it in a data URL."""
+        tails = [
+            {path: tail[0] for path, text in side.items() if (tail := _BASE64_TAIL.search(text))}
+            for side in self._left
+        ]
+        shared = [tail for tail in tails[0].values() if tail in tails[1].values()]
+        short = {tail: base64.b64encode(self._marker().encode()).decode() for tail in shared}
+        for left, done, found in zip(self._left, self.done, tails, strict=True):
+            for path in (path for path in found if found[path] in short):
+                done[path] = left.pop(path).replace(found[path], short[found[path]])
+
+    def cut_shared_texts(self) -> None:
+        places: dict[str, tuple[list[Path], list[Path]]] = {}
+        for side, texts in enumerate(self._left):
+            for path, text in texts.items():
+                places.setdefault(text, ([], []))[side].append(path)
+        for both in filter(all, places.values()):
+            marker = self._marker()
+            self.links += zip(*both, strict=False)
+            for left, done, paths in zip(self._left, self.done, both, strict=True):
+                for path in paths:
+                    done[path] = marker
+                    del left[path]
+
+    def cut_shared_lines(self) -> None:
+        sides = [list(_lines_of(texts)) for texts in self._left]
+        shown: list[list[str | None]] = [[line.text for line in lines] for lines in sides]
+        changed, pairs = self._line_up(*sides)
+        last_cut = None
+        for i, j in pairs:
+            is_near = any(map(_is_near_a_change, sides, (i, j), changed))
+            if is_near or _FENCE.fullmatch(sides[0][i].text):
+                continue
+            # A translator may join two texts, so a run ends wherever a text ends on either side.
+            goes_on = last_cut == (i - 1, j - 1) and not (
+                sides[0][i].is_first or sides[1][j].is_first
+            )
+            shown[0][i] = shown[1][j] = None if goes_on else self._marker()
+            last_cut = i, j
+        for lines, texts, done in zip(sides, shown, self.done, strict=True):
+            for line, text in zip(lines, texts, strict=True):
+                if text is not None:
+                    done[line.path] = text if line.is_first else f"{done[line.path]}\n{text}"
+
+    def _line_up(
+        self, sent: Sequence[_Line], received: Sequence[_Line]
+    ) -> tuple[tuple[set[int], set[int]], list[tuple[int, int]]]:
+        """Return each side's changed lines, and the pairs of lines that are the same."""
+        gaps = list(unmatched(*([line.text for line in side] for side in (sent, received))))
+        changed = {i for gap in gaps for i in gap.sent}, {j for gap in gaps for j in gap.received}
+        same_before = (i for i in range(len(sent)) if i not in changed[0])
+        same_after = (j for j in range(len(received)) if j not in changed[1])
+        pairs = list(zip(same_before, same_after, strict=True))
+        self.links += {(sent[i].path, received[j].path) for i, j in pairs}
+        for before, after in gaps:
+            self.links += product({sent[i].path for i in before}, {received[j].path for j in after})
+        for before, after in gaps:
+            # A blank line that only parts two joined texts is no reason to show their ends.
+            if not before and before.start < len(sent) and sent[before.start].is_first:
+                changed[1].difference_update(j for j in after if not received[j].text)
+        return changed, pairs
+
+    def _marker(self) -> str:
+        return f"[left out {next(self._numbers)}]"
+
+
+def _is_near_a_change(lines: Sequence[_Line], at: int, changed: set[int]) -> bool:
+    around = range(at - CONTEXT_LINES, at + CONTEXT_LINES + 1)
+    return any(near in changed and lines[near].path == lines[at].path for near in around)
+
+
+def _lines_of(texts: Texts) -> Iterator[_Line]:
+    for path, text in texts.items():
+        yield from (_Line(path, line, at == 0) for at, line in enumerate(text.split("\n")))
+
+
+def _texts_of(side: Side) -> Texts:
+    """The conversation comes first, in its order. A name or an id is not a text."""
+    said = (string for _, part in side.transcript.parts() for string in part.said())
+    others = (s for s in Node(side.body).strings() if _is_prose_or_data(s.text))
+    leaves = (leaf for string in (*said, *others) for leaf in _opened(string))
+    return {leaf.path: leaf.text for leaf in leaves if leaf.text}
+
+
+def _is_prose_or_data(text: str) -> bool:
+    return len(text) >= 200 or len(text.split(maxsplit=1)) > 1
+
+
+def _opened(string: Node) -> Iterator[Node]:
+    if inner := _json_in(string):
+        yield from (leaf for nested in inner.strings() for leaf in _opened(nested))
+    else:
+        yield string
+
+
+def _json_in(string: Node) -> Node | None:
+    """JSON on one line is a call's arguments or a tool's wrapping. On several it is a file."""
+    is_candidate = string.text[:1] in ("{", "[") and "\n" not in string.text
+    value = parse_if_json(string.text) if is_candidate else None
+    return Node(value, string.path) if isinstance(value, dict | list) else None
+
+
+def _rewritten(node: Node, texts: Mapping[Path, str]) -> Json:
+    if isinstance(node.value, dict):
+        return {key: _rewritten(member, texts) for key, member in node.members().items()}
+    if isinstance(node.value, list):
+        return [_rewritten(item, texts) for item in node.items()]
+    if (inner := _json_in(node)) and (rewritten := _rewritten(inner, texts)) != inner.value:
+        return spell(rewritten)
+    return texts.get(node.path, node.value)

@@ -1,0 +1,215 @@
+"""Go back to where a quote first appeared, in each conversation that has it.
+
+Whatever comes later in a conversation only repeats the quote, so it never decides the cause.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from ....integrity.errors import InputError
+from ....integrity.evidence.causes import (
+    Cause,
+    Origin,
+    TapTexts,
+    best_sighting,
+    placeholder_in,
+    trace,
+)
+from ....integrity.evidence.passages import Passage
+from ....integrity.evidence.quotes import Quote
+from ....integrity.restoring.offline import with_stand_ins
+from ....integrity.rules.rule import Rule
+from ...ledger.reader import Filters, Reader
+from ...ledger.records import Record
+from ...ledger.search import Progress
+from ..tap_texts import stored_tap_texts, stored_transcript
+from .carriers import Carrier, Carriers, Scan
+from .lineage import continues, repeats
+from .near_lines import near_lines
+
+_WHOLE_LEDGER = Filters()
+_MOST_OTHERS = 10
+_MOST_CONVERSATIONS = 100
+_MOST_EARLIER_EXCHANGES = 50
+
+
+class Appearance(NamedTuple):
+    origin: Origin
+    record: Record
+    tap_texts: TapTexts
+
+
+class Blame(NamedTuple):
+    quote: Quote
+    source: str | None
+    """Both are spelled as they were searched for, which may be with stand-ins."""
+
+    scan: Scan
+    first: Appearance | None = None
+
+    newest: Record | None = None
+    """This is the last exchange that carries the quote, in any conversation."""
+
+    is_history_hidden: bool = False
+    """The model had read earlier turns, whose bodies the ledger does not have."""
+
+    others: Sequence[Appearance] = ()
+    """In each of these the quote came into being anew."""
+
+    has_more: bool = False
+    nearest: Sequence[str] = ()
+
+    @property
+    def origin(self) -> Origin:
+        return self.first.origin if self.first else Origin(Cause.NOT_FOUND)
+
+
+def blame(
+    reader: Reader,
+    quote: Quote,
+    source: str | None,
+    progress: Progress,
+    rules: Sequence[Rule] = (),
+    scope: Filters = _WHOLE_LEDGER,
+) -> Blame:
+    """`source` is the text of the user's file. With `rules`, a value is found by its stand-in.
+
+    The `scope` picks the exchanges to explain. The explanation may lie before it.
+    """
+    if quote.is_blank:
+        raise InputError("the quote is empty")
+    found = _Search(reader, quote, source, progress, scope).run()
+    if (spelled := with_stand_ins(quote.text, rules)) != quote.text:
+        restoring = {rule.name for rule in rules if rule.stand_ins}
+        source = source and with_stand_ins(source, rules)
+        by_stand_in = _Search(reader, Quote(spelled), source, progress, scope, restoring).run()
+        # The model may have been shown one spelling and written the other, which is no invention.
+        found = min(
+            (by_stand_in, found),
+            key=lambda one: [one.origin.cause is c for c in (Cause.NOT_FOUND, Cause.UPSTREAM)],
+        )
+    if found.first:
+        return found
+    near = Carriers(reader, found.quote, progress, missing_words=1).among(scope).carriers
+    return found._replace(nearest=near_lines(reader, found.quote, _deciding(near, scope)))
+
+
+def _deciding(carriers: Iterable[Carrier], scope: Filters) -> list[Carrier]:
+    """An experiment's call is explained only if it is asked about by name."""
+    is_named = bool(scope.exchange or scope.conversation)
+    return [carrier for carrier in carriers if carrier.is_from_a_client or is_named]
+
+
+class _Search:
+    def __init__(
+        self,
+        reader: Reader,
+        quote: Quote,
+        source: str | None,
+        progress: Progress,
+        scope: Filters,
+        restoring: Container[str] = (),
+    ) -> None:
+        """The `restoring` rules changed nothing that the client sees, so they are never a cause."""
+        self._reader, self._quote, self._source, self._scope = reader, quote, source, scope
+        self._restoring = restoring
+        self._carriers = Carriers(reader, quote, progress)
+        in_file = source is not None and best_sighting(quote, [Passage("", source, False)])
+        self._in_file = None if source is None else bool(in_file)
+
+    def run(self) -> Blame:
+        scan = self._carriers.among(self._scope)
+        carriers = _deciding(scan.carriers, self._scope)
+        conversations: dict[str, list[Carrier]] = {}
+        for carrier in carriers:
+            conversations.setdefault(carrier.conversation, []).append(carrier)
+        appearances = filter(None, map(self._first_of, conversations.values()))
+        origins: dict[str, Appearance] = {}
+        for appearance in islice(appearances, _MOST_CONVERSATIONS):
+            origin = self._followed_back(appearance)
+            origins.setdefault(origin.record.id, origin)
+        if not origins:
+            return Blame(self._quote, self._source, scan)
+        first, *others = origins.values()
+        return Blame(
+            self._quote,
+            self._source,
+            scan,
+            first,
+            (self._first_of(reversed(carriers)) or first).record,
+            first.origin.cause is Cause.UPSTREAM and self._is_history_hidden(first.record),
+            others[:_MOST_OTHERS],
+            bool(others[_MOST_OTHERS:] or next(appearances, None)),
+        )
+
+    def _followed_back(self, appearance: Appearance) -> Appearance:
+        while True:
+            appearance = self._first_in_its_conversation(appearance)
+            if (parent := self._parent_of(appearance)) is None:
+                return self._with_earlier_edits(appearance)
+            appearance = parent
+
+    def _first_in_its_conversation(self, appearance: Appearance) -> Appearance:
+        scope = Filters(conversation=appearance.record.conversation)
+        return self._first_of(self._before(appearance.record, scope)) or appearance
+
+    def _parent_of(self, child: Appearance) -> Appearance | None:
+        """Find the exchange, in another conversation, whose reply the quote was taken from."""
+        cause, from_history = child.origin.cause, child.origin.from_history
+        if not (from_history or cause in (Cause.GROUNDED, Cause.CLIENT)):
+            return None
+        said = [c for c in self._before(child.record, _WHOLE_LEDGER) if c.is_in_reply]
+        parents = (self._first_of([carrier]) for carrier in said[::-1][:_MOST_EARLIER_EXCHANGES])
+        return next((p for p in parents if p and self._was_taken_from(child, p)), None)
+
+    def _was_taken_from(self, child: Appearance, parent: Appearance) -> bool:
+        if child.origin.from_history:
+            return continues(child.tap_texts, parent.tap_texts, self._quote)
+        if reply_id := parent.record.notes.reply_id:
+            request = stored_transcript(self._reader, child.record, "client", "request")
+            if request.previous_reply == reply_id:
+                return True
+        answer = stored_transcript(self._reader, parent.record, "client", "response").text
+        return repeats(child.tap_texts.requests.get("client", ()), answer, self._quote)
+
+    def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
+        """Where the upstream keeps the history, a rule's edit is only in the turn that sent it."""
+        if appearance.origin.cause is Cause.UPSTREAM and self._has_kept_history(appearance.record):
+            edited = [record for record in self._earlier_turns(appearance.record) if record.edits]
+            for record in edited[-_MOST_EARLIER_EXCHANGES:]:
+                if origin := placeholder_in(self._quote, self._tap_texts(record)):
+                    return appearance._replace(origin=origin)
+        return appearance
+
+    def _is_history_hidden(self, record: Record) -> bool:
+        earlier = list(self._earlier_turns(record))
+        opens_in_the_middle = self._has_kept_history(earlier[0] if earlier else record)
+        is_kept = self._has_kept_history(record)
+        return is_kept and (opens_in_the_middle or any(turn.lacks_its_bodies for turn in earlier))
+
+    def _has_kept_history(self, record: Record) -> bool:
+        return bool(stored_transcript(self._reader, record, "client", "request").stored_context)
+
+    def _earlier_turns(self, record: Record) -> Iterator[Record]:
+        pages = self._reader.oldest_first(Filters(conversation=record.conversation))
+        return takewhile(lambda turn: turn.id != record.id, (r for page in pages for r in page))
+
+    def _before(self, record: Record, among: Filters) -> list[Carrier]:
+        carriers = self._carriers.among(among).carriers
+        earlier = takewhile(lambda carrier: carrier.exchange != record.id, carriers)
+        return [c for c in earlier if c.is_from_a_client == record.is_from_a_client]
+
+    def _first_of(self, carriers: Iterable[Carrier]) -> Appearance | None:
+        for carrier in carriers:
+            record = self._reader.find(carrier.exchange)
+            tap_texts = self._tap_texts(record)
+            origin = trace(self._quote, tap_texts, self._in_file)
+            if origin.cause is not Cause.NOT_FOUND:
+                return Appearance(origin, record, tap_texts)
+        return None
+
+    def _tap_texts(self, record: Record) -> TapTexts:
+        tap_texts = stored_tap_texts(self._reader, record)
+        marks = [mark for mark in tap_texts.marks if mark.rule not in self._restoring]
+        return tap_texts._replace(marks=marks)
