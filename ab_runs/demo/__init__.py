@@ -1,6 +1,7 @@
-"""Replay the founding incident as an experiment over loopback sockets.
+"""Play two scenes over loopback sockets, with a stand-in auditor or with a real model.
 
-This package runs `experiment` against a stand-in auditor, unless it is given a real model.
+`incident` is the founding incident as an experiment, where a tap sees the damage.
+`hidden_router` has the same fault beyond the last tap, where only the replies show it.
 """
 
 from importlib.resources import files

@@ -3,10 +3,16 @@
 import json
 import re
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from ...integrity.dialects.registry import DEFAULT_API
+from ...proxy.config.addresses import Address
+from ...proxy.config.settings import Config
+from ...proxy.server.listener import listen
+from ..calls.client import Target
 from ..calls.scripted_replies import ScriptedReply
 
 NAME = "stand-in"
@@ -30,7 +36,13 @@ def audit(prompt: str) -> list[dict[str, object]]:
     return list(findings)[:1]
 
 
-async def answer(request: web.Request) -> web.Response:
+@asynccontextmanager
+async def serving() -> AsyncIterator[Target]:
+    async with listen(Address("127.0.0.1", 0), _answer, Config()) as url:
+        yield Target(f"{url}/v1", NAME)
+
+
+async def _answer(request: web.Request) -> web.Response:
     findings = audit((await request.json())["messages"][-1]["content"])
     reply = ScriptedReply(json.dumps({"findings": findings}), model=NAME, id=secrets.token_hex(8))
     return web.Response(body=reply.body(DEFAULT_API), content_type="application/json")

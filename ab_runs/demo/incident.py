@@ -1,16 +1,12 @@
 """Audit one file through a careless scrubber, and through a rule that leaves code alone."""
 
-from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
 
-from ...proxy.config.addresses import Address
 from ...proxy.config.faults import DropWords
 from ...proxy.config.rules import RuleSettings
-from ...proxy.config.settings import Config
-from ...proxy.server.listener import listen
 from ..calls.client import Target
 from ..experiment.arms import Recording
 from ..experiment.planning import Case, Experiment
@@ -19,17 +15,13 @@ from ..experiment.runner import pending, run_trials
 from ..experiment.spec import ArmSpec, CaseSpec, Spec
 from ..prompts import prompt
 from ..reports.content import Report, build_report
-from . import SOURCE_NAME, auditor, source_text
+from . import SOURCE_NAME, source_text
 
 
-async def run_demo(model: Target | None, trials: int | None, recording: Recording) -> Report:
-    """With no `model`, a stand-in answers."""
-    async with AsyncExitStack() as opened:
-        if model is None:
-            stand_in = listen(Address("127.0.0.1", 0), auditor.answer, Config())
-            model = Target(f"{await opened.enter_async_context(stand_in)}/v1", auditor.NAME)
-        experiment = _experiment(model, trials)
-        folder = RunFolder(Path(opened.enter_context(TemporaryDirectory())))
+async def run_incident(model: Target, trials: int | None, recording: Recording) -> Report:
+    experiment = _experiment(model, trials)
+    with TemporaryDirectory() as name:
+        folder = RunFolder(Path(name))
         await run_trials(experiment, pending(experiment, folder), folder, recording=recording)
         return build_report(folder.plan(), folder.trials())
 

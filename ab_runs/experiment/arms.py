@@ -58,14 +58,12 @@ class Arm:
 async def open_arm(
     spec: Spec, settings: ArmSpec, prompt: str | None, budget: Budget, recording: Recording
 ) -> AsyncIterator[Arm]:
-    base = settings.base_url.strip().rstrip("/")
     # A gateway sends /v1 on by itself, so the route's upstream must not have it too.
-    version = DIALECTS[settings.api].provider.version_path
-    version = version if base.endswith(version) else ""
+    upstream, version = DIALECTS[settings.api].provider.split_version(settings.base_url)
     with errors_from(f'arm "{settings.name}"'):
         arm = Arm(settings, prompt)
         route = RouteSettings(
-            upstream=base.removesuffix(version),
+            upstream=upstream,
             gateway=settings.gateway and settings.gateway.rstrip("/").removesuffix(version),
             gateway_returns_to=settings.gateway_returns_to,
             faults=settings.faults,

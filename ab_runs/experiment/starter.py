@@ -67,7 +67,7 @@ def write_starter(
         )
 
     version = DIALECTS[api].provider.version_path
-    seen = next_hop.rstrip("/").removesuffix(version) + version
+    seen = DIALECTS[api].provider.as_base_url(next_hop)
     # Nothing listens there, so a spec that was not finished spends nothing by surprise.
     other = "http://127.0.0.1:9000" + version
     arms = arm("suspect", seen, "the path in doubt")

@@ -5,35 +5,37 @@ misses beside a control word that gets through.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ...integrity.dialects.scripts import Prompt
 from ...integrity.verdicts import Verdict
 from ..calls.client import CallFailed, Client, Target, open_client
 from ..experiment.statistics import ALPHA, Rate, exact_p
-from .checks import PRODUCT_WORDS
 from .scorecard import Result, Scorecard
 
-_CONTROL = "window"
+_CONTROLS = ("window", "garden", "pencil")
 _REPEATS = 6
 _COUNT_REPEATS = 2
 _FORMS = {"in code": "if (x{n}) {word};", "in prose": "alpha {word} beta {n} gamma"}
 _ECHO = "Repeat the user message exactly. Output nothing else."
 _EXAMPLE = "x = f(a, 1);"
 
-STEPS = len(PRODUCT_WORDS) * (len(_FORMS) + 1)
+CHECKS_OF_A_WORD = len(_FORMS) + 1
 
 
-async def probe_statistically(target: Target, progress: Callable[[int], None]) -> Scorecard:
+async def probe_statistically(
+    target: Target, words: Sequence[str], progress: Callable[[int], None]
+) -> Scorecard:
     """Raises `CallFailed` if not even a control word can be sent."""
     results = []
     async with open_client(target.for_an_experiment()) as client:
+        control = next((word for word in _CONTROLS if word not in words), _CONTROLS[0])
         controls = {
-            place: [await _echoes(client, form, _CONTROL, n) for n in range(_REPEATS)]
+            place: [await _echoes(client, form, control, n) for n in range(_REPEATS)]
             for place, form in _FORMS.items()
         }
-        control_cost = await _token_cost(client, _CONTROL, 0)
-        for word in PRODUCT_WORDS:
+        control_cost = await _token_cost(client, control, 0)
+        for word in words:
             for place in [*_FORMS, None]:
                 name = f"echo: {word} {place}" if place else f"token count: {word}"
                 try:
@@ -53,7 +55,7 @@ async def _echoes(client: Client, form: str, word: str, number: int) -> bool:
     """Each try has its own number, so that a cache cannot repeat one miss."""
     turns = [_EXAMPLE, _EXAMPLE, form.format(word=word, n=number)]
     answer = await client.ask(Prompt(turns, _ECHO, sampling={"max_tokens": 200}))
-    return re.search(rf"\b{word}\b", answer.text) is not None
+    return re.search(rf"(?<![\w\\]){re.escape(word)}(?!\w)", answer.text) is not None
 
 
 async def _check_echo(client: Client, form: str, word: str, control: int) -> tuple[Verdict, str]:

@@ -55,7 +55,7 @@ def blame(
             if as_json:
                 options.print_json(misquotes_json(listed))
             else:
-                print_misquotes(listed, store)
+                print_misquotes(listed)
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
             found = search.blame(reader, Quote(quoted), source, advance, rules, scope)

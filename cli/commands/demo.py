@@ -25,18 +25,27 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     """
     import asyncio
     import sys
+    from contextlib import nullcontext
 
-    from ...ab_runs.demo.incident import run_demo
+    from ...ab_runs.demo import auditor
+    from ...ab_runs.demo.hidden_router import run_hidden_router
+    from ...ab_runs.demo.incident import run_incident
     from ...ab_runs.experiment.arms import Recording
     from ...proxy.config.locations import demo_store
-    from ..views.demo import introduce, suggest_next
+    from ..views.demo import introduce, print_hidden_router, suggest_next
     from ..views.experiments import print_report
 
-    store = demo_store()
-    log = introduce(sys.stderr if as_json else sys.stdout, target.model if target else None)
-    report = asyncio.run(run_demo(target, trials, Recording(log, store, marks_calls=False)))
-    if as_json:
-        options.print_json(report.summary)
-    else:
-        print_report(report)
+    store, stream = demo_store(), sys.stderr if as_json else sys.stdout
+    log = introduce(stream, target.model if target else None)
+
+    async def play() -> None:
+        async with nullcontext(target) if target else auditor.serving() as model:
+            report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
+            if as_json:
+                options.print_json(report.summary)
+            else:
+                print_report(report)
+            print_hidden_router(stream, await run_hidden_router(model))
+
+    asyncio.run(play())
     suggest_next(store, err=as_json)

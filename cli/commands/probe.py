@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 @click.option(
     "--listen", metavar="HOST:PORT", help="Play the model here; the gateway must call it."
 )
+@click.option(
+    "--word", "words", multiple=True, help="Try this word, and not the names of coding tools."
+)
 @options.as_json
-def probe(target: "Target", listen: str | None, as_json: bool) -> int:
+def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json: bool) -> int:
     """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
@@ -27,16 +30,22 @@ def probe(target: "Target", listen: str | None, as_json: bool) -> int:
     import asyncio
 
     from ...ab_runs.probe import direct, statistical
-    from ...ab_runs.probe.checks import CHECKS
+    from ...ab_runs.probe.checks import CHECKS, PRODUCT_WORDS
     from ...proxy.config.addresses import Address
     from ..views.checks import print_scorecard
     from ..views.progress import progress_bar
 
-    with progress_bar("Probing", lambda: len(CHECKS) if listen else statistical.STEPS) as advance:
+    if words and listen:
+        raise click.UsageError("--word is for a hosted router; leave out --listen")
+    if not all(map(str.strip, words)):
+        raise click.UsageError("--word is empty")
+    words = words or PRODUCT_WORDS
+    steps = len(CHECKS) if listen else len(words) * statistical.CHECKS_OF_A_WORD
+    with progress_bar("Probing", lambda: steps) as advance:
         scorecard = asyncio.run(
             direct.probe_directly(target, Address.parse(listen, "--listen"), advance)
             if listen
-            else statistical.probe_statistically(target, advance)
+            else statistical.probe_statistically(target, words, advance)
         )
     (options.print_json if as_json else print_scorecard)(scorecard)
     return int(any(check.verdict.is_finding for check in scorecard.checks))

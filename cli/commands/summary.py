@@ -30,4 +30,4 @@ def summary(
     if as_json:
         options.print_json(found)
     else:
-        make_console().print(*summary_lines(found, store), sep="\n")
+        make_console().print(*summary_lines(found), sep="\n")

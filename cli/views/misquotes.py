@@ -1,11 +1,9 @@
 """Print what the quote watch found."""
 
-import shlex
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from ...proxy.config.locations import shown
 from ...proxy.diagnosis.misquotes import Misquotes
 from ...proxy.ledger.times import local_time
 from ...proxy.reporting.log import LogEvent
@@ -16,18 +14,16 @@ def misquotes_json(found: Misquotes) -> dict[str, object]:
     return {"findings": found.events, "omitted": found.omitted}
 
 
-def print_misquotes(found: Misquotes, store: str | None) -> None:
+def print_misquotes(found: Misquotes) -> None:
     console = make_console()
     if found.omitted:
         console.print(f"{found.omitted:,} older ones are left out.")
     for event in found.events:
-        console.print(*misquote_lines(event, store), sep="\n")
+        console.print(*misquote_lines(event), sep="\n")
     if not found.events:
         console.print("The quote watch has found nothing. To ask about a line, give --quote.")
 
 
-def misquote_lines(event: LogEvent, store: str | None) -> Iterator[Text]:
-    if store and "command" in event:
-        event = event | {"command": f"{event['command']} --ledger {shlex.quote(shown(store))}"}
+def misquote_lines(event: LogEvent) -> Iterator[Text]:
     stamp = printable(f"{local_time(event['time'])} {event['exchange'][:8]} ")
     return quote_event_lines(event, Text.assemble((stamp, "dim")))

@@ -11,7 +11,7 @@ from .misquotes import misquote_lines
 _MOST_CHANGES = 20
 
 
-def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
+def summary_lines(summary: Summary) -> Iterator[Text]:
     heading = _some(summary.exchanges, "exchange")
     yield Text(f"{heading} in {_some(summary.conversations, 'conversation')}", "bold")
     for verdict, count in summary.verdicts.items():
@@ -37,7 +37,7 @@ def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
     yield Text("  " + ", ".join(f"{count:,} {name}" for name, count in summary.quotes.items()))
     for suspect in summary.suspects:
         yield Text()
-        yield from misquote_lines(suspect, store)
+        yield from misquote_lines(suspect)
 
 
 def _change_lines(change: ChangeCount) -> Iterator[Text]:

@@ -44,6 +44,16 @@ class Provider(NamedTuple):
         """This stands before the key in its header."""
         return "Bearer " if self.key_header == "Authorization" else ""
 
+    def split_version(self, base_url: str) -> tuple[str, str]:
+        """Return the URL without the version at its end, and that version if it had one."""
+        whole = base_url.strip().rstrip("/")
+        root = whole.removesuffix(self.version_path)
+        return root, whole[len(root) :]
+
+    def as_base_url(self, url: str) -> str:
+        """Return the URL as this provider's SDK takes it."""
+        return self.split_version(url)[0] + self.version_path
+
 
 class SidePath(NamedTuple):
     """A side path carries prompt text, and is not the API's main path."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
 from ..reporting.log import LogEvent
-from ..reporting.quote_events import quote_events
+from ..reporting.quote_events import Way, quote_events
 
 _MOST_OF_A_KIND = 50
 
@@ -31,5 +31,5 @@ def misquotes(reader: Reader, scope: Filters) -> Misquotes:
 
 def events_of(record: Record) -> list[LogEvent]:
     about = {"exchange": record.id, "conversation": record.conversation, "time": record.time}
-    events = quote_events(record.quotes, record.route, record.model_asked)
-    return [event | about for event in events]
+    way = Way(record.route, record.model_asked, record.api, record.notes.next_hop)
+    return [event | about for event in quote_events(record.quotes, way)]

@@ -16,7 +16,7 @@ from ..http.refusals import Refusal, place_of
 from ..notices import FailedAttemptNotice, InCodeNotice, Notice, UnscrubbedNotice, VerdictNotice
 from ..routes import HAS_VERSION
 from .log import Log
-from .quote_events import quote_events
+from .quote_events import Way, quote_events
 
 _LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
@@ -89,8 +89,11 @@ class Alerts:
     def quotes_checked(self, exchange: Exchange) -> None:
         if found := exchange.quotes:
             found = found if self._excerpts else found.without_excerpts()
-            route = exchange.route.name if exchange.route else None
-            for event in quote_events(found, route, exchange.model_asked):
+            route, endpoint = exchange.route, exchange.endpoint
+            assert route and endpoint
+            next_hop = exchange.label(route.next_hop_name)
+            way = Way(route.name, exchange.model_asked, endpoint.dialect.name, next_hop)
+            for event in quote_events(found, way):
                 self._write(exchange.subject, event.pop("level"), event.pop("event"), **event)
 
     def observer_failed(self, subject: Subject, bug: Exception) -> None:

@@ -2,7 +2,9 @@
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.evidence.echoes.suspicion import Suspect
 from .log import LogEvent
@@ -10,7 +12,16 @@ from .log import LogEvent
 _MOST_EXAMPLES = 6
 
 
-def quote_events(found: Findings, route: str | None, model: str | None) -> Iterator[LogEvent]:
+class Way(NamedTuple):
+    """An exchange went this way."""
+
+    route: str | None
+    model: str | None
+    api: str | None
+    next_hop: str | None
+
+
+def quote_events(found: Findings, way: Way) -> Iterator[LogEvent]:
     for damaged in found.damaged:
         yield {
             "event": "quote.damaged",
@@ -33,15 +44,15 @@ def quote_events(found: Findings, route: str | None, model: str | None) -> Itera
         yield {
             "event": "path.suspect",
             "level": "warning",
-            "route": route,
-            "model": model,
+            "route": way.route,
+            "model": way.model,
             "lost": suspect.lost,
             "instead": suspect.instead,
             "examples": [
                 {"sent": e.sent, "quote": e.quote, "exchange": e.exchange} for e in examples
             ],
             "message": _suspicion(suspect),
-            "command": _confirming_command(suspect),
+            "command": _confirming_command(suspect, way),
         }
 
 
@@ -59,10 +70,11 @@ def _suspicion(suspect: Suspect) -> str:
     )
 
 
-def _confirming_command(suspect: Suspect) -> str:
-    if not suspect.examples:
+def _confirming_command(suspect: Suspect, way: Way) -> str:
+    """A probe needs no ledger and no second path, which the user of a hosted router may lack."""
+    if not (suspect.lost and way.api and way.next_hop):
         return "hopdiff blame"
-    newest = suspect.examples[-1]
-    return shlex.join(
-        ["hopdiff", "ab", "init", "--exchange", newest.exchange, "--quote", newest.quote]
-    )
+    base_url = DIALECTS[way.api].provider.as_base_url(way.next_hop)
+    api = [] if way.api == DEFAULT_API else ["--api", way.api]
+    target = ["--base-url", base_url, *api, "--model", way.model or "MODEL"]
+    return shlex.join(["hopdiff", "probe", *target, "--word", suspect.lost])

@@ -139,7 +139,7 @@ def quote_event_lines(event: Mapping[str, Any], stamp: Text) -> Iterator[Text]:
         label = "nearest" if "nearest" in example else "sent"
         yield from _two_lines(label, example[label], example["quote"])
     if "command" in event:
-        yield Text(f"  To confirm it, replay one down two paths: {printable(event['command'])}")
+        yield Text(f"  To check it: {printable(event['command'])}")
 
 
 def _two_lines(label: str, sent: str | None, quote: str | None) -> Iterator[Text]:
