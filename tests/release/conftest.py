@@ -29,6 +29,8 @@ def shortfalls(released, today, place=""):
         f"{released}".rstrip(".") + ". "
     ):
         return  # A message for people may gain further sentences.
+    elif place.endswith("/required") and released is True:
+        return  # What had to be given may become optional.
     elif isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
         for index, pair in enumerate(zip(released, today, strict=True)):
             yield from shortfalls(*pair, f"{place}/{index}")

@@ -214,7 +214,12 @@ def test_the_ledger_that_the_release_wrote(as_released, release, tmp_path):
         "absent();",
     ]
     for quote in quotes:
-        seen[f"blame {quote}"] = hopdiff_here("blame", "--quote", quote, *ledger, "--json").json
+        # The release explained the newest exchange, and today that has to be asked for.
+        blame = "blame", "--quote", quote, *ledger, "--json"
+        first = hopdiff_here(*blame).json
+        scope = ["--exchange", first["newest_exchange"]] if first["exchange"] else []
+        seen[f"blame {quote}"] = hopdiff_here(*blame, *scope).json
+        assert first["cause"] == seen[f"blame {quote}"]["cause"]
     as_released("ledger", seen)
 
     head = json.loads((release / "ledger.json").read_text())["verify"]["head"]

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, product
+from itertools import count, groupby, product
 from typing import NamedTuple
 
 from ...jsontext.node import Node
@@ -81,10 +81,10 @@ class _Cutter:
         sides = [list(_lines_of(texts)) for texts in self._left]
         shown: list[list[str | None]] = [[line.text for line in lines] for lines in sides]
         changed, pairs = self._line_up(*sides)
+        needed = [set(_around(*side)) for side in zip(sides, changed, strict=True)]
         last_cut = None
         for i, j in pairs:
-            is_near = any(map(_is_near_a_change, sides, (i, j), changed))
-            if is_near or _FENCE.fullmatch(sides[0][i].text):
+            if i in needed[0] or j in needed[1]:
                 continue
             # A translator may join two texts, so a run ends wherever a text ends on either side.
             goes_on = last_cut == (i - 1, j - 1) and not (
@@ -119,9 +119,18 @@ class _Cutter:
         return f"[left out {next(self._numbers)}]"
 
 
-def _is_near_a_change(lines: Sequence[_Line], at: int, changed: set[int]) -> bool:
-    around = range(at - CONTEXT_LINES, at + CONTEXT_LINES + 1)
-    return any(near in changed and lines[near].path == lines[at].path for near in around)
+def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:
+    """Yield the lines near a change, and the two of a fence that holds one, which make it code."""
+    for _, numbers in groupby(range(len(lines)), lambda at: lines[at].path):
+        text = list(numbers)
+        for at in changed.intersection(text):
+            yield from range(
+                max(at - CONTEXT_LINES, text[0]), min(at + CONTEXT_LINES, text[-1]) + 1
+            )
+        fences = [at for at in text if _FENCE.fullmatch(lines[at].text)]
+        for opening, closing in zip(fences[::2], fences[1::2], strict=False):
+            if not changed.isdisjoint(range(opening, closing)):
+                yield from (opening, closing)
 
 
 def _lines_of(texts: Texts) -> Iterator[_Line]:

@@ -55,7 +55,7 @@ class Blame(NamedTuple):
     """The model had read earlier turns, whose bodies the ledger does not have."""
 
     others: Sequence[Appearance] = ()
-    """In each of these the quote came into being anew."""
+    """In each of these the quote came into being anew. Those with another cause come first."""
 
     has_more: bool = False
     nearest: Sequence[str] = ()
@@ -132,6 +132,7 @@ class _Search:
         if not origins:
             return Blame(self._quote, self._source, scan)
         first, *others = origins.values()
+        others.sort(key=lambda other: other.origin.cause is first.origin.cause)
         return Blame(
             self._quote,
             self._source,

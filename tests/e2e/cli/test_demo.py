@@ -12,6 +12,9 @@ async def test_it_shows_the_alert_and_then_the_table():
         "+     if (item.skip) ;",
         "3/3",
         "0/4",
+        "path.suspect",
+        "`continue` went missing from 3 lines",
+        "after 3 exchanges",
         " ui --ledger",
     ]
     assert sorted(order, key=out.index) == order

@@ -14,27 +14,7 @@ from benchmarks.rig.processes import running
 from support.bodies import FENCED, PATHS, ask
 from support.commands import hopdiff, service
 from support.ledgers import records, verified
-from support.postgres import Postgres, find_programs
 from support.proxies import DROP_CONTINUE, free_port, until
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    if not (programs := find_programs()):
-        pytest.skip("PostgreSQL's server is not installed")
-    server = Postgres(programs)
-    server.start()
-    yield server
-    server.stop()
-    server.remove()
-
-
-@pytest.fixture
-def store(postgres):
-    name = f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(postgres.url(), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return postgres.url(name)
 
 
 async def test_the_same_commands_work(proxy, store):
@@ -42,7 +22,8 @@ async def test_the_same_commands_work(proxy, store):
     for replica in replicas:
         await replica.post(ask(FENCED, "\0", model="m\0"))
         await replica.stop()
-    last, ledger = replicas[1].exchanges[0].id, ("--ledger", store, "--json")
+    first, last = (replica.exchanges[0].id for replica in replicas)
+    ledger = ("--ledger", store, "--json")
     log, show, verify, blame = await asyncio.gather(
         hopdiff("log", "--text", "x.skip", "--model", "M", "--since", "1h", *ledger),
         hopdiff("show", last[:8], *ledger),
@@ -51,7 +32,7 @@ async def test_the_same_commands_work(proxy, store):
     )
     assert (len(log.json_lines), show.json["exchange"]) == (2, last)
     assert (verify.json["ok"], verify.json["head"].count(",")) == (True, 1)
-    assert (blame.json["cause"], blame.json["exchange"]) == ("request-path", last)
+    assert (blame.json["cause"], blame.json["exchange"]) == ("request-path", first)
     with psycopg.connect(store) as connection:
         connection.execute("UPDATE exchanges SET status = 500")
     assert not verified(store).ok

@@ -49,4 +49,4 @@ def origin(client, hopdiff=None, gateway=None, given=None, delivered=(), marks=(
     ],
 )
 def test_each_cause(exchange, expected):
-    assert origin(**exchange) == expected
+    assert origin(**exchange)[:3] == expected

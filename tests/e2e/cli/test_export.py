@@ -1,0 +1,96 @@
+import asyncio
+import hashlib
+import os
+
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from support.bodies import APIS, FENCED, PATHS, ask, encode
+from support.commands import hopdiff_here
+
+PRIVATE = "\n".join(f"private_{number}();" for number in range(2_000))
+SOURCE = f"```js\n{PRIVATE}\none();\ntwo();\nif (x.skip) continue;\n```"
+
+
+def drop_continue(body):
+    return body.replace(b"continue", b"")
+
+
+@pytest.fixture
+def export(tmp_path):
+    async def run(running, *options):
+        await running.stop()
+        return hopdiff_here("export", running.exchanges[0].id, "--out", tmp_path / "out", *options)
+
+    return run
+
+
+def diff(folder):
+    return hopdiff_here("diff", folder / "sent.json", folder / "received.json", "--json").json
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_the_proof_is_small_whole_and_can_be_tried(
+    bracketed, gateway, upstream, export, tmp_path, api
+):
+    running, body, out = await bracketed(), ask(SOURCE, api=api), tmp_path / "out"
+    gateway.on_request = drop_continue
+    await running.post(body, api, headers={"Authorization": "Bearer plain-key-0123456789"})
+    assert ((await export(running)).code, len(upstream.received)) == (0, 1)
+    assert [change["after"] for change in diff(out)["changes"]] == ["if (x.skip) ;"]
+    written = "".join(path.read_text() for path in out.iterdir())
+    assert not any(text in written for text in ("private_", "plain-key"))
+    digests = (hashlib.sha256(sent).hexdigest() for sent in (encode(body), upstream.last.body))
+    readme = (out / "README.md").read_text()
+    assert all(fact in readme for fact in (*digests, "req_1"))
+
+    gateway.target = upstream.url
+    curl = next(line for line in readme.splitlines() if line.startswith("curl "))
+    process = await asyncio.create_subprocess_shell(
+        f"{curl} -sfo /dev/null", cwd=out, env={"PATH": os.environ["PATH"]}
+    )
+    assert (await process.wait(), upstream.last.target) == (0, PATHS[api])
+    assert b"two();\\nif (x.skip) ;" in upstream.last.body
+
+
+async def test_a_changed_stream_is_given_as_what_it_adds_up_to(
+    bracketed, gateway, upstream, export, tmp_path
+):
+    running, upstream.reply = await bracketed(), ScriptedReply(SOURCE, chars_per_delta=10**6)
+    gateway.on_reply = drop_continue
+    await running.post(ask("Hi.", stream=True))
+    await export(running)
+    assert diff(tmp_path / "out")["verdict"] == "corrupted"
+    assert "continue" in (tmp_path / "out/sent.json").read_text()
+    assert "private_" not in (tmp_path / "out/received.json").read_text()
+
+
+async def test_a_fault_in_the_events_needs_the_whole_streams(bracketed, gateway, export, tmp_path):
+    running = await bracketed()
+    gateway.on_reply = lambda body: body.replace(b"event: content_block_delta\n", b"")
+    await running.post(ask("Hi.", stream=True), "anthropic-messages")
+    assert "--whole" in (await export(running)).complaint()
+    await export(running, "--whole")
+    assert diff(tmp_path / "out")["verdict"] == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "cause"),
+    [("", bytes, "nothing to prove"), ("[ledger]\nbodies = false", drop_continue, "not stored")],
+)
+async def test_what_cannot_be_proved_writes_nothing(
+    bracketed, gateway, export, tmp_path, settings, change, cause
+):
+    running, gateway.on_request = await bracketed(settings), change
+    await running.post(ask(FENCED))
+    assert cause in (await export(running)).complaint()
+    assert not (tmp_path / "out").exists()
+
+
+async def test_it_overwrites_nothing(bracketed, gateway, export, tmp_path):
+    running, gateway.on_request = await bracketed(), drop_continue
+    await running.post(ask(FENCED))
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/README.md").write_text("Mine.")
+    assert "it exists" in (await export(running)).complaint()
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["Mine."]

@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
+from support.bodies import FENCED, LOOP, ask, with_tool_result
+from support.quoting import Watch, edit, fenced
+from support.translations import chat_image
+
+MADE_UP = "if (x.hidden) continue;"
+
+
+def invented(request, reply):
+    found = Watch().exchange(request, reply).quotes.invented
+    return [(one.quote, one.nearest) for one in found]
+
+
+def test_a_line_of_an_anchor_that_was_never_sent_comes_with_the_nearest():
+    assert invented(FENCED, edit(f"{MADE_UP}\n  use(x);")) == [(MADE_UP, "if (x.skip) continue;")]
+
+
+@pytest.mark.parametrize("margin", ["{:6}\t", "{:>4}→", "a.js:{}:", "{} | ", "L{}: "])
+@pytest.mark.parametrize("wrap", [str, lambda text: json.dumps({"output": text})])
+def test_a_tools_margin_and_wrapping_hide_nothing(margin, wrap):
+    listing = "\r\n".join(margin.format(n) + line for n, line in enumerate(LOOP.split("\n"), 1))
+    exchange = Watch().exchange(with_tool_result(wrap(listing)), edit(LOOP))
+    assert (exchange.quotes.invented, exchange.echoed) == ((), 4)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        edit("use(x);", MADE_UP),
+        edit("use(x);\nfor (const x of xs) {"),
+        edit("x.skip"),
+        ScriptedReply(fenced(MADE_UP)),
+        ScriptedReply(
+            "",
+            (
+                ScriptedCall("write", {"content": MADE_UP}),
+                ScriptedCall("edit", {"old_string": MADE_UP}),
+            ),
+        ),
+    ],
+    ids=["new code", "lines apart", "part of a line", "prose", "just written"],
+)
+def test_these_are_no_inventions(reply):
+    assert invented(FENCED, reply) == []
+
+
+def test_what_the_model_wrote_earlier_is_in_the_conversation():
+    assert invented(ask(FENCED, fenced(MADE_UP), "Go on."), edit(MADE_UP)) == []
+
+
+def test_nothing_is_claimed_where_the_model_may_have_read_a_picture():
+    assert invented(ask([{"type": "text", "text": FENCED}, chat_image()]), edit(MADE_UP)) == []
+
+
+def test_an_edit_that_is_tried_again_is_told_once():
+    watch, headers = Watch(), {"X-Hopdiff-Conversation": "one"}
+    tries = [watch.exchange(FENCED, edit(MADE_UP), headers=headers) for _ in range(2)]
+    assert [len(exchange.quotes.invented) for exchange in tries] == [1, 0]

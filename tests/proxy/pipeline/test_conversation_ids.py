@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from support.bodies import APIS, PATHS, ask
+from support.flows import Rig
+
+ONE, TWO = (f"This is the {nth} answer, which is long enough to tell." for nth in ("1st", "2nd"))
+
+
+def conversation(rig, *texts, says=ONE, api="openai-chat", headers=(), **settings):
+    reply = json.loads(ScriptedReply(says).body(api))
+    return rig.exchange(ask(*texts, api=api, **settings), reply, PATHS[api], headers).conversation
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_request_belongs_with_the_reply_that_its_history_holds(api):
+    rig = Rig()
+    first, other = conversation(rig, "Hi.", api=api), conversation(rig, "Hi.", says=TWO, api=api)
+    assert first != other
+    assert conversation(rig, "Hi.", ONE, "And?", says="So.", api=api) == first
+    assert conversation(rig, "Hi.", TWO, "And?", says="So.", api=api) == other
+
+
+def test_a_history_whose_start_was_dropped_still_belongs():
+    rig = Rig()
+    first = conversation(rig, "Hi.")
+    conversation(rig, "Hi.", ONE, "And?", says=TWO)
+    assert conversation(rig, "And?", TWO, "Go on.") == first
+
+
+def test_a_history_that_the_upstream_keeps_belongs_by_its_id():
+    rig, api = Rig(), "openai-responses"
+    first = conversation(rig, "Hi.", api=api)
+    assert conversation(rig, "And?", api=api, previous_response_id="resp_1") == first
+
+
+def test_replicas_give_a_new_conversation_the_same_name():
+    assert conversation(Rig(), "Hi.") == conversation(Rig(), "Hi.", ONE, "And?")
+
+
+def test_the_header_comes_before_a_clients_own_id_and_is_not_sent_on():
+    rig, own = Rig(), {"X-Claude-Code-Session-Id": "abc"}
+    both = own | {"X-Hopdiff-Conversation": "mine"}
+    assert [conversation(rig, "Hi.", headers=given) for given in (own, both)] == ["abc", "mine"]
+    assert list(rig.begin(headers=both).headers) == list(own)
+
+
+@pytest.mark.parametrize("name", ["x" * 500, "plain-key-0123456789"])
+def test_a_name_that_is_too_long_or_is_the_key_is_known_by_its_digest(name):
+    headers = {"X-Hopdiff-Conversation": name, "X-Api-Key": "plain-key-0123456789"}
+    found = {conversation(Rig(), text, headers=headers) for text in ("Hi.", "Bye.")}
+    assert [len(one) for one in found] == [16]

@@ -1,0 +1,46 @@
+"""Small files, replies that quote them, and the quote watch with no sockets."""
+
+import json
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.proxy.diagnosis.quote_watch import QuoteWatch
+
+from .bodies import ask
+from .flows import Rig
+
+NOUNS = "order user photo invoice task ticket parcel refund review track song frame".split()
+
+
+def loop(noun):
+    return f"for (const {noun} of {noun}s) {{\n  if ({noun}.skip) continue;\n  use({noun});\n}}"
+
+
+def fenced(code, lead="Look at this:"):
+    return f"{lead}\n```\n{code}\n```"
+
+
+def edit(old, new="pass"):
+    return ScriptedReply("", (ScriptedCall("edit", {"old_string": old, "new_string": new}),))
+
+
+class Watch:
+    def __init__(self, settings="", route=""):
+        self.rig = Rig(settings, route)
+        self._watch = QuoteWatch(self.rig.config.limits)
+
+    def exchange(self, request, reply, **options):
+        request = ask(request) if isinstance(request, str) else request
+        reply = ScriptedReply(reply) if isinstance(reply, str) else reply
+        answer = json.loads(reply.body("openai-chat"))
+        return self._watch.examine(self.rig.exchange(request, answer, **options))
+
+    def suspects(self, source, quoted, nouns=NOUNS, model="m"):
+        """Each noun has a conversation. This gives each suspect with the number that it took."""
+        return [
+            (suspect.lost, suspect.instead, number)
+            for number, noun in enumerate(nouns, start=1)
+            for suspect in self.exchange(
+                ask(fenced(source(noun))) | {"model": model}, quoted(noun)
+            ).quotes.suspects
+        ]
