@@ -8,6 +8,7 @@ from gateways.agents import EDITED, ClaudeCode, Codex, play_the_model, run
 
 from benchmarks.rig import peers
 from benchmarks.rig.processes import free_port, running
+from support.commands import hopdiff_here
 from support.proxies import BLOCK
 
 CHAT = {"model": "hosted_vllm/glm-5", "use_chat_completions_api": True}
@@ -88,7 +89,7 @@ async def test_a_healthy_run_passes_block_mode_and_warns_once_of_each_habit(
 
 @pytest.mark.parametrize(("kind", "model", "api"), RUNS)
 async def test_a_word_that_is_dropped_on_the_way_is_corrupted_and_alerts_once(
-    do_the_task, gateway, litellm, kind, model, api
+    do_the_task, gateway, litellm, tmp_path, kind, model, api
 ):
     gateway.target, gateway.forwards = litellm.url, {"content-type", "authorization"}
     gateway.on_request = lambda body: body.replace(b"hidden) continue;", b"hidden) ;")
@@ -97,3 +98,9 @@ async def test_a_word_that_is_dropped_on_the_way_is_corrupted_and_alerts_once(
     (change,) = (change for change in alert["changes"] if change["verdict"] == "corrupted")
     assert change["kind"] == "word removed in code"
     assert change["after"].endswith("if (item.hidden) ;")
+
+    newest = hopdiff_here("log", "--verdict", "corrupted", "--json").json_lines[0]["exchange"]
+    assert hopdiff_here("export", newest, "--out", tmp_path / "proof").code == 0
+    pair = [tmp_path / "proof" / name for name in ("sent.json", "received.json")]
+    assert hopdiff_here("diff", *pair, "--json").json["verdict"] == "corrupted"
+    assert [path.stat().st_size for path in pair if path.stat().st_size > 20_000] == []

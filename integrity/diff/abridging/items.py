@@ -7,7 +7,7 @@ an API would take: it opens with the user, and a result has its call and that ca
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...dialects.transcript import Speaker, ToolCall, ToolResult
+from ...dialects.transcript import Media, Speaker, ToolCall, ToolResult
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, as_object, objects
 from ..across.side import Side
@@ -23,7 +23,7 @@ def without_other_items(
 ) -> tuple[Json, Json]:
     neighbours: dict[_Item, set[_Item]] = defaultdict(set)
     across = (((0, before[:2]), (1, after[:2])) for before, after in cut.links)
-    for one, other in (*across, *_calls_and_results(sides)):
+    for one, other in (*across, *_calls_and_results(sides), *_same_media(sides)):
         neighbours[one].add(other)
         neighbours[other].add(one)
     changed = ((1 if change.what == "added" else 0, change.path[:2]) for change in changes)
@@ -41,6 +41,18 @@ def _calls_and_results(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
                 calls[part.id] = number, part.node.path[:2]
             elif isinstance(part, ToolResult) and part.call_id in calls:
                 yield calls[part.call_id], (number, part.node.path[:2])
+
+
+def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
+    """An API whose results cannot hold an image has it in a message of its own."""
+    places: dict[str, tuple[list[_Item], list[_Item]]] = defaultdict(lambda: ([], []))
+    for number, side in enumerate(sides):
+        for _, part in side.transcript.parts():
+            for inner in part.content if isinstance(part, ToolResult) else [part]:
+                if isinstance(inner, Media):
+                    places[inner.digest][number].append((number, inner.node.path[:2]))
+    for sent, received in places.values():
+        yield from zip(sent, received, strict=False)
 
 
 def _openings(sides: Sequence[Side]) -> Iterator[_Item]:

@@ -49,7 +49,7 @@ def _shorter_forms(
         Side(read_payload(body, endpoint.dialect).value, endpoint, direction)
         for body, endpoint in zip(bodies, endpoints, strict=True)
     ]
-    cut = cut_texts(*sides)
+    cut = cut_texts(sides[0], sides[1], changes)
     if direction == "request":
         yield without_other_items(cut, sides, changes)
     yield cut.sent, cut.received

@@ -11,9 +11,12 @@ from ...jsontext.pointers import Path
 from ...jsontext.values import Json, parse_if_json, spell
 from ..across.side import Side
 from ..alignment import unmatched
+from ..differences import Difference
 
 CONTEXT_LINES = 2
+_SHORTEST_JOINED_TEXT = 20
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
+_ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
 _BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
 
 Texts = dict[Path, str]
@@ -33,10 +36,11 @@ class _Line(NamedTuple):
     is_first: bool
 
 
-def cut_texts(sent: Side, received: Side) -> CutTexts:
+def cut_texts(sent: Side, received: Side, changes: Sequence[Difference]) -> CutTexts:
     cutter = _Cutter(_texts_of(sent), _texts_of(received))
     cutter.cut_shared_data()
     cutter.cut_shared_texts()
+    cutter.cut_joined_texts([change.path for change in changes])
     cutter.cut_shared_lines()
     before, after = cutter.done
     return CutTexts(
@@ -76,6 +80,22 @@ class _Cutter:
                 for path in paths:
                     done[path] = marker
                     del left[path]
+
+    def cut_joined_texts(self, changed: Sequence[Path]) -> None:
+        """A translator joins texts, labels them and copies them, and none of that is the change."""
+        sent, received = self._left
+        intact = [path for path in sent if not any(path[: len(at)] == at for at in changed)]
+        for path in sorted(intact, key=lambda path: -len(sent[path])):
+            text = sent[path]
+            holders = [other for other in received if text in received[other]]
+            if holders and len(text) >= _SHORTEST_JOINED_TEXT:
+                self.done[0][path] = marker = self._marker()
+                self.links += ((path, other) for other in holders)
+                del sent[path]
+                for side in self._left:
+                    side.update({at: whole.replace(text, marker) for at, whole in side.items()})
+        for path in [path for path, text in received.items() if _ONLY_MARKERS.fullmatch(text)]:
+            self.done[1][path] = received.pop(path)
 
     def cut_shared_lines(self) -> None:
         sides = [list(_lines_of(texts)) for texts in self._left]

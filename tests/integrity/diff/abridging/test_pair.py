@@ -80,6 +80,16 @@ def test_across_apis_a_result_keeps_its_call_and_other_turns_go():
     assert [change.kind for change in compare(*pair).changes] == ["word removed in code"]
 
 
+def test_a_text_that_was_joined_to_another_is_left_out_of_both_sides_alike():
+    said = ["A private question, at some length.", LINES[19] + "\n" + "if (x.skip)"]
+    sent = turns(("user", blocks(*said)), ("assistant", "Send it."), ("user", SOURCE))
+    received = turns(("user", "\n".join(said)), ("assistant", "Send it."), ("user", SOURCE))
+    pair = cut(encode(sent), dropping_continue(received), (MESSAGES, CHAT))
+    (change,) = compare(*pair, api=MESSAGES, received_api=CHAT).changes
+    assert change.before.replace("continue", "") == change.after
+    assert b"private" not in pair[0] + pair[1]
+
+
 @pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: pair["name"])
 def test_every_known_fault_keeps_its_verdict_unless_it_is_in_a_streams_events(pair):
     apis = pair["api"], pair.get("received_api") or pair["api"]
