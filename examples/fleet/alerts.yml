@@ -7,6 +7,11 @@ groups:
         annotations:
           summary: "Payloads on {{ $labels.route }} are corrupted; see hopdiff log --verdict corrupted"
 
+      - alert: PathSuspected
+        expr: sum by (route) (increase(hopdiff_quotes_total{finding="suspect"}[1h])) > 0
+        annotations:
+          summary: "Replies on {{ $labels.route }} keep losing a word; see hopdiff blame"
+
       - alert: MostlyUnverified
         expr: >
           sum by (route) (rate(hopdiff_exchanges_total{verdict="unverified"}[15m]))
