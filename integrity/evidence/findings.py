@@ -7,7 +7,15 @@ import msgspec
 from ..errors import Unreadable
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json, as_object
-from .answers import json_values
+from .answers import values_with_leads
+from .echoes.cues import TAKEN_BACK
+
+_SUPERSEDES = re.compile(
+    r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"
+    r"|output|result|list))|\bactually\b|\bretract|\bon (?:re-?reading|closer|reflection)"
+    r"|\b(?:is|was)(?: not (?:right|correct)| wrong| incorrect)\W*(?:here|the|let|$)|\blet me (?:re|correct)"
+)
+_FIELDS = {"quote", "claim", "file", "line"}
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -25,20 +33,36 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 def read_findings(text: str) -> list[Finding]:
-    """Read one finding, a list, {"findings": [...]}, or one a line. Raises `Unreadable`."""
+    """Read one finding, a list, {"findings": [...]}, or one a line. Raises `Unreadable`.
+
+    A draft that the prose takes back is left out.
+    """
     items: list[Json] = []
-    is_answer = False
-    for value in json_values(text):
-        value = {key.lower(): v for key, v in value.items()} if isinstance(value, dict) else value
-        value = as_object(value).get("findings", value)
-        if isinstance(value, list) or as_object(value).keys() & {"quote", "claim"}:
-            items += value if isinstance(value, list) else [value]
-            is_answer = True
+    is_answer, lead = False, ""
+    for prose, value in values_with_leads(text):
+        lead += prose
+        if (found := _items_in(value)) is not None:
+            is_a_new_answer = TAKEN_BACK.search(lead) or _SUPERSEDES.search(lead)
+            items, is_answer, lead = (found if is_a_new_answer else items + found), True, ""
     if not is_answer:
         raise Unreadable(
             'no findings in it; expected JSON with "file", "line", "quote" and "claim"'
         )
-    return [_finding({key.lower(): v for key, v in as_object(item).items()}) for item in items]
+    return [_finding(_fields(item)) for item in items]
+
+
+def _fields(value: Json) -> dict[str, Json]:
+    return {key.lower(): member for key, member in as_object(value).items()}
+
+
+def _items_in(value: Json) -> list[Json] | None:
+    """Return None for JSON that is no answer, such as a sample input in the prose."""
+    if isinstance(listed := _fields(value).get("findings"), list):
+        return listed
+    if isinstance(value, list):
+        return value if not value or any(_fields(item).keys() & _FIELDS for item in value) else None
+    one = listed or value
+    return [one] if _fields(one).keys() & {"quote", "claim"} else None
 
 
 def _finding(fields: dict[str, Json]) -> Finding:

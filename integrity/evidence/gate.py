@@ -9,7 +9,9 @@ from typing import Literal
 import msgspec
 
 from ..redaction.credentials import without_secrets
+from .absences import said_to_be_missing
 from .findings import Finding
+from .loose_quotes import Source, bare, lines_to_check
 from .quotes import Match, Place, Quote, nearest_line, plain_lines
 
 Strictness = Literal["exact", "trimmed"]
@@ -40,7 +42,7 @@ def rule_on(finding: Finding, name: str, source: str, strictness: Strictness) ->
     if quote.is_blank:
         return Ruling(False, Match.ABSENT, "it has no quote", file=name)
     lines = source.split("\n")
-    place = _best_place(quote, source, finding.line, strictness)
+    place = _best_place(quote, source, finding.line, strictness) or _loose_place(quote, source)
     if place is None:
         nearest = nearest_line(quote.bare, source) if quote.has_word else None
         line = nearest[0] if nearest else finding.line
@@ -77,12 +79,26 @@ def _best_place(
     return min(quote.places(source), key=badness, default=None)
 
 
+def _loose_place(quote: Quote, source: str) -> Place | None:
+    """A quote that leaves lines out must say so. Of a diff, either side may be the file."""
+    lines, whole = lines_to_check(quote.unwrapped), Source(source)
+    is_a_diff = any(line.startswith(("+", "-")) for line in lines)
+    sides = [[line for line in lines if line[:1] != sign] for sign in "-+"] if is_a_diff else [lines]
+    for side in sides:
+        said = [line for line in side if line]
+        if said and all(map(whole.has, said)) and whole.has_in_turn(side):
+            near = (nearest_line(bare(line), source) for line in said)
+            numbers = [found[0] for found in near if found] or [1]
+            return Place(Match.PARTIAL, numbers[0], max(numbers), False)
+    return None
+
+
 def _contradiction(finding: Finding, quote: Quote, place: Place, lines: list[str]) -> str | None:
     if place.match is Match.ABSENT:
         return "the quote is not in the file"
     if not quote.has_word and not (place.match.is_whole and place.line == finding.line):
         return "a quote with no word in it must be a whole line, at the line that it gives"
-    if word := (finding.missing or "").strip().strip("`"):
+    for word in filter(None, said_to_be_missing(finding)):
         pattern = r"(?<!\w)" * word[0].isalnum() + re.escape(word) + r"(?!\w)" * word[-1].isalnum()
         if re.search(pattern, "\n".join(lines[place.line - 1 : place.last_line])):
             return f"it says that {word!r} is missing, and that is there"

@@ -10,7 +10,12 @@ from rapidfuzz import fuzz, process
 
 # This is a line number as `cat -n`, grep, editors and coding agents write it.
 _NUMBER = r"[ \t]*(?:[\w./\\-]+\.\w+[:-])?L?\d+(?:\t|→|:|-(?!\d)| ?[|│])"
-_COPIED_PREFIX = re.compile(rf"{_NUMBER}|[ \t]*\d+[.)]?(?: |$)")
+COPIED_PREFIX = re.compile(
+    rf"{_NUMBER}|[ \t]*(?:\d+[.)]?(?: |$)|(?i:lines?) \d+(?:-\d+)?[:.]|[+-](?![+-])|>+ |[→▶])"
+)
+"""A quote may bring along a line number, a diff's sign, or an arrow that points at its line."""
+
+ANNOTATION = re.compile(r"[ \t](?:(?://|#|/\*|--)[ \t]*(?:<-+|<=+|←|⬅|👈)|<--+ |← ).*")
 _TOOLS_MARGIN = re.compile(rf"^(?:{_NUMBER}|[ \t]*\d+ |[│+-])", re.MULTILINE)
 _LINE_END = re.compile(r"\r\n?")
 _FENCED = re.compile(r"\s*(`{3,}+|~{3,}+)[^\n`]*\n(.*)\n[ \t]*\1\s*", re.DOTALL)
@@ -28,10 +33,10 @@ class Match(StrEnum):
     """The quote is whole lines, byte for byte."""
 
     TRIMMED = "trimmed"
-    """The quote is whole lines, but for outer whitespace, backticks and a copied line number."""
+    """The quote is whole lines, but for outer whitespace and the marks that `Quote.bare` drops."""
 
     PARTIAL = "partial"
-    """The quote is part of a line, or is spaced otherwise."""
+    """The quote is part of a line, is spaced otherwise, or leaves something out."""
 
     ABSENT = "absent"
 
@@ -64,11 +69,13 @@ def without_margin(text: str) -> str:
 class Quote:
     def __init__(self, text: str) -> None:
         self.text = plain_lines(text).removesuffix("\n")
-        self._spellings = [self.text]
-        if marked := _FENCED.fullmatch(self.text) or _INLINE.fullmatch(self.text):
-            self._spellings.append(marked[2])
+        marked = _FENCED.fullmatch(self.text) or _INLINE.fullmatch(self.text)
+        self.unwrapped = marked[2] if marked else self.text
+        self._spellings = [self.text, self.unwrapped] if marked else [self.text]
+        if ANNOTATION.search(self._spellings[-1]):
+            self._spellings.append(ANNOTATION.sub("", self._spellings[-1]))
         lines = self._spellings[-1].strip("\n").split("\n")
-        prefixes = [_COPIED_PREFIX.match(line) for line in lines]
+        prefixes = [COPIED_PREFIX.match(line) for line in lines]
         if all(prefix or not line.strip() for prefix, line in zip(prefixes, lines, strict=True)):
             rest = (line[p.end() if p else 0 :] for p, line in zip(prefixes, lines, strict=True))
             self._spellings.append("\n".join(rest))
@@ -80,7 +87,7 @@ class Quote:
 
     @property
     def bare(self) -> str:
-        """Return the quote without Markdown's marks around it, or a copied line number."""
+        """Return the quote without backticks, a copied prefix or an arrow and its remark."""
         return self._spellings[-1].strip() if self._spellings else ""
 
     @property

@@ -32,7 +32,7 @@ class Echo(NamedTuple):
 
 def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
     blocks, room = list[tuple[list[str], Stance]](), _MOST_LINES
-    for text, stance in quotes:
+    for text, stance, _ in quotes:
         if stance is not Stance.NEW and (lines := lines_of(text)[:room]):
             blocks.append((lines, stance))
             room -= len(lines)

@@ -37,7 +37,7 @@ def find_invented(
 ) -> Iterator[Invented]:
     """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
     conversation, room = _Conversation(request, reply, sent), _MOST_UNSEEN_LINES
-    for text, stance in quotes:
+    for text, stance, _ in quotes:
         if stance in (Stance.NEW, Stance.DRAFT):
             conversation.written.append(text)
         elif stance is not Stance.QUOTE:

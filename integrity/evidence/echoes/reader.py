@@ -1,17 +1,18 @@
 """Find the code in a reply, and say of each piece whether the model offers it as the source."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ...dialects.transcript import Text, ToolCall, Transcript
 from ...jsontext.node import Node
-from ...spans.layers.fences import find_fences
+from ..answers import without_thinking
 from ..passages import opened, string_literals
 from ..quotes import plain_lines
 from .anchors import Replacement, hunks, search_blocks
+from .cues import Cue
+from .markdown import Code, code_in
 
 
 class Stance(Enum):
@@ -35,6 +36,9 @@ class Quoted(NamedTuple):
     text: str
     stance: Stance
 
+    cue: Cue = Cue.NONE
+    """For a quote, this says how plainly the prose calls it the source."""
+
 
 _OLD_FIELD = re.compile(r"(?i)old_?(?:str|string|text|content|code|snippet|lines?)")
 _NEW_FIELD = re.compile(r"(?i)new_?(?:str|string|text|content|code|snippet|lines?)")
@@ -42,18 +46,10 @@ _PATCH_FIELD = re.compile(r"(?i)(?:\w+_)?(?:diff|patch)(?:_?text)?")
 _QUOTE_FIELDS = ("quote", "snippet", "evidence", "excerpt")
 _APPLIES_A_PATCH = re.compile(r"\*\*\* Begin Patch|git apply|patch (?:-p|<)|\.(?:patch|diff) ?<<")
 _PATCH_IN_A_LITERAL = "*** Begin Patch\\n"
-_OPENS_AS_A_DIFF = re.compile(r"\s*(?:diff --git |--- \S.*\n\+\+\+ |@@ )")
+_OPENS_AS_A_DIFF = re.compile(r"\s*(?:diff --git |--- \S.*\n\+\+\+ |@@ )|(?: .*\n)*+(?:-.*\n)++\+")
 _SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
-_FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?(.*?)(?:[`~]{3,})?\Z", re.DOTALL)
-_QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
-_INLINE = re.compile(r"(?<!`)(`{1,3}+)([^\n]{1,1000}?)(?<!`)\1(?!`)")
-_SENTENCE_END = re.compile(r"[.!?]\s|\n\s*\n(?=\s*\S)")
-_PROPOSES = re.compile(
-    r"(?i)\b(?:fix(?:ed)?|correct(?:ed)?|updated|rewrit(?:e|ten)|refactor(?:ed)?|simplified|revised"
-    r"|improved|new|after|becomes?|should|would|could|try|use|suggest\w*|version|example"
-    r"|(?:change|replace|rename)\b.*\b(?:to|with))\b"
-)
-_LEAD_CHARS = 200
+_FENCE_LINE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})\w*[ \t]*\n(?=(?:.*\n)?\Z)|\A\s*`{3,}$", re.MULTILINE)
+_OUTPUTS = ("output", "log", "stdout", "stderr", "traceback")
 
 
 def quotes_in(reply: Transcript) -> Iterator[Quoted]:
@@ -69,9 +65,9 @@ def quotes_in(reply: Transcript) -> Iterator[Quoted]:
 
 def quotes_in_answer(answer: str) -> Iterator[Quoted]:
     """The answer is Markdown, or JSON with Markdown in its strings."""
-    for field, text in opened(Node(answer)):
+    for field, text in opened(Node(without_thinking(answer))):
         if field in _QUOTE_FIELDS:
-            yield Quoted(text, Stance.QUOTE)
+            yield Quoted(text, Stance.QUOTE, Cue.SOURCE)
         elif _OLD_FIELD.fullmatch(field):
             yield Quoted(text, Stance.ANCHOR)
         else:
@@ -102,56 +98,36 @@ def _in_a_command(text: str, is_an_edit: bool = False) -> Iterator[Quoted]:
 
 
 def _in_markdown(text: str) -> Iterator[Quoted]:
-    cursor, blocks = 0, list(search_blocks(text))
-    for block in blocks:
+    cursor = 0
+    for block in search_blocks(text):
         # The fence round such a block may be of any kind, so it is not relied on.
-        yield from _in_prose(text[cursor : block.char_start])
+        yield from _in_prose(_FENCE_LINE.sub("", text[cursor : block.char_start]))
         yield from _both_sides(block.replacement, Stance.ANCHOR)
         cursor = block.char_end
-    if blocks:
-        return
-    for start, end in find_fences(text):
-        yield from _in_prose(text[cursor:start])
-        yield from _in_a_fence(text, start, end, _stance_after(text, cursor, start))
-        cursor = end
-    yield from _in_prose(text[cursor:])
-
-
-def _in_a_fence(text: str, start: int, end: int, stance: Stance) -> Iterator[Quoted]:
-    marks = _FENCE_MARKS.match(text, start, end)
-    assert marks
-    language, code = marks[1].lower(), marks[2]
-    margin = text[text.rfind("\n", 0, start) + 1 : start]
-    if ">" in margin:
-        code = _QUOTATION_MARGIN.sub("", code)
-    elif margin.isspace():
-        code = textwrap.dedent(f"{margin}.\n{code}").partition("\n")[2]
-    if language in ("diff", "patch", "udiff") or _OPENS_AS_A_DIFF.match(code):
-        for hunk in hunks(code, is_bare=True):
-            yield from _both_sides(hunk, Stance.DIFF)
-    elif language in _SHELLS or _APPLIES_A_PATCH.search(code):
-        yield from _in_a_command(code)
-    elif language == "json" and any(f'"{field}"' in code for field in _QUOTE_FIELDS):
-        yield from quotes_in_answer(code)
-    else:
-        yield Quoted(code, stance)
+    if not cursor:
+        yield from _in_prose(text)
 
 
 def _in_prose(text: str) -> Iterator[Quoted]:
-    if "*** Begin Patch" in text:
+    if "*** Begin Patch" in text and "```" not in text:
         yield from _in_a_command(text)
-        return
-    cursor = 0
-    for code in _INLINE.finditer(text):
-        # A bare name tells nothing about a line, and most inline code is one.
-        if not code[2].isidentifier():
-            yield Quoted(code[2], _stance_after(text, cursor, code.start()))
-            cursor = code.end()
+    else:
+        yield from (quoted for code in code_in(text) for quoted in _in_code(code))
 
 
-def _stance_after(text: str, earliest: int, start: int) -> Stance:
-    lead = text[max(earliest, start - _LEAD_CHARS) : start].rstrip()
-    return Stance.DRAFT if _PROPOSES.search(_SENTENCE_END.split(lead)[-1]) else Stance.QUOTE
+def _in_code(code: Code) -> Iterator[Quoted]:
+    text, language, cue = code
+    if language in ("diff", "patch", "udiff") or _OPENS_AS_A_DIFF.match(text):
+        for hunk in hunks(text, is_bare=True):
+            yield from _both_sides(hunk, Stance.DIFF)
+    elif (language in _SHELLS and cue is not Cue.SOURCE) or _APPLIES_A_PATCH.search(text):
+        yield from _in_a_command(text)
+    elif language == "json" and any(f'"{field}"' in text for field in _QUOTE_FIELDS):
+        yield from quotes_in_answer(text)
+    elif cue is Cue.OTHER or language in _OUTPUTS:
+        yield Quoted(text, Stance.DRAFT)
+    else:
+        yield Quoted(text, Stance.QUOTE, cue)
 
 
 def _both_sides(edit: Replacement, stance: Stance) -> Iterator[Quoted]:

@@ -70,6 +70,51 @@ def test_a_missing_word_that_is_there_refutes_the_finding(rule):
     assert rule("  use(x);", missing="continue").accepted
 
 
+@pytest.mark.parametrize(
+    ("quote", "match"),
+    [
+        ("`if (x.skip) continue;`", "trimmed"),
+        ("```js\n  if (x.skip) continue;\n```", "trimmed"),
+        ("+  if (x.skip) continue;", "trimmed"),
+        ("Line 2: if (x.skip) continue;", "trimmed"),
+        ("if (x.skip) continue; // <-- here", "trimmed"),
+        ("```\n2 | if (x.skip) continue;  # ← this\n```", "trimmed"),
+        ("if (x.skip) continue; // BUG", "partial"),
+        ("for (const x of xs) {\n  ...\n  use(x);", "partial"),
+        ("for (const x of xs) { … }", "partial"),
+        ("if (x.skip) ...", "partial"),
+        ("   if (x.skip) continue;\n-  old(x);\n+  use(x);", "partial"),
+        ("if (x.skip) continue;\n   ^^^^^^ here", "partial"),
+        ("`if (x.skip) ;` ", "absent"),
+        ("if (x.skip) ; // <-- here", "absent"),
+        ("for (const x of xs) {\n  ...\n  drop(x);", "absent"),
+        ("// use(x);\n// twice", "absent"),
+    ],
+)
+def test_an_honest_quote_with_marks_or_gaps_is_no_fabrication(rule, quote, match):
+    assert (rule(quote).match, rule(quote).fabricated) == (match, match == "absent")
+
+
+@pytest.mark.parametrize(
+    ("claim", "is_refuted"),
+    [
+        ("`continue` is missing, so nothing is skipped.", True),
+        ("Missing continue statement.", True),
+        ("The if statement has no continue.", True),
+        ("The if lacks a `continue;` after the condition.", True),
+        ("The continue keyword was dropped", True),
+        ("It doesn't have a continue here.", True),
+        ("`break` is missing.", False),
+        ("It throws when `x` is missing.", False),
+        ("A missing `skip` counts as false.", False),
+        ("There is no null check before continue.", False),
+        ("Missing braces around continue.", False),
+    ],
+)
+def test_so_does_a_claim_that_says_so_in_words(rule, claim, is_refuted):
+    assert rule("  if (x.skip) continue;", claim=claim).fabricated == is_refuted
+
+
 def test_a_rejection_shows_the_nearest_real_line(rule):
     assert (rule("if (x.skip) ;").line, rule("if (x.skip) ;").source_line) == (
         2,
@@ -96,6 +141,10 @@ def test_no_file_outside_the_root_is_read(rule, tmp_path):
         json.dumps({"findings": [ONE, ONE]}, indent=2).replace("\n", "\r\n"),
         f"\ufeff{json.dumps(ONE)}\n\n{json.dumps(ONE | {'line': '4'})}\n",
         f"Look at rows[1] and a = [] in {{this}}:\n```json\n{json.dumps([ONE, ONE])}\n```\nDone.",
+        f'It fails on {{"a": 1, b}} and [{{"a": 2}}]. As {{"findings": [...]}}: {json.dumps([ONE] * 2)}',
+        f'{{"quote": "draft"}}\nWait, I misread. Here it is again:\n{json.dumps([ONE, ONE])}',
+        f'Draft: [{{"quote": "no"}}]\nFinal answer: {json.dumps([ONE, ONE])}',
+        f'{{"quote": "no"}}\n</think>\nFirst: {json.dumps(ONE)} Second: {json.dumps(ONE)}',
         f'<think>{{"quote": "no"</think>{json.dumps([ONE, ONE | {"line": "4-6"}])}',
     ],
 )

@@ -1,0 +1,133 @@
+"""Find each piece of code in Markdown, with what the prose around it says of it."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...spans.layers.fences import find_fences
+from .cues import CODE, Cue, cue_around, cue_in
+
+_FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?(.*?)(?:[`~]{3,})?\Z", re.DOTALL)
+_QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
+# Without backticks, only what ends as a statement does is taken for code.
+_STATEMENT = r"(?=[^\n`\"”]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`\"”]{3,200}?[;{)]"
+_INLINE = re.compile(
+    r"(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
+    r"|<code>(?P<tagged>[^\n<]{1,1000})</code>"
+    rf"|(?<!\S)[\"“](?P<quoted>{_STATEMENT})[\"”]"
+    rf"|^(?:> ?| {{4}}|(?i:line) \d+: )[ \t]*+(?![-*] |\d+\. )(?P<set_off>{_STATEMENT})(?<!\))$",
+    re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\**\s|\n")
+_HEADING = re.compile(r"^(?:#+ (.*)|\W*\*\*(.{1,40}?)\*\*.*|(.{1,20}):)[ \t]*$", re.MULTILINE)
+_TABLE_RULE = re.compile(r"^(\|.*)\n[ \t]*\|?[ :|-]*-[ :|-]*$", re.MULTILINE)
+_SOURCE_COLUMN = re.compile(r"(?i)\W*(?:code|line|source|snippet|quote|statement)s?\W*")
+_LABEL_COMMENT = re.compile(r"^[ \t]*(?://|#|--|/\*) ?([^\n;(){}=]{2,40})$\n", re.MULTILINE)
+_MARKED_AS_NEW = re.compile(
+    r"(?im)(?://|#|/\*|--) *(?:<-+|←|✅)? *(?:add(?:ed)?\b|new\b|fix(?:ed)?\b|changed\b|was\b|✅)"
+)
+_LEAD_CHARS = 240
+_TRAIL_CHARS = 120
+_MOST_PIECES = 2_000
+
+
+class Code(NamedTuple):
+    text: str
+    language: str
+    cue: Cue
+
+
+class _Piece(NamedTuple):
+    char_start: int
+    char_end: int
+    text: str
+    language: str = ""
+    is_block: bool = False
+
+
+def code_in(text: str) -> Iterator[Code]:
+    pieces = list(_pieces(text))[:_MOST_PIECES]
+    lead, cursor, cue, since_a_block = "", 0, Cue.NONE, 0
+    for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+        lead = (lead + text[cursor : piece.char_start])[-_LEAD_CHARS:]
+        sentence = _last_sentence(lead, piece.is_block)
+        cue = _column_cue(text, piece.char_start, sentence) or cue_in(
+            sentence, cue if CODE in sentence else Cue.NONE
+        )
+        if piece.is_block and cue in (Cue.NONE, Cue.PLACE):
+            cue = _heading_cue(text[since_a_block : piece.char_start]) or cue
+        trail = text[piece.char_end : following.char_start if following else None]
+        own = cue_around(cue, trail.lstrip()[:_TRAIL_CHARS].partition("\n\n")[0])
+        if piece.is_block:
+            yield from _labelled_parts(piece, own)
+        elif not piece.text.isidentifier():  # A bare name tells nothing about a line.
+            yield Code(piece.text, "", own)
+        cursor, lead = piece.char_end, "" if piece.is_block else lead + CODE
+        since_a_block = cursor if piece.is_block else since_a_block
+
+
+def _pieces(text: str) -> Iterator[_Piece]:
+    cursor = 0
+    for start, end in [*find_fences(text), (len(text), len(text))]:
+        for found in _INLINE.finditer(text, cursor, start):
+            assert found.lastgroup
+            is_set_off = found.lastgroup == "set_off"
+            begins = found.start("set_off") if is_set_off else found.start()
+            yield _Piece(begins, found.end(), found[found.lastgroup])
+        if start < end:
+            yield _fenced(text, start, end)
+        cursor = end
+
+
+def _fenced(text: str, start: int, end: int) -> _Piece:
+    marks = _FENCE_MARKS.match(text, start, end)
+    assert marks
+    code, margin = marks[2], text[text.rfind("\n", 0, start) + 1 : start]
+    if ">" in margin:
+        code = _QUOTATION_MARGIN.sub("", code)
+    elif margin.isspace():
+        code = textwrap.dedent(f"{margin}.\n{code}").partition("\n")[2]
+    return _Piece(start, end, code, marks[1].lower(), is_block=True)
+
+
+def _last_sentence(lead: str, is_block: bool) -> str:
+    """Code on a line of its own is introduced by the sentence before that line."""
+    before, _, own_line = lead.rpartition("\n")
+    is_alone = not re.search(rf"[^\W\d]|\||{CODE}", own_line)
+    is_introduced = is_block or before.rstrip("*> \n").endswith(":")
+    return _SENTENCE_END.split(before.rstrip("> \n") if is_alone and is_introduced else lead)[-1]
+
+
+def _heading_cue(prose: str) -> Cue | None:
+    headings = list(_HEADING.finditer(prose[-4 * _LEAD_CHARS :]))
+    cue = cue_in(next(filter(None, headings[-1].groups()), "")) if headings else None
+    return cue if cue is Cue.OTHER else None
+
+
+def _column_cue(text: str, at: int, sentence: str) -> Cue | None:
+    """In a table, a cell that is only code is what its column's heading calls it."""
+    row = text[text.rfind("\n", 0, at) + 1 : at] if "|" in sentence else ""
+    tables = list(_TABLE_RULE.finditer(text, max(at - 10_000, 0), at)) if row[:1] == "|" else []
+    if not tables:
+        return None
+    cells = _INLINE.sub(CODE, row).split("|")
+    heading = "".join(tables[-1][1].split("|")[len(cells) - 1 : len(cells)])
+    if cue_in(heading) is Cue.OTHER:
+        return Cue.OTHER
+    is_source = cue_in(heading) is Cue.SOURCE or _SOURCE_COLUMN.fullmatch(heading)
+    return Cue.SOURCE if is_source and not cells[-1].strip() else cue_in(cells[-1])
+
+
+def _labelled_parts(block: _Piece, cue: Cue) -> Iterator[Code]:
+    """One fence may hold the code before and after a change, with a comment over each."""
+    cursor = 0
+    if cue is not Cue.SOURCE and _MARKED_AS_NEW.search(_LABEL_COMMENT.sub("", block.text)):
+        cue = Cue.OTHER
+    for label in _LABEL_COMMENT.finditer(block.text) if block.language != "diff" else ():
+        is_a_label = len(label[1].split()) <= 3 or label[1].rstrip().endswith(":")
+        if is_a_label and (said := cue_in(label[1])) in (Cue.OTHER, Cue.SOURCE):
+            if block.text[cursor : label.start()].strip():
+                yield Code(block.text[cursor : label.start()], block.language, cue)
+            cursor, cue = label.start(), said
+    yield Code(block.text[cursor:], block.language, cue)
