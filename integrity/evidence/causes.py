@@ -70,12 +70,14 @@ def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Ori
     from_history = first is not None and first.by_model
     fits = [_fit(quote, tap_texts.requests[tap]) for tap in taps] or [0]
     fits_before = 0 if from_history else fits[0]
-    # A line that was cut short is part of the line as sent, and the whole of the line received.
-    if fits[-1] > fits[0]:
-        hop = next(tap for tap, fit in zip(taps, fits, strict=True) if fit > fits[0])
+    if hop := _hop_that_made(fits, taps):
         return Origin(Cause.REQUEST_PATH, hop, from_history)
     if fits_before:
         return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
+    # A hop changes the model's earlier replies too, and the model then reads them as its own.
+    said = [_fit(quote, tap_texts.requests[tap], by_model=True) for tap in taps] or [0]
+    if hop := _hop_that_made(said, taps):
+        return Origin(Cause.REQUEST_PATH, hop)
     if from_history:
         return Origin(Cause.UPSTREAM, from_history=True)
     given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
@@ -103,8 +105,15 @@ def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Origin | None:
     return None
 
 
-def _fit(quote: Quote, texts: Iterable[Passage]) -> int:
-    best = best_sighting(quote, (text for text in texts if not text.by_model))
+def _hop_that_made(fits: Sequence[int], taps: Sequence[str]) -> str | None:
+    """A line that was cut short is part of the line as sent, and the whole of the line received."""
+    if fits[-1] <= fits[0]:
+        return None
+    return next(tap for tap, fit in zip(taps, fits, strict=True) if fit > fits[0])
+
+
+def _fit(quote: Quote, texts: Iterable[Passage], by_model: bool = False) -> int:
+    best = best_sighting(quote, (text for text in texts if text.by_model == by_model), by_model)
     return 0 if best is None else 1 + best.is_whole
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from support.bodies import FENCED, ask
+from support.bodies import APIS, FENCED, ask
 from support.commands import hopdiff, hopdiff_here
 from support.ledgers import records
 from support.proxies import DROP_CONTINUE, NAMES
@@ -145,3 +145,12 @@ async def test_with_no_quote_it_lists_what_the_watch_found(talk):
     lines = [" ".join(line.split()) for line in hopdiff_here("blame").out.splitlines()]
     assert "quote.damaged" in lines[0]
     assert lines[1:] == ["sent if (x.skip) continue;", f"quoted {DAMAGED}"]
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_change_to_the_models_own_earlier_reply_is_the_paths(talk, api):
+    first = ask("Write a loop.", api=api), FENCED
+    second = ask("Write a loop.", FENCED, "Check it.", api=api), f"My `{DAMAGED}` is wrong."
+    await talk(first, second, route=DROP_CONTINUE, api=api)
+    assert blame(DAMAGED)["all"] == [("request-path", 1)]
+    assert blame("if (x.skip) continue;")["all"] == [("upstream", 0)]
