@@ -72,19 +72,20 @@ def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Ori
     fits_before = 0 if from_history else fits[0]
     if hop := _hop_that_made(fits, taps):
         return Origin(Cause.REQUEST_PATH, hop, from_history)
-    if fits_before:
-        return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
     # A hop changes the model's earlier replies too, and the model then reads them as its own.
     said = [_fit(quote, tap_texts.requests[tap], by_model=True) for tap in taps] or [0]
+    given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
+    replied, delivered = (_fit_in_reply(quote, reply) for reply in (given, tap_texts.delivered))
+    if delivered > max(replied, fits[0], *said):
+        return Origin(Cause.RESPONSE_PATH, "gateway")
+    if fits_before:
+        return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
     if hop := _hop_that_made(said, taps):
         return Origin(Cause.REQUEST_PATH, hop)
     if from_history:
         return Origin(Cause.UPSTREAM, from_history=True)
-    given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
-    if best_sighting(quote, given, in_reply=True):
+    if replied:
         return placeholder_in(quote, tap_texts) or Origin(Cause.UPSTREAM)
-    if best_sighting(quote, tap_texts.delivered, in_reply=True):
-        return Origin(Cause.RESPONSE_PATH, "gateway")
     return Origin(Cause.NOT_FOUND)
 
 
@@ -113,7 +114,15 @@ def _hop_that_made(fits: Sequence[int], taps: Sequence[str]) -> str | None:
 
 
 def _fit(quote: Quote, texts: Iterable[Passage], by_model: bool = False) -> int:
-    best = best_sighting(quote, (text for text in texts if text.by_model == by_model), by_model)
+    written = (text for text in texts if text.by_model == by_model)
+    return _score(best_sighting(quote, written, in_reply=by_model))
+
+
+def _fit_in_reply(quote: Quote, texts: Iterable[Passage]) -> int:
+    return _score(best_sighting(quote, texts, in_reply=True))
+
+
+def _score(best: Sighting | None) -> int:
     return 0 if best is None else 1 + best.is_whole
 
 

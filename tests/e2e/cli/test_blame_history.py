@@ -154,3 +154,15 @@ async def test_a_change_to_the_models_own_earlier_reply_is_the_paths(talk, api):
     await talk(first, second, route=DROP_CONTINUE, api=api)
     assert blame(DAMAGED)["all"] == [("request-path", 1)]
     assert blame("if (x.skip) continue;")["all"] == [("upstream", 0)]
+
+
+async def test_a_line_that_the_gateway_cut_short_in_the_reply_is_the_gateways(
+    bracketed, gateway, upstream
+):
+    running = await bracketed()
+    upstream.reply = ScriptedReply("```js\nawait save(order);\nawait load(user);\n```")
+    gateway.on_reply = lambda body: body.replace(b"await ", b"")
+    await running.post(ask("Save it before `await load(user);` runs."))
+    await running.stop()
+    causes = [blame(quote)["cause"] for quote in ("save(order);", "load(user);", "load(user)")]
+    assert causes == ["response-path", "response-path", "grounded"]
