@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, groupby, product
 from typing import NamedTuple
 
+from rapidfuzz import fuzz
+
 from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, parse_if_json, spell
@@ -18,6 +20,7 @@ _SHORTEST_JOINED_TEXT = 20
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
 _ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
 _BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+_ALIKE, _CHARS_COMPARED = 55, 2_000
 
 Texts = dict[Path, str]
 
@@ -73,7 +76,14 @@ class _Cutter:
         for side, texts in enumerate(self._left):
             for path, text in texts.items():
                 places.setdefault(text, ([], []))[side].append(path)
-        for both in filter(all, places.values()):
+        lone = [[text for text in places if not places[text][1 - side]] for side in (0, 1)]
+        for text, both in places.items():
+            if not all(both):
+                continue
+            # A file may be sent twice and changed once, and only its lines show which copy it was.
+            fewer = min((0, 1), key=lambda side: len(both[side]))
+            if len(both[0]) != len(both[1]) and any(_is_made_of(text, one) for one in lone[fewer]):
+                continue
             marker = self._marker()
             self.links += zip(*both, strict=False)
             for left, done, paths in zip(self._left, self.done, both, strict=True):
@@ -137,6 +147,11 @@ class _Cutter:
 
     def _marker(self) -> str:
         return f"[left out {next(self._numbers)}]"
+
+
+def _is_made_of(text: str, other: str) -> bool:
+    likeness = fuzz.ratio(text[:_CHARS_COMPARED], other[:_CHARS_COMPARED])
+    return likeness >= _ALIKE or text in other or other in text
 
 
 def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:

@@ -115,3 +115,10 @@ def test_an_agents_request_is_judged_the_same_with_no_api_named(path):
     sent = path.read_bytes()
     received = sent.replace(b" the ", b" ", 1)
     assert compare(*cut(sent, received, (api, api))).verdict == compare(sent, received).verdict
+
+
+def test_a_file_that_was_sent_twice_and_changed_once_shows_its_changed_line():
+    file = f"```js\n{SOURCE}\n```"
+    pair = cut(*(encode(ask(file, "Ok.", last)) for last in (file, file.replace("continue", ""))))
+    assert [line for line in LINES if line.encode() in pair[1]] == LINES[18:22]
+    assert [change.after for change in compare(*pair).changes] == ["if (x.skip) ;"]
