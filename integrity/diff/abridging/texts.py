@@ -20,6 +20,9 @@ _SHORTEST_JOINED_TEXT = 20
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
 _ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
 _BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+_LINE_END = re.compile(r"(\n|\r(?!\n))")
+_ESCAPED_LINE_END = re.compile(r"((?<!\\)\\++n)")
+_LONGEST_PLAIN_LINE = 200
 _ALIKE, _CHARS_COMPARED = 55, 2_000
 
 Texts = dict[Path, str]
@@ -36,7 +39,13 @@ class CutTexts(NamedTuple):
 class _Line(NamedTuple):
     path: Path
     text: str
-    is_first: bool
+
+    gap: str
+    """This parts it from the line before."""
+
+    @property
+    def is_first(self) -> bool:
+        return not self.gap
 
 
 def cut_texts(sent: Side, received: Side, changes: Sequence[Difference]) -> CutTexts:
@@ -125,7 +134,7 @@ class _Cutter:
         for lines, texts, done in zip(sides, shown, self.done, strict=True):
             for line, text in zip(lines, texts, strict=True):
                 if text is not None:
-                    done[line.path] = text if line.is_first else f"{done[line.path]}\n{text}"
+                    done[line.path] = done.get(line.path, "") + line.gap + text
 
     def _line_up(
         self, sent: Sequence[_Line], received: Sequence[_Line]
@@ -170,7 +179,16 @@ def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:
 
 def _lines_of(texts: Texts) -> Iterator[_Line]:
     for path, text in texts.items():
-        yield from (_Line(path, line, at == 0) for at, line in enumerate(text.split("\n")))
+        for gap, line in _parted(_LINE_END, "", text):
+            # A whole file may stand in one string literal, or in JSON among other words.
+            is_long = len(line) > _LONGEST_PLAIN_LINE
+            parts = _parted(_ESCAPED_LINE_END, gap, line) if is_long else [(gap, line)]
+            yield from (_Line(path, part, before) for before, part in parts)
+
+
+def _parted(gaps: re.Pattern[str], first_gap: str, text: str) -> list[tuple[str, str]]:
+    pieces = [first_gap, *gaps.split(text)]
+    return list(zip(pieces[::2], pieces[1::2], strict=True))
 
 
 def _texts_of(side: Side) -> Texts:

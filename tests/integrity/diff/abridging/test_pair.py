@@ -44,8 +44,12 @@ def dropping_continue(body):
         ask("A private question.", "A private answer.", f"```js\n{SOURCE}\n```"),
         with_tool_result(SOURCE),
         with_tool_result(json.dumps({"output": SOURCE, "note": "A private note."})),
+        with_tool_result(json.dumps({"output": SOURCE}, indent=2)),
+        with_tool_result(f"Output:\n{json.dumps({'output': SOURCE})}"),
+        with_tool_result("Done.", json.dumps({"script": f"write({json.dumps(SOURCE)})"})),
+        with_tool_result(SOURCE.replace("\n", "\r")),
     ],
-    ids=["fenced", "a result", "JSON in a result"],
+    ids=["fenced", "a result", "JSON in a result", "indented", "after words", "a literal", "CR"],
 )
 def test_only_the_changed_line_and_two_on_each_side_are_left(body):
     pair = cut(encode(body), dropping_continue(body))
