@@ -20,6 +20,8 @@ _SHORTEST_JOINED_TEXT = 20
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
 _ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
 _BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+_ABOUT_THE_USER = re.compile(r"user|\w*[mM]etadata|labels|safety_identifier|prompt_cache_key")
+_ADDRESS = re.compile(r"\w+://")
 _LINE_END = re.compile(r"(\n|\r(?!\n))")
 _ESCAPED_LINE_END = re.compile(r"((?<!\\)\\++n)")
 _LONGEST_PLAIN_LINE = 200
@@ -194,13 +196,19 @@ def _parted(gaps: re.Pattern[str], first_gap: str, text: str) -> list[tuple[str,
 def _texts_of(side: Side) -> Texts:
     """The conversation comes first, in its order. A name or an id is not a text."""
     said = (string for _, part in side.transcript.parts() for string in part.said())
-    others = (s for s in Node(side.body).strings() if _is_prose_or_data(s.text))
+    others = (s for s in Node(side.body).strings() if _is_prose_or_data(s.text) or _is_personal(s))
     leaves = (leaf for string in (*said, *others) for leaf in _opened(string))
     return {leaf.path: leaf.text for leaf in leaves if leaf.text}
 
 
 def _is_prose_or_data(text: str) -> bool:
     return len(text) >= 200 or len(text.split(maxsplit=1)) > 1
+
+
+def _is_personal(string: Node) -> bool:
+    """One word may still say who the user is, or where their files are."""
+    is_about_the_user = string.path and _ABOUT_THE_USER.fullmatch(str(string.path[0]))
+    return bool(is_about_the_user or _ADDRESS.match(string.text)) or "filename" in string.path[-1:]
 
 
 def _opened(string: Node) -> Iterator[Node]:

@@ -126,3 +126,9 @@ def test_a_file_that_was_sent_twice_and_changed_once_shows_its_changed_line():
     pair = cut(*(encode(ask(file, "Ok.", last)) for last in (file, file.replace("continue", ""))))
     assert [line for line in LINES if line.encode() in pair[1]] == LINES[18:22]
     assert [change.after for change in compare(*pair).changes] == ["if (x.skip) ;"]
+
+
+def test_who_the_user_is_and_where_their_files_are_is_left_out():
+    parts = [*blocks(SOURCE), chat_image("https://files.example/private.png")]
+    body = ask(parts, user="private@example.com", metadata={"team": "private"})
+    assert not any(b"private" in side for side in cut(encode(body), dropping_continue(body)))
