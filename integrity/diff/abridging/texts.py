@@ -1,6 +1,7 @@
 """Put a numbered marker in the place of each text, or run of lines, that two bodies share."""
 
 import base64
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, groupby, product
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
+from ...dialects.transcript import Structured, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, parse_if_json, spell
@@ -52,6 +54,7 @@ class _Line(NamedTuple):
 
 def cut_texts(sent: Side, received: Side, changes: Sequence[Difference]) -> CutTexts:
     cutter = _Cutter(_texts_of(sent), _texts_of(received))
+    cutter.cut_shared_values(_values_of(sent), _values_of(received))
     cutter.cut_shared_data()
     cutter.cut_shared_texts()
     cutter.cut_joined_texts([change.path for change in changes])
@@ -70,6 +73,18 @@ class _Cutter:
         self.done: tuple[Texts, Texts] = ({}, {})
         self.links: list[tuple[Path, Path]] = []
 
+    def cut_shared_values(self, sent: Texts, received: Texts) -> None:
+        """A tool's numbers and the names of its fields are data, as much as its strings are."""
+        for both in _places(sent, received).values():
+            if len(both[0]) == len(both[1]):
+                marker = self._marker()
+                self.links += zip(*both, strict=True)
+                for done, paths in zip(self.done, both, strict=True):
+                    done.update(dict.fromkeys(paths, marker))
+        for left, done in zip(self._left, self.done, strict=True):
+            for path in [p for p in left if any(p[:end] in done for end in range(len(p)))]:
+                del left[path]
+
     def cut_shared_data(self) -> None:
         """An image or a signature must still be base64, and one API puts it in a data URL."""
         tails = [
@@ -83,10 +98,7 @@ class _Cutter:
                 done[path] = left.pop(path).replace(found[path], short[found[path]])
 
     def cut_shared_texts(self) -> None:
-        places: dict[str, tuple[list[Path], list[Path]]] = {}
-        for side, texts in enumerate(self._left):
-            for path, text in texts.items():
-                places.setdefault(text, ([], []))[side].append(path)
+        places = _places(*self._left)
         lone = [[text for text in places if not places[text][1 - side]] for side in (0, 1)]
         for text, both in places.items():
             if not all(both):
@@ -160,6 +172,14 @@ class _Cutter:
         return f"[left out {next(self._numbers)}]"
 
 
+def _places(sent: Texts, received: Texts) -> dict[str, tuple[list[Path], list[Path]]]:
+    places: dict[str, tuple[list[Path], list[Path]]] = {}
+    for side, texts in enumerate((sent, received)):
+        for path, text in texts.items():
+            places.setdefault(text, ([], []))[side].append(path)
+    return places
+
+
 def _is_made_of(text: str, other: str) -> bool:
     likeness = fuzz.ratio(text[:_CHARS_COMPARED], other[:_CHARS_COMPARED])
     return likeness >= _ALIKE or text in other or other in text
@@ -201,6 +221,26 @@ def _texts_of(side: Side) -> Texts:
     return {leaf.path: leaf.text for leaf in leaves if leaf.text}
 
 
+def _values_of(side: Side) -> Texts:
+    """Spell each number, list and object inside a call's arguments or a tool's result."""
+    roots = list[Node]()
+    for _, part in side.transcript.parts():
+        if isinstance(part, ToolCall):
+            roots.append(part.arguments)
+        elif isinstance(part, ToolResult):
+            roots += (one.node for one in part.content if isinstance(one, Text | Structured))
+    values = (value for root in roots for value in _inner_values(root))
+    return {value.path: json.dumps(value.value, sort_keys=True, default=str) for value in values}
+
+
+def _inner_values(node: Node) -> Iterator[Node]:
+    node = _json_in(node) or node
+    for inner in node.items() if isinstance(node.value, list) else node.members().values():
+        if inner.value and not isinstance(inner.value, str | bool):
+            yield inner
+        yield from _inner_values(inner)
+
+
 def _is_prose_or_data(text: str) -> bool:
     return len(text) >= 200 or len(text.split(maxsplit=1)) > 1
 
@@ -226,10 +266,12 @@ def _json_in(string: Node) -> Node | None:
 
 
 def _rewritten(node: Node, texts: Mapping[Path, str]) -> Json:
+    if node.path in texts:
+        return texts[node.path]
     if isinstance(node.value, dict):
         return {key: _rewritten(member, texts) for key, member in node.members().items()}
     if isinstance(node.value, list):
         return [_rewritten(item, texts) for item in node.items()]
     if (inner := _json_in(node)) and (rewritten := _rewritten(inner, texts)) != inner.value:
         return spell(rewritten)
-    return texts.get(node.path, node.value)
+    return node.value

@@ -5,7 +5,8 @@ import pytest
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.diff.abridging.pair import abridged
 from hopdiff.integrity.diff.compare import compare
-from support.bodies import CASES, ask, encode, json_lines, with_tool_result
+from support.bodies import APIS, CASES, ask, encode, json_lines, with_tool_result
+from support.tool_turns import tool_turn
 from support.translations import (
     CHAT,
     MESSAGES,
@@ -132,3 +133,12 @@ def test_who_the_user_is_and_where_their_files_are_is_left_out():
     parts = [*blocks(SOURCE), chat_image("https://files.example/private.png")]
     body = ask(parts, user="private@example.com", metadata={"team": "private"})
     assert not any(b"private" in side for side in cut(encode(body), dropping_continue(body)))
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_tools_unchanged_numbers_and_objects_are_left_out(api):
+    result = json.dumps({"source": SOURCE, "total": 54321, "rows": [{"private": 54321}]})
+    body = tool_turn(api, result, {"account": 54321})
+    pair = cut(encode(body), dropping_continue(body), (api, api))
+    assert not any(word in side for side in pair for word in (b"private", b"54321"))
+    assert [change.kind for change in compare(*pair).changes] == ["word removed in code"]
