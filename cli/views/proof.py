@@ -19,6 +19,10 @@ _CUT_DOWN = (
     " have no part in the change may be left out. A stream is given as the reply that it adds up"
     " to."
 )
+_ALLOWED = (
+    "The verdict that was recorded is milder, because the route's settings allow some of these"
+    " changes."
+)
 _TO_TRY = {
     "request": f"This sends the request again. Compare what comes out with `{FILES[0]}`.",
     "response": "This sends the whole request again, from the ledger that recorded it.",
@@ -39,6 +43,7 @@ def readme(proof: Proof) -> str:
         " Keys, and whatever hopdiff's rules replaced, are in neither.",
         "## What changed",
         _block([f"$ {_diff_command(proof)}", *filter(None, changes)]),
+        *([] if proof.comparison.verdict is proof.hop.verdict else [_ALLOWED]),
         "## The originals",
         _block(f"{name:22}{value}" for name, value in _facts(proof) if value),
         "## To try it",

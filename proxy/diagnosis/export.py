@@ -1,5 +1,6 @@
 """Make the proof of one changed exchange, for whoever runs the hop that changed it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
@@ -44,7 +45,9 @@ def proof_of(reader: Reader, record: Record, is_whole: bool) -> Proof:
     if not compared((sent, received)).verdict.is_finding:
         kinds = ", ".join(dict.fromkeys(change.kind for change in hop.changes))
         raise InputError(f"the stored bodies do not show that change ({kinds or hop.reason})")
-    bodies = (sent, received) if is_whole else abridged((sent, received), endpoints, hop.direction)
+    # What the route allows is no part of the proof, but it cannot always be left out.
+    cut = partial(abridged, (sent, received), endpoints, hop.direction)
+    bodies = (sent, received) if is_whole else cut(hop.verdict) or cut()
     if bodies is None:
         raise InputError(
             "that change no longer shows once the bodies are cut down; --whole writes all of them"

@@ -11,6 +11,7 @@ from ...dialects.payloads import read_payload
 from ...errors import InputError, Unreadable
 from ...jsontext.unicode import well_formed
 from ...jsontext.values import Json, spell
+from ...verdicts import Verdict
 from ..across.side import Side
 from ..allowances import Allowances
 from ..compare import compare
@@ -23,19 +24,26 @@ Bodies = tuple[bytes, bytes]
 
 
 def abridged(
-    bodies: Bodies, endpoints: tuple[Endpoint, Endpoint], direction: Direction
+    bodies: Bodies,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    verdict: Verdict | None = None,
 ) -> Bodies | None:
-    """Return None if the change is gone once they are cut, as a fault in a stream's events is."""
+    """Return None if the change is gone once they are cut, as a fault in a stream's events is.
+
+    A `verdict` that is milder than their own asks for a form that leaves the worse changes out.
+    """
     whole = examine(*bodies, endpoints, direction, Allowances(()))
-    faithful = []
+    verdict, faithful = verdict or whole.verdict, []
+    changes = _changes_in(whole, verdict)
     with suppress(Unreadable, RecursionError):
-        for sent, received in _shorter_forms(bodies, endpoints, direction, _worst_of(whole)):
+        for sent, received in _shorter_forms(bodies, endpoints, direction, changes):
             pair = _written(sent), _written(received)
             found = examine(*pair, endpoints, direction, Allowances(()))
-            if found.verdict is whole.verdict and len(_worst_of(found)) <= len(_worst_of(whole)):
+            if found.verdict is verdict and len(_changes_in(found, verdict)) <= len(changes):
                 faithful.append(pair)
     # What was left out may be what told the APIs apart, for somebody who does not name them.
-    plain = [pair for pair in faithful if _is_inferred_alike(pair, whole)]
+    plain = [pair for pair in faithful if _is_inferred_alike(pair, verdict)]
     return next(iter(plain or faithful), None)
 
 
@@ -55,13 +63,13 @@ def _shorter_forms(
     yield cut.sent, cut.received
 
 
-def _worst_of(found: Examination) -> list[Difference]:
-    return [difference for difference in found.differences if difference.verdict is found.verdict]
+def _changes_in(found: Examination, verdict: Verdict) -> list[Difference]:
+    return [difference for difference in found.differences if difference.verdict is verdict]
 
 
-def _is_inferred_alike(pair: Bodies, whole: Examination) -> bool:
+def _is_inferred_alike(pair: Bodies, verdict: Verdict) -> bool:
     try:
-        return compare(*pair).verdict is whole.verdict
+        return compare(*pair).verdict is verdict
     except InputError:
         return False
 

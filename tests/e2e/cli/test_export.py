@@ -94,3 +94,17 @@ async def test_it_overwrites_nothing(bracketed, gateway, export, tmp_path):
     (tmp_path / "out/README.md").write_text("Mine.")
     assert "it exists" in (await export(running)).complaint()
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["Mine."]
+
+
+@pytest.mark.parametrize(("options", "verdict"), [((), "altered"), (("--whole",), "corrupted")])
+async def test_a_change_that_the_route_allows_is_left_out_or_explained(
+    bracketed, gateway, export, tmp_path, options, verdict
+):
+    running = await bracketed(route='allow = [{ pointer = "request:/messages/*", text = "Hi." }]')
+    routed = ask(FENCED)
+    routed["messages"].insert(0, {"role": "system", "content": "Hi."})
+    gateway.on_request = lambda _: encode(routed)
+    await running.post(ask(FENCED, temperature=1))
+    await export(running, *options)
+    assert diff(tmp_path / "out")["verdict"] == verdict
+    assert ("settings allow" in (tmp_path / "out/README.md").read_text()) == bool(options)
