@@ -72,3 +72,8 @@ def test_nor_does_a_rules_edit():
             f"Send the {noun} to Zephyrine today.", f"You said `Send the {noun} to [NAME] today.`"
         )
         assert (exchange.echoed, bool(exchange.quotes)) == (1, False)
+
+
+def test_a_bar_that_is_escaped_in_a_table_is_no_slip():
+    row = "| `const limit = {}.limit \\|\\| 10;` | Zero is falsy. |"
+    assert Watch().suspects("const limit = {}.limit || 10;".format, row.format) == []
