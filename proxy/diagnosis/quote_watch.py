@@ -123,5 +123,5 @@ def _fit_to_show(echo: Echo, exchange: Exchange) -> Echo | None:
     if not echo.slip:
         return echo
     sent, quoted = exchange.label(echo.sent), exchange.label(echo.quoted)
-    is_safe = echo.slip.lost in sent and echo.slip.instead in "".join(quoted.split())
+    is_safe = echo.slip.lost in sent and echo.slip.instead in quoted
     return echo._replace(sent=sent, quoted=quoted) if is_safe else None

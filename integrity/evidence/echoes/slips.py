@@ -73,7 +73,10 @@ def _word_between(sent: str, quoted: str) -> Slip | None:
         return None
     # If that was the line's only word, any other line would pass for a replacement of it.
     is_any_line = len(words) == 1 and is_an_ordinary_edit(instead) and not instead.isalpha()
-    return None if is_any_line else Slip(lost, instead)
+    if is_any_line:
+        return None
+    as_written = re.search(r"\s*".join(map(re.escape, instead)), quoted)
+    return Slip(lost, as_written[0] if as_written else instead)
 
 
 def _is_a_renaming(lost: str, instead: str) -> bool:
@@ -93,7 +96,7 @@ def _word_dropped_inside(sent: str, quoted: str) -> Slip | None:
 
 def is_an_ordinary_edit(instead: str) -> bool:
     """A filter leaves a mark, such as `[NAME]`, `***` or `REDACTED`. A model writes other code."""
-    return bool(instead) and not _MARK.fullmatch(instead)
+    return bool(instead) and not _MARK.fullmatch(squeezed(instead))
 
 
 def _is_a_word(text: str) -> bool:

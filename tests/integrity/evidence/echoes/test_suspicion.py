@@ -18,7 +18,9 @@ def test_a_dropped_word_is_named_once_at_its_third_line(source, form):
     assert Watch().suspects(source, quoting(source, form=form)) == [("continue", "", 3)]
 
 
-@pytest.mark.parametrize(("old", "new"), [("continue", "[REDACTED]"), (";", "&#59;")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("continue", "[REDACTED]"), ("continue", "[BAD WORD]"), (";", "&#59;")]
+)
 def test_so_is_one_that_is_masked_or_escaped(old, new):
     ((lost, instead, _),) = Watch().suspects(loop, quoting(old=old, new=new))
     assert (lost, instead) == (old, new)
