@@ -18,6 +18,7 @@ from ...integrity.errors import Unreadable
 from ...integrity.evidence.echoes.comparison import Echo, echoes_in
 from ...integrity.evidence.echoes.damaged import Damaged, find_damaged
 from ...integrity.evidence.echoes.findings import Findings
+from ...integrity.evidence.echoes.intent import was_meant
 from ...integrity.evidence.echoes.invented import Invented, find_invented
 from ...integrity.evidence.echoes.reader import Quoted, quotes_in
 from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
@@ -67,7 +68,8 @@ class QuoteWatch:
                 self._news(self._damaged(exchange, quotes), exchange),
                 self._news(invented, exchange),
             )
-            echoes = echoes_in(quotes, sent)
+            said = reply.transcript.text, sent.newest
+            echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
         except (Unreadable, RecursionError):
             return exchange
         found = self._with_suspicions(misquotes, echoes, exchange)

@@ -42,6 +42,10 @@ class SentLines:
     def __init__(self, messages: Iterable[_Message]) -> None:
         self._messages = [message for message in messages if message.lines][::-1]
 
+    @property
+    def newest(self) -> str:
+        return self._messages[0].text if self._messages else ""
+
     def among(self, lines: Iterable[str]) -> set[str]:
         """Return those of the lines that were sent whole."""
         wanted = dict.fromkeys(lines).keys()
@@ -77,7 +81,8 @@ class RequestReader:
 
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
         view, messages = memoryview(body), list[_Message]()
-        for run in runs:
+        # A client may write its system prompt and its tools after the history.
+        for run in sorted(runs, key=lambda run: run.path == (endpoint.dialect.history_field,)):
             spans = zip(run.byte_starts, run.byte_ends, strict=True)
             keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
             for index, message in enumerate(self._messages.get_all(keys)):

@@ -1,5 +1,6 @@
 import pytest
 
+from support.bodies import ask
 from support.proxies import DROP_CONTINUE, NAMES
 from support.quoting import NOUNS, Watch, edit, fenced, loop
 
@@ -79,3 +80,26 @@ def test_nor_does_a_rules_edit():
 def test_a_bar_that_is_escaped_in_a_table_is_no_slip():
     row = "| `const limit = {}.limit \\|\\| 10;` | Zero is falsy. |"
     assert Watch().suspects("const limit = {}.limit || 10;".format, row.format) == []
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "old", "new"),
+    [
+        ("Tidy this.", "I changed `const` to `let`.", "const", "let"),
+        ("Replace const with let.", "", "const", "let"),
+        ("Tidy this.", "The `const` keyword is redundant.", "const ", ""),
+        ("Remove every const.", "", "const ", ""),
+    ],
+)
+def test_a_change_that_was_asked_for_or_announced_is_no_slip(asked, said, old, new):
+    watch = Watch()
+    for noun in NOUNS:
+        tidied = fenced(loop(noun).replace(old, new), said)
+        request = ask(fenced(loop(noun), asked), prediction={"content": "Written last."})
+        assert not watch.exchange(request, tidied).quotes
+
+
+@pytest.mark.parametrize("said", ["You dropped the `continue`.", "Replace `;` with `continue;`."])
+def test_a_model_that_misses_the_word_does_not_excuse_its_loss(said):
+    quoted = quoting(form=lambda code: f"{fenced(code)}\n{said}")
+    assert Watch().suspects(loop, quoted) == [("continue", "", 3)]
