@@ -4,6 +4,7 @@ Anchors are checked line by line, because earlier edits part lines that were onc
 is claimed unless all that the model could read is in sight.
 """
 
+import html
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Postfix, Prefix
 
 from ...dialects.transcript import Media, Other, Part, ToolResult, Transcript
+from ...rules.rewording import unescaped
 from ..passages import Passage, passages, readings
 from ..quotes import ALIKE
 from .reader import Quoted, Stance
@@ -95,7 +97,10 @@ class _Conversation:
     @cached_property
     def _everything(self) -> str:
         texts = (text for passage in self._passages for text in (passage.text, *readings(passage)))
-        return _bare("\0".join(dict.fromkeys(texts)))
+        shown = "\0".join(dict.fromkeys(texts))
+        # A tool may colour or escape what it prints, and `cat -A` writes a tab as `^I`.
+        plain = found.text if (found := unescaped(shown)) else shown
+        return _bare("\0".join(dict.fromkeys([shown, html.unescape(plain).replace("^I", "\t")])))
 
     @cached_property
     def _is_partly_hidden(self) -> bool:

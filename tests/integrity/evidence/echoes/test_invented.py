@@ -61,3 +61,17 @@ def test_an_edit_that_is_tried_again_is_told_once():
     watch, headers = Watch(), {"X-Hopdiff-Conversation": "one"}
     tries = [watch.exchange(FENCED, edit(MADE_UP), headers=headers) for _ in range(2)]
     assert [len(exchange.quotes.invented) for exchange in tries] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "if (a < b)\t\x1b[01;31m\x1b[Kgo\x1b[m\x1b[K(é);",
+        "<file>if (a &lt; b)\tgo(é);</file>",
+        "if (a < b)^Igo(é);$",
+        "Output: " + json.dumps(json.dumps({"output": "if (a < b)\tgo(é);"})),
+    ],
+    ids=["coloured", "XML", "cat -A", "escaped twice"],
+)
+def test_a_line_that_a_tool_coloured_or_escaped_is_in_the_conversation(shown):
+    assert invented(with_tool_result(shown), edit("if (a < b)\tgo(é);")) == []
