@@ -13,7 +13,7 @@ from rapidfuzz import fuzz, process
 
 from .reader import Quoted, Stance
 from .sent_lines import SentLines, lines_of
-from .slips import WORD, Slip, slip_between, squeezed
+from .slips import WORD, Slip, is_an_ordinary_edit, slip_between, squeezed
 
 _SHORTEST_TELLING_LINE = 8
 _ONE_WORD = re.compile(r"\W*+\w{0,12}+\W*+")
@@ -32,15 +32,24 @@ class Echo(NamedTuple):
 
 def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
     blocks, room = list[tuple[list[str], Stance]](), _MOST_LINES
+    remarked = set[str]()
     for text, stance, _ in quotes:
         if stance is not Stance.NEW and (lines := lines_of(text)[:room]):
+            if stance in (Stance.QUOTE, Stance.DIFF):
+                # A comment on a line of its own stays, because it may have lost a word too.
+                bare = [sent.without_remark(line) or line for line in lines]
+                remarked.update(set(bare).difference(lines))
+                lines = bare
             blocks.append((lines, stance))
             room -= len(lines)
     tracer = _Tracer(sent, sent.among(line for lines, _ in blocks for line in lines))
     first_mentions: dict[str, Echo] = {}
     for lines, stance in blocks:
         for echo in tracer.trace(lines, stance):
-            first_mentions.setdefault(echo.sent, echo)
+            # A remark beside other code, such as `# was True`, tells of the model's own change.
+            is_an_edit = echo.slip and is_an_ordinary_edit(echo.slip.instead)
+            if not (is_an_edit and echo.quoted in remarked):
+                first_mentions.setdefault(echo.sent, echo)
     return list(first_mentions.values())
 
 

@@ -29,7 +29,8 @@ def find_damaged(
 ) -> Iterator[Damaged]:
     were, are = before.all(), after.all()
     gone, came = sorted(were - are), {squeezed(line): line for line in sorted(are - were)}
-    blocks = (lines_of(text)[:_MOST_LINES] for text, stance, _ in quotes if stance is not Stance.NEW)
+    shown = (lines_of(text)[:_MOST_LINES] for text, stance, _ in quotes if stance is not Stance.NEW)
+    blocks = (list(filter(None, map(after.without_remark, lines))) for lines in shown)
     for lines in blocks if gone else ():
         for line in lines if len(lines) > 1 else filter(is_telling, lines):
             changed = came.get(squeezed(line))

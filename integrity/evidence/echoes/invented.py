@@ -43,7 +43,9 @@ def find_invented(
         if stance in (Stance.NEW, Stance.DRAFT):
             conversation.written.append(text)
         elif stance is not Stance.QUOTE:
-            lines = [line for line in lines_of(text)[:_MOST_LINES] if _can_be_checked(line)]
+            lines = lines_of(text)[:_MOST_LINES]
+            shown = map(sent.without_remark, lines) if stance is Stance.DIFF else lines
+            lines = list(filter(_can_be_checked, shown))
             whole = sent.among(lines)
             unseen = [line for line in lines if line not in whole][:room]
             room -= len(unseen)

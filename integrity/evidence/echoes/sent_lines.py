@@ -4,6 +4,7 @@ A history is resent on every turn. So each message is read once and kept under i
 request costs little beyond its newest message.
 """
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -23,6 +24,7 @@ _BYTES_BESIDE_A_LINE = 130
 _BYTES_BESIDE_A_MESSAGE = 600
 _MOST_PLACES = 4
 _LONGEST_LINE = 1_000
+_COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--+|←)(?:\s.*)?$")
 
 
 def lines_of(text: str) -> list[str]:
@@ -59,6 +61,17 @@ class SentLines:
 
     def holds(self, text: str) -> bool:
         return any(text in message.text for message in self._messages)
+
+    def without_remark(self, line: str) -> str:
+        """A model adds a comment to a line that it shows, to point at what is wrong with it."""
+        comment = _COMMENT.search(line)
+        if not comment or self.holds(comment[0]) or self._has_a_comment(line[: comment.start()]):
+            return line
+        return line[: comment.start()].rstrip()
+
+    def _has_a_comment(self, code: str) -> bool:
+        """Then the quote's comment may be that one, with a word lost."""
+        return bool(code) and (self.holds(f"{code}//") or self.holds(f"{code}#"))
 
     def lines_with(self, word: str) -> Iterator[str]:
         """Yield the lines of the newest message first. Very long ones are passed over."""

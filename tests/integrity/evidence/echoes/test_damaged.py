@@ -13,7 +13,9 @@ def damaged(request, reply):
     return [(one.quote, one.sent, one.hop) for one in found.damaged]
 
 
-@pytest.mark.parametrize("form", ["See `{}` there.".format, fenced, edit])
+@pytest.mark.parametrize(
+    "form", ["See `{}` there.".format, fenced, edit, fenced("{}  // <-- empty").format]
+)
 def test_a_changed_line_is_joined_to_its_hop_and_raises_nothing_else(form):
     expected = ("if (x.skip) ;", "if (x.skip) continue;", "hopdiff")
     assert damaged(FENCED, form("if (x.skip) ;")) == [expected]

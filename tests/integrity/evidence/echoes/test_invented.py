@@ -75,3 +75,9 @@ def test_an_edit_that_is_tried_again_is_told_once():
 )
 def test_a_line_that_a_tool_coloured_or_escaped_is_in_the_conversation(shown):
     assert invented(with_tool_result(shown), edit("if (a < b)\tgo(é);")) == []
+
+
+def test_a_remark_in_a_diff_is_no_invention_but_one_in_an_anchor_is():
+    diff = "```diff\n // src/a.js\n for (const x of xs) {\n-  use(x);  // old\n+  keep(x);\n```"
+    assert invented(FENCED, diff) == []
+    assert invented(FENCED, edit("use(x); // old")) == [("use(x); // old", "use(x);")]

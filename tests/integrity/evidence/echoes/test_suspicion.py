@@ -103,3 +103,9 @@ def test_a_change_that_was_asked_for_or_announced_is_no_slip(asked, said, old, n
 def test_a_model_that_misses_the_word_does_not_excuse_its_loss(said):
     quoted = quoting(form=lambda code: f"{fenced(code)}\n{said}")
     assert Watch().suspects(loop, quoted) == [("continue", "", 3)]
+
+
+@pytest.mark.parametrize(("new", "expected"), [("", [("continue", "", 3)]), ("break", [])])
+def test_a_remark_beside_a_line_hides_no_loss_and_makes_none(new, expected):
+    quoted = quoting(old="continue;", new=f"{new};  // <-- look here")
+    assert Watch().suspects(loop, quoted) == expected
