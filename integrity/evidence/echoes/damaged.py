@@ -32,7 +32,7 @@ def find_damaged(
     shown = (lines_of(text)[:_MOST_LINES] for text, stance, _ in quotes if stance is not Stance.NEW)
     blocks = (list(filter(None, map(after.without_remark, lines))) for lines in shown)
     for lines in blocks if gone else ():
-        for line in lines if len(lines) > 1 else filter(is_telling, lines):
+        for line in _placed(lines, after):
             changed = came.get(squeezed(line))
             if not changed and len(lines) == 1 and not before.holds(line):
                 changed = next((came[whole] for whole in came if squeezed(line) in whole), None)
@@ -45,6 +45,14 @@ def find_damaged(
             is_closed_up = lost and after.holds(joined) and not before.holds(joined)
             if is_closed_up and before.holds(sent := f"{first}\n{lost[0]}\n{second}"):
                 yield Damaged(joined, sent, hop)
+
+
+def _placed(lines: Sequence[str], after: SentLines) -> Iterator[str]:
+    """A stump such as `;` is in much other code, so it counts only beside its own neighbour."""
+    for at, line in enumerate(lines):
+        pairs = pairwise(lines[max(at - 1, 0) : at + 2])
+        if is_telling(line) or any(after.holds(f"{first}\n{second}") for first, second in pairs):
+            yield line
 
 
 def _original_of(changed: str, gone: Sequence[str]) -> str | None:

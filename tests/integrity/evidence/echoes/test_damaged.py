@@ -30,3 +30,10 @@ def test_a_word_that_stood_alone_shows_between_its_neighbours():
 @pytest.mark.parametrize("quote", ["use(x);", "if (x.skip)", "if (x.skip) continue;"])
 def test_what_the_change_did_not_touch_is_not_damaged(quote):
     assert damaged(FENCED, f"See `{quote}` there.") == []
+
+
+def test_a_stump_is_damaged_only_where_it_stood():
+    source = "if (row.is_blank) {\n  continue;\n}"
+    quoted = fenced(source.replace("continue", ""))
+    assert damaged(fenced(source), quoted) == [(";", "continue;", "hopdiff")]
+    assert damaged(fenced(source), fenced("SELECT id\nFROM orders\n;")) == []
