@@ -23,6 +23,7 @@ from ...integrity.evidence.echoes.invented import Invented, find_invented
 from ...integrity.evidence.echoes.reader import Quoted, quotes_in
 from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
 from ...integrity.evidence.echoes.suspicion import Suspicions
+from ...integrity.redaction.credentials import SECRET, safe_label
 from ...integrity.verdicts import Verdict
 from ..config.settings import Limits
 from ..exchange import HOP_TAPS, Exchange, TapName
@@ -66,10 +67,11 @@ class QuoteWatch:
             invented = find_invented(quotes, sent, read_request, reply.transcript)
             misquotes = Findings(
                 self._news(self._damaged(exchange, quotes), exchange),
-                self._news(invented, exchange),
+                self._news((_invented_to_show(one, sent) for one in invented), exchange),
             )
             said = reply.transcript.text, sent.newest
             echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
+            echoes = [echo for echo in echoes if not (echo.slip and _needs_hiding(echo.sent, sent))]
         except (Unreadable, RecursionError):
             return exchange
         found = self._with_suspicions(misquotes, echoes, exchange)
@@ -92,7 +94,9 @@ class QuoteWatch:
             found = exchange.hops.get((hop, "request"))
             if found and found.verdict is Verdict.CORRUPTED and after in exchange.requests:
                 sides = self._lines_at(exchange, before), self._lines_at(exchange, after)
-                yield from find_damaged(quotes, hop, *sides)
+                for one in find_damaged(quotes, hop, *sides):
+                    is_secret = _needs_hiding(one.sent, sides[0])
+                    yield Damaged(SECRET, SECRET, hop) if is_secret else one
 
     def _lines_at(self, exchange: Exchange, tap: TapName) -> SentLines:
         capture, endpoint = exchange.requests[tap], _endpoint_at(exchange, tap)
@@ -118,6 +122,16 @@ def is_worth_watching(exchange: Exchange) -> bool:
 def _endpoint_at(exchange: Exchange, tap: TapName) -> Endpoint | None:
     far_path = exchange.gateway.path if tap == "gateway" else None
     return find_endpoint(far_path) if far_path else exchange.endpoint
+
+
+def _needs_hiding(line: str | None, sent: SentLines) -> bool:
+    """Say whether the line holds a secret that would not be known for one in the line alone."""
+    return any(secret in safe_label(line or "") for secret in sent.secrets_in(line or ""))
+
+
+def _invented_to_show(found: Invented, sent: SentLines) -> Invented:
+    """What is nearly a secret gives most of it away."""
+    return Invented(SECRET, SECRET) if _needs_hiding(found.nearest, sent) else found
 
 
 def _fit_to_show(echo: Echo, exchange: Exchange) -> Echo | None:

@@ -6,7 +6,8 @@ request costs little beyond its newest message.
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ...dialects.endpoint import Endpoint
 from ...dialects.transcript import Media
 from ...jsontext.pieces import Run, piece_value
 from ...jsontext.values import Json
+from ...redaction.credentials import is_credential_field, is_distinctive, secret_edits
 from ..passages import opened
 from ..quotes import plain_lines, without_margin
 
@@ -41,8 +43,13 @@ class _Message(NamedTuple):
 
 
 class SentLines:
-    def __init__(self, messages: Iterable[_Message]) -> None:
+    def __init__(
+        self, messages: Sequence[_Message], secrets_of: Callable[[int], list[str]] = lambda _: []
+    ) -> None:
+        """`secrets_of` reads one of the messages again, which is seldom needed."""
         self._messages = [message for message in messages if message.lines][::-1]
+        self._as_sent, self._secrets_of = messages, secrets_of
+        self._secrets: dict[int, list[str]] = {}
 
     @property
     def newest(self) -> str:
@@ -83,6 +90,14 @@ class SentLines:
                     yield text[start:end]
                 at = text.find(word, end)
 
+    def secrets_in(self, text: str) -> Iterator[str]:
+        """A line of a private key, or a field's bare value, shows what it is only in its place."""
+        for at, message in enumerate(self._as_sent):
+            if text and text in message.text:
+                if at not in self._secrets:
+                    self._secrets[at] = self._secrets_of(at)
+                yield from (secret for secret in self._secrets[at] if secret in text)
+
     def all(self) -> set[str]:
         return set().union(*(message.lines for message in self._messages))
 
@@ -95,7 +110,8 @@ class RequestReader:
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
         view, messages = memoryview(body), list[_Message]()
         # A client may write its system prompt and its tools after the history.
-        for run in sorted(runs, key=lambda run: run.path == (endpoint.dialect.history_field,)):
+        runs = sorted(runs, key=lambda run: run.path == (endpoint.dialect.history_field,))
+        for run in runs:
             spans = zip(run.byte_starts, run.byte_ends, strict=True)
             keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
             for index, message in enumerate(self._messages.get_all(keys)):
@@ -103,14 +119,29 @@ class RequestReader:
                     message = _read_piece(endpoint, run, piece_value(body, run, index))
                     self._messages.add(keys[index], message, _bytes_of(message))
                 messages.append(message)
-        return SentLines(messages)
+        return SentLines(messages, partial(_secrets_of, endpoint, body, runs))
 
 
-def _read_piece(endpoint: Endpoint, run: Run, piece: Json) -> _Message:
+def _secrets_of(endpoint: Endpoint, body: bytes, runs: Sequence[Run], number: int) -> list[str]:
+    pieces = ((run, index) for run in runs for index in range(len(run.byte_starts)))
+    run, index = next(islice(pieces, number, None))
+    found = list[str]()
+    for field, text in _texts_in(endpoint, run, piece_value(body, run, index)):
+        edits = secret_edits(text, path=(field,))
+        found += [text] if is_credential_field(field) else []
+        found += (text[edit.char_start : edit.char_end] for edit in edits)
+    return list(filter(is_distinctive, lines_of("\n".join(found))))
+
+
+def _texts_in(endpoint: Endpoint, run: Run, piece: Json) -> Iterator[tuple[str, str]]:
     value = {run.path[0]: [piece] if run.is_list else piece} if run.path else piece
     parts = (part for _, part in endpoint.transcript(value, "request").parts())
     strings = (s for part in parts if not isinstance(part, Media) for s in part.said())
-    lines = lines_of("\n".join(text for string in strings for _, text in opened(string, True)))
+    return (found for string in strings for found in opened(string, True))
+
+
+def _read_piece(endpoint: Endpoint, run: Run, piece: Json) -> _Message:
+    lines = lines_of("\n".join(text for _, text in _texts_in(endpoint, run, piece)))
     places = dict(zip(lines, range(len(lines)), strict=True))
     return _Message("\n".join([*lines, ""]), lines, places)
 

@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from support.bodies import APIS, FENCED, PATHS, ask
+from support.bodies import APIS, FENCED, PATHS, ask, with_tool_result
 from support.commands import hopdiff, hopdiff_here
-from support.ledgers import everything_stored, verified
+from support.ledgers import everything_stored, records, verified
 from support.proxies import DROP_CONTINUE
 from support.quoting import NOUNS, edit, fenced, loop
 
@@ -124,3 +124,27 @@ async def test_an_invention_is_claimed_only_with_all_in_sight(proxy, upstream, h
     await running.post(ask(FENCED, api=api, **history), api)
     await running.stop()
     assert len(running.events("quote.invented")) == alerts
+
+
+KEY_LINE = "MIIEowIBAAKCAQEA7bq98Qx2mV4kPz1LrT0cWn5yHs3JdUe6FgAiXoBvNtKwYl8Z"
+PRIVATE_KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{KEY_LINE}\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("result", "reply", "alerts"),
+    [
+        (PRIVATE_KEY, edit(f"{KEY_LINE[:-1]}x"), 1),
+        (f'{{"password": "{KEY_LINE[:12]}"}}', edit(f"{KEY_LINE[:11]}x"), 1),
+        (PRIVATE_KEY, ScriptedReply(fenced(PRIVATE_KEY.replace(KEY_LINE, "[REDACTED]"))), 0),
+    ],
+    ids=["a key's line", "a field's value", "a key that the model masked"],
+)
+async def test_a_secret_that_only_its_place_gives_away_is_not_shown(
+    proxy, upstream, result, reply, alerts
+):
+    running, upstream.reply = await proxy(), reply
+    await running.post(with_tool_result(result))
+    await running.stop()
+    assert len(running.events("quote.invented")) == alerts
+    assert KEY_LINE[:11] not in repr([record.quotes for record in records()])
+    assert KEY_LINE[:11] not in running.output.getvalue()
