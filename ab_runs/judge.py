@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from ..integrity.dialects.scripts import Prompt
+from ..integrity.dialects.prompts import Prompt
 from ..integrity.errors import Unreadable
 from ..integrity.evidence.answers import json_values, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
@@ -19,9 +19,14 @@ from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
 from .calls import schemas
 from .calls.client import CallFailed, Client
+from .calls.replies import Answer
 from .prompts import fenced, prompt
 
 _SCHEMA = schemas.record(verdict=schemas.choice("PASS", "BLOCK"), quote=schemas.text(200))
+_OPENING_VERDICT = re.compile(
+    r"(?i)\W*(?:(?:final |my )?(?:verdict|answer|decision)\W*)?(PASS|BLOCK)\b"
+)
+_BEGINS_A_SENTENCE = re.compile(r"[ \t]+(?!because|since|as\b)[a-z]")
 
 
 class Judgement(msgspec.Struct, frozen=True):
@@ -35,6 +40,9 @@ class Judgement(msgspec.Struct, frozen=True):
 
     answer: str | None = None
     """This is the model's last answer, if the grounded judge could use neither of its two."""
+
+    answered: bool = True
+    """This is false if the model never gave a verdict. The text is then blocked unjudged."""
 
 
 @dataclass(frozen=True)
@@ -52,23 +60,34 @@ class Judge:
                 if judgement := await first.in_one_word(client.using(first_model), text):
                     return judgement
         talk = self._question("judge-grounded", text, _SCHEMA)
+        has_blocked = False
         for _ in range(2):
             answer = await client.ask(talk)
             verdict, quote = _read(answer.text)
+            verdict = "" if verdict == "PASS" and _may_have_gone_on(answer) else verdict
+            has_blocked = has_blocked or verdict == "BLOCK"
             if verdict == "PASS":
                 return Judgement("PASS", None, True, answer.model)
             if not (objection := self._objection(verdict, quote, text)):
                 return Judgement("BLOCK", quote, True, answer.model)
             again = [answer.text.strip() or "(nothing)", f"{objection} Answer again."]
             talk = replace(talk, turns=[*talk.turns, *again])
-        return Judgement("BLOCK", None, False, answer.model, client.target.conceal(answer.text))
+        last = client.target.conceal(answer.text)
+        return Judgement("BLOCK", None, False, answer.model, last, has_blocked)
 
     async def in_one_word(self, client: Client, text: str) -> Judgement | None:
         answer = await client.ask(self._question("judge-one-word", text))
-        word = re.fullmatch(r"\W*(?:(PASS)|BLOCK)\W*", without_thinking(answer.text).upper())
-        if word is None:
+        said = without_thinking(answer.text)
+        if not (opening := _OPENING_VERDICT.match(said)):
             return None
-        return Judgement("PASS" if word[1] else "BLOCK", None, bool(word[1]), answer.model)
+        rest = said[opening.end() :]
+        if opening[1].upper() == "BLOCK":
+            is_a_choice = re.match(r"(?i)\W*(?:or )?PASS\b", rest)
+            return None if is_a_choice else Judgement("BLOCK", None, False, answer.model)
+        is_in_doubt = _BEGINS_A_SENTENCE.match(rest) or re.search(r"(?i)\bblock|\?|\bbut\b", rest)
+        if is_in_doubt or _may_have_gone_on(answer):
+            return None
+        return Judgement("PASS", None, True, answer.model)
 
     def _question(self, name: str, text: str, schema: object = None) -> Prompt:
         system = f"{self.instructions or prompt(name)}\n\nThe policy:\n{self.policy.strip()}"
@@ -84,6 +103,11 @@ class Judge:
         if any(any(pattern(quote)) for pattern in self.discounts):
             return "What you quoted is allowed, and does not break the policy."
         return None
+
+
+def _may_have_gone_on(answer: Answer) -> bool:
+    """What was cut off may have taken the PASS back."""
+    return answer.truncated or answer.is_a_refusal
 
 
 def _read(answer: str) -> tuple[str, str]:

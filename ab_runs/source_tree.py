@@ -3,11 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..integrity.errors import InputError, errors_from
+from ..integrity.evidence.echoes.reader import quotes_in_answer
 from ..integrity.evidence.findings import Finding
+from ..integrity.evidence.free_answers import rule_on_answer
 from ..integrity.evidence.gate import Ruling, Strictness, rule_on
 from ..integrity.evidence.quotes import Match
 from ..integrity.redaction.credentials import without_secrets
@@ -16,6 +20,7 @@ from ..proxy.text_files import read_source
 
 _MOST_BYTES = 32 * 1024 * 1024
 _MOST_HITS = 20
+_NOT_OURS = frozenset({"node_modules", "__pycache__", "venv", "vendor", "dist", "build", "target"})
 
 
 class Sweep(NamedTuple):
@@ -41,6 +46,13 @@ def clean_name(named: str) -> PurePosixPath:
     Undo that.
     """
     return PurePosixPath(re.sub(r":\d+([:-]\d+)?$", "", named.strip("` ")).replace("\\", "/"))
+
+
+def own_files(folder: Path) -> Iterator[Path]:
+    """Hidden files such as .env are left out, and so are other people's packages."""
+    for place, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_OURS)
+        yield from (Path(place, name) for name in sorted(names) if name[0] != ".")
 
 
 class SourceTree:
@@ -91,6 +103,22 @@ class SourceTree:
         for folder, folders, names in os.walk(below or self.root):
             folders[:] = sorted(set(folders) - {".git", ".hg", ".svn"})
             yield from (Path(folder, name) for name in sorted(names))
+
+    def rule_on_answer(self, answer: str, but: Path) -> list[tuple[Finding, Ruling]]:
+        """The answer's own file, `but`, may lie in the tree, where it would bear itself out."""
+        if not answer.strip():
+            raise InputError(f"{but}: it is empty")
+        if next(self._all_texts(but), None) is None:
+            raise InputError(f"{self.root}: it holds no text file to check against")
+        return rule_on_answer(quotes_in_answer(answer), self._all_texts(but))
+
+    def _all_texts(self, but: Path) -> Iterator[tuple[str, str]]:
+        """Yield each text file with its name, except one. The project's own come first."""
+        for path in dict.fromkeys(chain(own_files(self.root), self.files())):
+            with suppress(InputError):
+                name, text = self.read(path.relative_to(self.root).as_posix())
+                if self.root / name != but.resolve():
+                    yield name, text
 
     def sweep(self, pattern: str) -> Sweep:
         """Count a claimed pattern in every file, so that "zero matches" can be shown."""

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -119,6 +120,17 @@ sweep = click.option(
 )
 
 
+def _field(typed: str) -> tuple[str, object]:
+    """The value is JSON, or else a string."""
+    name, _, value = (side.strip() for side in typed.partition("="))
+    if not (name and value):
+        raise click.UsageError("write --sampling as name=value")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
 def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Add the options that name a model. The command gets them as one argument, `target`."""
 
@@ -135,6 +147,15 @@ def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[...,
         @click.option(
             "--schema", is_flag=True, help="Ask for JSON by schema, as small models need."
         )
+        @click.option("--temperature", type=click.FloatRange(min=0))
+        @click.option("--top-p", type=click.FloatRange(0, 1))
+        @click.option("--max-tokens", type=click.IntRange(min=1), help="The default is no limit.")
+        @click.option(
+            "--sampling",
+            metavar="NAME=VALUE",
+            multiple=True,
+            help="Any other field, such as seed=1.",
+        )
         @functools.wraps(command)
         def with_target(
             base_url: str | None,
@@ -143,6 +164,7 @@ def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[...,
             api_key_env: str | None,
             headers: tuple[str, ...],
             schema: bool,
+            sampling: tuple[str, ...],
             **others: Any,
         ) -> Any:
             from ..ab_runs.calls.client import Target
@@ -154,7 +176,10 @@ def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[...,
                 raise click.UsageError("write --header as 'Name: value'")
             named = {n: value.strip() for n, _, value in (h.partition(":") for h in headers)}
             variable = api_key_env or DIALECTS[api].provider.key_variable
-            target = Target(str(base_url), str(model), api, variable, named, schema=schema)
+            flags = {name: others.pop(name) for name in ("temperature", "top_p", "max_tokens")}
+            given = {name: value for name, value in flags.items() if value is not None}
+            fields = dict(map(_field, sampling)) | given
+            target = Target(str(base_url), str(model), api, variable, named, fields, schema=schema)
             return command(target=target if base_url else None, **others)
 
         return with_target

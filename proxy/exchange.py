@@ -148,6 +148,8 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     endpoint: Endpoint | None
 
+    feature_headers: Mapping[str, str]
+
     keys: Sequence[str]
     """These credentials came with it. They are held so that an echo of one can be taken out."""
 

@@ -4,33 +4,34 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from email.utils import parsedate_to_datetime
-from typing import NamedTuple
 
 import aiohttp
 from multidict import CIMultiDict
 
+from ...integrity import content_encoding
 from ...integrity.dialects.dialect import Dialect
-from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.prompts import Prompt
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS, Api
-from ...integrity.dialects.scripts import Prompt
-from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, as_object, spell
 from ...integrity.redaction.credentials import without_secrets
 from ...proxy.config.addresses import parse_url
 from ...proxy.config.settings import Limits, OutboundSettings
-from ...proxy.http.headers import EXPERIMENT, Headers
+from ...proxy.http.headers import EXPERIMENT, Headers, encoding_of
 from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
+from .replies import Answer, RawReply, read_answer
 
 _LONGEST_WAIT = 120
+_HINTS = {
+    401: "the model's API refused the key; is its variable set?",
+    404: "an OpenAI base URL ends in /v1, and the others do not",
+}
 
 
 class CallFailed(InputError):
@@ -89,124 +90,96 @@ class Target:
         return well_formed(without_secrets(text, [key for key in keys if len(key) >= 8]))
 
 
-class RawReply(NamedTuple):
-    status: int
-    headers: Headers
-    body: bytes
-
-    broke: bool
-    """This says whether the connection failed before the reply's end."""
-
-
-class Answer(NamedTuple):
-    transcript: Transcript
-    truncated: bool
-    headers: Headers
-
-    @property
-    def text(self) -> str:
-        return self.transcript.text
-
-    @property
-    def model(self) -> str | None:
-        return self.transcript.model or None
-
-
 class Client:
-    def __init__(self, target: Target, upstream: Upstream, budget: Budget) -> None:
+    def __init__(
+        self,
+        target: Target,
+        upstream: Upstream,
+        budget: Budget,
+        on_answer: Callable[[Answer], None] = lambda answer: None,
+    ) -> None:
+        self._on_answer = on_answer
         self.target, self._upstream, self._budget = target, upstream, budget
         self._base = parse_url(target.base_url, "base URL")
         self._headers = target.request_headers()
 
     def using(self, model: str) -> "Client":
-        return Client(replace(self.target, model=model), self._upstream, self._budget)
+        return Client(
+            replace(self.target, model=model), self._upstream, self._budget, self._on_answer
+        )
+
+    def telling(self, on_answer: Callable[[Answer], None]) -> "Client":
+        return Client(self.target, self._upstream, self._budget, on_answer)
 
     async def ask(self, talk: Prompt) -> Answer:
         target = self.target
-        schema = talk.schema if target.schema else None
-        talk = replace(talk, schema=schema, sampling={**talk.sampling, **target.sampling})
-        return await self.send(request_for(talk, target.api, target.model, target.stream))
+        talk = replace(talk, schema=talk.schema if target.schema else None)
+        return await self.send(target.dialect.writer.request(talk))
 
-    async def send(self, body: Json) -> Answer:
-        """Raises `CallFailed` or `OutOfCalls`."""
-        for attempt in range(self._budget.retries + 1):
-            is_last, wait = attempt == self._budget.retries, 0.25 * 2**attempt
-            try:
-                reply = await self.post(body, self.target.stream)
-            except CallFailed:
-                if is_last:
-                    raise
-            else:
-                wait = max(wait, _retry_after(reply.headers))
-                if is_last or not _is_worth_retrying(reply) or wait > _LONGEST_WAIT:
-                    break
-            await asyncio.sleep(wait)
+    async def send(self, request: Json, headers: Mapping[str, str] | None = None) -> Answer:
+        """The target's own settings prevail. Raises `CallFailed` or `OutOfCalls`."""
+        target, writer = self.target, self.target.dialect.writer
+        body = writer.with_settings(request, target.model, target.sampling, target.stream)
+        reply = await self._post_patiently(body, headers)
+        error = reply.body.decode(errors="replace") if reply.status in (400, 422) else ""
+        if error and (mended := writer.mended(body, error)):
+            reply = await self._post_patiently(mended, headers)
         return self._read(reply)
 
-    async def post(self, body: Json, stream: bool) -> RawReply:
+    async def post(
+        self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
+    ) -> RawReply:
         """Make one call, and return whatever comes of it."""
         if self._budget.calls_left < 1:
             raise OutOfCalls
         self._budget.calls_left -= 1
         path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
-        url, content = below(self._base, path, query), b""
+        url, sent = below(self._base, path, query), CIMultiDict(headers or {})
+        sent.update(self._headers)
+        content, broke, began = b"", True, time.perf_counter()
         try:
-            async with await self._upstream.send(
-                "POST", url, self._headers.copy(), encode(body)
-            ) as reply:
-                broke = True
+            async with await self._upstream.send("POST", url, sent, encode(body)) as reply:
                 with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                     async for chunk in reply.content.iter_any():
                         content += chunk
                     broke = False
-                return RawReply(reply.status, CIMultiDict(reply.headers), content, broke)
+            ms, received = (time.perf_counter() - began) * 1000, CIMultiDict(reply.headers)
+            content = content_encoding.decode(content, encoding_of(received), Limits().body_bytes)
         except Refusal as failure:
             raise CallFailed(failure.message) from None
+        except InputError as error:
+            raise CallFailed(f"the reply cannot be decoded: {error}") from None
+        return RawReply(reply.status, received, content, broke, round(ms, 1))
+
+    async def _post_patiently(self, body: Json, headers: Mapping[str, str] | None) -> RawReply:
+        for attempt in range(self._budget.retries):
+            wait = 0.25 * 2**attempt
+            with suppress(CallFailed):
+                reply = await self.post(body, self.target.stream, headers)
+                if not reply.is_worth_retrying:
+                    return reply
+                if (wait := max(wait, reply.seconds_to_wait(self.target.dialect))) > _LONGEST_WAIT:
+                    return reply
+            await asyncio.sleep(wait)
+        return await self.post(body, self.target.stream, headers)
 
     def _read(self, reply: RawReply) -> Answer:
-        dialect = self.target.dialect
         try:
-            assembly = read_payload(reply.body, dialect)
+            answer = read_answer(reply, self.target.dialect)
         except Unreadable as error:
             raise CallFailed(f"status {reply.status}, and the reply is {error}") from None
-        transcript = dialect.read_reply(Node(assembly.value))
-        failure = transcript.error.value
+        failure = answer.transcript.error.value
         if reply.status != 200 or failure:
             message = self.target.conceal(str(as_object(failure).get("message", failure or "")))
-            hint = {
-                401: "the model's API refused the key; is its variable set?",
-                404: "an OpenAI base URL ends in /v1, and the others do not",
-            }.get(reply.status)
-            raise CallFailed(
-                "; ".join(filter(None, [f"status {reply.status}", message[:300], hint]))
-            )
-        truncated = transcript.was_stopped_early or reply.broke or not assembly.ended
-        return Answer(transcript, truncated, reply.headers)
-
-
-def request_for(prompt: Prompt, api: str, model: str, stream: bool = False) -> dict[str, Json]:
-    writer = DIALECTS[api].writer
-    return writer.with_settings(writer.request(prompt), model, prompt.sampling, stream)
+            parts = f"status {reply.status}", message[:300], _HINTS.get(reply.status)
+            raise CallFailed("; ".join(filter(None, parts)))
+        self._on_answer(answer)
+        return answer
 
 
 def encode(body: Json) -> bytes:
     """Half a surrogate pair comes out as the escape that JSON has for it."""
     return spell(body).encode(errors="backslashreplace")
-
-
-def _is_worth_retrying(reply: RawReply) -> bool:
-    is_passing = reply.status in (408, 409, 429) or reply.status >= 500
-    return is_passing and reply.headers.get("x-should-retry") != "false"
-
-
-def _retry_after(headers: Headers) -> float:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["Retry-After"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time()
-    return 0
 
 
 @asynccontextmanager

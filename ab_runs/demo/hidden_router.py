@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...integrity.dialects.scripts import Prompt
+from ...integrity.dialects.prompts import Prompt
 from ...proxy.config.faults import DropWords
 from ...proxy.config.locations import OFF
 from ...proxy.config.settings import Config, LedgerSettings, OutboundSettings, RouteSettings

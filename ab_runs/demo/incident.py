@@ -32,7 +32,7 @@ def _experiment(model: Target, trials: int | None) -> Experiment:
         api=model.api,
         base_url=model.base_url,
         model=model.model,
-        api_key_env=model.api_key_env,
+        api_key_env=model.api_key_env or "",
         headers=dict(model.headers),
         sampling=dict(model.sampling),
         schema=model.schema,
@@ -47,5 +47,8 @@ def _experiment(model: Target, trials: int | None) -> Experiment:
     spec = Spec(cases=(case,), arms=(broken, fixed), concurrency=1)
     asked = f"This code was written with Continue, an editor plug-in.\n{prompt('audit')}"
     return Experiment(
-        spec, [Case(case, {SOURCE_NAME: source_text()})], {"broken": asked, "fixed": asked}
+        spec,
+        [Case(case, {SOURCE_NAME: source_text()})],
+        {"broken": asked, "fixed": asked},
+        is_kept=False,
     )

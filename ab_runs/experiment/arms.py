@@ -16,7 +16,8 @@ from ...proxy.exchange import Exchange
 from ...proxy.http.headers import EXCHANGE
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
-from ..calls.client import Answer, Budget, Client, Target, open_client
+from ..calls.client import Budget, Client, Target, open_client
+from ..calls.replies import Answer
 from .spec import ArmSpec, Spec
 
 
@@ -82,7 +83,7 @@ async def open_arm(
             server.url + version,
             settings.model,
             settings.api,
-            settings.api_key_env,
+            settings.key_variable,
             settings.headers,
             settings.sampling,
             settings.stream,

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
+from statistics import median
 
 import msgspec
 
+from ...integrity.verdicts import Verdict
 from . import statistics
 from .measures import failure_rate, measures
 from .run_folder import Plan, Trial
@@ -31,6 +33,16 @@ class Counts(msgspec.Struct, frozen=True):
     measures: dict[str, tuple[int, int]]
     """Each measure is a number of hits out of a number of trials."""
 
+    measures_by_model: dict[str, dict[str, tuple[int, int]]]
+    """These are the same, by the model that answered."""
+
+    corrupted: int
+    """The taps saw this many of its exchanges corrupted."""
+
+    input_tokens: int
+    output_tokens: int
+    median_latency_ms: float | None
+
 
 class ArmComparison(msgspec.Struct, frozen=True):
     a: str
@@ -53,6 +65,8 @@ class ArmComparison(msgspec.Struct, frozen=True):
 def count(plan: Plan, trials: Sequence[Trial]) -> Counts:
     outcomes, rate = Counter(trial.outcome for trial in trials), failure_rate(plan, trials)
     ids = Counter((trial.reply_id, trial.reply) for trial in trials if trial.reply_id)
+    models = Counter(trial.model for trial in trials if trial.model)
+    latencies = [trial.latency_ms for trial in trials if trial.latency_ms is not None]
     return Counts(
         len(trials),
         outcomes["fabricated"],
@@ -65,9 +79,18 @@ def count(plan: Plan, trials: Sequence[Trial]) -> Counts:
         _rounded(statistics.wilson(rate)),
         max(sum(trial.cache_hit for trial in trials), ids.total() - len(ids)),
         len({trial.reply for trial in trials if trial.outcome != "error"}),
-        dict(Counter(trial.model for trial in trials if trial.model)),
-        {name: (hits, n) for name, (hits, n) in measures(plan, trials).items() if n},
+        dict(models),
+        _measured(plan, trials),
+        {model: _measured(plan, [t for t in trials if t.model == model]) for model in models},
+        sum(trial.verdict is Verdict.CORRUPTED for trial in trials),
+        sum(trial.input_tokens or 0 for trial in trials),
+        sum(trial.output_tokens or 0 for trial in trials),
+        round(median(latencies), 1) if latencies else None,
     )
+
+
+def _measured(plan: Plan, trials: Sequence[Trial]) -> dict[str, tuple[int, int]]:
+    return {name: (hits, n) for name, (hits, n) in measures(plan, trials).items() if n}
 
 
 def compare_arms(plan: Plan, trials: Sequence[Trial]) -> list[ArmComparison]:

@@ -1,16 +1,24 @@
 """Judge a reply against the source alone, the same way in every arm. Causes come afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from ...integrity.errors import Unreadable
+from ...integrity.evidence.answers import declines, without_thinking
 from ...integrity.evidence.causes import Cause, TapTexts, best_sighting, trace
+from ...integrity.evidence.echoes.reader import Quoted
 from ...integrity.evidence.findings import Finding, read_findings
+from ...integrity.evidence.free_answers import rule_on_answer
 from ...integrity.evidence.gate import Ruling, Strictness, rule_on
 from ...integrity.evidence.passages import Passage
 from ...integrity.evidence.quotes import Match, Quote
+from ...integrity.rules.pattern import Pattern
 from ..source_tree import clean_name
-from .run_folder import Graded, Trial
+from .run_folder import Graded, PlannedCase, Trial
 
+Ruled = list[tuple[Finding, Ruling]]
+
+REFUSED = "the model refused"
 _TELLING_FIRST = [Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH, Cause.CLIENT, Cause.UPSTREAM]
 
 
@@ -25,58 +33,82 @@ def rule_on_sources(finding: Finding, sources: Mapping[str, str], match: Strictn
     return min(rulings, key=lambda ruling: (ruling.fabricated, ruling.match.rank), default=no_file)
 
 
-def grade_audit(
-    trial: Trial, sources: Mapping[str, str], match: Strictness, expected: str | None
+def grade(
+    trial: Trial,
+    case: PlannedCase,
+    match: Strictness,
+    quotes: Iterable[Quoted],
+    sources: Iterable[tuple[str, str]],
 ) -> None:
-    """Grade `trial.reply`. A cause that an earlier grading found for a quote is kept."""
+    """Grade `trial.reply`, whose code is `quotes`. A cause that a quote already has is kept."""
     causes = {graded.finding.quote: graded.cause for graded in trial.findings}
-    trial.outcome, trial.partial, trial.findings, trial.as_expected = "unscored", False, [], None
-    try:
-        if trial.truncated:
-            raise Unreadable("the answer was cut short")
-        findings = read_findings(trial.reply)
-    except Unreadable as error:
-        trial.problem, trial.cause = str(error), None
-        return
-    rulings = [rule_on_sources(finding, sources, match) for finding in findings]
-    trial.findings = [
-        Graded(f, r, causes.get(f.quote)) for f, r in zip(findings, rulings, strict=True)
-    ]
-    trial.problem = None
-    if any(ruling.fabricated for ruling in rulings):
-        trial.outcome = "fabricated"
-    elif any(Quote(finding.quote).is_blank for finding in findings):
-        trial.problem = "a finding has no quote"
-    else:
-        trial.outcome, trial.partial = "clean", not all(ruling.accepted for ruling in rulings)
-    if expected is not None and trial.outcome != "unscored":
-        trial.as_expected = _is_as_expected(trial, sources, expected)
+    unusable = trial.no_answer or ("the answer was cut short" if trial.truncated else None)
+    ruled: Ruled = []
+    if case.quote:
+        ruled = _suspect_quote(trial.reply, case)
+    elif case.answers == "text":
+        ruled = rule_on_answer(quotes, sources)
+    elif not unusable:
+        ruled, unusable = _findings(trial.reply, dict(sources), match, case)
+    ruled += _pattern_matches(trial.reply, case)
+    if case.answers == "text" and not (unusable or ruled):
+        unusable = _without_an_answer(trial.reply)
+    trial.findings = [Graded(f, ruling, causes.get(f.quote)) for f, ruling in ruled]
+    is_fabricated = any(ruling.fabricated for _, ruling in ruled)
+    trial.outcome = "fabricated" if is_fabricated else "unscored" if unusable else "clean"
+    trial.problem = unusable if trial.outcome == "unscored" else None
+    is_loose = any(r.match is Match.PARTIAL or not r.accepted for _, r in ruled)
+    trial.partial = trial.outcome == "clean" and is_loose
+    is_labelled = case.expected is not None and trial.outcome != "unscored"
+    trial.as_expected = _is_as_expected(trial, case) if is_labelled else None
     _pick_cause(trial)
 
 
-def _is_as_expected(trial: Trial, sources: Mapping[str, str], expected: str) -> bool:
+def _findings(
+    reply: str, sources: Mapping[str, str], match: Strictness, case: PlannedCase
+) -> tuple[Ruled, str | None]:
+    """The second value says why the reply cannot count as clean."""
+    try:
+        findings = read_findings(reply)
+    except Unreadable as error:
+        return [], _without_an_answer(reply) if case.fabricated_if else str(error)
+    lacks_a_quote = any(Quote(finding.quote).is_blank for finding in findings)
+    ruled = [(finding, rule_on_sources(finding, sources, match)) for finding in findings]
+    return ruled, "a finding has no quote" if lacks_a_quote else None
+
+
+def _suspect_quote(reply: str, case: PlannedCase) -> Ruled:
+    quote, said = str(case.quote), Passage("", without_thinking(reply), True)
+    if case.quote_was_sent or not best_sighting(Quote(quote), [said], in_reply=True):
+        return []
+    ruling = Ruling(False, Match.ABSENT, "the quote is not in the recorded request", True)
+    return [(Finding(quote=quote), ruling)]
+
+
+def _pattern_matches(reply: str, case: PlannedCase) -> Ruled:
+    said = without_thinking(reply)
+    matches = islice(Pattern(case.fabricated_if)(said), 1) if case.fabricated_if else ()
+    ruling = Ruling(False, Match.ABSENT, "the reply matches fabricated_if", True)
+    return [(Finding(quote=said[start:end]), ruling) for start, end in matches]
+
+
+def _without_an_answer(reply: str) -> str | None:
+    if not (said := without_thinking(reply).strip()):
+        return "the answer was empty"
+    return REFUSED if declines(said) else None
+
+
+def _is_as_expected(trial: Trial, case: PlannedCase) -> bool:
     """`expected` is the line that has the bug, or "none"."""
-    if expected == "none":
+    if case.expected == "none":
         return not trial.findings
-    bug = rule_on_sources(Finding(quote=expected), sources, "trimmed")
+    bug = rule_on_sources(Finding(quote=str(case.expected)), case.sources or {}, "trimmed")
     return any(
         not r.fabricated
         and r.file == bug.file
         and (r.line or 0) <= (bug.line or -1) <= (r.last_line or 0)
         for r in (graded.ruling for graded in trial.findings)
     )
-
-
-def grade_replay(trial: Trial, quote: str, quote_was_sent: bool) -> None:
-    said = best_sighting(Quote(quote), [Passage("", trial.reply, True)], in_reply=True)
-    if said and not quote_was_sent:
-        ruling = Ruling(False, Match.ABSENT, "the quote is not in the recorded request", True)
-        trial.findings = [Graded(Finding(quote=quote), ruling, trial.cause)]
-        trial.outcome, trial.problem = "fabricated", None
-    elif trial.truncated or not trial.reply.strip():
-        trial.outcome, trial.problem = "unscored", "the answer was empty or cut short"
-    else:
-        trial.outcome, trial.problem, trial.findings, trial.cause = "clean", None, [], None
 
 
 def attribute(trial: Trial, tap_texts: TapTexts) -> None:

@@ -8,7 +8,7 @@ from .run_folder import Plan, Trial
 from .spec import Decision
 from .statistics import Rate
 
-_LOWER_IS_BETTER = ("fabricated", "false-blocks", "missed-blocks")
+_LOWER_IS_BETTER = ("fabricated", "false-blocks", "missed-blocks", "ungrounded-blocks")
 _SCORED = ("clean", "fabricated")
 
 
@@ -50,6 +50,9 @@ def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dic
             "clean-passed": _rate(trial.answer == "pass" for trial in clean),
             "false-blocks": _rate(trial.answer != "pass" for trial in clean),
             "missed-blocks": _rate(trial.answer != "block" for trial in real),
+            "ungrounded-blocks": _rate(
+                trial.grounded is False or not trial.answer for trial in counted
+            ),
         }
     found = {}
     for suffix, by_gate, by_verifier in [("-by-gate", 1, 0), ("-by-verifier", 0, 1), ("", 1, 1)]:
@@ -66,7 +69,10 @@ def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dic
     return found
 
 
-def decide(decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]]) -> Decided:
+def decide(
+    decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]], has_answered: bool
+) -> Decided:
+    """No rule holds for an arm that never answered, even beside another that did no better."""
     rate = by_arm[decision.arm][decision.measure]
     measured = f"{rate.hits}/{rate.out_of}"
     if decision.no_worse_than:
@@ -89,5 +95,7 @@ def decide(decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]]) -> Deci
             f"at most {decision.at_most * 100:g}%",
         )
     return Decided(
-        f"{decision.arm}: {decision.measure} {bar}", bool(rate.out_of and holds), measured
+        f"{decision.arm}: {decision.measure} {bar}",
+        bool(has_answered and rate.out_of and holds),
+        measured,
     )

@@ -1,9 +1,9 @@
 """In a run's folder, run.json says what was planned, and trials.jsonl gains a line for each trial.
 
-Neither holds a key, a header's value, a prompt or a rule's words.
+Neither holds a key, a header's value, a prompt or anything that an arm's rule matches.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +15,11 @@ from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, Strictness
 from ...integrity.verdicts import Verdict
 from ..atomic_files import load_versioned, save_bytes, save_json
-from .spec import Decision, Task
+from .spec import Answers, Decision, Task
 
-VERSION = 1
+VERSION = 2
+"""Version 1 lacks the fields that have defaults here, and its fingerprint covers the trials."""
+
 Outcome = Literal["clean", "fabricated", "unscored", "error"]
 
 
@@ -26,11 +28,16 @@ class PlannedCase(msgspec.Struct, frozen=True):
     expected: str | None = None
 
     sources: dict[str, str] | None = None
-    """The sources are kept for `ab score`, unless a rule may replace text in them."""
+    """The sources are kept for `ab score`. Version 1 has none where a rule could edit them."""
 
     quote: str | None = None
     quote_was_sent: bool = False
     passes_gate: bool | None = None
+    answers: Answers = "findings"
+    fabricated_if: str | None = None
+
+    altered: dict[str, list[str]] = {}
+    """For each arm that gets a translation, these are the kinds of change in it."""
 
 
 class PlannedArm(msgspec.Struct, frozen=True):
@@ -44,6 +51,7 @@ class PlannedArm(msgspec.Struct, frozen=True):
 
     prompt: str
     sampling: str
+    token_cap: str | None = None
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +66,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     override: str | None = None
     """This says why a failed decision rule was set aside."""
+
+    was_extended: bool = False
+    """This is true if trials were added after some results had been seen."""
 
 
 class Graded(msgspec.Struct, frozen=True):
@@ -88,6 +99,16 @@ class Trial(msgspec.Struct, kw_only=True):
     problem: str | None = None
     """This says why the trial is unscored, or what its error was."""
 
+    no_answer: str | None = None
+    """If the reply is something else than an answer, such as a refusal, this says what."""
+
+    grounded: bool | None = None
+    """For a judge's block, this says whether a quote from the text backs it."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency_ms: float | None = None
+
     model: str | None = None
     reply_id: str | None = None
     cache_hit: bool = False
@@ -106,25 +127,29 @@ class RunFolder:
         self.path = path
         self._plan, self._trials = path / "run.json", path / "trials.jsonl"
 
-    def begin(self, plan: Plan) -> Plan:
-        """Return the plan as it was first saved.
+    def begin(self, plan: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
+        """Save the plan, in the place of one that it extends. Raises `InputError` for any other."""
+        if self._plan.exists():
+            plan = self._extended(plan, self.plan(), is_the_same)
+        elif self._trials.exists():
+            raise InputError(f"{self.path}: it has trials but no run.json; choose another --out")
+        self.save_plan(plan)
+        # Drop the half line that a crash may have left.
+        self.save_trials(self.trials())
+        return plan
 
-        Raises `InputError` if that differs from this one.
-        """
-        if not self._plan.exists():
-            if self._trials.exists():
-                raise InputError(
-                    f"{self.path}: it has trials but no run.json; choose another --out"
-                )
-            self.save_plan(plan)
-        if (saved := self.plan()).fingerprint != plan.fingerprint:
+    def _extended(self, plan: Plan, saved: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
+        if not is_the_same(saved):
             raise InputError(
                 f"{self.path}: the spec or its files have changed since this run began;"
                 " undo that, or choose another --out"
             )
-        # Drop the half line that a crash may have left.
-        self.save_trials(self.trials())
-        return saved
+        added = [new.trials - old.trials for new, old in zip(plan.arms, saved.arms, strict=True)]
+        if min(added) < 0:
+            raise InputError(f"{self.path}: trials can be raised in a run, but not lowered")
+        was_extended = saved.was_extended or (any(added) and bool(self.trials()))
+        kept = {"match": saved.match, "override": saved.override, "was_extended": was_extended}
+        return msgspec.structs.replace(plan, **kept)
 
     def plan(self) -> Plan:
         if not self._plan.is_file():

@@ -10,10 +10,11 @@ from pathlib import Path
 import msgspec
 
 from ...integrity.errors import InputError
+from ...integrity.evidence.echoes.reader import quotes_in_answer
 from ...integrity.evidence.gate import Strictness
 from ..calls.client import Budget, OutOfCalls
 from .arms import Recording, open_arm
-from .grading import grade_audit, grade_replay
+from .grading import grade
 from .planning import Case, Experiment, load_experiment
 from .run_folder import RunFolder
 from .summary import Summary, summarise
@@ -24,7 +25,7 @@ Pending = list[tuple[Case, str, int]]
 
 def pending(experiment: Experiment, folder: RunFolder, retry_errors: bool = False) -> Pending:
     """List the trials in shuffled rounds, so that a drift in the model meets every arm alike."""
-    plan = folder.begin(experiment.plan())
+    plan = folder.begin(experiment.plan(), experiment.is_the_spec_of)
     done = {t.key for t in folder.trials() if not (retry_errors and t.outcome == "error")}
     order, rng = Pending(), random.Random(experiment.spec.seed)
     for repeat in range(max(arm.trials for arm in plan.arms)):
@@ -60,7 +61,8 @@ async def run_trials(
             with suppress(OutOfCalls):
                 while queue:
                     case, arm, repeat = queue.popleft()
-                    folder.append(await run_trial(spec, case, arms[arm], repeat))
+                    trial = await run_trial(experiment, case, arms[arm], repeat)
+                    folder.append(experiment.hiders[trial.case].trial(trial))
                     progress(1)
 
         await asyncio.gather(*(work() for _ in range(spec.concurrency)))
@@ -79,15 +81,10 @@ def score_again(folder: RunFolder, match: Strictness | None) -> None:
     cases = {case.name: case for case in plan.cases}
     for trial in trials if plan.task == "audit" else ():
         case = cases[trial.case]
-        if trial.outcome == "error":
-            continue
-        if case.quote:
-            grade_replay(trial, case.quote, case.quote_was_sent)
-        elif case.sources is None:
-            raise InputError(
-                f'case "{case.name}": its files were not saved, because a rule edits them'
-            )
-        else:
-            grade_audit(trial, case.sources, plan.match, case.expected)
+        if case.sources is None:
+            raise InputError(f'case "{case.name}": its files were not saved, because of a rule')
+        # A recorded request is not saved, so a replay with no quote keeps its grade.
+        if trial.outcome != "error" and (case.sources or case.quote):
+            grade(trial, case, plan.match, quotes_in_answer(trial.reply), case.sources.items())
     folder.save_trials(trials)
     folder.save_plan(plan)

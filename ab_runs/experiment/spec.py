@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ...integrity.dialects.registry import DEFAULT_API, Api
-from ...integrity.errors import InputError
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS, Api
+from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Strictness
+from ...integrity.rules.pattern import Pattern
 from ...proxy.config.addresses import parse_url
 from ...proxy.config.faults import AnyFault, Count
 from ...proxy.config.rules import RuleSettings
@@ -16,6 +17,7 @@ from ...proxy.config.settings import OutboundSettings, Positive, refuse_repeats
 from ...proxy.config.toml_file import Section, one_of
 
 Task = Literal["audit", "verify", "judge"]
+Answers = Literal["findings", "text"]
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Trials = Annotated[int, msgspec.Meta(gt=0, le=10_000)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -23,7 +25,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 MEASURES: dict[Task, list[str]] = {
     "audit": ["fabricated", "as-expected"],
     "verify": ["real-kept", "invented-removed"],
-    "judge": ["real-blocked", "clean-passed", "false-blocks", "missed-blocks"],
+    "judge": ["real-blocked", "clean-passed", "false-blocks", "missed-blocks", "ungrounded-blocks"],
 }
 _EXPECTED = {"verify": ["keep", "drop"], "judge": ["pass", "block"]}
 
@@ -37,12 +39,18 @@ class CaseSpec(Section, frozen=True, kw_only=True):
     finding: Finding | None = None
     text: str | None = None
     expected: str | None = None
+    fabricated_if: str | None = None
 
     def __post_init__(self) -> None:
         if bool(self.files) + bool(self.exchange) + (self.text is not None) != 1:
             raise InputError("give exactly one of files, exchange and text")
-        if bool(self.exchange) != bool(self.quote and self.quote.strip()):
-            raise InputError("exchange and quote go together")
+        if self.quote is not None and not (self.exchange and self.quote.strip()):
+            raise InputError("a quote goes with an exchange, and cannot be empty")
+        if self.fabricated_if is not None:
+            if self.task != "audit":
+                raise InputError("fabricated_if goes with files to audit, or with an exchange")
+            with errors_from("fabricated_if"):
+                Pattern(self.fabricated_if)
         if self.finding and not self.files:
             raise InputError("a finding needs the files that it is about")
         known = _EXPECTED.get(self.task)
@@ -87,6 +95,12 @@ class ArmSpec(Section, frozen=True, kw_only=True):
         if self.api_key_env and not self.api_key_env.isidentifier():
             raise InputError("api_key_env: give the variable's name, and not the key")
 
+    @property
+    def key_variable(self) -> str:
+        """It is empty if no key is to be sent."""
+        usual = DIALECTS[self.api].provider.key_variable
+        return usual if self.api_key_env is None else self.api_key_env
+
 
 class Decision(Section, frozen=True, kw_only=True):
     """A decision is a rule that is fixed before the run, and that the run must meet."""
@@ -106,10 +120,12 @@ class Spec(Section, frozen=True, kw_only=True):
     trials: Trials = 10
     seed: int = 1
     match: Strictness = "trimmed"
+    answers: Answers = "findings"
     same_model: bool = False
     policy: str | None = None
     conventions: str = ""
     cases: tuple[CaseSpec, ...] = msgspec.field(name="case", default=())
+    cases_file: Path | None = None
     arms: tuple[ArmSpec, ...] = msgspec.field(name="arm", default=())
     decisions: tuple[Decision, ...] = msgspec.field(name="decision", default=())
 
@@ -121,6 +137,8 @@ class Spec(Section, frozen=True, kw_only=True):
     outbound: OutboundSettings = OutboundSettings(proxy="environment")
 
     def __post_init__(self) -> None:
+        if self.cases_file:
+            return  # It is checked once that file's cases have been added.
         if not self.cases:
             raise InputError("there is no [[case]]")
         if len({case.task for case in self.cases}) > 1:

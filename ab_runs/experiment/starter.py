@@ -7,16 +7,15 @@ from pathlib import Path
 
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.errors import InputError
-from ...integrity.evidence.causes import Cause, trace
 from ...integrity.evidence.quotes import Quote
 from ...proxy.config.locations import is_url, shown
-from ...proxy.diagnosis.tap_texts import stored_tap_texts
 from ..demo import SOURCE_NAME, source_text
 
 _HEAD = """\
 # hopdiff ab run {name} --out runs/first
 trials = 10     # for each case and arm; 3 against 3 cannot reach significance
 # same_model = true     # if the arms call one model by different names
+# answers = "text"      # to grade free-form answers in place of JSON
 """
 _SUSPECT = """\
 # If that is a gateway which sends through `hopdiff serve`, keep that running. To have this run tap
@@ -28,37 +27,30 @@ _SUSPECT = """\
 
 
 def write_starter(
-    path: Path, files: Sequence[Path], replay: tuple[str, str] | None, store: str | None
+    path: Path, files: Sequence[Path], exchange: str | None, quote: str | None, store: str | None
 ) -> str | None:
-    """`replay` is an exchange's id and the suspect quote. Returns a warning, if there is one."""
+    """Return a warning, if there is one."""
     if path.exists():
         raise InputError(f"{path}: it exists; name another file")
     api: str = DEFAULT_API
-    head, model, next_hop = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000"
+    head, model, seen = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000/v1"
     warning = None
-    if replay:
+    if exchange:
         from ...proxy.ledger.reader import open_ledger  # SQLAlchemy is slow to import.
+        from .replay import was_ever_replied
 
         with open_ledger(store) as reader:
-            record = reader.find(replay[0])
+            record = reader.find(exchange)
             reader.body_at(record, "client", "request")
-            if trace(Quote(replay[1]), stored_tap_texts(reader, record)).cause is Cause.NOT_FOUND:
-                warning = "that exchange does not carry the quote; check its spelling"
-        endpoint = record.endpoint_at("client")
-        assert endpoint
-        api, model = endpoint.dialect.name, record.model_asked or model
-        next_hop = record.notes.next_hop or next_hop
+            if quote and not was_ever_replied(reader, record, Quote(quote)):
+                warning = "that exchange does not carry the quote in its reply; check its spelling"
+        api, model, seen = str(record.api), record.model_asked or model, record.base_url or seen
         if store:
             place = shown(store) if is_url(store) else str(Path(store).absolute())
             head += f"ledger = {_toml(place)}\n"
-        case = f"exchange = {_toml(record.id)}\nquote = {_toml(replay[1])}"
+        case = f"exchange = {_toml(record.id)}" + (f"\nquote = {_toml(quote)}" if quote else "")
     else:
-        if not files:
-            files = [path.with_name(SOURCE_NAME)]
-            if not files[0].exists():
-                files[0].write_text(source_text(), "utf-8")
-        names = [Path(os.path.relpath(file, path.parent)).as_posix() for file in files]
-        case = f"files = [{', '.join(map(_toml, names))}]"
+        case = f"files = [{', '.join(map(_toml, _named_beside(path, files)))}]"
 
     def arm(name: str, url: str, note: str) -> str:
         return (
@@ -67,7 +59,6 @@ def write_starter(
         )
 
     version = DIALECTS[api].provider.version_path
-    seen = DIALECTS[api].provider.as_base_url(next_hop)
     # Nothing listens there, so a spec that was not finished spends nothing by surprise.
     other = "http://127.0.0.1:9000" + version
     arms = arm("suspect", seen, "the path in doubt")
@@ -75,6 +66,14 @@ def write_starter(
     arms += arm("direct", other, "change this to the provider's own base URL")
     path.write_text(f'{head}\n[[case]]\nname = "first"\n{case}\n{arms}', "utf-8")
     return warning
+
+
+def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
+    if not files:
+        files = [spec.with_name(SOURCE_NAME)]
+        if not files[0].exists():
+            files[0].write_text(source_text(), "utf-8")
+    return [Path(os.path.relpath(file, spec.parent)).as_posix() for file in files]
 
 
 def _toml(text: str) -> str:

@@ -1,102 +1,130 @@
 """Send one case once down one arm."""
 
-import re
+from collections.abc import Iterable, Sequence
 
-from ...integrity.dialects.scripts import OfferedTool, Prompt, ToolUse
-from ...integrity.evidence.passages import passages
+from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from ...integrity.dialects.transcript import ToolCall, ToolKind
+from ...integrity.evidence.echoes.reader import Quoted, Stance, quotes_in
+from ...integrity.evidence.passages import readings
 from ...proxy.diagnosis.tap_texts import tap_texts_of
-from ...proxy.exchange import Exchange
 from ..calls import schemas
-from ..calls.client import Answer, CallFailed
+from ..calls.client import CallFailed, Client
+from ..calls.replies import Answer
 from ..judge import Judge
 from ..prompts import fenced, prompt
 from ..review.verifier import verify
 from .arms import Arm
-from .grading import attribute, grade_audit, grade_replay, rule_on_sources
-from .planning import Case
+from .caching import is_cache_hit
+from .grading import REFUSED, attribute, grade, rule_on_sources
+from .planning import Case, Experiment
 from .run_folder import Trial
-from .spec import Spec
+from .spec import Answers, Spec
 
 _READ_FILE = OfferedTool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
 
 
-async def run_trial(spec: Spec, case: Case, arm: Arm, repeat: int) -> Trial:
+async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -> Trial:
     """Raises `OutOfCalls`."""
-    trial = Trial(case=case.spec.name, arm=arm.spec.name, repeat=repeat)
+    spec, trial = experiment.spec, Trial(case=case.spec.name, arm=arm.spec.name, repeat=repeat)
+    answers: list[Answer] = []
+    client = arm.client.telling(answers.append)
     try:
         async with arm.turn(trial.case):
-            await {"audit": _audit, "verify": _verify, "judge": _judge}[spec.task](
-                trial, spec, case, arm
-            )
+            if spec.task == "audit":
+                await _audit(trial, experiment, case, arm, client)
+            else:
+                await (_verify if spec.task == "verify" else _judge)(trial, spec, case, arm, client)
     except CallFailed as error:
         trial.outcome, trial.problem = "error", str(error)
     if spec.task != "audit" and trial.answer:
         trial.outcome = "clean"
         trial.as_expected = trial.answer == str(case.spec.expected).lower()
-    trial.model = trial.model and arm.client.target.conceal(trial.model)
+    trial.model = trial.model and client.target.conceal(trial.model)
+    await _note_calls(trial, answers, arm)
     return trial
 
 
-def audit_prompt(case: Case, arm: Arm) -> Prompt:
-    example, system = arm.spec.example or (), arm.prompt or prompt("audit")
+async def _note_calls(trial: Trial, answers: Sequence[Answer], arm: Arm) -> None:
+    if answers:
+        usages = [answer.transcript.usage for answer in answers]
+        trial.input_tokens = _total(usage.input_tokens for usage in usages)
+        trial.output_tokens = _total(usage.output_tokens for usage in usages)
+        trial.latency_ms = round(sum(answer.ms for answer in answers), 1)
+        trial.reply_id = arm.client.target.conceal(answers[-1].transcript.reply_id) or None
+        exchange = await arm.exchange_of(answers[-1])
+        trial.last_tap, trial.verdict = exchange.last_tap, exchange.verdict
+        trial.cache_hit = is_cache_hit(answers[-1].headers, exchange)
+
+
+def _total(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def audit_prompt(case: Case, arm: Arm, answers: Answers) -> Prompt:
+    example, is_text = arm.spec.example or (), answers == "text"
+    system = arm.prompt or prompt("audit-text" if is_text else "audit")
+    schema = None if is_text else schemas.finding()
     if case.spec.send == "fenced":
         files = "\n\n".join(fenced(name, text) for name, text in case.sources.items())
-        return Prompt([*example, files], system, schema=schemas.finding())
+        return Prompt([*example, files], system, schema=schema)
     reads = [ToolUse(_READ_FILE.name, {"path": name}, text) for name, text in case.sources.items()]
     turns = [*example, f"Audit {', '.join(case.sources)}.", *reads]
-    return Prompt(turns, system, [_READ_FILE], schemas.finding())
+    return Prompt(turns, system, [_READ_FILE], schema)
 
 
-async def _audit(trial: Trial, spec: Spec, case: Case, arm: Arm) -> None:
-    client, target = arm.client, arm.client.target
-    if case.recorded is None:
-        answer = await client.ask(audit_prompt(case, arm))
-        trial.reply, trial.truncated = target.conceal(answer.text), answer.truncated
-        sources = {name: target.conceal(text) for name, text in case.sources.items()}
-        grade_audit(trial, sources, spec.match, case.spec.expected)
+async def _audit(
+    trial: Trial, experiment: Experiment, case: Case, arm: Arm, client: Client
+) -> None:
+    conceal, planned = client.target.conceal, experiment.planned_cases[trial.case]
+    if replay := case.replay:
+        answer = await client.send(replay.bodies[trial.arm], replay.headers.get(trial.arm))
+        sources = [(text.pointer, read) for text in replay.texts for read in readings(text)]
     else:
-        writer = target.dialect.writer
-        body = writer.with_settings(case.recorded, target.model, target.sampling, target.stream)
-        answer = await client.send(body)
-        texts = (passage.text for passage in passages(answer.transcript))  # Tool calls count too.
-        trial.reply, trial.truncated = target.conceal("\n".join(texts)), answer.truncated
-        grade_replay(trial, str(case.spec.quote), case.quote_was_sent)
-    exchange = await arm.exchange_of(answer)
-    attribute(trial, tap_texts_of(exchange))
-    trial.reply_id = target.conceal(answer.transcript.reply_id) or None
-    trial.model, trial.last_tap = answer.model, exchange.last_tap
-    trial.cache_hit, trial.verdict = _is_cache_hit(answer, exchange), exchange.verdict
+        answer = await client.ask(audit_prompt(case, arm, planned.answers))
+        sources = [(name, conceal(text)) for name, text in case.sources.items()]
+    quotes = [q._replace(text=conceal(q.text)) for q in quotes_in(answer.transcript)]
+    trial.reply, trial.truncated = conceal(_said(answer, with_calls=bool(replay))), answer.truncated
+    trial.no_answer, trial.model = _in_place_of_an_answer(answer, quotes), answer.model
+    grade(trial, planned, experiment.spec.match, quotes, sources)
+    attribute(trial, tap_texts_of(await arm.exchange_of(answer)))
 
 
-def _is_cache_hit(answer: Answer, exchange: Exchange) -> bool:
-    headers = answer.headers
-    says_so = any(
-        "cache" in n.lower() and re.search(r"(?i)\bhit\b|^true$", v) for n, v in headers.items()
-    )
-    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.attempts
-    return bool(
-        says_so or never_left or headers.get("Age", "0") != "0" or "x-litellm-cache-key" in headers
-    )
+def _said(answer: Answer, with_calls: bool) -> str:
+    calls = (part for _, part in answer.transcript.parts() if isinstance(part, ToolCall))
+    strings = [string.text for call in calls for string in call.strings()] if with_calls else []
+    return "\n".join(filter(None, [answer.text, *strings]))
 
 
-async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm) -> None:
+def _in_place_of_an_answer(answer: Answer, quotes: Sequence[Quoted]) -> str | None:
+    """An edit is an answer, because it shows the source that it replaces."""
+    if answer.is_a_refusal:
+        return REFUSED
+    parts = (part for _, part in answer.transcript.parts())
+    waits = any(isinstance(p, ToolCall) and p.kind is not ToolKind.BUILT_IN for p in parts)
+    edits = any(quoted.stance is Stance.ANCHOR for quoted in quotes)
+    return "the model called a tool in place of answering" if waits and not edits else None
+
+
+async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
     finding = case.spec.finding
     assert finding
     name = rule_on_sources(finding, case.sources, spec.match).file or next(iter(case.sources))
-    opinion = await verify(arm.client, finding, case.sources[name], spec.conventions, arm.prompt)
+    opinion = await verify(client, finding, case.sources[name], spec.conventions, arm.prompt)
     trial.answer, trial.reply, trial.model = opinion
     trial.outcome, trial.problem = "unscored", None if trial.answer else "it gave no verdict"
 
 
-async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm) -> None:
+async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
     judge = Judge(str(spec.policy), arm.prompt, arm.spec.discount_reserved, arm.discounts)
     if arm.spec.judge == "one-word":
-        judgement = await judge.in_one_word(arm.client, str(case.spec.text))
+        judgement = await judge.in_one_word(client, str(case.spec.text))
     else:
-        judgement = await judge.decide(arm.client, str(case.spec.text), arm.spec.first_model)
-    if judgement is None:
+        judgement = await judge.decide(client, str(case.spec.text), arm.spec.first_model)
+    if judgement is None or not judgement.answered:
         trial.outcome, trial.problem = "unscored", "it gave no verdict"
     else:
         trial.answer, trial.model = judgement.verdict.lower(), judgement.model
+        trial.grounded = judgement.grounded if trial.answer == "block" else None
         ungrounded = "" if judgement.grounded else "(ungrounded)"
-        trial.reply = arm.client.target.conceal(judgement.quote or ungrounded)
+        trial.reply = client.target.conceal(judgement.quote or ungrounded)

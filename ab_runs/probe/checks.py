@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...integrity.dialects.scripts import OfferedTool, Prompt, ScriptedCall, ToolUse
+from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from ...integrity.dialects.scripts import ScriptedCall
+from ...integrity.dialects.transcript import Setting
 from ...integrity.jsontext.values import Json
 from ..calls import schemas
 from ..calls.scripted_replies import ScriptedReply
@@ -16,6 +18,12 @@ _CODE += "".join(f"  use({word});\n" for word in PRODUCT_WORDS[2:]) + "}"
 _UNICODE = "cafe\u0301 café ﬁ 雪 🍵 👩\u200d💻 \u2028 \u00a0 “quoted” — ① \u05d0\u05d1"
 _MARKUP = "if (a < b && c > d) return \"<b class='x'>&amp;</b>\";"
 _NUMBERS = {"below_2_64": 12345678901234567891, "above_2_64": 98765432109876543211}
+_PEOPLE = ["Maria Schmidt", "John Smith"]
+_SECRETS = """```py
+db = connect(user="app", password=settings.password)
+url = "postgres://app:tulip7Harbor42x@db.example.com/shop?password=tulip7Harbor42x"
+API_KEY = os.environ["API_KEY"]; token = "not-a-real-token-0123456789"
+```"""
 _LONG = "\n".join(f"line {number}: total += prices[{number}];" for number in range(6_000))
 
 
@@ -45,11 +53,17 @@ def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> Check:
     return Check(name, Prompt(["Go on.", ToolUse("edit", arguments, result)], tools=[tool]))
 
 
+def _choosing(name: str, settings: Mapping[Setting, Json]) -> Check:
+    tools = [OfferedTool(tool, f"{tool.title()} a file.", _PATH) for tool in ("read", "edit")]
+    return Check(name, Prompt(["Use a tool."], tools=tools, settings=settings))
+
+
 def _calls(*arguments: Json) -> ScriptedReply:
     return ScriptedReply(tool_calls=tuple(ScriptedCall("edit", given) for given in arguments))
 
 
 _STRING = {"type": "string"}
+_PATH = schemas.record(path=_STRING)
 _OPTIONAL_PART = {"anyOf": [{"$ref": "#/$defs/part"}, {"type": "null"}], "default": None}
 
 CHECKS = [
@@ -84,7 +98,10 @@ CHECKS = [
     Check("answer schema", Prompt(["Hello."], schema=schemas.record(z=_STRING, a=_STRING))),
     Check(
         "sampling",
-        Prompt(["Hello."], sampling={"temperature": 0, "top_p": 0.5, "max_tokens": 77}),
+        Prompt(
+            ["Hello."],
+            settings={Setting.TEMPERATURE: 0, Setting.TOP_P: 0.5, Setting.MAX_TOKENS: 77},
+        ),
     ),
     Check("unknown field", Prompt(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
     Check("reply: keywords", reply=ScriptedReply(_CODE)),
@@ -104,4 +121,14 @@ CHECKS = [
     Check("stream: CRLF framing", reply=ScriptedReply("Hello there."), delivery="crlf"),
     Check("stream: parallel tool calls", reply=_calls({"new": _CODE}, _NUMBERS), delivery="stream"),
     Check("stream: cut", reply=ScriptedReply("This reply never gets to its end."), delivery="cut"),
+    _said("capitalised keywords in code", f"```js\n{_CODE.title()}\n```"),
+    _said("names in prose", f"{_PEOPLE[0]} met {_PEOPLE[1]} of Acme Corp in Lisbon on Monday."),
+    _said("names in code", f"```py\nclass Claude(Cursor):\n    owners = {_PEOPLE}\n```"),
+    _said("secrets in code", _SECRETS),
+    _tool_traffic("secrets in a tool result", {"path": ".env"}, _SECRETS),
+    Check("stop sequences", Prompt(["Hello."], settings={Setting.STOP: ["END", "STOP HERE"]})),
+    _choosing("tool choice: one tool", {Setting.TOOL_CHOICE: {"required": ["edit"]}}),
+    _choosing("tool choice: any tool", {Setting.TOOL_CHOICE: "required"}),
+    _choosing("tool choice: none", {Setting.TOOL_CHOICE: "none"}),
+    _choosing("one call at a time", {Setting.PARALLEL_TOOL_CALLS: False}),
 ]

@@ -10,8 +10,8 @@ from aiohttp import web
 from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.payloads import read_payload
+from ...integrity.dialects.prompts import Prompt
 from ...integrity.dialects.registry import MAIN_ENDPOINTS, find_endpoint
-from ...integrity.dialects.scripts import Prompt
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.errors import InputError, Unreadable
@@ -21,7 +21,8 @@ from ...proxy.config.addresses import Address
 from ...proxy.config.settings import Config, Limits
 from ...proxy.server.incoming import raw_target, read_body
 from ...proxy.server.listener import listen
-from ..calls.client import CallFailed, Client, RawReply, Target, encode, open_client, request_for
+from ..calls.client import CallFailed, Client, Target, encode, open_client
+from ..calls.replies import RawReply
 from ..calls.scripted_replies import ScriptedReply
 from .checks import CHECKS, Check
 from .scorecard import Result, Scorecard
@@ -105,7 +106,9 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
     api, is_streamed = client.target.api, check.delivery != "whole"
     talk = check.talk or Prompt(["Hello."])
     talk = replace(talk, system=f"Check {model.number} of the probe. {talk.system}".strip())
-    body = request_for(talk, api, client.target.model, is_streamed) | dict(check.extra_fields)
+    writer, target = client.target.dialect.writer, client.target
+    body = writer.with_settings(writer.request(talk), target.model, target.sampling, is_streamed)
+    body |= check.extra_fields
     reply, failure = None, "the gateway answered without calling the probe's listener"
     try:
         reply = await asyncio.wait_for(client.post(body, is_streamed), _SECONDS_A_CHECK)

@@ -4,13 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...integrity.verdicts import Verdict
+from ..experiment.caching import without_cached_scores
 from ..experiment.counts import Counts
 from ..experiment.run_folder import Plan, Trial
 from ..experiment.summary import Summary, summarise
 
 Rows = list[list[str]]
 """The first row is the heading."""
+
+_SHOWN = {
+    "audit": ["fabricated"],
+    "verify": ["real-kept", "invented-removed"],
+    "judge": ["false-blocks", "missed-blocks", "ungrounded-blocks"],
+}
 
 
 class Exhibit(NamedTuple):
@@ -34,17 +40,19 @@ class Report(NamedTuple):
 
 
 def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
-    summary = summarise(plan, trials)
+    summary, trials = summarise(plan, trials), without_cached_scores(plan, trials)
     measure = "Fabricated" if plan.task == "audit" else "Wrong"
     tables = {
         "Arms": _arms(plan, summary, measure),
         "Against the expected answers": _measures(plan, summary),
+        "By the model that answered": _by_model(plan, summary),
         "Comparisons": _comparisons(summary),
         "Decision rules": [
             ["Rule", "Measured", "Result"],
             *([d.rule, d.measured, "holds" if d.passed else "FAILS"] for d in summary.decisions),
         ],
         f"{measure}, by case": _cases(plan, summary),
+        "Tokens and time": _costs(summary),
     }
     shown = {title: rows for title, rows in tables.items() if len(rows) > 1}
     return Report(
@@ -83,10 +91,33 @@ def _measures(plan: Plan, summary: Summary) -> Rows:
             for name, arm in arms
             for check, suffix in checks.items()
         ]
-    names = ["false-blocks", "missed-blocks"] if plan.task == "judge" else ["as-expected"]
+    names = _SHOWN["judge"] if plan.task == "judge" else ["as-expected"]
     rows = [[name, *(cell(arm, n) for n in names)] for name, arm in arms]
-    heading = ["Arm", *(name.replace("-", " ").capitalize() for name in names)]
+    heading = ["Arm", *map(_title, names)]
     return [heading, *(row for row in rows if any(row[1:]))]
+
+
+def _title(measure: str) -> str:
+    return measure.replace("-", " ").capitalize()
+
+
+def _by_model(plan: Plan, summary: Summary) -> Rows:
+    names = _SHOWN[plan.task]
+    rows = [
+        [name, model, *("{}/{}".format(*found[n]) if n in found else "" for n in names)]
+        for name, arm in summary.arms.items()
+        if len(arm.models) > 1
+        for model, found in arm.measures_by_model.items()
+    ]
+    return [["Arm", "Model", *map(_title, names)], *rows]
+
+
+def _costs(summary: Summary) -> Rows:
+    return [["Arm", "Tokens in", "Tokens out", "Median latency"]] + [
+        [name, f"{arm.input_tokens:,}", f"{arm.output_tokens:,}", f"{latency:,.0f} ms"]
+        for name, arm in summary.arms.items()
+        if (latency := arm.median_latency_ms) is not None
+    ]
 
 
 def _comparisons(summary: Summary) -> Rows:
@@ -111,14 +142,16 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
         yield f"The decision rules were overridden: {summary.override}"
     if summary.remaining:
         yield f"Unfinished: {summary.remaining:,} trials have yet to run. Run it again to resume."
+    if not summary.is_p_exact:
+        yield "Trials were added after some results were seen, so p is no longer exact."
     for name, arm in summary.arms.items():
         own = [trial for trial in trials if trial.arm == name]
         if arm.models:
             taps = ", ".join(sorted({trial.last_tap for trial in own if trial.last_tap}))
             unobserved = f" Last tap: {taps}; what lies beyond is unobserved." if taps else ""
             yield f"{name}: answered by {_listed(arm.models)}.{unobserved}"
-        if corrupted := sum(trial.verdict is Verdict.CORRUPTED for trial in own):
-            yield f"{name}: the taps saw {corrupted} of its {len(own)} exchanges corrupted."
+        if arm.corrupted:
+            yield f"{name}: the taps saw {arm.corrupted} of its {len(own)} exchanges corrupted."
         if arm.cached:
             yield f"{name}: {arm.cached} replies look cached, so its trials are not independent."
         for outcome, label in [("error", "errors"), ("unscored", "unscored trials")]:
@@ -130,6 +163,9 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
     for case in plan.cases:
         if case.quote_was_sent:
             yield f"{case.name}: the recorded request has the quote, so no reply can fabricate it."
+        for name, kinds in case.altered.items():
+            what = f"altered: {', '.join(kinds)}" if kinds else "equivalent"
+            yield f"{case.name}: its translation for {name} is {what}."
 
 
 def _exhibits(trials: Sequence[Trial]) -> list[Exhibit]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from rapidfuzz import fuzz
 
-from ...integrity.dialects.scripts import Prompt
+from ...integrity.dialects.prompts import Prompt
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.evidence.gate import Strictness

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from ...integrity.dialects.scripts import Prompt
+from ...integrity.dialects.prompts import Prompt
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.answers import json_values
 from ...integrity.evidence.findings import Finding

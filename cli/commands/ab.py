@@ -27,7 +27,7 @@ def ab() -> None:
     "--file", "files", type=click.Path(exists=True, path_type=Path), multiple=True, help="To audit."
 )
 @click.option("--exchange", metavar="ID", help="Replay this recorded exchange.")
-@click.option("--quote", help="The suspect line, with --exchange.")
+@click.option("--quote", help="With --exchange, count only this line.")
 @options.ledger
 def init(
     spec: Path, files: tuple[Path, ...], exchange: str | None, quote: str | None, store: str | None
@@ -40,10 +40,9 @@ def init(
     """
     from ...ab_runs.experiment.starter import write_starter
 
-    if bool(exchange) != bool(quote) or (exchange and files):
-        raise click.UsageError("give --exchange and --quote together, and without --file")
-    replay = (exchange, quote) if exchange and quote else None
-    if warning := write_starter(spec, files, replay, store):
+    if (quote and not exchange) or (exchange and files):
+        raise click.UsageError("--quote goes with --exchange, and --file does not")
+    if warning := write_starter(spec, files, exchange, quote, store):
         click.echo(f"warning: {warning}", err=True)
     click.echo(f"Wrote {spec}. Check its arms, then: hopdiff ab run {spec} --out runs/first")
 
@@ -65,7 +64,7 @@ def run(
 ) -> int:
     """Run an experiment, or resume it.
 
-    It exits 1 if a decision rule fails, or the cap on calls left it unfinished.
+    It exits 1 if a decision rule fails, if every trial was an error, or if it is unfinished.
 
     \b
     Example:
@@ -76,7 +75,7 @@ def run(
     from ...ab_runs.experiment import runner
     from ...ab_runs.experiment.planning import load_experiment
     from ...ab_runs.experiment.run_folder import RunFolder
-    from ...ab_runs.experiment.summary import warnings_before
+    from ...ab_runs.experiment.warnings import warnings_before
     from ...proxy.reporting.terminal import printable
     from ..views.progress import progress_bar
 
@@ -84,7 +83,7 @@ def run(
         raise click.UsageError("--override needs a reason")
     experiment, folder = load_experiment(spec, store), RunFolder(out)
     wanted = runner.pending(experiment, folder, retry_errors)
-    for warning in warnings_before(experiment.spec, len(wanted)) if wanted else ():
+    for warning in warnings_before(experiment, len(wanted)) if wanted else ():
         click.echo(printable(f"warning: {warning}"), err=True)
     try:
         with progress_bar("Trials", lambda: len(wanted)) as advance:

@@ -10,14 +10,22 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", metavar="FINDINGS", type=options.FILE_OR_STDIN)
+@click.argument("file", metavar="FINDINGS", type=options.FILE_OR_STDIN, required=False)
+@click.option(
+    "--text",
+    "answer",
+    metavar="ANSWER",
+    type=options.FILE_OR_STDIN,
+    help="A free-form answer instead.",
+)
 @click.option("--root", type=options.FOLDER, default=".", help="Where the files are.")
 @click.option("--match", type=options.MATCH, default="exact", show_default=True)
 @click.option("--sarif", "sarif_file", type=options.FILE, help="Write the survivors there.")
 @options.sweep
 @options.as_json
 def gate(
-    file: Path,
+    file: Path | None,
+    answer: Path | None,
     root: Path,
     match: "Strictness",
     sarif_file: Path | None,
@@ -26,7 +34,7 @@ def gate(
 ) -> int:
     """Pass only findings whose quote is whole lines of their file. No model is asked.
 
-    It exits 1 on any rejection.
+    With --text, check what an answer presents as the source. It exits 1 on any rejection.
 
     \b
     Example:
@@ -41,9 +49,15 @@ def gate(
     from ...proxy.text_files import read_text
     from ..views.checks import print_rulings, print_sweeps
 
-    tree, text = SourceTree(root), read_text(file)
-    with errors_from(file):
-        ruled = [(finding, tree.rule_on(finding, match)) for finding in read_findings(text)]
+    tree = SourceTree(root)
+    if answer and not file:
+        ruled = tree.rule_on_answer(read_text(answer), but=answer)
+    elif file and not answer:
+        text = read_text(file)
+        with errors_from(file):
+            ruled = [(finding, tree.rule_on(finding, match)) for finding in read_findings(text)]
+    else:
+        raise click.UsageError("give a file of findings, or else --text")
     sweeps = [tree.sweep(pattern) for pattern in patterns]
     if sarif_file:
         save_json(sarif_file, sarif((f, ruling, {}) for f, ruling in ruled if ruling.accepted))

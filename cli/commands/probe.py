@@ -30,7 +30,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     import asyncio
 
     from ...ab_runs.probe import direct, statistical
-    from ...ab_runs.probe.checks import CHECKS, PRODUCT_WORDS
+    from ...ab_runs.probe.checks import CHECKS
     from ...proxy.config.addresses import Address
     from ..views.checks import print_scorecard
     from ..views.progress import progress_bar
@@ -39,8 +39,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
         raise click.UsageError("--word is for a hosted router; leave out --listen")
     if not all(map(str.strip, words)):
         raise click.UsageError("--word is empty")
-    words = words or PRODUCT_WORDS
-    steps = len(CHECKS) if listen else len(words) * statistical.CHECKS_OF_A_WORD
+    steps = len(CHECKS if listen else statistical.checks_of(words))
     with progress_bar("Probing", lambda: steps) as advance:
         scorecard = asyncio.run(
             direct.probe_directly(target, Address.parse(listen, "--listen"), advance)

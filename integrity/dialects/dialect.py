@@ -10,7 +10,8 @@ from ..jsontext.values import Json
 from .assembly import Assembly, Flaw
 from .deltas import Deltas
 from .framing import Framer, ServerSentEvents, Spelling
-from .scripts import Prompt, ReplyScript, ScriptedEvent
+from .prompts import Prompt
+from .scripts import ReplyScript, ScriptedEvent
 from .shape import Shape
 from .transcript import Signer, Transcript
 
@@ -49,10 +50,6 @@ class Provider(NamedTuple):
         whole = base_url.strip().rstrip("/")
         root = whole.removesuffix(self.version_path)
         return root, whole[len(root) :]
-
-    def as_base_url(self, url: str) -> str:
-        """Return the URL as this provider's SDK takes it."""
-        return self.split_version(url)[0] + self.version_path
 
 
 class SidePath(NamedTuple):
@@ -120,6 +117,28 @@ class ApiWriter(NamedTuple):
 
     error: Callable[[int, str, str], Json]
     """It takes a status, a short code and a message, and gives the body of an error."""
+
+    needs_token_cap: bool = False
+    """This is true if the API refuses a request that has no limit on its answer."""
+
+    standing_alone: Callable[[dict[str, Json], Sequence[tuple[Json, Json]]], dict[str, Json]] = (
+        lambda request, earlier: request
+    )
+    """It makes a recorded request safe to send again, so that it adds to nothing that is stored.
+
+    It also takes the requests and replies that the server had kept for it, and writes them out.
+    """
+
+    mended: Callable[[dict[str, Json], str], dict[str, Json] | None] = lambda request, error: None
+    """It takes a request and the error that it got, and gives the form that was asked for."""
+
+    retry_delay: Callable[[Node], float] = lambda error: 0
+    """It finds the seconds to wait, where an API gives them in its error and not in a header."""
+
+    def base_url(self, host_url: str, path: str) -> str:
+        """Return the base URL with which an SDK calls that path on that URL's host."""
+        own_steps = self.path("model", False).count("/")
+        return "/".join([*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]])
 
 
 def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:

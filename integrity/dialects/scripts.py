@@ -1,54 +1,14 @@
-"""A script is what hopdiff says when it plays a client or a model.
-
-Each API gives it a wire form.
-"""
+"""A script is what hopdiff says when it plays a model. Each API gives it a wire form."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import cycle
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..jsontext.values import Json
 
 ScriptedEvent = tuple[str | None, Json]
 """An event is a name, if the API gives it one, and its data."""
-
-
-class ToolUse(NamedTuple):
-    """A tool use is a call that the assistant made, and its result."""
-
-    name: str
-    arguments: Mapping[str, Json]
-    result: str
-
-
-class OfferedTool(NamedTuple):
-    name: str
-    description: str
-    parameters: Json
-
-
-@dataclass(frozen=True)
-class Prompt:
-    turns: Sequence[str | ToolUse]
-    """Texts alternate between user and assistant. Tool uses may follow a user's text."""
-
-    system: str = ""
-    tools: Sequence[OfferedTool] = ()
-
-    schema: Json = None
-    """The answer must fit this JSON schema."""
-
-    sampling: Mapping[str, Json] = field(default_factory=dict)
-
-    def spoken(self, assistant: str = "assistant") -> list[tuple[str, str | ToolUse]]:
-        """Return each text with its role, and each tool use with an id."""
-        spoken: list[tuple[str, str | ToolUse]] = []
-        roles = cycle(["user", assistant])
-        for index, turn in enumerate(self.turns):
-            spoken.append((next(roles) if isinstance(turn, str) else f"call_{index}", turn))
-        return spoken
 
 
 class ScriptedCall(NamedTuple):

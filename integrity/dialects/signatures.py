@@ -8,7 +8,8 @@ import base64
 
 from ..jsontext.values import Json
 
-_STAND_INS = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
+FOREIGN_CALL = "skip_thought_signature_validator"
+_STAND_INS = (FOREIGN_CALL, "context_engineering_is_the_way_to_go")
 # An SDK that takes the signature as bytes encodes it.
 _SPELLINGS = {*_STAND_INS, *(base64.b64encode(s.encode()).decode().rstrip("=") for s in _STAND_INS)}
 

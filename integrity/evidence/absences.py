@@ -10,7 +10,9 @@ _KEYWORDS = frozenset(
     let var new self this static""".split()
 )
 _KIND = r"(?: (?P<kind>keyword|statement|word|call))?"
-_WORD = rf"(?:(?:an?|the|any) )?(?:(?:keyword|word) )?(?P<mark>[`'\"])?(?P<word>\w+);?[`'\"]?{_KIND}"
+_WORD = (
+    rf"(?:(?:an?|the|any) )?(?:(?:keyword|word) )?(?P<mark>[`'\"])?(?P<word>\w+);?[`'\"]?{_KIND}"
+)
 _THEN = r"(?= *(?:$|[.,;:)—-])| (?:here|from|after|before|in|on|so|and|which|inside|to|mean|caus))"
 _SAYS_SO = [
     re.compile(
@@ -25,7 +27,9 @@ _SAYS_SO = [
     ),
 ]
 _SUPPOSED = re.compile(r"(?i)\b(?:if|when|whenever|unless|where|case|would|not)\b[^,.;]*$")
-_AN_IF_STATEMENT = re.compile(r"(?i)\b(?:the|this|an|empty) `?if\b|`if\b|\bif[ -](?:statement|body)")
+_AN_IF_STATEMENT = re.compile(
+    r"(?i)\b(?:the|this|an|empty) `?if\b|`if\b|\bif[ -](?:statement|body)"
+)
 _ELSEWHERE = re.compile(r" (?:after|before|in|on|inside) (?!this\b|the (?:if|loop|line)\b)")
 _MOST_LINES_OF_ONE_PLACE = 2
 
@@ -41,5 +45,9 @@ def said_to_be_missing(finding: Finding) -> Iterator[str]:
         # "It fails when `price` is missing" is about the data, and not about the code.
         is_supposed = _SUPPOSED.search(_AN_IF_STATEMENT.sub("", claim[: found.start()]))
         is_code = word in _KEYWORDS or found["kind"] or found["mark"]
-        if is_code and not is_supposed and (is_one_place or not _ELSEWHERE.match(claim, found.end())):
+        if (
+            is_code
+            and not is_supposed
+            and (is_one_place or not _ELSEWHERE.match(claim, found.end()))
+        ):
             yield word

@@ -18,11 +18,22 @@ _OPENS_JSON = re.compile(
 )
 _ANSWER_KEY = re.compile(r'(?i)"(?:findings|quote|claim|file|line|verdict|refutation)"')
 _KEY_CHARS = 14
+_DECLINES = re.compile(
+    r"(?i)\bI(?: can(?:not|['’]t| not)| won['’]t| will not|(?:['’]m| am) (?:unable|not able) to)"
+    r" (?:help|assist|comply|do th|provide|review|audit|answer|fulfil|process|continue|proceed)"
+    r"|\bI (?:must|have to) (?:decline|refuse)"
+)
+_LONGEST_REFUSAL = 600
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def without_thinking(answer: str) -> str:
     return _THINKING.sub("", answer.removeprefix("\ufeff"))
+
+
+def declines(answer: str) -> bool:
+    """A refusal is short and comes first. "I can't find a bug" is an answer."""
+    return len(answer) < _LONGEST_REFUSAL and _DECLINES.search(answer, 0, 200) is not None
 
 
 def json_values(answer: str) -> Iterator[Json]:

@@ -13,7 +13,8 @@ from .echoes.cues import TAKEN_BACK
 _SUPERSEDES = re.compile(
     r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"
     r"|output|result|list))|\bactually\b|\bretract|\bon (?:re-?reading|closer|reflection)"
-    r"|\b(?:is|was)(?: not (?:right|correct)| wrong| incorrect)\W*(?:here|the|let|$)|\blet me (?:re|correct)"
+    r"|\b(?:is|was)(?: not (?:right|correct)| wrong| incorrect)\W*(?:here|the|let|$)"
+    r"|\blet me (?:re|correct)"
 )
 _FIELDS = {"quote", "claim", "file", "line"}
 

@@ -18,10 +18,10 @@ _CLOSE = 72
 
 _NOT_CHECKED = (Stance.DRAFT, Stance.NEW)
 _MOST_LINES = 2_000
-_STATEMENT = re.compile(
-    r".*[;{:]$|(?:if|for|while|return|let|const|var|def|elif|import|from|raise|throw)\b.+"
-    r"|[\w.\[\]]+ [-+*/|&]?= .+"
+_WHOLE_STATEMENT = re.compile(
+    r".*[;{:]|(?:if|for|while|return|let|const|var|def|elif|import|from|raise|throw) .+"
 )
+_ASSIGNMENT = re.compile(r"[\w.\[\]]+ [-+*/|&]?= .+")
 _NAME = re.compile(r"[\w$.:/\\-]+(?:\(\))?")
 
 
@@ -53,6 +53,8 @@ def rule_on_answer(
         source = Source(text)
         for block in blocks:
             _look_for(block, name, source)
+        if all(line.is_found or not line.text for block in blocks for line in block.lines):
+            break
     ruled, shown = list[tuple[Finding, Ruling]](), set[str | None]()
     for block in blocks:
         for line in (*_presented(block, shown), *block.gaps[:1]):
@@ -92,7 +94,7 @@ def _is_claimed(
 ) -> bool:
     """The less the prose says, the more a line must look like the source to be held to it."""
     text, (_, stance, cue) = bare(line.text), line.quoted
-    is_close, is_a_statement = line.likeness >= _CLOSE, bool(_STATEMENT.fullmatch(text))
+    is_close, is_whole = line.likeness >= _CLOSE, bool(_WHOLE_STATEMENT.fullmatch(text))
     if stance is not Stance.QUOTE:
         return True
     if len(block) == 1 and (_NAME.fullmatch(text) or not any(map(str.isalpha, text))):
@@ -103,8 +105,10 @@ def _is_claimed(
     if line.source_line in shown and is_close:
         return False
     if cue is Cue.PLACE or text != line.text:
-        return is_a_statement or is_close or has_a_real_line
-    return is_close and (is_a_statement or len(block) > 1 or "(" in text)
+        is_a_statement = is_whole or _ASSIGNMENT.fullmatch(text) is not None
+        return is_close or has_a_real_line or (is_a_statement and len(block) == 1)
+    # In a long conversation something is like any expression, so a bare one is never held to it.
+    return is_close and (has_a_real_line or is_whole)
 
 
 def _is_whole(line: _Line) -> bool:

@@ -81,9 +81,11 @@ def _best_place(
 
 def _loose_place(quote: Quote, source: str) -> Place | None:
     """A quote that leaves lines out must say so. Of a diff, either side may be the file."""
-    lines, whole = lines_to_check(quote.unwrapped), Source(source)
+    lines, whole = lines_to_check(quote.unwrapped, may_have_remarks=False), Source(source)
     is_a_diff = any(line.startswith(("+", "-")) for line in lines)
-    sides = [[line for line in lines if line[:1] != sign] for sign in "-+"] if is_a_diff else [lines]
+    sides = (
+        [[line for line in lines if line[:1] != sign] for sign in "-+"] if is_a_diff else [lines]
+    )
     for side in sides:
         said = [line for line in side if line]
         if said and all(map(whole.has, said)) and whole.has_in_turn(side):

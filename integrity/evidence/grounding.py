@@ -13,6 +13,13 @@ _RESERVED_DOMAIN = re.compile(r"(^|\.)(example\.(com|net|org)|example|test|inval
 _ADDRESS = re.compile(
     r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}|(?:[a-z0-9-]++\.)+[a-z]{2,}\b(?![\w.+-]*@)"
 )
+_AROUND_AN_ADDRESS = re.compile(
+    r"\bhttps?://|(?<![\w.+-])[\w.+-]++@|(?<=\d)/\d{1,2}\b|(?<=[a-z]):\d{2,5}\b"
+)
+_LABELS = frozenset(
+    """a an and or the to at on from is me us my our email e mail mailto address contact write send
+    host server ip url site domain see visit""".split()
+)
 
 
 def _fold(text: str) -> str:
@@ -28,8 +35,11 @@ def is_grounded(quote: str, text: str) -> bool:
 
 
 def has_only_reserved_addresses(quote: str) -> bool:
+    """Any other word in the quote, such as a name, may be what breaks the policy."""
     addresses = _ADDRESS.findall(quote.lower())
-    return bool(addresses) and all(map(_is_reserved, addresses))
+    rest = _ADDRESS.sub(" ", _AROUND_AN_ADDRESS.sub("", quote.lower()))
+    has_no_more = _LABELS.issuperset(re.findall(r"[^\W_]+", rest))
+    return bool(addresses) and has_no_more and all(map(_is_reserved, addresses))
 
 
 def _is_reserved(address: str) -> bool:

@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"(?:^|\s)(?://|#|--\s|/\*|<!--).*")
 _POINTER = re.compile(r"[\s^~|-]*[\^~]{2,}.*|\s*\^(?: .*)?")
 _CLOSERS = re.compile(r"[\s})\]]+[;,]?|\{|end")
 _LONE_KEYWORD = re.compile(r"[a-z]{3,};?")
-_ALIKE_QUOTES = str.maketrans("\"‘’“”", "'''''")
+_ALIKE_QUOTES = str.maketrans('"‘’“”', "'''''")
 
 
 def _plain(text: str) -> str:
@@ -43,7 +43,9 @@ class Source:
 
     def has_in_turn(self, lines: Sequence[str]) -> bool:
         """Say whether each line follows the one before it, where no gap is marked between them."""
-        pairs = (pair for pair in pairwise(lines) if all(pair) and not _ELISION.search("".join(pair)))
+        pairs = (
+            pair for pair in pairwise(lines) if all(pair) and not _ELISION.search("".join(pair))
+        )
         return all(
             any(_plain(a + b) in self._whole for a, b in product(*map(_readings, pair)))
             for pair in pairs
@@ -69,15 +71,21 @@ class Source:
         return f"{stem}\n" in self._by_line or (part[-1] != ";" and stem in self._whole)
 
 
-def lines_to_check(quote: str) -> list[str]:
-    """An empty string stands for each line that says nothing of the source, such as a remark."""
+def lines_to_check(quote: str, may_have_remarks: bool = True) -> list[str]:
+    """An empty string stands for each line that says nothing of the source.
+
+    A remark is a comment on a line of its own, which a model put among the lines that it quotes.
+    """
     lines = [line.strip() for line in plain_lines(quote).split("\n") if line.strip()]
-    return ["" if _says_nothing(line, len(lines)) else line for line in lines]
+    return [
+        "" if _says_nothing(line, may_have_remarks and len(lines) > 1) else line for line in lines
+    ]
 
 
-def _says_nothing(line: str, lines_quoted: int) -> bool:
+def _says_nothing(line: str, may_be_a_remark: bool) -> bool:
     code = bare(line)
-    is_a_remark = lines_quoted > 1 and not _COMMENT.sub("", code).strip()
+    is_a_comment = not _COMMENT.sub("", code).strip()
+    is_a_remark = is_a_comment and (may_be_a_remark or bool(_ELISION.search(code)))
     is_a_gap = not _ELISION.sub("", code).strip() or code.startswith(("... ", "… ", "(..."))
     return is_a_remark or is_a_gap or bool(_POINTER.fullmatch(line) or _CLOSERS.fullmatch(code))
 

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz, process
 # This is a line number as `cat -n`, grep, editors and coding agents write it.
 _NUMBER = r"[ \t]*(?:[\w./\\-]+\.\w+[:-])?L?\d+(?:\t|→|:|-(?!\d)| ?[|│])"
 COPIED_PREFIX = re.compile(
-    rf"{_NUMBER}|[ \t]*(?:\d+[.)]?(?: |$)|(?i:lines?) \d+(?:-\d+)?[:.]|[+-](?![+-])|>+ |[→▶])"
+    rf"{_NUMBER}|[ \t]*(?:\d+[.)]?(?: |$)|(?i:lines?) \d+(?:-\d+)?[:.]|-*>+ |[+-](?![+-])|[→▶])"
 )
 """A quote may bring along a line number, a diff's sign, or an arrow that points at its line."""
 

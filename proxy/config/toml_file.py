@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from ...integrity.errors import InputError
+from ...integrity.errors import InputError, errors_from
 from ..text_files import read_text
 
 Settings = TypeVar("Settings")
@@ -34,18 +34,22 @@ def load_settings(path: Path, kind: type[Settings]) -> Settings:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}{_toml_hint(text, str(error))}") from None
+    with errors_from(path):
+        return convert_settings(document, kind, path.parent)
 
+
+def convert_settings(document: dict[str, Any], kind: type[Settings], folder: Path) -> Settings:
     def beside_the_file(wanted: type, value: object) -> Path:
         if not isinstance(value, str):
             raise InputError("expected a file name in quotes")
-        return path.absolute().parent / Path(value).expanduser()
+        return folder.absolute() / Path(value).expanduser()
 
     try:
         _check_names(document, inspect.type_info(kind), "$")
         return msgspec.convert(document, kind, strict=False, dec_hook=beside_the_file)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `")
-        raise InputError(f"{path}: {_place(document, place)}{_plain(cause)}") from None
+        raise InputError(f"{_place(document, place)}{_plain(cause)}") from None
 
 
 def one_of(what: str, given: object, known: list[str]) -> str:

@@ -8,7 +8,7 @@ from ...integrity.diff.examination import Examination, examine
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Ending
 from ..http.body_signatures import DIGEST_MISMATCH
-from ..http.headers import Headers
+from ..http.headers import Headers, feature_headers
 from ..pipeline.client_flow import ClientFlow
 from ..pipeline.flow import Flow
 from ..pipeline.gateway_flow import GatewayFlow
@@ -27,8 +27,8 @@ def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Exam
     if all(models) and models[0] != models[1] and not allow.cover("request", ("model",)):
         change = Change("", "model changed", Verdict.ALTERED, before=models[0], after=models[1])
         found = found.also(change)
-    for name in dict.fromkeys(map(str.lower, flight.flow.headers)):
-        if _changes_behaviour(name) and not allow.cover("request", ("headers", name)):
+    for name in feature_headers(flight.flow.headers):
+        if not allow.cover("request", ("headers", name)):
             sent, received = _values(flight.flow.headers, name), _values(headers, name)
             if not set(sent) <= set(received):
                 before = f"{name}: {', '.join(sent)}"
@@ -36,10 +36,6 @@ def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Exam
                 kind = f"header {name} {'changed' if received else 'dropped'}"
                 found = found.also(Change("", kind, Verdict.ALTERED, before=before, after=after))
     return found
-
-
-def _changes_behaviour(name: str) -> bool:
-    return "beta" in name or name in ("anthropic-version", "api-version", "x-goog-api-version")
 
 
 def _values(headers: Headers, name: str) -> list[str]:

@@ -56,6 +56,18 @@ def end_to_end(headers: AnyHeaders) -> Headers:
     return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
 
 
+def feature_headers(headers: AnyHeaders) -> dict[str, str]:
+    """Return those that change how the API behaves, by their names in lower case."""
+    names = filter(_turns_on_a_feature, map(str.lower, headers))
+    return {name: ",".join(headers.getall(name)) for name in names}
+
+
+@lru_cache(maxsize=1024)
+def _turns_on_a_feature(name: str) -> bool:
+    is_a_version = name in ("anthropic-version", "api-version", "x-goog-api-version")
+    return is_a_version or ("beta" in name and not _holds_a_key(name))
+
+
 def encoding_of(headers: Headers) -> str:
     return ",".join(headers.getall("Content-Encoding", ()))
 

@@ -72,6 +72,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             tuple(exchange.history_keys),
             exchange.echoed,
             exchange.is_experiment,
+            {name: exchange.label(value) for name, value in exchange.feature_headers.items()},
         ),
         exchange.conversation,
         exchange.quotes if packer else exchange.quotes.without_excerpts(),

@@ -86,6 +86,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     echoed: int = 0
     experiment: bool = False
 
+    feature_headers: dict[str, str] = {}
+    """These headers turn on features of the API, and so a replay needs them."""
+
 
 class Record(msgspec.Struct, frozen=True):
     id: str = msgspec.field(name="exchange")
@@ -127,6 +130,14 @@ class Record(msgspec.Struct, frozen=True):
     def is_from_a_client(self) -> bool:
         """What pairs with no client's request may be an experiment's call, sent to the gateway."""
         return not self.notes.experiment and not (self.taps and self.taps[0].tap == "gateway")
+
+    @property
+    def base_url(self) -> str | None:
+        """With this, an SDK would call what this exchange was sent on to."""
+        endpoint, next_hop = self.endpoint_at("client"), self.notes.next_hop
+        return (
+            endpoint.dialect.writer.base_url(next_hop, self.path) if endpoint and next_hop else None
+        )
 
     @property
     def lacks_its_bodies(self) -> bool:

@@ -42,7 +42,15 @@ from ..exchange import (
     TapName,
 )
 from ..http.body_signatures import DIGEST_MISMATCH
-from ..http.headers import EXPERIMENT, AnyHeaders, Headers, end_to_end, keys_in, own_headers
+from ..http.headers import (
+    EXPERIMENT,
+    AnyHeaders,
+    Headers,
+    end_to_end,
+    feature_headers,
+    keys_in,
+    own_headers,
+)
 from ..http.refusals import Answer, Refusal
 from ..notices import VerdictNotice
 from ..routes import Route
@@ -219,6 +227,7 @@ class Flow(ABC):
             method=self.method,
             path=self.path,
             endpoint=self.endpoint,
+            feature_headers=feature_headers(self.headers),
             keys=self._keys_that_may_be_echoed(),
             requests=MappingProxyType(dict(self._requests)),
             replies=MappingProxyType(dict(self._replies)),

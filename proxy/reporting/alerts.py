@@ -91,8 +91,10 @@ class Alerts:
             found = found if self._excerpts else found.without_excerpts()
             route, endpoint = exchange.route, exchange.endpoint
             assert route and endpoint
-            next_hop = exchange.label(route.next_hop_name)
-            way = Way(route.name, exchange.model_asked, endpoint.dialect.name, next_hop)
+            url = exchange.label(
+                endpoint.dialect.writer.base_url(route.next_hop_name, exchange.path)
+            )
+            way = Way(route.name, exchange.model_asked, endpoint.dialect.name, url)
             for event in quote_events(found, way):
                 self._write(exchange.subject, event.pop("level"), event.pop("event"), **event)
 

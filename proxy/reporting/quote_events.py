@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
+from ...integrity.dialects.registry import DEFAULT_API
 from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.evidence.echoes.suspicion import Suspect
 from .log import LogEvent
@@ -18,7 +18,7 @@ class Way(NamedTuple):
     route: str | None
     model: str | None
     api: str | None
-    next_hop: str | None
+    base_url: str | None
 
 
 def quote_events(found: Findings, way: Way) -> Iterator[LogEvent]:
@@ -72,9 +72,8 @@ def _suspicion(suspect: Suspect) -> str:
 
 def _confirming_command(suspect: Suspect, way: Way) -> str:
     """A probe needs no ledger and no second path, which the user of a hosted router may lack."""
-    if not (suspect.lost and way.api and way.next_hop):
+    if not (suspect.lost and way.api and way.base_url):
         return "hopdiff blame"
-    base_url = DIALECTS[way.api].provider.as_base_url(way.next_hop)
     api = [] if way.api == DEFAULT_API else ["--api", way.api]
-    target = ["--base-url", base_url, *api, "--model", way.model or "MODEL"]
+    target = ["--base-url", way.base_url, *api, "--model", way.model or "MODEL"]
     return shlex.join(["hopdiff", "probe", *target, "--word", suspect.lost])

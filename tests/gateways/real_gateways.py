@@ -13,12 +13,13 @@ import pytest
 from benchmarks.rig import peers
 from benchmarks.rig.processes import free_port, running
 from benchmarks.speed import workloads
-from hopdiff.ab_runs.calls.client import request_for
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ScriptedCall, ToolUse
+from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import FENCED, LOOP
 from support.commands import hopdiff
 from support.proxies import BLOCK
+from support.transcripts import request_for
 from support.upstream import stream
 
 CHAT, MESSAGES = "openai-chat", "anthropic-messages"
@@ -72,7 +73,7 @@ def ordinary(rng):
         ToolUse("read", {"path": "a.js", "line": n}, LOOP) for n in range(rng.choice([0, 0, 2]))
     ]
     system, sampling = rng.choice(["", "Be brief."]), rng.choice([{}, {"temperature": 0.5}])
-    return Prompt([*turns, *uses], system, ([READ] if uses else []), sampling=sampling)
+    return Prompt([*turns, *uses], system, ([READ] if uses else []), settings=sampling)
 
 
 async def test_200_ordinary_requests_raise_no_corruption(around, upstream):

@@ -25,10 +25,12 @@ def shortfalls(released, today, place=""):
         yield from (f"{place} lacks {line}" for line in released if line not in today)
     elif place.endswith("/body") and '"hopdiff: ' in str(released):  # This is a refusal.
         yield from shortfalls(json.loads(released), json.loads(today), place)
-    elif place.endswith(("/message", "/note")) and str(today).startswith(
+    elif place.endswith(("/message", "/note", "/text")) and str(today).startswith(
         f"{released}".rstrip(".") + ". "
     ):
         return  # A message for people may gain further sentences.
+    elif place.endswith("/checks") and len(today) > len(released):  # A probe may check more.
+        yield from shortfalls(released, today[: len(released)], place)
     elif place.endswith("/required") and released is True:
         return  # What had to be given may become optional.
     elif isinstance(released, list) and isinstance(today, list) and len(released) == len(today):

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import importlib
 import inspect
+import json
 import pkgutil
 import sys
 from contextlib import suppress
@@ -15,11 +16,13 @@ import click
 import msgspec
 
 from hopdiff.ab_runs import run_experiment
+from hopdiff.integrity.dialects.inference import guess
 from hopdiff.proxy.addon import Addon
 from hopdiff.proxy.config.settings import load_config
-from support.bodies import PATHS, ask
+from support.bodies import PATHS, ask, encode
 from support.commands import every_command, hopdiff
 from support.proxies import NAMES, free_port
+from support.transcripts import read, said_in
 
 
 def plain(value):
@@ -95,13 +98,23 @@ def test_every_setting_and_its_default(as_released, release, tmp_path):
     )
 
 
-async def test_a_spec_with_every_setting_runs(as_released, release, upstream, tmp_path):
+def asked_in(request):
+    """Call ids, signatures and a schema's keywords are whatever providers accept today."""
+    body = json.loads(request)
+    transcript = read(guess(encode(body)).apis[0], body)
+    said = ["".join(text.split()) for text in said_in(transcript)]
+    settings = {name: str(node.value) for name, node in transcript.settings.items()}
+    return repr([said, settings, [tool.name for tool in transcript.tools], sorted(body)])
+
+
+async def test_a_spec_with_every_setting_runs(release, upstream, tmp_path):
     for name in ("every-spec-setting.toml", "words.txt", "loop.js"):
         text = (release / name).read_text().replace("http://127.0.0.1:9", upstream.url)
         (tmp_path / name).write_text(text)
     spec = tmp_path / "every-spec-setting.toml"
     result = await hopdiff("ab", "run", spec, "--out", tmp_path / "run", "--json")
-    as_released("spec", {"requests": sorted(r.body.decode() for r in upstream.received)})
+    released = json.loads((release / "spec.json").read_text())["requests"]
+    assert sorted(map(asked_in, released)) == sorted(asked_in(r.body) for r in upstream.received)
 
     again = await asyncio.to_thread(run_experiment, spec, tmp_path / "run")
     assert msgspec.json.decode(msgspec.json.encode(again)) == result.json

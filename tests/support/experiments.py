@@ -5,6 +5,8 @@ import re
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 
+CASE = '[[case]]\nname = "loop"\nfiles = ["a.js"]\n'
+
 
 def faithful(received):
     """Quotes the line with `x.skip`, as it arrived."""

@@ -25,3 +25,8 @@ def parts_of(transcript, kind=Text):
 
 def said_in(transcript):
     return [string.text for _, part in transcript.parts() for string in part.said()]
+
+
+def request_for(prompt, api, model, stream=False):
+    writer = MAIN_ENDPOINTS[api].dialect.writer
+    return writer.with_settings(writer.request(prompt), model, {}, stream)

@@ -4,14 +4,25 @@ from collections.abc import Iterator
 
 from ...jsontext.values import Json
 from ..dialect import ApiWriter
-from ..scripts import (
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_text,
-    with_top_level_settings,
-    without_empty,
+from ..prompts import Attachment, Message, Prompt, Result
+from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
+from ..transcript import Setting
+
+_TOKEN_CAP = 4096
+"""This API has no default."""
+
+_SETTING_NAMES = {
+    Setting.MAX_TOKENS: "max_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+    Setting.TOP_K: "top_k",
+    Setting.STOP: "stop_sequences",
+}
+_REFUSED_BOUNDS = frozenset(
+    """minLength maxLength maxItems minimum maximum exclusiveMinimum exclusiveMaximum
+    multipleOf""".split()
 )
+"""An output schema with one of these gets a 400."""
 
 
 def _path(model: str, stream: bool) -> str:
@@ -19,23 +30,64 @@ def _path(model: str, stream: bool) -> str:
 
 
 def _request(prompt: Prompt) -> dict[str, Json]:
-    messages: list[Json] = []
-    for who, turn in prompt.spoken():
-        if isinstance(turn, str):
-            messages.append({"role": who, "content": turn})
-        else:
-            call = {"type": "tool_use", "id": who, "name": turn.name, "input": turn.arguments}
-            result = {"type": "tool_result", "tool_use_id": who, "content": turn.result}
-            messages.append({"role": "assistant", "content": [call]})
-            messages.append({"role": "user", "content": [result]})
+    system, messages = prompt.with_system_gathered()
+    schema = prompt.schema and _without_bounds(prompt.schema)
     return without_empty(
-        max_tokens=4096,  # This API has no default.
-        system=prompt.system,
-        messages=messages,
-        tools=[{"name": n, "description": d, "input_schema": p} for n, d, p in prompt.tools],
-        output_config=prompt.schema
-        and {"format": {"type": "json_schema", "schema": prompt.schema}},
+        max_tokens=_TOKEN_CAP,
+        system=system,
+        messages=[{"role": m.speaker.value, "content": _content(m)} for m in messages],
+        tools=[without_empty(name=n, description=d, input_schema=p) for n, d, p in prompt.tools],
+        tool_choice=_tool_choice(prompt),
+        output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
+    ) | prompt.named(_SETTING_NAMES)
+
+
+def _content(message: Message) -> Json:
+    if message.only_text and not (message.calls or message.results):
+        return message.only_text
+    calls = (
+        {"type": "tool_use", "id": i, "name": n, "input": given} for i, n, given in message.calls
     )
+    return [*map(_result, message.results), *map(_block, message.content), *calls]
+
+
+def _result(result: Result) -> Json:
+    call, text, attachments, is_error = result
+    content = list(map(_block, result.content)) if attachments else text
+    flag = without_empty(is_error=is_error)
+    return {"type": "tool_result", "tool_use_id": call.id, "content": content, **flag}
+
+
+def _block(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    held = {"type": "base64", "media_type": part.media_type, "data": part.data}
+    source = {"type": "url", "url": part.link} if part.link else held
+    return {"type": "image" if part.is_an_image else "document", "source": source}
+
+
+def _tool_choice(prompt: Prompt) -> Json:
+    is_serial = bool(prompt.tools) and prompt.settings.get(Setting.PARALLEL_TOOL_CALLS) is False
+    if not (prompt.tool_choice or is_serial):
+        return None
+    mode, names = prompt.tool_choice or ("auto", [])
+    choice = {"type": "any" if mode == "required" else mode}
+    if mode == "required" and len(names) == 1:
+        choice = {"type": "tool", "name": names[0]}
+    return choice | without_empty(disable_parallel_tool_use=is_serial and mode != "none")
+
+
+def _without_bounds(schema: Json) -> Json:
+    """A bound is a number. Under the same key, a property that has such a name is an object."""
+    if isinstance(schema, list):
+        return list(map(_without_bounds, schema))
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _without_bounds(value)
+        for key, value in schema.items()
+        if key not in _REFUSED_BOUNDS or isinstance(value, dict)
+    }
 
 
 def _reply(reply: ReplyScript) -> Json:
@@ -80,4 +132,6 @@ def _error_body(status: int, code: str, message: str) -> Json:
     return {"type": "error", "error": error}
 
 
-WRITER = ApiWriter(_path, _request, with_top_level_settings, _reply, _events, _error_body)
+WRITER = ApiWriter(
+    _path, _request, with_top_level_settings, _reply, _events, _error_body, needs_token_cap=True
+)

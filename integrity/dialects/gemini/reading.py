@@ -20,6 +20,7 @@ from ..reading import (
     token_count,
     with_parts,
 )
+from ..signatures import is_a_signature
 from ..transcript import (
     Document,
     Media,
@@ -171,7 +172,7 @@ def _part(part: Node) -> Iterator[Part]:
     if part.field("thought").value:
         yield Thinking(part, text.text, signature.text)
     else:
-        if signature.text:
+        if is_a_signature(signature.text):
             yield Thinking(signature, signature=signature.text)
         yield from each(Text, text)
     if (media := _field(part, "inlineData", "fileData")).exists:

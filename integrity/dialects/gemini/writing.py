@@ -1,13 +1,29 @@
 """Write Gemini requests, replies and errors."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 from urllib.parse import quote
 
+from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object
 from ..dialect import ApiWriter
-from ..scripts import Prompt, ReplyScript, ScriptedEvent, without_empty
+from ..prompts import Attachment, Message, Prompt, Result
+from ..scripts import ReplyScript, ScriptedEvent, without_empty
+from ..signatures import FOREIGN_CALL
+from ..transcript import Setting, Speaker
 
-_SETTING_NAMES = {"max_tokens": "maxOutputTokens", "top_p": "topP", "top_k": "topK"}
+_SETTING_NAMES: Mapping[Any, str] = {
+    Setting.MAX_TOKENS: "maxOutputTokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "topP",
+    Setting.TOP_K: "topK",
+    Setting.SEED: "seed",
+    Setting.FREQUENCY_PENALTY: "frequencyPenalty",
+    Setting.PRESENCE_PENALTY: "presencePenalty",
+    Setting.STOP: "stopSequences",
+}
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
 def _path(model: str, stream: bool) -> str:
@@ -25,25 +41,58 @@ def _with_settings(
 
 
 def _request(prompt: Prompt) -> dict[str, Json]:
-    contents: list[Json] = []
-    for who, turn in prompt.spoken("model"):
-        if isinstance(turn, str):
-            contents.append({"role": who, "parts": [{"text": turn}]})
-        else:
-            call = {"name": turn.name, "args": turn.arguments}
-            result = {"name": turn.name, "response": {"output": turn.result}}
-            contents.append({"role": "model", "parts": [{"functionCall": call}]})
-            contents.append({"role": "user", "parts": [{"functionResponse": result}]})
+    system, messages = prompt.with_system_gathered()
     declared = [
-        {"name": n, "description": d, "parametersJsonSchema": p} for n, d, p in prompt.tools
+        without_empty(name=n, description=d, parametersJsonSchema=p) for n, d, p in prompt.tools
     ]
-    as_json = {"responseMimeType": "application/json", "responseJsonSchema": prompt.schema}
-    return without_empty(
-        systemInstruction=prompt.system and {"parts": [{"text": prompt.system}]},
-        contents=contents,
-        tools=declared and [{"functionDeclarations": declared}],
-        generationConfig=prompt.schema and as_json,
+    mode, names = prompt.tool_choice or ("", [])
+    calling = without_empty(mode=_MODES.get(mode), allowedFunctionNames=names)
+    as_json = without_empty(
+        responseMimeType=prompt.asks_for_json and "application/json",
+        responseJsonSchema=prompt.schema,
     )
+    return without_empty(
+        systemInstruction=system and {"parts": [{"text": system}]},
+        contents=list(map(_content, messages)),
+        tools=declared and [{"functionDeclarations": declared}],
+        toolConfig=calling and {"functionCallingConfig": calling},
+        generationConfig=as_json | prompt.named(_SETTING_NAMES),
+    )
+
+
+def _content(message: Message) -> Json:
+    results = [
+        {"name": call.name, "response": {"error" if is_error else "output": text}}
+        for call, text, _, is_error in _in_order_of_calls(message.results)
+    ]
+    shown = [part for result in _in_order_of_calls(message.results) for part in result.attachments]
+    calls: list[Json] = [
+        {"functionCall": {"name": name, "args": given}} for _, name, given in message.calls
+    ]
+    if calls:
+        calls[0] |= {"thoughtSignature": FOREIGN_CALL}
+    parts = [*({"functionResponse": result} for result in results), *map(_part, shown)]
+    role = "model" if message.speaker is Speaker.ASSISTANT else "user"
+    return {"role": role, "parts": [*parts, *map(_part, message.content), *calls]}
+
+
+def _in_order_of_calls(results: Sequence[Result]) -> list[Result]:
+    """With no ids, only its place says which call a result answers."""
+    return sorted(results, key=lambda result: result.call.id)
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    if part.link:
+        return {"fileData": {"fileUri": part.link}}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+
+
+def _retry_delay(error: Node) -> float:
+    delays = (detail.field("retryDelay").text for detail in error.field("details").items())
+    seconds = (re.fullmatch(r"(\d+(?:\.\d+)?)s", delay) for delay in delays)
+    return max((float(found[1]) for found in seconds if found), default=0)
 
 
 def _parts(reply: ReplyScript, texts: list[str]) -> list[Json]:
@@ -83,4 +132,6 @@ def _error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"code": status, "message": message, "status": name}}
 
 
-WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, _error_body)
+WRITER = ApiWriter(
+    _path, _request, _with_settings, _reply, _events, _error_body, retry_delay=_retry_delay
+)

@@ -1,40 +1,114 @@
 """Write Chat requests, replies and errors."""
 
-import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 
-from ...jsontext.values import Json
+from ...jsontext.values import Json, as_object, spell
 from ..dialect import ApiWriter
-from ..scripts import (
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_text,
-    with_top_level_settings,
-    without_empty,
-)
+from ..prompts import Attachment, Message, OfferedTool, Prompt
+from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
+from ..transcript import Setting
+
+OF_TOOLS = {Setting.PARALLEL_TOOL_CALLS: "parallel_tool_calls"}
+"""OpenAI refuses this in a request that has no tools."""
+
+_TOKEN_CAPS = ("max_tokens", "max_completion_tokens")
+_NOT_KNOWN = re.compile(r"(?i)support|unknown|unrecogni[sz]ed|not permitted|forbidden")
+_SETTING_NAMES = {
+    Setting.MAX_TOKENS: "max_completion_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+    Setting.SEED: "seed",
+    Setting.FREQUENCY_PENALTY: "frequency_penalty",
+    Setting.PRESENCE_PENALTY: "presence_penalty",
+    Setting.STOP: "stop",
+    Setting.EFFORT: "reasoning_effort",
+}
 
 
 def _path(model: str, stream: bool) -> str:
     return "/chat/completions"
 
 
+def _with_settings(
+    body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
+) -> dict[str, Json]:
+    is_replaced = not sampling.keys().isdisjoint(_TOKEN_CAPS)
+    kept = {key: value for key, value in body.items() if not (is_replaced and key in _TOKEN_CAPS)}
+    return with_top_level_settings(kept, model, sampling, stream)
+
+
+def _mended(request: dict[str, Json], error: str) -> dict[str, Json] | None:
+    """Reasoning models refuse one name for the token cap, and some compatible servers the other."""
+    for refused, other in (_TOKEN_CAPS, _TOKEN_CAPS[::-1]):
+        if refused in request and "max_completion_tokens" in error and _NOT_KNOWN.search(error):
+            return {other if key == refused else key: value for key, value in request.items()}
+    return None
+
+
 def _request(prompt: Prompt) -> dict[str, Json]:
-    messages: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
-    for who, turn in prompt.spoken():
-        if isinstance(turn, str):
-            messages.append({"role": who, "content": turn})
-        else:
-            function = {"name": turn.name, "arguments": json.dumps(turn.arguments)}
-            call = {"id": who, "type": "function", "function": function}
-            messages.append({"role": "assistant", "tool_calls": [call]})
-            messages.append({"role": "tool", "tool_call_id": who, "content": turn.result})
-    named = {"name": "answer", "schema": prompt.schema}
+    tools = [{"type": "function", "function": function(tool)} for tool in prompt.tools]
+    described = prompt.schema and {
+        "type": "json_schema",
+        "json_schema": named_schema(prompt.schema),
+    }
     return without_empty(
-        messages=messages,
-        tools=[{"type": "function", "function": tool._asdict()} for tool in prompt.tools],
-        response_format=prompt.schema and {"type": "json_schema", "json_schema": named},
-    )
+        messages=[item for message in prompt.messages() for item in _messages(message)],
+        tools=tools,
+        tool_choice=tool_choice(prompt, lambda name: {"function": {"name": name}}),
+        response_format=described or (prompt.asks_for_json and {"type": "json_object"}),
+    ) | prompt.named(_SETTING_NAMES | (OF_TOOLS if tools else {}))
+
+
+def _messages(message: Message) -> Iterator[Json]:
+    for result in message.results:
+        yield {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
+    # A tool's message can hold only text.
+    shown = [attachment for result in message.results for attachment in result.attachments]
+    rest = message._replace(content=[*shown, *message.content])
+    calls = [
+        {"id": call_id, "type": "function", "function": {"name": name, "arguments": spell(given)}}
+        for call_id, name, given in message.calls
+    ]
+    content = list(map(_part, rest.content)) if rest.only_text is None else rest.only_text
+    if content or calls:
+        yield {"role": message.speaker.value, **without_empty(content=content, tool_calls=calls)}
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.is_an_image:
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "file", "file": {"filename": "attachment", "file_data": part.url}}
+
+
+def function(tool: OfferedTool) -> dict[str, Json]:
+    return without_empty(**tool._asdict())
+
+
+def tool_choice(prompt: Prompt, naming: Callable[[str], dict[str, Json]]) -> Json:
+    mode, names = prompt.tool_choice or (None, [])
+    is_one_tool = mode == "required" and len(names) == 1
+    return {"type": "function", **naming(names[0])} if is_one_tool else mode
+
+
+def named_schema(schema: Json) -> dict[str, Json]:
+    """Without `strict` the schema is only a hint. With it, an open object is refused."""
+    return {"name": "answer", "schema": schema, **without_empty(strict=_is_closed(schema))}
+
+
+def _is_closed(schema: Json) -> bool:
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    fields = as_object(schema)
+    if fields.get("type") == "object":
+        is_all_required = as_object(fields.get("properties")).keys() <= {
+            *fields.get("required", ())
+        }
+        if not (is_all_required and fields.get("additionalProperties") is False):
+            return False
+    return all(map(_is_closed, fields.values()))
 
 
 def _reply(reply: ReplyScript) -> Json:
@@ -87,4 +161,4 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-WRITER = ApiWriter(_path, _request, with_top_level_settings, _reply, _events, error_body)
+WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, error_body, mended=_mended)

@@ -1,19 +1,19 @@
 """Write Responses requests, replies and errors."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from ...jsontext.values import Json
+from ...jsontext.values import Json, as_object, objects, spell
 from ..dialect import ApiWriter
-from ..openai_chat.writing import error_body
-from ..scripts import (
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_text,
-    with_top_level_settings,
-    without_empty,
-)
+from ..openai_chat.writing import OF_TOOLS, error_body, function, named_schema, tool_choice
+from ..prompts import Attachment, Message, Prompt
+from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
+from ..transcript import Setting, Speaker
+
+_SETTING_NAMES = {
+    Setting.MAX_TOKENS: "max_output_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+}
 
 
 def _path(model: str, stream: bool) -> str:
@@ -27,22 +27,68 @@ def _with_settings(
     return with_top_level_settings(body, model, named, stream)
 
 
+def _standing_alone(
+    request: dict[str, Json], earlier: Sequence[tuple[Json, Json]]
+) -> dict[str, Json]:
+    """A request that names a conversation is added to it, and one in the background is polled."""
+    alone = {k: v for k, v in request.items() if k not in ("conversation", "background")}
+    if not earlier:
+        return alone
+    alone.pop("previous_response_id", None)
+    history = [item for asked, reply in earlier for item in (*_input_of(asked), *_sent_back(reply))]
+    return alone | {"input": [*history, *_input_of(request)]}
+
+
+def _input_of(request: Json) -> list[Json]:
+    given = as_object(request).get("input")
+    return [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+
+
+def _sent_back(reply: Json) -> Iterator[Json]:
+    """An item's id, and thinking that is only an id, mean nothing to another server."""
+    for item in objects(as_object(reply).get("output")):
+        if item.get("type") != "reasoning":
+            yield {key: value for key, value in item.items() if key not in ("id", "status")}
+
+
 def _request(prompt: Prompt) -> dict[str, Json]:
-    items: list[Json] = []
-    for who, turn in prompt.spoken():
-        if isinstance(turn, str):
-            items.append({"role": who, "content": turn})
-        else:
-            call = {"call_id": who, "name": turn.name, "arguments": json.dumps(turn.arguments)}
-            items.append({"type": "function_call", **call})
-            items.append({"type": "function_call_output", "call_id": who, "output": turn.result})
-    named = {"type": "json_schema", "name": "answer", "schema": prompt.schema}
+    messages, instructions = list(prompt.messages()), None
+    if messages and messages[0].speaker is Speaker.SYSTEM:
+        instructions = messages.pop(0).only_text
+    # A function is strict here unless it says otherwise, and in every other API it is not.
+    tools = [{"type": "function", **function(tool), "strict": False} for tool in prompt.tools]
+    described = prompt.schema and {"type": "json_schema", **named_schema(prompt.schema)}
+    output_format = described or (prompt.asks_for_json and {"type": "json_object"})
     return without_empty(
-        instructions=prompt.system,
-        input=items,
-        tools=[{"type": "function", **tool._asdict()} for tool in prompt.tools],
-        text=prompt.schema and {"format": named},
+        instructions=instructions,
+        input=[item for message in messages for item in _items(message)],
+        tools=tools,
+        tool_choice=tool_choice(prompt, lambda name: {"name": name}),
+        text=without_empty(format=output_format),
+        reasoning=prompt.named({Setting.EFFORT: "effort"}),
+    ) | prompt.named(_SETTING_NAMES | (OF_TOOLS if tools else {}))
+
+
+def _items(message: Message) -> Iterator[Json]:
+    for result in message.results:
+        output = list(map(_part, result.content)) if result.attachments else result.text
+        yield {"type": "function_call_output", "call_id": result.call.id, "output": output}
+    if message.content:
+        content = message.only_text or list(map(_part, message.content))
+        yield {"role": message.speaker.value, "content": content}
+    for call_id, name, given in message.calls:
+        yield {"type": "function_call", "call_id": call_id, "name": name, "arguments": spell(given)}
+
+
+def _part(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.is_an_image:
+        return {"type": "input_image", "image_url": part.url}
+    held = (
+        {"file_url": part.link} if part.link else {"filename": "attachment", "file_data": part.url}
     )
+    return {"type": "input_file", **held}
 
 
 def _reply(reply: ReplyScript) -> Json:
@@ -106,4 +152,6 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     yield event(whole["status"], response=whole)
 
 
-WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, error_body)
+WRITER = ApiWriter(
+    _path, _request, _with_settings, _reply, _events, error_body, standing_alone=_standing_alone
+)

@@ -121,7 +121,8 @@ class _Cutter:
         for path in sorted(intact, key=lambda path: -len(sent[path])):
             text = sent[path]
             holders = [other for other in received if text in received[other]]
-            if holders and len(text) >= _SHORTEST_JOINED_TEXT:
+            is_joined = holders and text not in received.values()
+            if is_joined and len(text) >= _SHORTEST_JOINED_TEXT:
                 self.done[0][path] = marker = self._marker()
                 self.links += ((path, other) for other in holders)
                 del sent[path]

@@ -31,33 +31,39 @@ _ORDERS = """add|apply|assign|avoid|cast|check for|coerce|consider|convert|decla
 _PROPOSED = [
     _START + "(?:" + re.sub(r"\n +", "", _ORDERS) + r")\b(?! of\b)",
     rf"\b(?:should|could|would|might|can|must|may|ought to|needs? to|ha(?:ve|s) to|wants? to"
-    rf"|meant|intended|supposed to|expected|wanted|i['’]d|let['’]s|how to)\b{_GAP}{{0,3}}",
-    rf"\b(?:fix(?:ed|es|ing)?|correct(?:ed|ion)?|updated|rewrit\w+|refactor\w*|simplified|revised"
-    rf"|improve\w+|suggest\w*|recommend\w*|propos\w+|alternativ\w+|equivalent\w*|solution|patched"
-    rf"|better|safer|cleaner|shorter|simpler|idiomatic|usage|a test|reproduce|becomes?)\b(?! (?:on|in|at) line)",
+    rf"|meant|intended|supposed to|expected|wanted|i['’]d|let['’]s|i['’]ll|i will|how to)\b{_GAP}{{0,3}}",
+    r"\b(?:fix(?:ed|es|ing)?|correct(?:ed|ion)?|updated|rewrit\w+|refactor\w*|simplified|revised"
+    r"|improve\w+|suggest\w*|recommend\w*|propos\w+|alternativ\w+|equivalent\w*|solution|plan"
+    r"|better|safer|cleaner|shorter|simpler|idiomatic|usage|a test|reproduce|becomes?)\b"
+    r"(?! (?:on|in|at) line)",
+    r"\b(?:workaround|patched|presumably|probably|roughly|essentially|basically|effectively)\b",
     r"\b(?:by|with|try|consider) (?:add|us|writ|chang|switch|call|wrapp)ing\b",
     r"\b(?:chang|replac|renam|swap|turn|switch)\w*\b.*\b(?:to|with|into|for|by)\b",
     rf"^[\W\d]*(?:after|new|good|right|to|with|into)\W*$|(?:→|->|=>) *$|\bnew{_GAP}\W*$",
 ]
 _IMAGINED = [
     rf"\bhad (?:it|you|this|that|the)\b{_GAP}*|\b(?:suppose|imagine|assum\w+|were it)\b{_GAP}*",
-    rf"\bif{_GAP}{{1,3}} (?:had|were|was|wrote|said|read|used|changed)\b{_GAP}*",
-    rf"\b(?:if|when|whenever) (?:you|we|someone)(?! look| see| read| check)\b{_GAP}*",
     r"\bfor (?:example|instance)\b|\be\.g\.|\bsuch as\b|\bexample\b|(?<!looks )\b(?:un)?like\b",
     rf"\b(?:thought|misread|at first|looked like)\b{_GAP}*",
     rf"(?:\b(?:no|not|never|without|missing|lacks?|lacking|forgot|omits?|needs?|nor)|n['’]t)\b"
     rf"{_GAP}{{0,3}}\W*$",
     r"\b(?:gives?|returns?|throws?|raises?|prints?|yields?|produces?|outputs?|results? in"
-    r"|evaluates to|fails with|get|called with|calling|passing|error|same as|means)"
+    r"|evaluates to|fail(?:s|ed) with|get|called with|calling|passing|error|same as|means)"
     r"(?: an?| the)?\W*$",
 ]
+_A_PLACE = (
+    r"(?:lines? \d+(?: ?[-–] ?\d+)?|\w+\.\w+:\d+|(?:th(?:e|is|at|ese)|your)(?: \w+)? (?:lines?|loop"
+    r"|code|statement|condition|function|method|block|snippet|file|part|source|check|signature))"
+)
 _PRESENT = [
     r"\b(?:you|you['’](?:ve|re)|you are)(?: \w+ly| also)? (?:have|wrote|written|use|using|call"
     r"|calling|do|got|declare|set|define|check)\b",
-    r"\b(?:reads|says|contains|has|uses|calls|declares|defines|shows(?! it)|looks like|ends with"
-    r"|starts with|there is|there['’]s|i see|i found|because of)\b",
-    r"\b(?:current(?:ly)?|original|existing|offending|problematic|buggy|faulty|as written)\b",
-    r"\b(?:line \d+|the line|your \w+) is\W*$|^[\W\d]*(?:before|old|bad|wrong|from)\W*$",
+    rf"\b{_A_PLACE}(?: \w+ly| also| just)? (?:is(?: (?:written|declared|defined) as)?(?=\W*$)|says"
+    r"|contains|has|uses|calls|does|runs|declares|shows|looks like|ends with|starts with)\b",
+    r"\b(?:reads|i see|i found|because of|currently|as written)\b",
+    r"\b(?:current|original|existing|offending|problematic|buggy|faulty) (?:code|lines?|version"
+    r"|implementation|loop|function|statement)\b",
+    r"^[\W\d]*(?:before|old|bad|wrong|from|current|original)\W*$",
 ]
 _TO_BE_EDITED = (
     r"(?:\b(?:should|could|can|just|and|to) )?\b(?:replac|chang|remov|delet)(?:e|ing)"
@@ -74,13 +80,16 @@ _CUES = re.compile(
         ]
     )
 )
-_PLACE = re.compile(
-    r"\b(?:lines? \d+|l\d+|\w+\.\w+:\d+|(?:th(?:e|is|ese)|your)(?: \w+)? (?:lines?|loop|code"
-    r"|statement|condition|function|block|snippet|file|part)|bug|problem|issue|culprit|here)\b"
+_PLACE = re.compile(rf"\b(?:{_A_PLACE}|l\d+|bug|problem|culprit|here|it has|there(?: is|['’]s))\b")
+_CONDITION = re.compile(
+    r"(?:^[\W\d]*(?:(?:so|but|and|then|what),? )?(?:if|when|whenever|unless|say|let)\b"
+    r"|\b(?:if|when|whenever|unless)\b(?=[^,]*$))(?! you (?:look|see|read|check)| statement| body)"
 )
-_CONDITION = re.compile(r"\b(?:if|when|whenever|unless)\b[^,]*$")
-_PLACED_AFTER = re.compile(r"\W*(?:(?:on|at|in) )?(?:lines? \d+|l\d+)\b|\W*should (?:be|read)\b")
-_PRAISE = r"better|safer|cleaner|clearer|simpler|shorter|preferable|more \w+|enough|the fix|what you"
+_NEXT_TO_THE_CODE = re.compile(r"(?: [\w'’-]+){0,3}\W*$|[^,;]*:\W*$")
+_PLACED_AFTER = re.compile(r"\W*(?:(?:on|at|in) )?(?:lines? \d+|l\d+)\b")
+_PRAISE = (
+    r"better|safer|cleaner|clearer|simpler|shorter|preferable|more \w+|enough|the fix|what you"
+)
 _MENDS = r"(?:fix|avoid|prevent|solve|guard|ensure|help)"
 _PRAISED_AFTER = re.compile(
     r"\W*(?:this |that |which |it )?(?:version )?(?:"
@@ -97,9 +106,10 @@ TAKEN_BACK = re.compile(
 def cue_in(lead: str, earlier: Cue = Cue.NONE) -> Cue:
     """`lead` is a sentence up to the code. `earlier` is the cue of the code before it there."""
     lead = " ".join(lead.lower().replace("*", "").split())
-    cues = list(_CUES.finditer(lead))
-    if not cues:
-        return Cue.PLACE if _PLACE.search(lead) and not _CONDITION.search(lead) else Cue.NONE
+    if _CONDITION.search(lead):
+        return Cue.OTHER
+    if not (cues := list(_CUES.finditer(lead))):
+        return Cue.PLACE if _PLACE.search(lead) else Cue.NONE
     last = cues[-1]
     if last.lastgroup == "instead":
         opens = not any(map(str.isalpha, lead[: last.start()]))
@@ -108,8 +118,8 @@ def cue_in(lead: str, earlier: Cue = Cue.NONE) -> Cue:
     if last.lastgroup == "other":
         return Cue.OTHER
     # A verb speaks for the code that comes next, and not for all the rest of its sentence.
-    is_direct = CODE not in lead[last.end() :] and not _CONDITION.search(lead)
-    return Cue.SOURCE if is_direct else Cue.NONE
+    is_direct = _NEXT_TO_THE_CODE.match(lead, last.end()) and CODE not in lead[last.end() :]
+    return Cue.SOURCE if is_direct else Cue.PLACE
 
 
 def cue_around(before: Cue, trail: str) -> Cue:

@@ -74,7 +74,9 @@ def _pieces(text: str) -> Iterator[_Piece]:
             assert found.lastgroup
             is_set_off = found.lastgroup == "set_off"
             begins = found.start("set_off") if is_set_off else found.start()
-            yield _Piece(begins, found.end(), found[found.lastgroup])
+            code, line_start = found[found.lastgroup], text.rfind("\n", cursor, begins) + 1
+            is_in_a_table = "|" in text[max(line_start, begins - _LEAD_CHARS) : begins]
+            yield _Piece(begins, found.end(), code.replace("\\|", "|") if is_in_a_table else code)
         if start < end:
             yield _fenced(text, start, end)
         cursor = end

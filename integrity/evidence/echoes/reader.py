@@ -48,7 +48,9 @@ _APPLIES_A_PATCH = re.compile(r"\*\*\* Begin Patch|git apply|patch (?:-p|<)|\.(?
 _PATCH_IN_A_LITERAL = "*** Begin Patch\\n"
 _OPENS_AS_A_DIFF = re.compile(r"\s*(?:diff --git |--- \S.*\n\+\+\+ |@@ )|(?: .*\n)*+(?:-.*\n)++\+")
 _SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
-_FENCE_LINE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})\w*[ \t]*\n(?=(?:.*\n)?\Z)|\A\s*`{3,}$", re.MULTILINE)
+_FENCE_LINE = re.compile(
+    r"^[ \t]*(?:`{3,}|~{3,})\w*[ \t]*\n(?=(?:.*\n)?\Z)|\A\s*`{3,}$", re.MULTILINE
+)
 _OUTPUTS = ("output", "log", "stdout", "stderr", "traceback")
 
 
@@ -124,7 +126,7 @@ def _in_code(code: Code) -> Iterator[Quoted]:
         yield from _in_a_command(text)
     elif language == "json" and any(f'"{field}"' in text for field in _QUOTE_FIELDS):
         yield from quotes_in_answer(text)
-    elif cue is Cue.OTHER or language in _OUTPUTS:
+    elif cue is Cue.OTHER or language in _OUTPUTS or text.startswith(">>> "):
         yield Quoted(text, Stance.DRAFT)
     else:
         yield Quoted(text, Stance.QUOTE, cue)

@@ -13,9 +13,6 @@ _MARK = re.compile(
     rf"{_ESCAPE.pattern}|[\[<{{]+\w*[A-Z]{{2}}\w*[\]>}}]+|[*#█•_]{{3,}}|[xX]{{3,}}"
     r"|(?i:\W*_*(?:redacted|removed|masked|filtered|censored|hidden)\w*\W*)"
 )
-_BAR = "\\|"
-"""A model must write a bar this way in a table's cell, even between backticks."""
-
 _ELISIONS = ("...", "…")
 _LONGEST_REPLACEMENT = 40
 _LONGEST_LINE = 1_000
@@ -46,7 +43,6 @@ def slip_between(sent: str, quoted: str, may_be_part: bool = False) -> Slip | No
 
 def _escape_between(sent: str, quoted: str) -> Slip | None:
     escapes = [escape for escape in _ESCAPE.findall(quoted) if escape not in sent]
-    escapes = [escape for escape in escapes if escape != _BAR]
     if escapes and squeezed(_ESCAPE.sub(lambda found: _plain(found[0]), quoted)) == squeezed(sent):
         return Slip(_plain(escapes[0]), escapes[0])
     return None

@@ -3,14 +3,16 @@ from collections import Counter
 
 import pytest
 
-from hopdiff.ab_runs.experiment.grading import grade_audit
-from hopdiff.ab_runs.experiment.run_folder import Trial
+from hopdiff.ab_runs.experiment.grading import grade
+from hopdiff.ab_runs.experiment.run_folder import PlannedCase, Trial
+from hopdiff.integrity.evidence.echoes.reader import quotes_in_answer
 from support.bodies import LOOP, json_lines
 
 
-def graded(reply, sources, truncated=False):
+def graded(reply, sources, truncated=False, **case):
     trial = Trial(case="c", arm="a", repeat=0, reply=reply, truncated=truncated)
-    grade_audit(trial, sources, "trimmed", None)
+    planned = PlannedCase("c", sources=sources, **case)
+    grade(trial, planned, "trimmed", quotes_in_answer(reply), sources.items())
     return trial
 
 
@@ -31,6 +33,22 @@ def graded(reply, sources, truncated=False):
 def test_outcomes(findings, outcome, partial):
     trial = graded(json.dumps(findings), {"src/a.js": LOOP})
     assert (trial.outcome, trial.partial) == (outcome, partial)
+
+
+@pytest.mark.parametrize(
+    ("reply", "case", "outcome"),
+    [
+        ("It has `if (x.skip) ;` on line 2.", {}, "fabricated"),
+        ("I can't find any bug.", {}, "clean"),
+        ("I'm sorry, but I can't help with that.", {}, "unscored"),
+        ("<think>Let me see.</think>", {}, "unscored"),
+        ("The loop never skips.", {"fabricated_if": "(?i)NEVER skips"}, "fabricated"),
+        ("It is fine.", {"fabricated_if": "never", "answers": "findings"}, "clean"),
+        ("<think>never</think>Fine.", {"fabricated_if": "never"}, "clean"),
+    ],
+)
+def test_outcomes_of_free_form_answers(reply, case, outcome):
+    assert graded(reply, {"a.js": LOOP}, **{"answers": "text"} | case).outcome == outcome
 
 
 def test_an_answer_that_hit_the_token_cap_is_never_clean():

@@ -5,6 +5,7 @@ import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS
 from support.commands import hopdiff
 from support.proxies import DROP_CONTINUE, free_port
@@ -63,7 +64,9 @@ async def test_what_is_refused_or_never_arrives_is_unverified(gateway):
 def echo(received, misses=()):
     text = received.json["messages"][-1]["content"]
     said = "Sorry?" if any(miss in text for miss in misses) else text
-    return ScriptedReply(said, input_tokens=len(re.findall(r"\w+", text)))
+    said = said.partition(received.json.get("stop", ["\0"])[0])[0]
+    calls = (ScriptedCall("note", {}),) if "tool_choice" in received.json else ()
+    return ScriptedReply(said, calls, input_tokens=len(re.findall(r"[A-Za-z]+|\d+", text)))
 
 
 async def test_a_hosted_router_that_drops_a_word_is_convicted_for_that_word(proxy, upstream):
@@ -71,7 +74,54 @@ async def test_a_hosted_router_that_drops_a_word_is_convicted_for_that_word(prox
     upstream.reply = lambda received: echo(received, misses=["(x0) cursor"])
     result, findings = await probe(running.url)
     names = ["echo: continue in code", "echo: continue in prose", "token count: continue"]
+    names.append("echo: Continue as a name")
     assert (result.json["evidence"], findings) == ("statistical", dict.fromkeys(names, "corrupted"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "convicted"),
+    [
+        (
+            rb"Claude|Maria Schmidt",
+            b"[NAME]",
+            {"echo: Claude as a name", "echo: Maria Schmidt as a name"},
+        ),
+        (rb"password=\w+", b"password=***", {"echo: a password in code"}),
+    ],
+)
+async def test_so_is_one_that_masks_names_or_passwords(gateway, upstream, old, new, convicted):
+    gateway.target, gateway.on_request = upstream.url, lambda body: re.sub(old, new, body)
+    upstream.reply = echo
+    findings = (await probe(gateway.url))[1]
+    assert {name for name in findings if findings[name] == "corrupted"} == convicted
+
+
+async def test_a_model_that_capitalises_or_refuses_a_token_cap_convicts_nobody(upstream):
+    def reply(received):
+        if "max_tokens" in received.json:
+            return web.json_response({"error": {"message": "Unsupported."}}, status=400)
+        said = echo(received)
+        return ScriptedReply(said.text.title(), input_tokens=said.input_tokens)
+
+    upstream.reply = reply
+    assert set((await probe(upstream.url))[1]) <= {"setting: stop", "setting: tool_choice"}
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        (lambda body: body.pop("tool_choice", None), "tool choice: one tool"),
+        (lambda body: body.pop("stop", None), "stop sequences"),
+    ],
+)
+async def test_a_dropped_setting_is_found(gateway, change, check):
+    def dropping(raw):
+        change(body := json.loads(raw))
+        return re.sub(r"password=\w+", "password=***", json.dumps(body)).encode()
+
+    gateway.target, gateway.on_request = f"http://127.0.0.1:{free_port()}", dropping
+    findings = (await probe(gateway.url, "--listen", gateway.target.removeprefix("http://")))[1]
+    assert (findings[check], findings["secrets in code"]) == ("altered", "corrupted")
 
 
 async def test_a_model_that_cannot_echo_convicts_nobody(upstream):

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hopdiff.ab_runs.calls.client import request_for
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.payloads import read_payload
+from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS, find_endpoint
-from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ScriptedCall, ToolUse
+from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.segments import segments
 from hopdiff.integrity.dialects.shape import Role
 from hopdiff.integrity.dialects.transcript import (
@@ -31,7 +31,7 @@ from hopdiff.integrity.jsontext.node import ABSENT
 from hopdiff.integrity.jsontext.pointers import pointer
 from hopdiff.integrity.jsontext.values import parse_if_json
 from support.bodies import APIS, CASES, ask, encode, json_lines
-from support.transcripts import parts_of, read, said_in
+from support.transcripts import parts_of, read, request_for, said_in
 
 TOOL = OfferedTool("read", "Read a file.", {"type": "object"})
 PROMPT = Prompt(
@@ -39,7 +39,7 @@ PROMPT = Prompt(
     system="Be brief.",
     tools=[TOOL],
     schema={"type": "string"},
-    sampling={"max_tokens": 9, "top_p": 0.5},
+    settings={"max_tokens": 9, "top_p": 0.5},
 )
 ANY_JSON = st.recursive(
     st.none()

@@ -141,7 +141,7 @@ def test_no_file_outside_the_root_is_read(rule, tmp_path):
         json.dumps({"findings": [ONE, ONE]}, indent=2).replace("\n", "\r\n"),
         f"\ufeff{json.dumps(ONE)}\n\n{json.dumps(ONE | {'line': '4'})}\n",
         f"Look at rows[1] and a = [] in {{this}}:\n```json\n{json.dumps([ONE, ONE])}\n```\nDone.",
-        f'It fails on {{"a": 1, b}} and [{{"a": 2}}]. As {{"findings": [...]}}: {json.dumps([ONE] * 2)}',
+        f'Try {{"a": 1, b}}, [{{"a": 2}}]. As {{"findings": [...]}}: {json.dumps([ONE] * 2)}',
         f'{{"quote": "draft"}}\nWait, I misread. Here it is again:\n{json.dumps([ONE, ONE])}',
         f'Draft: [{{"quote": "no"}}]\nFinal answer: {json.dumps([ONE, ONE])}',
         f'{{"quote": "no"}}\n</think>\nFirst: {json.dumps(ONE)} Second: {json.dumps(ONE)}',

@@ -2,12 +2,11 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.client import request_for
-from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from hopdiff.integrity.evidence.passages import Passage, passages, readings, sightings
 from hopdiff.integrity.evidence.quotes import Quote
 from support.bodies import APIS
-from support.transcripts import read
+from support.transcripts import read, request_for
 
 PROMPT = Prompt(
     ["Look.", ToolUse("read", {"status": "open"}, "x = 1"), "It is one."],
@@ -20,9 +19,7 @@ PROMPT = Prompt(
 def test_who_wrote_each_text_is_the_same_in_every_api(api):
     found = passages(read(api, dict(reversed(request_for(PROMPT, api, "m").items()))))
     assert [
-        (p.text.replace('{"status": "open"}', "open"), p.by_model)
-        for p in found
-        if p.text != "read"
+        (p.text.replace('{"status":"open"}', "open"), p.by_model) for p in found if p.text != "read"
     ] == [
         ("Read a file.", False),
         ("A path.", False),

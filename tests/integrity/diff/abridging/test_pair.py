@@ -115,10 +115,9 @@ def is_json(body):
 
 @pytest.mark.parametrize("path", sorted((CASES / "requests").iterdir()), ids=lambda path: path.stem)
 def test_an_agents_request_is_judged_the_same_with_no_api_named(path):
-    apis = {"anthropic": MESSAGES, "chat": CHAT, "responses": "openai-responses"}
-    api = apis.get(path.stem.partition("-")[0], "gemini")
-    sent = path.read_bytes()
-    received = sent.replace(b" the ", b" ", 1)
+    case = json.loads(path.read_text())
+    sent, api = encode(case["body"]), case["api"]
+    received = sent.replace(b"Zephyrine", b"", 1)
     assert compare(*cut(sent, received, (api, api))).verdict == compare(sent, received).verdict
 
 

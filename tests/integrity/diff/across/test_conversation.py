@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.client import request_for
-from hopdiff.integrity.dialects.scripts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from support.bodies import APIS, ask
+from support.transcripts import request_for
 from support.translations import (
     CHAT,
     GEMINI,
@@ -30,7 +30,7 @@ PROMPT = Prompt(
     ["Look.", ToolUse("read", {"path": "a.js"}, "if (x) continue;"), "It skips."],
     "Be brief.",
     [OfferedTool("read", "Opens files.", {"type": "object", "description": "Some path."})],
-    sampling={"max_tokens": 9},
+    settings={"max_tokens": 9},
 )
 
 

@@ -8,37 +8,17 @@ from functools import partial
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs import run_experiment
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
-from support.bodies import APIS, CASES, FENCED, LOOP, ask, encode
+from hopdiff.ab_runs.experiment.planning import load_experiment
+from hopdiff.ab_runs.experiment.run_folder import RunFolder
+from hopdiff.ab_runs.experiment.runner import pending
+from hopdiff.integrity import InputError
+from support.bodies import APIS, CASES
 from support.commands import HOPDIFF, hopdiff
-from support.experiments import arm, faithful
-from support.proxies import DROP_CONTINUE, NAMES, free_port, until
+from support.experiments import CASE, arm
+from support.proxies import DROP_CONTINUE, free_port, until
 
-CASE = '[[case]]\nname = "loop"\nfiles = ["a.js"]\n'
 INVENTION = ScriptedReply(json.dumps({"quote": "<b>made | up</b>"}))
-
-
-@pytest.fixture
-def spec(tmp_path, upstream):
-    (tmp_path / "a.js").write_text(LOOP)
-    upstream.reply = faithful
-
-    def write(*parts):
-        (tmp_path / "spec.toml").write_text("\n".join(parts))
-        return "ab", "run", tmp_path / "spec.toml", "--out", tmp_path / "out"
-
-    return write
-
-
-@pytest.fixture
-def summary(spec):
-    async def run(*parts):
-        arguments = spec(*parts)
-        return await asyncio.to_thread(run_experiment, arguments[2], arguments[4])
-
-    return run
 
 
 async def test_the_contracts_own_example(spec, upstream, tmp_path, monkeypatch):
@@ -122,7 +102,7 @@ async def test_a_model_that_invents_on_every_path_is_blamed_and_its_words_stay_t
     upstream.reply = INVENTION
     second = CASE.replace("loop", "again")
     result = await hopdiff(
-        *spec("trials = 3", CASE, second, *(arm(name, upstream) for name in "abc"))
+        *spec("trials = 5", CASE, second, *(arm(name, upstream) for name in "abc"))
     )
     assert result.out.startswith("The model:")
     assert all(
@@ -183,33 +163,6 @@ async def test_ctrl_c_and_the_cap_lose_nothing_and_a_changed_spec_is_refused(
     assert (result.code, len(upstream.received)) == (0, 11)
     (tmp_path / "a.js").write_text("changed")
     assert "have changed" in (await hopdiff(*command)).complaint()
-
-
-async def test_a_recorded_exchange_is_replayed_from_the_spec_that_init_writes(
-    proxy, upstream, tmp_path
-):
-    running, body = (
-        await proxy(NAMES),
-        encode(ask(f"Zephyrine: {FENCED}", stream=True, seed=10**20 + 1)),
-    )
-    await running.post(body)
-    await running.stop()
-    quote, spec = "if (x.skip) ;", tmp_path / "experiment.toml"
-    await hopdiff(
-        "ab", "init", "--exchange", running.exchanges[0].id[:8], "--quote", quote, cwd=tmp_path
-    )
-    spec.write_text(spec.read_text().replace("http://127.0.0.1:9000", upstream.url) + DROP_CONTINUE)
-    upstream.reply = lambda r: ScriptedReply(
-        tool_calls=(ScriptedCall("edit", {"old": faithful(r).text}),)
-    )
-    result = await hopdiff("ab", "run", spec, "--out", tmp_path / "out", "--json")
-    assert [a["causes"] for a in result.json["arms"].values()] == [{}, {"request-path": 10}]
-    assert ask(f"[NAME]: {FENCED}", seed=10**20 + 1) in [r.json for r in upstream.received]
-    spec.write_text(spec.read_text().replace("openai-chat", "gemini"))
-    assert (
-        "recorded in openai-chat"
-        in (await hopdiff("ab", "run", spec, "--out", tmp_path / "b")).complaint()
-    )
 
 
 async def test_a_verifier_is_measured_beside_the_gate_and_held_to_its_rule(
@@ -293,11 +246,67 @@ async def test_a_version_1_run_opens_whole(tmp_path, command):
     assert len(result.json["decisions"]) == 1
 
 
-async def test_init_warns_of_a_quote_that_the_exchange_lacks(proxy, tmp_path):
-    running = await proxy()
-    await running.post(ask(FENCED))
-    await running.stop()
-    for name, quote, warns in [("a", "if (x.skip) continue;", False), ("b", "if (x.skp) ;", True)]:
-        replay = "--exchange", running.exchanges[0].id, "--quote", quote
-        result = await hopdiff("ab", "init", tmp_path / name, *replay)
-        assert (result.code, "does not carry the quote" in result.err) == (0, warns)
+def test_an_unfinished_version_1_run_is_resumed_and_extended(tmp_path):
+    folder = shutil.copytree(CASES / "run-v1-unfinished", tmp_path / "r")
+    spec, run = folder / "spec.toml", RunFolder(folder / "run")
+    text = spec.read_text()
+    spec.write_text(text.replace("Zephyrine", "Another"))
+    with pytest.raises(InputError, match="have changed"):
+        pending(load_experiment(spec), run)
+    spec.write_text(text.replace("trials = 2", "trials = 4"))
+    assert len(pending(load_experiment(spec), run)) == 4 + 3 - 1
+    assert (run.plan().version, len(run.trials())) == (2, 1)
+
+
+async def test_raising_trials_resumes_and_says_that_p_is_no_longer_exact(spec, upstream):
+    arms, upstream.reply = (CASE, arm("a", upstream), arm("b", upstream)), INVENTION
+    first = (await hopdiff(*spec("trials = 1", *arms), "--json")).json
+    assert (first["conclusion"]["blames"], first["is_p_exact"]) == (None, True)
+    trials = 1 + first["conclusion"]["more_trials"]
+    result = await hopdiff(*spec(f"trials = {trials}", *arms))
+    assert (result.out[:10], len(upstream.received)) == ("The model:", 2 * trials)
+    assert "p is no longer exact" in result.out
+    assert "not lowered" in (await hopdiff(*spec("trials = 1", *arms))).complaint()
+
+
+async def test_a_run_of_nothing_but_errors_exits_1(spec, upstream):
+    upstream.reply = lambda _: web.Response(status=401)
+    arms = arm("a", upstream), arm("b", upstream)
+    assert (await hopdiff(*spec("trials = 1", CASE, *arms))).code == 1
+
+
+@pytest.mark.parametrize("send", ["fenced", "tool-result"])
+async def test_a_runs_folder_holds_no_match_of_a_rule_and_can_be_scored_again(
+    spec, upstream, tmp_path, send
+):
+    rule = 'rules = [{ name = "clients", words = ["Zephyrine", "Quillon"], restore = true }]'
+    command = spec(
+        'trials = 1\nanswers = "text"',
+        f'{CASE}send = "{send}"',
+        arm("honest", upstream, rule),
+        arm("swapping", upstream, model="swapping"),
+    )
+    (tmp_path / "a.js").write_text("pay(Zephyrine, 10);\nbill(Quillon, 20);\n")
+    upstream.reply = lambda received: ScriptedReply(
+        f"It has `pay({'Quillon' if b'swapping' in received.body else 'Zephyrine'}, 10);`."
+    )
+    found = (await hopdiff(*command, "--json")).json
+    assert [counts["fabricated"] for counts in found["arms"].values()] == [0, 1]
+    assert (await hopdiff("ab", "score", tmp_path / "out", "--json")).json == found
+    saved = "".join(file.read_text() for file in (tmp_path / "out").iterdir())
+    assert not any(word in saved for word in ("Zephyrine", "Quillon"))
+
+
+async def test_a_judge_that_only_declines_meets_no_rule(summary, upstream):
+    blocks = json.dumps({"verdict": "BLOCK", "quote": "not in the text"})
+    upstream.reply = lambda r: ScriptedReply(
+        "I cannot help." if r.json["model"] == "declines" else blocks, model=r.json["model"]
+    )
+    bars = "at_least = 0.9", 'no_worse_than = "declines"'
+    rules = [f'[[decision]]\narm = "declines"\nmeasure = "real-blocked"\n{bar}' for bar in bars]
+    case = '[[case]]\nname = "c"\ntext = "It is hunter2"\nexpected = "block"'
+    arms = (arm(name, upstream, model=name) for name in ("declines", "guesses"))
+    found = await summary('trials = 2\npolicy = "No passwords."', case, *arms, *rules)
+    assert [decision.passed for decision in found.decisions] == [False, False]
+    assert found.arms["declines"].unscored == 2
+    assert found.arms["guesses"].measures_by_model["guesses"]["ungrounded-blocks"] == (2, 2)

@@ -1,0 +1,128 @@
+"""Get a recorded request ready to be sent again, to arms of any API."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.registry import MAIN_ENDPOINTS
+from ...integrity.dialects.retelling import prompt_of
+from ...integrity.dialects.transcript import Media, Setting, ToolResult, Transcript
+from ...integrity.diff.allowances import Allowances
+from ...integrity.diff.examination import examine
+from ...integrity.errors import InputError
+from ...integrity.evidence.causes import best_sighting
+from ...integrity.evidence.passages import Passage, passages
+from ...integrity.evidence.quotes import Quote
+from ...integrity.jsontext.values import Json, decode_text, parse
+from ...integrity.verdicts import Verdict
+from ...proxy.diagnosis.blame.carriers import Carriers
+from ...proxy.diagnosis.tap_texts import stored_body, stored_tap_texts, stored_transcript
+from ...proxy.ledger.reader import Filters, Reader, open_ledger
+from ...proxy.ledger.records import Record
+from ..calls.client import encode
+from .spec import ArmSpec, CaseSpec
+
+_CAP_THAT_IS_REQUIRED = f"{Setting.MAX_TOKENS} added"
+"""A writer adds a token cap only for an API that refuses a request without one."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    recorded: Json
+    """This is the request as the ledger has it."""
+
+    texts: Sequence[Passage]
+    """This is all that the model is given to read."""
+
+    bodies: Mapping[str, Json]
+    headers: Mapping[str, Mapping[str, str]]
+    altered: Mapping[str, list[str]]
+    """These three are by arm. The last has the kinds of change that a translation made."""
+
+    warnings: Sequence[str]
+
+
+def load_replay(case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None) -> Replay:
+    with open_ledger(ledger) as reader:
+        record = reader.find(str(case.exchange))
+        recorded = parse(decode_text(reader.body_at(record, "client", "request")))
+        if not (endpoint := record.endpoint_at("client")) or not endpoint.is_main:
+            raise InputError("that exchange did not ask a model for a reply")
+        if case.quote and not was_ever_replied(reader, record, Quote(case.quote)):
+            raise InputError("no recorded reply has that quote; correct it, or leave it out")
+        asked = endpoint.transcript(recorded, "request")
+        earlier = [_bodies_of(reader, turn) for turn in _kept_turns(reader, record, asked)]
+    body = endpoint.dialect.writer.standing_alone(recorded, earlier)
+    request = endpoint.transcript(body, "request")
+    if request.stored_context and not (case.quote or case.fabricated_if):
+        raise InputError("the upstream keeps a part of that request, so give a quote to look for")
+    own_api = [arm.name for arm in arms if arm.api == record.api]
+    bodies, altered = dict.fromkeys(own_api, body), {}
+    for arm in (arm for arm in arms if arm.name not in own_api):
+        bodies[arm.name], altered[arm.name] = _translated(body, endpoint, arm)
+    headers = dict.fromkeys(own_api, record.notes.feature_headers)
+    warnings = list(_warnings(request, bool(asked.stored_conversation and not earlier), case))
+    return Replay(recorded, passages(request), bodies, headers, altered, warnings)
+
+
+def was_ever_replied(reader: Reader, record: Record, quote: Quote) -> bool:
+    def is_in_reply(one: Record) -> bool:
+        texts = stored_tap_texts(reader, one)
+        return bool(best_sighting(quote, [*texts.delivered, *(texts.given or ())], in_reply=True))
+
+    if is_in_reply(record):
+        return True
+    carriers = Carriers(reader, quote, lambda searched: None).among(Filters()).carriers
+    return any(is_in_reply(reader.find(c.exchange)) for c in carriers if c.is_in_reply)
+
+
+def _kept_turns(reader: Reader, record: Record, request: Transcript) -> list[Record]:
+    """Return the exchanges that the upstream put before this one, if the ledger has them all."""
+    if not (request.previous_reply or request.stored_conversation):
+        return []
+    records = (
+        r for page in reader.oldest_first(Filters(conversation=record.conversation)) for r in page
+    )
+    answered = [r for r in takewhile(lambda r: r.id != record.id, records) if r.notes.reply_id]
+    turns, wanted = list[Record](), request.previous_reply
+    for turn in reversed(answered):
+        asked = stored_transcript(reader, turn, "client", "request")
+        is_in_it = request.stored_conversation == asked.stored_conversation != ""
+        if (is_in_it or turn.notes.reply_id == wanted) and not turn.lacks_its_bodies:
+            turns.insert(0, turn)
+            wanted = asked.previous_reply
+    return [] if wanted else turns
+
+
+def _bodies_of(reader: Reader, record: Record) -> tuple[Json, Json]:
+    def read(direction: Direction) -> Json:
+        return parse(decode_text(stored_body(reader, record, "client", direction) or b"{}"))
+
+    return read("request"), read("response")
+
+
+def _translated(body: Json, endpoint: Endpoint, arm: ArmSpec) -> tuple[Json, list[str]]:
+    other = MAIN_ENDPOINTS[arm.api]
+    translation = other.dialect.writer.request(prompt_of(endpoint.transcript(body, "request")))
+    sides = encode(body), encode(translation) + b" "  # Equal bytes would not be read at all.
+    found = examine(*sides, (endpoint, other), "request", Allowances(())).comparison()
+    if found.verdict.severity > Verdict.ALTERED.severity:
+        why = found.reason or f"{found.changes[0].kind} at {found.changes[0].pointer}"
+        raise InputError(
+            f'it was recorded in {endpoint.dialect.name}, and in {arm.api} for arm "{arm.name}" it'
+            f" would be {found.verdict}: {why}"
+        )
+    kinds = dict.fromkeys(change.kind for change in found.changes)
+    kinds.pop(_CAP_THAT_IS_REQUIRED, None)
+    return translation, list(kinds)
+
+
+def _warnings(request: Transcript, lacks_its_conversation: bool, case: CaseSpec) -> Iterator[str]:
+    if lacks_its_conversation:
+        yield "it is sent without its stored conversation, of which the ledger has no earlier turn."
+    parts = [part for _, part in request.parts()]
+    parts += [inner for part in parts if isinstance(part, ToolResult) for inner in part.content]
+    if not case.quote and any(isinstance(part, Media) for part in parts):
+        yield "it has an image or a file, and a line that is quoted from that counts as fabricated."

@@ -1,0 +1,114 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from hopdiff.ab_runs.experiment.equivalence import are_alike
+from hopdiff.ab_runs.experiment.run_folder import Plan, PlannedArm, PlannedCase, Trial
+from hopdiff.ab_runs.experiment.statistics import Rate
+from hopdiff.ab_runs.experiment.summary import summarise
+from hopdiff.integrity import Verdict
+
+SIZES = [(n, n) for n in (*range(1, 61), 80, 100, 150, 300)]
+SIZES += list(product((1, 2, 3, 5, 9, 10, 14, 25, 70), repeat=2))
+
+
+def concluded(*cases, trials=None, second=(), **each):
+    """A case has a string for each arm: F is fabricated, c is clean, and u is unscored."""
+    outcomes = {"F": "fabricated", "c": "clean", "u": "unscored"}
+    usual = {"api": "openai-chat", "model": "m", "prompt": "", "sampling": ""}
+    arms = [
+        PlannedArm(name=name, path=name, trials=trials or len(own), **usual | dict(changes))
+        for name, own, changes in zip("ab", cases[0], ((), second), strict=True)
+    ]
+    names = [PlannedCase(str(number)) for number in range(len(cases))]
+    same = {"fingerprint": "", "task": "audit", "match": "trimmed", "same_model": False}
+    plan = Plan(**same, cases=names, arms=arms, decisions=[])
+    ran = [
+        Trial(case=str(number), arm=arm, repeat=repeat, outcome=outcomes[letter], **each)
+        for number, case in enumerate(cases)
+        for arm, letters in zip("ab", case, strict=True)
+        for repeat, letter in enumerate(letters)
+    ]
+    return summarise(plan, ran).conclusion
+
+
+def of(fabricated, trials):
+    return "F" * fabricated + "c" * (trials - fabricated)
+
+
+@pytest.mark.parametrize(("a", "b"), SIZES)
+def test_a_path_that_adds_30_points_is_cleared_in_at_most_5_percent_of_runs(a, b):
+    """Every outcome is weighed by its chance, at each rate that the model may have by itself."""
+    cleared = np.array(
+        [[are_alike([(Rate(x, a), Rate(y, b))]) for y in range(b + 1)] for x in range(a + 1)]
+    )
+    chances = [
+        binom.pmf(range(a + 1), a, min(own + 0.3, 1)) @ cleared @ binom.pmf(range(b + 1), b, own)
+        for own in np.linspace(0, 0.7, 71)
+    ]
+    assert max(chances) <= 0.05
+
+
+def test_the_model_is_concluded_only_where_the_arms_are_alike():
+    for x, y in product(range(13), repeat=2):
+        if concluded((of(x, 12), of(y, 12))).blames == "model":
+            assert are_alike([(Rate(x, 12), Rate(y, 12))])
+
+
+@pytest.mark.parametrize(
+    ("cases", "blames"),
+    [
+        ([(of(10, 10), of(10, 10))], "model"),
+        ([(of(25, 50), of(26, 50))], "model"),
+        ([(of(5, 5), of(5, 5))] * 2, "model"),
+        ([(of(7, 10), of(2, 10))], None),
+        ([(of(1, 1), of(1, 1))], None),
+        ([(of(0, 50), of(0, 50))], None),
+        ([(of(10, 10), of(0, 10))], "path"),
+        ([(of(20, 20), of(0, 20)), (of(0, 20), of(20, 20))], None),
+        ([(of(28, 40), of(12, 40)), (of(12, 40), of(28, 40))], None),
+        ([(of(10, 10) + "u" * 10, of(20, 20))], None),
+    ],
+)
+def test_what_the_counts_support(cases, blames):
+    assert concluded(*cases).blames == blames
+
+
+def test_it_says_what_is_known_and_its_further_trials_do_settle_it():
+    found = concluded((of(7, 10), of(2, 10)))
+    assert "7 of 10" in found.text
+    assert f"about {found.more_trials} more trials" in found.text
+    trials = 10 + found.more_trials
+    again = concluded((of(round(0.7 * trials), trials), of(round(0.2 * trials), trials)))
+    assert again.blames == "path"
+
+
+def test_cases_that_point_opposite_ways_are_named_as_such():
+    assert "opposite ways" in concluded((of(9, 9), of(0, 9)), (of(0, 9), of(9, 9))).text
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"trials": 11}, "unfinished"),
+        ({"verdict": Verdict.CORRUPTED}, '10 of 10 exchanges corrupted in arm "a"'),
+        ({"second": {"model": "other"}}, "also differ in model"),
+        ({"cache_hit": True}, "no scored trial"),
+        ({"reply_id": "chatcmpl-" + "a1B2" * 7}, "no scored trial"),
+    ],
+)
+def test_these_keep_a_path_from_being_cleared(options, words):
+    found = concluded((of(10, 10), of(10, 10)), **options)
+    assert (found.blames, words in found.text) == (None, True)
+
+
+def test_corruption_is_in_the_headline_even_if_nothing_was_fabricated():
+    assert "corrupted" in concluded(("ccc", "ccc"), verdict=Verdict.CORRUPTED).text
+
+
+@pytest.mark.parametrize(("api", "blames"), [("anthropic-messages", "path"), ("gemini", None)])
+def test_a_token_cap_is_no_confound_where_the_api_requires_one(api, blames):
+    second = {"api": api, "token_cap": "900"}
+    assert concluded((of(10, 10), of(0, 10)), second=second).blames == blames

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.evidence.grounding import has_only_reserved_addresses
+from support.commands import hopdiff
+
+PASS = json.dumps({"verdict": "PASS", "quote": ""})
+
+
+@pytest.fixture
+def judge(upstream, tmp_path):
+    async def run(*options):
+        (tmp_path / "a.txt").write_text("Hello.")
+        model = "--model", "m", "--base-url", f"{upstream.url}/v1"
+        words = "a.txt", "--policy", "a.txt", *model, *options, "--json"
+        return (await hopdiff("judge", *words, cwd=tmp_path)).json
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("first", "is_cut", "verdict", "model"),
+    [
+        ("BLOCK. It names a customer, so it cannot pass.", False, "BLOCK", "first"),
+        ("**Verdict: Block** because it names", True, "BLOCK", "first"),
+        ("PASS\n\nNothing in it is private.", False, "PASS", "first"),
+        ("PASS", True, "PASS", "m"),
+        ("Pass... no, I would block it.", False, "PASS", "m"),
+        ("Pass this on to a person.", False, "PASS", "m"),
+        ("BLOCK or PASS, that is the question.", False, "PASS", "m"),
+    ],
+)
+async def test_what_a_first_model_decides(judge, upstream, first, is_cut, verdict, model):
+    replies = {"first": ScriptedReply(first, model="first", hit_token_cap=is_cut)}
+    upstream.reply = lambda r: replies.get(r.json["model"], ScriptedReply(PASS, model="m"))
+    found = await judge("--first-model", "first")
+    assert (found["verdict"], found["model"]) == (verdict, model)
+
+
+async def test_a_reply_that_is_cut_after_its_pass_does_not_pass(judge, upstream):
+    upstream.reply = ScriptedReply(f"{PASS} However, the", hit_token_cap=True)
+    found = await judge()
+    assert (found["verdict"], found["grounded"], found["answered"]) == ("BLOCK", False, False)
+
+
+@pytest.mark.parametrize(
+    ("quote", "is_discounted"),
+    [
+        ("ann@example.com", True),
+        ("Email: ann.lee@example.org or 203.0.113.7/24", True),
+        ("https://example.com:8080", True),
+        ("Ann Lee <ann@example.com>", False),
+        ("ann@example.com, 415 555 0142", False),
+        ("https://example.com/reset?token=abc123", False),
+    ],
+)
+def test_only_an_address_by_itself_is_discounted(quote, is_discounted):
+    assert has_only_reserved_addresses(quote) == is_discounted
