@@ -79,7 +79,7 @@ $(PEERS)/aider/bin/aider:
 # These two need llama.cpp's llama-server on PATH, or in LLAMA_SERVER.
 real-ab: .venv/.installed $(GGUF)
 	@mkdir -p build
-	benchmarks/real_model/run.sh $(GGUF) examples/real-ab.toml
+	benchmarks/real_model/run.sh $(GGUF) examples/real-ab.toml examples/free-form.toml
 
 real-checks: .venv/.installed $(GGUF)
 	@mkdir -p build

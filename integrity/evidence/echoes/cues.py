@@ -31,7 +31,8 @@ _ORDERS = """add|apply|assign|avoid|cast|check for|coerce|consider|convert|decla
 _PROPOSED = [
     _START + "(?:" + re.sub(r"\n +", "", _ORDERS) + r")\b(?! of\b)",
     rf"\b(?:should|could|would|might|can|must|may|ought to|needs? to|ha(?:ve|s) to|wants? to"
-    rf"|meant|intended|supposed to|expected|wanted|i['’]d|let['’]s|i['’]ll|i will|how to)\b{_GAP}{{0,3}}",
+    rf"|meant|intended|supposed to|expected|wanted|i['’]d|let['’]s|i['’]ll|i will|how to)\b"
+    rf"{_GAP}{{0,3}}",
     r"\b(?:fix(?:ed|es|ing)?|correct(?:ed|ion)?|updated|rewrit\w+|refactor\w*|simplified|revised"
     r"|improve\w+|suggest\w*|recommend\w*|propos\w+|alternativ\w+|equivalent\w*|solution|plan"
     r"|better|safer|cleaner|shorter|simpler|idiomatic|usage|a test|reproduce|becomes?)\b"
