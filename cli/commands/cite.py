@@ -7,13 +7,20 @@ from .. import options
 
 @click.command()
 @click.argument("answer", type=options.FILE_OR_STDIN)
-@click.option("--source", "sources", metavar="N=FILE", multiple=True, help="What [N] refers to.")
+@click.option(
+    "--source",
+    "sources",
+    metavar="N=FILE",
+    multiple=True,
+    help="What [N] refers to. N may be a name.",
+)
 @click.option("--threshold", type=click.FloatRange(0, 1), default=0.4, show_default=True)
 @options.as_json
 def cite(answer: Path, sources: tuple[str, ...], threshold: float, as_json: bool) -> int:
-    """Check each [N] claim against source N, by its words. No model is asked.
+    """Check each cited claim against its source, by its words. No model is asked.
 
-    It exits 1 if a claim is unsupported. A true paraphrase can fail.
+    It exits 1 if a claim is unsupported, or if there were sources and no claim to check. A true
+    paraphrase can fail.
 
     \b
     Example:
@@ -23,14 +30,22 @@ def cite(answer: Path, sources: tuple[str, ...], threshold: float, as_json: bool
     from ...proxy.text_files import read_text
     from ..views.checks import print_citations
 
-    texts: dict[int, str] = {}
-    for source in sources:
-        number, _, file = source.partition("=")
-        if not (number.strip().isdecimal() and file) or int(number) in texts:
-            raise click.UsageError(
-                f"--source {source}: write it like 1=notes.txt, each number once"
-            )
-        texts[int(number)] = read_text(Path(file).expanduser())
-    citations = check_citations(read_text(answer), texts, threshold)
+    files = _files_by_name(sources)
+    texts = {name: read_text(file) for name, file in files.items()}
+    file_names = {name: file.name for name, file in files.items()}
+    citations = check_citations(read_text(answer), texts, threshold, file_names)
     (options.print_json if as_json else print_citations)(citations)
-    return int(not all(claim.supported for claim in citations.claims))
+    return int(not citations.passed)
+
+
+def _files_by_name(sources: tuple[str, ...]) -> dict[int | str, Path]:
+    files: dict[int | str, Path] = {}
+    for source in sources:
+        written, _, file = source.partition("=")
+        name = int(written) if written.strip().isdecimal() else written.strip()
+        if not (any(map(str.isalnum, written)) and file) or name in files:
+            raise click.UsageError(
+                f"--source {source}: write it like 1=notes.txt, each number or name once"
+            )
+        files[name] = Path(file).expanduser()
+    return files

@@ -50,9 +50,11 @@ def print_citations(citations: Citations) -> None:
     for claim in citations.claims:
         mark = _mark(claim.supported, "supported", "unsupported")
         text = printable(f"[{claim.source}] {claim.score:.2f} {claim.text}")
-        console.print(
-            Text.assemble(mark, text, ((f"  ({claim.reason})" if claim.reason else ""), "dim"))
-        )
+        others = ", ".join(f"[{name}]" for name in claim.together_with)
+        note = claim.reason or (others and f"together with {others}")
+        console.print(Text.assemble(mark, text, (printable(f"  ({note})") if note else "", "dim")))
+    if not citations.claims and not citations.passed:
+        console.print("Nothing was checked: the answer has no citation in a style that is known.")
     supported = sum(claim.supported for claim in citations.claims)
     console.print(
         f"{supported} of {len(citations.claims)} claims supported, by their words alone."
