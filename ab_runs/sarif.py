@@ -1,7 +1,9 @@
 """Write findings as SARIF 2.1.0, which code hosts and editors show in place."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from ..integrity.evidence.findings import Finding
@@ -12,16 +14,43 @@ from ..integrity.redaction.credentials import without_secrets
 _LEVELS = {"critical": "error", "high": "error", "low": "note"}
 
 
-def sarif(results: Iterable[tuple[Finding, Ruling, Mapping[str, str]]]) -> Json:
+class Notice(NamedTuple):
+    """This tells of something that was not checked. An error marks the whole run as incomplete."""
+
+    level: Literal["error", "warning", "note"]
+    heading: str
+    detail: str
+
+
+def sarif(
+    results: Iterable[tuple[Finding, Ruling, Mapping[str, str]]], notices: Sequence[Notice] = ()
+) -> Json:
     """Each finding comes with its ruling, and with the properties to put on it."""
     listed = [_result(*result) for result in results]
     rules = [{"id": name} for name in sorted({result["ruleId"] for result in listed})]
     driver = {"name": "hopdiff", "version": version("hopdiff"), "rules": rules}
+    run = {"tool": {"driver": driver}, "invocations": [_invocation(notices)], "results": listed}
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
-        "runs": [{"tool": {"driver": driver}, "results": listed, "properties": {"note": CAVEAT}}],
+        "runs": [run | {"properties": {"note": CAVEAT}}],
     }
+
+
+def _invocation(notices: Sequence[Notice]) -> Json:
+    return {
+        "executionSuccessful": all(notice.level != "error" for notice in notices),
+        "toolExecutionNotifications": [
+            {"level": level, "message": {"text": f"{heading}: {_as_text(detail)}"}}
+            for level, heading, detail in notices
+        ],
+    }
+
+
+def _as_text(words: str) -> str:
+    """Even in a plain message, a SARIF viewer makes a link of [words](target)."""
+    shown: str = without_secrets(words)
+    return re.sub(r"[\\\[\]]", r"\\\g<0>", shown) if "](" in shown else shown
 
 
 def _result(finding: Finding, ruling: Ruling, properties: Mapping[str, str]) -> Json:
@@ -34,7 +63,7 @@ def _result(finding: Finding, ruling: Ruling, properties: Mapping[str, str]) -> 
     return {
         "ruleId": finding.category or "finding",
         "level": _LEVELS.get((finding.severity or "").lower(), "warning"),
-        "message": {"text": unsigned + (without_secrets(finding.claim) or "A finding.")},
+        "message": {"text": unsigned + (_as_text(finding.claim) or "A finding.")},
         "locations": [{"physicalLocation": place}],
         "properties": dict(properties),
     }

@@ -1,21 +1,19 @@
 """Collect what there is to review: whole files, or the parts that a diff changed."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.quotes import plain_lines
-from ..source_tree import SourceTree
+from ..source_tree import SourceTree, clean_name
+from .diffs import Hunk, Row, binary_files, read_hunks
 
 _MOST_LINES = 300
+_MOST_ROWS = 3 * _MOST_LINES
 _CONTEXT_LINES = 20
 _NOT_OURS = frozenset({"node_modules", "__pycache__", "venv", "vendor", "dist", "build", "target"})
-_DIFF_LINE = re.compile(
-    r"^(?:--- .*\n\+\+\+ (?:b/)?([^\t\n]+)|@@ -\S+ \+(\d+)(?:,(\d+))? @@)", re.MULTILINE
-)
 
 
 class Excerpt(NamedTuple):
@@ -26,37 +24,101 @@ class Excerpt(NamedTuple):
     scope: range
     """These are the lines that a finding may be about."""
 
+    rows: Sequence[Row] = ()
+    """This is the part of the diff that belongs to those lines."""
 
-def from_paths(tree: SourceTree, paths: Sequence[Path]) -> Iterator[Excerpt]:
-    """In a folder, hidden files such as .env are left out, and so are other people's packages."""
-    for path in paths:
+    @property
+    def diff(self) -> str:
+        return "\n".join(row.text for row in self.rows)
+
+    def covers(self, lines: range) -> bool:
+        """A deletion leaves no line of its own, so the one that follows it counts as changed."""
+        in_scope = lines.start < self.scope.stop and self.scope.start < lines.stop
+        return in_scope or any(row.line in lines for row in self.rows)
+
+
+class Subject:
+    """This is all that one run reviews."""
+
+    def __init__(self, tree: SourceTree, paths: Sequence[Path], diff: str = "") -> None:
+        self.tree = tree
+        self.skipped = [f"{name}: the diff calls it binary" for name in binary_files(diff)]
+        """These files could not be read as text. Most are images and the like."""
+
+        self.mismatches = list[str]()
+        """These hunks do not fit their files, so the wrong lines may have been shown."""
+
+        self.excerpts = [excerpt for path in paths for excerpt in self._from_path(path)]
+        self.excerpts += [e for hunk in read_hunks(diff) for e in self._from_hunk(hunk)]
+        if not self.excerpts:
+            raise InputError("there is nothing to review; name files or folders, or give --diff")
+        self.by_file: dict[str, list[Excerpt]] = defaultdict(list)
+        for excerpt in self.excerpts:
+            self.by_file[excerpt.file].append(excerpt)
+
+    def covers(self, file: str, lines: range) -> bool:
+        return any(excerpt.covers(lines) for excerpt in self.by_file.get(file, ()))
+
+    def source(self, file: str) -> str:
+        """A file that is gone has no text."""
+        try:
+            return plain_lines(self.tree.read(file)[1])
+        except InputError:
+            return ""
+
+    def _from_path(self, path: Path) -> Iterator[Excerpt]:
+        """In a folder, hidden files such as .env are left out, and so are others' packages."""
         if not path.is_dir():
             with errors_from(path):
-                yield from _cut(*tree.read(str(path.absolute())))
-            continue
-        for file in tree.files(path):
+                yield from _from_file(*self.tree.read(str(path.absolute())))
+            return
+        for file in self.tree.files(path):
             steps = file.relative_to(path).parts
             if not any(step.startswith(".") or step in _NOT_OURS for step in steps):
-                with suppress(InputError):
-                    yield from _cut(*tree.read(str(file.absolute())))
+                try:
+                    yield from _from_file(*self.tree.read(str(file.absolute())))
+                except InputError as error:
+                    self.skipped.append(f"{file}: {str(error).rpartition(': ')[2]}")
+
+    def _from_hunk(self, hunk: Hunk) -> Iterator[Excerpt]:
+        with errors_from(hunk.file):
+            gone = clean_name(hunk.file).as_posix(), ""
+            name, text = gone if hunk.deletes_the_file else self.tree.read(hunk.file)
+        lines = lines_of(text)
+        if not _fits(hunk, lines):
+            self.mismatches.append(f"{name}:{hunk.start}: the file is not as the diff leaves it")
+        changed = range(hunk.start, hunk.start + max(hunk.count_of_lines, 1))
+        for excerpt in _pieces(name, lines, changed):
+            stop = excerpt.scope.stop if excerpt.scope.stop < changed.stop else float("inf")
+            rows = [row for row in hunk.rows if excerpt.scope.start <= row.line < stop]
+            for start in range(0, max(len(rows), 1), _MOST_ROWS):
+                yield excerpt._replace(rows=rows[start : start + _MOST_ROWS])
 
 
-def from_diff(tree: SourceTree, diff: str) -> Iterator[Excerpt]:
-    """The files must be as the diff leaves them."""
-    named = None
-    for file, start, count in _DIFF_LINE.findall(plain_lines(diff)):
-        named = file or named
-        if start and named and named != "/dev/null":
-            with errors_from(named):
-                name, text = tree.read(named)
-            yield from _cut(name, text, range(int(start), int(start) + max(int(count or 1), 1)))
+def lines_of(text: str) -> list[str]:
+    return plain_lines(text).removesuffix("\n").split("\n")
 
 
-def _cut(name: str, text: str, changed: range | None = None) -> Iterator[Excerpt]:
-    lines = plain_lines(text).removesuffix("\n").split("\n")
-    wanted = changed or range(1, len(lines) + 1)
-    for start in range(0, len(wanted) if text.strip() else 0, _MOST_LINES):
+def _from_file(name: str, text: str) -> Iterator[Excerpt]:
+    lines = lines_of(text)
+    whole = range(1, len(lines) + 1)
+    for excerpt in _pieces(name, lines, whole) if text.strip() else ():
+        yield excerpt._replace(scope=whole)
+
+
+def _pieces(name: str, lines: list[str], wanted: range) -> Iterator[Excerpt]:
+    for start in range(0, len(wanted), _MOST_LINES):
         scope = wanted[start : start + _MOST_LINES]
         first = max(scope.start - _CONTEXT_LINES, 1)
         shown = "\n".join(lines[first - 1 : scope.stop - 1 + _CONTEXT_LINES])
-        yield Excerpt(name, first, shown, scope if changed else wanted)
+        yield Excerpt(name, first, shown, scope)
+
+
+def _fits(hunk: Hunk, lines: list[str]) -> bool:
+    """Spacing is ignored, because `git diff -w` ignores it too."""
+    return all(
+        "".join(row.text[1:].replace("\ufeff", "").split())
+        == "".join("".join(lines[row.line - 1 : row.line]).split())
+        for row in hunk.rows
+        if not row.text.startswith("-")
+    )

@@ -1,16 +1,32 @@
-"""Save a review, so that its sign-off can be resumed."""
+"""This is what review.json holds."""
 
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling
-from ..atomic_files import load_versioned, save_json
+from ...integrity.jsontext.values import Json
 
 SignOff = Literal["accepted", "rejected", "unsigned"]
-VERSION = 1
+Stage = Literal["gate", "scope", "duplicate", "verifier"]
+SEVERITIES = ("critical", "high", "medium", "low")
+
+VERSION = 2
+_PRINTED_VERSION = 1
+
+
+class Anchor(msgspec.Struct, frozen=True):
+    """This finds a quote's lines again after the file has changed. It holds only digests."""
+
+    lines: list[str]
+    neighbours: list[str]
+
+    copies: int
+    """The file had the same lines in this many places."""
+
+    is_deleted: bool = False
+    """If so the lines are among those that the diff deleted."""
 
 
 class Survivor(msgspec.Struct):
@@ -19,29 +35,74 @@ class Survivor(msgspec.Struct):
     verification: Literal["not asked", "kept", "unverified"] = "not asked"
     sign_off: SignOff = "unsigned"
 
+    anchor: Anchor | None = None
+    """Format 1 had none."""
 
-class Dropped(msgspec.Struct):
-    stage: Literal["gate", "scope", "duplicate", "verifier"]
+    @property
+    def lines(self) -> range:
+        return range(self.ruling.line or 0, (self.ruling.last_line or 0) + 1)
+
+    @property
+    def quotes_deleted_lines(self) -> bool:
+        return bool(self.anchor and self.anchor.is_deleted)
+
+
+class Dropped(msgspec.Struct, omit_defaults=True):
+    stage: Stage
     reason: str
     finding: Finding
+
+    first_seen: str | None = None
+
+    earlier: bool = False
+    """Only an earlier run dropped it. The latest one had no such finding."""
+
+
+class Draft(msgspec.Struct):
+    """This is one answer of the drafter. The gate ruled on it before its secrets were masked."""
+
+    passed: list[Survivor] = []
+    dropped: list[Dropped] = []
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    verification: Literal["kept", "unverified", "dropped"]
+    refutation: str = ""
 
 
 class Review(msgspec.Struct, kw_only=True):
     version: int = VERSION
 
     fingerprint: str
-    """This is a digest of the code and the settings. While it is the same, no draft is redone."""
+    """This is a digest of the code and the settings of the latest run."""
 
     findings: list[Survivor]
     dropped: list[Dropped]
 
     failures: list[str]
-    """These drafts did not come or could not be read, so their code was not reviewed."""
+    """These parts have no draft, or none that can be trusted, so their code was not reviewed."""
 
-    def save(self, folder: Path) -> None:
-        save_json(folder / "review.json", self)
+    skipped: list[str] = []
 
+    set_aside: list[Survivor] = []
+    """These are signed, but their lines are gone or were not under review in the latest run."""
 
-def load_review(folder: Path) -> Review | None:
-    path = folder / "review.json"
-    return load_versioned(path.read_bytes(), Review, VERSION, path) if path.exists() else None
+    drafts: dict[str, Draft] = {}
+    verdicts: dict[str, Verdict] = {}
+    """Each is filed under a digest of the request that it answers."""
+
+    @property
+    def signed(self) -> list[Survivor]:
+        return [s for s in (*self.findings, *self.set_aside) if s.sign_off != "unsigned"]
+
+    @property
+    def latest_drops(self) -> list[Dropped]:
+        return [dropped for dropped in self.dropped if not dropped.earlier]
+
+    def printed(self) -> dict[str, Json]:
+        """Return what `--json` shows. It has only gained keys, so it keeps its own version."""
+        shown: dict[str, Json] = msgspec.to_builtins(self) | {"version": _PRINTED_VERSION}
+        del shown["drafts"], shown["verdicts"]
+        for survivor in (*shown["findings"], *shown["set_aside"]):
+            del survivor["anchor"]
+        return shown

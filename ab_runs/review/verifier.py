@@ -14,6 +14,7 @@ from ..calls.client import Client
 from ..prompts import fenced, prompt
 
 _CONTEXT_LINES = 40
+_DETAILS = ("category", "severity", "reasoning")
 _SCHEMA = schemas.record(refutation=schemas.text(240), verdict=schemas.choice("keep", "drop"))
 
 
@@ -31,24 +32,16 @@ async def verify(
     source: str,
     conventions: str = "",
     instructions: str | None = None,
+    *,
+    diff: str = "",
 ) -> Opinion:
     """Raises `CallFailed`."""
-    lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
-    first = max(min(line, len(lines)) - _CONTEXT_LINES, 1)
-    shown = lines[first - 1 : line + finding.quote.count("\n") + _CONTEXT_LINES]
-    said = {"line": finding.line, "quote": finding.quote, "claim": finding.claim}
-    said |= {"reasoning": finding.reasoning} if finding.reasoning else {}
-    parts = [
-        fenced("The project's conventions:", conventions) if conventions.strip() else "",
-        fenced(f"{finding.file}, from line {first}:", "\n".join(shown)),
-        f"The finding:\n{json.dumps(said, ensure_ascii=False)}",
-    ]
-    question = "\n\n".join(filter(None, parts))
+    question = question_about(finding, source, conventions, diff)
     answer = await client.ask(
         Prompt([question], instructions or prompt("verifier"), schema=_SCHEMA)
     )
     with suppress(Unreadable):
-        for fields in map(as_object, json_values(answer.text)):
+        for fields in map(as_object, json_values("" if answer.truncated else answer.text)):
             verdict = str(fields.get("verdict")).strip().lower()
             refutation = client.target.conceal(str(fields.get("refutation") or "")).strip()
             if verdict == "keep":
@@ -56,3 +49,18 @@ async def verify(
             if verdict == "drop" and refutation:
                 return Opinion("drop", refutation, answer.model)
     return Opinion(None, "", answer.model)
+
+
+def question_about(finding: Finding, source: str, conventions: str, diff: str) -> str:
+    lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
+    first = max(min(line, len(lines)) - _CONTEXT_LINES, 1)
+    shown = lines[first - 1 : line + finding.quote.count("\n") + _CONTEXT_LINES]
+    said = {"line": finding.line, "quote": finding.quote, "claim": finding.claim}
+    said |= {name: value for name in _DETAILS if (value := getattr(finding, name))}
+    parts = [
+        fenced("The project's conventions:", conventions) if conventions.strip() else "",
+        fenced(f"{finding.file}, from line {first}:", "\n".join(shown)) if source else "",
+        fenced(f"The change to {finding.file}:", diff) if diff else "",
+        f"The finding:\n{json.dumps(said, ensure_ascii=False)}",
+    ]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,131 @@
+"""Work out a review's findings from its drafts, verdicts and sign-offs, without a call.
+
+Every signed finding ends up in `findings` or in `set_aside`. No model can drop one, whether by
+leaving it out of a new draft or by refuting it.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from ...integrity.evidence.quotes import Match
+from ...proxy.ledger.times import timestamp
+from .job import Job
+from .places import Places
+from .repeats import repeats
+from .state import SEVERITIES, Dropped, Review, Survivor, Verdict
+
+
+def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
+    """`errors` says why a draft is missing."""
+    standing, review.set_aside = _signed_findings(review, job, places)
+    drafts = [review.drafts[key] for key in job.requests if key in review.drafts]
+    culling = _Culling(job, places, standing)
+    culling.dropped += [dropped for draft in drafts for dropped in draft.dropped]
+    for survivor in sorted((s for draft in drafts for s in draft.passed), key=_rank):
+        culling.consider(survivor)
+    review.findings = sorted(culling.upheld(review.verdicts), key=_rank)
+    review.dropped = _with_history(culling.dropped, review.dropped)
+    review.failures = job.subject.mismatches + [
+        f"{request.label}: {errors.get(key, 'the run ended before this draft came')}"
+        for key, request in job.requests.items()
+        if key not in review.drafts
+    ]
+    review.fingerprint, review.skipped = job.fingerprint, job.subject.skipped
+
+
+def _rank(survivor: Survivor) -> int:
+    severity = survivor.finding.severity
+    return SEVERITIES.index(severity if severity in SEVERITIES else "medium")
+
+
+def _signed_findings(
+    review: Review, job: Job, places: Places
+) -> tuple[list[Survivor], list[Survivor]]:
+    """Return those whose lines are under review, and the others."""
+    standing, aside = list[Survivor](), list[Survivor]()
+    for signed in review.signed:
+        moved = places.follow(signed) if signed.finding.file in job.subject.by_file else None
+        if moved and _is_under_review(moved, job):
+            standing.append(moved)
+        else:
+            aside.append(moved or signed)
+    return standing, aside
+
+
+def _is_under_review(survivor: Survivor, job: Job) -> bool:
+    file = survivor.finding.file
+    return survivor.quotes_deleted_lines or job.subject.covers(file, survivor.lines)
+
+
+class _Culling:
+    def __init__(self, job: Job, places: Places, signed: list[Survivor]) -> None:
+        self._job, self._places, self._signed = job, places, signed
+        self.dropped = list[Dropped]()
+
+        self._drafted: dict[int, Survivor] = {}
+        """These stand, by their `id`, in the order in which a draft first made them."""
+
+        self._by_file: dict[str, list[Survivor]] = defaultdict(list)
+        for survivor in signed:
+            self._by_file[survivor.finding.file].append(survivor)
+
+    def consider(self, drafted: Survivor) -> None:
+        survivor = self._places.follow(drafted)
+        if survivor is None:
+            self.dropped.append(Dropped("gate", "the quote has left the file", drafted.finding))
+        elif reason := self._looseness(survivor):
+            self.dropped.append(Dropped("gate", reason, survivor.finding))
+        elif not _is_under_review(survivor, self._job):
+            reason = "those lines are not under review"
+            self.dropped.append(Dropped("scope", reason, survivor.finding))
+        elif twin := self._twin_of(survivor, is_merged=drafted.anchor is None):
+            if id(twin) in self._drafted or not _is_the_same(twin, survivor):
+                reason = f"it repeats a finding under {twin.finding.category}"
+                self.dropped.append(Dropped("duplicate", reason, survivor.finding))
+            self._drafted[id(twin)] = twin
+        else:
+            self._by_file[survivor.finding.file].append(survivor)
+            self._drafted[id(survivor)] = survivor
+
+    def upheld(self, verdicts: Mapping[str, Verdict]) -> Iterator[Survivor]:
+        for survivor in (self._drafted | {id(s): s for s in self._signed}).values():
+            if survivor.sign_off == "unsigned" and self._job.verifier_model:
+                verdict = verdicts.get(self._job.verdict_key(survivor), Verdict("unverified"))
+                if verdict.verification == "dropped":
+                    self.dropped.append(Dropped("verifier", verdict.refutation, survivor.finding))
+                    continue
+                survivor.verification = verdict.verification
+            yield survivor
+
+    def _looseness(self, survivor: Survivor) -> str | None:
+        """Drafts are gated leniently, so that a change of `--match` needs no new ones."""
+        if self._job.match == "trimmed" or survivor.ruling.match is Match.EXACT:
+            return None
+        ruling = self._job.subject.tree.rule_on(survivor.finding, self._job.match)
+        return None if ruling.accepted else ruling.reason
+
+    def _twin_of(self, survivor: Survivor, is_merged: bool) -> Survivor | None:
+        """What format 1 kept is merged already, so its only twin is its own signed copy."""
+        twins = [s for s in self._by_file[survivor.finding.file] if repeats(survivor, s)]
+        same = [twin for twin in twins if _is_the_same(twin, survivor)]
+        return next(iter(same if same or is_merged else twins), None)
+
+
+def _is_the_same(one: Survivor, other: Survivor) -> bool:
+    said = [(s.finding.category, s.finding.claim) for s in (one, other)]
+    return said[0] == said[1]
+
+
+def _with_history(latest: list[Dropped], before: list[Dropped]) -> list[Dropped]:
+    """Keep every drop once, in the order in which they were first seen."""
+    current = {_identity(dropped): dropped for dropped in latest}
+    kept = [replace(dropped, earlier=_identity(dropped) not in current) for dropped in before]
+    known, now = set(map(_identity, before)), timestamp(time.time())
+    return kept + [replace(d, first_seen=now) for key, d in current.items() if key not in known]
+
+
+def _identity(dropped: Dropped) -> object:
+    return dropped.stage, dropped.finding

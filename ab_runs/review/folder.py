@@ -1,0 +1,54 @@
+"""Keep a review in its folder. One run at a time may write there, or one would undo the other."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ...integrity.errors import InputError
+from ..atomic_files import load_versioned, save_bytes, save_json
+from ..source_tree import Sweep
+from .report import write_reports
+from .state import VERSION, Review
+
+
+class ReviewFolder:
+    def __init__(self, path: Path, sweeps: Sequence[Sweep]) -> None:
+        self.path, self._sweeps = path, sweeps
+        self._state, self._original = path / "review.json", path / "review.v1.json"
+        self.review = _load(self._state) or Review(
+            fingerprint="", findings=[], dropped=[], failures=[]
+        )
+        if self.review.version < VERSION:
+            # It is set apart, because only a later run may have the settings that it was made with.
+            save_bytes(self._original, self._state.read_bytes())
+            self.review.version = VERSION
+
+    @property
+    def format_one(self) -> Review | None:
+        return _load(self._original)
+
+    def save(self) -> None:
+        save_json(self._state, self.review)
+
+    def publish(self) -> None:
+        self.save()
+        write_reports(self.review, self._sweeps, self.path)
+
+
+@contextmanager
+def open_folder(path: Path, sweeps: Sequence[Sweep] = ()) -> Iterator[ReviewFolder]:
+    """SQLite's lock works on every system, and ends with the process however that ends."""
+    path.mkdir(parents=True, exist_ok=True)
+    (path / ".lock").touch()
+    with closing(sqlite3.connect(path / ".lock", timeout=0)) as lock:
+        try:
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error:
+            raise InputError(f"{path}: another review is using it; wait, or change --out") from None
+        yield ReviewFolder(path, sweeps)
+
+
+def _load(path: Path) -> Review | None:
+    return load_versioned(path.read_bytes(), Review, VERSION, path) if path.exists() else None

@@ -1,0 +1,88 @@
+"""Say what one run asks of models. A request is known by a digest of all that shapes its answer."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from ...integrity.dialects.scripts import Prompt
+from ...integrity.evidence.gate import Strictness
+from ..calls import schemas
+from ..calls.client import Target
+from ..prompts import fenced, prompt
+from .excerpts import Excerpt, Subject
+from .state import SEVERITIES, Survivor
+from .verifier import question_about
+
+_FINDING = schemas.finding(severity=schemas.choice(*SEVERITIES), reasoning=schemas.text(240))
+_SCHEMA = schemas.record(findings={"type": "array", "items": _FINDING, "maxItems": 5})
+_CONTEXT_LINES = 40
+
+
+class Request(NamedTuple):
+    """This asks for one draft: of one excerpt, through one lens."""
+
+    excerpt: Excerpt
+    lens: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.excerpt.file}:{self.excerpt.first_line}, {self.lens}"
+
+    @property
+    def prompt(self) -> Prompt:
+        file, first_line, text = self.excerpt[:3]
+        heading = file + (f", from line {first_line}" if first_line > 1 else "")
+        shown = [fenced(heading, text)] if text.strip() else []
+        instructions = [prompt(f"lens-{self.lens}"), prompt("review")]
+        if self.excerpt.rows:
+            shown.append(fenced(f"The change to {file}:", self.excerpt.diff))
+            instructions.append(prompt("review-diff"))
+        return Prompt(["\n\n".join(shown)], "\n".join(instructions), schema=_SCHEMA)
+
+
+@dataclass(frozen=True)
+class Job:
+    target: Target
+    subject: Subject
+    lenses: Sequence[str]
+    match: Strictness = "trimmed"
+
+    verifier_model: str | None = None
+    conventions: str = ""
+
+    @cached_property
+    def requests(self) -> dict[str, Request]:
+        requests = (Request(*pair) for pair in product(self.subject.excerpts, self.lenses))
+        return {self.key_of(request): request for request in requests}
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(list(self.requests), self.match, self.verifier_model, self.conventions)
+
+    def key_of(self, request: Request) -> str:
+        asked = request.prompt
+        return self._key(self.target.model, asked.system, asked.turns)
+
+    def verdict_key(self, survivor: Survivor) -> str:
+        source, diff = self.subject.source(survivor.finding.file), self.diff_around(survivor)
+        question = question_about(survivor.finding, source, self.conventions, diff)
+        return self._key(self.verifier_model, prompt("verifier"), question)
+
+    def diff_around(self, survivor: Survivor) -> str:
+        lines = survivor.lines
+        near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
+        excerpts = self.subject.by_file[survivor.finding.file]
+        return "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
+
+    def _key(self, *asked: object) -> str:
+        """A key or a header may change from run to run without changing any answer."""
+        target = self.target
+        return _digest(target.base_url, target.api, target.schema, dict(target.sampling), *asked)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,0 +1,130 @@
+"""Find a finding's lines again after its file has changed, so that its sign-off moves with them."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from ...integrity.evidence.findings import Finding
+from ...integrity.evidence.gate import Ruling, rule_on
+from ...integrity.redaction.credentials import without_secrets
+from .diffs import Row
+from .excerpts import Excerpt, Subject, lines_of
+from .state import Anchor, Survivor
+
+_NEIGHBOURS = 3
+
+
+class Places:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._listing = cache(self._read_listing)
+
+    def pin(self, finding: Finding, ruling: Ruling) -> Survivor:
+        """The gate has accepted the finding."""
+        listing = self._listing(str(ruling.file), False)
+        placed = replace(finding, file=ruling.file, line=ruling.line)
+        return Survivor(placed, ruling, anchor=listing.anchor_of(ruling))
+
+    def pin_to_deleted_lines(self, finding: Finding, excerpt: Excerpt) -> Survivor | None:
+        """The gate rules on the lines that the excerpt deleted, as if they were a file."""
+        file, listing = excerpt.file, self._listing(excerpt.file, True)
+        earlier = takewhile(lambda other: other != excerpt, self._subject.by_file[file])
+        # Blank lines stand for the file's earlier hunks, which may have deleted the same text.
+        lines = [""] * sum(len(_deleted_rows(other)) for other in earlier)
+        lines += [row.text for row in _deleted_rows(excerpt)]
+        ruling = rule_on(replace(finding, line=None), file, "\n".join(lines), "trimmed")
+        if not ruling.accepted:
+            return None
+        ruling = replace(ruling, reason="the quote is of lines that the diff deleted")
+        pinned = Survivor(replace(finding, file=file), ruling, anchor=listing.anchor_of(ruling))
+        return listing.moved(pinned, (ruling.line or 1) - 1)
+
+    def follow(self, survivor: Survivor) -> Survivor | None:
+        """Return a copy at the place where its lines now are, or nothing if they are gone."""
+        listing = self._listing(survivor.finding.file, survivor.quotes_deleted_lines)
+        anchor = survivor.anchor or self._anchor_without_history(survivor, listing)
+        index = listing.find(anchor, survivor.lines.start) if anchor else None
+        return None if index is None else listing.moved(replace(survivor, anchor=anchor), index)
+
+    def _anchor_without_history(self, survivor: Survivor, listing: "_Listing") -> Anchor | None:
+        """A quote whose secret was masked no longer passes the gate, but its line may be there."""
+        ruling = survivor.ruling
+        old_line = listing.digests[survivor.lines.start - 1 :][:1]
+        if old_line != [_digest(ruling.source_line or "")]:
+            ruling = self._subject.tree.rule_on(survivor.finding, "trimmed")
+        return listing.anchor_of(ruling) if ruling.accepted else None
+
+    def _read_listing(self, file: str, deleted: bool) -> "_Listing":
+        lines = lines_of(self._subject.source(file))
+        if not deleted:
+            return _Listing([Row(text, n) for n, text in enumerate(lines, start=1)], deleted)
+        rows = (row for e in self._subject.by_file.get(file, ()) for row in _deleted_rows(e))
+        return _Listing([Row(text, min(line, len(lines))) for text, line in rows], deleted)
+
+
+def _deleted_rows(excerpt: Excerpt) -> list[Row]:
+    """A gap stands for each other row, so that no quote can run from one deletion to the next."""
+    gap = Row("\0", 0)
+    return [Row(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows] + [gap]
+
+
+class _Listing:
+    """These are the lines that a quote may come from, each with its place in the file."""
+
+    def __init__(self, rows: Sequence[Row], is_deleted: bool) -> None:
+        self._rows, self._is_deleted = rows, is_deleted
+        self.digests = [_digest(row.text) for row in rows]
+
+    def anchor_of(self, ruling: Ruling) -> Anchor:
+        index = (ruling.line or 1) - 1
+        return self._anchor_at(index, self.digests[index : ruling.last_line])
+
+    def find(self, anchor: Anchor, old_line: int) -> int | None:
+        """Of several copies, take the one among the same neighbours."""
+
+        def familiar(index: int) -> int:
+            around = self._neighbours(index, len(anchor.lines))
+            return sum(now == then for now, then in zip(around, anchor.neighbours, strict=False))
+
+        copies = self._copies(anchor.lines)
+        best = max(
+            copies, key=lambda i: (familiar(i), -abs(self._rows[i].line - old_line)), default=None
+        )
+        # If a copy has gone it may have been this one, and its sign-off must not pass to another.
+        is_in_doubt = best is not None and len(copies) < anchor.copies
+        return None if is_in_doubt and familiar(best or 0) <= _NEIGHBOURS else best
+
+    def moved(self, survivor: Survivor, index: int) -> Survivor:
+        assert survivor.anchor
+        anchor, ruling = self._anchor_at(index, survivor.anchor.lines), survivor.ruling
+        line, last_line = self._rows[index].line, self._rows[index + len(anchor.lines) - 1].line
+        if line != ruling.line and not self._is_deleted:
+            ruling = replace(ruling, reason=f"the quote is at line {line}")
+        return replace(
+            survivor,
+            finding=replace(survivor.finding, line=line),
+            ruling=replace(ruling, line=line, last_line=last_line),
+            anchor=anchor,
+        )
+
+    def _anchor_at(self, index: int, lines: list[str]) -> Anchor:
+        neighbours = self._neighbours(index, len(lines))
+        return Anchor(lines, neighbours, len(self._copies(lines)), self._is_deleted)
+
+    def _copies(self, lines: list[str]) -> list[int]:
+        starts = (i for i, digest in enumerate(self.digests) if [digest] == lines[:1])
+        return [i for i in starts if self.digests[i : i + len(lines)] == lines]
+
+    def _neighbours(self, index: int, length: int) -> list[str]:
+        before = range(index - _NEIGHBOURS, index)
+        after = range(index + length, index + length + _NEIGHBOURS)
+        return [self.digests[i] if 0 <= i < len(self.digests) else "" for i in (*before, *after)]
+
+
+def _digest(line: str) -> str:
+    """Spacing is ignored. Secrets are masked first, since a short one could be guessed."""
+    shown = "".join(without_secrets(line).split())
+    return hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:12]
