@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .source import Passage
-from .vocabulary import FALLING
+from .vocabulary import FALLING, RISING
 from .wording import Clause, Figure, Wording
 
 _MOST_BACKGROUND_WORDS = 40
 _BACKGROUND_WEIGHT = 0.01
+_MOST = 0.6
 
 
 class _Claimed(NamedTuple):
@@ -41,7 +42,7 @@ class Figures:
 
     def objection(self, figure: Figure, clause: Clause, passages: Sequence[Passage]) -> str | None:
         claimed, spelling = _Claimed(figure, clause), figure.number.spelling
-        stated = [_Stated(theirs, p) for p in passages for theirs in p.clause.figures]
+        stated = [_Stated(theirs, p) for p in passages for theirs in p.figures]
         same = [candidate for candidate in stated if _agree(claimed, candidate)]
         if not same:
             return f"the source lacks the number {spelling}"
@@ -52,24 +53,30 @@ class Figures:
             return f"the source has the number {spelling} only in a passage about something else"
         return None
 
-    def _fit(self, claimed: _Claimed, stated: _Stated) -> float:
-        stems = claimed.clause.stems - {claimed.figure.number.term}
+    def _fit(self, claimed: _Claimed, stated: _Stated, ignoring: str = "") -> float:
+        stems = claimed.clause.stems - {claimed.figure.number.term, ignoring}
         background = _BACKGROUND_WEIGHT * stated.passage.fit(self._background)
         return stated.passage.fit(stems) + claimed.figure.likeness(stated.figure) + background
 
     def _rival(self, claimed: _Claimed, best: _Stated, stated: list[_Stated]) -> _Stated | None:
-        to_beat = self._fit(claimed, best)
+        number, to_beat = claimed.figure.number, self._fit(claimed, best)
         for other in stated:
-            if not claimed.figure.number.is_like(other.figure.number) or _agree(claimed, other):
+            if not number.is_like(other.figure.number) or _agree(claimed, other):
                 continue
-            lead = self._fit(claimed, other) - to_beat
+            fits_better = self._fit(claimed, other) > to_beat
             sibling = self._claimed.get(other.figure.number.term)
-            # If the claim has that number too, the question is whether the two were swapped.
-            if lead > 0 and sibling and _agree(sibling, other):
-                lead += self._fit(sibling, best) - self._fit(sibling, other)
-            if round(lead, 6) > 0 or _has_the_subject(claimed, other, instead_of=best):
+            if fits_better and sibling and _agree(sibling, other):
+                fits_better = self._are_swapped(claimed, best, sibling, other)
+            if fits_better or _has_the_subject(claimed, other, instead_of=best):
                 return other
         return None
+
+    def _are_swapped(self, one: _Claimed, its: _Stated, other: _Claimed, theirs: _Stated) -> bool:
+        """Say whether two of the claim's numbers would each fit better in the other's place."""
+        one_term, other_term = one.figure.number.term, other.figure.number.term
+        as_claimed = self._fit(one, its, other_term) + self._fit(other, theirs, one_term)
+        swapped = self._fit(one, theirs, other_term) + self._fit(other, its, one_term)
+        return round(swapped - as_claimed, 6) > 0
 
     def _is_about(self, claimed: _Claimed, stated: _Stated, passages: Sequence[Passage]) -> bool:
         numbers = {figure.number.term for figure in claimed.clause.figures}
@@ -80,18 +87,25 @@ class Figures:
         known |= stems & previous.stems if sentence.refers_back else set()
         # A sentence that has all of these words and more is the one that the claim rests on.
         is_outdone = any(known < stems & passage.sentence.stems for passage in passages)
-        counts_the_same = claimed.figure.after and claimed.figure.after == stated.figure.after
         available = {s for passage in passages for s in stems & passage.sentence.stems}
-        is_enough = counts_the_same or len(known) >= self._threshold * len(available)
+        is_enough = len(known) >= self._share_needed(claimed.figure, stated.figure) * len(available)
         return not stems or bool(own and is_enough and not is_outdone)
+
+    def _share_needed(self, ours: Figure, theirs: Figure) -> float:
+        """The word after a count says what is counted, so it is strong evidence either way."""
+        if not ours.after or not theirs.after:
+            return self._threshold
+        if ours.after == theirs.after:
+            return 0
+        return max(self._threshold, _MOST) if ours.number.kind == "count" else self._threshold
 
 
 def _has_the_subject(claimed: _Claimed, rival: _Stated, instead_of: _Stated) -> bool:
-    """Say whether two passages say the same of two subjects, and the claim's is the rival's."""
+    """Say whether two passages say a like thing of two subjects, and the claim's is the rival's."""
     subject, holder = claimed.clause.opening, instead_of.passage
     verbs = {claimed.figure.before, rival.figure.before, instead_of.figure.before}
     return (
-        len(verbs) == 1
+        (len(verbs) == 1 or verbs <= FALLING | RISING)
         and subject == rival.passage.clause.opening
         and not any(subject in said.stems for said in (holder.clause, holder.heading))
         and holder.clause.opening not in claimed.clause.stems | verbs

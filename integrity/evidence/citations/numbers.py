@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen""".split()
@@ -57,7 +58,8 @@ _NUMBER = re.compile(
     (?: (?:\bUS)? (?P<currency> [$€£¥₹] | \b(?:USD|EUR|GBP|JPY|INR) ) \ ? (?P<inner_minus>[-−])? )?
     (?: (?P<grouped> \d{{1,3}} (?:(?:,\d\d(?=,)){{0,4}}+(?:,\d{{3}})++|(?:[ '’]\d{{3}})++) (?!\d)
                      (?:\.\d++)? )
-      | (?P<continental> [1-9]\d{{0,2}} (?:(?:\.\d{{3}})++,\d++|(?:\.\d{{3}}){{2,}}+(?!\.?\d)) )
+      | (?P<continental> [1-9]\d{{0,2}}
+                         (?:(?:\.\d{{3}})++,\d++ | (?:(?:\.\d{{3}}){{2,}}+|\.000)(?!\.?\d)) )
       | (?P<label> \d++ (?:(?:\.\d++){{2,}}+ | (?:[:^]-?\d++)++ | [/⁄]\d\d?(?![\d/])) )
       | (?P<plain> (?:\d++(?:\.\d++|,\d\d?(?!\d))? | (?<![\w.)])\.\d++) (?:e[-+]?\d\d?\b)? )
       | \b (?P<words> (?:(?:{_any_of(_SMALL)}|a)\ hundred\ (?:and\ )?)? (?:{_BELOW_100})
@@ -93,8 +95,8 @@ _LOOK_BACK = 40
 
 @dataclass(frozen=True)
 class Number:
-    start: int
-    end: int
+    start: int = field(compare=False)
+    end: int = field(compare=False)
     spelling: str
 
     value: Decimal | str
@@ -114,13 +116,14 @@ class Number:
     bound: str | None = None
     """This is "above" or "below", for a number that is only a limit."""
 
-    @property
+    @cached_property
     def term(self) -> str:
         """This is how it counts among a text's words: without its sign, and in one spelling."""
         if isinstance(self.value, str):
             return self.value
         exact = f"{self.value.copy_abs():f}"
-        return exact.rstrip("0").rstrip(".") if "." in exact else exact
+        has_idle_zeros = "." in exact and not self.may_be_a_version
+        return exact.rstrip("0").rstrip(".") if has_idle_zeros else exact
 
     def negated(self) -> "Number":
         value = self.value

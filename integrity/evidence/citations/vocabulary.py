@@ -26,7 +26,7 @@ REPORTING_VERB = (
 )
 ROLES = frozenset({"from", "to"})
 
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ie[sd]|ing|e[sd]|(?<!s)s|[ey])$")
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ie[sd]|ing|ee?[sd]?|(?<!s)s|(?<![aeou])y)$")
 
 
 @lru_cache(maxsize=4096)
@@ -43,12 +43,12 @@ FALLING = _stems(
     """fall fell fallen drop dropped decline decrease shrink shrank shrunk reduce reduction lose
     lost loss down cut lower lowered"""
 )
-_RISING = _stems("rise rose risen grow grew grown increase gain climb jump raise higher")
+RISING = _stems("rise rose risen grow grew grown increase gain climb jump raise higher")
 MONTHS = """january|jan february|feb march|mar april|apr May june|jun july|jul august|aug
     september|sep|sept october|oct november|nov december|dec""".split()
 
 EXCLUSIVE = [
-    [FALLING, _RISING],
+    [FALLING, RISING],
     [_stems(month.replace("|", " ")) for month in MONTHS],
 ]
 """In each of these lists, a word of one set contradicts a word of any other."""

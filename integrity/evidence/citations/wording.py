@@ -62,6 +62,9 @@ class Clause:
     stems: set[str] = field(default_factory=set)
     figures: list[Figure] = field(default_factory=list)
 
+    lead: set[str] = field(default_factory=set)
+    """These are the stems before the first number."""
+
     opening: str = ""
     """This is the stem of the first word, which is most often the subject."""
 
@@ -69,10 +72,11 @@ class Clause:
     """These are the stems that follow a negation. The empty one says that there is a negation."""
 
     def absorb(self, other: "Clause") -> None:
+        self.lead = self.lead if self.figures else self.lead | other.lead
         self.opening = self.opening or other.opening
         self.words |= other.words
         self.stems |= other.stems
-        self.figures += other.figures
+        self.figures += [figure for figure in other.figures if figure not in self.figures]
         self.negated |= other.negated
 
 
@@ -145,8 +149,10 @@ def _clauses(tokens: list[Token]) -> list[Clause]:
     is_open, previous = False, None
     for phrase in _phrases(tokens):
         read = _read(phrase, previous)
+        if clauses:
+            _fill_the_gap(read, clauses[-1])
         is_slight = len(read.words) < 2 or not read.opening
-        is_parallel = bool(clauses) and _have_like_numbers(clauses[-1], read)
+        is_parallel = clauses and len(read.words) > 1 and _have_like_numbers(clauses[-1], read)
         continues = phrase[0] == _CELL_EDGE or ((is_open or is_slight) and not is_parallel)
         if clauses and continues and _size(clauses[-1]) < _LONGEST_CLAUSE:
             clauses[-1].absorb(read)
@@ -156,6 +162,16 @@ def _clauses(tokens: list[Token]) -> list[Clause]:
             is_open = is_slight or not OPENERS.isdisjoint(phrase[:1])
         previous = read.figures[-1] if read.figures and not read.figures[-1].after else None
     return clauses
+
+
+def _fill_the_gap(phrase: Clause, before: Clause) -> None:
+    """In "fell 8% in Oslo and 2% in Rome", the second phrase leaves out the first one's start."""
+    if phrase.lead or not phrase.figures or not before.figures:
+        return
+    ours, theirs = phrase.figures[0], before.figures[0]
+    if (ours.number.unit or ours.after) == (theirs.number.unit or theirs.after) != "":
+        ours.before, phrase.lead = theirs.before, before.lead
+        phrase.stems |= before.lead
 
 
 def _have_like_numbers(one: Clause, other: Clause) -> bool:
@@ -186,7 +202,8 @@ def _read(phrase: list[Token], previous: Figure | None) -> Clause:
     latest, role = previous.before if previous and phrase[0] != _CELL_EDGE else "", ""
     for token in phrase:
         if isinstance(token, Number):
-            clause.figures.append(Figure(token, latest, role=role))
+            figure = Figure(token, latest, role=role)
+            clause.figures += [] if figure in clause.figures else [figure]
             word, role = token.term, ""
         elif token in NEGATIONS:
             clause.negated.add("")
@@ -198,6 +215,7 @@ def _read(phrase: list[Token], previous: Figure | None) -> Clause:
         else:
             word, latest, role = token, stem(token), ""
             clause.opening = clause.opening or latest
+            clause.lead |= set() if clause.figures else {latest}
             for figure in clause.figures:
                 figure.after = figure.after or latest
         clause.words.add(word)

@@ -69,6 +69,27 @@ CASES = {
         ["Sales rose 8% in April", "Costs rose 5% in March", "Sales rose 5% in April"],
     ),
     "It was signed on 2020-03-05 in Oslo.": (["It was signed on March 5, 2020"], []),
+    "The U.S. segment grew 15%, while Europe declined 3%. The margin was 18.5%, compared with"
+    " 21.0% a year earlier. It expects revenue between $16.5 billion and $17 billion.": (
+        ["The margin fell from 21% to 18.5%", "It expects revenue of $16.5–17 billion"],
+        ["Europe grew 15%", "The U.S. segment declined 3%", "The margin was 21%"],
+    ),
+    "## Version 2.10\n- Requires Python 3.10.\n## Version 2.1\n- Requires Python 3.8.": (
+        ["Version 2.10 requires Python 3.10", "Version 2.1 requires Python 3.8"],
+        ["Version 2.10 requires Python 3.8", "Version 2.1 requires Python 3.10"],
+    ),
+    "year,revenue,staff\n2020,500,12\n2021,700,15\n": (
+        ["Revenue was 700 in 2021", "Staff was 12 in 2020"],
+        ["Revenue was 500 in 2021", "Revenue was 15 in 2021"],
+    ),
+    "Pressure dropped by 8.4 mmHg in the treatment group and by 2.1 mmHg in the placebo group.": (
+        ["The placebo group's pressure dropped by 2.1 mmHg"],
+        ["Pressure dropped by 8.4 mmHg in the placebo group"],
+    ),
+    "The company was founded in 2009. It has 250 employees. The office has 40 desks.": (
+        ["The company has 250 employees", "The company, founded in 2009, employs 250 people"],
+        ["The company has 40 employees", "The company has 40 offices"],
+    ),
     "The bridge has many lanes.[8] It is grey.": ([], ["The bridge has 8 lanes"]),
     "The tower was completed on March 31, 1889, for the fair. About 300 workers built it.": (
         ["The tower was completed in 1889", "The tower was built by around 300 workers"],

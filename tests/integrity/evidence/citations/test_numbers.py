@@ -34,7 +34,7 @@ DIFFERENT = pairs(
     |5 km = 5 miles|5 mg = 5 g|5 GB = 5 MB|5 days = 5 weeks|5m = 5 million|three = four|three = 4
     |twenty = twenty-five|one lane = two lanes|10:30 = 30:10|1/2 = 2/1|10² = 10³|10² = 102
     |20 = 2020|5°C = 5°F|1.5 = 15|1.05 = 1.5|about 2 million = 2,400,000|about 1930 = 1932
-    |over 500 = under 500|more than 500 = less than 500|March 1932 = May 1932
+    |over 500 = under 500|more than 500 = less than 500|March 1932 = May 1932|45 = 45.000
     |1234567890123456789012345678901k = 1234567890123456789012345678902k"""
 )
 
