@@ -99,8 +99,8 @@ class SourceTree:
         except InputError as error:
             return Ruling(False, Match.ABSENT, str(error), fabricated=True, file=finding.file)
 
-    def files(self, below: Path | None = None) -> Iterator[Path]:
-        for folder, folders, names in os.walk(below or self.root):
+    def files(self) -> Iterator[Path]:
+        for folder, folders, names in os.walk(self.root):
             folders[:] = sorted(set(folders) - {".git", ".hg", ".svn"})
             yield from (Path(folder, name) for name in sorted(names))
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.quotes import plain_lines
-from ..source_tree import SourceTree, clean_name
+from ..source_tree import SourceTree, clean_name, own_files
 from .diffs import Hunk, Row, binary_files, read_hunks
 
 _MOST_LINES = 300
 _MOST_ROWS = 3 * _MOST_LINES
 _CONTEXT_LINES = 20
-_NOT_OURS = frozenset({"node_modules", "__pycache__", "venv", "vendor", "dist", "build", "target"})
 
 
 class Excerpt(NamedTuple):
@@ -72,13 +71,11 @@ class Subject:
             with errors_from(path):
                 yield from _from_file(*self.tree.read(str(path.absolute())))
             return
-        for file in self.tree.files(path):
-            steps = file.relative_to(path).parts
-            if not any(step.startswith(".") or step in _NOT_OURS for step in steps):
-                try:
-                    yield from _from_file(*self.tree.read(str(file.absolute())))
-                except InputError as error:
-                    self.skipped.append(f"{file}: {str(error).rpartition(': ')[2]}")
+        for file in own_files(path):
+            try:
+                yield from _from_file(*self.tree.read(str(file.absolute())))
+            except InputError as error:
+                self.skipped.append(f"{file}: {str(error).rpartition(': ')[2]}")
 
     def _from_hunk(self, hunk: Hunk) -> Iterator[Excerpt]:
         with errors_from(hunk.file):

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from ...integrity.dialects.scripts import Prompt
+from ...integrity.dialects.prompts import Prompt
 from ...integrity.evidence.gate import Strictness
 from ..calls import schemas
 from ..calls.client import Target

@@ -31,7 +31,10 @@ async def test_the_others(as_released, release, proxy, upstream, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     shutil.copy(release / "loop.js", tmp_path)
     shutil.copytree(CASES / "run-v1", tmp_path / "run")
+    # The sweep meets the proxy's key, and would skip a random one that happens to look binary.
+    (tmp_path / "data/hopdiff").mkdir(parents=True)
     files = {
+        "data/hopdiff/digest.key": "k" * 32,
         "findings.json": json.dumps([REAL, INVENTED]),
         "answer.md": "The bridge opened in 1932 [1]. It was never painted [1].",
         "source.txt": "The bridge opened in 1932. It was painted grey.",
