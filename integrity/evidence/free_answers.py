@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from ..redaction.credentials import without_secrets
@@ -16,12 +16,15 @@ from .quotes import Match, nearest_line
 _CLOSE = 72
 """A line with no cue is a misquote only if it is this much like a real one, out of 100."""
 
+_CLOSE_IN_ITS_PLACE = 65
+"""This is enough if the real line is the very one that follows the line quoted before."""
+
 _NOT_CHECKED = (Stance.DRAFT, Stance.NEW)
 _MOST_LINES = 2_000
 _WHOLE_STATEMENT = re.compile(
     r".*[;{:]|(?:if|for|while|return|let|const|var|def|elif|import|from|raise|throw) .+"
 )
-_ASSIGNMENT = re.compile(r"[\w.\[\]]+ [-+*/|&]?= .+")
+_ASSIGNMENT = re.compile(r"[\w.\[\]]+(?:, \w+)* [-+*/|&:]?= .+")
 _NAME = re.compile(r"[\w$.:/\\-]+(?:\(\))?")
 
 
@@ -69,13 +72,19 @@ def _block(quoted: Quoted) -> _Block:
 
 def _look_for(block: _Block, name: str, source: Source) -> None:
     for line in (line for line in block.lines if line.text and not line.is_found):
-        line.is_found = source.has(line.text)
+        is_a_whole_line = line.quoted.stance is Stance.DIFF
+        has_lost_a_word = is_a_whole_line and source.has_only_after_a_keyword(line.text)
+        line.is_found = source.has(line.text) and not has_lost_a_word
         near = nearest_line(bare(line.text), source.text)
         if near and (line.is_found or near[2] > line.likeness):
             line.file, (line.number, line.source_line, line.likeness) = name, near
     for first, second in pairwise(block.lines):
-        if first.text and second.text and source.lacks_a_line_between(first.text, second.text):
-            joined = f"{first.text}\n{second.text}"
+        if not (first.text and second.text):
+            continue
+        joined = f"{first.text}\n{second.text}"
+        if source.lacks_the_end_of(first.text, second.text):
+            block.gaps.append(replace(first, text=joined, is_found=False))
+        elif source.lacks_a_line_between(first.text, second.text):
             number = first.number and first.number + 1
             lost = source.text.split("\n")[number - 1] if number and first.file == name else None
             block.gaps.append(_Line(joined, first.quoted, False, 100, name, number, lost))
@@ -94,7 +103,8 @@ def _is_claimed(
 ) -> bool:
     """The less the prose says, the more a line must look like the source to be held to it."""
     text, (_, stance, cue) = bare(line.text), line.quoted
-    is_close, is_whole = line.likeness >= _CLOSE, bool(_WHOLE_STATEMENT.fullmatch(text))
+    is_close = line.likeness >= (_CLOSE_IN_ITS_PLACE if _is_in_its_place(line, block) else _CLOSE)
+    is_whole = bool(_WHOLE_STATEMENT.fullmatch(text))
     if stance is not Stance.QUOTE:
         return True
     if len(block) == 1 and (_NAME.fullmatch(text) or not any(map(str.isalpha, text))):
@@ -109,6 +119,11 @@ def _is_claimed(
         return is_close or has_a_real_line or (is_a_statement and len(block) == 1)
     # In a long conversation something is like any expression, so a bare one is never held to it.
     return is_close and (has_a_real_line or is_whole)
+
+
+def _is_in_its_place(line: _Line, block: Sequence[_Line]) -> bool:
+    before = next((first for first, second in pairwise(block) if second is line), line)
+    return before.is_found and (before.file, (before.number or 0) + 1) == (line.file, line.number)
 
 
 def _is_whole(line: _Line) -> bool:

@@ -15,6 +15,7 @@ _COMMENT = re.compile(r"(?:^|\s)(?://|#|--\s|/\*|<!--).*")
 _POINTER = re.compile(r"[\s^~|-]*[\^~]{2,}.*|\s*\^(?: .*)?")
 _CLOSERS = re.compile(r"[\s})\]]+[;,]?|\{|end")
 _LONE_KEYWORD = re.compile(r"[a-z]{3,};?")
+_OPENING_KEYWORD = "(?:await|async|return|yield|defer|raise|throw|else|del|not|const|let|var)"
 _ALIKE_QUOTES = str.maketrans('"‘’“”', "'''''")
 
 
@@ -52,10 +53,25 @@ class Source:
         )
 
     def lacks_a_line_between(self, first: str, second: str) -> bool:
-        """A keyword that stood alone leaves no trace but its two neighbours, side by side."""
+        """A keyword that stood alone or opened a line leaves its neighbours side by side."""
         before, after = (re.escape(_plain(bare(line))) for line in (first, second))
-        gap = re.search(rf"\n{before}\n{_LONE_KEYWORD.pattern}\n{after}\n", self._by_line)
+        gap = re.search(
+            rf"\n{before}\n(?:{_LONE_KEYWORD.pattern}\n|{_OPENING_KEYWORD}){after}\n", self._by_line
+        )
         return gap is not None and not re.search(rf"\n{before}\n{after}\n", self._by_line)
+
+    def lacks_the_end_of(self, line: str, following: str) -> bool:
+        """A quote that goes on to the next line says that this one ends where it was cut."""
+        start, after = (_plain(bare(one)) for one in (line, following))
+        ended = rf"\n{re.escape(start)}[\w\[][^\n]*\n{re.escape(after)}\n"
+        return f"\n{start}\n" not in self._by_line and bool(re.search(ended, self._by_line))
+
+    def has_only_after_a_keyword(self, line: str) -> bool:
+        plain = _plain(line)
+        is_whole = f"\n{plain}\n" in self._by_line
+        return not is_whole and bool(
+            re.search(rf"\n{_OPENING_KEYWORD}{re.escape(plain)}\n", self._by_line)
+        )
 
     def _has_all_of(self, line: str) -> bool:
         if not any(map(str.isalnum, line)) and not _ELISION.search(line):

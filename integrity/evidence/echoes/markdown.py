@@ -12,13 +12,17 @@ _FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?(.*?)(?:[`~]{3,})?\Z",
 _QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
 # Without backticks, only what ends as a statement does is taken for code.
 _STATEMENT = r"(?=[^\n`\"”]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`\"”]{3,200}?[;{)]"
+_ASSIGNMENT = r"[\w.\[\]]{1,80} [-+*/:]?= [^\n`\"”]{1,200}"
+_INDENTED = r"(?:(?: {4}|\t)(?![ \t]*+(?:[-*>] |\d+\. ))[^\n`]++(?:\n|\Z))++"
 _INLINE = re.compile(
-    r"(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
+    rf"(?<=:\n\n)(?P<indented>{_INDENTED})"
+    r"|(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
     r"|<code>(?P<tagged>[^\n<]{1,1000})</code>"
-    rf"|(?<!\S)[\"“](?P<quoted>{_STATEMENT})[\"”]"
+    rf"|(?<!\S)[\"“](?P<quoted>{_STATEMENT}|{_ASSIGNMENT})[\"”]"
     rf"|^(?:> ?| {{4}}|(?i:line) \d+: )[ \t]*+(?![-*] |\d+\. )(?P<set_off>{_STATEMENT})(?<!\))$",
     re.MULTILINE,
 )
+_FILE_AND_LINE = re.compile(r"[\w./-]+\.\w+:\d+(?:-\d+)?")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\**\s|\n")
 _HEADING = re.compile(r"^(?:#+ (.*)|\W*\*\*(.{1,40}?)\*\*.*|(.{1,20}):)[ \t]*$", re.MULTILINE)
 _TABLE_RULE = re.compile(r"^(\|.*)\n[ \t]*\|?[ :|-]*-[ :|-]*$", re.MULTILINE)
@@ -72,6 +76,11 @@ def _pieces(text: str) -> Iterator[_Piece]:
     for start, end in [*find_fences(text), (len(text), len(text))]:
         for found in _INLINE.finditer(text, cursor, start):
             assert found.lastgroup
+            if found["indented"]:
+                yield _Piece(*found.span(), textwrap.dedent(found[0]), is_block=True)
+                continue
+            if _FILE_AND_LINE.fullmatch(found[found.lastgroup]):
+                continue  # It is part of the prose, where it names a place.
             is_set_off = found.lastgroup == "set_off"
             begins = found.start("set_off") if is_set_off else found.start()
             code, line_start = found[found.lastgroup], text.rfind("\n", cursor, begins) + 1

@@ -51,7 +51,7 @@ _SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
 _FENCE_LINE = re.compile(
     r"^[ \t]*(?:`{3,}|~{3,})\w*[ \t]*\n(?=(?:.*\n)?\Z)|\A\s*`{3,}$", re.MULTILINE
 )
-_OUTPUTS = ("output", "log", "stdout", "stderr", "traceback")
+_NEVER_THE_SOURCE = ("output", "log", "stdout", "stderr", "traceback", "suggestion")
 
 
 def quotes_in(reply: Transcript) -> Iterator[Quoted]:
@@ -126,7 +126,7 @@ def _in_code(code: Code) -> Iterator[Quoted]:
         yield from _in_a_command(text)
     elif language == "json" and any(f'"{field}"' in text for field in _QUOTE_FIELDS):
         yield from quotes_in_answer(text)
-    elif cue is Cue.OTHER or language in _OUTPUTS or text.startswith(">>> "):
+    elif cue is Cue.OTHER or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
         yield Quoted(text, Stance.DRAFT)
     else:
         yield Quoted(text, Stance.QUOTE, cue)
