@@ -1,10 +1,9 @@
 """Call a model, with back-off and a cap on calls."""
 
 import asyncio
-import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +24,7 @@ from ...proxy.http.headers import EXPERIMENT, Headers, encoding_of
 from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
+from .keys import key_in, secrets_of
 from .replies import Answer, RawReply, read_answer
 
 _LONGEST_WAIT = 120
@@ -63,13 +63,16 @@ class Target:
     schema: bool = False
     """This says whether to ask for an answer that fits a JSON schema. Small models need that."""
 
+    other_secrets: Sequence[str] = field(default=(), repr=False)
+    """These are concealed too, so that the arms of one run all conceal the same."""
+
     @property
     def dialect(self) -> Dialect:
         return DIALECTS[self.api]
 
     @property
     def key(self) -> str:
-        return os.environ.get(self.api_key_env or "", "").strip()
+        return key_in(self.api_key_env)
 
     def for_an_experiment(self) -> "Target":
         return replace(self, headers={**self.headers, EXPERIMENT: "1"})
@@ -86,8 +89,8 @@ class Target:
         return headers
 
     def conceal(self, text: str) -> str:
-        keys = (self.key, *(value.rpartition(" ")[2] for value in self.headers.values()))
-        return well_formed(without_secrets(text, [key for key in keys if len(key) >= 8]))
+        own = secrets_of(self.api_key_env, self.headers)
+        return well_formed(without_secrets(text, list(dict.fromkeys([*self.other_secrets, *own]))))
 
 
 class Client:

@@ -88,6 +88,7 @@ async def open_arm(
             settings.sampling,
             settings.stream,
             settings.schema,
+            spec.secrets,
         )
         target = target.for_an_experiment() if recording.marks_calls else target
         async with open_client(target, budget) as arm.client:

@@ -88,8 +88,8 @@ class Experiment:
         return PlannedCase(
             case.spec.name,
             case.spec.expected if spec.task == "audit" else str(case.spec.expected).lower(),
-            {name: without_secrets(text) for name, text in case.sources.items()},
-            without_secrets(quote),
+            {name: without_secrets(text, spec.secrets) for name, text in case.sources.items()},
+            without_secrets(quote, spec.secrets),
             bool(quote and replay and best_sighting(Quote(quote), replay.texts)),
             rule_on_sources(finding, case.sources, spec.match).accepted if finding else None,
             "text" if replay else spec.answers,

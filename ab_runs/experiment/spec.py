@@ -15,6 +15,7 @@ from ...proxy.config.faults import AnyFault, Count
 from ...proxy.config.rules import RuleSettings
 from ...proxy.config.settings import OutboundSettings, Positive, refuse_repeats
 from ...proxy.config.toml_file import Section, one_of
+from ..calls.keys import secrets_of
 
 Task = Literal["audit", "verify", "judge"]
 Answers = Literal["findings", "text"]
@@ -164,3 +165,8 @@ class Spec(Section, frozen=True, kw_only=True):
     @property
     def task(self) -> Task:
         return self.cases[0].task
+
+    @property
+    def secrets(self) -> list[str]:
+        """A source and a reply must lose the same words, or an honest quote would not be found."""
+        return [value for arm in self.arms for value in secrets_of(arm.key_variable, arm.headers)]

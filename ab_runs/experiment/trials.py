@@ -79,10 +79,11 @@ async def _audit(
     conceal, planned = client.target.conceal, experiment.planned_cases[trial.case]
     if replay := case.replay:
         answer = await client.send(replay.bodies[trial.arm], replay.headers.get(trial.arm))
-        sources = [(text.pointer, read) for text in replay.texts for read in readings(text)]
+        named = [(text.pointer, read) for text in replay.texts for read in readings(text)]
     else:
         answer = await client.ask(audit_prompt(case, arm, planned.answers))
-        sources = [(name, conceal(text)) for name, text in case.sources.items()]
+        named = list(case.sources.items())
+    sources = ((name, conceal(text)) for name, text in named)
     quotes = [q._replace(text=conceal(q.text)) for q in quotes_in(answer.transcript)]
     trial.reply, trial.truncated = conceal(_said(answer, with_calls=bool(replay))), answer.truncated
     trial.no_answer, trial.model = _in_place_of_an_answer(answer, quotes), answer.model

@@ -114,3 +114,11 @@ async def test_a_further_tool_call_is_no_clean_trial(recorded, summary, upstream
     cases = case, case.replace('"turn"', '"quoted"') + f'quote = "{DAMAGED}"'
     found = await summary("trials = 1", *cases, arm("a", upstream), arm("b", upstream))
     assert [counts.unscored for counts in found.arms.values()] == [2, 2]
+
+
+async def test_a_header_whose_value_is_in_the_source_convicts_no_path(recorded, summary, upstream):
+    case = await recorded(ask('```js\nenv("production");\n```'))
+    upstream.reply = ScriptedReply('Line 1 reads `env("production");`.')
+    marked = arm("a", upstream, 'headers = { X-Env = "production" }')
+    found = await summary("trials = 1", case, marked, arm("b", upstream))
+    assert [counts.clean for counts in found.arms.values()] == [1, 1]

@@ -310,3 +310,19 @@ async def test_a_judge_that_only_declines_meets_no_rule(summary, upstream):
     assert [decision.passed for decision in found.decisions] == [False, False]
     assert found.arms["declines"].unscored == 2
     assert found.arms["guesses"].measures_by_model["guesses"]["ungrounded-blocks"] == (2, 2)
+
+
+async def saved_and_scored_again(words):
+    """Return all that the run's folder holds, and each arm's fabrications before and after."""
+    reports = await hopdiff(*words, "--json"), await hopdiff("ab", "score", words[-1], "--json")
+    counts = [[own["fabricated"] for own in one.json["arms"].values()] for one in reports]
+    return "".join(file.read_text() for file in words[-1].iterdir()), counts
+
+
+async def test_a_key_in_a_source_is_saved_by_no_arm(spec, upstream, tmp_path, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "plainkey12345")
+    (tmp_path / "a.js").write_text(line := 'connect("plainkey12345");')
+    upstream.reply = ScriptedReply(json.dumps({"quote": line}))
+    arms = arm("a", upstream, 'api_key_env = "OWN_KEY"'), arm("b", upstream)
+    saved, counts = await saved_and_scored_again(spec("trials = 1", CASE, *arms))
+    assert ("plainkey" in saved, counts) == (False, [[0, 0], [0, 0]])
