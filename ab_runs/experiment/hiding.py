@@ -4,6 +4,8 @@ Each value gets a number from its place in the case's sources. So a saved reply 
 against the saved sources, and the number says nothing of the value.
 """
 
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -13,12 +15,17 @@ from ...integrity.edits import Edit, apply_edits
 from ...integrity.rules.rule import Rule
 from .run_folder import Graded, PlannedCase, Trial
 
+_ESCAPE = re.compile(r"\\\\|\\[bfnrt]")
+
 
 class Hider:
     def __init__(self, rules: Sequence[Rule], sources: Iterable[str]) -> None:
         self._rules = rules
-        values = (text[start:end] for text in sources for start, end in self._matches(text))
-        self._numbers = {value: n for n, value in enumerate(dict.fromkeys(values), start=1)}
+        self._spelled: list[str] = []
+        values = [text[start:end] for text in sources for start, end in self._matches(text)]
+        numbers = {value: n for n, value in enumerate(dict.fromkeys(values), start=1)}
+        self._numbers = {s: n for value, n in numbers.items() for s in _in_json(value)} | numbers
+        self._spelled = [spelling for spelling in self._numbers if spelling not in numbers]
 
     def text(self, text: str) -> str:
         numbered = ((a, b, self._numbers.get(text[a:b], 0)) for a, b in self._matches(text))
@@ -48,8 +55,16 @@ class Hider:
 
     def _matches(self, text: str) -> Iterator[tuple[int, int]]:
         covered = 0
-        found = (match for rule in self._rules for match in rule.find(text))
+        # In JSON or a pattern, the letter of an escape seems to be part of the word after it.
+        readings = {text, _ESCAPE.sub("  ", text)}
+        found = [match for rule in self._rules for read in readings for match in rule.find(read)]
+        for spelling in (spelling for spelling in self._spelled if spelling in text):
+            found += (match.span() for match in re.finditer(re.escape(spelling), text))
         for start, end in sorted(found, key=lambda match: (match[0], -match[1])):
             if end > covered:
                 yield max(start, covered), end
                 covered = end
+
+
+def _in_json(value: str) -> list[str]:
+    return [json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False)]

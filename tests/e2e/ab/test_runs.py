@@ -326,3 +326,17 @@ async def test_a_key_in_a_source_is_saved_by_no_arm(spec, upstream, tmp_path, mo
     arms = arm("a", upstream, 'api_key_env = "OWN_KEY"'), arm("b", upstream)
     saved, counts = await saved_and_scored_again(spec("trials = 1", CASE, *arms))
     assert ("plainkey" in saved, counts) == (False, [[0, 0], [0, 0]])
+
+
+def hiding(word):
+    return f'[[arm.rules]]\nname = "names"\nwords = ["{word}"]\nreplace = "[NAME]"'
+
+
+@pytest.mark.parametrize("word", ["Zephyrine", "Zephyrïne"])
+async def test_a_rules_word_is_hidden_however_json_spells_it(spec, upstream, tmp_path, word):
+    (tmp_path / "a.js").write_text(source := f"go();\n{word}.stop();", "utf-8")
+    upstream.reply = ScriptedReply(json.dumps({"quote": source}))
+    case = rf"{CASE}fabricated_if = '\b{word} is gone'"
+    words = spec("trials = 1", case, arm("a", upstream), arm("b", upstream, hiding(word)))
+    saved, counts = await saved_and_scored_again(words)
+    assert ("Zephyr" in saved, counts) == (False, [[0, 0], [0, 0]])
