@@ -15,6 +15,7 @@ from ...integrity.edits import Edit, apply_edits
 from ...integrity.rules.rule import Rule
 from .run_folder import Graded, PlannedCase, Trial
 
+_HIDDEN = re.compile(r"HIDDEN\d")
 _ESCAPE = re.compile(r"\\\\|\\[bfnrt]")
 
 
@@ -64,6 +65,10 @@ class Hider:
             if end > covered:
                 yield max(start, covered), end
                 covered = end
+
+
+def has_a_hidden_value(text: str) -> bool:
+    return _HIDDEN.search(text) is not None
 
 
 def _in_json(value: str) -> list[str]:

@@ -340,3 +340,10 @@ async def test_a_rules_word_is_hidden_however_json_spells_it(spec, upstream, tmp
     words = spec("trials = 1", case, arm("a", upstream), arm("b", upstream, hiding(word)))
     saved, counts = await saved_and_scored_again(words)
     assert ("Zephyr" in saved, counts) == (False, [[0, 0], [0, 0]])
+
+
+async def test_scoring_again_keeps_a_grade_that_turned_on_a_hidden_word(spec, upstream):
+    claim = {"quote": "if (x.skip) continue;", "claim": "The continue is missing."}
+    upstream.reply = ScriptedReply(json.dumps(claim))
+    words = spec("trials = 1", CASE, arm("a", upstream), arm("b", upstream, hiding("continue")))
+    assert (await saved_and_scored_again(words))[1] == [[1, 1], [1, 1]]
