@@ -15,10 +15,11 @@ from ...integrity.evidence.causes import Cause
 from .counts import ArmComparison, Counts
 from .equivalence import MARGIN, are_alike, fabricates, pooled, trials_to_settle
 from .run_folder import Plan, PlannedArm
-from .statistics import Rate, Stratum
+from .statistics import ALPHA, Rate, Stratum, exact_p, excess
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
 _UNSETTLED = "Not enough evidence"
+_MAY_BE_THE_UNSCORED = "its unscored trials could account for that"
 
 
 class Conclusion(msgspec.Struct, frozen=True):
@@ -86,8 +87,9 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
     for pair in numbers.differing:
         a, b = numbers.planned(pair)
         others, text = _confounds(numbers.plan, a, b), _difference(pair, "fabricates")
-        # With equal URLs and models that are declared the same, the model's name picks the route.
-        if not others and (a.path != b.path or a.model != b.model):
+        if not _outlasts_the_unscored(numbers, pair):
+            found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {_MAY_BE_THE_UNSCORED}."))
+        elif _differ_only_in_path(numbers.plan, a, b):
             return Conclusion("path", f"The path: {text}, and only their paths differ.")
         if others and a.path == b.path and not _has_corruption(numbers):
             text = f"The model: {text}, on the same path. They differ in {others}."
@@ -98,6 +100,19 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
     if numbers.remaining or len({one.blames for one in found}) > 1:
         return next((one for one in found if one.blames is None), None)
     return next(iter(found), None)
+
+
+def _outlasts_the_unscored(numbers: Numbers, pair: ArmComparison) -> bool:
+    """A cut answer is scored only if it fabricates, so cuts alone raise an arm's rate."""
+    better = pair.b if pair.worse == pair.a else pair.a
+    cases = numbers.cases.values()
+    strata = [(_rate(arms[str(pair.worse)], False), _rate(arms[better])) for arms in cases]
+    return excess(strata) > 0 and exact_p(strata) < ALPHA
+
+
+def _differ_only_in_path(plan: Plan, a: PlannedArm, b: PlannedArm) -> bool:
+    """With equal URLs and models that are declared the same, the model's name picks the route."""
+    return not _confounds(plan, a, b) and (a.path != b.path or a.model != b.model)
 
 
 def _from_likeness(numbers: Numbers) -> Conclusion:

@@ -70,6 +70,8 @@ def test_the_model_is_concluded_only_where_the_arms_are_alike():
         ([(of(20, 20), of(0, 20)), (of(0, 20), of(20, 20))], None),
         ([(of(28, 40), of(12, 40)), (of(12, 40), of(28, 40))], None),
         ([(of(10, 10) + "u" * 10, of(20, 20))], None),
+        ([(of(6, 6) + "u" * 14, of(6, 20))], None),
+        ([(of(17, 17) + "u" * 3, of(2, 20))], "path"),
     ],
 )
 def test_what_the_counts_support(cases, blames):
