@@ -97,8 +97,13 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
         else:
             why = f"they also differ in {others}" if others else "they are alike"
             found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {why}."))
-    if numbers.remaining or len({one.blames for one in found}) > 1:
+    if numbers.remaining or any(one.blames is None for one in found):
         return next((one for one in found if one.blames is None), None)
+    # That two models differ says nothing of a third arm's path.
+    for pair in numbers.comparisons if found else ():
+        is_of_paths = _differ_only_in_path(numbers.plan, *numbers.planned(pair))
+        if is_of_paths and not _are_shown_alike(numbers, pair):
+            return _what_is_known(numbers, pair)
     return next(iter(found), None)
 
 

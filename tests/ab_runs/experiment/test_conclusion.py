@@ -114,3 +114,19 @@ def test_corruption_is_in_the_headline_even_if_nothing_was_fabricated():
 def test_a_token_cap_is_no_confound_where_the_api_requires_one(api, blames):
     second = {"api": api, "token_cap": "900"}
     assert concluded((of(10, 10), of(0, 10)), second=second).blames == blames
+
+
+def test_a_worse_model_clears_no_other_arms_path():
+    arms = {"direct": ("here", "m", 2), "routed": ("there", "m", 7), "other": ("here", "n", 10)}
+    planned = [
+        PlannedArm(n, "gemini", model, 10, path, "", "") for n, (path, model, _) in arms.items()
+    ]
+    same = {"fingerprint": "", "task": "audit", "match": "trimmed", "same_model": False}
+    plan = Plan(**same, cases=[PlannedCase("c")], arms=planned, decisions=[])
+    ran = [
+        Trial(case="c", arm=name, repeat=n, outcome="fabricated" if n < hits else "clean")
+        for name, (_, _, hits) in arms.items()
+        for n in range(10)
+    ]
+    found = summarise(plan, ran).conclusion
+    assert (found.blames, '"routed" in 7 of 10' in found.text) == (None, True)
