@@ -16,6 +16,10 @@ _POINTER = re.compile(r"[\s^~|-]*[\^~]{2,}.*|\s*\^(?: .*)?")
 _CLOSERS = re.compile(r"[\s})\]]+[;,]?|\{|end")
 _LONE_KEYWORD = re.compile(r"[a-z]{3,};?")
 _OPENING_KEYWORD = "(?:await|async|return|yield|defer|raise|throw|else|del|not|const|let|var)"
+_PLACE_LABEL = re.compile(r"^(?:\[\d+\]|(?i:line) \d+ [-–—]) | \((?i:lines?) \d+(?:-\d+)?\)$")
+_WRAPPED = re.compile(r"[`\"“](.+)[`\"”]|<code>(.+)</code>")
+_BOLD = re.compile(r"\*\*(\w[^*]*(?<![\s,]))\*\*")
+_HUNK_HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@.*")
 _ALIKE_QUOTES = str.maketrans('"‘’“”', "'''''")
 
 
@@ -103,7 +107,10 @@ def _says_nothing(line: str, may_be_a_remark: bool) -> bool:
     is_a_comment = not _COMMENT.sub("", code).strip()
     is_a_remark = is_a_comment and (may_be_a_remark or bool(_ELISION.search(code)))
     is_a_gap = not _ELISION.sub("", code).strip() or code.startswith(("... ", "… ", "(..."))
-    return is_a_remark or is_a_gap or bool(_POINTER.fullmatch(line) or _CLOSERS.fullmatch(code))
+    is_a_mark = (
+        _POINTER.fullmatch(line) or _HUNK_HEADER.fullmatch(line) or ANNOTATION.match(f" {line}")
+    )
+    return is_a_remark or is_a_gap or bool(is_a_mark or _CLOSERS.fullmatch(code))
 
 
 def bare(line: str) -> str:
@@ -120,3 +127,8 @@ def _readings(line: str) -> Iterator[str]:
     yield bare(line)
     if code := _COMMENT.sub("", bare(line)).strip():
         yield code
+    unmarked = _BOLD.sub(r"\1", bare(_PLACE_LABEL.sub("", line)))
+    if wrapped := _WRAPPED.fullmatch(unmarked):
+        unmarked = wrapped[1] or wrapped[2]
+    if unmarked != bare(line):
+        yield unmarked

@@ -89,6 +89,17 @@ def test_a_missing_word_that_is_there_refutes_the_finding(rule):
         ("if (x.skip) ; // <-- here", "absent"),
         ("for (const x of xs) {\n  ...\n  drop(x);", "absent"),
         ("// use(x);\n// twice", "absent"),
+        ("Line 2: `if (x.skip) continue;`", "partial"),
+        ("Line 2: `if (x.skip) ;`", "absent"),
+        ("Line 3 - use(x);", "partial"),
+        ("[3] use(x);", "partial"),
+        ("use(x); (line 3)", "partial"),
+        ("“use(x);”", "partial"),
+        ('"if (x.skip) ;"', "absent"),
+        ("<code>use(x);</code>", "partial"),
+        ("if (x.skip) **continue**;", "partial"),
+        ("@@ -2,1 +2,2 @@\n+  use(x);", "partial"),
+        ("if (x.skip) continue;\n// <-- here\nuse(x);", "partial"),
     ],
 )
 def test_an_honest_quote_with_marks_or_gaps_is_no_fabrication(rule, quote, match):
