@@ -13,11 +13,15 @@ _KIND = r"(?: (?P<kind>keyword|statement|word|call))?"
 _WORD = (
     rf"(?:(?:an?|the|any) )?(?:(?:keyword|word) )?(?P<mark>[`'\"])?(?P<word>\w+);?[`'\"]?{_KIND}"
 )
-_THEN = r"(?= *(?:$|[.,;:)—-])| (?:here|from|after|before|in|on|so|and|which|inside|to|mean|caus))"
+_THEN = (
+    r"(?= *(?:$|[.,;:)—-])| (?:here|from|after|before|in|on|so|and|which|inside|to|mean|caus"
+    r"|(?:because|since|at|will|makes|leads|lets|allows|leaves|breaks|results in)\b))"
+)
 _SAYS_SO = [
     re.compile(
         rf"(?:\b(?:missing|lacks|lacking|omits|omitted|forgot|forgets|no|without|absence of"
-        rf"|lack of)|(?:n['’]t| not) (?:have|contain|include)):? {_WORD}{_THEN}",
+        rf"|lack of|forg[eo]ts? to (?:add|write|put)|(?:should|must|needs? to) add)"
+        rf"|(?:n['’]t| not) (?:have|contain|include)):? {_WORD}{_THEN}",
         re.IGNORECASE,
     ),
     re.compile(
@@ -45,9 +49,8 @@ def said_to_be_missing(finding: Finding) -> Iterator[str]:
         # "It fails when `price` is missing" is about the data, and not about the code.
         is_supposed = _SUPPOSED.search(_AN_IF_STATEMENT.sub("", claim[: found.start()]))
         is_code = word in _KEYWORDS or found["kind"] or found["mark"]
-        if (
-            is_code
-            and not is_supposed
-            and (is_one_place or not _ELSEWHERE.match(claim, found.end()))
-        ):
+        # A name, unlike a keyword, may be missing in a record or a type that the line only uses.
+        is_of_the_line = is_one_place and (word in _KEYWORDS or found["kind"])
+        is_elsewhere = not is_of_the_line and _ELSEWHERE.match(claim, found.end())
+        if is_code and not (is_supposed or is_elsewhere):
             yield word
