@@ -12,10 +12,17 @@ from .echoes.cues import TAKEN_BACK
 
 _SUPERSEDES = re.compile(
     r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"
-    r"|output|result|list))|\bactually\b|\bretract|\bon (?:re-?reading|closer|reflection)"
+    r"|output|result|list))|\bactually,|\bretract|\bon (?:re-?reading|closer|reflection)"
     r"|\b(?:is|was)(?: not (?:right|correct)| wrong| incorrect)\W*(?:here|the|let|$)"
     r"|\blet me (?:re|correct)"
 )
+_ADDS = re.compile(
+    r"(?i)\b(?:also|another|one more|additional(?:ly)?|as well|(?:second|further) (?:bug|finding"
+    r"|issue|problem))\b[^.!?]*[.:]?\W*(?:json\s*)?$"
+)
+_CALLS_IT_A_DRAFT = re.compile(r"(?i)\b(?:draft|first (?:try|attempt))\W*(?:json\s*)?$")
+_WITHDRAWS = re.compile(r"(?i)\b(?:I (?:retract|withdraw|misread)|scratch that|I take that back)\b")
+_LEAD_CHARS = 300
 _FIELDS = {"quote", "claim", "file", "line"}
 
 
@@ -39,17 +46,28 @@ def read_findings(text: str) -> list[Finding]:
     A draft that the prose takes back is left out.
     """
     items: list[Json] = []
-    is_answer, lead = False, ""
+    is_answer, was_a_draft, lead = False, False, ""
     for prose, value in values_with_leads(text):
         lead += prose
         if (found := _items_in(value)) is not None:
-            is_a_new_answer = TAKEN_BACK.search(lead) or _SUPERSEDES.search(lead)
+            is_a_new_answer = _replaces(lead, was_a_draft)
+            was_a_draft = bool(_CALLS_IT_A_DRAFT.search(lead[-_LEAD_CHARS:]))
             items, is_answer, lead = (found if is_a_new_answer else items + found), True, ""
     if not is_answer:
         raise Unreadable(
             'no findings in it; expected JSON with "file", "line", "quote" and "claim"'
         )
+    if items and _WITHDRAWS.search(text, max(text.rfind("}"), 0)):
+        raise Unreadable("it takes a finding back, and gives no answer after that")
     return [_finding(_fields(item)) for item in items]
+
+
+def _replaces(lead: str, follows_a_draft: bool) -> bool:
+    """A finding that is dropped goes unchecked, so "sorry, one more" drops none."""
+    if _WITHDRAWS.search(lead):
+        return True
+    is_replaced = follows_a_draft or TAKEN_BACK.search(lead) or _SUPERSEDES.search(lead)
+    return bool(is_replaced) and not _ADDS.search(lead[-_LEAD_CHARS:])
 
 
 def _fields(value: Json) -> dict[str, Json]:

@@ -164,6 +164,10 @@ def test_no_file_outside_the_root_is_read(rule, tmp_path):
         f'{{"quote": "draft"}}\nWait, I misread. Here it is again:\n{json.dumps([ONE, ONE])}',
         f'Draft: [{{"quote": "no"}}]\nFinal answer: {json.dumps([ONE, ONE])}',
         f'{{"quote": "no"}}\n</think>\nFirst: {json.dumps(ONE)} Second: {json.dumps(ONE)}',
+        f"{json.dumps(ONE)}\nSorry, one more:\n```json\n{json.dumps(ONE)}\n```",
+        f"{json.dumps(ONE)}\nActually, there is a second problem:\n{json.dumps(ONE)}",
+        f"{json.dumps([ONE, ONE])}\nThe fix is actually to return this:\n[]",
+        f'Draft:\n{{"quote": "no"}}\nAnswer:\n{json.dumps([ONE, ONE])}',
         f'<think>{{"quote": "no"</think>{json.dumps([ONE, ONE | {"line": "4-6"}])}',
     ],
 )
@@ -185,6 +189,7 @@ def test_an_empty_list_is_an_answer(text):
         '{"ok": 1}',
         json.dumps([ONE, ONE])[:-20],
         json.dumps([ONE])[:-1],
+        f"{json.dumps(ONE)}\nI retract that: the line is fine.",
     ],
 )
 def test_what_is_cut_short_or_not_findings_is_unreadable(text):
