@@ -23,11 +23,13 @@ _TELLING_FIRST = [Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH, Cause.CLI
 
 
 def rule_on_sources(finding: Finding, sources: Mapping[str, str], match: Strictness) -> Ruling:
-    """A model may add folders to a file's name, leave them out, or give no name."""
+    """A model may add folders to a file's name, leave them out, or give no name or a mere label."""
     named = clean_name(finding.file)
     fitting = [name for name in sources if clean_name(name) == named] or [
         name for name in sources if named.name in ("", clean_name(name).name)
     ]
+    is_a_label = not (fitting or named.suffix)
+    fitting = list(sources) if is_a_label else fitting
     rulings = [rule_on(finding, name, sources[name], match) for name in fitting]
     no_file = Ruling(False, Match.ABSENT, "there is no such file", bool(finding.quote.strip()))
     return min(rulings, key=lambda ruling: (ruling.fabricated, ruling.match.rank), default=no_file)

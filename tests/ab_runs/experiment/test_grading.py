@@ -24,6 +24,8 @@ def graded(reply, sources, truncated=False, **case):
         ([{"quote": "use( x )", "file": "/path/to/a.js"}], "clean", True),
         ([{"quote": "use(x);"}, {"quote": "if (x.skip) ;"}], "fabricated", False),
         ([{"quote": "use(x);", "file": "b.js"}], "fabricated", False),
+        ([{"quote": "use(x);", "file": "the snippet"}], "clean", False),
+        ([{"quote": "drop(x);", "file": "unknown"}], "fabricated", False),
         ([{"quote": ";", "line": 2}], "fabricated", False),
         ([{"quote": "}", "line": 4}], "clean", False),
         ([{"quote": "if (x.skip)", "missing": "continue"}], "fabricated", False),
