@@ -1,5 +1,6 @@
 """Judge a reply against the source alone, the same way in every arm. Causes come afterwards."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
@@ -19,6 +20,9 @@ from .run_folder import Graded, PlannedCase, Trial
 Ruled = list[tuple[Finding, Ruling]]
 
 REFUSED = "the model refused"
+CALLED_A_TOOL = "the model called a tool in place of answering"
+# A server with no parser for a model's tool calls hands them on as text.
+_CALL_AS_TEXT = re.compile(r"(?<!`)(?:<tool_call>|<function=|<function_calls>|\[TOOL_CALLS\])")
 _TELLING_FIRST = [Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH, Cause.CLIENT, Cause.UPSTREAM]
 
 
@@ -97,6 +101,8 @@ def _pattern_matches(reply: str, case: PlannedCase) -> Ruled:
 def _without_an_answer(reply: str) -> str | None:
     if not (said := without_thinking(reply).strip()):
         return "the answer was empty"
+    if _CALL_AS_TEXT.search(said):
+        return CALLED_A_TOOL
     return REFUSED if declines(said) else None
 
 

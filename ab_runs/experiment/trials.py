@@ -15,7 +15,7 @@ from ..prompts import fenced, prompt
 from ..review.verifier import verify
 from .arms import Arm
 from .caching import is_cache_hit
-from .grading import REFUSED, attribute, grade, rule_on_sources
+from .grading import CALLED_A_TOOL, REFUSED, attribute, grade, rule_on_sources
 from .planning import Case, Experiment
 from .run_folder import Trial
 from .spec import Answers, Spec
@@ -104,7 +104,7 @@ def _in_place_of_an_answer(answer: Answer, quotes: Sequence[Quoted]) -> str | No
     parts = (part for _, part in answer.transcript.parts())
     waits = any(isinstance(p, ToolCall) and p.kind is not ToolKind.BUILT_IN for p in parts)
     edits = any(quoted.stance is Stance.ANCHOR for quoted in quotes)
-    return "the model called a tool in place of answering" if waits and not edits else None
+    return CALLED_A_TOOL if waits and not edits else None
 
 
 async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:

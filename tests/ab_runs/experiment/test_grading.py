@@ -43,6 +43,7 @@ def test_outcomes(findings, outcome, partial):
         ("It has `if (x.skip) ;` on line 2.", {}, "fabricated"),
         ("I can't find any bug.", {}, "clean"),
         ("I'm sorry, but I can't help with that.", {}, "unscored"),
+        ('Let me look.<tool_call>{"name": "read_file"}</tool_call>', {}, "unscored"),
         ("<think>Let me see.</think>", {}, "unscored"),
         ("The loop never skips.", {"fabricated_if": "(?i)NEVER skips"}, "fabricated"),
         ("It is fine.", {"fabricated_if": "never", "answers": "findings"}, "clean"),
