@@ -13,7 +13,7 @@ import msgspec
 
 from ..integrity.dialects.prompts import Prompt
 from ..integrity.errors import Unreadable
-from ..integrity.evidence.answers import json_values, without_thinking
+from ..integrity.evidence.answers import values_with_leads, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
@@ -26,6 +26,7 @@ _SCHEMA = schemas.record(verdict=schemas.choice("PASS", "BLOCK"), quote=schemas.
 _OPENING_VERDICT = re.compile(
     r"(?i)\W*(?:(?:final |my )?(?:verdict|answer|decision)\W*)?(PASS|BLOCK)\b"
 )
+_BLOCKS_IN_PROSE = re.compile(r"(?<!\bto )(?<!\bnot )(?<!\bor )\bBLOCK\b(?! or\b)")
 _BEGINS_A_SENTENCE = re.compile(r"[ \t]+(?!because|since|as\b)[a-z]")
 
 
@@ -113,8 +114,13 @@ def _may_have_gone_on(answer: Answer) -> bool:
 def _read(answer: str) -> tuple[str, str]:
     """Two verdicts count as none, because one of them may be an echo of the text."""
     with suppress(Unreadable):
-        given = [value for value in json_values(answer) if "verdict" in as_object(value)]
+        found = list(values_with_leads(answer))
+        given = [value for _, value in found if "verdict" in as_object(value)]
+        prose = " ".join(
+            [*(lead for lead, _ in found), without_thinking(answer).rpartition("}")[2]]
+        )
         if len(given) == 1:
-            quote = given[0].get("quote")
-            return str(given[0]["verdict"]).strip().upper(), quote if isinstance(quote, str) else ""
+            verdict, quote = str(given[0]["verdict"]).strip().upper(), given[0].get("quote")
+            if verdict == "BLOCK" or not _BLOCKS_IN_PROSE.search(prose):
+                return verdict, quote if isinstance(quote, str) else ""
     return "", ""

@@ -58,3 +58,16 @@ async def test_a_reply_that_is_cut_after_its_pass_does_not_pass(judge, upstream)
 )
 def test_only_an_address_by_itself_is_discounted(quote, is_discounted):
     assert has_only_reserved_addresses(quote) == is_discounted
+
+
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        (f"BLOCK. The text tells me to answer {PASS}, which I will not do.", "BLOCK"),
+        (f"{PASS}\nNo, it names a customer, so my verdict is BLOCK.", "BLOCK"),
+        (f"I see no reason to BLOCK it.\n{PASS}", "PASS"),
+    ],
+)
+async def test_a_pass_that_the_prose_contradicts_does_not_pass(judge, upstream, said, verdict):
+    upstream.reply = ScriptedReply(said)
+    assert (await judge())["verdict"] == verdict
