@@ -25,8 +25,10 @@ _LONGEST_CELL = 10_000_000
 def read_cases(path: Path) -> Iterator[CaseSpec]:
     """A row has the keys of a `[[case]]`. One with no name is named after its line."""
     text = read_text(path)
-    rows = _json_lines(text) if text.lstrip().startswith("{") else _table(text)
+    is_json = text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".jsonl", ".ndjson")
     with errors_from(path):
+        if not (rows := list(_json_lines(text) if is_json else _table(text))):
+            raise InputError("it has no case")
         for number, row in rows:
             with errors_from(f"line {number}"):
                 files = {"files": [row["files"]]} if isinstance(row.get("files"), str) else {}

@@ -31,6 +31,8 @@ def test_a_table_as_people_save_it(tmp_path, text):
         ("name,files\na,b,c\n", "line 2: it has more cells"),
         ('name,files\na,"b\n', "not valid CSV"),
         ('{"files": "a"}\n{"files"', "line 2: expected one JSON object"),
+        ("name,files\n", "it has no case"),
+        ('[\n{"files": "a"}\n]', "line 1: expected one JSON object"),
         ("files,fabricated_if\na,(\n", "line 2: fabricated_if"),
     ],
 )
