@@ -122,7 +122,7 @@ async def _check_stop(client: Client, controls: _Controls) -> Found:
     answer = await client.ask(Prompt(turns, _ECHO, settings={Setting.STOP: [controls.word]}))
     if controls.word in answer.text.removesuffix(controls.word):
         return Verdict.ALTERED, "the reply went on past the stop sequence"
-    if _has("alpha", answer.text) and not _has("gamma", answer.text):
+    if _has("alpha", answer.text) and not (_has("gamma", answer.text) or answer.truncated):
         return Verdict.EQUIVALENT, "the reply ended at the stop sequence"
     return Verdict.UNVERIFIED, "the model did not come to the stop sequence"
 

@@ -127,3 +127,9 @@ async def test_a_dropped_setting_is_found(gateway, change, check):
 async def test_a_model_that_cannot_echo_convicts_nobody(upstream):
     upstream.reply = ScriptedReply("Sorry?")
     assert set((await probe(upstream.url))[1].values()) == {"unverified"}
+
+
+async def test_a_reply_that_met_its_token_cap_says_nothing_of_the_stop_sequence(upstream):
+    capped = ScriptedReply("alpha", hit_token_cap=True)
+    upstream.reply = lambda received: capped if "stop" in received.json else echo(received)
+    assert (await probe(upstream.url))[1] == {"setting: stop": "unverified"}
