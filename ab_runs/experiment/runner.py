@@ -1,6 +1,7 @@
 """Run the trials that a folder lacks, and score saved ones again."""
 
 import asyncio
+import dataclasses
 import random
 from collections import deque
 from collections.abc import Callable
@@ -49,6 +50,9 @@ async def run_trials(
 ) -> None:
     """If the cap on calls is reached, it stops early. Every trial that ended is saved."""
     spec, queue = experiment.spec, deque(wanted)
+    # `ab score` may have changed how strictly the run matches, and new trials must do the same.
+    strict = msgspec.structs.replace(spec, match=folder.plan().match)
+    experiment = dataclasses.replace(experiment, spec=strict)
     budget = Budget(spec.max_calls, spec.retries)
     async with AsyncExitStack() as opened:
         arms = {

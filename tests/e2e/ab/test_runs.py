@@ -347,3 +347,10 @@ async def test_scoring_again_keeps_a_grade_that_turned_on_a_hidden_word(spec, up
     upstream.reply = ScriptedReply(json.dumps(claim))
     words = spec("trials = 1", CASE, arm("a", upstream), arm("b", upstream, hiding("continue")))
     assert (await saved_and_scored_again(words))[1] == [[1, 1], [1, 1]]
+
+
+async def test_added_trials_are_matched_as_the_run_was_last_scored(spec, summary, upstream):
+    arms = arm("a", upstream), arm("b", upstream)
+    await summary("trials = 1", CASE, *arms)
+    await hopdiff("ab", "score", spec()[-1], "--match", "exact")
+    assert (await summary("trials = 2", CASE, *arms)).arms["a"].partial == 2
