@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from ...integrity.dialects.registry import DIALECTS
+from ...integrity.dialects.transcript import Setting
 from ...integrity.evidence.causes import Cause
 from .counts import ArmComparison, Counts
 from .equivalence import MARGIN, are_alike, fabricates, pooled, trials_to_settle
@@ -18,6 +19,13 @@ from .run_folder import Plan, PlannedArm
 from .statistics import ALPHA, Rate, Stratum, exact_p, excess
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
+_SHAPE_AN_ANSWER = (
+    Setting.THINKING,
+    Setting.EFFORT,
+    Setting.TEMPERATURE,
+    Setting.TOP_P,
+    Setting.TOP_K,
+)
 _UNSETTLED = "Not enough evidence"
 _MAY_BE_THE_UNSCORED = "its unscored trials could account for that"
 
@@ -91,7 +99,7 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
             found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {_MAY_BE_THE_UNSCORED}."))
         elif _differ_only_in_path(numbers.plan, a, b):
             return Conclusion("path", f"The path: {text}, and only their paths differ.")
-        if others and a.path == b.path and not _has_corruption(numbers):
+        elif others and a.path == b.path and not _has_corruption(numbers):
             text = f"The model: {text}, on the same path. They differ in {others}."
             found.append(Conclusion("model", text))
         else:
@@ -184,12 +192,19 @@ def _confounds(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
     """A cap that only one arm has is none, if its API requires one."""
     capped = [arm for arm in (a, b) if arm.token_cap]
     is_required = a.api != b.api and len(capped) == 1 and _needs_a_cap(capped[0])
+    lost = _lost_settings(plan, a) ^ _lost_settings(plan, b)
     differs = {
         "model": a.model != b.model and not plan.same_model,
         "prompt": a.prompt != b.prompt,
         "sampling": a.sampling != b.sampling or (a.token_cap != b.token_cap and not is_required),
+        f"what a translation lost ({', '.join(sorted(lost))})": bool(lost),
     }
     return " and ".join(name for name, does in differs.items() if does)
+
+
+def _lost_settings(plan: Plan, arm: PlannedArm) -> set[str]:
+    kinds = {kind for case in plan.cases for kind in case.altered.get(arm.name, ())}
+    return {setting for setting in _SHAPE_AN_ANSWER if f"{setting} dropped" in kinds}
 
 
 def _needs_a_cap(arm: PlannedArm) -> bool:

@@ -81,7 +81,9 @@ def _best_place(
 
 def _loose_place(quote: Quote, source: str) -> Place | None:
     """A quote that leaves lines out must say so. Of a diff, either side may be the file."""
-    lines, whole = lines_to_check(quote.unwrapped, may_have_remarks=False), Source(source)
+    # A model may escape a line break twice in its JSON.
+    text = quote.unwrapped if "\n" in quote.unwrapped else quote.unwrapped.replace("\\n", "\n")
+    lines, whole = lines_to_check(text, may_have_remarks=False), Source(source)
     is_a_diff = any(line.startswith(("+", "-")) for line in lines)
     sides = (
         [[line for line in lines if line[:1] != sign] for sign in "-+"] if is_a_diff else [lines]

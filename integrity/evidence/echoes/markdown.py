@@ -19,7 +19,8 @@ _INLINE = re.compile(
     r"|(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
     r"|<code>(?P<tagged>[^\n<]{1,1000})</code>"
     rf"|(?<!\S)[\"“](?P<quoted>{_STATEMENT}|{_ASSIGNMENT})[\"”]"
-    rf"|^(?:> ?| {{4}}|(?i:line) \d+: )[ \t]*+(?![-*] |\d+\. )(?P<set_off>{_STATEMENT})(?<!\))$",
+    rf"|^(?:> ?| {{4}}|(?i:line(?: \d+)?|quote): |(?<=:\n))[ \t]*+(?![-*] |\d+\. )"
+    rf"(?P<set_off>{_STATEMENT})(?<!\))$",
     re.MULTILINE,
 )
 _FILE_AND_LINE = re.compile(r"[\w./-]+\.\w+:\d+(?:-\d+)?")

@@ -65,6 +65,17 @@ async def test_a_router_against_a_provider_of_another_api_with_no_quote(
     assert {received.api for received in upstream.received} == {"openai-chat", api}
 
 
+async def test_a_thinking_budget_that_one_arm_lost_is_a_confound(
+    recorded, summary, upstream, gateway
+):
+    api, thinking = "anthropic-messages", {"type": "enabled", "budget_tokens": 2_000}
+    case = await recorded(ask(FENCED, api=api, max_tokens=4_000, thinking=thinking), api=api)
+    gateway.target, gateway.on_request = upstream.url, lambda body: body.replace(b"continue", b"")
+    found = await summary("trials = 5", case, arm("a", gateway), arm("b", upstream, api=api))
+    assert found.conclusion.blames is None
+    assert "what a translation lost (thinking)" in found.conclusion.text
+
+
 async def test_an_altered_translation_is_reported(recorded, spec, upstream):
     case = await recorded(ask(FENCED, seed=7))
     arms = arm("a", upstream), arm("b", upstream, api="anthropic-messages")

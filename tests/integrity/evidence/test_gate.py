@@ -83,6 +83,7 @@ def test_a_missing_word_that_is_there_refutes_the_finding(rule):
         ("for (const x of xs) {\n  ...\n  use(x);", "partial"),
         ("for (const x of xs) { … }", "partial"),
         ("if (x.skip) ...", "partial"),
+        ("for (const x of xs) {\\n  if (x.skip) continue;", "partial"),
         ("   if (x.skip) continue;\n-  old(x);\n+  use(x);", "partial"),
         ("if (x.skip) continue;\n   ^^^^^^ here", "partial"),
         ("`if (x.skip) ;` ", "absent"),
