@@ -16,11 +16,11 @@ from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Refusal, as_refusal
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversation_ids import as_name
-from .flow import Flow, Restored
+from .flow import Flow
 from .gateway_flow import GatewayFlow
 from .history_keys import History
 from .request_check import CheckedRequest
-from .restored_reply import NOT_AS_DECLARED, RestoredReply
+from .restored_reply import NOT_AS_DECLARED, Restored, RestoredReply
 from .stand_in_scope import scope_of
 from .states import State
 

@@ -19,19 +19,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.examination import Examination
-from ...integrity.digests import Digests
-from ...integrity.redaction.bodies import credentials_in
-from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..exchange import (
-    HOP_TAPS,
     Capture,
     Ending,
     Exchange,
@@ -54,18 +50,15 @@ from ..http.headers import (
 from ..http.refusals import Answer, Refusal
 from ..notices import VerdictNotice
 from ..routes import Route
+from .captures import digests_around, keys_in_bodies
 from .conversation_ids import name_in
 from .reply_copy import ReplyCopy
+from .restored_reply import Restored
 from .shared import Shared
 from .states import OutOfOrder, State
 
 _NOT_SCRUBBED, _NO_GATEWAY = Scrubbed(b""), GatewayHop()
 _ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
-
-
-class Restored(NamedTuple):
-    stand_ins: frozenset[str] = frozenset()
-    counts: Mapping[str, int] = MappingProxyType({})
 
 
 def new_exchange_id() -> str:
@@ -312,10 +305,8 @@ class Flow(ABC):
         self._repeats += repeats
         if news:
             shown = news.comparison(self.keys) if repeats else comparison
-            notice = VerdictNotice(
-                self.subject, hop, direction, shown, self._digests(hop, direction)
-            )
-            self._shared.observers.tell(notice)
+            digests = digests_around(hop, self._captures(direction))
+            self._shared.observers.tell(VerdictNotice(self.subject, hop, direction, shown, digests))
         return comparison
 
     def _settle_conversation(self) -> Sequence[str]:
@@ -328,13 +319,8 @@ class Flow(ABC):
 
     def _keys_that_may_be_echoed(self) -> tuple[str, ...]:
         """An error may repeat a credential that came in the body, and other replies do not."""
-        bodies = {capture.body for capture in self._requests.values()} if self._has_failed else ()
-        in_bodies = (key for body in bodies if body for key in credentials_in(body))
-        return (*self.keys, *filter(is_distinctive, in_bodies))
-
-    @property
-    def _has_failed(self) -> bool:
-        return self.has_reply and (self.status or 0) >= 400
+        has_failed = self.has_reply and (self.status or 0) >= 400
+        return (*self.keys, *(keys_in_bodies(self._requests.values()) if has_failed else ()))
 
     def _transcript(self) -> Transcript:
         """Return the request as it left hopdiff."""
@@ -345,11 +331,9 @@ class Flow(ABC):
         earlier = self._hops.get((hop, direction))
         return earlier is None or earlier.verdict.severity < verdict.severity
 
-    def _digests(self, hop: HopName, direction: Direction) -> dict[TapName, Digests]:
-        captures = self._requests
-        if direction == "response":
-            captures = {tap: reply.capture for tap, reply in self._replies.items()}
-        return {tap: captures[tap].digests for tap in HOP_TAPS[hop] if tap in captures}
+    def _captures(self, direction: Direction) -> Mapping[TapName, Capture]:
+        replies = {tap: reply.capture for tap, reply in self._replies.items()}
+        return self._requests if direction == "request" else replies
 
     def _own_headers(self) -> dict[str, str]:
         verdicts = [hop.verdict for (_, way), hop in list(self._hops.items()) if way == "request"]

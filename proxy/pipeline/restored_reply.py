@@ -1,6 +1,7 @@
 """Take one reply through the restorer: undo its content coding, bound it, and check the result."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ...integrity import content_encoding
@@ -29,6 +30,11 @@ _VOUCH_FOR_THE_BYTES = (
     "Content-MD5",
     "ETag",
 )
+
+
+class Restored(NamedTuple):
+    stand_ins: frozenset[str] = frozenset()
+    counts: Mapping[str, int] = MappingProxyType({})
 
 
 class Scope(NamedTuple):

@@ -1,0 +1,144 @@
+"""A run is saved, resumed and scored again."""
+
+import asyncio
+import json
+import shutil
+import signal
+from functools import partial
+
+import pytest
+from aiohttp import web
+
+from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.experiment.planning import load_experiment
+from hopdiff.ab_runs.experiment.run_folder import RunFolder
+from hopdiff.ab_runs.experiment.runner import pending
+from hopdiff.integrity import InputError
+from support.bodies import CASES
+from support.commands import HOPDIFF, hopdiff
+from support.experiments import CASE, arm
+from support.proxies import until
+
+INVENTION = ScriptedReply(json.dumps({"quote": "<b>made | up</b>"}))
+
+
+async def saved_and_scored_again(words):
+    """Return all that the run's folder holds, and each arm's fabrications before and after."""
+    reports = await hopdiff(*words, "--json"), await hopdiff("ab", "score", words[-1], "--json")
+    counts = [[own["fabricated"] for own in one.json["arms"].values()] for one in reports]
+    return "".join(file.read_text() for file in words[-1].iterdir()), counts
+
+
+def hiding(word):
+    return f'[[arm.rules]]\nname = "names"\nwords = ["{word}"]\nreplace = "[NAME]"'
+
+
+async def test_ctrl_c_and_the_cap_lose_nothing_and_a_changed_spec_is_refused(
+    spec, upstream, tmp_path
+):
+    arms, saved = (CASE, arm("a", upstream), arm("b", upstream)), tmp_path / "out" / "trials.jsonl"
+    result = await hopdiff(*spec("trials = 5\nmax_calls = 3", *arms), "--json")
+    assert (result.code, result.json["remaining"], len(upstream.received)) == (1, 7, 3)
+
+    hanging, released = asyncio.Event(), asyncio.Event()
+
+    async def hang_on_the_sixth(request):
+        if len(upstream.received) == 6:
+            hanging.set()
+            await released.wait()
+        return web.Response(body=INVENTION.body("openai-chat"))
+
+    upstream.answer, command = hang_on_the_sixth, spec("trials = 5\nconcurrency = 1", *arms)
+    # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
+    hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = await asyncio.create_subprocess_exec(HOPDIFF, *command, preexec_fn=hears_ctrl_c)
+    await until(lambda: hanging.is_set() and len(saved.read_text().splitlines()) == 5)
+    process.send_signal(signal.SIGINT)
+    await until(lambda: process.returncode is not None)
+    assert process.returncode == 130
+    assert len(saved.read_text().splitlines()) == 5
+
+    saved.write_text(saved.read_text() + '{"version": 1, "ca')
+    result = await hopdiff(*command, "--json")
+    assert (result.code, len(upstream.received)) == (0, 11)
+    (tmp_path / "a.js").write_text("changed")
+    assert "have changed" in (await hopdiff(*command)).complaint()
+
+
+@pytest.mark.parametrize("command", ["report", "score"])
+async def test_a_version_1_run_opens_whole(tmp_path, command):
+    result = await hopdiff(
+        "ab", command, shutil.copytree(CASES / "run-v1", tmp_path / "r"), "--json"
+    )
+    broken, fixed = result.json["arms"].values()
+    assert (result.code, broken["causes"], fixed["clean"]) == (0, {"request-path": 3}, 4)
+    assert len(result.json["decisions"]) == 1
+
+
+def test_an_unfinished_version_1_run_is_resumed_and_extended(tmp_path):
+    folder = shutil.copytree(CASES / "run-v1-unfinished", tmp_path / "r")
+    spec, run = folder / "spec.toml", RunFolder(folder / "run")
+    text = spec.read_text()
+    spec.write_text(text.replace("Zephyrine", "Another"))
+    with pytest.raises(InputError, match="have changed"):
+        pending(load_experiment(spec), run)
+    spec.write_text(text.replace("trials = 2", "trials = 4"))
+    assert len(pending(load_experiment(spec), run)) == 4 + 3 - 1
+    assert (run.plan().version, len(run.trials())) == (2, 1)
+
+
+async def test_raising_trials_resumes_and_says_that_p_is_no_longer_exact(spec, upstream):
+    arms, upstream.reply = (CASE, arm("a", upstream), arm("b", upstream)), INVENTION
+    first = (await hopdiff(*spec("trials = 1", *arms), "--json")).json
+    assert (first["conclusion"]["blames"], first["is_p_exact"]) == (None, True)
+    trials = 1 + first["conclusion"]["more_trials"]
+    result = await hopdiff(*spec(f"trials = {trials}", *arms))
+    assert (result.out[:10], len(upstream.received)) == ("The model:", 2 * trials)
+    assert "p is no longer exact" in result.out
+    assert "not lowered" in (await hopdiff(*spec("trials = 1", *arms))).complaint()
+
+
+@pytest.mark.parametrize("send", ["fenced", "tool-result"])
+async def test_a_runs_folder_holds_no_match_of_a_rule_and_can_be_scored_again(
+    spec, upstream, tmp_path, send
+):
+    rule = 'rules = [{ name = "clients", words = ["Zephyrine", "Quillon"], restore = true }]'
+    command = spec(
+        'trials = 1\nanswers = "text"',
+        f'{CASE}send = "{send}"',
+        arm("honest", upstream, rule),
+        arm("swapping", upstream, model="swapping"),
+    )
+    (tmp_path / "a.js").write_text("pay(Zephyrine, 10);\nbill(Quillon, 20);\n")
+    upstream.reply = lambda received: ScriptedReply(
+        f"It has `pay({'Quillon' if b'swapping' in received.body else 'Zephyrine'}, 10);`."
+    )
+    found = (await hopdiff(*command, "--json")).json
+    assert [counts["fabricated"] for counts in found["arms"].values()] == [0, 1]
+    assert (await hopdiff("ab", "score", tmp_path / "out", "--json")).json == found
+    saved = "".join(file.read_text() for file in (tmp_path / "out").iterdir())
+    assert not any(word in saved for word in ("Zephyrine", "Quillon"))
+
+
+@pytest.mark.parametrize("word", ["Zephyrine", "Zephyrïne"])
+async def test_a_rules_word_is_hidden_however_json_spells_it(spec, upstream, tmp_path, word):
+    (tmp_path / "a.js").write_text(source := f"go();\n{word}.stop();", "utf-8")
+    upstream.reply = ScriptedReply(json.dumps({"quote": source}))
+    case = rf"{CASE}fabricated_if = '\b{word} is gone'"
+    words = spec("trials = 1", case, arm("a", upstream), arm("b", upstream, hiding(word)))
+    saved, counts = await saved_and_scored_again(words)
+    assert ("Zephyr" in saved, counts) == (False, [[0, 0], [0, 0]])
+
+
+async def test_scoring_again_keeps_a_grade_that_turned_on_a_hidden_word(spec, upstream):
+    claim = {"quote": "if (x.skip) continue;", "claim": "The continue is missing."}
+    upstream.reply = ScriptedReply(json.dumps(claim))
+    words = spec("trials = 1", CASE, arm("a", upstream), arm("b", upstream, hiding("continue")))
+    assert (await saved_and_scored_again(words))[1] == [[1, 1], [1, 1]]
+
+
+async def test_added_trials_are_matched_as_the_run_was_last_scored(spec, summary, upstream):
+    arms = arm("a", upstream), arm("b", upstream)
+    await summary("trials = 1", CASE, *arms)
+    await hopdiff("ab", "score", spec()[-1], "--match", "exact")
+    assert (await summary("trials = 2", CASE, *arms)).arms["a"].partial == 2
