@@ -142,3 +142,12 @@ async def test_added_trials_are_matched_as_the_run_was_last_scored(spec, summary
     await summary("trials = 1", CASE, *arms)
     await hopdiff("ab", "score", spec()[-1], "--match", "exact")
     assert (await summary("trials = 2", CASE, *arms)).arms["a"].partial == 2
+
+
+async def test_a_key_in_a_source_is_saved_by_no_arm(spec, upstream, tmp_path, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "plainkey12345")
+    (tmp_path / "a.js").write_text(line := 'connect("plainkey12345");')
+    upstream.reply = ScriptedReply(json.dumps({"quote": line}))
+    arms = arm("a", upstream, 'api_key_env = "OWN_KEY"'), arm("b", upstream)
+    saved, counts = await saved_and_scored_again(spec("trials = 1", CASE, *arms))
+    assert ("plainkey" in saved, counts) == (False, [[0, 0], [0, 0]])

@@ -145,12 +145,3 @@ async def test_a_run_of_nothing_but_errors_exits_1(spec, upstream):
     upstream.reply = lambda _: web.Response(status=401)
     arms = arm("a", upstream), arm("b", upstream)
     assert (await hopdiff(*spec("trials = 1", CASE, *arms))).code == 1
-
-
-async def test_a_key_in_a_source_is_saved_by_no_arm(spec, upstream, tmp_path, monkeypatch):
-    monkeypatch.setenv("OWN_KEY", "plainkey12345")
-    (tmp_path / "a.js").write_text(line := 'connect("plainkey12345");')
-    upstream.reply = ScriptedReply(json.dumps({"quote": line}))
-    arms = arm("a", upstream, 'api_key_env = "OWN_KEY"'), arm("b", upstream)
-    saved, counts = await saved_and_scored_again(spec("trials = 1", CASE, *arms))
-    assert ("plainkey" in saved, counts) == (False, [[0, 0], [0, 0]])
