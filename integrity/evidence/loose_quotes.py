@@ -14,6 +14,7 @@ _ELISION = re.compile(r"/\*[^*]*(?:\.\.\.|…)[^*]*\*/|\[(?:\.\.\.|…)\]|\.{3,}
 _COMMENT = re.compile(r"(?:^|\s)(?://|#|--\s|/\*|<!--).*")
 _POINTER = re.compile(r"[\s^~|-]*[\^~]{2,}.*|\s*\^(?: .*)?")
 _CLOSERS = re.compile(r"[\s})\]]+[;,]?|\{|end")
+_GAP_IN_WORDS = re.compile(r"(?i)[\[(<][\w ]*\b(?:snip\w*|omitted|truncated|unchanged|lines)[\])>]")
 _LONE_KEYWORD = re.compile(r"[a-z]{3,};?")
 _OPENING_KEYWORD = "(?:await|async|return|yield|defer|raise|throw|else|del|not|const|let|var)"
 _PLACE_LABEL = re.compile(r"^(?:\[\d+\]|(?i:line) \d+ [-–—]) | \((?i:lines?) \d+(?:-\d+)?\)$")
@@ -110,7 +111,8 @@ def _says_nothing(line: str, may_be_a_remark: bool) -> bool:
     is_a_mark = (
         _POINTER.fullmatch(line) or _HUNK_HEADER.fullmatch(line) or ANNOTATION.match(f" {line}")
     )
-    return is_a_remark or is_a_gap or bool(is_a_mark or _CLOSERS.fullmatch(code))
+    is_empty = _CLOSERS.fullmatch(code) or _GAP_IN_WORDS.fullmatch(code)
+    return is_a_remark or is_a_gap or bool(is_a_mark or is_empty)
 
 
 def bare(line: str) -> str:

@@ -12,6 +12,8 @@ _FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?(.*?)(?:[`~]{3,})?\Z",
 _QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
 # Without backticks, only what ends as a statement does is taken for code.
 _STATEMENT = r"(?=[^\n`\"”]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`\"”]{3,200}?[;{)]"
+_SET_OFF = r"(?=[^\n`]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`]{3,200}?[;{]"
+_CITED = r"(?=[^\n]{0,200}?(?: = |\w\.\w))(?![^\n]{0,200}?(?: [a-z]+){3} )\w[^\n`]{3,200}(?<![.!?])"
 _ASSIGNMENT = r"[\w.\[\]]{1,80} [-+*/:]?= [^\n`\"”]{1,200}"
 _INDENTED = r"(?:(?: {4}|\t)(?![ \t]*+(?:[-*>] |\d+\. ))[^\n`]++(?:\n|\Z))++"
 _INLINE = re.compile(
@@ -20,15 +22,18 @@ _INLINE = re.compile(
     r"|<code>(?P<tagged>[^\n<]{1,1000})</code>"
     rf"|(?<!\S)[\"“](?P<quoted>{_STATEMENT}|{_ASSIGNMENT})[\"”]"
     rf"|^(?:> ?| {{4}}|(?i:line(?: \d+)?|quote): |(?<=:\n))[ \t]*+(?![-*] |\d+\. )"
-    rf"(?P<set_off>{_STATEMENT})(?<!\))$",
+    rf"(?P<set_off>{_SET_OFF})$"
+    rf"|^> (?P<cited>{_CITED})$",
     re.MULTILINE,
 )
 _FILE_AND_LINE = re.compile(r"[\w./-]+\.\w+:\d+(?:-\d+)?")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\**\s|\n")
+_NEXT_TOPIC = re.compile(r"\n(?:\n|[-*] |\d+\. |\|)")
 _HEADING = re.compile(r"^(?:#+ (.*)|\W*\*\*(.{1,40}?)\*\*.*|(.{1,20}):)[ \t]*$", re.MULTILINE)
 _TABLE_RULE = re.compile(r"^(\|.*)\n[ \t]*\|?[ :|-]*-[ :|-]*$", re.MULTILINE)
 _SOURCE_COLUMN = re.compile(r"(?i)\W*(?:code|line|source|snippet|quote|statement)s?\W*")
 _LABEL_COMMENT = re.compile(r"^[ \t]*(?://|#|--|/\*) ?([^\n;(){}=]{2,40})$\n", re.MULTILINE)
+_REMARK = re.compile(r"(?://|#|--) (?:BUG|WRONG|PROBLEM|ERROR|❌).{0,80}", re.IGNORECASE)
 _MARKED_AS_NEW = re.compile(
     r"(?im)(?://|#|/\*|--) *(?:<-+|←|✅)? *(?:add(?:ed)?\b|new\b|fix(?:ed)?\b|changed\b|was\b|✅)"
 )
@@ -60,10 +65,16 @@ def code_in(text: str) -> Iterator[Code]:
         cue = _column_cue(text, piece.char_start, sentence) or cue_in(
             sentence, cue if CODE in sentence else Cue.NONE
         )
+        if piece.language.isdigit():  # An editor's citation opens with a range, as `12:14:a.py`.
+            cue = Cue.SOURCE if cue is not Cue.OTHER else cue
         if piece.is_block and cue in (Cue.NONE, Cue.PLACE):
             cue = _heading_cue(text[since_a_block : piece.char_start]) or cue
         trail = text[piece.char_end : following.char_start if following else None]
-        own = cue_around(cue, trail.lstrip()[:_TRAIL_CHARS].partition("\n\n")[0])
+        remarks = _REMARK.findall(piece.text)[:1] if piece.is_block else []
+        about = " ".join([_about_the_code(trail), *remarks])
+        own = cue_around(sentence, cue, about, piece.is_block)
+        if own is Cue.NONE and piece.is_block and sentence and not (following or trail.strip()):
+            own = Cue.UNLIKELY
         if piece.is_block:
             yield from _labelled_parts(piece, own)
         elif not piece.text.isidentifier():  # A bare name tells nothing about a line.
@@ -82,8 +93,8 @@ def _pieces(text: str) -> Iterator[_Piece]:
                 continue
             if _FILE_AND_LINE.fullmatch(found[found.lastgroup]):
                 continue  # It is part of the prose, where it names a place.
-            is_set_off = found.lastgroup == "set_off"
-            begins = found.start("set_off") if is_set_off else found.start()
+            is_set_off = found.lastgroup in ("set_off", "cited")
+            begins = found.start(found.lastgroup) if is_set_off else found.start()
             code, line_start = found[found.lastgroup], text.rfind("\n", cursor, begins) + 1
             is_in_a_table = "|" in text[max(line_start, begins - _LEAD_CHARS) : begins]
             yield _Piece(begins, found.end(), code.replace("\\|", "|") if is_in_a_table else code)
@@ -109,6 +120,12 @@ def _last_sentence(lead: str, is_block: bool) -> str:
     is_alone = not re.search(rf"[^\W\d]|\||{CODE}", own_line)
     is_introduced = is_block or before.rstrip("*> \n").endswith(":")
     return _SENTENCE_END.split(before.rstrip("> \n") if is_alone and is_introduced else lead)[-1]
+
+
+def _about_the_code(trail: str) -> str:
+    """The prose about a piece ends with its paragraph, or where the next item or heading starts."""
+    prose = trail.lstrip()[:_TRAIL_CHARS]
+    return "" if prose.startswith("#") else _NEXT_TOPIC.split(prose)[0]
 
 
 def _heading_cue(prose: str) -> Cue | None:

@@ -11,7 +11,7 @@ from ..answers import without_thinking
 from ..passages import opened, string_literals
 from ..quotes import plain_lines
 from .anchors import Replacement, hunks, search_blocks
-from .cues import Cue
+from .cues import BLAMING, Cue
 from .markdown import Code, code_in
 
 
@@ -37,13 +37,19 @@ class Quoted(NamedTuple):
     stance: Stance
 
     cue: Cue = Cue.NONE
-    """For a quote, this says how plainly the prose calls it the source."""
+    """For a quote, this says how plainly the prose calls it the source.
+
+    A draft has a cue only if it is shell code that the prose blames, and so may be from a script.
+    """
 
 
 _OLD_FIELD = re.compile(r"(?i)old_?(?:str|string|text|content|code|snippet|lines?)")
 _NEW_FIELD = re.compile(r"(?i)new_?(?:str|string|text|content|code|snippet|lines?)")
 _PATCH_FIELD = re.compile(r"(?i)(?:\w+_)?(?:diff|patch)(?:_?text)?")
 _QUOTE_FIELDS = ("quote", "snippet", "evidence", "excerpt")
+_CODE_FIELD = re.compile(r"(?i)(?:(?:original|current|source)_?)?(?:code|line)")
+_A_FINDING = re.compile(rf'"(?:{"|".join(_QUOTE_FIELDS)})"|"line": ?\d')
+_BARE_DIFF = re.compile(r"^--- \S.*\n\+\+\+ \S.*\n@@ ", re.MULTILINE)
 _APPLIES_A_PATCH = re.compile(r"\*\*\* Begin Patch|git apply|patch (?:-p|<)|\.(?:patch|diff) ?<<")
 _PATCH_IN_A_LITERAL = "*** Begin Patch\\n"
 _OPENS_AS_A_DIFF = re.compile(r"\s*(?:diff --git |--- \S.*\n\+\+\+ |@@ )|(?: .*\n)*+(?:-.*\n)++\+")
@@ -72,6 +78,8 @@ def quotes_in_answer(answer: str) -> Iterator[Quoted]:
             yield Quoted(text, Stance.QUOTE, Cue.SOURCE)
         elif _OLD_FIELD.fullmatch(field):
             yield Quoted(text, Stance.ANCHOR)
+        elif _CODE_FIELD.fullmatch(field) and "`" not in text:
+            yield Quoted(text, Stance.QUOTE, Cue.FAULT)
         else:
             yield from _in_markdown(plain_lines(text))
 
@@ -113,6 +121,10 @@ def _in_markdown(text: str) -> Iterator[Quoted]:
 def _in_prose(text: str) -> Iterator[Quoted]:
     if "*** Begin Patch" in text and "```" not in text:
         yield from _in_a_command(text)
+    elif "```" not in text and "~~~" not in text and (diff := _BARE_DIFF.search(text)):
+        yield from _in_prose(text[: diff.start()])
+        for hunk in hunks(text[diff.start() :]):
+            yield from _both_sides(hunk, Stance.DIFF)
     else:
         yield from (quoted for code in code_in(text) for quoted in _in_code(code))
 
@@ -122,9 +134,11 @@ def _in_code(code: Code) -> Iterator[Quoted]:
     if language in ("diff", "patch", "udiff") or _OPENS_AS_A_DIFF.match(text):
         for hunk in hunks(text, is_bare=True):
             yield from _both_sides(hunk, Stance.DIFF)
-    elif (language in _SHELLS and cue is not Cue.SOURCE) or _APPLIES_A_PATCH.search(text):
+    elif _APPLIES_A_PATCH.search(text):
         yield from _in_a_command(text)
-    elif language == "json" and any(f'"{field}"' in text for field in _QUOTE_FIELDS):
+    elif language in _SHELLS and cue is not Cue.SOURCE:
+        yield Quoted(text, Stance.DRAFT, Cue.FAULT if cue in BLAMING else Cue.NONE)
+    elif language == "json" and _A_FINDING.search(text):
         yield from quotes_in_answer(text)
     elif cue is Cue.OTHER or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
         yield Quoted(text, Stance.DRAFT)
