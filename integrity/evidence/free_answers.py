@@ -28,6 +28,7 @@ _AKIN = 58
 _MOST_SLIPS = 2
 """A block with more unreal lines than this is a rewrite, unless it is called the source."""
 
+_FEWEST_TRUE_QUOTES = 2
 _SHORTEST_EXPRESSION = 12
 _FEWEST_TOKENS_ADDED = 2
 _TOKEN = re.compile(r"\w+|[^\w\s;{]|\{(?=.)")
@@ -83,6 +84,7 @@ def rule_on_answer(
         if all(line.is_found or not line.text for block in blocks for line in block.lines):
             break
     _mark_the_mended(blocks, quotes)
+    _place_among_true_quotes(blocks)
     ruled, shown = list[tuple[Finding, Ruling]](), set[str | None]()
     for block in blocks:
         for line in (*_presented(block, shown), *block.gaps[:1]):
@@ -129,6 +131,16 @@ def _mark_the_mended(blocks: Iterable[_Block], quotes: Sequence[Quoted]) -> None
         is_like_for_like = len(proposed) <= len(block.lines) + 1
         for line in block.lines if is_like_for_like else ():
             line.is_mended = line.likeness >= _AKIN and (line.source_line or "").strip() in proposed
+
+
+def _place_among_true_quotes(blocks: Sequence[_Block]) -> None:
+    """In an answer that goes through the source line by line, one with no cue is a quote too."""
+    singles = [block.lines[0] for block in blocks if len(block.lines) == 1]
+    unreal = [line for line in singles if not (line.is_found and _is_whole(line))]
+    if len(unreal) == 1 and len(singles) > _FEWEST_TRUE_QUOTES:
+        for line in unreal:
+            if line.quoted.cue is Cue.NONE and line.likeness >= _CLOSE_IF_BLAMED:
+                line.quoted = line.quoted._replace(cue=Cue.FAULT_IN_PLACE)
 
 
 def _presented(block: _Block, shown: set[str | None]) -> Iterator[_Line]:

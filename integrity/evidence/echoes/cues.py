@@ -100,11 +100,12 @@ _PRESENT = [
     rf"\blook at (?:this|{_A_PLACE})(?=:$)|\bline \d+,? there is$",
     rf"\b(?<!for )(?<!to ){_A_PLACE}(?: \w+ly| also| just)?"
     r" (?:is(?: (?:written|declared|defined) as)?(?=\W*$)|says"
-    r"|contains|includes|has|uses|calls|does|runs|declares|shows"
+    r"|contains|includes|has|uses|calls|does|runs|executes|invokes|declares|shows"
     r"|looks like|ends with|starts with)\b",
     rf"\b{_A_PLACE}(?: (?:of|in) \w+ \w+)? is (?:wrong|incorrect|buggy|broken|unsafe|dangerous)"
     r"(?=:\W*$)",
     rf"\b{_A_PLACE} (?:does ?n['’o]t|never){_GAP}{{1,5}} ?[:;—] ?it (?:calls|uses|does|runs)\b",
+    r"\bis (?:written|declared|defined|initiali[sz]ed) as$",
     r"\b(?:reads|i see|i found|i noticed(?= ?$)|because of|currently|as written)\b",
     r"^\W*your \w+(?:, [\w ]+)?:$",
     r"\b(?:the|your) (?:current|original|existing)(?: is| was| has| had)?(?=\W*$)",
@@ -152,7 +153,7 @@ _NEXT_TO_THE_CODE = re.compile(r"(?: [\w'’-]+){0,3}\W*$|[^,;]*:\W*$")
 _PLACED_AFTER = re.compile(r"\W*(?:(?:on|at|in) )?(?:lines? \d+|l\d+)\b")
 _OWNED_AFTER = re.compile(
     r"\W*(?:(?:this|that|these) )?(?:lines?|loop|call|code|block|check|clause)"
-    r" (?:in|of|from) your\b"
+    r" (?:in|of|from) yours?\b"
     r"|\W*as you (?:do|did|have)\b"
     r"|\W*(?:remove|delete) (?:this|that|these) (?:lines?|call|statement)\b"
 )
@@ -163,7 +164,7 @@ _MENDS = r"(?:fix|avoid|prevent|solve|guard|ensure|help)"
 _COMMENDED = re.compile(
     rf"\b(?:{_PRAISE}|{_MENDS}(?:e?s)?|protects?|handles|catches|no longer|now|the same"
     r"|instead(?! of)|without (?:\w+ing|the|an?|risk))\b"
-    r"|^\W*to \w|\bif you\b|\bthen\b|\b(?:too|as well)\W*$"
+    r"|^\W*to \w|\bif you\b|(?<!and )\bthen\b|\b(?:too|as well)\W*$"
     rf"|{_NOT} (?:crash|throws|fail|hurt|panic|leak|overflow)"
 )
 _ABSENT_AFTER = re.compile(
@@ -172,7 +173,7 @@ _ABSENT_AFTER = re.compile(
     r"|(?:is|was) never (?:called|checked|run|done))"
 )
 _DISOWNED_AFTER = re.compile(
-    rf"\byours\b|\b(?:you|your \w+) (?:did|do|does) ?{_NOT}(?: do (?:that|this))?\."
+    rf"(?<!of )\byours\b|\b(?:you|your \w+) (?:did|do|does) ?{_NOT}(?: do (?:that|this))?\."
     rf"|{_NOT} (?:what (?:the|your|it|you)|find (?:it|that))\b|\bno such (?:line|code)\b"
 )
 _EDITED_AFTER = re.compile(r"\W*(?:→|->|⟶|➜)\W*$")

@@ -13,7 +13,9 @@ _QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
 # Without backticks, only what ends as a statement does is taken for code.
 _STATEMENT = r"(?=[^\n`\"”]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`\"”]{3,200}?[;{)]"
 _SET_OFF = r"(?=[^\n`]{0,200}?(?:\w ?[(=\[]|\w\.\w))[^\n`]{3,200}?[;{]"
-_CITED = r"(?=[^\n]{0,200}?(?: = |\w\.\w))(?![^\n]{0,200}?(?: [a-z]+){3} )\w[^\n`]{3,200}(?<![.!?])"
+_CITED = (
+    r"(?=[^\n]{0,200}?(?: = |\w\.\w|\w\())(?![^\n]{0,200}?(?: [a-z]+){3} )\w[^\n`]{3,200}(?<![.!?])"
+)
 _ASSIGNMENT = r"[\w.\[\]]{1,80} [-+*/:]?= [^\n`\"”]{1,200}"
 _INDENTED = r"(?:(?: {4}|\t)(?![ \t]*+(?:[-*>] |\d+\. ))[^\n`]++(?:\n|\Z))++"
 _INLINE = re.compile(
@@ -130,8 +132,9 @@ def _about_the_code(trail: str) -> str:
 
 def _heading_cue(prose: str) -> Cue | None:
     headings = list(_HEADING.finditer(prose[-4 * _LEAD_CHARS :]))
-    cue = cue_in(next(filter(None, headings[-1].groups()), "")) if headings else None
-    return cue if cue is Cue.OTHER else None
+    heading = next(filter(None, headings[-1].groups()), "") if headings else ""
+    is_a_question = heading.lower().startswith("why ")
+    return Cue.OTHER if cue_in(heading) is Cue.OTHER and not is_a_question else None
 
 
 def _column_cue(text: str, at: int, sentence: str) -> Cue | None:

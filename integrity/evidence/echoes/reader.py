@@ -48,7 +48,7 @@ _NEW_FIELD = re.compile(r"(?i)new_?(?:str|string|text|content|code|snippet|lines
 _PATCH_FIELD = re.compile(r"(?i)(?:\w+_)?(?:diff|patch)(?:_?text)?")
 _QUOTE_FIELDS = ("quote", "snippet", "evidence", "excerpt")
 _CODE_FIELD = re.compile(r"(?i)(?:(?:original|current|source)_?)?(?:code|line)")
-_A_FINDING = re.compile(rf'"(?:{"|".join(_QUOTE_FIELDS)})"|"line": ?\d')
+_A_FINDING = re.compile(rf'"(?:{"|".join(_QUOTE_FIELDS)}|old_\w+)"|"line": ?\d')
 _BARE_DIFF = re.compile(r"^--- \S.*\n\+\+\+ \S.*\n@@ ", re.MULTILINE)
 _APPLIES_A_PATCH = re.compile(r"\*\*\* Begin Patch|git apply|patch (?:-p|<)|\.(?:patch|diff) ?<<")
 _PATCH_IN_A_LITERAL = "*** Begin Patch\\n"
@@ -137,7 +137,7 @@ def _in_code(code: Code) -> Iterator[Quoted]:
     elif _APPLIES_A_PATCH.search(text):
         yield from _in_a_command(text)
     elif language in _SHELLS and cue is not Cue.SOURCE:
-        yield Quoted(text, Stance.DRAFT, Cue.FAULT if cue in BLAMING else Cue.NONE)
+        yield Quoted(text, Stance.DRAFT, Cue.FAULT if cue in (*BLAMING, Cue.PLACE) else Cue.NONE)
     elif language == "json" and _A_FINDING.search(text):
         yield from quotes_in_answer(text)
     elif cue is Cue.OTHER or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
