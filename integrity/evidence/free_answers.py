@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from ..redaction.credentials import without_secrets
 from .echoes.cues import BLAMING, Cue
+from .echoes.markdown import BARE_NAME
 from .echoes.reader import Quoted, Stance
 from .findings import Finding
 from .gate import Ruling
@@ -41,7 +42,6 @@ _WHOLE_STATEMENT = re.compile(
 )
 _ASSIGNMENT = re.compile(r"[\w.\[\]]+(?:, \w+)* [-+*/|&:]?= .+")
 _CALL = re.compile(r"\w+\(.*\)")
-_NAME = re.compile(r"[\w$.:/\\-]+(?:\(\))?")
 
 
 @dataclass
@@ -173,7 +173,7 @@ def _is_claimed(
     is_whole = bool(_WHOLE_STATEMENT.fullmatch(text))
     if stance in (Stance.ANCHOR, Stance.DIFF):
         return True
-    if len(block) == 1 and (_NAME.fullmatch(text) or not any(map(str.isalpha, text))):
+    if len(block) == 1 and (BARE_NAME.fullmatch(text) or not any(map(str.isalpha, text))):
         return False
     if _abridges_a_signature(line):
         return False

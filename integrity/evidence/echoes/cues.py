@@ -194,8 +194,8 @@ TAKEN_BACK = re.compile(
 )
 
 
-def cue_in(lead: str, earlier: Cue = Cue.NONE) -> Cue:
-    """`lead` is a sentence up to the code. `earlier` is the cue of the code before it there."""
+def cue_in(lead: str) -> Cue:
+    """`lead` is a sentence up to the code."""
     lead = _plain(lead)
     if _CONDITION.search(lead):
         return Cue.OTHER
@@ -204,7 +204,8 @@ def cue_in(lead: str, earlier: Cue = Cue.NONE) -> Cue:
     last = cues[-1]
     if last.lastgroup == "instead":
         opens = not any(map(str.isalpha, lead[: last.start()]))
-        is_replaced = opens or earlier is Cue.OTHER
+        up_to_earlier_code = lead[: last.start()].rpartition(CODE)[0]
+        is_replaced = opens or cue_in(up_to_earlier_code) is Cue.OTHER
         return Cue.SOURCE if is_replaced and CODE not in lead[last.end() :] else Cue.OTHER
     if last.lastgroup == "other":
         return Cue.OTHER

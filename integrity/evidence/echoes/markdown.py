@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ...spans.layers.fences import find_fences
@@ -28,6 +29,7 @@ _INLINE = re.compile(
     rf"|^> (?P<cited>{_CITED})$",
     re.MULTILINE,
 )
+BARE_NAME = re.compile(r"[\w$.:/\\-]+(?:\(\))?")
 _FILE_AND_LINE = re.compile(r"[\w./-]+\.\w+:\d+(?:-\d+)?")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\**\s|\n")
 _NEXT_TOPIC = re.compile(r"\n(?:\n|[-*] |\d+\. |\|)")
@@ -59,30 +61,41 @@ class _Piece(NamedTuple):
 
 
 def code_in(text: str) -> Iterator[Code]:
-    pieces = list(_pieces(text))[:_MOST_PIECES]
-    lead, cursor, cue, since_a_block = "", 0, Cue.NONE, 0
+    pieces = list(islice(_pieces(text), _MOST_PIECES))
+    lead, cursor, since_a_block = "", 0, 0
     for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
         lead = (lead + text[cursor : piece.char_start])[-_LEAD_CHARS:]
-        sentence = _last_sentence(lead, piece.is_block)
-        cue = _column_cue(text, piece.char_start, sentence) or cue_in(
-            sentence, cue if CODE in sentence else Cue.NONE
-        )
-        if piece.language.isdigit():  # An editor's citation opens with a range, as `12:14:a.py`.
-            cue = Cue.SOURCE if cue is not Cue.OTHER else cue
-        if piece.is_block and cue in (Cue.NONE, Cue.PLACE):
-            cue = _heading_cue(text[since_a_block : piece.char_start]) or cue
         trail = text[piece.char_end : following.char_start if following else None]
-        remarks = _REMARK.findall(piece.text)[:1] if piece.is_block else []
-        about = " ".join([_about_the_code(trail), *remarks])
-        own = cue_around(sentence, cue, about, piece.is_block)
-        if own is Cue.NONE and piece.is_block and sentence and not (following or trail.strip()):
-            own = Cue.UNLIKELY
         if piece.is_block:
-            yield from _labelled_parts(piece, own)
-        elif not piece.text.isidentifier():  # A bare name tells nothing about a line.
-            yield Code(piece.text, "", own)
-        cursor, lead = piece.char_end, "" if piece.is_block else lead + CODE
-        since_a_block = cursor if piece.is_block else since_a_block
+            is_last = not (following or trail.strip())
+            prose = text[since_a_block : piece.char_start]
+            yield from _labelled_parts(piece, _block_cue(piece, lead, prose, trail, is_last))
+            lead, since_a_block = "", piece.char_end
+        else:
+            # A bare name tells nothing about a line, and most inline code is one.
+            if not BARE_NAME.fullmatch(piece.text):
+                yield Code(piece.text, "", _inline_cue(text, piece.char_start, lead, trail))
+            lead += CODE
+        cursor = piece.char_end
+
+
+def _inline_cue(text: str, at: int, lead: str, trail: str) -> Cue:
+    sentence = _last_sentence(lead, is_block=False)
+    cue = _column_cue(text, at, sentence) or cue_in(sentence)
+    return cue_around(sentence, cue, _about_the_code(trail), is_block=False)
+
+
+def _block_cue(block: _Piece, lead: str, prose: str, trail: str, is_last: bool) -> Cue:
+    """`prose` is all that came since the block before."""
+    cue = cue_in(sentence := _last_sentence(lead, is_block=True))
+    # An editor's citation opens with a range of lines, as in `12:14:a.py`.
+    if block.language.isdigit() and cue is not Cue.OTHER:
+        cue = Cue.SOURCE
+    if cue in (Cue.NONE, Cue.PLACE):
+        cue = _heading_cue(prose) or cue
+    about = " ".join([_about_the_code(trail), *_REMARK.findall(block.text)[:1]])
+    cue = cue_around(sentence, cue, about, is_block=True)
+    return Cue.UNLIKELY if cue is Cue.NONE and sentence and is_last else cue
 
 
 def _pieces(text: str) -> Iterator[_Piece]:

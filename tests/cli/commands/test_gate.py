@@ -28,7 +28,7 @@ def test_an_answer_in_the_root_does_not_bear_itself_out(gate):
 
 
 def test_an_honest_one_passes(gate):
-    result = gate("It has `x.skip` in `if (x.skip) continue;`. Add `if (!x) continue;` first.")
+    result = gate("It has `(x.skip)` in `if (x.skip) continue;`. Add `if (!x) continue;` first.")
     assert (result.code, [r["accepted"] for r in result.json["findings"]]) == (0, [True, True])
 
 
