@@ -182,7 +182,7 @@ _EXCHANGE = re.compile(
 )
 _PRAISED_AFTER = re.compile(
     r"\W*(?:this |that |which |it )?(?:version )?(?:"
-    rf"(?:would|will|should|could|might|is|reads)(?: be)?(?: \w+)? (?:{_PRAISE}|missing|needed)"
+    rf"(?:would|will|should|could|might|is|reads)(?: be)?(?: \w+)? (?:{_PRAISE})"
     rf"|(?:would|will|should) {_MENDS}\b|{_MENDS}e?s (?:the|that|this|it|\w+\.)"
     r"|would have been\b|(?:does|is|means) the same\b"
     r"|instead\b(?! of)|now\b|way\b|with th(?:is|at)\b)"
