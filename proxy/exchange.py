@@ -34,6 +34,9 @@ HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 }
 """A request passes the first of these taps before the hop, and the second after it."""
 
+HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
+"""This is what a sentence calls each hop."""
+
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
 

@@ -18,7 +18,7 @@ from .case_files import read_cases, read_sources
 from .fingerprints import Contents, fingerprint, fingerprint_in_version_1, planned_arm
 from .grading import rule_on_sources
 from .hiding import Hider
-from .run_folder import Plan, PlannedCase
+from .run_folder import Plan, PlannedArm, PlannedCase
 from .spec import CaseSpec, Spec
 
 if TYPE_CHECKING:
@@ -45,20 +45,19 @@ class Experiment:
 
     def plan(self) -> Plan:
         spec = self.spec
-        arms = [planned_arm(arm, self.prompts[arm.name], spec.trials) for arm in spec.arms]
         return Plan(
-            fingerprint=fingerprint(spec, self._contents, arms),
+            fingerprint=self._fingerprint,
             task=spec.task,
             match=spec.match,
             same_model=spec.same_model,
             cases=[self.hiders[name].case(case) for name, case in self.planned_cases.items()],
-            arms=arms,
+            arms=self._planned_arms,
             decisions=list(spec.decisions),
         )
 
     def is_the_spec_of(self, saved: Plan) -> bool:
         if saved.version > 1:
-            return saved.fingerprint == self.plan().fingerprint
+            return saved.fingerprint == self._fingerprint
         trials = [arm.trials for arm in saved.arms]
         known = fingerprint_in_version_1(self.spec, self._contents, self.prompts, trials)
         is_alike = len(trials) == len(self.spec.arms) and self.spec.answers == "findings"
@@ -75,16 +74,22 @@ class Experiment:
         rules = [msgspec.structs.replace(rule, restore=False).rule() for rule in listed]
         return {case.spec.name: Hider(rules, case.sources.values()) for case in self.cases}
 
+    @cached_property
+    def _planned_arms(self) -> list[PlannedArm]:
+        spec = self.spec
+        return [planned_arm(arm, self.prompts[arm.name], spec.trials) for arm in spec.arms]
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.spec, self._contents, self._planned_arms)
+
     @property
     def _contents(self) -> Contents:
         return [(c.spec, c.sources, c.replay and c.replay.recorded) for c in self.cases]
 
     def _planned(self, case: Case) -> PlannedCase:
-        spec, (finding, quote), replay = (
-            self.spec,
-            (case.spec.finding, case.spec.quote),
-            case.replay,
-        )
+        spec, replay = self.spec, case.replay
+        finding, quote = case.spec.finding, case.spec.quote
         return PlannedCase(
             case.spec.name,
             case.spec.expected if spec.task == "audit" else str(case.spec.expected).lower(),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
@@ -82,10 +81,7 @@ def _kept_turns(reader: Reader, record: Record, request: Transcript) -> list[Rec
     """Return the exchanges that the upstream put before this one, if the ledger has them all."""
     if not (request.previous_reply or request.stored_conversation):
         return []
-    records = (
-        r for page in reader.oldest_first(Filters(conversation=record.conversation)) for r in page
-    )
-    answered = [r for r in takewhile(lambda r: r.id != record.id, records) if r.notes.reply_id]
+    answered = [turn for turn in reader.turns_before(record) if turn.notes.reply_id]
     turns, wanted = list[Record](), request.previous_reply
     for turn in reversed(answered):
         asked = stored_transcript(reader, turn, "client", "request")

@@ -1,7 +1,8 @@
 """Read the prompts that hopdiff sends. They are text files here, and nothing else is read."""
 
-import re
 from importlib.resources import files
+
+from ...integrity.markdown import code_block
 
 
 def prompt(name: str) -> str:
@@ -9,7 +10,4 @@ def prompt(name: str) -> str:
 
 
 def fenced(name: str, text: str) -> str:
-    """Put the text in a fence that is longer than any inside it."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    body = text.removesuffix("\n")
-    return f"{name}\n{fence}\n{body}\n{fence}"
+    return name + "\n" + code_block(text.removesuffix("\n"))

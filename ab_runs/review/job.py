@@ -15,11 +15,10 @@ from ..calls.client import Target
 from ..prompts import fenced, prompt
 from .excerpts import Excerpt, Subject
 from .state import SEVERITIES, Survivor
-from .verifier import question_about
+from .verifier import CONTEXT_LINES, question_about
 
 _FINDING = schemas.finding(severity=schemas.choice(*SEVERITIES), reasoning=schemas.text(240))
 _SCHEMA = schemas.record(findings={"type": "array", "items": _FINDING, "maxItems": 5})
-_CONTEXT_LINES = 40
 
 
 class Request(NamedTuple):
@@ -74,7 +73,7 @@ class Job:
 
     def diff_around(self, survivor: Survivor) -> str:
         lines = survivor.lines
-        near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
+        near = range(lines.start - CONTEXT_LINES, lines.stop + CONTEXT_LINES)
         excerpts = self.subject.by_file[survivor.finding.file]
         return "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
 

@@ -13,7 +13,7 @@ from ..calls import schemas
 from ..calls.client import Client
 from ..prompts import fenced, prompt
 
-_CONTEXT_LINES = 40
+CONTEXT_LINES = 40
 _DETAILS = ("category", "severity", "reasoning")
 _SCHEMA = schemas.record(refutation=schemas.text(240), verdict=schemas.choice("keep", "drop"))
 
@@ -53,8 +53,8 @@ async def verify(
 
 def question_about(finding: Finding, source: str, conventions: str, diff: str) -> str:
     lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
-    first = max(min(line, len(lines)) - _CONTEXT_LINES, 1)
-    shown = lines[first - 1 : line + finding.quote.count("\n") + _CONTEXT_LINES]
+    first = max(min(line, len(lines)) - CONTEXT_LINES, 1)
+    shown = lines[first - 1 : line + finding.quote.count("\n") + CONTEXT_LINES]
     said = {"line": finding.line, "quote": finding.quote, "claim": finding.claim}
     said |= {name: value for name in _DETAILS if (value := getattr(finding, name))}
     parts = [

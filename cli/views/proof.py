@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from yarl import URL
 
 from ...integrity.diff.abridging.texts import CONTEXT_LINES
+from ...integrity.markdown import code_block
 from ...proxy.diagnosis.export import Proof
+from ...proxy.exchange import HOP_WORDS
 from ...proxy.ledger.records import TapRecord
 from ...proxy.reporting.terminal import comparison_lines, printable
 
 FILES = ("sent.json", "received.json")
-_HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
 _CUT_DOWN = (
     f"Both are cut down to the changed lines and {CONTEXT_LINES} lines around them. A marker such"
     " as `[left out 1]` stands for text that was the same on both sides. Messages and tools that"
@@ -31,7 +32,7 @@ _TO_TRY = {
 
 def readme(proof: Proof) -> str:
     what = "request" if proof.hop.direction == "request" else "reply"
-    hop = _HOPS[proof.hop.hop]
+    hop = HOP_WORDS[proof.hop.hop]
     changes = (
         re.sub(r"^    if expected, allow .*", "", line.plain)
         for line in comparison_lines(proof.comparison)
@@ -97,7 +98,4 @@ def _curl(proof: Proof) -> str:
 
 
 def _block(lines: Iterable[str]) -> str:
-    """The fence is longer than any in the text, so that no payload can close it."""
-    text = "\n".join(map(printable, lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
+    return code_block("\n".join(map(printable, lines)))

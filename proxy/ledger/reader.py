@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,12 +87,17 @@ class Reader:
             yield Page([from_row(row) for row in rows], [row["seq"] for row in rows])
             before = rows[-1]["seq"]
 
-    def oldest_first(self, filters: Filters, size: int = _PAGE) -> Iterator[list[Record]]:
-        query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq).limit(size)
+    def oldest_first(self, filters: Filters) -> Iterator[list[Record]]:
+        query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq)
         page = query
-        while rows := self.connection.execute(page).mappings().all():
+        while rows := self.connection.execute(page.limit(_PAGE)).mappings().all():
             yield [from_row(row) for row in rows]
             page = query.where(exchanges.c.seq > rows[-1]["seq"])
+
+    def turns_before(self, record: Record) -> list[Record]:
+        """Return the earlier exchanges of its conversation, with the oldest first."""
+        turns = chain.from_iterable(self.oldest_first(Filters(conversation=record.conversation)))
+        return list(takewhile(lambda turn: turn.id != record.id, turns))
 
     def positions(self) -> dict[str, int]:
         """Say how far each chain has got.

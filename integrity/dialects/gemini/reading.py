@@ -49,7 +49,7 @@ _STOP_REASONS = {
     "max_tokens": StopReason.TOKEN_CAP,
     **dict.fromkeys(_FILTERS.split(), StopReason.FILTERED),
 }
-_PLAIN_SETTINGS = {
+SAMPLING_NAMES = {
     Setting.MAX_TOKENS: "maxOutputTokens",
     Setting.TEMPERATURE: "temperature",
     Setting.TOP_P: "topP",
@@ -57,6 +57,8 @@ _PLAIN_SETTINGS = {
     Setting.SEED: "seed",
     Setting.FREQUENCY_PENALTY: "frequencyPenalty",
     Setting.PRESENCE_PENALTY: "presencePenalty",
+}
+_PLAIN_SETTINGS = SAMPLING_NAMES | {
     Setting.CHOICES: "candidateCount",
     Setting.LOGPROBS: "responseLogprobs",
     Setting.TOP_LOGPROBS: "logprobs",

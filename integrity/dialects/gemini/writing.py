@@ -12,17 +12,9 @@ from ..prompts import Attachment, Message, Prompt, Result
 from ..scripts import ReplyScript, ScriptedEvent, without_empty
 from ..signatures import FOREIGN_CALL
 from ..transcript import Setting, Speaker
+from .reading import SAMPLING_NAMES
 
-_SETTING_NAMES: Mapping[Any, str] = {
-    Setting.MAX_TOKENS: "maxOutputTokens",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "topP",
-    Setting.TOP_K: "topK",
-    Setting.SEED: "seed",
-    Setting.FREQUENCY_PENALTY: "frequencyPenalty",
-    Setting.PRESENCE_PENALTY: "presencePenalty",
-    Setting.STOP: "stopSequences",
-}
+_SETTING_NAMES: Mapping[Any, str] = SAMPLING_NAMES | {Setting.STOP: "stopSequences"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
@@ -61,11 +53,12 @@ def _request(prompt: Prompt) -> dict[str, Json]:
 
 
 def _content(message: Message) -> Json:
+    in_order = _in_order_of_calls(message.results)
     results = [
         {"name": call.name, "response": {"error" if is_error else "output": text}}
-        for call, text, _, is_error in _in_order_of_calls(message.results)
+        for call, text, _, is_error in in_order
     ]
-    shown = [part for result in _in_order_of_calls(message.results) for part in result.attachments]
+    shown = [part for result in in_order for part in result.attachments]
     calls: list[Json] = [
         {"functionCall": {"name": name, "args": given}} for _, name, given in message.calls
     ]

@@ -8,10 +8,10 @@ from ....integrity.evidence.passages import Passage, readings
 from ....integrity.evidence.quotes import ALIKE, Quote, nearest_line
 from ....integrity.redaction.credentials import without_secrets
 from ....integrity.verdicts import Verdict
+from ...exchange import HOP_WORDS
 from .search import Appearance, Blame
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
-_HOPS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
 _NO_BODIES = "ledger.bodies was off"
 
 
@@ -54,8 +54,8 @@ def explanation(appearance: Appearance) -> str:
         Cause.GROUNDED: "The client sent that text, so the model did not make it up.",
         Cause.CLIENT: "The client sent that text and the file lacks it: the client changed it, or"
         " the file has changed since.",
-        Cause.REQUEST_PATH: f"The client did not send that text: {_HOPS.get(where or '')} changed"
-        " the request on its way.",
+        Cause.REQUEST_PATH: f"The client did not send that text: {HOP_WORDS.get(where or '')}"
+        " changed the request on its way.",
         Cause.RESPONSE_PATH: "The upstream's reply did not have that text: the gateway changed it.",
         Cause.UPSTREAM: f"That text first appears in the upstream's reply: {beyond}.",
     }[cause]
@@ -127,7 +127,7 @@ def _misled(blame: Blame, quote: Quote) -> str | None:
         return None
     quoted = (pair for pair in changes if pair[1].after and pair[1].after.strip() in quote.text)
     hop, change = next(quoted, changes[0])
-    text = f"But {_HOPS[hop]} corrupted the request, which may have misled the model."
+    text = f"But {HOP_WORDS[hop]} corrupted the request, which may have misled the model."
     if change.before and change.after:
         text += f" `{change.before.strip()}` became `{change.after.strip()}`."
     return text

@@ -3,7 +3,7 @@
 Whatever comes later in a conversation only repeats the quote, so it never decides the cause.
 """
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -177,24 +177,21 @@ class _Search:
     def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
         """Where the upstream keeps the history, a rule's edit is only in the turn that sent it."""
         if appearance.origin.cause is Cause.UPSTREAM and self._has_kept_history(appearance.record):
-            edited = [record for record in self._earlier_turns(appearance.record) if record.edits]
+            edited = [turn for turn in self._reader.turns_before(appearance.record) if turn.edits]
             for record in edited[-_MOST_EARLIER_EXCHANGES:]:
                 if origin := placeholder_in(self._quote, self._tap_texts(record)):
                     return appearance._replace(origin=origin)
         return appearance
 
     def _is_history_hidden(self, record: Record) -> bool:
-        earlier = list(self._earlier_turns(record))
-        opens_in_the_middle = self._has_kept_history(earlier[0] if earlier else record)
-        is_kept = self._has_kept_history(record)
-        return is_kept and (opens_in_the_middle or any(turn.lacks_its_bodies for turn in earlier))
+        if not self._has_kept_history(record):
+            return False
+        earlier = self._reader.turns_before(record)
+        opens_in_the_middle = not earlier or self._has_kept_history(earlier[0])
+        return opens_in_the_middle or any(turn.lacks_its_bodies for turn in earlier)
 
     def _has_kept_history(self, record: Record) -> bool:
         return bool(stored_transcript(self._reader, record, "client", "request").stored_context)
-
-    def _earlier_turns(self, record: Record) -> Iterator[Record]:
-        pages = self._reader.oldest_first(Filters(conversation=record.conversation))
-        return takewhile(lambda turn: turn.id != record.id, (r for page in pages for r in page))
 
     def _before(self, record: Record, among: Filters) -> list[Carrier]:
         carriers = self._carriers.among(among).carriers
