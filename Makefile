@@ -70,7 +70,7 @@ $(PEERS)/portkey/node_modules:
 $(PEERS)/agents/node_modules:
 	mkdir -p $(@D)
 	cd $(@D) && npm install --prefix . --ignore-scripts --silent \
-		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
 $(PEERS)/aider/bin/aider:
 	$(PYTHON) -m venv $(PEERS)/aider

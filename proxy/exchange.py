@@ -94,9 +94,11 @@ class Capture(NamedTuple):
     runs: Sequence[Run] = ()
     """This is the body's outline, if it is at hand."""
 
+    envelope: str = ""
+
     @property
     def outline(self) -> Sequence[Run]:
-        return self.runs or outline(self.body or b"")
+        return self.runs or outline(self.body or b"", self.envelope)
 
 
 class Reply(msgspec.Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from yarl import URL
 
-from ..integrity.dialects.dialect import Provider
+from ..integrity.dialects.provider import Provider
 from ..integrity.dialects.registry import PROVIDERS
 from ..integrity.errors import InputError
 from .config.addresses import Address, parse_url
@@ -45,14 +45,22 @@ class Route:
         return origin + self.mount + ("" if has_version else provider.version_path)
 
     def client_settings(self, origin: str) -> list[str]:
-        """Return the variable for this route's provider, or for them all if that is unknown."""
-        providers, path = list(PROVIDERS.values()), self.upstream.path.rstrip("/")
-        by_host = [p for p in providers if URL(p.url).host == self.upstream.host]
-        by_prefix = [p for p in providers if p.name == self.mount[1:]]
-        by_version = [p for p in providers if p.version_path and path.endswith(p.version_path)]
+        """Return the variables for this route's provider, or for them all if that is unknown."""
+        host, path = self.upstream.host or "", self.upstream.path.rstrip("/")
+        usual = [provider for provider in PROVIDERS.values() if provider.url]
+        by_prefix = [p for p in PROVIDERS.values() if p.name == self.mount[1:]]
+        by_version = [p for p in usual if p.version_path and path.endswith(p.version_path)]
+        by_host = [p for p in PROVIDERS.values() if p.hosts and re.fullmatch(p.hosts, host)]
+        # Many providers also serve OpenAI's API, below a path that ends in its version.
+        by_host = [p for p in by_host if p.version_path or not by_version]
         return [
-            f"{provider.base_url_variables[0]}={self.base_url(provider, origin)}"
-            for provider in by_host or by_prefix or by_version or providers
+            f"{variable}={self.base_url(provider, origin)}"
+            for provider in [p for p in by_host if p in by_prefix]
+            or by_host
+            or by_prefix
+            or by_version
+            or usual
+            for variable in provider.base_url_variables
         ]
 
 

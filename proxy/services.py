@@ -1,5 +1,6 @@
 """Put a pipeline together with its observers. The server and the mitmproxy addon each do this."""
 
+import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .config.keys import KEY_BYTES, digest_key
 from .config.locations import OFF, default_store
-from .config.settings import DEFAULT_ROUTES, Config
+from .config.settings import Config, default_routes
 from .diagnosis.quote_watch import QuoteWatch
 from .diagnosis.watch_queue import WatchQueue
 from .exchange import Exchange
@@ -43,7 +44,7 @@ class Services(NamedTuple):
 def open_services(
     config: Config, log: Log, on_exchange: Callable[[Exchange], None] | None = None
 ) -> Iterator[Services]:
-    routes, rules = Routes(config.routes or DEFAULT_ROUTES), config.compile_rules()
+    routes, rules = Routes(config.routes or default_routes(os.environ)), config.compile_rules()
     metrics, alerts = Metrics(), Alerts(config, rules, log)
     metrics.expect([route.name for route in routes.all])
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()

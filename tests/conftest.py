@@ -24,11 +24,12 @@ settings.load_profile("seeded")
 def isolated_environment(tmp_path, monkeypatch):
     """No test sees the developer's keys, proxies or ledger."""
     for name in list(os.environ):
-        if name.upper().endswith(
+        if name.startswith(("AWS_", "OLLAMA_", "GOOGLE_", "CLOUD_ML_")) or name.upper().endswith(
             ("_PROXY", "_API_KEY", "_BASE_URL", "_API_BASE", "_TOKEN", "_LEDGER")
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("HOME", str(tmp_path))
 
 

@@ -10,6 +10,7 @@ from support.bodies import ROOT
 
 SOURCE = ["integrity", "proxy", "ab_runs", "cli"]
 FILES = [path for top in SOURCE for path in sorted((ROOT / top).rglob("*.py"))]
+API_FOLDERS = [path.parent.name for path in ROOT.glob("integrity/dialects/*/__init__.py")]
 
 
 @pytest.mark.parametrize("top", [*SOURCE, "tests", "benchmarks", "docs", "examples"])
@@ -29,13 +30,13 @@ def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Constant) and node.value in DIALECTS
     }
-    folders = {f"integrity/dialects/{api.replace('-', '_')}/__init__.py" for api in DIALECTS}
+    folders = {f"integrity/dialects/{folder}/__init__.py" for folder in API_FOLDERS}
     # A flag's default is needed for `--help`, which does not wait for the registry to load.
     assert naming == folders | {"integrity/dialects/registry.py", "cli/options.py"}
 
 
 def test_only_the_registry_imports_an_apis_folder_from_outside():
-    folders = "|".join(api.replace("-", "_") for api in DIALECTS)
+    folders = "|".join(API_FOLDERS)
     outside = [path for path in FILES if not re.search(folders, path.parent.name)]
     importing = [
         p.name for p in outside if re.search(rf"(?m)^\s*from .*\b({folders})\b", p.read_text())

@@ -7,8 +7,10 @@ from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import MAIN_ENDPOINTS
 from ...integrity.dialects.retelling import prompt_of
+from ...integrity.dialects.shape import REASONING, SIGNATURE
 from ...integrity.dialects.transcript import Media, Setting, ToolResult, Transcript
 from ...integrity.diff.allowances import Allowances
+from ...integrity.diff.differences import Difference
 from ...integrity.diff.examination import examine
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import best_sighting
@@ -54,10 +56,12 @@ def load_replay(case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None) -> 
         asked = endpoint.transcript(recorded, "request")
         earlier = [_bodies_of(reader, turn) for turn in _kept_turns(reader, record, asked)]
     body = endpoint.dialect.writer.standing_alone(recorded, earlier)
+    if unwrap := endpoint.dialect.in_usual_form:
+        body, endpoint = unwrap(body), MAIN_ENDPOINTS[endpoint.dialect.name]
     request = endpoint.transcript(body, "request")
     if request.stored_context and not (case.quote or case.fabricated_if):
         raise InputError("the upstream keeps a part of that request, so give a quote to look for")
-    own_api = [arm.name for arm in arms if arm.api == record.api]
+    own_api = [arm.name for arm in arms if MAIN_ENDPOINTS[arm.api] is endpoint]
     bodies, altered = dict.fromkeys(own_api, body), {}
     for arm in (arm for arm in arms if arm.name not in own_api):
         bodies[arm.name], altered[arm.name] = _translated(body, endpoint, arm)
@@ -103,7 +107,8 @@ def _translated(body: Json, endpoint: Endpoint, arm: ArmSpec) -> tuple[Json, lis
     other = MAIN_ENDPOINTS[arm.api]
     translation = other.dialect.writer.request(prompt_of(endpoint.transcript(body, "request")))
     sides = encode(body), encode(translation) + b" "  # Equal bytes would not be read at all.
-    found = examine(*sides, (endpoint, other), "request", Allowances(())).comparison()
+    strict = examine(*sides, (endpoint, other), "request", Allowances(()))
+    found = strict.with_differences(map(_with_thinking_excused, strict.differences)).comparison()
     if found.verdict.severity > Verdict.ALTERED.severity:
         why = found.reason or f"{found.changes[0].kind} at {found.changes[0].pointer}"
         raise InputError(
@@ -113,6 +118,12 @@ def _translated(body: Json, endpoint: Endpoint, arm: ArmSpec) -> tuple[Json, lis
     kinds = dict.fromkeys(change.kind for change in found.changes)
     kinds.pop(_CAP_THAT_IS_REQUIRED, None)
     return translation, list(kinds)
+
+
+def _with_thinking_excused(found: Difference) -> Difference:
+    """A signature holds only for the model that gave it, so a replay never translates thinking."""
+    is_thinking = found.what == "dropped" and found.noun in (REASONING.noun, SIGNATURE.noun)
+    return found._replace(verdict=Verdict.ALTERED) if is_thinking else found
 
 
 def _warnings(request: Transcript, lacks_its_conversation: bool, case: CaseSpec) -> Iterator[str]:

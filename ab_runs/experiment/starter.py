@@ -44,7 +44,8 @@ def write_starter(
             reader.body_at(record, "client", "request")
             if quote and not was_ever_replied(reader, record, Quote(quote)):
                 warning = "that exchange does not carry the quote in its reply; check its spelling"
-        api, model, seen = str(record.api), record.model_asked or model, record.base_url or seen
+        called_as, url = record.way_to_call
+        api, model, seen = str(called_as), record.model_asked or model, url or seen
         if store:
             place = shown(store) if is_url(store) else str(Path(store).absolute())
             head += f"ledger = {_toml(place)}\n"

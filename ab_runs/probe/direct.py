@@ -59,14 +59,14 @@ class _Model:
         if not (endpoint and endpoint.is_main) or (numbered and int(numbered[1]) != self.number):
             return web.Response(status=404)
         self.arrivals.append(arrival := _Arrival(endpoint, body))
-        check, api = CHECKS[self.number], endpoint.dialect.name
+        check, dialect = CHECKS[self.number], endpoint.dialect
         reply = replace(check.reply or ScriptedReply("Done."), id=str(self.number))
         fields = as_object(parse_if_json(body.decode(errors="replace")))
-        arrival.is_streamed = endpoint.dialect.asks_for_stream(request.path, fields)
+        arrival.is_streamed = dialect.asks_for_stream(request.path, fields)
         if not arrival.is_streamed:
-            arrival.reply = reply.body(api)
+            arrival.reply = reply.body(dialect)
             return web.Response(body=arrival.reply, content_type="application/json")
-        return await _stream(request, reply.events(api), check, arrival)
+        return await _stream(request, reply.events(dialect), check, arrival)
 
 
 async def _stream(
@@ -74,9 +74,10 @@ async def _stream(
 ) -> web.StreamResponse:
     if check.delivery == "cut":
         events = events[: len(events) // 2 + 1]
-    arrival.reply = b"".join(events).replace(b"\n", b"\r\n" if check.delivery == "crlf" else b"\n")
-    content_type = arrival.endpoint.dialect.framings[0].content_types[0]
-    response = web.StreamResponse(headers={"Content-Type": content_type})
+    framing = arrival.endpoint.dialect.framings[0]
+    line_end = b"\r\n" if check.delivery == "crlf" and framing.is_text else b"\n"
+    arrival.reply = b"".join(events).replace(b"\n", line_end)
+    response = web.StreamResponse(headers={"Content-Type": framing.content_types[0]})
     await response.prepare(request)
     splits = check.delivery == "bytewise"
     for chunk in _INSIDE_A_CHARACTER.split(arrival.reply) if splits else [arrival.reply]:

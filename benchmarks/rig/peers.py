@@ -111,5 +111,6 @@ def litellm(
 
 def _litellm_params(model: Mapping[str, object], target: str) -> dict[str, object]:
     provider = str(model["model"]).partition("/")[0]
-    version = {"anthropic": "", "gemini": "/v1beta"}.get(provider, "/v1")
+    bare = dict.fromkeys(["anthropic", "bedrock", "ollama", "ollama_chat"], "")
+    version = {**bare, "gemini": "/v1beta"}.get(provider, "/v1")
     return {**model, "api_base": target + version, "api_key": "x"}

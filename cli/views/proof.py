@@ -88,7 +88,9 @@ def _curl(proof: Proof) -> str:
     headers = {"Content-Type": "application/json", **provider.required_headers}
     words = [
         "curl",
-        shlex.quote(f"{URL(record.notes.next_hop or provider.url).origin()}{record.path}"),
+        shlex.quote(
+            f"{URL(record.notes.next_hop or provider.url or 'http://host').origin()}{record.path}"
+        ),
         f'-H "{provider.key_header}: {provider.key_scheme}${provider.key_variable}"',
         *(f"-H {shlex.quote(f'{name}: {value}')}" for name, value in headers.items()),
         f"--data-binary @{FILES[0] if is_request else '-'}",

@@ -1,4 +1,8 @@
-"""A dialect is what an API's folder provides. The rest of hopdiff knows an API only through it."""
+"""A dialect is what an API's folder provides. The rest of hopdiff knows an API only through it.
+
+An API may come in several forms, such as Messages at Anthropic and at Bedrock. Each form is a
+dialect, and they share the API's name. From one form to another is a translation.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -6,50 +10,18 @@ from enum import Enum, IntEnum, auto
 from typing import Literal, NamedTuple
 
 from ..jsontext.node import Node
+from ..jsontext.pointers import Path
 from ..jsontext.values import Json
 from .assembly import Assembly, Flaw
 from .deltas import Deltas
 from .framing import Framer, ServerSentEvents, Spelling
 from .prompts import Prompt
+from .provider import Provider
 from .scripts import ReplyScript, ScriptedEvent
 from .shape import Shape
 from .transcript import Signer, Transcript
 
 Direction = Literal["request", "response"]
-
-
-class Provider(NamedTuple):
-    """A provider serves an API.
-
-    These fields say how its SDK is pointed at a host and given a key.
-    """
-
-    name: str
-    """It is also the prefix of the provider's default route."""
-
-    url: str
-
-    base_url_variables: Sequence[str]
-    """The SDK's own variable comes first, and then any that other clients read."""
-
-    key_variable: str
-    key_header: str = "Authorization"
-
-    version_path: str = ""
-    """The SDK expects this at the end of its base URL, as OpenAI's expects "/v1"."""
-
-    required_headers: Mapping[str, str] = {}
-
-    @property
-    def key_scheme(self) -> str:
-        """This stands before the key in its header."""
-        return "Bearer " if self.key_header == "Authorization" else ""
-
-    def split_version(self, base_url: str) -> tuple[str, str]:
-        """Return the URL without the version at its end, and that version if it had one."""
-        whole = base_url.strip().rstrip("/")
-        root = whole.removesuffix(self.version_path)
-        return root, whole[len(root) :]
 
 
 class SidePath(NamedTuple):
@@ -64,8 +36,14 @@ class SidePath(NamedTuple):
     holds_history: bool = False
     """This is true if its reply is a conversation's history, or names one that the server keeps."""
 
+    packed_at: Path = ()
+    """If the request holds JSON as a string of base64, that string is here."""
+
 
 class Certainty(IntEnum):
+    NOT_RULED_OUT = auto()
+    """Nothing in the body points here, but it is what a hop could leave of one that did."""
+
     POSSIBLE = auto()
     """Another API may have the same body."""
 
@@ -76,6 +54,9 @@ class Certainty(IntEnum):
     """It has a field of this API's own. A gateway might have passed that on to another."""
 
     OWN_LAYOUT = auto()
+
+    OWN_THROUGHOUT = auto()
+    """It has marks of this API's own, and nothing that this API has no place for."""
 
 
 class Sign(NamedTuple):
@@ -96,6 +77,17 @@ class Place(Enum):
     CALL_IDS = auto()
     ERROR_FLAG = auto()
     FREE_FORM_TOOLS = auto()
+    CITATIONS = auto()
+    SIGNATURES = auto()
+
+    FILES = auto()
+    """These are attachments such as a PDF."""
+
+    TURNS = auto()
+    """Without this, a request is one text, and a translator has to write a conversation into it."""
+
+
+USUAL_PLACES = frozenset({Place.CITATIONS, Place.FILES, Place.SIGNATURES, Place.TURNS})
 
 
 class ApiWriter(NamedTuple):
@@ -118,6 +110,8 @@ class ApiWriter(NamedTuple):
     error: Callable[[int, str, str], Json]
     """It takes a status, a short code and a message, and gives the body of an error."""
 
+    error_headers: Callable[[int], Mapping[str, str]] = lambda status: {}
+
     needs_token_cap: bool = False
     """This is true if the API refuses a request that has no limit on its answer."""
 
@@ -135,11 +129,6 @@ class ApiWriter(NamedTuple):
     retry_delay: Callable[[Node], float] = lambda error: 0
     """It finds the seconds to wait, where an API gives them in its error and not in a header."""
 
-    def base_url(self, host_url: str, path: str) -> str:
-        """Return the base URL with which an SDK calls that path on that URL's host."""
-        own_steps = self.path("model", False).count("/")
-        return "/".join([*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]])
-
 
 def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
     return body.get("stream") is True
@@ -150,13 +139,21 @@ class Dialect:
     name: str
     provider: Provider
 
+    other_providers: Sequence[Provider] = ()
+
     main_path: str
     """This pattern matches the end of the path that asks a model for a reply."""
 
     side_paths: Sequence[SidePath]
 
+    side_results: Sequence[str] = ()
+    """A side path's reply has its result in one of these fields."""
+
     lookalike_path: str | None = None
     """This pattern matches paths that end like this API's and belong to another."""
+
+    shares_its_path: bool = False
+    """This is true if a reply on this path may rightly be in a format of which nothing is known."""
 
     model_in_path: str | None = None
     """If the path names the model, this pattern's one group finds it."""
@@ -164,8 +161,8 @@ class Dialect:
     request: Shape
     reply: Shape
 
-    history_field: str
-    """A request lists its messages under this key."""
+    history_path: Path
+    """A request lists its messages here."""
 
     read_request: Callable[[Node], Transcript]
     read_reply: Callable[[Node], Transcript]
@@ -181,7 +178,7 @@ class Dialect:
     history_in_path: str | None = None
     """If a path names a reply or a conversation that the server keeps, this one group finds it."""
 
-    framings: Sequence[type[Framer]] = (ServerSentEvents,)
+    framings: tuple[type[Framer], ...] = (ServerSentEvents,)
     """This API's clients read these framings. The usual one comes first."""
 
     sdk_misreads: Set[Spelling] = frozenset()
@@ -208,3 +205,18 @@ class Dialect:
 
     refusal_status: int = 400
     """None of this API's clients retries after this status."""
+
+    in_usual_form: Callable[[dict[str, Json]], dict[str, Json]] | None = None
+    """If this form only wraps the API's usual one, this takes a request out of it."""
+
+    called_as: str | None = ""
+    """hopdiff's own client speaks only an API's usual form.
+
+    This names the API in which it reaches the same host, if that is another. It is None if none.
+    """
+
+    def way_to_call(self, host_url: str, path: str) -> tuple[str, str | None]:
+        """Return the API and the base URL with which hopdiff can ask the model behind that path."""
+        own_steps = self.writer.path("model", False).count("/")
+        steps = [*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]]
+        return self.called_as or self.name, None if self.called_as is None else "/".join(steps)

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 from ..jsontext.node import Node
+from ..jsontext.packed import packed, unpacked
+from ..jsontext.pointers import Path
 from ..jsontext.values import Json
 from .dialect import Dialect, Direction, SidePath
 from .payloads import read_payload
 from .reading import read_by_shape
 from .shape import OPAQUE, Shape, extend
 from .transcript import Transcript
-
-_RESULTS = ("data", "embedding", "embeddings", "results", "output", "completion")
-"""A side path's reply has its result in one of these fields."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +28,26 @@ class Endpoint:
     is_restored: bool = True
     """This is false where a reply has no text of the conversation, as with embeddings."""
 
+    packed_at: Path = ()
+
     @classmethod
     def main(cls, dialect: Dialect) -> "Endpoint":
         return cls(dialect, dialect.request, dialect.reply, is_main=True, has_ending=True)
 
     @classmethod
     def beside(cls, dialect: Dialect, path: SidePath) -> "Endpoint":
-        reply = extend(dialect.reply, **dict.fromkeys(_RESULTS, OPAQUE))
+        reply = extend(dialect.reply, **dict.fromkeys(dialect.side_results, OPAQUE))
         is_restored = path.has_ending or path.holds_history
-        return cls(dialect, path.request, reply, False, path.has_ending, is_restored)
+        return cls(
+            dialect, path.request, reply, False, path.has_ending, is_restored, path.packed_at
+        )
+
+    def unpacked(self, request: bytes) -> bytes:
+        """Return a request as rules and verdicts read it. Raises `Unreadable`."""
+        return unpacked(request, self.packed_at) if self.packed_at else request
+
+    def packed(self, request: bytes) -> bytes:
+        return packed(request, self.packed_at) if self.packed_at else request
 
     def shape(self, direction: Direction) -> Shape:
         return self.request if direction == "request" else self.reply

@@ -33,7 +33,7 @@ class Event(NamedTuple):
 
 
 class Spelling(Enum):
-    """The SSE standard allows each of these, and some SDK cannot read it."""
+    """A framing's standard allows each of these, and some SDK cannot read it."""
 
     BYTE_ORDER_MARK = "the stream opens with a byte order mark"
     NOT_DATA = "a line is not a data line"
@@ -41,10 +41,12 @@ class Spelling(Enum):
     NO_JSON = "an event holds no JSON"
     MISNAMED = "an event's name is missing, or is not its type"
     UNTYPED = "an event has a name and no type"
+    BLANK_LINE = "a line is blank"
 
 
 class Framer(ABC):
     content_types: ClassVar[Sequence[str]] = ()
+    is_text: ClassVar[bool] = True
 
     spellings: Set[Spelling] = frozenset()
     """The bytes so far have used these."""
@@ -67,13 +69,11 @@ class Framer(ABC):
     def frame(event: Event) -> bytes:
         """Write one event. In an array, it must not be the first."""
 
-    @staticmethod
-    def cut_after_events(chunk: bytes) -> list[bytes]:
-        """Cut a chunk at every place where an event may end, and perhaps at others."""
+    def cut_after_events(self, chunk: bytes) -> list[bytes]:
+        """Cut the next chunk at every place where an event may end, and perhaps at others."""
         return chunk.splitlines(keepends=True)
 
-    @staticmethod
-    def with_data(raw: bytes, event: Event, data: str) -> bytes:
+    def with_data(self, raw: bytes, event: Event, data: str) -> bytes:
         """Return the bytes that ended in `event`, with other data of as many lines in its place."""
         rest, rewritten = raw.decode(errors="replace"), []
         for old, new in zip(event.data.split("\n"), data.split("\n"), strict=True):
@@ -212,7 +212,11 @@ class JsonLines(Framer):
         )
 
     def feed(self, chunk: bytes) -> list[Event]:
-        return [_event(line) for line in self._lines.feed(chunk) if line.strip()]
+        lines = self._lines.feed(chunk)
+        events = [_event(line) for line in lines if line.strip()]
+        if len(events) < len(lines):
+            self.spellings = {Spelling.BLANK_LINE}
+        return events
 
     def close(self) -> list[Event]:
         if not _is_an_object(_event(bytes(self._lines.unfinished))):
@@ -244,8 +248,7 @@ class JsonArray(Framer):
     def frame(event: Event) -> bytes:
         return f",{event.data}".encode()
 
-    @staticmethod
-    def cut_after_events(chunk: bytes) -> list[bytes]:
+    def cut_after_events(self, chunk: bytes) -> list[bytes]:
         return re.split(rb"(?<=\})", chunk)
 
     def feed(self, chunk: bytes) -> list[Event]:
@@ -309,10 +312,13 @@ class JsonArray(Framer):
 
 
 @lru_cache(maxsize=64)
-def framing_for(content_type: str) -> type[Framer] | None:
-    """Return the framing that a Content-Type header announces, if it announces a stream."""
+def framing_for(content_type: str, own: tuple[type[Framer], ...] = ()) -> type[Framer] | None:
+    """Return the framing that a Content-Type header announces, if it announces a stream.
+
+    An API's `own` framings come before the common ones.
+    """
     media_type = re.split("[;,]", content_type)[0].strip().lower()
-    framings: list[type[Framer]] = [ServerSentEvents, JsonLines]
+    framings: list[type[Framer]] = [*own, ServerSentEvents, JsonLines]
     return next((framing for framing in framings if media_type in framing.content_types), None)
 
 

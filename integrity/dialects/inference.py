@@ -1,15 +1,19 @@
 """Tell from a saved body which API it speaks, and whether it is a request or a reply."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse
-from .dialect import Certainty, Direction
+from .dialect import Certainty, Dialect, Direction, Sign
 from .endpoint import Endpoint
-from .framing import Framer, JsonLines, LenientServerSentEvents
+from .framing import Framer, LenientServerSentEvents
 from .payloads import decode_events
-from .registry import DEFAULT_API, DIALECTS, MAIN_ENDPOINTS, find_endpoint
+from .registry import DEFAULT_API, ENDPOINTS_OF_FORMS, FORMS, MAIN_ENDPOINTS, find_endpoint
+
+_FRAMINGS = dict.fromkeys(
+    [LenientServerSentEvents, *(f for form in FORMS for f in form.framings if f.content_types)]
+)
 
 
 class Guess(NamedTuple):
@@ -18,19 +22,29 @@ class Guess(NamedTuple):
 
     direction: Direction | None = None
 
-    side_endpoint: Endpoint | None = None
-    """The body was meant for this endpoint, if that is not its API's main one."""
+    endpoints: Mapping[str, Endpoint] = {}
+    """If the body belongs to one of these APIs, it was meant for this endpoint."""
 
     is_mixed: bool = False
     """This is true if the body has as much of its own for each of `apis`."""
 
     model: Json = None
 
+    not_ruled_out: Sequence[str] = ()
+    """It may belong to one of these too, if what it was made from does."""
+
+    def taken_for(self, api: str) -> "Guess":
+        return self._replace(apis=[api])
+
 
 def guess(body: bytes) -> Guess:
-    for framing in (LenientServerSentEvents, JsonLines):
-        if framing.opens(body):
-            return Guess(_apis_of_a_stream(body, framing()), "response")
+    framings = [framing for framing in _FRAMINGS if framing.opens(body)]
+    for framing in framings:
+        if forms := _forms_of_a_stream(body, framing()):
+            endpoints = {form.name: ENDPOINTS_OF_FORMS[form] for form in reversed(forms)}
+            return Guess(list(dict.fromkeys(form.name for form in forms)), "response", endpoints)
+    if framings:
+        return Guess((), "response")
     try:
         value = parse(decode_text(body))
     except Unreadable:
@@ -38,36 +52,53 @@ def guess(body: bytes) -> Guess:
     return _guess_object(as_object(value[0] if isinstance(value, list) and value else value))
 
 
-def _apis_of_a_stream(body: bytes, framer: Framer) -> list[str]:
+def endpoint_for(request: bytes, api: str) -> Endpoint:
+    """Return the endpoint of that API, in whichever of its forms, that a request was meant for."""
+    return guess(request).endpoints.get(api, MAIN_ENDPOINTS[api])
+
+
+def _forms_of_a_stream(body: bytes, framer: Framer) -> list[Dialect]:
+    """The forms whose clients read this framing come first."""
     for event in [*framer.feed(body), *framer.close()]:
         for payload in decode_events([event]).payloads:
-            if apis := [name for name, dialect in DIALECTS.items() if dialect.owns_event(payload)]:
-                return apis
+            if forms := [form for form in FORMS if form.owns_event(payload)]:
+                return sorted(forms, key=lambda form: not isinstance(framer, form.framings))
     return []
 
 
 def _guess_object(body: dict[str, Json]) -> Guess:
-    signs = {name: sign for name, d in DIALECTS.items() if (sign := d.recognise(body))}
-    if not signs:
-        return Guess((), "response" if "error" in body else None)
     # A reply may repeat its request's fields, so any sign of a reply outweighs those of a request.
     ranked = sorted(
-        signs, key=lambda api: (signs[api].direction == "request", -signs[api].certainty)
+        ((form, sign) for form in FORMS if (sign := form.recognise(body))),
+        key=lambda pair: (pair[1].direction == "request", -pair[1].certainty),
     )
-    direction, certainty, side_path = signs[ranked[0]]
-    side_endpoint = find_endpoint(side_path) if side_path else None
-    if certainty < Certainty.OWN_FIELD:
-        return Guess(ranked, direction, side_endpoint, model=body.get("model"))
-    apis = [api for api in ranked if signs[api][:2] == (direction, certainty)]
-    return Guess(apis, direction, side_endpoint, len(apis) > 1, body.get("model"))
+    signs, endpoints = dict[str, Sign](), dict[str, Endpoint]()
+    for form, sign in ranked:
+        signs.setdefault(form.name, sign)
+        side = find_endpoint(sign.side_path) if sign.side_path else None
+        endpoints.setdefault(form.name, side or ENDPOINTS_OF_FORMS[form])
+    faint = [api for api, sign in signs.items() if sign.certainty is Certainty.NOT_RULED_OUT]
+    apis = [api for api in signs if api not in faint]
+    if not apis:
+        return Guess((), "response" if "error" in body else None, endpoints, not_ruled_out=faint)
+    direction, certainty, _ = signs[apis[0]]
+    if certainty >= Certainty.OWN_FIELD:
+        apis = [api for api in apis if signs[api][:2] == (direction, certainty)]
+    is_mixed = certainty >= Certainty.OWN_FIELD and len(apis) > 1
+    return Guess(apis, direction, endpoints, is_mixed, body.get("model"), faint)
 
 
 def choose_endpoints(sent: Guess, received: Guess) -> tuple[Endpoint, Endpoint]:
     """Both sides get the same API whenever both allow it."""
     first = sent.apis or received.apis or [DEFAULT_API]
     common = [api for api in first if api in (received.apis or first)]
+    apis = (common[0], common[0]) if common else (first[0], received.apis[0])
+    before, after = sent.endpoints.get(apis[0]), received.endpoints.get(apis[1])
     if not common:
-        return MAIN_ENDPOINTS[first[0]], MAIN_ENDPOINTS[received.apis[0]]
-    side = sent.side_endpoint
-    endpoint = side if side and side.dialect.name == common[0] else MAIN_ENDPOINTS[common[0]]
-    return endpoint, endpoint
+        return _main_one(before, apis[0]), _main_one(after, apis[1])
+    before = before or _main_one(after, apis[0])
+    return before, after if after and after.dialect is not before.dialect else before
+
+
+def _main_one(endpoint: Endpoint | None, api: str) -> Endpoint:
+    return ENDPOINTS_OF_FORMS[endpoint.dialect] if endpoint else MAIN_ENDPOINTS[api]

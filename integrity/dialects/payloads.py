@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 from ..errors import Unreadable
@@ -33,8 +32,8 @@ class ForeignStream(Unreadable):
         super().__init__(f"a stream with no event of {dialect.name}")
         # In the API's own framing a client waits for the API's terminal event. In any other,
         # nothing says where the stream should end, and only half an event shows a cut.
-        is_own_framing = type(framer) in dialect.framings
-        self.looks_cut = not has_terminal_event if is_own_framing else framer.is_unfinished
+        is_awaited = type(framer) in dialect.framings and not dialect.shares_its_path
+        self.looks_cut = not has_terminal_event if is_awaited else framer.is_unfinished
 
 
 def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assembly:
@@ -42,23 +41,17 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
 
     Raises `Unreadable`.
     """
-    announced = announced_framing(content_type, dialect)
+    announced = framing_for(content_type, dialect.framings)
     try:
         if framing := framing_of(body, dialect, announced):
             return _read_stream(body, framing(), dialect)
         value = parse(decode_text(body))
         # A stream of JSON lines that stopped after its first line is valid JSON too.
-        is_one_event = announced is JsonLines and dialect.owns_event(as_object(value))
+        may_be_lines = JsonLines in (announced, *dialect.framings)
+        is_one_event = may_be_lines and dialect.owns_event(as_object(value))
         return Assembly(value, ended=dialect.assemble([value]).ended if is_one_event else True)
     except RecursionError:
         raise Unreadable("JSON nested too deeply") from None
-
-
-@lru_cache(maxsize=64)
-def announced_framing(content_type: str, dialect: Dialect) -> type[Framer] | None:
-    """Return the framing that a Content-Type announces, in the API's own variant if it has one."""
-    announced = framing_for(content_type)
-    return next((f for f in dialect.framings if announced and issubclass(f, announced)), announced)
 
 
 def framing_of(

@@ -24,6 +24,12 @@ from .transcript import (
     Transcript,
 )
 
+_IMAGE_TYPES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+}
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 _ONE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
@@ -84,9 +90,15 @@ def _content(parts: Iterable[Part]) -> Iterator[str | Attachment]:
         if isinstance(part, Text | Document | Structured) and part.node.value:
             yield _as_text(part.node.value)
         elif isinstance(part, Media) and (content := part.content):
-            yield Attachment(part.media_type, base64.b64encode(content).decode())
+            yield Attachment(_type_of(part, content), base64.b64encode(content).decode())
         elif isinstance(part, Media) and part.source.startswith("http"):
             yield Attachment(part.media_type or "image/*", link=part.source)
+
+
+def _type_of(media: Media, content: bytes) -> str:
+    """One API takes an image without its type, and the others demand it."""
+    known = (name for opening, name in _IMAGE_TYPES.items() if content.startswith(opening))
+    return next(known, media.media_type) if "*" in media.media_type else media.media_type
 
 
 def _as_text(value: Json) -> str:

@@ -50,7 +50,10 @@ class Segment(NamedTuple):
 def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
     """Return the segments in the order written. `value` stands at `path` in a body of `shape`."""
     found: list[Segment] = []
-    is_unnamed = bool(path) and not shape.names(str(path[0]))
+    is_unnamed = any(
+        isinstance(step, str) and not shape.at(path[:depth]).names(step)
+        for depth, step in enumerate(path)
+    )
     _collect(value, shape.at(path), path, Within(is_unnamed=is_unnamed), found)
     return found
 

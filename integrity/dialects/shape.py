@@ -65,6 +65,15 @@ class Shape:
     optional: bool = False
     """Adding or dropping this is bookkeeping, but changing it is not."""
 
+    is_address: bool = False
+    """It says which model, project or version a request is for. A translator must fill it in."""
+
+    elsewhere: Callable[[Json], tuple[str, Json]] | None = None
+    """It gives the name and the value that this setting has in other APIs."""
+
+    envelope: str = ""
+    """A body of this shape only wraps the real one, which is under this key."""
+
     ordered: bool = False
     """The order of this object's keys reaches the model."""
 
@@ -117,7 +126,8 @@ REASONING = Shape(Role.OPAQUE, "reasoning")
 SIGNATURE = Shape(Role.OPAQUE, "signature")
 BINARY = Shape(Role.OPAQUE, "binary data")
 ENDING = Shape(Role.OPAQUE, "ending")
-MODEL = Shape(Role.SETTING, "model")
+MODEL = Shape(Role.SETTING, "model", is_address=True)
+ADDRESS = Shape(Role.SETTING, is_address=True)
 SWITCH = Shape(Role.SETTING, is_switch=True)
 ERROR = Shape(Role.SETTING, "error")
 REPORTED = Shape(Role.SETTING, optional=True)

@@ -151,7 +151,7 @@ class Thinking(Part, frozen=True):
     """This is the signature over the thinking, or the thinking itself if it is encrypted."""
 
     signed_by: Signer | None = None
-    """This is set where an API carries another vendor's signature, and says whose it is."""
+    """This says whose signature it is, where the API tells."""
 
 
 class Media(Part, frozen=True):

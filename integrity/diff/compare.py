@@ -31,8 +31,8 @@ def compare(
     sent, received = (body.encode() if isinstance(body, str) else body for body in (sent, received))
     before, after, allowances = guess(sent), guess(received), Allowances(allow)
     direction = direction or before.direction or after.direction or "request"
-    readings = [Guess([received_api])] if received_api else _readings(after, before, api)
-    before = before._replace(apis=[api]) if api else before
+    readings = [after.taken_for(received_api)] if received_api else _readings(after, before, api)
+    before = before.taken_for(api) if api else before
     likeliest, *others = (
         examine(sent, received, choose_endpoints(before, reading), direction, allowances)
         for reading in readings
@@ -46,12 +46,15 @@ def compare(
 
 def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
     """Return the likeliest reading of the received body, and then any that cannot be ruled out."""
-    each = [Guess([name]) for name in received.apis]
+    for known in [api] if api else sent.apis[:1]:
+        if known in received.not_ruled_out:
+            return [received.taken_for(known)]
+    each = [received.taken_for(name) for name in received.apis]
     # Marks that the sent body has too were only passed on, and so they tell nothing.
     has_the_same_marks = set(received.apis) == set(sent.apis)
     if received.is_mixed and not has_the_same_marks:
         return each
-    likeliest = received._replace(apis=[api]) if api and has_the_same_marks else received
+    likeliest = received.taken_for(api) if api and has_the_same_marks else received
     may_be_translated = len(each) > 1 and received.model != sent.model
     return [likeliest, *(each if may_be_translated else ())]
 

@@ -1,7 +1,7 @@
 """Compare digests, then values, and only then look for what differs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -50,6 +50,16 @@ class Examination(NamedTuple):
     def also(self, *changes: Change) -> "Examination":
         verdict = worst([self.verdict, *(change.verdict for change in changes)])
         return self._replace(verdict=verdict, about_the_whole=[*self.about_the_whole, *changes])
+
+    def with_differences(self, differences: Iterable[Difference]) -> "Examination":
+        """Return what follows from those differences, in place of its own."""
+        if not self.differences:
+            return self
+        found = list(differences)
+        verdicts = [*(d.verdict for d in found), *(c.verdict for c in self.about_the_whole)]
+        if self.reason:
+            verdicts.append(Verdict.UNVERIFIED)
+        return self._replace(verdict=worst(verdicts, Verdict.EQUIVALENT), differences=found)
 
     def comparison(self, keys: Sequence[str] = ()) -> Comparison:
         """Describe it for people. `keys` came with the request, and are shown nowhere."""
@@ -114,7 +124,7 @@ def examine(
     except RecursionError:
         return Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
     found = allowances.not_covered(direction, found)
-    whole = ending_changes(before, after, is_translated)
+    whole = ending_changes(before, after, sides, is_translated)
     verdicts = [*(d.verdict for d in found), *(change.verdict for change in whole)]
     verdict, reason = worst(verdicts, Verdict.EQUIVALENT), None
     if verdict is Verdict.UNVERIFIED:
@@ -147,7 +157,8 @@ def _of_usage(
 ) -> list[Difference]:
     """Within one API a count that was changed is already known, at its own field."""
     usage = sent.transcript.usage
-    if received.transcript.error.value or any(d.path[:1] == usage.path for d in known):
+    is_known = bool(usage.path) and any(d.path[: len(usage.path)] == usage.path for d in known)
+    if received.transcript.error.value or is_known:
         return []
     return list(usage_differences(usage, received.transcript.usage, is_due))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ..dialects.assembly import Assembly, Flaw
 from ..dialects.shape import Role
 from ..jsontext.pointers import pointer
-from ..jsontext.values import as_object
 from ..verdicts import Change, Verdict
 from .across.side import Side
 from .differences import Difference, differences
@@ -56,11 +55,11 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
             )
 
 
-def ending_changes(before: Assembly, after: Assembly, is_translated: bool) -> list[Change]:
+def ending_changes(
+    before: Assembly, after: Assembly, sides: tuple[Side, Side], is_translated: bool
+) -> list[Change]:
     """Within one API these have no pointer, because the fields that differ are listed too."""
-    failed_before, failed_after = (
-        bool(as_object(side.value).get("error")) for side in (before, after)
-    )
+    failed_before, failed_after = (s.is_reply and bool(s.transcript.error.value) for s in sides)
     output = pointer(before.content_path or after.content_path)
     kinds = {
         ("stream cut", output): before.ended and not after.ended,

@@ -40,32 +40,48 @@ class Run(NamedTuple):
         return (*self.path, index) if self.is_list else self.path
 
 
-def outline(body: bytes) -> list[Run]:
+def outline(body: bytes, envelope: str = "") -> list[Run]:
     """Return the runs in order. Only keys and punctuation lie between their pieces.
+
+    If the body wraps the real one under the key `envelope`, that one's values count as top-level.
 
     A body that msgspec refuses or would misread (a lone surrogate, a duplicate key, broken
     JSON) is one piece with the empty path, for the walker to read or to refuse.
     """
     try:
-        return list(_runs(body))
+        return list(_runs(body, envelope))
     except (ValueError, RecursionError):
         return [Run((), False, [0], [len(body)])]
 
 
-def _runs(body: bytes) -> Iterator[Run]:
+def _runs(body: bytes, envelope: str = "") -> Iterator[Run]:
     cursor = 0
     for key, value in _members(body).items():
         start = _after(_BEFORE_MEMBER, body, cursor)
         if isinstance(value, list):
             starts, ends = _items_at(value, body, start)
             cursor = _after(_LIST_END, body, ends[-1] if ends else start)
-            yield Run((key,), True, starts, ends)
+            # A list of token numbers has thousands of items, and none is worth remembering.
+            is_numbers = len(value) > 1 and body[starts[0] : ends[0]].isdigit()
+            yield (
+                Run((key,), False, [start], [cursor])
+                if is_numbers
+                else Run((key,), True, starts, ends)
+            )
+            continue
+        cursor = _end_of(value, body, start)
+        if key == envelope != "" and isinstance(value, dict):
+            yield from (_moved(run, key, start) for run in _runs(body[start:cursor]))
         else:
-            cursor = _end_of(value, body, start)
             yield Run((key,), False, [start], [cursor])
     # With a duplicate key, fewer members were read than were written, and this is not the end.
     if body[cursor:].strip() not in (b"}", b"{}"):
         raise ValueError
+
+
+def _moved(run: Run, key: str, offset: int) -> Run:
+    starts, ends = ([offset + at for at in places] for places in run[2:])
+    return Run((key, *run.path), run.is_list, starts, ends)
 
 
 def _items_at(items: list[msgspec.Raw], body: bytes, cursor: int) -> tuple[list[int], list[int]]:
@@ -115,9 +131,16 @@ def small_values(body: bytes, runs: Sequence[Run]) -> dict[str, Json]:
     for run in runs:
         path, is_list, starts, ends = run
         if not is_list and (not path or ends[0] - starts[0] <= _LARGEST_SETTING):
-            value = piece_value(body, run, 0)
-            values |= {str(path[0]): value} if path else as_object(value)
-    return values
+            values = with_value(values, path, piece_value(body, run, 0))
+    return as_object(values)
+
+
+def with_value(body: Json, path: Path, value: Json) -> Json:
+    """Return a copy of an object, with `value` at that path of keys."""
+    if not path:
+        return value
+    members = as_object(body)
+    return members | {str(path[0]): with_value(members.get(str(path[0])), path[1:], value)}
 
 
 def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]]) -> list[Run]:

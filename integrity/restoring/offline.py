@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..dialects.registry import MAIN_ENDPOINTS, Api
+from ..dialects.inference import endpoint_for
+from ..dialects.registry import Api
 from ..edits import Edit, apply_edits
 from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
@@ -23,7 +24,7 @@ def restore(reply: str, request: str, rules: Sequence[Rule], *, api: Api | None 
         return reply
     if api is None:
         return apply_edits(reply, Tokens(stand_ins).edits_in(reply))
-    endpoint = MAIN_ENDPOINTS[api]
+    endpoint = endpoint_for(request.encode(), api)
     in_json = endpoint.read(request.encode(), "request").asks_for_json
     restorer = Restorer(stand_ins, endpoint.dialect, answers_in_json=in_json)
     return (restorer.feed(reply.encode()) + restorer.close()).decode()

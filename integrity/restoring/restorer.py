@@ -11,8 +11,8 @@ from contextlib import suppress
 import msgspec
 
 from ..dialects.dialect import Dialect
-from ..dialects.framing import UNNAMED, Event, Framer, JsonLines
-from ..dialects.payloads import announced_framing, framing_of
+from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
+from ..dialects.payloads import framing_of
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse_if_json
 from ..rules.stand_ins import StandIn
@@ -37,7 +37,7 @@ class Restorer:
     ) -> None:
         self._tokens = tokens = Tokens(stand_ins)
         self._dialect, self._on_reply_id = dialect, on_reply_id
-        self._announced = announced_framing(content_type, dialect)
+        self._announced = framing_for(content_type, dialect.framings)
         self._splicer = Splicer(tokens, dialect.deltas.acted_on, answers_in_json)
         self._held = HeldEvents(tokens, dialect.deltas)
         self._has_begun = False

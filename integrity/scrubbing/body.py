@@ -98,7 +98,7 @@ class Scrubber:
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
         request = _Request(body, shape, budget)
-        fields = [self._field(request, run) for run in outline(body)]
+        fields = [self._field(request, run) for run in outline(body, shape.envelope)]
         stand_ins, to_mask = self._stand_ins_in(fields)
         for (run, keys, outcomes), index, mask, earlier in to_mask:
             key = (keys[index], earlier)
@@ -109,7 +109,7 @@ class Scrubber:
     def decisions(self, body: bytes, shape: Shape) -> Iterator[Decided]:
         """Yield what the rules make of each segment that they look at."""
         request = _Request(body, shape)
-        fields = [self._field(request, run) for run in outline(body)]
+        fields = [self._field(request, run) for run in outline(body, shape.envelope)]
         masks = {f.run.path_of(index): mask for f, index, mask, _ in self._stand_ins_in(fields)[1]}
         for run, keys, _ in fields:
             for index in range(len(keys)):

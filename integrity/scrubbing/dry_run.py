@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..dialects.registry import DIALECTS, Api
+from ..dialects.inference import endpoint_for
+from ..dialects.registry import Api
 from ..dialects.shape import Role
 from ..edits import apply_edits
 from ..jsontext.pointers import pointer
@@ -39,7 +40,7 @@ def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None) -> DryR
         decided = DecidedText("", True, content, decisions)
         stand_ins = {stand_in.token: stand_in for stand_in in decisions.stand_ins}
         return DryRun(apply_edits(content, decisions.edits), [decided], stand_ins)
-    scrubber, shape = Scrubber(rules), DIALECTS[api].request
+    scrubber, shape = Scrubber(rules), endpoint_for(content.encode(), api).request
     scrubbed = scrubber.scrub(content.encode(), shape)
     texts = [
         DecidedText(pointer(segment.path), segment.role is Role.PROSE, segment.text, decisions)

@@ -81,9 +81,9 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
     """A negative index counts from the end."""
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
-        newest = endpoint.read(request, "request").turns[-1:]
-        lists = [turn.path[:1] for turn in newest]
-        runs = [run for run in outline(request) if run.is_list and run.path in lists]
+        lists = [turn.path[:-1] for turn in endpoint.read(request, "request").turns[-1:]]
+        runs = outline(request, endpoint.request.envelope)
+        runs = [run for run in runs if run.is_list and run.path in lists]
         starts, ends = runs[0][2:] if runs else ((), ())
         if not -len(starts) <= self.index < len(starts):
             return request

@@ -1,7 +1,7 @@
 """Describe the settings file. `config.example.toml` explains each setting."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -121,9 +121,10 @@ class RouteSettings(Section, frozen=True, kw_only=True):
         return ("/" + self.prefix.strip("/ ")).rstrip("/")
 
 
-DEFAULT_ROUTES = tuple(
-    RouteSettings(prefix=f"/{name}", upstream=provider.url) for name, provider in PROVIDERS.items()
-)
+def default_routes(environment: Mapping[str, str]) -> tuple[RouteSettings, ...]:
+    """Each provider gets a route, to the host of the region that the environment names."""
+    urls = {name: provider.url_in(environment) for name, provider in PROVIDERS.items()}
+    return tuple(RouteSettings(prefix=f"/{name}", upstream=u) for name, u in urls.items() if u)
 
 
 class Config(Section, frozen=True):

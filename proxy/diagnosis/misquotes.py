@@ -31,5 +31,5 @@ def misquotes(reader: Reader, scope: Filters) -> Misquotes:
 
 def events_of(record: Record) -> list[LogEvent]:
     about = {"exchange": record.id, "conversation": record.conversation, "time": record.time}
-    way = Way(record.route, record.model_asked, record.api, record.base_url)
+    way = Way(record.route, record.model_asked, *record.way_to_call)
     return [event | about for event in quote_events(record.quotes, way)]

@@ -4,6 +4,7 @@ import re
 
 from ...integrity.dialects.registry import model_in_path
 from ...integrity.diff.allowances import Allowances
+from ...integrity.diff.differences import Difference
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Ending
@@ -22,7 +23,8 @@ def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Exam
     found = examine(request.body, body, (request.endpoint, endpoint), "request", allow)
     models = model_in_path(flight.flow.path), model_in_path(far.path)
     if request.endpoint.dialect is not endpoint.dialect:
-        named = found.models or ("", "")
+        named, both = found.models or ("", ""), (flight.flow.headers, headers)
+        found = found.with_differences(d for d in found.differences if not _has_moved(d, *both))
         return found._replace(models=(models[0] or named[0], models[1] or named[1]))
     if all(models) and models[0] != models[1] and not allow.cover("request", ("model",)):
         change = Change("", "model changed", Verdict.ALTERED, before=models[0], after=models[1])
@@ -36,6 +38,17 @@ def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Exam
                 kind = f"header {name} {'changed' if received else 'dropped'}"
                 found = found.also(Change("", kind, Verdict.ALTERED, before=before, after=after))
     return found
+
+
+def _has_moved(field: Difference, sent: Headers, received: Headers) -> bool:
+    """One form of an API has its betas in a header, and another has them in its body."""
+    is_added = field.what == "added"
+    headers, value = (sent, field.after) if is_added else (received, field.before)
+    if field.noun != "field" or not isinstance(value, list):
+        return False
+    return sorted(map(str, value)) == sorted(
+        _values(headers, str(field.path[-1]).replace("_", "-"))
+    )
 
 
 def _values(headers: Headers, name: str) -> list[str]:

@@ -3,14 +3,16 @@
 import base64
 import hashlib
 import re
+from urllib.parse import unquote
 
 from ...integrity.verdicts import Change, Verdict
-from .headers import Headers
+from .headers import AnyHeaders, Headers
 
 DIGEST_MISMATCH = Change("", "Content-Digest mismatch", Verdict.CORRUPTED)
 
 _ALGORITHMS = {"sha-256": "sha256", "sha-512": "sha512"}
 _MEMBER = re.compile(r"(sha-256|sha-512)\s*=\s*:?([A-Za-z0-9+/]*)", re.IGNORECASE)
+_SIGNS_THE_HOST = re.compile(r"SignedHeaders=([\w-]+;)*host\b")
 
 
 def _claims(headers: Headers, name: str) -> list[tuple[str, str]]:
@@ -54,6 +56,13 @@ def renew_digests(headers: Headers, body: bytes) -> None:
             headers[name] = ", ".join(f"{a}=:{_encoded(a, body)}:" for a in algorithms)
     for obsolete in ("Digest", "Content-MD5"):
         headers.popall(obsolete, None)
+
+
+def signs_the_address(headers: AnyHeaders, query: str) -> bool:
+    """AWS's Signature Version 4 covers the host and the path, in a header or in the query."""
+    authorization = headers.get("Authorization", "")
+    signed = authorization if authorization.startswith("AWS4-") else unquote(query)
+    return _SIGNS_THE_HOST.search(signed) is not None
 
 
 def signs_the_body(headers: Headers) -> bool:

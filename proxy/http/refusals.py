@@ -40,14 +40,25 @@ class Refusal(Exception):
         # Without hopdiff an SDK would retry a failed connection, so it may with hopdiff too.
         if status not in (502, 503, 504):
             headers["x-should-retry"] = "false"
-        body = dialect.writer.error(
-            status, f"hopdiff_{self.reason.replace('-', '_')}", f"hopdiff: {self.message}"
-        )
+        code, message = f"hopdiff_{self.reason.replace('-', '_')}", f"hopdiff: {self.message}"
+        body = dialect.writer.error(status, code, message)
+        # On an unknown path the client is unknown too, and some look for the message at the top.
+        body |= {} if endpoint else {"message": message}
+        headers |= dialect.writer.error_headers(status)
         return Answer(status, headers, json.dumps(body).encode())
 
 
 def too_large(cause: str) -> Refusal:
     return Refusal("too-large", f"the body is too large: {cause} (limits.body_bytes)", 413)
+
+
+def signed_for_another_address() -> Refusal:
+    return Refusal(
+        "signed-host",
+        "this request is signed with AWS SigV4 for hopdiff's own address, so the upstream would"
+        " reject it; use a bearer key (AWS_BEARER_TOKEN_BEDROCK; botocore also needs"
+        " server.tls_cert), or keep SigV4 and use `hopdiff intercept`",
+    )
 
 
 def forbidden(sighting: Sighting, sources: Sources) -> Refusal:

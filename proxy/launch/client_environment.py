@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...integrity.dialects.dialect import Provider
+from ...integrity.dialects.provider import Provider
 from ...integrity.dialects.registry import PROVIDERS
 from ..config.addresses import parse_url
 from ..config.settings import Config, OutboundSettings, RouteSettings
@@ -13,11 +13,12 @@ def config_from(environment: Mapping[str, str]) -> Config:
     """Traffic goes on to where it would have gone without hopdiff."""
     routes = []
     for provider in PROVIDERS.values():
-        upstream = provider.url
+        upstream = provider.url_in(environment)
         if name := _set_variable(provider, environment):
-            upstream = str(parse_url(environment[name], name)).rstrip("/")
+            upstream = str(parse_url(provider.as_url(environment[name]), name)).rstrip("/")
             upstream = upstream.removesuffix(provider.version_path)
-        routes.append(RouteSettings(prefix=f"/{provider.name}", upstream=upstream))
+        if upstream:
+            routes.append(RouteSettings(prefix=f"/{provider.name}", upstream=upstream))
     return Config(routes=tuple(routes), outbound=OutboundSettings(proxy="environment"))
 
 
@@ -25,14 +26,26 @@ def variables_for(routes: Routes, origin: str, inherited: Mapping[str, str]) -> 
     """`inherited` is the environment that the routes were made from, if they were."""
     variables: dict[str, str] = {}
     for provider in PROVIDERS.values():
-        if route := routes.find(f"/{provider.name}"):
+        route = routes.find(f"/{provider.name}")
+        # The route `/` is a guess at the provider, and is not made for one that needs a region.
+        if route and (route.mount or provider.url):
             url, name = route.base_url(provider, origin), _set_variable(provider, inherited)
             if name:
                 # `config_from` took the version off the upstream, if the URL ended in it.
                 had_version = inherited[name].strip().rstrip("/").endswith(provider.version_path)
                 url = origin + route.mount + (provider.version_path if had_version else "")
-            variables |= dict.fromkeys(provider.base_url_variables, url)
+            variables |= dict.fromkeys(provider.all_variables, url)
     return variables
+
+
+def guessed_regions(environment: Mapping[str, str]) -> list[str]:
+    """Warn of each provider in use whose region may be set where hopdiff cannot see."""
+    return [
+        f"{provider.name} calls go to {provider.url}; set {regions.variables[0]} for another region"
+        for provider in PROVIDERS.values()
+        if (regions := provider.regions) and provider.url and provider.key_variable in environment
+        if not (regions.chosen_in(environment) or _set_variable(provider, environment))
+    ]
 
 
 def bypassing_proxies(environment: Mapping[str, str]) -> dict[str, str]:
@@ -59,5 +72,5 @@ def agent_settings(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _set_variable(provider: Provider, environment: Mapping[str, str]) -> str | None:
-    names = provider.base_url_variables
+    names = provider.all_variables
     return next((name for name in names if environment.get(name, "").strip()), None)

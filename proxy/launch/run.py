@@ -21,7 +21,13 @@ from ..reporting.log import LibraryErrors, Log, LogEvent, ascii_json
 from ..reporting.terminal import EventPrinter, counts_line, printable
 from ..server.proxy import Server
 from ..services import Services
-from .client_environment import agent_settings, bypassing_proxies, config_from, variables_for
+from .client_environment import (
+    agent_settings,
+    bypassing_proxies,
+    config_from,
+    guessed_regions,
+    variables_for,
+)
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _MOST_ALERTS = 5
@@ -66,6 +72,8 @@ async def run_wrapped(command: Sequence[str], config: Config | None, log_file: P
             settings = agent_settings(variables)
             if any(route.faults for route in config.routes):
                 _say("FAULTS ARE ON: traffic is corrupted on purpose")
+            for warning in guessed_regions(inherited):
+                _say(warning)
             if (agent := Path(command[0]).stem.lower()) in settings:
                 _say(f"{agent} reads no base-URL variable; give it: {settings[agent]}")
             code = await _run(command, os.environ | bypassing_proxies(os.environ) | variables)

@@ -104,12 +104,12 @@ def _taps(
     exchange: Exchange, requests: dict[TapName, Capture], packer: Packer | None
 ) -> Iterator[TapRecord]:
     packed: dict[int, tuple[Parts | None, Parts | None]] = {}
-    for tap, (digests, body, runs) in requests.items():
+    for tap, (digests, body, runs, _) in requests.items():
         if packer and body is not None and id(body) not in packed:
             packed[id(body)] = packer.pack(body, runs, exchange.keys), None
         yield TapRecord(tap, "request", digests, *packed.get(id(body), ()))
     for tap, reply in exchange.replies.items():
-        digests, body, _ = reply.capture
+        digests, body = reply.capture[:2]
         if packer and body is not None and id(body) not in packed:
             packed[id(body)] = _pack_reply(body, reply.assembled, packer, exchange.keys)
         yield TapRecord(tap, "response", digests, *packed.get(id(body), ()))

@@ -132,12 +132,12 @@ class Record(msgspec.Struct, frozen=True):
         return not self.notes.experiment and not (self.taps and self.taps[0].tap == "gateway")
 
     @property
-    def base_url(self) -> str | None:
-        """With this, an SDK would call what this exchange was sent on to."""
+    def way_to_call(self) -> tuple[str | None, str | None]:
+        """Return the API and the base URL with which to call what this exchange was sent on to."""
         endpoint, next_hop = self.endpoint_at("client"), self.notes.next_hop
-        return (
-            endpoint.dialect.writer.base_url(next_hop, self.path) if endpoint and next_hop else None
-        )
+        if not (endpoint and next_hop):
+            return self.api, None
+        return endpoint.dialect.way_to_call(next_hop, self.path)
 
     @property
     def lacks_its_bodies(self) -> bool:

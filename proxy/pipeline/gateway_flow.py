@@ -29,13 +29,14 @@ class GatewayFlow(Flow):
         super().admit()
 
     def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
-        coding, plain = encoding_of(self.headers), body
+        coding, plain, endpoint = encoding_of(self.headers), body, self.endpoint
         if must_be_quick and (coding or len(body) > QUICK_BYTES):
             raise OverBudget
         # A body that cannot be decoded is compared as it is, and so is found to be unreadable.
         with suppress(InputError):
             plain = content_encoding.decode(body, coding, self._shared.config.limits.body_bytes)
-        capture = Capture(digest(body), plain)
+            plain = endpoint.unpacked(plain) if endpoint else plain
+        capture = Capture(digest(body), plain, (), endpoint.request.envelope if endpoint else "")
         self._move(State.AWAITING_REPLY, State.REQUEST)
         self._requests["gateway"] = capture
         return body

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
-from ...integrity.jsontext.pieces import Run, piece_value, small_values
+from ...integrity.jsontext.pieces import Run, piece_value, small_values, with_value
 from ...integrity.jsontext.values import Json
 
 _FIRST_MESSAGES = 3
@@ -28,8 +28,8 @@ _LARGEST_MESSAGE = 1024 * 1024
 class History:
     def __init__(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> None:
         self._endpoint, self._body = endpoint, body
-        self._field = field = endpoint.dialect.history_field
-        self._messages = next((r for r in runs if r.is_list and r.path == (field,)), None)
+        path = endpoint.dialect.history_path
+        self._messages = next((run for run in runs if run.is_list and run.path == path), None)
         self._length = len(self._messages.byte_starts) if self._messages else 0
         is_needed_whole = endpoint.dialect.keeps_history or self._messages is None
         self._settings = small_values(body, runs) if is_needed_whole else {}
@@ -85,12 +85,13 @@ class History:
         return [*keys, _key("question", self.opening, question)]
 
     def _read(self, start: int, stop: int | None) -> Transcript:
-        value: dict[str, Json] = dict(self._settings)
+        value: Json = self._settings
         if self._messages:
             places = range(self._length)[start:stop]
             _, _, starts, ends = self._messages
             indexes = [i for i in places if ends[i] - starts[i] <= _LARGEST_MESSAGE]
-            value[self._field] = [piece_value(self._body, self._messages, i) for i in indexes]
+            messages = [piece_value(self._body, self._messages, i) for i in indexes]
+            value = with_value(value, self._messages.path, messages)
         return self._endpoint.transcript(value, "request")
 
 

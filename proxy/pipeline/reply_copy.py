@@ -8,7 +8,7 @@ import msgspec
 from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.framing import framing_for
-from ...integrity.dialects.payloads import ForeignStream, announced_framing, has_ended, read_payload
+from ...integrity.dialects.payloads import ForeignStream, has_ended, read_payload
 from ...integrity.digests import Digester
 from ...integrity.errors import TooLarge, Unreadable
 from ..exchange import Capture, Reply
@@ -23,7 +23,9 @@ class ReplyCopy:
         self.size = 0
         self._content_type = headers.get("Content-Type", "")
 
-        self.framing = framing_for(self._content_type)
+        self.framing = framing_for(
+            self._content_type, endpoint.dialect.framings if endpoint else ()
+        )
         """It is None unless the content type announces a stream."""
 
         self._endpoint, self._limit = endpoint, limit if endpoint else 0
@@ -92,7 +94,6 @@ class ReplyCopy:
         return bool(self.framing) or ("json" in self._content_type and not self._has_length)
 
     def _tail_has_ended(self, tail: bytes, endpoint: Endpoint) -> bool | None:
-        framing = announced_framing(self._content_type, endpoint.dialect)
-        if not (framing and self._must_end) or self._coding:
+        if not (self.framing and self._must_end) or self._coding:
             return None
-        return has_ended(tail, framing(), endpoint.dialect)
+        return has_ended(tail, self.framing(), endpoint.dialect)

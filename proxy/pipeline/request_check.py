@@ -125,8 +125,9 @@ class RequestChecker:
             return None, Scrubbed(body)
         try:
             plain = content_encoding.decode(body, encoding_of(headers), self._body_limit)
+            plain = endpoint.unpacked(plain)
             if not self.rules:
-                return plain, Scrubbed(plain, runs=outline(plain))
+                return plain, Scrubbed(plain, runs=outline(plain, endpoint.request.envelope))
             budget = QUICK_BYTES / 2 if must_be_quick else float("inf")
             return plain, self._scrubber.scrub(plain, endpoint.request, budget)
         except TooLarge as error:
@@ -157,11 +158,12 @@ class RequestChecker:
         if rewritten is plain or rewritten == plain:
             return body, Capture(incoming, plain, scrubbed.runs)
         coding = encoding_of(headers)
-        outgoing = content_encoding.encode(rewritten, coding)
+        outgoing = content_encoding.encode(endpoint.packed(rewritten), coding)
         # The check reads what is really handed over, so it covers the content coding too.
-        decoded = content_encoding.decode(outgoing, coding, self._body_limit + len(rewritten))
+        decoded = content_encoding.decode(outgoing, coding, self._body_limit + 2 * len(rewritten))
+        decoded = endpoint.unpacked(decoded)
         runs = scrubbed.runs if decoded is scrubbed.body else ()
-        return outgoing, Capture(self._digest(outgoing), decoded, runs)
+        return outgoing, Capture(self._digest(outgoing), decoded, runs, endpoint.request.envelope)
 
 
 def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
@@ -175,7 +177,7 @@ def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers)
         if sighting.rule.forbids:
             raise _Refused(forbidden(sighting, sources))
     if scrubbed.edited and body_signatures.signs_the_body(headers):
-        message = "a rule matched, but the body is signed and cannot be edited"
+        message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
         raise _Refused(Refusal("signed-body", message))
 
 

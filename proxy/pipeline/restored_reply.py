@@ -72,7 +72,7 @@ class RestoredReply:
 
         for name in _VOUCH_FOR_THE_BYTES:
             headers.popall(name, None)
-        if asks_for_stream or framing_for(self._content_type):
+        if asks_for_stream or framing_for(self._content_type, endpoint.dialect.framings):
             headers.popall("Content-Encoding", None)
         elif self._coding:
             self._compressed = bytearray()

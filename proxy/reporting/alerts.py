@@ -91,10 +91,8 @@ class Alerts:
             found = found if self._excerpts else found.without_excerpts()
             route, endpoint = exchange.route, exchange.endpoint
             assert route and endpoint
-            url = exchange.label(
-                endpoint.dialect.writer.base_url(route.next_hop_name, exchange.path)
-            )
-            way = Way(route.name, exchange.model_asked, endpoint.dialect.name, url)
+            api, url = endpoint.dialect.way_to_call(route.next_hop_name, exchange.path)
+            way = Way(route.name, exchange.model_asked, api, url and exchange.label(url))
             for event in quote_events(found, way):
                 self._write(exchange.subject, event.pop("level"), event.pop("event"), **event)
 
@@ -164,7 +162,7 @@ class Alerts:
             hint = "/v1 is doubled: keep it in the client's base URL or in the route's, not both"
         elif provider in PROVIDERS and exchange.route and not exchange.route.mount:
             hint = f"/{provider} was sent on: the route / takes a base URL without it"
-        elif not HAS_VERSION.search(exchange.path):
+        elif _may_need_a_version(exchange) and not HAS_VERSION.search(exchange.path):
             hint = "/v1 may be missing: an OpenAI base URL ends in /v1"
         else:
             return
@@ -182,6 +180,14 @@ class Alerts:
 
     def _is_new(self, *key: object) -> bool:
         return self._seen.add(key, True)
+
+
+def _may_need_a_version(exchange: Exchange) -> bool:
+    """Ollama and Bedrock have no version in their paths, and answer 404 for an unknown model."""
+    if exchange.endpoint is None:
+        return not exchange.path.startswith("/api/")
+    provider, writer = exchange.endpoint.dialect.provider, exchange.endpoint.dialect.writer
+    return bool(HAS_VERSION.search(provider.version_path + writer.path("model", False)))
 
 
 def _was_in_the_request(text: str, exchange: Exchange) -> bool:

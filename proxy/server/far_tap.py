@@ -10,7 +10,7 @@ from ..http.refusals import Refusal
 from ..routes import below
 from ..services import Services
 from ..threads import Finisher
-from .incoming import body_to_send, raw_target
+from .incoming import body_to_send, raw_target, refuse_if_signed_for_here
 from .relay import UpstreamReply, answer, relay
 from .upstream import Upstream
 
@@ -31,12 +31,13 @@ class FarTap:
 
         async def forward() -> web.StreamResponse:
             nonlocal attempt
+            url = below(route.upstream, path, query)
+            refuse_if_signed_for_here(request, url)
             body = await body_to_send(request, flow, self.services.config.limits)
             attempt = await self.bracket.pair_attempt(flow) if flow.endpoint else None
             if attempt:
                 await self.bracket.admit(attempt)
             try:
-                url = below(route.upstream, path, query)
                 response = await self.upstream.send(flow.method, url, flow.headers, body)
             except Refusal as failure:
                 if attempt and not attempt.is_disowned:

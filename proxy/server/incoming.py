@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from yarl import URL
 
 from ..config.settings import Limits
-from ..http.refusals import Refusal, too_large
+from ..http.body_signatures import signs_the_address
+from ..http.refusals import Refusal, signed_for_another_address, too_large
 from ..pipeline.flow import Flow
 from ..threads import pass_request_body
 from .upstream import Body
@@ -56,3 +58,12 @@ async def _upload(request: web.BaseRequest, flow: Flow, limits: Limits) -> Async
         if not chunk:
             return
         yield flow.upload_data(chunk)
+
+
+def refuse_if_signed_for_here(request: web.Request, next_url: URL) -> None:
+    """A signature holds only if the next hop sees the host and the path that the client sent."""
+    path, query = raw_target(request)
+    if signs_the_address(request.headers, query):
+        signed_for = request.headers.get("Host"), path
+        if signed_for != (next_url.host_port_subcomponent, next_url.raw_path):
+            raise signed_for_another_address()

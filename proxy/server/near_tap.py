@@ -12,7 +12,7 @@ from ..http.refusals import Refusal
 from ..routes import Route, below
 from ..services import Services
 from ..threads import Finisher
-from .incoming import body_to_send, raw_target
+from .incoming import body_to_send, raw_target, refuse_if_signed_for_here
 from .relay import UpstreamReply, answer, relay
 from .upstream import Upstream
 
@@ -39,8 +39,9 @@ class NearTap:
             nonlocal flight
             if route is None:
                 raise self.services.routes.not_found()
-            body = await body_to_send(request, flow, self.services.config.limits)
             url = below(route.next_hop, rest, query)
+            refuse_if_signed_for_here(request, url)
+            body = await body_to_send(request, flow, self.services.config.limits)
             if bracket and isinstance(body, bytes):
                 flight = bracket.track(flow, body)
                 return await self._through_gateway(request, bracket, flight, url, body)

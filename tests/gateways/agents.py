@@ -6,15 +6,17 @@ The task has thinking, parallel calls, an image, a command that fails, and an ed
 import asyncio
 import base64
 import os
+import re
 from pathlib import Path
 
 from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.framing import UNNAMED, Event
+from hopdiff.integrity.dialects.registry import DIALECTS, ENDPOINTS_OF_FORMS
+from hopdiff.integrity.dialects.scripts import ScriptedCall, as_text
 from hopdiff.integrity.dialects.transcript import ToolResult
-from support.thinking import framed, thinking_events
+from support.thinking import thinking_events
 from support.upstream import stream
 
 PEERS = Path(os.environ.get("PEERS", "build/peers")).absolute()
@@ -54,6 +56,19 @@ class ClaudeCode:
         return [*program, "-p", task, *options], settings | quiet
 
 
+class ClaudeCodeOnBedrock(ClaudeCode):
+    def launch(self, url, model, key, task):
+        command, settings = super().launch(url, model, key, task)
+        del settings["ANTHROPIC_BASE_URL"], settings["ANTHROPIC_AUTH_TOKEN"]
+        return command, settings | {
+            "CLAUDE_CODE_USE_BEDROCK": "1",
+            "ANTHROPIC_BEDROCK_BASE_URL": url,
+            "AWS_BEARER_TOKEN_BEDROCK": key,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+
 class Codex:
     api = "openai-responses"
 
@@ -84,6 +99,29 @@ class Codex:
         options = ["--model", model, "--skip-git-repo-check", "--sandbox", "danger-full-access"]
         options += [word for setting in settings for word in ("-c", setting)]
         return [MODULES / ".bin/codex", "exec", *options, task], {"KEY": key}
+
+
+class GeminiCli:
+    """It acts as after a Google login, and so speaks Code Assist."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        source = {"file_path": str(folder / "loop.js")}
+        change = {"old_string": "continue;", "new_string": "break;", "instruction": "Stop early."}
+        self.steps = [
+            [("read_file", source), ("read_file", {"file_path": str(folder / "swatch.png")})],
+            [("run_shell_command", {"command": "ls missing"})],
+            [("replace", source | change)],
+        ]
+
+    def launch(self, url, model, key, task):
+        settings = {
+            "CODE_ASSIST_ENDPOINT": url,
+            "GOOGLE_GENAI_USE_GCA": "true",
+            "GOOGLE_CLOUD_ACCESS_TOKEN": key,
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        }
+        return [MODULES / ".bin/gemini", "--yolo", "--model", model, "--prompt", task], settings
 
 
 class Aider:
@@ -129,10 +167,13 @@ def play_the_model(upstream, agent):
         received = upstream.last
         if "cachedContents" in received.target:
             # LiteLLM moves what `cache_control` marks into one of Gemini's caches.
-            name = f"cachedContents/{_results_in(received.body, 'gemini')}"
+            name = f"cachedContents/{_results_in(received.body, DIALECTS['gemini'])}"
             return web.json_response({"name": name, "model": "m"} if received.body else {})
+        if not received.dialect:  # Some clients first ask about their account, or for the models.
+            tier = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "p"}
+            return web.json_response(tier)
         cached = int(received.json.get("cachedContent", "/0").partition("/")[2])
-        answered, steps = cached + _results_in(received.body, received.api), list(agent.steps)
+        answered, steps = cached + _results_in(received.body, received.dialect), list(agent.steps)
         while steps and answered > 0:
             answered -= len(steps.pop(0))
         calls = tuple(ScriptedCall(*call) for call in steps[0]) if steps else ()
@@ -140,15 +181,16 @@ def play_the_model(upstream, agent):
         reply = ScriptedReply(text, calls, received.json.get("model", "m"), id=str(len(steps)))
         events = thinking_events(received.api, reply, f"There are {len(steps)} steps to go.")
         # A real model never gives two calls the same id.
-        numbered = (
-            event.replace(b'_0"', b'_%d0"' % len(steps)).replace(b'_1"', b'_%d1"' % len(steps))
-            for event in framed(events)
-        )
-        return await stream(request, numbered)
+        if received.dialect.request.envelope:
+            events = [(name, {"response": data}) for name, data in events]
+        spelled = ((name or UNNAMED, as_text(data)) for name, data in events)
+        numbered = (Event(n, re.sub(r'_([01]")', rf"_{len(steps)}\1", d)) for n, d in spelled)
+        frames = map(received.dialect.framings[0].frame, numbered)
+        return await stream(request, frames, headers=received.stream_headers)
 
     upstream.answer = answer
 
 
-def _results_in(body, api):
-    parts = MAIN_ENDPOINTS[api].read(body or b"{}", "request").parts()
+def _results_in(body, form):
+    parts = ENDPOINTS_OF_FORMS[form].read(body or b"{}", "request").parts()
     return sum(isinstance(part, ToolResult) for _, part in parts)

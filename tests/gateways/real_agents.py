@@ -15,6 +15,8 @@ CHAT = {"model": "hosted_vllm/glm-5", "use_chat_completions_api": True}
 RESPONSES = {"model": "openai/gpt-5.5"}
 MESSAGES = {"model": "anthropic/claude-sonnet-4-5"}
 GEMINI = {"model": "gemini/gemini-3-pro-preview"}
+ON_BEDROCK = {"aws_region_name": "us-east-1"}
+CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 
 # Each agent sends more, such as free-form tools, to a model whose name it knows.
 MODELS = {
@@ -26,6 +28,9 @@ MODELS = {
     "to-responses": RESPONSES,
     "to-messages": MESSAGES,
     "to-gemini": GEMINI,
+    "to-converse": {"model": f"bedrock/converse/{CLAUDE}", **ON_BEDROCK},
+    "to-invoke": {"model": f"bedrock/invoke/{CLAUDE}", **ON_BEDROCK},
+    "to-ollama": {"model": "ollama_chat/qwen3"},
 }
 HEALTHY = {"equivalent", "altered"}
 RUNS = [
@@ -39,6 +44,9 @@ RUNS = [
     (Codex, "to-messages", "anthropic-messages"),
     (Codex, "gpt-5.2", "gemini"),
     (Codex, "to-gemini", "gemini"),
+    (ClaudeCode, "to-invoke", "anthropic-messages"),
+    (Codex, "to-converse", "bedrock-converse"),
+    (Codex, "to-ollama", "ollama"),
 ]
 
 
@@ -85,6 +93,12 @@ async def test_a_healthy_run_passes_block_mode_and_warns_once_of_each_habit(
         for habit in {(c["kind"], c["pointer"]) for c in alert.get("changes", ())}
     )
     assert max(warned.values()) == 1
+
+
+async def test_litellm_loses_an_error_flag_that_converse_has_a_place_for(do_the_task):
+    (alert,) = (await do_the_task(ClaudeCode, "to-converse")).events("integrity.corrupted")
+    kinds = [change["kind"] for change in alert["changes"] if change["verdict"] == "corrupted"]
+    assert kinds == ["error flag dropped"]
 
 
 @pytest.mark.parametrize(("kind", "model", "api"), RUNS)

@@ -54,8 +54,21 @@ def test_intercept_finds_a_route_by_its_upstream(host, port, path, name):
         (
             "_",
             "http://h",
-            ["OPENAI_BASE_URL=B/v1", "ANTHROPIC_BASE_URL=B", "GOOGLE_GEMINI_BASE_URL=B"],
+            [
+                *("OPENAI_BASE_URL=B/v1", "ANTHROPIC_BASE_URL=B", "GOOGLE_GEMINI_BASE_URL=B"),
+                *("OLLAMA_HOST=B", "ANTHROPIC_BEDROCK_BASE_URL=B"),
+                *("AWS_ENDPOINT_URL_BEDROCK_RUNTIME=B", "CODE_ASSIST_ENDPOINT=B"),
+            ],
         ),
+        ("ollama", "http://127.0.0.1:11434", ["OLLAMA_HOST=B/ollama"]),
+        ("x", "http://127.0.0.1:11434/v1", ["OPENAI_BASE_URL=B/x"]),
+        (
+            "x",
+            "https://bedrock-runtime.eu-west-1.amazonaws.com",
+            ["ANTHROPIC_BEDROCK_BASE_URL=B/x", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME=B/x"],
+        ),
+        ("x", "https://bedrock-runtime.eu-west-1.amazonaws.com/openai/v1", ["OPENAI_BASE_URL=B/x"]),
+        ("vertex", "https://aiplatform.googleapis.com", ["GOOGLE_VERTEX_BASE_URL=B/vertex"]),
     ],
 )
 def test_the_setting_that_a_client_needs(prefix, upstream, settings):

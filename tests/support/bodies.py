@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "tests" / "cases"
 APIS = ["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
+ALL_APIS = [*APIS, "ollama", "bedrock-converse"]
 PATHS = {
     "openai-chat": "/v1/chat/completions",
     "openai-responses": "/v1/responses",

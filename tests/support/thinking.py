@@ -78,6 +78,24 @@ def _in_gemini(events, pieces, signature):
     ]
 
 
+def _in_converse(events, pieces, signature):
+    opening, *rest = events
+    thoughts = [*({"text": piece} for piece in pieces), {"signature": signature}]
+    at = {"contentBlockIndex": 0}
+    return [
+        opening,
+        *(("contentBlockDelta", at | {"delta": {"reasoningContent": t}}) for t in thoughts),
+        ("contentBlockStop", at),
+        *_shifted(rest, "contentBlockIndex"),
+    ]
+
+
+def _in_ollama(events, pieces, signature):
+    first = events[0][1] | {"done": False}
+    said = ({"role": "assistant", "content": "", "thinking": piece} for piece in pieces)
+    return [*((None, first | {"message": message}) for message in said), *events]
+
+
 def _shifted(events, key):
     return [(name, data | {key: data[key] + 1} if key in data else data) for name, data in events]
 
@@ -87,4 +105,6 @@ _ADDERS = {
     "anthropic-messages": _in_messages,
     "openai-responses": _in_responses,
     "gemini": _in_gemini,
+    "bedrock-converse": _in_converse,
+    "ollama": _in_ollama,
 }

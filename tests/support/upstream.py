@@ -1,6 +1,7 @@
 """A model API on loopback that records what reaches it."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -24,13 +25,23 @@ class Received:
         return json.loads(self.body)
 
     @property
-    def api(self):
+    def dialect(self):
         endpoint = find_endpoint(self.target.partition("?")[0])
-        return endpoint.dialect.name if endpoint and endpoint.is_main else None
+        return endpoint.dialect if endpoint and endpoint.is_main else None
+
+    @property
+    def api(self):
+        return self.dialect and self.dialect.name
 
     @property
     def wants_stream(self):
-        return "streamGenerate" in self.target or b'"stream":true' in self.body.replace(b" ", b"")
+        flag = re.search(rb'"stream": *(true|false)', self.body)
+        settings = {"stream": flag[1] == b"true"} if flag else {}
+        return self.dialect.asks_for_stream(self.target, settings)
+
+    @property
+    def stream_headers(self):
+        return {"Content-Type": self.dialect.framings[0].content_types[0]}
 
 
 class Server:
@@ -83,10 +94,12 @@ class FakeUpstream(Server):
         if isinstance(reply, web.StreamResponse):
             return reply
         if received.wants_stream:
-            return await stream(request, reply.events(received.api))
+            return await stream(
+                request, reply.events(received.dialect), headers=received.stream_headers
+            )
         headers = {"x-request-id": "req_1"}
         return web.Response(
-            body=reply.body(received.api), content_type="application/json", headers=headers
+            body=reply.body(received.dialect), content_type="application/json", headers=headers
         )
 
 

@@ -3,9 +3,11 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
 from ..framing import Spelling
+from ..provider import Provider
 from ..transcript import Signer
+from ..vertex import on_vertex
 from . import deltas, form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
@@ -13,25 +15,31 @@ DIALECT = Dialect(
     provider=Provider(
         name="anthropic",
         url="https://api.anthropic.com",
+        hosts=r"api\.anthropic\.com",
         base_url_variables=("ANTHROPIC_BASE_URL",),
         key_variable="ANTHROPIC_API_KEY",
         key_header="x-api-key",
         required_headers={"anthropic-version": "2023-06-01"},
     ),
+    other_providers=[
+        on_vertex("anthropic-vertex", "ANTHROPIC_VERTEX_BASE_URL", "CLOUD_ML_REGION", "/v1")
+    ],
     main_path="/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict",
     side_paths=[
         SidePath("/messages/count_tokens", shapes.REQUEST),
+        SidePath("/publishers/anthropic/models/count-tokens:rawPredict", shapes.REQUEST),
         SidePath("/messages/batches", shapes.BATCH_REQUEST),
         SidePath("/complete", shapes.LEGACY_REQUEST, has_ending=True),
     ],
+    side_results=("completion",),
     # OpenAI's Assistants API has a /messages of its own.
     lookalike_path="/threads/[^/]+/messages",
     request=shapes.REQUEST,
     reply=shapes.REPLY,
-    history_field="messages",
+    history_path=("messages",),
     read_request=reading.read_request,
     read_reply=reading.read_reply,
-    places={Place.CALL_IDS, Place.ERROR_FLAG},
+    places={*USUAL_PLACES, Place.CALL_IDS, Place.ERROR_FLAG},
     signers={Signer.ANTHROPIC},
     sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
     owns_event=stream.owns_event,

@@ -22,6 +22,7 @@ from ..transcript import (
     Other,
     Part,
     Setting,
+    Signer,
     Speaker,
     StopReason,
     Text,
@@ -68,7 +69,7 @@ def read_request(body: Node) -> Transcript:
         Setting.TOP_K: body.field("top_k"),
         Setting.USER: body.at("metadata", "user_id"),
         Setting.STOP: stop_sequences(body.field("stop_sequences")),
-        Setting.THINKING: meaning(thinking, _budget(thinking)),
+        Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
         Setting.EFFORT: body.at("output_config", "effort"),
         Setting.TOOL_CHOICE: meaning(choice, _tool_choice(choice)),
         Setting.PARALLEL_TOOL_CALLS: meaning(serial, not serial.value),
@@ -83,7 +84,7 @@ def read_request(body: Node) -> Transcript:
     )
 
 
-def _budget(thinking: Node) -> Json:
+def thinking_budget(thinking: Node) -> Json:
     kind = thinking.field("type").text
     return "off" if kind == "disabled" else thinking.field("budget_tokens").value or kind
 
@@ -137,9 +138,8 @@ def _block(block: Node) -> list[Part]:
             said = Aside if is_billing_line(block.value) else Text
             return each(said, block.field("text")) + citations_in(block.field("citations"))
         case "thinking" | "redacted_thinking":
-            return [
-                Thinking(block, block.field("thinking").text, block.field("signature", "data").text)
-            ]
+            signature = block.field("signature", "data").text
+            return [Thinking(block, block.field("thinking").text, signature, Signer.ANTHROPIC)]
         case "tool_use" | "server_tool_use" | "mcp_tool_use":
             name, arguments = block.field("name"), block.field("input")
             tool_kind = ToolKind.FUNCTION if kind == "tool_use" else ToolKind.BUILT_IN

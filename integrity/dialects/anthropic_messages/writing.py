@@ -31,7 +31,7 @@ def _path(model: str, stream: bool) -> str:
 
 def _request(prompt: Prompt) -> dict[str, Json]:
     system, messages = prompt.with_system_gathered()
-    schema = prompt.schema and _without_bounds(prompt.schema)
+    schema = prompt.schema and without_bounds(prompt.schema)
     return without_empty(
         max_tokens=_TOKEN_CAP,
         system=system,
@@ -77,14 +77,14 @@ def _tool_choice(prompt: Prompt) -> Json:
     return choice | without_empty(disable_parallel_tool_use=is_serial and mode != "none")
 
 
-def _without_bounds(schema: Json) -> Json:
+def without_bounds(schema: Json) -> Json:
     """A bound is a number. Under the same key, a property that has such a name is an object."""
     if isinstance(schema, list):
-        return list(map(_without_bounds, schema))
+        return list(map(without_bounds, schema))
     if not isinstance(schema, dict):
         return schema
     return {
-        key: _without_bounds(value)
+        key: without_bounds(value)
         for key, value in schema.items()
         if key not in _REFUSED_BOUNDS or isinstance(value, dict)
     }

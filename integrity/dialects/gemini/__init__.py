@@ -1,42 +1,49 @@
-"""This is Gemini, at Google AI and on Vertex AI.
+"""This is Gemini, at Google AI, on Vertex AI and in Code Assist's envelope.
 
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
+from ..provider import Provider
 from ..transcript import Signer
-from . import deltas, form, reading, shapes, signs, stream, writing
+from ..vertex import on_vertex
+from . import code_assist, deltas, form, reading, shapes, signs, stream, writing
 
 DIALECT = Dialect(
     name="gemini",
     provider=Provider(
         name="gemini",
         url="https://generativelanguage.googleapis.com",
+        hosts=r"generativelanguage\.googleapis\.com",
         base_url_variables=("GOOGLE_GEMINI_BASE_URL",),
         key_variable="GEMINI_API_KEY",
         key_header="x-goog-api-key",
     ),
+    other_providers=[on_vertex("vertex", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_CLOUD_LOCATION", "")],
     main_path=":(streamG|g)enerateContent",
     side_paths=[
         SidePath(":countTokens", shapes.COUNT_REQUEST),
+        SidePath(":computeTokens", shapes.TOKENS_REQUEST),
+        SidePath(":predict(LongRunning)?", shapes.PREDICT_REQUEST),
         SidePath("/cachedContents", shapes.REQUEST, holds_history=True),
         SidePath(":embedContent", shapes.EMBEDDING_REQUEST),
         SidePath(":batchEmbedContents", shapes.EMBEDDINGS_REQUEST),
         SidePath(":batchGenerateContent", shapes.batch_of(shapes.REQUEST)),
         SidePath(":asyncBatchEmbedContent", shapes.batch_of(shapes.EMBEDDING_REQUEST)),
     ],
+    side_results=("embedding", "embeddings", "predictions", "tokensInfo"),
     model_in_path=r"/models/([^/]+):\w+$",
     request=shapes.REQUEST,
     reply=shapes.REPLY,
-    history_field="contents",
+    history_path=("contents",),
     read_request=reading.read_request,
     read_reply=reading.read_reply,
-    places={Place.AUDIO, Place.VIDEO},
+    places={*USUAL_PLACES, Place.AUDIO, Place.VIDEO},
     signers={Signer.GOOGLE},
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
     framings=(LenientServerSentEvents, JsonArray),
-    sdk_misreads=set(Spelling) - {Spelling.MISNAMED, Spelling.UNTYPED},
+    sdk_misreads=set(Spelling) - {Spelling.MISNAMED, Spelling.UNTYPED, Spelling.BLANK_LINE},
     asks_for_stream=lambda path, body: "streamGenerate" in path,
     owns_event=stream.owns_event,
     assemble=stream.assemble,
@@ -45,3 +52,5 @@ DIALECT = Dialect(
     recognise=signs.recognise,
     writer=writing.WRITER,
 )
+
+OTHER_FORMS = [code_assist.around(DIALECT)]

@@ -9,12 +9,13 @@ from ..assembly import Flaw
 from ..transcript import Speaker, ToolCall, ToolKind, ToolResult, Transcript, Turn
 
 _ROLES = ("user", "model", "function", "tool")
+_HISTORY = frozenset({"contents", "candidates"})
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     # The role of the system instruction is ignored.
     roles = form.foreign_roles(body, transcript, _ROLES)
-    yield from (flaw for flaw in roles if flaw.path[0] in ("contents", "candidates"))
+    yield from (flaw for flaw in roles if not _HISTORY.isdisjoint(flaw.path))
     yield from form.misplaced_arguments(transcript, in_a_string=False)
     yield from form.misplaced_images(transcript, in_a_url=False)
     for turn, following in pairwise(transcript.turns):

@@ -27,6 +27,7 @@ from ..transcript import (
     Other,
     Part,
     Setting,
+    Signer,
     Speaker,
     StopReason,
     Structured,
@@ -134,7 +135,7 @@ def read_reply(body: Node) -> Transcript:
             token_count(_field(usage, "promptTokenCount")),
             token_count(_field(usage, "candidatesTokenCount"), _field(usage, "thoughtsTokenCount")),
             token_count(_field(usage, "cachedContentTokenCount")),
-            usage.path or ("usageMetadata",),
+            usage.path or (*body.path, "usageMetadata"),
         ),
         error=body.field("error"),
     )
@@ -172,10 +173,10 @@ def _with_file_names(parts: Sequence[Part]) -> list[Part]:
 def _part(part: Node) -> Iterator[Part]:
     text, signature = part.field("text"), _field(part, "thoughtSignature")
     if part.field("thought").value:
-        yield Thinking(part, text.text, signature.text)
+        yield Thinking(part, text.text, signature.text, Signer.GOOGLE)
     else:
         if is_a_signature(signature.text):
-            yield Thinking(signature, signature=signature.text)
+            yield Thinking(signature, "", signature.text, Signer.GOOGLE)
         yield from each(Text, text)
     if (media := _field(part, "inlineData", "fileData")).exists:
         source, declared = _field(media, "data", "fileUri"), _field(media, "mimeType")

@@ -158,6 +158,20 @@ EMBEDDING_REQUEST = _record("request", model=MODEL, content=_CONTENT, title=PROS
 EMBEDDINGS_REQUEST = _record(requests=many(EMBEDDING_REQUEST))
 COUNT_REQUEST = extend(REQUEST, generateContentRequest=REQUEST)
 
+_PICTURE = Shape(Role.OPAQUE, "image", {"bytesBase64Encoded": shape.BINARY})
+_INSTANCE = _record(
+    "request",
+    **dict.fromkeys(["content", "title", "prompt", "text", "context"], PROSE),
+    **dict.fromkeys(["image", "video", "lastFrame"], _PICTURE),
+    messages=many(_record("message", author=OPAQUE, content=PROSE)),
+    referenceImages=OPAQUE,
+)
+PREDICT_REQUEST = _record(
+    instances=many(replace(_INSTANCE, role=Role.PROSE), text=Role.PROSE),
+    parameters=_settings(negativePrompt=PROSE),
+)
+TOKENS_REQUEST = extend(REQUEST, instances=PREDICT_REQUEST.fields["instances"])
+
 
 def batch_of(request: Shape) -> Shape:
     inline = _record(requests=many(_record("request", request=request)))

@@ -7,4 +7,6 @@ from ..dialect import Certainty, Sign
 def recognise(body: dict[str, Json]) -> Sign | None:
     if body.keys() & {"candidates", "promptFeedback"}:
         return Sign("response", Certainty.OWN_LAYOUT)
+    if "instances" in body:
+        return Sign("request", Certainty.OWN_LAYOUT, side_path=":predict")
     return Sign("request", Certainty.OWN_LAYOUT) if "contents" in body else None

@@ -3,15 +3,18 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
 from ..framing import Spelling
+from ..provider import Provider
 from . import deltas, form, reading, shapes, signs, stream, writing
 
 OPENAI = Provider(
     name="openai",
     url="https://api.openai.com",
-    # aider reads the second.
-    base_url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    hosts=r"api\.openai\.com",
+    base_url_variables=("OPENAI_BASE_URL",),
+    # aider reads this one.
+    other_variables=("OPENAI_API_BASE",),
     key_variable="OPENAI_API_KEY",
     version_path="/v1",
 )
@@ -25,12 +28,13 @@ DIALECT = Dialect(
         SidePath("/completions", shapes.LEGACY_REQUEST, has_ending=True),
         SidePath("/(embeddings|moderations)", shapes.INPUT_REQUEST),
     ],
+    side_results=("data", "results"),
     request=shapes.REQUEST,
     reply=shapes.REPLY,
-    history_field="messages",
+    history_path=("messages",),
     read_request=reading.read_request,
     read_reply=reading.read_reply,
-    places={Place.AUDIO, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
+    places={*USUAL_PLACES, Place.AUDIO, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
     sdk_misreads=SDK_MISREADS,
     usage_switch="include_usage",
     owns_event=stream.owns_event,

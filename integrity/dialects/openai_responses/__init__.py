@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and what it shares with `openai_chat`.
 """
 
-from ..dialect import Dialect, Place, SidePath
+from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
 from ..framing import Spelling
 from ..openai_chat import OPENAI, SDK_MISREADS
 from . import deltas, form, reading, shapes, signs, stream, writing
@@ -17,12 +17,13 @@ DIALECT = Dialect(
         SidePath("/responses/compact", shapes.REQUEST, holds_history=True),
         SidePath("/conversations(/[^/]+/items)?", shapes.ITEMS_REQUEST, holds_history=True),
     ],
+    side_results=("data", "output"),
     request=shapes.REQUEST,
     reply=shapes.REPLY,
-    history_field="input",
+    history_path=("input",),
     read_request=reading.read_request,
     read_reply=reading.read_reply,
-    places={Place.CALL_IDS, Place.FREE_FORM_TOOLS},
+    places={*USUAL_PLACES, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
     keeps_history=True,
     history_in_path=r"/(?:responses|conversations)/(?!compact$|input_tokens$)([^/]+)(?:/\w+)?$",
     sdk_misreads=SDK_MISREADS | {Spelling.UNTYPED},

@@ -1,6 +1,6 @@
 """Leave out the messages and tools that have no part in a change.
 
-An item is one element of a list at the top of a request. What is kept still makes a request that
+An item is one element of an outermost list of a request. What is kept still makes a request that
 an API would take: it opens with the user, and a result has its call and that call's tool.
 """
 
@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...dialects.transcript import Media, Speaker, ToolCall, ToolResult
+from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, as_object, objects
 from ..across.side import Side
@@ -22,12 +23,12 @@ def without_other_items(
     cut: CutTexts, sides: Sequence[Side], changes: Iterable[Difference]
 ) -> tuple[Json, Json]:
     neighbours: dict[_Item, set[_Item]] = defaultdict(set)
-    across = (((0, before[:2]), (1, after[:2])) for before, after in cut.links)
+    across = ((_item(0, before), _item(1, after)) for before, after in cut.links)
     for one, other in (*across, *_calls_and_results(sides), *_same_media(sides)):
         neighbours[one].add(other)
         neighbours[other].add(one)
-    changed = ((1 if change.what == "added" else 0, change.path[:2]) for change in changes)
-    unlisted = (item for item in neighbours if not _is_listed(sides[item[0]].body, item[1][0]))
+    changed = (_item(1 if change.what == "added" else 0, change.path) for change in changes)
+    unlisted = (item for item in neighbours if not _is_listed(sides[item[0]].body, item[1][:-1]))
     kept = _with_neighbours({*changed, *unlisted, *_openings(sides)}, neighbours)
     kept = _with_neighbours({*kept, *_tools_in_use(sides, kept)}, neighbours)
     return _only(kept, 0, cut.sent), _only(kept, 1, cut.received)
@@ -38,9 +39,9 @@ def _calls_and_results(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
         calls: dict[str, _Item] = {}
         for _, part in side.transcript.parts():
             if isinstance(part, ToolCall):
-                calls[part.id] = number, part.node.path[:2]
+                calls[part.id] = _item(number, part.node.path)
             elif isinstance(part, ToolResult) and part.call_id in calls:
-                yield calls[part.call_id], (number, part.node.path[:2])
+                yield calls[part.call_id], _item(number, part.node.path)
 
 
 def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
@@ -50,7 +51,7 @@ def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
         for _, part in side.transcript.parts():
             for inner in part.content if isinstance(part, ToolResult) else [part]:
                 if isinstance(inner, Media):
-                    places[inner.digest][number].append((number, inner.node.path[:2]))
+                    places[inner.digest][number].append(_item(number, inner.node.path))
     for sent, received in places.values():
         yield from zip(sent, received, strict=False)
 
@@ -58,17 +59,17 @@ def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
 def _openings(sides: Sequence[Side]) -> Iterator[_Item]:
     for number, side in enumerate(sides):
         asked = [turn for turn in side.transcript.turns if turn.speaker is Speaker.USER]
-        yield from ((number, turn.path[:2]) for turn in asked[:1])
+        yield from (_item(number, turn.path) for turn in asked[:1])
 
 
 def _tools_in_use(sides: Sequence[Side], kept: set[_Item]) -> Iterator[_Item]:
     """The first tool always stays, because a request's `tool_choice` needs one."""
     for number, side in enumerate(sides):
         calls = (part for _, part in side.transcript.parts() if isinstance(part, ToolCall))
-        names = {call.name.text for call in calls if (number, call.node.path[:2]) in kept}
+        names = {call.name.text for call in calls if _item(number, call.node.path) in kept}
         for index, tool in enumerate(side.transcript.tools):
             if index == 0 or tool.name in names:
-                yield number, tool.node.path[:2]
+                yield _item(number, tool.node.path)
 
 
 def _with_neighbours(items: set[_Item], neighbours: dict[_Item, set[_Item]]) -> set[_Item]:
@@ -79,15 +80,29 @@ def _with_neighbours(items: set[_Item], neighbours: dict[_Item, set[_Item]]) -> 
     return found
 
 
-def _is_listed(body: Json, field: str | int) -> bool:
-    return bool(objects(as_object(body).get(str(field))))
+def _item(number: int, path: Path) -> _Item:
+    """Return the item that a place lies in. A place outside any list stands for itself."""
+    depth = next((at + 1 for at, step in enumerate(path) if isinstance(step, int)), len(path))
+    return number, path[:depth]
 
 
-def _only(kept: set[_Item], number: int, body: Json) -> Json:
+def _is_listed(body: Json, path: Path) -> bool:
+    return bool(objects(Node(body).at(*path).value))
+
+
+def _only(kept: set[_Item], number: int, body: Json, path: Path = ()) -> Json:
     fields = dict(as_object(body))
-    for field, items in as_object(body).items():
-        if _is_listed(body, field) and (number, (field,)) not in kept:
-            fields[field] = [item for at, item in enumerate(items) if (number, (field, at)) in kept]
+    for field, value in as_object(body).items():
+        if (number, below := (*path, field)) in kept:
+            continue
+        if objects(value):
+            fields[field] = [
+                item for at, item in enumerate(value) if (number, (*below, at)) in kept
+            ]
             if not fields[field]:
                 del fields[field]
+        elif isinstance(value, dict) and any(
+            n == number and p[: len(below)] == below for n, p in kept
+        ):
+            fields[field] = _only(kept, number, value, below)
     return fields

@@ -7,7 +7,7 @@ from .entries import Entries, Entry
 from .matching import Findings
 from .side import Side
 
-_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO}
+_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO, "application": Place.FILES}
 
 
 def compare_media(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
@@ -49,7 +49,8 @@ def compare_citations(
             if entry.key not in (other.key for other in received.citations):
                 found.report(entry, "dropped", Verdict.ALTERED)
         elif not (same := [c for c in _citations(received) if c.url == citation.url]):
-            is_needed = sides[1].is_reply and not sides[1].holds(citation.url)
+            has_place = sides[1].is_reply and sides[1].has_place_for(Place.CITATIONS)
+            is_needed = has_place and not sides[1].holds(citation.url)
             found.report(entry, "dropped", Verdict.CORRUPTED if is_needed else Verdict.ALTERED)
         elif citation.title and citation.title not in (other.title for other in same):
             verdict = Verdict.CORRUPTED if same[0].title else Verdict.ALTERED

@@ -39,6 +39,7 @@ def compare_results(
         for entry in sent.results
         if entry.call and became.get(entry.call) in answers
     ]
+    pairs = _without_swapped(pairs)
     found.pairs += pairs
     paired = {entry for pair in pairs for entry in pair}
     # What is left answers a call that was lost, or one that only the server remembers.
@@ -47,9 +48,17 @@ def compare_results(
         pairs.append(Pair(before, after))
         if before.call in became:
             old, new = _result(before).call_id, _result(after).call_id
-            found.changed(before, "call answered", old, new if after.call else "no call")
+            now = "no call" if not after.call else new if new != old else "another, by its order"
+            found.changed(before, "call answered", old, now)
     for before, after in pairs:
         _compare(before, after, other, found)
+
+
+def _without_swapped(pairs: list[Pair]) -> list[Pair]:
+    """Results that only changed places have not been rewritten, and are paired by content."""
+    differing = [pair for pair in pairs if pair.sent.value != pair.received.value]
+    sent, received = (sorted(pair[side].key for pair in differing) for side in (0, 1))
+    return [pair for pair in pairs if pair not in differing] if sent == received else pairs
 
 
 def _compare(before: Entry, after: Entry, other: Side, found: Findings) -> None:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from ...dialects.shape import CODE_ROLES, MODEL, Role, Shape
+from ...dialects.shape import CODE_ROLES, Role, Shape
 from ...dialects.transcript import Aside, Setting, ToolKind
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.pointers import Path
@@ -55,15 +56,22 @@ def _difference(noun: str, before: Node, after: Node) -> Difference:
     return changed if after.exists else changed._replace(what="dropped")
 
 
-def _unmatched(fields: list[Node], others: list[Node]) -> Iterator[Node]:
-    left = Counter((node.path[-1], spell(node.value)) for node in others)
-    for node in fields:
-        left[key := (node.path[-1], spell(node.value))] -= 1
-        if left[key] < 0:
+class _Field(NamedTuple):
+    node: Node
+
+    known_as: tuple[str | int, str]
+    """This is its name and its value, as other APIs would have them."""
+
+
+def _unmatched(fields: list[_Field], others: list[_Field]) -> Iterator[Node]:
+    left = Counter(field.known_as for field in others)
+    for node, known_as in fields:
+        left[known_as] -= 1
+        if left[known_as] < 0:
             yield node
 
 
-def _other_fields(side: Side) -> list[Node]:
+def _other_fields(side: Side) -> list[_Field]:
     """Return the settings that the transcript has no name for, such as `cache_control`."""
     transcript = side.transcript
     read = {("stream",), *(node.path for node in transcript.settings.values())}
@@ -74,16 +82,18 @@ def _other_fields(side: Side) -> list[Node]:
     above = {path[:depth] for path in read for depth in range(len(path))}
     fields = _settings_in(Node(side.body), side.endpoint.shape(side.direction), read, above)
     # At its top a reply has only what its own API says about it, which no other client expects.
-    return [node for node in fields if not side.is_reply or _is_in_a_list(node.path)]
+    return [field for field in fields if not side.is_reply or _is_in_a_list(field.node.path)]
 
 
-def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) -> Iterator[Node]:
+def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) -> Iterator[_Field]:
     shape = shape.of(node.value)
-    if node.path in read or shape is MODEL or shape.optional or shape.role in CODE_ROLES:
+    if node.path in read or shape.is_address or shape.optional or shape.role in CODE_ROLES:
         return
     if shape.role is Role.SETTING and node.path not in above:
         if weight_of(node.value, shape) is not Verdict.EQUIVALENT:
-            yield node
+            own = node.path[-1], node.value
+            name, value = shape.elsewhere(node.value) if shape.elsewhere else own
+            yield _Field(node, (name, spell(value)))
     elif isinstance(node.value, dict | list):
         for inner in node.members().values() if isinstance(node.value, dict) else node.items():
             yield from _settings_in(inner, shape.child(inner.path[-1]), read, above)

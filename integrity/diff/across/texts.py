@@ -1,8 +1,10 @@
 """Compare what was said and what was thought, and who said it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ...dialects.dialect import Place
 from ...dialects.shape import PROSE, REASONING
 from ...dialects.transcript import Aside, Speaker, Thinking
 from ...verdicts import Verdict
@@ -98,12 +100,14 @@ def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findi
     # A signature may be wrapped, or tucked into a call's id, and in either alphabet of base64.
     everything = other.all_text.translate(_URL_SAFE)
     # A model needs its signature back only to go on after a call.
-    is_slight = other.is_reply and not sent.calls
-    arrived = {_plain(entry): entry for entry in received.signatures}
+    is_slight = (other.is_reply and not sent.calls) or not other.has_place_for(Place.SIGNATURES)
+    arrived = defaultdict[str, list[Entry]](list)
+    for entry in reversed(received.signatures):
+        arrived[_plain(entry)].append(entry)
     for entry in sent.signatures:
         signature = _plain(entry)
-        if signature in arrived:
-            found.pairs.append(Pair(entry, arrived[signature]))
+        if arrived.get(signature):
+            found.pairs.append(Pair(entry, arrived[signature].pop()))
         if signature not in everything and not any(inner in signature for inner in arrived):
             verdict = Verdict.ALTERED if is_slight else weigh(entry)
             found.differences.append(

@@ -93,7 +93,8 @@ def _compare(before: Tool, after: Tool) -> Iterator[Difference]:
     if weigh_names(_name(before), _name(after)) is not Verdict.EQUIVALENT:
         yield _setting(before, "tool name", ".".join(filter(None, _name(before))), after.name)
     if ToolKind.BUILT_IN in (before.kind, after.kind):
-        yield _setting(before, "built-in tool", before.node.value, after.node.value)
+        if before.node.value != after.node.value:
+            yield _setting(before, "built-in tool", before.node.value, after.node.value)
     elif before.kind is not after.kind:
         # The grammar of a free-form tool can only be added to a function's description.
         yield _setting(before, "kind of tool", _kind(before), _kind(after))

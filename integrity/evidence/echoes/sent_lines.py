@@ -16,7 +16,7 @@ from xxhash import xxh3_128_intdigest
 from ...cache import Cache
 from ...dialects.endpoint import Endpoint
 from ...dialects.transcript import Media
-from ...jsontext.pieces import Run, piece_value
+from ...jsontext.pieces import Run, piece_value, with_value
 from ...jsontext.values import Json
 from ...redaction.credentials import is_credential_field, is_distinctive, secret_edits
 from ..passages import opened
@@ -110,7 +110,7 @@ class RequestReader:
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
         view, messages = memoryview(body), list[_Message]()
         # A client may write its system prompt and its tools after the history.
-        runs = sorted(runs, key=lambda run: run.path == (endpoint.dialect.history_field,))
+        runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
         for run in runs:
             spans = zip(run.byte_starts, run.byte_ends, strict=True)
             keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
@@ -134,7 +134,7 @@ def _secrets_of(endpoint: Endpoint, body: bytes, runs: Sequence[Run], number: in
 
 
 def _texts_in(endpoint: Endpoint, run: Run, piece: Json) -> Iterator[tuple[str, str]]:
-    value = {run.path[0]: [piece] if run.is_list else piece} if run.path else piece
+    value = with_value({}, run.path, [piece] if run.is_list else piece)
     parts = (part for _, part in endpoint.transcript(value, "request").parts())
     strings = (s for part in parts if not isinstance(part, Media) for s in part.said())
     return (found for string in strings for found in opened(string, True))

@@ -7,7 +7,7 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from support.bodies import APIS, FENCED, LOOP, PATHS, ask, encode, with_tool_result
+from support.bodies import ALL_APIS, FENCED, LOOP, PATHS, ask, encode, with_tool_result
 from support.commands import hopdiff
 from support.experiments import arm
 from support.proxies import DROP_CONTINUE, NAMES
@@ -52,7 +52,7 @@ async def test_the_spec_that_init_writes_replays_the_same_request(recorded, upst
     assert "/api/team/v2/chat/completions" in {received.target for received in upstream.received}
 
 
-@pytest.mark.parametrize("api", APIS[1:])
+@pytest.mark.parametrize("api", ALL_APIS[1:])
 async def test_a_router_against_a_provider_of_another_api_with_no_quote(
     recorded, summary, upstream, gateway, api
 ):

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from support.bodies import APIS
+from support.bodies import ALL_APIS
 from support.commands import hopdiff
 from support.experiments import CASE, arm
 from support.proxies import DROP_CONTINUE, free_port
@@ -53,10 +53,10 @@ async def test_the_contracts_own_example(spec, upstream, tmp_path, monkeypatch):
 )
 @pytest.mark.parametrize("send", ["fenced", "tool-result"])
 async def test_every_api_and_way_of_sending(summary, upstream, send, more):
-    arms = (arm(api, upstream, DROP_CONTINUE + more, api) for api in APIS)
+    arms = (arm(api, upstream, DROP_CONTINUE + more, api) for api in ALL_APIS)
     found = await summary("trials = 1", f'{CASE}send = "{send}"', *arms)
-    assert [counts.causes for counts in found.arms.values()] == [{"request-path": 1}] * 4
-    assert {received.api for received in upstream.received} == set(APIS)
+    assert [counts.causes for counts in found.arms.values()] == [{"request-path": 1}] * 6
+    assert {received.api for received in upstream.received} == set(ALL_APIS)
 
 
 @pytest.mark.parametrize(

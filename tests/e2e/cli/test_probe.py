@@ -6,7 +6,7 @@ from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from support.bodies import APIS
+from support.bodies import ALL_APIS
 from support.commands import hopdiff
 from support.proxies import DROP_CONTINUE, free_port
 
@@ -20,7 +20,7 @@ async def probe(url, *options, api="openai-chat"):
     return result, {name: v for name, v in verdicts.items() if v not in ("identical", "equivalent")}
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 async def test_a_transparent_gateway_passes_every_check(proxy, api):
     address = f"127.0.0.1:{free_port()}"
     running = await proxy(upstream_url=f"http://{address}")

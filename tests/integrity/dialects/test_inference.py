@@ -14,7 +14,7 @@ HI = [{"role": "user", "content": "Hi"}]
 def test_a_reply_is_known_in_every_framing(api):
     reply = ScriptedReply("Hello there.")
     for body in (reply.body(api), b"".join(reply.events(api)), as_lines(reply.events(api))):
-        assert guess(body)[:3] == ([api], "response", None)
+        assert guess(body)[:2] == ([api], "response")
 
 
 @pytest.mark.parametrize(
@@ -33,10 +33,17 @@ def test_a_reply_is_known_in_every_framing(api):
         ({"input": "Hi"}, [RESPONSES]),
         ({"prompt": {"id": "p"}}, [RESPONSES]),
         ({"contents": []}, [GEMINI]),
+        ({"request": {"contents": []}}, [GEMINI]),
+        ({"messages": [{"role": "system", "content": "Hi"}], "options": {}}, ["ollama"]),
+        ({"messages": [{"content": "Hi", "images": ["AAAA"]}]}, ["ollama"]),
+        ({"messages": HI, "options": {}, "seed": 1}, [CHAT]),
+        ({"prompt": "Hi", "system": "Be brief."}, ["ollama"]),
+        ({"messages": [{"content": [{"text": "Hi"}]}], "system": []}, ["bedrock-converse"]),
+        ({"messages": HI, "anthropic_version": "bedrock-2023-05-31"}, [MESSAGES]),
     ],
 )
 def test_a_request(body, apis):
-    assert guess(encode(body))[:3] == (apis, "request", None)
+    assert guess(encode(body))[:2] == (apis, "request")
 
 
 def test_a_reply_that_repeats_its_requests_fields_is_a_reply():

@@ -9,7 +9,7 @@ from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.retelling import prompt_of
 from hopdiff.integrity.diff.compare import compare
 from hopdiff.integrity.jsontext.values import spell
-from support.bodies import APIS, CASES, encode
+from support.bodies import ALL_APIS, APIS, CASES, encode
 from support.translations import MESSAGES, blocks, image, tool_result, tool_use, turns
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -38,7 +38,7 @@ def test_what_every_api_has_is_carried_whole(api, other):
         assert sent_api == other or found.verdict == "equivalent", found
 
 
-@pytest.mark.parametrize("other", APIS)
+@pytest.mark.parametrize("other", ALL_APIS)
 @pytest.mark.parametrize(
     "path",
     [path for path in sorted((CASES / "requests").iterdir()) if "-sdk-" not in path.name],
@@ -48,4 +48,8 @@ def test_a_real_agents_request_is_at_worst_altered(path, other):
     case = json.loads(path.read_text())
     body, api = encode(case["body"]), case["api"]
     found = compare(body, retold(body, api, other), api=api, received_api=other)
-    assert api == other or found.verdict in ("equivalent", "altered"), found
+    # Thinking is never retold, and Converse has a place for Claude's.
+    lost = {change.kind for change in found.changes if change.verdict == "corrupted"}
+    assert api == other or found.verdict != "unverified"
+    assert api == other or lost <= {"reasoning dropped", "signature dropped"}, found
+    assert api == other or not lost or other == "bedrock-converse"

@@ -14,7 +14,13 @@ from hypothesis import strategies as st
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.payloads import read_payload
 from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
-from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS, find_endpoint
+from hopdiff.integrity.dialects.registry import (
+    DIALECTS,
+    ENDPOINTS_OF_FORMS,
+    FORMS,
+    MAIN_ENDPOINTS,
+    find_endpoint,
+)
 from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.segments import segments
 from hopdiff.integrity.dialects.shape import Role
@@ -53,7 +59,8 @@ ANY_JSON = st.recursive(
         | st.dictionaries(
             st.sampled_from(
                 """type role content text messages input contents parts choices message output tools
-            tool_calls function source candidates functionCall functionResponse usage""".split()
+            tool_calls function source candidates functionCall functionResponse usage
+            toolUse toolResult document images response request prompt""".split()
             ),
             inner,
             max_size=4,
@@ -163,9 +170,9 @@ def test_recorded_conversations_lose_nothing_and_every_result_answers_a_call():
         assert {result.call_id for result in parts_of(transcript, ToolResult)} <= calls
 
 
-@given(ANY_JSON, st.sampled_from(APIS), st.sampled_from(["request", "response"]))
-def test_any_json_is_read_and_each_pointer_leads_to_its_string(value, api, direction):
-    for _, part in read(api, value, direction).parts():
+@given(ANY_JSON, st.sampled_from(FORMS), st.sampled_from(["request", "response"]))
+def test_any_json_is_read_and_each_pointer_leads_to_its_string(value, form, direction):
+    for _, part in ENDPOINTS_OF_FORMS[form].transcript(value, direction).parts():
         for string in part.strings():
             found = value
             for step in string.path:

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from hopdiff.integrity.jsontext.pieces import outline
+from hopdiff.integrity.jsontext.pieces import outline, small_values
 
 
 @pytest.mark.parametrize(
     "body",
     [
-        '{"a":[1,2,3,4,5],"b":{"c":[],"d":{}},"e":{},"f":[],"g":"\\"]","h":-1e3,"i":null}',
-        ' { "a" : [ 1 , 2,3 , 4 , 5 ] , "b" : { } , "c" : [ ] } ',
+        '{"a":[0.1,2,3,4,5],"b":{"c":[],"d":{}},"e":{},"f":[],"g":"\\"]","h":-1e3,"i":null}',
+        ' { "a" : [ -1 , 2,3 , 4 , 5 ] , "b" : { } , "c" : [ ] } ',
         '{"a":[1,1,1,1,1],"a":[1,1,1,1,1]}',
         '{"a":1,"b":"x","a":2}',
         '{"a":{"x":1,"x":1},"b":2}',
@@ -26,3 +26,15 @@ def test_an_outline_has_every_value_or_is_the_whole_body(body):
             r.path[0]: [json.loads(body[a:b]) for a, b in zip(*r[2:], strict=True)] for r in runs
         }
         assert pieces == {k: v if isinstance(v, list) else [v] for k, v in json.loads(body).items()}
+
+
+def test_an_envelope_is_opened_and_a_list_of_tokens_is_one_piece():
+    body = b'{"a": {"b": [{}]}, "in" : { "list": [{"x": 1}, "y"], "tokens": [1, 2] }, "z": "z"}'
+    runs = outline(body, "in")
+    assert {run.path: [body[a:b] for a, b in zip(*run[2:], strict=True)] for run in runs} == {
+        ("a",): [b'{"b": [{}]}'],
+        ("in", "list"): [b'{"x": 1}', b'"y"'],
+        ("in", "tokens"): [b"[1, 2]"],
+        ("z",): [b'"z"'],
+    }
+    assert small_values(body, runs) == {"a": {"b": [{}]}, "in": {"tokens": [1, 2]}, "z": "z"}

@@ -1,10 +1,13 @@
 import pytest
+from ollama._client import _parse_host
+from yarl import URL
 
-from hopdiff.proxy.config.settings import DEFAULT_ROUTES
+from hopdiff.proxy.config.settings import default_routes
 from hopdiff.proxy.launch.client_environment import (
     agent_settings,
     bypassing_proxies,
     config_from,
+    guessed_regions,
     variables_for,
 )
 from hopdiff.proxy.routes import Routes
@@ -19,14 +22,57 @@ def variables(environment):
 
 def test_with_nothing_set_each_provider_gets_its_own_host():
     assert variables({"OPENAI_BASE_URL": " "}) == (
-        [route.upstream for route in DEFAULT_ROUTES],
+        [route.upstream for route in default_routes({})],
         {
             "OPENAI_BASE_URL": "B/openai/v1",
             "OPENAI_API_BASE": "B/openai/v1",
             "ANTHROPIC_BASE_URL": "B/anthropic",
             "GOOGLE_GEMINI_BASE_URL": "B/gemini",
+            "OLLAMA_HOST": "B/ollama",
+            "OLLAMA_API_BASE": "B/ollama",
+            "ANTHROPIC_BEDROCK_BASE_URL": "B/bedrock",
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "B/bedrock",
+            "CODE_ASSIST_ENDPOINT": "B/code-assist",
         },
     )
+
+
+@pytest.mark.parametrize(
+    "host",
+    ["0.0.0.0", ":9", "h", "h:9/p/", "http://h", "https://h", "http://h:9", "[::1]", "[::1]:9/p"],
+)
+def test_ollamas_host_is_read_as_its_client_reads_it(host):
+    (route,) = (r for r in config_from({"OLLAMA_HOST": host}).routes if r.prefix == "/ollama")
+    assert route.upstream == str(URL(_parse_host(host).replace("0.0.0.0", "127.0.0.1")))
+
+
+@pytest.mark.parametrize(
+    ("environment", "upstream", "variable"),
+    [
+        ({"AWS_DEFAULT_REGION": "eu-west-1"}, "bedrock-runtime.eu-west-1.amazonaws.com", {}),
+        ({"AWS_REGION": "a/b"}, "bedrock-runtime.us-east-1.amazonaws.com", {}),
+        (
+            {"CLOUD_ML_REGION": "us-east5"},
+            "us-east5-aiplatform.googleapis.com",
+            {"ANTHROPIC_VERTEX_BASE_URL": "B/anthropic-vertex/v1"},
+        ),
+        (
+            {"GOOGLE_CLOUD_LOCATION": "global"},
+            "aiplatform.googleapis.com",
+            {"GOOGLE_VERTEX_BASE_URL": "B/vertex"},
+        ),
+    ],
+)
+def test_the_region_chooses_the_host(environment, upstream, variable):
+    upstreams, found = variables(environment)
+    assert f"https://{upstream}" in upstreams
+    assert {name: url for name, url in found.items() if "VERTEX" in name} == variable
+
+
+def test_a_region_that_had_to_be_guessed_is_named():
+    key = {"AWS_BEARER_TOKEN_BEDROCK": "dummy"}
+    assert [len(guessed_regions(e)) for e in ({}, key, key | {"AWS_REGION": "x"})] == [0, 1, 0]
+    assert "us-east-1.amazonaws.com; set AWS_REGION" in guessed_regions(key)[0]
 
 
 @pytest.mark.parametrize("name", ["OPENAI_BASE_URL", "OPENAI_API_BASE"])

@@ -1,0 +1,50 @@
+"""Add up the lines of an Ollama stream into one reply. The last line says that it is done."""
+
+from collections.abc import Iterable
+
+from ...jsontext.values import Json
+from ..assembly import Assembly, append_text, child, overlay
+from ..framing import DONE
+
+_TEXTS = ("content", "response", "thinking")
+_LISTS = ("tool_calls", "images", "logprobs")
+
+
+def is_of_chat(event: dict[str, Json]) -> bool:
+    return "done" in event and "response" not in event
+
+
+def is_of_generate(event: dict[str, Json]) -> bool:
+    return "done" in event and "message" not in event
+
+
+def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
+    assembly, events = Assembly(content_path=("response",)), iter(events)
+    for line in events:
+        if line.get("error"):
+            assembly.fail(line["error"], has_more=any("done" in later for later in events))
+            break
+        if line.get("type") == DONE:
+            assembly.note("the stream has a [DONE], which is not JSON")
+            continue
+        if assembly.ended:
+            assembly.note("the stream goes on after it is done")
+        if isinstance(message := line.get("message"), dict):
+            assembly.content_path = ("message",)
+            _add_to(child(assembly.value, "message", dict), message)
+            if not isinstance(message.get("role"), str):
+                assembly.note("a piece of the message has no role")
+        elif "message" in assembly.value:
+            assembly.note("a line has no message")
+        _add_to(assembly.value, line, "message")
+        assembly.ended |= line.get("done") is True
+    return assembly
+
+
+def _add_to(whole: dict[str, Json], piece: dict[str, Json], *skip: str) -> None:
+    overlay(whole, piece, *_TEXTS, *_LISTS, *skip)
+    for key in _TEXTS:
+        append_text(whole, key, piece.get(key))
+    for key in _LISTS:
+        if isinstance(items := piece.get(key), list):
+            child(whole, key, list).extend(items)

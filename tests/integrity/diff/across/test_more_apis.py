@@ -1,0 +1,158 @@
+"""Translations to and from Ollama, Converse, InvokeModel and Code Assist."""
+
+import json
+
+import pytest
+
+from hopdiff.integrity import compare
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
+from hopdiff.integrity.dialects.retelling import prompt_of
+from support.bodies import ALL_APIS, CASES, LOOP, ask, encode, with_tool_result
+from support.forms import in_envelope
+from support.stand_ins import acting_on
+from support.translations import (
+    CHAT,
+    MESSAGES,
+    chat_call,
+    chat_calls,
+    chat_result,
+    completion,
+    found,
+    image,
+    message,
+    tool_result,
+    tool_use,
+    turns,
+)
+
+OLLAMA, CONVERSE = "ollama", "bedrock-converse"
+THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+ON_BEDROCK = {"anthropic_version": "bedrock-2023-05-31"}
+
+
+def verdict(sent, received):
+    """With no hint at either API."""
+    bodies = (body if isinstance(body, bytes) else encode(body) for body in (sent, received))
+    return compare(*bodies).verdict
+
+
+def written_in(api, request):
+    prompt = prompt_of(MAIN_ENDPOINTS[CHAT].transcript(request, "request"))
+    return MAIN_ENDPOINTS[api].dialect.writer.request(prompt)
+
+
+@pytest.mark.parametrize("new", [OLLAMA, CONVERSE])
+@pytest.mark.parametrize("other", ALL_APIS)
+def test_a_conversation_and_its_reply_cross_in_both_directions(new, other):
+    request = with_tool_result(LOOP) | {"max_tokens": 9}
+    damaged = with_tool_result(LOOP.replace("continue", "")) | {"max_tokens": 9}
+    for apis in ((new, other), (other, new)):
+        sent, reply = written_in(apis[0], request), acting_on("Ada")
+        assert found(sent, written_in(apis[1], request), apis) == []
+        (change,) = found(sent, written_in(apis[1], damaged), apis)
+        assert change.startswith("corrupted: word removed in code")
+        stream = b"".join(reply.events(apis[0]))
+        assert verdict(stream, reply.body(apis[1])) == "equivalent"
+        assert verdict(stream, acting_on("Bob").body(apis[1])) == "corrupted"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(CASES.glob("requests/anthropic*.json")), ids=lambda p: p.stem
+)
+def test_messages_is_the_same_on_bedrock(path):
+    body = json.loads(path.read_bytes())["body"]
+    moved = encode({k: v for k, v in body.items() if k not in ("model", "stream")} | ON_BEDROCK)
+    assert verdict(body, moved) == "equivalent"
+    assert verdict(body, moved.replace(b"Zephyrine", b"")) == "corrupted"
+
+
+@pytest.mark.parametrize("path", sorted(CASES.glob("requests/gemini*.json")), ids=lambda p: p.stem)
+def test_gemini_is_the_same_in_an_envelope(path):
+    wrapped = encode(in_envelope(body := json.loads(path.read_bytes())["body"]))
+    assert verdict(body, wrapped) == verdict(wrapped, body) == "equivalent"
+    assert verdict(body, wrapped.replace(b"Zephyrine", b"")) == "corrupted"
+    assert verdict(wrapped, wrapped.replace(b'"project": "p"', b'"project": "q"')) == "altered"
+
+
+@pytest.mark.parametrize(
+    ("api", "more", "content", "expected"),
+    [
+        (MESSAGES, ON_BEDROCK, [{"type": "text", "text": "Hi"}], "corrupted"),
+        (CONVERSE, {}, [{"text": "Hi"}], "corrupted"),
+        (OLLAMA, {}, "Hi", "altered"),
+    ],
+)
+def test_signed_thinking_is_needed_where_claude_is_served(api, more, content, expected):
+    sent = turns(("assistant", [THINKING, {"type": "text", "text": "Hi"}]))
+    changes = found(sent, turns(("assistant", content), **more), (MESSAGES, api))
+    assert {change.partition(":")[0] for change in changes} == {expected}
+
+
+def test_a_reply_in_ollama_has_a_place_for_thinking_and_none_for_its_signature():
+    sent = message(THINKING, tool_use("c"), stop="tool_use")
+    said = {"role": "assistant", "tool_calls": [{"function": {"name": "read", "arguments": {}}}]}
+    kept, lost = ({"message": said | more, "done": True} for more in ({"thinking": "Hm."}, {}))
+    assert (verdict(sent, kept), verdict(sent, lost)) == ("altered", "corrupted")
+
+
+def test_a_cache_point_is_a_cache_control():
+    sent = turns(("user", [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]))
+    marked = turns(("user", [{"text": "Hi"}, {"cachePoint": {"type": "default"}}]))
+    assert verdict(sent, marked) == "equivalent"
+    assert verdict(sent, plain := turns(("user", [{"text": "Hi"}]))) == "altered"
+    assert verdict(marked, plain) == "altered"
+
+
+def test_converse_has_a_place_for_an_error_flag():
+    sent = turns(("assistant", [tool_use("c")]), ("user", [tool_result("c", "No.", is_error=True)]))
+    received = written_in(CONVERSE, turns(chat_calls(chat_call("c")), chat_result("c", "No.")))
+    assert found(sent, received, (MESSAGES, CONVERSE)) == [
+        "corrupted: error flag dropped at /messages/1/content/0"
+    ]
+
+
+@pytest.mark.parametrize(("order", "kinds"), [("ab", set()), ("ba", {"call answered changed"})])
+def test_results_with_no_call_named_answer_in_order(order, kinds):
+    calls = chat_calls(chat_call("a", path="a"), chat_call("b", path="b"))
+    sent = turns(calls, *(chat_result(name, f"Text {name}.") for name in order))
+    unnamed = [{"function": {"name": "read", "arguments": {"path": name}}} for name in "ab"]
+    received = turns(chat_calls(*unnamed), *(("tool", f"Text {name}.") for name in order))
+    changes = found(sent, received, (CHAT, OLLAMA))
+    assert {change.split(": ")[1].split(" at ")[0] for change in changes} == kinds
+
+
+def test_ollama_has_a_place_for_an_image_and_none_for_a_pdf():
+    for media_type, expected in (("image/png", "corrupted"), ("application/pdf", "altered")):
+        sent = turns(("user", [{"type": "text", "text": "Hi"}, image(media_type=media_type)]))
+        (change,) = found(sent, ask("Hi"), (MESSAGES, OLLAMA))
+        assert change.startswith(f"{expected}: attachment dropped")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("### User:\nRead it.\n\n### Assistant:\nWhich one?\n\n", "unverified"),
+        ("### User:\nRead.\n\n### Assistant:\nWhich one?\n\n", "corrupted"),
+    ],
+)
+def test_a_conversation_that_is_written_into_one_prompt(prompt, expected):
+    sent = ask("Read it.", "Which one?", seed=1)
+    assert verdict(sent, {"model": "m", "prompt": prompt, "options": {"seed": 1}}) == expected
+
+
+def test_a_request_that_lost_its_only_mark_of_ollama_is_still_ollamas():
+    plain = written_in(OLLAMA, with_tool_result(LOOP))
+    for said in plain["messages"]:
+        said.pop("tool_name", None)
+    changes = compare(encode(plain | {"options": {"num_ctx": 8192}}), encode(plain)).changes
+    assert [(change.verdict, change.pointer) for change in changes] == [("altered", "/options")]
+
+
+def test_an_ending_that_is_hidden_in_translation():
+    capped = {
+        "message": {"role": "assistant", "content": "Hi"},
+        "done": True,
+        "done_reason": "length",
+    }
+    assert verdict(capped, completion("length", content="Hi")) == "equivalent"
+    assert verdict(capped, completion("stop", content="Hi")) == "corrupted"
