@@ -138,6 +138,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     conversation: str
 
+    is_conversation_named: bool
+    """This is true if the client gave the conversation's id, and hopdiff did not work it out."""
+
     history_keys: Sequence[str]
     """A request that continues this exchange will have one of these."""
 
@@ -152,6 +155,10 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     endpoint: Endpoint | None
 
     feature_headers: Mapping[str, str]
+
+    traceparent: str
+    tracestate: Sequence[str]
+    """The caller sent these headers, which may be empty or malformed."""
 
     keys: Sequence[str]
     """These credentials came with it. They are held so that an echo of one can be taken out."""
@@ -195,6 +202,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     echoed: int = 0
     quotes: Findings = Findings()
     """The quote watch fills these two in, on its way to the ledger."""
+
+    repeated_quotes: Findings = Findings()
+    """The watch also found these misquotes, which it had reported earlier in the conversation."""
 
     def __repr__(self) -> str:
         """Its fields hold keys and prompts, which no traceback should show."""

@@ -16,6 +16,7 @@ from .pipeline.pipeline import Pipeline
 from .reporting.alerts import Alerts
 from .reporting.log import Log
 from .reporting.metrics import Metrics
+from .reporting.tracing.switch import start_tracing
 from .routes import Routes
 
 if TYPE_CHECKING:
@@ -41,18 +42,26 @@ class Services(NamedTuple):
 
 @contextmanager
 def open_services(
-    config: Config, log: Log, on_exchange: Callable[[Exchange], None] | None = None
+    config: Config,
+    log: Log,
+    on_exchange: Callable[[Exchange], None] | None = None,
+    may_trace: bool = True,
 ) -> Iterator[Services]:
     routes, rules = Routes(config.routes or DEFAULT_ROUTES), config.compile_rules()
-    metrics, alerts = Metrics(), Alerts(config, rules, log)
+    metrics = Metrics()
     metrics.expect([route.name for route in routes.all])
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
     watch = QuoteWatch(config.limits)
     with ExitStack() as opened:
+        # It is opened first and so closed last, once the watch has handed over every exchange.
+        tracer = start_tracing(rules, log) if may_trace else None
+        if tracer:
+            opened.callback(tracer.close)
+        alerts = Alerts(config, rules, log, tracer.note if tracer else None)
         writer = (
             opened.enter_context(closing(_writer(store, config, log, metrics))) if store else None
         )
-        keeping = [writer.add] if writer else []
+        keeping = [keeper.add for keeper in (writer, tracer) if keeper]
         if config.watch.quotes:
             after = Observers(
                 [], [alerts.quotes_checked, metrics.count_quotes, *keeping], alerts.observer_failed

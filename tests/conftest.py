@@ -22,9 +22,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def isolated_environment(tmp_path, monkeypatch):
-    """No test sees the developer's keys, proxies or ledger."""
+    """No test sees the developer's keys, proxies, ledger or collector."""
     for name in list(os.environ):
-        if name.upper().endswith(
+        if name.startswith("OTEL_") or name.upper().endswith(
             ("_PROXY", "_API_KEY", "_BASE_URL", "_API_BASE", "_TOKEN", "_LEDGER")
         ):
             monkeypatch.delenv(name)

@@ -49,7 +49,8 @@ async def run_hidden_router(model: Target) -> Scene:
 
 def _proxy(route: RouteSettings, log: Log) -> Server:
     ledger, outbound = LedgerSettings(store=OFF), OutboundSettings(proxy="environment")
-    return Server(Config(ledger=ledger, outbound=outbound, routes=(route,)).on_free_port(), log)
+    config = Config(ledger=ledger, outbound=outbound, routes=(route,))
+    return Server(config.on_free_port(), log, may_trace=False)
 
 
 def _source(item: str, condition: str, action: str) -> str:

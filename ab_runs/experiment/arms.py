@@ -78,7 +78,7 @@ async def open_arm(
             rules=settings.rules,
         )
         config.compile_rules()
-    async with Server(config.on_free_port(), recording.log, arm.record) as server:
+    async with Server(config.on_free_port(), recording.log, arm.record, may_trace=False) as server:
         target = Target(
             server.url + version,
             settings.model,

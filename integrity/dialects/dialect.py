@@ -1,7 +1,7 @@
 """A dialect is what an API's folder provides. The rest of hopdiff knows an API only through it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Literal, NamedTuple
 
@@ -141,6 +141,18 @@ class ApiWriter(NamedTuple):
         return "/".join([*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]])
 
 
+class GenAiNames(NamedTuple):
+    """OpenTelemetry's GenAI conventions have these names for an API."""
+
+    provider: str = ""
+    """It is empty if the conventions use the provider's own name, or have none for it."""
+
+    operation: str = "chat"
+
+    side_operations: Mapping[str, str] = {}
+    """For each operation of a side path, this has a pattern that matches the end of that path."""
+
+
 def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
     return body.get("stream") is True
 
@@ -205,6 +217,8 @@ class Dialect:
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter
+
+    gen_ai: GenAiNames = field(default_factory=GenAiNames)
 
     refusal_status: int = 400
     """None of this API's clients retries after this status."""

@@ -6,7 +6,6 @@ rule's edit nor a tapped hop's change can raise a suspicion about what lies beyo
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -65,17 +64,21 @@ class QuoteWatch:
             sent = self._lines_at(exchange, tap)
             read_request = partial(endpoint.read, request.body, "request")
             invented = find_invented(quotes, sent, read_request, reply.transcript)
-            misquotes = Findings(
-                self._news(self._damaged(exchange, quotes), exchange),
-                self._news((_invented_to_show(one, sent) for one in invented), exchange),
+            damaged, damaged_again = self._news(self._damaged(exchange, quotes), exchange)
+            made_up, made_up_again = self._news(
+                (_invented_to_show(one, sent) for one in invented), exchange
             )
             said = reply.transcript.text, sent.newest
             echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
             echoes = [echo for echo in echoes if not (echo.slip and _needs_hiding(echo.sent, sent))]
         except (Unreadable, RecursionError):
             return exchange
-        found = self._with_suspicions(misquotes, echoes, exchange)
-        return replace(exchange, echoed=sum(not echo.slip for echo in echoes), quotes=found)
+        return replace(
+            exchange,
+            echoed=sum(not echo.slip for echo in echoes),
+            quotes=self._with_suspicions(Findings(damaged, made_up), echoes, exchange),
+            repeated_quotes=Findings(damaged_again, made_up_again),
+        )
 
     def _with_suspicions(
         self, found: Findings, echoes: Sequence[Echo], exchange: Exchange
@@ -104,14 +107,21 @@ class QuoteWatch:
             return SentLines(())
         return self._requests.read(endpoint, capture.body, capture.outline)
 
-    def _news(self, found: Iterable[_Misquote], exchange: Exchange) -> tuple[_Misquote, ...]:
-        """An agent tries a failed edit again, and one alert says all there is to say."""
-        news = (
-            misquote.with_texts(exchange.label)
-            for misquote in found
-            if self._told.add(hash((exchange.conversation, misquote)), True)
-        )
-        return tuple(islice(news, _MOST_FINDINGS))
+    def _news(
+        self, found: Iterable[_Misquote], exchange: Exchange
+    ) -> tuple[tuple[_Misquote, ...], tuple[_Misquote, ...]]:
+        """Return what is new, and what is not.
+
+        An agent tries a failed edit again, and one alert says all there is to say.
+        """
+        news, repeats = list[_Misquote](), list[_Misquote]()
+        for misquote in found:
+            is_new = self._told.add(hash((exchange.conversation, misquote)), True)
+            if len(kept := news if is_new else repeats) < _MOST_FINDINGS:
+                kept.append(misquote.with_texts(exchange.label))
+            if len(news) == _MOST_FINDINGS:
+                break
+        return tuple(news), tuple(repeats)
 
 
 def is_worth_watching(exchange: Exchange) -> bool:

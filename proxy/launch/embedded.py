@@ -18,8 +18,12 @@ class RunningProxy:
 
     @property
     def alerts(self) -> list[dict[str, Any]]:
-        """Return the warnings and errors among the events."""
-        return [event for event in self.events if event["level"] != "info"]
+        """Return the warnings and errors among the events, except those about tracing.
+
+        A machine may name a collector for other programs, and that must not fail a test.
+        """
+        alerts = (event for event in self.events if event["level"] != "info")
+        return [alert for alert in alerts if not alert["event"].startswith("tracing.")]
 
 
 @contextmanager

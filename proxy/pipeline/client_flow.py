@@ -144,6 +144,7 @@ class ClientFlow(Flow):
             return
         history, known = History(self.endpoint, body, runs), self._shared.conversations
         found = as_name(history.stored_conversation, self.keys) or known.continued_by(history)
+        self._is_conversation_named = bool(history.stored_conversation)
         # A side call, such as one that counts tokens, joins a conversation and never starts one.
         if self.endpoint.is_main:
             self._history = history

@@ -96,6 +96,7 @@ class Flow(ABC):
         """This is true if the reply begins before the gateway's hop can be judged."""
 
         self._shared = shared
+        self._is_conversation_named = conversation != self.id
         self._reached = State.REQUEST
         self._started, self._clock = time.time(), time.perf_counter()
         self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
@@ -213,6 +214,7 @@ class Flow(ABC):
         exchange = Exchange(
             id=self.id,
             conversation=self.subject.conversation,
+            is_conversation_named=self._is_conversation_named,
             history_keys=self._settle_conversation(),
             is_experiment=self.subject.is_experiment,
             started=self._started,
@@ -221,6 +223,8 @@ class Flow(ABC):
             path=self.path,
             endpoint=self.endpoint,
             feature_headers=feature_headers(self.headers),
+            traceparent=self.headers.get("traceparent", ""),
+            tracestate=tuple(self.headers.getall("tracestate", ())),
             keys=self._keys_that_may_be_echoed(),
             requests=MappingProxyType(dict(self._requests)),
             replies=MappingProxyType(dict(self._replies)),

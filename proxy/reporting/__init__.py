@@ -1,4 +1,5 @@
-"""Tell people and monitors what happened, through the log, its alerts and the metrics.
+"""Tell people and monitors what happened, through the log, its alerts, metrics and traces.
 
-This package observes frozen values and changes none. It writes to a stream, and to nothing else.
+This package observes frozen values and changes none. It writes to a stream, and `tracing` alone
+opens a connection.
 """

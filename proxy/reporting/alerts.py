@@ -1,6 +1,7 @@
 """Write notices and ended exchanges to the log. A known warning is not given again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,15 +19,38 @@ from ..routes import HAS_VERSION
 from .log import Log
 from .quote_events import Way, quote_events
 
-_LEVELS = {Verdict.ALTERED: "warning", Verdict.UNVERIFIED: "warning", Verdict.CORRUPTED: "error"}
+VERDICT_LEVELS = {
+    Verdict.ALTERED: "warning",
+    Verdict.UNVERIFIED: "warning",
+    Verdict.CORRUPTED: "error",
+}
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
 _UNKNOWN_PATH = "hopdiff knows of no prose on this path, so it is relayed unscrubbed"
 _FOREIGN_BODY = "the body does not have this API's shape, so it is watched and not scrubbed"
 
 
+class Alert(NamedTuple):
+    """This is a warning or an error about one exchange. Its fields may quote the payload."""
+
+    level: str
+    event: str
+    fields: Mapping[str, Any]
+
+    is_repeat: bool = False
+    """The log has had the same alert before, and leaves this one out."""
+
+
 class Alerts:
-    def __init__(self, config: Config, rules: Sequence[Rule], log: Log) -> None:
-        self._log = log
+    """`on_alert` hears of each alert that is logged, and of the repeats that are held back."""
+
+    def __init__(
+        self,
+        config: Config,
+        rules: Sequence[Rule],
+        log: Log,
+        on_alert: Callable[[Subject, Alert], None] | None = None,
+    ) -> None:
+        self._log, self._on_alert = log, on_alert
         self._excerpts = config.log.excerpts
         self._rules = rules
         self._seen = Cache[bool](config.limits.cache_entries)
@@ -107,7 +131,7 @@ class Alerts:
         details = {"omitted": shown.omitted, "reason": shown.reason, "models": shown.models}
         self._write(
             notice.subject,
-            "info" if self._is_a_known_stray(notice) else _LEVELS.get(shown.verdict, "info"),
+            "info" if self._is_a_known_stray(notice) else VERDICT_LEVELS.get(shown.verdict, "info"),
             f"integrity.{shown.verdict}",
             direction=notice.direction,
             hop=notice.hop,
@@ -126,18 +150,23 @@ class Alerts:
         for rule, pointer, line, matches, fingerprint, _ in sightings:
             # A request that another rule or a check stopped says nothing new of an alerting rule.
             is_due = rule.forbids or (rule.in_code == "alert" and action != "refused")
-            if is_due and self._is_new("in code", rule.name, action, fingerprint):
-                self._write(
-                    subject,
-                    "warning",
-                    "rule.in_code",
-                    rule=rule.name,
-                    pointer=sources.safe_pointer(pointer),
-                    line=line,
-                    matches=matches,
-                    action=action,
-                    source=sources.of(pointer, line),
-                )
+            if not is_due:
+                continue
+            fields = {
+                "rule": rule.name,
+                "pointer": pointer,
+                "line": line,
+                "matches": matches,
+                "action": action,
+            }
+            if self._is_new("in code", rule.name, action, fingerprint):
+                place = {
+                    "pointer": sources.safe_pointer(pointer),
+                    "source": sources.of(pointer, line),
+                }
+                self._write(subject, "warning", "rule.in_code", **fields | place)
+            else:
+                self._hold_back(subject, "rule.in_code", **fields)
 
     def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
         if self._is_new("not applied", hash(notice.path)):
@@ -148,6 +177,8 @@ class Alerts:
                 path=notice.path,
                 message=_FOREIGN_BODY if notice.is_path_known else _UNKNOWN_PATH,
             )
+        else:
+            self._hold_back(notice.subject, "rule.not_applied")
 
     def _refused(self, subject: Subject, refusal: Refusal) -> None:
         self._write(
@@ -171,14 +202,22 @@ class Alerts:
         if self._is_new("hint", hash(exchange.path)):
             path = exchange.label(exchange.path)
             self._write(exchange.subject, "warning", "route.hint", path=path, message=hint)
+        else:
+            self._hold_back(exchange.subject, "route.hint")
 
     def _write(self, subject: Subject, level: str, event: str, **fields: object) -> None:
         exchange, conversation, is_experiment = subject
+        if self._on_alert and level != "info":
+            self._on_alert(subject, Alert(level, event, fields))
         if is_experiment:
             # An experiment provokes faults on purpose, and its own report has them.
             level = level if event in _NEVER_EXPECTED else "info"
             fields["experiment"] = True
         self._log.write(level, event, exchange=exchange, conversation=conversation, **fields)
+
+    def _hold_back(self, subject: Subject, event: str, **fields: object) -> None:
+        if self._on_alert:
+            self._on_alert(subject, Alert("warning", event, fields, is_repeat=True))
 
     def _is_new(self, *key: object) -> bool:
         return self._seen.add(key, True)

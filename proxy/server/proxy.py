@@ -30,9 +30,10 @@ class Server:
         config: Config,
         log: Log | None = None,
         on_exchange: Callable[[Exchange], None] | None = None,
+        may_trace: bool = True,
     ) -> None:
         self._config, self._log = config, log or open_log(config.log)
-        self._on_exchange = on_exchange
+        self._on_exchange, self._may_trace = on_exchange, may_trace
         self._open = AsyncExitStack()
         self.far_urls: dict[str, str] = {}
         """This says, by route, where each gateway must send."""
@@ -42,7 +43,7 @@ class Server:
         # These are closed in reverse, so a request inside a gateway still finds the far tap open.
         async with AsyncExitStack() as opened:
             self.services = opened.enter_context(
-                open_services(config, self._log, self._on_exchange)
+                open_services(config, self._log, self._on_exchange, self._may_trace)
             )
             upstream = Upstream(config.outbound, config.limits)
             opened.push_async_callback(upstream.close)

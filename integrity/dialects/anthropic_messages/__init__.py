@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import Dialect, GenAiNames, Place, Provider, SidePath
 from ..framing import Spelling
 from ..transcript import Signer
 from . import deltas, form, reading, shapes, signs, stream, writing
@@ -40,6 +40,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames(side_operations={"text_completion": "/complete"}),
     # On a 400, Claude Code strips features one by one and then falls back to older models.
     refusal_status=424,
 )

@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import Dialect, GenAiNames, Place, Provider, SidePath
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
 from ..transcript import Signer
 from . import deltas, form, reading, shapes, signs, stream, writing
@@ -44,4 +44,5 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames("gcp.gemini", "generate_content", {"embeddings": "embedContents?"}),
 )

@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import Dialect, Place, Provider, SidePath
+from ..dialect import Dialect, GenAiNames, Place, Provider, SidePath
 from ..framing import Spelling
 from . import deltas, form, reading, shapes, signs, stream, writing
 
@@ -39,4 +39,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames(
+        side_operations={"text_completion": "/completions", "embeddings": "/embeddings"}
+    ),
 )

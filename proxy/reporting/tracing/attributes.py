@@ -1,0 +1,138 @@
+"""Describe an exchange in the GenAI and HTTP conventions, and add what hopdiff found.
+
+The path is left out, because it may name a user's file. The only words that come from a client or
+an upstream are the names of models and the ids, and each of those goes through `_name`.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from http import HTTPMethod
+from urllib.parse import unquote
+
+from ....integrity.dialects.endpoint import Endpoint
+from ....integrity.dialects.transcript import StopReason, Transcript
+from ....integrity.rules.rule import Rule
+from ....integrity.scrubbing.text import watch
+from ...exchange import Exchange
+
+Value = str | int | float | bool | Sequence[str]
+_Described = Mapping[str, Value | None]
+
+_FINISH_REASONS = {
+    StopReason.FINISHED: "stop",
+    StopReason.TOOL_CALLS: "tool_calls",
+    StopReason.TOKEN_CAP: "length",
+    StopReason.FILTERED: "content_filter",
+}
+
+
+def attributes_of(exchange: Exchange, rules: Sequence[Rule]) -> dict[str, Value]:
+    described = {**_http(exchange), **_integrity(exchange, rules)}
+    if exchange.endpoint:
+        described |= _gen_ai(exchange, exchange.endpoint, rules)
+        described |= _usage(exchange)
+    return {name: value for name, value in described.items() if value is not None}
+
+
+def span_name(attributes: Mapping[str, Value]) -> str:
+    if operation := attributes.get("gen_ai.operation.name"):
+        return f"{operation} {attributes.get('gen_ai.request.model', '')}".rstrip()
+    method = str(attributes["http.request.method"])
+    return "HTTP" if method == "_OTHER" else method
+
+
+def _http(exchange: Exchange) -> _Described:
+    upstream = exchange.route.upstream if exchange.route else None
+    is_known_method = exchange.method in HTTPMethod.__members__
+    return {
+        "http.request.method": exchange.method if is_known_method else "_OTHER",
+        "http.response.status_code": exchange.status,
+        "server.address": upstream.host if upstream else None,
+        "server.port": upstream.port if upstream else None,
+        "error.type": _error_type(exchange),
+    }
+
+
+def _error_type(exchange: Exchange) -> str | None:
+    """An upstream's own code for an error is not used, because it could be any text."""
+    if exchange.refusal:
+        return exchange.refusal.reason
+    if (exchange.status or 0) >= 400:
+        return str(exchange.status)
+    if exchange.delivered and exchange.delivered.transcript.error.value:
+        return "error-in-reply"
+    return "stream-cut" if exchange.cut else None
+
+
+def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
+    verdicts = {
+        f"hopdiff.verdict.{hop}.{direction}": found.verdict.value
+        for (hop, direction), found in exchange.hops.items()
+    }
+    return {
+        "hopdiff.exchange": exchange.id,
+        "hopdiff.conversation": _name(exchange.conversation, exchange, rules),
+        "hopdiff.route": exchange.route.name if exchange.route else None,
+        "hopdiff.api": exchange.endpoint.dialect.name if exchange.endpoint else None,
+        "hopdiff.verdict": exchange.verdict.value,
+        **verdicts,
+        "hopdiff.last_tap": exchange.last_tap,
+        "hopdiff.ending": exchange.ending.name.lower(),
+        "hopdiff.edits": sum(len(string.edits) for string in exchange.edited),
+        "hopdiff.sent_on": sum(found.matches for found in exchange.sent_on),
+        "hopdiff.restored": sum(exchange.restored.values()),
+        "hopdiff.attempts": exchange.gateway.attempts or None,
+        "hopdiff.added_ms": exchange.added_ms,
+        "hopdiff.first_byte_ms": exchange.first_byte_ms,
+        "hopdiff.experiment": exchange.is_experiment or None,
+    }
+
+
+def _gen_ai(exchange: Exchange, endpoint: Endpoint, rules: Sequence[Rule]) -> _Described:
+    dialect = endpoint.dialect
+    given = exchange.given.transcript if exchange.given else Transcript()
+    delivered = exchange.delivered.transcript if exchange.delivered else given
+    reasons = [_FINISH_REASONS.get(reason, "other") for reason in delivered.stop_reasons.values()]
+    conversation = exchange.conversation if exchange.is_conversation_named else None
+    return {
+        "gen_ai.operation.name": _operation(endpoint, exchange.path),
+        "gen_ai.provider.name": dialect.gen_ai.provider or dialect.provider.name,
+        "gen_ai.conversation.id": _name(conversation, exchange, rules),
+        "gen_ai.request.model": _name(exchange.model_asked, exchange, rules),
+        "gen_ai.response.model": _name(given.model, exchange, rules),
+        "gen_ai.response.id": _name(delivered.reply_id, exchange, rules),
+        "gen_ai.response.finish_reasons": reasons or None,
+    }
+
+
+def _operation(endpoint: Endpoint, raw_path: str) -> str | None:
+    """The conventions have no name for some side paths, such as those that count tokens."""
+    names = endpoint.dialect.gen_ai
+    if endpoint.is_main:
+        return names.operation
+    for operation, pattern in names.side_operations.items():
+        if re.search(f"(?:{pattern})/*$", unquote(raw_path), re.IGNORECASE):
+            return operation
+    return None
+
+
+def _usage(exchange: Exchange) -> _Described:
+    # A gateway's unpaired call may still have answered a request, whose span counts the tokens.
+    if "client" not in exchange.requests:
+        return {}
+    # A gateway keeps the usage from a client that did not ask for it.
+    for reply in filter(None, (exchange.delivered, exchange.given)):
+        usage = reply.transcript.usage
+        if usage.input_tokens or usage.output_tokens:
+            return {
+                "gen_ai.usage.input_tokens": usage.input_tokens,
+                "gen_ai.usage.output_tokens": usage.output_tokens,
+                "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+            }
+    return {}
+
+
+def _name(text: str | None, exchange: Exchange, rules: Sequence[Rule]) -> str | None:
+    """Rules edit only prose, so a model's name or an id may still hold what they replace."""
+    name = exchange.label(text) if text else None
+    return None if name and rules and watch(name, rules, "").sent_on else name
