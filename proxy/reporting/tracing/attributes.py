@@ -6,11 +6,13 @@ an upstream are the names of models and the ids, and each of those goes through 
 
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from http import HTTPMethod
 from urllib.parse import unquote
 
 from ....integrity.dialects.endpoint import Endpoint
-from ....integrity.dialects.transcript import StopReason, Transcript
+from ....integrity.dialects.transcript import Setting, StopReason, Transcript
+from ....integrity.jsontext.pieces import small_values
 from ....integrity.rules.rule import Rule
 from ....integrity.scrubbing.text import watch
 from ...exchange import Exchange
@@ -24,13 +26,26 @@ _FINISH_REASONS = {
     StopReason.TOKEN_CAP: "length",
     StopReason.FILTERED: "content_filter",
 }
+_SETTINGS = {
+    Setting.MAX_TOKENS: int,
+    Setting.TEMPERATURE: float,
+    Setting.TOP_P: float,
+    Setting.TOP_K: float,
+    Setting.SEED: int,
+    Setting.FREQUENCY_PENALTY: float,
+    Setting.PRESENCE_PENALTY: float,
+}
+"""The conventions have the same names for these. Stop sequences are text, and are left out."""
+
+_LARGEST_NUMBER = 2**63 - 1
+"""OTLP cannot encode a larger one."""
 
 
 def attributes_of(exchange: Exchange, rules: Sequence[Rule]) -> dict[str, Value]:
     described = {**_http(exchange), **_integrity(exchange, rules)}
     if exchange.endpoint:
         described |= _gen_ai(exchange, exchange.endpoint, rules)
-        described |= _usage(exchange)
+        described |= {**_settings(exchange, exchange.endpoint), **_usage(exchange)}
     return {name: value for name, value in described.items() if value is not None}
 
 
@@ -66,7 +81,7 @@ def _error_type(exchange: Exchange) -> str | None:
 
 def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
     verdicts = {
-        f"hopdiff.verdict.{hop}.{direction}": found.verdict.value
+        f"hopdiff.verdicts.{hop}.{direction}": found.verdict.value
         for (hop, direction), found in exchange.hops.items()
     }
     return {
@@ -114,6 +129,24 @@ def _operation(endpoint: Endpoint, raw_path: str) -> str | None:
         if re.search(f"(?:{pattern})/*$", unquote(raw_path), re.IGNORECASE):
             return operation
     return None
+
+
+def _settings(exchange: Exchange, endpoint: Endpoint) -> _Described:
+    sent = exchange.requests.get("hopdiff")
+    if not (endpoint.is_main and sent and sent.body):
+        return {}
+    asked = endpoint.transcript(small_values(sent.body, sent.outline), "request").settings
+    return {
+        f"gen_ai.request.{setting}": _SETTINGS[setting](node.value)
+        for setting, node in asked.items()
+        if setting in _SETTINGS and _is_encodable(node.value)
+    }
+
+
+def _is_encodable(value: object) -> bool:
+    if not (isinstance(value, Decimal) and value.is_finite()):
+        return False
+    return -_LARGEST_NUMBER <= value <= _LARGEST_NUMBER
 
 
 def _usage(exchange: Exchange) -> _Described:

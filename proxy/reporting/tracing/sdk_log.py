@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _PLACEHOLDER = re.compile(r"%[\d.]*[a-z]")
+_HIDDEN = "[...]"
 
 
 @contextmanager
@@ -39,10 +40,10 @@ def _without_values(record: logging.LogRecord) -> str:
     if not (record.args and isinstance(record.args, tuple)):
         return ""
     shown = map(_safe_form, record.args)
-    return _PLACEHOLDER.sub(lambda _: next(shown, "..."), str(record.msg))
+    return _PLACEHOLDER.sub(lambda _: next(shown, _HIDDEN), str(record.msg))
 
 
 def _safe_form(value: object) -> str:
     if isinstance(value, Exception):
         return type(value).__name__
-    return str(value) if isinstance(value, int) else "..."
+    return str(value) if isinstance(value, int) else _HIDDEN

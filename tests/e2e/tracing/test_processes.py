@@ -34,7 +34,8 @@ def serve(config):
 @pytest.fixture
 def chat(http):
     async def post(url, **options):
-        async with http.post(url + CHAT, json=ask("Hi."), headers=CALLER, **options) as reply:
+        headers = CALLER | {"Connection": "close"}
+        async with http.post(url + CHAT, json=ask("Hi."), headers=headers, **options) as reply:
             assert (reply.status, b"Hello" in await reply.read()) == (200, True)
 
     return post

@@ -11,7 +11,7 @@ from opentelemetry import trace
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, LOOP, PATHS, ask, with_tool_result
 from support.collector import CALLER, CALLER_ID, TRACE_ID
-from support.proxies import BLOCK, DROP_CONTINUE, NAMES
+from support.proxies import BLOCK, DROP_CONTINUE, NAMES, until
 from support.quoting import NOUNS, edit, fenced, loop
 from support.upstream import stream
 
@@ -42,7 +42,7 @@ async def test_an_exchange_is_one_child_of_the_callers_span(spans, proxy, upstre
         "gen_ai.usage.input_tokens": 12,
         "hopdiff.exchange": reply.headers["X-Hopdiff-Exchange"],
         "hopdiff.verdict": "scrubbed",
-        "hopdiff.verdict.hopdiff.request": "scrubbed",
+        "hopdiff.verdicts.hopdiff.request": "scrubbed",
         "hopdiff.edits": 1,
         "http.response.status_code": 200,
     }
@@ -75,6 +75,32 @@ async def test_only_a_clients_own_id_is_the_conversations(spans, proxy):
     await running.post({"input": "Hi.", "conversation": "conv_1"}, "openai-responses")
     ids = [span.attributes.get("gen_ai.conversation.id") for span in await spans(3)]
     assert ids == [None, "c-1", "conv_1"]
+
+
+async def test_only_settings_that_are_numbers_are_given(spans, proxy):
+    settings = {"max_tokens": 50, "temperature": 0.5, "top_p": "a", "seed": 10**30, "stop": ["b"]}
+    await (await proxy(NAMES, DROP_CONTINUE)).post(ask("Hi Zephyrine.", **settings))
+    (span,) = await spans(1)
+    asked = {name: value for name, value in span.attributes.items() if "gen_ai.request" in name}
+    assert asked == {
+        "gen_ai.request.model": "m",
+        "gen_ai.request.max_tokens": 50,
+        "gen_ai.request.temperature": 0.5,
+    }
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"{", b"[1]", b'{"model": "\\ud800", "seed": 1e999999}', b"[" * 5_000 + b"]" * 5_000],
+    ids=["empty", "broken", "list", "surrogate", "deep"],
+)
+async def test_an_odd_body_still_has_its_span(proxy, collector, body):
+    running = await proxy()
+    await running.post(body)
+    await until(lambda: collector.spans or running.events("observer.failed"))
+    assert [span.attributes["hopdiff.exchange"] for span in collector.spans] == [
+        running.exchanges[0].id
+    ]
 
 
 async def test_side_paths_are_not_chats(spans, proxy):
@@ -128,7 +154,7 @@ async def test_a_gateways_damage_is_on_every_span_and_usage_once(
     assert [len(running.events(name)) for name, _ in first.alerts] == [1, 1]
     for span in (first, second):
         assert span.attributes["gen_ai.usage.input_tokens"] == 12
-        assert span.attributes["hopdiff.verdict.gateway.request"] == "corrupted"
+        assert span.attributes["hopdiff.verdicts.gateway.request"] == "corrupted"
         assert span.events[0][1]["hopdiff.kinds"] == ["word removed in code"]
         assert span.events[0][1]["hopdiff.pointers"] == ["/messages/0/content"]
         times = [event.time_unix_nano for event in span.raw.events]
