@@ -5,7 +5,7 @@ dialect, and they share the API's name. From one form to another is a translatio
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Literal, NamedTuple
 
@@ -130,6 +130,18 @@ class ApiWriter(NamedTuple):
     """It finds the seconds to wait, where an API gives them in its error and not in a header."""
 
 
+class GenAiNames(NamedTuple):
+    """OpenTelemetry's GenAI conventions have these names for an API."""
+
+    provider: str = ""
+    """It is empty if the conventions use the provider's own name, or have none for it."""
+
+    operation: str = "chat"
+
+    side_operations: Mapping[str, str] = {}
+    """For each operation of a side path, this has a pattern that matches the end of that path."""
+
+
 def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
     return body.get("stream") is True
 
@@ -202,6 +214,8 @@ class Dialect:
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter
+
+    gen_ai: GenAiNames = field(default_factory=GenAiNames)
 
     refusal_status: int = 400
     """None of this API's clients retries after this status."""

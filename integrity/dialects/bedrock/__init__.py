@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and `anthropic_messages`.
 """
 
-from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
+from ..dialect import USUAL_PLACES, Dialect, GenAiNames, Place, SidePath
 from ..transcript import Signer
 from . import deltas, form, invoke, reading, service, shapes, signs, stream, writing
 from .frames import EventFrames
@@ -35,6 +35,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames("aws.bedrock"),
 )
 
 OTHER_FORMS = [invoke.beside(DIALECT)]

@@ -47,6 +47,7 @@ def beside(converse: Dialect) -> Dialect:
         writer=converse.writer._replace(reply=MESSAGES.writer.reply, events=MESSAGES.writer.events),
         in_usual_form=lambda body: {k: body[k] for k in body if k not in _IN_THE_BODY_ONLY_HERE},
         called_as=converse.name,
+        gen_ai=converse.gen_ai,
     )
 
 

@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
+from ..dialect import USUAL_PLACES, Dialect, GenAiNames, Place, SidePath
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
 from ..provider import Provider
 from ..transcript import Signer
@@ -51,6 +51,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames("gcp.gemini", "generate_content", {"embeddings": "embedContents?|:predict"}),
 )
 
 OTHER_FORMS = [code_assist.around(DIALECT)]

@@ -5,7 +5,7 @@ This folder may use the loose files of `dialects`, and what `openai_chat` knows 
 
 from dataclasses import replace
 
-from ..dialect import Dialect, Place, SidePath
+from ..dialect import Dialect, GenAiNames, Place, SidePath
 from ..framing import JsonLines, Spelling
 from ..provider import Provider
 from . import deltas, form, host, reading, shapes, signs, stream, writing
@@ -41,6 +41,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise_chat,
     writer=writing.WRITER,
+    gen_ai=GenAiNames(side_operations={"embeddings": "/api/embed(dings)?"}),
 )
 
 OTHER_FORMS = [
@@ -56,5 +57,6 @@ OTHER_FORMS = [
         owns_event=stream.is_of_generate,
         recognise=signs.recognise_generate,
         writer=writing.GENERATE_WRITER,
+        gen_ai=GenAiNames(operation="text_completion"),
     )
 ]

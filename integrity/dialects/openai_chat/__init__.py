@@ -3,7 +3,7 @@
 This folder may use the loose files of `dialects`, and nothing of another API's.
 """
 
-from ..dialect import USUAL_PLACES, Dialect, Place, SidePath
+from ..dialect import USUAL_PLACES, Dialect, GenAiNames, Place, SidePath
 from ..framing import Spelling
 from ..provider import Provider
 from . import deltas, form, reading, shapes, signs, stream, writing
@@ -43,4 +43,7 @@ DIALECT = Dialect(
     flaws_in=form.flaws_in,
     recognise=signs.recognise,
     writer=writing.WRITER,
+    gen_ai=GenAiNames(
+        side_operations={"text_completion": "/completions", "embeddings": "/embeddings"}
+    ),
 )
