@@ -7,7 +7,7 @@ CONVERSATIONS ?= $(HOPDIFF_CONVERSATIONS)
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-quotes bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
+.PHONY: demo test lint format bench bench-quotes bench-search bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -40,6 +40,9 @@ fit-spans: .venv/.installed-dev
 # A peer that is not installed is reported as missing. `make peers` installs LiteLLM and Portkey.
 bench: .venv/.installed-dev
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.speed.measure $(ARGS)
+
+bench-search: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.search $(ARGS)
 
 load: .venv/.installed-dev
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.load $(ARGS)

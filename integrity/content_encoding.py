@@ -21,6 +21,10 @@ else:
     from backports import zstd
 
 _per_thread = threading.local()
+_QUICK_AND_CHECKED: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 
 
 class _Frames:
@@ -123,6 +127,6 @@ def compress_quickly(content: bytes) -> bytes:
     A new compressor costs more than a small blob, so each thread keeps one.
     """
     if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstd.ZstdCompressor(level=1)
+        _per_thread.compressor = zstd.ZstdCompressor(options=_QUICK_AND_CHECKED)
     compressor: zstd.ZstdCompressor = _per_thread.compressor
     return compressor.compress(content, compressor.FLUSH_FRAME)

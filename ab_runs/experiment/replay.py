@@ -77,7 +77,7 @@ def was_ever_replied(reader: Reader, record: Record, quote: Quote) -> bool:
 
     if is_in_reply(record):
         return True
-    carriers = Carriers(reader, quote, lambda searched: None).among(Filters()).carriers
+    carriers = Carriers(reader, quote, lambda searched: None).among(Filters())
     return any(is_in_reply(reader.find(c.exchange)) for c in carriers if c.is_in_reply)
 
 

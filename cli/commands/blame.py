@@ -43,6 +43,7 @@ def blame(
     from ..views.blame import blame_json, print_blame
     from ..views.misquotes import misquotes_json, print_misquotes
     from ..views.progress import progress_bar
+    from ..views.records import warn_of_damage
 
     if file and quoted is None:
         raise click.UsageError("--file needs a --quote to look for")
@@ -52,6 +53,7 @@ def blame(
         scope = reader.resolve(Filters(since=since, conversation=conversation, exchange=exchange))
         if quoted is None:
             listed = misquotes(reader, scope)
+            warn_of_damage(reader.damage)
             if as_json:
                 options.print_json(misquotes_json(listed))
             else:
@@ -59,6 +61,7 @@ def blame(
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
             found = search.blame(reader, Quote(quoted), source, advance, rules, scope)
+        warn_of_damage(reader.damage)
     if as_json:
         options.print_json(blame_json(found))
     else:

@@ -40,22 +40,26 @@ def log(
     Example:
       hopdiff log --verdict corrupted --since 2h
     """
+    from ...integrity.errors import InputError
     from ...integrity.restoring.offline import spellings_of
     from ...proxy.ledger import search
+    from ...proxy.ledger.needles import any_case
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.reporting.terminal import make_console
-    from ..views.records import summary, summary_line
+    from ..views.records import damage_note, summary, summary_line
 
-    texts = spellings_of(text, rules) if text else []
+    needle = any_case(spellings_of(text, rules)) if text else None
     console = make_console()
     with open_ledger(store) as reader:
         filters = reader.resolve(Filters(verdicts, route, model, since, sent_on, conversation))
         if follow:
-            records = search.follow(reader, filters, texts, limit)
+            records = search.follow(reader, filters, needle, limit)
         else:
-            records = iter(search.listing(reader, filters, texts, limit)[0])
+            records = iter(search.listing(reader, filters, needle, limit)[0])
         for record in records:
             if as_json:
                 options.print_json(summary(record))
             else:
                 console.print(summary_line(record))
+    if reader.damage:
+        raise InputError(damage_note(reader.damage))

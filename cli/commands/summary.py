@@ -21,12 +21,13 @@ def summary(
     from ...proxy.diagnosis.summary import summarise
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.reporting.terminal import make_console
-    from ..views.progress import progress_bar
+    from ..views.records import warn_of_damage
     from ..views.summary import summary_lines
 
-    with open_ledger(store) as reader, progress_bar("Reading", reader.count, after=1) as advance:
+    with open_ledger(store) as reader:
         scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
-        found = summarise(reader, scope, advance)
+        found = summarise(reader, scope)
+        warn_of_damage(reader.damage)
     if as_json:
         options.print_json(found)
     else:

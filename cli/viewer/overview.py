@@ -9,12 +9,12 @@ from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
 from ...proxy.ledger import trends
+from ...proxy.ledger.needles import any_case
 from ...proxy.ledger.reader import Filters, Reader
 from ...proxy.ledger.search import listing
 
 _FILTERS = ("verdict", "route", "model", "sent_on", "text")
 _ROWS = 50
-_SEARCH_SECONDS = 0.4
 _CHART_HEIGHT = 72
 
 
@@ -32,8 +32,9 @@ def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> d
     verdicts = [asked["verdict"]] if asked["verdict"] else []
     filters = Filters(verdicts, asked["route"], asked["model"], sent_on=bool(asked["sent_on"]))
     before = int(place[:18]) if (place := query.get("before", "")).isdecimal() else None
-    texts = spellings_of(asked["text"], rules) if asked["text"] else []
-    records, more = listing(reader, filters, texts, _ROWS, before, _SEARCH_SECONDS)
+    needle = any_case(spellings_of(asked["text"], rules)) if asked["text"] else None
+    records, has_more = listing(reader, filters._replace(before=before), needle, _ROWS)
+    more = has_more and reader.place_of(records[-1])
     # Only a search reads the bodies, so the summaries could not honour a filter on text.
     has_summary = before is None and not asked["text"]
     buckets = trends.verdicts_over_time(reader, filters) if has_summary else []
@@ -43,7 +44,6 @@ def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> d
         "verdicts": list(Verdict),
         "records": records,
         "older": more and urlencode({k: v for k, v in asked.items() if v} | {"before": more}),
-        "stopped_early": bool(more) and len(records) < _ROWS,
         "buckets": buckets,
         "bars": list(_bars(buckets)),
         "totals": {v: n for v in Verdict if (n := sum(b.counts.get(v, 0) for b in buckets))},

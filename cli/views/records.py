@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+import click
 from rich.text import Text
 
 from ...proxy.diagnosis.misquotes import events_of
@@ -83,15 +84,27 @@ def facts(record: Record) -> dict[str, str]:
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
+        "incomplete": record.notes.incomplete
+        and f"only digests were kept: {record.notes.incomplete}",
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
 
 
+def damage_note(damage: Collection[str]) -> str:
+    more = f", as were {len(damage) - 1:,} more" if len(damage) > 1 else ""
+    return f"{min(damage)} and was left out{more}; run `hopdiff verify`"
+
+
+def warn_of_damage(damage: Collection[str]) -> None:
+    if damage:
+        click.echo(printable(f"hopdiff: {damage_note(damage)}"), err=True)
+
+
 def digest_of(tap: TapRecord) -> str:
     if tap.digests.hmac:
         return f"hmac {tap.digests.hmac[:16]}, keyed because it may hold replaced text"
-    return f"sha256 {str(tap.digests.sha256)[:16]}, {tap.digests.size:,} bytes"
+    return f"sha256 {str(tap.digests.sha256)[:16]}, {tap.digests.size or 0:,} bytes"
 
 
 def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) -> list[str]:

@@ -21,7 +21,7 @@ class Misquotes(NamedTuple):
 
 def misquotes(reader: Reader, scope: Filters) -> Misquotes:
     events, counts = list[LogEvent](), Counter[str]()
-    for records, _ in reader.pages(scope._replace(has_quotes=True)):
+    for records, _, _ in reader.pages(scope._replace(has_quotes=True)):
         for event in (event for record in records for event in reversed(events_of(record))):
             counts[event["event"]] += 1
             if counts[event["event"]] <= _MOST_OF_A_KIND:

@@ -4,15 +4,12 @@ A client resends its history on every turn, so each count says what it counts.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ...integrity.diff.words import word_diff
 from ...integrity.verdicts import Verdict
-from ..ledger.reader import Filters, Reader
-from ..ledger.records import Record
-from ..ledger.search import Progress
+from ..ledger.reader import Filters, Reader, Tallied
 from ..reporting.log import LogEvent
 from .misquotes import events_of
 
@@ -56,62 +53,46 @@ class Summary(msgspec.Struct):
     suspects: list[LogEvent]
 
 
-def summarise(reader: Reader, scope: Filters, progress: Progress) -> Summary:
-    tally = _Tally()
-    for records in reader.oldest_first(scope):
-        for record in records:
-            if record.notes.experiment and not scope.conversation:
-                tally.experiments += 1
-            else:
-                tally.add(record)
-        progress(len(records))
-    return tally.summary()
+def summarise(reader: Reader, scope: Filters) -> Summary:
+    every = sorted(reader.tallies(scope), key=lambda one: one.newest)
+    left_out = [one for one in every if one.tally.experiment and not scope.conversation]
+    counted = [one for one in every if not one.tally.experiment or scope.conversation]
+    verdicts, quotes = Counter[Verdict](), Counter(echoed=0, damaged=0, invented=0)
+    sent_on: dict[str, SentOnCount] = {}
+    for _, verdict, tally, records, _ in counted:
+        verdicts[verdict] += records
+        for name in quotes:
+            quotes[name] += records * getattr(tally, name)
+        for rule, matches in tally.sent_on.items():
+            total = sent_on.setdefault(rule, SentOnCount(rule))
+            total.count += records * matches
+            total.exchanges += records
+    suspecting = scope._replace(has_suspects=True)
+    pages = reader.oldest_first(suspecting) if any(o.tally.suspects for o in counted) else ()
+    events = (event for records in pages for record in records for event in events_of(record))
+    return Summary(
+        verdicts.total(),
+        reader.conversations(scope._replace(no_experiments=bool(left_out))),
+        sum(one.records for one in left_out),
+        {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
+        sorted(_changes(reader, counted), key=lambda c: (-c.verdict.severity, -c.count)),
+        sorted(sent_on.values(), key=lambda rule: -rule.count),
+        dict(quotes),
+        [event for event in events if event["event"] == "path.suspect"],
+    )
 
 
-class _Tally:
-    def __init__(self) -> None:
-        self.experiments = 0
-        self._conversations: set[str] = set()
-        self._verdicts = Counter[Verdict]()
-        self._changes: dict[object, ChangeCount] = {}
-        self._sent_on: dict[str, SentOnCount] = {}
-        self._quotes = Counter(echoed=0, damaged=0, invented=0)
-        self._suspects: list[LogEvent] = []
-
-    def add(self, record: Record) -> None:
-        self._conversations.add(record.conversation)
-        self._verdicts[record.verdict] += 1
-        for key, change in dict(_changes_in(record)).items():
-            change.count = self._changes[key].count + 1 if key in self._changes else 1
-            self._changes[key] = change
-        for rule, matches in record.sent_on.items():
-            sent_on = self._sent_on.setdefault(rule, SentOnCount(rule))
-            sent_on.count += matches
-            sent_on.exchanges += 1
-        found = record.quotes
-        self._quotes.update(
-            echoed=record.notes.echoed, damaged=len(found.damaged), invented=len(found.invented)
-        )
-        self._suspects += [e for e in events_of(record) if e["event"] == "path.suspect"]
-
-    def summary(self) -> Summary:
-        return Summary(
-            self._verdicts.total(),
-            len(self._conversations),
-            self.experiments,
-            {verdict: self._verdicts[verdict] for verdict in Verdict if verdict in self._verdicts},
-            sorted(self._changes.values(), key=lambda c: (-c.verdict.severity, -c.count)),
-            sorted(self._sent_on.values(), key=lambda rule: -rule.count),
-            dict(self._quotes),
-            self._suspects,
-        )
-
-
-def _changes_in(record: Record) -> Iterator[tuple[object, ChangeCount]]:
-    """One habit of a hop's changes many lines, so a change is known by its words alone."""
-    for hop in record.hops:
-        for change in hop.changes:
-            where = record.route, hop.hop, hop.direction, change.kind, change.verdict
-            sides = word_diff(change.before or "", change.after or "")
-            words = (frozenset(run.strip() for run, differs in side if differs) for side in sides)
-            yield (*where, *words), ChangeCount(*where, change.before, change.after, record.id)
+def _changes(reader: Reader, oldest_first: Sequence[Tallied]) -> Iterator[ChangeCount]:
+    counts, newest = Counter[tuple[str | None, str]](), dict[tuple[str | None, str], int]()
+    for route, _, tally, records, place in oldest_first:
+        for habit in tally.habits:
+            counts[route, habit] += records
+            newest[route, habit] = place
+    examples = reader.at_places(list(set(newest.values())))
+    habits = {place: record.habits for place, record in examples.items()}
+    for (route, habit), place in newest.items():
+        if habit in habits.get(place, ()):
+            hop, change = habits[place][habit]
+            where = route, hop.hop, hop.direction, change.kind, change.verdict
+            example = change.before, change.after, examples[place].id
+            yield ChangeCount(*where, *example, counts[route, habit])

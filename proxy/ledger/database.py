@@ -22,7 +22,9 @@ def connect(store: str, writing: bool) -> Engine:
 def _sqlite(path: str, writing: bool) -> Engine:
     url = URL.create("sqlite", database=path)
     timeout = _LOCK_SECONDS if writing else 10
-    engine = create_engine(url, connect_args={"timeout": timeout}, hide_parameters=True)
+    engine = create_engine(
+        url, connect_args={"timeout": timeout}, paramstyle="named", hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -51,14 +53,23 @@ def _postgresql(store: str, writing: bool) -> Engine:
     except (ArgumentError, ValueError):
         raise InputError("write the URL like postgresql://user:password@host:5432/name") from None
     patience = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
-    if writing:
-        patience["options"] = f"-c lock_timeout={2 * _LOCK_SECONDS}s"
-    return create_engine(
+    # Nothing here belongs to a session, because PgBouncer lends out a new one for each transaction.
+    engine = create_engine(
         url.set(query=patience | dict(url.query)),
+        connect_args={"prepare_threshold": None},
+        # A SQL_ASCII database would otherwise give its texts as bytes.
+        client_encoding="utf8",
         isolation_level="READ COMMITTED" if writing else "REPEATABLE READ",
         pool_pre_ping=True,
         hide_parameters=True,
     )
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if writing:
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{2 * _LOCK_SECONDS}s'")
+
+    return engine
 
 
 def cause_of(error: BaseException) -> str:

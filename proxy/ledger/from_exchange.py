@@ -1,20 +1,22 @@
 """Make a record of an exchange that has ended. No key gets past this point."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
-from ...integrity.jsontext.pieces import Run
+from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, spell
 from ...integrity.redaction.bodies import conceal
 from ...integrity.scrubbing.sightings import counts_by_rule
-from ..exchange import Capture, Exchange, TapName
-from .bodies import Packer
-from .records import HopRecord, Notes, Parts, Place, Record, TapRecord
+from ...integrity.verdicts import Comparison
+from ..exchange import Capture, Exchange, Reply
+from .manifests import Parts
+from .packer import Packer
+from .records import HopRecord, Notes, Place, Record, TapRecord
 from .times import timestamp
 
 _MOST_PLACES = 20
@@ -31,7 +33,6 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     def label(value: Json) -> str | None:
         return exchange.label(value) if isinstance(value, str) else None
 
-    requests = _with_outlines(exchange)
     delivered = exchange.delivered.transcript if exchange.delivered else Transcript()
     given = exchange.given.transcript if exchange.given else delivered
     request_ids = (reply.provider_request_id for reply in exchange.replies.values())
@@ -55,7 +56,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         delivered.usage.output_tokens,
         exchange.gateway.paired_by,
         exchange.last_tap,
-        list(_taps(exchange, requests, packer)),
+        _taps(exchange, packer),
         hops,
         marks_of(exchange.edited),
         Notes(
@@ -79,6 +80,35 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     )
 
 
+def bare_record_of(exchange: Exchange, cause: str) -> Record:
+    """Keep what hopdiff wrote itself, when something that came with the exchange cannot be kept."""
+    hops = {
+        place: Comparison(found.verdict, omitted=len(found.changes) + found.omitted)
+        for place, found in exchange.hops.items()
+    }
+    replies = {tap: Reply(Capture(r.capture.digests)) for tap, r in exchange.replies.items()}
+    bare = msgspec.structs.replace(
+        exchange,
+        conversation=_ascii(exchange.conversation),
+        path=_ascii(exchange.path),
+        requests={tap: Capture(capture.digests) for tap, capture in exchange.requests.items()},
+        replies=replies,
+        hops=hops,
+        edited=(),
+        sent_on=(),
+        feature_headers={},
+        quotes=Findings(),
+    )
+    record = record_of(bare, None)
+    notes = msgspec.structs.replace(record.notes, incomplete=_ascii(cause))
+    return msgspec.structs.replace(record, notes=notes, model_asked=None)
+
+
+def _ascii(text: str) -> str:
+    """A database that is not in UTF-8 refuses some characters."""
+    return text.encode("ascii", "backslashreplace").decode()
+
+
 def _places(exchange: Exchange) -> tuple[Place, ...]:
     """A history is resent on every turn, so a record keeps only the newest places of each rule."""
     seen, places = Counter[str](), []
@@ -89,30 +119,25 @@ def _places(exchange: Exchange) -> tuple[Place, ...]:
     return tuple(reversed(places))
 
 
-def _with_outlines(exchange: Exchange) -> dict[TapName, Capture]:
-    known: dict[int, Sequence[Run]] = {}
-    for capture in exchange.requests.values():
-        if capture.body is not None and id(capture.body) not in known:
-            known[id(capture.body)] = capture.outline
-    return {
-        tap: Capture(capture.digests, capture.body, known.get(id(capture.body), ()))
-        for tap, capture in exchange.requests.items()
-    }
-
-
-def _taps(
-    exchange: Exchange, requests: dict[TapName, Capture], packer: Packer | None
-) -> Iterator[TapRecord]:
+def _taps(exchange: Exchange, packer: Packer | None) -> list[TapRecord]:
+    """Taps that saw the same body share one object, which is packed once."""
+    taps, keys = list[TapRecord](), exchange.keys
     packed: dict[int, tuple[Parts | None, Parts | None]] = {}
-    for tap, (digests, body, runs, _) in requests.items():
-        if packer and body is not None and id(body) not in packed:
-            packed[id(body)] = packer.pack(body, runs, exchange.keys), None
-        yield TapRecord(tap, "request", digests, *packed.get(id(body), ()))
+    for tap, capture in exchange.requests.items():
+        if packer and (body := capture.body) is not None and id(body) not in packed:
+            packed[id(body)] = packer.pack(body, capture.outline, keys), None
+        taps.append(TapRecord(tap, "request", capture.digests, *packed.get(id(capture.body), ())))
     for tap, reply in exchange.replies.items():
         digests, body = reply.capture[:2]
         if packer and body is not None and id(body) not in packed:
-            packed[id(body)] = _pack_reply(body, reply.assembled, packer, exchange.keys)
-        yield TapRecord(tap, "response", digests, *packed.get(id(body), ()))
+            packed[id(body)] = _pack_reply(body, reply.assembled, packer, keys)
+        taps.append(TapRecord(tap, "response", digests, *packed.get(id(body), ())))
+    if packer and packed:
+        searched: dict[str, set[str]] = {"request": set(), "response": set()}
+        for one in taps:
+            searched[one.direction].update(one.searched)
+        packer.note_use(exchange.id, *searched.values())
+    return taps
 
 
 def _pack_reply(
@@ -123,5 +148,5 @@ def _pack_reply(
     assembled = well_formed(spell(value)).encode()
     concealed = conceal(assembled, keys)
     # A key that is split over several deltas cannot be taken out of them.
-    raw = packer.pack_whole(conceal(body, keys)) if concealed == assembled else None
+    raw = packer.pack_unsearched(conceal(body, keys)) if concealed == assembled else None
     return raw, packer.pack_whole(concealed)

@@ -1,26 +1,29 @@
 """Read a ledger, which may be written meanwhile."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, func, literal, or_, select
 from sqlalchemy.exc import DBAPIError
 
-from ...integrity.cache import Cache
 from ...integrity.dialects.dialect import Direction
 from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.unicode import well_formed
+from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
-from .bodies import chunks, open_blob
 from .database import as_input_errors, cause_of, connect
-from .records import Parts, Record, from_row
-from .schema import VERSION, blobs, chains, exchanges, migrate, version_of
+from .manifests import Parts
+from .records import Record, from_row
+from .schema import VERSION, chains, exchanges, migrate, version_of
+from .stored_bodies import StoredBodies
+from .tallies import Tally, read_tally
 
 _PAGE = 200
+_VERDICTS = frozenset(Verdict)
 
 
 class Filters(NamedTuple):
@@ -32,6 +35,13 @@ class Filters(NamedTuple):
     conversation: str | None = None
     exchange: str | None = None
     has_quotes: bool = False
+    has_suspects: bool = False
+    no_experiments: bool = False
+    ids: Sequence[str] | None = None
+    of_format_1: bool = False
+
+    before: int | None = None
+    """This is a place in the ledger, as `Reader.place_of` gives one."""
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.verdicts:
@@ -48,51 +58,137 @@ class Filters(NamedTuple):
             yield (exchanges.c.conversation == self.conversation) | is_its_own
         if self.exchange:
             yield exchanges.c.id == self.exchange
-        if self.has_quotes:
+        if self.ids is not None:
+            yield exchanges.c.id.in_(self.ids)
+        if self.of_format_1:
+            yield exchanges.c.conversation.is_(None)
+        if self.before is not None:
+            yield exchanges.c.seq < self.before
+        if self.has_quotes or self.has_suspects:
             yield exchanges.c.quotes.is_not(None)
+        if self.has_suspects:
+            yield exchanges.c.tally.contains('"suspects":')
+        if self.no_experiments:
+            yield ~func.coalesce(exchanges.c.tally, "").startswith('{"experiment":true')
         if self.sent_on:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
             has = partial(exchanges.c.notes.contains, autoescape=True)
             yield has('"withheld":{') & (has('"sent_on":[') | ~has('"refused":"'))
 
 
+_EVERYTHING = Filters()
+
+
+class Tallied(NamedTuple):
+    route: str | None
+    verdict: Verdict
+    tally: Tally
+    records: int
+
+    newest: int
+    """This is the place in the ledger of the newest record that has it."""
+
+
 class Page(NamedTuple):
     records: list[Record]
 
-    seqs: list[int]
-    """This gives each record's place in the ledger."""
+    oldest: int
+    """This is its last row's place in the ledger."""
+
+    is_full: bool
 
 
 class Reader:
     def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self._blobs = Cache[bytes](64 * 1024 * 1024)
+        self.connection, self.bodies = connection, StoredBodies(connection)
+
+        self.damage: set[str] = set()
+        """Lists and searches pass over what is damaged, and say so here."""
 
     def refresh(self) -> None:
         """See what was written since the first read."""
         self.connection.rollback()
+        self.bodies.refresh()
 
-    def count(self) -> int:
-        return self.connection.scalar(select(func.count()).select_from(exchanges)) or 0
+    def count(self, filters: Filters = _EVERYTHING, at_most: int | None = None) -> int:
+        rows = select(literal(1)).select_from(exchanges).where(*filters.conditions()).limit(at_most)
+        return self.connection.scalar(select(func.count()).select_from(rows.subquery())) or 0
 
-    def pages(
-        self, filters: Filters, before: int | None = None, size: int = _PAGE
-    ) -> Iterator[Page]:
+    def conversations(self, filters: Filters) -> int:
+        name = func.coalesce(exchanges.c.conversation, exchanges.c.id)
+        names = select(name).where(*filters.conditions()).distinct().subquery()
+        return self.connection.scalar(select(func.count()).select_from(names)) or 0
+
+    def pages(self, filters: Filters, size: int = _PAGE) -> Iterator[Page]:
         """The newest records come first."""
-        query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq.desc())
         while True:
-            older = query if before is None else query.where(exchanges.c.seq < before)
-            if not (rows := self.connection.execute(older.limit(size)).mappings().all()):
+            query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq.desc())
+            if rows := self.connection.execute(query.limit(size)).mappings().all():
+                yield Page(self._records(rows), rows[-1]["seq"], len(rows) == size)
+            if len(rows) < size:
                 return
-            yield Page([from_row(row) for row in rows], [row["seq"] for row in rows])
-            before = rows[-1]["seq"]
+            filters = filters._replace(before=rows[-1]["seq"])
 
     def oldest_first(self, filters: Filters) -> Iterator[list[Record]]:
         query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq)
         page = query
         while rows := self.connection.execute(page.limit(_PAGE)).mappings().all():
-            yield [from_row(row) for row in rows]
+            yield self._records(rows)
             page = query.where(exchanges.c.seq > rows[-1]["seq"])
+
+    def listed(self, filters: Filters) -> list[tuple[str, str, bool]]:
+        """List each record's id and conversation, and whether it is from a client.
+
+        The oldest comes first. Records of format 1 are left out.
+        """
+        columns = exchanges.c.id, exchanges.c.conversation, exchanges.c.tally
+        query = select(*columns).where(*filters.conditions(), exchanges.c.tally.is_not(None))
+        rows = self.connection.execute(query.order_by(exchanges.c.seq)).all()
+        is_from_a_client = cache(lambda tally: self._tally(tally).is_from_a_client)
+        return [(id_, conversation, is_from_a_client(t)) for id_, conversation, t in rows]
+
+    def tallies(self, filters: Filters) -> Iterator[Tallied]:
+        """Yield each different tally once. Only records of format 1 have to be read for that."""
+        key = exchanges.c.route, exchanges.c.verdict, exchanges.c.tally
+        query = select(*key, func.count(), func.max(exchanges.c.seq)).where(*filters.conditions())
+        for route, verdict, tally, count, newest in self.connection.execute(query.group_by(*key)):
+            if tally is not None and verdict in _VERDICTS and isinstance(route, str | None):
+                yield Tallied(route, Verdict(verdict), self._tally(tally), count, newest)
+            elif tally is not None:
+                self.damage.add("a record's verdict or route is damaged")
+        query = select(exchanges).where(*filters._replace(of_format_1=True).conditions())
+        for row in self.connection.execute(query).mappings():
+            for record in self._records([row]):
+                yield Tallied(record.route, record.verdict, record.tally, 1, row["seq"])
+
+    def at_places(self, places: Sequence[int]) -> dict[int, Record]:
+        records = {}
+        for start in range(0, len(places), _PAGE):
+            query = select(exchanges).where(exchanges.c.seq.in_(places[start : start + _PAGE]))
+            for row in self.connection.execute(query).mappings():
+                for record in self._records([row]):
+                    records[row["seq"]] = record
+        return records
+
+    def place_of(self, record: Record) -> int:
+        query = select(exchanges.c.seq).where(exchanges.c.id == record.id)
+        return int(self.connection.execute(query).scalar_one())
+
+    def _records(self, rows: Iterable[RowMapping]) -> list[Record]:
+        records = []
+        for row in rows:
+            try:
+                records.append(from_row(row))
+            except InputError as damage:
+                self.damage.add(str(damage))
+        return records
+
+    def _tally(self, stored: str) -> Tally:
+        try:
+            return read_tally(stored)
+        except (ValueError, TypeError):
+            self.damage.add("a record's tally is damaged")
+            return Tally()
 
     def turns_before(self, record: Record) -> list[Record]:
         """Return the earlier exchanges of its conversation, with the oldest first."""
@@ -118,7 +214,7 @@ class Reader:
                     exchanges.c.seq.in_(newest), exchanges.c.position > position - count
                 )
                 rows += self.connection.execute(query.where(*filters.conditions())).mappings()
-        return [from_row(row) for row in sorted(rows, key=lambda row: row["seq"])]
+        return self._records(sorted(rows, key=lambda row: row["seq"]))
 
     def find(self, prefix: str) -> Record:
         prefix = prefix.strip().lower()
@@ -128,7 +224,8 @@ class Reader:
             raise InputError(f"no exchange has the id {prefix!r}; `hopdiff log` lists them")
         if len(rows) > 1:
             raise InputError(f"several exchanges' ids start with {prefix!r}; give more of it")
-        return from_row(rows[0])
+        with _pointing_to_verify():
+            return from_row(rows[0])
 
     def resolve(self, filters: Filters) -> Filters:
         """Return the filters with a whole id wherever a person gave the start of one."""
@@ -157,30 +254,21 @@ class Reader:
             raise InputError(f"its {direction} did not pass the tap {tap}; it passed: {taps}")
         if (parts := stored.body or stored.assembled) is None:
             why = "it was refused, an upload, too large, or ledger.bodies was off"
+            why = f"keeping it failed ({cause})" if (cause := record.notes.incomplete) else why
             raise InputError(f"that body was not stored: {why}")
         return self.body(parts)
 
     def body(self, parts: Parts) -> bytes:
-        self.fetch(part[1:] for part in parts if part[0] != "=")
-        return b"".join(chunks(parts, self.blob))
+        with _pointing_to_verify():
+            return self.bodies.body(parts)
 
-    def blob(self, address: str) -> bytes:
-        if (content := self._blobs.get(address)) is None:
-            data = self.connection.scalar(select(blobs.c.data).where(blobs.c.address == address))
-            content = open_blob(address, data)
-            self._blobs.add(address, content, len(content))
-        return content
 
-    def fetch(self, addresses: Iterable[str]) -> None:
-        """Ask for many blobs in few queries, ahead of `blob`, which reports a damaged one."""
-        wanted = [address for address in set(addresses) if self._blobs.get(address) is None]
-        for start in range(0, len(wanted), 500):
-            query = select(blobs.c.address, blobs.c.data)
-            query = query.where(blobs.c.address.in_(wanted[start : start + 500]))
-            for address, data in self.connection.execute(query):
-                with suppress(InputError):
-                    content = open_blob(address, data)
-                    self._blobs.add(address, content, len(content))
+@contextmanager
+def _pointing_to_verify() -> Iterator[None]:
+    try:
+        yield
+    except InputError as damage:
+        raise InputError(f"{damage}; run `hopdiff verify`") from None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A record is what is kept of an exchange: a row of `exchanges`, with its JSON columns decoded."""
 
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -16,9 +16,9 @@ from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.verdicts import Change, Comparison, Verdict
 from ..exchange import HopName, TapName
 from .chain import Row
-
-Parts = tuple[str, ...]
-"""This is a body's manifest, which `bodies` explains."""
+from .manifests import Parts
+from .tallies import Tally, habit_of
+from .times import is_a_timestamp
 
 
 class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -32,6 +32,10 @@ class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
 
     as_before: bool = False
     """This is set only in a stored row, where it says that all else is as in the entry before."""
+
+    @property
+    def searched(self) -> Parts:
+        return self.assembled or self.body or ()
 
 
 class HopRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -89,6 +93,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     feature_headers: dict[str, str] = {}
     """These headers turn on features of the API, and so a replay needs them."""
 
+    incomplete: str | None = None
+    """This says why the record has only its verdicts and digests."""
+
 
 class Record(msgspec.Struct, frozen=True):
     id: str = msgspec.field(name="exchange")
@@ -128,8 +135,27 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def is_from_a_client(self) -> bool:
-        """What pairs with no client's request may be an experiment's call, sent to the gateway."""
-        return not self.notes.experiment and not (self.taps and self.taps[0].tap == "gateway")
+        return self.tally.is_from_a_client
+
+    @property
+    def tally(self) -> Tally:
+        notes, quotes = self.notes, self.quotes
+        return Tally(
+            notes.experiment,
+            bool(self.taps) and self.taps[0].tap == "gateway",
+            self.lacks_its_bodies,
+            self.sent_on,
+            notes.echoed,
+            len(quotes.damaged),
+            len(quotes.invented),
+            len(quotes.suspects),
+            tuple(self.habits),
+        )
+
+    @property
+    def habits(self) -> dict[str, tuple[HopRecord, Change]]:
+        changes = ((hop, change) for hop in self.hops for change in hop.changes)
+        return {habit_of(hop.hop, hop.direction, change): (hop, change) for hop, change in changes}
 
     @property
     def way_to_call(self) -> tuple[str | None, str | None]:
@@ -178,24 +204,30 @@ def to_row(record: Record) -> Row:
     ]
     for name in _JSON_COLUMNS:
         row[name] = msgspec.json.encode(row[name]).decode()
+    row["tally"] = msgspec.json.encode(record.tally).decode()
     return row if record.quotes else row | {"quotes": None}
 
 
 def from_row(row: Mapping[Any, Any]) -> Record:
+    """Raises `InputError` for a row that is damaged. SQLite lets any column hold anything."""
     fields = {name: row[name] for name in Record.__struct_fields__}
+    fields["exchange"] = fields.pop("id")
     fields["conversation"], fields["quotes"] = (
         row["conversation"] or row["id"],
         row["quotes"] or "{}",
     )
     try:
         fields |= {name: decode(fields[name]) for name, decode in _DECODERS.items()}
-        fields["verdict"] = Verdict(row["verdict"])
-    except (ValueError, TypeError):
-        raise InputError(f"exchange {row['id']} is damaged; run `hopdiff verify`") from None
-    taps = fields["taps"]
-    for index, tap in enumerate(taps):
-        if tap.as_before:
-            taps[index] = msgspec.structs.replace(
-                taps[index - 1], tap=tap.tap, direction=tap.direction
-            )
-    return Record(**fields)
+        fields["taps"] = list(accumulate(fields["taps"], _filled_in))
+        record = msgspec.convert(fields, Record)
+    except (ValueError, TypeError, RecursionError):
+        record = None
+    if not (record and is_a_timestamp(record.time)):
+        raise InputError(f"exchange {str(row['id'])[:40]} is damaged")
+    return record
+
+
+def _filled_in(before: TapRecord, tap: TapRecord) -> TapRecord:
+    if not tap.as_before:
+        return tap
+    return msgspec.structs.replace(before, tap=tap.tap, direction=tap.direction)

@@ -24,7 +24,7 @@ _tables = MetaData()
 # Only a plain INTEGER key is SQLite's row id.
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
-ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text))
+ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
 
 ledger = Table(
     "ledger",
@@ -102,16 +102,26 @@ blobs = Table(
     Column("epoch", Integer, nullable=False, index=True),
     Column("data", LargeBinary, nullable=False),
 )
+packs = Table(
+    "packs",
+    _tables,
+    Column("series", Text, primary_key=True),
+    Column("first", BigInteger, primary_key=True),
+    Column("epoch", Integer, nullable=False, index=True),
+    Column("contents", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
 
 
-def _add_conversations_and_quotes(connection: Connection) -> None:
+def _add_conversations_and_packs(connection: Connection) -> None:
+    packs.create(connection)
     for column in ADDED_IN_VERSION_2:
         connection.exec_driver_sql(f"ALTER TABLE exchanges ADD COLUMN {column.name} TEXT")
     for index in _INDEXES_OF_VERSION_2:
         index.create(connection)
 
 
-_MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_quotes]
+_MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_packs]
 """The first step makes version 2 of version 1, and so on. A new ledger needs none of them."""
 
 VERSION = len(_MIGRATIONS) + 1
@@ -124,7 +134,11 @@ def version_of(connection: Connection) -> int:
         if names & _tables.tables.keys() or (names and connection.dialect.name == "sqlite"):
             raise InputError("this database is not a hopdiff ledger")
         return 0
-    version: int = connection.execute(select(ledger.c.version)).scalar_one()
+    version = connection.scalar(select(ledger.c.version))
+    if version is None and packs.name in names:  # All of its tables were emptied.
+        return 0
+    if not isinstance(version, int) or version < 1:
+        raise InputError("its table `ledger` is damaged, and does not say which format this is")
     if version > VERSION:
         raise InputError(
             f"a newer hopdiff wrote it (version {version}, not {VERSION}); upgrade hopdiff"

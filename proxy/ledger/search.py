@@ -1,33 +1,107 @@
-"""Find the records whose bodies hold something. Each distinct blob is looked at once."""
+"""Find the records whose bodies hold something.
 
-import json
+A few records are searched through their manifests. For more, all packs are read once, and their
+indexes name the exchanges. Records of format 1 have no packs, and always take the first way.
+"""
+
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby, islice
+from typing import NamedTuple
 
 from ...integrity.errors import InputError
-from .bodies import members
+from .manifests import Parts, is_a_group, members
+from .needles import Needle
+from .packs import Pack
 from .reader import Filters, Reader
-from .records import Parts, Record
+from .records import Record
 
 Progress = Callable[[int], None]
 """It is told how many more records were searched."""
 
+_FEW_RECORDS = 200
+_MOST_IDS_IN_A_QUERY = 5_000
+
+
+class Hit(NamedTuple):
+    """A common text is in every record, so a search holds only this much of each."""
+
+    exchange: str
+    conversation: str
+    is_from_a_client: bool
+    is_in_reply: bool
+
 
 class Search:
-    def __init__(self, reader: Reader, holds: Callable[[bytes], bool]) -> None:
-        self._reader, self._holds = reader, holds
+    def __init__(self, reader: Reader, needle: Needle, progress: Progress = lambda n: None) -> None:
+        self._reader, self._needle, self._progress = reader, needle, progress
         self._known: dict[str, bool] = {}
 
-    def among(self, records: list[Record]) -> Iterator[bool]:
-        parts = (part for record in records for body in _bodies(record) for part in body)
-        self._reader.fetch(p[1:] for p in parts if p[0] != "=" and p not in self._known)
-        return (any(map(self._in_parts, _bodies(record))) for record in records)
+    def oldest_first(self, filters: Filters) -> list[Hit]:
+        if self._reader.count(filters, at_most=_FEW_RECORDS + 1) <= _FEW_RECORDS:
+            return list(self._one_by_one(filters))
+        return [*self._one_by_one(filters._replace(of_format_1=True)), *self._packed(filters)]
 
-    def in_reply(self, record: Record) -> bool:
-        replies = (tap for tap in record.taps if tap.direction == "response")
-        return any(self._in_parts(tap.assembled or tap.body or ()) for tap in replies)
+    def newest_first(self, filters: Filters) -> Iterator[Record]:
+        """The newest records are tried first, because they often have all that is wanted."""
+        newest = next(self._reader.pages(filters, _FEW_RECORDS), None)
+        yield from self.among(newest.records) if newest else ()
+        if newest and newest.is_full:
+            older = filters._replace(before=newest.oldest)
+            wanted = [hit.exchange for hit in reversed(self._packed(older))]
+            for start in range(0, len(wanted), _FEW_RECORDS):
+                some = Filters(ids=tuple(wanted[start : start + _FEW_RECORDS]))
+                yield from (r for page in self._reader.pages(some) for r in page.records)
+            for page in self._reader.pages(older._replace(of_format_1=True)):
+                yield from self.among(page.records)
+
+    def among(self, records: Sequence[Record]) -> Iterator[Record]:
+        parts = (part for record in records for body in _bodies(record) for part in body)
+        self._reader.bodies.fetch(part for part in parts if part not in self._known)
+        return (record for record in records if any(map(self._in_parts, _bodies(record))))
+
+    def _one_by_one(self, filters: Filters) -> Iterator[Hit]:
+        for records in self._reader.oldest_first(filters):
+            for record in self.among(records):
+                is_in_reply = any(map(self._in_parts, _bodies(record, "response")))
+                yield Hit(record.id, record.conversation, record.is_from_a_client, is_in_reply)
+            self._progress(len(records))
+
+    def _packed(self, filters: Filters) -> list[Hit]:
+        hits = self._in_packs
+        ids = tuple(hits) if len(hits) <= _MOST_IDS_IN_A_QUERY else None
+        listed = self._reader.listed(filters._replace(ids=ids))
+        return [Hit(*one, hits[one[0]]) for one in listed if one[0] in hits]
+
+    @cached_property
+    def _in_packs(self) -> dict[str, bool]:
+        """For each exchange that holds it, this says whether its reply does."""
+        exchanges: dict[str, bool] = {}
+        for _, series in groupby(self._reader.bodies.packs(), key=lambda pack: pack.series):
+            numbers: set[int] = set()
+            for pack in series:
+                try:
+                    exchanges.update(self._in_pack(pack, numbers))
+                except InputError as damage:
+                    self._reader.damage.add(str(damage))
+        return exchanges
+
+    def _in_pack(self, pack: Pack, numbers: set[int]) -> Iterator[tuple[str, bool]]:
+        """`numbers` has the pieces that hold it in this series so far, and gains this pack's."""
+        candidates = pack.pieces_at(self._needle.finder(pack.text))
+        numbers.update(number for number, piece in candidates if self._needle.is_in(piece))
+        if not numbers:
+            return
+        lacks = numbers.isdisjoint
+        for group, grouped in pack.index.groups.items():
+            if not lacks(grouped):
+                numbers.add(group)
+        for use in pack.index.uses:
+            if not lacks(use.replies):
+                yield use.exchange, True
+            elif not lacks(use.requests):
+                yield use.exchange, False
 
     def _in_parts(self, parts: Parts) -> bool:
         return any(map(self._in_part, parts))
@@ -35,60 +109,44 @@ class Search:
     def _in_part(self, part: str) -> bool:
         if part not in self._known:
             self._known[part] = False
-            with suppress(InputError):  # A damaged blob is for `verify` to report.
-                content = part[1:].encode() if part[0] == "=" else self._reader.blob(part[1:])
-                found = self._in_parts(members(content)) if part[0] == "*" else self._holds(content)
-                self._known[part] = found
+            try:
+                content = self._reader.bodies.content_of(part)
+                self._known[part] = (
+                    self._in_parts(members(content))
+                    if is_a_group(part)
+                    else self._needle.is_in(content)
+                )
+            except InputError as damage:
+                self._reader.damage.add(str(damage))
         return self._known[part]
 
 
-def _bodies(record: Record) -> set[Parts]:
-    return {tap.assembled or tap.body or () for tap in record.taps}
-
-
-def holding_text(texts: Sequence[str]) -> Callable[[bytes], bool]:
-    """Match one of the texts in any ASCII case, and as JSON may spell it, once or twice over."""
-    spellings = set(texts)
-    for _ in range(2):
-        spellings |= {json.dumps(s, ensure_ascii=a)[1:-1] for s in spellings for a in (True, False)}
-    # Go's encoder escapes these three as well.
-    html_safe = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
-    spellings |= {spelling.translate(html_safe) for spelling in spellings}
-    needles = {spelling.encode(errors="replace").lower() for spelling in spellings}
-    return lambda content: any(map(content.lower().__contains__, needles))
+def _bodies(record: Record, direction: str | None = None) -> set[Parts]:
+    return {tap.searched for tap in record.taps if direction in (None, tap.direction)}
 
 
 def listing(
-    reader: Reader,
-    filters: Filters,
-    texts: Sequence[str],
-    limit: int,
-    before: int | None = None,
-    seconds: float = float("inf"),
-) -> tuple[list[Record], int | None]:
-    """Return up to `limit` records, newest first, and where to go on from if there may be more."""
-    search = Search(reader, holding_text(texts)) if texts else None
-    found, give_up = list[Record](), time.monotonic() + seconds
-    for records, seqs in reader.pages(filters, before, 200 if search else min(limit + 1, 500)):
-        hits = search.among(records) if search else (True for _ in records)
-        for record, seq, is_hit in zip(records, seqs, hits, strict=True):
-            if is_hit and len(found) == limit:
-                return found, seq + 1
-            if is_hit:
-                found.append(record)
-        if time.monotonic() > give_up:
-            return found, seqs[-1]
-    return found, None
+    reader: Reader, filters: Filters, needle: Needle | None, limit: int
+) -> tuple[list[Record], bool]:
+    """Return up to `limit` records, newest first, and whether there are more."""
+    records: Iterable[Record]
+    if needle:
+        records = Search(reader, needle).newest_first(filters)
+    else:
+        pages = reader.pages(filters, min(limit + 1, 500))
+        records = (record for page in pages for record in page.records)
+    found = list(islice(records, limit + 1))
+    return found[:limit], len(found) > limit
 
 
-def follow(reader: Reader, filters: Filters, texts: Sequence[str], shown: int) -> Iterator[Record]:
+def follow(reader: Reader, filters: Filters, needle: Needle | None, shown: int) -> Iterator[Record]:
     """Yield the last `shown` records, oldest first, and then each new one as it is written."""
-    search = Search(reader, holding_text(texts)) if texts else None
+    search = Search(reader, needle) if needle else None
     seen = reader.positions()
-    yield from reversed(listing(reader, filters, texts, shown)[0])
+    yield from reversed(listing(reader, filters, needle, shown)[0])
     while True:
         reader.refresh()
         time.sleep(0.2)
         if records := reader.written_after(seen, filters):
-            yield from compress(records, search.among(records)) if search else records
+            yield from search.among(records) if search else records
         seen = reader.positions()

@@ -7,12 +7,21 @@ from datetime import UTC, datetime
 from ...integrity.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+# In the year 9999 a time may have no local form.
+_STORED = re.compile(r"(?!9999-12-31)[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 
 
 def timestamp(seconds: float) -> str:
     return (
         datetime.fromtimestamp(max(seconds, 0), UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
     )
+
+
+def is_a_timestamp(value: object) -> bool:
+    try:
+        return bool(_STORED.fullmatch(str(value)) and datetime.fromisoformat(str(value)))
+    except ValueError:
+        return False
 
 
 def parse_since(text: str) -> str:

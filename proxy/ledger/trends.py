@@ -1,5 +1,6 @@
 """Find what many exchanges have in common."""
 
+import time
 from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from sqlalchemy import func, select
 from ...integrity.verdicts import Change, Verdict
 from .reader import Filters, Reader
 from .schema import exchanges
-from .times import timestamp
+from .times import is_a_timestamp, timestamp
 
 _BUCKETS = 60
 # Each length of bucket keeps this many characters of a timestamp.
@@ -20,6 +21,7 @@ _STEPS = {
     10: timedelta(days=1),
 }
 _EPOCH = "1970-01-01T00:00:00.000Z"
+_CLOCKS_DIFFER_SECONDS = 3_600
 RECENT_FINDINGS = 500
 
 
@@ -36,8 +38,13 @@ class Repeated(NamedTuple):
 
 def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
     """Count up to the newest exchange, in the finest buckets that reach back to the oldest."""
-    ends = [reader.connection.scalar(select(end(exchanges.c.time))) for end in (func.min, func.max)]
-    if ends[0] is None:
+    # One record from a wrong clock must not squeeze all others into one bucket.
+    is_past = exchanges.c.time.between(_EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS))
+    ends = [
+        reader.connection.scalar(select(end(exchanges.c.time)).where(is_past))
+        for end in (func.min, func.max)
+    ]
+    if not all(map(is_a_timestamp, ends)):
         return []
     first, last = map(datetime.fromisoformat, ends)
     width = next((w for w, step in _STEPS.items() if last - first < step * (_BUCKETS - 1)), 10)

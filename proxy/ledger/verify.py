@@ -6,10 +6,10 @@ import msgspec
 from sqlalchemy import RowMapping, Table, select
 
 from ...integrity.errors import InputError
-from .bodies import members
 from .chain import Head, hash_of
+from .manifests import Parts, is_a_group, members
 from .reader import Reader
-from .records import Parts, from_row
+from .records import from_row
 from .schema import chains, exchanges, gaps
 
 _MOST_PROBLEMS = 50
@@ -81,15 +81,14 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
     for row in gaps_at.values():
         result.add(f"the gap at {row['time']} is in no chain")
     for head in unmet:
-        was_pruned = (
-            head.writer in stated and head.position < stated[head.writer]["pruned_position"]
-        )
+        pruned = stated[head.writer]["pruned_position"] if head.writer in stated else 0
+        was_pruned = head.position < _count(pruned)
         fate = (
             "was pruned, so it vouches for nothing here" if was_pruned else "is not in this ledger"
         )
         result.add(f"the kept head {head.writer}:{head.position} {fate}")
     live = (w for w, row in stated.items() if row["head_position"] != row["pruned_position"])
-    result.head = ",".join(str(heads[writer]) for writer in sorted(live))
+    result.head = ",".join(str(heads[writer]) for writer in sorted(live, key=str))
     return result
 
 
@@ -115,10 +114,10 @@ def _check_bodies(
 ) -> None:
     def check(parts: Parts) -> None:
         unchecked = [part for part in parts if part[:1] != "=" and part not in sound]
-        reader.fetch(part[1:] for part in unchecked)
+        reader.bodies.fetch(unchecked)
         for part in unchecked:
-            content = reader.blob(part[1:])
-            if part[0] == "*":
+            content = reader.bodies.content_of(part)
+            if is_a_group(part):
                 check(members(content))
             sound.add(part)
 
@@ -127,5 +126,5 @@ def _check_bodies(
             check(
                 tuple(p for t in from_row(row).taps for p in (t.body or ()) + (t.assembled or ()))
             )
-        except (ValueError, IndexError) as error:
+        except InputError as error:
             result.add(f"a body of exchange {row['id']} cannot be rebuilt: {error}")

@@ -8,20 +8,27 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy.exc import InterfaceError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import (
+    DataError,
+    IntegrityError,
+    InterfaceError,
+    OperationalError,
+    SQLAlchemyError,
+)
 
 from ...integrity.errors import InputError, errors_from
-from ..config.locations import create_private, is_url, shown
+from ..config.locations import is_url, shown
 from ..config.settings import Config
 from ..exchange import Exchange
 from ..reporting.log import Log
 from ..reporting.metrics import Metrics
-from .appender import Appender, Gap
+from .appender import Appender, ChainLost, Gap
 from .database import as_input_errors, cause_of, connect
 from .pruning import prune
-from .reader import Filters, Page, open_ledger
+from .reader import Filters, open_ledger
 from .records import Record
 from .schema import migrate
+from .store_file import StoreFile
 
 _BATCH_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
@@ -32,6 +39,7 @@ _EXCHANGE_BYTES = 4_096
 """A waiting exchange holds about this much beside its bodies."""
 
 _OUTAGES = (OperationalError, InterfaceError, OSError)
+_BAD_ROWS = (DataError, IntegrityError)
 
 
 class Writer:
@@ -45,10 +53,15 @@ class Writer:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._is_migrated = False
+        self._one_at_a_time = 0
+        """This many exchanges were in a batch that the database refused."""
+
+        self._why_bare = ""
         self._pruning: Iterator[None] | None = None
         self._next_pruning, self._written_since_pruning = 0.0, 0
         with errors_from(f"ledger {shown(store)}"), as_input_errors():
             self._engine = connect(store, writing=True)
+            self._file = None if is_url(store) else StoreFile(Path(store), self._engine)
             try:
                 self._open()
             except (
@@ -79,9 +92,8 @@ class Writer:
         if not self._is_migrated:
             return []
         with suppress(InputError, SQLAlchemyError, OSError), open_ledger(self._store) as reader:
-            return next(
-                reader.pages(Filters(has_quotes=with_quotes), size=count), Page([], [])
-            ).records[::-1]
+            page = next(reader.pages(Filters(has_quotes=with_quotes), size=count), None)
+            return page.records[::-1] if page else []
         return []
 
     def close(self) -> None:
@@ -94,19 +106,22 @@ class Writer:
         self._engine.dispose()
 
     def _open(self) -> None:
-        if not is_url(self._store):
-            if Path(self._store).is_dir():
-                raise InputError("that is a folder; name a file in it")
-            create_private(Path(self._store))
+        if self._file:
+            self._file.create()
         with self._engine.begin() as connection:
             migrate(connection)
         self._is_migrated = True
+        self._note_the_file()
+
+    def _note_the_file(self) -> None:
+        if self._file:
+            self._file.note()
 
     def _run(self) -> None:
         while not self._closing.is_set():
             if not (self._write() and self._prune_a_little()):
                 self._closing.wait(_RETRY_SECONDS)
-            elif len(self._queue) < _MOST_IN_A_BATCH and not self._pruning:
+            elif len(self._queue) < _MOST_IN_A_BATCH and not (self._pruning or self._one_at_a_time):
                 self._closing.wait(_BATCH_SECONDS)
         give_up = time.monotonic() + _LAST_CHANCE_SECONDS
         while self._queue or self._gap:
@@ -118,28 +133,72 @@ class Writer:
             pass
 
     def _write(self) -> bool:
-        with self._lock:
-            batch = [exchange for exchange, _ in islice(self._queue, _MOST_IN_A_BATCH)]
-            gap = self._gap
-        try:
-            if not self._is_migrated:
-                self._open()
-            if not batch and not gap:
-                return True
-            written = self._appender.append(batch, gap)
-        except Exception as error:
-            # Anything but an outage would fail again, so its batch is given up.
-            lost = 0 if isinstance(error, _OUTAGES) else len(batch)
-            self._dequeue(lost)
-            self._failed(cause_of(error), lost)
+        """Return False if the next try had better wait."""
+        if not self._is_ready():
             return False
+        with self._lock:
+            most = 1 if self._one_at_a_time else _MOST_IN_A_BATCH
+            batch, gap = [exchange for exchange, _ in islice(self._queue, most)], self._gap
+        if not batch and not gap:
+            return True
+        try:
+            written = self._appender.append(batch, gap, self._why_bare)
+        except ChainLost:
+            self._start_anew("the ledger's records were deleted or replaced")
+            return True
+        except Exception as error:
+            return self._after_a_failure(error, len(batch))
+        self._note_the_file()
         self._dequeue(written.exchanges)
         self._written_since_pruning += written.size
+        for exchange in (one for one in batch if one.id in written.incomplete):
+            message = f"only its verdicts and digests were kept: {written.incomplete[exchange.id]}"
+            about = {"exchange": exchange.id, "conversation": exchange.conversation}
+            self._log.write("warning", "ledger.incomplete", **about, message=message)
         if written.gap:
             self._recovered(written.gap)
         return True
 
+    def _is_ready(self, is_suspect: bool = False) -> bool:
+        """Records wait while the store cannot be opened, whatever the cause."""
+        try:
+            if self._file and (fate := self._file.let_go_if_lost(is_suspect)):
+                self._start_anew(fate)
+            if not self._is_migrated:
+                self._open()
+        except Exception as error:
+            self._failed(cause_of(error))
+        return self._is_migrated
+
+    def _start_anew(self, fate: str) -> None:
+        self._appender, self._pruning = Appender(self._engine, self._config), None
+        self._is_migrated, self._why_bare = False, ""
+        with self._lock:
+            self._gap = self._gap or Gap(time.time(), 0, fate)
+        message = f"{fate}; what it held is lost to hopdiff, and later records go to a new chain"
+        self._log.write("error", "ledger.failed", store=shown(self._store), message=message)
+
+    def _after_a_failure(self, error: Exception, count: int) -> bool:
+        """A row that the database refuses is singled out, and is then tried without its texts."""
+        cause = cause_of(error)
+        if isinstance(error, SQLAlchemyError | OSError) and not isinstance(error, _BAD_ROWS):
+            if not isinstance(error, _OUTAGES) or "no such table" in cause:
+                self._is_migrated = False
+                self._is_ready(is_suspect=True)
+            self._failed(cause)
+            return False
+        if count > 1:
+            self._one_at_a_time = count
+        elif count and not self._why_bare:
+            self._why_bare = cause
+        else:
+            self._dequeue(count)
+            self._failed(cause, lost=count)
+            return False
+        return True
+
     def _dequeue(self, count: int) -> None:
+        self._one_at_a_time, self._why_bare = max(self._one_at_a_time - count, 0), ""
         with self._lock:
             self._queued_bytes -= sum(self._queue.popleft()[1] for _ in range(count))
 
@@ -172,6 +231,7 @@ class Writer:
                 next(self._pruning)
         except StopIteration:
             self._pruning = None
+            self._note_the_file()
         except Exception as error:
             self._pruning = None
             self._failed(cause_of(error))

@@ -5,7 +5,11 @@ from contextlib import closing
 
 from hopdiff.integrity import content_encoding
 from hopdiff.proxy.config.locations import default_store
+from hopdiff.proxy.config.settings import Config
+from hopdiff.proxy.ledger.appender import Appender
+from hopdiff.proxy.ledger.database import connect
 from hopdiff.proxy.ledger.reader import Filters, open_ledger
+from hopdiff.proxy.ledger.schema import migrate
 from hopdiff.proxy.ledger.verify import verify
 
 
@@ -25,13 +29,24 @@ def verified(store=None, kept=()):
         return verify(reader, kept)
 
 
+def write(exchanges, store, batch=50, **settings):
+    """Write finished exchanges as a server would."""
+    engine = connect(str(store), writing=True)
+    with engine.begin() as connection:
+        migrate(connection)
+    appender = Appender(engine, Config(**settings))
+    for start in range(0, len(exchanges), batch):
+        appender.append(exchanges[start : start + batch], None)
+    engine.dispose()
+    return str(store)
+
+
 def stored_body(record, tap, direction="request"):
     with open_ledger(None) as reader:
         return reader.body_at(record, tap, direction)
 
 
 def everything_stored():
-    blobs = (
-        content_encoding.decode(data, "zstd", 2**30) for (data,) in sql("SELECT data FROM blobs")
-    )
+    frames = sql("SELECT data FROM blobs UNION ALL SELECT data FROM packs")
+    blobs = (content_encoding.decode(data, "zstd", 2**30) for (data,) in frames)
     return repr(sql("SELECT * FROM exchanges")) + b"".join(blobs).decode(errors="replace")

@@ -4,7 +4,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+
+from benchmarks.rig.processes import Launch, running
 
 from .proxies import free_port
 
@@ -39,6 +42,20 @@ class Postgres:
 
     def remove(self):
         shutil.rmtree(self._folder)
+
+    @contextmanager
+    def behind_pgbouncer(self, program, database):
+        """The URL of a pool that lends out another session for each transaction."""
+        port, settings = free_port(), self._folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n{database} = host=127.0.0.1 port={self.port} user=hopdiff\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            "server_reset_query_always = 1\n"
+        )
+        as_user = ["--user", self._user] if self._user else []
+        with running(Launch([program, *as_user, settings]), port, self._folder / "pgbouncer.log"):
+            yield self.url(database).replace(str(self.port), str(port))
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", self._folder / "data", *arguments]

@@ -28,7 +28,7 @@ class Stop(NamedTuple):
 def sentence(blame: Blame) -> str:
     if blame.first:
         return explanation(blame.first)
-    _, searched, without_bodies = blame.scan
+    searched, without_bodies = blame.searched
     if not without_bodies:
         return f"None of the {searched:,} stored exchanges carries that text."
     if without_bodies == searched:
@@ -104,13 +104,13 @@ def nearest(blame: Blame) -> list[str]:
 
 
 def _advice(blame: Blame) -> str | None:
-    if blame.scan.without_bodies == blame.scan.searched > 0:
+    if blame.searched.without_bodies == blame.searched.exchanges > 0:
         return None
     advice = (
         "Try one line of it. What a rule replaced is never stored. If the rule restores, give"
         " --config."
     )
-    if calls := [carrier for carrier in blame.scan.carriers if not carrier.is_from_a_client]:
+    if calls := [carrier for carrier in blame.carriers if not carrier.is_from_a_client]:
         advice += (
             " Experiments, and requests that came from no client, were left out. One that has the"
             f" quote's words is --exchange {calls[0].exchange[:8]}."

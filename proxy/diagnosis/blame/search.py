@@ -22,9 +22,9 @@ from ....integrity.restoring.offline import with_stand_ins
 from ....integrity.rules.rule import Rule
 from ...ledger.reader import Filters, Reader
 from ...ledger.records import Record
-from ...ledger.search import Progress
+from ...ledger.search import Hit, Progress
 from ..tap_texts import stored_tap_texts, stored_transcript
-from .carriers import Carrier, Carriers, Scan
+from .carriers import Carriers, Searched, searched_among
 from .lineage import continues, repeats
 from .near_lines import near_lines
 
@@ -45,7 +45,7 @@ class Blame(NamedTuple):
     source: str | None
     """Both are spelled as they were searched for, which may be with stand-ins."""
 
-    scan: Scan
+    carriers: Sequence[Hit]
     first: Appearance | None = None
 
     newest: Record | None = None
@@ -58,7 +58,10 @@ class Blame(NamedTuple):
     """In each of these the quote came into being anew. Those with another cause come first."""
 
     has_more: bool = False
+
+    searched: Searched = Searched()
     nearest: Sequence[str] = ()
+    """These two are filled in only if the quote was not found."""
 
     @property
     def origin(self) -> Origin:
@@ -91,14 +94,13 @@ def blame(
         )
     if found.first:
         return found
-    near = Carriers(reader, found.quote, progress, missing_words=1).among(scope).carriers
-    return found._replace(nearest=near_lines(reader, found.quote, _deciding(near, scope)))
+    nearest = near_lines(reader, found.quote, scope, _is_named(scope))
+    return found._replace(searched=searched_among(reader, scope), nearest=nearest)
 
 
-def _deciding(carriers: Iterable[Carrier], scope: Filters) -> list[Carrier]:
+def _is_named(scope: Filters) -> bool:
     """An experiment's call is explained only if it is asked about by name."""
-    is_named = bool(scope.exchange or scope.conversation)
-    return [carrier for carrier in carriers if carrier.is_from_a_client or is_named]
+    return bool(scope.exchange or scope.conversation)
 
 
 class _Search:
@@ -119,9 +121,9 @@ class _Search:
         self._in_file = None if source is None else bool(in_file)
 
     def run(self) -> Blame:
-        scan = self._carriers.among(self._scope)
-        carriers = _deciding(scan.carriers, self._scope)
-        conversations: dict[str, list[Carrier]] = {}
+        scan, is_named = self._carriers.among(self._scope), _is_named(self._scope)
+        carriers = [carrier for carrier in scan if carrier.is_from_a_client or is_named]
+        conversations: dict[str, list[Hit]] = {}
         for carrier in carriers:
             conversations.setdefault(carrier.conversation, []).append(carrier)
         appearances = filter(None, map(self._first_of, conversations.values()))
@@ -193,15 +195,19 @@ class _Search:
     def _has_kept_history(self, record: Record) -> bool:
         return bool(stored_transcript(self._reader, record, "client", "request").stored_context)
 
-    def _before(self, record: Record, among: Filters) -> list[Carrier]:
-        carriers = self._carriers.among(among).carriers
+    def _before(self, record: Record, among: Filters) -> list[Hit]:
+        carriers = self._carriers.among(among)
         earlier = takewhile(lambda carrier: carrier.exchange != record.id, carriers)
         return [c for c in earlier if c.is_from_a_client == record.is_from_a_client]
 
-    def _first_of(self, carriers: Iterable[Carrier]) -> Appearance | None:
+    def _first_of(self, carriers: Iterable[Hit]) -> Appearance | None:
         for carrier in carriers:
-            record = self._reader.find(carrier.exchange)
-            tap_texts = self._tap_texts(record)
+            try:
+                record = self._reader.find(carrier.exchange)
+                tap_texts = self._tap_texts(record)
+            except InputError as damage:
+                self._reader.damage.add(str(damage).partition(";")[0])
+                continue
             origin = trace(self._quote, tap_texts, self._in_file)
             if origin.cause is not Cause.NOT_FOUND:
                 return Appearance(origin, record, tap_texts)

@@ -1,7 +1,9 @@
 """Replicas that share a real PostgreSQL."""
 
 import asyncio
+import os
 import secrets
+import shutil
 from collections import Counter
 from contextlib import suppress
 
@@ -12,7 +14,7 @@ import pytest
 from benchmarks.rig import peers
 from benchmarks.rig.processes import running
 from support.bodies import FENCED, PATHS, ask
-from support.commands import hopdiff, service
+from support.commands import hopdiff, hopdiff_here, service
 from support.ledgers import records, verified
 from support.proxies import DROP_CONTINUE, free_port, until
 
@@ -96,3 +98,43 @@ async def test_two_replicas_behind_nginx_and_one_is_killed(store, upstream, stac
     assert statuses[200] >= 400 - 4, statuses  # Only what was inside it then may fail.
     assert {e["exchange"] for e in survivor.events("exchange")} < {r.id for r in records(store)}
     assert verified(store).ok
+
+
+async def served_and_read(proxy, store, text="Grüße 雪"):
+    running = await proxy(f'[ledger]\nstore = "{store}"', DROP_CONTINUE)
+    for number in range(12):  # psycopg prepares a statement once it has run five times.
+        await running.post(ask(f"{text} {number}: {FENCED}") | {"model": text})
+        await until(lambda: len(records(store)) > number)  # noqa: B023
+    await running.stop()
+    assert (running.events("ledger.failed"), verified(store).problems) == ([], [])
+    assert hopdiff_here("summary", "--json", "--ledger", store).json["exchanges"] == 12
+    return hopdiff_here("log", "--text", text.upper(), "--json", "--ledger", store).json_lines
+
+
+async def test_behind_pgbouncer(proxy, postgres, store):
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("PgBouncer is not installed")
+    with postgres.behind_pgbouncer(program, store.rpartition("/")[2]) as pooled:
+        assert len(await served_and_read(proxy, pooled)) == 12
+
+
+@pytest.mark.parametrize(("encoding", "found"), [("SQL_ASCII", 12), ("LATIN1", 0)])
+async def test_a_database_that_is_not_in_utf8(proxy, postgres, encoding, found):
+    name = f"in_{encoding.lower()}"
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(
+            f"CREATE DATABASE {name} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+        )
+    assert len(await served_and_read(proxy, postgres.url(name))) == found
+
+
+async def test_tables_that_are_emptied_while_serving(proxy, store):
+    running = await proxy(f'[ledger]\nstore = "{store}"')
+    await running.post(ask(FENCED))
+    await until(lambda: records(store))
+    with psycopg.connect(store) as connection:
+        connection.execute("TRUNCATE ledger, exchanges, chains, packs, blobs, gaps")
+    await running.post(ask(FENCED, "More."))
+    await running.stop()
+    assert running.events("ledger.failed")
+    assert (len(records(store)), verified(store).problems, verified(store).lost) == (1, [], 0)

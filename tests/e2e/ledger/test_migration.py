@@ -29,6 +29,7 @@ def released(request, tmp_path):
         schema.migrate(writing)
         for column in schema.ADDED_IN_VERSION_2:
             writing.exec_driver_sql(f"ALTER TABLE exchanges DROP COLUMN {column.name}")
+        schema.packs.drop(writing)
         writing.execute(schema.ledger.delete())
         for table in old.tables.values():
             for row in reading.execute(table.select()).mappings():

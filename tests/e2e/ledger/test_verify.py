@@ -15,7 +15,7 @@ from support.ledgers import records, sql, verified
 async def filled(proxy):
     running = await proxy()
     for number in range(5):
-        await running.post(ask(f"Message {number}. " * 20))
+        await running.post(ask(f"Message {number}. " * 20, stream=number == 1))
     await running.stop()
 
 
@@ -32,9 +32,13 @@ async def filled(proxy):
         ("DELETE FROM exchanges", "last records were removed"),
         ("DELETE FROM chains", "no chain"),
         ("UPDATE exchanges SET seq = 9 WHERE seq = 2", "out of order"),
-        ("DELETE FROM blobs WHERE rowid = 2", "is missing"),
-        ("UPDATE blobs SET data = substr(data, 1, 20) WHERE rowid = 2", "is damaged"),
-        ("UPDATE blobs SET data = (SELECT data FROM blobs WHERE rowid = 1)", "is damaged"),
+        ("UPDATE exchanges SET tally = '{\"echoed\":1}' WHERE seq = 2", "was edited"),
+        ("DELETE FROM packs", "is missing"),
+        ("UPDATE packs SET data = substr(data, 1, 20)", "is damaged"),
+        ("UPDATE packs SET contents = data", "is damaged"),
+        ("UPDATE packs SET first = -1", "is damaged"),
+        ("DELETE FROM blobs", "is missing"),
+        ("UPDATE blobs SET data = (SELECT data FROM packs)", "is damaged"),
     ],
 )
 async def test_each_kind_of_tampering_is_found(filled, statements, complaint):

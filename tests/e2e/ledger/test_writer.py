@@ -1,22 +1,27 @@
 import asyncio
+import os
 import random
 import resource
+import shutil
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 import aiohttp
 import pytest
+from msgspec.structs import replace
 
 from hopdiff.integrity import InputError
 from hopdiff.proxy.config.locations import default_store
-from hopdiff.proxy.ledger import appender
 from support.bodies import PATHS, ask
 from support.commands import service
-from support.ledgers import records, sql, verified
+from support.flows import Rig
+from support.ledgers import records, sql, verified, write
 from support.proxies import until
+from support.upstream import stream
 
 CHAT = PATHS["openai-chat"]
 
@@ -75,15 +80,89 @@ async def test_while_it_is_locked_records_wait(proxy):
     assert (len(records()), verified().gaps, verified().lost, verified().ok) == (1, 1, 0, True)
 
 
-async def test_a_bug_in_recording_costs_its_batch_and_no_more(proxy, monkeypatch):
-    running = await proxy()
-    with monkeypatch.context() as patch:
-        patch.setattr(appender, "record_of", lambda *arguments: 1 / 0)
-        await running.post(ask("One"))
-        await until(lambda: running.events("ledger.failed"))
-    await running.post(ask("Two"))
+async def test_a_reply_that_cannot_be_kept_costs_only_its_own_bodies(proxy, upstream):
+    nested = (
+        b'{"choices":[{"delta":{"x":' + b"[" * 900 + b"]" * 900 + b'},"finish_reason":"stop"}]}'
+    )
+
+    async def answer(request):
+        is_odd = b"Number 10." in upstream.last.body
+        events = [b"data: " + nested + b"\n\n", b"data: [DONE]\n\n"]
+        return await stream(request, events if is_odd else upstream.reply.events("openai-chat"))
+
+    upstream.answer, running = answer, await proxy()
+    await asyncio.gather(*(running.post(ask(f"Number {n}.", stream=True)) for n in range(21)))
     await running.stop()
-    assert (len(records()), verified().lost, verified().ok) == (1, 1, True)
+    (odd,) = (record for record in records() if record.notes.incomplete)
+    assert (len(records()), verified().lost, verified().ok) == (21, 0, True)
+    assert all(tap.digests.sha256 and not tap.body for tap in odd.taps)
+    assert [event["exchange"] for event in running.events("ledger.incomplete")] == [odd.id]
+
+
+async def test_a_row_that_the_database_refuses_fails_alone(proxy):
+    running = await proxy()
+    sql(
+        "CREATE TRIGGER fussy BEFORE INSERT ON exchanges WHEN new.model_asked = 'odd'"
+        " OR new.conversation = 'never' BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    )
+    await asyncio.gather(
+        *(running.post(ask("Hi") | {"model": model}) for model in ("a", "odd", "b")),
+        running.post(ask("Hi"), headers={"X-Hopdiff-Conversation": "never"}),
+    )
+    await running.stop()
+    kept = {record.model_asked: record.notes.incomplete for record in records()}
+    assert kept == {"a": None, "b": None, None: "refused"}
+    assert (verified().lost, verified().ok) == (1, True)
+
+
+def cut_to(share):
+    def cut(path):
+        sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        os.truncate(path, int(path.stat().st_size * share))
+
+    return cut
+
+
+LOSSES = {
+    "deleted": Path.unlink,
+    "deleted with its folder": lambda path: shutil.rmtree(path.parent),
+    "moved": lambda path: path.rename(path.with_name("old.db")),
+    "emptied": lambda path: os.truncate(path, 0),
+    "cut in half": cut_to(0.5),
+    "its rows deleted": lambda path: [sql(f"DELETE FROM {t}") for t in TABLES],
+    "its tables dropped": lambda path: [sql(f"DROP TABLE {t}") for t in TABLES],
+}
+TABLES = ("ledger", "exchanges", "chains", "packs", "blobs", "gaps")
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+async def test_a_ledger_that_is_lost_while_serving_is_begun_anew(upstream, http, loss):
+    async with serving(upstream) as running:
+        await http.post(running.url + CHAT, json=ask(noise(0)))
+        await until(lambda: sql("SELECT count(*) FROM exchanges") == [(1,)])
+        LOSSES[loss](Path(default_store()))
+        for number in range(3):
+            await http.post(running.url + CHAT, json=ask(noise(0), noise(number)))
+        await until(lambda: running.events("ledger.recovered"))
+    assert running.events("ledger.failed")[0]["level"] == "error"
+    assert (len(records()), verified().ok, verified().gaps, verified().lost) == (3, True, 1, 0)
+    assert loss != "moved" or len(records(default_store().replace("ledger.db", "old.db"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("days_ago", "kept"),
+    [([-900, 9, 8, 1], [1]), ([9, -900, 1, 0], [-900, 1, 0]), ([2, 1, 9000], [2, 1, 9000])],
+)
+async def test_a_wrong_clock_neither_stops_pruning_nor_hastens_it(proxy, tmp_path, days_ago, kept):
+    rig, now = Rig(), time.time()
+    dated = {
+        days: replace(rig.exchange(ask(noise(days))), started=now - days * 86_400)
+        for days in days_ago
+    }
+    store = write(list(dated.values()), tmp_path / "dated.db")
+    await (await proxy('[ledger]\nstore = "dated.db"')).stop()
+    assert [record.id for record in records(store)] == [dated[days].id for days in kept]
+    assert verified(store).ok
 
 
 async def test_two_servers_and_a_reader_share_a_file(proxy):
@@ -102,7 +181,7 @@ async def test_old_records_and_their_bodies_are_pruned(proxy):
     await running.stop()
     running = await proxy("[ledger]\nkeep_days = 1e-9")
     await running.stop()
-    assert sql("SELECT count(*) FROM blobs") == [(0,)]
+    assert sql("SELECT count(*) FROM packs") == [(0,)]
     assert (records(), verified().pruned, verified().ok) == ([], 1, True)
 
 

@@ -2,8 +2,9 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.errors import InputError
-from hopdiff.proxy.ledger.bodies import Packer, chunks, open_blob
 from hopdiff.proxy.ledger.from_exchange import record_of
+from hopdiff.proxy.ledger.packer import Packer
+from hopdiff.proxy.ledger.packs import Pack
 from hopdiff.proxy.ledger.records import from_row, to_row
 from support.bodies import APIS, FENCED, PATHS, ask
 from support.flows import JSON, Rig
@@ -44,9 +45,7 @@ def test_a_stream_with_a_key_split_over_deltas_is_kept_only_as_assembled(framed)
     tap = record_of(Rig().exchange(ask("Hi"), [stream], reply_headers=JSON), packer).at(
         "client", "response"
     )
-    stored = b"".join(
-        chunks(tap.assembled, lambda address: open_blob(address, packer.new[address]))
-    )
+    stored = Pack(packer.take().packs[0]).text
     assert (tap.body, b"Use [SECRET] now." in stored) == (None, True)
 
 

@@ -1,0 +1,132 @@
+"""Turn bodies into manifests, so that a message which is sent again is stored once.
+
+Messages are gathered into groups at points that their own content picks, so most groups recur from
+turn to turn, and a turn costs little beyond what is new in it.
+"""
+
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_128_intdigest
+
+from ...integrity import content_encoding
+from ...integrity.jsontext.pieces import Run
+from ...integrity.redaction.bodies import conceal
+from .manifests import Parts, blob_address, piece_digest
+from .packs import OpenPack, StoredPack, Use
+
+_LONGEST_LITERAL = 48
+_LONGEST_MANIFEST = 12
+_ENDS_A_GROUP = "0123"
+"""A part whose digest ends in one of these digits ends its group, which is one part in four."""
+
+_FULL_BYTES = 64 * 1024
+"""A smaller pack stays open for the next batch, so that light traffic leaves no tiny packs."""
+
+_LARGEST_BYTES = 512 * 1024
+"""A pack is closed after the exchange that takes it past this, since it is always read whole."""
+
+
+class Packed(NamedTuple):
+    """This is what a batch has to write."""
+
+    packs: list[StoredPack]
+    blobs: dict[str, bytes]
+
+    growth: int
+    """The ledger grows by about this many bytes."""
+
+
+class Packer:
+    """A packer fills one series. It must be dropped when what it stored may be gone."""
+
+    def __init__(self, capacity: int) -> None:
+        self.series = secrets.token_hex(5)
+        self.new_bytes = 0
+        """This counts what was not met before, as it was before compression."""
+
+        self._capacity, self._seed = capacity, secrets.randbits(64)
+        self._parts: dict[object, str] = {}
+        self._numbers: dict[str, int] = {}
+        self._open = OpenPack(self.series, 0)
+        self._packed = Packed([], {}, 0)
+        self._is_open_written = True
+
+    def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> Parts:
+        view, parts, cursor = memoryview(body), list[str](), 0
+        known, seed = self._parts, self._seed
+        for run in runs:
+            for index, end in enumerate(run.byte_ends):
+                if (part := known.get(key := xxh3_128_intdigest(view[cursor:end], seed))) is None:
+                    lead, piece = body[cursor : (start := run.byte_starts[index])], body[start:end]
+                    lead = conceal(lead, keys) if len(lead) > 20 else lead
+                    part = known[key] = self._new_part(lead + conceal(piece, keys, run.path))
+                parts.append(part)
+                cursor = end
+        while len(parts) > _LONGEST_MANIFEST and len(grouped := self._grouped(parts)) < len(parts):
+            parts = grouped
+        return (*parts, *self.pack_whole(body[cursor:]))
+
+    def pack_whole(self, content: bytes) -> Parts:
+        key = xxh3_128_intdigest(content, self._seed), "whole"
+        if (part := self._parts.get(key)) is None:
+            part = self._parts[key] = self._new_part(content)
+        return (part,)
+
+    def pack_unsearched(self, content: bytes) -> Parts:
+        """A stream's events are many times the size of its text, and would slow every search."""
+        address = blob_address(content)
+        self._packed.blobs[address] = content_encoding.compress_quickly(content)
+        self.new_bytes += len(content)
+        return (f"#{address}",)
+
+    def note_use(self, exchange_id: str, requests: set[str], replies: set[str]) -> None:
+        """Call this after an exchange's bodies, with the parts that a search should look at."""
+        number = self._numbers.__getitem__
+        self._open.note(Use(exchange_id, list(map(number, requests)), list(map(number, replies))))
+        self._is_open_written = False
+        if self._open.size >= _LARGEST_BYTES:
+            self._put_by()
+        if len(self._parts) > 2 * self._capacity:
+            self._parts, self._numbers = {}, {}
+
+    def take(self) -> Packed:
+        if not self._is_open_written:
+            self._put_by()
+        packed, self._packed = self._packed, Packed([], {}, 0)
+        return packed._replace(growth=packed.growth + sum(map(len, packed.blobs.values())))
+
+    def _put_by(self) -> None:
+        pack, before = self._open, self._open.stored_size
+        self._packed.packs.append(pack.stored())
+        self._packed = self._packed._replace(growth=self._packed.growth + pack.stored_size - before)
+        self._is_open_written = True
+        if pack.size >= _FULL_BYTES:
+            self._open = OpenPack(self.series, pack.next_number)
+
+    def _grouped(self, parts: list[str]) -> list[str]:
+        grouped, start = list[str](), 0
+        for end, part in enumerate(parts, start=1):
+            if (part[-1] in _ENDS_A_GROUP and end - start > 2) or end - start == 32:
+                group = tuple(parts[start:end])
+                grouped.append(self._parts.get(group) or self._new_group(group))
+                start = end
+        return grouped + parts[start:]
+
+    def _new_group(self, group: tuple[str, ...]) -> str:
+        part = self._parts[group] = self._new_part(msgspec.json.encode(group), "%")
+        self._open.index.groups[self._numbers[part]] = [self._numbers[one] for one in group]
+        return part
+
+    def _new_part(self, content: bytes, kind: str = "@") -> str:
+        """A short piece stands in the manifest itself. Its pack has it too, for searches."""
+        number = self._open.add(content)
+        if kind == "@" and len(content) <= _LONGEST_LITERAL and content.isascii():
+            part = f"={content.decode()}"
+        else:
+            part = f"{kind}{self.series}:{number}:{piece_digest(content)}"
+        self._numbers[part] = number
+        self.new_bytes += len(content)
+        return part
