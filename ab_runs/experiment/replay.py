@@ -16,6 +16,7 @@ from ...integrity.errors import InputError
 from ...integrity.evidence.causes import best_sighting
 from ...integrity.evidence.passages import Passage, passages
 from ...integrity.evidence.quotes import Quote
+from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.values import Json, decode_text, parse
 from ...integrity.verdicts import Verdict
 from ...proxy.diagnosis.blame.carriers import Carriers
@@ -56,8 +57,10 @@ def load_replay(case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None) -> 
         asked = endpoint.transcript(recorded, "request")
         earlier = [_bodies_of(reader, turn) for turn in _kept_turns(reader, record, asked)]
     body = endpoint.dialect.writer.standing_alone(recorded, earlier)
-    if unwrap := endpoint.dialect.in_usual_form:
-        body, endpoint = unwrap(body), MAIN_ENDPOINTS[endpoint.dialect.name]
+    if wrapping := endpoint.dialect.wrapping:
+        inner = wrapping.without_addresses(Node(body).at(*wrapping.request_at).value)
+        body = {key: value for key, value in inner.items() if key not in wrapping.in_headers}
+        endpoint = MAIN_ENDPOINTS[wrapping.usual.name]
     request = endpoint.transcript(body, "request")
     if request.stored_context and not (case.quote or case.fabricated_if):
         raise InputError("the upstream keeps a part of that request, so give a quote to look for")

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from ..jsontext.node import Node
 from ..jsontext.pointers import Path
-from ..jsontext.values import Json
+from ..jsontext.values import Json, as_object
 from .assembly import Assembly, Flaw
 from .deltas import Deltas
 from .framing import Framer, ServerSentEvents, Spelling
@@ -142,6 +142,29 @@ class GenAiNames(NamedTuple):
     """For each operation of a side path, this has a pattern that matches the end of that path."""
 
 
+class Wrapping(NamedTuple):
+    """A form that only wraps an API's usual one is compared with it field by field."""
+
+    usual: "Dialect"
+
+    addresses: Set[str]
+    """Only one of the two forms has these fields in a request, and a hop has to fill them in."""
+
+    in_headers: Set[str] = frozenset()
+    """The usual form has these fields of a request in its headers."""
+
+    request_at: Path = ()
+    reply_at: Path = ()
+
+    def place(self, direction: Direction) -> Path:
+        return self.request_at if direction == "request" else self.reply_at
+
+    def without_addresses(self, request: Json) -> dict[str, Json]:
+        return {
+            key: value for key, value in as_object(request).items() if key not in self.addresses
+        }
+
+
 def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
     return body.get("stream") is True
 
@@ -220,8 +243,7 @@ class Dialect:
     refusal_status: int = 400
     """None of this API's clients retries after this status."""
 
-    in_usual_form: Callable[[dict[str, Json]], dict[str, Json]] | None = None
-    """If this form only wraps the API's usual one, this takes a request out of it."""
+    wrapping: Wrapping | None = None
 
     called_as: str | None = ""
     """hopdiff's own client speaks only an API's usual form.

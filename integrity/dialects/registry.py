@@ -41,6 +41,7 @@ _ENDPOINTS = [
     *((_at_the_end(form.main_path), endpoint) for form, endpoint in ENDPOINTS_OF_FORMS.items()),
 ]
 _LOOKALIKES = [_at_the_end(form.lookalike_path) for form in FORMS if form.lookalike_path]
+_BINARY_FRAMINGS = {framing for form in FORMS for framing in form.framings if not framing.is_text}
 _MODELS = [re.compile(form.model_in_path) for form in FORMS if form.model_in_path]
 
 
@@ -56,6 +57,10 @@ def find_endpoint(raw_path: str) -> Endpoint | None:
         return None
     starts = {end: found.start() for pattern, end in _ENDPOINTS if (found := pattern.search(path))}
     return min(starts, key=starts.__getitem__, default=None)
+
+
+def is_a_binary_stream(body: bytes) -> bool:
+    return any(framing.opens(body) for framing in _BINARY_FRAMINGS)
 
 
 def history_in_path(raw_path: str) -> tuple[Endpoint, str] | None:

@@ -52,6 +52,7 @@ class Setting(StrEnum):
     VERBOSITY = "verbosity"
     LOGPROBS = "logprobs"
     TOP_LOGPROBS = "top_logprobs"
+    FILL_IN_THE_MIDDLE = "fill_in_the_middle"
 
     STOP = "stop"
     """This is a sorted list."""

@@ -1,11 +1,13 @@
 """Say what changed between two taps, and whether it matters."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ..dialects.dialect import Direction
+from ..dialects.endpoint import Endpoint
 from ..dialects.inference import Guess, choose_endpoints, guess
 from ..dialects.registry import Api
-from ..errors import InputError
+from ..errors import InputError, Unreadable
 from ..verdicts import Comparison, Verdict
 from .allowances import Allowances, Entry
 from .examination import Examination, examine
@@ -34,7 +36,7 @@ def compare(
     readings = [after.taken_for(received_api)] if received_api else _readings(after, before, api)
     before = before.taken_for(api) if api else before
     likeliest, *others = (
-        examine(sent, received, choose_endpoints(before, reading), direction, allowances)
+        _examine(sent, received, choose_endpoints(before, reading), direction, allowances)
         for reading in readings
     )
     # A new name for the model is `altered` within one API only, which is no reason to ask.
@@ -42,6 +44,20 @@ def compare(
         names = " or ".join(after.apis)
         raise InputError(f"the received body could be {names}; say which with --received-api")
     return likeliest.comparison()
+
+
+def _examine(
+    sent: bytes,
+    received: bytes,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    allowances: Allowances,
+) -> Examination:
+    """A saved request may be as it was on the wire, or as the ledger has it."""
+    with suppress(Unreadable):
+        if direction == "request":
+            sent, received = endpoints[0].unpacked(sent), endpoints[1].unpacked(received)
+    return examine(sent, received, endpoints, direction, allowances)
 
 
 def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:

@@ -152,8 +152,7 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
     if len(a) == len(b) == 1:
         yield from _walk(a[0], b[0], item, place.below(shape, 0, 0))
         return
-    keys_a, keys_b = ([_content(value, item) for value in side] for side in (a, b))
-    for old, new, was_moved in line_up(keys_a, keys_b):
+    for old, new, was_moved in _lined_up(a, b, item):
         if old is not None and new is not None:
             if was_moved:
                 moved = _one_sided("dropped", a[old], item, place.below(shape, old, new))
@@ -164,6 +163,28 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
             yield _one_sided("dropped", a[old], item, place.below(shape, old, old))
         elif new is not None:
             yield _one_sided("added", b[new], item, place.below(shape, new, new))
+
+
+def _lined_up(
+    a: list[Json], b: list[Json], item: Shape
+) -> Iterator[tuple[int | None, int | None, bool]]:
+    """An item that only marks a place, as a cache point does, has no say in the others' order."""
+    (said_a, marks_a), (said_b, marks_b) = _apart(a, item), _apart(b, item)
+    keys_a, keys_b = [_content(a[i], item) for i in said_a], [_content(b[i], item) for i in said_b]
+    for old, new, was_moved in line_up(keys_a, keys_b):
+        yield None if old is None else said_a[old], None if new is None else said_b[new], was_moved
+    yield from ((marks_a.get(at), marks_b.get(at), False) for at in marks_a | marks_b)
+
+
+def _apart(values: list[Json], item: Shape) -> tuple[list[int], dict[int, int]]:
+    """Return the indexes of the content, and of each mark under the number of items before it."""
+    said, marks = list[int](), dict[int, int]()
+    for index, value in enumerate(values):
+        if item.of(value).elsewhere and len(said) not in marks:
+            marks[len(said)] = index
+        else:
+            said.append(index)
+    return said, marks
 
 
 def _content(value: Json, shape: Shape) -> str:

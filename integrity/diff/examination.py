@@ -16,12 +16,12 @@ from ..jsontext.pointers import pointer
 from ..jsontext.values import as_object
 from ..redaction.credentials import safe_label, without_secrets
 from ..verdicts import Change, Comparison, Verdict, worst
-from .across.demotions import with_demotions_accepted
 from .across.side import Side
 from .across.translation import translation_differences
+from .across.wrappings import unwrapped_differences, within_one_api, wrapping_between
 from .allowances import Allowances
 from .describe import describe
-from .differences import Difference, differences
+from .differences import Difference
 from .streams import ending_changes, stream_differences
 from .usage import usage_differences
 
@@ -100,8 +100,31 @@ def examine(
     has_asked_for_usage: bool | None = None,
 ) -> Examination:
     """`has_asked_for_usage` is about the client of a stream, and is None if nothing tells."""
-    if sent == received:
-        return Examination(Verdict.IDENTICAL)
+    if sent != received:
+        return _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
+    # The same bytes mean nothing to another API, unless they are an error, which has its status.
+    if endpoints[0].dialect is not endpoints[1].dialect and not _is_an_error(sent, endpoints[0]):
+        found = _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
+        if found.verdict is Verdict.CORRUPTED:
+            return found.also(Change("", "not translated", Verdict.CORRUPTED))
+    return Examination(Verdict.IDENTICAL)
+
+
+def _is_an_error(body: bytes, endpoint: Endpoint) -> bool:
+    try:
+        return bool(endpoint.read(body, "response").error.value)
+    except (Unreadable, RecursionError):
+        return False
+
+
+def _examine(
+    sent: bytes,
+    received: bytes,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    allowances: Allowances,
+    has_asked_for_usage: bool | None,
+) -> Examination:
     try:
         before = read_payload(sent, endpoints[0].dialect)
     except Unreadable as error:
@@ -116,7 +139,7 @@ def examine(
     sides = Side(before.value, endpoints[0], direction), Side(after.value, endpoints[1], direction)
     is_translated = endpoints[0].dialect is not endpoints[1].dialect
     try:
-        found = translation_differences(*sides) if is_translated else _within_one_api(*sides)
+        found = _differences(*sides)
         found += stream_differences(before, after, sides[1], is_translated)
         if direction == "response" and after.ended:
             is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
@@ -136,9 +159,12 @@ def examine(
     return Examination(verdict, found, whole, reason, direction, models)
 
 
-def _within_one_api(sent: Side, received: Side) -> list[Difference]:
-    found = differences(sent.body, received.body, sent.endpoint.shape(sent.direction))
-    return with_demotions_accepted(found, sent, received)
+def _differences(sent: Side, received: Side) -> list[Difference]:
+    if sent.endpoint.dialect is received.endpoint.dialect:
+        return within_one_api(sent, received)
+    if wrapping := wrapping_between(sent, received):
+        return unwrapped_differences(sent, received, wrapping)
+    return translation_differences(sent, received)
 
 
 def _is_usage_due(

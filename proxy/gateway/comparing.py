@@ -3,6 +3,7 @@
 import re
 
 from ...integrity.dialects.registry import model_in_path
+from ...integrity.dialects.shape import Role
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.differences import Difference
 from ...integrity.diff.examination import Examination, examine
@@ -44,7 +45,7 @@ def _has_moved(field: Difference, sent: Headers, received: Headers) -> bool:
     """One form of an API has its betas in a header, and another has them in its body."""
     is_added = field.what == "added"
     headers, value = (sent, field.after) if is_added else (received, field.before)
-    if field.noun != "field" or not isinstance(value, list):
+    if field.role is not Role.SETTING or not isinstance(value, list):
         return False
     return sorted(map(str, value)) == sorted(
         _values(headers, str(field.path[-1]).replace("_", "-"))
@@ -68,7 +69,9 @@ def examine_reply(far: GatewayFlow, near: ClientFlow, allow: Allowances) -> Exam
     if has_failed(far) and not (has_failed(near) or got.transcript.error.value):
         reason = "the upstream failed, and the gateway answered from somewhere else"
         return Examination(Verdict.UNVERIFIED, reason=reason)
-    if given.capture.digests == got.capture.digests:
+    is_unread = given.capture.body is None or got.capture.body is None
+    is_translated = far.endpoint.dialect is not near.endpoint.dialect
+    if given.capture.digests == got.capture.digests and (is_unread or not is_translated):
         found = Examination(Verdict.IDENTICAL)
     elif given.capture.body is None or got.capture.body is None:
         reason = "the reply is past limits.reply_copy_bytes, or its encoding is unknown"

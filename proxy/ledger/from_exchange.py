@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
 from ...integrity.evidence.echoes.findings import Findings
@@ -130,7 +131,7 @@ def _taps(exchange: Exchange, packer: Packer | None) -> list[TapRecord]:
     for tap, reply in exchange.replies.items():
         digests, body = reply.capture[:2]
         if packer and body is not None and id(body) not in packed:
-            packed[id(body)] = _pack_reply(body, reply.assembled, packer, keys)
+            packed[id(body)] = _pack_reply(reply, body, packer, keys)
         taps.append(TapRecord(tap, "response", digests, *packed.get(id(body), ())))
     if packer and packed:
         searched: dict[str, set[str]] = {"request": set(), "response": set()}
@@ -141,12 +142,16 @@ def _taps(exchange: Exchange, packer: Packer | None) -> list[TapRecord]:
 
 
 def _pack_reply(
-    body: bytes, value: Json, packer: Packer, keys: Sequence[str]
+    reply: Reply, body: bytes, packer: Packer, keys: Sequence[str]
 ) -> tuple[Parts | None, Parts | None]:
-    if value is None:
-        return packer.pack_whole(conceal(body, keys)), None
-    assembled = well_formed(spell(value)).encode()
+    # Binary frames may hold base64, so only what was read out of them can be searched for keys.
+    is_all_read = reply.assembly and reply.assembly.ended and not reply.assembly.unreadable_events
+    may_hide_a_key = not is_all_read and is_a_binary_stream(body)
+    if reply.assembled is None:
+        return None if may_hide_a_key else packer.pack_whole(conceal(body, keys)), None
+    assembled = well_formed(spell(reply.assembled)).encode()
     concealed = conceal(assembled, keys)
     # A key that is split over several deltas cannot be taken out of them.
-    raw = packer.pack_unsearched(conceal(body, keys)) if concealed == assembled else None
+    is_safe = concealed == assembled and not may_hide_a_key
+    raw = packer.pack_unsearched(conceal(body, keys)) if is_safe else None
     return raw, packer.pack_whole(concealed)

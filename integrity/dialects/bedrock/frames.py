@@ -73,6 +73,10 @@ class EventFrames(Framer):
     def is_unfinished(self) -> bool:
         return bool(self._buffer) or self._is_damaged
 
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """The usage comes after the terminal event, and a client raises at a damaged frame."""
+        return has_terminal_event and not self.is_unfinished
+
     def _payload_with(self, payload: str, data: str) -> str:
         return data
 

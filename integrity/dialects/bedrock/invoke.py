@@ -4,6 +4,7 @@ The model and whether to stream are in the path, the version and the betas are i
 each event of a stream comes in a binary frame.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import msgspec
@@ -12,17 +13,16 @@ from ...jsontext.node import Node
 from ...jsontext.values import Json
 from ..anthropic_messages import DIALECT as MESSAGES
 from ..anthropic_messages import shapes
-from ..dialect import Certainty, Dialect, Sign
+from ..assembly import Flaw
+from ..dialect import Certainty, Dialect, Sign, Wrapping
 from ..shape import ADDRESS, BOOKKEEPING, ERROR, extend
 from ..transcript import Transcript
 from . import service
 from .frames import ChunkFrames
 
 _METHOD = "/invoke(-with-response-stream)?"
-_OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*[a-z\d]\.[a-z].*"
+_OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z]{2}.*"
 """A model's id has its vendor's name before a dot. An ARN with no such id may be Claude's."""
-
-_IN_THE_BODY_ONLY_HERE = ("anthropic_version", "anthropic_beta")
 
 
 def beside(converse: Dialect) -> Dialect:
@@ -43,9 +43,10 @@ def beside(converse: Dialect) -> Dialect:
         framings=(ChunkFrames,),
         sdk_misreads=frozenset(),
         asks_for_stream=service.asks_for_stream,
+        flaws_in=_flaws_in,
         recognise=_recognise,
         writer=converse.writer._replace(reply=MESSAGES.writer.reply, events=MESSAGES.writer.events),
-        in_usual_form=lambda body: {k: body[k] for k in body if k not in _IN_THE_BODY_ONLY_HERE},
+        wrapping=Wrapping(MESSAGES, {"model", "stream", "anthropic_version"}, {"anthropic_beta"}),
         called_as=converse.name,
         gen_ai=converse.gen_ai,
     )
@@ -53,6 +54,12 @@ def beside(converse: Dialect) -> Dialect:
 
 def _read_reply(body: Node) -> Transcript:
     return msgspec.structs.replace(MESSAGES.read_reply(body), error=service.error_in(body))
+
+
+def _flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+    yield from MESSAGES.flaws_in(body, transcript)
+    if body.field("messages").exists and not body.field("anthropic_version").exists:
+        yield Flaw(("anthropic_version",), "Bedrock needs anthropic_version in the body")
 
 
 def _recognise(body: dict[str, Json]) -> Sign | None:

@@ -19,6 +19,7 @@ def owns_event(event: dict[str, Json]) -> bool:
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     message, blocks, events = dict[str, Json](), dict[int, dict[str, Json]](), iter(events)
     assembly = Assembly({"output": {"message": message}}, ("output", "message", "content"))
+    unstopped = set[int]()
     for event in events:
         if (kind := event.get("type")) == "error":
             assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
@@ -36,6 +37,9 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             if assembly.ended or not message:
                 assembly.note("a block's event is not between messageStart and messageStop")
             _continue(blocks.setdefault(index or 0, {}), event, assembly)
+            (unstopped.discard if kind == "contentBlockStop" else unstopped.add)(index or 0)
+    for index in unstopped if assembly.ended and "error" not in assembly.value else ():
+        assembly.note("a block is never stopped", index)
     message["content"] = [_finished(block) for block in in_order(blocks) if block]
     return assembly
 

@@ -12,7 +12,7 @@ from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object
 from ..assembly import Assembly, overlay
 from ..deltas import Delta, End
-from ..dialect import Certainty, Dialect, SidePath, Sign
+from ..dialect import Certainty, Dialect, SidePath, Sign, Wrapping
 from ..framing import JsonArray, ServerSentEvents, Spelling
 from ..provider import Provider
 from ..shape import ADDRESS, BOOKKEEPING, ERROR, MODEL, REPORTED, extend, record
@@ -64,7 +64,12 @@ def around(gemini: Dialect) -> Dialect:
         deltas=deltas.DELTAS._replace(acted_on=_REPLY, steps_in=_steps_in),
         recognise=_recognise,
         writer=_WRITER,
-        in_usual_form=_taken_out,
+        wrapping=Wrapping(
+            gemini,
+            {"model", "session_id", "sessionId"},
+            request_at=("request",),
+            reply_at=("response",),
+        ),
         called_as=None,
     )
 
@@ -104,11 +109,6 @@ def _steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
 def _recognise(body: dict[str, Json]) -> Sign | None:
     inner = signs.recognise(as_object(body.get("response") or body.get("request")))
     return inner and Sign(inner.direction, Certainty.OWN_THROUGHOUT)
-
-
-def _taken_out(body: dict[str, Json]) -> dict[str, Json]:
-    inner = as_object(body.get("request"))
-    return {key: value for key, value in inner.items() if key not in ("session_id", "sessionId")}
 
 
 _WRITER = writing.WRITER._replace(

@@ -159,11 +159,14 @@ EMBEDDINGS_REQUEST = _record(requests=many(EMBEDDING_REQUEST))
 COUNT_REQUEST = extend(REQUEST, generateContentRequest=REQUEST)
 
 _PICTURE = Shape(Role.OPAQUE, "image", {"bytesBase64Encoded": shape.BINARY})
+_BLOCKS = many(shape.tagged("type", shape.text_blocks(PROSE), OPAQUE), text=Role.PROSE)
+_SAID = _record("message", author=OPAQUE, role=OPAQUE, content=_BLOCKS)
 _INSTANCE = _record(
     "request",
     **dict.fromkeys(["content", "title", "prompt", "text", "context"], PROSE),
     **dict.fromkeys(["image", "video", "lastFrame"], _PICTURE),
-    messages=many(_record("message", author=OPAQUE, content=PROSE)),
+    messages=many(_SAID),
+    examples=many(_record("example", input=_SAID, output=_SAID)),
     referenceImages=OPAQUE,
 )
 PREDICT_REQUEST = _record(

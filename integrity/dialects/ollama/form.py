@@ -10,7 +10,19 @@ from ..transcript import Transcript
 _ROLES = ("system", "user", "assistant", "tool")
 
 
-def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+def flaws_in_chat(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+    if (response := body.field("response")).text:
+        yield form.misshapen(response, "the reply")
+    yield from _flaws_in(body, transcript)
+
+
+def flaws_in_generate(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+    if (message := body.field("message")).exists:
+        yield form.misshapen(message, "the reply")
+    yield from _flaws_in(body, transcript)
+
+
+def _flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from form.foreign_roles(body, transcript, _ROLES)
     yield from form.misplaced_arguments(transcript, in_a_string=False)
     yield from form.misplaced_images(transcript, in_a_url=False)

@@ -72,11 +72,13 @@ def read_generate_request(body: Node) -> Transcript:
 
 def _request(body: Node, turns: Sequence[Turn], tools: Sequence[Tool]) -> Transcript:
     options, think, form = body.field("options"), body.field("think"), body.field("format")
+    suffix = body.field("suffix")
     settings = {
         **{setting: options.field(name) for setting, name in OPTION_NAMES.items()},
         Setting.STOP: stop_sequences(options.field("stop")),
         Setting.THINKING: meaning(think, "adaptive" if think.value else "off"),
         Setting.EFFORT: think if think.text else ABSENT,
+        Setting.FILL_IN_THE_MIDDLE: meaning(suffix, True) if suffix.value else ABSENT,
         Setting.LOGPROBS: body.field("logprobs"),
         Setting.TOP_LOGPROBS: body.field("top_logprobs"),
         Setting.OUTPUT_FORMAT: meaning(form, "json" if form.value else "text"),

@@ -13,6 +13,8 @@ _OWN_MESSAGE_FIELDS = {"thinking", "tool_name"}
 def recognise_chat(body: dict[str, Json]) -> Sign | None:
     if is_of_chat(body) and "message" in body:
         return Sign("response", Certainty.OWN_THROUGHOUT)
+    if body.keys() & {"embedding", "embeddings"}:
+        return Sign("response", Certainty.POSSIBLE, side_path="/api/embed")
     if "input" in body and body.keys() & {"options", "keep_alive", "truncate"}:
         return Sign("request", Certainty.OWN_THROUGHOUT, side_path="/api/embed")
     if "input" in body:

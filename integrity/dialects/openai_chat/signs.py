@@ -13,6 +13,8 @@ _OWN_BLOCKS = ("image_url", "input_audio", "file", "refusal")
 def recognise(body: dict[str, Json]) -> Sign | None:
     if "choices" in body:
         return Sign("response", Certainty.OWN_LAYOUT)
+    if any("embedding" in item for item in objects(body.get("data"))):
+        return Sign("response", Certainty.OWN_LAYOUT, side_path="/embeddings")
     if "messages" in body:
         if _has_own_layout(body):
             return Sign("request", Certainty.OWN_LAYOUT)

@@ -46,7 +46,12 @@ def compare_citations(
     """Every API can cite a page in a reply. Only some say in the same way which words it backs."""
     for entry, citation in zip(sent.citations, _citations(sent), strict=True):
         if not citation.url:
-            if entry.key not in (other.key for other in received.citations):
+            if entry.key in (other.key for other in received.citations):
+                continue
+            # Each API has its own way to point into a document, and those are not compared.
+            if any(not other.url for other in _citations(received)):
+                found.report(entry, "not compared", Verdict.UNVERIFIED)
+            else:
                 found.report(entry, "dropped", Verdict.ALTERED)
         elif not (same := [c for c in _citations(received) if c.url == citation.url]):
             has_place = sides[1].is_reply and sides[1].has_place_for(Place.CITATIONS)

@@ -170,6 +170,8 @@ async def test_another_vendors_stream_is_relayed_whole(proxy, upstream, model):
     invoking = bedrock_client(hop.url).invoke_model_with_response_stream
     assert len(await off_loop(lambda: list(invoking(modelId=model, body=b"{}")["body"]))) == 2
     assert (await hop.ended()).cut is None
+    await hop.stop()
+    assert "bytes" not in everything_stored()  # No key could have been found in their base64.
 
 
 async def test_a_gateway_that_moves_messages_to_bedrock_changes_nothing(

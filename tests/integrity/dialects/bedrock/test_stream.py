@@ -19,9 +19,11 @@ EVENTS = [
     delta(1, text="See "),
     delta(1, citation={"title": "A"}),
     delta(1, text="this."),
+    *(event_frame("contentBlockStop", contentBlockIndex=index) for index in (0, 1)),
     event_frame("contentBlockStart", contentBlockIndex=2, start={"toolUse": CALL}),
     delta(2, toolUse={"input": '{"n": '}),
     delta(2, toolUse={"input": "1}"}),
+    event_frame("contentBlockStop", contentBlockIndex=2),
     event_frame("messageStop", stopReason="tool_use"),
     event_frame("metadata", usage={"inputTokens": 3}),
 ]
@@ -47,6 +49,11 @@ def test_every_event_that_is_lost_shows(lost):
     received = b"".join(EVENTS[:lost] + EVENTS[lost + 1 :])
     expected = "altered" if lost == len(EVENTS) - 1 else "corrupted"
     assert compare(b"".join(EVENTS), received).verdict == expected
+
+
+@pytest.mark.parametrize("last", [EVENTS[-1][:-9], EVENTS[-1][:-4] + bytes(4)])
+def test_damage_after_the_terminal_event_is_a_cut(last):
+    assert not read_payload(b"".join([*EVENTS[:-1], last]), DIALECTS["bedrock-converse"]).ended
 
 
 def test_a_frame_that_was_edited_in_place_is_unreadable_to_its_client():

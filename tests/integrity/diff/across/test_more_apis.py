@@ -1,12 +1,21 @@
 """Translations to and from Ollama, Converse, InvokeModel and Code Assist."""
 
+import base64
 import json
+from itertools import permutations
 
 import pytest
 
 from hopdiff.integrity import compare
-from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
+from hopdiff.integrity.dialects.registry import (
+    ENDPOINTS_OF_FORMS,
+    FORMS,
+    MAIN_ENDPOINTS,
+    find_endpoint,
+)
 from hopdiff.integrity.dialects.retelling import prompt_of
+from hopdiff.integrity.diff.allowances import Allowances
+from hopdiff.integrity.diff.examination import examine
 from support.bodies import ALL_APIS, CASES, LOOP, ask, encode, with_tool_result
 from support.forms import in_envelope
 from support.stand_ins import acting_on
@@ -156,3 +165,72 @@ def test_an_ending_that_is_hidden_in_translation():
     }
     assert verdict(capped, completion("length", content="Hi")) == "equivalent"
     assert verdict(capped, completion("stop", content="Hi")) == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ('"input_examples": [{"a": 1}], ', "", "corrupted"),
+        (', "display": "omitted"', "", "altered"),
+        ('"tool_name": "read"', '"tool_name": "write"', "corrupted"),
+        ('"anthropic_version"', '"version"', "corrupted"),
+    ],
+)
+def test_messages_and_invoke_are_compared_field_by_field(old, new, expected):
+    reference = {"type": "tool_reference", "tool_name": "read"}
+    tool = {"input_examples": [{"a": 1}], "name": "read", "input_schema": {}}
+    thinking = {"type": "adaptive", "display": "omitted"}
+    sent = turns(("user", [tool_result("c", [reference])]), tools=[tool], thinking=thinking)
+    received = json.dumps(sent | ON_BEDROCK).replace(old, new).encode()
+    endpoints = MAIN_ENDPOINTS[MESSAGES], find_endpoint("/model/m/invoke")
+    assert examine(encode(sent), received, endpoints, "request", Allowances(())).verdict == expected
+
+
+def test_a_change_inside_an_envelope_has_its_whole_pointer():
+    def request(shown):
+        return ask(
+            "Hi", api="gemini", generationConfig={"thinkingConfig": {"includeThoughts": shown}}
+        )
+
+    (change,) = compare(encode(in_envelope(request(True))), encode(request(False))).changes
+    assert change.pointer == "/request/generationConfig/thinkingConfig/includeThoughts"
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(
+    ("far", "near"), list(permutations(FORMS, 2)), ids=lambda f: f.main_path[:16]
+)
+def test_a_reply_that_is_passed_on_untranslated(far, near, is_streamed):
+    reply, endpoints = acting_on("Ada"), (ENDPOINTS_OF_FORMS[far], ENDPOINTS_OF_FORMS[near])
+    body = b"".join(reply.events(far)) if is_streamed else reply.body(far)
+    is_the_same = far.name == near.name == MESSAGES and not is_streamed
+    found = examine(body, body, endpoints, "response", Allowances(()))
+    assert found.verdict == ("identical" if is_the_same else "corrupted")
+    error = encode(far.writer.error(429, "slow", "Slow down."))
+    assert examine(error, error, endpoints, "response", Allowances(())).verdict == "identical"
+
+
+def test_a_cache_point_that_moves_is_only_a_setting():
+    a, b, point = {"text": "One."}, {"text": "Two."}, {"cachePoint": {"type": "default"}}
+    assert verdict(turns(("user", [a, point, b])), turns(("user", [a, b, point]))) == "altered"
+
+
+def test_a_saved_count_of_tokens_is_read_inside_its_base64():
+    def count(text, indent=None):
+        inner = base64.b64encode(json.dumps(ask(text), indent=indent).encode()).decode()
+        return {"input": {"invokeModel": {"body": inner}}}
+
+    assert verdict(count("Hi you."), count("Hi you.", indent=1)) == "equivalent"
+    assert verdict(count("Hi you."), count("Hi.")) == "corrupted"
+
+
+def test_a_suffix_that_becomes_more_prompt():
+    sent = {"prompt": "def f(", "suffix": "return x", "raw": False}
+    assert found(sent, ask("def f(\nreturn x"), (OLLAMA, CHAT)) == [
+        "altered: fill_in_the_middle dropped at /suffix"
+    ]
+
+
+@pytest.mark.parametrize("field", ["embedding", "embeddings", "predictions", "data"])
+def test_a_saved_vector_that_changed(field):
+    assert verdict(*({field: [{"embedding": [n]}]} for n in (0.5, 0.6))) == "corrupted"
