@@ -4,6 +4,7 @@ PACKAGES := integrity proxy ab_runs cli
 
 PEERS ?= $(CURDIR)/build/peers
 CONVERSATIONS ?= $(HOPDIFF_CONVERSATIONS)
+RELEASE := e5e0e6e
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
@@ -37,9 +38,10 @@ bench-quotes: .venv/.installed-dev
 fit-spans: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.spans.fit
 
-# A peer that is not installed is reported as missing. `make peers` installs LiteLLM and Portkey.
+# A peer that is not installed is reported as missing. `make peers` installs them.
 bench: .venv/.installed-dev
-	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.speed.measure $(ARGS)
+	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.speed.measure \
+		$(CONVERSATIONS:%=--conversations %) $(ARGS)
 
 bench-search: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.search $(ARGS)
@@ -58,7 +60,16 @@ mutate: .venv/.installed-dev
 test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/aider/bin/aider
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
 
-peers: $(PEERS)/litellm/bin/litellm $(PEERS)/portkey/node_modules
+peers: $(addprefix $(PEERS)/,litellm/bin/litellm portkey/node_modules ferro/bin/ferrogw release/bin/hopdiff)
+
+$(PEERS)/release/bin/hopdiff:
+	$(PYTHON) -m venv $(PEERS)/release
+	git archive --prefix=source/ $(RELEASE) | tar -x -C $(PEERS)/release
+	$(PEERS)/release/bin/pip install --quiet $(PEERS)/release/source
+
+$(PEERS)/ferro/bin/ferrogw:
+	$(PYTHON) -m venv $(PEERS)/ferro
+	$(PEERS)/ferro/bin/pip install --quiet ferrogw==1.5.10
 
 $(PEERS)/litellm/bin/litellm:
 	$(PYTHON) -m venv $(PEERS)/litellm

@@ -8,6 +8,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -115,6 +116,16 @@ def decode(body: bytes, content_encoding: str, limit: int) -> bytes:
     return Decoder(content_encoding).feed(body, limit, is_last=True) if content_encoding else body
 
 
+def decoded_size(body: bytes, content_encoding: str, limit: int) -> int:
+    """Return how much work a body holds, or any number past `limit`, at the cost of no more."""
+    try:
+        return len(body if len(body) > limit else decode(body, content_encoding, limit))
+    except TooLarge:
+        return limit + 1
+    except Unreadable:
+        return len(body)
+
+
 def encode(body: bytes, content_encoding: str) -> bytes:
     for name in _names(content_encoding):
         body = _CODINGS[name][1](body)
@@ -130,3 +141,11 @@ def compress_quickly(content: bytes) -> bytes:
         _per_thread.compressor = zstd.ZstdCompressor(options=_QUICK_AND_CHECKED)
     compressor: zstd.ZstdCompressor = _per_thread.compressor
     return compressor.compress(content, compressor.FLUSH_FRAME)
+
+
+def decompress_own(frame: object) -> bytes:
+    """Undo `compress_quickly`. Raises `Unreadable` for anything that it did not write."""
+    if isinstance(frame, bytes):
+        with suppress(zstd.ZstdError):
+            return zstd.decompress(frame)
+    raise Unreadable("its zstd data is damaged or incomplete")

@@ -21,7 +21,6 @@ from .http.headers import TOKEN, Headers, connection_options
 from .http.refusals import Answer, Refusal, as_refusal
 from .http.sockets import reset_on_close
 from .pipeline.client_flow import ClientFlow
-from .reporting.log import open_log
 from .services import Services, open_services
 from .threads import off_loop_if_large, pass_request_body
 
@@ -48,7 +47,7 @@ class Addon:
     def _open(self, config: Config) -> None:
         if any(route.gateway for route in config.routes):
             raise InputError("a route has a gateway, and only `hopdiff serve` can bracket one")
-        self.services = self._opened.enter_context(open_services(config, open_log(config.log)))
+        self.services = self._opened.enter_context(open_services(config))
 
     def load(self, loader: Loader) -> None:
         loader.add_option("hopdiff_config", str, "hopdiff.toml", "hopdiff's settings file.")

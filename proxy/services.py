@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +17,7 @@ from .pipeline.observers import Observers
 from .pipeline.pipeline import Pipeline
 from .reporting.alerts import Alerts
 from .reporting.log import Log
+from .reporting.log_queue import queue_to
 from .reporting.metrics import Metrics
 from .reporting.tracing.switch import start_tracing
 from .routes import Routes
@@ -44,7 +46,7 @@ class Services(NamedTuple):
 @contextmanager
 def open_services(
     config: Config,
-    log: Log,
+    log: Log | None = None,
     on_exchange: Callable[[Exchange], None] | None = None,
     may_trace: bool = True,
 ) -> Iterator[Services]:
@@ -54,7 +56,10 @@ def open_services(
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
     watch = QuoteWatch(config.limits)
     with ExitStack() as opened:
-        # It is opened first and so closed last, once the watch has handed over every exchange.
+        log = log or Log(
+            opened.enter_context(queue_to(sys.stderr, config.log, metrics.log_drops.inc))
+        )
+        # It is closed after the watch and the ledger, once it has every exchange.
         tracer = start_tracing(rules, log) if may_trace else None
         if tracer:
             opened.callback(tracer.close)

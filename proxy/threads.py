@@ -2,17 +2,29 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from ..integrity import content_encoding
 from ..integrity.scrubbing.body import OverBudget
+from .http.headers import encoding_of
 from .pipeline.flow import Flow
 from .pipeline.request_check import QUICK_BYTES
 
 Result = TypeVar("Result")
 
+_HUGE_BYTES = 1024 * 1024
+_for_huge_bodies = ThreadPoolExecutor(2, "huge bodies")
+"""These take turns, so that they neither hold up smaller ones nor all take memory at once."""
+
 
 async def off_loop_if_large(size: int, work: Callable[[], Result]) -> Result:
-    return work() if size <= QUICK_BYTES else await asyncio.to_thread(work)
+    return work() if size <= QUICK_BYTES else await _off_loop(size, work)
+
+
+def _off_loop(size: int, work: Callable[[], Result]) -> Awaitable[Result]:
+    pool = _for_huge_bodies if size > _HUGE_BYTES else None
+    return asyncio.get_running_loop().run_in_executor(pool, work)
 
 
 async def pass_request_body(flow: Flow, body: bytes) -> bytes:
@@ -21,7 +33,8 @@ async def pass_request_body(flow: Flow, body: bytes) -> bytes:
         return flow.request_body(body, must_be_quick=True)
     except OverBudget:
         pass
-    return await asyncio.to_thread(flow.request_body, body)
+    size = content_encoding.decoded_size(body, encoding_of(flow.headers), _HUGE_BYTES)
+    return await _off_loop(size, lambda: flow.request_body(body))
 
 
 class Finisher:

@@ -37,7 +37,7 @@ def turns(conversation: Conversation) -> Iterator[tuple[bytes, bytes]]:
         if message["role"] == "assistant":
             choice = f'{{"index":0,"message":{spelled[at]},"finish_reason":"stop"}}'
             yield (
-                f'{{"model":"recorded","messages":[{",".join(spelled[:at])}]}}'.encode(),
+                f'{{"model":"gpt-4o","messages":[{",".join(spelled[:at])}]}}'.encode(),
                 f'{{"id":"r{at}","object":"chat.completion","choices":[{choice}]}}'.encode(),
             )
 

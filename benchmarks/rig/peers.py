@@ -27,8 +27,8 @@ preset = "email"
 """
 
 
-def upstream(port: int) -> Launch:
-    return Launch([sys.executable, "-m", "benchmarks.rig.upstream", port])
+def upstream(port: int, *conversations: Path) -> Launch:
+    return Launch([sys.executable, "-m", "benchmarks.rig.upstream", port, *conversations])
 
 
 def bare(folder: Path, port: int, target: str) -> Launch:
@@ -40,6 +40,14 @@ def hopdiff(folder: Path, port: int, target: str, settings: str = "", route: str
     config.write_text(f'{settings}\n[[route]]\nupstream = "{target}"\n{route}\n{_RULES}')
     command = [_BIN / "hopdiff", "serve", "--config", config, "--listen", f"127.0.0.1:{port}"]
     return Launch(command, {"XDG_DATA_HOME": str(folder)})
+
+
+def release(folder: Path, port: int, target: str) -> Launch | None:
+    """This is the latest release, with the same rules and a ledger of its own."""
+    (folder := folder / "release").mkdir()
+    (_, *arguments), environment, _ = hopdiff(folder, port, target)
+    program = _PEERS / "release/bin/hopdiff"
+    return Launch([program, *arguments], environment) if program.exists() else None
 
 
 def restoring(folder: Path, port: int, target: str) -> Launch:
@@ -88,6 +96,20 @@ def portkey(folder: Path, port: int, target: str) -> Launch | None:
     headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{target}/v1"}
     command = ["node", script, f"--port={port}", "--headless"]
     return Launch(command, {"NODE_ENV": "production"}, headers) if script.exists() else None
+
+
+def ferro(folder: Path, port: int, target: str) -> Launch | None:
+    program = _PEERS / "ferro/bin/ferrogw"
+    environment = {
+        "PORT": str(port),
+        "OPENAI_BASE_URL": f"{target}/v1",
+        "OPENAI_API_KEY": "x",
+        "MASTER_KEY": _MASTER_KEY,
+        "RATE_LIMIT_RPS": "0",
+        "LOG_LEVEL": "error",
+    }
+    headers = {"Authorization": f"Bearer {_MASTER_KEY}"}
+    return Launch([program, "serve"], environment, headers) if program.exists() else None
 
 
 def litellm(

@@ -1,17 +1,24 @@
-"""`upstream.py PORT` is a model API that never gives the same reply twice."""
+"""`upstream.py PORT [CONVERSATIONS]` is a model API that never gives the same reply twice.
+
+A turn of one of the recorded conversations in that folder gets its recorded reply.
+"""
 
 import asyncio
 import re
 import sys
 from itertools import count
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 
+from ..speed.workloads import recorded_turns
+
 _STREAMED = re.compile(rb"Stream (\d+) events, (\d+) ms apart, as (\d+)(?:, for (\S+)\.)?")
-_numbers = count()
+_RECORDED = re.compile(rb'"user": ?"recorded (\d+)"')
+_numbers, _recorded_replies = count(), list[bytes]()
 
 
 def stream_events(number: int, events: int, name: str = "") -> list[bytes]:
@@ -24,6 +31,8 @@ def stream_events(number: int, events: int, name: str = "") -> list[bytes]:
 
 async def answer(request: web.Request) -> web.StreamResponse:
     body = await request.read()
+    if turn := _recorded_replies and _RECORDED.search(body[:100] + body[-100:]):
+        return web.Response(body=_recorded_replies[int(turn[1])], content_type="application/json")
     if not (asked := _STREAMED.search(body[:2_000])):
         number = next(_numbers)
         text = f"Answer {number}. " + "The loop skips each row that is marked. " * 8
@@ -38,6 +47,8 @@ async def answer(request: web.Request) -> web.StreamResponse:
 
 
 if __name__ == "__main__":
+    for folder in sys.argv[2:]:
+        _recorded_replies += (reply for _, reply in recorded_turns(Path(folder)))
     app = web.Application(client_max_size=2**27)
     app.router.add_route("*", "/{path:.*}", answer)
     port, loop = int(sys.argv[1]), uvloop.new_event_loop()

@@ -4,10 +4,13 @@ import argparse
 import json
 import random
 import re
+from collections import deque
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from pydoc_data.topics import topics
+
+from ..quotes.replay import read_conversations, turns
 
 _SOURCE = Path(argparse.__file__).read_text("utf-8")
 _SENTENCES = sorted(
@@ -89,6 +92,22 @@ def matching_prose() -> Iterator[bytes]:
     while True:
         text = _prose(190_000).replace(" the ", " the Zephyrine ")
         yield _body([{"role": "user", "content": text}])
+
+
+def recorded_turns(folder: Path) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each request with its reply. Eight conversations are under way at a time."""
+    conversations = read_conversations(folder)
+    random.Random(1).shuffle(conversations)
+    waiting, numbers = map(turns, conversations), count()
+    running = deque(islice(waiting, 8))
+    while running:
+        if turn := next(running[0], None):
+            # The upstream finds the reply by this number.
+            yield b'{"user":"recorded %d",%b' % (next(numbers), turn[0][1:]), turn[1]
+            running.rotate(-1)
+        else:
+            running.popleft()
+            running.extend(islice(waiting, 1))
 
 
 def questions_on_one_document() -> Iterator[bytes]:

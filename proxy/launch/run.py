@@ -7,17 +7,17 @@ import shlex
 import signal
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TextIO
 
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..config.locations import shown
-from ..config.settings import Config
+from ..config.settings import Config, LogSettings
 from ..exchange import Exchange
-from ..reporting.log import LibraryErrors, Log, LogEvent, ascii_json
+from ..reporting.log import LibraryErrors, Log, LogEvent
+from ..reporting.log_queue import queue_to
 from ..reporting.terminal import EventPrinter, counts_line, printable
 from ..server.proxy import Server
 from ..services import Services
@@ -36,12 +36,12 @@ _MOST_ALERTS = 5
 class _Tally:
     """This holds the log back until the command has ended."""
 
-    def __init__(self, file: TextIO | None) -> None:
+    def __init__(self, to_file: Callable[[LogEvent], None] | None) -> None:
         self.verdicts, self.edits = Counter[str](), 0
         self.alerts: list[LogEvent] = []
         self.more_alerts = 0
         self.sent_on: dict[tuple[str, int], Sighting] = {}
-        self._file = file
+        self._to_file = to_file
 
     def add(self, exchange: Exchange) -> None:
         """A history is resent on every turn, and each of its matches counts once."""
@@ -55,8 +55,8 @@ class _Tally:
             ranked = sorted([*self.alerts, event], key=lambda alert: alert["level"] != "error")
             self.alerts = ranked[:_MOST_ALERTS]
             self.more_alerts += len(ranked) - len(self.alerts)
-        if self._file:
-            print(ascii_json(event), file=self._file, flush=True)
+        if self._to_file:
+            self._to_file(event)
 
 
 async def run_wrapped(command: Sequence[str], config: Config | None, log_file: Path | None) -> int:
@@ -64,7 +64,8 @@ async def run_wrapped(command: Sequence[str], config: Config | None, log_file: P
     config = config or config_from(os.environ)
     served_at, config = f"http://{config.server.listen}", config.on_free_port()
     with ExitStack() as files:
-        tally = _Tally(files.enter_context(log_file.open("a")) if log_file else None)
+        file = log_file and files.enter_context(log_file.open("a"))
+        tally = _Tally(files.enter_context(queue_to(file, LogSettings("json"))) if file else None)
         log = Log(tally)
         logging.getLogger().addHandler(LibraryErrors(log))
         async with Server(config, log, tally.add) as server:

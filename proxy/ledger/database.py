@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from operator import methodcaller
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -30,7 +31,7 @@ def _sqlite(path: str, writing: bool) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None
         # Damaged text is for `verify` to find, and must not stop a read.
-        connection.text_factory = lambda text: text.decode(errors="replace")
+        connection.text_factory = methodcaller("decode", "utf-8", "replace")
         if writing:
             pragmas = "page_size=8192 auto_vacuum=INCREMENTAL journal_mode=WAL synchronous=NORMAL"
             for pragma in [*pragmas.split(), "secure_delete=ON", "journal_size_limit=4194304"]:

@@ -39,7 +39,7 @@ def open_blob(address: str, data: object) -> bytes:
     if not isinstance(data, bytes):
         raise InputError(f"blob {address[:12]} is missing")
     with suppress(InputError):
-        content = content_encoding.decode(data, "zstd", 2**31)
+        content = content_encoding.decompress_own(data)
         if blob_address(content) == address:
             return content
     raise InputError(f"blob {address[:12]} is damaged")

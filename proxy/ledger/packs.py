@@ -17,8 +17,6 @@ import msgspec
 from ...integrity import content_encoding
 from ...integrity.errors import InputError
 
-_LARGEST = 2**31
-
 
 class Use(msgspec.Struct, array_like=True, gc=False):
     """An exchange's bodies are made of the pieces with these numbers."""
@@ -125,11 +123,9 @@ class Pack:
 
     def _opened(self, frame: object) -> bytes:
         try:
-            if isinstance(frame, bytes):
-                return content_encoding.decode(frame, "zstd", _LARGEST)
+            return content_encoding.decompress_own(frame)
         except InputError:
-            pass
-        raise self._damaged()
+            raise self._damaged() from None
 
     def _damaged(self) -> InputError:
         return InputError(f"pack {self.series}:{self.first} is damaged")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -69,11 +69,16 @@ class Filters(NamedTuple):
         if self.has_suspects:
             yield exchanges.c.tally.contains('"suspects":')
         if self.no_experiments:
-            yield ~func.coalesce(exchanges.c.tally, "").startswith('{"experiment":true')
+            yield exchanges.c.tally.is_(None) | ~_has_in_tally("experiment")
         if self.sent_on:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
             has = partial(exchanges.c.notes.contains, autoescape=True)
             yield has('"withheld":{') & (has('"sent_on":[') | ~has('"refused":"'))
+
+
+def _has_in_tally(flag: str) -> ColumnElement[bool]:
+    """A rule's name is a key there too, but its value is a number."""
+    return exchanges.c.tally.contains(f'"{flag}":true')
 
 
 _EVERYTHING = Filters()
@@ -136,16 +141,15 @@ class Reader:
             yield self._records(rows)
             page = query.where(exchanges.c.seq > rows[-1]["seq"])
 
-    def listed(self, filters: Filters) -> list[tuple[str, str, bool]]:
+    def listed(self, filters: Filters) -> Iterable[tuple[str, str, bool]]:
         """List each record's id and conversation, and whether it is from a client.
 
         The oldest comes first. Records of format 1 are left out.
         """
-        columns = exchanges.c.id, exchanges.c.conversation, exchanges.c.tally
-        query = select(*columns).where(*filters.conditions(), exchanges.c.tally.is_not(None))
-        rows = self.connection.execute(query.order_by(exchanges.c.seq)).all()
-        is_from_a_client = cache(lambda tally: self._tally(tally).is_from_a_client)
-        return [(id_, conversation, is_from_a_client(t)) for id_, conversation, t in rows]
+        is_from_a_client = ~(_has_in_tally("experiment") | _has_in_tally("no_client"))
+        query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
+        query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
+        return self.connection.execute(query.order_by(exchanges.c.seq)).tuples()
 
     def tallies(self, filters: Filters) -> Iterator[Tallied]:
         """Yield each different tally once. Only records of format 1 have to be read for that."""

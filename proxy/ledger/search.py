@@ -72,7 +72,7 @@ class Search:
         hits = self._in_packs
         ids = tuple(hits) if len(hits) <= _MOST_IDS_IN_A_QUERY else None
         listed = self._reader.listed(filters._replace(ids=ids))
-        return [Hit(*one, hits[one[0]]) for one in listed if one[0] in hits]
+        return [Hit(id_, name, is_own, hits[id_]) for id_, name, is_own in listed if id_ in hits]
 
     @cached_property
     def _in_packs(self) -> dict[str, bool]:

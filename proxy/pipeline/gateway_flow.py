@@ -30,7 +30,7 @@ class GatewayFlow(Flow):
 
     def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
         coding, plain, endpoint = encoding_of(self.headers), body, self.endpoint
-        if must_be_quick and (coding or len(body) > QUICK_BYTES):
+        if must_be_quick and content_encoding.decoded_size(body, coding, QUICK_BYTES) > QUICK_BYTES:
             raise OverBudget
         # A body that cannot be decoded is compared as it is, and so is found to be unreadable.
         with suppress(InputError):

@@ -167,9 +167,10 @@ class RequestChecker:
 
 
 def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
-    """A small compressed body may inflate to a large one, and a fault leads to a comparison."""
-    most = QUICK_BYTES if route.faults else 16 * QUICK_BYTES
-    return len(body) > most or "Content-Encoding" in headers
+    """A compressed body may have to be compressed again, and a fault leads to a comparison."""
+    coding = encoding_of(headers)
+    most = QUICK_BYTES if route.faults or coding else 16 * QUICK_BYTES
+    return content_encoding.decoded_size(body, coding, most) > most
 
 
 def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:

@@ -5,12 +5,10 @@ Each proxy has a log of its own and no global state, so one can run inside someb
 
 import json
 import logging
-import sys
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TextIO
 
 import msgspec
@@ -25,10 +23,11 @@ class Log:
         self._sink = sink
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        entry: LogEvent = {"event": event, "level": level, **fields, "time": _now()}
-        # A closed pipe or a full disk is bookkeeping, and must not stop traffic.
-        with suppress(OSError, ValueError):
-            self._sink(entry)
+        self._sink(stamped(level, event, fields))
+
+
+def stamped(level: str, event: str, fields: Mapping[str, object]) -> LogEvent:
+    return {"event": event, "level": level, **fields, "time": _now()}
 
 
 def _now() -> str:
@@ -41,26 +40,23 @@ def _to_the_second(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
-def open_log(settings: LogSettings, stream: TextIO | None = None) -> Log:
-    stream = stream or sys.stderr
-    if (settings.format or ("console" if stream.isatty() else "json")) == "console":
-        from .terminal import EventPrinter  # rich is slow to import, and JSON does not need it.
+def printer_for(settings: LogSettings, stream: TextIO) -> Callable[[Sequence[LogEvent]], None]:
+    if (settings.format or ("console" if stream.isatty() else "json")) == "json":
+        return partial(_print_json, stream)
+    from .terminal import EventPrinter  # rich is slow to import, and JSON does not need it.
 
-        return Log(EventPrinter(stream))
-    return Log(_JsonLinePrinter(stream))
+    print_event = EventPrinter(stream)
+
+    def print_each(events: Sequence[LogEvent]) -> None:
+        for event in events:
+            print_event(event)
+
+    return print_each
 
 
-class _JsonLinePrinter:
-    """Several threads write events, and each must come out as one whole line."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream, self._lock = stream, threading.Lock()
-
-    def __call__(self, event: LogEvent) -> None:
-        line = ascii_json(event) + "\n"
-        with self._lock:
-            self._stream.write(line)
-            self._stream.flush()
+def _print_json(stream: TextIO, events: Sequence[LogEvent]) -> None:
+    stream.write("".join([f"{ascii_json(event)}\n" for event in events]))
+    stream.flush()
 
 
 def ascii_json(value: object) -> str:

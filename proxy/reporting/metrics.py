@@ -42,6 +42,7 @@ class Metrics:
         )
         self._quotes = labelled("quotes", "What the quote watch found.", "route", "finding")
         self.unwatched = counter("unwatched_exchanges", "Exchanges that the watch had no room for.")
+        self.log_drops = counter("log_dropped", "Lines that the log's reader was too slow for.")
         self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
         self.ledger_backlog = Gauge(
             "hopdiff_ledger_backlog", "Exchanges waiting to be written.", registry=registry

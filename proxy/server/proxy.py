@@ -8,7 +8,7 @@ from ..config.addresses import Address
 from ..config.settings import Config
 from ..exchange import Exchange
 from ..gateway.bracket import Bracket
-from ..reporting.log import Log, open_log
+from ..reporting.log import Log
 from ..routes import Route
 from ..services import Services, open_services
 from ..threads import Finisher
@@ -32,7 +32,7 @@ class Server:
         on_exchange: Callable[[Exchange], None] | None = None,
         may_trace: bool = True,
     ) -> None:
-        self._config, self._log = config, log or open_log(config.log)
+        self._config, self._log = config, log
         self._on_exchange, self._may_trace = on_exchange, may_trace
         self._open = AsyncExitStack()
         self.far_urls: dict[str, str] = {}

@@ -7,7 +7,7 @@ import socket
 from contextlib import AsyncExitStack
 
 from hopdiff.proxy.config.settings import load_config
-from hopdiff.proxy.reporting.log import open_log
+from hopdiff.proxy.reporting.log import Log, printer_for
 from hopdiff.proxy.server.proxy import Server
 
 from .bodies import PATHS
@@ -15,6 +15,12 @@ from .bodies import PATHS
 NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\nreplace = "[NAME]"\n'
 DROP_CONTINUE = 'faults = [{ kind = "drop-words", words = ["continue"] }]\n'
 BLOCK = '[server]\nmode = "block"\n'
+
+
+def log_to(stream, settings):
+    """A log with no queue, so that a test finds each line as soon as it is written."""
+    write = printer_for(settings, stream)
+    return Log(lambda event: write([event]))
 
 
 class Watched:
@@ -50,7 +56,7 @@ async def start_proxy(stack, folder, settings, http):
     path.write_text(settings, "utf-8")
     config = load_config(path).listening_on("127.0.0.1:0")
     watched = Watched(http)
-    watched.server = Server(config, open_log(config.log, watched.output), watched.exchanges.append)
+    watched.server = Server(config, log_to(watched.output, config.log), watched.exchanges.append)
     watched.stop = (own := await stack.enter_async_context(AsyncExitStack())).aclose
     await own.enter_async_context(watched.server)
     watched.url = watched.server.url

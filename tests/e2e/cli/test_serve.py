@@ -1,11 +1,13 @@
 import asyncio
+import os
+import re
 import signal
 
 import pytest
 from yarl import URL
 
 from support.bodies import PATHS, ask
-from support.commands import hopdiff, service
+from support.commands import HOPDIFF, hopdiff, service
 from support.proxies import DROP_CONTINUE, free_port, until
 from support.upstream import stream
 
@@ -14,11 +16,17 @@ ANY_PORT = ("--listen", "127.0.0.1:0")
 
 async def test_start_up_prints_the_setting_for_each_route():
     async with service("serve", *ANY_PORT) as hop:
-        await until(lambda: len(hop.events("route")) == 3)
+        await until(lambda: len(hop.events("route")) >= 6)
     assert [route["settings"] for route in hop.events("route")] == [
         [f"OPENAI_BASE_URL={hop.url}/openai/v1"],
         [f"ANTHROPIC_BASE_URL={hop.url}/anthropic"],
         [f"GOOGLE_GEMINI_BASE_URL={hop.url}/gemini"],
+        [f"OLLAMA_HOST={hop.url}/ollama"],
+        [
+            f"{name}={hop.url}/bedrock"
+            for name in ("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
+        ],
+        [f"CODE_ASSIST_ENDPOINT={hop.url}/code-assist"],
     ]
 
 
@@ -83,3 +91,27 @@ async def test_an_upstream_that_is_the_proxy_itself_is_refused(host):
         "serve", "--listen", f"127.0.0.1:{port}", "--upstream", f"http://{host}:{port}/v1"
     )
     assert "leads back to this proxy" in result.complaint()
+
+
+@pytest.mark.parametrize("format_", ["json", "console"])
+async def test_a_log_that_nobody_reads_holds_up_nothing(upstream, http, tmp_path, format_):
+    (tmp_path / "a.toml").write_text(f'[log]\nformat = "{format_}"')
+    url, (unread, log) = f"http://127.0.0.1:{free_port()}", os.pipe()
+    options = "--upstream", upstream.url, "--listen", url[7:], "--config", tmp_path / "a.toml"
+    process = await asyncio.create_subprocess_exec(HOPDIFF, "serve", *options, stderr=log)
+    try:
+        await asyncio.to_thread(os.read, unread, 1)
+        metrics = ""
+        async with asyncio.timeout(300):
+            while not re.search(r"log_dropped_total [1-9]", metrics):
+                replies = await asyncio.gather(*(http.get(f"{url}/v1/x") for _ in range(50)))
+                assert {await reply.read() for reply in replies} == {b'{"ok": true}'}
+                metrics = await (await http.get(f"{url}/_hopdiff/metrics")).text()
+            assert (await http.get(f"{url}/_hopdiff/health")).status == 200
+            process.terminate()
+            assert await process.wait() == 0
+    finally:
+        if process.returncode is None:
+            process.kill()
+        os.close(unread)
+        os.close(log)

@@ -116,9 +116,10 @@ def test_without_rules_a_body_that_cannot_be_decoded_goes_on_unread():
         (ask(*["Hello. " * 1_000] * 50), {}, "", True),
         (ask(*["Hello. " * 1_000] * 200), {}, "", False),
         (ask(*["Hello. " * 1_000] * 10), {}, DROP_CONTINUE, False),
-        (ask("Hi"), {"Content-Encoding": "identity"}, "", False),
+        (ask("Hi"), {"Content-Encoding": "identity"}, "", True),
+        (ask("Hi" * 40_000), {"Content-Encoding": "identity"}, "", False),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_long_work_is_put_off_and_leaves_no_trace(body, headers, route, is_quick):
     rig = Rig(NAMES, route)

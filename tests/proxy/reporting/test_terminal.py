@@ -1,9 +1,8 @@
 import io
 
 from hopdiff.proxy.config.settings import LogSettings
-from hopdiff.proxy.reporting.log import open_log
 from support.bodies import FENCED, ask
-from support.proxies import DROP_CONTINUE
+from support.proxies import DROP_CONTINUE, log_to
 
 CONSOLE = '[log]\nformat = "console"'
 
@@ -29,6 +28,6 @@ async def test_a_terminal_gets_a_coloured_word_diff(proxy, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: True
 
-    open_log(LogSettings(), screen).write(**hop.events("integrity.corrupted")[0])
+    log_to(screen, LogSettings()).write(**hop.events("integrity.corrupted")[0])
 
     assert "if (x.skip) \x1b[7;31mcontinue\x1b[0m;" in screen.getvalue()
