@@ -32,8 +32,9 @@ class Cache(Generic[Value]):
     def replace(self, key: Hashable, value: Value, weight: int = 1) -> None:
         with self._lock:
             self._old.pop(key, None)
-            self._room += self._young.pop(key, (None, 0))[1]
-        self.add(key, value, weight)
+            if key in self._young:
+                self._room += self._young.pop(key)[1]
+            self._put(key, (value, weight), weight)
 
     def add(self, key: Hashable, value: Value, weight: int = 1) -> bool:
         """Return whether the key is new. A known key keeps its value."""
@@ -41,9 +42,12 @@ class Cache(Generic[Value]):
             if key in self._young:
                 return False
             known = self._old.get(key)
-            if self._room < weight:
-                self._old, self._young, self._room = self._young, {}, self._half
-            if weight <= 2 * self._half:
-                self._young[key] = known or (value, weight)
-                self._room -= weight
+            self._put(key, known or (value, weight), weight)
             return known is None
+
+    def _put(self, key: Hashable, entry: tuple[Value, int], weight: int) -> None:
+        if self._room < weight:
+            self._old, self._young, self._room = self._young, {}, self._half
+        if weight <= 2 * self._half:
+            self._young[key] = entry
+            self._room -= weight

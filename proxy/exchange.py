@@ -255,5 +255,6 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
         return safe_label(text, self.keys)
 
     def bytes_held(self) -> int:
-        captures = (*self.requests.values(), *(reply.capture for reply in self.replies.values()))
-        return sum({id(c.body): len(c.body) for c in captures if c.body}.values())
+        bodies = [capture.body for capture in self.requests.values()]
+        bodies += [reply.capture.body for reply in self.replies.values()]
+        return sum({id(body): len(body) for body in bodies if body}.values())

@@ -35,6 +35,9 @@ class Within(NamedTuple):
     """This is the path of the tool's result that it is a part of."""
 
 
+_AT_THE_TOP, _UNNAMED = Within(), Within(is_unnamed=True)
+
+
 class Segment(NamedTuple):
     path: Path
     role: Role
@@ -50,11 +53,11 @@ class Segment(NamedTuple):
 def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
     """Return the segments in the order written. `value` stands at `path` in a body of `shape`."""
     found: list[Segment] = []
-    is_unnamed = any(
-        isinstance(step, str) and not shape.at(path[:depth]).names(step)
-        for depth, step in enumerate(path)
-    )
-    _collect(value, shape.at(path), path, Within(is_unnamed=is_unnamed), found)
+    within = _AT_THE_TOP
+    for step in path:
+        within = _UNNAMED if isinstance(step, str) and not shape.names(step) else within
+        shape = shape.child(step)
+    _collect(value, shape, path, within, found)
     return found
 
 

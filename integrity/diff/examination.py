@@ -63,6 +63,8 @@ class Examination(NamedTuple):
 
     def comparison(self, keys: Sequence[str] = ()) -> Comparison:
         """Describe it for people. `keys` came with the request, and are shown nowhere."""
+        if not (self.size or self.reason or self.models):
+            return Comparison(self.verdict)
         changes, omitted = list[Change](), 0
         for difference in _by_importance(self.differences):
             described, more = (

@@ -6,7 +6,7 @@ are bytes that were met before, so work can be cached by piece.
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import add
 from typing import Any, NamedTuple
 
@@ -90,8 +90,9 @@ def _items_at(items: list[msgspec.Raw], body: bytes, cursor: int) -> tuple[list[
         first = _start_of(items[0], _BEFORE_ITEM, body, cursor)
         gap = body[first + len(items[0]) : _after(_BEFORE_ITEM, body, first + len(items[0]))]
         if body.startswith(gap.join(items), first):
-            *starts, _ = accumulate([len(item) + len(gap) for item in items], initial=first)
-            return starts, [start + len(item) for start, item in zip(starts, items, strict=True)]
+            lengths = list(map(len, items))
+            *starts, _ = accumulate(map(add, lengths, repeat(len(gap))), initial=first)
+            return starts, list(map(add, starts, lengths))
     starts, ends = [], []
     for item in items:
         starts.append(_start_of(item, _BEFORE_ITEM, body, cursor))
@@ -147,7 +148,10 @@ def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]]) -> list[Run
     """Return the outline after the pieces at those offsets have grown by so many bytes."""
     growth_at, shift, moved = dict(growths).get, 0, []
     for run in runs:
-        shifts = list(accumulate([growth_at(start, 0) for start in run.byte_starts], initial=shift))
+        if not shift and run.byte_ends and run.byte_ends[-1] <= growths[0][0]:
+            moved.append(run)
+            continue
+        shifts = list(accumulate(map(growth_at, run.byte_starts, repeat(0)), initial=shift))
         starts, ends = map(add, run.byte_starts, shifts), map(add, run.byte_ends, shifts[1:])
         moved.append(Run(run.path, run.is_list, list(starts), list(ends)))
         shift = shifts[-1]

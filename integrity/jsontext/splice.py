@@ -6,7 +6,8 @@ unknown fields survive, and equal input gives equal output.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..edits import Edit, EditedString
@@ -15,10 +16,10 @@ from ..edits import Edit, EditedString
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)")
 
 
-class Patch(NamedTuple):
-    byte_start: int
-    byte_end: int
-    replacement: bytes
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+Patch = tuple[int, int, bytes]
+"""This is the start and the end of a range of bytes, and what takes its place."""
 
 
 class StringEdits(NamedTuple):
@@ -33,9 +34,15 @@ def patches_and_declaration(
     source: str, changes: Sequence[StringEdits]
 ) -> tuple[list[Patch], list[EditedString]]:
     """Return what to splice in, and what the splice check is to hold the result to."""
-    spelled = [edit for _, offset, edits in changes for edit in respell(source, offset, edits)]
+    places = [at for _, offset, edits in changes for at in _edges_of(source, offset, edits)]
+    edges = byte_offsets(source, places)
+    replacements = [edit.replacement for change in changes for edit in change.edits]
+    spelled = {text: escape(text).encode() for text in set(replacements)}
+    patches = list(
+        zip(edges[::2], edges[1::2], map(spelled.__getitem__, replacements), strict=True)
+    )
     byte_starts = byte_offsets(source, [change.offset for change in changes])
-    return patches_for(source, spelled), [
+    return patches, [
         EditedString(change.pointer, byte_start, tuple(change.edits))
         for change, byte_start in zip(changes, byte_starts, strict=True)
     ]
@@ -43,8 +50,7 @@ def patches_and_declaration(
 
 def respell(source: str, offset: int, edits: Sequence[Edit]) -> list[Edit]:
     """Turn edits to a decoded string into edits to the JSON `source` that has it at `offset`."""
-    indexes = [index for edit in edits for index in (edit.char_start, edit.char_end)]
-    places = _spelled_at(source, offset + 1, indexes)
+    places = iter(_edges_of(source, offset, edits))
     return [Edit(edit.rule, next(places), next(places), escape(edit.replacement)) for edit in edits]
 
 
@@ -58,40 +64,41 @@ def respell_ranges(
 
 
 def escape(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+    return _encode(text)[1:-1]
 
 
-def _spelled_at(source: str, cursor: int, indexes: Iterable[int]) -> Iterator[int]:
-    """Yield where each of the rising character `indexes` is written. One pass serves them all."""
-    decoded = 0
+def _edges_of(source: str, offset: int, edits: Sequence[Edit]) -> list[int]:
+    return _spelled_at(source, offset + 1, [index for edit in edits for index in edit[1:3]])
+
+
+def _spelled_at(source: str, start: int, indexes: Sequence[int]) -> list[int]:
+    """Return where each of the rising character `indexes` is written. One pass serves them all."""
+    places, shift = list[int](), start
+    escapes = _ESCAPE.finditer(source, start)
+    # Reading on to the next escape could pass over the rest of a body that has none.
+    escape = (
+        next(escapes, None) if indexes and "\\" in source[start : start + indexes[-1]] else None
+    )
     for index in indexes:
-        while (slash := source.find("\\", cursor, cursor + index - decoded)) >= 0:
-            decoded += slash - cursor + 1
-            cursor = _ESCAPE.match(source, slash).end()  # type: ignore[union-attr]  # valid JSON
-        cursor += index - decoded
-        decoded = index
-        yield cursor
+        while escape and escape.start() < index + shift:
+            shift += len(escape[0]) - 1
+            escape = next(escapes, None)
+        places.append(index + shift)
+    return places
 
 
-def byte_offsets(text: str, indexes: Iterable[int]) -> Iterator[int]:
-    """Yield the UTF-8 offset of each of the rising character `indexes`."""
-    previous = offset = 0
-    for index in indexes:
-        offset += len(text[previous:index].encode())
-        previous = index
-        yield offset
-
-
-def patches_for(source: str, edits: Sequence[Edit]) -> list[Patch]:
-    places = byte_offsets(source, [i for edit in edits for i in (edit.char_start, edit.char_end)])
-    return [Patch(next(places), next(places), edit.replacement.encode()) for edit in edits]
+def byte_offsets(text: str, indexes: list[int]) -> list[int]:
+    """Return the UTF-8 offset of each of the rising character `indexes`."""
+    if text.isascii():
+        return indexes
+    return list(accumulate(len(text[a:b].encode()) for a, b in pairwise([0, *indexes])))
 
 
 def splice(body: bytes, patches: Iterable[Patch]) -> bytes:
     view, parts, cursor = memoryview(body), list[bytes | memoryview](), 0
-    for patch in patches:
-        if patch.byte_start < cursor:
-            raise ValueError(f"the patch at byte {patch.byte_start} overlaps the one before it")
-        parts += [view[cursor : patch.byte_start], patch.replacement]
-        cursor = patch.byte_end
+    for start, end, replacement in patches:
+        if start < cursor:
+            raise ValueError(f"the patch at byte {start} overlaps the one before it")
+        parts += (view[cursor:start], replacement)
+        cursor = end
     return b"".join([*parts, view[cursor:]])

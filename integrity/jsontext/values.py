@@ -7,7 +7,10 @@ ignore the order of a schema's properties.
 import json
 from collections import OrderedDict
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
+
+import msgspec
 
 from ..errors import Unreadable
 
@@ -38,9 +41,8 @@ def _keep_property_order(members: dict[str, Json]) -> dict[str, Json]:
     return members
 
 
-_DECODER = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=Number, object_hook=_keep_property_order
-)
+_decoder = partial(json.JSONDecoder, parse_int=Number, parse_float=Number, parse_constant=Number)
+_PLAIN, _WITH_SCHEMAS = _decoder(), _decoder(object_hook=_keep_property_order)
 
 
 def decode_text(body: bytes) -> str:
@@ -58,7 +60,8 @@ def not_json(error: json.JSONDecodeError) -> Unreadable:
 def parse(text: str) -> Json:
     """Of duplicate keys the last is kept, as the APIs do."""
     try:
-        return _DECODER.decode(text.removeprefix("\ufeff"))
+        may_hold_a_schema = "properties" in text or "\\u00" in text
+        return (_WITH_SCHEMAS if may_hold_a_schema else _PLAIN).decode(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise not_json(error) from None
     except RecursionError:
@@ -73,6 +76,18 @@ def parse_if_json(value: Json) -> Json:
         return parse(value) if isinstance(value, str) else value
     except Unreadable:
         return value
+
+
+def parse_quickly(text: str | bytes) -> Json:
+    """This is for reading strings, since its numbers are not exact. What is not JSON gives None.
+
+    msgspec is several times quicker than the exact parser, and refuses a lone surrogate.
+    """
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        source = text if isinstance(text, str) else text.decode(errors="replace")
+        return None if (value := parse_if_json(source)) is source else value
 
 
 def spell(value: Json) -> str:

@@ -8,13 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import msgspec
-
 from ..dialects.dialect import Dialect
 from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
 from ..dialects.payloads import framing_of
 from ..errors import Unreadable
-from ..jsontext.values import Json, as_object, decode_text, parse_if_json
+from ..jsontext.values import as_object, decode_text, parse_quickly
 from ..rules.stand_ins import StandIn
 from .held_events import HeldEvent, HeldEvents
 from .splicing import Splicer
@@ -112,7 +110,7 @@ class Restorer:
 
     def _take(self, event: Event) -> bytes:
         """Return what can be delivered, now that this event has come."""
-        payload, raw = _payload_of(event), self._take_unframed()
+        payload, raw = as_object(parse_quickly(event.data)), self._take_unframed()
         if reply_id := self._dialect.deltas.kept_as(payload):
             self._on_reply_id(reply_id)
         if not self._held and not self._tokens.may_begin_in(event.data):
@@ -140,11 +138,3 @@ class Restorer:
     def _take_unframed(self) -> bytes:
         taken, self._unframed = bytes(self._unframed), bytearray()
         return taken
-
-
-def _payload_of(event: Event) -> dict[str, Json]:
-    """msgspec is several times quicker than the exact parser, and refuses a lone surrogate."""
-    try:
-        return as_object(msgspec.json.decode(event.data))
-    except (ValueError, RecursionError):
-        return as_object(parse_if_json(event.data))

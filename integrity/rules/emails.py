@@ -13,6 +13,12 @@ _EMAIL = LinearRegex(
 # This rules out icon@2x.png, left-pad@1.3.0-beta.rc and git@host.example:path.
 _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
 
+_A_DOMAIN = re.compile(rb"@[a-z0-9-]+\.[a-z0-9-]")
+
+
+def may_hold_an_email(lowered: bytes) -> bool:
+    return b"@" in lowered and _A_DOMAIN.search(lowered) is not None
+
 
 def find_emails(text: str) -> Ranges:
     if "@" in text:

@@ -6,27 +6,27 @@ They prefer a miss to a false match: a timestamp, a version or a commit hash mat
 from collections.abc import Iterable, Sequence
 
 from .cards import find_cards
-from .emails import find_emails
+from .emails import find_emails, may_hold_an_email
 from .ibans import find_ibans
 from .ip_addresses import find_ip_addresses
 from .phones import find_phones
 from .plain_view import View
-from .ranges import Matcher, Range, merged
+from .ranges import Matcher, Range, Screen, merged
 from .secrets import find_secrets
 
 
 class Preset:
     """It gives a matcher the plain view of each text, so the matcher knows only one spelling."""
 
-    def __init__(self, find: Matcher) -> None:
-        self._find = find
+    def __init__(self, find: Matcher, may_match: Screen | None = None) -> None:
+        self._find, self.may_match = find, may_match
 
     def __call__(self, text: str) -> Iterable[Range]:
         return self._find(text) if text.isascii() else View(text).plain().find(self._find)
 
 
 PRESETS: dict[str, Matcher] = {
-    "email": Preset(find_emails),
+    "email": Preset(find_emails, may_hold_an_email),
     "phone": Preset(find_phones),
     "credit-card": Preset(find_cards),
     "iban": Preset(find_ibans),

@@ -58,8 +58,13 @@ class Reworded:
 
 def unescaped(text: str) -> Reworded | None:
     """Read the escapes of JSON, URLs, HTML and terminals, or return None if the text has none."""
-    if ("\\" in text or "%" in text or "&" in text or "\x1b" in text) and _ESCAPE.search(text):
-        return Reworded(text, _ESCAPE, _meaning)
+    # Trying the pattern at each place is several times slower than finding where it could start.
+    for sign in "\\%&\x1b":
+        at = text.find(sign)
+        while at >= 0:
+            if _ESCAPE.match(text, at):
+                return Reworded(text, _ESCAPE, _meaning)
+            at = text.find(sign, at + 1)
     return None
 
 

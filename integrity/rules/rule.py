@@ -1,6 +1,7 @@
 """A rule says what to find, what to write in its place, and what to do when it sits in code."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from .presets import Preset
@@ -33,7 +34,7 @@ class Rule:
         """The model may be told its name, unless it is named after something that it hides."""
         return not any(True for _ in self.find(self.name))
 
-    @property
+    @cached_property
     def finds_data(self) -> bool:
         """Its matches are keys, numbers or addresses, whose looks say nothing about their line."""
         return isinstance(self.find, Preset)

@@ -14,6 +14,8 @@ _RUNS_ON = re.compile(r"[A-Za-z0-9_]|[.-]\d")
 
 
 def word_stands_alone(text: str, start: int, end: int) -> bool:
+    if text[start - 1 : start] == text[end : end + 1] == " ":
+        return True
     # An underscore joins an identifier when more of it follows. Otherwise it marks _emphasis_.
     before = text[max(start - 4, 0) : start].rstrip("_")[-1:]
     after = text[end : end + 4].lstrip("_")[:1]

@@ -8,7 +8,6 @@ import secrets
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -26,10 +25,15 @@ from ..rules.stand_ins import StandIn
 from .fields import Decided, Mask
 from .masking import Spellings
 from .piece import Outcome, PieceRules
+from .prefilter import prefilter_for
 from .sightings import Sighting
 
 _MATCH_COST = 16
 """Finding spans costs at least this many times as much as finding that nothing matches."""
+
+_DEEPEST_PIECE = 3
+_UNREAD = Outcome(has_content=False, has_stray_text=False, has_models_words=False, matched=None)
+"""No rule matches such a piece, so it holds no stand-in's value either, and needs no mask."""
 
 
 class Scrubbed(NamedTuple):
@@ -91,6 +95,7 @@ class Scrubber:
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self._seed = secrets.randbits(64)
         self._rules = PieceRules(rules, json_depth, self._seed)
+        self._is_unmatched = prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
     def scrub(self, body: bytes, shape: Shape, budget: float = float("inf")) -> Scrubbed:
         """Raises `Unreadable` if the body is not a JSON object.
@@ -99,12 +104,13 @@ class Scrubber:
         """
         request = _Request(body, shape, budget)
         fields = [self._field(request, run) for run in outline(body, shape.envelope)]
-        stand_ins, to_mask = self._stand_ins_in(fields)
+        is_foreign = self._is_foreign(request, fields)
+        stand_ins, to_mask = self._stand_ins_in(fields) if self._restores else ({}, [])
         for (run, keys, outcomes), index, mask, earlier in to_mask:
             key = (keys[index], earlier)
             known = self._outcomes.get(key)
             outcomes[index] = known or self._work_out(request, run, index, key, mask)
-        return _put_together(body, fields)._replace(stand_ins=stand_ins)
+        return _put_together(body, fields, is_foreign, stand_ins)
 
     def decisions(self, body: bytes, shape: Shape) -> Iterator[Decided]:
         """Yield what the rules make of each segment that they look at."""
@@ -123,10 +129,28 @@ class Scrubber:
             for start, end in zip(run.byte_starts, run.byte_ends, strict=True)
         ]
         outcomes = [
-            known or self._outcomes.get(keys[at]) or self._work_out(request, run, at, keys[at])
+            known or self._outcomes.get(keys[at]) or self._first_look(request, run, at, keys[at])
             for at, known in enumerate(self._outcomes.get_all(keys))
         ]
         return _Field(run, keys, outcomes)
+
+    def _first_look(self, request: _Request, run: Run, index: int, key: Hashable) -> Outcome:
+        # A piece with no path is a body that the outline could not vouch for.
+        if not (self._is_unmatched and run.path and self._is_unmatched(request.piece(run, index))):
+            return self._work_out(request, run, index, key)
+        self._outcomes.add(key, _UNREAD)
+        return _UNREAD
+
+    def _is_foreign(self, request: _Request, fields: Sequence[_Field]) -> bool:
+        """Unread pieces are read only until one shows that the body has its API's shape."""
+        if any(outcome.has_content for field in fields for outcome in field.outcomes):
+            return False
+        for run, keys, outcomes in sorted(fields, key=lambda field: not field.run.is_list):
+            for index in (at for at, outcome in enumerate(outcomes) if outcome is _UNREAD):
+                outcomes[index] = self._work_out(request, run, index, keys[index])
+                if outcomes[index].has_content:
+                    return False
+        return any(outcome.has_stray_text for field in fields for outcome in field.outcomes)
 
     def _work_out(
         self, request: _Request, run: Run, index: int, key: Hashable, mask: Mask | None = None
@@ -135,7 +159,7 @@ class Scrubber:
             raise OverBudget
         raw, path = request.piece(run, index), run.path_of(index)
         outcome = self._rules.outcome(raw, request.shape, path, mask)
-        self._outcomes.add(key, outcome, 1 + sum(map(len, outcome.matched or ())))
+        self._outcomes.replace(key, outcome, _weight_of(outcome))
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
@@ -145,7 +169,7 @@ class Scrubber:
         A system prompt comes before the conversation, wherever the body has it.
         """
         stand_ins, earlier, turns = dict[str, StandIn](), xxh3_128(seed=self._seed), []
-        for field in sorted(fields, key=_has_models_words) if self._restores else ():
+        for field in sorted(fields, key=_has_models_words):
             for index, outcome in enumerate(field.outcomes):
                 for stand_in in outcome.matched.stand_ins if outcome.matched else ():
                     if stand_ins.setdefault(stand_in.token, stand_in).value != stand_in.value:
@@ -160,25 +184,30 @@ class Scrubber:
         ]
 
 
+def _weight_of(outcome: Outcome) -> int:
+    return 1 + sum(map(len, outcome.matched[:-1])) if outcome.matched else 1
+
+
 def _has_models_words(field: _Field) -> bool:
     return any(outcome.has_models_words for outcome in field.outcomes)
 
 
-def _put_together(body: bytes, fields: Sequence[_Field]) -> Scrubbed:
+def _put_together(
+    body: bytes, fields: Sequence[_Field], is_foreign: bool, stand_ins: Mapping[str, StandIn]
+) -> Scrubbed:
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()
     for run, _, outcomes in fields:
         for index, (_, _, _, matched) in enumerate(outcomes):
             if matched:
                 at, base = run.byte_starts[index], pointer(run.path_of(index))
-                patches += [Patch(at + a, at + b, text) for a, b, text in matched.patches]
+                patches += [(at + a, at + b, text) for a, b, text in matched.patches]
                 edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]
-                sent_on += [s._replace(pointer=base + s.pointer) for s in matched.sent_on]
-                omitted += [s._replace(pointer=base + s.pointer) for s in matched.omitted]
-                growths.append((at, sum(len(text) - b + a for a, b, text in matched.patches)))
+                if matched.sent_on or matched.omitted:
+                    sent_on += [s._replace(pointer=base + s.pointer) for s in matched.sent_on]
+                    omitted += [s._replace(pointer=base + s.pointer) for s in matched.omitted]
+                growths.append((at, matched.growth))
     runs = [field.run for field in fields]
     if patches:
         body, runs = splice(body, patches), shifted(runs, growths)
-    every = list(chain.from_iterable(field.outcomes for field in fields))
-    is_foreign = not any(o.has_content for o in every) and any(o.has_stray_text for o in every)
-    return Scrubbed(body, edited, sent_on, runs, omitted, is_foreign)
+    return Scrubbed(body, edited, sent_on, runs, omitted, is_foreign, stand_ins)

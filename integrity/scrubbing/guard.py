@@ -8,6 +8,7 @@ import re
 _REACH = 160
 """The guard looks this far each way, which keeps the cost of an edit constant."""
 
+_A_WORD_FOLLOWS = re.compile(" [A-Za-z]").match
 _TOKEN_END = re.compile(r"[A-Za-z0-9_$./\\:@%~#?&=+>)\]-]*")
 _EMAIL = re.compile(r"(\w+:)?[\w.%+-]+@[\w-]+(\.[\w-]+)+[.:?)\]>]*")
 _WORD = re.compile(r"[A-Za-z0-9_$]*")
@@ -31,6 +32,17 @@ _OPENS_INLINE_SUITE = re.compile(r"\b((if|elif|for|while) [^\n]+|except\b[^\n]*|
 
 def objection(text: str, start: int, end: int) -> str | None:
     """Say why replacing `text[start:end]` would damage code, or return None."""
+    # Most edits are in the middle of a sentence, where none of the tests below can object.
+    if (
+        text[start - 1 : start] == " "
+        and _A_WORD_FOLLOWS(text, end)
+        and text[start:end] not in _JUMPS
+    ):
+        return None
+    return objection_in_full(text, start, end)
+
+
+def objection_in_full(text: str, start: int, end: int) -> str | None:
     before, matched = text[max(start - _REACH, 0) : start], text[start:end]
     after = text[end : end + _REACH].partition("\n")[0]
     is_statement = not _ADDRESS_OR_NUMBER.search(matched) and _is_whole_statement(before, after)

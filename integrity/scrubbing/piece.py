@@ -30,6 +30,9 @@ class Matched(NamedTuple):
     omitted: Sequence[Sighting]
     stand_ins: Sequence[StandIn]
 
+    growth: int
+    """The patches add this many bytes."""
+
 
 class Outcome(NamedTuple):
     has_content: bool
@@ -82,7 +85,9 @@ class PieceRules:
             sent_on += sightings_of(segment, place, decisions.sent_on, self._seed)
             omitted += sightings_of(segment, place, decisions.omitted, self._seed)
             stand_ins += decisions.stand_ins
-        return Matched(*patches_and_declaration(source, changes), sent_on, omitted, stand_ins)
+        patches, edited = patches_and_declaration(source, changes)
+        growth = sum([len(text) - (end - start) for start, end, text in patches])
+        return Matched(patches, edited, sent_on, omitted, stand_ins, growth)
 
 
 def _is_stray_text(segment: Segment) -> bool:

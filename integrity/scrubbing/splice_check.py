@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ..edits import EditedString
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_MAY_CLOSE_A_STRING = re.compile(rb'"(?<![^\\]\\")')
 _SURROGATES = ("utf-16-le", "surrogatepass")
 
 
@@ -20,11 +20,11 @@ def differs_only_by(sent: bytes, received: bytes, declared: Sequence[EditedStrin
     for string in declared:
         if not received.startswith(memoryview(sent)[sent_at : string.byte_start], received_at):
             return False
-        before = _STRING.match(sent, string.byte_start)
-        after = _STRING.match(received, received_at + string.byte_start - sent_at)
-        if before is None or after is None or not _says(after[0], _edited(before[0], string)):
+        received_at += string.byte_start - sent_at
+        before, after = _string_at(sent, string.byte_start), _string_at(received, received_at)
+        if not (before and after and _says(after, _edited(before, string))):
             return False
-        sent_at, received_at = before.end(), after.end()
+        sent_at, received_at = string.byte_start + len(before), received_at + len(after)
     rest = memoryview(sent)[sent_at:]
     return len(rest) == len(received) - received_at and received.startswith(rest, received_at)
 
@@ -33,20 +33,35 @@ def as_declared(sent: bytes, declared: Sequence[EditedString]) -> bytes:
     """Build a body that says what should have gone out, to explain a failed check against."""
     parts, cursor = list[bytes](), 0
     for string in declared:
-        if found := _STRING.match(sent, string.byte_start):
-            parts += [sent[cursor : found.start()], json.dumps(_edited(found[0], string)).encode()]
-            cursor = found.end()
+        if literal := _string_at(sent, string.byte_start):
+            parts += [
+                sent[cursor : string.byte_start],
+                json.dumps(_edited(literal, string)).encode(),
+            ]
+            cursor = string.byte_start + len(literal)
     return b"".join([*parts, sent[cursor:]])
+
+
+def _string_at(body: bytes, start: int) -> bytes:
+    """Return the string that opens there, with its quotes, or nothing."""
+    for quote in (
+        _MAY_CLOSE_A_STRING.finditer(body, start + 1) if body.startswith(b'"', start) else ()
+    ):
+        before_backslashes = quote.start() - 1
+        while body[before_backslashes] == ord("\\"):
+            before_backslashes -= 1
+        if (quote.start() - before_backslashes) % 2:
+            return body[start : quote.end()]
+    return b""
 
 
 def _edited(literal: bytes, string: EditedString) -> str:
     text: str = json.loads(literal.decode())
-    kept_from = [0, *(edit.char_end for edit in string.edits)]
-    pieces = (
-        text[start : edit.char_start] + edit.replacement
-        for start, edit in zip(kept_from, string.edits, strict=False)
-    )
-    return "".join(pieces) + text[kept_from[-1] :]
+    pieces, kept_from = list[str](), 0
+    for _, start, end, replacement in string.edits:
+        pieces += (text[kept_from:start], replacement)
+        kept_from = end
+    return "".join(pieces) + text[kept_from:]
 
 
 def _says(literal: bytes, expected: str) -> bool:

@@ -51,7 +51,11 @@ NOTHING = Decisions()
 def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     """Matches come leftmost first, then longest first, and then in the order of the rules."""
     matches = [RuleMatch(rule, *found) for rule in rules for found in rule.find(text)]
-    return sorted(matches, key=lambda match: (match.char_start, -match.char_end))
+    return sorted(matches, key=_leftmost_then_longest) if matches[1:] else matches
+
+
+def _leftmost_then_longest(match: RuleMatch) -> tuple[int, int]:
+    return match[1], -match[2]
 
 
 def spans_around(
@@ -71,9 +75,9 @@ def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> 
     span_ends = [span.char_end for span in spans]
     allowed, sent_on = list[RuleMatch](), list[SentOn]()
     for match in matches:
-        reason = _protecting_layer(match, spans, bisect_right(span_ends, match.char_start))
-        reason = reason or objection(text, match.char_start, match.char_end)
-        if reason:
+        _, start, end = match
+        layer = _protecting_layer(match, spans, bisect_right(span_ends, start)) if spans else None
+        if reason := layer or objection(text, start, end):
             sent_on.append(SentOn(*match, reason))
         else:
             allowed.append(match)

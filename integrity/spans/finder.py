@@ -53,7 +53,7 @@ _STAGES: list[dict[str, Layer]] = [
 """Each stage sees the text with what the earlier ones found blanked out."""
 
 # Most messages are like this, and hold no block of code for the earlier stages to find.
-_ONLY_SENTENCES = re.compile(r"(?:[A-Z][a-z]*+ [\w ,.?!'’\"%@-]{8,}+(?<=[.?!])(?:\r?\n)*+)++")
+_ONLY_SENTENCES = re.compile(r"(?:[A-Z][a-zß-öø-ÿ]*+ [\w ,.?!'’\"%@-]{8,}+(?<=[.?!])(?:\r?\n)*+)++")
 _LINE = re.compile(r"[^\n]+")
 _CONTEXT_CHARS = 3_000
 

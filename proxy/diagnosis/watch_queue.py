@@ -28,6 +28,7 @@ class WatchQueue:
         self._queue = deque[tuple[Exchange, int]]()
         self._room = most_bytes
         self._lock, self._closing = threading.Lock(), threading.Event()
+        self._has_work = threading.Event()
         self._thread = threading.Thread(target=self._run, name="quote watch", daemon=True)
         self._thread.start()
 
@@ -37,6 +38,8 @@ class WatchQueue:
             if size <= self._room or not self._queue:
                 self._queue.append((exchange, size))
                 self._room -= size
+                if not self._has_work.is_set():
+                    self._has_work.set()
                 return
         self._on_skip()
         self._observers.hand_over(exchange)
@@ -44,12 +47,15 @@ class WatchQueue:
     def close(self) -> None:
         """Return once every exchange has gone on."""
         self._closing.set()
+        self._has_work.set()
         self._thread.join()
 
     def _run(self) -> None:
         while self._queue or not self._closing.is_set():
             if not self._queue:
+                self._has_work.wait()
                 self._closing.wait(_BATCH_SECONDS)
+                self._has_work.clear()
                 continue
             exchange, size = self._queue[0]
             self._observers.hand_over(self._examined(exchange))

@@ -44,6 +44,8 @@ class ContentDigest:
 
 
 def content_digest_holds(headers: Headers, body: bytes) -> bool:
+    if "Content-Digest" not in headers:
+        return True
     digest = ContentDigest(headers)
     digest.update(body)
     return digest.holds
@@ -61,8 +63,8 @@ def renew_digests(headers: Headers, body: bytes) -> None:
 def signs_the_address(headers: AnyHeaders, query: str) -> bool:
     """AWS's Signature Version 4 covers the host and the path, in a header or in the query."""
     authorization = headers.get("Authorization", "")
-    signed = authorization if authorization.startswith("AWS4-") else unquote(query)
-    return _SIGNS_THE_HOST.search(signed) is not None
+    signed = authorization if authorization.startswith("AWS4-") else query
+    return "SignedHeaders" in signed and _SIGNS_THE_HOST.search(unquote(signed)) is not None
 
 
 def signs_the_body(headers: Headers) -> bool:

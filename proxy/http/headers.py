@@ -53,7 +53,10 @@ def connection_options(headers: AnyHeaders) -> set[str]:
 
 def end_to_end(headers: AnyHeaders) -> Headers:
     dropped = _HOP_BY_HOP | connection_options(headers) if "Connection" in headers else _HOP_BY_HOP
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in dropped])
+    kept = CIMultiDict(headers)
+    for name in dropped.intersection(map(str.lower, headers)):
+        del kept[name]
+    return kept
 
 
 def feature_headers(headers: AnyHeaders) -> dict[str, str]:

@@ -30,7 +30,7 @@ from .records import Record
 from .schema import migrate
 from .store_file import StoreFile
 
-_BATCH_SECONDS = 0.1
+_BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _LAST_CHANCE_SECONDS = 5
 _PRUNE_SECONDS = 3_600

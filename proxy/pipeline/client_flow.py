@@ -142,7 +142,8 @@ class ClientFlow(Flow):
         body, runs = checked.scrubbed.body, checked.scrubbed.runs
         if self.subject.conversation != self.id or not (self.endpoint and runs):
             return
-        history, known = History(self.endpoint, body, runs), self._shared.conversations
+        known = self._shared.conversations
+        history = History(self.endpoint, body, runs, known.gists)
         found = as_name(history.stored_conversation, self.keys) or known.continued_by(history)
         self._is_conversation_named = bool(history.stored_conversation)
         # A side call, such as one that counts tokens, joins a conversation and never starts one.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...integrity.cache import Cache
 from ...integrity.redaction.credentials import safe_label
 from ..http.headers import CONVERSATION, AnyHeaders
-from .history_keys import History
+from .history_keys import Gists, History
 
 _NAMING_HEADERS = (
     CONVERSATION,
@@ -48,6 +48,7 @@ class ConversationIds:
     def __init__(self, capacity: int) -> None:
         self._claims = Cache[_Claim](capacity)
         self._taken = Cache[bool](capacity)
+        self.gists = Gists(capacity)
 
     def continued_by(self, history: History) -> str | None:
         doubtful = None
@@ -70,7 +71,7 @@ class ConversationIds:
 
     def remember(self, conversation: str, keys: Iterable[str]) -> None:
         self.take(conversation)
+        own = _Claim(conversation)
         for key in keys:
-            known = self._claims.get(key)
-            is_shared = known is not None and known != _Claim(conversation)
-            self._claims.replace(key, _Claim(conversation, is_shared))
+            if not self._claims.add(key, own) and self._claims.get(key) != own:
+                self._claims.replace(key, _Claim(conversation, is_shared=True))

@@ -1,110 +1,181 @@
 """Digest the turns by which a later request shows that it continues an exchange.
 
 Clients move cache marks, change their system prompt and drop old messages, so the keys are made of
-what was said and not of bytes. Only the two ends of a history are parsed, however long it is.
+what was said and not of bytes. Only the two ends of a history are read, however long it is, and a
+message is read once however often it is sent.
 """
 
-import hashlib
+import secrets
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import groupby
+from typing import NamedTuple
 
+from xxhash import xxh3_64_hexdigest, xxh3_128_intdigest
+
+from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
-from ...integrity.jsontext.pieces import Run, piece_value, small_values, with_value
-from ...integrity.jsontext.values import Json
+from ...integrity.jsontext.pieces import Run, small_values, with_value
+from ...integrity.jsontext.values import parse_quickly
 
-_FIRST_MESSAGES = 3
-_LAST_MESSAGES = (4, 40)
-"""The reply that a request continues is nearly always among the first number of messages."""
+_FIRST_MESSAGES = 4
+_LAST_MESSAGES = 40
+
+_MOST_REPLIES = 6
+"""The reply that a request continues is nearly always its newest that is not very short.
+
+One that is further back counts only if this proxy has met it before.
+"""
 
 _SHORTEST_TELLING_REPLY = 40
 """A client may put a short reply, such as "Ok.", into a history by itself."""
 
-_MOST_CHARS = 2_000
+_MOST_CHARS = 1_000
 _LARGEST_MESSAGE = 1024 * 1024
+_SPACES = b" \t\n\r\v\f"
+_NO_TRANSCRIPT = Transcript()
+
+
+class Gist(NamedTuple):
+    """This is what the keys need of one speaker's parts in a message."""
+
+    speaker: Speaker
+
+    words: bytes
+    """For a user this digests the last part. For the assistant it is the prose, without spaces."""
+
+    calls: bytes = b""
+
+    opening: str = ""
+    """This digests all of a user's parts."""
+
+
+_NO_QUESTION = Gist(Speaker.USER, b"")
+
+
+class Gists:
+    def __init__(self, capacity: int) -> None:
+        self._known = Cache[Sequence[Gist]](capacity)
+        self._seed = secrets.randbits(64)
+
+    def of(self, endpoint: Endpoint, message: bytes, if_known: bool) -> Sequence[Gist] | None:
+        key = endpoint, xxh3_128_intdigest(message, self._seed)
+        if (gists := self._known.get(key)) is None and not if_known:
+            value = with_value({}, endpoint.dialect.history_path, [parse_quickly(message)])
+            gists = _gists_in(endpoint.transcript(value, "request"))
+            self._known.add(key, gists, 1 + sum([len(gist.words) for gist in gists]) // 200)
+        return gists
 
 
 class History:
-    def __init__(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> None:
-        self._endpoint, self._body = endpoint, body
+    def __init__(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], gists: Gists) -> None:
+        self._endpoint, self._body, self._gists = endpoint, body, gists
         path = endpoint.dialect.history_path
         self._messages = next((run for run in runs if run.is_list and run.path == path), None)
-        self._length = len(self._messages.byte_starts) if self._messages else 0
-        is_needed_whole = endpoint.dialect.keeps_history or self._messages is None
-        self._settings = small_values(body, runs) if is_needed_whole else {}
-        self._end = self._read(-_LAST_MESSAGES[0], None)
+        self._read: dict[int, Sequence[Gist]] = {}
+        self._rest = _NO_TRANSCRIPT
+        """This is all but the list of messages, where that has anything to say."""
 
-    @cached_property
-    def opening(self) -> str:
-        """Digest the user's first turn. The result is empty if there is none."""
-        is_all_read = self._length <= _LAST_MESSAGES[0]
-        start = self._end if is_all_read else self._read(0, _FIRST_MESSAGES)
-        first = next((turn for turn in start.turns if turn.speaker is Speaker.USER), None)
-        return _key("opening", *map(_said, first.parts)) if first else ""
+        places = range(len(self._messages.byte_starts) if self._messages else 0)
+        if endpoint.dialect.keeps_history or self._messages is None:
+            self._rest = endpoint.transcript(small_values(body, runs), "request")
+            self._read[-1], places = _gists_in(self._rest), range(-1, len(places))
+        self._newest_first = places[-_LAST_MESSAGES:][::-1]
+        self.opening = self._users_gist(places[:_FIRST_MESSAGES], 0).opening
+        """This digests the user's first turn. It is empty if there is none."""
 
     @property
     def stored_conversation(self) -> str:
-        return self._end.stored_conversation
+        return self._rest.stored_conversation
 
     @property
     def is_kept_elsewhere(self) -> bool:
-        return bool(self._end.previous_reply)
+        return bool(self._rest.previous_reply)
 
     def keys_of_earlier_turns(self) -> Iterator[str]:
         """The newest turn comes first."""
-        if self._end.previous_reply:
-            yield _key("reply id", self._end.previous_reply)
-        yield from self._keys_in(self._end)
-        if self._length > _LAST_MESSAGES[0]:
-            yield from self._keys_in(self._read(-_LAST_MESSAGES[1], None))
+        if self._rest.previous_reply:
+            yield _reply_id_key(self._rest.previous_reply)
+        reply, replies, has_read_enough = list[Gist](), 0, False
+        for index in self._newest_first:
+            gists = self._at(index, if_known=has_read_enough)
+            if gists is None or replies == _MOST_REPLIES:
+                return
+            for gist in reversed(gists):
+                if gist.speaker is Speaker.ASSISTANT:
+                    reply.insert(0, gist)
+                elif reply:
+                    yield from self._keys_of(gist.words, reply)
+                    has_read_enough |= _is_telling(reply)
+                    reply, replies = [], replies + 1
 
     def keys_with(self, reply: Transcript) -> list[str]:
         """Return the keys that a request which continues this exchange will have."""
-        asked = [part for speaker, part in self._end.parts() if speaker is Speaker.USER]
-        keys = self._keys_of(asked, [part for _, part in reply.parts()])
+        question = self._users_gist(self._newest_first, -1).words
+        keys = self._keys_of(question, [_answer([part for _, part in reply.parts()])])
         is_kept = self._endpoint.dialect.keeps_history and reply.reply_id
-        return [*keys, _key("reply id", reply.reply_id)] if is_kept else keys
+        return [*keys, _reply_id_key(reply.reply_id)] if is_kept else keys
 
-    def _keys_in(self, transcript: Transcript) -> Iterator[str]:
-        spoken = (pair for pair in transcript.parts() if pair[0] is not Speaker.SYSTEM)
-        turns = [(by, [part for _, part in run]) for by, run in groupby(spoken, lambda p: p[0])]
-        for index in reversed(range(1, len(turns))):
-            if turns[index][0] is Speaker.ASSISTANT:
-                yield from self._keys_of(turns[index - 1][1], turns[index][1])
-
-    def _keys_of(self, asked: Sequence[Part], reply: Sequence[Part]) -> list[str]:
+    def _keys_of(self, question: bytes, reply: Sequence[Gist]) -> list[str]:
         """A client may rewrite an old question, or respell an old answer, but seldom both."""
-        question = _said(asked[-1]) if asked else ""
-        prose = "".join(part.node.text for part in reply if isinstance(part, Text))
-        calls = (part.id or part.name.text for part in reply if isinstance(part, ToolCall))
-        answer = "".join([_squeezed(prose), *calls])
-        keys = [_key("both", question, answer)]
+        prose = _ends(b"".join([gist.words for gist in reply]))
+        answer = b"".join([prose, *[gist.calls for gist in reply]])
+        keys = [xxh3_64_hexdigest(b"both %b %b" % (question, answer))]
         if len(answer) >= _SHORTEST_TELLING_REPLY:
-            keys.append(_key("answer", answer))
-        return [*keys, _key("question", self.opening, question)]
+            keys.append(xxh3_64_hexdigest(b"answer %b" % answer))
+        return [*keys, xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))]
 
-    def _read(self, start: int, stop: int | None) -> Transcript:
-        value: Json = self._settings
-        if self._messages:
-            places = range(self._length)[start:stop]
-            _, _, starts, ends = self._messages
-            indexes = [i for i in places if ends[i] - starts[i] <= _LARGEST_MESSAGE]
-            messages = [piece_value(self._body, self._messages, i) for i in indexes]
-            value = with_value(value, self._messages.path, messages)
-        return self._endpoint.transcript(value, "request")
+    def _users_gist(self, indexes: range, which: int) -> Gist:
+        """Of the first message that has any of a user's, return the first or the last."""
+        for index in indexes:
+            if gists := [one for one in self._at(index) or () if one.speaker is Speaker.USER]:
+                return gists[which]
+        return _NO_QUESTION
+
+    def _at(self, index: int, if_known: bool = False) -> Sequence[Gist] | None:
+        if (gists := self._read.get(index)) is None and self._messages:
+            start, end = self._messages.byte_starts[index], self._messages.byte_ends[index]
+            is_small = end - start <= _LARGEST_MESSAGE
+            gists = (
+                self._gists.of(self._endpoint, self._body[start:end], if_known) if is_small else ()
+            )
+            if gists is not None:
+                self._read[index] = gists
+        return gists
 
 
-def _said(part: Part) -> str:
-    return _squeezed("".join(string.text for string in part.said()))
+def _is_telling(reply: Sequence[Gist]) -> bool:
+    return any(gist.calls or len(gist.words) >= _SHORTEST_TELLING_REPLY for gist in reply)
 
 
-def _squeezed(text: str) -> str:
-    """Of a long text, the two ends are enough to know it by."""
+def _gists_in(transcript: Transcript) -> list[Gist]:
+    turns = (turn for turn in transcript.turns if turn.parts and turn.speaker is not Speaker.SYSTEM)
+    return [(_question if t.speaker is Speaker.USER else _answer)(t.parts) for t in turns]
+
+
+def _question(parts: Sequence[Part]) -> Gist:
+    said = [_squeezed("".join([string.text for string in part.said()])) for part in parts]
+    opening = xxh3_64_hexdigest(b"\0".join([b"opening", *said]))
+    return Gist(Speaker.USER, xxh3_64_hexdigest(said[-1]).encode(), opening=opening)
+
+
+def _answer(parts: Sequence[Part]) -> Gist:
+    prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
+    calls = "".join([part.id or part.name.text for part in parts if isinstance(part, ToolCall)])
+    return Gist(Speaker.ASSISTANT, _squeezed(prose), calls.encode(errors="replace"))
+
+
+def _squeezed(text: str) -> bytes:
     text = text.strip()
-    ends = text if len(text) <= 2 * _MOST_CHARS else text[:_MOST_CHARS] + text[-_MOST_CHARS:]
-    return "".join(ends.split())
+    ends = (
+        text if len(text) <= 8 * _MOST_CHARS else text[: 4 * _MOST_CHARS] + text[-4 * _MOST_CHARS :]
+    )
+    return _ends(ends.encode(errors="replace").translate(None, _SPACES))
 
 
-def _key(*texts: str) -> str:
-    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+def _ends(text: bytes) -> bytes:
+    """Of a long text, the two ends are enough to know it by."""
+    return text if len(text) <= 2 * _MOST_CHARS else text[:_MOST_CHARS] + text[-_MOST_CHARS:]
+
+
+def _reply_id_key(reply_id: str) -> str:
+    return xxh3_64_hexdigest(b"reply id %b" % reply_id.encode(errors="replace"))

@@ -50,16 +50,19 @@ class ReplyCopy:
 
     def read(self, is_whole: bool) -> Reply:
         """Any thread may ask, and the work is done once."""
-        with self._lock:
-            if self._reply is None:
-                kept = b"".join(self._chunks)
-                self._chunks.clear()
-                self._digest(kept)
-                self._reply = self._read(kept, Capture(self._digester.digests()))
-                # The reply to a HEAD has the headers of a body that it does not carry.
-                if is_whole and self.size and not self._claimed.holds:
-                    self._reply = msgspec.structs.replace(self._reply, belies_its_digest=True)
-            return self._reply
+        if self._reply is None:
+            with self._lock:
+                self._reply = self._reply or self._read_all(is_whole)
+        return self._reply
+
+    def _read_all(self, is_whole: bool) -> Reply:
+        kept = b"".join(self._chunks)
+        self._chunks.clear()
+        self._digest(kept)
+        reply = self._read(kept, Capture(self._digester.digests()))
+        # The reply to a HEAD has the headers of a body that it does not carry.
+        is_belied = is_whole and self.size and not self._claimed.holds
+        return msgspec.structs.replace(reply, belies_its_digest=True) if is_belied else reply
 
     def _digest(self, chunk: bytes) -> None:
         self._digester.update(chunk)

@@ -18,7 +18,7 @@ from .log import LogEvent, printer_for, stamped
 
 _MOST_EVENTS = 2_000
 _MOST_IN_A_WRITE = 100
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.03
 """Waking for each line would take the interpreter from the event loop far more often."""
 
 _PATIENCE_SECONDS = 2
@@ -91,7 +91,8 @@ class LogQueue:
                 self._unreported = Counter()
                 alerts, self._alerts = self._alerts, deque()
                 return [_drop_notice(dropped), *(event for _, event in alerts)]
-            taken = list(islice(merge(self._routine, self._alerts), _MOST_IN_A_WRITE))
+            in_order = merge(self._routine, self._alerts) if self._alerts else self._routine
+            taken = list(islice(in_order, _MOST_IN_A_WRITE))
             for _, event in taken:
                 (self._routine if event["level"] == "info" else self._alerts).popleft()
         return [event for _, event in taken]

@@ -1,6 +1,5 @@
 """Keep Prometheus metrics. Each proxy has a registry of its own."""
 
-from collections import Counter as Tally
 from collections.abc import Callable
 from functools import cache
 
@@ -59,10 +58,9 @@ class Metrics:
     def count(self, exchange: Exchange) -> None:
         route = exchange.route.name if exchange.route else ""
         self._exchanges(route, exchange.verdict).inc()
-        for rule, count in Tally(
-            e.rule for string in exchange.edited for e in string.edits
-        ).items():
-            self._edits(rule).inc(count)
+        rules = [edit.rule for string in exchange.edited for edit in string.edits]
+        for rule in set(rules):
+            self._edits(rule).inc(rules.count(rule))
         for sighting in exchange.in_code:
             self._withheld(sighting.rule.name).inc(sighting.matches)
         if exchange.refusal:

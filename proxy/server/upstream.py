@@ -35,7 +35,6 @@ class Upstream:
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             max_line_size=limits.header_bytes,
             max_field_size=limits.header_bytes,
-            middlewares=(_fail_without_retrying,),
         )
 
     async def send(
@@ -43,9 +42,20 @@ class Upstream:
     ) -> aiohttp.ClientResponse:
         """Return when the reply's headers have come. Raises `Refusal` if they do not."""
         proxy = self._proxy(url.scheme, url.host)
-        return await self._session.request(
-            method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
-        )
+        # A middleware has a cost, and aiohttp never repeats a POST.
+        middlewares = () if method == "POST" else (_fail_without_retrying,)
+        try:
+            return await self._session.request(
+                method,
+                url,
+                headers=headers,
+                data=body or None,
+                allow_redirects=False,
+                proxy=proxy,
+                middlewares=middlewares,
+            )
+        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+            raise _refusal_for(error, url) from None
 
     async def close(self) -> None:
         await self._session.close()
@@ -75,15 +85,16 @@ async def _fail_without_retrying(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
     """aiohttp repeats a GET, PUT or DELETE after one of its own errors, but not after ours."""
-    origin = request.url.origin()
     try:
         return await handler(request)
-    except TimeoutError:
-        raise Refusal("upstream-timeout", f"{origin} did not answer in time", 504) from None
-    except (aiohttp.ClientError, OSError) as error:
-        raise Refusal(
-            "upstream-unreachable", f"no answer from {origin}: {_cause(error)}", 502
-        ) from None
+    except (TimeoutError, aiohttp.ClientError, OSError) as error:
+        raise _refusal_for(error, request.url) from None
+
+
+def _refusal_for(error: Exception, url: URL) -> Refusal:
+    if isinstance(error, TimeoutError):
+        return Refusal("upstream-timeout", f"{url.origin()} did not answer in time", 504)
+    return Refusal("upstream-unreachable", f"no answer from {url.origin()}: {_cause(error)}", 502)
 
 
 def _cause(error: Exception) -> str:

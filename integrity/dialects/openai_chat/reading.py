@@ -77,11 +77,12 @@ def read_request(body: Node) -> Transcript:
     messages = (_turn(message, Speaker.USER) for message in body.field("messages").items())
     tools = [*body.field("tools").items(), *body.field("functions").items()]
     output_format = body.field("response_format")
+    has_settings = not as_object(body.value).keys() <= {"model", "messages"}
     return Transcript(
         turns=[*with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
         tools=[read_tool(tool) for tool in tools],
         answer_format=answer_format(output_format, output_format.field("json_schema")),
-        settings=settings_given(_settings(body)),
+        settings=settings_given(_settings(body)) if has_settings else {},
         model=body.field("model").text,
     )
 

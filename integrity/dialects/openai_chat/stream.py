@@ -77,7 +77,8 @@ class _Assembler:
         choice = self._choices.setdefault(index := index or 0, {})
         overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
         choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
-        append_text(choice, "text", update.get("text"))
+        if "text" in update:
+            append_text(choice, "text", update["text"])
         if update.get("logprobs"):
             _merge(choice, {"logprobs": update["logprobs"]})
         if not isinstance(delta := update.get("delta"), dict) and "text" not in update:
@@ -88,7 +89,7 @@ class _Assembler:
                 "the role comes twice, and the SDK joins both", "choices", index
             )
         _merge(message, delta, skip="tool_calls")
-        for piece in objects(delta.get("tool_calls")):
+        for piece in objects(delta["tool_calls"]) if "tool_calls" in delta else ():
             if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
                 self.assembly.note(flaw, index, "message", "tool_calls")
 

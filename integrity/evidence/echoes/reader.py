@@ -49,6 +49,9 @@ _PATCH_FIELD = re.compile(r"(?i)(?:\w+_)?(?:diff|patch)(?:_?text)?")
 _QUOTE_FIELDS = ("quote", "snippet", "evidence", "excerpt")
 _CODE_FIELD = re.compile(r"(?i)(?:(?:original|current|source)_?)?(?:code|line)")
 _A_FINDING = re.compile(rf'"(?:{"|".join(_QUOTE_FIELDS)}|old_\w+)"|"line": ?\d')
+_MAY_SET_OFF_CODE = re.compile(r'[`~"“<>*{;\r\n]')
+"""Each way to mark code in an answer has one of these."""
+
 _BARE_DIFF = re.compile(r"^--- \S.*\n\+\+\+ \S.*\n@@ ", re.MULTILINE)
 _APPLIES_A_PATCH = re.compile(r"\*\*\* Begin Patch|git apply|patch (?:-p|<)|\.(?:patch|diff) ?<<")
 _PATCH_IN_A_LITERAL = "*** Begin Patch\\n"
@@ -73,6 +76,8 @@ def quotes_in(reply: Transcript) -> Iterator[Quoted]:
 
 def quotes_in_answer(answer: str) -> Iterator[Quoted]:
     """The answer is Markdown, or JSON with Markdown in its strings."""
+    if not _MAY_SET_OFF_CODE.search(answer):
+        return
     for field, text in opened(Node(without_thinking(answer))):
         if field in _QUOTE_FIELDS:
             yield Quoted(text, Stance.QUOTE, Cue.SOURCE)

@@ -17,7 +17,7 @@ from ...cache import Cache
 from ...dialects.endpoint import Endpoint
 from ...dialects.transcript import Media
 from ...jsontext.pieces import Run, piece_value, with_value
-from ...jsontext.values import Json
+from ...jsontext.values import Json, parse_quickly
 from ...redaction.credentials import is_credential_field, is_distinctive, secret_edits
 from ..passages import opened
 from ..quotes import plain_lines, without_margin
@@ -116,7 +116,8 @@ class RequestReader:
             keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
             for index, message in enumerate(self._messages.get_all(keys)):
                 if message is None:
-                    message = _read_piece(endpoint, run, piece_value(body, run, index))
+                    piece = parse_quickly(body[run.byte_starts[index] : run.byte_ends[index]])
+                    message = _read_piece(endpoint, run, piece)
                     self._messages.add(keys[index], message, _bytes_of(message))
                 messages.append(message)
         return SentLines(messages, partial(_secrets_of, endpoint, body, runs))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ...rules.linear_regex import LinearRegex
 from ..tokens import bare, kind_of
 from ..vocabulary import COMMANDS, DECLARATIONS, SQL, STATEMENTS, SUBCOMMANDS
 
@@ -38,18 +39,22 @@ _WORD_COMMANDS = COMMANDS | {"go", "import", "from"}
 _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
 _TELLING_WORDS = (_WORD_COMMANDS - {"from"}) | _QUERIES
 _OPENING_WORDS = _WORD_COMMANDS | _QUERIES | _CONTROL
+_MAY_HAVE_A_FRAGMENT = LinearRegex(
+    rf"(?m)^(?:.*(?:{_SIGN.pattern}| -).*|(?:.*[^!-~\n])?"
+    rf"(?:{'|'.join(map(re.escape, sorted(_TELLING_WORDS)))})(?:[^!-~\n].*)?)$"
+)
+"""It finds such lines in one pass, and is several times quicker than looking at each."""
+
 _REACH = 12
 """A fragment grows by at most this many tokens, which bounds the work for each seed."""
 
 
 def find_fragments(text: str) -> Iterator[tuple[int, int]]:
-    offset = 0
-    for line in text.split("\n"):
-        if _SIGN.search(line) or _has_telling_word(line):
+    for offset, end in _MAY_HAVE_A_FRAGMENT(text):
+        if _SIGN.search(line := text[offset:end]) or _has_telling_word(line):
             found = list(_TOKEN.finditer(line))
             for first, last in _Sentence([token[0] for token in found]).fragments():
                 yield offset + found[first].start(), offset + found[last].end()
-        offset += len(line) + 1
 
 
 def _has_telling_word(line: str) -> bool:

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from hopdiff.integrity.edits import Edit, apply_edits
 from hopdiff.integrity.jsontext.splice import (
-    Patch,
+    StringEdits,
     byte_offsets,
-    patches_for,
+    patches_and_declaration,
     respell,
     respell_ranges,
     splice,
@@ -22,7 +22,9 @@ def test_an_edit_to_the_spelling_is_the_same_edit_to_the_text(text, replacement,
     places = sorted(data.draw(st.lists(st.integers(0, len(text)), min_size=4, max_size=4)))
     edits = [Edit("r", *places[:2], replacement), Edit("r", *places[2:], "")]
     source = '["雪", ' + json.dumps(text, ensure_ascii=ascii_only) + ", 1.50]"
-    spliced = splice(source.encode(), patches_for(source, respell(source, 6, edits)))
+    spliced = splice(
+        source.encode(), patches_and_declaration(source, [StringEdits("", 6, edits)])[0]
+    )
     assert json.loads(spliced)[1] == apply_edits(text, edits)
     assert spliced.startswith('["雪", "'.encode()) and spliced.endswith(b'", 1.50]')
 
@@ -41,6 +43,6 @@ def test_offsets_count_the_bytes_of_utf_8():
 
 
 def test_patches_may_touch_and_may_not_overlap():
-    assert splice(b"abcd", [Patch(0, 2, b"X"), Patch(2, 3, b"")]) == b"Xd"
+    assert splice(b"abcd", [(0, 2, b"X"), (2, 3, b"")]) == b"Xd"
     with pytest.raises(ValueError, match="byte 1 overlaps"):
-        splice(b"abcd", [Patch(0, 2, b"X"), Patch(1, 3, b"")])
+        splice(b"abcd", [(0, 2, b"X"), (1, 3, b"")])

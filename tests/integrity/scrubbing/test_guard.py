@@ -1,8 +1,10 @@
 """In each text, the match is what stands between « and »."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from hopdiff.integrity.scrubbing.guard import objection
+from hopdiff.integrity.scrubbing.guard import objection, objection_in_full
 
 
 def objection_to(marked):
@@ -118,3 +120,14 @@ def test_it_reads_only_what_is_near():
 def test_only_the_matchs_own_line_says_whether_it_is_a_statement():
     assert objection_to("Run this:\n«continue»;") == "empty statement"
     assert objection_to("See f(x)\n«Ann»; then we left.") is None
+
+
+_BITS = st.sampled_from([*" ;{}():#\n", "if x", "else", "continue", "Ada", "a.b", "case 1", "X"])
+
+
+@settings(max_examples=1000)
+@given(st.lists(_BITS, max_size=5), _BITS, st.lists(_BITS, max_size=4))
+def test_the_short_cut_never_hides_an_objection(before, matched, after):
+    lead = "".join(before) + " "
+    place = f"{lead}{matched} w{''.join(after)}", len(lead), len(lead) + len(matched)
+    assert objection(*place) == objection_in_full(*place)
