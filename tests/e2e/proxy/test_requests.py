@@ -74,7 +74,7 @@ async def test_block_mode_refuses_every_resend(proxy, upstream, api):
 
 SABOTAGE = {
     "one byte late": lambda body, patches: splice(
-        body, [p._replace(byte_start=p.byte_start + 1) for p in patches]
+        body, [(start + 1, end, text) for start, end, text in patches]
     ),
     "does nothing": lambda body, patches: body,
     "touches another field": lambda body, patches: splice(body, patches).replace(b'"m"', b'"n"'),
