@@ -33,7 +33,7 @@ class Mark(msgspec.Struct, frozen=True):
     pointer: str
 
     places: list[tuple[int, int]]
-    """These are ranges of characters, in the string as it was sent on."""
+    """These are ranges of characters in the string as it was sent on, or in a record, as stored."""
 
 
 def marks_of(edited: Iterable[EditedString]) -> list[Mark]:

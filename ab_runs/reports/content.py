@@ -33,6 +33,10 @@ class Exhibit(NamedTuple):
 class Report(NamedTuple):
     summary: Summary
     measure: str
+
+    warnings: list[str]
+    """Each of these changes how the conclusion is to be read, so it stands right below it."""
+
     tables: dict[str, Rows]
     notes: list[str]
     exhibits: list[Exhibit]
@@ -55,9 +59,8 @@ def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
         "Tokens and time": _costs(summary),
     }
     shown = {title: rows for title, rows in tables.items() if len(rows) > 1}
-    return Report(
-        summary, measure, shown, list(_notes(plan, summary, trials)), _exhibits(trials), trials
-    )
+    warnings, notes = list(_warnings(summary)), list(_notes(plan, summary, trials))
+    return Report(summary, measure, warnings, shown, notes, _exhibits(trials), trials)
 
 
 def _fraction(counts: Counts) -> str:
@@ -137,11 +140,16 @@ def _cases(plan: Plan, summary: Summary) -> Rows:
     return [["Case", *summary.arms], *(rows if len(plan.cases) > 1 else [])]
 
 
-def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[str]:
-    if summary.override:
-        yield f"The decision rules were overridden: {summary.override}"
+def _warnings(summary: Summary) -> Iterator[str]:
     if summary.remaining:
         yield f"Unfinished: {summary.remaining:,} trials have yet to run. Run it again to resume."
+    for decision in (decision for decision in summary.decisions if not decision.passed):
+        yield f"A decision rule fails: {decision.rule}. Measured: {decision.measured}."
+    if summary.override:
+        yield f"The decision rules were overridden: {summary.override}"
+
+
+def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[str]:
     if not summary.is_p_exact:
         yield "Trials were added after some results were seen, so p is no longer exact."
     for name, arm in summary.arms.items():

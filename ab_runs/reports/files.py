@@ -11,6 +11,7 @@ from .markdown import escape, table
 
 def write_report(report: Report, folder: Path) -> None:
     blocks = [f"**{escape(report.summary.conclusion.text)}**"]
+    blocks += [f"> **{escape(warning)}**" for warning in report.warnings]
     for title, rows in report.tables.items():
         blocks += [f"## {title}", table(rows)]
     blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))

@@ -41,13 +41,15 @@ def show(
 
 def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
     from ...proxy.diagnosis.conversation import steps_of
-    from ...proxy.ledger.reader import open_ledger
+    from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.reporting.terminal import make_console
     from ..views.conversation import step_json, step_lines
+    from ..views.records import warn_of_damage
 
     with open_ledger(store) as reader:
         conversation = reader.find_conversation(prefix)
-        steps = steps_of(reader, conversation)
+        pages = reader.oldest_first(Filters(conversation=conversation))
+        steps = steps_of(reader, (record for records in pages for record in records))
         if as_json:
             exchanges = list(map(step_json, steps))
             options.print_json({"conversation": conversation, "exchanges": exchanges})
@@ -55,6 +57,7 @@ def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
             console = make_console()
             for step in steps:
                 console.print(*step_lines(step), sep="\n")
+    warn_of_damage(reader.damage)
 
 
 def _show_exchange(

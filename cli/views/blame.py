@@ -10,7 +10,7 @@ from ...proxy.diagnosis.blame.report import explanation, nearest, note, sentence
 from ...proxy.diagnosis.blame.search import Appearance, Blame
 from ...proxy.ledger.times import local_time
 from ...proxy.reporting.terminal import make_console, printable
-from .records import in_conversation, summary_line
+from .records import conversation_name, summary_line
 
 
 def blame_json(blame: Blame) -> dict[str, object]:
@@ -79,5 +79,5 @@ def _other_line(other: Appearance) -> Text:
         printable(f"{record.id[:8]} "),
         (cause.value, "bold"),
         printable(f" ({where})" if where else ""),
-        (printable(f"  {in_conversation(record)}"), "dim"),
+        (printable(f"  in {conversation_name(record)}"), "dim"),
     )

@@ -13,6 +13,8 @@ _MOST_EXHIBITS = 5
 def print_report(report: Report) -> None:
     console = make_console()
     console.print(printable(report.summary.conclusion.text), style="bold")
+    for warning in report.warnings:
+        console.print(printable(warning), style="bold yellow")
     if not console.is_terminal:
         console.width = 200
     for title, (heading, *rows) in report.tables.items():

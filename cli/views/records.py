@@ -18,6 +18,7 @@ from ...proxy.reporting.terminal import (
     quote_event_lines,
     sighting_line,
 )
+from .advice import advice, refusal_of
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
@@ -30,40 +31,39 @@ def summary(record: Record) -> dict[str, object]:
     return {"exchange": record.id, **fields, "experiment": record.notes.experiment}
 
 
-def in_conversation(record: Record) -> str:
+def conversation_name(record: Record) -> str:
     """A long id is random, so its start is enough. A name that a person chose is shown whole."""
     is_random = re.fullmatch(r"[0-9a-f-]{16,}", record.conversation)
     # Some clients' ids start with the time, so eight characters would not tell them apart.
     length = 13 if "-" in record.conversation else 8
-    return f"in {record.conversation[:length] if is_random else record.conversation}"
+    return record.conversation[:length] if is_random else record.conversation
 
 
-def summary_line(record: Record) -> Text:
-    what = (
-        f"{record.api} {record.model_asked or ''}"
-        if record.api
-        else f"{record.method} {record.path}"
-    )
+def called(record: Record) -> str:
+    what = (record.api, record.model_asked) if record.api else (record.method, record.path)
+    return " ".join(filter(None, what))
+
+
+def remarks(record: Record) -> list[str]:
     notes = [*(change.kind for change in record.changes[:1]), record.notes.cut]
     notes += [(hop.reason or "").partition(":")[0] for hop in record.hops]
     notes += ["experiment"] if record.notes.experiment else []
-    if record.notes.refused:
-        notes.append(
-            f"{'failed' if (record.status or 0) >= 500 else 'refused'}: {record.notes.refused}"
-        )
-    found = dict.fromkeys(event["event"] for event in events_of(record))
+    return [note for note in (*notes, refusal_of(record)) if note]
+
+
+def warnings(record: Record) -> list[str]:
+    sent_on = [f"sent on: {counts_line(record.sent_on)}"] if record.sent_on else []
+    return [*sent_on, *dict.fromkeys(event["event"] for event in events_of(record))]
+
+
+def summary_line(record: Record) -> Text:
     return Text.assemble(
         (f"{local_time(record.time)} ", "dim"),
         printable(f"{record.id[:8]} "),
         (f"{record.verdict:<10}", VERDICT_STYLES[record.verdict]),
-        printable(f" {record.status or '---'} {what.strip()}"),
-        (printable(f"  {in_conversation(record)}"), "dim"),
-        (printable("".join(f"  {note}" for note in notes if note)), "dim"),
-        (
-            printable(f"  sent on: {counts_line(record.sent_on)}" if record.sent_on else ""),
-            "yellow",
-        ),
-        ("".join(f"  {name}" for name in found), "yellow"),
+        printable(f" {record.status or '---'} {called(record)}"),
+        (printable("  ".join(["", f"in {conversation_name(record)}", *remarks(record)])), "dim"),
+        (printable("  ".join(["", *warnings(record)])), "yellow"),
     )
 
 
@@ -84,11 +84,13 @@ def facts(record: Record) -> dict[str, str]:
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
-        "incomplete": record.notes.incomplete
-        and f"only digests were kept: {record.notes.incomplete}",
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def damage_note(damage: Collection[str]) -> str:
@@ -119,6 +121,7 @@ def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) ->
 
 def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
     yield summary_line(record)
+    yield from (Text(printable(f"  {sentence}"), "yellow") for sentence in advice(record))
     for name, value in facts(record).items():
         yield Text.assemble((f"  {name:16}", "dim"), printable(value))
     if sent_on:

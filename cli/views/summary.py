@@ -7,13 +7,14 @@ from rich.text import Text
 from ...proxy.diagnosis.summary import ChangeCount, Summary
 from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, counts_line, printable
 from .misquotes import misquote_lines
+from .records import some
 
 _MOST_CHANGES = 20
 
 
 def summary_lines(summary: Summary) -> Iterator[Text]:
-    heading = _some(summary.exchanges, "exchange")
-    yield Text(f"{heading} in {_some(summary.conversations, 'conversation')}", "bold")
+    heading = some(summary.exchanges, "exchange")
+    yield Text(f"{heading} in {some(summary.conversations, 'conversation')}", "bold")
     for verdict, count in summary.verdicts.items():
         yield Text.assemble((f"  {verdict:11}", VERDICT_STYLES[verdict]), f"{count:,}")
     if summary.experiments:
@@ -31,7 +32,7 @@ def summary_lines(summary: Summary) -> Iterator[Text]:
         yield Text.assemble(("\nSent on", "bold"), "  `hopdiff log --sent-on` lists them")
     for rule in summary.sent_on:
         matches = counts_line({rule.rule: rule.count})
-        yield Text(printable(f"  {matches}, in {_some(rule.exchanges, 'exchange')}"))
+        yield Text(printable(f"  {matches}, in {some(rule.exchanges, 'exchange')}"))
 
     yield Text.assemble(("\nQuoted lines", "bold"), "  `hopdiff blame` lists the misquotes")
     yield Text("  " + ", ".join(f"{count:,} {name}" for name, count in summary.quotes.items()))
@@ -44,11 +45,7 @@ def _change_lines(change: ChangeCount) -> Iterator[Text]:
     where = f"route {change.route}, hop {change.hop}, {change.direction}"
     shown = {"kind": change.kind, "before": change.before, "after": change.after}
     heading, *sides = change_lines(shown | {"pointer": "", "line": None})
-    count = f": {_some(change.count, 'exchange')}, last {change.exchange[:8]}"
+    count = f": {some(change.count, 'exchange')}, last {change.exchange[:8]}"
     verdict = (change.verdict.value, VERDICT_STYLES[change.verdict])
     yield Text.assemble(heading, ", ", verdict, count, (printable(f"  {where}"), "dim"))
     yield from sides
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -30,7 +30,7 @@ def conceal(raw: bytes, keys: Sequence[str], path: Path = ()) -> bytes:
         edits = [
             edit
             for string, place in _strings(parse_located(source), path)
-            for edit in respell(source, string.offset, _edits(string, place, keys))
+            for edit in respell(source, string.offset, edits_to_conceal(string, place, keys))
         ]
         source = apply_edits(source, edits)
         edits = [
@@ -52,7 +52,7 @@ def credentials_in(raw: bytes) -> list[str]:
         return []
 
 
-def _edits(string: str, path: Path, keys: Sequence[str]) -> list[Edit]:
+def edits_to_conceal(string: str, path: Path, keys: Sequence[str]) -> list[Edit]:
     if string and is_credential(path):
         return [Edit("", 0, len(string), SECRET)]
     return secret_edits(string, keys, path)

@@ -53,10 +53,12 @@ class Summary(msgspec.Struct):
     suspects: list[LogEvent]
 
 
-def summarise(reader: Reader, scope: Filters) -> Summary:
+def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) -> Summary:
+    """An experiment's calls also count if the `scope` names their conversation."""
+    with_experiments = with_experiments or bool(scope.conversation)
     every = sorted(reader.tallies(scope), key=lambda one: one.newest)
-    left_out = [one for one in every if one.tally.experiment and not scope.conversation]
-    counted = [one for one in every if not one.tally.experiment or scope.conversation]
+    left_out = [one for one in every if one.tally.experiment and not with_experiments]
+    counted = [one for one in every if not one.tally.experiment or with_experiments]
     verdicts, quotes = Counter[Verdict](), Counter(echoed=0, damaged=0, invented=0)
     sent_on: dict[str, SentOnCount] = {}
     for _, verdict, tally, records, _ in counted:

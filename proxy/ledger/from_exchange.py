@@ -7,11 +7,12 @@ import msgspec
 
 from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.edits import marks_of
+from ...integrity.edits import Mark, marks_of
 from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, spell
 from ...integrity.redaction.bodies import conceal
+from ...integrity.redaction.marks import concealed_marks
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
 from ..exchange import Capture, Exchange, Reply
@@ -38,6 +39,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     given = exchange.given.transcript if exchange.given else delivered
     request_ids = (reply.provider_request_id for reply in exchange.replies.values())
     keeps_history = exchange.endpoint and exchange.endpoint.dialect.keeps_history
+    taps = _taps(exchange, packer)
     return Record(
         exchange.id,
         timestamp(exchange.started),
@@ -57,9 +59,9 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         delivered.usage.output_tokens,
         exchange.gateway.paired_by,
         exchange.last_tap,
-        _taps(exchange, packer),
+        taps,
         hops,
-        marks_of(exchange.edited),
+        _marks(exchange, taps, packer),
         Notes(
             exchange.refusal.reason if exchange.refusal else None,
             exchange.cut,
@@ -108,6 +110,14 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
 def _ascii(text: str) -> str:
     """A database that is not in UTF-8 refuses some characters."""
     return text.encode("ascii", "backslashreplace").decode()
+
+
+def _marks(exchange: Exchange, taps: Sequence[TapRecord], packer: Packer | None) -> list[Mark]:
+    marks = marks_of(exchange.edited)
+    if marks and packer and taps and packer.has_concealed(taps[0].searched):
+        body = exchange.requests[taps[0].tap].body or b"{}"
+        return list(concealed_marks(marks, body, exchange.keys))
+    return marks
 
 
 def _places(exchange: Exchange) -> tuple[Place, ...]:

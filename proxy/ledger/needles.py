@@ -5,11 +5,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import re2
 
 from ...integrity.evidence.quotes import Quote
+from ...integrity.rules.ranges import Range
 
 _MOST_CHARS = 200
 """A longer text is looked for in parts, because RE2 limits the size of a pattern."""
@@ -40,16 +42,26 @@ class Needle(NamedTuple):
 
 def any_case(texts: Sequence[str]) -> Needle:
     """Find one of the texts, in any case of any script, with accents composed or not."""
-    forms = {unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")}
-    wanted = [
-        [_caseless(text[at : at + _MOST_CHARS]) for at in range(0, len(text), _MOST_CHARS)]
-        for text in map(_folded, {*texts, *forms})
-    ]
+    wanted = _caseless_patterns(texts)
     searches = [list(map(_compiled, patterns)) for patterns in wanted]
     return Needle(
         lambda content: any(all(search(content) for search in one) for one in searches),
         partial(_finder, _compiled("|".join(patterns[0] for patterns in wanted))),
     )
+
+
+def places_in_any_case(texts: Sequence[str]) -> Callable[[str], Iterator[Range]]:
+    """Return a function that says where a text has what `any_case` looks for, in characters."""
+    search = _compiled("|".join(chain.from_iterable(_caseless_patterns(texts))))
+
+    def places(text: str) -> Iterator[Range]:
+        content, byte_end, end = text.encode(errors="surrogatepass"), 0, 0
+        while found := search(content, byte_end):
+            start = end + len(content[byte_end : found.start()].decode(errors="surrogatepass"))
+            byte_end, end = found.end(), start + len(found[0].decode(errors="surrogatepass"))
+            yield start, end
+
+    return places
 
 
 def may_carry(quote: Quote) -> Needle:
@@ -127,6 +139,15 @@ def _spellings(char: str) -> Iterator[str]:
         yield "".join(rf"\\+u(?i:{unit})" for unit in units)
     if char in _SHORT_ESCAPES:
         yield rf"\\+{_SHORT_ESCAPES[char]}"
+
+
+def _caseless_patterns(texts: Sequence[str]) -> list[list[str]]:
+    """Each spelling of a text gets a pattern for each of its parts."""
+    forms = {unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")}
+    return [
+        [_caseless(text[at : at + _MOST_CHARS]) for at in range(0, len(text), _MOST_CHARS)]
+        for text in map(_folded, {*texts, *forms})
+    ]
 
 
 def _caseless(folded: str) -> str:

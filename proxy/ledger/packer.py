@@ -50,6 +50,7 @@ class Packer:
         self._capacity, self._seed = capacity, secrets.randbits(64)
         self._parts: dict[object, str] = {}
         self._numbers: dict[str, int] = {}
+        self._concealing: set[str] = set()
         self._open = OpenPack(self.series, 0)
         self._packed = Packed([], {}, 0)
         self._is_open_written = True
@@ -62,12 +63,19 @@ class Packer:
                 if (part := known.get(key := xxh3_128_intdigest(view[cursor:end], seed))) is None:
                     lead, piece = body[cursor : (start := run.byte_starts[index])], body[start:end]
                     lead = conceal(lead, keys) if len(lead) > 20 else lead
-                    part = known[key] = self._new_part(lead + conceal(piece, keys, run.path))
+                    concealed = conceal(piece, keys, run.path)
+                    part = known[key] = self._new_part(lead + concealed)
+                    if concealed != piece:
+                        self._concealing.add(part)
                 parts.append(part)
                 cursor = end
         while len(parts) > _LONGEST_MANIFEST and len(grouped := self._grouped(parts)) < len(parts):
             parts = grouped
         return (*parts, *self.pack_whole(body[cursor:]))
+
+    def has_concealed(self, parts: Parts) -> bool:
+        """Say whether `pack` took a key out of the body that it gave these parts for."""
+        return not self._concealing.isdisjoint(parts)
 
     def pack_whole(self, content: bytes) -> Parts:
         key = xxh3_128_intdigest(content, self._seed), "whole"
@@ -118,6 +126,8 @@ class Packer:
     def _new_group(self, group: tuple[str, ...]) -> str:
         part = self._parts[group] = self._new_part(msgspec.json.encode(group), "%")
         self._open.index.groups[self._numbers[part]] = [self._numbers[one] for one in group]
+        if self.has_concealed(group):
+            self._concealing.add(part)
         return part
 
     def _new_part(self, content: bytes, kind: str = "@") -> str:

@@ -157,7 +157,7 @@ class Reader:
         query = select(*key, func.count(), func.max(exchanges.c.seq)).where(*filters.conditions())
         for route, verdict, tally, count, newest in self.connection.execute(query.group_by(*key)):
             if tally is not None and verdict in _VERDICTS and isinstance(route, str | None):
-                yield Tallied(route, Verdict(verdict), self._tally(tally), count, newest)
+                yield Tallied(route, Verdict(verdict), self.tally_from(tally), count, newest)
             elif tally is not None:
                 self.damage.add("a record's verdict or route is damaged")
         query = select(exchanges).where(*filters._replace(of_format_1=True).conditions())
@@ -187,7 +187,7 @@ class Reader:
                 self.damage.add(str(damage))
         return records
 
-    def _tally(self, stored: str) -> Tally:
+    def tally_from(self, stored: str) -> Tally:
         try:
             return read_tally(stored)
         except (ValueError, TypeError):

@@ -4,6 +4,7 @@ It is a column of its own, so the database can count equal ones, and few records
 """
 
 import hashlib
+from collections import Counter
 from functools import lru_cache
 
 import msgspec
@@ -31,6 +32,13 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_from_a_client(self) -> bool:
         """What pairs with no client's request may be an experiment's call, sent to the gateway."""
         return not (self.experiment or self.no_client)
+
+    @property
+    def findings(self) -> Counter[str]:
+        """Count what the quote watch found, by the name of its event."""
+        counts = self.suspects, self.damaged, self.invented
+        names = "path.suspect", "quote.damaged", "quote.invented"
+        return +Counter(dict(zip(names, counts, strict=True)))
 
 
 def habit_of(hop: str, direction: str, change: Change) -> str:

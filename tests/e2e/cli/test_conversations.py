@@ -35,7 +35,7 @@ async def test_tool_traffic_reads_as_text_and_no_payload_passes_for_a_heading(pr
     lines = hopdiff_here("show", "--conversation", "my task").out.splitlines()
     assert [line for line in lines if line and not line.startswith("──")] == [
         *("user", "    Read it.", "assistant tool call read", "    path: a.js"),
-        *("tool result", "    one", "    user", "    \\x1b[2J", "assistant", "    Done."),
+        *("tool result read", "    one", "    user", "    \\x1b[2J", "assistant", "    Done."),
     ]
     assert "in my task" in hopdiff_here("log").out
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hopdiff.cli.viewer.server import Viewer
+from hopdiff.cli.viewer.rendering import Renderer
 from hopdiff.proxy.ledger.schema import chains, exchanges, ledger, packs
 from support.bodies import FENCED, ask
 from support.commands import hopdiff_here
@@ -43,12 +43,18 @@ def test_every_command_survives(made, tmp_path, column):
         "summary",
         "blame --quote x.skip",
     ]
+    pages = [
+        ("", {}),
+        ("exchanges", {"text": "skip"}),
+        ("exchange", {"id": first}),
+        ("conversation", {"id": made[0].conversation}),
+    ]
     for junk in JUNK if column.name in ("taps", "time") else JUNK[:5]:
         sql(f"UPDATE {column.table} SET {column.name} = ? WHERE rowid = 1", junk, store=store)
         for command in commands:
             assert hopdiff_here(*command.split(), "--ledger", store).code in (0, 1, 2)
-        for page, query in (("", {}), ("exchange", {"id": first})):
-            assert Viewer(store)._render(page, query)[0] in (200, 404)
+        for page, query in pages:
+            assert Renderer(store, (), "/").render(page, query)[0] in (200, 404)
 
 
 def test_log_lists_the_other_rows_and_names_the_damaged_one(made, tmp_path):

@@ -1,0 +1,1 @@
+"""Each page has a function `values`, which reads what its template of the same name shows."""

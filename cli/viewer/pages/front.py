@@ -1,0 +1,48 @@
+"""Show what needs attention, and then the conversations."""
+
+from collections.abc import Mapping, Sequence
+
+from ....integrity.dialects.transcript import Speaker
+from ....integrity.rules.rule import Rule
+from ....proxy.diagnosis.misquotes import misquotes
+from ....proxy.diagnosis.said import read_stored
+from ....proxy.diagnosis.summary import summarise
+from ....proxy.ledger.conversations import newest_conversations
+from ....proxy.ledger.reader import Filters, Reader
+from ....proxy.ledger.records import Record
+from ..chart import chart_of
+from .exchanges import number_in
+
+_ROWS = 30
+
+
+def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> dict[str, object]:
+    older_than = number_in(query, "older")
+    conversations, has_more = newest_conversations(reader, older_than, _ROWS)
+    return {
+        "conversations": [(one, _topic(reader, one.first)) for one in conversations],
+        "older": conversations[-1].place if has_more and conversations else None,
+        "attention": None if older_than else _attention(reader),
+    }
+
+
+def _attention(reader: Reader) -> dict[str, object]:
+    """Experiments break things on purpose, so they count only if the ledger has nothing else."""
+    scope = Filters(no_experiments=bool(reader.count(Filters(no_experiments=True), at_most=1)))
+    summary = summarise(reader, Filters(), with_experiments=not scope.no_experiments)
+    newest_first = misquotes(reader, scope).events[::-1]
+    return {
+        "summary": summary,
+        "suspects": summary.suspects[::-1],
+        "misquotes": [event for event in newest_first if event["event"] != "path.suspect"],
+        "changes": [change for change in summary.changes if change.verdict.is_finding],
+        "chart": chart_of(reader, scope),
+    }
+
+
+def _topic(reader: Reader, first: Record) -> str:
+    """Agents put their own context in tags around what the user typed."""
+    said = read_stored(reader, first, "request").said
+    asked = [one.text.strip() for one in said if (one.speaker, one.kind) == (Speaker.USER, "text")]
+    typed = [text for text in asked if not text.startswith("<")] or asked
+    return " ".join(typed[-1][:1_000].split()) if typed else ""
