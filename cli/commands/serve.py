@@ -12,7 +12,7 @@ from .. import options
 def serve(config_file: Path | None, listen: str | None, upstream: str | None) -> None:
     """Run the proxy.
 
-    With no route it serves /openai, /anthropic and /gemini.
+    With no route it serves each known provider, such as /openai, and prints their base URLs.
 
     \b
     Example:

@@ -51,10 +51,10 @@ def _habit(
     hop: str, direction: str, kind: str, verdict: str, before: str | None, after: str | None
 ) -> str:
     sides = word_diff(before or "", after or "")
-    words = [sorted({run.strip() for run, differs in side if differs}) for side in sides]
-    return hashlib.sha256(ascii([hop, direction, kind, str(verdict), words]).encode()).hexdigest()[
-        :12
-    ]
+    # A word that goes may leave two spaces behind, which is still the same habit.
+    words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]
+    habit = ascii([hop, direction, kind, str(verdict), words])
+    return hashlib.sha256(habit.encode()).hexdigest()[:12]
 
 
 read_tally = msgspec.json.Decoder(Tally).decode

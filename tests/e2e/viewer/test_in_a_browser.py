@@ -39,10 +39,10 @@ def test_from_the_front_page_to_a_blame_and_its_exchange(browser, url):
     follow(browser, "[rel=next]")
     assert len(texts(browser, "tbody tr")) == 54 - 30
 
-    press(browser, *[Keys.TAB] * 4, "if (x.skip) ;", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 5, "if (x.skip) ;", Keys.ENTER)
     assert texts(browser, "h1") == ["Cause: request-path"]
 
-    press(browser, *[Keys.TAB] * 6, Keys.ENTER)
+    press(browser, *[Keys.TAB] * 7, Keys.ENTER)
     assert texts(browser, ".hit") == ["if (x.skip) ;"]
     assert "the request at the tap gateway" in texts(browser, "#hit")[0]
     assert texts(browser, ".hop.changed b, .hop.unobserved b") == ["gateway", "upstream"]
@@ -64,7 +64,7 @@ def test_after_back_the_filter_agrees_with_the_rows(browser, url):
     assert len(texts(browser, "tbody tr")) == 4
 
     browser.get(f"{url}?model=small")
-    press(browser, *[Keys.TAB] * 6, "eq", *[Keys.TAB] * 4, "NUMBER 51.", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 7, "eq", *[Keys.TAB] * 4, "NUMBER 51.", Keys.ENTER)
     assert texts(browser, ".snippet") == ["Hello, number 51."]
     assert texts(browser, ".snippet .hit") == ["number 51."]
 

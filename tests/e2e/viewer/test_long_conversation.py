@@ -51,7 +51,7 @@ def test_a_search_and_a_blame_lead_to_the_hit(browser, url):
     browser.get(f"{url}exchanges?text=4740")
     assert set(texts(browser, ".snippet .hit")) == {"4740"}
 
-    press(browser, *[Keys.TAB] * 4, "const  total200=orders.filter(isOpen)", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 5, "const  total200=orders.filter(isOpen)", Keys.ENTER)
     assert texts(browser, "h1") == ["Cause: grounded"]
     follow(browser, "main p a")
     assert texts(browser, "#hit") == ["const total200 = orders.filter(isOpen).length + 200;"]
