@@ -9,6 +9,7 @@ from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, counts_lin
 from .misquotes import misquote_lines
 from .records import some
 
+_NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
 
 
@@ -20,9 +21,7 @@ def summary_lines(summary: Summary) -> Iterator[Text]:
     if summary.experiments:
         yield Text(f"  Experiments made {summary.experiments:,} more, which are left out.", "dim")
 
-    yield Text(
-        "\nChanged on the way" if summary.changes else "\nNo tapped hop changed anything.", "bold"
-    )
+    yield Text(f"\n{'Changed on the way' if summary.changes else _NO_CHANGE_FOUND}", "bold")
     for change in summary.changes[:_MOST_CHANGES]:
         yield from _change_lines(change)
     if rest := summary.changes[_MOST_CHANGES:]:

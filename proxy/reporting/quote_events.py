@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...integrity.dialects.registry import DEFAULT_API
 from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.evidence.echoes.suspicion import Suspect
+from ..exchange import HOP_WORDS
 from .log import LogEvent
 
 _MOST_EXAMPLES = 6
@@ -23,13 +24,14 @@ class Way(NamedTuple):
 
 def quote_events(found: Findings, way: Way) -> Iterator[LogEvent]:
     for damaged in found.damaged:
+        hop = HOP_WORDS.get(damaged.hop, damaged.hop)
         yield {
             "event": "quote.damaged",
             "level": "error",
             "quote": damaged.quote,
             "sent": damaged.sent,
             "hop": damaged.hop,
-            "message": f"the reply quotes a line as the hop {damaged.hop} changed it",
+            "message": f"the reply quotes a line that {hop} had damaged",
         }
     for invented in found.invented:
         yield {
