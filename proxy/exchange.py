@@ -39,6 +39,8 @@ HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
 
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
+_BYTES_BESIDE_BODIES = 4_096
+
 
 class Ending(Enum):
     """This says how an exchange ended."""
@@ -253,6 +255,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     def label(self, text: str) -> str:
         """Make a path or a name that came with this exchange fit to log and store."""
         return safe_label(text, self.keys)
+
+    def size_in_a_queue(self) -> int:
+        return _BYTES_BESIDE_BODIES + self.bytes_held()
 
     def bytes_held(self) -> int:
         bodies = [capture.body for capture in self.requests.values()]

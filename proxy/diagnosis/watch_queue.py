@@ -11,8 +11,6 @@ from .quote_watch import QuoteWatch
 _BATCH_SECONDS = 0.05
 """Waking for each exchange would take the interpreter from the event loop far more often."""
 
-_EXCHANGE_BYTES = 4_096
-
 
 class WatchQueue:
     """Each exchange goes on to the `observers`. If too many wait, it goes on at once, unwatched."""
@@ -33,7 +31,7 @@ class WatchQueue:
         self._thread.start()
 
     def add(self, exchange: Exchange) -> None:
-        size = _EXCHANGE_BYTES + exchange.bytes_held()
+        size = exchange.size_in_a_queue()
         with self._lock:
             if size <= self._room or not self._queue:
                 self._queue.append((exchange, size))

@@ -9,9 +9,7 @@ from sqlalchemy import func, select
 from ...integrity.verdicts import Verdict, worst
 from .reader import Filters, Reader
 from .records import Record
-from .schema import exchanges
-
-_NAME = func.coalesce(exchanges.c.conversation, exchanges.c.id)
+from .schema import CONVERSATION, exchanges
 
 
 class Overview(NamedTuple):
@@ -41,7 +39,7 @@ def newest_conversations(
 ) -> tuple[list[Overview], bool]:
     """Return up to `limit`, with the most lately active first, and whether there are more."""
     newest = func.max(exchanges.c.seq)
-    query = select(func.min(exchanges.c.seq), newest).group_by(_NAME).order_by(newest.desc())
+    query = select(func.min(exchanges.c.seq), newest).group_by(CONVERSATION).order_by(newest.desc())
     query = query if before is None else query.having(newest < before)
     ends = reader.connection.execute(query.limit(limit + 1)).tuples().all()
     records = reader.at_places([place for pair in ends[:limit] for place in pair])

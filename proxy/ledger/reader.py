@@ -18,7 +18,7 @@ from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .database import as_input_errors, cause_of, connect
 from .manifests import Parts
 from .records import Record, from_row
-from .schema import VERSION, chains, exchanges, migrate, version_of
+from .schema import CONVERSATION, VERSION, chains, exchanges, migrate, version_of
 from .stored_bodies import StoredBodies
 from .tallies import Tally, read_tally
 
@@ -120,8 +120,7 @@ class Reader:
         return self.connection.scalar(select(func.count()).select_from(rows.subquery())) or 0
 
     def conversations(self, filters: Filters) -> int:
-        name = func.coalesce(exchanges.c.conversation, exchanges.c.id)
-        names = select(name).where(*filters.conditions()).distinct().subquery()
+        names = select(CONVERSATION).where(*filters.conditions()).distinct().subquery()
         return self.connection.scalar(select(func.count()).select_from(names)) or 0
 
     def pages(self, filters: Filters, size: int = _PAGE) -> Iterator[Page]:
@@ -241,9 +240,9 @@ class Reader:
     def find_conversation(self, prefix: str) -> str:
         """Return the conversation that has this id, or the only one whose id starts with it."""
         prefix = well_formed(prefix.strip()).replace("\0", "")
-        name = func.coalesce(exchanges.c.conversation, exchanges.c.id)
-        exact = select(name).where(*Filters(conversation=prefix).conditions()).limit(1)
-        begun = select(name).where(func.substr(name, 1, len(prefix)) == prefix).distinct().limit(2)
+        names_of = select(CONVERSATION).where
+        exact = names_of(*Filters(conversation=prefix).conditions()).limit(1)
+        begun = names_of(func.substr(CONVERSATION, 1, len(prefix)) == prefix).distinct().limit(2)
         names = self.connection.scalars(exact).all() or self.connection.scalars(begun).all()
         if not (names and prefix):
             raise InputError(f"no conversation has the id {prefix!r}; `hopdiff log` lists them")

@@ -75,6 +75,9 @@ exchanges = Table(
     Index("exchanges_by_time", "time", "verdict"),
     *ADDED_IN_VERSION_2,
 )
+CONVERSATION = func.coalesce(exchanges.c.conversation, exchanges.c.id)
+"""A row of version 1 names no conversation, and counts as one of its own."""
+
 _HAS_QUOTES = exchanges.c.quotes.is_not(None)
 _INDEXES_OF_VERSION_2 = (
     Index("exchanges_by_conversation", exchanges.c.conversation),

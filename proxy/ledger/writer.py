@@ -35,8 +35,6 @@ _RETRY_SECONDS = 0.5
 _LAST_CHANCE_SECONDS = 5
 _PRUNE_SECONDS = 3_600
 _MOST_IN_A_BATCH = 500
-_EXCHANGE_BYTES = 4_096
-"""A waiting exchange holds about this much beside its bodies."""
 
 _OUTAGES = (OperationalError, InterfaceError, OSError)
 _BAD_ROWS = (DataError, IntegrityError)
@@ -79,7 +77,7 @@ class Writer:
         self._thread.start()
 
     def add(self, exchange: Exchange) -> None:
-        size = _EXCHANGE_BYTES + exchange.bytes_held()
+        size = exchange.size_in_a_queue()
         with self._lock:
             if not self._queue or self._queued_bytes + size <= self._config.ledger.queue_bytes:
                 self._queue.append((exchange, size))
