@@ -8,9 +8,7 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from ..errors import InputError
 from .plain_view import View
 from .ranges import Ranges, Screen
-from .word_edges import UNSPACED, word_stands_alone
-
-__all__ = ["UNSPACED", "Words"]
+from .word_edges import word_stands_alone
 
 # A phrase may wrap onto the next line, past the marks of a quotation. A blank line becomes two
 # spaces, and so ends it. The pattern opens with one class because `re` can skip ahead to that.

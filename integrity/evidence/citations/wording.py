@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
-from ...rules.words import UNSPACED
+from ...rules.word_edges import UNSPACED
 from .numbers import Number, read_numbers
 from .vocabulary import CONJUNCTIONS, MONTHS, NEGATIONS, OPENERS, PRONOUNS, ROLES, STOP_WORDS, stem
 

@@ -35,10 +35,10 @@ _PLAIN = frozenset(
 )
 _IN_A_SENTENCE = _PLAIN | {"number", "capitals", "pascal_case", "url", "version", "string"}
 _NEVER_ENGLISH = frozenset("sudo cd ssh mkdir rm ls grep chmod chown npx".split())
-_WORD_COMMANDS = COMMANDS | {"go", "import", "from"}
+_WORD_COMMANDS = COMMANDS | {"go", "import"}
 _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
-_TELLING_WORDS = (_WORD_COMMANDS - {"from"}) | _QUERIES
-_OPENING_WORDS = _WORD_COMMANDS | _QUERIES | _CONTROL
+_TELLING_WORDS = _WORD_COMMANDS | _QUERIES
+_OPENING_WORDS = _TELLING_WORDS | _CONTROL | {"from"}
 _MAY_HAVE_A_FRAGMENT = LinearRegex(
     rf"(?m)^(?:.*(?:{_SIGN.pattern}| -).*|(?:.*[^!-~\n])?"
     rf"(?:{'|'.join(map(re.escape, sorted(_TELLING_WORDS)))})(?:[^!-~\n].*)?)$"
@@ -103,12 +103,12 @@ class _Sentence:
     def _statement(self, index: int, floor: int) -> tuple[int, int] | None:
         """Find a statement that only its semicolon gives away, such as `color: red;`."""
         token = self._tokens[index]
-        if not token.rstrip(".,?!").endswith(";"):
-            return None
         word = token.rstrip(".,?!;")
-        if word in STATEMENTS or not word:
+        if not (word and token.rstrip(".,?!").endswith(";")):
+            return None
+        if word in STATEMENTS:
             is_verb = self._at(index - 1).lower() in _BEFORE_A_VERB
-            return None if is_verb or not word else (index, index)
+            return None if is_verb else (index, index)
         first = None
         for at in range(index, max(index - 6, floor - 1), -1):
             before = self._tokens[at]
@@ -143,9 +143,7 @@ class _Sentence:
         takes_anything = token in _NEVER_ENGLISH
         has_flag = kind_of(following) == "flag" and token.isalpha() and not self._is_english(index)
         has_argument = following in SUBCOMMANDS or kind_of(following) in ("path", "dotted", "url")
-        if not (
-            has_flag or takes_anything or (token in _WORD_COMMANDS - {"from"} and has_argument)
-        ):
+        if not (has_flag or takes_anything or (token in _WORD_COMMANDS and has_argument)):
             return None
         last = index + 1
         while (

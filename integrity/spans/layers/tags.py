@@ -7,6 +7,7 @@ name. One whose name says nothing is left to be judged by what it holds.
 import re
 from collections.abc import Callable, Iterator
 
+from ...rules.ranges import Range
 from ..vocabulary import OUTPUT_TAG_WORDS, PROSE_TAG_WORDS
 
 _OPENING = re.compile(
@@ -26,8 +27,6 @@ _NAMES_A_FILE = re.compile(
 _AFTER_A_FILE_NAME = re.compile(r"(</path>\s*(<type>\w+</type>\s*)?|(^|\n)\S+[./]\w+\r?\n)$")
 _LINE_ENDS = re.compile(r"[ \t\r]*\n")
 _WORD_IN_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-Range = tuple[int, int]
 
 
 def find_file_tags(text: str) -> Iterator[Range]:
