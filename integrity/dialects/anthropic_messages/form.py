@@ -6,14 +6,14 @@ from ...jsontext.node import Node
 from .. import form
 from ..assembly import Flaw
 from ..transcript import Speaker, Thinking, ToolCall, ToolKind, Transcript, Turn
+from .reading import STOP_REASONS
 
 _ROLES = ("system", "user", "assistant")
-_ENDINGS = """end_turn stop_sequence tool_use max_tokens model_context_window_exceeded refusal"""
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from form.foreign_roles(body, transcript, _ROLES)
-    yield from form.foreign_endings(body, transcript, _ENDINGS.split())
+    yield from form.foreign_endings(body, transcript, STOP_REASONS)
     yield from form.misplaced_arguments(transcript, in_a_string=False)
     yield from form.misplaced_images(transcript, in_a_url=False)
     yield from form.capital_types(transcript)

@@ -37,16 +37,21 @@ from ..transcript import (
 )
 from .shapes import is_billing_line
 
-_STOP_REASONS = {
+STOP_REASONS = {
     "end_turn": StopReason.FINISHED,
     "stop_sequence": StopReason.FINISHED,
     "tool_use": StopReason.TOOL_CALLS,
     "max_tokens": StopReason.TOKEN_CAP,
     "model_context_window_exceeded": StopReason.TOKEN_CAP,
     "refusal": StopReason.FILTERED,
-    # A translating gateway may leave the other API's word in place.
-    "length": StopReason.TOKEN_CAP,
-    "content_filter": StopReason.FILTERED,
+}
+# A translating gateway may leave the other API's word in place.
+_FOREIGN_STOP_REASONS = {"length": StopReason.TOKEN_CAP, "content_filter": StopReason.FILTERED}
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "max_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+    Setting.TOP_K: "top_k",
 }
 _CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -63,10 +68,7 @@ def read_request(body: Node) -> Transcript:
     schema, choice = output_format.field("schema"), body.field("tool_choice")
     thinking, serial = body.field("thinking"), choice.field("disable_parallel_tool_use")
     settings = {
-        Setting.MAX_TOKENS: body.field("max_tokens"),
-        Setting.TEMPERATURE: body.field("temperature"),
-        Setting.TOP_P: body.field("top_p"),
-        Setting.TOP_K: body.field("top_k"),
+        **{setting: body.field(name) for setting, name in SAMPLING_NAMES.items()},
         Setting.USER: body.at("metadata", "user_id"),
         Setting.STOP: stop_sequences(body.field("stop_sequences")),
         Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
@@ -114,7 +116,9 @@ def read_reply(body: Node) -> Transcript:
         ),
         model=body.field("model").text,
         reply_id=body.field("id").text,
-        stop_reasons=stop_reasons_of([body.field("stop_reason")], _STOP_REASONS),
+        stop_reasons=stop_reasons_of(
+            [body.field("stop_reason")], STOP_REASONS | _FOREIGN_STOP_REASONS
+        ),
         usage=Usage(
             token_count(
                 usage.field("input_tokens", "prompt_tokens"), *map(usage.field, _CACHED_TOKENS)

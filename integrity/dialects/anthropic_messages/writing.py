@@ -7,17 +7,12 @@ from ..dialect import ApiWriter
 from ..prompts import Attachment, Message, Prompt, Result
 from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting
+from .reading import SAMPLING_NAMES
 
 _TOKEN_CAP = 4096
 """This API has no default."""
 
-_SETTING_NAMES = {
-    Setting.MAX_TOKENS: "max_tokens",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "top_p",
-    Setting.TOP_K: "top_k",
-    Setting.STOP: "stop_sequences",
-}
+_SETTING_NAMES = SAMPLING_NAMES | {Setting.STOP: "stop_sequences"}
 _REFUSED_BOUNDS = frozenset(
     """minLength maxLength maxItems minimum maximum exclusiveMinimum exclusiveMaximum
     multipleOf""".split()

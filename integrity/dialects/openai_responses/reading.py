@@ -41,6 +41,11 @@ _STOP_REASONS = {
     "max_tokens": StopReason.TOKEN_CAP,
     "content_filter": StopReason.FILTERED,
 }
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "max_output_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+}
 _CALL_KINDS = {"function_call": ToolKind.FUNCTION, "custom_tool_call": ToolKind.FREE_FORM}
 _ITEM_LABELS = ("type", "id", "status", "call_id")
 _HOSTED_RESULTS = ("output", "results", "result")
@@ -60,9 +65,7 @@ def read_request(body: Node) -> Transcript:
     items, conversation = body.field("input").items(), body.field("conversation")
     output_format = body.at("text", "format")
     settings = {
-        Setting.MAX_TOKENS: body.field("max_output_tokens"),
-        Setting.TEMPERATURE: body.field("temperature"),
-        Setting.TOP_P: body.field("top_p"),
+        **{setting: body.field(name) for setting, name in SAMPLING_NAMES.items()},
         Setting.USER: body.field("user", "safety_identifier"),
         Setting.VERBOSITY: body.at("text", "verbosity"),
         Setting.TOP_LOGPROBS: body.field("top_logprobs"),

@@ -8,12 +8,7 @@ from ..openai_chat.writing import OF_TOOLS, error_body, function, named_schema, 
 from ..prompts import Attachment, Message, Prompt
 from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting, Speaker
-
-_SETTING_NAMES = {
-    Setting.MAX_TOKENS: "max_output_tokens",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "top_p",
-}
+from .reading import SAMPLING_NAMES
 
 
 def _path(model: str, stream: bool) -> str:
@@ -66,7 +61,7 @@ def _request(prompt: Prompt) -> dict[str, Json]:
         tool_choice=tool_choice(prompt, lambda name: {"name": name}),
         text=without_empty(format=output_format),
         reasoning=prompt.named({Setting.EFFORT: "effort"}),
-    ) | prompt.named(_SETTING_NAMES | (OF_TOOLS if tools else {}))
+    ) | prompt.named(SAMPLING_NAMES | (OF_TOOLS if tools else {}))
 
 
 def _items(message: Message) -> Iterator[Json]:
