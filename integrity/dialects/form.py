@@ -10,7 +10,7 @@ from ..jsontext.node import Node
 from ..jsontext.values import parse_if_json
 from ..verdicts import Verdict
 from .assembly import Flaw
-from .transcript import Media, StopReason, ToolCall, ToolKind, ToolResult, Transcript, Turn
+from .transcript import StopReason, ToolCall, ToolKind, ToolResult, Transcript, Turn
 
 _CAPITAL_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN")
 
@@ -39,15 +39,12 @@ def misplaced_arguments(transcript: Transcript, in_a_string: bool) -> Iterator[F
 
 
 def misplaced_images(transcript: Transcript, in_a_url: bool) -> Iterator[Flaw]:
-    for _, outer in transcript.parts():
-        for part in outer.content if isinstance(outer, ToolResult) else [outer]:
-            if not isinstance(part, Media):
-                continue
-            is_a_url = part.source.startswith("data:")
-            if is_a_url and not in_a_url:
-                yield Flaw(part.node.path, "a data URL stands where bare base64 belongs")
-            elif in_a_url and not is_a_url and part.node.field("image_url").exists and part.content:
-                yield Flaw(part.node.path, "bare base64 stands where a URL belongs")
+    for part in transcript.media():
+        is_a_url = part.source.startswith("data:")
+        if is_a_url and not in_a_url:
+            yield Flaw(part.node.path, "a data URL stands where bare base64 belongs")
+        elif in_a_url and not is_a_url and part.node.field("image_url").exists and part.content:
+            yield Flaw(part.node.path, "bare base64 stands where a URL belongs")
 
 
 def capital_types(transcript: Transcript) -> Iterator[Flaw]:

@@ -293,6 +293,12 @@ class Transcript(msgspec.Struct, frozen=True):
     def parts(self) -> Iterator[tuple[Speaker, Part]]:
         return ((turn.speaker, part) for turn in self.turns for part in turn.parts)
 
+    def media(self) -> Iterator[Media]:
+        """Yield every image, sound and file, including those inside a tool's result."""
+        for _, part in self.parts():
+            inner = part.content if isinstance(part, ToolResult) else [part]
+            yield from (one for one in inner if isinstance(one, Media))
+
     @property
     def text(self) -> str:
         """Return all its prose in one string, which is how a reply's answer is read."""

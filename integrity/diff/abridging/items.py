@@ -7,7 +7,7 @@ an API would take: it opens with the user, and a result has its call and that ca
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...dialects.transcript import Media, Speaker, ToolCall, ToolResult
+from ...dialects.transcript import Speaker, ToolCall, ToolResult
 from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, as_object, objects
@@ -48,10 +48,8 @@ def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
     """An API whose results cannot hold an image has it in a message of its own."""
     places: dict[str, tuple[list[_Item], list[_Item]]] = defaultdict(lambda: ([], []))
     for number, side in enumerate(sides):
-        for _, part in side.transcript.parts():
-            for inner in part.content if isinstance(part, ToolResult) else [part]:
-                if isinstance(inner, Media):
-                    places[inner.digest][number].append(_item(number, inner.node.path))
+        for media in side.transcript.media():
+            places[media.digest][number].append(_item(number, media.node.path))
     for sent, received in places.values():
         yield from zip(sent, received, strict=False)
 
