@@ -87,6 +87,11 @@ class Signer(Enum):
     GOOGLE = auto()
 
 
+def content_strings(node: Node) -> Iterator[Node]:
+    """Yield the strings of a message or a block, without labels such as its type and role."""
+    return (s for s in node.strings() if not s.path or s.path[-1] not in _LABELS)
+
+
 class Part(msgspec.Struct, frozen=True):
     node: Node
 
@@ -96,7 +101,7 @@ class Part(msgspec.Struct, frozen=True):
 
     def strings(self) -> Iterable[Node]:
         """Return all the strings that a reply could quote, names and thinking included."""
-        return (s for s in self.node.strings() if not s.path or s.path[-1] not in _LABELS)
+        return content_strings(self.node)
 
 
 class _Plain(Part, frozen=True):

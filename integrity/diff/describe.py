@@ -13,11 +13,11 @@ from ..jsontext.values import Json, spell
 from ..redaction.credentials import is_credential, without_secrets
 from ..spans import code_at
 from ..verdicts import Change
-from .allowances import entry_for
 from .differences import Difference
 from .excerpts import EXCERPT_CHARS, Excerpter
 from .kinds import kind_of_hunk, kind_of_number, kind_of_whole_text
 from .lines import Hunk, changed_middle, hunks, narrowed
+from .suggestions import entry_for
 
 _MOST_LINES_OF_ONE_TEXT = 10
 _NOT_READ_AS_TEXT = frozenset(

@@ -6,7 +6,7 @@ Many models take system text only at the start, so a gateway does this even if i
 from collections.abc import Iterable
 from itertools import dropwhile
 
-from ...dialects.transcript import Other, Speaker, Text
+from ...dialects.transcript import Speaker, Text, content_strings
 from ...jsontext.node import Node
 from ...jsontext.values import Json
 from ...verdicts import Verdict
@@ -47,7 +47,7 @@ def _is_only(demoted: list[str], before: Json, after: Json) -> bool:
 
 
 def _lines(value: Json, without: Iterable[str]) -> list[str]:
-    text = "\n".join(string.text for string in Other(Node(value)).strings())
+    text = "\n".join(string.text for string in content_strings(Node(value)))
     for demoted in without:
         text = text.replace(demoted, "\n")
     return [line for line in text.split("\n") if line.strip()]
