@@ -1,6 +1,6 @@
 """Line up two lists, so that one dropped item is one difference and not a shift of the rest."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ def line_up(sent: Sequence[str], received: Sequence[str]) -> list[Link]:
         links += map(Link, range(at_a, gap.sent.start), range(at_b, gap.received.start))
         links += [Link(i, moves[i], was_moved=True) for i in gap.sent if i in moves]
         left = [i for i in gap.sent if i not in moves], [j for j in gap.received if j not in landed]
-        links += starmap(Link, pair_up(*left, sent.__getitem__, received.__getitem__))
+        links += starmap(Link, pair_up(*left, sent, received))
         at_a, at_b = gap.sent.stop, gap.received.stop
     return [*links, *map(Link, range(at_a, len(sent)), range(at_b, len(received)))]
 
@@ -89,16 +89,16 @@ def line_up(sent: Sequence[str], received: Sequence[str]) -> list[Link]:
 def pair_up(
     sent: Sequence[int],
     received: Sequence[int],
-    sent_text: Callable[[int], str],
-    received_text: Callable[[int], str],
+    sent_texts: Sequence[str],
+    received_texts: Sequence[str],
 ) -> list[tuple[int | None, int | None]]:
     """Say which item became which, within one unmatched range. None is a dropped or added item."""
     rows, columns = len(sent), len(received)
     if rows * columns <= 1 or rows * columns > _MOST_SIMILARITY_CELLS:
         unpaired = [(i, None) for i in sent[columns:]], [(None, j) for j in received[rows:]]
         return [*zip(sent, received, strict=False), *unpaired[0], *unpaired[1]]
-    before = [_sample(sent_text(i)) for i in sent]
-    after = [_sample(received_text(j)) for j in received]
+    before = [_sample(sent_texts[i]) for i in sent]
+    after = [_sample(received_texts[j]) for j in received]
     best = [[0.0] * (columns + 1) for _ in range(rows + 1)]
     for r in reversed(range(rows)):
         for c in reversed(range(columns)):

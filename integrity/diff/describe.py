@@ -46,17 +46,11 @@ def _describe_value(difference: Difference) -> Change:
     if what == "changed" and isinstance(before, Decimal) and isinstance(after, Decimal):
         kind = kind_of_number(before, after)
         kind = "setting changed" if role is Role.SETTING and kind == "number changed" else kind
+    elif what == "changed":
+        kind = f"{noun or ('setting' if role is Role.SETTING else 'value')} changed"
     else:
-        whole = (
-            "value"
-            if what == "changed"
-            else "item"
-            if path and isinstance(path[-1], int)
-            else "field"
-        )
-        kind = (
-            f"{noun or ('setting' if role is Role.SETTING and what == 'changed' else whole)} {what}"
-        )
+        is_an_item = path and isinstance(path[-1], int)
+        kind = f"{noun or ('item' if is_an_item else 'field')} {what}"
     has_both_sides = what in ("changed", "reordered", "contradicted")
     has_old = has_both_sides or what == "dropped" or before is not None
     has_new = has_both_sides or what == "added" or after is not None

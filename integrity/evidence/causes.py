@@ -75,7 +75,7 @@ def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Ori
     # A hop changes the model's earlier replies too, and the model then reads them as its own.
     said = [_fit(quote, tap_texts.requests[tap], by_model=True) for tap in taps] or [0]
     given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
-    replied, delivered = (_fit_in_reply(quote, reply) for reply in (given, tap_texts.delivered))
+    replied, delivered = (_score(quote, r, in_reply=True) for r in (given, tap_texts.delivered))
     if delivered > max(replied, fits[0], *said):
         return Origin(Cause.RESPONSE_PATH, "gateway")
     if fits_before:
@@ -115,14 +115,12 @@ def _hop_that_made(fits: Sequence[int], taps: Sequence[str]) -> str | None:
 
 def _fit(quote: Quote, texts: Iterable[Passage], by_model: bool = False) -> int:
     written = (text for text in texts if text.by_model == by_model)
-    return _score(best_sighting(quote, written, in_reply=by_model))
+    return _score(quote, written, in_reply=by_model)
 
 
-def _fit_in_reply(quote: Quote, texts: Iterable[Passage]) -> int:
-    return _score(best_sighting(quote, texts, in_reply=True))
-
-
-def _score(best: Sighting | None) -> int:
+def _score(quote: Quote, texts: Iterable[Passage], in_reply: bool) -> int:
+    """Return 2 if a text has the quote as whole lines, 1 if as part of a line, and otherwise 0."""
+    best = best_sighting(quote, texts, in_reply)
     return 0 if best is None else 1 + best.is_whole
 
 

@@ -16,13 +16,14 @@ from ..jsontext.node import Node
 from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
 from ..rules.rule import Rule
-from ..rules.stand_ins import CODE, CODE_CHARS
+from ..rules.stand_ins import CODE, CODE_CHARS, LONGEST_LABEL
 from ..spans.finder import delimited_spans
 
 _CODE = re.compile(CODE)
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
 _SHORTEST_STUMP = 4
+_LABEL_SIZES = range(2, LONGEST_LABEL + 1)
 
 
 class Placeholder(NamedTuple):
@@ -70,7 +71,7 @@ def _strays(text: str, label: str, restored: Collection[str]) -> Iterator[str]:
     for found in _near_forms(label).finditer(text):
         start, end = found.span("code")
         whole = text[max(start - len(label), 0) : start + CODE_CHARS]
-        if any(text[start - size : start + CODE_CHARS] in restored for size in range(2, 9)):
+        if any(text[start - size : start + CODE_CHARS] in restored for size in _LABEL_SIZES):
             continue
         if whole.startswith(label) and _CODE.fullmatch(whole, len(label)):
             yield whole

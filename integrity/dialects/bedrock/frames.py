@@ -95,7 +95,8 @@ class EventFrames(Framer):
         if len(self._buffer) < _PRELUDE.size:
             return None
         length, header_length, checksum = _PRELUDE.unpack_from(self._buffer)
-        if checksum != crc32(self._buffer[:8]) or length < _PRELUDE.size + header_length + 4:
+        shortest = _PRELUDE.size + header_length + _CHECKSUM_BYTES
+        if checksum != crc32(self._buffer[:8]) or length < shortest:
             raise ValueError
         if len(self._buffer) < length:
             return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ...jsontext.values import Json, as_object, spell
 from ..dialect import ApiWriter
+from ..framing import DONE
 from ..prompts import Attachment, Message, OfferedTool, Prompt
 from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting
@@ -153,7 +154,7 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
         for piece in reply.deltas(call["function"]["arguments"]):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chunk({}, choice["finish_reason"], usage=usage)
-    yield None, "[DONE]"
+    yield None, DONE
 
 
 def error_body(status: int, code: str, message: str) -> Json:
