@@ -8,10 +8,11 @@ Value = TypeVar("Value")
 
 
 class Cache(Generic[Value]):
-    """The cache has two generations, each of at most half the `capacity` by weight.
+    """The cache has two generations, each of about half the `capacity` by weight.
 
-    When the young one is full it becomes the old one. What is used again moves back, so a hit is
-    one dictionary lookup and takes no lock.
+    When the young one is full it becomes the old one, and the previous old one is dropped. A hit in
+    the young one is one dictionary lookup and takes no lock. A hit in the old one copies the entry
+    to the young one, so what is still in use is kept.
     """
 
     def __init__(self, capacity: int) -> None:

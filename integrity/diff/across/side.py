@@ -40,7 +40,11 @@ class Side:
         return place in self.endpoint.dialect.places
 
     def holds(self, text: str) -> bool:
-        """Gateways tuck what has no field of its own into ids, file names and fields of theirs."""
+        """Say whether any string of the body contains the text.
+
+        A gateway may put what the other API has no field for into an id, a file name or a field of
+        its own, so the whole body is searched.
+        """
         return text in self.all_text
 
     @cached_property
