@@ -1,8 +1,8 @@
-"""This package turns bytes into values. It touches no socket, file, database or clock.
+"""Compare, scrub and restore LLM payloads, with no use of sockets, files, databases or clocks.
 
 A dialect says where a payload's strings are and what role each has. The scrubber edits the prose
-among them, outside the spans that are code, and the checker proves that it did no more. `compare`
-weighs whatever anybody else changed.
+among them, outside the spans that are code, and the splice check proves that it changed nothing
+else. `compare` gives a verdict on what another program, such as a gateway, changed.
 """
 
 from .diff.compare import compare

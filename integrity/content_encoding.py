@@ -117,7 +117,11 @@ def decode(body: bytes, content_encoding: str, limit: int) -> bytes:
 
 
 def decoded_size(body: bytes, content_encoding: str, limit: int) -> int:
-    """Return how much work a body holds, or any number past `limit`, at the cost of no more."""
+    """Return the size of the decoded body, or some number above `limit` if it is larger.
+
+    At most `limit` bytes are decoded, so this is a cheap way to tell how long a body will take to
+    check. A body that cannot be decoded counts with its encoded size.
+    """
     try:
         return len(body if len(body) > limit else decode(body, content_encoding, limit))
     except TooLarge:

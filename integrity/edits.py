@@ -33,7 +33,10 @@ class Mark(msgspec.Struct, frozen=True):
     pointer: str
 
     places: list[tuple[int, int]]
-    """These are ranges of characters in the string as it was sent on, or in a record, as stored."""
+    """These are ranges of characters in the edited string.
+
+    In a ledger record they refer to the string as it was stored, with its keys taken out.
+    """
 
 
 def marks_of(edited: Iterable[EditedString]) -> list[Mark]:

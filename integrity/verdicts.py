@@ -78,7 +78,7 @@ class Comparison(msgspec.Struct, frozen=True):
     """Across two APIs, these are the model's names as sent and as received."""
 
     def without(self, keys: Sequence[str]) -> "Comparison":
-        """Drop the excerpts that show one of `keys`, or the start or end of one."""
+        """Drop the excerpts that show one of the secret `keys`, or its start or end."""
         if not (keys and self.changes):
             return self
         ends = [end for key in keys for end in (key[:16], key[-16:])]

@@ -57,11 +57,14 @@ class Assembly(msgspec.Struct):
         self.flaws.add(Flaw((*self.content_path, *below), what, is_common=is_common))
 
     def note_quirk(self, what: str, *path: str | int) -> None:
-        """Note a common flaw that leaves the output whole, and changes what is said about it."""
+        """Note a flaw that real servers have, and that affects only metadata such as the usage."""
         self.flaws.add(Flaw(path, what, Verdict.ALTERED, is_common=True))
 
     def fail(self, error: Json, has_more: bool) -> None:
-        """End at an error event. SDKs raise there, and other clients believe what follows."""
+        """End the stream at an error event. `has_more` says whether content followed it.
+
+        That is a flaw, because SDKs raise at the error while other clients go on reading.
+        """
         self.value["error"], self.ended = error, True
         if has_more:
             self.flaws.add(Flaw(("error",), "the stream goes on after its error"))

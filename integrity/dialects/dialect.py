@@ -42,7 +42,7 @@ class SidePath(NamedTuple):
 
 class Certainty(IntEnum):
     NOT_RULED_OUT = auto()
-    """Nothing in the body points here, but it is what a hop could leave of one that did."""
+    """The body has no sign of this API, but a hop could have removed the signs that it had."""
 
     POSSIBLE = auto()
     """Another API may have the same body."""
@@ -91,7 +91,10 @@ USUAL_PLACES = frozenset({Place.CITATIONS, Place.FILES, Place.SIGNATURES, Place.
 
 
 class ApiWriter(NamedTuple):
-    """With these hopdiff speaks an API itself: as a client, as a model, and when it refuses."""
+    """These functions write an API's requests, replies and errors.
+
+    hopdiff needs them to call a model, to play a model in `probe`, and to refuse a request.
+    """
 
     path: Callable[[str, bool], str]
     """It takes the model and whether to stream, and gives the path below the SDK's base URL."""
@@ -118,13 +121,14 @@ class ApiWriter(NamedTuple):
     standing_alone: Callable[[dict[str, Json], Sequence[tuple[Json, Json]]], dict[str, Json]] = (
         lambda request, earlier: request
     )
-    """It makes a recorded request safe to send again, so that it adds to nothing that is stored.
+    """It makes a recorded request safe to replay, so that it adds to no stored conversation.
 
-    It also takes the requests and replies that the server had kept for it, and writes them out.
+    Its second argument is the earlier requests and replies that the server had kept. They are
+    written into the request, which then no longer depends on the server's copy.
     """
 
     mended: Callable[[dict[str, Json], str], dict[str, Json] | None] = lambda request, error: None
-    """It takes a request and the error that it got, and gives the form that was asked for."""
+    """Given a refused request and its error, it returns a corrected one to retry, or None."""
 
     retry_delay: Callable[[Node], float] = lambda error: 0
     """It finds the seconds to wait, where an API gives them in its error and not in a header."""
@@ -188,7 +192,7 @@ class Dialect:
     """This pattern matches paths that end like this API's and belong to another."""
 
     shares_its_path: bool = False
-    """This is true if a reply on this path may rightly be in a format of which nothing is known."""
+    """This is true if other services use the same path, so a reply may be in an unknown format."""
 
     model_in_path: str | None = None
     """If the path names the model, this pattern's one group finds it."""
@@ -233,7 +237,7 @@ class Dialect:
     deltas: Deltas
 
     flaws_in: Callable[[Node, Transcript], Iterable[Flaw]]
-    """It finds what a request or a reply has in another API's form."""
+    """It finds constructs of other APIs in a payload, which this API would not accept."""
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter
@@ -246,9 +250,10 @@ class Dialect:
     wrapping: Wrapping | None = None
 
     called_as: str | None = ""
-    """hopdiff's own client speaks only an API's usual form.
+    """This names the API to use when hopdiff itself calls a model at this form's host.
 
-    This names the API in which it reaches the same host, if that is another. It is None if none.
+    hopdiff's own client speaks only the usual form of each API. The empty string means this
+    dialect's own API, and None means that the client cannot call this host at all.
     """
 
     def way_to_call(self, host_url: str, path: str) -> tuple[str, str | None]:

@@ -22,7 +22,7 @@ def foreign_roles(body: Node, transcript: Transcript, own: Collection[str]) -> I
 
 
 def foreign_endings(body: Node, transcript: Transcript, own: Collection[str]) -> Iterator[Flaw]:
-    """A client takes a word that it does not know for a normal ending."""
+    """An unknown stop reason matters because clients treat it as a normal ending."""
     for path, reason in transcript.stop_reasons.items():
         if reason is not StopReason.OTHER and body.at(*path).text not in own:
             verdict = Verdict.ALTERED if reason is StopReason.FINISHED else Verdict.CORRUPTED
@@ -57,7 +57,11 @@ def capital_types(transcript: Transcript) -> Iterator[Flaw]:
 def results_kept_waiting(
     transcript: Transcript, interrupts: Callable[[Turn, Turn], bool]
 ) -> Iterator[Flaw]:
-    """`interrupts` takes the turn of a call, and a turn that speaks before that call's result."""
+    """Find each tool result that comes too late after its call.
+
+    `interrupts` is given the call's turn and the turn of a part that comes before the result, and
+    says whether the API forbids a part there.
+    """
     waiting: dict[str, Turn] = {}
     interrupted: set[str] = set()
     for turn in transcript.turns:

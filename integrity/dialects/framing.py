@@ -149,7 +149,11 @@ class ServerSentEvents(Framer):
         return f"{name}data: {event.data}\n\n".encode()
 
     def _needs_no_blank_line(self, last: Event) -> bool:
-        """Clients drop such an event. They lose nothing if it is only the sentinel."""
+        """Say whether a last event counts although no blank line follows it.
+
+        Clients drop such an event, so it normally does not. The sentinel is the exception, because
+        it has no content to lose.
+        """
         return last.data == DONE
 
     @property
@@ -204,7 +208,10 @@ class JsonLines(Framer):
 
     @staticmethod
     def opens(body: bytes) -> bool:
-        """In one JSON value, a closing brace is never followed by an opening one."""
+        """Look for a line that ends in `}` and a next one that opens with `{`.
+
+        A single JSON value never has those two in a row, however it is indented.
+        """
         first = _OPENS_AS_OBJECT.match(body)
         end = body.find(b"\n", first.end()) if first else -1
         return (

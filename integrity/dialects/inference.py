@@ -26,12 +26,12 @@ class Guess(NamedTuple):
     """If the body belongs to one of these APIs, it was meant for this endpoint."""
 
     is_mixed: bool = False
-    """This is true if the body has as much of its own for each of `apis`."""
+    """This is true if the body has equally strong signs of each of `apis`."""
 
     model: Json = None
 
     not_ruled_out: Sequence[str] = ()
-    """It may belong to one of these too, if what it was made from does."""
+    """The body has no sign of these APIs, but is taken for one if the sent body was in it."""
 
     def taken_for(self, api: str) -> "Guess":
         return self._replace(apis=[api])

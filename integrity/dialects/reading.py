@@ -33,7 +33,7 @@ _SPEAKERS = {
 
 
 def speaker_of(message: Node, unnamed: Speaker) -> Speaker:
-    """A tool answers in the user's place."""
+    """A role that is not listed, such as "tool", counts as the user. No role gives `unnamed`."""
     role = message.field("role").text
     return _SPEAKERS.get(role, Speaker.USER) if role else unnamed
 
@@ -83,7 +83,10 @@ def limited_to(mode: str, names: Iterable[Node]) -> Json:
 
 
 def after_calls(reasons: dict[Path, StopReason], turns: Iterable[Turn]) -> dict[Path, StopReason]:
-    """Some APIs have one word for a reply that is finished and for one that waits for results."""
+    """Turn `FINISHED` into `TOOL_CALLS` if the reply calls one of the client's tools.
+
+    Some APIs use the same stop reason for a finished reply and for one that waits for results.
+    """
     calls = (part for turn in turns for part in turn.parts if isinstance(part, ToolCall))
     if all(call.kind is ToolKind.BUILT_IN for call in calls):
         return reasons

@@ -168,7 +168,11 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
 def _lined_up(
     a: list[Json], b: list[Json], item: Shape
 ) -> Iterator[tuple[int | None, int | None, bool]]:
-    """An item that only marks a place, as a cache point does, has no say in the others' order."""
+    """Yield the sent index, the received index, and whether the item moved.
+
+    Markers such as Bedrock's cache points are paired apart from the content, by their position in
+    it, so that moving a marker does not make the content look reordered.
+    """
     (said_a, marks_a), (said_b, marks_b) = _apart(a, item), _apart(b, item)
     keys_a, keys_b = [_content(a[i], item) for i in said_a], [_content(b[i], item) for i in said_b]
     for old, new, was_moved in line_up(keys_a, keys_b):

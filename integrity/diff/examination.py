@@ -82,7 +82,11 @@ class Examination(NamedTuple):
 
 
 def _by_importance(found: Sequence[Difference]) -> list[Difference]:
-    """How a reply ended says less than what it lost, and one habit must not crowd out the rest."""
+    """Sort the differences worst first, because only the first few are shown.
+
+    Within a verdict, a changed ending comes last, since the lost content says more. Repeats of one
+    `altered` topic come after the first of every other, so that they do not crowd those out.
+    """
     seen = Counter[tuple[str, str]]()
 
     def importance(difference: Difference) -> tuple[int, bool, int]:
@@ -101,7 +105,11 @@ def examine(
     allowances: Allowances,
     has_asked_for_usage: bool | None = None,
 ) -> Examination:
-    """`has_asked_for_usage` is about the client of a stream, and is None if nothing tells."""
+    """Compare two bodies.
+
+    `has_asked_for_usage` says whether the client asked for token usage in its stream, and is None
+    if that is unknown.
+    """
     if sent != received:
         return _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
     # The same bytes mean nothing to another API, unless they are an error, which has its status.
@@ -172,7 +180,11 @@ def _differences(sent: Side, received: Side) -> list[Difference]:
 def _is_usage_due(
     before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], has_asked: bool | None
 ) -> bool:
-    """A gateway asks for usage for its own books, and keeps it from a client that did not ask."""
+    """Say whether the received reply should have its token usage.
+
+    In some APIs a stream has it only on request. A gateway may request it for its own accounts, and
+    rightly leave it out for a client that did not ask.
+    """
     dialect = endpoints[1].dialect
     if not (after.framing and dialect.usage_switch):
         return True

@@ -19,7 +19,7 @@ def stream_differences(
     broken = [
         _about(flaw)._replace(after=flaw.what)
         for flaw in sorted(after.flaws - before.flaws, key=str)
-        # A whole body says nothing about which of the common ways to stream it is the right one.
+        # A hop that turned a whole reply into a stream may have the flaws that servers often have.
         if before.framing or not flaw.is_common
     ]
     found = broken + [difference for difference in new if difference not in old]
@@ -35,7 +35,10 @@ def _about(flaw: Flaw) -> Difference:
 
 
 def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[Difference]:
-    """Unless `is_strict`, a later snapshot may add to an earlier one, and word thinking anew."""
+    """Yield the places where a later snapshot in a stream disagrees with an earlier one.
+
+    Unless `is_strict`, an added field or reworded thinking is only `altered`.
+    """
     shape = side.endpoint.reply
     for path, earlier, later in stream.contradictions:
         whole = Difference(
@@ -58,7 +61,10 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
 def ending_changes(
     before: Assembly, after: Assembly, sides: tuple[Side, Side], is_translated: bool
 ) -> list[Change]:
-    """Within one API these have no pointer, because the fields that differ are listed too."""
+    """Return the changes in how a reply ended, such as a cut or a hidden error.
+
+    Within one API they get no pointer, because the fields that differ are listed as well.
+    """
     failed_before, failed_after = (s.is_reply and bool(s.transcript.error.value) for s in sides)
     output = pointer(before.content_path or after.content_path)
     kinds = {

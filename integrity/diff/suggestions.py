@@ -18,9 +18,9 @@ _SPECIAL = re.compile(r"\b\w*\d\w*|[\\.^$*+?()\[\]{}|]|[^ -&(-~]", re.ASCII)
 
 
 def entry_for(difference: Difference, direction: Direction) -> str | None:
-    """Return the entry that would accept a difference, if it is of a kind that gateways mean.
+    """Return the entry that would accept a difference, if a gateway may have made it on purpose.
 
-    Those are a setting, and a text that came or went whole or at one end of another.
+    That is a changed setting, or a text that was added or dropped, whole or at one end of another.
     """
     steps = ("*" if isinstance(step, int) else step for step in difference.path)
     place = json.dumps(f"{direction}:{pointer(tuple(steps))}")
@@ -49,7 +49,10 @@ def _whole_text(difference: Difference) -> str:
 
 
 def _as_pattern(special: re.Match[str]) -> str:
-    """Numbers and ids differ from one request to the next. The rest must fit a TOML literal."""
+    """Turn one match of `_SPECIAL` into a pattern that can stand in a TOML literal string.
+
+    Numbers and ids become wildcards, because they differ from one request to the next.
+    """
     text = special[0]
     if text.isascii() and (len(text) > 1 or text.isdigit()):
         return r"\d+" if text.isdigit() else r"\w+"

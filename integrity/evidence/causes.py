@@ -11,7 +11,7 @@ from .passages import Passage, Sighting, sightings
 from .quotes import Quote
 
 _PLAIN_WORDS = re.compile(r"[a-z\s]*|.")
-"""A model writes "someone" or "-" without being shown it."""
+"""A replacement such as "someone" or "-" proves nothing, because a model writes those anyway."""
 
 
 class Cause(StrEnum):
@@ -107,7 +107,11 @@ def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Origin | None:
 
 
 def _hop_that_made(fits: Sequence[int], taps: Sequence[str]) -> str | None:
-    """A line that was cut short is part of the line as sent, and the whole of the line received."""
+    """Return the first tap at which the quote fits better than it did in the client's request.
+
+    Fits are compared, and not only presence, because a line that a hop cut short is already in the
+    client's request, as part of a longer line.
+    """
     if fits[-1] <= fits[0]:
         return None
     return next(tap for tap, fit in zip(taps, fits, strict=True) if fit > fits[0])

@@ -63,7 +63,11 @@ def read_findings(text: str) -> list[Finding]:
 
 
 def _replaces(lead: str, follows_a_draft: bool) -> bool:
-    """A finding that is dropped goes unchecked, so "sorry, one more" drops none."""
+    """Say whether the prose in `lead` makes the next findings replace the earlier ones.
+
+    A finding that is replaced is never checked, so prose that also adds, as in "sorry, one more",
+    replaces nothing.
+    """
     if _WITHDRAWS.search(lead):
         return True
     is_replaced = follows_a_draft or TAKEN_BACK.search(lead) or _SUPERSEDES.search(lead)

@@ -54,7 +54,7 @@ class _Line:
     file: str | None = None
     number: int | None = None
     source_line: str | None = None
-    """These four are of the line itself once it is found, and until then of the nearest."""
+    """Once the quote is found, these four describe that line, and until then the nearest one."""
 
     is_mended: bool = False
     """The very next piece of code proposes the real line, so the answer did not see it there."""

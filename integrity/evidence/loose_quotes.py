@@ -58,7 +58,10 @@ class Source:
         )
 
     def lacks_a_line_between(self, first: str, second: str) -> bool:
-        """A keyword that stood alone or opened a line leaves its neighbours side by side."""
+        """Say whether the source has a keyword between two lines that the quote has side by side.
+
+        The keyword may stand on a line of its own, or open the second line.
+        """
         before, after = (re.escape(_plain(bare(line))) for line in (first, second))
         gap = re.search(
             rf"\n{before}\n(?:{_LONE_KEYWORD.pattern}\n|{_OPENING_KEYWORD}){after}\n", self._by_line
@@ -66,7 +69,10 @@ class Source:
         return gap is not None and not re.search(rf"\n{before}\n{after}\n", self._by_line)
 
     def lacks_the_end_of(self, line: str, following: str) -> bool:
-        """A quote that goes on to the next line says that this one ends where it was cut."""
+        """Say whether the source's line is longer than the quoted one.
+
+        A quote may stop in mid-line, but not if it then goes on with the following line.
+        """
         start, after = (_plain(bare(one)) for one in (line, following))
         ended = rf"\n{re.escape(start)}[\w\[][^\n]*\n{re.escape(after)}\n"
         return f"\n{start}\n" not in self._by_line and bool(re.search(ended, self._by_line))

@@ -29,7 +29,7 @@ class HeldEvent:
 
     edits: dict[Path, list[Edit]] = field(default_factory=dict)
     channels: list[Channel] = field(default_factory=list)
-    """Each of its deltas has an entry in both."""
+    """Each of the event's deltas has an entry in `edits` and one in `channels`."""
 
 
 class _Place(NamedTuple):

@@ -91,7 +91,10 @@ class Restorer:
         return delivered + self._ready() + self._take_unframed()
 
     def _framer_for(self, first_byte: bytes) -> Framer | None:
-        """Servers mislabel replies. Only an object needs its label, to tell one from many."""
+        """Choose the framer by the first byte, because servers mislabel replies.
+
+        Only `{` needs the Content-Type, since it may open either a whole reply or JSON lines.
+        """
         if first_byte in (b"", b"{"):
             return JsonLines() if self._announced is JsonLines else None
         fitting = (framing for framing in self._dialect.framings if framing.opens(first_byte))

@@ -24,7 +24,7 @@ class Tokens:
         return self._begun.search(spelled) is not None or "\\u00" in spelled
 
     def edits_in(self, text: str) -> list[Edit]:
-        """Each edit's replacement is a value, so none of them may be kept."""
+        """Each edit's replacement is a real value, so the edits must never be logged or stored."""
         edits, cursor = list[Edit](), 0
         while found := self._whole.search(text, cursor):
             stand_in = self._by_token.get(found[0])

@@ -5,7 +5,10 @@ from .ranges import Ranges
 from .word_edges import number_stands_alone
 
 DASHES = "–ー-"
-"""Editors put an en dash between digits, and Japanese keyboards a long vowel. It ends a class."""
+"""Editors put an en dash between digits, and Japanese keyboards a long vowel mark.
+
+This must come last in a character class, where its hyphen does not make a range.
+"""
 
 _GAP = f"[ .{DASHES}]"
 _PHONE = LinearRegex(

@@ -10,7 +10,7 @@ from ..transcript import Setting
 from .reading import SAMPLING_NAMES
 
 _TOKEN_CAP = 4096
-"""This API has no default."""
+"""Messages requires `max_tokens`, so this is sent if the prompt sets none."""
 
 _SETTING_NAMES = SAMPLING_NAMES | {Setting.STOP: "stop_sequences"}
 _REFUSED_BOUNDS = frozenset(
@@ -73,7 +73,10 @@ def _tool_choice(prompt: Prompt) -> Json:
 
 
 def without_bounds(schema: Json) -> Json:
-    """A bound is a number. Under the same key, a property that has such a name is an object."""
+    """Remove the bounds that Messages refuses in an output schema.
+
+    A property may itself be named "minimum". Its value is an object, so it is kept.
+    """
     if isinstance(schema, list):
         return list(map(without_bounds, schema))
     if not isinstance(schema, dict):

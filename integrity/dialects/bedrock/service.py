@@ -36,7 +36,7 @@ def asks_for_stream(path: str, body: dict[str, Json]) -> bool:
 
 
 def error_in(reply: Node) -> Node:
-    """A whole error is only a message. The framer gives an exception the shape of other APIs'."""
+    """A reply that is an error has only a `message`. In a stream, the framer adds an `error`."""
     message = reply.field("error", "message", "Message")
     return message if message.text or "error" in message.path else ABSENT
 

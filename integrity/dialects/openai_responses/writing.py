@@ -25,7 +25,11 @@ def _with_settings(
 def _standing_alone(
     request: dict[str, Json], earlier: Sequence[tuple[Json, Json]]
 ) -> dict[str, Json]:
-    """A request that names a conversation is added to it, and one in the background is polled."""
+    """Drop `conversation` and `background`, and write the earlier turns into the input.
+
+    The first would add the replay to a stored conversation, and with the second the server would
+    return before there is an answer.
+    """
     alone = {k: v for k, v in request.items() if k not in ("conversation", "background")}
     if not earlier:
         return alone

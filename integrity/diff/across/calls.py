@@ -67,6 +67,6 @@ def _only_text(arguments: Json) -> Json:
 
 
 def _with_shared_ids(entries: Entries) -> set[Entry]:
-    """Nothing tells the results of such calls apart."""
+    """Return the calls that share an id within one turn, whose results cannot be told apart."""
     uses = Counter((call.run, id_of(call)) for call in entries.calls)
     return {call for call in entries.calls if id_of(call) and uses[call.run, id_of(call)] > 1}

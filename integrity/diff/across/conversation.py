@@ -76,7 +76,10 @@ def _with_another_call(pairs: Sequence[Pair], became: Mapping[Entry, Entry]) -> 
 
 
 def _note_gathered_media(found: Findings) -> None:
-    """The text between two images often says which is which, and cannot once they are together."""
+    """Report two attachments that had text between them and are now side by side.
+
+    That text often says which attachment is which, and no longer can.
+    """
     said = (p for p in found.pairs if isinstance(p.sent.part, Media | Text) and not p.sent.call)
     in_order = sorted(said, key=lambda pair: pair.sent.position)
     media = [(at, pair) for at, pair in enumerate(in_order) if isinstance(pair.sent.part, Media)]
@@ -140,14 +143,18 @@ def _stored(node: Node, is_carried: bool) -> Difference:
 
 
 def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found: Findings) -> None:
-    """What has no counterpart in the same turn of the other side may be its translation."""
+    """Report the parts that hopdiff cannot interpret, unless both sides have them unchanged.
+
+    An unpaired entry in the same turn of the other side may be the translation of such a part. It
+    is then not reported as added or dropped, and the part is reported as not compared.
+    """
     passed_on = Counter(e.key for e in sent) & Counter(e.key for e in received)
     runs = {(pair.sent.run, pair.received.run) for pair in found.pairs if pair.received.run}
     for entry in (entry for entry in sent if entry.key not in passed_on):
-        stand_ins = _near(entry.run, runs, [*found.gained, *received])
-        for stand_in in stand_ins:
-            found.gained.pop(stand_in, None)
-        if stand_ins or not (is_built_in(entry) or isinstance(entry.part, ToolResult)):
+        counterparts = _near(entry.run, runs, [*found.gained, *received])
+        for counterpart in counterparts:
+            found.gained.pop(counterpart, None)
+        if counterparts or not (is_built_in(entry) or isinstance(entry.part, ToolResult)):
             found.report(entry, "not compared", Verdict.UNVERIFIED)
         else:
             # Any API has a place for a result that the client gave, and none for a server's own.
@@ -160,7 +167,11 @@ def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found:
 
 
 def _near(run: int, runs: set[tuple[int, int]], candidates: Sequence[Entry]) -> list[Entry]:
-    """`runs` has the run of each paired entry on this side, with its run on the candidates'."""
+    """Return the candidates that stand in the other side's counterpart of `run`.
+
+    `runs` maps this side's runs to the other side's, from the entries that were paired. If nothing
+    in `run` was paired, the counterpart is all that lies between those of its neighbours.
+    """
     same = {theirs for ours, theirs in runs if ours == run}
     earliest = max((theirs for ours, theirs in runs if ours < run), default=0)
     latest = min((theirs for ours, theirs in runs if ours > run), default=float("inf"))

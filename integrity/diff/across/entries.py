@@ -33,7 +33,7 @@ class Entry:
     speaker: Speaker
 
     run: int
-    """This counts how often the word has passed between the user and the assistant."""
+    """This number rises each time the speaker changes between the user and the assistant."""
 
     position: int
 

@@ -55,7 +55,11 @@ def compare_results(
 
 
 def _without_swapped(pairs: list[Pair]) -> list[Pair]:
-    """Results that only changed places have not been rewritten, and are paired by content."""
+    """If the differing results only changed places, drop their pairs.
+
+    The caller then pairs them by content, so that they are reported as answering another call and
+    not as rewritten.
+    """
     differing = [pair for pair in pairs if pair.sent.value != pair.received.value]
     sent, received = (sorted(pair[side].key for pair in differing) for side in (0, 1))
     return [pair for pair in pairs if pair not in differing] if sent == received else pairs

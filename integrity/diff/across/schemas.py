@@ -48,7 +48,7 @@ def _keyword_at(path: Path) -> str | None:
 
 
 def _as_far_as_it_leads(value: Json, path: Path) -> Path:
-    """The plain spelling has places that the schema as sent has not."""
+    """Cut a path into the normalised schema to the part that exists in the schema as sent."""
     for depth, step in enumerate(path):
         if step not in as_object(value):
             return path[:depth]
@@ -82,7 +82,7 @@ class _Speller:
         return _with_one_list_of_types(plain)
 
     def _target(self, reference: Json, within: tuple[str, ...]) -> dict[str, Json] | None:
-        """A schema that refers to itself keeps the reference at the second turn."""
+        """Return what a reference points to. One that is already being expanded is left alone."""
         if not isinstance(reference, str) or not reference.startswith("#/") or reference in within:
             return None
         self._expansions += 1

@@ -86,7 +86,11 @@ def _stands_in(note: Entry, texts: list[Entry]) -> bool:
 
 
 def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
-    """A reply has a place for thinking in every API. A request's is only for whoever signed it."""
+    """Compare thinking and its signatures.
+
+    Lost thinking is `corrupted` in a reply, because every API can carry it there. In a request it
+    is `corrupted` only if it was signed by a vendor whose signatures the receiving API checks.
+    """
 
     def weigh(entry: Entry) -> Verdict:
         assert isinstance(entry.part, Thinking)

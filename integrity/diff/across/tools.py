@@ -14,7 +14,7 @@ from .schemas import schema_differences
 from .side import Side
 
 _MOST_RENAMED = 200
-"""Past this many tools with no namesake, none is searched for under a respelled name."""
+"""If more tools than this are unpaired, none is looked for under a changed name."""
 
 
 def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:

@@ -67,7 +67,11 @@ def _between_tags(
 
 
 def _last_closings(text: str) -> dict[str, int]:
-    """A search that fails reads to the end. Knowing which would fail keeps the time linear."""
+    """Return where each closing tag last occurs.
+
+    A search for a closing tag that is not there would read to the end of the text. Skipping such
+    searches keeps the time linear.
+    """
     places = {}
     for closing in _CLOSING.finditer(text):
         places[closing[0]] = closing.start()
