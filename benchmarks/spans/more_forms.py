@@ -1,7 +1,9 @@
-"""Build more kinds of message than corpus.py has: other languages, manuals, prompts and issue
-reports.
+"""Build the kinds of message that corpus.py lacks, such as manuals, prompts and issue reports.
 
-Each builder takes `fitting`, and gives the fit and the measurement different source files.
+`manual_excerpts`, `foreign_prose` and `reports` take `fitting`, and give the fit and the
+measurement different source files. `other_language` and `prompts` draw on the same files for both,
+with different random seeds, so the same code or sentence can occur in both. The fit never uses the
+`LEFT_OUT_LANGUAGES`, and only the fit uses `interleaved`.
 """
 
 import html
