@@ -17,12 +17,16 @@ _SPAN, _EDIT, _SENT_ON = "cyan", "reverse green", "reverse yellow"
 
 
 def explain_run(run: DryRun, rules: Sequence[Rule]) -> None:
-    console = make_console()
-    legend = [("prose", ""), ("span", _SPAN), ("edit", _EDIT), ("sent on", _SENT_ON)]
-    console.print(Text("  ").join(Text(*entry) for entry in legend))
+    console, gap = make_console(), ""
+    if console.color_system and not console.no_color:
+        key = [("prose", ""), ("span", _SPAN), ("edit", _EDIT), ("sent on", _SENT_ON)]
+        console.print(Text("  ").join(Text(*entry) for entry in key))
+        gap = "\n"
     for decided in run.texts:
         if decided.is_prose or any(decided.decisions):
-            console.print(f"\n{printable(decided.pointer)}".rstrip(" "), style="bold")
+            if heading := gap + printable(decided.pointer):
+                console.print(heading, style="bold")
+            gap = "\n"
             console.print(Text("\n").join([*_lines(decided, rules), *_notes(decided)]))
 
 

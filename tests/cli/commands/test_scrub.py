@@ -34,6 +34,21 @@ async def test_explain_names_each_layer_edit_and_match_that_is_sent_on(config):
     assert "\x1b" not in result.out
 
 
+@pytest.mark.parametrize(
+    ("variables", "has_key"),
+    [({}, False), ({"FORCE_COLOR": "1"}, True), ({"FORCE_COLOR": "1", "NO_COLOR": "1"}, False)],
+)
+async def test_explain_prints_its_colour_key_only_in_colour(
+    config, monkeypatch, variables, has_key
+):
+    for name in ("FORCE_COLOR", "NO_COLOR", "TTY_COMPATIBLE"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in (variables | {"TERM": "xterm"}).items():
+        monkeypatch.setenv(name, value)
+    result = await hopdiff("scrub", "--config", config, "--explain", stdin=b"Ask Zephyrine.")
+    assert ("prose" if has_key else "Ask ") in result.out.splitlines()[0]
+
+
 async def test_what_would_be_blocked_exits_1_and_is_not_printed(config):
     config.write_text(NAMES + 'in_code = "block"')
     result = await hopdiff("scrub", "--config", config, stdin=TEXT.encode())
