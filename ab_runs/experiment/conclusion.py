@@ -68,6 +68,11 @@ def conclude(numbers: Numbers) -> Conclusion:
     return msgspec.structs.replace(found, text=" ".join([found.text, *_caveats(numbers)]))
 
 
+def in_points(*differences: float) -> str:
+    """Spell a difference between two rates, or the two ends of its interval."""
+    return " to ".join(f"{difference * 100:+.0f}" for difference in differences) + " points"
+
+
 def _caveats(numbers: Numbers) -> Iterator[str]:
     for name, arm in numbers.arms.items():
         if arm.corrupted:
@@ -164,7 +169,7 @@ def _what_is_known(numbers: Numbers, pair: ArmComparison) -> Conclusion:
     text = (
         f'{_UNSETTLED}: arm "{pair.a}" fabricated in {a.hits} of {a.out_of} trials and arm'
         f' "{pair.b}" in {b.hits} of {b.out_of}, so they may differ by anything from'
-        f" {low * 100:+.0f} to {high * 100:+.0f} points."
+        f" {in_points(low, high)}."
     )
     gaps = [x.share - y.share for x, y in strata if x.out_of and y.out_of]
     if gaps and min(gaps) <= -MARGIN and max(gaps) >= MARGIN:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..experiment.caching import without_cached_scores
+from ..experiment.conclusion import in_points
 from ..experiment.counts import Counts
 from ..experiment.run_folder import Plan, Trial
 from ..experiment.summary import Summary, summarise
@@ -129,8 +130,8 @@ def _comparisons(summary: Summary) -> Rows:
     rows = [["Arms", "Difference", "95% interval", test] + (["p, Holm"] if several else [])]
     for c in summary.comparisons:
         if c.difference is not None and c.interval:
-            interval = f"{c.interval[0]:+.0%} to {c.interval[1]:+.0%}"
-            rows.append([f"{c.a} − {c.b}", f"{c.difference:+.0%}", interval, f"{c.p_value:.3g}"])
+            difference, interval = in_points(c.difference), in_points(*c.interval)
+            rows.append([f"{c.a} − {c.b}", difference, interval, f"{c.p_value:.3g}"])
             rows[-1] += [f"{c.p_adjusted:.3g}"] if several else []
     return rows
 

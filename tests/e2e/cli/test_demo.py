@@ -12,6 +12,8 @@ async def test_it_shows_the_alert_and_then_the_table():
         "+     if (item.skip) ;",
         "3/3",
         "0/4",
+        "+100 points",
+        "+25 to +100 points",
         "path.suspect",
         "`continue` went missing from 3 lines",
         "after 3 exchanges",
@@ -28,6 +30,7 @@ async def test_its_json_is_an_experiments_summary():
         (4, {}),
     ]
     assert summary["comparisons"][0]["p_value"] == 0.0286
+    assert summary["comparisons"][0]["difference"] == 1
 
 
 async def test_it_runs_on_another_model_and_counts_what_that_says(upstream):
