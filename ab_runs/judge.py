@@ -49,11 +49,11 @@ class Judgement(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Judge:
     policy: str
-    instructions: str | None = None
-    discount_reserved: bool = False
-    discounts: Sequence[Pattern] = ()
+    instructions: str | None
+    discount_reserved: bool
+    discounts: Sequence[Pattern]
 
-    async def decide(self, client: Client, text: str, first_model: str | None = None) -> Judgement:
+    async def decide(self, client: Client, text: str, first_model: str | None) -> Judgement:
         """With a `first_model`, the grounded judge is asked only if that gives no verdict."""
         if first_model:
             with suppress(CallFailed):

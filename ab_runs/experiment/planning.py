@@ -1,6 +1,6 @@
 """Read all that a spec refers to, so that a mistake shows before anything is spent."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Case:
     spec: CaseSpec
-    sources: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str]
     replay: "Replay | None" = None
 
 
@@ -112,10 +112,10 @@ def load_experiment(path: Path, ledger: str | None = None) -> Experiment:
             else str(path.parent / Path(spec.ledger).expanduser())
         )
     with errors_from(path):
-        return prepare(spec, path.parent, ledger)
+        return _prepare(spec, path.parent, ledger)
 
 
-def prepare(spec: Spec, folder: Path, ledger: str | None = None) -> Experiment:
+def _prepare(spec: Spec, folder: Path, ledger: str | None) -> Experiment:
     if spec.cases_file:
         listed: dict[str, Any] = {
             "cases": (*spec.cases, *read_cases(spec.cases_file)),

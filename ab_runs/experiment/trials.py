@@ -61,7 +61,7 @@ def _total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def audit_prompt(case: Case, arm: Arm, answers: Answers) -> Prompt:
+def _audit_prompt(case: Case, arm: Arm, answers: Answers) -> Prompt:
     example, is_text = arm.spec.example or (), answers == "text"
     system = arm.prompt or prompt("audit-text" if is_text else "audit")
     schema = None if is_text else schemas.finding()
@@ -81,7 +81,7 @@ async def _audit(
         answer = await client.send(replay.bodies[trial.arm], replay.headers.get(trial.arm))
         named = [(text.pointer, read) for text in replay.texts for read in readings(text)]
     else:
-        answer = await client.ask(audit_prompt(case, arm, planned.answers))
+        answer = await client.ask(_audit_prompt(case, arm, planned.answers))
         named = list(case.sources.items())
     sources = ((name, conceal(text)) for name, text in named)
     quotes = [q._replace(text=conceal(q.text)) for q in quotes_in(answer.transcript)]

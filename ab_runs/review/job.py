@@ -56,13 +56,13 @@ class Job:
     @cached_property
     def requests(self) -> dict[str, Request]:
         requests = (Request(*pair) for pair in product(self.subject.excerpts, self.lenses))
-        return {self.key_of(request): request for request in requests}
+        return {self._key_of(request): request for request in requests}
 
     @property
     def fingerprint(self) -> str:
         return _digest(list(self.requests), self.match, self.verifier_model, self.conventions)
 
-    def key_of(self, request: Request) -> str:
+    def _key_of(self, request: Request) -> str:
         asked = request.prompt
         return self._key(self.target.model, asked.system, asked.turns)
 

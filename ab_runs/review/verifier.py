@@ -30,7 +30,7 @@ async def verify(
     client: Client,
     finding: Finding,
     source: str,
-    conventions: str = "",
+    conventions: str,
     instructions: str | None = None,
     *,
     diff: str = "",

@@ -7,7 +7,6 @@ import statistics
 import sys
 import time
 from collections import Counter
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -83,7 +82,7 @@ async def _replay_through(url: str, conversations: list[Conversation], port: int
     await (runner := web.AppRunner(app)).setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     async with aiohttp.ClientSession(raise_for_status=True) as session:
-        for number, (request, reply) in zip(count(), (t for c in conversations for t in turns(c))):
+        for number, (request, reply) in enumerate(t for c in conversations for t in turns(c)):
             replies[str(number)] = reply
             async with session.post(f"{url}{PATH}?n={number}", data=request) as response:
                 await response.read()

@@ -102,7 +102,7 @@ def outputs_as_sent(fitting: bool) -> Iterator[Case]:
 
 
 def _outputs(fitting: bool) -> Iterator[str]:
-    sent = (text for role, text in _messages(fitting) if text.startswith("<returncode>"))
+    sent = (text for _, text in _messages(fitting) if text.startswith("<returncode>"))
     return filter(
         None, (found[2].rstrip("\n") for text in sent for found in _OUTPUT.finditer(text))
     )

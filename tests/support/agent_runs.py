@@ -22,8 +22,8 @@ def result(content, number=0):
 
 
 class AgentRun:
-    def __init__(self, settings="", route="", name="run"):
-        self._rig, self._headers = Rig(settings, route), {"X-Hopdiff-Conversation": name}
+    def __init__(self, settings=""):
+        self._rig, self._headers = Rig(settings), {"X-Hopdiff-Conversation": "run"}
         self._watch = QuoteWatch(self._rig.config.limits)
         self.system, self.messages, self.exchanges = "You are an agent.", [], []
 

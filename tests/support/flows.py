@@ -49,8 +49,8 @@ class Rig:
         flow.outgoing = flow.request_body(as_bytes(body))
         return flow
 
-    def refused(self, body, path=CHAT, headers=()):
-        flow = self.begin(path, headers)
+    def refused(self, body, headers=()):
+        flow = self.begin(headers=headers)
         with pytest.raises(Refusal) as refusal:
             flow.request_body(as_bytes(body))
         flow.refuse(refusal.value)

@@ -44,10 +44,10 @@ class FakeGateway(Server):
                     request.method, url, data=body, headers=headers
                 ) as reply:
                     if reply.status < 400 or not retries_left:
-                        return await self._pass_back(request, reply)
+                        return await self._pass_back(reply)
         return None
 
-    async def _pass_back(self, request, reply):
+    async def _pass_back(self, reply):
         if reply.status == 400:
             return web.json_response({"error": {"message": "provider error"}}, status=500)
         data = b""

@@ -63,9 +63,9 @@ async def start_proxy(stack, folder, settings, http):
     return watched
 
 
-async def until(condition, seconds=300):
+async def until(condition):
     """The limit only stops a test that has failed. No test may depend on it."""
-    async with asyncio.timeout(seconds):
+    async with asyncio.timeout(300):
         while not condition():
             await asyncio.sleep(0.005)
 

@@ -94,7 +94,7 @@ def note(blame: Blame) -> str | None:
                 " read the text there."
             )
         case Cause.UPSTREAM:
-            return _misled(blame, blame.quote) or _never_sent(blame, blame.quote, blame.source)
+            return _misled(blame) or _never_sent(blame)
         case _:
             return None
 
@@ -118,14 +118,14 @@ def _advice(blame: Blame) -> str | None:
     return advice
 
 
-def _misled(blame: Blame, quote: Quote) -> str | None:
+def _misled(blame: Blame) -> str | None:
     """A model's own sentence may well be about a line that the path changed."""
     assert blame.first
     hops = [hop for hop in blame.first.record.hops if hop.direction == "request"]
     changes = [(h.hop, c) for h in hops for c in h.changes if c.verdict is Verdict.CORRUPTED]
     if not changes:
         return None
-    quoted = (pair for pair in changes if pair[1].after and pair[1].after.strip() in quote.text)
+    quoted = ((hop, c) for hop, c in changes if c.after and c.after.strip() in blame.quote.text)
     hop, change = next(quoted, changes[0])
     text = f"But {HOP_WORDS[hop]} corrupted the request, which may have misled the model."
     if change.before and change.after:
@@ -133,11 +133,11 @@ def _misled(blame: Blame, quote: Quote) -> str | None:
     return text
 
 
-def _never_sent(blame: Blame, quote: Quote, source: str | None) -> str | None:
+def _never_sent(blame: Blame) -> str | None:
     """The model cannot have seen the part of the file that the quote is about."""
-    if source is None or blame.first is None:
+    if blame.source is None or blame.first is None:
         return None
-    near = nearest_line(quote.bare, source)
+    near = nearest_line(blame.quote.bare, blame.source)
     if near is None or near[2] < ALIKE:
         return "No line of the file is like the quote."
     if best_sighting(Quote(near[1]), blame.first.tap_texts.requests.get("client", ())):
