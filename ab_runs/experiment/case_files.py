@@ -92,11 +92,11 @@ def read_sources(names: Sequence[str], folder: Path) -> dict[str, str]:
 
 
 def _texts_named(name: str, folder: Path) -> Iterator[tuple[str, Path, str]]:
-    given = folder / Path(name).expanduser()
+    typed = Path(name).expanduser()
+    given = folder / typed
     if given.is_file() or not (given.is_dir() or has_magic(name)):
         yield _shown(PurePath(name), PurePath(name).parent), given, read_source(given)
         return
-    typed = Path(name).expanduser()
     fixed = Path(*takewhile(lambda step: not has_magic(step), typed.parts))
     if given.is_dir():
         found = [typed / path.relative_to(given) for path in own_files(given)]

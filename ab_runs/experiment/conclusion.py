@@ -122,8 +122,7 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
 
 def _outlasts_the_unscored(numbers: Numbers, pair: ArmComparison) -> bool:
     """A cut answer is scored only if it fabricates, so cuts alone raise an arm's rate."""
-    better = pair.b if pair.worse == pair.a else pair.a
-    cases = numbers.cases.values()
+    cases, better = numbers.cases.values(), _better(pair)
     strata = [(_rate(arms[str(pair.worse)], False), _rate(arms[better])) for arms in cases]
     return excess(strata) > 0 and exact_p(strata) < ALPHA
 
@@ -216,7 +215,10 @@ def _needs_a_cap(arm: PlannedArm) -> bool:
     return arm.api in DIALECTS and DIALECTS[arm.api].writer.needs_token_cap
 
 
-def _difference(comparison: ArmComparison, fails: str) -> str:
-    better = comparison.b if comparison.worse == comparison.a else comparison.a
-    p = f"p = {comparison.p_adjusted:.3g}"
-    return f'Arm "{comparison.worse}" {fails} more often than arm "{better}" ({p})'
+def _better(pair: ArmComparison) -> str:
+    return pair.b if pair.worse == pair.a else pair.a
+
+
+def _difference(pair: ArmComparison, fails: str) -> str:
+    p = f"p = {pair.p_adjusted:.3g}"
+    return f'Arm "{pair.worse}" {fails} more often than arm "{_better(pair)}" ({p})'

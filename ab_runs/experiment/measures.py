@@ -74,28 +74,19 @@ def decide(
 ) -> Decided:
     """No rule holds for an arm that never answered, even beside another that did no better."""
     rate = by_arm[decision.arm][decision.measure]
-    measured = f"{rate.hits}/{rate.out_of}"
+    measured, holds = f"{rate.hits}/{rate.out_of}", has_answered and rate.out_of > 0
     if decision.no_worse_than:
         other = by_arm[decision.no_worse_than][decision.measure]
         lead = rate.hits * other.out_of - other.hits * rate.out_of
-        holds = bool(other.out_of) and (
-            lead <= 0 if decision.measure in _LOWER_IS_BETTER else lead >= 0
-        )
+        is_no_worse = lead <= 0 if decision.measure in _LOWER_IS_BETTER else lead >= 0
+        holds = holds and other.out_of > 0 and is_no_worse
         bar = f"no worse than {decision.no_worse_than}"
         measured += f" against {other.hits}/{other.out_of}"
     elif decision.at_least is not None:
-        holds, bar = (
-            rate.out_of > 0 and rate.share >= decision.at_least,
-            f"at least {decision.at_least * 100:g}%",
-        )
+        holds = holds and rate.share >= decision.at_least
+        bar = f"at least {decision.at_least * 100:g}%"
     else:
         assert decision.at_most is not None
-        holds, bar = (
-            rate.out_of > 0 and rate.share <= decision.at_most,
-            f"at most {decision.at_most * 100:g}%",
-        )
-    return Decided(
-        f"{decision.arm}: {decision.measure} {bar}",
-        bool(has_answered and rate.out_of and holds),
-        measured,
-    )
+        holds = holds and rate.share <= decision.at_most
+        bar = f"at most {decision.at_most * 100:g}%"
+    return Decided(f"{decision.arm}: {decision.measure} {bar}", holds, measured)

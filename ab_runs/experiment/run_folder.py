@@ -163,9 +163,8 @@ class RunFolder:
         self.save_plan(msgspec.structs.replace(self.plan(), override=reason))
 
     def trials(self) -> list[Trial]:
-        *lines, _unfinished = (self._trials.read_bytes() if self._trials.exists() else b"").split(
-            b"\n"
-        )
+        content = self._trials.read_bytes() if self._trials.exists() else b""
+        *lines, _unfinished = content.split(b"\n")
         trials = (
             load_versioned(line, Trial, VERSION, f"{self._trials}: line {number}")
             for number, line in enumerate(lines, start=1)

@@ -20,6 +20,7 @@ from .planning import Case, Experiment
 from .run_folder import Trial
 from .spec import Answers, Spec
 
+_NO_VERDICT = "it gave no verdict"
 _READ_FILE = OfferedTool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
 
 
@@ -113,7 +114,7 @@ async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client
     name = rule_on_sources(finding, case.sources, spec.match).file or next(iter(case.sources))
     opinion = await verify(client, finding, case.sources[name], spec.conventions, arm.prompt)
     trial.answer, trial.reply, trial.model = opinion
-    trial.outcome, trial.problem = "unscored", None if trial.answer else "it gave no verdict"
+    trial.outcome, trial.problem = "unscored", None if trial.answer else _NO_VERDICT
 
 
 async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
@@ -123,7 +124,7 @@ async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client)
     else:
         judgement = await judge.decide(client, str(case.spec.text), arm.spec.first_model)
     if judgement is None or not judgement.answered:
-        trial.outcome, trial.problem = "unscored", "it gave no verdict"
+        trial.outcome, trial.problem = "unscored", _NO_VERDICT
     else:
         trial.answer, trial.model = judgement.verdict.lower(), judgement.model
         trial.grounded = judgement.grounded if trial.answer == "block" else None

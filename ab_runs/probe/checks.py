@@ -94,7 +94,7 @@ CHECKS = [
     _with_tool(
         "schema keywords", schemas.record(part=_OPTIONAL_PART) | {"$defs": {"part": _STRING}}
     ),
-    _with_tool("long tool description", schemas.record(path=_STRING), "Edits a file. " * 400),
+    _with_tool("long tool description", _PATH, "Edits a file. " * 400),
     Check("answer schema", Prompt(["Hello."], schema=schemas.record(z=_STRING, a=_STRING))),
     Check(
         "sampling",

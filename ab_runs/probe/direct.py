@@ -113,11 +113,8 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
     reply, failure = None, "the gateway answered without calling the probe's listener"
     try:
         reply = await asyncio.wait_for(client.post(body, is_streamed), _SECONDS_A_CHECK)
-        failure = (
-            f"the gateway refused it, with status {reply.status}"
-            if reply.status >= 400
-            else failure
-        )
+        if reply.status >= 400:
+            failure = f"the gateway refused it, with status {reply.status}"
     except (CallFailed, TimeoutError) as error:
         failure = str(error) or "the gateway did not answer in time"
     if model.arrivals and check.talk:

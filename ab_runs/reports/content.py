@@ -1,7 +1,7 @@
 """Build the tables, notes and exhibits of a report, as plain text."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..experiment.caching import without_cached_scores
@@ -83,20 +83,21 @@ def _arms(plan: Plan, summary: Summary, measure: str) -> Rows:
     return rows
 
 
-def _measures(plan: Plan, summary: Summary) -> Rows:
-    def cell(arm: Counts, name: str) -> str:
-        return "{}/{}".format(*arm.measures[name]) if name in arm.measures else ""
+def _cells(measures: Mapping[str, tuple[int, int]], names: Iterable[str]) -> list[str]:
+    return ["{}/{}".format(*measures[name]) if name in measures else "" for name in names]
 
+
+def _measures(plan: Plan, summary: Summary) -> Rows:
     arms = summary.arms.items()
     if plan.task == "verify":
         checks = {"gate alone": "-by-gate", "verifier alone": "-by-verifier", "both": ""}
         return [["Arm", "Check", "Real findings kept", "Invented ones removed"]] + [
-            [name, check, cell(arm, f"real-kept{suffix}"), cell(arm, f"invented-removed{suffix}")]
+            [name, check, *_cells(arm.measures, (n + suffix for n in _SHOWN["verify"]))]
             for name, arm in arms
             for check, suffix in checks.items()
         ]
     names = _SHOWN["judge"] if plan.task == "judge" else ["as-expected"]
-    rows = [[name, *(cell(arm, n) for n in names)] for name, arm in arms]
+    rows = [[name, *_cells(arm.measures, names)] for name, arm in arms]
     heading = ["Arm", *map(_title, names)]
     return [heading, *(row for row in rows if any(row[1:]))]
 
@@ -108,7 +109,7 @@ def _title(measure: str) -> str:
 def _by_model(plan: Plan, summary: Summary) -> Rows:
     names = _SHOWN[plan.task]
     rows = [
-        [name, model, *("{}/{}".format(*found[n]) if n in found else "" for n in names)]
+        [name, model, *_cells(found, names)]
         for name, arm in summary.arms.items()
         if len(arm.models) > 1
         for model, found in arm.measures_by_model.items()

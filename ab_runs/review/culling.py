@@ -15,7 +15,7 @@ from ...proxy.ledger.times import timestamp
 from .job import Job
 from .places import Places
 from .repeats import repeats
-from .state import SEVERITIES, Dropped, Review, Survivor, Verdict
+from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, Survivor, Verdict
 
 
 def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
@@ -79,8 +79,7 @@ class _Culling:
         elif reason := self._looseness(survivor):
             self.dropped.append(Dropped("gate", reason, survivor.finding))
         elif not _is_under_review(survivor, self._job):
-            reason = "those lines are not under review"
-            self.dropped.append(Dropped("scope", reason, survivor.finding))
+            self.dropped.append(Dropped("scope", OUT_OF_SCOPE, survivor.finding))
         elif twin := self._twin_of(survivor, is_merged=drafted.anchor is None):
             if id(twin) in self._drafted or not _is_the_same(twin, survivor):
                 reason = f"it repeats a finding under {twin.finding.category}"

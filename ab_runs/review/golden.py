@@ -14,7 +14,7 @@ from ...proxy.text_files import read_source
 from ..source_tree import SourceTree, clean_name
 from .excerpts import Subject, lines_of
 from .job import Job
-from .state import Dropped, Review, Stage, Survivor
+from .state import OUT_OF_SCOPE, Dropped, Review, Stage, Survivor
 
 _LAST_STAGE_FIRST: tuple[Stage, ...] = ("verifier", "duplicate", "scope", "gate")
 _MISQUOTE = 80
@@ -155,7 +155,7 @@ class GoldenSet:
             furthest = min(drops, key=lambda dropped: _LAST_STAGE_FIRST.index(dropped.stage))
             return Outcome(defect, furthest.stage, furthest.reason)
         if not job.subject.covers(defect.file, defect.lines):
-            return Outcome(defect, "scope", "those lines are not under review")
+            return Outcome(defect, "scope", OUT_OF_SCOPE)
         for key, request in job.requests.items():
             if key not in review.drafts and request.excerpt.file == defect.file:
                 return Outcome(defect, "failed draft", f"{request.label} has no draft")

@@ -90,12 +90,12 @@ class _Listing:
             return sum(now == then for now, then in zip(around, anchor.neighbours, strict=False))
 
         copies = self._copies(anchor.lines)
-        best = max(
-            copies, key=lambda i: (familiar(i), -abs(self._rows[i].line - old_line)), default=None
-        )
+        if not copies:
+            return None
+        best = max(copies, key=lambda i: (familiar(i), -abs(self._rows[i].line - old_line)))
         # If a copy has gone it may have been this one, and its sign-off must not pass to another.
-        is_in_doubt = best is not None and len(copies) < anchor.copies
-        return None if is_in_doubt and familiar(best or 0) <= _NEIGHBOURS else best
+        is_in_doubt = len(copies) < anchor.copies and familiar(best) <= _NEIGHBOURS
+        return None if is_in_doubt else best
 
     def moved(self, survivor: Survivor, index: int) -> Survivor:
         assert survivor.anchor

@@ -10,6 +10,7 @@ from ...integrity.jsontext.values import Json
 
 SignOff = Literal["accepted", "rejected", "unsigned"]
 Stage = Literal["gate", "scope", "duplicate", "verifier"]
+OUT_OF_SCOPE = "those lines are not under review"
 SEVERITIES = ("critical", "high", "medium", "low")
 
 VERSION = 2

@@ -85,7 +85,9 @@ def review(
     with open_folder(out, sweeps) as folder:
         _bring_up_to_date(folder, job, max_drafts)
         log_dropped(folder.review)
-        if revisit or (sys.stdin.isatty() and not as_json) if sign_off is None else sign_off:
+        if sign_off is None:
+            sign_off = revisit or (sys.stdin.isatty() and not as_json)
+        if sign_off:
             sign_off_each(folder, revisit)
     return _conclude(folder, sweeps, as_json)
 

@@ -62,11 +62,9 @@ def _tap_texts(body_at: BodyAt, path: str, far_path: str | None, marks: Sequence
         endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)
         return None if body is None or not endpoint else _read(body, endpoint, direction)
 
-    requests = {tap: found for tap in TAPS if (found := texts(tap, "request")) is not None}
+    requests = {str(tap): found for tap in TAPS if (found := texts(tap, "request")) is not None}
     delivered, given = texts("client", "response"), texts("gateway", "response")
-    return TapTexts(
-        {str(tap): found for tap, found in requests.items()}, marks, given, delivered or []
-    )
+    return TapTexts(requests, marks, given, delivered or [])
 
 
 def _read(body: bytes, endpoint: Endpoint, direction: Direction) -> list[Passage]:

@@ -41,5 +41,9 @@ def encode(value):
     return json.dumps(value).encode()
 
 
+def as_bytes(body):
+    return body if isinstance(body, bytes) else encode(body)
+
+
 def json_lines(name):
     return [json.loads(line) for line in (CASES / name).read_bytes().splitlines()]

@@ -58,9 +58,10 @@ async def hopdiff(*arguments, stdin=b"", cwd=None):
     return Result(process.returncode, out.decode(), err.decode())
 
 
-def hopdiff_here(*arguments):
+def hopdiff_here(*arguments, stdin=None):
     """The same inside this process, which is a hundred times quicker."""
-    ran = CliRunner().invoke(main.hopdiff, list(map(str, arguments)), standalone_mode=False)
+    words = list(map(str, arguments))
+    ran = CliRunner().invoke(main.hopdiff, words, input=stdin, standalone_mode=False)
     if isinstance(ran.exception, InputError):
         return Result(2, ran.stdout, f"{ran.exception}\n")
     if ran.exception:

@@ -14,7 +14,7 @@ from hopdiff.proxy.pipeline.observers import Observers
 from hopdiff.proxy.pipeline.pipeline import Pipeline
 from hopdiff.proxy.routes import Route
 
-from .bodies import PATHS, encode
+from .bodies import PATHS, as_bytes
 
 CHAT = PATHS["openai-chat"]
 JSON = {"Content-Type": "application/json"}
@@ -71,10 +71,6 @@ class Rig:
 
     def verdicts(self):
         return [n.comparison.verdict for n in self.notices if isinstance(n, VerdictNotice)]
-
-
-def as_bytes(body):
-    return body if isinstance(body, bytes) else encode(body)
 
 
 def give_reply(flow, reply, status=200, reply_headers=None, how=None):

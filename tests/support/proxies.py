@@ -10,7 +10,7 @@ from hopdiff.proxy.config.settings import load_config
 from hopdiff.proxy.reporting.log import Log, printer_for
 from hopdiff.proxy.server.proxy import Server
 
-from .bodies import PATHS
+from .bodies import PATHS, as_bytes
 
 NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\nreplace = "[NAME]"\n'
 DROP_CONTINUE = 'faults = [{ kind = "drop-words", words = ["continue"] }]\n'
@@ -41,10 +41,9 @@ class Watched:
     async def post(self, body, api="openai-chat", path=None, headers=None):
         """The reply, with its body read into `.data`."""
         before = len(self.exchanges)
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", **(headers or {})}
         async with self._http.post(
-            self.url + (path or PATHS[api]), data=io.BytesIO(data), headers=headers
+            self.url + (path or PATHS[api]), data=io.BytesIO(as_bytes(body)), headers=headers
         ) as reply:
             reply.data = await reply.read()
         await self.ended(before + 1)

@@ -5,13 +5,10 @@ import json
 import re
 
 from aiohttp import web
-from click.testing import CliRunner
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.cli import main
-from hopdiff.integrity import InputError
 
-from .commands import Result
+from .commands import hopdiff_here
 
 
 def finding(quote, claim, **others):
@@ -46,14 +43,7 @@ class Project:
         words = ["review", *arguments, *self.model, *(f"--lens={lens}" for lens in lenses)]
         words += ["--json"] * as_json + ["--sign-off"] * bool(answers)
         typed = "\n".join(answers or "") + "\n"
-        ran = await asyncio.to_thread(
-            CliRunner().invoke, main.hopdiff, words, input=typed, standalone_mode=False
-        )
-        if isinstance(ran.exception, InputError):
-            return Result(2, ran.stdout, f"{ran.exception}\n")
-        if ran.exception:
-            raise ran.exception
-        return Result(ran.return_value, ran.stdout, ran.stderr)
+        return await asyncio.to_thread(hopdiff_here, *words, stdin=typed)
 
     def _reply(self, received):
         question = received.json["messages"][-1]["content"]
