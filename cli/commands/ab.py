@@ -120,8 +120,8 @@ def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
     Example:
       hopdiff ab score runs/first --match exact
     """
+    from ...ab_runs.experiment.rescoring import score_again
     from ...ab_runs.experiment.run_folder import RunFolder
-    from ...ab_runs.experiment.runner import score_again
 
     score_again(RunFolder(folder), match)
     _report(folder, as_json)

@@ -1,0 +1,29 @@
+"""Grade a run's saved replies again, without calling a model."""
+
+import msgspec
+
+from ...integrity.errors import InputError
+from ...integrity.evidence.echoes.reader import quotes_in_answer
+from ...integrity.evidence.gate import Strictness
+from .grading import grade
+from .hiding import has_a_hidden_value
+from .run_folder import RunFolder
+
+
+def score_again(folder: RunFolder, match: Strictness | None) -> None:
+    plan, trials = folder.plan(), folder.trials()
+    plan = msgspec.structs.replace(plan, match=match or plan.match)
+    cases = {case.name: case for case in plan.cases}
+    for number, trial in enumerate(trials if plan.task == "audit" else ()):
+        case = cases[trial.case]
+        if case.sources is None:
+            raise InputError(f'case "{case.name}": its files were not saved, because of a rule')
+        # A recorded request is not saved, so a replay with no quote keeps its grade.
+        if trial.outcome != "error" and (case.sources or case.quote):
+            again = msgspec.structs.replace(trial)
+            grade(again, case, plan.match, quotes_in_answer(trial.reply), case.sources.items())
+            # The first grading read the word itself, which a pattern or a claim may turn on.
+            if again.outcome == trial.outcome or not has_a_hidden_value(trial.reply):
+                trials[number] = again
+    folder.save_trials(trials)
+    folder.save_plan(plan)
