@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 import re
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -93,22 +92,6 @@ def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(store=store, **others)
 
     return with_ledger
-
-
-def print_json(value: object) -> None:
-    from ..proxy.reporting.log import ascii_json
-
-    click.echo(ascii_json(value))
-
-
-def print_bytes(content: bytes) -> None:
-    """Print the bytes exactly, unless a terminal would obey the control codes in them."""
-    if sys.stdout.isatty():
-        from ..proxy.reporting.terminal import printable
-
-        lines = content.decode(errors="replace").replace("\r\n", "\n").split("\n")
-        content = "\n".join(map(printable, lines)).encode()
-    click.echo(content, nl=False)
 
 
 sweep = click.option(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
@@ -137,7 +138,7 @@ def _report(path: Path, as_json: bool) -> bool:
     built = build_report(folder.plan(), folder.trials())
     write_report(built, path)
     if as_json:
-        options.print_json(built.summary)
+        print_json(built.summary)
     else:
         print_report(built)
         click.echo(f"\nThe whole report: {path / 'report.html'}")

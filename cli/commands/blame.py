@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.rules.rule import Rule
@@ -55,7 +56,7 @@ def blame(
             listed = misquotes(reader, scope)
             warn_of_damage(reader.damage)
             if as_json:
-                options.print_json(misquotes_json(listed))
+                print_json(misquotes_json(listed))
             else:
                 print_misquotes(listed)
             return
@@ -63,6 +64,6 @@ def blame(
             found = search.blame(reader, Quote(quoted), source, advance, rules, scope)
         warn_of_damage(reader.damage)
     if as_json:
-        options.print_json(blame_json(found))
+        print_json(blame_json(found))
     else:
         print_blame(found, store)

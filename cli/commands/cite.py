@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 
 @click.command()
@@ -34,7 +35,7 @@ def cite(answer: Path, sources: tuple[str, ...], threshold: float, as_json: bool
     texts = {name: read_text(file) for name, file in files.items()}
     file_names = {name: file.name for name, file in files.items()}
     citations = check_citations(read_text(answer), texts, threshold, file_names)
-    (options.print_json if as_json else print_citations)(citations)
+    (print_json if as_json else print_citations)(citations)
     return int(not citations.passed)
 
 

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.calls.client import Target
@@ -42,7 +43,7 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
         async with nullcontext(target) if target else auditor.serving() as model:
             report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
             if as_json:
-                options.print_json(report.summary)
+                print_json(report.summary)
             else:
                 print_report(report)
             print_hidden_router(stream, await run_hidden_router(model))

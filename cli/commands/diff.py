@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.dialects.dialect import Direction
@@ -46,7 +47,7 @@ def diff(
     entries = map(_allow_entry, allow)
     found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=entries)
     if as_json:
-        options.print_json(found)
+        print_json(found)
     else:
         make_console().print(*comparison_lines(found), sep="\n")
     return int(found.verdict.is_finding)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
@@ -63,7 +64,7 @@ def gate(
         save_json(sarif_file, sarif((f, ruling, {}) for f, ruling in ruled if ruling.accepted))
     if as_json:
         rulings, swept = [ruling for _, ruling in ruled], [sweep._asdict() for sweep in sweeps]
-        options.print_json({"findings": rulings, "sweeps": swept, "note": CAVEAT})
+        print_json({"findings": rulings, "sweeps": swept, "note": CAVEAT})
     else:
         print_rulings(ruled)
         print_sweeps(sweeps)

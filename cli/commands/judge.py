@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.calls.client import Target
@@ -59,7 +60,7 @@ def judge(
 
     judgement = asyncio.run(decide())
     if as_json:
-        options.print_json(judgement)
+        print_json(judgement)
     else:
         evidence = f": {printable(judgement.quote)}" if judgement.quote else ""
         click.echo(judgement.verdict + (evidence if judgement.grounded else ", ungrounded"))

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.rules.rule import Rule
@@ -58,7 +59,7 @@ def log(
             records = iter(search.listing(reader, filters, needle, limit)[0])
         for record in records:
             if as_json:
-                options.print_json(summary(record))
+                print_json(summary(record))
             else:
                 console.print(summary_line(record))
     if reader.damage:

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.calls.client import Target
@@ -46,5 +47,5 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
             if listen
             else statistical.probe_statistically(target, words, advance)
         )
-    (options.print_json if as_json else print_scorecard)(scorecard)
+    (print_json if as_json else print_scorecard)(scorecard)
     return int(any(check.verdict.is_finding for check in scorecard.checks))

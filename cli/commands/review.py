@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.calls.client import Target
@@ -107,7 +108,7 @@ def _conclude(folder: "ReviewFolder", sweeps: list["Sweep"], as_json: bool) -> i
 
     result = folder.review
     if as_json:
-        options.print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
+        print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
     else:
         print_sweeps(sweeps)
         print_outcome(result, folder.path)
@@ -122,5 +123,5 @@ def _score(known: "GoldenSet", job: "Job", out: Path, max_drafts: int, as_json: 
     with open_folder(out) as folder:
         _bring_up_to_date(folder, job, max_drafts)
     score = known.score(folder.review, job)
-    (options.print_json if as_json else print_score)(score)
+    (print_json if as_json else print_score)(score)
     return int(not score.passed)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_bytes
 
 if TYPE_CHECKING:
     from ...integrity.dialects.registry import Api
@@ -36,6 +37,6 @@ def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> in
     if explain:
         explain_run(run, rules)
     elif not run.blocked:
-        options.print_bytes(run.output.encode())
+        print_bytes(run.output.encode())
     report_matches_in_code(run)
     return int(run.blocked)

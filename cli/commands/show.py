@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
+from ..views.raw import print_bytes, print_json
 
 if TYPE_CHECKING:
     from ...integrity.dialects.dialect import Direction
@@ -52,7 +53,7 @@ def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
         steps = steps_of(reader, (record for records in pages for record in records))
         if as_json:
             exchanges = list(map(step_json, steps))
-            options.print_json({"conversation": conversation, "exchanges": exchanges})
+            print_json({"conversation": conversation, "exchanges": exchanges})
         else:
             console = make_console()
             for step in steps:
@@ -73,7 +74,7 @@ def _show_exchange(
     with open_ledger(store) as reader:
         record = reader.find(exchange)
         if tap:
-            options.print_bytes(reader.body_at(record, tap, direction))
+            print_bytes(reader.body_at(record, tap, direction))
             if record.sent_on and direction == "request":
                 note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {SENT_ON_MEANS}"
                 click.echo(printable(note), err=True)
@@ -82,6 +83,6 @@ def _show_exchange(
     if as_json:
         sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
         derived = {"changes": record.changes, "sent_on": sent_on}
-        options.print_json(msgspec.to_builtins(record) | derived)
+        print_json(msgspec.to_builtins(record) | derived)
     else:
         make_console().print(*record_lines(record, sent_on_lines(record, places)), sep="\n")

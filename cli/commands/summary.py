@@ -1,6 +1,7 @@
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 
 @click.command()
@@ -29,6 +30,6 @@ def summary(
         found = summarise(reader, scope)
         warn_of_damage(reader.damage)
     if as_json:
-        options.print_json(found)
+        print_json(found)
     else:
         make_console().print(*summary_lines(found), sep="\n")

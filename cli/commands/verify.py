@@ -1,6 +1,7 @@
 import click
 
 from .. import options
+from ..views.raw import print_json
 
 
 @click.command()
@@ -22,7 +23,7 @@ def verify(store: str | None, head: str | None, as_json: bool) -> int:
     with open_ledger(store) as reader:
         result = checks.verify(reader, kept)
     if as_json:
-        options.print_json(result)
+        print_json(result)
         return int(not result.ok)
     for problem in result.problems:
         click.echo(printable(problem))
