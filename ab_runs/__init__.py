@@ -1,4 +1,4 @@
-"""Run experiments, which send the same cases down several paths and let bytes grade the answers."""
+"""Run experiments, which send the same cases down several paths and check the quotes in replies."""
 
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import Ruling

@@ -1,4 +1,4 @@
-"""Write files whole and read them back. Each file carries the version of its format."""
+"""Write files atomically, and read back those that carry the version of their format."""
 
 from pathlib import Path
 from typing import TypeVar

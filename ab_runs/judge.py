@@ -107,12 +107,16 @@ class Judge:
 
 
 def _may_have_gone_on(answer: Answer) -> bool:
-    """What was cut off may have taken the PASS back."""
+    """A PASS is not trusted if the answer ended early, because the rest might have retracted it."""
     return answer.truncated or answer.is_a_refusal
 
 
 def _read(answer: str) -> tuple[str, str]:
-    """Two verdicts count as none, because one of them may be an echo of the text."""
+    """Return the verdict and its quote, or two empty strings if there is no clear verdict.
+
+    An answer with two verdicts has none, because one of them may be copied from the text under
+    judgement.
+    """
     with suppress(Unreadable):
         found = list(values_with_leads(answer))
         given = [value for _, value in found if "verdict" in as_object(value)]

@@ -41,10 +41,7 @@ class Sweep(NamedTuple):
 
 
 def clean_name(named: str) -> PurePosixPath:
-    """Models write a file's name with backslashes, in backticks, or with a line number.
-
-    Undo that.
-    """
+    """Remove the backticks, line numbers and backslashes with which models write a file's name."""
     return PurePosixPath(re.sub(r":\d+([:-]\d+)?$", "", named.strip("` ")).replace("\\", "/"))
 
 
@@ -81,7 +78,8 @@ class SourceTree:
 
     def _find(self, name: PurePosixPath) -> Path:
         path = (self.root / name).resolve()
-        # Models make up a place for the root, as in /agent.js and /path/to/agent.js.
+        # Models invent an absolute path, such as /agent.js or /path/to/agent.js, so each tail of it
+        # is tried below the root.
         if name.is_absolute() and not path.is_relative_to(self.root) and not path.exists():
             tails = (
                 self.root.joinpath(*name.parts[n:]).resolve() for n in range(1, len(name.parts))
@@ -105,7 +103,10 @@ class SourceTree:
             yield from (Path(folder, name) for name in sorted(names))
 
     def rule_on_answer(self, answer: str, but: Path) -> list[tuple[Finding, Ruling]]:
-        """The answer's own file, `but`, may lie in the tree, where it would bear itself out."""
+        """Rule on each quote in a free-form answer, against every text file in the tree.
+
+        The answer's own file, `but`, is left out, because every quote would be found in it.
+        """
         if not answer.strip():
             raise InputError(f"{but}: it is empty")
         if next(self._all_texts(but), None) is None:

@@ -35,7 +35,7 @@ _HINTS = {
 
 
 class CallFailed(InputError):
-    """The message holds no key."""
+    """A call gave no answer. The message is safe to show, because it holds no API key."""
 
 
 class OutOfCalls(Exception):
@@ -64,7 +64,7 @@ class Target:
     """This says whether to ask for an answer that fits a JSON schema. Small models need that."""
 
     other_secrets: Sequence[str] = field(default=(), repr=False)
-    """These are concealed too, so that the arms of one run all conceal the same."""
+    """`conceal` hides these too, so that every arm of a run hides the same values."""
 
     @property
     def dialect(self) -> Dialect:
@@ -120,7 +120,10 @@ class Client:
         return await self.send(target.dialect.writer.request(talk))
 
     async def send(self, request: Json, headers: Mapping[str, str] | None = None) -> Answer:
-        """The target's own settings prevail. Raises `CallFailed` or `OutOfCalls`."""
+        """Send a request, with the target's model and sampling in place of the request's own.
+
+        Raises `CallFailed` or `OutOfCalls`.
+        """
         target, writer = self.target, self.target.dialect.writer
         body = writer.with_settings(request, target.model, target.sampling, target.stream)
         reply = await self._post_patiently(body, headers)
@@ -132,7 +135,7 @@ class Client:
     async def post(
         self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
     ) -> RawReply:
-        """Make one call, and return whatever comes of it."""
+        """Make one call with no retry, and return the reply whatever its status is."""
         if self._budget.calls_left < 1:
             raise OutOfCalls
         self._budget.calls_left -= 1
@@ -181,7 +184,7 @@ class Client:
 
 
 def encode(body: Json) -> bytes:
-    """Half a surrogate pair comes out as the escape that JSON has for it."""
+    """Encode as UTF-8. A lone surrogate has no encoding, so it becomes a JSON escape."""
     return spell(body).encode(errors="backslashreplace")
 
 

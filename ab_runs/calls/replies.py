@@ -21,7 +21,7 @@ class RawReply(NamedTuple):
     headers: Headers
 
     body: bytes
-    """It has no content coding."""
+    """Any content coding, such as gzip, has been removed."""
 
     broke: bool
     """This says whether the connection failed before the reply's end."""
@@ -30,8 +30,8 @@ class RawReply(NamedTuple):
 
     @property
     def is_worth_retrying(self) -> bool:
-        is_passing = self.status in (408, 409, 429) or self.status >= 500
-        return is_passing and self.headers.get("x-should-retry") != "false"
+        is_temporary = self.status in (408, 409, 429) or self.status >= 500
+        return is_temporary and self.headers.get("x-should-retry") != "false"
 
     def seconds_to_wait(self, dialect: Dialect) -> float:
         with suppress(KeyError, ValueError):
@@ -52,7 +52,7 @@ class Answer(NamedTuple):
     transcript: Transcript
 
     truncated: bool
-    """This is true if it was capped, filtered, aborted or cut."""
+    """This is true if a token cap, a filter or a failure ended the reply early."""
 
     headers: Headers
     ms: float

@@ -28,7 +28,7 @@ class Recording(NamedTuple):
     store: str = OFF
 
     marks_calls: bool = True
-    """A marked call raises no alert and decides no `blame`, in any hopdiff that it passes."""
+    """Whether calls are marked as an experiment's, so that no hopdiff alerts on or blames them."""
 
 
 class Arm:
@@ -41,14 +41,17 @@ class Arm:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def turn(self, case: str) -> AbstractAsyncContextManager[object]:
-        """Behind a gateway equal requests cannot be told apart, so a case's trials take turns."""
+        """Return a lock that runs the trials of one case one at a time, if the arm has a gateway.
+
+        They send equal requests, which the far tap could not tell apart.
+        """
         return self._locks[case] if self.spec.gateway else nullcontext()
 
     def record(self, exchange: Exchange) -> None:
         self._ended.add(exchange.id, exchange)
 
     async def exchange_of(self, answer: Answer) -> Exchange:
-        """The proxy closes its books just after the reply's last byte."""
+        """Wait for the exchange, which the proxy finishes just after the reply's last byte."""
         async with asyncio.timeout(60):
             while (exchange := self._ended.get(answer.headers[EXCHANGE])) is None:
                 await asyncio.sleep(0.002)

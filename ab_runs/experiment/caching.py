@@ -24,9 +24,11 @@ def is_cache_hit(headers: Headers, exchange: Exchange) -> bool:
 
 
 def without_cached_scores(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
-    """A reply that came before with the same id is cached too.
+    """Return the trials, with those whose reply came from a cache marked as unscored.
 
-    Some servers give every reply one id. So a short id counts only if the run has others.
+    A reply also counts as cached if the same case has already had one with the same id and text.
+    But some servers give every reply the same id, so a short id counts only if the run has seen
+    other ids from that API.
     """
     apis, ids = {arm.name: arm.api for arm in plan.arms}, defaultdict[str, set[str]](set)
     for trial in trials:

@@ -115,6 +115,6 @@ def _texts_named(name: str, folder: Path) -> Iterator[tuple[str, Path, str]]:
 
 
 def _shown(path: PurePath, start: PurePath) -> str:
-    """The model is not told where on this machine a file is."""
+    """Return the name that the model sees, which must not reveal where the file is kept."""
     is_elsewhere = path.is_absolute() or path.parts[0] in ("..", "~")
     return (path.relative_to(start) if is_elsewhere else path).as_posix()

@@ -112,7 +112,8 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
             found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {why}."))
     if numbers.remaining or any(one.blames is None for one in found):
         return next((one for one in found if one.blames is None), None)
-    # That two models differ says nothing of a third arm's path.
+    # A difference between two models does not clear the path of a third arm, so every pair of arms
+    # that differ only in their path must also be shown to be alike.
     for pair in numbers.comparisons if found else ():
         is_of_paths = _differ_only_in_path(numbers.plan, *numbers.planned(pair))
         if is_of_paths and not _are_shown_alike(numbers, pair):
@@ -121,14 +122,21 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
 
 
 def _outlasts_the_unscored(numbers: Numbers, pair: ArmComparison) -> bool:
-    """A cut answer is scored only if it fabricates, so cuts alone raise an arm's rate."""
+    """Say whether the difference holds if the worse arm's unscored trials count as clean.
+
+    An answer that was cut short is scored only if it fabricates, so cuts alone raise an arm's rate.
+    """
     cases, better = numbers.cases.values(), _better(pair)
     strata = [(_rate(arms[str(pair.worse)], False), _rate(arms[better])) for arms in cases]
     return excess(strata) > 0 and exact_p(strata) < ALPHA
 
 
 def _differ_only_in_path(plan: Plan, a: PlannedArm, b: PlannedArm) -> bool:
-    """With equal URLs and models that are declared the same, the model's name picks the route."""
+    """Say whether the path is all that differs between the two arms.
+
+    With `same_model`, two names for one model count as two paths, because a router picks its route
+    by the name.
+    """
     return not _confounds(plan, a, b) and (a.path != b.path or a.model != b.model)
 
 
@@ -154,7 +162,10 @@ def _from_likeness(numbers: Numbers) -> Conclusion:
 
 
 def _are_shown_alike(numbers: Numbers, pair: ArmComparison) -> bool:
-    """An unscored answer could have been either, and a path may be what spoiled it."""
+    """Say whether the arms are alike, whichever way their unscored trials would have gone.
+
+    The path may be what spoiled those answers, so they cannot simply be left out.
+    """
     sides = [(arms[pair.a], arms[pair.b]) for arms in numbers.cases.values()]
     return all(
         are_alike([(_rate(a, first), _rate(b, not first)) for a, b in sides])
@@ -193,7 +204,10 @@ def _has_corruption(numbers: Numbers) -> bool:
 
 
 def _confounds(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
-    """A cap that only one arm has is none, if its API requires one."""
+    """Name what differs between two arms besides their path, or return an empty string.
+
+    A token cap that only one arm has does not count if that arm's API requires one.
+    """
     capped = [arm for arm in (a, b) if arm.token_cap]
     is_required = a.api != b.api and len(capped) == 1 and _needs_a_cap(capped[0])
     lost = _lost_settings(plan, a) ^ _lost_settings(plan, b)

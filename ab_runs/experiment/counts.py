@@ -34,7 +34,7 @@ class Counts(msgspec.Struct, frozen=True):
     """Each measure is a number of hits out of a number of trials."""
 
     measures_by_model: dict[str, dict[str, tuple[int, int]]]
-    """These are the same, by the model that answered."""
+    """These are the `measures` again, for each model that answered."""
 
     corrupted: int
     """The taps saw this many of its exchanges corrupted."""

@@ -17,7 +17,11 @@ def pooled(strata: Sequence[Stratum]) -> Stratum:
 
 
 def are_alike(strata: Sequence[Stratum]) -> bool:
-    """Cases could cancel in the sum, so each must be tied or else alike by itself."""
+    """Say whether the arms differ by less than `MARGIN`, both overall and in each case.
+
+    Opposite differences in two cases could cancel in the sum. So each case must either have equal
+    shares, or be within the margin by itself.
+    """
     if not all(rate.out_of for stratum in strata for rate in stratum):
         return False
     each = all(a.share == b.share or _is_within_margin(a, b) for a, b in strata)
@@ -25,7 +29,7 @@ def are_alike(strata: Sequence[Stratum]) -> bool:
 
 
 def fabricates(rate: Rate) -> bool:
-    """An arm does so beyond doubt when its whole interval lies above a small rate."""
+    """Say whether an arm clearly fabricates: its whole interval lies above `_LEAST_RATE`."""
     return wilson(rate)[0] > _LEAST_RATE
 
 

@@ -44,7 +44,11 @@ def fingerprint(spec: Spec, contents: Contents, arms: Sequence[PlannedArm]) -> s
 def fingerprint_in_version_1(
     spec: Spec, contents: Contents, prompts: Mapping[str, str | None], trials: Sequence[int]
 ) -> set[str]:
-    """Return what this spec may have had in such a run, whose arms had those `trials`."""
+    """Return each fingerprint that version 1 could have given this spec.
+
+    It included the spec's default number of trials, which may have changed since, so each likely
+    value is tried. `trials` has the number that was saved for each arm.
+    """
     arms = [
         msgspec.structs.replace(
             planned_arm(arm, prompts[arm.name], planned),
@@ -62,7 +66,11 @@ def fingerprint_in_version_1(
 
 
 def _as_in_version_1(section: msgspec.Struct) -> msgspec.Raw:
-    """It is spelled here, because a digest sorts a dictionary's keys and not a struct's."""
+    """Encode a section without the fields that version 1 lacked, unless they are set.
+
+    It is encoded here because `_digest` would sort a dictionary's keys, and version 1 hashed the
+    fields in their declared order.
+    """
     fields = msgspec.structs.asdict(section).items()
     kept = {name: value for name, value in fields if value or name not in _NOT_IN_VERSION_1}
     return msgspec.Raw(msgspec.json.encode(kept, enc_hook=lambda path: ""))

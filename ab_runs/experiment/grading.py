@@ -1,4 +1,7 @@
-"""Judge a reply against the source alone, the same way in every arm. Causes come afterwards."""
+"""Grade a reply against the source alone, in the same way for every arm.
+
+Only afterwards does `attribute` use the taps to find the cause of each fabrication.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -46,7 +49,10 @@ def grade(
     quotes: Iterable[Quoted],
     sources: Iterable[tuple[str, str]],
 ) -> None:
-    """Grade `trial.reply`, whose code is `quotes`. A cause that a quote already has is kept."""
+    """Grade `trial.reply` in place. `quotes` are the pieces of code that the reply quotes.
+
+    A quote keeps the cause that an earlier grading gave it, because the taps' texts are not saved.
+    """
     causes = {graded.finding.quote: graded.cause for graded in trial.findings}
     unusable = trial.no_answer or ("the answer was cut short" if trial.truncated else None)
     ruled: Ruled = []
@@ -135,7 +141,8 @@ def _cause(graded: Graded, tap_texts: TapTexts) -> Cause:
     cause = trace(Quote(graded.finding.quote), tap_texts, in_file=not is_absent).cause
     if cause in _TELLING_FIRST:
         return cause
-    # The quote is real, and what it claims is not. Was the model shown that line whole?
+    # The quote is real, but the claim about it is false. That is the path's fault if the source
+    # line was at the first tap and no longer at the last.
     line, taps = Quote(graded.ruling.source_line or ""), list(tap_texts.requests.values())
     was_lost = taps and best_sighting(line, taps[0]) and not best_sighting(line, taps[-1])
     return Cause.REQUEST_PATH if was_lost else Cause.UPSTREAM

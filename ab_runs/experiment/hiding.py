@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r"\\\\|\\[bfnrt]")
 class Hider:
     def __init__(self, rules: Sequence[Rule], sources: Iterable[str]) -> None:
         self._rules = rules
-        self._spelled: list[str] = []
+        self._spelled: list[str] = []  # `_matches` reads this before it can be filled.
         values = [text[start:end] for text in sources for start, end in self._matches(text)]
         numbers = {value: n for n, value in enumerate(dict.fromkeys(values), start=1)}
         self._numbers = {s: n for value, n in numbers.items() for s in _in_json(value)} | numbers

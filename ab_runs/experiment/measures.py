@@ -72,7 +72,10 @@ def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dic
 def decide(
     decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]], has_answered: bool
 ) -> Decided:
-    """No rule holds for an arm that never answered, even beside another that did no better."""
+    """Say whether a decision rule holds.
+
+    It never holds for an arm that gave no answer, even if the other arm gave none either.
+    """
     rate = by_arm[decision.arm][decision.measure]
     measured, holds = f"{rate.hits}/{rate.out_of}", has_answered and rate.out_of > 0
     if decision.no_worse_than:

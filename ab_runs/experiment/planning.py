@@ -41,7 +41,7 @@ class Experiment:
     """Each arm's name maps to its prompt, where None stands for the built-in one."""
 
     is_kept: bool = True
-    """Only a run that is kept needs its rules' matches hidden."""
+    """This is false if the run's folder is temporary. What the rules match is then not hidden."""
 
     def plan(self) -> Plan:
         spec = self.spec
@@ -65,7 +65,7 @@ class Experiment:
 
     @cached_property
     def planned_cases(self) -> dict[str, PlannedCase]:
-        """These still have the rules' matches in them, as grading needs."""
+        """Unlike those in `plan`, these keep what the rules match, because grading needs it."""
         return {case.spec.name: self._planned(case) for case in self.cases}
 
     @cached_property

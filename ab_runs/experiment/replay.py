@@ -41,7 +41,7 @@ class Replay:
     bodies: Mapping[str, Json]
     headers: Mapping[str, Mapping[str, str]]
     altered: Mapping[str, list[str]]
-    """These three are by arm. The last has the kinds of change that a translation made."""
+    """This has the kinds of change that a translation made. The last three are keyed by arm."""
 
     warnings: Sequence[str]
 

@@ -22,7 +22,8 @@ def score_again(folder: RunFolder, match: Strictness | None) -> None:
         if trial.outcome != "error" and (case.sources or case.quote):
             again = msgspec.structs.replace(trial)
             grade(again, case, plan.match, quotes_in_answer(trial.reply), case.sources.items())
-            # The first grading read the word itself, which a pattern or a claim may turn on.
+            # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.
+            # If the two disagree about such a reply, the first is kept.
             if again.outcome == trial.outcome or not has_a_hidden_value(trial.reply):
                 trials[number] = again
     folder.save_trials(trials)

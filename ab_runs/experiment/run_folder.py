@@ -47,7 +47,7 @@ class PlannedArm(msgspec.Struct, frozen=True):
     trials: int
 
     path: str
-    """This and the next two are digests, which is enough to tell which arms are alike."""
+    """`path`, `prompt` and `sampling` are digests, which is enough to tell which arms are alike."""
 
     prompt: str
     sampling: str

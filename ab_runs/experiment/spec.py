@@ -168,5 +168,9 @@ class Spec(Section, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        """A source and a reply must lose the same words, or an honest quote would not be found."""
+        """Return the keys and header values of every arm.
+
+        The same values must be concealed in sources and in replies, or an honest quote would not be
+        found.
+        """
         return [value for arm in self.arms for value in secrets_of(arm.key_variable, arm.headers)]

@@ -25,7 +25,7 @@ def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
             arm.headers or is_loopback(URL(arm.base_url).host or "")
         )
         if needs_one and arm.key_variable and not os.environ.get(arm.key_variable):
-            # A key may have been typed in place of its variable's name.
+            # The value of api_key_env is not shown, because it may be the key itself.
             variable = (
                 "the variable that api_key_env names" if arm.api_key_env else arm.key_variable
             )

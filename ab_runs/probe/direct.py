@@ -44,7 +44,11 @@ class _Arrival:
 
 
 class _Model:
-    """Checks run one at a time. Their number tells a late retry from the one that is running."""
+    """This plays the model API for the check that is running.
+
+    Each request carries its check's number, so that a gateway's late retry of an earlier check can
+    be refused.
+    """
 
     def __init__(self) -> None:
         self.number, self.arrivals = 0, list[_Arrival]()

@@ -90,6 +90,7 @@ def _has(word: str, text: str) -> bool:
 async def _check_echo(
     form: str, word: str, client: Client, controls: _Controls, control_form: str = ""
 ) -> Found:
+    """The control is another word in the same form, or the same word in a `control_form`."""
     for number in range(_REPEATS):
         if await _echoes(client, form, word, number):
             return Verdict.EQUIVALENT, f"echoed on try {number + 1}"

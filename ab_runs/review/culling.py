@@ -66,7 +66,7 @@ class _Culling:
         self.dropped = list[Dropped]()
 
         self._drafted: dict[int, Survivor] = {}
-        """These stand, by their `id`, in the order in which a draft first made them."""
+        """These drafted findings have survived so far. They are keyed by `id()`, in draft order."""
 
         self._by_file: dict[str, list[Survivor]] = defaultdict(list)
         for survivor in signed:
@@ -100,14 +100,22 @@ class _Culling:
             yield survivor
 
     def _looseness(self, survivor: Survivor) -> str | None:
-        """Drafts are gated leniently, so that a change of `--match` needs no new ones."""
+        """Return the reason if the quote fails a stricter `--match` than `trimmed`.
+
+        Drafts are always gated as `trimmed`, so that a change of `--match` needs no new ones.
+        """
         if self._job.match == "trimmed" or survivor.ruling.match is Match.EXACT:
             return None
         ruling = self._job.subject.tree.rule_on(survivor.finding, self._job.match)
         return None if ruling.accepted else ruling.reason
 
     def _twin_of(self, survivor: Survivor, is_merged: bool) -> Survivor | None:
-        """What format 1 kept is merged already, so its only twin is its own signed copy."""
+        """Return the earlier finding that this one repeats, if there is one.
+
+        `is_merged` marks a finding from a review of format 1. Its repeats were removed at the time,
+        so it can only repeat a finding with the same category and claim, such as its own signed
+        copy.
+        """
         twins = [s for s in self._by_file[survivor.finding.file] if repeats(survivor, s)]
         same = [twin for twin in twins if _is_the_same(twin, survivor)]
         return next(iter(same if same or is_merged else twins), None)

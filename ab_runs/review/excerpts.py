@@ -59,7 +59,7 @@ class Subject:
         return any(excerpt.covers(lines) for excerpt in self.by_file.get(file, ()))
 
     def source(self, file: str) -> str:
-        """A file that is gone has no text."""
+        """Return a file's text, which is empty if the file is gone or cannot be read."""
         try:
             return plain_lines(self.tree.read(file)[1])
         except InputError:

@@ -20,7 +20,8 @@ class ReviewFolder:
             fingerprint="", findings=[], dropped=[], failures=[]
         )
         if self.review.version < VERSION:
-            # It is set apart, because only a later run may have the settings that it was made with.
+            # Keep the format 1 file. Its answers can be reused only by a run with the same
+            # settings, and that may be a later run than this one.
             save_bytes(self._original, self._state.read_bytes())
             self.review.version = VERSION
 

@@ -162,7 +162,11 @@ class GoldenSet:
         return Outcome(defect, "drafter", "no draft has a finding about it")
 
     def _was_meant(self, defect: Defect, dropped: Dropped) -> bool:
-        """What the gate rejected has no true place, so its line or a like quote must do."""
+        """Say whether a dropped finding was about this defect.
+
+        A finding that the gate rejected has no confirmed place. So the line number that it claims
+        is enough, and so is a quote that resembles one of the defect's lines.
+        """
         finding = dropped.finding
         is_in_file = f"/{clean_name(finding.file)}".endswith(f"/{defect.file}")
         if not is_in_file or not defect.is_worded_in(finding):

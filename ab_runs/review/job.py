@@ -78,7 +78,7 @@ class Job:
         return "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
 
     def _key(self, *asked: object) -> str:
-        """A key or a header may change from run to run without changing any answer."""
+        """Digest a request. API keys and headers are left out, because they change no answer."""
         target = self.target
         return _digest(target.base_url, target.api, target.schema, dict(target.sampling), *asked)
 

@@ -23,7 +23,7 @@ class Places:
         self._listing = cache(self._read_listing)
 
     def pin(self, finding: Finding, ruling: Ruling) -> Survivor:
-        """The gate has accepted the finding."""
+        """Tie a finding that passed the gate to its lines, so that they can be found again."""
         listing = self._listing(str(ruling.file), False)
         placed = replace(finding, file=ruling.file, line=ruling.line)
         return Survivor(placed, ruling, anchor=listing.anchor_of(ruling))
@@ -50,7 +50,11 @@ class Places:
         return None if index is None else listing.moved(replace(survivor, anchor=anchor), index)
 
     def _anchor_without_history(self, survivor: Survivor, listing: "_Listing") -> Anchor | None:
-        """A quote whose secret was masked no longer passes the gate, but its line may be there."""
+        """Make an anchor for a finding of format 1, which saved none.
+
+        The saved line is tried before the gate, because a quote in which a secret was masked no
+        longer passes the gate.
+        """
         ruling = survivor.ruling
         old_line = listing.digests[survivor.lines.start - 1 :][:1]
         if old_line != [_digest(ruling.source_line or "")]:
@@ -66,7 +70,10 @@ class Places:
 
 
 def _deleted_rows(excerpt: Excerpt) -> list[Row]:
-    """A gap stands for each other row, so that no quote can run from one deletion to the next."""
+    """Return the deleted rows, with a gap in place of every other row.
+
+    The gaps keep a quote from running from one deletion into the next.
+    """
     gap = Row("\0", 0)
     return [Row(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows] + [gap]
 
@@ -125,6 +132,6 @@ class _Listing:
 
 
 def _digest(line: str) -> str:
-    """Spacing is ignored. Secrets are masked first, since a short one could be guessed."""
+    """Spacing is ignored. Secrets are masked, since a short one could be guessed from a digest."""
     shown = "".join(without_secrets(line).split())
     return hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:12]

@@ -1,7 +1,7 @@
 """Tell whether two findings are one finding in other words.
 
-In doubt they are two. A needless question costs a keystroke, but a rejection that passed to
-another claim would hide a defect.
+When in doubt, they are kept apart. An extra sign-off costs one keystroke, but a rejection that was
+carried over to a different claim would hide a defect.
 """
 
 from functools import lru_cache

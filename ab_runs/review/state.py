@@ -37,7 +37,7 @@ class Survivor(msgspec.Struct):
     sign_off: SignOff = "unsigned"
 
     anchor: Anchor | None = None
-    """Format 1 had none."""
+    """This is None in a finding that was saved in format 1."""
 
     @property
     def lines(self) -> range:
@@ -101,7 +101,7 @@ class Review(msgspec.Struct, kw_only=True):
         return [dropped for dropped in self.dropped if not dropped.earlier]
 
     def printed(self) -> dict[str, Json]:
-        """Return what `--json` shows. It has only gained keys, so it keeps its own version."""
+        """Return what `--json` shows. That is still version 1, since it has only gained keys."""
         shown: dict[str, Json] = msgspec.to_builtins(self) | {"version": _PRINTED_VERSION}
         del shown["drafts"], shown["verdicts"]
         for survivor in (*shown["findings"], *shown["set_aside"]):

@@ -1,4 +1,4 @@
-"""A second model argues that a finding is false. It can drop one; it can never pass one."""
+"""Ask a second model to refute a finding. It may drop the finding, but cannot sign it off."""
 
 import json
 from contextlib import suppress

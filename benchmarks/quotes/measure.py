@@ -100,7 +100,7 @@ def cost(conversations: list[Conversation], is_watching: bool) -> tuple[float, f
         with running(launch, port, folder / "log") as server:
             before = server.cpu_seconds()
             asyncio.run(_replay_through(server.url, conversations, upstream))
-            time.sleep(1)  # Its books are still being written.
+            time.sleep(1)  # Let it finish writing the ledger.
             return server.cpu_seconds() - before, server.megabytes()
 
 

@@ -1,4 +1,4 @@
-"""Say how each proxy starts. Each function gives None if that one is not installed."""
+"""Say how each proxy starts. A function for a peer that is not installed returns None."""
 
 import json
 import os

@@ -62,7 +62,7 @@ class Case:
 
 
 _LIB = sysconfig.get_path("stdlib")
-# These are # the install prefixes of npm and of the system's own packages
+# These are the install prefixes of npm and of the system's own packages.
 NPM, SYSTEM = (
     str(Path(shutil.which(program) or "absent/bin/x").resolve().parent.parent)
     for program in ("npm", "perl")

@@ -75,7 +75,7 @@ def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
 
 
 def _key(said: Said) -> int:
-    """A client may respell the reply that it sends back."""
+    """Whitespace is ignored, because a client may reformat the reply that it sends back."""
     return hash((said.speaker, said.kind, said.name, "".join(said.text.split())))
 
 

@@ -45,7 +45,8 @@ def proof_of(reader: Reader, record: Record, is_whole: bool) -> Proof:
     if not compared((sent, received)).verdict.is_finding:
         kinds = ", ".join(dict.fromkeys(change.kind for change in hop.changes))
         raise InputError(f"the stored bodies do not show that change ({kinds or hop.reason})")
-    # What the route allows is no part of the proof, but it cannot always be left out.
+    # First try to keep only changes as severe as the recorded verdict, which leaves out worse ones
+    # that the route allows. If that fails, keep every change.
     cut = partial(abridged, (sent, received), endpoints, hop.direction)
     bodies = (sent, received) if is_whole else cut(hop.verdict) or cut()
     if bodies is None:

@@ -135,12 +135,15 @@ def _endpoint_at(exchange: Exchange, tap: TapName) -> Endpoint | None:
 
 
 def _needs_hiding(line: str | None, sent: SentLines) -> bool:
-    """Say whether the line holds a secret that would not be known for one in the line alone."""
+    """Say whether the line holds a secret that redacting the line by itself would miss.
+
+    Some secrets are recognised only from the text around them in the request.
+    """
     return any(secret in safe_label(line or "") for secret in sent.secrets_in(line or ""))
 
 
 def _invented_to_show(found: Invented, sent: SentLines) -> Invented:
-    """What is nearly a secret gives most of it away."""
+    """Hide a misquote of a secret line, because a near copy would give most of the secret away."""
     return Invented(SECRET, SECRET) if _needs_hiding(found.nearest, sent) else found
 
 

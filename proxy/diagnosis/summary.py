@@ -24,7 +24,7 @@ class ChangeCount(msgspec.Struct):
     before: str | None
     after: str | None
     exchange: str
-    """These three are from the newest example."""
+    """`before`, `after` and `exchange` are from the newest example."""
 
     count: int = 0
     """This many exchanges had such a change."""
@@ -44,7 +44,7 @@ class Summary(msgspec.Struct):
     conversations: int
 
     experiments: int
-    """These calls are in no other count."""
+    """This many calls came from experiments, and are left out of every other count."""
 
     verdicts: dict[Verdict, int]
     changes: list[ChangeCount]

@@ -59,7 +59,7 @@ async def hopdiff(*arguments, stdin=b"", cwd=None):
 
 
 def hopdiff_here(*arguments, stdin=None):
-    """The same inside this process, which is a hundred times quicker."""
+    """Run the command inside this process, which is a hundred times quicker than starting one."""
     words = list(map(str, arguments))
     ran = CliRunner().invoke(main.hopdiff, words, input=stdin, standalone_mode=False)
     if isinstance(ran.exception, InputError):

@@ -12,11 +12,15 @@ from ....integrity.evidence.quotes import Quote
 from ....integrity.spans.layers.fences import find_fences
 
 _LEAST_SHARED_PROSE = 20
-"""A summary repeats this many characters of a reply, beside the quote itself."""
+"""To count as a summary, a text must repeat this many characters of a reply besides the quote."""
 
 
 def continues(later: TapTexts, earlier: TapTexts, quote: Quote) -> bool:
-    """A client may rewrite an old question, or respell an old answer, but seldom both."""
+    """Say whether `later` has the turn in which `earlier`'s reply said the quote.
+
+    Either that turn's question or its answer is enough, because a client may rewrite one of them,
+    but seldom both.
+    """
     said = [p.text for p in earlier.delivered if best_sighting(quote, [p], in_reply=True)]
     history = {passage.text for passage in later.requests.get("client", ())}
     asked = [p.text for p in earlier.requests.get("client", ()) if not p.by_model]

@@ -67,7 +67,8 @@ def stops(blame: Blame) -> list[Stop]:
         return []
     tap_texts = blame.first.tap_texts
     sent = {_LABELS[tap]: texts for tap, texts in tap_texts.requests.items()}
-    # A quote such as ";" is like no line, so there the same line of the same text is shown.
+    # A quote with no word, such as ";", resembles no line. So a tap that lacks it shows the line at
+    # the same pointer and line number as in the tap that has it.
     anchor = next(filter(None, (best_sighting(quote, t) for t in sent.values())), None)
     place = (anchor.passage.pointer, anchor.line) if anchor and not quote.has_word else None
     found = [_stop(label, quote, texts, place) for label, texts in sent.items()]
@@ -119,7 +120,7 @@ def _advice(blame: Blame) -> str | None:
 
 
 def _misled(blame: Blame) -> str | None:
-    """A model's own sentence may well be about a line that the path changed."""
+    """Note that the request was corrupted, since the model may be describing a changed line."""
     assert blame.first
     hops = [hop for hop in blame.first.record.hops if hop.direction == "request"]
     changes = [(h.hop, c) for h in hops for c in h.changes if c.verdict is Verdict.CORRUPTED]
@@ -134,7 +135,7 @@ def _misled(blame: Blame) -> str | None:
 
 
 def _never_sent(blame: Blame) -> str | None:
-    """The model cannot have seen the part of the file that the quote is about."""
+    """Note if no line of the file is like the quote, or if the client never sent that line."""
     if blame.source is None or blame.first is None:
         return None
     near = nearest_line(blame.quote.bare, blame.source)

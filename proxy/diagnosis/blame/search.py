@@ -43,7 +43,7 @@ class Appearance(NamedTuple):
 class Blame(NamedTuple):
     quote: Quote
     source: str | None
-    """Both are spelled as they were searched for, which may be with stand-ins."""
+    """`quote` and `source` are as they were searched for, which may be with stand-ins."""
 
     carriers: Sequence[Hit]
     first: Appearance | None = None
@@ -55,13 +55,13 @@ class Blame(NamedTuple):
     """The model had read earlier turns, whose bodies the ledger does not have."""
 
     others: Sequence[Appearance] = ()
-    """In each of these the quote came into being anew. Those with another cause come first."""
+    """These are its other, independent origins. Those with another cause than `first` lead."""
 
     has_more: bool = False
 
     searched: Searched = Searched()
     nearest: Sequence[str] = ()
-    """These two are filled in only if the quote was not found."""
+    """`searched` and `nearest` are filled in only if the quote was not found."""
 
     @property
     def origin(self) -> Origin:
@@ -99,7 +99,10 @@ def blame(
 
 
 def _is_named(scope: Filters) -> bool:
-    """An experiment's call is explained only if it is asked about by name."""
+    """Say whether the scope names an exchange or a conversation.
+
+    Only then are the calls of experiments explained.
+    """
     return bool(scope.exchange or scope.conversation)
 
 
