@@ -48,10 +48,9 @@ class Job:
     target: Target
     subject: Subject
     lenses: Sequence[str]
-    match: Strictness = "trimmed"
-
-    verifier_model: str | None = None
-    conventions: str = ""
+    match: Strictness
+    verifier_model: str | None
+    conventions: str
 
     @cached_property
     def requests(self) -> dict[str, Request]:
