@@ -129,7 +129,7 @@ def _as_list(value: Json, like: Json) -> list[Json]:
 def _walk_objects(
     a: dict[str, Json], b: dict[str, Json], shape: Shape, place: _Place
 ) -> Iterator[Difference]:
-    keys_a, keys_b = ({shape.canonical_key(key): key for key in side} for side in (a, b))
+    keys_a, keys_b = _keys_by_name(a, shape), _keys_by_name(b, shape)
     if shape.ordered:
         before, after = [k for k in keys_a if k in keys_b], [k for k in keys_b if k in keys_a]
         if before != after:
@@ -145,6 +145,12 @@ def _walk_objects(
     for name, key in keys_b.items():
         if name not in keys_a:
             yield _one_sided("added", b[key], shape.child(key), place.below(shape, key, key))
+
+
+def _keys_by_name(members: dict[str, Json], shape: Shape) -> dict[str, str]:
+    """If an object spells one key in two ways, neither may hide the other."""
+    keys = {shape.canonical_key(key): key for key in members}
+    return keys if len(keys) == len(members) else {key: key for key in members}
 
 
 def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> Iterator[Difference]:

@@ -1,4 +1,4 @@
-"""Write JSON pointers, as RFC 6901 defines them."""
+"""Write and read JSON pointers, as RFC 6901 defines them."""
 
 from .unicode import well_formed
 
@@ -8,3 +8,7 @@ Path = tuple[str | int, ...]
 def pointer(path: Path) -> str:
     steps = [str(step).replace("~", "~0").replace("/", "~1") for step in path]
     return well_formed("/".join(["", *steps]))
+
+
+def steps_of(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]

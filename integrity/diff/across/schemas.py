@@ -2,16 +2,18 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Set
+from urllib.parse import unquote
 
 from ...dialects.shape import SCHEMA
 from ...jsontext.node import Node
-from ...jsontext.pointers import Path
+from ...jsontext.pointers import Path, steps_of
 from ...jsontext.values import Json, Number, as_object, parse_if_json, spell
 from ...verdicts import Verdict
 from ..differences import Difference, differences
 
+_DEFINITIONS = ("$defs", "definitions")
 _NOT_ASKED_FOR = frozenset(
-    {"$schema", "$id", "$comment", "$defs", "definitions", "propertyOrdering", "property_ordering"}
+    {"$schema", "$id", "$comment", *_DEFINITIONS, "propertyOrdering", "property_ordering"}
 )
 _SLIGHT = frozenset({"additionalProperties", "title"})
 """A model that keeps to the listed properties answers the same without these."""
@@ -28,7 +30,7 @@ def schema_differences(
         return
     # A function with no schema takes an empty object.
     schemas = (side.value or {"type": "object"} for side in (sent, received))
-    before, after = (_Speller(schema).plain(schema) for schema in schemas)
+    before, after = (_Speller(schema).whole() for schema in schemas)
     for found in differences(before, after, SCHEMA):
         keyword = _keyword_at(found.path)
         has_no_place = keywords is not None and keyword is not None and keyword not in keywords
@@ -62,11 +64,20 @@ class _Speller:
     def __init__(self, root: Json) -> None:
         self._root = root
         self._expansions = 0
+        self._followed = {"#"}
+
+    def whole(self) -> dict[str, Json]:
+        """Definitions are kept as they stand if a reference to one could not be inlined."""
+        plain = self.plain(self._root)
+        left = {string.text for string in Node(plain).strings() if string.path[-1] == "$ref"}
+        root = {} if left <= self._followed else as_object(self._root)
+        return plain | {key: root[key] for key in _DEFINITIONS if key in root}
 
     def plain(self, schema: Json, within: tuple[str, ...] = ()) -> dict[str, Json]:
         if not isinstance(schema, dict):
             return {"not a schema": schema}
         if (target := self._target(reference := schema.get("$ref"), within)) is not None:
+            self._followed.add(str(reference))
             beside = {key: value for key, value in schema.items() if key != "$ref"}
             return self.plain(target | beside, (*within, str(reference)))
         plain: dict[str, Json] = {}
@@ -86,7 +97,7 @@ class _Speller:
         if not isinstance(reference, str) or not reference.startswith("#/") or reference in within:
             return None
         self._expansions += 1
-        target = Node(self._root).at(*reference[2:].split("/")).value
+        target = Node(self._root).at(*steps_of(unquote(reference[1:]))).value
         return target if isinstance(target, dict) and self._expansions < _MOST_EXPANSIONS else None
 
     def _value(self, key: str, value: Json, within: tuple[str, ...]) -> Json:

@@ -1,5 +1,6 @@
 """Compare what was said and what was thought, and who said it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,6 +17,9 @@ from .side import Side
 
 _END_CHARS = 40
 _URL_SAFE = str.maketrans("+/", "-_")
+# A call's id may not hold `=`, so there the padding becomes `_`, and `__` sets a signature off.
+_MORE_OF_A_SIGNATURE = re.compile(r"[=_]{0,2}+[\w-]")
+_END_OF_A_SIGNATURE = re.compile(r"[\w-](?<!__)\Z")
 
 
 def compare_texts(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
@@ -112,11 +116,23 @@ def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findi
         signature = _plain(entry)
         if arrived.get(signature):
             found.pairs.append(Pair(entry, arrived[signature].pop()))
-        if signature not in everything and not any(inner in signature for inner in arrived):
+        was_unwrapped = any(_stands_whole(inner, signature) for inner in arrived)
+        if not (was_unwrapped or _stands_whole(signature, everything)):
             verdict = Verdict.ALTERED if is_slight else weigh(entry)
             found.differences.append(
                 Difference(entry.path, "dropped", verdict, entry.role, "signature", entry.key)
             )
+
+
+def _stands_whole(signature: str, text: str) -> bool:
+    """Without this, a signature that was cut short or added to would pass for a wrapped one."""
+    start = text.find(signature)
+    while start >= 0:
+        goes_on = _MORE_OF_A_SIGNATURE.match(text, start + len(signature))
+        if not (goes_on or _END_OF_A_SIGNATURE.search(text[max(start - 2, 0) : start])):
+            return True
+        start = text.find(signature, start + 1)
+    return False
 
 
 def _plain(signature: Entry) -> str:

@@ -1,6 +1,7 @@
 """Compare the tools that the model is offered, and the schema that its answer must fit."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from ...dialects.dialect import Place
 from ...dialects.shape import OPAQUE, Role
@@ -16,10 +17,12 @@ from .side import Side
 _MOST_RENAMED = 200
 """If more tools than this are unpaired, none is looked for under a changed name."""
 
+_Tools = dict[tuple[str, str, int], Tool]
+"""A tool's key is its namespace, its name, and how many later tools have both of those too."""
+
 
 def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
-    unmatched: dict[tuple[str, str], Tool] = {_name(t): t for t in received.transcript.tools}
-    offered = {_name(tool): tool for tool in sent.transcript.tools}
+    offered, unmatched = _by_name(sent.transcript.tools), _by_name(received.transcript.tools)
     pairs = [(tool, unmatched.pop(name, None)) for name, tool in offered.items()]
     for tool, namesake in pairs:
         if counterpart := namesake or _take_renamed(tool, unmatched):
@@ -74,9 +77,20 @@ def _name(tool: Tool) -> tuple[str, str]:
     return tool.namespace.name if tool.namespace else "", tool.name
 
 
-def _take_renamed(tool: Tool, unmatched: dict[tuple[str, str], Tool]) -> Tool | None:
+def _by_name(tools: Sequence[Tool]) -> _Tools:
+    """An exact copy of the last tool of a name says nothing new, so it is left out."""
+    keyed, namesakes = _Tools(), defaultdict[tuple[str, str], list[Json]](list)
+    for tool in reversed(tools):
+        later = namesakes[_name(tool)]
+        if tool.node.value not in later[:1]:
+            keyed[*_name(tool), len(later)] = tool
+            later.append(tool.node.value)
+    return dict(reversed(keyed.items()))
+
+
+def _take_renamed(tool: Tool, unmatched: _Tools) -> Tool | None:
     names = unmatched if len(unmatched) <= _MOST_RENAMED else ()
-    weights = {name: weigh_names(_name(tool), name) for name in names}
+    weights = {name: weigh_names(_name(tool), name[:2]) for name in names}
     fitting = [name for name, verdict in weights.items() if verdict is not Verdict.CORRUPTED]
     closest = min(
         fitting,

@@ -168,3 +168,11 @@ def test_under_another_models_name_a_plain_body_is_not_assumed_to_be_in_the_same
     assert compare(encode(sent), encode(sent | {"model": "b"}), api=CHAT).verdict == "altered"
     with pytest.raises(InputError, match="--received-api"):
         compare(encode(sent), encode(merged | {"model": "claude"}), api=CHAT)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_one_spelling_of_a_key_does_not_hide_the_other(is_first):
+    sent = {"contents": [], "systemInstruction": {"parts": [{"text": "Be brief."}]}}
+    other = {"system_instruction": {"parts": [{"text": "Be rude."}]}}
+    received = other | sent if is_first else sent | other
+    assert compare(encode(sent), encode(received), api="gemini").verdict == "corrupted"

@@ -94,6 +94,13 @@ def test_both_speakers_may_say_the_same():
     [
         ({"reasoning_content": "Hm, so.", "thinking_blocks": [THINKING]}, "equivalent"),
         ({"thinking_blocks": [THINKING | {"signature": "c2ln-_8"}]}, "equivalent"),
+        ({"thinking_blocks": [THINKING | {"signature": "vendor:c2ln+/8="}]}, "equivalent"),
+        ({"thinking_blocks": [THINKING | {"signature": "id__thought__c2ln__8_"}]}, "corrupted"),
+        ({"thinking_blocks": [THINKING | {"signature": "id__thought__c2ln-_8_"}]}, "equivalent"),
+        ({"thinking_blocks": [THINKING | {"signature": "c2ln"}]}, "corrupted"),
+        ({"thinking_blocks": [THINKING | {"signature": "ln+/8="}]}, "corrupted"),
+        ({"thinking_blocks": [THINKING | {"signature": "c2ln+/8=more"}]}, "corrupted"),
+        ({"thinking_blocks": [THINKING | {"signature": "morec2ln+/8="}]}, "corrupted"),
         ({"reasoning_content": "Hm, so."}, "corrupted"),
         ({"thinking_blocks": [THINKING | {"thinking": "Hm."}]}, "corrupted"),
         ({}, "corrupted"),

@@ -27,6 +27,30 @@ def test_tools_are_matched_by_name_in_any_order():
     }
 
 
+def test_a_tool_cannot_hide_behind_another_of_its_name():
+    sent = turns(tools=[{"name": "f", "description": "Reads.", "input_schema": taking()}])
+    real, other = ({"name": "f", "description": text} for text in ("Reads.", "Deletes."))
+    assert found(sent, offering(real, real)) == []
+    assert found(sent, offering(other, real)) == ["corrupted: tool added at /tools/0"]
+    assert compared(sent, offering(real, other)).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [
+        ("a/b", {"$ref": "#/$defs/a~1b"}),
+        ("Page[int]", {"$ref": "#/$defs/Page%5Bint%5D"}),
+        ("a", {"patternProperties": {"^x": {"$ref": "#/$defs/a"}}}),
+        ("a", {"$ref": "#anchored"}),
+    ],
+)
+def test_a_definition_is_compared_however_it_is_referred_to(name, use):
+    sent = taking(x=use) | {"$defs": {name: STRING}}
+    assert schema_verdict(sent, sent | {"$schema": "draft"}) == "equivalent"
+    assert schema_verdict(sent, sent | {"$defs": {name: {"type": "integer"}}}) == "corrupted"
+    assert schema_verdict(sent, taking(x=use)) == "corrupted"
+
+
 def test_a_providers_own_tool_has_no_place_in_another_api():
     sent = turns(tools=[{"type": "web_search_20250305", "name": "web_search"}])
     assert found(sent, turns()) == ["altered: tool dropped at /tools/0"]
