@@ -4,7 +4,7 @@ import codecs
 import sys
 from pathlib import Path
 
-from ..integrity.dialects.framing import ServerSentEvents
+from ..integrity.dialects.framing import DONE, ServerSentEvents
 from ..integrity.errors import InputError
 from ..integrity.jsontext.values import parse_if_json
 
@@ -57,4 +57,4 @@ def read_saved_body(path: Path) -> bytes:
 
 def _is_whole(data: bytes) -> bool:
     text = data.decode(errors="replace").strip()
-    return text == "[DONE]" or isinstance(parse_if_json(text), dict)
+    return text == DONE or isinstance(parse_if_json(text), dict)

@@ -8,7 +8,7 @@ from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import MAIN_ENDPOINTS
 from ...integrity.dialects.retelling import prompt_of
 from ...integrity.dialects.shape import REASONING, SIGNATURE
-from ...integrity.dialects.transcript import Media, Setting, ToolResult, Transcript
+from ...integrity.dialects.transcript import Setting, Transcript
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.differences import Difference
 from ...integrity.diff.examination import examine
@@ -132,7 +132,5 @@ def _with_thinking_excused(found: Difference) -> Difference:
 def _warnings(request: Transcript, lacks_its_conversation: bool, case: CaseSpec) -> Iterator[str]:
     if lacks_its_conversation:
         yield "it is sent without its stored conversation, of which the ledger has no earlier turn."
-    parts = [part for _, part in request.parts()]
-    parts += [inner for part in parts if isinstance(part, ToolResult) for inner in part.content]
-    if not case.quote and any(isinstance(part, Media) for part in parts):
+    if not case.quote and list(request.media()):
         yield "it has an image or a file, and a line that is quoted from that counts as fabricated."

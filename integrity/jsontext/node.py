@@ -3,7 +3,7 @@
 A payload may hold anything anywhere, so no step raises: what is not there is `ABSENT`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -43,12 +43,15 @@ class Node(msgspec.Struct, frozen=True):
             return [Node(item, (*self.path, index)) for index, item in enumerate(self.value)]
         return [] if self.value is None else [self]
 
+    def children(self) -> Iterable["Node"]:
+        return self.items() if isinstance(self.value, list) else self.members().values()
+
     def strings(self) -> Iterator["Node"]:
         """Yield every string at or below this node, in the order written."""
         if isinstance(self.value, str):
             yield self
-        elif isinstance(self.value, dict | list):
-            for child in self.members().values() if isinstance(self.value, dict) else self.items():
+        else:
+            for child in self.children():
                 yield from child.strings()
 
     @property

@@ -13,6 +13,7 @@ from ..edits import Edit, apply_edits
 from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json
+from ..rules.ranges import merged
 from ..rules.rewording import uncoloured
 from ..rules.secrets import find_secrets
 
@@ -71,16 +72,11 @@ def is_distinctive(key: str) -> bool:
 
 def secret_edits(text: str, keys: Sequence[str] = (), path: Path = ()) -> list[Edit]:
     """`path` is that of the JSON string which holds the text."""
-    text, edits = well_formed(text), list[Edit]()
+    text = well_formed(text)
     secrets = [*_secrets_in(text, keys), *_secret_by_name(text, path)]
     if plain := uncoloured(text):
         secrets += [plain.in_original(*found) for found in _secrets_in(plain.text, keys)]
-    for start, end in sorted(secrets):
-        if not edits or start >= edits[-1].char_end:
-            edits.append(Edit("secret", start, end, SECRET))
-        elif end > edits[-1].char_end:
-            edits[-1] = edits[-1]._replace(char_end=end)
-    return edits
+    return [Edit("secret", start, end, SECRET) for start, end in merged(secrets)]
 
 
 def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:

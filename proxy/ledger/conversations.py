@@ -41,7 +41,7 @@ def newest_conversations(
     newest = func.max(exchanges.c.seq)
     query = select(func.min(exchanges.c.seq), newest).group_by(CONVERSATION).order_by(newest.desc())
     query = query if before is None else query.having(newest < before)
-    ends = reader.connection.execute(query.limit(limit + 1)).tuples().all()
+    ends = reader.connection.execute(query.limit(limit + 1)).all()
     records = reader.at_places([place for pair in ends[:limit] for place in pair])
     # A conversation stays in the list if one of its two ends is damaged.
     overviews = [

@@ -148,7 +148,7 @@ class Reader:
         is_from_a_client = ~(_has_in_tally("experiment") | _has_in_tally("no_client"))
         query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
         query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
-        return self.connection.execute(query.order_by(exchanges.c.seq)).tuples()
+        return self.connection.execute(query.order_by(exchanges.c.seq))
 
     def tallies(self, filters: Filters) -> Iterator[Tallied]:
         """Yield each different tally once. Only records of format 1 have to be read for that."""
@@ -204,7 +204,7 @@ class Reader:
         With several writers, a lower `seq` may still be to come.
         """
         rows = self.connection.execute(select(chains.c.writer, chains.c.head_position))
-        return dict(rows.tuples().all())
+        return {row.writer: row.head_position for row in rows}
 
     def written_after(self, seen: Mapping[str, int], filters: Filters) -> list[Record]:
         """The oldest records come first."""

@@ -236,7 +236,7 @@ def _values_of(side: Side) -> Texts:
 
 def _inner_values(node: Node) -> Iterator[Node]:
     node = _json_in(node) or node
-    for inner in node.items() if isinstance(node.value, list) else node.members().values():
+    for inner in node.children():
         if inner.value and not isinstance(inner.value, str | bool):
             yield inner
         yield from _inner_values(inner)

@@ -94,8 +94,8 @@ def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) ->
             own = node.path[-1], node.value
             name, value = shape.elsewhere(node.value) if shape.elsewhere else own
             yield _Field(node, (name, spell(value)))
-    elif isinstance(node.value, dict | list):
-        for inner in node.members().values() if isinstance(node.value, dict) else node.items():
+    else:
+        for inner in node.children():
             yield from _settings_in(inner, shape.child(inner.path[-1]), read, above)
 
 

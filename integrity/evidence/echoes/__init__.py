@@ -5,5 +5,5 @@ must find. A slip is an echo in which one word went missing, was replaced or was
 means nothing, because a proposed fix looks the same, so `suspicion` adds them up.
 
 `reader` finds the quotes, `sent_lines` holds the request, and `comparison` sets one beside the
-other. This package uses transcripts and the span finder's fences, and nothing else.
+other.
 """
