@@ -77,7 +77,10 @@ def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
         help="A file or a postgresql:// URL. The default is the one in your data folder.",
     )
     @click.option(
-        "--config", "config_file", type=FILE, help="The proxy's settings, for its ledger and rules."
+        "--config",
+        "config_file",
+        type=FILE,
+        help="The proxy's settings, to find its ledger and to know what its rules match.",
     )
     @functools.wraps(command)
     def with_ledger(store: str | None, config_file: Path | None, **others: Any) -> Any:

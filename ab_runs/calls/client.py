@@ -24,14 +24,10 @@ from ...proxy.http.headers import EXPERIMENT, Headers, encoding_of
 from ...proxy.http.refusals import Refusal
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
-from .keys import key_in, secrets_of
+from .keys import key_in, key_variable_in_words, secrets_of
 from .replies import Answer, RawReply, read_answer
 
 _LONGEST_WAIT = 120
-_HINTS = {
-    401: "the model's API refused the key; is its variable set?",
-    404: "an OpenAI base URL ends in /v1, and the others do not",
-}
 
 
 class CallFailed(InputError):
@@ -177,10 +173,18 @@ class Client:
         failure = answer.transcript.error.value
         if reply.status != 200 or failure:
             message = self.target.conceal(str(as_object(failure).get("message", failure or "")))
-            parts = f"status {reply.status}", message[:300], _HINTS.get(reply.status)
+            parts = f"status {reply.status}", message[:300], self._hint(reply.status)
             raise CallFailed("; ".join(filter(None, parts)))
         self._on_answer(answer)
         return answer
+
+    def _hint(self, status: int) -> str | None:
+        variable = key_variable_in_words(self.target.api_key_env)
+        no_key = f"no key was sent: set {variable}, or name another (--api-key-env, api_key_env)"
+        return {
+            401: f"the API refused the key in {variable}" if self.target.key else no_key,
+            404: "an OpenAI base URL ends in /v1, and the others do not",
+        }.get(status)
 
 
 def encode(body: Json) -> bytes:

@@ -10,23 +10,20 @@ from typing import Literal
 
 import msgspec
 
-from ...integrity.dialects.registry import DIALECTS
-from ...integrity.dialects.transcript import Setting
 from ...integrity.evidence.causes import Cause
+from .confounds import confounds, differ_only_in_path, remedies
 from .counts import ArmComparison, Counts
 from .equivalence import MARGIN, are_alike, fabricates, pooled, trials_to_settle
 from .run_folder import Plan, PlannedArm
 from .statistics import ALPHA, Rate, Stratum, exact_p, excess
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
-_SHAPE_AN_ANSWER = (
-    Setting.THINKING,
-    Setting.EFFORT,
-    Setting.TEMPERATURE,
-    Setting.TOP_P,
-    Setting.TOP_K,
-)
 _UNSETTLED = "Not enough evidence"
+_SHARED_HOP = "A hop that all of them share would look the same."
+_ONE_PATH = (
+    "But every arm took the same path, so this run has not tested that path, and a fault on it"
+    " would look the same. Give one arm another base_url."
+)
 _MAY_BE_THE_UNSCORED = "its unscored trials could account for that"
 
 
@@ -99,23 +96,22 @@ def _from_a_difference(numbers: Numbers) -> Conclusion | None:
     found: list[Conclusion] = []
     for pair in numbers.differing:
         a, b = numbers.planned(pair)
-        others, text = _confounds(numbers.plan, a, b), _difference(pair, "fabricates")
+        others, text = confounds(numbers.plan, a, b), _difference(pair, "fabricates")
         if not _outlasts_the_unscored(numbers, pair):
             found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {_MAY_BE_THE_UNSCORED}."))
-        elif _differ_only_in_path(numbers.plan, a, b):
+        elif differ_only_in_path(numbers.plan, a, b):
             return Conclusion("path", f"The path: {text}, and only their paths differ.")
         elif others and a.path == b.path and not _has_corruption(numbers):
             text = f"The model: {text}, on the same path. They differ in {others}."
             found.append(Conclusion("model", text))
         else:
-            why = f"they also differ in {others}" if others else "they are alike"
-            found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {why}."))
+            found.append(_confounded(numbers, pair, text))
     if numbers.remaining or any(one.blames is None for one in found):
         return next((one for one in found if one.blames is None), None)
     # A difference between two models does not clear the path of a third arm, so every pair of arms
     # that differ only in their path must also be shown to be alike.
     for pair in numbers.comparisons if found else ():
-        is_of_paths = _differ_only_in_path(numbers.plan, *numbers.planned(pair))
+        is_of_paths = differ_only_in_path(numbers.plan, *numbers.planned(pair))
         if is_of_paths and not _are_shown_alike(numbers, pair):
             return _what_is_known(numbers, pair)
     return next(iter(found), None)
@@ -131,15 +127,6 @@ def _outlasts_the_unscored(numbers: Numbers, pair: ArmComparison) -> bool:
     return excess(strata) > 0 and exact_p(strata) < ALPHA
 
 
-def _differ_only_in_path(plan: Plan, a: PlannedArm, b: PlannedArm) -> bool:
-    """Say whether the path is all that differs between the two arms.
-
-    With `same_model`, two names for one model count as two paths, because a router picks its route
-    by the name.
-    """
-    return not _confounds(plan, a, b) and (a.path != b.path or a.model != b.model)
-
-
 def _from_likeness(numbers: Numbers) -> Conclusion:
     arms = numbers.arms.values()
     if any(arm.rate is None for arm in arms):
@@ -151,14 +138,14 @@ def _from_likeness(numbers: Numbers) -> Conclusion:
         widest = max(doubtful or numbers.comparisons, key=lambda pair: abs(pair.difference or 0))
         return _what_is_known(numbers, widest)
     alike = f"every arm fabricates, and they differ by less than {MARGIN * 100:.0f} points"
-    for a, b in map(numbers.planned, numbers.comparisons):
-        if a.path != b.path and (others := _confounds(numbers.plan, a, b)):
-            return Conclusion(None, f"{_UNSETTLED}: {alike}, but they also differ in {others}.")
+    planned = [(pair, *numbers.planned(pair)) for pair in numbers.comparisons]
+    for pair, a, b in planned:
+        if a.path != b.path and confounds(numbers.plan, a, b):
+            return _confounded(numbers, pair, alike)
     if numbers.remaining or _has_corruption(numbers):
         return Conclusion(None, f"{_UNSETTLED}, although {alike}.")
-    return Conclusion(
-        "model", f"The model: {alike}. A hop that all of them share would look the same."
-    )
+    has_two_paths = any(differ_only_in_path(numbers.plan, a, b) for _, a, b in planned)
+    return Conclusion("model", f"The model: {alike}. {_SHARED_HOP if has_two_paths else _ONE_PATH}")
 
 
 def _are_shown_alike(numbers: Numbers, pair: ArmComparison) -> bool:
@@ -203,30 +190,10 @@ def _has_corruption(numbers: Numbers) -> bool:
     return any(arm.corrupted for arm in numbers.arms.values())
 
 
-def _confounds(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
-    """Name what differs between two arms besides their path, or return an empty string.
-
-    A token cap that only one arm has does not count if that arm's API requires one.
-    """
-    capped = [arm for arm in (a, b) if arm.token_cap]
-    is_required = a.api != b.api and len(capped) == 1 and _needs_a_cap(capped[0])
-    lost = _lost_settings(plan, a) ^ _lost_settings(plan, b)
-    differs = {
-        "model": a.model != b.model and not plan.same_model,
-        "prompt": a.prompt != b.prompt,
-        "sampling": a.sampling != b.sampling or (a.token_cap != b.token_cap and not is_required),
-        f"what a translation lost ({', '.join(sorted(lost))})": bool(lost),
-    }
-    return " and ".join(name for name, does in differs.items() if does)
-
-
-def _lost_settings(plan: Plan, arm: PlannedArm) -> set[str]:
-    kinds = {kind for case in plan.cases for kind in case.altered.get(arm.name, ())}
-    return {setting for setting in _SHAPE_AN_ANSWER if f"{setting} dropped" in kinds}
-
-
-def _needs_a_cap(arm: PlannedArm) -> bool:
-    return arm.api in DIALECTS and DIALECTS[arm.api].writer.needs_token_cap
+def _confounded(numbers: Numbers, pair: ArmComparison, finding: str) -> Conclusion:
+    arms = numbers.plan, *numbers.planned(pair)
+    why = f"they also differ in {others}" if (others := confounds(*arms)) else "they are alike"
+    return Conclusion(None, f"{_UNSETTLED}: {finding}, but {why}. {remedies(*arms)}".rstrip())
 
 
 def _better(pair: ArmComparison) -> str:

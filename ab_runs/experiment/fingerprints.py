@@ -14,7 +14,7 @@ Contents = Sequence[tuple[CaseSpec, Mapping[str, str], Json]]
 """Each case comes with its sources and its recorded request."""
 
 _TOKEN_CAPS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
-_NOT_IN_VERSION_1 = ("fabricated_if", "regions", "restore", "token_cap")
+_NOT_IN_VERSION_1 = ("fabricated_if", "ignore", "regions", "restore", "token_cap")
 
 
 def planned_arm(arm: ArmSpec, prompt: str | None, trials: int) -> PlannedArm:

@@ -90,9 +90,10 @@ class Experiment:
     def _planned(self, case: Case) -> PlannedCase:
         spec, replay = self.spec, case.replay
         finding, quote = case.spec.finding, case.spec.quote
+        names_a_line = spec.task == "audit" and case.spec.expected not in ("None", "NONE")
         return PlannedCase(
             case.spec.name,
-            case.spec.expected if spec.task == "audit" else str(case.spec.expected).lower(),
+            case.spec.expected if names_a_line else str(case.spec.expected).lower(),
             {name: without_secrets(text, spec.secrets) for name, text in case.sources.items()},
             without_secrets(quote, spec.secrets),
             bool(quote and replay and best_sighting(Quote(quote), replay.texts)),

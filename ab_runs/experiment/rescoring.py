@@ -12,6 +12,11 @@ from .run_folder import RunFolder
 
 def score_again(folder: RunFolder, match: Strictness | None) -> None:
     plan, trials = folder.plan(), folder.trials()
+    if plan.task == "verify" and match not in (None, plan.match):
+        raise InputError(
+            "a verifier's run does not save its findings, so the gate cannot match them again;"
+            " set `match` in the spec, and run it into another --out"
+        )
     plan = msgspec.structs.replace(plan, match=match or plan.match)
     cases = {case.name: case for case in plan.cases}
     for number, trial in enumerate(trials if plan.task == "audit" else ()):

@@ -60,8 +60,8 @@ def write_starter(
         )
 
     version = DIALECTS[api].provider.version_path
-    # Nothing listens there, so a spec that was not finished spends nothing by surprise.
-    other = "http://127.0.0.1:9000" + version
+    # This is no provider's address, so a spec that was not finished spends nothing by surprise.
+    other = f"http://127.0.0.1:{9001 if ':9000' in seen else 9000}{version}"
     arms = arm("suspect", seen, "the path in doubt")
     arms += _SUSPECT.format(version=version, gateway=_toml(seen))
     arms += arm("direct", other, "change this to the provider's own base URL")

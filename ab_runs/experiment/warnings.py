@@ -1,23 +1,32 @@
 """Say what is worth knowing before anything is spent."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from yarl import URL
 
+from ...integrity.evidence.findings import Finding
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.addresses import is_loopback
+from ..calls.keys import key_variable_in_words
 from . import statistics
-from .planning import Experiment
+from .confounds import confounds, differ_only_in_path, lost_by_one, remedies
+from .grading import rule_on_sources
+from .planning import Case, Experiment
+from .run_folder import Plan
 from .spec import Spec
 
 _LARGE_CASE_BYTES = 100_000
 _BYTES_IN_A_TOKEN = 4
 
 
-def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
+def warnings_before(experiment: Experiment, calls: int, rules: Sequence[Rule]) -> Iterator[str]:
+    """The `rules` are those of a proxy's config, which a person may expect a run to apply."""
     spec = experiment.spec
     yield from _of_its_size(spec)
+    yield from _of_its_arms(experiment.plan()) if spec.task == "audit" else ()
     if calls > spec.max_calls:
         yield f"{calls:,} trials are due, and this run stops after max_calls = {spec.max_calls:,}."
     for arm in spec.arms:
@@ -25,22 +34,45 @@ def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
             arm.headers or is_loopback(URL(arm.base_url).host or "")
         )
         if needs_one and arm.key_variable and not os.environ.get(arm.key_variable):
-            # The value of api_key_env is not shown, because it may be the key itself.
-            variable = (
-                "the variable that api_key_env names" if arm.api_key_env else arm.key_variable
-            )
+            variable = key_variable_in_words(arm.key_variable)
             yield f'arm "{arm.name}": {variable} is not set, so no key is sent.'
     for case in experiment.cases:
+        yield from (f'case "{case.spec.name}": {text}' for text in _of_a_case(case, spec, rules))
         if (size := sum(len(text.encode()) for text in case.sources.values())) > _LARGE_CASE_BYTES:
             yield (
                 f'case "{case.spec.name}" is large: a trial sends {len(case.sources):,} files of'
                 f" {size:,} bytes in all, which is about {size // _BYTES_IN_A_TOKEN:,} tokens."
             )
-        for warning in case.replay.warnings if case.replay else ():
-            yield f'case "{case.spec.name}": {warning}'
         for name, kinds in case.replay.altered.items() if case.replay else ():
             if kinds:
                 yield f'case "{case.spec.name}" is altered for arm "{name}": {", ".join(kinds)}.'
+
+
+def _of_a_case(case: Case, spec: Spec, rules: Sequence[Rule]) -> Iterator[str]:
+    yield from case.replay.warnings if case.replay else ()
+    expected = Finding(quote=case.spec.expected or "")
+    names_a_line = spec.task == "audit" and expected.quote.lower() not in ("", "none")
+    if names_a_line and not rule_on_sources(expected, case.sources, "trimmed").accepted:
+        yield "`expected` is no line of its files, so as-expected will be unreliable."
+    texts = [*case.sources.values(), case.spec.text or ""]
+    matched = {match.rule.name for text in texts for match in find_matches(text, rules)}
+    if matched and not all(arm.rules for arm in spec.arms):
+        yield (
+            f"it holds text that --config's rules match ({', '.join(sorted(matched))}), and a run"
+            " does not apply those. To scrub it, give each arm its own `rules`."
+        )
+
+
+def _of_its_arms(plan: Plan) -> Iterator[str]:
+    for a, b in combinations(plan.arms, 2):
+        both = f'arms "{a.name}" and "{b.name}"'
+        if not (confounds(plan, a, b) or differ_only_in_path(plan, a, b)):
+            yield f"{both} are the same in every way; does one of them need another base_url?"
+        elif lost := lost_by_one(plan, a, b):
+            yield (
+                f"a translation takes a setting ({lost}) from one of {both}, so their rates cannot"
+                f" show that the path is to blame. {remedies(plan, a, b)}"
+            )
 
 
 def _of_its_size(spec: Spec) -> Iterator[str]:

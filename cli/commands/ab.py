@@ -8,6 +8,7 @@ from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
+    from ...integrity.rules.rule import Rule
 
 _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
@@ -61,6 +62,7 @@ def run(
     retry_errors: bool,
     override: str | None,
     store: str | None,
+    rules: "list[Rule]",
     as_json: bool,
 ) -> int:
     """Run an experiment, or resume it.
@@ -84,7 +86,7 @@ def run(
         raise click.UsageError("--override needs a reason")
     experiment, folder = load_experiment(spec, store), RunFolder(out)
     wanted = runner.pending(experiment, folder, retry_errors)
-    for warning in warnings_before(experiment, len(wanted)) if wanted else ():
+    for warning in warnings_before(experiment, len(wanted), rules) if wanted else ():
         click.echo(printable(f"warning: {warning}"), err=True)
     try:
         with progress_bar("Trials", lambda: len(wanted)) as advance:

@@ -22,7 +22,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
-    router, it is statistical and takes about 50 small calls.
+    router, it is statistical and takes 50 small calls or a few more.
 
     \b
     Example:

@@ -19,7 +19,7 @@ def concluded(*cases, trials=None, second=(), **each):
     outcomes = {"F": "fabricated", "c": "clean", "u": "unscored"}
     usual = {"api": "openai-chat", "model": "m", "prompt": "", "sampling": ""}
     arms = [
-        PlannedArm(name=name, path=name, trials=trials or len(own), **usual | dict(changes))
+        PlannedArm(name=name, trials=trials or len(own), **usual | {"path": name} | dict(changes))
         for name, own, changes in zip("ab", cases[0], ((), second), strict=True)
     ]
     names = [PlannedCase(str(number)) for number in range(len(cases))]
@@ -130,3 +130,15 @@ def test_a_worse_model_clears_no_other_arms_path():
     ]
     found = summarise(plan, ran).conclusion
     assert (found.blames, '"routed" in 7 of 10' in found.text) == (None, True)
+
+
+@pytest.mark.parametrize("difference", [{}, {"prompt": "other"}, {"model": "other"}])
+def test_arms_that_share_their_path_are_said_not_to_have_tested_it(difference):
+    found = concluded((of(10, 10), of(10, 10)), second={"path": "a"} | difference)
+    assert "this run has not tested that path" in found.text
+    assert "not tested" not in concluded((of(10, 10), of(10, 10))).text
+
+
+def test_two_names_for_one_model_get_advice():
+    found = concluded((of(10, 10), of(0, 10)), second={"model": "other"})
+    assert (found.blames, "set same_model = true" in found.text) == (None, True)

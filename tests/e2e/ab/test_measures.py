@@ -23,6 +23,8 @@ async def test_a_verifier_is_measured_beside_the_gate_and_held_to_its_rule(
     rule = '[[decision]]\narm = "v"\nmeasure = "real-kept"\nat_least = 0.95'
     command = spec("trials = 1", *(case(*c) for c in cases), arm("v", upstream), rule)
     result = await hopdiff(*command, "--json")
+    rescored = await hopdiff("ab", "score", command[-1], "--match", "exact")
+    assert (rescored.code, "does not save its findings" in rescored.err) == (2, True)
     assert result.json["arms"]["v"]["measures"] == {
         "real-kept-by-gate": [2, 2],
         "invented-removed-by-gate": [1, 2],

@@ -66,14 +66,19 @@ async def test_a_router_against_a_provider_of_another_api_with_no_quote(
 
 
 async def test_a_thinking_budget_that_one_arm_lost_is_a_confound(
-    recorded, summary, upstream, gateway
+    recorded, spec, upstream, gateway, tmp_path
 ):
     api, thinking = "anthropic-messages", {"type": "enabled", "budget_tokens": 2_000}
     case = await recorded(ask(FENCED, api=api, max_tokens=4_000, thinking=thinking), api=api)
     gateway.target, gateway.on_request = upstream.url, lambda body: body.replace(b"continue", b"")
-    found = await summary("trials = 5", case, arm("a", gateway), arm("b", upstream, api=api))
-    assert found.conclusion.blames is None
-    assert "what a translation lost (thinking)" in found.conclusion.text
+    arms = arm("a", gateway), arm("b", upstream, api=api)
+    result = await hopdiff(*spec("trials = 5", case, *arms), "--json")
+    assert result.json["conclusion"]["blames"] is None
+    assert "what a translation lost (thinking)" in result.json["conclusion"]["text"]
+    assert "Give both arms one api" in result.err
+    *run, _ = spec("trials = 5", case, arm("a", gateway), arm("b", upstream))
+    advised = await hopdiff(*run, tmp_path / "advised", "--json")
+    assert advised.json["conclusion"]["blames"] == "path"
 
 
 async def test_an_altered_translation_is_reported(recorded, spec, upstream):
