@@ -22,7 +22,7 @@ def export(exchange: str, out: Path, whole: bool, store: str | None) -> None:
     from ...integrity.errors import InputError
     from ...proxy.diagnosis.export import proof_of
     from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import printable
+    from ...proxy.reporting.terminal import counts_line, printable
     from ..views.proof import FILES, readme
 
     with open_ledger(store) as reader:
@@ -36,4 +36,7 @@ def export(exchange: str, out: Path, whole: bool, store: str | None) -> None:
     for name, content in contents.items():
         (out / name).write_bytes(content)
         click.echo(printable(f"{out / name}  {len(content):,} bytes"))
+    if sent_on := proof.record.sent_on:
+        warning = f"the request sent on {counts_line(sent_on)}, and these files may show that text"
+        click.echo(printable(f"warning: {warning}"), err=True)
     click.echo("Nothing was sent. Read all three before you pass them on.")

@@ -32,4 +32,4 @@ def summary(
     if as_json:
         print_json(found)
     else:
-        make_console().print(*summary_lines(found), sep="\n")
+        make_console().print(*summary_lines(found, store), sep="\n")

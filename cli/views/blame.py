@@ -1,16 +1,13 @@
 """Print a blame, for people and for scripts."""
 
-import shlex
-
 from rich.text import Text
 
 from ...integrity.evidence.causes import Cause, Origin
-from ...proxy.config.locations import shown
 from ...proxy.diagnosis.blame.report import explanation, nearest, note, sentence, stops
 from ...proxy.diagnosis.blame.search import Appearance, Blame
 from ...proxy.ledger.times import local_time
 from ...proxy.reporting.terminal import make_console, printable
-from .records import conversation_name, summary_line
+from .records import command, conversation_name, summary_line
 
 
 def blame_json(blame: Blame) -> dict[str, object]:
@@ -59,11 +56,11 @@ def print_blame(blame: Blame, store: str | None) -> None:
     if more := note(blame):
         console.print(printable(more))
     if record and cause is Cause.UPSTREAM and not blame.origin.from_history:
-        words = ["--exchange", record.id, "--quote", blame.quote.bare]
-        command = shlex.join(
-            ["hopdiff", "ab", "init", *words, *(["--ledger", shown(store)] if store else [])]
-        )
-        console.print(f"To tell which, replay it down two paths:\n  {printable(command)}")
+        replay = command(store, "ab", "init", "--exchange", record.id, "--quote", blame.quote.bare)
+        console.print(f"To tell which, replay it down two paths:\n  {replay}")
+    elif record and blame.origin.where == "gateway" and cause is not Cause.RULE:
+        export = command(store, "export", record.id[:8], "--out", "proof")
+        console.print(f"To write the proof, for whoever runs the gateway:\n  {export}")
     if lines := nearest(blame):
         console.print("\nThe nearest lines:", *(f"  {printable(line)}" for line in lines), sep="\n")
     if blame.others:

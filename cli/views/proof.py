@@ -25,7 +25,8 @@ _ALLOWED = (
     " changes."
 )
 _TO_TRY = {
-    "request": f"This sends the request again. Compare what comes out with `{FILES[0]}`.",
+    "request": "This sends the request again. The change shows in the request that is then sent on"
+    " to the model, and not in the reply that curl prints.",
     "response": "This sends the whole request again, from the ledger that recorded it.",
 }
 
@@ -39,13 +40,15 @@ def readme(proof: Proof) -> str:
     )
     paragraphs = [
         f"# A {what} was changed by {hop}",
-        f"hopdiff recorded one {what} on both sides of {hop}. `{FILES[0]}` is what went in, and"
-        f" `{FILES[1]}` is what came out. {'Both are whole.' if proof.is_whole else _CUT_DOWN}"
-        " Keys, and whatever hopdiff's rules replaced, are in neither.",
+        f"hopdiff, a proxy that checks traffic to model APIs, recorded one {what} on both sides of"
+        f" {hop}. `{FILES[0]}` is what went in, and `{FILES[1]}` is what came out; any diff tool"
+        f" can compare them. {'Both are whole.' if proof.is_whole else _CUT_DOWN}"
+        " Keys are in neither. Where a rule of hopdiff's replaced text, both have the replacement.",
         "## What changed",
         _block([f"$ {_diff_command(proof)}", *filter(None, changes)]),
         *([] if proof.comparison.verdict is proof.hop.verdict else [_ALLOWED]),
         "## The originals",
+        "The hashes are those of the bodies as they passed, before anything was left out.",
         _block(f"{name:22}{value}" for name, value in _facts(proof) if value),
         "## To try it",
         _TO_TRY[proof.hop.direction],

@@ -1,12 +1,14 @@
 """Print the ledger's records."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import click
 from rich.text import Text
 
+from ...proxy.config.locations import shown
 from ...proxy.diagnosis.misquotes import events_of
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.ledger.times import local_time
@@ -87,6 +89,12 @@ def facts(record: Record) -> dict[str, str]:
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
+
+
+def command(store: str | None, *words: str) -> str:
+    """Spell a command that reads the same ledger as this one did."""
+    ledger = ["--ledger", shown(store)] if store else []
+    return printable(shlex.join(["hopdiff", *words, *ledger]))
 
 
 def some(count: int, noun: str) -> str:

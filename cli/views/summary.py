@@ -7,13 +7,13 @@ from rich.text import Text
 from ...proxy.diagnosis.summary import ChangeCount, Summary
 from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, counts_line, printable
 from .misquotes import misquote_lines
-from .records import some
+from .records import command, some
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
 
 
-def summary_lines(summary: Summary) -> Iterator[Text]:
+def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
     heading = some(summary.exchanges, "exchange")
     yield Text(f"{heading} in {some(summary.conversations, 'conversation')}", "bold")
     for verdict, count in summary.verdicts.items():
@@ -28,13 +28,17 @@ def summary_lines(summary: Summary) -> Iterator[Text]:
         yield Text(f"  and {len(rest):,} more, which --json lists", "dim")
 
     if summary.sent_on:
-        yield Text.assemble(("\nSent on", "bold"), "  `hopdiff log --sent-on` lists them")
+        listing = command(store, "log", "--sent-on")
+        yield Text.assemble(("\nSent on", "bold"), f"  `{listing}` lists them")
     for rule in summary.sent_on:
         matches = counts_line({rule.rule: rule.count})
         yield Text(printable(f"  {matches}, in {some(rule.exchanges, 'exchange')}"))
 
-    yield Text.assemble(("\nQuoted lines", "bold"), "  `hopdiff blame` lists the misquotes")
+    listing = command(store, "blame")
+    yield Text.assemble(("\nQuoted lines", "bold"), f"  `{listing}` lists the misquotes")
     yield Text("  " + ", ".join(f"{count:,} {name}" for name, count in summary.quotes.items()))
+    if summary.suspects and summary.quotes["invented"]:
+        yield Text("  On a suspected route, a line that looks invented may be the route's doing.")
     for suspect in summary.suspects:
         yield Text()
         yield from misquote_lines(suspect)

@@ -62,5 +62,6 @@ def _worst_hop(record: Record) -> HopRecord:
         return max(changed, key=lambda hop: (hop.verdict.severity, hop.direction == "request"))
     raise InputError(
         f"no tapped hop changed exchange {record.id[:8]} (it is {record.verdict}), so there is"
-        " nothing to prove; `hopdiff log --verdict corrupted` lists those that were changed"
+        " nothing to prove; `hopdiff log --verdict corrupted` lists those that were changed."
+        " Of a router that is not tapped, the evidence is a probe's or an experiment's report"
     )

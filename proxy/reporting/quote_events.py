@@ -39,7 +39,8 @@ def quote_events(found: Findings, way: Way) -> Iterator[LogEvent]:
             "level": "warning",
             "quote": invented.quote,
             "nearest": invented.nearest,
-            "message": "an edit looks for a line that is nowhere in the conversation",
+            "message": "an edit looks for a line that is nowhere in the conversation; the model"
+            " made it up, or something beyond the last tap changed what it read",
         }
     for suspect in found.suspects:
         examples = suspect.examples[-_MOST_EXAMPLES:]

@@ -13,6 +13,7 @@ from .search import Appearance, Blame
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _NO_BODIES = "ledger.bodies was off"
+_RESPELLED = "Values that a rule restores are shown as their stand-ins."
 
 
 class Stop(NamedTuple):
@@ -84,6 +85,12 @@ def stops(blame: Blame) -> list[Stop]:
 
 def note(blame: Blame) -> str | None:
     """Say what a reader should know beside the cause."""
+    is_respelled = blame.first and blame.has_stand_ins
+    notes = _of_the_cause(blame), _RESPELLED if is_respelled else None, _suspected(blame)
+    return " ".join(filter(None, notes)) or None
+
+
+def _of_the_cause(blame: Blame) -> str | None:
     match blame.origin.cause:
         case Cause.RULE:
             return "What the rule replaced is never stored, so every tap shows its replacement."
@@ -119,6 +126,15 @@ def _advice(blame: Blame) -> str | None:
     return advice
 
 
+def _suspected(blame: Blame) -> str | None:
+    if not (event := blame.suspicion):
+        return None
+    return (
+        f"This route is suspected of losing or changing `{event['lost']}`."
+        f" To check that: {event['command']}"
+    )
+
+
 def _misled(blame: Blame) -> str | None:
     """Note that the request was corrupted, since the model may be describing a changed line."""
     assert blame.first
@@ -141,7 +157,12 @@ def _never_sent(blame: Blame) -> str | None:
     near = nearest_line(blame.quote.bare, blame.source)
     if near is None or near[2] < ALIKE:
         return "No line of the file is like the quote."
-    if best_sighting(Quote(near[1]), blame.first.tap_texts.requests.get("client", ())):
+    sent = blame.first.tap_texts.requests.get("client", ())
+    if best_sighting(Quote(near[1]), sent):
+        return None
+    # The ledger has the line as the rules left it, which may not be how the file spells it.
+    likenesses = (likeness for likeness, _, _ in _candidates(near[1], sent, None))
+    if blame.first.record.edits and max(likenesses, default=0) >= ALIKE:
         return None
     return f"The client never sent that part of the file (line {near[0]})."
 

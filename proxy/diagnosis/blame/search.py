@@ -23,6 +23,8 @@ from ....integrity.rules.rule import Rule
 from ...ledger.reader import Filters, Reader
 from ...ledger.records import Record
 from ...ledger.search import Hit, Progress
+from ...reporting.log import LogEvent
+from ..misquotes import misquotes
 from ..tap_texts import stored_tap_texts, stored_transcript
 from .carriers import Carriers, Searched, searched_among
 from .lineage import continues, repeats
@@ -59,6 +61,9 @@ class Blame(NamedTuple):
 
     has_more: bool = False
 
+    has_stand_ins: bool = False
+    suspicion: LogEvent | None = None
+
     searched: Searched = Searched()
     nearest: Sequence[str] = ()
     """`searched` and `nearest` are filled in only if the quote was not found."""
@@ -88,14 +93,28 @@ def blame(
         source = source and with_stand_ins(source, rules)
         by_stand_in = _Search(reader, Quote(spelled), source, progress, scope, restoring).run()
         # The model may have been shown one spelling and written the other, which is no invention.
-        found = min(
-            (by_stand_in, found),
-            key=lambda one: [one.origin.cause is c for c in (Cause.NOT_FOUND, Cause.UPSTREAM)],
-        )
+        found = min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
     if found.first:
-        return found
+        return found._replace(suspicion=_suspicion_about(reader, found.first, found.quote))
     nearest = near_lines(reader, found.quote, scope, _is_named(scope))
     return found._replace(searched=searched_among(reader, scope), nearest=nearest)
+
+
+def _how_little_is_known(found: Blame) -> tuple[bool, ...]:
+    """A value that the model wrote itself is masked in later turns, and so only seems inherited."""
+    cause, _, from_history, _ = found.origin
+    return cause is Cause.NOT_FOUND, cause is Cause.UPSTREAM, from_history
+
+
+def _suspicion_about(reader: Reader, first: Appearance, quote: Quote) -> LogEvent | None:
+    """Return the newest `path.suspect` on the same path, of a word that the quote lacks."""
+    if first.origin.cause is not Cause.UPSTREAM:
+        return None
+    route, model = first.record.route, first.record.model_asked
+    for event in reversed(misquotes(reader, Filters(route=route, has_suspects=True)).events):
+        if event.get("lost") and event["model"] == model and event["lost"] not in quote.text:
+            return event
+    return None
 
 
 def _is_named(scope: Filters) -> bool:

@@ -166,3 +166,31 @@ async def test_a_line_that_the_gateway_cut_short_in_the_reply_is_the_gateways(
     await running.stop()
     causes = [blame(quote)["cause"] for quote in ("save(order);", "load(user);", "load(user)")]
     assert causes == ["response-path", "response-path", "grounded"]
+
+
+async def test_a_value_that_the_model_copied_from_code_is_traced_to_its_own_turn(talk, tmp_path):
+    rules, line = f"{NAMES}\nrestore = true", "if (x.skip) continue; // Zephyrine"
+    (config := tmp_path / "rules.toml").write_text(rules)
+    (file := tmp_path / "a.js").write_text(line)
+    asked, quote = f"Ask Zephyrine.\n```js\n{line}\n```", line.replace("continue", "")
+    says = f"See `{quote}`."
+    await talk((ask(asked), says), (ask(asked, says, "Sure?"), "Yes."), settings=rules)
+    found = blame(quote, "--config", config, "--file", file)
+    assert (found["all"], found["note"]) == ([("upstream", 0)], None)
+
+
+async def test_a_line_that_a_rule_edited_was_still_sent(talk, tmp_path):
+    (file := tmp_path / "a.md").write_text(line := "Tell Zephyrine that the invoice is paid.")
+    quote = "that the invoice is not paid."
+    await talk((ask(line), f"It says `{quote}`"), settings=NAMES)
+    assert "never sent" not in (blame(quote, "--file", file)["note"] or "")
+
+
+async def test_a_suspected_route_is_mentioned(talk):
+    lines = [f"if ({name}.isEmpty) continue;" for name in ("order", "photo", "ticket")]
+    quotes = [line.replace("continue", "") for line in lines]
+    turns = [
+        (ask(f"```js\n{a}\n```"), f"You have `{b}`.") for a, b in zip(lines, quotes, strict=True)
+    ]
+    await talk(*turns)
+    assert "suspected of losing or changing `continue`" in blame(quotes[0])["note"]

@@ -7,6 +7,7 @@ import pytest
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, PATHS, ask, encode
 from support.commands import hopdiff_here
+from support.proxies import NAMES
 
 PRIVATE = "\n".join(f"private_{number}();" for number in range(2_000))
 SOURCE = f"```js\n{PRIVATE}\none();\ntwo();\nif (x.skip) continue;\n```"
@@ -108,3 +109,10 @@ async def test_a_change_that_the_route_allows_is_left_out_or_explained(
     await export(running, *options)
     assert diff(tmp_path / "out")["verdict"] == verdict
     assert ("settings allow" in (tmp_path / "out/README.md").read_text()) == bool(options)
+
+
+@pytest.mark.parametrize("comment", ["", " // Zephyrine"])
+async def test_a_match_that_was_sent_on_is_warned_of(bracketed, gateway, export, comment):
+    running, gateway.on_request = await bracketed(NAMES), drop_continue
+    await running.post(ask(f"Ask Zephyrine.\n```js\nif (x.skip) continue;{comment}\n```"))
+    assert ('1 match of "clients"' in (await export(running)).err) == bool(comment)
