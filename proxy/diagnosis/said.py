@@ -41,6 +41,12 @@ class Said(NamedTuple):
     """Each string of the body that `text` has verbatim is listed by its pointer, with its start."""
 
     @property
+    def is_context(self) -> bool:
+        """An agent sends its own instructions as system text, or in tags in a user's turn."""
+        is_tagged = self.text.lstrip().startswith("<") and self.text.rstrip().endswith(">")
+        return self.speaker is Speaker.SYSTEM or (self.label == Speaker.USER and is_tagged)
+
+    @property
     def label(self) -> str:
         """APIs disagree on whose turn a tool's result stands in, so a result names no speaker."""
         has_speaker = self.kind not in ("tool result", "tool error", "tool", "error", "missing")

@@ -41,8 +41,7 @@ def _attention(reader: Reader) -> dict[str, object]:
 
 
 def _topic(reader: Reader, first: Record) -> str:
-    """Agents put their own context in tags around what the user typed."""
     said = read_stored(reader, first, "request").said
-    asked = [one.text.strip() for one in said if (one.speaker, one.kind) == (Speaker.USER, "text")]
-    typed = [text for text in asked if not text.startswith("<")] or asked
-    return " ".join(typed[-1][:1_000].split()) if typed else ""
+    asked = [one for one in said if (one.speaker, one.kind) == (Speaker.USER, "text")]
+    typed = [one for one in asked if not one.is_context] or asked
+    return " ".join(typed[-1].text.lstrip()[:1_000].split()) if typed else ""
