@@ -24,6 +24,9 @@ class Rule:
     stand_ins: StandIns | None = None
     """With these, each value gets a stand-in in place of `replacement`, and is restored."""
 
+    ignored: frozenset[str] = frozenset()
+    """A match that is one of these texts, once its case is folded, is no match."""
+
     @property
     def forbids(self) -> bool:
         """A request is refused rather than sent with a match of this rule in it."""

@@ -50,7 +50,12 @@ NOTHING = Decisions()
 
 def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     """Matches come leftmost first, then longest first, and then in the order of the rules."""
-    matches = [RuleMatch(rule, *found) for rule in rules for found in rule.find(text)]
+    matches = [
+        RuleMatch(rule, start, end)
+        for rule in rules
+        for start, end in rule.find(text)
+        if not (rule.ignored and text[start:end].casefold() in rule.ignored)
+    ]
     return sorted(matches, key=_leftmost_then_longest) if matches[1:] else matches
 
 

@@ -30,6 +30,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
     in_code: InCode | None = None
     tool_results: bool = False
     restore: bool = False
+    ignore: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         has_words = self.words is not None or self.words_file is not None
@@ -56,6 +57,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
             in_code=self.in_code or ("alert" if self.preset == "secret" else "keep"),
             tool_results=self.tool_results,
             stand_ins=StandIns(self._kind(matcher), key()) if self.restore else None,
+            ignored=frozenset(text.strip().casefold() for text in self.ignore),
         )
 
     def _kind(self, matcher: Matcher) -> str:

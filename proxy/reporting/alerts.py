@@ -230,7 +230,7 @@ def _may_need_a_version(exchange: Exchange) -> bool:
 
 
 def _was_in_the_request(text: str, exchange: Exchange) -> bool:
-    sent = exchange.requests.get("client")
+    sent = next(iter(exchange.requests.values()), None)
     if not (exchange.endpoint and sent and sent.body):
         return False
     return is_in_request(text, exchange.endpoint.read(sent.body, "request"))

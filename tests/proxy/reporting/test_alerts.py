@@ -8,7 +8,7 @@ from hopdiff.proxy.http.refusals import Refusal
 from hopdiff.proxy.reporting.alerts import Alerts
 from hopdiff.proxy.reporting.log import Log
 from support.bodies import FENCED, ask
-from support.flows import CHAT, Rig
+from support.flows import CHAT, Rig, give_reply
 from support.proxies import DROP_CONTINUE, NAMES
 
 
@@ -97,3 +97,20 @@ def test_a_placeholder_that_is_split_over_deltas():
     reply = ScriptedReply("", (ScriptedCall("write", {"to": "[NAME]"}),), chars_per_delta=2)
     rig.exchange(ask("Hi"), reply.events("openai-chat"))
     assert alerts_in(events) == [("warning", "rule.placeholder")]
+
+
+def test_a_placeholder_that_a_gateways_own_request_had_is_no_news():
+    rig, events = logged(NAMES)
+    far = rig.from_gateway(ask("Write to [NAME]."))
+    reply = ScriptedReply("", (ScriptedCall("write", {"to": "[NAME]"}),))
+    give_reply(far, reply.body("openai-chat"))
+    far.finish()
+    assert [event["event"] for event in events] == ["exchange"]
+
+
+def test_an_ignored_match_is_neither_edited_nor_counted():
+    rig = Rig('[[rule]]\npreset = "email"\nignore = ["NoReply@corp.com"]')
+    flow = rig.sent(ask("Not noreply@corp.com or `noreply@corp.com`, but x.noreply@corp.com here."))
+    assert b"Not noreply@corp.com or `noreply@corp.com`, but [EMAIL] here." in flow.outgoing
+    give_reply(flow, {})
+    assert flow.finish().sent_on == ()
