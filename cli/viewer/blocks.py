@@ -13,10 +13,8 @@ from ...proxy.ledger.records import Record
 from .hits import Places
 from .marking import Marking, Run, right_to_left_lines, runs_of
 
-_UNFOLDED, _PREVIEW = (17, 2_000), (5, 500)
-_UNFOLDED_CONTEXT, _PREVIEW_OF_CONTEXT = (2, 200), (2, 110)
-"""Each pair is the most lines and the most characters."""
-
+_MOST_UNFOLDED_LINES, _MOST_UNFOLDED_CHARS = 16, 2_000
+_PREVIEW_LINES, _PREVIEW_CHARS = 5, 500
 _LONGEST_WITH_SPANS = 200_000
 """Finding the code in a longer text would hold up the page for seconds."""
 
@@ -74,16 +72,13 @@ def _block(said: Said, markings: list[Marking], edited_by: list[str]) -> Block:
     spans = find_spans(text) if is_prose and len(text) <= _LONGEST_WITH_SPANS else []
     code = [Marking(start, end, "span", f"code: {layer}") for start, end, layer in spans]
     markings = [*code, *markings, *(_directions(text, code) if is_prose else ())]
-    if _start_of(text, *(_UNFOLDED_CONTEXT if said.is_context else _UNFOLDED)) == text:
+    is_long = text.count("\n") > _MOST_UNFOLDED_LINES or len(text) > _MOST_UNFOLDED_CHARS
+    if not is_long:
         return Block(said, runs_of(text, markings), None, edited_by)
-    start = _start_of(text, *(_PREVIEW_OF_CONTEXT if said.is_context else _PREVIEW)).rstrip()
+    start = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES]).rstrip()
     within = (m._replace(end=min(m.end, len(start))) for m in markings if m.start < len(start))
     preview = runs_of(start, (marking for marking in within if marking.style != "hit"))
     return Block(said, runs_of(text, markings), preview, edited_by)
-
-
-def _start_of(text: str, lines: int, chars: int) -> str:
-    return "\n".join(text[:chars].split("\n")[:lines])
 
 
 def _with_parents(pointer: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Show a conversation as a chat, some turns to a page."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
@@ -17,13 +18,17 @@ _TURNS = 25
 _TURNS_READ_BEFORE = 12
 """The first turns of a page are compared with these, since reading all would take too long."""
 
+_MOST_UNFOLDED_CONTEXT = 2
 _CONTEXT_CHARS = 200
 _LONGEST_WITH_WORDS_MARKED = 20_000
 
 
 class Shown(NamedTuple):
     step: Step
-    blocks: list[Block]
+
+    groups: list[tuple[bool, list[Block]]]
+    """The blocks come in runs, each with whether it is folded away as an agent's own context."""
+
     revisions: list[tuple[str, list[list[Run] | None]]]
 
 
@@ -47,7 +52,9 @@ def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> d
 
 def _shown(step: Step) -> Shown:
     blocks = request_blocks(step.request, step.record) + reply_blocks(step.reply, step.record)
-    return Shown(step, blocks, [(one.description, _sides(one)) for one in step.revisions])
+    runs = (list(run) for _, run in groupby(blocks, key=lambda block: block.said.is_context))
+    groups = [(run[0].said.is_context and len(run) > _MOST_UNFOLDED_CONTEXT, run) for run in runs]
+    return Shown(step, groups, [(one.description, _sides(one)) for one in step.revisions])
 
 
 def _sides(revision: Revision) -> list[list[Run] | None]:

@@ -155,3 +155,12 @@ def test_a_refusal_has_the_words_of_log_and_says_what_to_do(store):
     printed = hopdiff_here("show", refused.id, "--ledger", store).out
     for shown in (printed, page(store, "exchange", id=refused.id)):
         assert 'set in_code to "omit" or "alert"' in shown
+
+
+def test_an_agents_own_context_is_folded_away_from_what_was_typed(store):
+    run, texts = AgentRun(), ["<note>Linux.</note>", "<note>\nIt is Monday.\n</note>", "Fix it."]
+    run.turn([{"type": "text", "text": text} for text in texts], DONE)
+    markup = page(write(run.exchanges, store), "conversation", id="run")
+    folded, _, shown = markup.partition('class="notice context"')[2].partition("</details>")
+    assert all(text in words(folded) for text in ("3 blocks", "You are an agent.", "It is Monday."))
+    assert "Fix it." in words(shown)

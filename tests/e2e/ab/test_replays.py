@@ -7,9 +7,13 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.proxy.config.settings import RouteSettings
+from hopdiff.proxy.routes import Route
 from support.bodies import ALL_APIS, FENCED, LOOP, PATHS, ask, encode, with_tool_result
-from support.commands import hopdiff
+from support.commands import hopdiff, hopdiff_here
 from support.experiments import arm
+from support.flows import Rig
+from support.ledgers import write
 from support.proxies import DROP_CONTINUE, NAMES
 from support.quoting import edit
 
@@ -50,6 +54,16 @@ async def test_the_spec_that_init_writes_replays_the_same_request(recorded, upst
     ]
     assert ask(f"[NAME]: {FENCED}", seed=10**20 + 1) in [r.json for r in upstream.received]
     assert "/api/team/v2/chat/completions" in {received.target for received in upstream.received}
+
+
+def test_init_never_gives_the_suspects_address_to_the_other_arm(tmp_path):
+    rig = Rig()
+    rig.route = Route(RouteSettings(upstream="http://127.0.0.1:9000"))
+    store = write([exchange := rig.exchange(ask(FENCED))], tmp_path / "ledger.db")
+    spec = tmp_path / "spec.toml"
+    hopdiff_here("ab", "init", spec, "--exchange", exchange.id, "--ledger", store)
+    suspect, direct = (one["base_url"] for one in tomllib.loads(spec.read_text())["arm"])
+    assert suspect == "http://127.0.0.1:9000/v1" != direct
 
 
 @pytest.mark.parametrize("api", ALL_APIS[1:])
