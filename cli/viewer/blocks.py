@@ -1,5 +1,6 @@
 """Make a block of the page from each thing that was said, with its code, edits and hits marked."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -108,9 +109,9 @@ def _misquotes(said: Said, record: Record) -> Iterator[Marking]:
         *((one.quote, "path.suspect") for one in slips),
     ]
     for quote, event in quotes:
-        line = (quote or "").strip("… \t")
-        if line and (start := said.text.find(line)) >= 0:
-            yield Marking(start, start + len(line), "misquote", event)
+        if line := (quote or "").strip("… \t"):
+            places = re.finditer(re.escape(line), said.text)
+            yield from (Marking(*place.span(), "misquote", event) for place in places)
 
 
 def _unshared(words: Iterable[tuple[str, bool]]) -> Iterator[Marking]:
