@@ -9,6 +9,7 @@ from .conversation import conversation_differences, text_differences
 from .outcome import outcome_differences
 from .settings import setting_differences
 from .side import Side
+from .skipped import skipped_differences
 from .tools import answer_format_differences, tool_differences
 
 _NOT_COMPARED = Difference((), "not compared", Verdict.UNVERIFIED, Role.OPAQUE, "content")
@@ -24,6 +25,7 @@ def translation_differences(sent: Side, received: Side) -> list[Difference]:
         *answer_format_differences(sent, received),
         *outcome_differences(sent, received),
         *setting_differences(sent, received),
+        *skipped_differences(sent, received),
     ]
     if sent.is_reply or received.has_place_for(Place.TURNS) or _has_lost_a_text(sent, received):
         return found
