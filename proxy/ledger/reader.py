@@ -148,7 +148,7 @@ class Reader:
         is_from_a_client = ~(_has_in_tally("experiment") | _has_in_tally("no_client"))
         query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
         query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
-        return self.connection.execute(query.order_by(exchanges.c.seq))
+        return self.connection.execute(query.order_by(exchanges.c.seq)).yield_per(_PAGE)
 
     def tallies(self, filters: Filters) -> Iterator[Tallied]:
         """Yield each different tally once. Only records of format 1 have to be read for that."""

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
-from typing import NamedTuple
+
+import msgspec
 
 from ...integrity.errors import InputError
 from .manifests import Parts, is_a_group, members
@@ -24,7 +25,7 @@ _FEW_RECORDS = 200
 _MOST_IDS_IN_A_QUERY = 5_000
 
 
-class Hit(NamedTuple):
+class Hit(msgspec.Struct, frozen=True, gc=False):
     """A common text is in every record, so a search holds only this much of each."""
 
     exchange: str

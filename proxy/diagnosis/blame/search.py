@@ -218,9 +218,9 @@ class _Search:
         return bool(stored_transcript(self._reader, record, "client", "request").stored_context)
 
     def _before(self, record: Record, among: Filters) -> list[Hit]:
-        carriers = self._carriers.among(among)
+        carriers, is_from_a_client = self._carriers.among(among), record.is_from_a_client
         earlier = takewhile(lambda carrier: carrier.exchange != record.id, carriers)
-        return [c for c in earlier if c.is_from_a_client == record.is_from_a_client]
+        return [c for c in earlier if c.is_from_a_client == is_from_a_client]
 
     def _first_of(self, carriers: Iterable[Hit]) -> Appearance | None:
         for carrier in carriers:
