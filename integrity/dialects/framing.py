@@ -20,6 +20,7 @@ _OPENS_AS_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 _OPENS_AS_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _REST_OF_A_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
+_UNICODE_BREAK = re.compile("\x85|\u2028|\u2029".encode())
 
 UNNAMED = "message"
 
@@ -42,6 +43,7 @@ class Spelling(Enum):
     MISNAMED = "an event's name is missing, or is not its type"
     UNTYPED = "an event has a name and no type"
     BLANK_LINE = "a line is blank"
+    UNICODE_BREAK = "a line has an unescaped U+0085, U+2028 or U+2029, at which the SDK cuts it"
 
 
 class Framer(ABC):
@@ -175,6 +177,8 @@ class ServerSentEvents(Framer):
                 self._data.append(data := value.removeprefix(b" "))
                 if len(data) == len(value):
                     self.spellings.add(Spelling.NO_SPACE)
+                if _has_a_unicode_break(data):
+                    self.spellings.add(Spelling.UNICODE_BREAK)
             else:
                 self.spellings.add(Spelling.NOT_DATA)
                 if key == b"event":
@@ -205,6 +209,7 @@ class JsonLines(Framer):
 
     def __init__(self) -> None:
         self._lines = _Lines()
+        self.spellings: set[Spelling] = set()
 
     @staticmethod
     def opens(body: bytes) -> bool:
@@ -222,7 +227,9 @@ class JsonLines(Framer):
         lines = self._lines.feed(chunk)
         events = [_event(line) for line in lines if line.strip()]
         if len(events) < len(lines):
-            self.spellings = {Spelling.BLANK_LINE}
+            self.spellings.add(Spelling.BLANK_LINE)
+        if any(map(_has_a_unicode_break, lines)):
+            self.spellings.add(Spelling.UNICODE_BREAK)
         return events
 
     def close(self) -> list[Event]:
@@ -331,6 +338,10 @@ def framing_for(content_type: str, own: tuple[type[Framer], ...] = ()) -> type[F
 
 def _event(data: bytes, name: bytes = b"") -> Event:
     return Event(name.decode(errors="replace") or UNNAMED, data.decode(errors="replace"))
+
+
+def _has_a_unicode_break(line: bytes) -> bool:
+    return not line.isascii() and _UNICODE_BREAK.search(line) is not None
 
 
 def _is_an_object(event: Event) -> bool:

@@ -91,7 +91,8 @@ def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
 def decode_events(events: Iterable[Event]) -> Decoded:
     decoded = Decoded([], [], set())
     for name, data in events:
-        payload = parse_if_json(data)
+        # A body may open with a byte order mark, but no client takes one before an event's JSON.
+        payload = None if data.startswith("\ufeff") else parse_if_json(data)
         if isinstance(payload, dict):
             decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
             if (kind := payload.get("type", UNNAMED)) != name and kind not in _KEEP_ALIVES:

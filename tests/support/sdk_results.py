@@ -1,13 +1,20 @@
 """What each official SDK makes of a stream, less the bookkeeping such as ids and times."""
 
 import functools
+import io
+from collections import defaultdict
 
 import anthropic
 import httpx
+import ollama
 import openai
+import urllib3
+from botocore.awsrequest import AWSResponse
 from google import genai
 
 from hopdiff.integrity.jsontext.values import parse_if_json
+
+from .forms import bedrock_client
 
 _BASE_URL = "http://127.0.0.1:9"
 _MESSAGES = [{"role": "user", "content": "Hi."}]
@@ -29,6 +36,16 @@ def _client(api):
         headers = {"Content-Type": "text/event-stream"}
         return httpx.Response(200, headers=headers, content=iter(_served))
 
+    def answer_as_aws(request, **_):
+        body = urllib3.HTTPResponse(io.BytesIO(_served[0]), preload_content=False)
+        return AWSResponse(request.url, 200, {}, body)
+
+    if api == "bedrock-converse":
+        client = bedrock_client(_BASE_URL)
+        client.meta.events.register("before-send", answer_as_aws)
+        return client
+    if api == "ollama":
+        return ollama.Client(_BASE_URL, transport=httpx.MockTransport(answer))
     http = httpx.Client(transport=httpx.MockTransport(answer))
     if api == "gemini":
         options = {"base_url": _BASE_URL, "httpx_client": http}
@@ -102,7 +119,41 @@ def _gemini(client):
     )
 
 
+def _ollama(client):
+    """The client adds nothing up, so this does what the examples in its docs do."""
+    lines = list(client.chat("m", _MESSAGES, stream=True))
+    return (
+        "".join(line.message.content or "" for line in lines),
+        "".join(line.message.thinking or "" for line in lines),
+        [_plain(call) for line in lines for call in line.message.tool_calls or ()],
+        [line.done_reason for line in lines if line.done][:1],
+        [_counts(line, "prompt_eval_count", "eval_count") for line in lines if line.done][:1],
+    )
+
+
+def _converse(client):
+    """The client adds nothing up. This keeps each block by its index, and takes it at its stop."""
+    shown, blocks, stopped, ending = "", defaultdict(lambda: defaultdict(str)), {}, {}
+    for event in client.converse_stream(modelId="m")["stream"]:
+        for name, data in event.items():
+            if not name.startswith("contentBlock"):
+                ending |= data
+                continue
+            block, delta = blocks[data["contentBlockIndex"]], data.get("delta", {})
+            shown += delta.get("text", "")
+            block |= data.get("start", {}).get("toolUse", {})
+            for kind, piece in delta.items():
+                for key, text in piece.items() if isinstance(piece, dict) else [("", piece)]:
+                    block[kind, key] += text
+            if name == "contentBlockStop" and any(block.values()):
+                stopped[data["contentBlockIndex"]] = {k: parse_if_json(v) for k, v in block.items()}
+    counts = [ending.get("usage", {}).get(name) for name in ("inputTokens", "outputTokens")]
+    return shown, [stopped[index] for index in sorted(stopped)], ending["stopReason"], counts
+
+
 _READERS = {
+    "ollama": _ollama,
+    "bedrock-converse": _converse,
     "openai-chat": _chat,
     "openai-responses": _responses,
     "anthropic-messages": _messages,

@@ -5,6 +5,8 @@ import json
 
 from hopdiff.integrity.dialects.registry import DIALECTS
 
+from .aws_frames import event_frame
+
 
 def thinking_events(api, reply, thought):
     """Each event as its name and its data."""
@@ -13,7 +15,11 @@ def thinking_events(api, reply, thought):
     return _ADDERS[api](events, reply.deltas(thought), signature)
 
 
-def framed(events):
+def framed(events, api="openai-chat"):
+    if api == "ollama":
+        return [f"{json.dumps(data)}\n".encode() for _, data in events]
+    if api == "bedrock-converse":
+        return [event_frame(name, **data) for name, data in events]
     return [
         (f"event: {name}\n" if name else "").encode()
         + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()

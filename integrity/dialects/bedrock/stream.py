@@ -46,6 +46,9 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
 
 def _continue(block: dict[str, Json], event: dict[str, Json], assembly: Assembly) -> None:
     """A block of text or of thinking has no start, and begins with its first delta."""
+    for union in (event[key] for key in ("start", "delta") if isinstance(event.get(key), dict)):
+        if sum(member is not None for member in union.values()) != 1:
+            assembly.note("a start or a delta does not have exactly one member")
     overlay(block, as_object(event.get("start")))
     for kind, piece in as_object(event.get("delta")).items():
         if kind in ("toolUse", "toolResult") and kind not in block:

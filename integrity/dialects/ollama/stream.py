@@ -20,6 +20,7 @@ def is_of_generate(event: dict[str, Json]) -> bool:
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembly, events = Assembly(content_path=("response",)), iter(events)
+    has_lacked_a_message = False
     for line in events:
         if line.get("error"):
             assembly.fail(line["error"], has_more=any("done" in later for later in events))
@@ -34,10 +35,12 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             _add_to(child(assembly.value, "message", dict), message)
             if not isinstance(message.get("role"), str):
                 assembly.note("a piece of the message has no role")
-        elif "message" in assembly.value:
-            assembly.note("a line has no message")
+        else:
+            has_lacked_a_message = True
         _add_to(assembly.value, line, "message")
         assembly.ended |= line.get("done") is True
+    if has_lacked_a_message and "message" in assembly.value:
+        assembly.note("a line has no message")
     return assembly
 
 

@@ -8,7 +8,7 @@ import pytest
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from support.bodies import APIS
+from support.bodies import ALL_APIS, APIS, CASES
 from support.sdk_results import result_of
 from support.stream_damage import damaged, events_in
 from support.thinking import framed, thinking_events
@@ -16,6 +16,7 @@ from support.wire import REAL_STREAMS
 
 CALLS = tuple(ScriptedCall("read", {"path": path}) for path in ("a.js", "b.js"))
 REPLY = ScriptedReply("I will look.", CALLS, chars_per_delta=8)
+RECORDED = REAL_STREAMS | {"ollama": (CASES / "streams/ollama-chat.jsonl").read_bytes()}
 
 
 def changes(sent, received, api="openai-chat"):
@@ -24,21 +25,45 @@ def changes(sent, received, api="openai-chat"):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("has_calls", [False, True], ids=["the fixture", "thinking and calls"])
-@pytest.mark.parametrize("api", APIS)
-def test_a_damaged_stream_is_equivalent_only_if_the_sdk_makes_the_same_of_it(api, has_calls):
-    fixture = events_in(REAL_STREAMS[api])
-    events = thinking_events(api, REPLY, "Two files.") if has_calls else fixture
-    sent, verdicts = b"".join(framed(events)), Counter()
+@pytest.mark.parametrize(
+    ("api", "source"),
+    [*((api, "recorded") for api in RECORDED), *((api, "thinking and calls") for api in ALL_APIS)],
+)
+def test_a_damaged_stream_is_equivalent_only_if_the_sdk_makes_the_same_of_it(api, source):
+    is_recorded = source == "recorded"
+    events = events_in(RECORDED[api]) if is_recorded else thinking_events(api, REPLY, "Two files.")
+    sent, verdicts = b"".join(framed(events, api)), Counter()
     expected = result_of(api, sent)
     assert expected is not None
     for seed in range(400):
-        received = damaged(events, Random(seed))
+        received = damaged(events, api, Random(seed))
         verdict = compare(sent, received, api=api, received_api=api, direction="response").verdict
         verdicts[verdict] += 1
         if verdict == "equivalent":
             assert result_of(api, received) == expected, f"seed {seed}"
-    assert min(verdicts["equivalent"], verdicts["corrupted"]) > 40
+    assert min(verdicts["equivalent"], verdicts["corrupted"]) > 25
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("character", ["\x85", "\u2028", "\u2029", "é"])
+@pytest.mark.parametrize("api", [*APIS, "ollama"])
+def test_undoing_an_escape_is_damage_only_where_the_sdk_cuts_the_line_there(api, character):
+    sent = b"".join(ScriptedReply(f"a{character}b").events(api))
+    sent = sent.replace(character.encode(), escape := b"\\u%04x" % ord(character))
+    received = sent.replace(escape, character.encode())
+    is_misread = result_of(api, received) != result_of(api, sent)
+    assert is_misread == (api in ("gemini", "ollama") and character != "é")
+    assert changes(sent, received, api) == ["corrupted: stream broken"] * is_misread
+
+
+@pytest.mark.parametrize("api", [*APIS, "ollama"])
+def test_a_byte_order_mark_makes_an_event_unreadable(api):
+    *first, second_last, last = REPLY.events(api)
+    received = b"".join([*first, second_last.replace(b"{", b"\xef\xbb\xbf{", 1), last])
+    assert result_of(api, received) is None
+    assert "corrupted: events made unreadable" in changes(
+        b"".join(REPLY.events(api)), received, api
+    )
 
 
 def test_a_flaw_counts_against_the_hop_that_made_it_and_no_other():

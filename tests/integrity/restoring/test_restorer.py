@@ -9,7 +9,7 @@ from hopdiff.integrity.dialects.payloads import read_payload
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
 from hopdiff.integrity.restoring.check import differs_only_by_values
 from hopdiff.integrity.restoring.restorer import Restorer
-from support.bodies import APIS, encode
+from support.bodies import ALL_APIS, APIS, encode
 from support.sdk_results import result_of
 from support.stand_ins import KIND, acting_on, given
 from support.thinking import framed, thinking_events
@@ -34,7 +34,7 @@ def bytewise(body):
 
 
 def thinking_stream(api, name, **options):
-    return b"".join(framed(thinking_events(api, acting_on(name, **options), f"Ask {TOKEN}.")))
+    return b"".join(framed(thinking_events(api, acting_on(name, **options), f"Ask {TOKEN}."), api))
 
 
 def without_usage(result):
@@ -50,7 +50,7 @@ def read(body, api):
 
 @pytest.mark.parametrize("stalls", [False, True])
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 8, 13, 14, 15, 1000])
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", ALL_APIS)
 def test_the_sdk_gets_the_values_and_untouched_thinking_however_it_is_split(api, size, stalls):
     stream = thinking_stream(api, TOKEN, chars_per_delta=size)
     delivered = restored(bytewise(stream), api, stalls)

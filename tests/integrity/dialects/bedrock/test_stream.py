@@ -4,6 +4,7 @@ from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.payloads import read_payload
 from hopdiff.integrity.dialects.registry import DIALECTS
 from support.aws_frames import event_frame
+from support.sdk_results import result_of
 
 
 def delta(index, **piece):
@@ -54,6 +55,13 @@ def test_every_event_that_is_lost_shows(lost):
 @pytest.mark.parametrize("last", [EVENTS[-1][:-9], EVENTS[-1][:-4] + bytes(4)])
 def test_damage_after_the_terminal_event_is_a_cut(last):
     assert not read_payload(b"".join([*EVENTS[:-1], last]), DIALECTS["bedrock-converse"]).ended
+
+
+@pytest.mark.parametrize("members", [{}, {"text": None}, {"text": "", "citation": {}}])
+def test_botocore_raises_at_a_delta_that_has_not_one_member(members):
+    stream = b"".join([*EVENTS[:5], delta(1, **members), *EVENTS[5:]])
+    assert result_of("bedrock-converse", stream) is None
+    assert "stream broken" in {c.kind for c in compare(b"".join(EVENTS), stream).changes}
 
 
 def test_a_frame_that_was_edited_in_place_is_unreadable_to_its_client():
