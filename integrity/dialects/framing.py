@@ -130,7 +130,7 @@ class ServerSentEvents(Framer):
         self._lines = _Lines()
         self._name = b""
         self._data: list[bytes] = []
-        self._has_id = self._has_retry = False
+        self._has_id = self._has_retry = self._has_dropped_the_last = False
         self.spellings: set[Spelling] = set()
 
     @staticmethod
@@ -143,7 +143,8 @@ class ServerSentEvents(Framer):
     def close(self) -> list[Event]:
         unfinished = self._lines.take_unfinished()
         last = self._read([unfinished, b""]) if unfinished or self._data else []
-        return [event for event in last if self._needs_no_blank_line(event)]
+        self._has_dropped_the_last = not all(map(self._needs_no_blank_line, last))
+        return [] if self._has_dropped_the_last else last
 
     @staticmethod
     def frame(event: Event) -> bytes:
@@ -193,6 +194,10 @@ class LenientServerSentEvents(ServerSentEvents):
 
     def _needs_no_blank_line(self, last: Event) -> bool:
         return last.data == DONE or _is_an_object(last)
+
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """That SDK raises at half an event, even after the terminal one."""
+        return has_terminal_event and not self._has_dropped_the_last
 
 
 class JsonLines(Framer):
@@ -244,6 +249,10 @@ class JsonLines(Framer):
     @property
     def is_unfinished(self) -> bool:
         return bool(self._lines.unfinished.strip())
+
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """A client raises at half a line, even after the terminal one."""
+        return has_terminal_event and not self.is_unfinished
 
 
 class JsonArray(Framer):

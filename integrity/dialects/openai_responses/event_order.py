@@ -46,10 +46,15 @@ class EventOrder:
         if kind in _NEEDS and event.get(_NEEDS[kind]) is None:
             self._note(f"{kind} has no {_NEEDS[kind]}")
         self._has_text_deltas |= kind == "response.output_text.delta"
-        if kind == "response.output_item.added":
+        if kind == "response.created":
+            if not isinstance(as_object(event.get("response")).get("output"), list):
+                self._note("the opening snapshot has no output to add to")
+        elif kind == "response.output_item.added":
             if index != len(self._items):
                 self._assembly.note("the items are not numbered from 0", is_common=index is None)
             self._items.append(item := as_object(event.get("item")))
+            if not item.get("type"):
+                self._note("an item starts with no type")
             self._parts.append(list(objects(item.get("content"))))
         elif kind == "response.output_item.done":
             self._items_done.append(len(self._items_done) if index is None else index)
@@ -75,6 +80,8 @@ class EventOrder:
             at, parts = index_of(event, "content_index"), self._parts[index]
             if at is None or at >= len(parts) or parts[at].get("type") != "output_text":
                 self._note("a text is for a part that was never added")
+            elif parts[at].get("text") is None:
+                self._note("a part starts with no text to add to")
 
     def _check_closing(self, output: Json) -> None:
         items = objects(output)

@@ -82,6 +82,24 @@ def test_a_whole_body_may_become_a_stream_in_a_common_way_but_not_in_a_broken_on
     ]
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("lost", [b'"output": [], ', b'"type": "function_call", ', b'"text": "", '])
+def test_a_later_snapshot_does_not_make_up_for_what_an_opening_one_lacks(lost):
+    sent = b"".join(REPLY.events("openai-responses"))
+    received = sent.replace(lost, b"", 1)
+    assert result_of("openai-responses", received) != result_of("openai-responses", sent)
+    assert changes(sent, received, "openai-responses") == ["corrupted: stream broken"]
+
+
+@pytest.mark.parametrize("api", ALL_APIS)
+def test_half_an_event_after_the_last_is_harmless_only_where_the_sdk_drops_it(api):
+    events = REPLY.events(api)
+    sent, received = b"".join(events), b"".join([*events, events[0][:40]])
+    is_cut = "corrupted: stream cut" in changes(sent, received, api)
+    assert is_cut == (api in ("gemini", "ollama", "bedrock-converse"))
+    assert is_cut or result_of(api, received) == result_of(api, sent)
+
+
 def test_a_call_that_was_changed_only_in_its_item_event_is_corrupted():
     events = REPLY.events("openai-responses")
     changed = [e.replace(b"a.js", b"c.js") if b"output_item.done" in e else e for e in events]
