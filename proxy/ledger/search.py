@@ -26,7 +26,10 @@ _MOST_IDS_IN_A_QUERY = 5_000
 
 
 class Hit(msgspec.Struct, frozen=True, gc=False):
-    """A common text is in every record, so a search holds only this much of each."""
+    """A common text is in every record, so a search holds only this much of each.
+
+    Hits form no cycles, and the garbage collector would spend long on walking so many of them.
+    """
 
     exchange: str
     conversation: str

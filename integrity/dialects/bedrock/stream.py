@@ -46,6 +46,7 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
 
 def _continue(block: dict[str, Json], event: dict[str, Json], assembly: Assembly) -> None:
     """A block of text or of thinking has no start, and begins with its first delta."""
+    # botocore raises at an empty start or delta, although it would add nothing to the reply.
     for union in (event[key] for key in ("start", "delta") if isinstance(event.get(key), dict)):
         if sum(member is not None for member in union.values()) != 1:
             assembly.note("a start or a delta does not have exactly one member")
