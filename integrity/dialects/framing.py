@@ -20,7 +20,6 @@ _OPENS_AS_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 _OPENS_AS_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _REST_OF_A_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
-_UNICODE_BREAK = re.compile("\x85|\u2028|\u2029".encode())
 
 UNNAMED = "message"
 
@@ -49,6 +48,7 @@ class Spelling(Enum):
 class Framer(ABC):
     content_types: ClassVar[Sequence[str]] = ()
     is_text: ClassVar[bool] = True
+    is_read_by_line: ClassVar[bool] = False
 
     spellings: Set[Spelling] = frozenset()
     """The bytes so far have used these."""
@@ -125,6 +125,7 @@ class ServerSentEvents(Framer):
     """An event ends at a blank line, by the HTML Standard's "Interpreting an event stream"."""
 
     content_types = ("text/event-stream",)
+    is_read_by_line = True
 
     def __init__(self) -> None:
         self._lines = _Lines()
@@ -178,8 +179,6 @@ class ServerSentEvents(Framer):
                 self._data.append(data := value.removeprefix(b" "))
                 if len(data) == len(value):
                     self.spellings.add(Spelling.NO_SPACE)
-                if _has_a_unicode_break(data):
-                    self.spellings.add(Spelling.UNICODE_BREAK)
             else:
                 self.spellings.add(Spelling.NOT_DATA)
                 if key == b"event":
@@ -211,10 +210,10 @@ class JsonLines(Framer):
         "application/x-jsonlines",
         "application/stream+json",
     )
+    is_read_by_line = True
 
     def __init__(self) -> None:
         self._lines = _Lines()
-        self.spellings: set[Spelling] = set()
 
     @staticmethod
     def opens(body: bytes) -> bool:
@@ -232,9 +231,7 @@ class JsonLines(Framer):
         lines = self._lines.feed(chunk)
         events = [_event(line) for line in lines if line.strip()]
         if len(events) < len(lines):
-            self.spellings.add(Spelling.BLANK_LINE)
-        if any(map(_has_a_unicode_break, lines)):
-            self.spellings.add(Spelling.UNICODE_BREAK)
+            self.spellings = {Spelling.BLANK_LINE}
         return events
 
     def close(self) -> list[Event]:
@@ -347,10 +344,6 @@ def framing_for(content_type: str, own: tuple[type[Framer], ...] = ()) -> type[F
 
 def _event(data: bytes, name: bytes = b"") -> Event:
     return Event(name.decode(errors="replace") or UNNAMED, data.decode(errors="replace"))
-
-
-def _has_a_unicode_break(line: bytes) -> bool:
-    return not line.isascii() and _UNICODE_BREAK.search(line) is not None
 
 
 def _is_an_object(event: Event) -> bool:

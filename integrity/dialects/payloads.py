@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..errors import Unreadable
+from ..jsontext.unicode import LINE_BREAKS
 from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
 from .assembly import Assembly
 from .dialect import Dialect
@@ -83,6 +84,9 @@ def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
     assembly.framing, assembly.unreadable_events = type(framer), tuple(unreadable)
     if body.startswith(codecs.BOM_UTF8):
         spellings.add(Spelling.BYTE_ORDER_MARK)
+    may_be_cut_wrongly = framer.is_read_by_line and Spelling.UNICODE_BREAK in dialect.sdk_misreads
+    if may_be_cut_wrongly and any(character.encode() in body for character in LINE_BREAKS):
+        spellings.add(Spelling.UNICODE_BREAK)
     for spelling in dialect.sdk_misreads & (spellings | framer.spellings):
         assembly.note(spelling.value)
     return assembly

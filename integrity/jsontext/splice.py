@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..edits import Edit, EditedString
+from .unicode import LINE_BREAKS
 
 # Each of these spells one character. A surrogate pair is one character too.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)")
@@ -18,8 +19,7 @@ _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)")
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-"""JSON allows these unescaped, but some SDKs cut a stream's line at them."""
+_ESCAPED_BREAKS = {code: f"\\u{code:04x}" for code in map(ord, LINE_BREAKS)}
 
 Patch = tuple[int, int, bytes]
 """This is the start and the end of a range of bytes, and what takes its place."""
@@ -40,7 +40,7 @@ def patches_and_declaration(
     places = [at for _, offset, edits in changes for at in _edges_of(source, offset, edits)]
     edges = byte_offsets(source, places)
     replacements = [edit.replacement for change in changes for edit in change.edits]
-    spelled = {text: escape(text).translate(_LINE_BREAKS).encode() for text in set(replacements)}
+    spelled = {text: escape(text).translate(_ESCAPED_BREAKS).encode() for text in set(replacements)}
     patches = list(
         zip(edges[::2], edges[1::2], map(spelled.__getitem__, replacements), strict=True)
     )

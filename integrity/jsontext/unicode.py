@@ -1,8 +1,12 @@
-"""JSON can spell half a surrogate pair, which libraries written in Rust or C++ refuse."""
+"""JSON allows some characters that other programs cannot take."""
 
 import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+"""Libraries written in Rust or C++ refuse half a surrogate pair."""
+
+LINE_BREAKS = "\x85\u2028\u2029"
+"""JSON allows these unescaped, but some SDKs cut a stream's line at them."""
 
 
 def well_formed(text: str) -> str:
