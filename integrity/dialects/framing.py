@@ -89,8 +89,11 @@ class Framer(ABC):
         """Say whether the bytes so far stop in the middle of something."""
 
     def is_whole(self, has_terminal_event: bool) -> bool:
-        """Say whether a stream that stopped here has given its client all that it needs."""
-        return has_terminal_event
+        """Say whether a stream that stopped here has given its client all that it needs.
+
+        Most clients raise at anything that is left unfinished, even after the terminal event.
+        """
+        return has_terminal_event and not self.is_unfinished
 
 
 class _Lines:
@@ -163,6 +166,10 @@ class ServerSentEvents(Framer):
     @property
     def is_unfinished(self) -> bool:
         return bool(self._data or self._lines.unfinished)
+
+    def is_whole(self, has_terminal_event: bool) -> bool:
+        """By the standard, a client drops half an event."""
+        return has_terminal_event
 
     def _read(self, lines: Iterable[bytes]) -> list[Event]:
         events = []
@@ -247,10 +254,6 @@ class JsonLines(Framer):
     def is_unfinished(self) -> bool:
         return bool(self._lines.unfinished.strip())
 
-    def is_whole(self, has_terminal_event: bool) -> bool:
-        """A client raises at half a line, even after the terminal one."""
-        return has_terminal_event and not self.is_unfinished
-
 
 class JsonArray(Framer):
     """Each item of one JSON array is an event. The content type is that of any JSON."""
@@ -297,11 +300,8 @@ class JsonArray(Framer):
 
     @property
     def is_unfinished(self) -> bool:
-        return not self._is_closed
-
-    def is_whole(self, has_terminal_event: bool) -> bool:
         """A client parses the array in one go, so it needs the closing bracket too."""
-        return has_terminal_event and self._is_closed
+        return not self._is_closed
 
     def _next_bracket(self) -> bytes | None:
         """Return the next bracket outside a string, or None once the buffer has been scanned."""

@@ -71,11 +71,8 @@ class EventFrames(Framer):
 
     @property
     def is_unfinished(self) -> bool:
+        """A client raises at a damaged frame, even at the usage after the terminal event."""
         return bool(self._buffer) or self._is_damaged
-
-    def is_whole(self, has_terminal_event: bool) -> bool:
-        """The usage comes after the terminal event, and a client raises at a damaged frame."""
-        return has_terminal_event and not self.is_unfinished
 
     def _payload_with(self, payload: str, data: str) -> str:
         return data
