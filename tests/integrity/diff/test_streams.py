@@ -41,7 +41,9 @@ def test_a_damaged_stream_is_equivalent_only_if_the_sdk_makes_the_same_of_it(api
         verdicts[verdict] += 1
         if verdict == "equivalent":
             assert result_of(api, received) == expected, f"seed {seed}"
-    assert min(verdicts["equivalent"], verdicts["corrupted"]) > 25
+    assert verdicts["corrupted"] > 40
+    # A frame's checksum leaves few harmless ways to change a Converse stream.
+    assert verdicts["equivalent"] > (25 if api == "bedrock-converse" else 40)
 
 
 @pytest.mark.filterwarnings("ignore")
