@@ -22,6 +22,19 @@ def word_stands_alone(text: str, start: int, end: int) -> bool:
     return not (_joins(before, text[start]) or _joins(after, text[end - 1]))
 
 
+def is_part_of_a_name(text: str, start: int, end: int) -> bool:
+    """The match stands alone, or underscores and humps set it apart within an identifier."""
+    return all(
+        at in (0, len(text)) or not _joins(text[at - 1], text[at]) or is_hump(text, at)
+        for at in (start, end)
+    )
+
+
+def is_hump(text: str, at: int) -> bool:
+    """A capital opens a new part here, as in `blueHeron`, `v2Heron` and `HTTPHeron`."""
+    return text[at].isupper() and (not text[at - 1].isupper() or text[at + 1 : at + 2].islower())
+
+
 def number_stands_alone(text: str, start: int, end: int) -> bool:
     return not (_RUNS_IN.search(text[max(start - 2, 0) : start]) or _RUNS_ON.match(text, end))
 

@@ -39,6 +39,41 @@ def test_words(word, text, expected):
     assert found(Words([word]), text) == expected
 
 
+@pytest.mark.parametrize(
+    ("phrase", "spellings"),
+    [
+        ("Blue Heron", "blue-heron blue_heron BLUE_HERON BlueHeron blueHeron blueheron Blue-Heron"),
+        ("O'Neil & Sons, Inc.", "oneil-sons-inc ONeilSonsInc"),
+        ("Zoë Strauß", "zoë_strauß ZOË-STRAUSS ZoëStrauß"),
+        ("Li Ke", "LiKe liKe li-ke LI_KE"),
+        ("田中 太郎", "田中太郎"),
+    ],
+)
+def test_a_phrase_is_found_joined(phrase, spellings):
+    words = Words([phrase])
+    assert found(words, spellings) == spellings.split()
+    assert set(spellings.split()) <= set(words.usual_spellings())
+
+
+def test_a_joined_phrase_is_not_found_in_other_words():
+    words = Words(["Blue Heron", "Li Ke"])
+    assert found(words, "Like like LIKE blue-herons BlueHeronry blue - heron blue--heron") == []
+
+
+def test_an_entry_is_found_in_an_identifier_only_on_request():
+    listed = ["Blue Heron", "Ann"]
+    text = "BlueHeronClient blue_heron_export.csv getAnn HTTPAnn ANN_ID Anna planned ANNUAL JoANNE"
+    assert found(Words(listed), text) == []
+    expected = ["BlueHeron", "blue_heron", "Ann", "Ann", "ANN"]
+    assert found(Words(listed, in_identifiers=True), text) == expected
+
+
+def test_usual_spellings_keep_an_entry_as_it_was_listed():
+    words = Words(iter(["McKay", " "]))
+    assert words.listed == ("McKay", " ")
+    assert list(words.usual_spellings()) == ["McKay", "mckay", "MCKAY", "Mckay"]
+
+
 def test_phrases_that_overlap_are_each_found():
     words = Words(["Éva Núñez Gil", "Núñez", "Gil"])
     assert sorted(found(words, "雪 Éva Núñez Gil")) == ["Gil", "Núñez", "Éva Núñez Gil"]
