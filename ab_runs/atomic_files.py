@@ -1,5 +1,8 @@
-"""Write files atomically, and read back those that carry the version of their format."""
+"""Write files atomically and for their user alone, and read back those that carry a version."""
 
+import os
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,15 +17,30 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def save_json(path: Path, value: object) -> None:
-    """Ctrl-C leaves the old content or the new, and never half."""
-    save_bytes(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+def make_private_folder(path: Path, own_file: str = "") -> None:
+    """One that exists is closed too, if it is empty or has `own_file`.
+
+    Any other, such as `.`, has more uses than this one, and only the new files in it are private.
+    """
+    if not path.parent.exists():
+        make_private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    if (own_file and (path / own_file).exists()) or not any(path.iterdir()):
+        with suppress(PermissionError):  # It may be another user's, such as a mounted volume.
+            path.chmod(0o700)
+
+
+def indented_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
 def save_bytes(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Ctrl-C leaves the old content or the new, and never half."""
     draft = path.with_name(f".{path.name}.new")
-    draft.write_bytes(content)
+    draft.unlink(missing_ok=True)
+    with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
+        draft.chmod(0o600)  # A umask may have taken the owner's own rights away.
+        file.write(content)
     draft.replace(path)
 
 

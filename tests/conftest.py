@@ -36,6 +36,13 @@ def isolated_environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def open_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+@pytest.fixture
 async def stack():
     async with AsyncExitStack() as opened:
         yield opened

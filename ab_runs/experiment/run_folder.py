@@ -14,7 +14,7 @@ from ...integrity.evidence.causes import Cause
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, Strictness
 from ...integrity.verdicts import Verdict
-from ..atomic_files import load_versioned, save_bytes, save_json
+from ..atomic_files import indented_json, load_versioned, make_private_folder, save_bytes
 from .spec import Answers, Decision, Task
 
 VERSION = 2
@@ -157,7 +157,8 @@ class RunFolder:
         return load_versioned(self._plan.read_bytes(), Plan, VERSION, self._plan)
 
     def save_plan(self, plan: Plan) -> None:
-        save_json(self._plan, plan)
+        make_private_folder(self.path, self._plan.name)
+        save_bytes(self._plan, indented_json(plan))
 
     def override(self, reason: str) -> None:
         self.save_plan(msgspec.structs.replace(self.plan(), override=reason))

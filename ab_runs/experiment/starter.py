@@ -9,6 +9,7 @@ from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
 from ...proxy.config.locations import is_url, shown
+from ..atomic_files import save_bytes
 from ..demo import SOURCE_NAME, source_text
 
 _HEAD = """\
@@ -65,7 +66,7 @@ def write_starter(
     arms = arm("suspect", seen, "the path in doubt")
     arms += _SUSPECT.format(version=version, gateway=_toml(seen))
     arms += arm("direct", other, "change this to the provider's own base URL")
-    path.write_text(f'{head}\n[[case]]\nname = "first"\n{case}\n{arms}', "utf-8")
+    save_bytes(path, f'{head}\n[[case]]\nname = "first"\n{case}\n{arms}'.encode())
     return warning
 
 

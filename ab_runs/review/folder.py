@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ...integrity.errors import InputError
-from ..atomic_files import load_versioned, save_bytes, save_json
+from ..atomic_files import indented_json, load_versioned, make_private_folder, save_bytes
 from ..source_tree import Sweep
 from .report import write_reports
 from .state import VERSION, Review
@@ -30,7 +30,7 @@ class ReviewFolder:
         return _load(self._original)
 
     def save(self) -> None:
-        save_json(self._state, self.review)
+        save_bytes(self._state, indented_json(self.review))
 
     def publish(self) -> None:
         self.save()
@@ -40,8 +40,8 @@ class ReviewFolder:
 @contextmanager
 def open_folder(path: Path, sweeps: Sequence[Sweep] = ()) -> Iterator[ReviewFolder]:
     """SQLite's lock works on every system, and ends with the process however that ends."""
-    path.mkdir(parents=True, exist_ok=True)
-    (path / ".lock").touch()
+    make_private_folder(path, "review.json")
+    (path / ".lock").touch(mode=0o600)
     with closing(sqlite3.connect(path / ".lock", timeout=0)) as lock:
         try:
             lock.execute("PRAGMA journal_mode = OFF")

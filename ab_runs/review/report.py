@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...integrity.evidence.gate import CAVEAT
-from ..atomic_files import save_bytes, save_json
+from ..atomic_files import indented_json, save_bytes
 from ..prompts import fenced
 from ..reports.markdown import escape, table
 from ..sarif import Notice, sarif
@@ -16,7 +16,7 @@ def write_reports(review: Review, sweeps: Sequence[Sweep], folder: Path) -> None
     standing = [survivor for survivor in review.findings if survivor.sign_off != "rejected"]
     results = [(s.finding, s.ruling, _properties(s)) for s in standing]
     gaps = list(_gaps(review))
-    save_json(folder / "review.sarif", sarif(results, gaps))
+    save_bytes(folder / "review.sarif", indented_json(sarif(results, gaps)))
     blocks = [
         "# Review",
         f"{tally(review)} {CAVEAT}",

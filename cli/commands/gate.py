@@ -41,7 +41,7 @@ def gate(
     Example:
       hopdiff gate examples/findings.json --root examples --match trimmed
     """
-    from ...ab_runs.atomic_files import save_json
+    from ...ab_runs.atomic_files import indented_json
     from ...ab_runs.sarif import sarif
     from ...ab_runs.source_tree import SourceTree
     from ...integrity.errors import errors_from
@@ -61,7 +61,9 @@ def gate(
         raise click.UsageError("give a file of findings, or else --text")
     sweeps = [tree.sweep(pattern) for pattern in patterns]
     if sarif_file:
-        save_json(sarif_file, sarif((f, ruling, {}) for f, ruling in ruled if ruling.accepted))
+        accepted = sarif((finding, ruling, {}) for finding, ruling in ruled if ruling.accepted)
+        sarif_file.parent.mkdir(parents=True, exist_ok=True)
+        sarif_file.write_bytes(indented_json(accepted))
     if as_json:
         rulings, swept = [ruling for _, ruling in ruled], [sweep._asdict() for sweep in sweeps]
         print_json({"findings": rulings, "sweeps": swept, "note": CAVEAT})

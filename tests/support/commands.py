@@ -69,6 +69,10 @@ def hopdiff_here(*arguments, stdin=None):
     return Result(ran.return_value or 0, ran.stdout, ran.stderr)
 
 
+def modes_in(folder):
+    return {path.stat().st_mode & 0o777 for path in (folder, *folder.rglob("*"))}
+
+
 class Service:
     def __init__(self, process):
         self.process, self.log = process, []
