@@ -1,8 +1,12 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
 
 
 @click.command()
@@ -10,15 +14,17 @@ from .. import options
 @click.option("--out", type=options.FOLDER, required=True, help="The folder to write in.")
 @click.option("--whole", is_flag=True, help="Leave nothing out of the two bodies.")
 @options.ledger
-def export(exchange: str, out: Path, whole: bool, store: str | None) -> None:
+def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "list[Rule]") -> None:
     """Write the proof of a change, for a vendor. Nothing is sent.
 
     It writes the body on both sides of the hop, cut down to what changed, and a README.md.
+    What a rule matched is hidden in all three.
 
     \b
     Example:
       hopdiff export 3fa85f64 --out proof
     """
+    from ...ab_runs.atomic_files import make_private_folder, save_bytes
     from ...integrity.errors import InputError
     from ...proxy.diagnosis.export import proof_of
     from ...proxy.ledger.reader import open_ledger
@@ -26,17 +32,20 @@ def export(exchange: str, out: Path, whole: bool, store: str | None) -> None:
     from ..views.proof import FILES, readme
 
     with open_ledger(store) as reader:
-        proof = proof_of(reader, reader.find(exchange), whole)
+        proof = proof_of(reader, reader.find(exchange), whole, rules)
     contents = dict(
         zip((*FILES, "README.md"), (*proof.bodies, readme(proof).encode()), strict=True)
     )
     if taken := [name for name in contents if (out / name).exists()]:
         raise InputError(f"{out / taken[0]}: it exists; name another folder")
-    out.mkdir(parents=True, exist_ok=True)
+    make_private_folder(out)
     for name, content in contents.items():
-        (out / name).write_bytes(content)
+        save_bytes(out / name, content)
         click.echo(printable(f"{out / name}  {len(content):,} bytes"))
-    if sent_on := proof.record.sent_on:
-        warning = f"the request sent on {counts_line(sent_on)}, and these files may show that text"
-        click.echo(printable(f"warning: {warning}"), err=True)
+    if proof.has_hidden_text and proof.censor.goes_by_lines:
+        note = (
+            f"The request sent on {counts_line(proof.record.sent_on)}, so every word of those lines"
+            " is hidden. To hide only the matches, give the --config that it was recorded with."
+        )
+        click.echo(printable(note), err=True)
     click.echo("Nothing was sent. Read all three before you pass them on.")

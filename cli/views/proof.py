@@ -20,6 +20,10 @@ _CUT_DOWN = (
     " have no part in the change may be left out. A stream is given as the reply that it adds up"
     " to."
 )
+_HIDDEN = (
+    " A word such as `HIDDEN1` stands for private text that did pass through the hop. The same text"
+    " has the same number in both."
+)
 _ALLOWED = (
     "The verdict that was recorded is milder, because the route's settings allow some of these"
     " changes."
@@ -38,18 +42,22 @@ def readme(proof: Proof) -> str:
         re.sub(r"^    if expected, allow .*", "", line.plain)
         for line in comparison_lines(proof.comparison)
     )
+    hidden = proof.censor.label
+    facts = ((name, hidden(str(value))) for name, value in _facts(proof) if value)
     paragraphs = [
         f"# A {what} was changed by {hop}",
         f"hopdiff, a proxy that checks traffic to model APIs, recorded one {what} on both sides of"
         f" {hop}. `{FILES[0]}` is what went in, and `{FILES[1]}` is what came out; any diff tool"
         f" can compare them. {'Both are whole.' if proof.is_whole else _CUT_DOWN}"
-        " Keys are in neither. Where a rule of hopdiff's replaced text, both have the replacement.",
+        " Keys are in neither. Where a rule of hopdiff's replaced text, both have the replacement."
+        + _HIDDEN
+        * proof.has_hidden_text,
         "## What changed",
         _block([f"$ {_diff_command(proof)}", *filter(None, changes)]),
         *([] if proof.comparison.verdict is proof.hop.verdict else [_ALLOWED]),
         "## The originals",
         "The hashes are those of the bodies as they passed, before anything was left out.",
-        _block(f"{name:22}{value}" for name, value in _facts(proof) if value),
+        _block(f"{name:22}{value}" for name, value in facts),
         "## To try it",
         _TO_TRY[proof.hop.direction],
         _block([_curl(proof)]),
@@ -89,11 +97,10 @@ def _curl(proof: Proof) -> str:
     record, is_request = proof.record, proof.hop.direction == "request"
     provider = proof.endpoints[0 if is_request else 1].dialect.provider
     headers = {"Content-Type": "application/json", **provider.required_headers}
+    origin = URL(record.notes.next_hop or provider.url or "http://host").origin()
     words = [
         "curl",
-        shlex.quote(
-            f"{URL(record.notes.next_hop or provider.url or 'http://host').origin()}{record.path}"
-        ),
+        shlex.quote(proof.censor.label(f"{origin}{record.path}")),
         f'-H "{provider.key_header}: {provider.key_scheme}${provider.key_variable}"',
         *(f"-H {shlex.quote(f'{name}: {value}')}" for name, value in headers.items()),
         f"--data-binary @{FILES[0] if is_request else '-'}",

@@ -1,5 +1,6 @@
 """Make the proof of one changed exchange, for whoever runs the hop that changed it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ from ...integrity.diff.abridging.pair import Bodies, abridged
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.examination import examine
 from ...integrity.errors import InputError
+from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Comparison
 from ..exchange import HOP_TAPS
 from ..ledger.reader import Reader
 from ..ledger.records import HopRecord, Record, TapRecord
+from .censor import HIDDEN, Censor
 
 
 class Proof(NamedTuple):
@@ -28,8 +31,15 @@ class Proof(NamedTuple):
 
     is_whole: bool
 
+    censor: Censor
+    """The `bodies` have been through it, and whatever is written about them must go through too."""
 
-def proof_of(reader: Reader, record: Record, is_whole: bool) -> Proof:
+    @property
+    def has_hidden_text(self) -> bool:
+        return any(HIDDEN.encode() in body for body in self.bodies)
+
+
+def proof_of(reader: Reader, record: Record, is_whole: bool, rules: Sequence[Rule]) -> Proof:
     hop = _worst_hop(record)
     names = HOP_TAPS[hop.hop] if hop.direction == "request" else HOP_TAPS[hop.hop][::-1]
     before, after = (record.at(name, hop.direction) for name in names)
@@ -45,6 +55,10 @@ def proof_of(reader: Reader, record: Record, is_whole: bool) -> Proof:
     if not compared((sent, received)).verdict.is_finding:
         kinds = ", ".join(dict.fromkeys(change.kind for change in hop.changes))
         raise InputError(f"the stored bodies do not show that change ({kinds or hop.reason})")
+    censor = Censor(reader, record, rules)
+    sent, received = censor.body(sent, first, is_whole), censor.body(received, second, is_whole)
+    if not compared((sent, received)).verdict.is_finding:
+        raise InputError("that change no longer shows once the rules' matches are hidden")
     # First try to keep only changes as severe as the recorded verdict, which leaves out worse ones
     # that the route allows. If that fails, keep every change.
     cut = partial(abridged, (sent, received), endpoints, hop.direction)
@@ -53,7 +67,8 @@ def proof_of(reader: Reader, record: Record, is_whole: bool) -> Proof:
         raise InputError(
             "that change no longer shows once the bodies are cut down; --whole writes all of them"
         )
-    return Proof(record, hop, (before, after), endpoints, bodies, compared(bodies), is_whole)
+    taps = before, after
+    return Proof(record, hop, taps, endpoints, bodies, compared(bodies), is_whole, censor)
 
 
 def _worst_hop(record: Record) -> HopRecord:

@@ -1,12 +1,14 @@
 import asyncio
+import base64
 import hashlib
+import json
 import os
 
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, PATHS, ask, encode
-from support.commands import hopdiff_here
+from support.commands import hopdiff_here, modes_in
 from support.proxies import NAMES
 
 PRIVATE = "\n".join(f"private_{number}();" for number in range(2_000))
@@ -111,8 +113,100 @@ async def test_a_change_that_the_route_allows_is_left_out_or_explained(
     assert ("settings allow" in (tmp_path / "out/README.md").read_text()) == bool(options)
 
 
-@pytest.mark.parametrize("comment", ["", " // Zephyrine"])
-async def test_a_match_that_was_sent_on_is_warned_of(bracketed, gateway, export, comment):
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "rules.toml").write_text(NAMES)
+    return "--config", tmp_path / "rules.toml"
+
+
+def all_in(folder):
+    return "".join(path.read_text() for path in folder.iterdir())
+
+
+@pytest.mark.parametrize("whole", [(), ("--whole",)])
+@pytest.mark.parametrize("has_rules", [True, False])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if (x.skip) continue; // Zephyrine",
+        "open('clients/zephyrine/a');\nif (x.skip) continue;\nlog('ZEPHYRINE');",
+        'if (x.skip) continue;\nlog("to\\nZephyrine");',
+    ],
+)
+async def test_a_match_that_was_sent_on_is_in_no_file(
+    bracketed, gateway, upstream, export, config, tmp_path, code, has_rules, whole
+):
     running, gateway.on_request = await bracketed(NAMES), drop_continue
-    await running.post(ask(f"Ask Zephyrine.\n```js\nif (x.skip) continue;{comment}\n```"))
-    assert ('1 match of "clients"' in (await export(running)).err) == bool(comment)
+    await running.post(ask(f"Ask Zephyrine.\n```js\n{code}\n```"))
+    assert b"ephyrine" in upstream.last.body
+    result = await export(running, *whole, *config * has_rules)
+    assert (result.code, "--config" in result.err) == (0, not has_rules)
+    assert "ephyrine" not in all_in(tmp_path / "out").lower()
+    (change,) = diff(tmp_path / "out")["changes"]
+    assert change["kind"] == "word removed in code"
+    assert not has_rules or change["after"].startswith("if (x.skip) ;")
+
+
+async def test_with_no_rules_a_match_far_from_the_change_costs_nothing(
+    bracketed, gateway, export, tmp_path
+):
+    running, gateway.on_request = await bracketed(NAMES), drop_continue
+    await running.post(ask(SOURCE.replace("private_5(", "private_5(Zephyrine")))
+    assert (await export(running)).err == ""
+    assert [change["after"] for change in diff(tmp_path / "out")["changes"]] == ["if (x.skip) ;"]
+
+
+async def test_rules_that_have_changed_since_are_not_relied_on(
+    bracketed, gateway, export, config, tmp_path
+):
+    running, gateway.on_request = await bracketed(NAMES), drop_continue
+    await running.post(ask("```js\nif (x.skip) continue; // Zephyrine\n```"))
+    config[1].write_text(NAMES.replace("Zephyrine", "Quillon"))
+    assert (await export(running, *config)).code == 0
+    assert "Zephyrine" not in all_in(tmp_path / "out")
+
+
+@pytest.mark.parametrize("has_rules", [True, False])
+async def test_a_match_that_a_stream_repeats_in_pieces(
+    bracketed, gateway, upstream, export, config, tmp_path, has_rules
+):
+    running, gateway.on_reply = await bracketed(NAMES), lambda body: body.replace(b";", b"")
+    upstream.reply = ScriptedReply("```js\npay(Zephyrine);\n```", chars_per_delta=3)
+    await running.post(ask("Why `Zephyrine`?", stream=True))
+    assert "--whole" in (await export(running, "--whole", *config * has_rules)).complaint()
+    assert (await export(running, *config * has_rules)).code == 0
+    assert "pay(HIDDEN1);" in (tmp_path / "out/sent.json").read_text()
+
+
+async def test_matches_that_the_record_cannot_place_need_the_rules(
+    bracketed, gateway, export, config, tmp_path
+):
+    running, gateway.on_request = await bracketed(NAMES), drop_continue
+    schema = {"type": "object", "properties": {"Zephyrine": {"type": "string"}}}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    await running.post(ask(FENCED, tools=tools))
+    assert "--config" in (await export(running)).complaint()
+    assert not (tmp_path / "out").exists()
+    assert (await export(running, *config)).code == 0
+    assert "Zephyrine" not in all_in(tmp_path / "out")
+
+
+async def test_the_rules_reach_numbers_base64_and_the_facts(
+    bracketed, gateway, export, config, tmp_path
+):
+    running, gateway.on_request = await bracketed(), drop_continue
+    encoded = base64.b64encode(b"A letter to Zephyrine, of some length.").decode()
+    extra = {"card": 4111111111111111, "letter": f"data:text/plain;base64,{encoded}"}
+    await running.post(ask(FENCED, extra=extra) | {"model": "ft:zephyrine"})
+    config[1].write_text(f'{NAMES}[[rule]]\npreset = "credit-card"')
+    await export(running, "--whole", *config)
+    assert not any(text in all_in(tmp_path / "out") for text in ("zephyrine", "41111111"))
+    letter = json.loads((tmp_path / "out/sent.json").read_text())["extra"]["letter"]
+    assert base64.b64decode(letter.partition(",")[2]).startswith(b"A letter to HIDDEN")
+
+
+async def test_the_files_are_private(bracketed, gateway, export, tmp_path, open_umask):
+    running, gateway.on_request = await bracketed(), drop_continue
+    await running.post(ask(FENCED))
+    await export(running)
+    assert modes_in(tmp_path / "out") == {0o700, 0o600}
