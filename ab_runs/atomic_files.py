@@ -1,6 +1,7 @@
 """Write files atomically and for their user alone, and read back those that carry a version."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,15 +18,15 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def make_private_folder(path: Path, own_file: str = "") -> None:
-    """One that exists is closed too, if it is empty or has `own_file`.
+def make_private_folder(path: Path, own_files: Collection[str] = ()) -> None:
+    """One that exists is closed too, if it holds nothing but `own_files`.
 
     Any other, such as `.`, has more uses than this one, and only the new files in it are private.
     """
     if not path.parent.exists():
         make_private_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
-    if (own_file and (path / own_file).exists()) or not any(path.iterdir()):
+    if all(entry.name in own_files for entry in path.iterdir()):
         with suppress(PermissionError):  # It may be another user's, such as a mounted volume.
             path.chmod(0o700)
 

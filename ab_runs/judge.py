@@ -17,11 +17,13 @@ from ..integrity.evidence.answers import values_with_leads, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
+from ..integrity.rules.rule import Rule
 from .calls import schemas
 from .calls.client import CallFailed, Client
 from .calls.replies import Answer
-from .prompts import fenced, prompt
+from .prompts import as_quoted_back, decisions_on, presented, prompt
 
+_HEADING = "The text:"
 _SCHEMA = schemas.record(verdict=schemas.choice("PASS", "BLOCK"), quote=schemas.text(200))
 _OPENING_VERDICT = re.compile(
     r"(?i)\W*(?:(?:final |my )?(?:verdict|answer|decision)\W*)?(PASS|BLOCK)\b"
@@ -52,6 +54,12 @@ class Judge:
     instructions: str | None
     discount_reserved: bool
     discounts: Sequence[Pattern]
+
+    rules: Sequence[Rule] = ()
+    """The client's calls are scrubbed by these."""
+
+    file: str = ""
+    """This names the file that the text is from, which says whether it is data."""
 
     async def decide(self, client: Client, text: str, first_model: str | None) -> Judgement:
         """With a `first_model`, the grounded judge is asked only if that gives no verdict."""
@@ -92,12 +100,19 @@ class Judge:
 
     def _question(self, name: str, text: str, schema: object = None) -> Prompt:
         system = f"{self.instructions or prompt(name)}\n\nThe policy:\n{self.policy.strip()}"
-        return Prompt([fenced("The text:", text)], system, schema=schema)
+        message = self._message(text)
+        if self.rules and decisions_on(message, self.rules).edits:
+            system = f"{prompt('replaced-values')}\n{system}"
+        return Prompt([message], system, schema=schema)
+
+    def _message(self, text: str) -> str:
+        return presented(_HEADING, self.file, text, self.rules, is_a_document=True)
 
     def _objection(self, verdict: str, quote: str, text: str) -> str | None:
         if verdict != "BLOCK":
             return 'That is not JSON with a "verdict" of PASS or BLOCK.'
-        if not is_grounded(quote, text):
+        as_read = as_quoted_back(self._message(text), self.rules).removeprefix(_HEADING)
+        if not (is_grounded(quote, text) or (self.rules and is_grounded(quote, as_read))):
             return "To block, you must quote words that are in the text."
         if self.discount_reserved and has_only_reserved_addresses(quote):
             return "That address is reserved for documentation, and does not break the policy."

@@ -4,14 +4,17 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from ..ab_runs.calls.shield import Shield
     from ..integrity.dialects.registry import Api
+    from ..proxy.config.settings import Config
 
 
 class _ApiChoice(click.Choice[str]):
@@ -65,7 +68,7 @@ since = click.option(
 def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that name a ledger.
 
-    The command gets `store`, and also `rules` if it has such a parameter.
+    The command gets `store`, and also `rules` or `config` if it has such a parameter.
     """
 
     @click.option(
@@ -80,21 +83,48 @@ def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
         "--config",
         "config_file",
         type=FILE,
-        help="The proxy's settings, to find its ledger and to know what its rules match.",
+        help="The proxy's settings, for its ledger and its rules.",
     )
     @functools.wraps(command)
     def with_ledger(store: str | None, config_file: Path | None, **others: Any) -> Any:
-        rules = []
-        if config_file:
-            from ..proxy.config.settings import load_config
-
-            settings = load_config(config_file)
-            store, rules = store or settings.ledger.store, settings.compile_rules()
-        if "rules" in inspect.signature(command).parameters:
-            others["rules"] = rules
-        return command(store=store, **others)
+        settings, wanted = _load_config(config_file), inspect.signature(command).parameters
+        if "rules" in wanted:
+            others["rules"] = settings.compile_rules() if settings else []
+        if "config" in wanted:
+            others["config"] = settings
+        return command(store=store or (settings and settings.ledger.store), **others)
 
     return with_ledger
+
+
+def _load_config(path: Path | None) -> "Config | None":
+    if path is None:
+        return None
+    from ..proxy.config.settings import load_config
+
+    return load_config(path)
+
+
+rules = click.option(
+    "--config",
+    type=FILE,
+    callback=lambda context, option, path: _load_config(path),
+    help="The proxy's settings. Its rules apply to every call.",
+)
+
+
+@contextmanager
+def shield_of(config: "Config | None") -> "Iterator[Shield]":
+    """However the command ends, it says what the rules sent on or refused."""
+    from ..ab_runs.calls.shield import Shield
+    from ..proxy.reporting.terminal import printable
+
+    shield = Shield(config)
+    try:
+        yield shield
+    finally:
+        for warning in shield.warnings():
+            click.echo(printable(f"warning: {warning}"), err=True)
 
 
 sweep = click.option(

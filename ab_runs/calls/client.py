@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import aiohttp
@@ -19,15 +19,19 @@ from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, as_object, spell
 from ...integrity.redaction.credentials import without_secrets
 from ...proxy.config.addresses import parse_url
-from ...proxy.config.settings import Limits, OutboundSettings
-from ...proxy.http.headers import EXPERIMENT, Headers, encoding_of
+from ...proxy.config.settings import Limits, OutboundSettings, RouteSettings
+from ...proxy.http.headers import EXPERIMENT, REFUSED, Headers, encoding_of
 from ...proxy.http.refusals import Refusal
+from ...proxy.reporting.log import Log
 from ...proxy.routes import below
+from ...proxy.server.proxy import Server
 from ...proxy.server.upstream import Upstream
 from .keys import key_in, key_variable_in_words, secrets_of
 from .replies import Answer, RawReply, read_answer
+from .shield import Shield
 
 _LONGEST_WAIT = 120
+_OUTBOUND = OutboundSettings(proxy="environment")
 
 
 class CallFailed(InputError):
@@ -173,6 +177,9 @@ class Client:
         failure = answer.transcript.error.value
         if reply.status != 200 or failure:
             message = self.target.conceal(str(as_object(failure).get("message", failure or "")))
+            if reply.headers.get(REFUSED) == "rule":
+                # The rest of it tells an agent's user how to go on with a conversation.
+                raise CallFailed(f"not sent: {message.removeprefix('hopdiff: ').split('. ')[0]}")
             parts = f"status {reply.status}", message[:300], self._hint(reply.status)
             raise CallFailed("; ".join(filter(None, parts)))
         self._on_answer(answer)
@@ -194,8 +201,22 @@ def encode(body: Json) -> bytes:
 
 @asynccontextmanager
 async def open_client(target: Target, budget: Budget | None = None) -> AsyncIterator[Client]:
-    upstream = Upstream(OutboundSettings(proxy="environment"), Limits())
+    upstream = Upstream(_OUTBOUND, Limits())
     try:
         yield Client(target, upstream, budget or Budget())
     finally:
         await upstream.close()
+
+
+@asynccontextmanager
+async def open_shielded_client(target: Target, shield: Shield) -> AsyncIterator[Client]:
+    """If there are rules, its calls go through a proxy of its own that applies them."""
+    async with AsyncExitStack() as opened:
+        if shield.rules:
+            parse_url(target.base_url, "base URL")
+            upstream, version = target.dialect.provider.split_version(target.base_url)
+            settings = shield.settings_for(RouteSettings(upstream=upstream), _OUTBOUND)
+            server = Server(settings, Log(lambda event: None), shield.note, may_trace=False)
+            await opened.enter_async_context(server)
+            target = replace(target, base_url=server.url + version)
+        yield await opened.enter_async_context(open_client(target))

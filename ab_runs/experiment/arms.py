@@ -2,23 +2,28 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import NamedTuple
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.registry import DIALECTS
 from ...integrity.errors import errors_from
+from ...integrity.restoring.offline import with_stand_ins
 from ...integrity.rules.pattern import Pattern
+from ...integrity.rules.rule import Rule
+from ...proxy.config.faults import AnyFault, DropWords, Replace
 from ...proxy.config.locations import OFF
-from ...proxy.config.settings import Config, LedgerSettings, RouteSettings, WatchSettings
+from ...proxy.config.settings import RouteSettings
 from ...proxy.exchange import Exchange
 from ...proxy.http.headers import EXCHANGE
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
 from ..calls.client import Budget, Client, Target, open_client
 from ..calls.replies import Answer
-from .spec import ArmSpec, Spec
+from ..calls.shield import Shield
+from .planning import Experiment
+from .spec import ArmSpec
 
 
 class Recording(NamedTuple):
@@ -34,8 +39,11 @@ class Recording(NamedTuple):
 class Arm:
     client: Client
 
-    def __init__(self, spec: ArmSpec, prompt: str | None) -> None:
-        self.spec, self.prompt = spec, prompt
+    rules: Sequence[Rule]
+    """These are its own, and then the config's."""
+
+    def __init__(self, spec: ArmSpec, prompt: str | None, shield: Shield) -> None:
+        self.spec, self.prompt, self._shield = spec, prompt, shield
         self.discounts = [Pattern(pattern) for pattern in spec.discount]
         self._ended = Cache[Exchange](1_000)
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -49,6 +57,7 @@ class Arm:
 
     def record(self, exchange: Exchange) -> None:
         self._ended.add(exchange.id, exchange)
+        self._shield.note(exchange)
 
     async def exchange_of(self, answer: Answer) -> Exchange:
         """Wait for the exchange, which the proxy finishes just after the reply's last byte."""
@@ -60,28 +69,23 @@ class Arm:
 
 @asynccontextmanager
 async def open_arm(
-    spec: Spec, settings: ArmSpec, prompt: str | None, budget: Budget, recording: Recording
+    experiment: Experiment, settings: ArmSpec, budget: Budget, recording: Recording
 ) -> AsyncIterator[Arm]:
+    spec, shield = experiment.spec, experiment.shield
+    texts = [text for case in experiment.cases for text in case.texts]
     # A gateway sends /v1 on by itself, so the route's upstream must not have it too.
     upstream, version = DIALECTS[settings.api].provider.split_version(settings.base_url)
     with errors_from(f'arm "{settings.name}"'):
-        arm = Arm(settings, prompt)
+        arm = Arm(settings, experiment.prompts[settings.name], shield)
         route = RouteSettings(
             upstream=upstream,
             gateway=settings.gateway and settings.gateway.rstrip("/").removesuffix(version),
             gateway_returns_to=settings.gateway_returns_to,
-            faults=settings.faults,
+            faults=tuple(_also_on_stand_ins(settings.faults, texts, shield.rules)),
         )
-        ledger = LedgerSettings(store=recording.store)
-        config = Config(
-            ledger=ledger,
-            watch=WatchSettings(quotes=False),
-            outbound=spec.outbound,
-            routes=(route,),
-            rules=settings.rules,
-        )
-        config.compile_rules()
-    async with Server(config.on_free_port(), recording.log, arm.record, may_trace=False) as server:
+        config = shield.settings_for(route, spec.outbound, settings.rules, recording.store)
+        arm.rules = config.compile_rules()
+    async with Server(config, recording.log, arm.record, may_trace=False) as server:
         target = Target(
             server.url + version,
             settings.model,
@@ -96,3 +100,17 @@ async def open_arm(
         target = target.for_an_experiment() if recording.marks_calls else target
         async with open_client(target, budget) as arm.client:
             yield arm
+
+
+def _also_on_stand_ins(
+    faults: Iterable[AnyFault], texts: Sequence[str], rules: Sequence[Rule]
+) -> Iterator[AnyFault]:
+    """A fault comes after the rules, so a value that it names may be a stand-in by then."""
+    for fault in faults:
+        yield fault
+        if isinstance(fault, Replace) and (old := with_stand_ins(fault.old, rules)) != fault.old:
+            yield Replace(old, with_stand_ins(fault.new, rules))
+        elif isinstance(fault, DropWords):
+            words = {text[a:b] for text in texts for a, b, _ in fault.replacements(text)}
+            if stand_ins := {with_stand_ins(word, rules) for word in words} - words:
+                yield DropWords(tuple(sorted(stand_ins)))

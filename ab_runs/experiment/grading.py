@@ -4,7 +4,7 @@ Only afterwards does `attribute` use the taps to find the cause of each fabricat
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from ...integrity.errors import Unreadable
@@ -16,7 +16,9 @@ from ...integrity.evidence.free_answers import rule_on_answer
 from ...integrity.evidence.gate import Ruling, Strictness, rule_on
 from ...integrity.evidence.passages import Passage
 from ...integrity.evidence.quotes import Match, Quote
+from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.pattern import Pattern
+from ...integrity.rules.rule import Rule
 from ..source_tree import clean_name
 from .run_folder import Graded, PlannedCase, Trial
 
@@ -24,6 +26,7 @@ Ruled = list[tuple[Finding, Ruling]]
 
 REFUSED = "the model refused"
 CALLED_A_TOOL = "the model called a tool in place of answering"
+QUOTED_A_REPLACEMENT = "it quotes text that a rule replaced and does not restore"
 # A server with no parser for a model's tool calls hands them on as text.
 _CALL_AS_TEXT = re.compile(r"(?<!`)(?:<tool_call>|<function=|<function_calls>|\[TOOL_CALLS\])")
 _TELLING_FIRST = [Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH, Cause.CLIENT, Cause.UPSTREAM]
@@ -125,26 +128,57 @@ def _is_as_expected(trial: Trial, case: PlannedCase) -> bool:
     )
 
 
-def attribute(trial: Trial, tap_texts: TapTexts) -> None:
+def set_aside_replacements(trial: Trial, tap_texts: TapTexts, rules: Sequence[Rule]) -> None:
+    """A quote with a plain replacement by one of the config's `rules` cannot be checked.
+
+    The source never had it, and yet it is what the model was given, in every arm.
+    """
+    plain = {rule.name for rule in rules if not rule.stand_ins}
+    marked = tap_texts._replace(marks=[mark for mark in tap_texts.marks if mark.rule in plain])
+    kept = [
+        graded
+        for graded in trial.findings
+        if not graded.ruling.fabricated
+        or _origin(graded.finding.quote, marked, rules) is not Cause.RULE
+    ]
+    if len(kept) < len(trial.findings):
+        trial.findings, trial.no_answer = kept, QUOTED_A_REPLACEMENT
+        if not any(graded.ruling.fabricated for graded in kept):
+            trial.outcome, trial.problem = "unscored", QUOTED_A_REPLACEMENT
+            trial.as_expected = None
+
+
+def attribute(trial: Trial, tap_texts: TapTexts, rules: Sequence[Rule]) -> None:
     """Every finding that failed the gate gets a cause, since a later scoring may need it."""
+    # A stand-in has been turned back, so it is not what made a quote wrong.
+    restoring = {rule.name for rule in rules if rule.stand_ins}
+    tap_texts = tap_texts._replace(marks=[m for m in tap_texts.marks if m.rule not in restoring])
     trial.findings = [
         graded
         if graded.ruling.accepted
-        else Graded(graded.finding, graded.ruling, _cause(graded, tap_texts))
+        else Graded(graded.finding, graded.ruling, _cause(graded, tap_texts, rules))
         for graded in trial.findings
     ]
     _pick_cause(trial)
 
 
-def _cause(graded: Graded, tap_texts: TapTexts) -> Cause:
-    is_absent = graded.ruling.match is Match.ABSENT
-    cause = trace(Quote(graded.finding.quote), tap_texts, in_file=not is_absent).cause
+def _origin(quote: str, tap_texts: TapTexts, rules: Sequence[Rule], in_file: bool = False) -> Cause:
+    """The taps saw stand-ins where the reply now has values."""
+    causes = (trace(Quote(one), tap_texts, in_file).cause for one in spellings_of(quote, rules))
+    return next((cause for cause in causes if cause is not Cause.NOT_FOUND), Cause.NOT_FOUND)
+
+
+def _cause(graded: Graded, tap_texts: TapTexts, rules: Sequence[Rule]) -> Cause:
+    cause = _origin(graded.finding.quote, tap_texts, rules, graded.ruling.match is not Match.ABSENT)
     if cause in _TELLING_FIRST:
         return cause
     # The quote is real, but the claim about it is false. That is the path's fault if the source
     # line was at the first tap and no longer at the last.
-    line, taps = Quote(graded.ruling.source_line or ""), list(tap_texts.requests.values())
-    was_lost = taps and best_sighting(line, taps[0]) and not best_sighting(line, taps[-1])
+    taps = list(tap_texts.requests.values())
+    was_lost = taps and any(
+        best_sighting(line, taps[0]) and not best_sighting(line, taps[-1])
+        for line in map(Quote, spellings_of(graded.ruling.source_line or "", rules))
+    )
     return Cause.REQUEST_PATH if was_lost else Cause.UPSTREAM
 
 

@@ -1,4 +1,4 @@
-"""Take whatever the arms' rules match out of what a run saves.
+"""Take whatever the rules match out of what a run saves.
 
 Each value gets a number from its place in the case's sources. So a saved reply can still be graded
 against the saved sources, and the number says nothing of the value.

@@ -18,6 +18,8 @@ from ...integrity.evidence.passages import Passage, passages
 from ...integrity.evidence.quotes import Quote
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.values import Json, decode_text, parse
+from ...integrity.restoring.offline import spellings_of
+from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
 from ...proxy.diagnosis.blame.carriers import Carriers
 from ...proxy.diagnosis.tap_texts import stored_body, stored_tap_texts, stored_transcript
@@ -46,13 +48,15 @@ class Replay:
     warnings: Sequence[str]
 
 
-def load_replay(case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None) -> Replay:
+def load_replay(
+    case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None, rules: Sequence[Rule]
+) -> Replay:
     with open_ledger(ledger) as reader:
         record = reader.find(str(case.exchange))
         recorded = parse(decode_text(reader.body_at(record, "client", "request")))
         if not (endpoint := record.endpoint_at("client")) or not endpoint.is_main:
             raise InputError("that exchange did not ask a model for a reply")
-        if case.quote and not was_ever_replied(reader, record, Quote(case.quote)):
+        if case.quote and not was_ever_replied(reader, record, case.quote, rules):
             raise InputError("no recorded reply has that quote; correct it, or leave it out")
         asked = endpoint.transcript(recorded, "request")
         earlier = [_bodies_of(reader, turn) for turn in _kept_turns(reader, record, asked)]
@@ -73,7 +77,11 @@ def load_replay(case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None) -> 
     return Replay(recorded, passages(request), bodies, headers, altered, warnings)
 
 
-def was_ever_replied(reader: Reader, record: Record, quote: Quote) -> bool:
+def was_ever_replied(reader: Reader, record: Record, quote: str, rules: Sequence[Rule]) -> bool:
+    return any(_was_replied(reader, record, Quote(one)) for one in spellings_of(quote, rules))
+
+
+def _was_replied(reader: Reader, record: Record, quote: Quote) -> bool:
     def is_in_reply(one: Record) -> bool:
         texts = stored_tap_texts(reader, one)
         return bool(best_sighting(quote, [*texts.delivered, *(texts.given or ())], in_reply=True))

@@ -5,7 +5,7 @@ import msgspec
 from ...integrity.errors import InputError
 from ...integrity.evidence.echoes.reader import quotes_in_answer
 from ...integrity.evidence.gate import Strictness
-from .grading import grade
+from .grading import QUOTED_A_REPLACEMENT, grade
 from .hiding import has_a_hidden_value
 from .run_folder import RunFolder
 
@@ -24,7 +24,9 @@ def score_again(folder: RunFolder, match: Strictness | None) -> None:
         if case.sources is None:
             raise InputError(f'case "{case.name}": its files were not saved, because of a rule')
         # A recorded request is not saved, so a replay with no quote keeps its grade.
-        if trial.outcome != "error" and (case.sources or case.quote):
+        # Nor is the text that the rules left, so a quote of a replacement cannot be told again.
+        is_settled = trial.outcome == "error" or trial.no_answer == QUOTED_A_REPLACEMENT
+        if not is_settled and (case.sources or case.quote):
             again = msgspec.structs.replace(trial)
             grade(again, case, plan.match, quotes_in_answer(trial.reply), case.sources.items())
             # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.

@@ -1,6 +1,6 @@
 """In a run's folder, run.json says what was planned, and trials.jsonl gains a line for each trial.
 
-Neither holds a key, a header's value, a prompt or anything that an arm's rule matches.
+Neither holds a key, a header's value, a prompt or anything that a rule matches.
 """
 
 from collections.abc import Callable, Iterable
@@ -19,6 +19,8 @@ from .spec import Answers, Decision, Task
 
 VERSION = 2
 """Version 1 lacks the fields that have defaults here, and its fingerprint covers the trials."""
+
+_FILES = ("run.json", "trials.jsonl", "report.md", "report.html")
 
 Outcome = Literal["clean", "fabricated", "unscored", "error"]
 
@@ -69,6 +71,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     was_extended: bool = False
     """This is true if trials were added after some results had been seen."""
+
+    has_rules: bool = False
+    """This is true if a config's rules applied. They may change, but may not be left off."""
 
 
 class Graded(msgspec.Struct, frozen=True):
@@ -127,15 +132,17 @@ class RunFolder:
         self.path = path
         self._plan, self._trials = path / "run.json", path / "trials.jsonl"
 
-    def begin(self, plan: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
+    def begin(
+        self, plan: Plan, is_the_same: Callable[[Plan], bool], hidden: Callable[[Trial], Trial]
+    ) -> Plan:
         """Save the plan, in the place of one that it extends. Raises `InputError` for any other."""
         if self._plan.exists():
             plan = self._extended(plan, self.plan(), is_the_same)
         elif self._trials.exists():
             raise InputError(f"{self.path}: it has trials but no run.json; choose another --out")
         self.save_plan(plan)
-        # Drop the half line that a crash may have left.
-        self.save_trials(self.trials())
+        # This drops the half line that a crash may have left, and what a new rule matches.
+        self.save_trials(map(hidden, self.trials()))
         return plan
 
     def _extended(self, plan: Plan, saved: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
@@ -144,6 +151,8 @@ class RunFolder:
                 f"{self.path}: the spec or its files have changed since this run began;"
                 " undo that, or choose another --out"
             )
+        if saved.has_rules and not plan.has_rules:
+            raise InputError(f"{self.path}: this run began with rules; give --config to resume it")
         added = [new.trials - old.trials for new, old in zip(plan.arms, saved.arms, strict=True)]
         if min(added) < 0:
             raise InputError(f"{self.path}: trials can be raised in a run, but not lowered")
@@ -157,7 +166,7 @@ class RunFolder:
         return load_versioned(self._plan.read_bytes(), Plan, VERSION, self._plan)
 
     def save_plan(self, plan: Plan) -> None:
-        make_private_folder(self.path, self._plan.name)
+        make_private_folder(self.path, _FILES)
         save_bytes(self._plan, indented_json(plan))
 
     def override(self, reason: str) -> None:

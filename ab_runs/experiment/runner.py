@@ -10,7 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from ...proxy.config.settings import Config, load_config
 from ..calls.client import Budget, OutOfCalls
+from ..calls.shield import Shield
 from .arms import Recording, open_arm
 from .planning import Case, Experiment, load_experiment
 from .run_folder import RunFolder
@@ -22,7 +24,7 @@ Pending = list[tuple[Case, str, int]]
 
 def pending(experiment: Experiment, folder: RunFolder, retry_errors: bool = False) -> Pending:
     """List the trials in shuffled rounds, so that a drift in the model meets every arm alike."""
-    plan = folder.begin(experiment.plan(), experiment.is_the_spec_of)
+    plan = folder.begin(experiment.plan(), experiment.is_the_spec_of, experiment.hidden)
     done = {t.key for t in folder.trials() if not (retry_errors and t.outcome == "error")}
     order, rng = Pending(), random.Random(experiment.spec.seed)
     for repeat in range(max(arm.trials for arm in plan.arms)):
@@ -51,9 +53,7 @@ async def run_trials(
     budget = Budget(spec.max_calls, spec.retries)
     async with AsyncExitStack() as opened:
         arms = {
-            arm.name: await opened.enter_async_context(
-                open_arm(spec, arm, experiment.prompts[arm.name], budget, recording)
-            )
+            arm.name: await opened.enter_async_context(open_arm(experiment, arm, budget, recording))
             for arm in spec.arms
         }
 
@@ -62,14 +62,18 @@ async def run_trials(
                 while queue:
                     case, arm, repeat = queue.popleft()
                     trial = await run_trial(experiment, case, arms[arm], repeat)
-                    folder.append(experiment.hiders[trial.case].trial(trial))
+                    folder.append(experiment.hidden(trial))
                     progress(1)
 
         await asyncio.gather(*(work() for _ in range(spec.concurrency)))
 
 
-def run_experiment(spec: Path | str, out: Path | str) -> Summary:
-    """Run a spec, or resume it if `out` holds part of its run."""
-    experiment, folder = load_experiment(Path(spec)), RunFolder(Path(out))
+def run_experiment(
+    spec: Path | str, out: Path | str, *, config: Path | str | None = None
+) -> Summary:
+    """Run a spec, or resume it if `out` holds part of its run. `config` is as `--config`."""
+    settings = load_config(config) if config else Config()
+    experiment = load_experiment(Path(spec), settings.ledger.store, Shield(settings))
+    folder = RunFolder(Path(out))
     asyncio.run(run_trials(experiment, pending(experiment, folder), folder))
     return summarise(folder.plan(), folder.trials())

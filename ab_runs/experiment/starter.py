@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.errors import InputError
-from ...integrity.evidence.quotes import Quote
+from ...integrity.rules.rule import Rule
 from ...proxy.config.locations import is_url, shown
 from ..atomic_files import save_bytes
 from ..demo import SOURCE_NAME, source_text
 
 _HEAD = """\
-# hopdiff ab run {name} --out runs/first
+# {command}
 trials = 10     # for each case and arm; 3 against 3 cannot reach significance
 # same_model = true     # if the arms call one model by different names
 # answers = "text"      # to grade free-form answers in place of JSON
@@ -28,13 +28,19 @@ _SUSPECT = """\
 
 
 def write_starter(
-    path: Path, files: Sequence[Path], exchange: str | None, quote: str | None, store: str | None
+    path: Path,
+    command: str,
+    files: Sequence[Path],
+    exchange: str | None,
+    quote: str | None,
+    store: str | None,
+    rules: Sequence[Rule],
 ) -> str | None:
-    """Return a warning, if there is one."""
+    """`command` is the one that will run it. Return a warning, if there is one."""
     if path.exists():
         raise InputError(f"{path}: it exists; name another file")
     api: str = DEFAULT_API
-    head, model, seen = _HEAD.format(name=path.name), "your-model", "http://127.0.0.1:4000/v1"
+    head, model, seen = _HEAD.format(command=command), "your-model", "http://127.0.0.1:4000/v1"
     warning = None
     if exchange:
         from ...proxy.ledger.reader import open_ledger  # SQLAlchemy is slow to import.
@@ -43,7 +49,7 @@ def write_starter(
         with open_ledger(store) as reader:
             record = reader.find(exchange)
             reader.body_at(record, "client", "request")
-            if quote and not was_ever_replied(reader, record, Quote(quote)):
+            if quote and not was_ever_replied(reader, record, quote, rules):
                 warning = "that exchange does not carry the quote in its reply; check its spelling"
         called_as, url = record.way_to_call
         api, model, seen = str(called_as), record.model_asked or model, url or seen

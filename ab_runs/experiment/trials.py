@@ -1,26 +1,41 @@
 """Send one case once down one arm."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
 
 from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from ...integrity.dialects.transcript import ToolCall, ToolKind
 from ...integrity.evidence.echoes.reader import Quoted, Stance, quotes_in
 from ...integrity.evidence.passages import readings
+from ...integrity.restoring.offline import with_stand_ins
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.text import find_matches
+from ...proxy.config.faults import DropWords, Replace
 from ...proxy.diagnosis.tap_texts import tap_texts_of
+from ...proxy.exchange import Exchange
 from ..calls import schemas
 from ..calls.client import CallFailed, Client
 from ..calls.replies import Answer
 from ..judge import Judge
-from ..prompts import fenced, prompt
+from ..prompts import prompt
 from ..review.verifier import verify
 from .arms import Arm
 from .caching import is_cache_hit
-from .grading import CALLED_A_TOOL, REFUSED, attribute, grade, rule_on_sources
+from .grading import (
+    CALLED_A_TOOL,
+    REFUSED,
+    attribute,
+    grade,
+    rule_on_sources,
+    set_aside_replacements,
+)
 from .planning import Case, Experiment
 from .run_folder import Trial
 from .spec import Answers, Spec
 
 _NO_VERDICT = "it gave no verdict"
+_SPARED = "a rule replaced the text that the arm's fault changes, so the arm was not broken"
 _READ_FILE = OfferedTool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
 
 
@@ -42,7 +57,21 @@ async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -
         trial.as_expected = trial.answer == str(case.spec.expected).lower()
     trial.model = trial.model and client.target.conceal(trial.model)
     await _note_calls(trial, answers, arm)
+    if (
+        answers
+        and experiment.shield.rules
+        and _was_spared(case, arm, await arm.exchange_of(answers[0]))
+    ):
+        trial.outcome, trial.problem = "error", _SPARED
+        trial.findings, trial.cause, trial.answer, trial.as_expected = [], None, None, None
     return trial
+
+
+def _was_spared(case: Case, arm: Arm, exchange: Exchange) -> bool:
+    """Say whether a fault that would change the case changed nothing in the request."""
+    faults = (fault for fault in arm.spec.faults if isinstance(fault, DropWords | Replace))
+    is_aimed = any(any(fault.replacements(text)) for fault in faults for text in case.texts)
+    return is_aimed and exchange.requests["client"].body == exchange.requests["hopdiff"].body
 
 
 async def _note_calls(trial: Trial, answers: Sequence[Answer], arm: Arm) -> None:
@@ -62,12 +91,11 @@ def _total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _audit_prompt(case: Case, arm: Arm, answers: Answers) -> Prompt:
+def _audit_prompt(case: Case, arm: Arm, answers: Answers, files: str) -> Prompt:
     example, is_text = arm.spec.example or (), answers == "text"
     system = arm.prompt or prompt("audit-text" if is_text else "audit")
     schema = None if is_text else schemas.finding()
     if case.spec.send == "fenced":
-        files = "\n\n".join(fenced(name, text) for name, text in case.sources.items())
         return Prompt([*example, files], system, schema=schema)
     reads = [ToolUse(_READ_FILE.name, {"path": name}, text) for name, text in case.sources.items()]
     turns = [*example, f"Audit {', '.join(case.sources)}.", *reads]
@@ -77,19 +105,41 @@ def _audit_prompt(case: Case, arm: Arm, answers: Answers) -> Prompt:
 async def _audit(
     trial: Trial, experiment: Experiment, case: Case, arm: Arm, client: Client
 ) -> None:
-    conceal, planned = client.target.conceal, experiment.planned_cases[trial.case]
+    conceal: Callable[[str], str] = client.target.conceal
+    planned = experiment.planned_cases[trial.case]
     if replay := case.replay:
         answer = await client.send(replay.bodies[trial.arm], replay.headers.get(trial.arm))
         named = [(text.pointer, read) for text in replay.texts for read in readings(text)]
+        said = f"{_said(answer, with_calls=True)}\n{case.spec.quote or ''}"
+        conceal = _with_recorded_values(conceal, said, arm.rules)
+        planned = msgspec.structs.replace(planned, quote=planned.quote and conceal(planned.quote))
     else:
-        answer = await client.ask(_audit_prompt(case, arm, planned.answers))
+        files = experiment.shown_files[trial.case]
+        answer = await client.ask(_audit_prompt(case, arm, planned.answers, files))
         named = list(case.sources.items())
     sources = ((name, conceal(text)) for name, text in named)
     quotes = [q._replace(text=conceal(q.text)) for q in quotes_in(answer.transcript)]
     trial.reply, trial.truncated = conceal(_said(answer, with_calls=bool(replay))), answer.truncated
     trial.no_answer, trial.model = _in_place_of_an_answer(answer, quotes), answer.model
     grade(trial, planned, experiment.spec.match, quotes, sources)
-    attribute(trial, tap_texts_of(await arm.exchange_of(answer)))
+    tap_texts = tap_texts_of(await arm.exchange_of(answer))
+    set_aside_replacements(trial, tap_texts, arm.rules[len(arm.spec.rules) :])
+    attribute(trial, tap_texts, arm.rules)
+
+
+def _with_recorded_values(
+    conceal: Callable[[str], str], said: str, rules: Sequence[Rule]
+) -> Callable[[str], str]:
+    """A recorded request has stand-ins, where a reply or a typed quote may have their values."""
+    values = {said[start:end] for _, start, end in find_matches(said, rules)}
+    pairs = [(with_stand_ins(value, rules), value) for value in values]
+
+    def spelled_alike(text: str) -> str:
+        for stand_in, value in pairs:
+            text = text.replace(stand_in, value)
+        return conceal(text)
+
+    return spelled_alike
 
 
 def _said(answer: Answer, with_calls: bool) -> str:
@@ -112,13 +162,18 @@ async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client
     finding = case.spec.finding
     assert finding
     name = rule_on_sources(finding, case.sources, spec.match).file or next(iter(case.sources))
-    opinion = await verify(client, finding, case.sources[name], spec.conventions, arm.prompt)
+    finding = msgspec.structs.replace(finding, file=name)
+    opinion = await verify(
+        client, finding, case.sources[name], spec.conventions, arm.prompt, rules=arm.rules
+    )
     trial.answer, trial.reply, trial.model = opinion
     trial.outcome, trial.problem = "unscored", None if trial.answer else _NO_VERDICT
 
 
 async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
-    judge = Judge(str(spec.policy), arm.prompt, arm.spec.discount_reserved, arm.discounts)
+    judge = Judge(
+        str(spec.policy), arm.prompt, arm.spec.discount_reserved, arm.discounts, arm.rules
+    )
     if arm.spec.judge == "one-word":
         judgement = await judge.in_one_word(client, str(case.spec.text))
     else:

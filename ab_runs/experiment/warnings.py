@@ -1,14 +1,12 @@
 """Say what is worth knowing before anything is spent."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 from yarl import URL
 
 from ...integrity.evidence.findings import Finding
-from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.addresses import is_loopback
 from ..calls.keys import key_variable_in_words
 from . import statistics
@@ -22,8 +20,7 @@ _LARGE_CASE_BYTES = 100_000
 _BYTES_IN_A_TOKEN = 4
 
 
-def warnings_before(experiment: Experiment, calls: int, rules: Sequence[Rule]) -> Iterator[str]:
-    """The `rules` are those of a proxy's config, which a person may expect a run to apply."""
+def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
     spec = experiment.spec
     yield from _of_its_size(spec)
     yield from _of_its_arms(experiment.plan()) if spec.task == "audit" else ()
@@ -37,7 +34,7 @@ def warnings_before(experiment: Experiment, calls: int, rules: Sequence[Rule]) -
             variable = key_variable_in_words(arm.key_variable)
             yield f'arm "{arm.name}": {variable} is not set, so no key is sent.'
     for case in experiment.cases:
-        yield from (f'case "{case.spec.name}": {text}' for text in _of_a_case(case, spec, rules))
+        yield from (f'case "{case.spec.name}": {text}' for text in _of_a_case(case, spec))
         if (size := sum(len(text.encode()) for text in case.sources.values())) > _LARGE_CASE_BYTES:
             yield (
                 f'case "{case.spec.name}" is large: a trial sends {len(case.sources):,} files of'
@@ -48,19 +45,12 @@ def warnings_before(experiment: Experiment, calls: int, rules: Sequence[Rule]) -
                 yield f'case "{case.spec.name}" is altered for arm "{name}": {", ".join(kinds)}.'
 
 
-def _of_a_case(case: Case, spec: Spec, rules: Sequence[Rule]) -> Iterator[str]:
+def _of_a_case(case: Case, spec: Spec) -> Iterator[str]:
     yield from case.replay.warnings if case.replay else ()
     expected = Finding(quote=case.spec.expected or "")
     names_a_line = spec.task == "audit" and expected.quote.lower() not in ("", "none")
     if names_a_line and not rule_on_sources(expected, case.sources, "trimmed").accepted:
         yield "`expected` is no line of its files, so as-expected will be unreliable."
-    texts = [*case.sources.values(), case.spec.text or ""]
-    matched = {match.rule.name for text in texts for match in find_matches(text, rules)}
-    if matched and not all(arm.rules for arm in spec.arms):
-        yield (
-            f"it holds text that --config's rules match ({', '.join(sorted(matched))}), and a run"
-            " does not apply those. To scrub it, give each arm its own `rules`."
-        )
 
 
 def _of_its_arms(plan: Plan) -> Iterator[str]:

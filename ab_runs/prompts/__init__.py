@@ -1,8 +1,21 @@
-"""Read the prompts that hopdiff sends. They are text files here, and nothing else is read."""
+"""Read the prompts that hopdiff sends, and put a user's files into them where rules can reach.
 
+The prompts are text files here, and nothing else is read.
+"""
+
+import re
+from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import PurePath
 
+from ...integrity.edits import Edit, apply_edits
 from ...integrity.markdown import code_block
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import dry_run
+from ...integrity.scrubbing.text import Decisions, watch
+
+_DOCUMENTS = (".md", ".markdown", ".txt", ".text", ".rst", ".adoc", ".eml")
+_FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)")
 
 
 def prompt(name: str) -> str:
@@ -11,3 +24,64 @@ def prompt(name: str) -> str:
 
 def fenced(name: str, text: str) -> str:
     return name + "\n" + code_block(text.removesuffix("\n"))
+
+
+def presented(
+    heading: str,
+    file: str,
+    text: str,
+    rules: Sequence[Rule],
+    *,
+    above: Sequence[str] = (),
+    is_a_document: bool = False,
+) -> str:
+    """Fence a file's text, unless the rules would keep more of it from the model in another form.
+
+    No rule edits what is in a fence. That suits source, but a table or a letter would go out whole.
+    `above` has the lines of the file that come before the text.
+    """
+    if not watch(text, rules, "").sent_on:
+        return fenced(heading, text)
+    forms, lines, path = [fenced(heading, text)], text.removesuffix("\n"), PurePath(file)
+    if is_a_document := is_a_document or path.suffix.lower() in _DOCUMENTS:
+        lines = _with_whole_fences(lines, above)
+    if file and "\n</file>" not in f"\n{text}":
+        name = re.sub(r'["<>\n]', "_", path.name)
+        forms.append(f'{heading}\n<file path="{name}">\n{lines}\n</file>')
+    if is_a_document:
+        forms.append(f"{heading}\n\n{lines}")
+
+    def matches_missed(form: str) -> tuple[int, int]:
+        decided = decisions_on(form, rules)
+        return len(decided.sent_on), len(decided.omitted)
+
+    return min(forms, key=matches_missed)
+
+
+def _with_whole_fences(text: str, above: Sequence[str]) -> str:
+    """Half a fence at either end of an excerpt would make code of the prose that follows it."""
+    opening = _open_fence(above)
+    lines = [*filter(None, [opening]), *text.split("\n")]
+    return "\n".join([*lines, *filter(None, [_open_fence(lines)])])
+
+
+def _open_fence(lines: Sequence[str]) -> str:
+    fence = ""
+    for found in filter(None, map(_FENCE.fullmatch, lines)):
+        if not fence:
+            fence = found[1]
+        elif found[1].startswith(fence) and not found[2].strip():
+            fence = ""
+    return fence
+
+
+def decisions_on(message: str, rules: Sequence[Rule]) -> Decisions:
+    """Say what the proxy will make of a user's message."""
+    return dry_run(message, rules).texts[0].decisions
+
+
+def as_quoted_back(message: str, rules: Sequence[Rule]) -> str:
+    """Return a message as an honest reply has it: with the replacements that are not restored."""
+    plain = {rule.name for rule in rules if not rule.stand_ins}
+    edits: Sequence[Edit] = decisions_on(message, rules).edits if plain else ()
+    return apply_edits(message, (edit for edit in edits if edit.rule in plain))

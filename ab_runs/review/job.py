@@ -5,17 +5,17 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple
 
 from ...integrity.dialects.prompts import Prompt
 from ...integrity.evidence.gate import Strictness
 from ..calls import schemas
 from ..calls.client import Target
-from ..prompts import fenced, prompt
-from .excerpts import Excerpt, Subject
+from ..calls.shield import Shield
+from ..prompts import presented, prompt
+from .excerpts import Excerpt, Subject, lines_of
 from .state import SEVERITIES, Survivor
-from .verifier import CONTEXT_LINES, question_about
+from .verifier import CONTEXT_LINES, question_about, shown_conventions
 
 _FINDING = schemas.finding(severity=schemas.choice(*SEVERITIES), reasoning=schemas.text(240))
 _SCHEMA = schemas.record(findings={"type": "array", "items": _FINDING, "maxItems": 5})
@@ -27,20 +27,19 @@ class Request(NamedTuple):
     excerpt: Excerpt
     lens: str
 
+    message: str
+    """This shows the excerpt, and is the same for every lens."""
+
     @property
     def label(self) -> str:
         return f"{self.excerpt.file}:{self.excerpt.first_line}, {self.lens}"
 
     @property
     def prompt(self) -> Prompt:
-        file, first_line, text = self.excerpt[:3]
-        heading = file + (f", from line {first_line}" if first_line > 1 else "")
-        shown = [fenced(heading, text)] if text.strip() else []
         instructions = [prompt(f"lens-{self.lens}"), prompt("review")]
         if self.excerpt.rows:
-            shown.append(fenced(f"The change to {file}:", self.excerpt.diff))
             instructions.append(prompt("review-diff"))
-        return Prompt(["\n\n".join(shown)], "\n".join(instructions), schema=_SCHEMA)
+        return Prompt([self.message], "\n".join(instructions), schema=_SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,28 @@ class Job:
     match: Strictness
     verifier_model: str | None
     conventions: str
+    shield: Shield
 
     @cached_property
     def requests(self) -> dict[str, Request]:
-        requests = (Request(*pair) for pair in product(self.subject.excerpts, self.lenses))
+        shown = ((excerpt, self._message(excerpt)) for excerpt in self.subject.excerpts)
+        requests = (Request(e, lens, message) for e, message in shown for lens in self.lenses)
         return {self._key_of(request): request for request in requests}
+
+    @property
+    def messages(self) -> set[str]:
+        """Return all that the models are shown of the user's files."""
+        conventions = shown_conventions(self.conventions, self.shield.rules)
+        return {conventions, *(request.message for request in self.requests.values())}
+
+    def _message(self, excerpt: Excerpt) -> str:
+        (file, first_line, text), rules = excerpt[:3], self.shield.rules
+        heading = file + (f", from line {first_line}" if first_line > 1 else "")
+        above = lines_of(self.subject.source(file))[: first_line - 1] if rules else ()
+        shown = [presented(heading, file, text, rules, above=above)] if text.strip() else []
+        if excerpt.rows:
+            shown.append(presented(f"The change to {file}:", file, excerpt.diff, rules))
+        return "\n\n".join(shown)
 
     @property
     def fingerprint(self) -> str:
@@ -67,7 +83,9 @@ class Job:
 
     def verdict_key(self, survivor: Survivor) -> str:
         source, diff = self.subject.source(survivor.finding.file), self.diff_around(survivor)
-        question = question_about(survivor.finding, source, self.conventions, diff)
+        question = question_about(
+            survivor.finding, source, self.conventions, diff, self.shield.rules
+        )
         return self._key(self.verifier_model, prompt("verifier"), question)
 
     def diff_around(self, survivor: Survivor) -> str:

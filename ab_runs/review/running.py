@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 
 from ...integrity.errors import InputError, Unreadable
-from ..calls.client import CallFailed, Client, open_client
+from ..calls.client import CallFailed, Client, open_shielded_client
 from .culling import cull
 from .drafting import draft
 from .folder import ReviewFolder
@@ -44,7 +44,7 @@ class Run:
         self._folder.publish()
 
     async def _ask(self, progress: Callable[[int], None]) -> None:
-        async with open_client(self._job.target) as client:
+        async with open_shielded_client(self._job.target, self._job.shield) as client:
             await _a_few_at_a_time(self._draft(client, key, progress) for key in self.missing)
             if self._job.verifier_model:
                 self._publish()
@@ -53,9 +53,10 @@ class Run:
                 await _a_few_at_a_time(self._verify(verifier, survivor) for survivor in unsigned)
 
     async def _draft(self, client: Client, key: str, progress: Callable[[int], None]) -> None:
-        request, tree = self._job.requests[key], self._job.subject.tree
+        job = self._job
+        request, tree, rules = job.requests[key], job.subject.tree, job.shield.rules
         try:
-            self._review.drafts[key] = await draft(client, request, tree, self._places)
+            self._review.drafts[key] = await draft(client, request, tree, self._places, rules)
         except (CallFailed, Unreadable) as error:
             self._errors[key] = client.target.conceal(str(error))
         else:
@@ -69,7 +70,9 @@ class Run:
             return
         source, diff = job.subject.source(survivor.finding.file), job.diff_around(survivor)
         with suppress(CallFailed):
-            opinion = await verify(client, survivor.finding, source, job.conventions, diff=diff)
+            opinion = await verify(
+                client, survivor.finding, source, job.conventions, diff=diff, rules=job.shield.rules
+            )
             if opinion.verdict:
                 self._review.verdicts[key] = Verdict(
                     "kept" if opinion.verdict == "keep" else "dropped", opinion.refutation

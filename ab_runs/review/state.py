@@ -92,6 +92,9 @@ class Review(msgspec.Struct, kw_only=True):
     verdicts: dict[str, Verdict] = {}
     """Each is filed under a digest of the request that it answers."""
 
+    has_rules: bool = False
+    """Once a run has had a config's rules, no later one may go without."""
+
     @property
     def signed(self) -> list[Survivor]:
         return [s for s in (*self.findings, *self.set_aside) if s.sign_off != "unsigned"]
@@ -103,7 +106,7 @@ class Review(msgspec.Struct, kw_only=True):
     def printed(self) -> dict[str, Json]:
         """Return what `--json` shows. That is still version 1, since it has only gained keys."""
         shown: dict[str, Json] = msgspec.to_builtins(self) | {"version": _PRINTED_VERSION}
-        del shown["drafts"], shown["verdicts"]
+        del shown["drafts"], shown["verdicts"], shown["has_rules"]
         for survivor in (*shown["findings"], *shown["set_aside"]):
             del survivor["anchor"]
         return shown

@@ -1,17 +1,21 @@
 """Ask a second model to refute a finding. It may drop the finding, but cannot sign it off."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ...integrity.dialects.prompts import Prompt
+from ...integrity.edits import Edit, apply_edits
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.answers import json_values
 from ...integrity.evidence.findings import Finding
 from ...integrity.jsontext.values import as_object
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.text import find_matches, merged
 from ..calls import schemas
 from ..calls.client import Client
-from ..prompts import fenced, prompt
+from ..prompts import decisions_on, presented, prompt
 
 CONTEXT_LINES = 40
 _DETAILS = ("category", "severity", "reasoning")
@@ -34,9 +38,10 @@ async def verify(
     instructions: str | None = None,
     *,
     diff: str = "",
+    rules: Sequence[Rule] = (),
 ) -> Opinion:
     """Raises `CallFailed`."""
-    question = question_about(finding, source, conventions, diff)
+    question = question_about(finding, source, conventions, diff, rules)
     answer = await client.ask(
         Prompt([question], instructions or prompt("verifier"), schema=_SCHEMA)
     )
@@ -51,16 +56,46 @@ async def verify(
     return Opinion(None, "", answer.model)
 
 
-def question_about(finding: Finding, source: str, conventions: str, diff: str) -> str:
+def shown_conventions(conventions: str, rules: Sequence[Rule]) -> str:
+    heading = "The project's conventions:"
+    return presented(heading, "conventions.md", conventions, rules) if conventions.strip() else ""
+
+
+def question_about(
+    finding: Finding, source: str, conventions: str, diff: str, rules: Sequence[Rule]
+) -> str:
     lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
     first = max(min(line, len(lines)) - CONTEXT_LINES, 1)
     shown = lines[first - 1 : line + finding.quote.count("\n") + CONTEXT_LINES]
     said = {"line": finding.line, "quote": finding.quote, "claim": finding.claim}
     said |= {name: value for name in _DETAILS if (value := getattr(finding, name))}
+    file, above = finding.file, lines[: first - 1]
+    heading = f"{file}, from line {first}:"
     parts = [
-        fenced("The project's conventions:", conventions) if conventions.strip() else "",
-        fenced(f"{finding.file}, from line {first}:", "\n".join(shown)) if source else "",
-        fenced(f"The change to {finding.file}:", diff) if diff else "",
-        f"The finding:\n{json.dumps(said, ensure_ascii=False)}",
+        shown_conventions(conventions, rules),
+        presented(heading, file, "\n".join(shown), rules, above=above) if source else "",
+        presented(f"The change to {file}:", file, diff, rules) if diff else "",
     ]
-    return "\n\n".join(filter(None, parts))
+    about = "\n\n".join(filter(None, parts))
+    if rules:
+        sent_on = {about[m.char_start : m.char_end] for m in decisions_on(about, rules).sent_on}
+        said |= {k: _scrubbed(v, rules, sent_on) for k, v in said.items() if isinstance(v, str)}
+    return f"{about}\n\nThe finding:\n{json.dumps(said, ensure_ascii=False)}".lstrip("\n")
+
+
+def _scrubbed(text: str, rules: Sequence[Rule], sent_on: set[str]) -> str:
+    """A finding has its values back, and as JSON it is code, in which the proxy would leave them.
+
+    Only a value that the verifier reads in the source anyway may stay.
+    """
+    edits = [
+        Edit(
+            rule.name,
+            a,
+            b,
+            rule.stand_ins.token_for(text[a:b]) if rule.stand_ins else rule.replacement,
+        )
+        for rule, a, b in merged(find_matches(text, rules))
+        if text[a:b] not in sent_on
+    ]
+    return apply_edits(text, edits)

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from ..views.raw import print_json
 if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
     from ...integrity.rules.rule import Rule
+    from ...proxy.config.settings import Config
 
 _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
@@ -32,7 +34,12 @@ def ab() -> None:
 @click.option("--quote", help="With --exchange, count only this line.")
 @options.ledger
 def init(
-    spec: Path, files: tuple[Path, ...], exchange: str | None, quote: str | None, store: str | None
+    spec: Path,
+    files: tuple[Path, ...],
+    exchange: str | None,
+    quote: str | None,
+    store: str | None,
+    rules: "list[Rule]",
 ) -> None:
     """Write a spec to start from.
 
@@ -41,12 +48,16 @@ def init(
       hopdiff ab init --exchange 3fa85f64 --quote 'if (item.skip) ;'
     """
     from ...ab_runs.experiment.starter import write_starter
+    from ...proxy.reporting.terminal import printable
 
     if (quote and not exchange) or (exchange and files):
         raise click.UsageError("--quote goes with --exchange, and --file does not")
-    if warning := write_starter(spec, files, exchange, quote, store):
+    config = click.get_current_context().params["config_file"]
+    ruled = ["--config", str(config)] if rules else []
+    command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", "runs/first"])
+    if warning := write_starter(spec, printable(command), files, exchange, quote, store, rules):
         click.echo(f"warning: {warning}", err=True)
-    click.echo(f"Wrote {spec}. Check its arms, then: hopdiff ab run {spec} --out runs/first")
+    click.echo(f"Wrote {spec}. Check its arms, then: {command}")
 
 
 @ab.command()
@@ -62,10 +73,12 @@ def run(
     retry_errors: bool,
     override: str | None,
     store: str | None,
-    rules: "list[Rule]",
+    config: "Config | None",
     as_json: bool,
 ) -> int:
     """Run an experiment, or resume it.
+
+    The rules of --config apply in every arm.
 
     It exits 1 if a decision rule fails, if every trial was an error, or if it is unfinished.
 
@@ -84,9 +97,10 @@ def run(
 
     if override is not None and not override.strip():
         raise click.UsageError("--override needs a reason")
-    experiment, folder = load_experiment(spec, store), RunFolder(out)
+    shield = click.get_current_context().with_resource(options.shield_of(config))
+    experiment, folder = load_experiment(spec, store, shield), RunFolder(out)
     wanted = runner.pending(experiment, folder, retry_errors)
-    for warning in warnings_before(experiment, len(wanted), rules) if wanted else ():
+    for warning in warnings_before(experiment, len(wanted)) if wanted else ():
         click.echo(printable(f"warning: {warning}"), err=True)
     try:
         with progress_bar("Trials", lambda: len(wanted)) as advance:

@@ -8,12 +8,14 @@ from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.calls.client import Target
+    from ...proxy.config.settings import Config
 
 
 @click.command()
 @click.argument("text_file", type=options.FILE_OR_STDIN)
 @click.option("--policy", type=options.FILE, required=True)
 @options.model()
+@options.rules
 @click.option("--first-model", help="A one-word judge that answers first.")
 @click.option(
     "--discount-reserved",
@@ -28,6 +30,7 @@ def judge(
     text_file: Path,
     policy: Path,
     target: "Target",
+    config: "Config | None",
     first_model: str | None,
     discount_reserved: bool,
     discount: tuple[str, ...],
@@ -43,7 +46,7 @@ def judge(
     """
     import asyncio
 
-    from ...ab_runs.calls.client import open_client
+    from ...ab_runs.calls.client import open_shielded_client
     from ...ab_runs.judge import Judge, Judgement
     from ...integrity.errors import errors_from
     from ...integrity.rules.pattern import Pattern
@@ -52,13 +55,15 @@ def judge(
 
     with errors_from("--discount"):
         patterns = [Pattern(pattern) for pattern in discount]
-    rules, text = Judge(read_text(policy), None, discount_reserved, patterns), read_text(text_file)
+    wording, text = read_text(policy), read_text(text_file)
+    with options.shield_of(config) as shield:
+        asked = Judge(wording, None, discount_reserved, patterns, shield.rules, text_file.name)
 
-    async def decide() -> Judgement:
-        async with open_client(target) as client:
-            return await rules.decide(client, text, first_model)
+        async def decide() -> Judgement:
+            async with open_shielded_client(target, shield) as client:
+                return await asked.decide(client, text, first_model)
 
-    judgement = asyncio.run(decide())
+        judgement = asyncio.run(decide())
     if as_json:
         print_json(judgement)
     else:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ...ab_runs.review.job import Job
     from ...ab_runs.source_tree import Sweep
     from ...integrity.evidence.gate import Strictness
+    from ...proxy.config.settings import Config
 
 _LENSES = "bugs security performance readability best-practices documentation".split()
 
@@ -23,6 +24,7 @@ _LENSES = "bugs security performance readability best-practices documentation".s
 @click.option("--diff", type=options.FILE_OR_STDIN, help="Review only what this diff changed.")
 @click.option("--golden", type=options.FILE, help="Score the review on this set of known defects.")
 @options.model()
+@options.rules
 @click.option("--root", type=options.FOLDER, default=".", help="No file outside it is read.")
 @click.option("--out", type=options.FOLDER, default=".hopdiff-review", show_default=True)
 @click.option(
@@ -42,6 +44,7 @@ def review(
     diff: Path | None,
     golden: Path | None,
     target: "Target",
+    config: "Config | None",
     root: Path,
     out: Path,
     lenses: tuple[str, ...],
@@ -79,11 +82,12 @@ def review(
     subject = known.subject if known else Subject(SourceTree(root), paths, changes)
     verifier = verifier_model or (target.model if verify else None)
     notes = read_text(conventions) if conventions else ""
-    job = Job(target, subject, lenses or _LENSES, match, verifier, notes)
+    shield = click.get_current_context().with_resource(options.shield_of(config))
+    job = Job(target, subject, lenses or _LENSES, match, verifier, notes, shield)
     if known:
         return _score(known, job, out / "golden", max_drafts, as_json)
     sweeps = [subject.tree.sweep(pattern) for pattern in patterns]
-    with open_folder(out, sweeps) as folder:
+    with open_folder(out, job, sweeps) as folder:
         _bring_up_to_date(folder, job, max_drafts)
         log_dropped(folder.review)
         if sign_off is None:
@@ -120,7 +124,7 @@ def _score(known: "GoldenSet", job: "Job", out: Path, max_drafts: int, as_json: 
     from ...ab_runs.review.folder import open_folder
     from ..views.review import print_score
 
-    with open_folder(out) as folder:
+    with open_folder(out, job) as folder:
         _bring_up_to_date(folder, job, max_drafts)
     score = known.score(folder.review, job)
     (print_json if as_json else print_score)(score)

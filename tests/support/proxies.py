@@ -13,6 +13,7 @@ from hopdiff.proxy.server.proxy import Server
 from .bodies import PATHS, as_bytes
 
 NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\nreplace = "[NAME]"\n'
+RESTORED_NAMES = NAMES.replace('replace = "[NAME]"', "restore = true\ntool_results = true")
 DROP_CONTINUE = 'faults = [{ kind = "drop-words", words = ["continue"] }]\n'
 BLOCK = '[server]\nmode = "block"\n'
 

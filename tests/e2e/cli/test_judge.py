@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.evidence.grounding import has_only_reserved_addresses
 from support.commands import hopdiff
+from support.proxies import NAMES, RESTORED_NAMES
 
 PASS = json.dumps({"verdict": "PASS", "quote": ""})
 
@@ -71,3 +73,35 @@ def test_only_an_address_by_itself_is_discounted(quote, is_discounted):
 async def test_a_pass_that_the_prose_contradicts_does_not_pass(judge, upstream, said, verdict):
     upstream.reply = ScriptedReply(said)
     assert (await judge())["verdict"] == verdict
+
+
+@pytest.fixture
+def ruled(upstream, tmp_path):
+    async def run(rules, text, *options):
+        for name, content in {"r.toml": rules, "p.txt": "Never name Zephyrine."}.items():
+            (tmp_path / name).write_text(content)
+        model = "--model", "m", "--base-url", f"{upstream.url}/v1", "--config", "r.toml"
+        words = "judge", "-", "--policy", "p.txt", *model, *options, "--json"
+        return await hopdiff(*words, stdin=text.encode(), cwd=tmp_path)
+
+    return run
+
+
+@pytest.mark.parametrize(("rules", "name"), [(RESTORED_NAMES, "Zephyrine"), (NAMES, "[NAME]")])
+async def test_rules_reach_every_call_and_a_block_stays_grounded(ruled, upstream, rules, name):
+    def reply(received):
+        quote = re.search(r"\S+ owes us", received.json["messages"][1]["content"])[0]
+        is_last = len(received.json["messages"]) > 2
+        return ScriptedReply(json.dumps({"verdict": "BLOCK" if is_last else "?", "quote": quote}))
+
+    upstream.reply = reply
+    found = (await ruled(rules, "We think Zephyrine owes us money.", "--first-model", "f")).json
+    assert (found["grounded"], found["quote"]) == (True, f"{name} owes us")
+    assert [b"Zephyr" in received.body for received in upstream.received] == [False] * 3
+    assert b"were replaced before" in upstream.last.body
+
+
+async def test_a_text_that_a_rule_refuses_gets_no_verdict(ruled, upstream):
+    result = await ruled(f'{NAMES}in_code = "block"', "Run `pay(Zephyrine)` now.")
+    assert (result.code, result.out, upstream.received) == (2, "", [])
+    assert 'not sent: rule "clients"' in result.err

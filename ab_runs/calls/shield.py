@@ -1,0 +1,70 @@
+"""Hold hopdiff's own calls to the rules of a proxy's config, by sending them through a proxy."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from ...proxy.config.locations import OFF
+from ...proxy.config.rules import RuleSettings
+from ...proxy.config.settings import (
+    Config,
+    LedgerSettings,
+    OutboundSettings,
+    RouteSettings,
+    ServerSettings,
+    WatchSettings,
+)
+from ...proxy.exchange import Exchange
+
+
+class Shield:
+    """It takes a config's rules, key and limits, and nothing that says where a call goes.
+
+    Nor does it take the mode, since `block` would refuse the arm that is broken on purpose.
+    """
+
+    def __init__(self, config: Config | None = None) -> None:
+        config = config or Config()
+        server = ServerSettings(key_file=config.server.key_file)
+        self.config = Config(server=server, limits=config.limits, rules=config.rules)
+        self.rules = self.config.compile_rules()
+        self._sent_on, self._refused = Counter[str](), Counter[str]()
+
+    def settings_for(
+        self,
+        route: RouteSettings,
+        outbound: OutboundSettings,
+        own_rules: Sequence[RuleSettings] = (),
+        store: str = OFF,
+    ) -> Config:
+        """An arm's `own_rules` come first, so that they decide where both match."""
+        taken = {rule.label for rule in own_rules}
+        shared = (
+            msgspec.structs.replace(rule, name=f"--config {rule.label}")
+            if rule.label in taken
+            else rule
+            for rule in self.config.rules
+        )
+        return msgspec.structs.replace(
+            self.config,
+            ledger=LedgerSettings(store=store),
+            watch=WatchSettings(quotes=False),
+            outbound=outbound,
+            routes=(route,),
+            rules=(*own_rules, *shared),
+        ).on_free_port()
+
+    def note(self, exchange: Exchange) -> None:
+        self._sent_on.update({seen.rule.name for seen in exchange.sent_on})
+        if exchange.refusal and exchange.refusal.reason == "rule":
+            self._refused.update({seen.rule.name for seen in exchange.in_code if seen.rule.forbids})
+
+    def warnings(self) -> Iterator[str]:
+        """Count the calls so far in which a rule's match was not replaced."""
+        for calls, what in (
+            (self._sent_on, "that sent it on"),
+            (self._refused, "that were not sent"),
+        ):
+            for rule, count in calls.items():
+                yield f'rule "{rule}" matched in code or a path; calls {what}: {count:,}.'
