@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ...integrity.jsontext.values import Json, spell
+from ...proxy.config.rules import RuleSettings
 from ...proxy.text_files import read_text
 from .run_folder import PlannedArm
 from .spec import ArmSpec, CaseSpec, Spec
@@ -39,6 +40,17 @@ def fingerprint(spec: Spec, contents: Contents, arms: Sequence[PlannedArm]) -> s
     cases = [(case, sources, spell(recorded)) for case, sources, recorded in contents]
     alike = [msgspec.structs.replace(arm, trials=0) for arm in arms]
     return _digest(measured, cases, alike, spec.decisions)
+
+
+def with_flags_filled_in(spec: Spec) -> Spec:
+    """Runs have been saved under a digest in which a rule's flags were false unless set."""
+    replace = msgspec.structs.replace
+
+    def filled_in(rule: RuleSettings) -> RuleSettings:
+        return replace(rule, restore=bool(rule.restore), tool_results=bool(rule.tool_results))
+
+    arms = (replace(arm, rules=tuple(map(filled_in, arm.rules))) for arm in spec.arms)
+    return replace(spec, arms=tuple(arms))
 
 
 def fingerprint_in_version_1(

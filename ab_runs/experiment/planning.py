@@ -1,6 +1,6 @@
 """Read all that a spec refers to, so that a mistake shows before anything is spent."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,13 @@ from ...proxy.text_files import read_text
 from ..calls.shield import Shield
 from ..prompts import presented
 from .case_files import read_cases, read_sources
-from .fingerprints import Contents, fingerprint, fingerprint_in_version_1, planned_arm
+from .fingerprints import (
+    Contents,
+    fingerprint,
+    fingerprint_in_version_1,
+    planned_arm,
+    with_flags_filled_in,
+)
 from .grading import rule_on_sources
 from .hiding import Hider
 from .run_folder import Plan, PlannedArm, PlannedCase, Trial
@@ -69,10 +75,11 @@ class Experiment:
         )
 
     def is_the_spec_of(self, saved: Plan) -> bool:
+        as_saved = replace(self, spec=with_flags_filled_in(self.spec))
         if saved.version > 1:
-            return saved.fingerprint == self._fingerprint
+            return saved.fingerprint in (self._fingerprint, as_saved._fingerprint)
         trials = [arm.trials for arm in saved.arms]
-        known = fingerprint_in_version_1(self.spec, self._contents, self.prompts, trials)
+        known = fingerprint_in_version_1(as_saved.spec, self._contents, self.prompts, trials)
         is_alike = len(trials) == len(self.spec.arms) and self.spec.answers == "findings"
         return is_alike and saved.fingerprint in known
 

@@ -87,6 +87,14 @@ def test_an_unfinished_version_1_run_is_resumed_and_extended(tmp_path):
     assert (run.plan().version, len(run.trials())) == (2, 1)
 
 
+def test_a_version_2_run_whose_arm_has_a_rule_is_resumed(tmp_path):
+    folder = shutil.copytree(CASES / "run-v1-unfinished", tmp_path / "r")
+    plan = json.loads((folder / "run/run.json").read_text())
+    plan |= {"version": 2, "fingerprint": "0e6546806a2beecb"}
+    (folder / "run/run.json").write_text(json.dumps(plan))
+    assert len(pending(load_experiment(folder / "spec.toml"), RunFolder(folder / "run"))) == 4
+
+
 async def test_raising_trials_resumes_and_says_that_p_is_no_longer_exact(spec, upstream):
     arms, upstream.reply = (CASE, arm("a", upstream), arm("b", upstream)), INVENTION
     first = (await hopdiff(*spec("trials = 1", *arms), "--json")).json
