@@ -1,8 +1,9 @@
-"""Measure the matchers: national phone numbers found, alerts on source, and speed.
+"""Measure the matchers: phone numbers and passwords found, alerts on source, and speed.
 
-    python -m benchmarks.matching [--show] [FOLDER ...]
+    python -m benchmarks.matching [--show] [--passwords FILE] [FOLDER ...]
 
 The folders hold ordinary source. The default is Python's own library, without its tests.
+The file lists passwords that people chose, one a line.
 """
 
 import argparse
@@ -27,6 +28,29 @@ MATCHERS = {
     **PRESETS,
     "phone, 3 regions": phones_of(["ES", "CH", "IN"]),
 }
+
+PASSWORD_PLACES = [
+    "# mail\r\nEMAIL_HOST_PASSWORD=§\r\nEMAIL_PORT=587\r\n",
+    "export NEO4J_PASS='§'",
+    "sudo BORG_PASSPHRASE=§ borg list",
+    "services:\n  db:\n    environment:\n      MARIADB_PASSWORD: §\n    ports: [3306]\n",
+    "stringData:\n  username: app\n  password: '§'\n",
+    "mqtt:\n  broker: 10.0.0.2\n  password: §\n",
+    "[pypi]\nusername = ann\npassword = §\n",
+    "[registry]\nadmin-password = '§' # temporary\n",
+    "jdbc.user=shop\njdbc.password=§\n",
+    '{\n  "host": "db",\n  "dbPassword": "§"\n}',
+    "Host=db;Port=5432;Username=app;Password=§",
+    "mysqldump --single-transaction -uroot -p§ shop > shop.sql",
+    "wget --user ann --password § ftp://files/a",
+    "ftp.login(user='ann', passwd='§')",
+    'val keystorePassword = "§"',
+    "const config = { user: 'ann', password: '§' };",
+    "DATABASES = {'default': {'USER': 'app', 'PASSWORD': '§'}}",
+    '<Resource username="app" password="§" maxTotal="8"/>',
+    'wpa_passphrase=§\nssid="office"',
+    "The admin password is §",
+]
 
 
 def national_examples() -> Iterator[tuple[str, str]]:
@@ -69,6 +93,18 @@ def report_national_examples() -> None:
     print(f"Of {len(examples)} national examples: {alone} found, {with_region} with regions\n")
 
 
+def report_passwords(passwords: Sequence[str]) -> None:
+    decorated = [f"{password.capitalize()}{n % 100}!" for n, password in enumerate(passwords)]
+    for label, values in (("as listed", passwords), ("as in Summer26!", decorated)):
+        found = sum(
+            (place.index("§"), place.index("§") + len(value))
+            in PRESETS["secret"](place.replace("§", value))
+            for place in PASSWORD_PLACES
+            for value in values
+        )
+        print(f"Passwords found whole, {label}: {found / len(values) / len(PASSWORD_PLACES):.1%}")
+
+
 def report_sources(sources: dict[Path, str], show: bool) -> None:
     texts = list(sources.values())
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
@@ -103,10 +139,13 @@ def main() -> None:
         "folders", nargs="*", type=Path, default=[Path(sysconfig.get_path("stdlib"))]
     )
     parser.add_argument("--show", action="store_true", help="print what `secret` matched")
+    parser.add_argument("--passwords", type=Path, help="measure how many of these are found")
     arguments = parser.parse_args()
     if not (sources := read_sources(arguments.folders)):
         parser.error("these folders hold no source files")
     report_national_examples()
+    if arguments.passwords:
+        report_passwords(arguments.passwords.read_text(encoding="utf-8-sig").split())
     report_sources(sources, arguments.show)
     report_one_long_letter()
 

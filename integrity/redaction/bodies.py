@@ -9,6 +9,7 @@ from ..jsontext.parser import Located, Members, parse_located
 from ..jsontext.pointers import Path
 from ..jsontext.splice import respell
 from ..jsontext.values import Json
+from ..rules.assigned_values import is_stood_in_for
 from ..rules.rewording import MAY_BE_COLOURED
 from ..rules.secrets import may_hold_a_secret
 from .credentials import MAY_HOLD_A_CREDENTIAL, SECRET, is_credential, secret_edits
@@ -53,7 +54,7 @@ def credentials_in(raw: bytes) -> list[str]:
 
 
 def edits_to_conceal(string: str, path: Path, keys: Sequence[str]) -> list[Edit]:
-    if string and is_credential(path):
+    if string and is_credential(path) and not is_stood_in_for(string):
         return [Edit("", 0, len(string), SECRET)]
     return secret_edits(string, keys, path)
 

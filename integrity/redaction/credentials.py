@@ -13,6 +13,7 @@ from ..edits import Edit, apply_edits
 from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json
+from ..rules.assigned_values import is_stood_in_for
 from ..rules.ranges import merged
 from ..rules.rewording import uncoloured
 from ..rules.secrets import find_secrets
@@ -76,7 +77,11 @@ def secret_edits(text: str, keys: Sequence[str] = (), path: Path = ()) -> list[E
     secrets = [*_secrets_in(text, keys), *_secret_by_name(text, path)]
     if plain := uncoloured(text):
         secrets += [plain.in_original(*found) for found in _secrets_in(plain.text, keys)]
-    return [Edit("secret", start, end, SECRET) for start, end in merged(secrets)]
+    return [
+        Edit("secret", start, end, SECRET)
+        for start, end in merged(secrets)
+        if not is_stood_in_for(text[start:end])
+    ]
 
 
 def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
@@ -94,12 +99,13 @@ def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 
 def _secret_by_name(text: str, path: Path) -> Iterator[tuple[int, int]]:
-    """A field such as `DEPLOY_TOKEN` holds a secret only if its value looks random."""
-    if path and isinstance(path[-1], str) and _SHORTEST_KEY <= len(text) <= _LONGEST_KEY:
+    """A field such as `DEPLOY_TOKEN` holds a secret only if its value looks like one."""
+    if path and isinstance(path[-1], str) and len(text) <= _LONGEST_KEY:
         lead = f'{well_formed(path[-1][-80:])}: "'
-        for start, end in find_secrets(lead + text):
-            if start >= len(lead):
-                yield start - len(lead), end - len(lead)
+        # A quote or a backslash in the text would end the value early.
+        for start, end in find_secrets(lead + text.replace('"', "'").replace("\\", "/") + '"'):
+            if start == len(lead):
+                yield 0, min(end - len(lead), len(text))
 
 
 def _secrets_in_groups(text: str) -> Iterator[tuple[int, int]]:
@@ -113,7 +119,7 @@ def _secrets_in_groups(text: str) -> Iterator[tuple[int, int]]:
 
 def without_secrets(value: Json, keys: Sequence[str] = (), path: Path = ()) -> Json:
     """Return a copy of a text, or of the JSON value at `path`, that is safe to show."""
-    if is_credential(path):
+    if is_credential(path) and not (isinstance(value, str) and is_stood_in_for(value)):
         return SECRET
     if isinstance(value, str):
         return apply_edits(value, secret_edits(value, keys, path))

@@ -5,6 +5,7 @@ Neither sign is enough alone. Source is full of digests, and of lines such as `t
 
 import re
 
+from .assigned_values import QUOTE, SPACE, VALUE_FIELD, value_at
 from .ranges import Ranges
 
 _KINDS_OF_KEY = "api|access|account|app|auth|client|encryption|master|private|secret|signing"
@@ -13,17 +14,13 @@ _NAME = (
     rf"|(?:{_KINDS_OF_KEY}|subscription)[ _-]?key(?:_base)?)|_KEY|_PASS|_PWD)"
     r"(?:\d|_[A-Z0-9]{1,12})?"
 )
-# The escapes are there for text inside JSON or source.
-_SPACE, _QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
-# Kubernetes and ECS list a variable's name and its value as two fields.
-_VALUE_FIELD = rf"{_QUOTE}?,?(?:\s|\\+[rnt])*{_QUOTE}?value{_QUOTE}?:{_SPACE}*"
 _GIVES = (
-    rf"(?:{_QUOTE}?\]?{_SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:=?|=>|>){_SPACE}*"
-    rf"|{_QUOTE}, ?| is |{_SPACE}+|{_VALUE_FIELD})"
+    rf"(?:{QUOTE}?\]?{SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:[=-]?|=>|>){SPACE}*"
+    rf"|{QUOTE}, ?| is |{SPACE}+|{VALUE_FIELD})"
 )
 _FEWEST_CHARS = 16
 _CHAR = r"[\w+/.~!@#$%^*-]"
-_QUOTED = rf"b?{_QUOTE}((?:{_CHAR}|[&()=?]){{{_FEWEST_CHARS},}})"
+_QUOTED = rf"b?{QUOTE}((?:{_CHAR}|[&()=?]){{{_FEWEST_CHARS},}})"
 _VALUE = rf"{_QUOTED}|((?:{_CHAR}|&){{{_FEWEST_CHARS},}}={{0,2}}[;\[]?)"
 # An ampersand is a part of a password, unless it begins a parameter, an entity or a command.
 _AMPERSAND = rf"&(?={_CHAR})(?![\w.%-]*+[=;\[])"
@@ -31,10 +28,10 @@ _EXACT_VALUE = rf"{_QUOTED}|((?:{_CHAR}|{_AMPERSAND}){{{_FEWEST_CHARS},}}={{0,2}
 ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
 """This is for RE2. A match runs on where the value is itself the name of a secret."""
 
-_ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?={_EXACT_VALUE})", re.ASCII)
+_ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?!(?<=:)-)(?={_EXACT_VALUE})", re.ASCII)
 _NAMES_NOTHING_SECRET = re.compile(
     r"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(public|pub|publishable|site|cache|idempotency|sort"
-    r"|partition|gpg|next|page|pagination|continuation|cursor|sync|csrf|xsrf)[_-]?(key|token))\Z"
+    r"|partition|gpg|next|page|pagination|continuation|cursor|sync|csrf(middleware)?|xsrf)[_-]?(key|token))\Z"
     r"|_(ID|ARN|NAME|HASH|DIGEST|SHA\d*|MD5|FINGERPRINT|FILE|PATH|URL|ADDRESS|CHARS|PATTERN)\Z"
 )
 _REFERS_TO_A_VALUE = re.compile(
@@ -55,7 +52,19 @@ def find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
         name = text[max(assignment.start() - 20, 0) : assignment.end(1)]
         is_called = text.startswith(("(", "["), value_end)
         if not is_called and not _NAMES_NOTHING_SECRET.search(name) and _looks_random(value):
-            yield value_start, value_start + len(value)
+            yield value_start, _end_of_value(text, assignment.end(), value_start + len(value))
+
+
+def _end_of_value(text: str, start: int, random_end: int) -> int:
+    """A key may go on past a sign that keys seldom hold, as `id:secret` and `id|token` do."""
+    whole = value_at(text, start)
+    if (
+        not whole
+        or " " in whole.text
+        or (not whole.quote and not text.startswith((":", "|"), random_end))
+    ):
+        return random_end
+    return max(random_end, whole.end if whole.quote else whole.start + len(whole.text.rstrip(".:")))
 
 
 def _looks_random(value: str) -> bool:

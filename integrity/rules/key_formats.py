@@ -7,8 +7,11 @@ PRIVATE_KEY_OPENING = f"-----BEGIN{_PEM_LABEL}"
 _SPACE = r"(?:\s|\\+[rnt])"
 # A tool may put a line's number before it, with its file's name, or the sign of a diff or comment.
 _MARGIN = r"(?:(?:[\w./-]+[:-])?\d+(?: ?(?:[:|│→-]|\\+u2192|\\+u2502))?|[\w./-]+:|[-+<>#*|]|//)"
-_BREAK = rf"{_SPACE}+(?:{_MARGIN}{_SPACE}*){{0,4}}"
-_BASE64 = r"[A-Za-z0-9+/=]"
+# In source, each line may be a literal of its own.
+_CLOSES, _OPENS = r"""(?:\\*["'](?:,| ?[+.]| ?\\)?)""", r"""(?:b?\\*["'])"""
+_BREAK = rf"(?:{_SPACE}*{_CLOSES})?{_SPACE}+(?:{_MARGIN}{_SPACE}*){{0,4}}{_OPENS}?"
+# Some writers of JSON escape the three signs.
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\+(?:/|u002[bBfF]|u003[dD]))"
 # A key that was cut short has no closing line.
 PRIVATE_KEY = (
     rf'{PRIVATE_KEY_OPENING}(?:{_BREAK}[A-Za-z-]+: [^\n\\"]+){{0,6}}'
