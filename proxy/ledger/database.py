@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from operator import methodcaller
 
@@ -13,6 +13,7 @@ from ...integrity.errors import InputError
 from ..config.locations import is_url
 
 _LOCK_SECONDS = 1
+_PAGES_IN_A_STEP = 1_000
 
 
 def connect(store: str, writing: bool) -> Engine:
@@ -39,7 +40,8 @@ def _sqlite(path: str, writing: bool) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+        locks = writing and not connection.get_execution_options().get("only_reads")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if locks else "BEGIN")
 
     return engine
 
@@ -73,6 +75,46 @@ def _postgresql(store: str, writing: bool) -> Engine:
     return engine
 
 
+def snapshot(engine: Engine) -> Connection:
+    """Return a connection of a writer's engine that sees one moment, and holds up no writer."""
+    if engine.dialect.name == "sqlite":
+        return engine.connect().execution_options(only_reads=True)
+    return engine.connect().execution_options(isolation_level="REPEATABLE READ")
+
+
+def bytes_in_use(connection: Connection) -> int:
+    """Return 0 for PostgreSQL, whose files do not show what was deleted from them."""
+    if connection.dialect.name != "sqlite":
+        return 0
+    query = (
+        "SELECT (page_count - freelist_count) * page_size"
+        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
+    return int(connection.exec_driver_sql(query).scalar_one())
+
+
+def release_free_pages(engine: Engine) -> bool:
+    """Give some of a SQLite file's unused pages back to the disk. Return False if it has none."""
+    if engine.dialect.name != "sqlite":
+        return False
+    with closing(engine.raw_connection()) as raw:
+        query = "SELECT freelist_count, auto_vacuum FROM pragma_freelist_count, pragma_auto_vacuum"
+        free, can_shrink = raw.execute(query).fetchone()
+        if free:
+            # A file that was restored from a dump has to be rebuilt once before it can shrink.
+            step = f"PRAGMA incremental_vacuum({_PAGES_IN_A_STEP})"
+            raw.executescript(step if can_shrink else "VACUUM")
+    return bool(free)
+
+
+def is_busy(error: BaseException) -> bool:
+    """Say whether it only failed because somebody else held a lock for too long."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return getattr(cause, "sqlstate", None) == "55P03"
+
+
 def cause_of(error: BaseException) -> str:
     """Give only the driver's first line.
 
@@ -80,7 +122,8 @@ def cause_of(error: BaseException) -> str:
     """
     if isinstance(error, DBAPIError):
         return str(error.orig).strip().partition("\n")[0]
-    return str(error) if isinstance(error, InputError | OSError) else type(error).__name__
+    is_plain = isinstance(error, InputError | OSError | sqlite3.OperationalError)
+    return str(error) if is_plain else type(error).__name__
 
 
 @contextmanager

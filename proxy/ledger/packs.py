@@ -7,7 +7,7 @@ every exchange that holds a text, and reads no record.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -47,6 +47,11 @@ class StoredPack(NamedTuple):
 _read_index = msgspec.msgpack.Decoder(Index).decode
 
 
+def _stored(series: str, first: int, pieces: list[bytes], index: Index) -> StoredPack:
+    halves = b"".join(pieces), msgspec.msgpack.encode(index)
+    return StoredPack(series, first, *map(content_encoding.compress_quickly, halves))
+
+
 class OpenPack:
     """This pack still takes pieces. It is written after each batch, over its own earlier state."""
 
@@ -74,10 +79,9 @@ class OpenPack:
         # A pack is known by its first number, so even one that only has uses takes a number.
         if not self._pieces:
             self.add(b"")
-        data, index = b"".join(self._pieces), msgspec.msgpack.encode(self.index)
-        frames = content_encoding.compress_quickly(data), content_encoding.compress_quickly(index)
-        self.stored_size = sum(map(len, frames))
-        return StoredPack(self.series, self.first, *frames)
+        stored = _stored(self.series, self.first, self._pieces, self.index)
+        self.stored_size = len(stored.data) + len(stored.contents)
+        return stored
 
 
 class Pack:
@@ -120,6 +124,28 @@ class Pack:
             end = edges[at + 1]
             if self.first + at not in self.index.groups:
                 yield self.first + at, text[edges[at] : end]
+
+    def reduced_to(self, exchanges: Container[str], needed: set[int]) -> StoredPack | None:
+        """Return what these exchanges use of it, if anything. Other pieces become empty.
+
+        `needed` has the numbers known to be used, and gains those that this pack's index adds.
+        """
+        index = self.index
+        uses = [use for use in index.uses if use.exchange in exchanges]
+        for use in uses:
+            needed.update(use.requests, use.replies)
+        for group in sorted(index.groups, reverse=True):
+            if group in needed:
+                needed.update(index.groups[group])
+        numbers = range(self.first, self.first + len(index.lengths))
+        if not uses and needed.isdisjoint(numbers):
+            return None
+        lengths = [size * (n in needed) for n, size in zip(numbers, index.lengths, strict=True)]
+        groups = {group: grouped for group, grouped in index.groups.items() if group in needed}
+        if (left := Index(lengths, groups, uses)) == index:
+            return StoredPack(self.series, self.first, self._data, self._contents)
+        pieces = [self.piece(number) or b"" for number in numbers if number in needed]
+        return _stored(self.series, self.first, pieces, left)
 
     def _opened(self, frame: object) -> bytes:
         try:

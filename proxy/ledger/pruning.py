@@ -1,94 +1,214 @@
 """Remove the oldest records, and the bodies that only they needed.
 
-A pack or a blob carries the last epoch in which a writer used it, and a record the epoch of its
-writing. So one from before the oldest record's epoch is unused, and nothing has to be traced.
+Any number of processes may prune at once, and none knows of another. So a pruner never carries an
+amount from one transaction to the next. It picks, from one snapshot, the last record that has to
+go, and removing up to that record twice is the same as doing so once.
+
 Each step is a short transaction that leaves a ledger that verifies.
 """
 
+import math
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Engine, func, select, tuple_
+from sqlalchemy import Connection, Engine, func, select
 
 from ..config.settings import LedgerSettings
-from .schema import blobs, chains, exchanges, gaps, ledger, packs
+from .database import bytes_in_use, is_busy, release_free_pages, snapshot
+from .schema import chains, exchanges, gaps, ledger
+from .store_file import StoreFile
 from .times import timestamp
+from .unused_bodies import end_epoch, remove_unused_bodies
 
 _STEP = 1_000
+_INTERVAL_SECONDS = 3_600
+_REBUILD_SECONDS = 60
 _FILL = 0.85
-"""The rest of the cap is room for what is written before the next pruning."""
+"""The rest of the cap is room for what is written before the next pruning, and for the log."""
+
+_SLACK = 0.05
+"""New records may take this share of the cap before they cause a pruning, and so may the log."""
+
+_SMALLEST_FILE_BYTES = 256 * 1024
+"""Empty tables take half of this, so a lower cap on the file would leave room for no record."""
+
+_OLDEST = select(exchanges.c.id).order_by(exchanges.c.seq).limit(1)
+
+
+class _Cut(NamedTuple):
+    """This is the last record to remove. SQLite uses a `seq` again once the table is empty."""
+
+    seq: int
+    id: str
+
+
+class Pruner:
+    """It prunes when that is due, in steps that a writer takes between its batches."""
+
+    def __init__(self, engine: Engine, settings: LedgerSettings, file: StoreFile | None) -> None:
+        self._engine, self._settings, self._file = engine, settings, file
+        self._steps: Iterator[None] | None = None
+        self._due_at, self._written, self._measured = 0.0, 0, 0
+        self._log_is_stale = self._file_is_stale = False
+        self._may_rebuild_at = 0.0
+
+        self.rest_seconds = math.inf
+        """A rest as long as the last step gives other writers their turn at the lock."""
+
+    def note_written(self, size: int) -> None:
+        self._written += size
+
+    def step(self) -> None:
+        started, self.rest_seconds = time.monotonic(), math.inf
+        try:
+            if not self._steps and self._is_due():
+                self._steps = self._pruning()
+            if self._steps:
+                next(self._steps)
+                self.rest_seconds = time.monotonic() - started
+        except StopIteration:
+            self._steps = None
+        except Exception as error:
+            self._steps = None
+            if is_busy(error):
+                self._due_at = 0
+            raise
+        if self._file:
+            self._erase(self._file)
+
+    def finish(self) -> None:
+        """Do all that is due, without putting anything off."""
+        self._may_rebuild_at = 0
+        self.step()
+        while self._steps:
+            time.sleep(self.rest_seconds)
+            self.step()
+
+    def _erase(self, file: StoreFile) -> None:
+        """What somebody's long read prevents now is tried again at the next step."""
+        is_long = file.log_bytes() > self._settings.max_bytes * _SLACK
+        if (self._log_is_stale or is_long) and file.empty_the_log():
+            self._log_is_stale = False
+        must_wait = self._steps or self._log_is_stale or time.monotonic() < self._may_rebuild_at
+        if self._file_is_stale and not must_wait:
+            self._may_rebuild_at = time.monotonic() + _REBUILD_SECONDS
+            file.rebuild_if_small()
+            self._file_is_stale, self._log_is_stale = False, not file.empty_the_log()
+
+    def _is_due(self) -> bool:
+        if time.monotonic() >= self._due_at or self._written > self._settings.max_bytes * _SLACK:
+            return True
+        if not self._file or self._written == self._measured:
+            return False
+        # The file shows what all of its writers have added.
+        self._measured = self._written
+        with snapshot(self._engine) as connection:
+            return bytes_in_use(connection) > _file_bytes(self._settings, _FILL + _SLACK)
+
+    def _pruning(self) -> Iterator[None]:
+        keep_seconds = self._settings.keep_days * 86_400
+        self._due_at = time.monotonic() + max(min(_INTERVAL_SECONDS, keep_seconds / 10), 1)
+        self._written = self._measured = 0
+        before = self._pruned_so_far()
+        yield from prune(self._engine, self._settings)
+        self._log_is_stale = True
+        self._file_is_stale |= self._pruned_so_far() != before
+        if self._file:
+            self._file.remove_remains(before=time.time() - keep_seconds)
+
+    def _pruned_so_far(self) -> int:
+        with snapshot(self._engine) as connection:
+            return int(connection.scalar(select(func.sum(chains.c.pruned_position))) or 0)
 
 
 def prune(engine: Engine, settings: LedgerSettings) -> Iterator[None]:
     """It yields between steps, so that the writer can keep up meanwhile."""
     with engine.begin() as connection:
-        connection.execute(ledger.update().values(epoch=ledger.c.epoch + 1))
-    with engine.begin() as connection:
-        excess = connection.scalar(select(func.coalesce(func.sum(exchanges.c.size), 0))) or 0
-        last_expired = _last_expired(connection, settings.keep_days)
-    excess -= int(settings.max_bytes * _FILL)
+        end_epoch(connection)
+    with snapshot(engine) as connection:
+        cuts = _last_expired(connection, settings), _last_beyond_the_cap(connection, settings)
+    cut = max(filter(None, cuts), default=None)
     while True:
-        with engine.begin() as connection:
-            freed = _remove_oldest(connection, last_expired, excess)
-        if not freed:
+        while cut and _remove_some(engine, cut):
+            yield
+        with snapshot(engine) as connection:
+            oldest = connection.scalar(_OLDEST)
+        yield from remove_unused_bodies(engine)
+        with snapshot(engine) as connection:
+            # If another pruner has removed records meanwhile, their bodies would count too.
+            is_measurable = connection.scalar(_OLDEST) == oldest
+            cut = _last_beyond_the_file(connection, settings) if is_measurable else None
+        if is_measurable and not cut:
             break
-        excess -= freed
+    while release_free_pages(engine):
         yield
-    while True:
-        with engine.begin() as connection:
-            if not _remove_unused_bodies(connection):
-                break
-        yield
-    if engine.dialect.name == "sqlite":
-        with closing(engine.raw_connection()) as raw:
-            raw.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)")
 
 
-def _last_expired(connection: Connection, keep_days: float) -> int:
-    """Return the last `seq` that is past its time. A chain can only be pruned from its start.
+def _file_bytes(settings: LedgerSettings, share: float) -> int:
+    return int(max(settings.max_bytes * share, _SMALLEST_FILE_BYTES * share / _FILL))
+
+
+def _last_expired(connection: Connection, settings: LedgerSettings) -> _Cut | None:
+    """A chain can only be pruned from its start.
 
     A date in the future comes from a wrong clock and says nothing, so such a record goes with the
     first one after it that expires.
     """
     seq, now = exchanges.c.seq, time.time()
-    cutoff = timestamp(now - keep_days * 86_400)
+    cutoff = timestamp(now - settings.keep_days * 86_400)
     is_young = exchanges.c.time.between(cutoff, timestamp(now))
     first_young = connection.scalar(select(func.min(seq)).where(is_young))
     expired = select(func.max(seq)).where(exchanges.c.time < cutoff)
-    return connection.scalar(expired.where(seq < first_young) if first_young else expired) or 0
+    last = connection.scalar(expired.where(seq < first_young) if first_young else expired)
+    row = connection.execute(select(seq, exchanges.c.id).where(seq == last)).first()
+    return _Cut(*row) if row else None
 
 
-def _remove_oldest(connection: Connection, last_expired: int, excess: int) -> int:
-    # This lock lets only one pruner work at a time.
-    connection.execute(select(ledger.c.epoch).with_for_update())
-    columns = [exchanges.c[name] for name in ("seq", "size", "writer", "position", "hash")]
-    freed, last_of = 0, {}
-    for row in connection.execute(select(*columns).order_by(exchanges.c.seq).limit(_STEP)).all():
-        if row.seq > last_expired and freed >= excess:
-            break
-        freed += max(row.size, 1) if isinstance(row.size, int) else 1
-        last_of[row.writer] = row
-    for writer, row in last_of.items():
-        connection.execute(
-            exchanges.delete().where(exchanges.c.seq <= row.seq, exchanges.c.writer == writer)
-        )
-        connection.execute(
-            gaps.delete().where(gaps.c.writer == writer, gaps.c.position < row.position)
-        )
-        start = chains.update().values(pruned_position=row.position, pruned_hash=row.hash)
-        connection.execute(start.where(chains.c.writer == writer))
-    return freed
+def _last_beyond_the_cap(connection: Connection, settings: LedgerSettings) -> _Cut | None:
+    return _last_within(connection, _estimated_bytes(connection) - settings.max_bytes * _FILL)
 
 
-def _remove_unused_bodies(connection: Connection) -> int:
-    current = connection.scalar(select(ledger.c.epoch).with_for_update())
-    oldest = connection.scalar(select(exchanges.c.epoch).order_by(exchanges.c.seq).limit(1))
-    if not isinstance(oldest := current if oldest is None else oldest, int):
-        return 0
-    removed = 0
-    for table, step in ((blobs, _STEP), (packs, _STEP // 10)):
-        unused = select(*table.primary_key).where(table.c.epoch < oldest).limit(step)
-        is_unused = tuple_(*table.primary_key).in_(unused)
-        removed += connection.execute(table.delete().where(is_unused)).rowcount
-    return removed
+def _last_beyond_the_file(connection: Connection, settings: LedgerSettings) -> _Cut | None:
+    """A record's `size` leaves out unfilled pages, and what it shared with records now gone."""
+    in_use = bytes_in_use(connection)
+    if in_use <= _file_bytes(settings, _FILL + _SLACK / 2):
+        return None
+    share_to_go = 1 - _file_bytes(settings, _FILL) / in_use
+    return _last_within(connection, _estimated_bytes(connection) * share_to_go)
+
+
+def _estimated_bytes(connection: Connection) -> int:
+    return int(connection.scalar(select(func.sum(exchanges.c.size))) or 0)
+
+
+def _last_within(connection: Connection, excess: float) -> _Cut | None:
+    """Return the record with which the oldest ones come to `excess` bytes."""
+    query = select(exchanges.c.seq, exchanges.c.id, exchanges.c.size).order_by(exchanges.c.seq)
+    page, cut = query, None
+    while excess > 0 and (rows := connection.execute(page.limit(_STEP)).all()):
+        for seq, id_, size in rows:
+            cut, excess = _Cut(seq, id_), excess - (max(size, 1) if isinstance(size, int) else 1)
+            if excess <= 0:
+                break
+        page = query.where(exchanges.c.seq > rows[-1].seq)
+    return cut
+
+
+def _remove_some(engine: Engine, cut: _Cut) -> bool:
+    """Return False once the cut is gone, whoever removed it."""
+    seq = exchanges.c.seq
+    with engine.begin() as connection:
+        connection.execute(select(ledger.c.epoch).with_for_update())
+        if connection.scalar(select(exchanges.c.id).where(seq == cut.seq)) != cut.id:
+            return False
+        links = select(seq, exchanges.c.writer, exchanges.c.position, exchanges.c.hash)
+        rows = connection.execute(links.where(seq <= cut.seq).order_by(seq).limit(_STEP)).all()
+        connection.execute(exchanges.delete().where(seq <= rows[-1].seq))
+        for writer, last in {row.writer: row for row in rows}.items():
+            connection.execute(
+                gaps.delete().where(gaps.c.writer == writer, gaps.c.position < last.position)
+            )
+            start = chains.update().values(pruned_position=last.position, pruned_hash=last.hash)
+            connection.execute(start.where(chains.c.writer == writer))
+    return True

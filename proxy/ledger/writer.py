@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -23,8 +23,8 @@ from ..exchange import Exchange
 from ..reporting.log import Log
 from ..reporting.metrics import Metrics
 from .appender import Appender, ChainLost, Gap
-from .database import as_input_errors, cause_of, connect
-from .pruning import prune
+from .database import as_input_errors, cause_of, connect, is_busy
+from .pruning import Pruner
 from .reader import Filters, open_ledger
 from .records import Record
 from .schema import migrate
@@ -33,7 +33,6 @@ from .store_file import StoreFile
 _BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _LAST_CHANCE_SECONDS = 5
-_PRUNE_SECONDS = 3_600
 _MOST_IN_A_BATCH = 500
 
 _OUTAGES = (OperationalError, InterfaceError, OSError)
@@ -55,8 +54,6 @@ class Writer:
         """This many exchanges were in a batch that the database refused."""
 
         self._why_bare = ""
-        self._pruning: Iterator[None] | None = None
-        self._next_pruning, self._written_since_pruning = 0.0, 0
         with errors_from(f"ledger {shown(store)}"), as_input_errors():
             self._engine = connect(store, writing=True)
             self._file = None if is_url(store) else StoreFile(Path(store), self._engine)
@@ -72,6 +69,7 @@ class Writer:
             except _OUTAGES as error:
                 self._failed(cause_of(error))
         self._appender = Appender(self._engine, config)
+        self._pruner = Pruner(self._engine, config.ledger, self._file)
         metrics.ledger_backlog.set_function(lambda: len(self._queue))
         self._thread = threading.Thread(target=self._run, name="ledger", daemon=True)
         self._thread.start()
@@ -117,18 +115,18 @@ class Writer:
 
     def _run(self) -> None:
         while not self._closing.is_set():
-            if not (self._write() and self._prune_a_little()):
+            if not (self._write() and self._prune(self._pruner.step)):
                 self._closing.wait(_RETRY_SECONDS)
-            elif len(self._queue) < _MOST_IN_A_BATCH and not (self._pruning or self._one_at_a_time):
-                self._closing.wait(_BATCH_SECONDS)
+            elif len(self._queue) < _MOST_IN_A_BATCH and not self._one_at_a_time:
+                self._closing.wait(min(self._pruner.rest_seconds, _BATCH_SECONDS))
         give_up = time.monotonic() + _LAST_CHANCE_SECONDS
         while self._queue or self._gap:
             if not self._write():
                 if time.monotonic() > give_up:
                     return
                 time.sleep(_RETRY_SECONDS)
-        while self._prune_a_little() and self._pruning:
-            pass
+        if self._is_migrated:
+            self._prune(self._pruner.finish)
 
     def _write(self) -> bool:
         """Return False if the next try had better wait."""
@@ -148,7 +146,7 @@ class Writer:
             return self._after_a_failure(error, len(batch))
         self._note_the_file()
         self._dequeue(written.exchanges)
-        self._written_since_pruning += written.size
+        self._pruner.note_written(written.size)
         for exchange in (one for one in batch if one.id in written.incomplete):
             message = f"only its verdicts and digests were kept: {written.incomplete[exchange.id]}"
             about = {"exchange": exchange.id, "conversation": exchange.conversation}
@@ -169,7 +167,8 @@ class Writer:
         return self._is_migrated
 
     def _start_anew(self, fate: str) -> None:
-        self._appender, self._pruning = Appender(self._engine, self._config), None
+        self._appender = Appender(self._engine, self._config)
+        self._pruner = Pruner(self._engine, self._config.ledger, self._file)
         self._is_migrated, self._why_bare = False, ""
         with self._lock:
             self._gap = self._gap or Gap(time.time(), 0, fate)
@@ -217,21 +216,12 @@ class Writer:
         message = f"The ledger is written again. Exchanges lost: {recorded.lost}."
         self._log.write("info", "ledger.recovered", lost=recorded.lost, message=message)
 
-    def _prune_a_little(self) -> bool:
-        settings = self._config.ledger
-        is_due = time.monotonic() >= self._next_pruning
-        if not self._pruning and (is_due or self._written_since_pruning > settings.max_bytes / 20):
-            interval = min(_PRUNE_SECONDS, settings.keep_days * 86_400 / 10)
-            self._next_pruning, self._written_since_pruning = time.monotonic() + max(interval, 1), 0
-            self._pruning = prune(self._engine, settings)
+    def _prune(self, work: Callable[[], None]) -> bool:
+        """Return False if the next try had better wait."""
         try:
-            if self._pruning:
-                next(self._pruning)
-        except StopIteration:
-            self._pruning = None
-            self._note_the_file()
+            work()
         except Exception as error:
-            self._pruning = None
-            self._failed(cause_of(error))
+            if not is_busy(error):
+                self._failed(cause_of(error))
             return False
         return True

@@ -46,7 +46,10 @@ def stored_body(record, tap, direction="request"):
         return reader.body_at(record, tap, direction)
 
 
-def everything_stored():
-    frames = sql("SELECT data FROM blobs UNION ALL SELECT data FROM packs")
-    blobs = (content_encoding.decode(data, "zstd", 2**30) for (data,) in frames)
-    return repr(sql("SELECT * FROM exchanges")) + b"".join(blobs).decode(errors="replace")
+def everything_stored(store=None):
+    with open_ledger(store) as reader:
+        run = reader.connection.exec_driver_sql
+        frames = run("SELECT data FROM blobs UNION ALL SELECT data FROM packs")
+        blobs = b"".join(content_encoding.decode(data, "zstd", 2**30) for (data,) in frames)
+        rows = [tuple(row) for row in run("SELECT * FROM exchanges")]
+    return repr(rows) + blobs.decode(errors="replace")

@@ -1,9 +1,7 @@
 """Replicas that share a real PostgreSQL."""
 
 import asyncio
-import os
 import secrets
-import shutil
 from collections import Counter
 from contextlib import suppress
 
@@ -111,11 +109,8 @@ async def served_and_read(proxy, store, text="Grüße 雪"):
     return hopdiff_here("log", "--text", text.upper(), "--json", "--ledger", store).json_lines
 
 
-async def test_behind_pgbouncer(proxy, postgres, store):
-    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
-        pytest.skip("PgBouncer is not installed")
-    with postgres.behind_pgbouncer(program, store.rpartition("/")[2]) as pooled:
-        assert len(await served_and_read(proxy, pooled)) == 12
+async def test_behind_pgbouncer(proxy, pooled_store):
+    assert len(await served_and_read(proxy, pooled_store)) == 12
 
 
 @pytest.mark.parametrize(("encoding", "found"), [("SQL_ASCII", 12), ("LATIN1", 0)])

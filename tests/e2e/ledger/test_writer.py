@@ -195,7 +195,7 @@ async def test_the_size_cap_prunes_the_oldest_and_keeps_what_the_rest_share(prox
     await running.stop()
     assert (verified().ok, records()[-1].id) == (True, running.exchanges[-1].id)
     assert 10 < len(records()) < 60
-    assert Path(default_store()).stat().st_size < 550_000
+    assert Path(default_store()).stat().st_size < 300_000
 
 
 @pytest.mark.parametrize(
