@@ -23,7 +23,7 @@ _QUOTED = re.compile(
 )
 # Most signs may be a part of a password. They end it only where what follows shows that they do.
 _END_OF_BARE = re.compile(
-    r"""\s|\\+[nrt]|\\+u001[bB]|\x1b|\\*["'`](?![\w$])|&&|&[a-z]+;|\|\||</|[;&,][A-Za-z][\w.-]*="""
+    r"""\s|\\+[nrt]|\\+u001[bB]|\x1b|\\*["'`](?![\w$])|&&|&[a-z]+;|\|\||</|[;&,][A-Za-z_][\w.-]*="""
     r"|;[A-Z][a-z]+(?: [A-Za-z]+){1,3}=|[，。；]|\Z"
 )
 _CLOSERS = {")": "(", "]": "[", "}": "{"}

@@ -19,7 +19,7 @@ _SUFFIX = (
 _NAME = rf"(?i:(?:pass(?:word|wd|phrase)?|pwd?|secret(?:[_.-]?key)?){_SUFFIX})"
 _TYPE = r"(?:(?:: ?&?| )(?:str|string|String)|\[\])"
 _SETS = rf"{QUOTE}?\]?{_TYPE}?{SPACE}*(?:[:?]?=|=>|:){SPACE}*"
-_DEFAULTS_TO = rf":-|{QUOTE}?[\])]? (?:\|\||\?\?|or) "
+_DEFAULTS_TO = rf":-|(?:{QUOTE}[\])])? (?:\|\||\?\?|or) "
 _IN_CODE = rf"{QUOTE}, ?|\(|{QUOTE}?\]? ?[=!]==? ?"
 _IN_A_SENTENCE = rf"(?: is:?)?{SPACE}+"
 _ARGUMENTS = r"(?: [^\s|;&]+){0,16}? "
@@ -27,7 +27,8 @@ _COMMANDS = (
     rf"(?:mysql|mariadb)-?(?:dump|admin|import|check|sh)?{_ARGUMENTS}-p|sshpass -p ?"
     rf"|(?:(?:docker|podman|az) login|mongo(?:sh|dump|restore)?){_ARGUMENTS}-p "
     rf"|redis-cli{_ARGUMENTS}-a |sqlcmd{_ARGUMENTS}-P ?"
-    rf"|curl{_ARGUMENTS}(?:-u ?|--user[ =]){QUOTE}?[\w.@-]+:|(?i:identified (?:with \w+ )?by )"
+    rf"|curl{_ARGUMENTS}(?:-u ?|--user[ =]){QUOTE}?[\w.@-]+:"
+    r"|(?i:(?:user|to) (?:if not exists )?[^\s;]+\s+identified (?:with \w+ )?by )|IDENTIFIED BY "
 )
 BEFORE_A_PASSWORD = (
     rf"{_NAME}(?:{_SETS}|{VALUE_FIELD}|{_DEFAULTS_TO}|>|(?:{_IN_CODE}){QUOTE})"
@@ -70,7 +71,7 @@ _REFERENCE = re.compile(
 _VARIABLE = re.compile(r"(?:\$[\w:]+(?:(?:->|[./-])\$?\w+)*)+")
 _EXPRESSION = re.compile(
     r"[!*&@:-]*[A-Za-z_$][\w$]*(?:(?:[?!]?\.|->|::)[A-Za-z_$#][\w$]*)*"
-    r"(?:[(\[<{](?:.*[)\]>}][?!]?|[^)\]>}]*|.*[)\]][.\[].*)|(?:\?\?|[=!]==?)\S*)"
+    r"(?:[(\[<{](?:.*[)\]>}][?!]?|[^)\]>}]*|.*[)\]][.\[].*)|(?:\?\?|[=!]==?|=>)\S*)"
 )
 _ATTRIBUTE = re.compile(r"[!*&@$]*[A-Za-z_]\w*(?:(?:[?!]?\.|->|::)[A-Za-z_#]\w*)+[?!]?")
 _FILLER = (
@@ -186,6 +187,8 @@ def _place_if_set(
         return _Place.SETTING
     if value.quote:
         return _Place.LITERAL
+    if name.startswith(("self.", "this.")):
+        return None
     if sign == "=" and _IN_A_CONNECTION_STRING.search(before):
         return _Place.SETTING
     if _ENDS_A_LINE.match(after) and _OPENS_A_LINE.search(before):

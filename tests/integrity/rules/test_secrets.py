@@ -196,6 +196,7 @@ SETTINGS = [
     "redis-cli -h cache -a @@ ping",
     "curl -s -u ann:@@ localhost",
     "CREATE USER app IDENTIFIED BY '@@';",
+    "create user 'app'@'%' identified with caching_sha2_password by '@@';",
     "ALTER ROLE app WITH PASSWORD '@@';",
     'connect(host="db", password="@@")',
     'private static final String DB_PASSWORD = "@@";',
@@ -283,6 +284,10 @@ def test_a_value_is_found_whole_and_alone(frame, password):
         "secretKey: Uint8Array;\nexports.Md5Password = Md5Password;",
         "checksum /etc/passwd sha512",
         '"reset_password": "20/m/ip"',
+        "self.p4passwd = p4passwd",
+        "a=1,pw=e=>{if(e<0)return 0},_.password=s.slice(M+1),_.user=n ",
+        "the file identified by 'entry'",
+        'a field called "password" or "headers"',
         "e.password=t.pw1||n,e.secret=Ab3",
     ],
 )
