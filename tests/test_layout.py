@@ -32,7 +32,9 @@ def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
     }
     folders = {f"integrity/dialects/{folder}/__init__.py" for folder in API_FOLDERS}
     # A flag's default is needed for `--help`, which does not wait for the registry to load.
-    assert naming == folders | {"integrity/dialects/registry.py", "cli/options.py"}
+    # Codex has a provider with the same name as Ollama's API.
+    others = {"cli/options.py", "proxy/launch/clients/codex.py"}
+    assert naming == folders | others | {"integrity/dialects/registry.py"}
 
 
 def test_only_the_registry_imports_an_apis_folder_from_outside():

@@ -13,19 +13,21 @@ from .. import options
 def run(
     config_file: Path | None, upstream: str | None, log_file: Path | None, command: tuple[str, ...]
 ) -> int:
-    """Run a command with its base-URL variables pointed at a proxy of its own.
+    """Run a command or a coding agent behind a proxy of its own.
 
-    It exits with the command's code.
+    Calls go on to where they would have gone, unless a route or --upstream says otherwise. It
+    exits with the command's code.
 
     \b
-    Example:
+    Examples:
       hopdiff run -- python my_agent.py
+      hopdiff run --config rules.toml -- claude
     """
     import asyncio
 
     from ...proxy.config.settings import Config, load_config
     from ...proxy.launch.run import run_wrapped
 
-    config = load_config(config_file) if config_file else None
-    config = (config or Config()).with_upstream(upstream) if upstream else config
+    config = load_config(config_file) if config_file else Config()
+    config = config.with_upstream(upstream) if upstream else config
     return asyncio.run(run_wrapped(command, config, log_file))

@@ -4,30 +4,33 @@ import asyncio
 import logging
 import os
 import shlex
+import shutil
 import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+from yarl import URL
 
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..config.locations import shown
-from ..config.settings import Config, LogSettings
+from ..config.settings import Config, LogSettings, OutboundSettings
 from ..exchange import Exchange
 from ..reporting.log import LibraryErrors, Log, LogEvent
 from ..reporting.log_queue import queue_to
 from ..reporting.terminal import EventPrinter, counts_line, printable
+from ..routes import Routes
 from ..server.proxy import Server
 from ..services import Services
-from .client_environment import (
-    agent_settings,
-    bypassing_proxies,
-    config_from,
-    guessed_regions,
-    variables_for,
-)
+from .clients import client_for
+from .clients.program import Program
+from .destinations import Leg, leg_to
+from .outbound import PROXY_VARIABLES, Proxies, write_authorities
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _MOST_ALERTS = 5
@@ -59,28 +62,56 @@ class _Tally:
             self._to_file(event)
 
 
-async def run_wrapped(command: Sequence[str], config: Config | None, log_file: Path | None) -> int:
-    inherited = {} if config else os.environ
-    config = config or config_from(os.environ)
-    served_at, config = f"http://{config.server.listen}", config.on_free_port()
+async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | None) -> int:
+    """Raises `InputError`, before the command starts, if its calls would not pass the proxy."""
+    client, configured = client_for(command, os.environ), Routes(config.routes)
+    if not shutil.which(program := client.program[0], path=client.inherited.get("PATH")):
+        raise InputError(f"cannot run {program}: there is no executable file of that name")
+    legs = [leg_to(destination, configured) for destination in client.destinations()]
+    itinerary = _itinerary(legs, config.outbound, Proxies(client.environment))
     with ExitStack() as files:
+        folder = Path(files.enter_context(TemporaryDirectory(prefix="hopdiff-")))
+        config = _in_place_of(client, legs, config, folder)
         file = log_file and files.enter_context(log_file.open("a"))
         tally = _Tally(files.enter_context(queue_to(file, LogSettings("json"))) if file else None)
         log = Log(tally)
         logging.getLogger().addHandler(LibraryErrors(log))
         async with Server(config, log, tally.add) as server:
-            variables = variables_for(server.services.routes, server.url, inherited)
-            settings = agent_settings(variables)
+            command, environment = client.pointed_at(server.url, legs, files)
+            for line in itinerary:
+                _say(line)
             if any(route.faults for route in config.routes):
                 _say("FAULTS ARE ON: traffic is corrupted on purpose")
-            for warning in guessed_regions(inherited):
-                _say(warning)
-            if (agent := Path(command[0]).stem.lower()) in settings:
-                _say(f"{agent} reads no base-URL variable; give it: {settings[agent]}")
-            code = await _run(command, os.environ | bypassing_proxies(os.environ) | variables)
-    lasting = agent_settings(variables_for(server.services.routes, served_at, inherited))
-    _summarise(tally, server.services, lasting)
+            code = await _run(command, environment)
+    _summarise(tally, server.services)
     return code
+
+
+def _in_place_of(client: Program, legs: Sequence[Leg], config: Config, folder: Path) -> Config:
+    """Complete the config, and this process's environment, to connect as the client would have."""
+    if proxies := Proxies(client.environment).for_hopdiff(leg.route.next_hop for leg in legs):
+        for name in PROXY_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(proxies)
+    outbound = OutboundSettings(
+        ca_file=write_authorities(client.environment, config.outbound.ca_file, folder),
+        proxy=config.outbound.proxy or "environment",
+    )
+    routes = (*config.routes, *(leg.added for leg in legs if leg.added))
+    return replace(config, routes=routes, outbound=outbound).on_free_port()
+
+
+def _itinerary(legs: Sequence[Leg], outbound: OutboundSettings, proxies: Proxies) -> list[str]:
+    """Say where traffic goes: to the destinations in use, or to all if nothing shows which are."""
+    fixed = URL(outbound.proxy) if outbound.proxy and outbound.proxy != "environment" else None
+    by_route: dict[str, Leg] = {}
+    for leg in [leg for leg in legs if leg.destination.in_use] or legs:
+        by_route.setdefault(leg.route.name, leg)
+    lines = []
+    for leg in by_route.values():
+        proxy = fixed or proxies.to(leg.route.next_hop)
+        lines.append(f"{leg}, by the proxy {proxy.origin()}" if proxy else str(leg))
+    return lines
 
 
 async def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -121,16 +152,15 @@ def _has_the_terminal() -> bool:
         return False
 
 
-def _summarise(tally: _Tally, services: Services, settings: Mapping[str, str]) -> None:
+def _summarise(tally: _Tally, services: Services) -> None:
     for alert in tally.alerts:
         EventPrinter(sys.stderr)(alert)
     if tally.more_alerts:
         _say(f"and {tally.more_alerts:,} more alerts")
     if not tally.verdicts:
         _say("WARNING: no request arrived, so nothing was scrubbed or checked.")
-        _say("Some agents take a setting, not a variable. Use `hopdiff serve`, for a fixed port:")
-        for agent, setting in settings.items():
-            _say(f"  {agent}: {setting}")
+        _say("If a script starts a coding agent, put `hopdiff run --` directly before the agent.")
+        _say("For a program that reads no base-URL variable, use `hopdiff serve` or `intercept`.")
         return
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common())
     total = tally.verdicts.total()

@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,13 +26,19 @@ def write_trust_bundle(authority: Path, also: Path | None, environment: Mapping[
     # On Windows the system's authorities are in no file.
     system = ssl.create_default_context().get_ca_certs(binary_form=True)
     certificates = [ssl.DER_cert_to_PEM_cert(der).strip().encode() for der in system]
-    for file in filter(None, files):
-        # Only certificates are copied, because such a file may hold a private key too.
-        with suppress(OSError):
-            certificates += _CERTIFICATE.findall(Path(file).read_bytes())
+    certificates += certificates_in(files)
     content = b"\n".join(sorted(set(certificates))) + b"\n"
     # Another `intercept` may have other authorities, and its tool may be reading its file.
     bundle = authority.with_name(f"hopdiff-ca-{hashlib.sha256(content).hexdigest()[:12]}.pem")
     draft = bundle.with_suffix(f".{os.getpid()}")
     draft.write_bytes(content)
     return draft.replace(bundle)
+
+
+def certificates_in(files: Iterable[Path | str | None]) -> list[bytes]:
+    """Only certificates are copied, because such a file may hold a private key too."""
+    certificates = []
+    for file in filter(None, files):
+        with suppress(OSError):
+            certificates += _CERTIFICATE.findall(Path(file).read_bytes())
+    return certificates

@@ -1,12 +1,15 @@
 import asyncio
 import signal
+import ssl
 import sys
 
 import pytest
+import trustme
 
 from support.bodies import ask
 from support.commands import HOPDIFF, PIPE, hopdiff
 from support.proxies import NAMES
+from support.upstream import FakeUpstream
 
 CALL = """import openai, sys
 client = openai.OpenAI(api_key="dummy", max_retries=0)
@@ -22,7 +25,10 @@ async def test_an_sdk_goes_through_the_rules_and_the_exit_code_comes_back(upstre
     (tmp_path / "a.toml").write_text(f'{NAMES}[[route]]\nupstream = "{upstream.url}"')
     result = await hopdiff("run", "--config", tmp_path / "a.toml", "--", sys.executable, "-c", CALL)
     assert (result.code, result.out) == (7, "out\n")
-    assert result.err.startswith("hopdiff: 1 exchange: 1 scrubbed. Edits: 1.")
+    assert result.err.splitlines()[:2] == [
+        f"hopdiff: calls → {upstream.url} (route /)",
+        "hopdiff: 1 exchange: 1 scrubbed. Edits: 1.",
+    ]
     assert upstream.last.json == ask("Hi [NAME]")
 
 
@@ -33,11 +39,61 @@ async def test_a_base_url_that_was_set_becomes_the_upstream(upstream, monkeypatc
     assert upstream.last.target == path.rstrip("/") + "/chat/completions"
 
 
+@pytest.fixture
+def run_with_rules(tmp_path):
+    async def run(more=""):
+        (tmp_path / "a.toml").write_text(NAMES + more)
+        return await hopdiff("run", "--config", "a.toml", sys.executable, "-c", CALL, cwd=tmp_path)
+
+    return run
+
+
+@pytest.mark.parametrize("more", ["", '[[route]]\nprefix = "/gemini"\nupstream = "http://g.test"'])
+async def test_rules_do_not_change_the_destination(upstream, monkeypatch, run_with_rules, more):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{upstream.url}/team/v1")
+    result = await run_with_rules(more)
+    assert result.err.startswith(f"hopdiff: openai → {upstream.url}/team (from OPENAI_BASE_URL)\n")
+    assert upstream.last.target == "/team/v1/chat/completions"
+    assert upstream.last.json == ask("Hi [NAME]")
+
+
+@pytest.mark.parametrize("name", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
+async def test_rules_do_not_change_the_proxy(upstream, monkeypatch, run_with_rules, name):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://gateway.test/v1")
+    monkeypatch.setenv(name, upstream.url.replace("//", "//me:hunter2@"))
+    result = await run_with_rules()
+    assert f"by the proxy {upstream.url}\n" in result.err
+    assert "hunter2" not in result.err
+    (received,) = upstream.received
+    assert (received.headers["Host"], received.json) == ("gateway.test", ask("Hi [NAME]"))
+    assert "Proxy-Authorization" in received.headers
+
+
+@pytest.mark.parametrize("name", ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+async def test_the_commands_authorities_are_trusted(
+    stack, tmp_path, monkeypatch, run_with_rules, name
+):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    upstream = await stack.enter_async_context(FakeUpstream(tls))
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{upstream.url}/v1")
+    monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
+    assert (await run_with_rules()).code == 7
+
+
+async def test_a_refused_command_does_not_start(tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_BASE_URL=http://gateway.test")
+    result = await hopdiff("run", "touch", "started", cwd=tmp_path)
+    assert ".env sets OPENAI_BASE_URL" in result.complaint()
+    assert not (tmp_path / "started").exists()
+
+
 async def test_it_warns_when_no_request_arrived():
     result = await hopdiff("run", "--", sys.executable, "-c", SHOW)
     assert result.out == "openai/v1 openai/v1 anthropic gemini\n"
     assert "no request arrived" in result.err
-    assert "codex: openai_base_url" in result.err
+    assert "hopdiff: anthropic → https://api.anthropic.com\n" in result.err
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
