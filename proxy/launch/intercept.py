@@ -9,15 +9,18 @@ from pathlib import Path
 from mitmproxy.addons import default_addons
 from mitmproxy.master import Master
 from mitmproxy.options import Options
+from msgspec.structs import replace
 from yarl import URL
 
 from ...integrity.errors import InputError
 from ..addon import Addon
 from ..config.addresses import Address, is_loopback
-from ..config.settings import Config
+from ..config.settings import Config, default_routes
+from ..routes import Routes
 from ..server.listener import cannot_listen
 from ..server.upstream import proxy_for
 from .announcement import announce
+from .destinations import destinations_in, leg_to
 from .serve import stop_signal, wait_to_stop
 from .trust_bundle import TRUST_VARIABLES, write_trust_bundle
 
@@ -26,7 +29,7 @@ async def intercept_until_stopped(config: Config) -> None:
     address = Address.parse(config.server.listen, "listen")
     if not is_loopback(address.host):
         raise InputError("listen: intercept tunnels to any host, so it listens only on loopback")
-    stopping, addon = stop_signal(), Addon(config)
+    stopping, addon = stop_signal(), Addon(_with_own_hosts(config))
     assert addon.services
     try:
         master = _master(config, address, addon)
@@ -48,6 +51,17 @@ async def intercept_until_stopped(config: Config) -> None:
         await running
     finally:
         addon.done()
+
+
+def _with_own_hosts(config: Config) -> Config:
+    """Inspect the hosts in the user's base URLs too, which would be tunnelled past the rules."""
+    routes = [*(config.routes or default_routes(os.environ))]
+    for destination in destinations_in(os.environ):
+        if destination.source and (own := leg_to(destination, Routes([])).added):
+            url = URL(own.upstream)
+            if not Routes(routes).at(url.host or "", url.port or 0):
+                routes.append(replace(own, prefix=f"/own{own.prefix}"))
+    return replace(config, routes=tuple(routes))
 
 
 def _master(config: Config, address: Address, addon: Addon) -> Master:

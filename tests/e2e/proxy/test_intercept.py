@@ -121,6 +121,13 @@ async def test_an_http_2_client_sees_a_cut_too(world):
             await client.post(world.upstream.url + CHAT, json=ask("Hi", stream=True))
 
 
+async def test_a_gateway_in_a_base_url_variable_is_inspected(world, http):
+    running = await world.start(NAMES, OPENAI_BASE_URL=f"{world.other.url}/v1")
+    trust = ssl.create_default_context(cafile=running.events("trust")[0]["ca"])
+    await http.post(world.other.url + CHAT, json=ask("Hi Zephyrine"), proxy=running.url, ssl=trust)
+    assert (world.other.last.target, world.other.last.json) == (CHAT, ask("Hi [NAME]"))
+
+
 async def test_an_outbound_proxy_gets_its_login(stack, upstream, tmp_path, http):
     """`upstream` plays the outbound proxy, and so is asked for the whole URL."""
     outbound = upstream.url.replace("//", "//user:pass@")
