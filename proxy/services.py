@@ -4,9 +4,11 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..integrity.errors import InputError
 from .config.keys import KEY_BYTES, digest_key
 from .config.locations import OFF, default_store
 from .config.settings import Config, default_routes
@@ -35,6 +37,7 @@ class Services(NamedTuple):
     pipeline: Pipeline
     metrics: Metrics
     store: str | None
+    late_refusal: Future[InputError]
 
     def own_page(self, path: str) -> tuple[str, bytes] | None:
         """Return the content type and body of what hopdiff serves itself."""
@@ -82,7 +85,8 @@ def open_services(
         pipeline = Pipeline(config, rules, key, observers)
         if writer:
             _resume(writer, pipeline, watch)
-        yield Services(config, log, routes, pipeline, metrics, store)
+        late_refusal = writer.late_refusal if writer else Future[InputError]()
+        yield Services(config, log, routes, pipeline, metrics, store, late_refusal)
 
 
 def _writer(store: str, config: Config, log: Log, metrics: Metrics) -> "Writer":

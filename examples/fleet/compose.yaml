@@ -1,4 +1,5 @@
 # Two replicas behind nginx, with one PostgreSQL ledger:
+#   openssl rand -hex 32 > hopdiff.key
 #   HOPDIFF_TOKEN=... PGPASSWORD=... docker compose up --build
 services:
   balancer:
@@ -16,6 +17,7 @@ services:
       HOPDIFF_TOKEN: ${HOPDIFF_TOKEN:?clients send this as X-Hopdiff-Token}
       PGPASSWORD: ${PGPASSWORD:?the ledger's password}
     volumes: ["./hopdiff.toml:/etc/hopdiff.toml:ro"]
+    secrets: [key]
     depends_on: [ledger]
 
   ledger:
@@ -24,6 +26,9 @@ services:
       POSTGRES_USER: hopdiff
       POSTGRES_PASSWORD: ${PGPASSWORD:?the ledger's password}
     volumes: ["ledger:/var/lib/postgresql/data"]
+
+secrets:
+  key: { file: ./hopdiff.key }
 
 volumes:
   ledger:

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import hmac
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,24 @@ def digest_key(key_file: Path | None = None) -> bytes:
     with suppress(InputError):
         return kept_key()
     return secrets.token_bytes(KEY_BYTES)
+
+
+def shared_fingerprint(key_file: Path | None, store: str) -> str | None:
+    """Return what `store` may keep to recognise the key, or None if there is nothing to compare.
+
+    The data folder's key is always right for a ledger in that folder, which no replica shares. And
+    without a key that lasts, a process makes no stand-ins.
+    """
+    if key_file:
+        return _fingerprint(kept_key(key_file))
+    if Path(store).parent != data_folder():
+        with suppress(InputError):
+            return _fingerprint(kept_key())
+    return None
+
+
+def _fingerprint(key: bytes) -> str:
+    return hmac.digest(key, b"\0hopdiff key fingerprint", "sha256").hex()[:32]
 
 
 def _read(path: Path, size: int = KEY_BYTES) -> bytes:

@@ -21,7 +21,7 @@ from ..server.listener import cannot_listen
 from ..server.upstream import proxy_for
 from .announcement import announce
 from .destinations import destinations_in, leg_to
-from .serve import stop_signal, wait_to_stop
+from .serve import raise_if_refused, stop_signal, wait_to_stop
 from .trust_bundle import TRUST_VARIABLES, write_trust_bundle
 
 
@@ -45,12 +45,13 @@ async def intercept_until_stopped(config: Config) -> None:
         addon.services.log.write(
             "info", "trust", ca=str(authority), settings=settings, message=message
         )
-        await wait_to_stop(stopping, addon.services.log)
+        await wait_to_stop(stopping, addon.services)
         await addon.drained(config.server.drain_seconds)
         master.shutdown()  # type: ignore[no-untyped-call]
         await running
     finally:
         addon.done()
+    raise_if_refused(addon.services)
 
 
 def _with_own_hosts(config: Config) -> Config:

@@ -9,8 +9,9 @@ from collections.abc import Coroutine
 from typing import TypeVar
 
 from ..config.settings import Config
-from ..reporting.log import LibraryErrors, Log
+from ..reporting.log import LibraryErrors
 from ..server.proxy import Server
+from ..services import Services
 from .announcement import announce
 
 Result = TypeVar("Result")
@@ -30,7 +31,8 @@ async def serve_until_stopped(config: Config) -> None:
         logging.getLogger().addHandler(LibraryErrors(server.services.log))
         _tune_the_interpreter()
         announce(server.services, server.url, server.far_urls)
-        await wait_to_stop(stopping, server.services.log)
+        await wait_to_stop(stopping, server.services)
+    raise_if_refused(server.services)
 
 
 def _tune_the_interpreter() -> None:
@@ -53,6 +55,14 @@ def stop_signal() -> asyncio.Event:
     return stopping
 
 
-async def wait_to_stop(stopping: asyncio.Event, log: Log) -> None:
+async def wait_to_stop(stopping: asyncio.Event, services: Services) -> None:
+    """A ledger that was away at the start may turn out to have another key, which stops it too."""
+    loop = asyncio.get_running_loop()
+    services.late_refusal.add_done_callback(lambda _: loop.call_soon_threadsafe(stopping.set))
     await stopping.wait()
-    log.write("info", "stopping", message="Stopping once the open requests have ended.")
+    services.log.write("info", "stopping", message="Stopping once the open requests have ended.")
+
+
+def raise_if_refused(services: Services) -> None:
+    if services.late_refusal.done():
+        raise services.late_refusal.result()

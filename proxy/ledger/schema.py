@@ -31,6 +31,7 @@ ledger = Table(
     _tables,
     Column("version", Integer, nullable=False),
     Column("epoch", Integer, nullable=False),
+    Column("key_fingerprint", Text),
 )
 chains = Table(
     "chains",
@@ -160,3 +161,7 @@ def migrate(connection: Connection) -> None:
         for step in _MIGRATIONS[version - 1 :]:
             step(connection)
         connection.execute(ledger.update().values(version=VERSION))
+    # A hopdiff that does not know this column can still use the ledger, so it needs no version.
+    columns = [column["name"] for column in inspect(connection).get_columns(ledger.name)]
+    if (name := ledger.c.key_fingerprint.name) not in columns:
+        connection.exec_driver_sql(f"ALTER TABLE ledger ADD COLUMN {name} TEXT")

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from sqlalchemy.exc import (
 )
 
 from ...integrity.errors import InputError, errors_from
+from ..config.keys import shared_fingerprint
 from ..config.locations import is_url, shown
 from ..config.settings import Config
 from ..exchange import Exchange
@@ -28,11 +30,12 @@ from .pruning import Pruner
 from .reader import Filters, open_ledger
 from .records import Record
 from .schema import migrate
+from .shared_key import OtherKey, claim
 from .store_file import StoreFile
 
 _BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
-_LAST_CHANCE_SECONDS = 5
+_FIRST_CHANCE_SECONDS = _LAST_CHANCE_SECONDS = 5
 _MOST_IN_A_BATCH = 500
 
 _OUTAGES = (OperationalError, InterfaceError, OSError)
@@ -54,11 +57,16 @@ class Writer:
         """This many exchanges were in a batch that the database refused."""
 
         self._why_bare = ""
+        self._fingerprint = shared_fingerprint(config.server.key_file, store)
+        self._has_opened = False
+        self.late_refusal = Future[InputError]()
+        """This is what would have been raised here, had the store not been away."""
+
         with errors_from(f"ledger {shown(store)}"), as_input_errors():
             self._engine = connect(store, writing=True)
             self._file = None if is_url(store) else StoreFile(Path(store), self._engine)
             try:
-                self._open()
+                self._open_at_the_start()
             except (
                 PermissionError,
                 NotADirectoryError,
@@ -101,13 +109,31 @@ class Writer:
             self._log.write("error", "ledger.failed", lost=lost, message=message)
         self._engine.dispose()
 
+    def _open_at_the_start(self) -> None:
+        """A replica that starts at the same moment is waited for, so that its key is seen."""
+        give_up = time.monotonic() + _FIRST_CHANCE_SECONDS
+        while True:
+            try:
+                return self._open()
+            except OtherKey:
+                self._engine.dispose()
+                raise
+            except OperationalError as error:
+                if not is_busy(error) or time.monotonic() > give_up:
+                    raise
+                time.sleep(_BATCH_SECONDS)
+
     def _open(self) -> None:
+        """Raises `OtherKey` only the first time. The store can be written all the same."""
         if self._file:
             self._file.create()
         with self._engine.begin() as connection:
             migrate(connection)
-        self._is_migrated = True
+            has_our_key = not self._fingerprint or claim(connection, self._fingerprint)
+        is_first, self._has_opened, self._is_migrated = not self._has_opened, True, True
         self._note_the_file()
+        if is_first and not has_our_key:
+            raise OtherKey
 
     def _note_the_file(self) -> None:
         if self._file:
@@ -162,6 +188,10 @@ class Writer:
                 self._start_anew(fate)
             if not self._is_migrated:
                 self._open()
+        except OtherKey as error:
+            store = shown(self._store)
+            self._log.write("error", "ledger.other_key", store=store, message=str(error))
+            self.late_refusal.set_result(InputError(f"ledger {store}: {error}"))
         except Exception as error:
             self._failed(cause_of(error))
         return self._is_migrated
