@@ -12,9 +12,10 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, Engine, func, select
 
-from ..config.settings import LedgerSettings
+from ..config.settings import Config, LedgerSettings
 from .database import bytes_in_use, is_busy, release_free_pages, snapshot
 from .schema import chains, exchanges, gaps, ledger
 from .store_file import StoreFile
@@ -22,6 +23,7 @@ from .times import timestamp
 from .unused_bodies import end_epoch, remove_unused_bodies
 
 _STEP = 1_000
+_DAY_SECONDS = 86_400
 _INTERVAL_SECONDS = 3_600
 _REBUILD_SECONDS = 60
 _FILL = 0.85
@@ -48,6 +50,7 @@ class Pruner:
 
     def __init__(self, engine: Engine, settings: LedgerSettings, file: StoreFile | None) -> None:
         self._engine, self._settings, self._file = engine, settings, file
+        self._is_configured = settings is not Config().ledger
         self._steps: Iterator[None] | None = None
         self._due_at, self._written, self._measured = 0.0, 0, 0
         self._log_is_stale = self._file_is_stale = False
@@ -107,15 +110,26 @@ class Pruner:
             return bytes_in_use(connection) > _file_bytes(self._settings, _FILL + _SLACK)
 
     def _pruning(self) -> Iterator[None]:
-        keep_seconds = self._settings.keep_days * 86_400
-        self._due_at = time.monotonic() + max(min(_INTERVAL_SECONDS, keep_seconds / 10), 1)
-        self._written = self._measured = 0
+        interval = min(_INTERVAL_SECONDS, self._settings.keep_days * _DAY_SECONDS / 10)
+        self._due_at, self._written, self._measured = time.monotonic() + max(interval, 1), 0, 0
+        self._agree_on_limits()
         before = self._pruned_so_far()
         yield from prune(self._engine, self._settings)
         self._log_is_stale = True
         self._file_is_stale |= self._pruned_so_far() != before
         if self._file:
-            self._file.remove_remains(before=time.time() - keep_seconds)
+            self._file.remove_remains(before=time.time() - self._settings.keep_days * _DAY_SECONDS)
+
+    def _agree_on_limits(self) -> None:
+        """A proxy with no `[ledger]` section must not delete what another's config asks to keep."""
+        own = self._settings if self._is_configured else LedgerSettings()
+        with self._engine.begin() as connection:
+            if self._is_configured:
+                limits = {"keep_days": own.keep_days, "max_bytes": min(own.max_bytes, 2**63 - 1)}
+                connection.execute(ledger.update().values(limits))
+            days, size = connection.execute(select(ledger.c.keep_days, ledger.c.max_bytes)).one()
+        days, size = max(own.keep_days, days or 0), max(own.max_bytes, size or 0)
+        self._settings = replace(own, keep_days=days, max_bytes=size)
 
     def _pruned_so_far(self) -> int:
         with snapshot(self._engine) as connection:
@@ -156,7 +170,7 @@ def _last_expired(connection: Connection, settings: LedgerSettings) -> _Cut | No
     first one after it that expires.
     """
     seq, now = exchanges.c.seq, time.time()
-    cutoff = timestamp(now - settings.keep_days * 86_400)
+    cutoff = timestamp(now - settings.keep_days * _DAY_SECONDS)
     is_young = exchanges.c.time.between(cutoff, timestamp(now))
     first_young = connection.scalar(select(func.min(seq)).where(is_young))
     expired = select(func.max(seq)).where(exchanges.c.time < cutoff)

@@ -26,12 +26,19 @@ _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
 ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
 
+_OPTIONAL = (
+    Column("key_fingerprint", Text),
+    Column("keep_days", Double),
+    Column("max_bytes", BigInteger),
+)
+"""A hopdiff that does not know these can still use the ledger, so they need no new version."""
+
 ledger = Table(
     "ledger",
     _tables,
     Column("version", Integer, nullable=False),
     Column("epoch", Integer, nullable=False),
-    Column("key_fingerprint", Text),
+    *_OPTIONAL,
 )
 chains = Table(
     "chains",
@@ -161,7 +168,8 @@ def migrate(connection: Connection) -> None:
         for step in _MIGRATIONS[version - 1 :]:
             step(connection)
         connection.execute(ledger.update().values(version=VERSION))
-    # A hopdiff that does not know this column can still use the ledger, so it needs no version.
-    columns = [column["name"] for column in inspect(connection).get_columns(ledger.name)]
-    if (name := ledger.c.key_fingerprint.name) not in columns:
-        connection.exec_driver_sql(f"ALTER TABLE ledger ADD COLUMN {name} TEXT")
+    present = {column["name"] for column in inspect(connection).get_columns(ledger.name)}
+    for column in _OPTIONAL:
+        if column.name not in present:
+            kind = column.type.compile(connection.dialect)
+            connection.exec_driver_sql(f"ALTER TABLE ledger ADD COLUMN {column.name} {kind}")

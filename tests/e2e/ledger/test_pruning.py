@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from hopdiff.proxy.config.locations import create_private, default_store
 from hopdiff.proxy.config.settings import Config, LedgerSettings
 from hopdiff.proxy.ledger import pruning, unused_bodies
 from hopdiff.proxy.ledger.appender import Appender
@@ -20,7 +22,7 @@ from hopdiff.proxy.ledger.database import connect
 from hopdiff.proxy.ledger.reader import open_ledger
 from hopdiff.proxy.ledger.store_file import StoreFile
 from support.bodies import ROOT, ask
-from support.commands import hopdiff_here, service
+from support.commands import hopdiff, hopdiff_here, service
 from support.flows import Rig
 from support.ledgers import everything_stored, records, sql, verified, write
 from support.proxies import until
@@ -227,3 +229,14 @@ def test_no_copy_that_sqlite_made_of_a_row_outlasts_the_row(tmp_path):
         pruning.Pruner(engine, LedgerSettings(), StoreFile(Path(store), engine)).finish()
         assert min(numbers_in(on_disk(store).decode("latin-1"))) == last
     engine.dispose()
+
+
+async def test_a_proxy_with_no_settings_keeps_what_a_config_asked_to_keep(proxy):
+    create_private(Path(store := default_store()))
+    write([replace(one, started=time.time() - 30 * 86_400) for one in history(3)], store)
+    await (await proxy("[ledger]\nkeep_days = 90")).stop()
+    await (await proxy()).stop()
+    assert (await hopdiff("run", "--", sys.executable, "-c", "")).code == 0
+    assert kept(store) == {0, 1, 2}
+    await (await proxy("[ledger]\nkeep_days = 7")).stop()
+    assert kept(store) == set()

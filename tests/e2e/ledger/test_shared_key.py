@@ -53,7 +53,8 @@ def without_a_fingerprint(store):
     """A ledger from before keys were checked."""
     engine = connect(write([Rig().exchange(ask("Hi"))], store), writing=True)
     with engine.begin() as connection:
-        connection.exec_driver_sql("ALTER TABLE ledger DROP COLUMN key_fingerprint")
+        for column in ("key_fingerprint", "keep_days", "max_bytes"):
+            connection.exec_driver_sql(f"ALTER TABLE ledger DROP COLUMN {column}")
     engine.dispose()
 
 
