@@ -84,6 +84,14 @@ def test_rekey_lets_the_new_key_in_and_keeps_the_records(any_store, config):
     assert (len(records(any_store)), verified(any_store).ok) == (1, True)
 
 
+def test_a_ledger_is_read_without_its_key(config, tmp_path):
+    store = write([Rig().exchange(ask("Hi"))], tmp_path / "a.db")
+    assert starts(config("a", store))
+    (tmp_path / "a.key").unlink()
+    for command in (["verify"], ["log"], ["show", records(store)[0].id]):
+        assert hopdiff_here(*command, "--ledger", store).code == 0
+
+
 def test_rekey_makes_no_ledger_of_a_mistyped_name(config, tmp_path):
     assert "there is none" in hopdiff_here("rekey", "--config", config("a", "b.db")).complaint()
     assert not (tmp_path / "b.db").exists()
