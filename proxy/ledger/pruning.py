@@ -115,8 +115,9 @@ class Pruner:
         self._agree_on_limits()
         before = self._pruned_so_far()
         yield from prune(self._engine, self._settings)
-        self._log_is_stale = True
-        self._file_is_stale |= self._pruned_so_far() != before
+        after = self._pruned_so_far()
+        self._log_is_stale = after > 0  # An earlier pruner may have been ended before it got here.
+        self._file_is_stale |= after != before
         if self._file:
             self._file.remove_remains(before=time.time() - self._settings.keep_days * _DAY_SECONDS)
 
