@@ -1,10 +1,15 @@
 """Hold hopdiff's own calls to the rules of a proxy's config, by sending them through a proxy."""
 
+import dataclasses
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
+from ...integrity.rules.ranges import Matcher
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.locations import OFF
 from ...proxy.config.rules import RuleSettings
 from ...proxy.config.settings import (
@@ -68,3 +73,21 @@ class Shield:
         ):
             for rule, count in calls.items():
                 yield f'rule "{rule}" matched in code or a path; calls {what}: {count:,}.'
+
+
+def knowing_values(rules: Sequence[Rule], texts: Iterable[str]) -> list[Rule]:
+    """Add rules for the values in `texts` that match only where they stand.
+
+    A password is known by the name before it, and a restored reply may have it in any sentence.
+    """
+    found = {(rule, text[a:b]) for text in texts for rule, a, b in find_matches(text, rules)}
+    more = []
+    for rule in rules:
+        if values := [value for own, value in found if own is rule and not any(rule.find(value))]:
+            more.append(dataclasses.replace(rule, find=_literally(values)))
+    return [*rules, *more]
+
+
+def _literally(values: Iterable[str]) -> Matcher:
+    pattern = re.compile("|".join(map(re.escape, sorted(values, key=len, reverse=True))))
+    return lambda text: (found.span() for found in pattern.finditer(text))

@@ -17,7 +17,7 @@ from ...proxy.config.keys import kept_key
 from ...proxy.config.locations import is_url
 from ...proxy.config.toml_file import load_settings
 from ...proxy.text_files import read_text
-from ..calls.shield import Shield
+from ..calls.shield import Shield, knowing_values
 from ..prompts import presented
 from .case_files import read_cases, read_sources
 from .fingerprints import (
@@ -108,7 +108,10 @@ class Experiment:
     @cached_property
     def hiders(self) -> dict[str, Hider]:
         rules = self.rules if self.is_kept else []
-        return {case.spec.name: Hider(rules, case.sources.values()) for case in self.cases}
+        return {
+            case.spec.name: Hider(knowing_values(rules, case.texts), case.sources.values())
+            for case in self.cases
+        }
 
     def hidden(self, trial: Trial) -> Trial:
         return self.hiders[trial.case].trial(trial)

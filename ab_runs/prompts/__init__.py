@@ -50,12 +50,23 @@ def presented(
         forms.append(f'{heading}\n<file path="{name}">\n{lines}\n</file>')
     if is_a_document:
         forms.append(f"{heading}\n\n{lines}")
+    return _best_reached(forms, rules)
 
+
+def presented_change(file: str, diff: str, rules: Sequence[Rule]) -> str:
+    """A value right after a diff's `-` looks like a command's option, so a space may part them."""
+    texts = [diff, re.sub(r"(?m)^[-+ ]", r"\g<0> ", diff)] if rules else [diff]
+    return _best_reached(
+        [presented(f"The change to {file}:", file, t, rules) for t in texts], rules
+    )
+
+
+def _best_reached(forms: Sequence[str], rules: Sequence[Rule]) -> str:
     def matches_missed(form: str) -> tuple[int, int]:
         decided = decisions_on(form, rules)
         return len(decided.sent_on), len(decided.omitted)
 
-    return min(forms, key=matches_missed)
+    return min(forms, key=matches_missed) if forms[1:] else forms[0]
 
 
 def _with_whole_fences(text: str, above: Sequence[str]) -> str:

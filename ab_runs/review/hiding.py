@@ -14,6 +14,7 @@ from ...integrity.jsontext.values import Json
 from ...integrity.restoring.tokens import Tokens
 from ...integrity.rules.stand_ins import StandIn
 from ...integrity.scrubbing.text import RuleMatch, merged, watch
+from ..calls.shield import knowing_values
 from ..prompts import decisions_on
 from .job import Job
 from .state import Review
@@ -25,11 +26,13 @@ class Hider:
     def __init__(self, job: Job) -> None:
         config = job.shield.config
         restoring = tuple(msgspec.structs.replace(rule, restore=True) for rule in config.rules)
-        self._rules = msgspec.structs.replace(config, rules=restoring).compile_rules()
+        rules = msgspec.structs.replace(config, rules=restoring).compile_rules()
+        messages = job.messages if rules else set()
+        self._rules = knowing_values(rules, messages)
         self._hidden_text = cache(self._with_stand_ins)
         self._known: dict[str, StandIn] = {}
         values, replaced = set[str](), set[str]()
-        for message in job.messages if config.rules else ():
+        for message in messages:
             sent_on = {
                 match.char_start for match in decisions_on(message, job.shield.rules).sent_on
             }

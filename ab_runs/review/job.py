@@ -12,7 +12,7 @@ from ...integrity.evidence.gate import Strictness
 from ..calls import schemas
 from ..calls.client import Target
 from ..calls.shield import Shield
-from ..prompts import presented, prompt
+from ..prompts import presented, presented_change, prompt
 from .excerpts import Excerpt, Subject, lines_of
 from .state import SEVERITIES, Survivor
 from .verifier import CONTEXT_LINES, question_about, shown_conventions
@@ -70,7 +70,7 @@ class Job:
         above = lines_of(self.subject.source(file))[: first_line - 1] if rules else ()
         shown = [presented(heading, file, text, rules, above=above)] if text.strip() else []
         if excerpt.rows:
-            shown.append(presented(f"The change to {file}:", file, excerpt.diff, rules))
+            shown.append(presented_change(file, excerpt.diff, rules))
         return "\n\n".join(shown)
 
     @property

@@ -15,7 +15,8 @@ from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.text import find_matches, merged
 from ..calls import schemas
 from ..calls.client import Client
-from ..prompts import decisions_on, presented, prompt
+from ..calls.shield import knowing_values
+from ..prompts import decisions_on, presented, presented_change, prompt
 
 CONTEXT_LINES = 40
 _DETAILS = ("category", "severity", "reasoning")
@@ -74,12 +75,13 @@ def question_about(
     parts = [
         shown_conventions(conventions, rules),
         presented(heading, file, "\n".join(shown), rules, above=above) if source else "",
-        presented(f"The change to {file}:", file, diff, rules) if diff else "",
+        presented_change(file, diff, rules) if diff else "",
     ]
     about = "\n\n".join(filter(None, parts))
     if rules:
         sent_on = {about[m.char_start : m.char_end] for m in decisions_on(about, rules).sent_on}
-        said |= {k: _scrubbed(v, rules, sent_on) for k, v in said.items() if isinstance(v, str)}
+        known = knowing_values(rules, [source, diff, conventions])
+        said |= {k: _scrubbed(v, known, sent_on) for k, v in said.items() if isinstance(v, str)}
     return f"{about}\n\nThe finding:\n{json.dumps(said, ensure_ascii=False)}".lstrip("\n")
 
 

@@ -57,6 +57,20 @@ async def test_an_excerpt_that_begins_inside_a_fence(letter, upstream):
     assert (len(upstream.received) > 2, leaks(letter)) == (True, [])
 
 
+async def test_a_password_that_a_claim_repeats_without_its_name(project, upstream):
+    def reply(received):
+        if b"Argue that" in received.body:
+            return ScriptedReply('{"verdict": "keep", "refutation": "None."}')
+        line = re.search(r"Log in with the (password: )(\S+) today\.", received.body.decode())
+        return ScriptedReply(json.dumps([finding(line[0], f"{line[2]} is weak")]))
+
+    project.write("rules.toml", '[[rule]]\npreset = "secret"\nrestore = true')
+    project.write("a.md", "Log in with the password: Zephyr9fK2mQ7xL4 today.\n")
+    upstream.reply = reply
+    result = await project.review("a.md", *RULED, "--verify")
+    assert ([s["verification"] for s in result.json["findings"]], leaks(project)) == (["kept"], [])
+
+
 async def test_a_sign_off_outlasts_a_run_on_other_files(letter, upstream):
     await letter.review("a.md", *RULED, answers="a")
     upstream.reply = ScriptedReply("[]")
