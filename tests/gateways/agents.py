@@ -184,7 +184,7 @@ def play_the_model(upstream, agent):
         if received.dialect.request.envelope:
             events = [(name, {"response": data}) for name, data in events]
         spelled = ((name or UNNAMED, as_text(data)) for name, data in events)
-        numbered = (Event(n, re.sub(r'_([01]")', rf"_{len(steps)}\1", d)) for n, d in spelled)
+        numbered = (Event(n, re.sub(r'_(\d")', rf"_{len(steps)}\1", d)) for n, d in spelled)
         frames = map(received.dialect.framings[0].frame, numbered)
         return await stream(request, frames, headers=received.stream_headers)
 
