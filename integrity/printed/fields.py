@@ -1,0 +1,163 @@
+"""Find the keys and the values of data.
+
+A tool often prints only some lines of a file, which no parser would take. So these read token by
+token, never fail, and take linear time.
+"""
+
+import re
+from collections.abc import Callable, Generator, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .origins import Kind
+
+
+class Form(Enum):
+    KEY = auto()
+    PLAIN = auto()
+    NUMBER = auto()
+
+    QUOTED = auto()
+    """It stands between double quotes, and may have JSON's escapes."""
+
+    INDENTED = auto()
+    """Its lines share an indentation, which is no part of it."""
+
+
+class Field(NamedTuple):
+    char_start: int
+    char_end: int
+    form: Form
+
+
+DELIMITERS = ",\t;|"
+_LINES_TO_SAMPLE = 8
+_QUOTED_CELL = r'"(?:[^"]++|"")*+"'
+_IS_NO_COLUMN_NAME = re.compile(r"@|^[\d\W]*\d[\d\W]*$")
+
+_TOKEN = re.compile(
+    r'(?:"""(?P<block>(?s:.*?))(?:"""|\Z)'
+    r"|'''(?P<literal_block>(?s:.*?))(?:'''|\Z)"
+    r'|"(?P<quoted>(?:[^"\\\n]++|\\.)*+)"?'
+    r"|(?<!\w)'(?P<literal>(?:[^'\n]++|'')*+)'?"
+    r"|(?:#|//)(?P<comment>.*)"
+    r"|(?P<bare>[^\s,:=\[\]{}\"](?:[^\n,:=\[\]{}\"]++|:(?![\s\"\[{]))*+)"
+    r")(?P<is_key>[ \t]*+[:=])?|(?P<opens>[\[{])|(?P<closes>[\]}])|(?P<line_end>\n)"
+)
+_NUMBER = re.compile(r"-?\d[\d.eE+-]*\s*")
+_FORMS = {"quoted": Form.QUOTED}
+_TEXTS = ("block", "literal_block", "quoted", "literal", "comment", "bare")
+
+_SETTING = re.compile(
+    r"[ \t\ufeff]*+(?:\[++(?P<table>[^\]\n]*+)\]++(?=[ \t\r]*+(?:#|$))"
+    r"|(?:#[ \t]*+)?(?:export )?(?P<key>[\w.@/:-]++|\"[^\"\n]*+\"|'[^'\n]*+')"
+    r"[ \t]*+=[ \t]*+|[#;]++)?",
+    re.MULTILINE,
+)
+_ENTRY = re.compile(
+    r"(?P<indent>[ \t\ufeff]*+(?:- ++)*+)(?:#++|(?P<key>\"[^\"\n]*+\"|'[^'\n]*+'"
+    r"|[^\s\"'\[{](?:[^:\n#]++|:(?=\S))*+):(?=\s|$)[ \t]*+)?(?:[&!]\S++[ \t]*+)*+"
+)
+_OPENS_A_BLOCK = re.compile(r"[|>][+\d-]*[ \t\r]*(?:#.*)?$", re.MULTILINE)
+_NEXT_LINE = re.compile(r"\n([ \t]*+)(\S?).*")
+_UP_TO_A_COMMENT = re.compile(r"(.*?)(?:[ \t]#(.*))?$", re.MULTILINE)
+_COMMIT_PART = re.compile(
+    r"^(?P<message>(?: {4}.*+\n?)++)|^(?:[A-Z]\w++: ++)?(?P<line>.++)", re.MULTILINE
+)
+
+
+def fields_of(text: str, kind: Kind, may_have_header: bool) -> Iterator[Field]:
+    """They come in order, and do not overlap."""
+    return _cells(text, may_have_header) if kind is Kind.TABLE else _READERS[kind](text)
+
+
+def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
+    sample = re.sub(_QUOTED_CELL, "", text[:4_000]).strip().split("\n")[:_LINES_TO_SAMPLE]
+    delimiter = max(
+        DELIMITERS, key=lambda sign: (sum(sign in line for line in sample), sign != ",")
+    )
+    delimiter = delimiter if any(delimiter in line for line in sample) else ","
+    cell = re.compile(rf"[ \ufeff]*+(?:({_QUOTED_CELL})|([^{delimiter}\r\n]++))")
+    cells = [_unquoted(text, *found.span(found.lastindex or 0)) for found in cell.finditer(text)]
+    header_end = _line_end(text, cells[0][0]) if cells and may_have_header else -1
+    if any(_IS_NO_COLUMN_NAME.search(text[a:b]) for a, b in cells[:200] if a < header_end):
+        header_end = -1
+    return (Field(a, b, Form.KEY if a < header_end else Form.PLAIN) for a, b in cells)
+
+
+def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Field]:
+    """Read JSON, or else one value in quotes or brackets, as TOML and YAML have them."""
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += bool(token["opens"]) - bool(token["closes"])
+        if token["line_end"] and depth <= 0 and not to_the_end:
+            return
+        if group := next((name for name in _TEXTS if token[name] is not None), None):
+            is_number = group == "bare" and _NUMBER.fullmatch(token[group])
+            form = Form.NUMBER if is_number else _FORMS.get(group, Form.PLAIN)
+            yield Field(*token.span(group), Form.KEY if token["is_key"] else form)
+
+
+def _settings(text: str) -> Iterator[Field]:
+    cursor = 0
+    while cursor < len(text) and (line := _SETTING.match(text, cursor)):
+        if name := line.lastgroup:
+            yield from _key_parts(text, *line.span(name))
+        cursor = yield from _value(text, line.end())
+
+
+def _entries(text: str) -> Iterator[Field]:
+    cursor = 0
+    while cursor < len(text) and (line := _ENTRY.match(text, cursor)):
+        if line["key"]:
+            yield Field(*_unquoted(text, *line.span("key")), Form.KEY)
+        if opening := _OPENS_A_BLOCK.match(text, line.end()):
+            cursor, indent = opening.end(), len(line["indent"]) - (not line["key"])
+            while (more := _NEXT_LINE.match(text, cursor)) and (
+                len(more[1]) > indent or not more[2]
+            ):
+                cursor = more.end()
+            yield Field(min(opening.end() + 1, cursor), cursor, Form.INDENTED)
+            cursor += 1
+        else:
+            cursor = yield from _value(text, line.end())
+
+
+def _value(text: str, start: int) -> Generator[Field, None, int]:
+    """Return where the next line starts."""
+    if text.startswith(('"', "'", "[", "{"), start):
+        for field in _tokens(text, start, to_the_end=False):
+            start = field.char_end
+            yield field
+    elif line := _UP_TO_A_COMMENT.match(text, start):
+        yield from (Field(*line.span(group), Form.PLAIN) for group in (1, 2) if line[group])
+    return _line_end(text, start) + 1
+
+
+def _commits(text: str) -> Iterator[Field]:
+    for part in _COMMIT_PART.finditer(text):
+        is_message = part.lastgroup == "message"
+        yield Field(*part.span(part.lastgroup or 0), Form.INDENTED if is_message else Form.PLAIN)
+
+
+def _key_parts(text: str, start: int, end: int) -> Iterator[Field]:
+    """Each part of a dotted key is a key of its own."""
+    for part in re.compile(r"\"[^\"]*\"|'[^']*'|[^.\"' ]+").finditer(text, start, end):
+        yield Field(*_unquoted(text, *part.span()), Form.KEY)
+
+
+def _unquoted(text: str, start: int, end: int) -> tuple[int, int]:
+    is_quoted = end - start > 1 and text[start] == text[end - 1] in "\"'"
+    return start + is_quoted, end - is_quoted
+
+
+def _line_end(text: str, start: int) -> int:
+    return end if (end := text.find("\n", start)) >= 0 else len(text)
+
+
+_READERS: dict[Kind, Callable[[str], Iterator[Field]]] = {
+    Kind.JSON: _tokens,
+    Kind.YAML: _entries,
+    Kind.SETTINGS: _settings,
+    Kind.COMMITS: _commits,
+}

@@ -1,0 +1,221 @@
+"""Say what kind of text a tool prints, from the files and the commands that its call names."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from fnmatch import translate
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from pygments.lexers import get_all_lexers
+
+from ..dialects.transcript import ToolCall
+from ..jsontext.node import Node
+from ..jsontext.values import parse_if_json
+
+
+class Kind(Enum):
+    SOURCE = auto()
+    DOCUMENT = auto()
+    TABLE = auto()
+    JSON = auto()
+    YAML = auto()
+
+    SETTINGS = auto()
+    """TOML, INI and `.env` all give a name, an equals sign and a value."""
+
+    COMMITS = auto()
+
+    UNKNOWN = auto()
+    """It is a program's output, or a file whose name says nothing."""
+
+
+DATA = frozenset({Kind.TABLE, Kind.JSON, Kind.YAML, Kind.SETTINGS, Kind.COMMITS})
+
+
+class Origin(NamedTuple):
+    kinds: frozenset[Kind] = frozenset({Kind.UNKNOWN})
+
+    is_one_file: bool = False
+    """Nothing in it can be the heading of another file."""
+
+    is_from_the_top: bool = True
+    """A table's first line may be its header. That of a search's hits is a row."""
+
+
+NO_ORIGIN = Origin()
+
+_ENDINGS = {
+    Kind.TABLE: "csv tsv psv tab",
+    Kind.JSON: "json jsonl ndjson jsonc json5 geojson har",
+    Kind.YAML: "yaml yml",
+    Kind.SETTINGS: "toml env ini cfg properties npmrc pypirc gitconfig",
+    Kind.DOCUMENT: "md markdown mdc rst adoc org eml",
+    Kind.SOURCE: "ipynb mdx astro svelte mts cts",
+    Kind.UNKNOWN: "txt log out diff patch",
+}
+_BY_ENDING = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings.split()}
+_COPY = re.compile(r"\.(bak|old|orig|example|sample|dist|template|gz|xz|bz2)$|~$", re.IGNORECASE)
+
+_NAMES_A_FILE = re.compile(r"(path|file|filename|glob|include|uri|url)s?$", re.IGNORECASE)
+_NAMES_A_COMMAND = re.compile(r"(command|cmd)s?$", re.IGNORECASE)
+_NAMES_A_PART = re.compile(r"pattern|query|regex|offset|start|range", re.IGNORECASE)
+_RUNS_ITS_FILE = re.compile(r"run|exec", re.IGNORECASE)
+
+_PRINT_FROM_THE_TOP = frozenset(
+    "cat zcat head nl bat less more type get-content cut column tr fold csvlook csvcut".split()
+)
+_TAKE_A_SCRIPT = frozenset("grep egrep fgrep zgrep rg ag ack sed awk gawk jq yq".split())
+_READERS = _PRINT_FROM_THE_TOP | _TAKE_A_SCRIPT | set("tail tac sort uniq shuf diff paste".split())
+_PRINT_NO_FILE = frozenset(
+    "cd pushd popd echo printf export set true test [ mkdir touch rm cp mv wc sleep done fi".split()
+)
+_ONLY_LEAD_IN = re.compile(r"sudo|time|command|xargs|do|then|else|[{!]|\w+=.*", re.DOTALL)
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "pwsh", "powershell"})
+_TAKES_A_VALUE = re.compile(r"-[ABCdkmt]|--(exclude(-dir)?|type|max-count|context)")
+_HERE_DOCUMENT = re.compile(r"<<-? ?\\?(['\"]?)(\w+)\1([^\n]*)\n(?s:.*?)(?:^\s*\2$|\Z)", re.M)
+_OPERATORS = "();<>|&\n"
+_LONGEST_COMMAND = 4_000
+
+
+@lru_cache(maxsize=4096)
+def kind_of_file(path: str) -> Kind:
+    name = _COPY.sub("", re.split(r"[/\\]", path[-200:])[-1])
+    ending = name.rpartition(".")[2].lower() if "." in name else ""
+    source_endings, source_names = _source_files()
+    if ending in _BY_ENDING and name != "CMakeLists.txt":
+        return _BY_ENDING[ending]
+    if ending in source_endings:
+        return Kind.SOURCE
+    if name.startswith(".env.") or name == ".env*":
+        return Kind.SETTINGS
+    return Kind.SOURCE if source_names.match(name) else Kind.UNKNOWN
+
+
+@cache
+def _source_files() -> tuple[frozenset[str], re.Pattern[str]]:
+    """Pygments knows the names of every language's files."""
+    globs = {glob for _, _, globs, _ in get_all_lexers(plugins=False) for glob in globs}
+    plain = {glob for glob in globs if re.fullmatch(r"\*\.[\w+]+", glob)}
+    # A manual page's ending is a digit, and so is that of a version or a rotated log.
+    names = sorted(translate(glob) for glob in globs - plain if "[1-9]" not in glob)
+    return frozenset(glob[2:].lower() for glob in plain), re.compile("|".join(names))
+
+
+def origin_of_file(path: str) -> Origin:
+    kind = kind_of_file(path)
+    return Origin(frozenset({kind}), is_one_file=kind is not Kind.UNKNOWN)
+
+
+def origin_of_call(call: ToolCall) -> Origin:
+    holders = (Node(parse_if_json(call.arguments.value)), *call.extras)
+    return origin_of_arguments(call.name.text, *holders)
+
+
+def origin_of_arguments(tool: str, *holders: Node) -> Origin:
+    files, commands, is_a_part = list[Kind](), list[list[str]](), False
+    for name, member in (pair for holder in holders for pair in holder.members().items()):
+        texts = [string.text for string in member.strings()]
+        if _NAMES_A_COMMAND.search(name):
+            is_one_command = isinstance(member.value, list) and not name.endswith("s")
+            commands += [texts] if is_one_command else [c for t in texts for c in _commands(t)]
+        elif _NAMES_A_FILE.search(name) and not _RUNS_ITS_FILE.search(tool):
+            files += map(_kind_of_argument, texts)
+        is_a_part |= bool(_NAMES_A_PART.search(name)) and member.value not in (None, 0, 1)
+    if set(files) - {Kind.UNKNOWN}:
+        return _origin(files, not is_a_part)
+    printed = [one for words in commands for one in _printed_by(words)]
+    return _origin([kind for kind, _ in printed if kind], all(top for _, top in printed))
+
+
+def _origin(kinds: Sequence[Kind], is_from_the_top: bool) -> Origin:
+    is_one_file = len(kinds) == 1 and kinds[0] not in (Kind.UNKNOWN, Kind.COMMITS)
+    return Origin(frozenset(kinds or [Kind.UNKNOWN]), is_one_file, is_from_the_top)
+
+
+def _kind_of_argument(text: str) -> Kind:
+    """A page that is fetched comes as its text, whatever language its address ends in."""
+    kind = kind_of_file(text)
+    is_a_page = text.startswith("http") and "://" in text and not text.startswith("https://raw.")
+    return Kind.UNKNOWN if is_a_page and kind is Kind.SOURCE else kind
+
+
+def _commands(script: str) -> list[list[str]]:
+    """Return the words of each simple command whose output is shown."""
+    script = _HERE_DOCUMENT.sub(r"\3", script).replace("\\\n", " ")
+    lexer = shlex.shlex(script[:_LONGEST_COMMAND], posix=True, punctuation_chars=_OPERATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands, words, is_shown = list[list[str]](), list[str](), True
+    try:
+        for word in lexer:
+            if not word or word.strip(_OPERATORS):
+                words.append(word)
+            elif ">" in word:
+                is_of_errors = words[-1:] == ["2"]
+                words = words[:-1] if is_of_errors else words
+                is_shown &= is_of_errors or "&" in word
+                lexer.get_token()
+            elif "<" not in word:
+                commands += [words] if is_shown else []
+                words, is_shown = [], True
+    except ValueError:  # A quotation is left open.
+        return [*commands, words, ["?"]]
+    return [*commands, words] if is_shown else commands
+
+
+def _printed_by(words: Sequence[str]) -> Iterator[tuple[Kind | None, bool]]:
+    """Yield the kind of each thing that a command prints, and whether it starts at the top."""
+    while words and _ONLY_LEAD_IN.fullmatch(words[0]):
+        words = words[1:]
+    if not words or words[0].startswith("#"):
+        return
+    program, rest = words[0].rpartition("/")[2].lower(), words[1:]
+    if program in _SHELLS and len(rest) > 1 and rest[-2].startswith("-"):
+        yield from (one for inner in _commands(rest[-1]) for one in _printed_by(inner))
+    elif program == "git":
+        yield from ((kind, "grep" not in rest) for kind in _printed_by_git(rest))
+    elif program in ("env", "printenv") and not rest:
+        yield Kind.SETTINGS, True
+    elif program == "sed" and any(word.startswith("-i") for word in rest):
+        return
+    elif program in _READERS:
+        is_top = program in _PRINT_FROM_THE_TOP or any(word.startswith("1,") for word in rest)
+        yield from ((kind, is_top) for kind in (None, *_files_read(program, rest)))
+    elif program not in _PRINT_NO_FILE:
+        # `find` and `for` hand such files to a reader, while a script that is run is not shown.
+        yield from ((kind, True) for kind in (Kind.UNKNOWN, *_known(w for w in rest if "*" in w)))
+
+
+def _files_read(program: str, words: Sequence[str]) -> Iterator[Kind]:
+    needs_script = program in _TAKE_A_SCRIPT
+    for before, word in zip(["", *words], words, strict=False):
+        if word.startswith("--include="):
+            yield kind_of_file(word)
+        elif word.startswith(("-", "!")) or _TAKES_A_VALUE.fullmatch(before):
+            continue
+        elif before in ("-g", "--glob", "--include"):
+            yield kind_of_file(word)
+        elif before == "-e" or needs_script:
+            needs_script = False
+        elif not word.lstrip("+").isdigit() and len(word) > 1:
+            yield kind_of_file(word)
+            # A pattern stands for several files, and `head` puts a heading over each.
+            yield from [kind_of_file(word)] * ("*" in word)
+        elif word == ".":
+            yield Kind.UNKNOWN
+
+
+def _printed_by_git(words: Sequence[str]) -> list[Kind]:
+    if "show" in words and (shown := _known(w.partition(":")[2] for w in words if w[:1] != "-")):
+        return shown
+    if "blame" in words:
+        return [Kind.COMMITS, *(_known(words) or [Kind.SOURCE])]
+    if "grep" in words:
+        return [Kind.UNKNOWN, *_known(words[words.index("grep") + 2 :])]
+    lists_commits = not {"log", "shortlog", "show", "reflog"}.isdisjoint(words)
+    return [Kind.COMMITS if lists_commits else Kind.UNKNOWN]
+
+
+def _known(paths: Iterable[str]) -> list[Kind]:
+    return [kind for path in paths if (kind := kind_of_file(path)) is not Kind.UNKNOWN]

@@ -1,0 +1,191 @@
+"""Recognise data and source by their looks, where no file's name says which is which."""
+
+import ast
+import json
+import keyword
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Set
+from itertools import groupby
+from typing import NamedTuple
+
+from ..spans import find_spans
+from ..spans.finder import blank_out
+from ..spans.layers.fences import find_fences
+from .fields import DELIMITERS
+from .origins import Kind
+
+
+class Block(NamedTuple):
+    char_start: int
+    char_end: int
+    kind: Kind
+
+
+_read_json = json.JSONDecoder(parse_int=str).raw_decode
+_OPENS_JSON = re.compile(r'^\ufeff?(?=[\[{][\s\[{]*+")', re.MULTILINE)
+_DICT_LINE = re.compile(r"^\[?\{'.{1,100000}\}\]?\r?$", re.MULTILINE)
+_ENDS_ITS_LINE = re.compile(r"[ \t\r]*+$", re.MULTILINE).match
+_JSON_LINE = re.compile(r'(?:^[ \t]*+(?:"|[\[{][\[{"\s]|[\]}][\]},\s]).*+\n?)++', re.MULTILINE)
+_ASSIGNMENTS = re.compile(r"(?:^\ufeff?(?:export )?[\w.-]++ ?=.*+\n?)++", re.MULTILINE)
+_VARIABLES = re.compile(
+    r"(?:^\ufeff?(?:export )?[A-Z][A-Z\d_]*+=(?!=|.*(?:\$\(|`|[,;\\]\r?$)).*+\n?)++", re.MULTILINE
+)
+_TABLES = re.compile(
+    r"(?:^[\w.-]++ = .*+\n\s*+){0,50}+^\[\[?[\w.\"' -]++\]\]?\r?\n"
+    r"(?:[\w.\"-]++ ?=.*+\n?|[ \t#\[\]].*+\n?|\r?\n)++",
+    re.MULTILINE,
+)
+_MAPPING = re.compile(
+    r"^\ufeff?(?:- )?[\w.-]++:(?=\s).*+\n?(?:(?:[\w.-]++:(?=\s)|[ #]|- ).*+\n?|\r?\n)*+",
+    re.MULTILINE,
+)
+_PAIR = re.compile(r"^[ -]*+([\w.-]++): ++\S", re.MULTILINE)
+_IS_NO_MAPPING = re.compile(
+    r"[;{(,]\r?$| = |^ *+(?:try|else|finally|except|default|public|private):\r?$", re.MULTILINE
+)
+_ROW = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"]|""){0,4000}+"|[^\n])*+\n?')
+_QUOTED = re.compile(r'"[^"]*+"')
+_IS_NO_ROW = re.compile(r"^\s|\w\(|[{}]| = ")
+
+_MOST_BARE_CODE = 0.25
+"""A text with a greater share of unfenced code is source, and its comments are code too."""
+
+_SYNTAX = re.compile(
+    r"""^[ \t]*+(?:/\*|\*/|//|\"\"\"|'''|\#(?:!|include|define|if|endif)|=[a-z]{3})"""
+    r"|(?:\*/|\"\"\"|[)\]}];|\) ?\{)[ \t\r]*+$",
+    re.MULTILINE,
+)
+_OPENS_A_COMMENT = re.compile(r"\"\"\"|'''|/\*|\*/|<!--|<<|`$|^=[a-z]|\A#!", re.MULTILINE)
+_SENTENCES = re.compile(r"(?:^[A-Z][^\W\dA-Z_]*+[,:]? [^\s=(]++ [^=;{}\n]++$\n?)++", re.MULTILINE)
+_NUMBER_OR_ESCAPE = re.compile(r"\b\d[\w.]*|\\.")
+_CLOSING_TAGS = re.compile(r"(?:</\w++>\s*+)++\Z")
+_LONGEST_FRAGMENT = 2_000
+
+
+def data_blocks(text: str, named: Set[Kind]) -> list[Block]:
+    """A kind of data that the call named is taken on less evidence, unless it named source too."""
+    expected = frozenset() if Kind.SOURCE in named else named
+    finders = {
+        Kind.JSON: _json_values,
+        Kind.SETTINGS: _settings,
+        Kind.YAML: _mappings,
+        Kind.TABLE: _rows,
+    }
+    blocks = list[Block]()
+    rest = without(text, find_fences(text))
+    for kind, find in finders.items():
+        if kind in named or Kind.SOURCE not in named:
+            found = list(find(rest, kind in expected))
+            blocks += [Block(start, end, kind) for start, end in found]
+            rest = without(rest, found)
+    return sorted(blocks, key=lambda block: block.char_start)
+
+
+def without(text: str, ranges: Iterable[tuple[int, int]]) -> str:
+    """Make each range one line that is nothing else, so that offsets stay."""
+    parts, cursor = list[str](), 0
+    for start, end in ranges:
+        parts += [text[cursor:start], "\0" * (end - start - 1) + "\n"]
+        cursor = end
+    return "".join([*parts, text[cursor:]])
+
+
+def _json_values(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+    if is_expected:
+        yield from (found.span() for found in _JSON_LINE.finditer(text))
+        return
+    yield from sorted([*_whole_json(text), *_printed_dicts(text)])
+
+
+def _printed_dicts(text: str) -> Iterator[tuple[int, int]]:
+    """Python prints a record on one line, and with single quotes."""
+    for line in _DICT_LINE.finditer(text):
+        if [type(node) for node in _parsed(line[0].strip())] == [ast.Expr]:
+            yield line.span()
+
+
+def _whole_json(text: str) -> Iterator[tuple[int, int]]:
+    cursor = 0
+    while opening := _OPENS_JSON.search(text, cursor):
+        try:
+            cursor = _read_json(text, opening.end())[1]
+        except json.JSONDecodeError as error:
+            cursor = max(error.pos, opening.end() + 1)
+        except RecursionError:
+            return
+        else:
+            if _ENDS_ITS_LINE(text, cursor):
+                yield opening.end(), cursor
+
+
+def _settings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+    tables = [found.span() for found in _TABLES.finditer(text) if "=" in found[0]]
+    lines = (_ASSIGNMENTS if is_expected else _VARIABLES).finditer(without(text, tables))
+    return iter(sorted([*tables, *(found.span() for found in lines)]))
+
+
+def _mappings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+    for found in _MAPPING.finditer(text):
+        if is_expected or (
+            len(_PAIR.findall(found[0])) > 1 and not _IS_NO_MAPPING.search(found[0])
+        ):
+            yield found.span()
+
+
+def _rows(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+    for cells, run in groupby(_ROW.finditer(text), key=lambda row: _cells_in(row[0])):
+        rows = list(run)
+        if cells and (is_expected or len(rows) > 1):
+            yield rows[0].start(), rows[-1].end()
+
+
+def _cells_in(row: str) -> tuple[str, int] | None:
+    """Return a row's delimiter, and how often it has that."""
+    bare = _QUOTED.sub("x", row.rstrip("\r\n"))
+    delimiter = max(DELIMITERS, key=bare.count)
+    if (
+        delimiter not in bare.rstrip(DELIMITERS)
+        or f"{delimiter} " in bare[:200]
+        or _IS_NO_ROW.search(bare)
+    ):
+        return None
+    return delimiter, bare.count(delimiter)
+
+
+def sentences_in(source: str) -> list[Block]:
+    """Find the words around a piece of code. A comment or a string could hold such a line too."""
+    found = () if _OPENS_A_COMMENT.search(source) else _SENTENCES.finditer(source)
+    return [Block(*sentences.span(), Kind.DOCUMENT) for sentences in found]
+
+
+def is_source(text: str) -> bool:
+    """A file may be nearly all comments, so a few lines of its syntax settle it too."""
+    if text.lstrip().startswith("#!") or is_a_statement(text):
+        return True
+    spans = find_spans(text, in_a_tool_result=True)
+    bare = sum(end - start for start, end, layer in spans if layer == "lines")
+    outside_fences = blank_out(text, [span for span in spans if span.layer == "fence"])
+    return bare > _MOST_BARE_CODE * len(text) or len(_SYNTAX.findall(outside_fences)) > 1
+
+
+def is_a_statement(text: str) -> bool:
+    """A line or two of Python can be all words, which the span finder takes for a sentence."""
+    code = (
+        textwrap.dedent(_CLOSING_TAGS.sub("", text)).strip()
+        if len(text) <= _LONGEST_FRAGMENT
+        else ""
+    )
+    if not code or keyword.iskeyword(code.rstrip(":;")):
+        return bool(code)
+    module = _parsed(code + " ..." * code.endswith(":"))
+    # A name alone is an expression, and `Owner: Ann` is an annotation.
+    return any(not isinstance(node, ast.Expr | ast.AnnAssign) for node in module)
+
+
+def _parsed(python: str) -> list[ast.stmt]:
+    """The parser would print warnings about odd numbers and escapes, so it gets none."""
+    try:
+        return ast.parse(_NUMBER_OR_ESCAPE.sub("0", python)).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []

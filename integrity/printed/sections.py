@@ -1,0 +1,165 @@
+"""Cut what a tool printed into stretches of one kind, each with the margin that its lines have."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ..rules.rewording import Reworded
+from ..spans.layers.headed_output import without_heading
+from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file
+from .recognition import Block, data_blocks, is_source, sentences_in, without
+
+_NO_MARGIN = re.compile(r"\A(?!)")
+_NUMBERED = re.compile(
+    r"^ {0,12}+L?(\d{1,7}+)(?:\t|→|: (?=\S)|:(?!\d\d:)|-(?!\d)| ?[|│] ?)", re.MULTILINE
+)
+_HIT = re.compile(r"^((?:[A-Z]:)?[^\s:,\"'=()]{1,200}?)(?::\d++:|-\d++-|(:))", re.MULTILINE)
+_SIGN = re.compile(r"^[ +-]", re.MULTILINE)
+
+_FRAME = re.compile(
+    r"(?:\s*+(?:Exit code:? \d++|(?:<\w++>[^<\n]*+</\w++>|<\w++>)++)\r?\n)*+\ufeff?"
+)
+_HEADINGS = re.compile(
+    r"^(?:--- (?P<old>.++)\n\+\+\+ (?P<new>.++)\n"
+    r"|(?P<commit>commit [\da-f]{7,64}+\b.*+\n(?:[A-Z]\w++: .*+\n)++(?:\r?\n| {4}.*+\n?)*+)"
+    r"|(?P<blame>\^?[\da-f]{7,40}+ (?:\S++ ++)?\(.{1,120}? \d++\) ?)"
+    r"|(?:==>|[=-]{2,}+) *+(?P<file>[\w./~]\S{0,200}?(?:\.\w++|env)) *+(?:<==|[=-]{2,}+)\r?\n"
+    r"|File: (?P<hits_in>\S++)\r?\n)",
+    re.MULTILINE,
+)
+_HUNK = re.compile(r"@@ -(\d++).*+\n((?:[ +\\].*+\n?|-(?!-- .*\n\+\+\+ ).*+\n?|\r?\n)*+)")
+_LINE = re.compile(r".*+\n?")
+_FRONT_MATTER = re.compile(r"\ufeff?---\r?\n((?:.*+\n){1,100}?)---\r?$", re.MULTILINE)
+
+
+class Section(NamedTuple):
+    char_start: int
+    char_end: int
+    kind: Kind
+    margin: re.Pattern[str] = _NO_MARGIN
+    may_have_header: bool = False
+
+    def bare(self, text: str) -> Reworded:
+        """Return it without its margins. Offsets count from its start."""
+        return Reworded(text[self.char_start : self.char_end], self.margin, lambda _: "")
+
+
+def without_line_numbers(text: str) -> str:
+    return _NUMBERED.sub("", text)
+
+
+def sections_of(text: str, origin: Origin) -> Iterator[Section]:
+    """They come in order. The headings between them are in none."""
+    cursor, current = _end_of_frame(text), origin
+    # A file may have lines that look like headings, and source must not be cut up at those.
+    has_headings = not (origin.is_one_file or origin.kinds == {Kind.SOURCE})
+    while has_headings and (heading := _HEADINGS.search(text, cursor)):
+        name = heading["file"] or heading["hits_in"]
+        yield from _unheaded(text, cursor, heading.start(), current)
+        cursor, current = heading.end(), origin
+        if name:
+            current = origin_of_file(name)._replace(is_from_the_top=origin.is_from_the_top)
+        elif heading["new"]:
+            kind = _kind_of_patched(heading["old"], heading["new"])
+            while hunk := _HUNK.match(text, cursor):
+                yield from _cut_up(text, Section(*hunk.span(2), kind, _SIGN, int(hunk[1]) < 2))
+                cursor = hunk.end()
+        else:
+            yield Section(*heading.span(), Kind.COMMITS)
+            if heading["blame"]:
+                kinds = origin.kinds - {Kind.COMMITS, Kind.UNKNOWN} or frozenset({Kind.SOURCE})
+                current = Origin(kinds, is_one_file=True, is_from_the_top=False)
+    yield from _unheaded(text, cursor, len(text), current)
+
+
+def _end_of_frame(text: str) -> int:
+    """An agent puts the exit code and the like above what was printed."""
+    if (blanked := without_heading(text)) is not text:
+        return blanked.rfind("\n", 0, len(text) - len(blanked.lstrip()) + 1) + 1
+    return frame.end() if (frame := _FRAME.match(text)) else 0
+
+
+def _kind_of_patched(old: str, new: str) -> Kind:
+    """A hunk is too little to tell by, so a file whose name says nothing is source."""
+    name = (old if new.startswith("/dev/null") else new).partition("\t")[0].strip('"\r')
+    kind = kind_of_file(name)
+    return Kind.SOURCE if kind is Kind.UNKNOWN and not name.endswith(".txt") else kind
+
+
+def _unheaded(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
+    """A search names the file in the margin of each hit."""
+    if origin.is_one_file and origin.is_from_the_top:
+        yield from _of_origin(text, start, end, origin)
+        return
+    for kind, run in groupby(_LINE.finditer(text, start, end), key=_kind_of_hit):
+        lines = list(run)
+        start, end = lines[0].start(), lines[-1].end()
+        if kind is None or (origin.kinds == {Kind.SOURCE} and kind is not Kind.SOURCE):
+            yield from _of_origin(text, start, end, origin)
+        else:
+            yield from _cut_up(text, Section(start, end, kind, _HIT))
+
+
+def _kind_of_hit(line: re.Match[str]) -> Kind | None:
+    hit = _HIT.match(line[0])
+    # A program's message has one space after the colon, and so has a key in YAML.
+    if not hit or (hit[2] and re.match(r" \S|\s*$", line[0][hit.end() :]) and "/" not in hit[1]):
+        return None
+    kind = kind_of_file(hit[1])
+    if kind is Kind.UNKNOWN and hit[1].endswith((".txt", ".log")):
+        return Kind.DOCUMENT
+    return None if kind is Kind.UNKNOWN else kind
+
+
+def _of_origin(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
+    numbers = [int(number) for number in _NUMBERED.findall(text, start, end)]
+    numbers = numbers if 2 * len(numbers) >= text.count("\n", start, end) else []
+    kind = next(iter(origin.kinds)) if len(origin.kinds) == 1 else Kind.UNKNOWN
+    if kind is Kind.UNKNOWN and origin.kinds.isdisjoint(DATA) and not _is_a_listing(numbers):
+        numbers = []
+    is_top = origin.is_from_the_top and numbers[:1] in ([], [0], [1])
+    section = Section(start, end, kind, _NUMBERED if numbers else _NO_MARGIN, is_top)
+    yield from _cut_up(text, section, origin.kinds)
+
+
+def _is_a_listing(numbers: Sequence[int]) -> bool:
+    """Its numbers rise by one. The hits of a search skip lines, and keep the looks of code."""
+    is_enough = len(numbers) > 2 or numbers[:1] == [1]
+    return is_enough and numbers[-1] - numbers[0] == len(numbers) - 1
+
+
+def _cut_up(
+    text: str, section: Section, named: frozenset[Kind] = NO_ORIGIN.kinds
+) -> Iterator[Section]:
+    """Find the data in a document, or in a section whose kind is unknown."""
+    if section.kind not in (Kind.UNKNOWN, Kind.DOCUMENT):
+        yield section
+        return
+    bare, cursor = section.bare(text), section.char_start
+    if section.kind is Kind.UNKNOWN:
+        blocks, rest = _by_looks(bare.text, named)
+    else:
+        front = _FRONT_MATTER.match(bare.text)
+        blocks, rest = [Block(*front.span(1), Kind.YAML)] if front else [], Kind.DOCUMENT
+    for block in blocks:
+        start, end = (section.char_start + at for at in bare.in_original(*block[:2]))
+        start = max(cursor, text.rfind("\n", cursor, start) + 1)
+        yield section._replace(char_start=cursor, char_end=start, kind=rest)
+        yield section._replace(char_start=start, char_end=end, kind=block.kind)
+        cursor = end
+    yield section._replace(char_start=cursor, kind=rest)
+
+
+def _by_looks(text: str, named: frozenset[Kind]) -> tuple[list[Block], Kind]:
+    """Return the blocks of data, and the kind of what lies between them."""
+    blocks = data_blocks(text, named)
+    if named <= DATA:
+        return blocks, Kind.YAML  # Read so, any line is a value.
+    rest = without(text, (block[:2] for block in blocks))
+    if Kind.SOURCE in named:
+        return blocks, Kind.SOURCE
+    if Kind.DOCUMENT in named or not is_source(rest.replace("\0", "")):
+        return blocks, Kind.DOCUMENT
+    blocks = [block for block in blocks if block.kind in named] + sentences_in(rest)
+    return sorted(blocks, key=lambda block: block.char_start), Kind.SOURCE
