@@ -11,7 +11,7 @@ import atheris
 with atheris.instrument_imports(include=["hopdiff"]):
     from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
     from hopdiff.integrity import InputError, Rule, Words, compare, find_spans
-    from hopdiff.integrity.dialects.registry import DIALECTS
+    from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
     from hopdiff.integrity.dialects.scripts import ScriptedCall
     from hopdiff.integrity.redaction.bodies import conceal
     from hopdiff.integrity.scrubbing.body import Scrubber
@@ -30,9 +30,9 @@ def parser(data: bytes) -> None:
         is_object = isinstance(json.loads(data.decode("utf-8-sig"), parse_int=float), dict)
     except (ValueError, RecursionError):
         is_object = False
-    for dialect in DIALECTS.values():
+    for endpoint in MAIN_ENDPOINTS.values():
         try:
-            scrubbed = Scrubber(RULES).scrub(data, dialect.request)
+            scrubbed = Scrubber(RULES).scrub(data, endpoint)
         except InputError as error:
             assert not is_object or "deep" in str(error)
         else:

@@ -13,12 +13,13 @@ from .rules.presets import PRESETS
 from .rules.rule import Rule
 from .rules.stand_ins import StandIns
 from .rules.words import Words
-from .scrubbing.dry_run import scrub
+from .scrubbing.dry_run import Blocked, scrub
 from .spans import Span, find_spans
 from .verdicts import Change, Comparison, Verdict
 
 __all__ = [
     "PRESETS",
+    "Blocked",
     "Change",
     "Comparison",
     "InputError",

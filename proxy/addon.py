@@ -129,6 +129,8 @@ class Addon:
         elif not flow.has_ended:
             headers = flow.reply_headers(reply.status_code, _headers(reply))
             _set_reply_headers(mitm, reply, headers)
+            if flow.holds_the_whole_reply:
+                return
             if reply.raw_content:  # Another addon has answered, so nothing will be streamed.
                 reply.raw_content = flow.reply_data(reply.raw_content) + flow.reply_rest()
             # mitmproxy marks the end of a body with an empty chunk.
@@ -137,6 +139,13 @@ class Addon:
             )
 
     async def response(self, mitm: http.HTTPFlow) -> None:
+        reply, flow = mitm.response, self._open_flows.get(mitm)
+        if reply and flow and flow.holds_the_whole_reply:
+            given, reply.raw_content = reply.raw_content or b"", b""
+            reply.raw_content = await off_loop_if_large(
+                len(given), lambda: flow.reply_data(given) + flow.reply_rest()
+            )
+            mitm.response = _response(flow.answer_instead) if flow.answer_instead else reply
         await self._end(mitm, Ending.COMPLETE)
 
     async def error(self, mitm: http.HTTPFlow) -> None:

@@ -17,6 +17,7 @@ from ..integrity.evidence.echoes.findings import Findings
 from ..integrity.jsontext.pieces import Run, outline, piece_value
 from ..integrity.jsontext.values import Json
 from ..integrity.redaction.credentials import safe_label
+from ..integrity.scrubbing.memory import Written
 from ..integrity.scrubbing.sightings import Sighting
 from ..integrity.verdicts import Comparison, Verdict
 from .http.refusals import Refusal
@@ -192,6 +193,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     restored: Mapping[str, int]
     """This counts, by rule, the stand-ins that were turned back."""
+
+    written: Sequence[Written]
+    """These say how the model spelled each string of the reply."""
 
     gateway: GatewayHop
 

@@ -25,6 +25,7 @@ class Route:
         self.next_hop_name = str(self.next_hop)
         self.far_address = settings.far_address
         self.allowances = settings.allowances()
+        self.unknown_paths = settings.unknown_paths
         self.faults = settings.faults
         self.cut_stream = next((f for f in self.faults if isinstance(f, CutStream)), None)
 

@@ -98,6 +98,7 @@ def _writer(store: str, config: Config, log: Log, metrics: Metrics) -> "Writer":
 def _resume(writer: "Writer", pipeline: Pipeline, watch: QuoteWatch) -> None:
     """Conversations and the watch's cases go on from where the ledger left them."""
     for record in writer.recent(_RECORDS_TO_RESUME):
+        pipeline.memory.note(record.notes.written)
         if record.notes.history_keys:
             pipeline.conversations.remember(record.conversation, record.notes.history_keys)
     for record in writer.recent(_RECORDS_TO_RESUME, with_quotes=True):

@@ -63,7 +63,7 @@ class Shield:
     def note(self, exchange: Exchange) -> None:
         self._sent_on.update({seen.rule.name for seen in exchange.sent_on})
         if exchange.refusal and exchange.refusal.reason == "rule":
-            self._refused.update({seen.rule.name for seen in exchange.in_code if seen.rule.forbids})
+            self._refused.update({seen.rule.name for seen in exchange.in_code if seen.is_refused})
 
     def warnings(self) -> Iterator[str]:
         """Count the calls so far in which a rule's match was not replaced."""

@@ -48,7 +48,7 @@ class Hider:
     def restored(self, review: Review) -> Review:
         if not self._known:
             return review
-        tokens = Tokens(self._known)
+        tokens = Tokens((label for rule in self._rules for label in rule.labels), self._known.get)
         return _reworded(review, lambda text: apply_edits(text, tokens.edits_in(text)))
 
     def _with_stand_ins(self, text: str) -> str:

@@ -33,7 +33,7 @@ def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> in
     rules = load_config(config_file).compile_rules()
     content = decode_utf8(read_bytes(file), file)
     with errors_from(file):
-        run = dry_run(content, rules, api)
+        run = dry_run(content, rules, api, file.name)
     if explain:
         explain_run(run, rules)
     elif not run.blocked:

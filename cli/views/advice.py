@@ -21,6 +21,10 @@ _AFTER_A_REFUSAL = {
     "too-many": "Too many requests were waiting for the gateway. Raise limits.awaiting_pairing.",
     "websocket": "WebSockets cannot be checked. Set the client to use HTTP.",
     "no-route": "No route serves this path. Use a base URL that `hopdiff serve` prints.",
+    "unknown-path": "A rule matched in a body that hopdiff cannot scrub. Take the match out, or"
+    ' set the route\'s unknown_paths to "pass".',
+    "unknown-stand-in": "A tool call held a stand-in whose value hopdiff does not know. Give the"
+    " value again in a message, or start a new conversation.",
     "unrestorable": "Stand-ins could not be turned back in the reply. The log has the cause.",
     "upstream-unreachable": "The upstream did not answer. Check the route's `upstream`, and the"
     " [outbound] settings.",

@@ -33,7 +33,7 @@ def explain_run(run: DryRun, rules: Sequence[Rule]) -> None:
 def report_matches_in_code(run: DryRun) -> None:
     for decided in run.texts:
         for (rule, start, _, _), action in _in_code(decided):
-            if rule.in_code != "keep":
+            if rule.in_code != "keep" or action == "refused":
                 place = (
                     f"line {1 + decided.text.count(chr(10), 0, start)} {decided.pointer}".strip()
                 )
@@ -44,7 +44,8 @@ def report_matches_in_code(run: DryRun) -> None:
 def _in_code(decided: DecidedText) -> list[tuple[SentOn, str]]:
     """Return each match that is not replaced, with what would become of it."""
     _, left, omitted, _ = decided.decisions
-    actions = [(match, "refused" if match.rule.forbids else "sent on") for match in left]
+    refused = set(decided.refused)
+    actions = [(match, "refused" if match in refused else "sent on") for match in left]
     return actions + [(match, "omitted") for match in omitted]
 
 

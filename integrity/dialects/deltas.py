@@ -34,9 +34,6 @@ class Deltas(NamedTuple):
     address_keys: Set[str] = frozenset()
     """Below an event's top level, these fields say which channel a delta belongs to."""
 
-    kept_as: Callable[[dict[str, Json]], str] = lambda payload: ""
-    """It finds, in a reply or an event, the id under which the server keeps this history."""
-
 
 def delta_at(holder: dict[str, Json], key: str, path: Path, *channel: Hashable) -> list[Delta]:
     """`holder` stands at `path` in its event. The list is empty unless `key` holds a string."""

@@ -115,6 +115,9 @@ class ApiWriter(NamedTuple):
 
     error_headers: Callable[[int], Mapping[str, str]] = lambda status: {}
 
+    error_event: Callable[[Json], ScriptedEvent] = lambda body: (body.get("type"), body)
+    """It makes, of an error's body, the event that ends a stream and that no client retries."""
+
     needs_token_cap: bool = False
     """This is true if the API refuses a request that has no limit on its answer."""
 

@@ -71,6 +71,10 @@ class Framer(ABC):
     def frame(event: Event) -> bytes:
         """Write one event. In an array, it must not be the first."""
 
+    def frame_error(self, event: Event, follows_events: bool) -> bytes:
+        """Write an error as the last event."""
+        return self.frame(event)
+
     def cut_after_events(self, chunk: bytes) -> list[bytes]:
         """Cut the next chunk at every place where an event may end, and perhaps at others."""
         return chunk.splitlines(keepends=True)
@@ -270,6 +274,9 @@ class JsonArray(Framer):
     @staticmethod
     def frame(event: Event) -> bytes:
         return f",{event.data}".encode()
+
+    def frame_error(self, event: Event, follows_events: bool) -> bytes:
+        return f"{',' if follows_events else '['}{event.data}]".encode()
 
     def cut_after_events(self, chunk: bytes) -> list[bytes]:
         return re.split(rb"(?<=\})", chunk)

@@ -63,12 +63,12 @@ def is_a_binary_stream(body: bytes) -> bool:
     return any(framing.opens(body) for framing in _BINARY_FRAMINGS)
 
 
-def history_in_path(raw_path: str) -> tuple[Endpoint, str] | None:
-    """Return the API and the id of a stored reply or conversation, if the path names one."""
+def endpoint_of_history(raw_path: str) -> Endpoint | None:
+    """Return the API of a stored reply or conversation, if the path names one."""
     for endpoint in MAIN_ENDPOINTS.values():
         pattern = endpoint.dialect.history_in_path
-        if pattern and (found := re.search(pattern, unquote(raw_path))):
-            return endpoint, found[1]
+        if pattern and re.search(pattern, unquote(raw_path)):
+            return endpoint
     return None
 
 

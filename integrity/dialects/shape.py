@@ -123,6 +123,9 @@ PROSE = Shape(Role.PROSE, other_fields=OPAQUE)
 ARGUMENTS = Shape(Role.TOOL_CALL, "arguments", canonical=parse_if_json)
 TOOL_NAME = Shape(Role.OPAQUE, "tool name")
 REASONING = Shape(Role.OPAQUE, "reasoning")
+SUMMARY = Shape(Role.OPAQUE, "summary")
+"""The provider wrote this in place of the turns that it compacted."""
+
 SIGNATURE = Shape(Role.OPAQUE, "signature")
 BINARY = Shape(Role.OPAQUE, "binary data")
 ENDING = Shape(Role.OPAQUE, "ending")

@@ -4,7 +4,6 @@ The restorer edits event by event. This works on what each side adds up to, and 
 the restorer, so it would show a character that was lost between two events.
 """
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -13,9 +12,10 @@ from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
 from ..dialects.transcript import Thinking
 from ..jsontext.values import Json
-from ..rules.stand_ins import CODE, LONGEST_LABEL, StandIn
+from ..rules.stand_ins import CODE, LONGEST_LABEL, NOTE_OPENING, OMITTED_LABEL, StandIn
 
-_WITH_A_CODE = re.compile(f"[A-Z]{{1,{LONGEST_LABEL}}}{CODE}")
+_NOTE = rf"{re.escape(NOTE_OPENING)}[^]\n]*] ?(?={OMITTED_LABEL})"
+_WITH_A_CODE = re.compile(f"({_NOTE})?([A-Z]{{1,{LONGEST_LABEL}}}{CODE})")
 
 
 def differs_only_by_values(
@@ -53,16 +53,15 @@ def _is_restored(before: Json, after: Json, stand_ins: Mapping[str, StandIn]) ->
         items = zip(before, after, strict=False)
         return len(before) == len(after) and all(_is_restored(a, b, stand_ins) for a, b in items)
     if isinstance(before, str) and before != after:
-        return any(after == _with_values(before, stand_ins, in_json) for in_json in (False, True))
+        return bool(after == _with_values(before, stand_ins))
     return bool(before == after)
 
 
-def _with_values(text: str, stand_ins: Mapping[str, StandIn], in_json: bool) -> str:
+def _with_values(text: str, stand_ins: Mapping[str, StandIn]) -> str:
     def restored(found: re.Match[str]) -> str:
         for at in range(LONGEST_LABEL):
-            if stand_in := stand_ins.get(found[0][at:]):
-                spelled = json.dumps(stand_in.value, ensure_ascii=False)[1:-1]
-                return found[0][:at] + (spelled if in_json else stand_in.value)
+            if (stand_in := stand_ins.get(found[2][at:])) and stand_in.value != stand_in.token:
+                return found[2][:at] + stand_in.value
         return found[0]
 
     return _WITH_A_CODE.sub(restored, text)

@@ -31,6 +31,9 @@ class HeldEvent:
     channels: list[Channel] = field(default_factory=list)
     """Each of the event's deltas has an entry in `edits` and one in `channels`."""
 
+    unknown: dict[Path, str] = field(default_factory=dict)
+    """A stand-in whose value is not known ends in each of these deltas."""
+
 
 class _Place(NamedTuple):
     """One character of a channel came here."""
@@ -104,7 +107,10 @@ class HeldEvents:
             here = range(max(start - len(before), 0), end - len(before))
             return (*earlier[start:end], *(_Place(held, delta.path, index) for index in here))
 
-        for edit in self._tokens.edits_in(text):
+        edits, unknown = self._tokens.read(text)
+        if unknown:
+            held.unknown[delta.path] = unknown
+        for edit in edits:
             _share_out(edit, places(edit.char_start, cursor := edit.char_end))
             self.restored[edit.rule] += 1
         if (start := self._tokens.unfinished_at(text, cursor)) < len(text):

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from ..dialects.inference import endpoint_for
 from ..dialects.registry import Api
-from ..edits import Edit, apply_edits
+from ..edits import apply_edits
+from ..errors import InputError
 from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
+from ..scrubbing.body import Scrubbed
 from ..scrubbing.dry_run import dry_run
-from ..scrubbing.text import find_matches, merged
+from ..scrubbing.text import find_matches, merged, replaced
 from .restorer import Restorer
+from .scope import Restorable, Scope
 from .tokens import Tokens
 
 
@@ -17,17 +20,21 @@ def restore(reply: str, request: str, rules: Sequence[Rule], *, api: Api | None 
     """Return the reply with the values that `scrub` took out of `request` put back.
 
     `request` is the text as it was before `scrub`. With `api` it is a request body, and `reply` is
-    a reply's body or a whole stream.
+    a reply's body or a whole stream. Raises `InputError` if a tool call holds a stand-in whose
+    value is not known.
     """
-    stand_ins = dry_run(request, rules, api).stand_ins
-    if not stand_ins:
+    run, restorable = dry_run(request, rules, api), Restorable(rules)
+    if not restorable.labels:
         return reply
     if api is None:
-        return apply_edits(reply, Tokens(stand_ins).edits_in(reply))
+        return apply_edits(reply, Tokens(restorable.labels, run.stand_ins.get).edits_in(reply))
     endpoint = endpoint_for(request.encode(), api)
-    in_json = endpoint.read(request.encode(), "request").asks_for_json
-    restorer = Restorer(stand_ins, endpoint.dialect, answers_in_json=in_json)
-    return (restorer.feed(reply.encode()) + restorer.close()).decode()
+    scope = Scope(restorable, endpoint, Scrubbed(run.output.encode(), stand_ins=run.stand_ins))
+    restorer = Restorer(scope.tokens, endpoint.dialect)
+    restored = restorer.feed(reply.encode()) + restorer.close()
+    if restorer.stopped_at:
+        raise InputError(f"a tool call holds the stand-in {restorer.stopped_at}, which is unknown")
+    return restored.decode()
 
 
 def spellings_of(quote: str, rules: Sequence[Rule]) -> list[str]:
@@ -37,9 +44,5 @@ def spellings_of(quote: str, rules: Sequence[Rule]) -> list[str]:
 
 def with_stand_ins(quote: str, rules: Sequence[Rule]) -> str:
     """Give every match its stand-in. In a short quote nothing tells code from prose."""
-    edits = [
-        Edit(rule.name, start, end, rule.stand_ins.token_for(well_formed(quote[start:end])))
-        for rule, start, end in merged(find_matches(well_formed(quote), rules))
-        if rule.stand_ins
-    ]
-    return apply_edits(quote, edits)
+    matches = merged(find_matches(quote := well_formed(quote), rules))
+    return apply_edits(quote, replaced(quote, (m for m in matches if m.rule.stand_ins)).edits)

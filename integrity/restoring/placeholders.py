@@ -16,10 +16,11 @@ from ..jsontext.node import Node
 from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
 from ..rules.rule import Rule
-from ..rules.stand_ins import CODE, CODE_CHARS, LONGEST_LABEL
+from ..rules.stand_ins import CODE, CODE_CHARS, LONGEST_LABEL, NOTE_OPENING, OMITTED_LABEL
 from ..spans.finder import delimited_spans
 
 _CODE = re.compile(CODE)
+_LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?![^]\n]*] ?{OMITTED_LABEL})")
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
 _SHORTEST_STUMP = 4
@@ -36,7 +37,7 @@ def find_placeholders(
     reply: Transcript, rules: Sequence[Rule], restored: Collection[str] = ()
 ) -> Iterator[Placeholder]:
     """Yield the first of each rule. `reply` still has its stand-ins, and `restored` are known."""
-    unseen = [rule for rule in rules if rule.stand_ins or rule.replacement.strip()]
+    unseen = [rule for rule in rules if rule.labels or rule.replacement.strip()]
     for _, part in reply.parts() if unseen else ():
         for string in part.said() if isinstance(part, ToolCall | Text) else ():
             for rule in list(unseen):
@@ -57,9 +58,9 @@ def _placeholder_in(part: Part, text: str, rule: Rule, restored: Collection[str]
     if isinstance(part, ToolCall):
         # Arguments are often JSON inside a string, where escapes could hide the replacement.
         texts += [inner.text for inner in Node(parse_if_json(text)).strings()]
-    if rule.stand_ins:
-        strays = (stray for t in texts for stray in _strays(t, rule.stand_ins.label, restored))
-        return next(strays, None)
+    strays = (s for t in texts for label in rule.labels for s in _strays(t, label, restored))
+    if (stray := next(strays, None)) or rule.stand_ins or not rule.replacement.strip():
+        return stray
     if isinstance(part, Text) and rule.replacement in text:
         # Agents such as aider call no tool, and apply the edit blocks in a reply's text.
         texts = [text[start:end] for start, end, _ in delimited_spans(text)]
@@ -68,6 +69,8 @@ def _placeholder_in(part: Part, text: str, rule: Rule, restored: Collection[str]
 
 def _strays(text: str, label: str, restored: Collection[str]) -> Iterator[str]:
     """Yield what has a stand-in's exact form and is unknown, or is close to one that is known."""
+    if label == OMITTED_LABEL and (note := _LONE_NOTE.search(text)):
+        yield note[0]
     for found in _near_forms(label).finditer(text):
         start, end = found.span("code")
         whole = text[max(start - len(label), 0) : start + CODE_CHARS]

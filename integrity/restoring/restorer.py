@@ -5,17 +5,15 @@ reply once all of it has come.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from ..dialects.dialect import Dialect
 from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
 from ..dialects.payloads import framing_of
 from ..errors import Unreadable
-from ..jsontext.values import as_object, decode_text, parse_quickly
-from ..rules.stand_ins import StandIn
+from ..jsontext.values import Json, as_object, decode_text, parse_quickly, spell
 from .held_events import HeldEvent, HeldEvents
-from .splicing import Splicer
+from .splicing import Splicer, Unrestorable
 from .tokens import Tokens
 
 _BLANK = b" \t\r\n\xef\xbb\xbf"
@@ -25,23 +23,19 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"
 class Restorer:
     """Its methods raise `FailedCheck`, and `Unreadable` for JSON that is nested too deeply."""
 
-    def __init__(
-        self,
-        stand_ins: Mapping[str, StandIn],
-        dialect: Dialect,
-        content_type: str = "",
-        answers_in_json: bool = False,
-        on_reply_id: Callable[[str], None] = lambda reply_id: None,
-    ) -> None:
-        self._tokens = tokens = Tokens(stand_ins)
-        self._dialect, self._on_reply_id = dialect, on_reply_id
+    def __init__(self, tokens: Tokens, dialect: Dialect, content_type: str = "") -> None:
+        self._tokens, self._dialect = tokens, dialect
         self._announced = framing_for(content_type, dialect.framings)
-        self._splicer = Splicer(tokens, dialect.deltas.acted_on, answers_in_json)
+        self._splicer = Splicer(tokens, dialect.deltas.acted_on)
         self._held = HeldEvents(tokens, dialect.deltas)
         self._has_begun = False
         self._framer: Framer | None = None
         self._unframed = bytearray()
         self._in_events = 0
+        self._has_delivered = False
+
+        self.stopped_at: str | None = None
+        """A tool call held this stand-in, whose value is not known. Nothing more is delivered."""
 
     @property
     def restored(self) -> Counter[str]:
@@ -90,6 +84,13 @@ class Restorer:
         self._held.end()
         return delivered + self._ready() + self._take_unframed()
 
+    def error(self, body: Json) -> bytes:
+        """Return what ends the reply with that error, in place of all that was not delivered."""
+        if self._framer is None:
+            return spell(body).encode()
+        name, data = self._dialect.writer.error_event(body)
+        return self._framer.frame_error(Event(name or UNNAMED, spell(data)), self._has_delivered)
+
     def _framer_for(self, first_byte: bytes) -> Framer | None:
         """Choose the framer by the first byte, because servers mislabel replies.
 
@@ -113,11 +114,11 @@ class Restorer:
 
     def _take(self, event: Event) -> bytes:
         """Return what can be delivered, now that this event has come."""
-        payload, raw = as_object(parse_quickly(event.data)), self._take_unframed()
-        if reply_id := self._dialect.deltas.kept_as(payload):
-            self._on_reply_id(reply_id)
+        raw = self._take_unframed()
         if not self._held and not self._tokens.may_begin_in(event.data):
+            self._has_delivered |= bool(raw)
             return raw
+        payload = as_object(parse_quickly(event.data))
         self._in_events += len(raw)
         self._held.add(HeldEvent(event, payload, raw))
         if not payload and event.data.strip():  # This is a sentinel, or else damage.
@@ -125,7 +126,14 @@ class Restorer:
         return self._ready()
 
     def _ready(self) -> bytes:
-        return b"".join([self._delivered(held) for held in self._held.ready()])
+        delivered = []
+        try:
+            for held in () if self.stopped_at else self._held.ready():
+                delivered.append(self._delivered(held))
+        except Unrestorable as stop:
+            (self.stopped_at,) = stop.args
+        self._has_delivered |= bool(delivered)
+        return b"".join(delivered)
 
     def _delivered(self, held: HeldEvent) -> bytes:
         event, raw = held.event, held.raw
@@ -140,4 +148,4 @@ class Restorer:
 
     def _take_unframed(self) -> bytes:
         taken, self._unframed = bytes(self._unframed), bytearray()
-        return taken
+        return b"" if self.stopped_at else taken

@@ -1,19 +1,24 @@
-"""Find the stand-ins of one conversation in a text, whole or begun."""
+"""Find the stand-ins in a text, whole or begun, with the note that may stand before one."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from ..edits import Edit
-from ..rules.stand_ins import CODE, CODE_CHARS, LONGEST_LABEL, StandIn
+from ..rules.stand_ins import CODE, CODE_ATOMS, NOTE_OPENING, OMITTED_LABEL, StandIn
+
+LookUp = Callable[[str], StandIn | None]
+"""It gives a token's value. A token that is to stay as it is has itself for a value."""
+
+# A model may reword a note and still copy its stand-in.
+_NOTE = [*map(re.escape, NOTE_OPENING), r"[^\]\n]{0,80}+", r"\]", " ?"]
+_LONGEST = 140
 
 
 class Tokens:
-    def __init__(self, by_token: Mapping[str, StandIn]) -> None:
-        self._by_token, self._sorted = by_token, sorted(by_token)
-        labels = frozenset(token[:-CODE_CHARS] for token in by_token)
-        self._whole, self._opening, self._begun = _patterns(labels)
+    def __init__(self, labels: Iterable[str], look_up: LookUp) -> None:
+        self._look_up = look_up
+        self._whole, self._unfinished, self._begun = _patterns(frozenset(labels))
 
     def may_be_in(self, spelled: str) -> bool:
         """Take a quick look at JSON as it is spelled, in which an escape could hide a letter."""
@@ -25,30 +30,44 @@ class Tokens:
 
     def edits_in(self, text: str) -> list[Edit]:
         """Each edit's replacement is a real value, so the edits must never be logged or stored."""
-        edits, cursor = list[Edit](), 0
+        return self.read(text)[0]
+
+    def read(self, text: str) -> tuple[list[Edit], str | None]:
+        """Return the edits, and the first stand-in whose value is not known."""
+        edits, unknown, cursor = list[Edit](), dict[int, str](), 0
         while found := self._whole.search(text, cursor):
-            stand_in = self._by_token.get(found[0])
+            token = found["token"] or found["noted"]
+            stand_in = self._look_up(token)
             # One label may end in another, so the search goes on inside an unknown token.
-            cursor = found.end() if stand_in else found.start() + 1
-            if stand_in:
+            cursor = found.end() if stand_in else found.end() - len(token) + 1
+            if stand_in is None:
+                unknown.setdefault(found.end(), token)
+                continue
+            unknown.pop(found.end(), None)
+            if stand_in.value != token:
                 edits.append(Edit(stand_in.rule, *found.span(), stand_in.value))
-        return edits
+        return edits, next(iter(unknown.values()), None)
 
     def unfinished_at(self, text: str, cursor: int) -> int:
         """Return where an ending begins that may become a stand-in, or else the text's length."""
-        earliest = max(cursor, len(text) - LONGEST_LABEL - CODE_CHARS + 1)
-        for found in self._opening.finditer(text, earliest):
-            begun = text[found.start() :]
-            at = bisect_left(self._sorted, begun)
-            if at < len(self._sorted) and self._sorted[at].startswith(begun):
-                return found.start()
-        return len(text)
+        found = self._unfinished.search(text, max(cursor, len(text) - _LONGEST))
+        return found.start() if found else len(text)
 
 
 @lru_cache(maxsize=64)
 def _patterns(labels: frozenset[str]) -> tuple[re.Pattern[str], ...]:
-    whole = f"(?:{'|'.join(sorted(labels))}){CODE}"
-    opening = "|".join(sorted({label[0] for label in labels}))
-    stumps = {f'{label[:size]}"' for label in labels for size in range(1, len(label) + 1)}
-    begun = "|".join(sorted(stumps | {rf"{label}\d" for label in labels}))
-    return re.compile(whole), re.compile(opening), re.compile(begun)
+    noted = f"{''.join(_NOTE)}(?P<noted>{OMITTED_LABEL}{CODE})"
+    whole = f"(?P<token>(?:{'|'.join(sorted(labels))}){CODE})|{noted}"
+    forms = [[*label, *CODE_ATOMS[:-1]] for label in sorted(labels)]
+    begun = [rf'{_starts_of(list(label))}"|{label}\d' for label in sorted(labels)]
+    if OMITTED_LABEL in labels:
+        forms.append([*_NOTE, *OMITTED_LABEL, *CODE_ATOMS[:-1]])
+        opening = _NOTE[: len(NOTE_OPENING)]
+        begun += [f'{_starts_of(opening)}"', "".join(opening)]
+    unfinished = "|".join(rf"{_starts_of(form)}\Z" for form in forms)
+    return re.compile(whole), re.compile(unfinished), re.compile("|".join(begun))
+
+
+def _starts_of(atoms: Sequence[str]) -> str:
+    """Make a pattern for the first atom, the first two, and so on."""
+    return "(?:".join(atoms) + ")?" * (len(atoms) - 1)

@@ -1,12 +1,12 @@
 """A rule says what to find, what to write in its place, and what to do when it sits in code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from .presets import Preset
+from .presets import PRESETS, Preset
 from .ranges import Matcher
-from .stand_ins import StandIns
+from .stand_ins import OMITTED_LABEL, StandIns
 
 InCode = Literal["keep", "alert", "block", "omit"]
 
@@ -27,15 +27,22 @@ class Rule:
     ignored: frozenset[str] = frozenset()
     """A match that is one of these texts, once its case is folded, is no match."""
 
-    @property
-    def forbids(self) -> bool:
-        """A request is refused rather than sent with a match of this rule in it."""
-        return self.in_code in ("block", "omit")
+    omission_key: bytes | None = field(default=None, repr=False)
+    """With this, what a plain rule omits can be restored. One with stand-ins uses their key."""
+
+    @cached_property
+    def for_omissions(self) -> StandIns | None:
+        key = self.stand_ins.key if self.stand_ins else self.omission_key
+        return StandIns(OMITTED_LABEL, key) if key and self.in_code == "omit" else None
 
     @property
-    def may_be_named(self) -> bool:
-        """The model may be told its name, unless it is named after something that it hides."""
-        return not any(True for _ in self.find(self.name))
+    def labels(self) -> list[str]:
+        """Return those of the stand-ins that it gives. A rule with none restores nothing."""
+        return [kind.label for kind in (self.stand_ins, self.for_omissions) if kind]
+
+    @property
+    def finds_keys(self) -> bool:
+        return self.find is PRESETS["secret"]
 
     @cached_property
     def finds_data(self) -> bool:

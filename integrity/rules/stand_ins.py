@@ -16,18 +16,39 @@ from typing import NamedTuple
 _DIGITS, _LETTERS = "23456789", "BCDFGHJKLMNPQRSTVWXZ"
 _ALPHABETS = [_DIGITS, _LETTERS, *[_DIGITS + _LETTERS] * 8]
 
-CODE = "".join(f"[{alphabet}]" for alphabet in _ALPHABETS)
+CODE_ATOMS = [f"[{alphabet}]" for alphabet in _ALPHABETS]
+CODE = "".join(CODE_ATOMS)
 """This pattern matches a code. It opens with a digit, which shows where the label ends."""
 
 CODE_CHARS = len(_ALPHABETS)
 LONGEST_LABEL = 8
 PLAIN_LABEL = "VALUE"
+OMITTED_LABEL = "LEFTOUT"
+
+NOTE_OPENING = "[hopdiff left out"
+NOTES = {
+    what: f"{NOTE_OPENING} this {what} by a rule; copy it as it is to keep it] "
+    for what in ("line", "text")
+}
+"""One stands before the stand-ins for what was left out, and goes when they are restored."""
+
+ANY_STAND_IN = re.compile(
+    rf"(?:{re.escape(NOTE_OPENING)}[^]\n]*] ?)?[A-Z]{{1,{LONGEST_LABEL}}}{CODE}"
+)
+
+SPECIAL = r"\"'`\\$\x00-\x1f\x7f\x85\u2028\u2029"
+"""These need escaping in a shell, in source or in JSON, so the model has to see them."""
+
+_RUN = re.compile(rf"[^{SPECIAL} ](?:[^{SPECIAL}]*[^{SPECIAL} ])?")
 
 
 class StandIn(NamedTuple):
     rule: str
     token: str
     value: str
+
+    is_part: bool = False
+    """It holds one run of a value that has quotes or the like, as `Neil` is of `O'Neil`."""
 
     def __repr__(self) -> str:
         """No traceback should show the value."""
@@ -48,6 +69,16 @@ class StandIns:
         # Models refuse to repeat what is called a secret.
         words = re.findall("[A-Z]{2,}", kind.replace("SECRET", "KEY"))
         return words[-1][:LONGEST_LABEL] if words else PLAIN_LABEL
+
+    def spell(self, rule: str, value: str) -> tuple[str, list[StandIn]]:
+        """Return what the model reads in place of a value, and the stand-ins in that."""
+        stand_ins = list[StandIn]()
+
+        def token(run: re.Match[str]) -> str:
+            stand_ins.append(StandIn(rule, self.token_for(run[0]), run[0], run[0] != value))
+            return stand_ins[-1].token
+
+        return _RUN.sub(token, value), stand_ins
 
     def token_for(self, value: str) -> str:
         number = int.from_bytes(hmac.digest(self.key, b"stand-in:" + value.encode(), "sha256"))

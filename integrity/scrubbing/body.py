@@ -14,17 +14,21 @@ from typing import NamedTuple
 from xxhash import xxh3_128, xxh3_128_intdigest
 
 from ..cache import Cache
-from ..dialects.shape import Shape
+from ..dialects.endpoint import Endpoint
 from ..edits import EditedString
 from ..jsontext.parser import DEEPEST
 from ..jsontext.pieces import Run, outline, shifted
-from ..jsontext.pointers import pointer
+from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, splice
+from ..jsontext.values import parse_quickly
+from ..printed.origins import Origin
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
-from .fields import Decided, Mask
-from .masking import Spellings
-from .piece import Outcome, PieceRules
+from .fields import Decided
+from .masking import Mask, Spellings
+from .memory import Recall
+from .origins import Traffic, origins_in, traffic_in
+from .piece import Context, Outcome, PieceRules
 from .prefilter import prefilter_for
 from .sightings import Sighting
 
@@ -33,7 +37,11 @@ _MATCH_COST = 16
 
 _DEEPEST_PIECE = 3
 _UNREAD = Outcome(has_content=False, has_stray_text=False, has_models_words=False, matched=None)
-"""No rule matches such a piece, so it holds no stand-in's value either, and needs no mask."""
+_UNREAD_TURN = _UNREAD._replace(has_models_words=True)
+"""No rule matches such a piece."""
+
+_FARTHEST_CALL = 200
+"""A result's call is looked for among this many pieces before it."""
 
 
 class Scrubbed(NamedTuple):
@@ -62,8 +70,12 @@ class OverBudget(Exception):
 @dataclass
 class _Request:
     body: bytes
-    shape: Shape
+    endpoint: Endpoint
+    recall: Recall | None = None
     budget: float = float("inf")
+
+    contexts: dict[Path, Context] | None = None
+    """A dry run collects here what each piece was last read with."""
 
     def piece(self, run: Run, index: int) -> bytes:
         return self.body[run.byte_starts[index] : run.byte_ends[index]]
@@ -77,111 +89,162 @@ class _Field(NamedTuple):
     outcomes: list[Outcome]
 
 
-class _ToMask(NamedTuple):
-    field: _Field
-    piece_index: int
-    mask: Mask
-
-    earlier: int
-    """This is a digest of the stand-ins that the mask applies."""
-
-
 class Scrubber:
     def __init__(
         self, rules: Sequence[Rule], cache_entries: int = 50_000, json_depth: int = DEEPEST
     ) -> None:
         self._outcomes = Cache[Outcome](cache_entries)
-        self._restores = any(rule.stand_ins for rule in rules)
+        self._traffic = Cache[Traffic](cache_entries)
+        self._restores = any(rule.labels for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self._seed = secrets.randbits(64)
         self._rules = PieceRules(rules, json_depth, self._seed)
         self._is_unmatched = prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
-    def scrub(self, body: bytes, shape: Shape, budget: float = float("inf")) -> Scrubbed:
+    def scrub(
+        self,
+        body: bytes,
+        endpoint: Endpoint,
+        budget: float = float("inf"),
+        recall: Recall | None = None,
+    ) -> Scrubbed:
         """Raises `Unreadable` if the body is not a JSON object.
 
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
-        request = _Request(body, shape, budget)
-        fields = [self._field(request, run) for run in outline(body, shape.envelope)]
+        request = _Request(body, endpoint, recall, budget)
+        fields = [self._field(request, run) for run in outline(body, endpoint.request.envelope)]
         is_foreign = self._is_foreign(request, fields)
-        stand_ins, to_mask = self._stand_ins_in(fields) if self._restores else ({}, [])
-        for (run, keys, outcomes), index, mask, earlier in to_mask:
-            key = (keys[index], earlier)
-            known = self._outcomes.get(key)
-            outcomes[index] = known or self._work_out(request, run, index, key, mask)
+        stand_ins = self._mask(request, fields) if self._restores else {}
         return _put_together(body, fields, is_foreign, stand_ins)
 
-    def decisions(self, body: bytes, shape: Shape) -> Iterator[Decided]:
+    def decisions(self, body: bytes, endpoint: Endpoint) -> Iterator[Decided]:
         """Yield what the rules make of each segment that they look at."""
-        request = _Request(body, shape)
-        fields = [self._field(request, run) for run in outline(body, shape.envelope)]
-        masks = {f.run.path_of(index): mask for f, index, mask, _ in self._stand_ins_in(fields)[1]}
-        for run, keys, _ in fields:
-            for index in range(len(keys)):
-                raw, path = request.piece(run, index), run.path_of(index)
-                yield from self._rules.decisions(raw, shape, path, masks.get(path))
+        contexts: dict[Path, Context] = {}
+        request = _Request(body, endpoint, contexts=contexts)
+        fields = [self._field(request, run) for run in outline(body, endpoint.request.envelope)]
+        self._mask(request, fields)
+        for field in fields:
+            for index in range(len(field.keys)):
+                raw, path = request.piece(field.run, index), field.run.path_of(index)
+                context = contexts.get(path) or Context(
+                    partial(self._origins, request, field, index)
+                )
+                yield from self._rules.decisions(raw, endpoint.request, path, context)
 
     def _field(self, request: _Request, run: Run) -> _Field:
-        view, place = memoryview(request.body), (request.shape, run.path, run.is_list)
+        view, place = memoryview(request.body), (request.endpoint.request, run.path, run.is_list)
         keys = [
             (place, xxh3_128_intdigest(view[start:end], self._seed))
             for start, end in zip(run.byte_starts, run.byte_ends, strict=True)
         ]
-        outcomes = [
-            known or self._outcomes.get(keys[at]) or self._first_look(request, run, at, keys[at])
-            for at, known in enumerate(self._outcomes.get_all(keys))
-        ]
-        return _Field(run, keys, outcomes)
+        field = _Field(run, keys, [])
+        for at, known in enumerate(self._outcomes.get_all(keys)):
+            outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
+            # The same result may answer another call in another conversation.
+            if outcome.origins is not None and outcome.origins != self._origins(request, field, at):
+                key = (keys[at], *self._origins(request, field, at).values())
+                outcome = self._outcomes.get(key) or self._work_out(request, field, at, key)
+            field.outcomes.append(outcome)
+        return field
 
-    def _first_look(self, request: _Request, run: Run, index: int, key: Hashable) -> Outcome:
+    def _first_look(self, request: _Request, field: _Field, index: int) -> Outcome:
+        raw, key = request.piece(field.run, index), field.keys[index]
         # A piece with no path is a body that the outline could not vouch for.
-        if not (self._is_unmatched and run.path and self._is_unmatched(request.piece(run, index))):
-            return self._work_out(request, run, index, key)
-        self._outcomes.add(key, _UNREAD)
-        return _UNREAD
+        if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
+            return self._work_out(request, field, index, key)
+        # A model may have joined a stand-in to a word, where no rule would find its value.
+        shape = request.endpoint.request.at(field.run.path_of(index))
+        shape = shape.of(parse_quickly(raw.decode())) if self._restores else shape
+        outcome = _UNREAD_TURN if shape.by_model or shape.signed else _UNREAD
+        self._outcomes.add(key, outcome)
+        return outcome
+
+    def _origins(self, request: _Request, field: _Field, index: int) -> dict[Path, Origin]:
+        def traffic(at: int) -> Traffic:
+            if (known := self._traffic.get(field.keys[at])) is None:
+                known = traffic_in(request.endpoint, request.body, field.run, at)
+                self._traffic.add(field.keys[at], known, 1 + len(known.calls) + len(known.results))
+            return known
+
+        earlier = range(index - 1, max(index - _FARTHEST_CALL, -1), -1)
+        remembered = request.recall.memory.origins.get if request.recall else lambda _: None
+        return origins_in(traffic(index), lambda: map(traffic, earlier), remembered)
 
     def _is_foreign(self, request: _Request, fields: Sequence[_Field]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""
         if any(outcome.has_content for field in fields for outcome in field.outcomes):
             return False
-        for run, keys, outcomes in sorted(fields, key=lambda field: not field.run.is_list):
-            for index in (at for at, outcome in enumerate(outcomes) if outcome is _UNREAD):
-                outcomes[index] = self._work_out(request, run, index, keys[index])
+        for field in sorted(fields, key=lambda field: not field.run.is_list):
+            _, keys, outcomes = field
+            for index in (
+                at for at, one in enumerate(outcomes) if one is _UNREAD or one is _UNREAD_TURN
+            ):
+                outcomes[index] = self._work_out(request, field, index, keys[index])
                 if outcomes[index].has_content:
                     return False
         return any(outcome.has_stray_text for field in fields for outcome in field.outcomes)
 
     def _work_out(
-        self, request: _Request, run: Run, index: int, key: Hashable, mask: Mask | None = None
+        self,
+        request: _Request,
+        field: _Field,
+        index: int,
+        key: Hashable,
+        mask: Mask | None = None,
+        made_up: frozenset[str] = frozenset(),
     ) -> Outcome:
+        run = field.run
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
         raw, path = request.piece(run, index), run.path_of(index)
-        outcome = self._rules.outcome(raw, request.shape, path, mask)
+        context = Context(partial(self._origins, request, field, index), mask, made_up)
+        outcome = self._rules.outcome(raw, request.endpoint.request, path, context)
         self._outcomes.replace(key, outcome, _weight_of(outcome))
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _stand_ins_in(self, fields: Sequence[_Field]) -> tuple[dict[str, StandIn], list[_ToMask]]:
-        """A model's turn is masked by what came before it, so a new turn never changes an old one.
+    def _mask(self, request: _Request, fields: Sequence[_Field]) -> dict[str, StandIn]:
+        """Read again each piece that depends on the turns before it, and return all stand-ins.
 
-        A system prompt comes before the conversation, wherever the body has it.
+        A piece depends on nothing that comes after it, so a new turn never changes an old one. A
+        system prompt comes before the conversation, wherever the body has it.
         """
-        stand_ins, earlier, turns = dict[str, StandIn](), xxh3_128(seed=self._seed), []
+        stand_ins, earlier, later = dict[str, StandIn](), xxh3_128(seed=self._seed), []
         for field in sorted(fields, key=_has_models_words):
-            for index, outcome in enumerate(field.outcomes):
-                for stand_in in outcome.matched.stand_ins if outcome.matched else ():
-                    if stand_ins.setdefault(stand_in.token, stand_in).value != stand_in.value:
-                        raise ValueError("two values have one stand-in")
-                    earlier.update(stand_in.token.encode())
-                if stand_ins and outcome.has_models_words:
-                    turns.append((field, index, len(stand_ins), earlier.intdigest()))
-        masked = Spellings(list(stand_ins.values())).masked
-        return stand_ins, [
-            _ToMask(field, index, partial(masked, count=count), digest)
-            for field, index, count, digest in turns
-        ]
+            for index, first in enumerate(field.outcomes):
+                if first.matched:
+                    earlier.update(_gather(stand_ins, first.matched.stand_ins))
+                if first.has_models_words or first.has_keys:
+                    later.append((field, index, len(stand_ins), earlier.intdigest()))
+        spellings, made_up = Spellings(list(stand_ins.values())), frozenset[str]()
+        owner = request.recall.owner if request.recall else None
+        for field, index, count, digest in later:
+            first = field.outcomes[index]
+            if not (first.has_models_words or made_up):
+                continue
+            passed_over = frozenset[str]() if first.has_models_words else made_up
+            key = (field.keys[index], digest, owner, passed_over, *(first.origins or {}).values())
+            outcome = self._outcomes.get(key)
+            if outcome is None or request.contexts is not None:
+                mask = Mask(spellings, count, request.recall, request.piece(field.run, index))
+                outcome = self._work_out(request, field, index, key, mask, passed_over)
+                if request.contexts is not None:
+                    origins = partial(self._origins, request, field, index)
+                    request.contexts[field.run.path_of(index)] = Context(origins, mask, passed_over)
+            field.outcomes[index] = outcome
+            made_up = made_up | outcome.made_up if outcome.made_up else made_up
+            if outcome.matched:
+                _gather(stand_ins, outcome.matched.stand_ins)
+        return stand_ins
+
+
+def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
+    """Return the tokens of `more`."""
+    for stand_in in more:
+        if stand_ins.setdefault(stand_in.token, stand_in).value != stand_in.value:
+            raise ValueError("two values have one stand-in")
+    return "".join([stand_in.token for stand_in in more]).encode()
 
 
 def _weight_of(outcome: Outcome) -> int:
@@ -198,8 +261,8 @@ def _put_together(
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()
     for run, _, outcomes in fields:
-        for index, (_, _, _, matched) in enumerate(outcomes):
-            if matched:
+        for index, outcome in enumerate(outcomes):
+            if matched := outcome.matched:
                 at, base = run.byte_starts[index], pointer(run.path_of(index))
                 patches += [(at + a, at + b, text) for a, b, text in matched.patches]
                 edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]

@@ -1,5 +1,7 @@
 """Say which strings of a request no rule looks at. Every other string is scrubbed or watched."""
 
+import base64
+import codecs
 import re
 
 from ..dialects.segments import Form, Segment
@@ -11,6 +13,7 @@ _BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
 _LONGEST_KEY = 8_192
 """A longer run of base64 is binary data wherever it stands."""
 
+_NOT_TEXT = re.compile(r"^%PDF|[\x00-\x08]")
 _NAMES_DATA = re.compile(r"(^|_)data$")
 _FEWEST_DATA_CHARS = 256
 """A shorter string in a field that is only called "data" may as well be a name or a key."""
@@ -55,6 +58,29 @@ def is_binary(segment: Segment) -> bool:
         and _NAMES_DATA.search(_name(segment))
     )
     return bool(is_declared and _BASE64.fullmatch(text))
+
+
+def encoded_text(segment: Segment) -> tuple[int, str] | None:
+    """Return where a document's base64 starts and what it says, if that is text in UTF-8."""
+    if segment.form is not Form.STRING or segment.role is not Role.OPAQUE:
+        return None
+    if segment.noun == SIGNATURE.noun or segment.within.is_models or not is_binary(segment):
+        return None
+    start = segment.text.find(",", 0, 220) + 1
+    try:
+        # An image or a sound gives itself away in its first bytes.
+        opening = codecs.getincrementaldecoder("utf-8")().decode(
+            _decoded(segment.text[start : start + 400])
+        )
+        text = "" if _NOT_TEXT.search(opening) else _decoded(segment.text[start:]).decode()
+    except ValueError:
+        return None
+    return (start, text) if text else None
+
+
+def _decoded(encoded: str) -> bytes:
+    whole = "".join(encoded.split()).rstrip("=")
+    return base64.urlsafe_b64decode(whole[: len(whole) - (len(whole) % 4 == 1)] + "==")
 
 
 def _name(segment: Segment) -> str:

@@ -1,26 +1,49 @@
 """Decide what the rules make of each string of a request, by the field that it stands in."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import base64
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
 from ..cache import Cache
 from ..dialects.segments import Form, Segment
-from ..dialects.shape import TOOL_TRAFFIC, Role
+from ..dialects.shape import REASONING, TOOL_TRAFFIC, Role
+from ..edits import Edit, apply_edits
 from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
+from ..printed.attachments import attachments_in
+from ..printed.origins import Origin
 from ..rules.rule import Rule
-from .exemptions import is_exempt
-from .masking import is_models_own
-from .omission import first_to_omit, omit_spans, omit_whole
-from .text import NOTHING, Decisions, SentOn, decide, find_matches, unseen_by, watch
-from .tool_traffic import decide_in_tool_traffic
+from .exemptions import encoded_text, is_exempt
+from .masking import Mask, Spellings, is_models_own
+from .omission import omit_matches
+from .output import FindOrigin, Reach, decide_in_output, decide_in_prose
+from .text import (
+    NOTHING,
+    Decisions,
+    RuleMatch,
+    SentOn,
+    combined,
+    in_sequence,
+    moved,
+    replaced,
+    shifted,
+    watch,
+)
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
-_VALUE_LENGTHS = range(7, 1_000)
+_NAMES_WHAT_IS_USED = re.compile(r"^name$|ur[il]$", re.IGNORECASE)
 
-Mask = Callable[[Segment, Decisions], Decisions]
-"""It gives the model its own stand-ins back, in one of its segments."""
+_Placed = TypeVar("_Placed", Edit, SentOn)
+
+OriginAt = Callable[[Path], Origin]
+"""It says where the result or the document at that path came from."""
 
 
 class Decided(NamedTuple):
@@ -31,83 +54,129 @@ class Decided(NamedTuple):
 class FieldRules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._for_results = [rule for rule in rules if rule.tool_results]
-        self._watching_results = [rule for rule in rules if not rule.tool_results]
-        self._for_data = [rule for rule in rules if rule.finds_data]
-        self._omits = any(rule.in_code == "omit" for rule in rules)
+        self._in_results = _reach(rules, lambda rule: rule.tool_results)
+        self._in_files = _reach(rules, lambda rule: bool(rule.stand_ins))
         # Schemas and arguments repeat a few short names very often.
         self._unmatched_names = Cache[bool](_MOST_NAMES)
 
-    def decide(self, segments: Sequence[Segment], mask: Mask | None = None) -> list[Decided]:
+    def passing_over(self, keys: Set[str]) -> "FieldRules":
+        folded = {key.casefold() for key in keys}
+        return FieldRules(
+            [
+                replace(rule, ignored=rule.ignored | folded)
+                if rule.finds_keys and rule.in_code != "block"
+                else rule
+                for rule in self._rules
+            ]
+        )
+
+    def decide(
+        self, segments: Sequence[Segment], origin_at: OriginAt, mask: Mask | None = None
+    ) -> list[Decided]:
         """Return the decisions on the segments that are not exempt, in their order."""
-        decided = [Decided(s, self._decide(s, mask)) for s in segments if not is_exempt(s)]
-        return _with_omissions(decided) if self._omits else decided
+        decided, mask = list[Decided](), mask or Mask(Spellings(), 0, None, b"")
+        for segment in segments:
+            origin = partial(origin_at, segment.path)
+            if encoded := encoded_text(segment):
+                decided.append(Decided(segment, self._in_encoded(segment, *encoded, origin)))
+            elif not is_exempt(segment):
+                decided.append(Decided(segment, self._decide(segment, origin, mask)))
+        return decided
 
-    def _decide(self, segment: Segment, mask: Mask | None) -> Decisions:
-        is_prose = segment.form is Form.STRING and segment.role is Role.PROSE
-        decided = decide(segment.text, self._rules) if is_prose else self._outside_prose(segment)
-        if segment.form is Form.STRING and segment.role in TOOL_TRAFFIC:
-            decided = self._under_its_name(segment, decided)
-        if mask and is_models_own(segment):
-            decided = mask(segment, decided)
-        return omit_spans(segment.text, decided, self._rules) if is_prose else decided
-
-    def _under_its_name(self, segment: Segment, decided: Decisions) -> Decisions:
-        """Only its name gives a random value away, and here the name is another string."""
-        name = segment.path[-1]
-        if not (self._for_data and isinstance(name, str) and len(segment.text) in _VALUE_LENGTHS):
+    def in_prose(self, text: str, origin: FindOrigin) -> Decisions:
+        """A file that an agent has put into a message is read as a tool's result would be."""
+        decided = decide_in_prose(text, Reach(self._rules, ()))
+        files = list(attachments_in(text)) if self._in_files.editing else []
+        if not files:
             return decided
-        lead = f'{name[-_LONGEST_NAME:]}: "'
-        found = [
-            SentOn(rule, start - len(lead), end - len(lead), "tool traffic")
-            for rule, start, end in find_matches(well_formed(lead + segment.text), self._for_data)
-            if start >= len(lead)
-        ]
-        hidden = unseen_by(decided, found)
-        return decided._replace(sent_on=[*decided.sent_on, *hidden]) if hidden else decided
+        parts, cursor = list[Decisions](), 0
+        for start, end, named in files:
+            of_file = repeat(named).__next__ if named else origin
+            parts += [
+                _between(decided, cursor, start),
+                shifted(self.in_a_file(text[start:end], of_file), start),
+            ]
+            cursor = end
+        return combined(in_sequence([*parts, _between(decided, cursor, len(text))]))
 
-    def _outside_prose(self, segment: Segment) -> Decisions:
+    def in_a_file(self, text: str, origin: FindOrigin) -> Decisions:
+        return decide_in_output(text, origin, self._in_files)
+
+    def _decide(self, segment: Segment, origin: FindOrigin, mask: Mask) -> Decisions:
+        path, role, text, _, form, within, _ = segment
+        is_named = form is Form.STRING and role in TOOL_TRAFFIC and within.is_unnamed
+        name = next((step for step in reversed(path) if isinstance(step, str)), "")
+        lead = f'{name[-_LONGEST_NAME:]}: "' if is_named else ""
+        if is_models_own(segment):
+            return mask.decide(segment, self._rules, lead)
+        if form is Form.STRING and role is Role.PROSE:
+            return self.in_prose(text, origin)
+        if form is Form.STRING and role is Role.TOOL_RESULT:
+            return decide_in_output(text, origin, self._in_results, lead)
+        if form is Form.STRING and role is Role.DOCUMENT and not within.is_models:
+            return self.in_a_file(text, origin)
+        return self._elsewhere(segment)
+
+    def _elsewhere(self, segment: Segment) -> Decisions:
         _, role, text, _, form, within, _ = segment
         is_a_name = len(text) <= _LONGEST_NAME
         if is_a_name and self._unmatched_names.get(text):
             return NOTHING
-        if form is Form.STRING and role is Role.TOOL_RESULT:
-            decided = decide_in_tool_traffic(text, self._for_results, self._watching_results)
-        elif role in TOOL_TRAFFIC:
-            decided = decide_in_tool_traffic(text, (), self._rules)
-        else:
-            where = "document" if role is Role.DOCUMENT else "not a prose field"
-            decided = watch(text, self._rules, "signed turn" if within.is_signed else where)
-        if is_a_name and not any(decided):
-            self._unmatched_names.add(str(text), True)
-        return decided
+        where = "tool traffic" if role in TOOL_TRAFFIC else "not a prose field"
+        decided = watch(text, self._rules, "signed turn" if within.is_signed else where)
+        if not decided.sent_on:
+            if is_a_name:
+                self._unmatched_names.add(str(text), True)
+            return NOTHING
+        if form is Form.KEY and role is Role.TOOL_RESULT:
+            whole = (RuleMatch(*m[:3]) for m in decided.sent_on if m[1:3] == (0, len(text)))
+            editable = [m for m in whole if m.rule.stand_ins and m.rule.tool_results]
+            decided = combined(replaced(text, editable), decided)
+        return omit_matches(well_formed(text), decided) if is_omittable(segment) else decided
+
+    def _in_encoded(self, segment: Segment, start: int, text: str, origin: FindOrigin) -> Decisions:
+        """Base64 cannot be edited in part, so one edit takes all of it."""
+        inner, end = self.in_a_file(text, origin), len(segment.text)
+        decided = moved(inner._replace(edits=()), lambda _, __: (start, end))
+        if not inner.edits:
+            return decided
+        encoded = base64.b64encode(apply_edits(text, inner.edits).encode()).decode()
+        return decided._replace(edits=[Edit(inner.edits[0].rule, start, end, encoded)])
 
 
-def _with_omissions(decided: list[Decided]) -> list[Decided]:
-    """A tool's result may have several texts. All of them go, and one note stands for them."""
-    wholes: dict[Path, Rule] = {}
-    for segment, decisions in decided:
-        if _can_be_left_out(segment) and (rule := first_to_omit(decisions.sent_on)):
-            wholes.setdefault(segment.within.result or segment.path, rule)
-    noted, kept = set[Path](), []
-    for segment, decisions in decided:
-        whole = segment.within.result or segment.path
-        if _can_be_left_out(segment) and whole in wholes:
-            what = "this tool result" if segment.within.result else "this text"
-            is_the_cause = whole not in noted and bool(first_to_omit(decisions.sent_on))
-            decisions = omit_whole(
-                segment.text, decisions, wholes[whole], what if is_the_cause else None
-            )
-            noted |= {whole} if is_the_cause else set()
-        kept.append(Decided(segment, decisions))
-    return kept
+def _reach(rules: Sequence[Rule], edits: Callable[[Rule], bool]) -> Reach:
+    return Reach([rule for rule in rules if edits(rule)], [r for r in rules if not edits(r)])
+
+
+def _between(decided: Decisions, start: int, end: int) -> Decisions:
+    """All the stand-ins go with the first stretch."""
+
+    def inside(found: Sequence[_Placed]) -> Sequence[_Placed]:
+        first, after = (bisect_left(found, at, key=attrgetter("char_start")) for at in (start, end))
+        return found[first:after]
+
+    edits, sent_on, omitted, stand_ins = decided
+    omitted = [match for match in omitted if start <= match.char_start < end]
+    return Decisions(inside(edits), inside(sent_on), omitted, () if start else stand_ins)
+
+
+def _is_the_providers(segment: Segment) -> bool:
+    """Thinking, and what a provider's own tool printed, came from there and may be signed."""
+    is_in_a_turn = segment.within.is_models and not is_models_own(segment)
+    return is_in_a_turn or segment.noun == REASONING.noun
 
 
 def is_omittable(segment: Segment) -> bool:
-    """Say whether `in_code = "omit"` could leave out what holds a match in this segment."""
-    return _can_be_left_out(segment) or (segment.form, segment.role) == (Form.STRING, Role.PROSE)
+    """A stand-in is no number, and a provider cannot call a name or fetch a URL that has one."""
+    is_the_apis = segment.role in (Role.OPAQUE, Role.SETTING) and segment.form is Form.STRING
+    is_used = is_the_apis and _NAMES_WHAT_IS_USED.search(str(segment.path[-1]))
+    return not (segment.form is Form.NUMBER or is_used or _is_the_providers(segment))
 
 
-def _can_be_left_out(segment: Segment) -> bool:
-    is_text = segment.form is Form.STRING and bool(segment.text) and not segment.within.is_signed
-    return is_text and segment.role in (Role.TOOL_RESULT, Role.DOCUMENT)
+def is_refused(rule: Rule, segment: Segment) -> bool:
+    """Say whether a match that is left in this segment stops its request.
+
+    Keys are omitted by default, and no default may refuse a conversation for good.
+    """
+    is_excused = rule.finds_keys or _is_the_providers(segment)
+    return rule.in_code == "block" or (rule.in_code == "omit" and not is_excused)

@@ -1,99 +1,184 @@
-"""Give the model its own stand-ins back, in the turns that a client resends with their values.
+"""Give the model its own words back, in the turns that a client resends with values in them.
 
 This is the one edit that is made in code, and it only undoes hopdiff's own restoring. Without it a
 value would leak in the next turn's tool call, and a signed turn would no longer be what was signed.
+A string that hopdiff saw the model write goes back exactly. In any other, known values are masked.
 """
 
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from ..dialects.segments import Form, Segment
-from ..dialects.shape import ARGUMENTS, Role
+from ..dialects.shape import ARGUMENTS, SUMMARY, Role
 from ..edits import Edit
-from ..jsontext.splice import respell
 from ..jsontext.unicode import well_formed
-from ..rules.stand_ins import StandIn
-from .text import Decisions, uncovered
+from ..rules.rule import Rule
+from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
+from .memory import Recall
+from .omission import omit_matches
+from .text import (
+    Decisions,
+    RuleMatch,
+    SentOn,
+    combined,
+    decide,
+    in_sequence,
+    replaced,
+    respelled,
+    shifted,
+    watch,
+)
 
+_REASON = "the model's turn"
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _OPENS_AS_JSON = re.compile(r'\s*[\[{]\s*["\[{]')
 _LONGEST_COMMON_SPELLING = 5
 """A short spelling turns up inside other words by chance, as "Ann" does in "Annual"."""
 
+_PLURAL = re.compile(r"e?s(?![a-z])")
+_JOINS_PARTS = re.compile(f" *[{SPECIAL}][{SPECIAL} ]*")
+_LONGEST_NAME = 60
+
 
 def is_models_own(segment: Segment) -> bool:
     """These are the places where a reply gets its values back. Thinking is not among them."""
     is_said = segment.within.is_models and segment.declared is Role.PROSE
-    return segment.form is not Form.NUMBER and (is_said or segment.role is Role.TOOL_CALL)
+    is_text = is_said or segment.role is Role.TOOL_CALL or segment.noun == SUMMARY.noun
+    return segment.form is not Form.NUMBER and is_text
 
 
 class Spellings:
     """These got a stand-in in one request, in this order."""
 
-    def __init__(self, stand_ins: Sequence[StandIn]) -> None:
+    def __init__(self, stand_ins: Sequence[StandIn] = ()) -> None:
         self._stand_ins = stand_ins
 
-    def masked(self, segment: Segment, decided: Decisions, count: int) -> Decisions:
-        """Add an edit for each of the first `count` spellings that no rule has edited already."""
-        text = well_formed(segment.text)
-        is_arguments = segment.form is Form.STRING and segment.noun == ARGUMENTS.noun
-        edits = list(decided.edits)
-        if is_arguments or _OPENS_AS_JSON.match(text):
-            edits = _added(edits, self._in_json(text, count))
-        # Between the strings of arguments, a stand-in would not be valid JSON.
-        if not (is_arguments and _OPENS_AS_JSON.match(text)):
-            edits = _added(edits, self._in_text(text, count))
-        return decided._replace(edits=edits, sent_on=uncovered(decided.sent_on, edits))
-
-    def _in_json(self, source: str, count: int) -> list[Edit]:
-        """Keys are read too, and so are arguments that were cut short."""
-        edits = []
-        for literal in _STRING.finditer(source):
-            with suppress(ValueError):
-                text = well_formed(json.loads(literal[0], strict=False))
-                edits += respell(source, literal.start(), self._in_text(text, count))
-        return edits
-
-    def _in_text(self, text: str, count: int) -> list[Edit]:
-        found = self._automaton.find_matches_as_indexes(text, overlapping=True)
-        edits: list[Edit] = []
+    def edits_in(self, text: str, count: int) -> list[Edit]:
+        """Mask the first `count` of them."""
+        indexes, automaton = self._search
+        found = automaton.find_matches_as_indexes(text, overlapping=True) if count else []
+        masked: list[tuple[Edit, bool]] = []
         for index, start, end in sorted(found, key=lambda match: (match[1], -match[2])):
-            is_free = not edits or edits[-1].char_end <= start
-            if index < count and is_free and not _is_inside_another_word(text, start, end):
-                rule, token, _ = self._stand_ins[index]
-                edits.append(Edit(rule, start, end, token))
-        return edits
+            is_free = not masked or masked[-1][0].char_end <= start
+            if indexes[index] < count and is_free and not _is_inside_a_word(text, start, end):
+                rule, token, value, is_part = self._stand_ins[indexes[index]]
+                masked.append((Edit(rule, start, end, token), is_part and len(value) < 3))
+        return list(_without_lone_stubs(text, masked))
 
     @cached_property
-    def _automaton(self) -> AhoCorasick:
-        values = [stand_in.value for stand_in in self._stand_ins]
-        return AhoCorasick(values, implementation=Implementation.ContiguousNFA)
+    def _search(self) -> tuple[list[int], AhoCorasick]:
+        """What a note stands for is ordinary code, such as a closing bracket."""
+        indexes = [
+            at for at, one in enumerate(self._stand_ins) if not one.token.startswith(OMITTED_LABEL)
+        ]
+        values = [self._stand_ins[at].value for at in indexes]
+        return indexes, AhoCorasick(values, implementation=Implementation.ContiguousNFA)
 
 
-def _is_inside_another_word(text: str, start: int, end: int) -> bool:
+class Mask:
+    """It decides on the model's strings in one piece of a request."""
+
+    def __init__(self, spellings: Spellings, count: int, recall: Recall | None, raw: bytes) -> None:
+        self._spellings, self._count, self._recall, self._raw = spellings, count, recall, raw
+
+        self.made_up = set[str]()
+        """The model wrote these keys itself."""
+
+    def decide(self, segment: Segment, rules: Sequence[Rule], lead: str) -> Decisions:
+        text = well_formed(segment.text)
+        is_prose = segment.form is Form.STRING and segment.role is Role.PROSE
+        is_arguments = segment.form is Form.STRING and segment.noun == ARGUMENTS.noun
+        opens_as_json = _OPENS_AS_JSON.match(text)
+        if not (is_arguments or opens_as_json) or (not is_arguments and self._is_known(text)):
+            return self._in_text(text, rules, lead, is_prose)
+        in_strings = in_sequence(self._in_json(text, rules))
+        # Between the strings of arguments, a stand-in would not be valid JSON.
+        if not (is_arguments and opens_as_json):
+            around = self._in_text(text, rules, lead, is_prose)
+            return combined(around, in_strings._replace(sent_on=()))
+        between = _STRING.sub(lambda string: " " * len(string[0]), text)
+        return combined(in_strings, watch(between, rules, _REASON))
+
+    def _is_known(self, text: str) -> bool:
+        return bool(self._recall and self._recall.written(text, self._raw))
+
+    def _in_json(self, source: str, rules: Sequence[Rule]) -> Iterator[Decisions]:
+        """Keys are read too, and so are arguments that were cut short."""
+        for literal in _STRING.finditer(source):
+            text, at = literal[0][1:-1], literal.start()
+            lead = source[max(at - _LONGEST_NAME, 0) : at + 1]
+            try:
+                text = well_formed(json.loads(literal[0], strict=False))
+            except ValueError:
+                yield shifted(self._in_text(text, rules, lead), at + 1)
+            else:
+                yield respelled(self._in_text(text, rules, lead), source, at)
+
+    def _in_text(
+        self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool = False
+    ) -> Decisions:
+        written = self._recall.written(text, self._raw) if self._recall else None
+        if written is None:
+            return self._guessed(text, rules, lead, is_prose)
+        exact = Decisions(written.edits, stand_ins=written.stand_ins_in(text))
+        settled = [rule for rule in rules if written.is_final or rule.finds_keys]
+        own = combined(exact, watch(text, settled, _REASON, lead)).sent_on
+        self.made_up |= {text[m.char_start : m.char_end] for m in own if m.rule.finds_keys}
+        # The provider wrote these, so they are no leak, and there is nothing to leave out.
+        counted = [m for m in own if m.rule.in_code == "block" or not _is_harmless(m)]
+        exact = exact._replace(sent_on=counted)
+        if written.is_final:
+            return exact
+        others = [rule for rule in rules if not rule.finds_keys]
+        return combined(exact, self._guessed(text, others, lead, is_prose))
+
+    def _guessed(self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool) -> Decisions:
+        names = {rule.name for rule in rules}
+        known = [edit for edit in self._spellings.edits_in(text, self._count) if edit.rule in names]
+        by_rules = decide(text, rules) if is_prose else watch(text, rules, _REASON, lead)
+        decided = combined(by_rules, Decisions(known))
+        restored = [RuleMatch(*m[:3]) for m in decided.sent_on if self._may_be_restored(text, m)]
+        decided = omit_matches(text, combined(decided, replaced(text, restored)))
+        return decided._replace(omitted=())
+
+    def _may_be_restored(self, text: str, match: SentOn) -> bool:
+        """A key may have been restored before a restart, so any key counts."""
+        rule, start, end, _ = match
+        if rule.stand_ins is None:
+            return False
+        if rule.finds_keys and rule.in_code != "block":
+            return True
+        parts = rule.stand_ins.spell(rule.name, text[start:end])[1] if self._recall else []
+        return bool(parts) and all(self._recall and self._recall.stand_in(p.token) for p in parts)
+
+
+def _is_harmless(match: SentOn) -> bool:
+    return match.rule.finds_keys or match.rule.in_code == "omit"
+
+
+def _without_lone_stubs(text: str, masked: Sequence[tuple[Edit, bool]]) -> Iterator[Edit]:
+    """The `s` of `Macy's` is masked only beside the rest of its value."""
+    edits = [edit for edit, _ in masked]
+    joins = (_JOINS_PARTS.fullmatch(text, a.char_end, b.char_start) for a, b in pairwise(edits))
+    sides = pairwise([None, *joins, None])
+    for (edit, is_a_stub), (before, after) in zip(masked, sides, strict=False):
+        if before or after or not is_a_stub:
+            yield edit
+
+
+def _is_inside_a_word(text: str, start: int, end: int) -> bool:
     """A model may join a stand-in to anything, as in `get_NAME…s`, so this is seldom assumed."""
     follows_an_escape = text[max(start - 2, 0) : start] in ("\\n", "\\r", "\\t")
-    edges = [end] if follows_an_escape else [start, end]
+    is_a_plural = text[start].isupper() and end - start > 2 and _PLURAL.match(text, end)
+    edges = [start] * (not follows_an_escape) + [end] * (not is_a_plural)
     for pair in (text[edge - 1 : edge + 1] for edge in edges if 0 < edge < len(text)):
         is_one_word = pair.isalpha() and (pair.islower() or pair.isupper() or pair.istitle())
         is_cased = all(char.lower() != char.upper() for char in pair)
         if pair.isdigit() or (is_one_word and is_cased and end - start <= _LONGEST_COMMON_SPELLING):
             return True
     return False
-
-
-def _added(edits: Sequence[Edit], more: Sequence[Edit]) -> list[Edit]:
-    """Both are sorted and disjoint. One of `more` is dropped if it overlaps one of `edits`."""
-    joined, taken = list[Edit](), 0
-    for edit in more:
-        while taken < len(edits) and edits[taken].char_end <= edit.char_start:
-            joined.append(edits[taken])
-            taken += 1
-        if taken == len(edits) or edit.char_end <= edits[taken].char_start:
-            joined.append(edit)
-    return [*joined, *edits[taken:]]

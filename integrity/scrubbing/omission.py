@@ -1,79 +1,127 @@
-"""Leave out whatever holds a match of a rule with `in_code = "omit"`, and tell the model so.
+"""Leave out the line or the path that holds a match of a rule with `in_code = "omit"`.
 
-A note depends on nothing but its rule, so a history that is resent stays the same on every turn.
+A note tells the model so. Stand-ins follow it, so that a model which copies the line gives the
+original back. Both depend on nothing but the line, so a history that is resent stays the same.
 """
 
+import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from ..edits import Edit
 from ..rules.rule import Rule
+from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .text import Decisions, SentOn, find_matches, spans_around, uncovered
+from .text import Decisions, RuleMatch, SentOn, combined, merged, replaced, uncovered
 
-_ALSO_LEFT_OUT = "[left out]"
-
-
-def first_to_omit(matches: Sequence[SentOn]) -> Rule | None:
-    return next((match.rule for match in matches if match.rule.in_code == "omit"), None)
-
-
-def note(rule: Rule, what: str) -> str:
-    named = f'the rule "{" ".join(rule.name.split())}"' if rule.may_be_named else "a rule"
-    return (
-        f"[hopdiff left out {what} because it matched {named}. "
-        "Do not fetch it another way, and do not copy this note.]"
-    )
+_NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
+_LONGEST_LINE = 400
+_LINE = re.compile(r"\S(?:.*\S)?")
+_PATH_CHARS = re.compile(r"[\w.~@:/\\-]{0,200}")
+_IS_A_PATH = re.compile(r"[\w.~][/\\]|[/\\][\w.]")
+_ENDS_AS_A_FILE = re.compile(
+    r"[\w-]*\.(?:csv|json|ya?ml|toml|md|txt|pdf|xlsx|sql|py|[jt]sx?)\b(?!\()"
+)
+_IN_A_LITERAL = re.compile(r"[^\"'`\n]{0,4000}")
 
 
-def omit_whole(text: str, decided: Decisions, rule: Rule, what: str | None) -> Decisions:
-    """`what` is None for the further texts of a thing whose note stands elsewhere."""
-    replacement = note(rule, what) if what else _ALSO_LEFT_OUT
-    return Decisions([Edit(rule.name, 0, len(text), replacement)], omitted=decided.sent_on)
-
-
-def omit_spans(text: str, decided: Decisions, rules: Sequence[Rule]) -> Decisions:
-    """Leave out each span of code, in a prose text, that holds such a match."""
-    if not first_to_omit(decided.sent_on):
+def omit_lines(text: str, decided: Decisions, spans: Sequence[Span] = ()) -> Decisions:
+    """Where a line is only partly code, as `spans` says, the rest of it stays."""
+    matches = _to_omit(decided)
+    if not matches:
         return decided
-    spans = spans_around(text, find_matches(text, rules))
-    holders = [
-        Edit(match.rule.name, *_holder_of(match, spans, text), note(match.rule, "this code"))
-        for match in decided.sent_on
-        if match.rule.in_code == "omit"
-    ]
-    edits = _joined([*holders, *decided.edits], holders)
-    sent_on = uncovered(decided.sent_on, edits)
-    left = set(sent_on)
-    omitted = [match for match in decided.sent_on if match not in left]
-    return Decisions(edits, sent_on, omitted, decided.stand_ins)
+    holders = [_holder_of(m, text, spans) for m in matches if not _is_in_a_path(m, text)]
+    edits, stand_ins = list[Edit](), list[StandIn]()
+    for rule, start, end in merged(sorted(_widened(holders, decided.edits), key=lambda m: m[1])):
+        for line in _LINE.finditer(text, start, end):
+            spelled, parts = _note(rule, line[0], "line" if _is_all_of_it(line) else "text")
+            edits.append(Edit(rule.name, *line.span(), spelled))
+            stand_ins += parts
+    return omit_matches(text, _overlaid(Decisions(edits, stand_ins=stand_ins), decided))
 
 
-def _holder_of(match: SentOn, spans: Sequence[Span], text: str) -> tuple[int, int]:
-    """Where only the guard saw code, or an escape hid the match, its line is taken."""
-    first = bisect_right(spans, match.char_start, key=lambda span: span.char_end)
-    after = bisect_right(spans, match.char_end - 1, key=lambda span: span.char_start)
-    if first < after:
-        start, end = spans[first].char_start, spans[after - 1].char_end
-    else:
-        start, end = text.rfind("\n", 0, match.char_start) + 1, text.find("\n", match.char_end)
-        end = len(text) if end < 0 else end
-    while end > match.char_end and text[end - 1] in "\r\n":
-        end -= 1
-    return min(start, match.char_start), max(end, match.char_end)
+def omit_matches(text: str, decided: Decisions) -> Decisions:
+    """Give each match a stand-in where it is, for a place in which no line can be left out."""
+    matches = _to_omit(decided)
+    if not matches:
+        return decided
+    paths = [match for match in matches if _is_in_a_path(match, text)]
+    in_paths = replaced(text, paths, attrgetter("for_omissions"))
+    others = replaced(text, matches, lambda rule: rule.stand_ins or rule.for_omissions)
+    return _overlaid(combined(in_paths, others), decided)
 
 
-def _joined(edits: Sequence[Edit], notes: Sequence[Edit]) -> list[Edit]:
-    """Edits that overlap become one, and a note outweighs a replacement."""
-    is_a_note = set(notes).__contains__
-    joined: list[Edit] = []
-    has_a_note = False
-    for edit in sorted(edits, key=lambda edit: edit.char_start):
-        if not joined or edit.char_start >= joined[-1].char_end:
-            joined.append(edit)
-            has_a_note = is_a_note(edit)
-            continue
-        start, end = joined[-1].char_start, max(joined[-1].char_end, edit.char_end)
-        joined[-1] = (joined[-1] if has_a_note else edit)._replace(char_start=start, char_end=end)
-        has_a_note = has_a_note or is_a_note(edit)
-    return joined
+def _to_omit(decided: Decisions) -> list[RuleMatch]:
+    matches = (RuleMatch(*match[:3]) for match in decided.sent_on if match.rule.in_code == "omit")
+    return sorted(matches, key=lambda match: match.char_start)
+
+
+def _overlaid(omissions: Decisions, decided: Decisions) -> Decisions:
+    both = combined(omissions, decided)
+    left = set(uncovered(decided.sent_on, omissions.edits))
+    return both._replace(omitted=[*both.omitted, *(m for m in decided.sent_on if m not in left)])
+
+
+def _widened(holders: Sequence[RuleMatch], edits: Sequence[Edit]) -> Iterator[RuleMatch]:
+    """An edit that a note overlaps is dropped, so the note has to take all that it hid."""
+    for rule, start, end in holders:
+        first = bisect_right(edits, start, key=attrgetter("char_end"))
+        after = bisect_right(edits, end - 1, key=attrgetter("char_start"))
+        if first < after:
+            start, end = min(start, edits[first].char_start), max(end, edits[after - 1].char_end)
+        yield RuleMatch(rule, start, end)
+
+
+def _note(rule: Rule, line: str, what: str) -> tuple[str, list[StandIn]]:
+    if rule.for_omissions is None:
+        return _NOTE_WITHOUT_A_KEY.format(what), []
+    spelled, stand_ins = rule.for_omissions.spell(rule.name, line)
+    if not (stand_ins and spelled.startswith(stand_ins[0].token)):
+        # The restorer knows a note by the stand-in that follows it.
+        stand_ins.append(StandIn(rule.name, rule.for_omissions.token_for(""), ""))
+        spelled = stand_ins[-1].token + spelled
+    return NOTES[what] + spelled, stand_ins
+
+
+def _is_all_of_it(line: re.Match[str]) -> bool:
+    text, (start, end) = line.string, line.span()
+    before = text[max(start - _LONGEST_LINE, 0) : start].rpartition("\n")[2]
+    return not (before + text[end : end + _LONGEST_LINE].partition("\n")[0]).strip()
+
+
+def _is_in_a_path(match: RuleMatch | SentOn, text: str) -> bool:
+    """A key is never taken for a part of a path, although it may have a slash."""
+    before, after = _runs_around(match, text, _PATH_CHARS, 200)
+    is_a_path = _IS_A_PATH.search(f"{before}x{after}") or _ENDS_AS_A_FILE.match(after)
+    return bool(is_a_path) and not match.rule.finds_keys
+
+
+def _holder_of(match: RuleMatch, text: str, spans: Sequence[Span]) -> RuleMatch:
+    rule, start, end = match
+    before = text[max(start - _LONGEST_LINE, 0) : start].rpartition("\n")[2]
+    after = text[end : end + _LONGEST_LINE].partition("\n")[0]
+    if len(before) + len(after) >= _LONGEST_LINE:
+        before, after = _runs_around(match, text, _IN_A_LITERAL, 4_000)
+        quotes = (
+            text[max(start - len(before) - 1, 0) : start - len(before)],
+            text[end + len(after) : end + len(after) + 1],
+        )
+        if not (quotes[0] == quotes[1] and quotes[0] in ('"', "'", "`")):
+            before = after = ""
+    first, last = start - len(before), end + len(after)
+    at = bisect_right(spans, start, key=attrgetter("char_end"))
+    if at < len(spans) and spans[at].char_start <= start and end <= spans[at].char_end:
+        first, last = max(first, spans[at].char_start), min(last, spans[at].char_end)
+        while first < start and end < last and text[first] == text[last - 1] == "`":
+            first, last = first + 1, last - 1
+    return RuleMatch(rule, first, last)
+
+
+def _runs_around(
+    match: RuleMatch | SentOn, text: str, run: re.Pattern[str], reach: int
+) -> tuple[str, str]:
+    before = run.match(text[max(match.char_start - reach, 0) : match.char_start][::-1])
+    after = run.match(text, match.char_end)
+    assert before and after
+    return before[0][::-1], after[0]

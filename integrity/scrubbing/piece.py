@@ -1,6 +1,7 @@
 """Apply rules to one piece of a body. The outcome holds wherever that piece is sent again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ..dialects.segments import Form, Segment, all_segments
@@ -11,11 +12,13 @@ from ..jsontext.parser import offset_of, parse_located
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
 from ..jsontext.values import decode_text
+from ..printed.origins import Origin
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from .exemptions import is_binary
-from .fields import Decided, FieldRules, Mask
-from .masking import is_models_own
+from .fields import Decided, FieldRules
+from .masking import Mask, is_models_own
+from .origins import origin_at
 from .sightings import Sighting, sightings_of
 
 _CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
@@ -40,27 +43,51 @@ class Outcome(NamedTuple):
     has_models_words: bool
     matched: Matched | None
 
+    origins: Mapping[Path, Origin] | None = None
+    """If it rests on where its results came from, it holds only for these."""
+
+    has_keys: bool = False
+    made_up: frozenset[str] = frozenset()
+
+
+class Context(NamedTuple):
+    """This is what the rest of a request says about one piece."""
+
+    origins: Callable[[], Mapping[Path, Origin]]
+    mask: Mask | None = None
+
+    made_up: frozenset[str] = frozenset()
+    """The model wrote these keys in earlier turns."""
+
 
 class PieceRules:
     """In its methods, `shape` is that of the whole body, and `raw` is its piece at `path`."""
 
     def __init__(self, rules: Sequence[Rule], json_depth: int, seed: int) -> None:
         self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
+        self._of_keys = {rule.name for rule in rules if rule.finds_keys}
 
-    def outcome(self, raw: bytes, shape: Shape, path: Path, mask: Mask | None) -> Outcome:
-        source = decode_text(raw)
+    def outcome(self, raw: bytes, shape: Shape, path: Path, context: Context) -> Outcome:
+        source, origins = decode_text(raw), cache(context.origins)
         segments = self._segments(source, shape, path)
-        decided = self._decide(segments, mask)
-        matched = [pair for pair in decided if any(pair.decisions)]
+        decided = self._decide(segments, path, context._replace(origins=origins))
+        changed = [pair for pair in decided if any(pair.decisions)]
+        matched = self._matched(source, changed, len(path)) if changed else None
+        found = (*matched.sent_on, *matched.omitted) if matched else ()
+        rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
         return Outcome(
             has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
             has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
             has_models_words=any(map(is_models_own, segments)),
-            matched=self._matched(source, matched, len(path)) if matched else None,
+            matched=matched,
+            origins=origins() if origins.cache_info().currsize else None,
+            has_keys=not self._of_keys.isdisjoint(rules),
+            made_up=frozenset(context.mask.made_up if context.mask else ()),
         )
 
-    def decisions(self, raw: bytes, shape: Shape, path: Path, mask: Mask | None) -> list[Decided]:
-        return self._decide(self._segments(decode_text(raw), shape, path), mask)
+    def decisions(self, raw: bytes, shape: Shape, path: Path, context: Context) -> list[Decided]:
+        segments = self._segments(decode_text(raw), shape, path)
+        return self._decide(segments, path, context._replace(origins=cache(context.origins)))
 
     def _segments(self, source: str, shape: Shape, path: Path) -> list[Segment]:
         value = parse_located(source, self._json_depth - len(path))
@@ -68,9 +95,11 @@ class PieceRules:
             raise Unreadable("not a JSON object")
         return all_segments(value, shape, path)
 
-    def _decide(self, segments: Sequence[Segment], mask: Mask | None) -> list[Decided]:
+    def _decide(self, segments: Sequence[Segment], path: Path, context: Context) -> list[Decided]:
+        origins, mask, made_up = context
+        fields = self._fields.passing_over(made_up) if made_up else self._fields
         try:
-            return self._fields.decide(segments, mask)
+            return fields.decide(segments, lambda at: origin_at(origins(), at[len(path) :]), mask)
         except RecursionError:  # A string may hold JSON, to any depth.
             raise Unreadable("JSON nested too deeply") from None
 

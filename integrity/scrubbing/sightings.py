@@ -8,7 +8,7 @@ from xxhash import xxh3_128_intdigest
 from ..dialects.segments import Segment
 from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
-from .fields import is_omittable
+from .fields import is_omittable, is_refused
 from .text import SentOn
 
 
@@ -27,6 +27,10 @@ class Sighting(NamedTuple):
     """This is the same whenever the same message is resent."""
 
     is_omittable: bool
+    is_refused: bool = False
+
+    values: tuple[tuple[int, int], ...] = ()
+    """For each distinct value of a restoring rule, this has a digest and its first line."""
 
 
 def sightings_of(
@@ -43,9 +47,20 @@ def sightings_of(
             matches=len(found),
             fingerprint=xxh3_128_intdigest(well_formed(segment.text).encode(), seed),
             is_omittable=is_omittable(segment),
+            is_refused=is_refused(rule, segment),
+            values=_values(segment.text, found, seed) if rule.stand_ins else (),
         )
         for rule, found in by_rule.items()
     ]
+
+
+def _values(text: str, matches: Sequence[SentOn], seed: int) -> tuple[tuple[int, int], ...]:
+    lines, line, cursor = dict[int, int](), 1, 0
+    for _, start, end, _ in sorted(matches, key=lambda match: match.char_start):
+        line, cursor = line + text.count("\n", cursor, start), start
+        value = well_formed(text[start:end]).casefold().encode()
+        lines.setdefault(xxh3_128_intdigest(value, seed), line)
+    return tuple(lines.items())
 
 
 def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:

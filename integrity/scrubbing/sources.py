@@ -16,7 +16,6 @@ from ..dialects.transcript import (
     ToolResult,
     Transcript,
 )
-from ..edits import Edit, apply_edits
 from ..errors import Unreadable
 from ..jsontext.node import Node
 from ..jsontext.pointers import Path, pointer
@@ -25,7 +24,7 @@ from ..jsontext.values import parse_if_json
 from ..redaction.credentials import safe_label
 from ..rules.rule import Rule
 from ..spans.finder import delimited_spans
-from .text import RuleMatch, merged, watch
+from .text import without_matches
 
 _NAMES_A_SUBJECT = re.compile(r"(path|file|filename|url|command|commands|cmd)$", re.IGNORECASE)
 _LONGEST_SUBJECT = 80
@@ -112,12 +111,8 @@ class Sources:
         return f"{named}, id {self._safe(call_id)}" if call_id else named
 
     def _safe(self, text: str) -> str:
-        text = well_formed(text[:4_000])
-        matches = [RuleMatch(*match[:3]) for match in watch(text, self._rules, "").sent_on]
-        edits = [
-            Edit(rule.name, start, end, rule.replacement) for rule, start, end in merged(matches)
-        ]
-        line = " ".join(safe_label(apply_edits(text, edits), self._keys).split())
+        text = without_matches(well_formed(text[:4_000]), self._rules)
+        line = " ".join(safe_label(text, self._keys).split())
         return line if len(line) <= _LONGEST_SUBJECT else f"{line[:_LONGEST_SUBJECT]}…"
 
 

@@ -3,18 +3,26 @@
 In doubt, it is code: a match that touches a span, or that the guard objects to, stays as it is.
 """
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
+from ..jsontext.splice import respell, respell_ranges
 from ..jsontext.unicode import well_formed
 from ..rules.rewording import unescaped
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
-from ..rules.stand_ins import StandIn
+from ..rules.stand_ins import StandIn, StandIns
+from ..rules.words import Words
 from ..spans import NAME_LAYER, Span, find_spans
 from ..spans.data import as_words
 from .guard import objection
+
+_LINE = re.compile(r"\S(?:.*\S)?")
+_VALUE_LENGTHS = range(4, 1_000)
+_start = attrgetter("char_start")
 
 
 class RuleMatch(NamedTuple):
@@ -74,9 +82,19 @@ def spans_around(
 def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:
     text = well_formed(text)
     matches = find_matches(text, rules)
-    if not matches:
-        return _and_behind_escapes(NOTHING, text, rules, "escaped text")
-    spans = spans_around(text, matches, in_a_tool_result)
+    decided = NOTHING
+    if matches:
+        allowed, sent_on = outside_code(
+            text, matches, spans_around(text, matches, in_a_tool_result)
+        )
+        decided = combined(replaced(text, allowed), Decisions(sent_on=sent_on))
+    return _and_behind_escapes(decided, text, rules, "escaped text")
+
+
+def outside_code(
+    text: str, matches: Iterable[RuleMatch], spans: Sequence[Span]
+) -> tuple[list[RuleMatch], list[SentOn]]:
+    """Return the matches that may be replaced, and then the others."""
     span_ends = [span.char_end for span in spans]
     allowed, sent_on = list[RuleMatch](), list[SentOn]()
     for match in matches:
@@ -86,32 +104,124 @@ def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> 
             sent_on.append(SentOn(*match, reason))
         else:
             allowed.append(match)
+    return allowed, sent_on
+
+
+def replaced(
+    text: str,
+    matches: Iterable[RuleMatch],
+    stand_ins_of: Callable[[Rule], StandIns | None] = attrgetter("stand_ins"),
+) -> Decisions:
+    """The matches must be in order. A stand-in takes one line at most, so margins can stay."""
     edits, stand_ins = list[Edit](), list[StandIn]()
-    for rule, start, end in merged(allowed):
-        replacement = rule.replacement
-        if rule.stand_ins:
-            replacement = rule.stand_ins.token_for(text[start:end])
-            stand_ins.append(StandIn(rule.name, replacement, text[start:end]))
-        edits.append(Edit(rule.name, start, end, replacement))
-    decided = Decisions(_never_blank(text, edits), sent_on, stand_ins=stand_ins)
-    return _and_behind_escapes(decided, text, rules, "escaped text")
+    for rule, start, end in merged(matches):
+        if (kind := stand_ins_of(rule)) is None:
+            edits.append(Edit(rule.name, start, end, rule.replacement))
+            continue
+        for line in _LINE.finditer(text, start, end):
+            spelled, parts = kind.spell(rule.name, line[0])
+            edits.append(Edit(rule.name, *line.span(), spelled))
+            stand_ins += parts
+    return Decisions(_never_blank(text, edits), stand_ins=stand_ins)
 
 
-def watch(text: str, rules: Sequence[Rule], reason: str) -> Decisions:
+def combined(*parts: Decisions) -> Decisions:
+    """Join the decisions on one text. Where edits overlap, that of the earlier part stands."""
+    edits: Sequence[Edit] = ()
+    for part in parts:
+        edits = _added(edits, part.edits) if edits else part.edits
+    sent_on = uncovered([match for part in parts for match in part.sent_on], edits)
+    return Decisions(
+        edits,
+        sorted(sent_on, key=_start),
+        [match for part in parts for match in part.omitted],
+        [stand_in for part in parts for stand_in in part.stand_ins],
+    )
+
+
+def _added(edits: Sequence[Edit], more: Sequence[Edit]) -> list[Edit]:
+    joined, taken = list[Edit](), 0
+    for edit in more:
+        while taken < len(edits) and edits[taken].char_end <= edit.char_start:
+            joined.append(edits[taken])
+            taken += 1
+        if taken == len(edits) or edit.char_end <= edits[taken].char_start:
+            joined.append(edit)
+    return [*joined, *edits[taken:]]
+
+
+def in_sequence(parts: Iterable[Decisions]) -> Decisions:
+    """Join the decisions on stretches that follow one another."""
+    edits, sent_on, omitted, stand_ins = (
+        list[Edit](),
+        list[SentOn](),
+        list[SentOn](),
+        list[StandIn](),
+    )
+    for part in parts:
+        edits += part.edits
+        sent_on += part.sent_on
+        omitted += part.omitted
+        stand_ins += part.stand_ins
+    return Decisions(edits, sent_on, omitted, stand_ins)
+
+
+def moved(decided: Decisions, place: Callable[[int, int], tuple[int, int]]) -> Decisions:
+    """Carry the decisions on a stretch, or on a view of it, over to the text that holds it."""
+    edits, sent_on, omitted, stand_ins = decided
+    return Decisions(
+        [Edit(rule, *place(start, end), text) for rule, start, end, text in edits],
+        [SentOn(rule, *place(start, end), why) for rule, start, end, why in sent_on],
+        [SentOn(rule, *place(start, end), why) for rule, start, end, why in omitted],
+        stand_ins,
+    )
+
+
+def shifted(decided: Decisions, by: int) -> Decisions:
+    return moved(decided, lambda start, end: (start + by, end + by))
+
+
+def respelled(decided: Decisions, source: str, offset: int) -> Decisions:
+    """Carry the decisions on a decoded string over to the JSON that has it at `offset`."""
+    if not any(decided):
+        return decided
+    ranges = [found[1:3] for found in (*decided.sent_on, *decided.omitted)]
+    places = dict(zip(ranges, respell_ranges(source, offset, ranges), strict=True))
+    matches = moved(decided._replace(edits=()), lambda start, end: places[start, end])
+    return matches._replace(edits=respell(source, offset, decided.edits))
+
+
+def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
+    """Only its name gives a random value away, and here the name is in `lead`, outside the text."""
+    if not (lead and len(text) in _VALUE_LENGTHS):
+        return []
+    found = find_matches(well_formed(lead + text), (rule for rule in rules if rule.finds_data))
+    return [RuleMatch(rule, a - len(lead), b - len(lead)) for rule, a, b in found if a >= len(lead)]
+
+
+def watch(text: str, rules: Sequence[Rule], reason: str, lead: str = "") -> Decisions:
     """Find the matches in a text that may not be edited at all."""
     text = well_formed(text)
-    sent_on = [SentOn(*match, reason) for match in find_matches(text, rules)]
-    return _and_behind_escapes(Decisions(sent_on=sent_on), text, rules, reason)
+    seen = Decisions(sent_on=[SentOn(*match, reason) for match in find_matches(text, rules)])
+    if named := [SentOn(*match, reason) for match in named_by(lead, text, rules)]:
+        seen = combined(seen, Decisions(sent_on=unseen_by(seen, named)))
+    return _and_behind_escapes(seen, text, rules, reason)
+
+
+def without_matches(text: str, rules: Sequence[Rule]) -> str:
+    """Put its rule's replacement in place of every match, in code too. This is for messages."""
+    matches = merged(RuleMatch(*match[:3]) for match in watch(text, rules, "").sent_on)
+    return apply_edits(text, [Edit("", start, end, r.replacement) for r, start, end in matches])
 
 
 def uncovered(matches: Iterable[SentOn], edits: Sequence[Edit]) -> list[SentOn]:
     """Return the matches that no edit takes away."""
 
-    def is_covered(match: SentOn) -> bool:
-        at = bisect_right(edits, match.char_start, key=lambda edit: edit.char_start) - 1
-        return at >= 0 and match.char_end <= edits[at].char_end
+    def is_edited(index: int) -> bool:
+        at = bisect_right(edits, index, key=_start) - 1
+        return at >= 0 and index < edits[at].char_end
 
-    return [match for match in matches if not is_covered(match)]
+    return [m for m in matches if not (is_edited(m.char_start) and is_edited(m.char_end - 1))]
 
 
 def unseen_by(decided: Decisions, matches: Sequence[SentOn]) -> list[SentOn]:
@@ -137,7 +247,7 @@ def _and_behind_escapes(
         for rule, start, end in find_matches(plain.text, rules)
     ]
     hidden = unseen_by(decided, found)
-    sent_on = sorted([*decided.sent_on, *hidden], key=lambda match: match.char_start)
+    sent_on = sorted([*decided.sent_on, *hidden], key=_start)
     return decided._replace(sent_on=sent_on) if hidden else decided
 
 
@@ -145,7 +255,10 @@ def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> st
     while index < len(spans) and (span := spans[index]).char_start < match.char_end:
         # A rule that spells a whole URL or identifier means that very thing.
         named = match.char_start <= span.char_start and span.char_end <= match.char_end
-        if not (named and span.layer == NAME_LAYER):
+        # So does a listed phrase that has a word like `A$AP` in it.
+        is_longer = match.char_end - match.char_start > span.char_end - span.char_start
+        is_listed = is_longer and span.layer == "fragment" and isinstance(match.rule.find, Words)
+        if not (named and (span.layer == NAME_LAYER or is_listed)):
             return span.layer
         index += 1
     return None

@@ -28,41 +28,51 @@ class RuleSettings(Section, frozen=True, kw_only=True):
     regions: tuple[str, ...] | None = None
     replace: str | None = None
     in_code: InCode | None = None
-    tool_results: bool = False
-    restore: bool = False
+    tool_results: bool | None = None
+    restore: bool | None = None
     ignore: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         has_words = self.words is not None or self.words_file is not None
         if has_words + (self.pattern is not None) + (self.preset is not None) != 1:
             raise InputError("give exactly one of words (or words_file), pattern and preset")
-        if not self.name and not self.preset:
-            raise InputError("name is missing")
         if self.regions is not None and self.preset != "phone":
             raise InputError('regions only goes with preset = "phone"')
 
     @property
     def label(self) -> str:
-        return str(self.name or self.preset)
+        return self.name or self.preset or ("words" if self.pattern is None else "pattern")
 
-    def rule(self, key: Callable[[], bytes] = kept_key) -> Rule:
+    def rule(self, key: Callable[[], bytes] = kept_key, name: str = "") -> Rule:
         """`key` is called only if the rule gives stand-ins."""
+        name, restores = (
+            name or self.label,
+            self.replace is None if self.restore is None else self.restore,
+        )
         placeholder = f"[{self.preset.upper()}]" if self.preset else DEFAULT_REPLACEMENT
-        with errors_from(f'rule "{self.label}"'):
+        with errors_from(f'rule "{name}"'):
             matcher = self._matcher()
+        in_code = self.in_code or self._usual_in_code(restores)
         return Rule(
-            self.label,
+            name,
             matcher,
             replacement=placeholder if self.replace is None else self.replace,
-            in_code=self.in_code or ("alert" if self.preset == "secret" else "keep"),
-            tool_results=self.tool_results,
-            stand_ins=StandIns(self._kind(matcher), key()) if self.restore else None,
+            in_code=in_code,
+            tool_results=restores if self.tool_results is None else self.tool_results,
+            stand_ins=StandIns(self._kind(matcher), key()) if restores else None,
             ignored=frozenset(text.strip().casefold() for text in self.ignore),
+            omission_key=key() if in_code == "omit" else None,
         )
+
+    def _usual_in_code(self, restores: bool) -> InCode:
+        if self.preset == "secret":
+            return "omit" if restores or self.replace is None else "alert"
+        return "alert" if self.replace is None else "keep"
 
     def _kind(self, matcher: Matcher) -> str:
         """The model reads this, so a rule that is named after what it hides goes by no name."""
-        kind = self.replace or _KINDS.get(self.preset or "", self.preset) or self.label
+        kind = self.replace or _KINDS.get(self.preset or "", self.preset) or self.name
+        kind = kind or ("name" if self.pattern is None else PLAIN_LABEL)
         return PLAIN_LABEL if any(True for _ in matcher(kind)) else kind
 
     def _matcher(self) -> Matcher:
@@ -74,4 +84,4 @@ class RuleSettings(Section, frozen=True, kw_only=True):
             return Pattern(self.pattern)
         lines = read_text(self.words_file).splitlines() if self.words_file else []
         listed = [line for line in lines if not line.lstrip().startswith("# ")]
-        return Words([*(self.words or ()), *listed])
+        return Words([*(self.words or ()), *listed], in_identifiers=self.replace is None)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -94,6 +95,7 @@ class RouteSettings(Section, frozen=True, kw_only=True):
     gateway_returns_to: str | None = None
     allow: tuple[str | AllowedText, ...] = ()
     faults: tuple[AnyFault, ...] = ()
+    unknown_paths: Literal["refuse", "pass"] = "refuse"
 
     def __post_init__(self) -> None:
         parse_url(self.upstream, "upstream")
@@ -141,10 +143,18 @@ class Config(Section, frozen=True):
         refuse_repeats("routes have the prefix", (route.mount or "/" for route in self.routes))
         far = (route.far_address for route in self.routes)
         refuse_repeats("gateways return to", (str(a) for a in far if a and a.port))
-        refuse_repeats("rules have the name", (rule.label for rule in self.rules))
+        refuse_repeats("rules have the name", (rule.name for rule in self.rules if rule.name))
 
     def compile_rules(self) -> list[Rule]:
-        return [settings.rule(partial(kept_key, self.server.key_file)) for settings in self.rules]
+        """Rules with no name are numbered where they would share one."""
+        key, rules = partial(kept_key, self.server.key_file), list[Rule]()
+        taken = {settings.name for settings in self.rules}
+        for settings in self.rules:
+            numbered = chain([settings.label], (f"{settings.label}-{n}" for n in count(2)))
+            name = settings.name or next(name for name in numbered if name not in taken)
+            rules.append(settings.rule(key, name))
+            taken.add(name)
+        return rules
 
     def listening_on(self, listen: str) -> "Config":
         return msgspec.structs.replace(
@@ -173,8 +183,8 @@ class Config(Section, frozen=True):
 
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
+    for name, times in Counter(names).items():
+        if times > 1:
             raise InputError(f'two {what} "{name}"; change one')
 
 

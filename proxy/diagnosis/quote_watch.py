@@ -23,6 +23,7 @@ from ...integrity.evidence.echoes.reader import Quoted, quotes_in
 from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
 from ...integrity.evidence.echoes.suspicion import Suspicions
 from ...integrity.redaction.credentials import SECRET, safe_label
+from ...integrity.rules.stand_ins import ANY_STAND_IN
 from ...integrity.verdicts import Verdict
 from ..config.settings import Limits
 from ..exchange import HOP_TAPS, Exchange, TapName
@@ -71,6 +72,7 @@ class QuoteWatch:
             said = reply.transcript.text, sent.newest
             echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
             echoes = [echo for echo in echoes if not (echo.slip and _needs_hiding(echo.sent, sent))]
+            echoes = [echo for echo in echoes if not _is_about_a_stand_in(echo)]
         except (Unreadable, RecursionError):
             return exchange
         return replace(
@@ -132,6 +134,11 @@ def is_worth_watching(exchange: Exchange) -> bool:
 def _endpoint_at(exchange: Exchange, tap: TapName) -> Endpoint | None:
     far_path = exchange.gateway.path if tap == "gateway" else None
     return find_endpoint(far_path) if far_path else exchange.endpoint
+
+
+def _is_about_a_stand_in(echo: Echo) -> bool:
+    """A line may have a value on one side and its stand-in on the other, and be quoted truly."""
+    return bool(echo.slip) and ANY_STAND_IN.findall(echo.sent) != ANY_STAND_IN.findall(echo.quoted)
 
 
 def _needs_hiding(line: str | None, sent: SentLines) -> bool:

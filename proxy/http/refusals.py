@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
+from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.sightings import Sighting
 from ...integrity.scrubbing.sources import Sources
 from .headers import REFUSED
@@ -48,8 +49,11 @@ class Refusal(Exception):
         return Answer(status, headers, json.dumps(body).encode())
 
 
-def too_large(cause: str) -> Refusal:
-    return Refusal("too-large", f"the body is too large: {cause} (limits.body_bytes)", 413)
+def too_large(cause: str, is_an_upload: bool = False) -> Refusal:
+    message = f"the body is too large: {cause} (limits.body_bytes)"
+    if is_an_upload:
+        message += '. To send it on unsearched, set the route\'s unknown_paths to "pass"'
+    return Refusal("too-large", message, 413)
 
 
 def signed_for_another_address() -> Refusal:
@@ -70,7 +74,7 @@ def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
         sentences.append(f"It is in {source}")
     settings = '"alert" to send it on'
     if sighting.is_omittable:
-        settings = f'"omit" to leave out what holds it, or to {settings}'
+        settings = f'"omit" to leave out its line, or to {settings}'
     else:
         sentences.append("Nothing can be left out there")
     sentences.append(
@@ -78,6 +82,24 @@ def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
         f"or set the rule's in_code to {settings}"
     )
     return Refusal("rule", ". ".join(sentences))
+
+
+def unreadable_match(rule: Rule) -> Refusal:
+    return Refusal(
+        "unknown-path",
+        f'rule "{rule.name}" matched in a body whose shape hopdiff does not know, so it cannot be'
+        " scrubbed. To go on, take the match out (`hopdiff scrub` does that for a file), or set"
+        ' the route\'s unknown_paths to "pass" to send it as it is',
+    )
+
+
+def unknown_stand_in(token: str) -> Refusal:
+    return Refusal(
+        "unknown-stand-in",
+        f"the model put the stand-in {token} in a tool call, and its value is not known here, so"
+        " the call was not delivered. To go on, give the value again in a message, or have the"
+        " agent read the file that holds it, or start a new conversation",
+    )
 
 
 def as_refusal(error: Exception) -> Refusal:

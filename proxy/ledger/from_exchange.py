@@ -77,6 +77,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.echoed,
             exchange.is_experiment,
             {name: exchange.label(value) for name, value in exchange.feature_headers.items()},
+            written=tuple(exchange.written),
         ),
         exchange.conversation,
         exchange.quotes if packer else exchange.quotes.without_excerpts(),
@@ -100,6 +101,7 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         edited=(),
         sent_on=(),
         feature_headers={},
+        written=(),
         quotes=Findings(),
     )
     record = record_of(bare, None)
@@ -123,7 +125,7 @@ def _marks(exchange: Exchange, taps: Sequence[TapRecord], packer: Packer | None)
 def _places(exchange: Exchange) -> tuple[Place, ...]:
     """A history is resent on every turn, so a record keeps only the newest places of each rule."""
     seen, places = Counter[str](), []
-    for rule, pointer, line, matches, _, _ in reversed(exchange.sent_on):
+    for rule, pointer, line, matches, *_ in reversed(exchange.sent_on):
         seen[rule.name] += 1
         if seen[rule.name] <= (_MOST_QUIET_PLACES if rule.in_code == "keep" else _MOST_PLACES):
             places.append(Place(rule.name, matches, line, exchange.label(pointer)))

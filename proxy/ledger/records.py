@@ -13,6 +13,7 @@ from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError
 from ...integrity.evidence.echoes.findings import Findings
+from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Comparison, Verdict
 from ..exchange import HopName, TapName
 from .chain import Row
@@ -95,6 +96,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 
     incomplete: str | None = None
     """This says why the record has only its verdicts and digests."""
+
+    written: tuple[Written, ...] = ()
+    """With these, a server that starts later gives the model back its reply as it wrote it."""
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -1,19 +1,25 @@
 """In this flow a client's request is scrubbed, checked and perhaps sent to a gateway."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from ...integrity.dialects.registry import endpoint_of_history
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester
 from ...integrity.errors import InputError
 from ...integrity.redaction.credentials import safe_label
+from ...integrity.restoring.scope import Scope
 from ...integrity.restoring.splicing import FailedCheck
+from ...integrity.scrubbing.memory import Recall, Written
 from ...integrity.verdicts import Comparison, Verdict
 from ..exchange import Capture, Ending, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
-from ..http.refusals import Refusal, as_refusal
+from ..http.refusals import Refusal, as_refusal, unknown_stand_in
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversation_ids import as_name
 from .flow import Flow
@@ -21,7 +27,6 @@ from .gateway_flow import GatewayFlow
 from .history_keys import History
 from .request_check import CheckedRequest
 from .restored_reply import NOT_AS_DECLARED, Restored, RestoredReply
-from .stand_in_scope import scope_of
 from .states import State
 
 
@@ -33,10 +38,12 @@ class ClientFlow(Flow):
     _restoring: RestoredReply | None = None
     _history: History | None = None
     _is_opening = False
+    _written: Sequence[Written] = ()
 
     @property
     def needs_whole_body(self) -> bool:
-        return super().needs_whole_body or "Content-Digest" in self.headers
+        is_searched = self.route and self._shared.checker.searches(self.route, self.headers)
+        return super().needs_whole_body or "Content-Digest" in self.headers or bool(is_searched)
 
     def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
         assert self.route
@@ -44,7 +51,14 @@ class ClientFlow(Flow):
         if self._body_arrived_ms is None:
             self._body_arrived_ms = self._elapsed_ms()
         checked = self._shared.checker.check(
-            self.id, self.route, self.endpoint, self.headers, body, self.keys, must_be_quick
+            self.id,
+            self.route,
+            self.endpoint,
+            self.headers,
+            body,
+            self.keys,
+            must_be_quick,
+            self._recall,
         )
         self._move(State.AWAITING_REPLY, State.REQUEST)
         self._requests.update(checked.captures)
@@ -81,14 +95,14 @@ class ClientFlow(Flow):
         assert self._copy and self.route
         if self.route.cut_stream and self._copy.framing:
             self._cut_at = self.route.cut_stream.cutter(self._copy.framing())
-        if (memory := self._shared.stand_in_memory) and 200 <= status < 300:
-            scope = scope_of(
-                memory, self.route.name, self.keys_as_sent, self.path, self.endpoint, self._scrubbed
-            )
-            if scope:
-                limit = self._shared.config.limits.reply_copy_bytes
-                self._restoring = RestoredReply(scope, delivered, limit)
-                self._has_length = False
+        endpoint = self.endpoint or endpoint_of_history(self.path)
+        if self._recall and endpoint and endpoint.is_restored and 200 <= status < 300:
+            self._recall.memory.keep(self._recall.owner, self._scrubbed.stand_ins.values())
+            scope = Scope(self._shared.restorable, endpoint, self._scrubbed, self._recall)
+            asks_for_stream = endpoint.dialect.asks_for_stream(self.path, scope.settings)
+            limit = self._shared.config.limits.reply_copy_bytes
+            self._restoring = RestoredReply(scope, asks_for_stream, delivered, limit)
+            self._has_length = False
         return delivered
 
     def reply_data(self, chunk: bytes) -> bytes:
@@ -106,6 +120,22 @@ class ClientFlow(Flow):
 
     def reply_rest(self) -> bytes:
         return b"" if self.has_ended else self._restore(RestoredReply.close)
+
+    def reply_end(self, how: Ending) -> bool:
+        had_ended, must_break = self.has_ended, super().reply_end(how)
+        # The client's next request may come before this exchange is finished.
+        if self._restoring and not had_ended and (reply := self.reply):
+            with suppress(RecursionError):
+                self._written = self._restoring.scope.remember(reply.transcript)
+        return must_break and not self.answer_instead
+
+    @property
+    def is_restoring(self) -> bool:
+        return self._restoring is not None
+
+    @property
+    def holds_the_whole_reply(self) -> bool:
+        return self._restoring is not None and not self._restoring.is_a_stream
 
     @property
     def sent(self) -> Capture:
@@ -138,6 +168,14 @@ class ClientFlow(Flow):
         self._gateway = self._gateway._replace(upstream_ending=far.ending)
         self._judge("gateway", "response", found)
 
+    @cached_property
+    def _recall(self) -> Recall | None:
+        """A client is known by a digest of its route and keys, so no key outlives its request."""
+        if not (self.route and self._shared.restorable.labels):
+            return None
+        client = repr((self.route.name, sorted(self.keys_as_sent)))
+        return Recall(self._shared.memory, hashlib.sha256(client.encode()).digest())
+
     def _find_conversation(self, checked: CheckedRequest) -> None:
         body, runs = checked.scrubbed.body, checked.scrubbed.runs
         if self.subject.conversation != self.id or not (self.endpoint and runs):
@@ -166,8 +204,14 @@ class ClientFlow(Flow):
 
     def _restore(self, step: Callable[[RestoredReply], bytes]) -> bytes:
         """A reply that cannot be restored is broken off, or its stand-ins would pass for values."""
+        if self._restoring is None:
+            return b""
         try:
-            return step(self._restoring) if self._restoring else b""
+            delivered = step(self._restoring)
+            if token := self._restoring.stopped_at:
+                self.answer_instead = self.refuse(unknown_stand_in(token))
+                delivered += self._restoring.error(json.loads(self.answer_instead.body))
+            return delivered
         except FailedCheck:
             self._judge("hopdiff", "response", NOT_AS_DECLARED)
             self.refuse(Refusal("corrupted", f"restoring failed its own check; exchange {self.id}"))
@@ -189,7 +233,7 @@ class ClientFlow(Flow):
         is_whole = self._reported_ending is Ending.COMPLETE and self.endpoint is not None
         if counts:
             self._judge("hopdiff", "response", restoring.examine(reply, is_whole))
-        return Restored(frozenset(restoring.scope.stand_ins), counts)
+        return Restored(frozenset(restoring.scope.stand_ins), counts, self._written)
 
     def _judge_request(self, hop: HopName, found: Examination) -> None:
         comparison = self._judge(hop, "request", found)

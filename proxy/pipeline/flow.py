@@ -95,6 +95,9 @@ class Flow(ABC):
         self.has_verdict_to_come = False
         """This is true if the reply begins before the gateway's hop can be judged."""
 
+        self.answer_instead: Answer | None = None
+        """The reply ended in this error. A driver that has sent nothing of it gives this answer."""
+
         self._shared = shared
         self._is_conversation_named = conversation != self.id
         self._reached = State.REQUEST
@@ -168,6 +171,16 @@ class Flow(ABC):
         """While this is true, a driver calls `reply_stalled` if the next chunk is slow to come."""
         return False
 
+    @property
+    def is_restoring(self) -> bool:
+        """If so, a driver should call `reply_end` before it delivers the reply's last bytes."""
+        return False
+
+    @property
+    def holds_the_whole_reply(self) -> bool:
+        """If so, a driver should wait with the headers, since `answer_instead` may yet be set."""
+        return False
+
     def reply_stalled(self) -> bytes:
         """Return as much as can be delivered of what is held back."""
         return b""
@@ -236,6 +249,7 @@ class Flow(ABC):
             sent_on=tuple(self._scrubbed.sent_on) if self._is_sent else (),
             stand_ins=restored.stand_ins,
             restored=restored.counts,
+            written=restored.written,
             gateway=self._gateway,
             status=self.status,
             refusal=self._refusal,

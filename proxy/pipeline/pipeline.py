@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from ...integrity.restoring.scope import Restorable
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.memory import Memory
 from ..config.settings import Config
 from ..http.headers import AnyHeaders
 from ..routes import Route
@@ -13,7 +15,6 @@ from .observers import Observers
 from .repeats import Repeats
 from .request_check import RequestChecker
 from .shared import Shared
-from .stand_in_memory import StandInMemory
 
 
 class Pipeline:
@@ -23,9 +24,10 @@ class Pipeline:
         checker = RequestChecker(config, rules, digest_key)
         repeats = Repeats(config.limits.cache_entries)
         self.conversations = ConversationIds(config.limits.cache_entries)
-        restores = any(rule.stand_ins for rule in rules)
-        memory = StandInMemory(config.limits.stand_in_bytes) if restores else None
-        self._shared = Shared(config, checker, repeats, self.conversations, observers, memory)
+        self.memory = Memory(config.limits.stand_in_bytes, digest_key)
+        self._shared = Shared(
+            config, checker, repeats, self.conversations, observers, Restorable(rules), self.memory
+        )
 
     def begin(
         self, route: Route | None, method: str, path: str, query: str, headers: AnyHeaders

@@ -13,19 +13,25 @@ from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.digests import Digests, ResumingDigester
+from ...integrity.edits import apply_edits
 from ...integrity.errors import TooLarge, Unreadable
 from ...integrity.jsontext.pieces import outline
+from ...integrity.redaction.credentials import is_credential
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
+from ...integrity.scrubbing.memory import Recall
+from ...integrity.scrubbing.omission import omit_matches
 from ...integrity.scrubbing.sources import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
+from ...integrity.scrubbing.text import watch
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
 from ..exchange import Capture, TapName
 from ..http import body_signatures
 from ..http.headers import Headers, encoding_of
-from ..http.refusals import Refusal, as_refusal, forbidden, too_large
+from ..http.refusals import Refusal, as_refusal, forbidden, too_large, unreadable_match
 from ..routes import Route
+from .unknown_bodies import is_media, rule_matching
 
 QUICK_BYTES = 64 * 1024
 """Work on this much is quicker than a trip to a thread."""
@@ -68,6 +74,7 @@ class RequestChecker:
         body: bytes,
         keys: Sequence[str],
         must_be_quick: bool = False,
+        recall: Recall | None = None,
     ) -> CheckedRequest:
         """It renews the digests among `headers` if the body changes.
 
@@ -77,10 +84,14 @@ class RequestChecker:
             raise OverBudget
         incoming, scrubbed, sources = self._digest(body), Scrubbed(body), None
         try:
-            plain, scrubbed = self._scrub(endpoint, headers, body, must_be_quick)
+            plain, scrubbed = self._scrub(endpoint, headers, body, must_be_quick, recall)
+            if endpoint is None and body and self.searches(route, headers):
+                self._search(headers, body, must_be_quick)
             if endpoint and plain:
                 sources = Sources(endpoint, plain, self.rules, keys, self._may_quote)
                 _refuse_if_forbidden(scrubbed, sources, headers)
+            if scrubbed.is_foreign and scrubbed.sent_on and route.unknown_paths == "refuse":
+                raise _Refused(unreadable_match(scrubbed.sent_on[0].rule))
             is_intact = body_signatures.content_digest_holds(headers, body)
             if plain is None or endpoint is None:
                 outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
@@ -98,6 +109,7 @@ class RequestChecker:
                 captures, b"", scrubbed, refused.examination, refused.refusal, sources
             )
 
+        self._omit_from(headers)
         if not is_intact:
             examination = examination.also(body_signatures.DIGEST_MISMATCH)
         elif outgoing is not body:
@@ -105,6 +117,32 @@ class RequestChecker:
         client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)
         captures = {"client": client, "hopdiff": sent}
         return CheckedRequest(captures, outgoing, scrubbed, examination, sources=sources)
+
+    def searches(self, route: Route, headers: Headers) -> bool:
+        """Say whether a body on an unknown path must be searched before it is sent on."""
+        is_text = not is_media(headers.get("Content-Type", ""))
+        return bool(self.rules) and route.unknown_paths == "refuse" and is_text
+
+    def _omit_from(self, headers: Headers) -> None:
+        """Codex repeats its metadata, with the paths in it, as JSON in a header."""
+        omitting = [rule for rule in self.rules if rule.in_code == "omit"]
+        for name, value in list(headers.items()) if omitting else ():
+            if value.startswith('{"') and not is_credential((name,)):
+                edits = omit_matches(value, watch(value, omitting, "header")).edits
+                headers.update({name: apply_edits(value, edits)} if edits else {})
+
+    def _search(self, headers: Headers, body: bytes, must_be_quick: bool) -> None:
+        if must_be_quick and len(body) > QUICK_BYTES:
+            raise OverBudget
+        try:
+            plain = content_encoding.decode(body, encoding_of(headers), self._body_limit)
+            rule = rule_matching(plain, headers.get("Content-Type", ""), self.rules)
+        except TooLarge as error:
+            raise _Refused(too_large(str(error))) from None
+        except (Unreadable, RecursionError) as error:
+            raise _Refused(_unreadable(error)) from None
+        if rule:
+            raise _Refused(unreadable_match(rule))
 
     def _client_capture(
         self, incoming: Digests, verified: Scrubbed | None, is_readable: bool = False
@@ -116,7 +154,12 @@ class RequestChecker:
         return Capture(digests, verified.body if is_readable else None, verified.runs)
 
     def _scrub(
-        self, endpoint: Endpoint | None, headers: Headers, body: bytes, must_be_quick: bool
+        self,
+        endpoint: Endpoint | None,
+        headers: Headers,
+        body: bytes,
+        must_be_quick: bool,
+        recall: Recall | None,
     ) -> tuple[bytes | None, Scrubbed]:
         """Return the decoded body, if it is a readable prompt, and what the rules made of it."""
         if len(body) > self._body_limit:
@@ -129,14 +172,14 @@ class RequestChecker:
             if not self.rules:
                 return plain, Scrubbed(plain, runs=outline(plain, endpoint.request.envelope))
             budget = QUICK_BYTES / 2 if must_be_quick else float("inf")
-            return plain, self._scrubber.scrub(plain, endpoint.request, budget)
+            return plain, self._scrubber.scrub(plain, endpoint, budget, recall)
         except TooLarge as error:
             raise _Refused(too_large(str(error))) from None
         except Unreadable as error:
             if not self.rules:
                 return None, Scrubbed(body)
             raise _Refused(
-                Refusal("unreadable", f"rules apply to this body, but it cannot be read: {error}"),
+                _unreadable(error),
                 Examination(Verdict.UNVERIFIED, reason=f"the body cannot be read: {error}"),
             ) from None
 
@@ -166,6 +209,10 @@ class RequestChecker:
         return outgoing, Capture(self._digest(outgoing), decoded, runs, endpoint.request.envelope)
 
 
+def _unreadable(error: Exception) -> Refusal:
+    return Refusal("unreadable", f"rules apply to this body, but it cannot be read: {error}")
+
+
 def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
     """A compressed body may have to be compressed again, and a fault leads to a comparison."""
     coding = encoding_of(headers)
@@ -175,7 +222,7 @@ def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
 
 def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:
     for sighting in scrubbed.sent_on:
-        if sighting.rule.forbids:
+        if sighting.is_refused:
             raise _Refused(forbidden(sighting, sources))
     if scrubbed.edited and body_signatures.signs_the_body(headers):
         message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"

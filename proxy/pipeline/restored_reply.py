@@ -1,18 +1,19 @@
 """Take one reply through the restorer: undo its content coding, bound it, and check the result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
 from ...integrity import content_encoding
-from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.framing import framing_for
 from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digester, Digests
 from ...integrity.errors import TooLarge, Unreadable
+from ...integrity.jsontext.values import Json
 from ...integrity.restoring.check import differs_only_by_values
 from ...integrity.restoring.restorer import Restorer
-from ...integrity.rules.stand_ins import StandIn
+from ...integrity.restoring.scope import Scope
+from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Reply
 from ..http.headers import Headers, encoding_of
@@ -35,18 +36,7 @@ _VOUCH_FOR_THE_BYTES = (
 class Restored(NamedTuple):
     stand_ins: frozenset[str] = frozenset()
     counts: Mapping[str, int] = MappingProxyType({})
-
-
-class Scope(NamedTuple):
-    """This is what a request says about how its reply is to be restored."""
-
-    endpoint: Endpoint
-    stand_ins: Mapping[str, StandIn]
-    asks_for_json: bool
-    asks_for_stream: bool
-
-    keep_as: Callable[[str], None]
-    """It remembers the stand-ins under an id by which a later request may name this history."""
+    written: Sequence[Written] = ()
 
 
 class RestoredReply:
@@ -55,13 +45,13 @@ class RestoredReply:
     They raise `FailedCheck`, `TooLarge` and `Unreadable`.
     """
 
-    def __init__(self, scope: Scope, headers: Headers, limit: int) -> None:
+    def __init__(self, scope: Scope, asks_for_stream: bool, headers: Headers, limit: int) -> None:
         """It takes out of `headers` whatever may not hold for the restored reply."""
-        endpoint, stand_ins, asks_for_json, asks_for_stream, keep_as = scope
-        self.scope, self._limit = scope, limit
+        self.scope, self._limit, dialect = scope, limit, scope.endpoint.dialect
         self._content_type, self._coding = headers.get("Content-Type", ""), encoding_of(headers)
-        self._restorer = Restorer(
-            stand_ins, endpoint.dialect, self._content_type, asks_for_json, keep_as
+        self._restorer = Restorer(scope.tokens, dialect, self._content_type)
+        self.is_a_stream = asks_for_stream or bool(
+            framing_for(self._content_type, dialect.framings)
         )
         self._decoder = content_encoding.Decoder(self._coding)
         self._digester, self._copy = Digester(), bytearray()
@@ -72,7 +62,7 @@ class RestoredReply:
 
         for name in _VOUCH_FOR_THE_BYTES:
             headers.popall(name, None)
-        if asks_for_stream or framing_for(self._content_type, endpoint.dialect.framings):
+        if self.is_a_stream:
             headers.popall("Content-Encoding", None)
         elif self._coding:
             self._compressed = bytearray()
@@ -84,6 +74,10 @@ class RestoredReply:
     @property
     def is_waiting(self) -> bool:
         return self._restorer.is_waiting
+
+    @property
+    def stopped_at(self) -> str | None:
+        return self._restorer.stopped_at
 
     @property
     def digests(self) -> Digests:
@@ -114,14 +108,21 @@ class RestoredReply:
         compressed, self._compressed = bytes(self._compressed), None
         given = content_encoding.decode(compressed, self._coding, self._limit)
         plain = self._restorer.feed(given) + self._restorer.close()
+        if self.stopped_at:
+            return b""
         is_same = plain == given
         return self._deliver(
             plain, compressed if is_same else content_encoding.encode(plain, self._coding)
         )
 
+    def error(self, body: Json) -> bytes:
+        plain = self._restorer.error(body)
+        coding = "" if self.is_a_stream else self._coding
+        return self._deliver(plain, content_encoding.encode(plain, coding))
+
     def examine(self, given: Reply, is_whole: bool) -> Examination:
         """`given` is the reply as it came. Of a part of a reply, only each event was checked."""
-        endpoint, stand_ins = self.scope[:2]
+        endpoint, stand_ins = self.scope.endpoint, self.scope.stand_ins
         if not is_whole:
             return Examination(Verdict.SCRUBBED)
         if given.capture.body is None or len(self._copy) > self._limit:

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from ...integrity.restoring.scope import Restorable
+from ...integrity.scrubbing.memory import Memory
 from ..config.settings import Config
 from .conversation_ids import ConversationIds
 from .observers import Observers
 from .repeats import Repeats
 from .request_check import RequestChecker
-from .stand_in_memory import StandInMemory
 
 
 class Shared(NamedTuple):
@@ -18,6 +19,5 @@ class Shared(NamedTuple):
     repeats: Repeats
     conversations: ConversationIds
     observers: Observers
-
-    stand_in_memory: StandInMemory | None
-    """It is None unless a rule restores."""
+    restorable: Restorable
+    memory: Memory

@@ -9,7 +9,8 @@ from ...integrity.cache import Cache
 from ...integrity.dialects.registry import PROVIDERS
 from ...integrity.restoring.placeholders import find_placeholders, is_in_request
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.sightings import counts_by_rule
+from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
+from ...integrity.scrubbing.text import without_matches
 from ...integrity.verdicts import Verdict
 from ..config.settings import Config
 from ..exchange import Exchange, Subject
@@ -25,6 +26,10 @@ VERDICT_LEVELS = {
     Verdict.CORRUPTED: "error",
 }
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
+_MOST_VALUES_IN_A_STRING = 10
+_OWN_WORDS = frozenset(
+    "action api direction hop kind last_tap method route rule sha256 verdict".split()
+)
 _UNKNOWN_PATH = "hopdiff knows of no prose on this path, so it is relayed unscrubbed"
 _FOREIGN_BODY = "the body does not have this API's shape, so it is watched and not scrubbed"
 
@@ -145,26 +150,36 @@ class Alerts:
 
     def _in_code(self, notice: InCodeNotice) -> None:
         subject, action, sightings, sources = notice
-        for rule, pointer, line, matches, fingerprint, _ in sightings:
+        for found in sightings:
+            rule, pointer = found.rule, found.pointer
             # A request that another rule or a check stopped says nothing new of an alerting rule.
-            is_due = rule.forbids or (rule.in_code == "alert" and action != "refused")
-            if not is_due:
+            if rule.in_code == "keep" or (action == "refused" and not found.is_refused):
                 continue
             fields = {
                 "rule": rule.name,
                 "pointer": pointer,
-                "line": line,
-                "matches": matches,
+                "line": found.line,
+                "matches": found.matches,
                 "action": action,
             }
-            if self._is_new("in code", rule.name, action, fingerprint):
+            lines = self._lines_of_news(found, action, subject.conversation)
+            for line in lines[:_MOST_VALUES_IN_A_STRING]:
                 place = {
                     "pointer": sources.safe_pointer(pointer),
                     "source": sources.of(pointer, line),
                 }
-                self._write(subject, "warning", "rule.in_code", **fields | place)
-            else:
+                self._write(subject, "warning", "rule.in_code", **fields | place | {"line": line})
+            if not lines:
                 self._hold_back(subject, "rule.in_code", **fields)
+
+    def _lines_of_news(self, found: Sighting, action: str, conversation: str) -> list[int]:
+        """A value that would be restored is news once in a conversation, and other matches once."""
+        rule = found.rule.name
+        if not found.values:
+            return [found.line] if self._is_new("in code", rule, action, found.fingerprint) else []
+        if not self._is_new("in code", rule, action, conversation, found.fingerprint):
+            return []
+        return [at for value, at in found.values if self._is_new(rule, action, conversation, value)]
 
     def _unscrubbed(self, notice: UnscrubbedNotice) -> None:
         if self._is_new("not applied", hash(notice.path)):
@@ -205,6 +220,8 @@ class Alerts:
 
     def _write(self, subject: Subject, level: str, event: str, **fields: object) -> None:
         exchange, conversation, is_experiment = subject
+        if self._rules:
+            fields = {name: self._without_matches(name, value) for name, value in fields.items()}
         if self._on_alert and level != "info":
             self._on_alert(subject, Alert(level, event, fields))
         if is_experiment:
@@ -212,6 +229,16 @@ class Alerts:
             level = level if event in _NEVER_EXPECTED else "info"
             fields["experiment"] = True
         self._log.write(level, event, exchange=exchange, conversation=conversation, **fields)
+
+    def _without_matches(self, name: str, value: object) -> object:
+        """What was sent on in code may come back in any excerpt, path or model's name."""
+        if isinstance(value, str):
+            return value if name in _OWN_WORDS else without_matches(value, self._rules)
+        if isinstance(value, dict):
+            return {key: self._without_matches(key, member) for key, member in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._without_matches(name, item) for item in value]
+        return value
 
     def _hold_back(self, subject: Subject, event: str, **fields: object) -> None:
         if self._on_alert:

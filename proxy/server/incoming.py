@@ -26,10 +26,10 @@ async def body_to_send(request: web.BaseRequest, flow: Flow, limits: Limits) -> 
     flow.admit()
     if request.body_exists and not flow.needs_whole_body:
         return _upload(request, flow, limits)
-    return await pass_request_body(flow, await read_body(request, limits))
+    return await pass_request_body(flow, await read_body(request, limits, flow.endpoint is None))
 
 
-async def read_body(request: web.BaseRequest, limits: Limits) -> bytes:
+async def read_body(request: web.BaseRequest, limits: Limits, is_an_upload: bool = False) -> bytes:
     chunks, size = [], 0
     if (request.content_length or 0) <= limits.body_bytes:
         try:
@@ -47,7 +47,7 @@ async def read_body(request: web.BaseRequest, limits: Limits) -> bytes:
             raise Refusal("unreadable", "the body's HTTP framing is broken", 400) from None
         if size <= limits.body_bytes:
             return b"".join(chunks)
-    raise too_large(f"it has more than {limits.body_bytes:,} bytes")
+    raise too_large(f"it has more than {limits.body_bytes:,} bytes", is_an_upload)
 
 
 async def _upload(request: web.BaseRequest, flow: Flow, limits: Limits) -> AsyncIterator[bytes]:

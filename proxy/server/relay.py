@@ -85,6 +85,16 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
     headers = flow.reply_headers(upstream.status, upstream.headers)
     # A body that has all come can go out in one write with its headers.
     body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
+    opening = b""
+    while flow.holds_the_whole_reply and not (opening or flow.has_ended):
+        if not (chunk := await reply.next_chunk()):
+            break
+        opening = flow.reply_data(chunk)
+    must_break = None
+    if flow.holds_the_whole_reply and not opening:
+        opening, must_break = await _last_bytes(flow, reply)
+        if flow.answer_instead:
+            return as_response(flow.answer_instead)
     kind = web.StreamResponse if body is None else web.Response
     response = kind(status=upstream.status, reason=upstream.reason, headers=headers)
     response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
@@ -96,16 +106,32 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
         response.force_close()  # Nothing else can end such a reply, whatever the client asked for.
     try:
         await response.prepare(request)
+        await response.write(opening)
+        last = b""
         while not flow.has_ended and (chunk := await reply.next_chunk()):
-            await response.write(flow.reply_data(chunk))
+            last = flow.reply_data(chunk)
+            if flow.is_restoring and upstream.content.at_eof():
+                break
+            await response.write(last)
+            last = b""
             if flow.is_holding_back and await reply.has_stalled():
                 await response.write(flow.reply_stalled())
-        await response.write(await off_loop_if_large(flow.reply_size, flow.reply_rest))
+        if must_break is None:
+            rest, must_break = await _last_bytes(flow, reply)
+            last += rest
+        await response.write(last)
     except ConnectionError:
-        flow.reply_end(Ending.CLIENT_LEFT)
-    if await off_loop_if_large(flow.reply_size, lambda: flow.reply_end(reply.ending)):
+        must_break = flow.reply_end(Ending.CLIENT_LEFT)
+    if must_break:
         _break_connection(request)
     return response
+
+
+async def _last_bytes(flow: Flow, reply: UpstreamReply) -> tuple[bytes, bool]:
+    """End the flow. Return what it held back, and whether to break the connection after that."""
+    return await off_loop_if_large(
+        flow.reply_size, lambda: (flow.reply_rest(), flow.reply_end(reply.ending))
+    )
 
 
 async def remove_added_headers(request: web.Request, response: web.StreamResponse) -> None:

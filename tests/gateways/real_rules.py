@@ -16,11 +16,13 @@ RULES = """
 [[rule]]
 name = "words"
 words = ["Zephyrine", "continue"]
+replace = "[REDACTED]"
 tool_results = true
 
 [[rule]]
 name = "keys"
 preset = "secret"
+replace = "[SECRET]"
 """
 
 

@@ -89,13 +89,13 @@ def test_every_exported_name(as_released):
 def test_every_setting_and_its_default(as_released, release, tmp_path):
     (tmp_path / "least.toml").write_text(f'{NAMES}[[route]]\nupstream = "http://127.0.0.1:9"')
     files = {"defaults": tmp_path / "least.toml", "all set": release / "every-setting.toml"}
-    as_released(
-        "settings",
-        {
-            name: msgspec.to_builtins(load_config(path), enc_hook=lambda file: file.name)
-            for name, path in files.items()
-        },
-    )
+    settings = {
+        name: msgspec.to_builtins(load_config(path), enc_hook=lambda file: file.name)
+        for name, path in files.items()
+    }
+    for rule in (rule for config in settings.values() for rule in config["rule"]):
+        rule["tool_results"] = bool(rule["tool_results"])  # Unset, it now follows `restore`.
+    as_released("settings", settings)
 
 
 def asked_in(request):
@@ -110,7 +110,8 @@ def asked_in(request):
 async def test_a_spec_with_every_setting_runs(release, upstream, tmp_path):
     for name in ("every-spec-setting.toml", "words.txt", "loop.js"):
         text = (release / name).read_text().replace("http://127.0.0.1:9", upstream.url)
-        (tmp_path / name).write_text(text)
+        upgraded = text.replace('"words.txt" }', '"words.txt", replace = "[REDACTED]" }')
+        (tmp_path / name).write_text(upgraded)
     spec = tmp_path / "every-spec-setting.toml"
     result = await hopdiff("ab", "run", spec, "--out", tmp_path / "run", "--json")
     released = json.loads((release / "spec.json").read_text())["requests"]

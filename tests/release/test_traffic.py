@@ -25,6 +25,7 @@ store = "ledger.db"
 
 [[route]]
 prefix = "/plain"
+unknown_paths = "pass"
 upstream = "{upstream}"
 
 [[route]]

@@ -15,6 +15,7 @@ from .bodies import PATHS, as_bytes
 NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\nreplace = "[NAME]"\n'
 RESTORED_NAMES = NAMES.replace('replace = "[NAME]"', "restore = true\ntool_results = true")
 DROP_CONTINUE = 'faults = [{ kind = "drop-words", words = ["continue"] }]\n'
+PASS = 'unknown_paths = "pass"\n'
 BLOCK = '[server]\nmode = "block"\n'
 
 

@@ -5,6 +5,7 @@ import re
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity import Rule, StandIns, Words
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.restoring.tokens import Tokens
 from hopdiff.integrity.rules.stand_ins import CODE, StandIn
 
 from .proxies import NAMES
@@ -20,6 +21,10 @@ def restoring_rule(*words, **options):
 def given(*values):
     """The stand-ins of a conversation with these values."""
     return {(token := KIND.token_for(v)): StandIn("clients", token, v) for v in values}
+
+
+def tokens_of(stand_ins):
+    return Tokens([KIND.label], stand_ins.get)
 
 
 def tokens_in(body):

@@ -55,6 +55,9 @@ class EventFrames(Framer):
     def frame(event: Event) -> bytes:
         return _event_frame(event.name, event.data)
 
+    def frame_error(self, event: Event, follows_events: bool) -> bytes:
+        return _event_frame("validationException", event.data, "exception")
+
     def cut_after_events(self, chunk: bytes) -> list[bytes]:
         pieces, start, begun = [], 0, len(self._buffer)
         length = (bytes(self._buffer[:4]) + chunk[:4])[:4]
@@ -148,8 +151,8 @@ def _headers(written: bytes) -> Iterator[tuple[str, str]]:
         at += size
 
 
-def _event_frame(name: str, payload: str) -> bytes:
-    headers = {":event-type": name, ":content-type": "application/json", ":message-type": "event"}
+def _event_frame(name: str, payload: str, kind: str = "event") -> bytes:
+    headers = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
     written = (
         struct.pack(f">B{len(key)}sBH", len(key), key.encode(), _STRING, len(value)) + value
         for key, value in zip(headers, map(str.encode, headers.values()), strict=True)

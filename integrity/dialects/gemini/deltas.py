@@ -29,11 +29,4 @@ def _steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
             yield End((candidate,))
 
 
-def _kept_as(payload: dict[str, Json]) -> str:
-    """Only the reply that makes a cache has a name."""
-    return name if isinstance(name := payload.get("name"), str) else ""
-
-
-DELTAS = Deltas(
-    REPLY, _steps_in, address_keys={"index", "role", "jsonPath", "willContinue"}, kept_as=_kept_as
-)
+DELTAS = Deltas(REPLY, _steps_in, address_keys={"index", "role", "jsonPath", "willContinue"})

@@ -125,6 +125,20 @@ def _error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"code": status, "message": message, "status": name}}
 
 
+def _error_event(body: Json) -> ScriptedEvent:
+    """The SDKs raise at the error. Gemini CLI passes over it, and retries a turn with no ending."""
+    said = {"role": "model", "parts": [{"text": body["error"]["message"]}]}
+    ending = {"candidates": [{"content": said, "finishReason": "OTHER"}]}
+    return None, body | ending | {"response": ending}
+
+
 WRITER = ApiWriter(
-    _path, _request, _with_settings, _reply, _events, _error_body, retry_delay=_retry_delay
+    _path,
+    _request,
+    _with_settings,
+    _reply,
+    _events,
+    _error_body,
+    error_event=_error_event,
+    retry_delay=_retry_delay,
 )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from ...jsontext.values import Json, as_object
 from ..deltas import Delta, Deltas, End, delta_at
-from .reading import name_of_context
 from .shapes import REPLY
 
 
@@ -15,9 +14,4 @@ def _steps_in(line: dict[str, Json]) -> Iterator[Delta | End]:
         yield End()
 
 
-DELTAS = Deltas(
-    REPLY,
-    _steps_in,
-    address_keys={"role"},
-    kept_as=lambda payload: name_of_context(payload.get("context")),
-)
+DELTAS = Deltas(REPLY, _steps_in, address_keys={"role"})

@@ -25,9 +25,4 @@ def _id_of_item(event: dict[str, Json]) -> str:
     return str(event.get("item_id") or as_object(event.get("item")).get("id"))
 
 
-def _kept_as(payload: dict[str, Json]) -> str:
-    kept_as = as_object(payload.get("response", payload)).get("id")
-    return kept_as if isinstance(kept_as, str) else ""
-
-
-DELTAS = Deltas(ACTED_ON, _steps_in, kept_as=_kept_as)
+DELTAS = Deltas(ACTED_ON, _steps_in)

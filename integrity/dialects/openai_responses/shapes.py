@@ -72,6 +72,7 @@ def _items(status: Shape) -> Shape:
         arguments=ARGUMENTS,
         input=TOOL_CALL,
     )
+    call = replace(call, by_model=True)
     result = record("tool result", **common, output=_content(TOOL_RESULT))
     message = record(
         "message",
@@ -100,7 +101,8 @@ def _items(status: Shape) -> Shape:
         "mcp_approval_response": Shape(Role.OPAQUE, "item", {**common, "reason": PROSE}),
     }
     results = dict.fromkeys(["output", "outputs", "results"], DOCUMENT)
-    hosted_call = Shape(Role.TOOL_CALL, "tool call", {**call.fields, **results, "result": BINARY})
+    hosted_fields = {**call.fields, **results, "result": BINARY}
+    hosted_call = Shape(Role.TOOL_CALL, "tool call", hosted_fields, by_model=True)
     other = Shape(Role.OPAQUE, "item", {**common, "tools": _TOOLS, "encrypted_content": SIGNATURE})
 
     models_message = replace(message, by_model=True)

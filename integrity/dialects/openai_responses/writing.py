@@ -151,6 +151,20 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     yield event(whole["status"], response=whole)
 
 
+def _error_event(body: Json) -> ScriptedEvent:
+    """Codex retries any other code. OpenAI's SDKs raise only at an `error` on the top level."""
+    error = body["error"] | {"code": "invalid_prompt"}
+    failed = {"object": "response", "status": "failed", "error": error, "output": []}
+    return "response.failed", {"type": "response.failed", "response": failed, "error": error}
+
+
 WRITER = ApiWriter(
-    _path, _request, _with_settings, _reply, _events, error_body, standing_alone=_standing_alone
+    _path,
+    _request,
+    _with_settings,
+    _reply,
+    _events,
+    error_body,
+    error_event=_error_event,
+    standing_alone=_standing_alone,
 )

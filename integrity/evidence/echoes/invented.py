@@ -15,6 +15,7 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from ...dialects.transcript import Media, Other, Part, ToolResult, Transcript
 from ...rules.rewording import unescaped
+from ...rules.stand_ins import ANY_STAND_IN
 from ..passages import Passage, passages, readings
 from ..quotes import ALIKE
 from .reader import Quoted, Stance
@@ -73,6 +74,10 @@ class _Conversation:
         best = process.extractOne(
             line, sorted(self._sent.all()), scorer=fuzz.ratio, score_cutoff=ALIKE
         )
+        if _fits_around_stand_ins(line, self._everything):
+            return None
+        if best and _fits_around_stand_ins(best[0], _bare(line)):
+            return None
         if best and self._was_edited_into(best[0], line):
             return None
         return Invented(line, best[0] if best else None)
@@ -108,6 +113,12 @@ class _Conversation:
     def _is_partly_hidden(self) -> bool:
         parts = (part for side in (self._request, self._reply) for _, part in side.parts())
         return bool(self._request.stored_context) or any(map(_cannot_be_read, parts))
+
+
+def _fits_around_stand_ins(line: str, text: str) -> bool:
+    """The request may have a value where the reply has its stand-in, and the other way round."""
+    parts = [_bare(part) for part in ANY_STAND_IN.split(line)]
+    return len(parts) > 1 and all(part in text for part in parts)
 
 
 def _is_an_edit_of(parts: Sequence[str], edit: str, old_line: str) -> bool:

@@ -12,7 +12,7 @@ from support.tool_turns import tool_turn
 
 KEY = "sk-" + "proj-Ab3" * 5
 FILE = f"HOST=a\nOPENAI_KEY={KEY}\n"
-KEYS = '[[rule]]\nname = "keys"\npreset = "secret"\n'
+KEYS = '[[rule]]\nname = "keys"\npreset = "secret"\nreplace = "[SECRET]"\n'
 SOURCE = "the result of read(conf/.env), id c1"
 
 
@@ -64,20 +64,22 @@ async def test_a_request_that_block_mode_stops_sent_nothing_on(proxy, upstream):
     assert hopdiff_here("log", "--sent-on").out == ""
 
 
-async def test_omit_lets_the_conversation_go_on_without_the_result(proxy, upstream):
+async def test_omit_lets_the_conversation_go_on_without_the_line(proxy, upstream):
     body = tool_turn("openai-chat", FILE)
     running, replies = await recorded(proxy, KEYS + 'in_code = "omit"', body, body)
     assert [reply.headers["X-Hopdiff-Verdict"] for reply in replies] == ["scrubbed"] * 2
-    assert "left out this tool result" in upstream.last.json["messages"][2]["content"]
+    assert upstream.last.json["messages"][2]["content"].startswith(
+        "HOST=a\nOPENAI_KEY=[hopdiff left"
+    )
     assert [alert["action"] for alert in running.events("rule.in_code")] == ["omitted"]
-    assert (hopdiff_here("log", "--sent-on").out, "HOST=a" in everything_stored()) == ("", False)
+    assert (hopdiff_here("log", "--sent-on").out, "HOST=a" in everything_stored()) == ("", True)
 
 
-async def test_omit_refuses_a_key_in_a_calls_arguments(proxy, upstream):
+async def test_block_names_a_key_in_a_calls_arguments(proxy, upstream):
     body = tool_turn("openai-chat", "", {"command": f"login {KEY}"})
-    _, (reply,) = await recorded(proxy, KEYS + 'in_code = "omit"', body)
+    _, (reply,) = await recorded(proxy, KEYS + 'in_code = "block"', body)
     assert (reply.status, upstream.received) == (400, [])
-    assert "the call of read(login [SECRET]), id c1. Nothing can be left out" in reply.data.decode()
+    assert "the call of read(login [SECRET]), id c1. To go on" in reply.data.decode()
 
 
 async def test_run_ends_with_each_rules_count_and_counts_a_resent_history_once(upstream, tmp_path):

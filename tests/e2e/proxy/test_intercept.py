@@ -19,6 +19,7 @@ from hopdiff.proxy.pipeline.request_check import RequestChecker
 from support.bodies import FENCED, PATHS, ROOT, ask, encode
 from support.commands import service
 from support.proxies import BLOCK, DROP_CONTINUE, NAMES, until
+from support.stand_ins import RESTORING, acting_on, tokens_in
 from support.upstream import FakeUpstream, stream
 
 CHAT = PATHS["openai-chat"]
@@ -51,6 +52,14 @@ async def world(stack, tmp_path, http):
     return SimpleNamespace(start=start, upstream=upstream, other=other, ca=tmp_path / "ca.pem")
 
 
+async def test_a_whole_reply_is_restored_or_else_refused(world):
+    running = await world.start(RESTORING)
+    world.upstream.reply = lambda received: acting_on(tokens_in(received.body)[0])
+    assert b"get_Zephyrines" in await (await running.post(encode(ask("Hi Zephyrine.")))).read()
+    reply = await running.post(encode(ask("Hi NAME7KQ2X9MTB4.")))
+    assert (reply.status, reply.headers["X-Hopdiff-Refused"]) == (400, "unknown-stand-in")
+
+
 async def test_it_scrubs_alerts_refuses_and_tunnels(world, http):
     running = await world.start(BLOCK + NAMES, DROP_CONTINUE)
     reply = await running.post(encode(ask("Hi Zephyrine, see `zephyrine`.")))
@@ -64,8 +73,8 @@ async def test_it_scrubs_alerts_refuses_and_tunnels(world, http):
     assert len(world.upstream.received) == 1
     await until(lambda: running.events("integrity.corrupted"))
 
-    await running.post(b"Zephyrine", "/v1/files")
-    assert world.upstream.last.body == b"Zephyrine"
+    reply = await running.post(b"Zephyrine", "/v1/files")
+    assert reply.headers["X-Hopdiff-Refused"] == "unknown-path"
 
     # Only a tunnel shows the client the other host's own certificate.
     own = ssl.create_default_context(cafile=world.ca)

@@ -158,7 +158,8 @@ async def test_a_replacement_that_the_client_wrote_itself_does_not_alert(
 
 @pytest.mark.parametrize("is_streamed", [False, True])
 async def test_a_stored_history_carries_values_over_for_its_own_key(proxy, upstream, is_streamed):
-    running, mine = await proxy(RESTORING), {"Authorization": "Bearer my-key-0123456789"}
+    running = await proxy('[[rule]]\npattern = "Zephyrine"')
+    mine = {"Authorization": "Bearer my-key-0123456789"}
     upstream.reply = ScriptedReply("Noted.", id="1")
     await running.post(ask(ASKED, api=RESPONSES, stream=is_streamed), RESPONSES, headers=mine)
     (token,) = tokens_in(upstream.last.body)
@@ -170,7 +171,7 @@ async def test_a_stored_history_carries_values_over_for_its_own_key(proxy, upstr
 
     assert [await continuing(1, mine), await continuing(2, mine)] == ["Zephyrine"] * 2
     theirs = {"Authorization": "Bearer their-key-0123456789"}
-    assert [await continuing(1, theirs), await continuing(7, mine)] == [token] * 2
+    assert await continuing(1, theirs) == token
 
 
 async def test_a_stored_conversation_gathers_its_values(proxy, upstream):

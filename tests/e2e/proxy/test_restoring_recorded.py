@@ -20,14 +20,12 @@ RULES = """
 [[rule]]
 name = "names"
 words = {names}
-restore = true
-tool_results = true
+in_code = "keep"
 
 [[rule]]
 name = "users"
 pattern = '[a-z]+_[a-z]+_\\d{{4}}'
-restore = true
-tool_results = true
+in_code = "keep"
 """
 
 

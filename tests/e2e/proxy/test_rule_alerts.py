@@ -3,7 +3,7 @@ import pytest
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import APIS, ask, encode, with_tool_result
-from support.proxies import NAMES
+from support.proxies import NAMES, PASS
 
 IN_CODE = "See:\n```\nx = Zephyrine\n```"
 KEY = "sk-" + "proj-Ab3" * 5
@@ -36,7 +36,7 @@ async def test_block_refuses_a_match_in_code_or_tool_traffic_every_time(proxy, u
 
 
 async def test_a_secret_in_code_alerts_by_default_and_one_in_prose_is_replaced(proxy, upstream):
-    running = await proxy('[[rule]]\npreset = "secret"')
+    running = await proxy('[[rule]]\npreset = "secret"\nreplace = "[SECRET]"')
     await running.post(ask(f"My key is {KEY} and it fails:\n```\nKEY={KEY}\n```"))
     assert upstream.last.json == ask(f"My key is [SECRET] and it fails:\n```\nKEY={KEY}\n```")
     assert len(running.events("rule.in_code")) == 1
@@ -73,7 +73,7 @@ async def test_a_placeholder_in_an_edit_block_alerts(proxy, upstream):
 
 
 async def test_a_known_path_with_another_apis_body_warns_once(proxy, upstream):
-    running = await proxy(NAMES)
+    running = await proxy(NAMES, PASS)
     for body in (ask("Hi."), ask("Hi.", api="gemini"), ask("Hi Zephyrine.", api="gemini")):
         await running.post(body)
     (warning,) = running.events("rule.not_applied")

@@ -14,7 +14,7 @@ from aiohttp import web
 from yarl import URL
 
 from support.bodies import PATHS, ask, encode
-from support.proxies import NAMES, free_port, start_proxy
+from support.proxies import NAMES, PASS, free_port, start_proxy
 from support.upstream import FakeUpstream
 
 ODD = (
@@ -111,7 +111,7 @@ async def test_a_dropped_get_is_not_sent_again(proxy, upstream, http):
 
 
 async def test_an_upload_is_relayed_unread_with_one_warning(proxy, upstream, http):
-    hop = await proxy("[limits]\nbody_bytes = 1000\n" + NAMES)
+    hop = await proxy("[limits]\nbody_bytes = 1000\n" + NAMES, PASS)
     content = b"Zephyrine\xff" * 300_000
     for _ in range(2):
         form = aiohttp.FormData()

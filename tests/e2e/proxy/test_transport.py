@@ -250,14 +250,19 @@ def test_only_end_to_end_headers_cross_and_their_bytes_stay(hop, path):
 
 
 @pytest.mark.parametrize("is_chunked", [False, True])
-def test_a_prompt_is_scrubbed_and_an_upload_is_not(hop, is_chunked):
-    hop.upstream.script, body = [with_length(b"{}", JSON)], encode(ask("Hi Zephyrine."))
+def test_a_prompt_is_scrubbed_and_an_upload_is_searched(hop, is_chunked):
+    hop.upstream.script = [with_length(b"{}", JSON)]
+    named, nameless = encode(ask("Hi Zephyrine.")), encode(ask("Hi there."))
     verdicts = []
-    for path in (CHAT, "/v1/files"):
+    for path, body in [(CHAT, named), ("/v1/files", nameless), ("/v1/files", named)]:
         pieces = iter([body[:40], body[40:]])
         reply = hop.post(path, pieces if is_chunked else body, {"Connection": "content-length"})
         verdicts.append((reply.headers["X-Hopdiff-Verdict"], hop.upstream.received[-1].body))
-    assert verdicts == [("scrubbed", encode(ask("Hi [NAME]."))), ("identical", body)]
+    assert verdicts == [
+        ("scrubbed", encode(ask("Hi [NAME]."))),
+        ("identical", nameless),
+        ("unverified", nameless),
+    ]
 
 
 @pytest.mark.parametrize(

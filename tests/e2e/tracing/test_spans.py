@@ -11,7 +11,7 @@ from opentelemetry import trace
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, LOOP, PATHS, ask, with_tool_result
 from support.collector import CALLER, CALLER_ID, TRACE_ID
-from support.proxies import BLOCK, DROP_CONTINUE, NAMES, until
+from support.proxies import BLOCK, DROP_CONTINUE, NAMES, PASS, until
 from support.quoting import NOUNS, edit, fenced, loop
 from support.upstream import stream
 
@@ -193,7 +193,7 @@ async def test_a_suspect_path_names_its_exchanges_and_no_word(spans, collector, 
 
 
 async def test_warnings_that_the_log_gives_once(spans, proxy):
-    running = await proxy(NAMES + 'in_code = "alert"')
+    running = await proxy(NAMES + 'in_code = "alert"', PASS)
     for path in [None, None, "/other", "/other"]:
         await running.post(ask("See `Zephyrine`."), path=path)
     assert [span.alerts for span in await spans(4)] == [

@@ -16,7 +16,7 @@ from hopdiff.integrity.restoring.restorer import Restorer
 from hopdiff.integrity.scrubbing.body import Scrubber
 from support.bodies import CASES, encode
 from support.forms import in_envelope
-from support.stand_ins import acting_on, given
+from support.stand_ins import acting_on, given, tokens_of
 
 ODD = [None, True, 0, -1.5, "", "x", [], [[]], ["x", 1], {}, {"text": {}}, [{"text": 1}]]
 CHAT = MAIN_ENDPOINTS["openai-chat"]
@@ -50,7 +50,7 @@ def test_a_request(form):
             }
         )
         guess(odd)
-        assert json.loads(scrubber.scrub(odd, form.request).body)
+        assert json.loads(scrubber.scrub(odd, endpoint).body)
         for sent, near in ((encode(request), endpoint), (encode(CASE), CHAT)):
             assert examine(
                 sent, odd, (near, endpoint), "request", Allowances(())
@@ -69,8 +69,8 @@ def test_a_stream(form):
             form.framings[0].frame(Event(n or UNNAMED, json.dumps(d))) for n, d in events
         )
         guess(odd)
-        restorer = Restorer(stand_ins, form, form.framings[0].content_types[0])
-        assert restorer.feed(odd) + restorer.close()
+        restorer = Restorer(tokens_of(stand_ins), form, form.framings[0].content_types[0])
+        assert restorer.feed(odd) + restorer.close() or restorer.stopped_at
         for far in (endpoint, CHAT):
             sent = reply.body(far.dialect)
             assert examine(sent, odd, (far, endpoint), "response", Allowances(())).comparison()

@@ -11,16 +11,16 @@ from hopdiff.integrity.restoring.check import differs_only_by_values
 from hopdiff.integrity.restoring.restorer import Restorer
 from support.bodies import ALL_APIS, APIS, encode
 from support.sdk_results import result_of
-from support.stand_ins import KIND, acting_on, given
+from support.stand_ins import KIND, acting_on, given, tokens_of
 from support.thinking import framed, thinking_events
 from support.wire import REAL_STREAMS, as_array, as_lines, sse
 
-VALUE = 'Zoë "Z" O\\Neil 🍵'
+VALUE = "Zoë <Z> O/Neil 🍵"
 TOKEN = KIND.token_for(VALUE)
 
 
-def restorer(api="openai-chat", value=VALUE, **options):
-    return Restorer(given(value, "Somebody else"), DIALECTS[api], **options)
+def restorer(api="openai-chat", stand_ins=None, **options):
+    return Restorer(tokens_of(stand_ins or given(VALUE, "Somebody else")), DIALECTS[api], **options)
 
 
 def restored(chunks, api="openai-chat", stalls=False, **options):
@@ -70,15 +70,19 @@ values = st.text(st.sampled_from("\"\\'/$&1aZ é\n\t\u2028🍵雪{}"), min_size=
 
 @for_all(values, st.sampled_from(APIS), st.integers(1, 20), st.booleans(), st.integers(1, 300))
 def test_any_value_comes_back_exactly(value, api, size, is_streamed, chunk_bytes):
-    reply = acting_on(KIND.token_for(value), chars_per_delta=size)
+    spelled, parts = KIND.spell("clients", value)
+    stand_ins, reply = (
+        {part.token: part for part in parts},
+        acting_on(spelled, chars_per_delta=size),
+    )
     body = b"".join(reply.events(api)) if is_streamed else reply.body(api)
     chunks = [body[at : at + chunk_bytes] for at in range(0, len(body), chunk_bytes)]
-    delivered = restored(chunks, api, value=value)
+    delivered = restored(chunks, api, stand_ins=stand_ins)
     assert read(delivered, api) == read(acting_on(value).body(api), api)
     assert differs_only_by_values(
         read_payload(body, MAIN_ENDPOINTS[api].dialect),
         delivered,
-        given(value),
+        stand_ins,
         MAIN_ENDPOINTS[api],
     )
 
@@ -86,7 +90,10 @@ def test_any_value_comes_back_exactly(value, api, size, is_streamed, chunk_bytes
 @pytest.mark.parametrize("size", [1, 4, 1000])
 @pytest.mark.parametrize("api", APIS)
 def test_false_starts_and_strangers_stand_ins_go_out_as_the_same_bytes(api, size):
-    reply = acting_on(f"{TOKEN[:-1]} {KIND.token_for('A stranger')}", chars_per_delta=size)
+    calls = acting_on(f"{TOKEN[:-1]} ").tool_calls
+    reply = ScriptedReply(
+        f"{TOKEN[:-1]} {KIND.token_for('A stranger')}", calls, chars_per_delta=size
+    )
     stream = b": hi\r\n\r\n" + b"".join(reply.events(api)).replace(b"\n\n", b"\r\n\r\n")
     for body in (stream, b"\n " + reply.body(api), stream[:-9], b"<html>\xff"):
         assert restored(bytewise(body), api) == body
@@ -146,9 +153,7 @@ def test_every_framing(api, reframe, content_type, stalls):
 
 def test_an_answer_that_was_asked_for_as_json_stays_json():
     stream = ScriptedReply(json.dumps({"to": TOKEN})).events("openai-chat")
-    assert json.loads(read(restored(stream, answers_in_json=True), "openai-chat")[0]) == {
-        "to": VALUE
-    }
+    assert json.loads(read(restored(stream), "openai-chat")[0]) == {"to": VALUE}
 
 
 @pytest.mark.parametrize(

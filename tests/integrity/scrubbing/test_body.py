@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.errors import Unreadable
 from hopdiff.integrity.jsontext.pieces import outline
 from hopdiff.integrity.rules.rule import Rule
@@ -13,12 +13,12 @@ from hopdiff.integrity.scrubbing.body import OverBudget, Scrubber
 from hopdiff.integrity.scrubbing.splice_check import differs_only_by
 from support.bodies import ask, encode, with_tool_result
 
-CHAT = DIALECTS["openai-chat"].request
+CHAT = MAIN_ENDPOINTS["openai-chat"]
 
 
 def scrub(body, api="openai-chat", replacement="[NAME]", **options):
     rule = Rule("clients", Words(["Zephyrine"]), replacement, **options)
-    return Scrubber([rule]).scrub(body, DIALECTS[api].request)
+    return Scrubber([rule]).scrub(body, MAIN_ENDPOINTS[api])
 
 
 def escaped(char):
@@ -156,7 +156,7 @@ def scrubber(*words, cache_entries=100, json_depth=400, **options):
 
 @pytest.mark.parametrize("order", [("user", "system"), ("system", "user")])
 def test_the_same_bytes_in_another_field_are_decided_anew(order):
-    remembering, shape = scrubber("Ann"), DIALECTS["anthropic-messages"].request
+    remembering, shape = scrubber("Ann"), MAIN_ENDPOINTS["anthropic-messages"]
     for field in order:
         result = remembering.scrub(encode({field: "Ask Ann."}), shape)
         assert json.loads(result.body) == {field: "Ask [X]." if field == "system" else "Ask Ann."}
@@ -165,7 +165,7 @@ def test_the_same_bytes_in_another_field_are_decided_anew(order):
 def test_the_same_bytes_in_another_api_are_decided_anew():
     remembering, body = scrubber("Ann"), encode({"system": "Ask Ann."})
     assert remembering.scrub(body, CHAT).body == body
-    assert b"Ann" not in remembering.scrub(body, DIALECTS["anthropic-messages"].request).body
+    assert b"Ann" not in remembering.scrub(body, MAIN_ENDPOINTS["anthropic-messages"]).body
 
 
 def test_an_edit_declares_its_string_and_the_outline_follows_the_new_body():
@@ -226,7 +226,7 @@ def gemini_parts(*messages):
 
 def test_a_file_that_gemini_cli_attaches_is_sent_on_and_the_next_part_is_prose():
     body = gemini_parts(["\nContent from @a.txt:\n", "Ask Ann.", "Ask Ann."])
-    scrubbed = scrubber("Ann").scrub(encode(body), DIALECTS["gemini"].request)
+    scrubbed = scrubber("Ann").scrub(encode(body), MAIN_ENDPOINTS["gemini"])
     assert [s.pointer for s in scrubbed.sent_on] == ["/contents/0/parts/1/text"]
     assert [s.pointer for s in scrubbed.edited] == ["/contents/0/parts/2/text"]
 
@@ -241,7 +241,7 @@ def test_a_file_that_gemini_cli_attaches_is_sent_on_and_the_next_part_is_prose()
     ],
 )
 def test_no_other_lead_in_makes_a_file_of_what_follows(api, body):
-    assert b"Ann" not in scrubber("Ann").scrub(encode(body), DIALECTS[api].request).body
+    assert b"Ann" not in scrubber("Ann").scrub(encode(body), MAIN_ENDPOINTS[api]).body
 
 
 @pytest.mark.parametrize("body", [b'["Ann"]', b'"Ann"', b"null", b'{"a": "Ann"', b'{"a": "\xff"}'])

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.rules.presets import PRESETS
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
@@ -17,7 +17,7 @@ SAID = "Please tell Zephyrine."
 
 
 def scrubbed(body, api="openai-chat", rule=NAME):
-    return Scrubber([rule]).scrub(encode(body), DIALECTS[api].request)
+    return Scrubber([rule]).scrub(encode(body), MAIN_ENDPOINTS[api])
 
 
 def watched(body, api="openai-chat", rule=NAME):

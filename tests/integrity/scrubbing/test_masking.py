@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity import Pattern, Rule, scrub
-from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.scrubbing.body import Scrubber
 from hopdiff.integrity.scrubbing.splice_check import differs_only_by
 from support.bodies import APIS, ask, encode
@@ -17,7 +17,7 @@ TOKEN = KIND.token_for("Zephyrine")
 
 def scrubbed(body, api="openai-chat", rule=None, scrubber=None):
     scrubber = scrubber or Scrubber([rule or restoring_rule(in_code="block")])
-    result = scrubber.scrub(encode(body), DIALECTS[api].request)
+    result = scrubber.scrub(encode(body), MAIN_ENDPOINTS[api])
     assert differs_only_by(encode(body), result.body, result.edited)
     return json.loads(result.body), result
 
@@ -52,7 +52,7 @@ def test_any_value_is_masked_through_every_level_of_escapes(middle, api):
     value, rule = f"Zed{middle}Zed", Rule("r", Pattern("Zed.*Zed"), stand_ins=KIND)
     if value not in scrub(f"Add {value} now.", [rule]):
         assert scrubbed(conversation(api, value), api, rule)[0] == conversation(
-            api, KIND.token_for(value)
+            api, KIND.spell("r", value)[0]
         )
 
 

@@ -2,94 +2,109 @@ import json
 
 import pytest
 
-from hopdiff.integrity.dialects.registry import DIALECTS
-from hopdiff.integrity.rules.rule import Rule
-from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrubbing.body import Scrubber
-from hopdiff.integrity.scrubbing.dry_run import scrub
-from hopdiff.integrity.scrubbing.omission import note
-from hopdiff.integrity.scrubbing.splice_check import differs_only_by
-from support.bodies import APIS, ask, encode, with_tool_result
-from support.tool_turns import tool_turn
+from hopdiff.integrity import Blocked, Rule, Words, restore, scrub
+from support.bodies import APIS, ask, with_tool_result
+from support.client_files import KEY, as_read, numbered, outlined, three_rules
 
-OMIT = Rule("clients", Words(["Zephyrine"]), "[NAME]", "omit")
-OTHER = Rule("others", Words(["Quillon"]), "[OTHER]", "block")
-FOR_CODE, FOR_A_RESULT = note(OMIT, "this code"), note(OMIT, "this tool result")
-
-
-def scrubbed(body, api="openai-chat", rules=(OMIT,)):
-    result = Scrubber(rules).scrub(encode(body), DIALECTS[api].request)
-    assert differs_only_by(encode(body), result.body, result.edited)
-    return result
-
-
-def test_the_note_is_one_line_that_names_the_rule():
-    assert "\n" not in note(Rule("two\nlines", Words(["a"])), "this code")
-    assert '"clients"' in FOR_A_RESULT
-
-
-def test_the_note_does_not_name_a_rule_that_is_named_after_its_match():
-    assert "Zephyrine" not in note(Rule("Zephyrine", OMIT.find), "this code")
+RULES = three_rules("Globex", in_code="omit")
+PEM = "-----BEGIN PRIVATE KEY-----\n" + ("MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2 + "\n") * 2
+PEM += "-----END PRIVATE KEY-----"
 
 
 @pytest.mark.parametrize("api", APIS)
-def test_a_whole_tool_result_is_left_out(api):
-    result = scrubbed(tool_turn(api, "host = a\nowner = Zephyrine\n"), api)
-    assert json.loads(result.body) == tool_turn(api, FOR_A_RESULT)
-    assert (result.sent_on, [(s.line, s.matches) for s in result.omitted]) == ([], [(2, 1)])
-
-
-def test_all_the_texts_of_a_result_go_and_one_note_stands_for_them():
-    texts = [{"type": "text", "text": text} for text in ("A header.", "Zephyrine", "Zephyrine")]
-    body = json.loads(scrubbed(with_tool_result(texts)).body)
-    left = [part["text"] for part in body["messages"][2]["content"]]
-    assert left == ["[left out]", FOR_A_RESULT, "[left out]"]
-
-
-def test_another_result_of_the_same_message_stays():
-    results = [{"type": "tool_result", "content": text} for text in ("Zephyrine", "Fine.")]
-    body = {"messages": [{"role": "user", "content": results}]}
-    (message,) = json.loads(scrubbed(body, "anthropic-messages").body)["messages"]
-    assert [result["content"] for result in message["content"]] == [FOR_A_RESULT, "Fine."]
+def test_only_the_line_with_a_key_is_left_out_of_source(api):
+    printed = f'def f():\n    token = "{KEY}"  # ours\n    return token'
+    assert outlined(as_read(numbered(printed), {"path": "a.py"}, api=api)) == numbered(
+        'def f():\n    ⊘‹LEFTOUT› "‹LEFTOUT›"  ‹LEFTOUT›\n    return token'
+    )
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("call", "printed", "read"),
     [
-        ("Ask Zephyrine about `f(Zephyrine)`.", f"Ask [NAME] about {FOR_CODE}."),
-        ("See:\n```\na = 1\nb = Zephyrine\n```\nWhy?", f"See:\n{FOR_CODE}\nWhy?"),
-        ("See `a = 1` and `Zephyrine(Zephyrine)`.", f"See `a = 1` and {FOR_CODE}."),
+        ("cat a.py", "a = 1\r\n\tb = Globex\r\n", "a = 1\r\n\t⊘‹LEFTOUT›\r\n"),
+        ("grep -rn b .", "a.py:7:  b = Globex", "a.py:7:  ⊘‹LEFTOUT›"),
+        (
+            "git diff",
+            "--- a.c\n+++ a.c\n@@ -1 +1 @@\n- Globex;",
+            "--- a.c\n+++ a.c\n@@ -1 +1 @@\n- ⊘‹LEFTOUT›",
+        ),
+        ("pwd", "/srv/clients/globex/app", "/srv/clients/‹LEFTOUT›/app"),
+        ("cat a.js", "f();" * 200 + f'g("x {KEY}");', "f();" * 200 + 'g("∘‹LEFTOUT›");'),
+        ("cat a.py", numbered(f'k = """{PEM}"""'), None),
     ],
 )
-def test_in_prose_only_the_span_that_holds_the_match_is_left_out(text, expected):
-    assert scrub(text, [OMIT]) == expected
+def test_margins_and_the_rest_of_a_path_or_a_long_line_stay(call, printed, read):
+    lines = ['⊘‹LEFTOUT› """‹LEFTOUT›', "⊘‹LEFTOUT›", "⊘‹LEFTOUT›", '⊘‹LEFTOUT›"""']
+    assert outlined(as_read(printed, call, RULES)) == (read or numbered("\n".join(lines)))
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("Ask Globex about `f(Globex)`.", "Ask ‹NAME› about `∘‹LEFTOUT›`."),
+        ("See:\n```\na = 1\n  b = Globex\n```\nWhy?", "See:\n```\na = 1\n  ⊘‹LEFTOUT›\n```\nWhy?"),
+        (
+            "```\n'Globex': \"$x\\n\"\n```",
+            "```\n⊘‹LEFTOUT›'‹LEFTOUT›'‹LEFTOUT› \"$‹LEFTOUT›\\‹LEFTOUT›\"\n```",
+        ),
+        ("Directory: /srv/globex/app\nOS: Linux", "Directory: /srv/‹LEFTOUT›/app\nOS: Linux"),
+    ],
+)
+def test_a_model_that_copies_a_note_gives_the_original_back(text, read):
+    sent = scrub(text, RULES)
+    assert (outlined(sent), restore(sent, text, RULES)) == (read, text)
+
+
+def test_a_note_may_be_reworded_or_dropped():
+    text = "```\nb = Globex\n```"
+    token = scrub(text, RULES).split()[-2]
+    assert (
+        restore(f"[hopdiff left out a line]{token} {token}", text, RULES) == "b = Globex b = Globex"
+    )
+
+
+def test_a_rule_with_no_key_leaves_a_note_with_no_stand_in():
+    sent = scrub("```\na = 1\nb = Globex\n```", [Rule("r", Words(["Globex"]), in_code="omit")])
+    assert sent == "```\na = 1\n[hopdiff left out this line by a rule; do not copy it]\n```"
 
 
 def test_what_is_left_out_takes_other_rules_matches_with_it():
-    body = ask("See `Quillon(Zephyrine)` and `Quillon`.")
-    result = scrubbed(body, rules=(OTHER, OMIT))
-    assert [(s.rule.name, s.matches) for s in result.sent_on] == [("others", 1)]
+    rules = [Rule("others", Words(["Quillon"]), in_code="block"), *RULES]
+    assert "Quillon" not in scrub("See `Quillon(Globex)`.", rules)
+    with pytest.raises(Blocked, match='"others" matched at line 2'):
+        scrub("See `Quillon(Globex)`\nand `Quillon`.", rules)
 
 
-def test_the_edit_is_the_same_on_every_turn_and_in_every_process():
-    first = with_tool_result("Zephyrine")
+def test_the_edit_is_the_same_on_every_turn():
+    first = with_tool_result(f"f('{KEY}');\nf(Globex);")
     later = first | {"messages": [*first["messages"], {"role": "user", "content": "And?"}]}
-    before, after = (json.loads(scrubbed(body).body)["messages"] for body in (first, later))
-    assert after[:3] == before
-
-
-SIGNED = [{"type": "thinking", "signature": "AA"}, {"type": "text", "text": "See `Zephyrine`."}]
+    before, after = (
+        json.loads(scrub(json.dumps(b), RULES, api="openai-chat")) for b in (first, later)
+    )
+    assert after["messages"][:3] == before["messages"]
 
 
 @pytest.mark.parametrize(
-    ("api", "body"),
+    "body",
     [
-        ("openai-chat", with_tool_result("", '{"to": "Zephyrine"}')),
-        ("openai-chat", {"tools": [{"function": {"description": "Zephyrine"}}]}),
-        ("anthropic-messages", {"messages": [{"role": "assistant", "content": SIGNED}]}),
+        with_tool_result("", json.dumps({"command": f"cd globex && export T={KEY}"})),
+        {"tools": [{"function": {"description": f"Globex, with {KEY}"}}], **ask("Hi")},
+        {"client_metadata": {"turn": json.dumps({"/srv/globex/app": KEY})}, **ask("Hi")},
     ],
 )
-def test_where_nothing_can_be_left_out_the_match_stays_to_be_refused(api, body):
-    result = scrubbed(body, api)
-    assert result.body == encode(body)
-    assert [(s.rule.forbids, s.is_omittable) for s in result.sent_on] == [(True, False)]
+def test_where_no_line_can_be_left_out_the_match_gets_a_stand_in(body):
+    sent = scrub(json.dumps(body), RULES, api="openai-chat")
+    assert ("globex" in sent.lower(), KEY in sent, "left out" in sent) == (False, False, False)
+
+
+def test_thinking_is_neither_changed_nor_refused():
+    thought = {"type": "thinking", "thinking": f"Globex has {KEY}.", "signature": "AA"}
+    body = json.dumps({"messages": [{"role": "assistant", "content": [thought]}]})
+    assert scrub(body, RULES, api="anthropic-messages") == body
+
+
+def test_a_tools_name_cannot_have_a_stand_in():
+    body = {"tools": [{"function": {"name": "ask_globex"}}], **ask("Hi")}
+    with pytest.raises(Blocked):
+        scrub(json.dumps(body), RULES, api="openai-chat")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hopdiff.integrity import Rule, Words
-from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.errors import Unreadable
 from hopdiff.integrity.rules.pattern import Pattern
 from hopdiff.integrity.rules.presets import PRESETS
@@ -16,7 +16,7 @@ from hopdiff.integrity.scrubbing.prefilter import prefilter_for
 from support.bodies import ask, encode, with_tool_result
 from support.stand_ins import KIND
 
-SHAPE = DIALECTS["openai-chat"].request
+SHAPE = MAIN_ENDPOINTS["openai-chat"]
 WORDS = ["Ada", "Straße", "Big Corp", "o'neil", "İlk", "4711"]
 VALUES = ["Ada", "STRASSE", "Big Corp", "big\n> corp", "O’Neil", "ilk", "4711", "al@ex.org", "Bob"]
 DISGUISES = [

@@ -14,7 +14,7 @@ RULES = [Rule("clients", Words(["Zephyrine"]), "[NAME]")]
 def sources(body, api="openai-chat", **options):
     endpoint = find_endpoint(PATHS[api])
     found = Sources(endpoint, encode(body), RULES, **options)
-    sent_on = Scrubber(RULES).scrub(encode(body), endpoint.request).sent_on
+    sent_on = Scrubber(RULES).scrub(encode(body), endpoint).sent_on
     return [found.of(sighting.pointer, sighting.line) for sighting in sent_on]
 
 

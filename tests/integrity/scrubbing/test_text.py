@@ -81,7 +81,9 @@ def test_an_edit_never_leaves_a_text_blank(text):
 
 
 def scrubbed_result(result, **settings):
-    body = scrub(json.dumps(with_tool_result(result)), [rule("Ann", **settings)], api="openai-chat")
+    body = scrub(
+        json.dumps(with_tool_result(result, "{}")), [rule("Ann", **settings)], api="openai-chat"
+    )
     return json.loads(body)["messages"][2]["content"]
 
 

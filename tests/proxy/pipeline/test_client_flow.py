@@ -7,7 +7,7 @@ from hopdiff.proxy.exchange import Capture, Ending
 from hopdiff.proxy.notices import UnscrubbedNotice
 from support.bodies import FENCED, ask, encode
 from support.flows import CHAT, EVENT_STREAM, Rig, give_reply
-from support.proxies import BLOCK, DROP_CONTINUE, NAMES
+from support.proxies import BLOCK, DROP_CONTINUE, NAMES, PASS
 
 EVENTS = ScriptedReply("Hello there.").events("openai-chat")
 
@@ -27,7 +27,7 @@ def test_which_bodies_are_read_whole(method, path, headers, needed):
 
 @pytest.mark.parametrize("rules", ["", NAMES])
 def test_an_upload_is_digested_and_not_kept(rules):
-    rig = Rig(rules)
+    rig = Rig(rules, PASS)
     flow = rig.begin("/v1/files")
     assert [flow.upload_data(chunk) for chunk in (b"Zephy", b"rine")] == [b"Zephy", b"rine"]
     give_reply(flow, {})

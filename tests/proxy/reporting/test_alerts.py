@@ -109,7 +109,7 @@ def test_a_placeholder_that_a_gateways_own_request_had_is_no_news():
 
 
 def test_an_ignored_match_is_neither_edited_nor_counted():
-    rig = Rig('[[rule]]\npreset = "email"\nignore = ["NoReply@corp.com"]')
+    rig = Rig('[[rule]]\npreset = "email"\nrestore = false\nignore = ["NoReply@corp.com"]')
     flow = rig.sent(ask("Not noreply@corp.com or `noreply@corp.com`, but x.noreply@corp.com here."))
     assert b"Not noreply@corp.com or `noreply@corp.com`, but [EMAIL] here." in flow.outgoing
     give_reply(flow, {})

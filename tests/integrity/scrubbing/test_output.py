@@ -3,10 +3,11 @@ import json
 import pytest
 
 from hopdiff.integrity.edits import apply_edits
+from hopdiff.integrity.printed.origins import NO_ORIGIN
 from hopdiff.integrity.rules.presets import PRESETS
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrubbing.tool_traffic import decide_in_tool_traffic
+from hopdiff.integrity.scrubbing.output import Reach, decide_in_output
 
 
 def rule(word, **more):
@@ -17,7 +18,7 @@ ANN, BOB = rule("Ann"), rule("Bob", in_code="alert")
 
 
 def decided(text, editing=(), watching=()):
-    edits, sent_on, _, _ = decide_in_tool_traffic(text, editing, watching)
+    edits, sent_on, _, _ = decide_in_output(text, lambda: NO_ORIGIN, Reach(editing, watching))
     left = [(m.rule.name, text[m.char_start : m.char_end], m.reason) for m in sent_on]
     return apply_edits(text, edits), left
 

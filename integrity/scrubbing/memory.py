@@ -1,0 +1,128 @@
+"""Remember, between requests, what a later one may not repeat.
+
+That is the values behind stand-ins, where in each of the model's strings a value was put, and what
+each of its calls would print. Values are in memory only, and go only to the client that sent them.
+"""
+
+import hashlib
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..cache import Cache
+from ..edits import Edit
+from ..printed.origins import Origin
+from ..rules.stand_ins import StandIn
+
+_BYTES_BESIDE_A_VALUE = 200
+_MOST_OWNERS = 2_000
+_MOST_VARIANTS = 8
+_TOKEN = re.compile(r"\w+$")
+
+
+class Written(NamedTuple):
+    """This says how the model spelled a string that was delivered. It holds no value."""
+
+    digest: str
+    """This is a keyed digest of the string as it was delivered."""
+
+    edits: Sequence[Edit] = ()
+
+    is_final: bool = False
+    """A signature may cover it, so it must go back exactly as it was written."""
+
+    anchor: str = ""
+    """The message that holds it also holds this, such as a call's id."""
+
+    def stand_ins_in(self, text: str) -> list[StandIn]:
+        return [
+            StandIn(rule, _TOKEN.findall(spelled)[0], text[start:end])
+            for rule, start, end, spelled in self.edits
+        ]
+
+
+class Memory:
+    """Values take `byte_limit` bytes at most, and the client that has most gives way first."""
+
+    def __init__(self, byte_limit: int, key: bytes) -> None:
+        self._limit, self._key = byte_limit, key[:32]
+        self._values = OrderedDict[bytes, OrderedDict[str, StandIn]]()
+        self._sizes: dict[bytes, int] = {}
+        self._lock = threading.Lock()
+        self._written = Cache[Sequence[Written]](max(byte_limit // _BYTES_BESIDE_A_VALUE, 1_000))
+        self.origins = Cache[Origin](10_000)
+        """Each is under its call's id. A request beside a stored history has only the results."""
+
+    def digest(self, text: str) -> str:
+        spelled = text.encode(errors="replace")
+        return hashlib.blake2b(
+            spelled, digest_size=10, key=self._key, person=b"written"
+        ).hexdigest()
+
+    def note(self, strings: Iterable[Written]) -> None:
+        for written in strings:
+            others = [w for w in self._written.get(written.digest) or () if w[1:3] != written[1:3]]
+            same = [w for w in self._written.get(written.digest) or () if w[1:3] == written[1:3]]
+            variants = [written, *others, *same][:_MOST_VARIANTS]
+            self._written.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))
+
+    def written(self, text: str, message: bytes) -> Written | None:
+        """The model may have written one string in two ways. In doubt, it had stand-ins."""
+        variants = self._written.get(self.digest(text)) or ()
+        return max(
+            variants,
+            key=lambda w: (
+                bool(w.anchor) and w.anchor.encode() in message,
+                len(w.edits),
+                w.is_final,
+            ),
+            default=None,
+        )
+
+    def stand_in(self, owner: bytes, token: str) -> StandIn | None:
+        return kept.get(token) if (kept := self._values.get(owner)) else None
+
+    def keep(self, owner: bytes, stand_ins: Iterable[StandIn]) -> None:
+        with self._lock:
+            kept = self._values.setdefault(owner, OrderedDict())
+            self._values.move_to_end(owner)
+            size = self._sizes.get(owner, 0)
+            for stand_in in stand_ins:
+                if stand_in.token in kept:
+                    kept.move_to_end(stand_in.token)
+                else:
+                    kept[stand_in.token] = stand_in
+                    size += _size_of(stand_in)
+            has_grown, self._sizes[owner] = size != self._sizes.get(owner), size
+            if has_grown:
+                self._make_room()
+
+    def _make_room(self) -> None:
+        if len(self._values) > _MOST_OWNERS:
+            del self._sizes[self._values.popitem(last=False)[0]]
+        excess = sum(self._sizes.values()) - self._limit
+        while excess > 0:
+            largest = max(self._sizes, key=self._sizes.__getitem__)
+            kept = self._values[largest]
+            for _ in range(1 + len(kept) // 20):
+                freed = _size_of(kept.popitem(last=False)[1])
+                self._sizes[largest], excess = self._sizes[largest] - freed, excess - freed
+
+
+def _size_of(stand_in: StandIn) -> int:
+    return len(stand_in.value) + _BYTES_BESIDE_A_VALUE
+
+
+class Recall(NamedTuple):
+    """This is the memory as one client may use it."""
+
+    memory: Memory
+    owner: bytes
+
+    def written(self, text: str, message: bytes) -> Written | None:
+        return self.memory.written(text, message)
+
+    def stand_in(self, token: str) -> StandIn | None:
+        return self.memory.stand_in(self.owner, token)

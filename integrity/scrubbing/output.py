@@ -1,0 +1,248 @@
+"""Apply rules to what a tool printed, or to a file that was attached.
+
+Source is never edited, comments and all. In data, a value may get a stand-in, and a key only if all
+of it is a match. A document is prose. Code inside a value or a document stays.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from typing import NamedTuple
+
+from ..jsontext.unicode import well_formed
+from ..printed.fields import Field, Form, fields_of
+from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
+from ..printed.recognition import is_a_statement, is_source
+from ..printed.sections import Section, sections_of, without_line_numbers
+from ..rules.rewording import Reworded
+from ..rules.rule import Rule
+from ..rules.words import Words
+from .omission import omit_lines, omit_matches
+from .text import (
+    NOTHING,
+    Decisions,
+    RuleMatch,
+    SentOn,
+    combined,
+    decide,
+    find_matches,
+    in_sequence,
+    moved,
+    named_by,
+    outside_code,
+    replaced,
+    respelled,
+    shifted,
+    spans_around,
+    uncovered,
+    unseen_by,
+    watch,
+)
+
+FindOrigin = Callable[[], Origin]
+"""Finding a result's call takes work, so it is put off until a rule has matched."""
+
+_REASON = "tool traffic"
+_OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
+_HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]', re.MULTILINE).search
+_IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
+_IS_ONLY_WORDS = re.compile(r"[^\W\d_]+(?:[.,]? [^\W\d_]+){0,3}\.?").fullmatch
+_LONGEST_NAME = 60
+
+
+class Reach(NamedTuple):
+    editing: Sequence[Rule]
+    """Those that restore reach values and prose, and the others only prose and JSON's strings."""
+
+    watching: Sequence[Rule]
+
+    @property
+    def all(self) -> list[Rule]:
+        return [*self.editing, *self.watching]
+
+
+def decide_in_prose(text: str, reach: Reach, in_a_tool_result: bool = False) -> Decisions:
+    decided = decide(text, reach.editing, in_a_tool_result)
+    if reach.watching:
+        decided = combined(decided, watch(text, reach.watching, _REASON))
+    if not any(match.rule.in_code == "omit" for match in decided.sent_on):
+        return decided
+    text = well_formed(text)
+    spans = spans_around(text, find_matches(text, reach.all), in_a_tool_result)
+    return omit_lines(text, decided, spans)
+
+
+def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = "") -> Decisions:
+    """`lead` is what names the text, if that stands outside it."""
+    text, rules = well_formed(text), reach.all
+    if not reach.editing and all(rule.in_code == "keep" for rule in rules):
+        # Matches that are only counted are not worth a closer reading.
+        return watch(text, rules, _REASON, lead)
+    seen = watch(text, rules, _REASON, lead).sent_on
+    if _OPENS_AS_JSON(text) and _is_json(text):
+        decided = _in_json(text, seen, origin, reach)
+    elif seen and lead and "\n" not in text and origin().kinds == NO_ORIGIN.kinds:
+        decided = _in_a_string(text, origin, reach, lead)
+    elif seen or _may_hide_a_match(text, rules):
+        sections = (s for s in sections_of(text, origin()) if s.char_start < s.char_end)
+        decided = in_sequence(_in_section(text, section, reach) for section in sections)
+    else:
+        return NOTHING
+    # These are in margins and headings, or lie across two sections.
+    others = Decisions(sent_on=unseen_by(decided, seen))
+    return omit_matches(text, combined(decided, others))
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError):
+        json.loads(text.lstrip("\ufeff"), parse_int=str)
+        return True
+    return False
+
+
+def _may_hide_a_match(text: str, rules: Sequence[Rule]) -> bool:
+    """A margin cuts a match of several lines, and an escaped quote parts a value from its name."""
+    plain = without_line_numbers(text).replace('\\"', '"') if "\n" in text else text
+    return len(plain) < len(text) and bool(find_matches(plain, rules))
+
+
+def _in_section(text: str, section: Section, reach: Reach) -> Decisions:
+    bare, kind = section.bare(text), section.kind
+    if kind is Kind.DOCUMENT:
+        decided = decide_in_prose(bare.text, reach, in_a_tool_result=True)
+    elif kind is Kind.SOURCE:
+        decided = _in_source(bare.text, reach)
+    else:
+        decided = _in_data(bare.text, section, reach)
+    return shifted(moved(decided, bare.in_original), section.char_start)
+
+
+def _in_source(text: str, reach: Reach) -> Decisions:
+    return omit_lines(text, watch(text, reach.all, "source"))
+
+
+def _in_data(text: str, section: Section, reach: Reach) -> Decisions:
+    plain = [rule for rule in reach.editing if not rule.stand_ins and section.kind is not Kind.JSON]
+    reach = Reach([rule for rule in reach.editing if rule not in plain], reach.watching)
+    seen = watch(text, reach.all, _REASON).sent_on
+    fields = fields_of(text, section.kind, section.may_have_header)
+    in_values = _in_fields(text, fields, seen, _a_file_of_data, reach)
+    if not plain:
+        return in_values
+    return omit_lines(text, combined(in_values, decide(text, plain, in_a_tool_result=True)))
+
+
+def _a_file_of_data() -> Origin:
+    return Origin(frozenset({Kind.JSON}))
+
+
+def _in_json(text: str, seen: Sequence[SentOn], origin: FindOrigin, reach: Reach) -> Decisions:
+    """It is data, or else it wraps what a tool printed."""
+    if seen and origin().kinds == {Kind.SOURCE} and text.lstrip().startswith('"'):
+        return _in_source(text, reach)
+    return _in_fields(text, fields_of(text, Kind.JSON, False), seen, origin, reach)
+
+
+def _in_fields(
+    text: str, fields: Iterator[Field], seen: Sequence[SentOn], origin: FindOrigin, reach: Reach
+) -> Decisions:
+    # A pattern may be anchored, and so match a string but not the text around it.
+    reads_all = any(not (rule.finds_data or isinstance(rule.find, Words)) for rule in reach.all)
+    seen = sorted(seen, key=attrgetter("char_start"))
+    parts, across = list[Decisions](), list[RuleMatch]()
+    for field in fields:
+        start, end, form = field
+        first, after = (bisect_left(seen, at, key=attrgetter("char_start")) for at in (start, end))
+        is_escaped = form is Form.QUOTED and text.find("\\", start, end) >= 0
+        if first < after or is_escaped or (reads_all and form is Form.QUOTED):
+            inside = [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end <= end]
+            parts.append(_in_field(text, field, inside, origin, reach))
+            if form is not Form.KEY:
+                across += [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end > end]
+    # A first name and a surname may stand in two cells, and a key may have a comma.
+    across = [match for match in across if match.rule.stand_ins and match.rule in reach.editing]
+    decided = combined(replaced(text, across), in_sequence(parts))
+    return omit_matches(text, combined(decided, Decisions(sent_on=unseen_by(decided, seen))))
+
+
+def _in_field(
+    text: str, field: Field, matches: Sequence[RuleMatch], origin: FindOrigin, reach: Reach
+) -> Decisions:
+    start, end, form = field
+    value = text[start:end]
+    if form is Form.QUOTED:
+        with suppress(ValueError):
+            decoded = well_formed(json.loads(f'"{value}"', strict=False))
+            lead = text[max(start - _LONGEST_NAME, 0) : start]
+            return respelled(_in_a_string(decoded, origin, reach, lead), text, start - 1)
+    if form is Form.INDENTED:
+        indent = len(value.lstrip("\r\n")) - len(value.lstrip())
+        block = Reworded(value, re.compile(rf"^ {{1,{max(indent, 1)}}}", re.M), lambda _: "")
+        decided = _in_a_string(block.text, _a_file_of_data, reach)
+        return shifted(moved(decided, block.in_original), start)
+    matches = [RuleMatch(rule, a - start, b - start) for rule, a, b in matches]
+    if form in (Form.KEY, Form.NUMBER):
+        whole = [m for m in matches if _is_all_of(value, m) and _restores(m.rule, reach)]
+        return shifted(replaced(value, whole), start)
+    return shifted(_in_value(value, matches, reach), start)
+
+
+def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") -> Decisions:
+    """A string of JSON is a value, or else it is all that a tool printed."""
+    matches = sorted({*find_matches(text, reach.all), *named_by(lead, text, reach.all)}, key=_place)
+    if "\n" in text.strip() or (text[:1] in "[{" and _is_json(text)):
+        return decide_in_output(text, lambda: _of_a_string(text, origin()), reach)
+    if not matches:
+        return omit_matches(text, watch(text, reach.all, _REASON))
+    kinds = origin().kinds
+    if Kind.SOURCE in kinds or (Kind.UNKNOWN in kinds and is_a_statement(text)):
+        return omit_lines(text, watch(text, reach.all, "source", lead))
+    if kinds & DATA - {Kind.JSON} or _HAS_A_MEMBER(text):
+        return decide_in_output(text, origin, reach)
+    decided = _in_value(text, matches, reach)
+    hidden = unseen_by(decided, watch(text, reach.all, "escaped text").sent_on)
+    return omit_matches(text, combined(decided, Decisions(sent_on=hidden)))
+
+
+def _of_a_string(text: str, origin: Origin) -> Origin:
+    """Several lines in a value of a JSON file could be anything."""
+    return NO_ORIGIN if origin.kinds == {Kind.JSON} and not _HAS_A_MEMBER(text) else origin
+
+
+def _in_value(value: str, matches: Sequence[RuleMatch], reach: Reach) -> Decisions:
+    editable = [match for match in matches if match.rule in reach.editing]
+    sent_on = [SentOn(*match, _REASON) for match in matches if match.rule not in reach.editing]
+    # The password in a URL, or each address of a list, is a value too.
+    is_one_word = _IS_ONE_WORD(value.strip())
+    allowed = [
+        match
+        for match in editable
+        if _is_all_of(value, match)
+        or (is_one_word and match.rule.finds_data and match.rule.stand_ins)
+    ]
+    if len(allowed) < len(editable):
+        is_words = value[:1].isupper() and _IS_ONLY_WORDS(value)
+        if not (is_words or is_one_word) and (
+            is_source if "\n" in value.strip() else is_a_statement
+        )(value):
+            return omit_lines(value, Decisions(sent_on=[SentOn(*m, "source") for m in matches]))
+        spans = [] if is_words else spans_around(value, editable, in_a_tool_result=True)
+        more, in_code = outside_code(value, (m for m in editable if m not in allowed), spans)
+        allowed, sent_on = sorted([*allowed, *more], key=_place), [*sent_on, *in_code]
+    decided = replaced(value, allowed)
+    return omit_lines(value, decided._replace(sent_on=uncovered(sent_on, decided.edits)))
+
+
+def _restores(rule: Rule, reach: Reach) -> bool:
+    return bool(rule.stand_ins) and rule in reach.editing
+
+
+def _is_all_of(value: str, match: RuleMatch) -> bool:
+    return len(value.strip()) <= match.char_end - match.char_start
+
+
+def _place(match: RuleMatch) -> tuple[int, int, str]:
+    return match.char_start, -match.char_end, match.rule.name
