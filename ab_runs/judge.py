@@ -106,7 +106,7 @@ class Judge:
         return Prompt([message], system, schema=schema)
 
     def _message(self, text: str) -> str:
-        return presented(_HEADING, self.file, text, self.rules, is_a_document=True)
+        return presented(_HEADING, self.file, text, self.rules)
 
     def _objection(self, verdict: str, quote: str, text: str) -> str | None:
         if verdict != "BLOCK":

@@ -44,10 +44,10 @@ class Shield:
         store: str = OFF,
     ) -> Config:
         """An arm's `own_rules` come first, so that they decide where both match."""
-        taken = {rule.label for rule in own_rules}
+        taken = {rule.name for rule in own_rules if rule.name}
         shared = (
-            msgspec.structs.replace(rule, name=f"--config {rule.label}")
-            if rule.label in taken
+            msgspec.structs.replace(rule, name=f"--config {rule.name}")
+            if rule.name in taken
             else rule
             for rule in self.config.rules
         )

@@ -10,11 +10,11 @@ from pathlib import PurePath
 
 from ...integrity.edits import Edit, apply_edits
 from ...integrity.markdown import code_block
+from ...integrity.printed.origins import DATA, Kind, kind_of_file
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import dry_run
 from ...integrity.scrubbing.text import Decisions, watch
 
-_DOCUMENTS = (".md", ".markdown", ".txt", ".text", ".rst", ".adoc", ".eml")
 _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)")
 
 
@@ -27,28 +27,21 @@ def fenced(name: str, text: str) -> str:
 
 
 def presented(
-    heading: str,
-    file: str,
-    text: str,
-    rules: Sequence[Rule],
-    *,
-    above: Sequence[str] = (),
-    is_a_document: bool = False,
+    heading: str, file: str, text: str, rules: Sequence[Rule], above: Sequence[str] = ()
 ) -> str:
     """Fence a file's text, unless the rules would keep more of it from the model in another form.
 
     No rule edits what is in a fence. That suits source, but a table or a letter would go out whole.
     `above` has the lines of the file that come before the text.
     """
-    if not watch(text, rules, "").sent_on:
-        return fenced(heading, text)
-    forms, lines, path = [fenced(heading, text)], text.removesuffix("\n"), PurePath(file)
-    if is_a_document := is_a_document or path.suffix.lower() in _DOCUMENTS:
-        lines = _with_whole_fences(lines, above)
-    if file and "\n</file>" not in f"\n{text}":
-        name = re.sub(r'["<>\n]', "_", path.name)
-        forms.append(f'{heading}\n<file path="{name}">\n{lines}\n</file>')
-    if is_a_document:
+    forms = [fenced(heading, text)]
+    if watch(text, rules, "").sent_on and (kind := kind_of_file(file)) is not Kind.SOURCE:
+        lines = text.removesuffix("\n")
+        lines = lines if kind in DATA else _with_whole_fences(lines, above)
+        if kind is not Kind.UNKNOWN and "\n</file>" not in f"\n{text}":
+            name = re.sub(r'["<>\n]', "_", PurePath(file).name)
+            forms.append(f'{heading}\n<file path="{name}">\n{lines}\n</file>')
+        # A plain replacement reaches only prose, and no attached file.
         forms.append(f"{heading}\n\n{lines}")
     return _best_reached(forms, rules)
 

@@ -34,7 +34,9 @@ class Hider:
         values, replaced = set[str](), set[str]()
         for message in messages:
             sent_on = {
-                match.char_start for match in decisions_on(message, job.shield.rules).sent_on
+                match.char_start
+                for match in decisions_on(message, job.shield.rules).sent_on
+                if not match.rule.finds_keys
             }
             for start, _, stand_in in self._matches(message):
                 self._known[stand_in.token] = stand_in

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ...integrity.dialects.prompts import Prompt
-from ...integrity.edits import Edit, apply_edits
+from ...integrity.edits import apply_edits
 from ...integrity.errors import Unreadable
 from ...integrity.evidence.answers import json_values
 from ...integrity.evidence.findings import Finding
 from ...integrity.jsontext.values import as_object
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.text import find_matches, merged
+from ...integrity.scrubbing.text import find_matches, replaced
 from ..calls import schemas
 from ..calls.client import Client
 from ..calls.shield import knowing_values
@@ -90,14 +90,6 @@ def _scrubbed(text: str, rules: Sequence[Rule], sent_on: set[str]) -> str:
 
     Only a value that the verifier reads in the source anyway may stay.
     """
-    edits = [
-        Edit(
-            rule.name,
-            a,
-            b,
-            rule.stand_ins.token_for(text[a:b]) if rule.stand_ins else rule.replacement,
-        )
-        for rule, a, b in merged(find_matches(text, rules))
-        if text[a:b] not in sent_on
-    ]
-    return apply_edits(text, edits)
+    matches = find_matches(text, rules)
+    private = (match for match in matches if text[match.char_start : match.char_end] not in sent_on)
+    return apply_edits(text, replaced(text, private).edits)

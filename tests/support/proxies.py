@@ -13,7 +13,10 @@ from hopdiff.proxy.server.proxy import Server
 from .bodies import PATHS, as_bytes
 
 NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\nreplace = "[NAME]"\n'
-RESTORED_NAMES = NAMES.replace('replace = "[NAME]"', "restore = true\ntool_results = true")
+RESTORED_NAMES = '[[rule]]\nname = "clients"\nwords = ["Zephyrine"]\n'
+THREE_RULES = (
+    '[[rule]]\nwords = ["Zephyrine"]\n[[rule]]\npreset = "email"\n[[rule]]\npreset = "secret"\n'
+)
 DROP_CONTINUE = 'faults = [{ kind = "drop-words", words = ["continue"] }]\n'
 PASS = 'unknown_paths = "pass"\n'
 BLOCK = '[server]\nmode = "block"\n'

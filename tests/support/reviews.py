@@ -62,3 +62,24 @@ class Project:
 
 def sign_offs(result, key="findings"):
     return [(s["finding"]["claim"], s["sign_off"]) for s in result.json[key]]
+
+
+KEY = "ghp_" + "Zephyr5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA"
+PRIVATE_FILES = {
+    "a.csv": "name,mail,note\nZephyrine,Zephyr@corp.io,marked\n",
+    "a.json": '{\n  "marked": ["Zephyrine", "Zephyr@corp.io"]\n}\n',
+    "a.yaml": "clients:\n  marked: Zephyrine\n",
+    ".env": "DEBUG=1\nmarked_PASSWORD=Zephyr2026!\n",
+    "README": "Notes\n\nAsk Zephyrine for the marked copy.\n",
+    "a.py": f'import os\nTOKEN = "{KEY}"\n',
+}
+"""Each has a line with a value that `THREE_RULES` must keep from the model."""
+
+
+def quoting_the_private_line(received):
+    """A model that quotes that line as it arrived, and repeats it in its claim."""
+    if b"Argue that" in received.body:
+        return ScriptedReply('{"verdict": "keep", "refutation": "None."}')
+    lines = received.json["messages"][-1]["content"].split("\n")
+    line = next(line for line in lines if "marked" in line or "LEFTOUT" in line)
+    return ScriptedReply(json.dumps([finding(line, f"`{line}` is wrong")]))

@@ -11,7 +11,8 @@ from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.bodies import ALL_APIS, LOOP, ask
 from support.commands import hopdiff_here, modes_in
 from support.experiments import CASE, arm
-from support.proxies import BLOCK, DROP_CONTINUE, NAMES, RESTORED_NAMES
+from support.proxies import BLOCK, DROP_CONTINUE, NAMES, RESTORED_NAMES, THREE_RULES
+from support.reviews import PRIVATE_FILES, quoting_the_private_line
 
 LETTER = "# Notes\n\nPlease ask Zephyrine to continue with the order.\n"
 LETTER_CASE = '[[case]]\nname = "letter"\nfiles = ["a.md"]\n'
@@ -77,6 +78,17 @@ async def test_a_fault_that_names_a_listed_word_still_breaks_its_arm(
     result = await run(RESTORED_NAMES, LETTER_CASE, *arms)
     assert counts(result, "causes") == [{}, {"request-path": 1}]
     assert leaks(upstream, tmp_path) == []
+
+
+@pytest.mark.parametrize("send", ["fenced", "tool-result"])
+@pytest.mark.parametrize("name", PRIVATE_FILES)
+async def test_each_kind_of_file_under_the_shortest_config(run, upstream, tmp_path, name, send):
+    (tmp_path / name).write_text(PRIVATE_FILES[name])
+    case = f'[[case]]\nname = "c"\nfiles = ["{name}"]\nsend = "{send}"'
+    upstream.reply = quoting_the_private_line
+    result = await run(THREE_RULES, case, arm("a", upstream), arm("b", upstream))
+    assert (counts(result, "clean"), leaks(upstream, tmp_path)) == ([1, 1], [])
+    assert hopdiff_here("ab", "score", tmp_path / "out", "--json").json == result.json
 
 
 async def test_an_arm_that_the_rules_leave_unbroken_is_never_clean(run, upstream):

@@ -1,5 +1,6 @@
 """A review obeys the rules of `--config`, and loses no finding by that."""
 
+import difflib
 import json
 import re
 
@@ -7,8 +8,8 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from support.commands import modes_in
-from support.proxies import NAMES, RESTORED_NAMES
-from support.reviews import finding, sign_offs
+from support.proxies import NAMES, RESTORED_NAMES, THREE_RULES
+from support.reviews import PRIVATE_FILES, finding, quoting_the_private_line, sign_offs
 
 LINE = "Please ask Zephyrine to send the order."
 RULED = "--config", "rules.toml"
@@ -69,6 +70,22 @@ async def test_a_password_that_a_claim_repeats_without_its_name(project, upstrea
     upstream.reply = reply
     result = await project.review("a.md", *RULED, "--verify")
     assert ([s["verification"] for s in result.json["findings"]], leaks(project)) == (["kept"], [])
+
+
+@pytest.mark.parametrize("is_a_diff", [False, True])
+@pytest.mark.parametrize("name", PRIVATE_FILES)
+async def test_each_kind_of_file_under_the_shortest_config(project, upstream, name, is_a_diff):
+    text, upstream.reply = PRIVATE_FILES[name], quoting_the_private_line
+    project.write("rules.toml", THREE_RULES)
+    project.write(name, text)
+    before = text.replace("marked", "other").replace("TOKEN", "OLD_TOKEN")
+    rows = difflib.unified_diff(before.splitlines(True), text.splitlines(True), name, name)
+    project.write("change.diff", "".join(rows))
+    words = *(["--diff", "change.diff"] if is_a_diff else [name]), *RULED, "--verify"
+    result = await project.review(*words)
+    assert [found["verification"] for found in result.json["findings"]] == ["kept"]
+    assert (await project.review(*words)).json == result.json
+    assert (len(upstream.received), leaks(project)) == (2, [])
 
 
 async def test_a_sign_off_outlasts_a_run_on_other_files(letter, upstream):
