@@ -50,8 +50,8 @@ _TEXTS = ("block", "literal_block", "quoted", "literal", "comment", "bare")
 
 _SETTING = re.compile(
     r"[ \t\ufeff]*+(?:\[++(?P<table>[^\]\n]*+)\]++(?=[ \t\r]*+(?:#|$))"
-    r"|(?:#[ \t]*+)?(?:export )?(?P<key>[\w.@/:-]++|\"[^\"\n]*+\"|'[^'\n]*+')"
-    r"[ \t]*+=[ \t]*+|[#;]++)?",
+    r"|(?:#[ \t]*+)?(?:export )?(?P<key>(?:[\w.@/-]|:(?!\s))++|\"[^\"\n]*+\"|'[^'\n]*+')"
+    r"[ \t]*+[=:][ \t]*+|[#;]++)?",
     re.MULTILINE,
 )
 _ENTRY = re.compile(
@@ -95,7 +95,8 @@ def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Fiel
         if group := next((name for name in _TEXTS if token[name] is not None), None):
             is_number = group == "bare" and _NUMBER.fullmatch(token[group])
             form = Form.NUMBER if is_number else _FORMS.get(group, Form.PLAIN)
-            yield Field(*token.span(group), Form.KEY if token["is_key"] else form)
+            is_key = token["is_key"] and not (group == "bare" and " " in token[group].strip())
+            yield Field(*token.span(group), Form.KEY if is_key else form)
 
 
 def _settings(text: str) -> Iterator[Field]:

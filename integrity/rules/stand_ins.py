@@ -10,6 +10,7 @@ import hmac
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 # With no vowel a code spells no word, and with no 0 or 1 nothing in it looks like another sign.
@@ -62,7 +63,7 @@ class StandIns:
     kind: str
     key: bytes = field(repr=False)
 
-    @property
+    @cached_property
     def label(self) -> str:
         letters = unicodedata.normalize("NFKD", self.kind.upper())
         kind = "".join(char for char in letters if not unicodedata.combining(char))

@@ -3,6 +3,7 @@
 import base64
 import codecs
 import re
+from typing import NamedTuple
 
 from ..dialects.segments import Form, Segment
 from ..dialects.shape import BINARY, CODE_ROLES, MODEL, SIGNATURE, Role
@@ -13,7 +14,7 @@ _BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
 _LONGEST_KEY = 8_192
 """A longer run of base64 is binary data wherever it stands."""
 
-_NOT_TEXT = re.compile(r"^%PDF|[\x00-\x08]")
+_NOT_TEXT = re.compile(rb"^%PDF|[\x00-\x08]")
 _NAMES_DATA = re.compile(r"(^|_)data$")
 _FEWEST_DATA_CHARS = 256
 """A shorter string in a field that is only called "data" may as well be a name or a key."""
@@ -60,22 +61,41 @@ def is_binary(segment: Segment) -> bool:
     return bool(is_declared and _BASE64.fullmatch(text))
 
 
-def encoded_text(segment: Segment) -> tuple[int, str] | None:
-    """Return where a document's base64 starts and what it says, if that is text in UTF-8."""
+class Encoded(NamedTuple):
+    char_start: int
+    """The base64 runs from here to the end of its string."""
+
+    text: str
+    encoding: str
+
+    def with_text(self, text: str) -> str:
+        return base64.b64encode(text.encode(self.encoding, "surrogateescape")).decode()
+
+
+def encoded_text(segment: Segment) -> Encoded | None:
+    """Read a document in base64, if it is text. Bytes that are not UTF-8 are kept as they are."""
     if segment.form is not Form.STRING or segment.role is not Role.OPAQUE:
         return None
-    if segment.noun == SIGNATURE.noun or segment.within.is_models or not is_binary(segment):
+    is_data = is_binary(segment) or (
+        _NAMES_DATA.search(_name(segment)) and _BASE64.fullmatch(segment.text)
+    )
+    if not is_data or segment.noun == SIGNATURE.noun or segment.within.is_models:
         return None
     start = segment.text.find(",", 0, 220) + 1
     try:
         # An image or a sound gives itself away in its first bytes.
-        opening = codecs.getincrementaldecoder("utf-8")().decode(
-            _decoded(segment.text[start : start + 400])
-        )
-        text = "" if _NOT_TEXT.search(opening) else _decoded(segment.text[start:]).decode()
+        encoding = encoding_of_text(_decoded(segment.text[start : start + 400]))
+        text = encoding and _decoded(segment.text[start:]).decode(encoding, "surrogateescape")
     except ValueError:
         return None
-    return (start, text) if text else None
+    return Encoded(start, text, encoding) if text and encoding else None
+
+
+def encoding_of_text(opening: bytes) -> str | None:
+    """Return None for a file that opens as no text does."""
+    if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16-le" if opening.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"
+    return None if _NOT_TEXT.search(opening) else "utf-8"
 
 
 def _decoded(encoded: str) -> bytes:

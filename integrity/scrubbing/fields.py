@@ -1,6 +1,5 @@
 """Decide what the rules make of each string of a request, by the field that it stands in."""
 
-import base64
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence, Set
@@ -77,8 +76,8 @@ class FieldRules:
         decided, mask = list[Decided](), mask or Mask(Spellings(), 0, None, b"")
         for segment in segments:
             origin = partial(origin_at, segment.path)
-            if encoded := encoded_text(segment):
-                decided.append(Decided(segment, self._in_encoded(segment, *encoded, origin)))
+            if any(in_a_document := self._in_encoded(segment, origin)):
+                decided.append(Decided(segment, in_a_document))
             elif not is_exempt(segment):
                 decided.append(Decided(segment, self._decide(segment, origin, mask)))
         return decided
@@ -134,14 +133,16 @@ class FieldRules:
             decided = combined(replaced(text, editable), decided)
         return omit_matches(well_formed(text), decided) if is_omittable(segment) else decided
 
-    def _in_encoded(self, segment: Segment, start: int, text: str, origin: FindOrigin) -> Decisions:
+    def _in_encoded(self, segment: Segment, origin: FindOrigin) -> Decisions:
         """Base64 cannot be edited in part, so one edit takes all of it."""
-        inner, end = self.in_a_file(text, origin), len(segment.text)
-        decided = moved(inner._replace(edits=()), lambda _, __: (start, end))
+        if (encoded := encoded_text(segment)) is None:
+            return NOTHING
+        inner, place = self.in_a_file(encoded.text, origin), (encoded.char_start, len(segment.text))
+        decided = moved(inner._replace(edits=()), lambda start, end: place)
         if not inner.edits:
             return decided
-        encoded = base64.b64encode(apply_edits(text, inner.edits).encode()).decode()
-        return decided._replace(edits=[Edit(inner.edits[0].rule, start, end, encoded)])
+        edited = encoded.with_text(apply_edits(encoded.text, inner.edits))
+        return decided._replace(edits=[Edit(inner.edits[0].rule, *place, edited)])
 
 
 def _reach(rules: Sequence[Rule], edits: Callable[[Rule], bool]) -> Reach:

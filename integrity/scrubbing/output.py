@@ -47,7 +47,7 @@ FindOrigin = Callable[[], Origin]
 
 _REASON = "tool traffic"
 _OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
-_HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]', re.MULTILINE).search
+_HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
 _IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
 _IS_ONLY_WORDS = re.compile(r"[^\W\d_]+(?:[.,]? [^\W\d_]+){0,3}\.?").fullmatch
 _LONGEST_NAME = 60
@@ -83,7 +83,8 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
         return watch(text, rules, _REASON, lead)
     seen = watch(text, rules, _REASON, lead).sent_on
     if _OPENS_AS_JSON(text) and _is_json(text):
-        decided = _in_json(text, seen, origin, reach)
+        # It is data, or else it wraps what a tool printed.
+        decided = _in_fields(text, fields_of(text, Kind.JSON, False), seen, origin, reach)
     elif seen and lead and "\n" not in text and origin().kinds == NO_ORIGIN.kinds:
         decided = _in_a_string(text, origin, reach, lead)
     elif seen or _may_hide_a_match(text, rules):
@@ -97,7 +98,7 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
 
 
 def _is_json(text: str) -> bool:
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         json.loads(text.lstrip("\ufeff"), parse_int=str)
         return True
     return False
@@ -137,13 +138,6 @@ def _in_data(text: str, section: Section, reach: Reach) -> Decisions:
 
 def _a_file_of_data() -> Origin:
     return Origin(frozenset({Kind.JSON}))
-
-
-def _in_json(text: str, seen: Sequence[SentOn], origin: FindOrigin, reach: Reach) -> Decisions:
-    """It is data, or else it wraps what a tool printed."""
-    if seen and origin().kinds == {Kind.SOURCE} and text.lstrip().startswith('"'):
-        return _in_source(text, reach)
-    return _in_fields(text, fields_of(text, Kind.JSON, False), seen, origin, reach)
 
 
 def _in_fields(
@@ -186,15 +180,16 @@ def _in_field(
     matches = [RuleMatch(rule, a - start, b - start) for rule, a, b in matches]
     if form in (Form.KEY, Form.NUMBER):
         whole = [m for m in matches if _is_all_of(value, m) and _restores(m.rule, reach)]
-        return shifted(replaced(value, whole), start)
+        is_data = whole and Kind.SOURCE not in origin().kinds
+        return shifted(replaced(value, whole), start) if is_data else NOTHING
     return shifted(_in_value(value, matches, reach), start)
 
 
 def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") -> Decisions:
     """A string of JSON is a value, or else it is all that a tool printed."""
-    matches = sorted({*find_matches(text, reach.all), *named_by(lead, text, reach.all)}, key=_place)
     if "\n" in text.strip() or (text[:1] in "[{" and _is_json(text)):
         return decide_in_output(text, lambda: _of_a_string(text, origin()), reach)
+    matches = sorted({*find_matches(text, reach.all), *named_by(lead, text, reach.all)}, key=_place)
     if not matches:
         return omit_matches(text, watch(text, reach.all, _REASON))
     kinds = origin().kinds
@@ -225,9 +220,8 @@ def _in_value(value: str, matches: Sequence[RuleMatch], reach: Reach) -> Decisio
     ]
     if len(allowed) < len(editable):
         is_words = value[:1].isupper() and _IS_ONLY_WORDS(value)
-        if not (is_words or is_one_word) and (
-            is_source if "\n" in value.strip() else is_a_statement
-        )(value):
+        is_code = is_source if "\n" in value.strip() else is_a_statement
+        if not (is_words or is_one_word) and is_code(value):
             return omit_lines(value, Decisions(sent_on=[SentOn(*m, "source") for m in matches]))
         spans = [] if is_words else spans_around(value, editable, in_a_tool_result=True)
         more, in_code = outside_code(value, (m for m in editable if m not in allowed), spans)

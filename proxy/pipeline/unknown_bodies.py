@@ -1,6 +1,5 @@
 """Search a body whose shape hopdiff does not know, such as a batch file or another API's prompt."""
 
-import codecs
 from collections.abc import Iterator, Sequence
 from email import message_from_bytes, policy
 
@@ -9,7 +8,7 @@ from ...integrity.dialects.shape import OPAQUE
 from ...integrity.jsontext.values import parse_if_json
 from ...integrity.redaction.credentials import is_credential
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.exemptions import encoded_text, is_binary
+from ...integrity.scrubbing.exemptions import encoded_text, encoding_of_text, is_binary
 from ...integrity.scrubbing.text import watch
 
 _BYTES_TO_TELL_BY = 4_096
@@ -42,10 +41,9 @@ def _files_in(body: bytes, content_type: str) -> Iterator[bytes]:
 
 def _texts_in(file: bytes, is_the_request: bool) -> Iterator[tuple[str, str]]:
     """Yield each text after what names it. A request may carry its own credentials."""
-    is_wide = file.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if b"\0" in file[:_BYTES_TO_TELL_BY] and not is_wide:
+    if (encoding := encoding_of_text(file[:_BYTES_TO_TELL_BY])) is None:
         return
-    text = file.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = file.decode(encoding, errors="replace").lstrip("\ufeff")
     values = [parse_if_json(text)]
     if isinstance(values[0], str):
         values = [parse_if_json(line) for line in text.split("\n") if line.strip()]
@@ -54,6 +52,6 @@ def _texts_in(file: bytes, is_the_request: bool) -> Iterator[tuple[str, str]]:
         return
     for segment in (s for value in values for s in all_segments(value, OPAQUE)):
         if encoded := encoded_text(segment):
-            yield "", encoded[1]
-        elif not (is_binary(segment) or (is_the_request and is_credential(segment.path))):
+            yield "", encoded.text
+        if not (is_binary(segment) or (is_the_request and is_credential(segment.path))):
             yield f'{segment.path[-1]}: "', segment.text

@@ -222,6 +222,7 @@ class Alerts:
         exchange, conversation, is_experiment = subject
         if self._rules:
             fields = {name: self._without_matches(name, value) for name, value in fields.items()}
+            conversation = without_matches(conversation, self._rules)
         if self._on_alert and level != "info":
             self._on_alert(subject, Alert(level, event, fields))
         if is_experiment:

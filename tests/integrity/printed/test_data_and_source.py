@@ -66,6 +66,10 @@ def test_a_fragment_takes_the_kind_of_its_file_in_every_api(api):
         ("cd x && sed -n 5,6p a.yml 2>&1 | cat", "  Globex id: Ann", "  Globex id: ‹NAME›"),
         ("bash -lc 'tail -n 1 .env.local'", "GLOBEX_ID=Globex", "GLOBEX_ID=‹NAME›"),
         ("git show HEAD:a.toml", "to = 'Ann'", "to = '‹NAME›'"),
+        ("cat a.ini", "[x]\nowner: Ann", "[x]\nowner: ‹NAME›"),
+        ("jq -r .[] a.json", "Call Ann: today", "Call ‹NAME›: today"),
+        ("cat a.json", '["[urgent] Call Ann: today"]', '["[urgent] Call ‹NAME›: today"]'),
+        ("grep Ann a.py", '{"Ann": 1}', None),
         ("git log --oneline", "565acc6 Add Globex", "565acc6 Add ‹NAME›"),
         ("git shortlog -se", "  2\tAnn Lee <ann@example.com>", "  2\t‹NAME› <‹EMAIL›>"),
         ("python show.py", "{'name': 'Ann Lee'}", "{'name': '‹NAME›'}"),
@@ -96,6 +100,10 @@ def test_a_fragment_takes_the_kind_of_its_file_in_every_api(api):
 )
 def test_what_the_model_reads(call, printed, read):
     assert outlined(as_read(printed, call)) == (read or printed)
+
+
+def test_a_result_that_is_nested_too_deeply_to_parse_is_not_refused():
+    assert "ann@example.com" not in as_read("[" * 5_000 + '"ann@example.com"', "cat a.json")
 
 
 def test_each_file_of_a_patch_has_its_own_kind():
@@ -178,15 +186,18 @@ def test_a_fence_stays_whatever_it_holds():
     ("api", "block"),
     [
         ("anthropic-messages", {"type": "document", "source": {"type": "base64", "data": "%s"}}),
+        ("openai-responses", {"type": "input_file", "file_data": "%s"}),
         ("openai-chat", {"type": "file", "file": {"file_data": "data:text/csv;base64,%s"}}),
     ],
 )
-def test_a_text_in_base64_is_scrubbed(api, block):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_a_text_in_base64_is_scrubbed(api, block, encoding):
+    text = f"{CSV}Ann,café,\n"
     body = json.dumps(ask([block], api=api))
     before, after = body.split("%s")
-    sent = scrub(body % base64.b64encode(CSV.encode()).decode(), RULES, api=api)
-    read = base64.b64decode(sent.removeprefix(before).removesuffix(after)).decode()
-    assert read == as_read(CSV, "cat a.csv")
+    sent = scrub(body % base64.b64encode(text.encode(encoding)).decode(), RULES, api=api)
+    read = base64.b64decode(sent.removeprefix(before).removesuffix(after)).decode(encoding)
+    assert read == as_read(text, "cat a.csv")
 
 
 SCRAPS = [*"\"'\\,;:=#[]{}|-+\t\n\r ", "Ann", "Ann Lee", "a@example.com", "1", "a.csv", "\\u00eb"]
