@@ -24,6 +24,7 @@ replace = "[NAME]"
 
 [[rule]]
 preset = "email"
+replace = "[EMAIL]"
 """
 
 

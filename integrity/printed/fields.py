@@ -7,8 +7,10 @@ token, never fail, and take linear time.
 import re
 from collections.abc import Callable, Generator, Iterator
 from enum import Enum, auto
+from itertools import chain, repeat
 from typing import NamedTuple
 
+from ..rules.ranges import Range
 from .origins import Kind
 
 
@@ -28,6 +30,9 @@ class Field(NamedTuple):
     char_start: int
     char_end: int
     form: Form
+
+    column: str = ""
+    """A cell is far from its name, which may be all that gives a password away."""
 
 
 DELIMITERS = ",\t;|"
@@ -77,12 +82,20 @@ def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
         DELIMITERS, key=lambda sign: (sum(sign in line for line in sample), sign != ",")
     )
     delimiter = delimiter if any(delimiter in line for line in sample) else ","
-    cell = re.compile(rf"[ \ufeff]*+(?:({_QUOTED_CELL})|([^{delimiter}\r\n]++))")
-    cells = [_unquoted(text, *found.span(found.lastindex or 0)) for found in cell.finditer(text)]
-    header_end = _line_end(text, cells[0][0]) if cells and may_have_header else -1
-    if any(_IS_NO_COLUMN_NAME.search(text[a:b]) for a, b in cells[:200] if a < header_end):
-        header_end = -1
-    return (Field(a, b, Form.KEY if a < header_end else Form.PLAIN) for a, b in cells)
+    cell = re.compile(
+        rf"[ \ufeff]*+(?:({_QUOTED_CELL})|([^{delimiter}\r\n]*+))([\r\n]++|[{delimiter}])?"
+    )
+    rows: list[list[Range]] = [[]]
+    for found in cell.finditer(text):
+        rows[-1].append(_unquoted(text, *found.span(1 if found[1] else 2)))
+        rows += [[]] if found[3] and found[3] != delimiter else []
+    rows = [row for row in rows if any(start < end for start, end in row)]
+    names = [text[start:end] for start, end in rows[0]] if rows and may_have_header else []
+    names = [] if any(map(_IS_NO_COLUMN_NAME.search, names)) else names
+    yield from (Field(start, end, Form.KEY) for start, end in (rows.pop(0) if names else ()))
+    for row in rows:
+        for (start, end), name in zip(row, chain(names, repeat("")), strict=False):
+            yield Field(start, end, Form.PLAIN, name)
 
 
 def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Field]:

@@ -50,6 +50,9 @@ _OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 _HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
 _IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
 _IS_ONLY_WORDS = re.compile(r"[^\W\d_]+(?:[.,]? [^\W\d_]+){0,3}\.?").fullmatch
+_SECRET = "pass|pwd|secret|token|key"
+_NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
+_HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
 _LONGEST_NAME = 60
 
 
@@ -105,7 +108,12 @@ def _is_json(text: str) -> bool:
 
 
 def _may_hide_a_match(text: str, rules: Sequence[Rule]) -> bool:
-    """A margin cuts a match of several lines, and an escaped quote parts a value from its name."""
+    """A margin cuts a match of several lines, and an escaped quote parts a value from its name.
+
+    So does a table, whose header is near the top.
+    """
+    if any(rule.finds_keys for rule in rules) and _HAS_A_SECRET_COLUMN(text, 0, 2_000):
+        return True
     plain = without_line_numbers(text).replace('\\"', '"') if "\n" in text else text
     return len(plain) < len(text) and bool(find_matches(plain, rules))
 
@@ -148,11 +156,14 @@ def _in_fields(
     seen = sorted(seen, key=attrgetter("char_start"))
     parts, across = list[Decisions](), list[RuleMatch]()
     for field in fields:
-        start, end, form = field
+        start, end, form, column = field
         first, after = (bisect_left(seen, at, key=attrgetter("char_start")) for at in (start, end))
         is_escaped = form is Form.QUOTED and text.find("\\", start, end) >= 0
-        if first < after or is_escaped or (reads_all and form is Form.QUOTED):
+        lead = f'{column}: "' if _NAMES_A_SECRET(column) else ""
+        if first < after or is_escaped or lead or (reads_all and form is Form.QUOTED):
             inside = [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end <= end]
+            named = named_by(lead, text[start:end], reach.all)
+            inside += {RuleMatch(rule, a + start, b + start) for rule, a, b in named} - {*inside}
             parts.append(_in_field(text, field, inside, origin, reach))
             if form is not Form.KEY:
                 across += [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end > end]
@@ -165,7 +176,7 @@ def _in_fields(
 def _in_field(
     text: str, field: Field, matches: Sequence[RuleMatch], origin: FindOrigin, reach: Reach
 ) -> Decisions:
-    start, end, form = field
+    start, end, form, _ = field
     value = text[start:end]
     if form is Form.QUOTED:
         with suppress(ValueError):
@@ -177,7 +188,7 @@ def _in_field(
         block = Reworded(value, re.compile(rf"^ {{1,{max(indent, 1)}}}", re.M), lambda _: "")
         decided = _in_a_string(block.text, _a_file_of_data, reach)
         return shifted(moved(decided, block.in_original), start)
-    matches = [RuleMatch(rule, a - start, b - start) for rule, a, b in matches]
+    matches = sorted((RuleMatch(rule, a - start, b - start) for rule, a, b in matches), key=_place)
     if form in (Form.KEY, Form.NUMBER):
         whole = [m for m in matches if _is_all_of(value, m) and _restores(m.rule, reach)]
         is_data = whole and Kind.SOURCE not in origin().kinds

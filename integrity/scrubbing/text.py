@@ -192,11 +192,14 @@ def respelled(decided: Decisions, source: str, offset: int) -> Decisions:
 
 
 def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
-    """Only its name gives a random value away, and here the name is in `lead`, outside the text."""
+    """Only its name gives a random value away, and here that is in `lead`, up to a quotation mark."""
     if not (lead and len(text) in _VALUE_LENGTHS):
         return []
-    found = find_matches(well_formed(lead + text), (rule for rule in rules if rule.finds_data))
-    return [RuleMatch(rule, a - len(lead), b - len(lead)) for rule, a, b in found if a >= len(lead)]
+    named, start = well_formed(f'{lead}{text}"'), len(lead)
+    found = find_matches(named, (rule for rule in rules if rule.finds_data))
+    return [
+        RuleMatch(rule, a - start, b - start) for rule, a, b in found if start <= a < b < len(named)
+    ]
 
 
 def watch(text: str, rules: Sequence[Rule], reason: str, lead: str = "") -> Decisions:

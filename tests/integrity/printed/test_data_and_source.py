@@ -66,6 +66,8 @@ def test_a_fragment_takes_the_kind_of_its_file_in_every_api(api):
         ("cd x && sed -n 5,6p a.yml 2>&1 | cat", "  Globex id: Ann", "  Globex id: ‹NAME›"),
         ("bash -lc 'tail -n 1 .env.local'", "GLOBEX_ID=Globex", "GLOBEX_ID=‹NAME›"),
         ("git show HEAD:a.toml", "to = 'Ann'", "to = '‹NAME›'"),
+        ("cat a.csv", "id,,password\n1,,Summer2026!\n", "id,,password\n1,,‹KEY›\n"),
+        ("./show", 'Password;id\r\n"Summer2026!";1', 'Password;id\r\n"‹KEY›";1'),
         ("cat a.ini", "[x]\nowner: Ann", "[x]\nowner: ‹NAME›"),
         ("jq -r .[] a.json", "Call Ann: today", "Call ‹NAME›: today"),
         ("cat a.json", '["[urgent] Call Ann: today"]', '["[urgent] Call ‹NAME›: today"]'),
@@ -138,6 +140,12 @@ def test_source_stays_with_its_comments(printed, replace, call, frame):
 def test_a_plain_replacement_does_not_reach_the_values_of_a_file():
     rule = Rule("clients", Words(["Globex"]), "[X]", tool_results=True)
     assert as_read(DATA["app.toml"], "cat app.toml", [rule]).startswith('title = "Globex"')
+
+
+def test_a_password_in_a_structured_result_is_known_by_its_name():
+    result = {"functionResponse": {"name": "get", "response": {"db": {"password": "Summer2026!"}}}}
+    sent = scrub(json.dumps({"contents": [{"parts": [result]}]}), RULES, api="gemini")
+    assert '{"password": "‹KEY›"}' in outlined(sent)
 
 
 def test_calls_with_no_id_are_answered_in_order():
