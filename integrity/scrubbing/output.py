@@ -50,6 +50,8 @@ _OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 _HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
 _IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
 _IS_ONLY_WORDS = re.compile(r"[^\W\d_]+(?:[.,]? [^\W\d_]+){0,3}\.?").fullmatch
+_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
+_FORMATTING = re.compile(r"</?(?:[abipu]|br|div|em|h\d|li|ol|span|strong|ul)(?: [^<>]*)?/?>")
 _SECRET = "pass|pwd|secret|token|key"
 _NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
 _HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
@@ -84,6 +86,9 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
     if not reach.editing and all(rule.in_code == "keep" for rule in rules):
         # Matches that are only counted are not worth a closer reading.
         return watch(text, rules, _REASON, lead)
+    if "\x1b" in text and _COLOUR.search(text) and origin().kinds != {Kind.SOURCE}:
+        plain = Reworded(text, _COLOUR, lambda _: "")
+        return moved(decide_in_output(plain.text, origin, reach), plain.in_original)
     seen = watch(text, rules, _REASON, lead).sent_on
     if _OPENS_AS_JSON(text) and _is_json(text):
         # It is data, or else it wraps what a tool printed.
@@ -230,12 +235,13 @@ def _in_value(value: str, matches: Sequence[RuleMatch], reach: Reach) -> Decisio
         or (is_one_word and match.rule.finds_data and match.rule.stand_ins)
     ]
     if len(allowed) < len(editable):
-        is_words = value[:1].isupper() and _IS_ONLY_WORDS(value)
+        words = _FORMATTING.sub(lambda tag: " " * len(tag[0]), value)
+        is_words = words.lstrip()[:1].isupper() and _IS_ONLY_WORDS(words.strip())
         is_code = is_source if "\n" in value.strip() else is_a_statement
-        if not (is_words or is_one_word) and is_code(value):
+        if not (is_words or is_one_word) and is_code(words):
             return omit_lines(value, Decisions(sent_on=[SentOn(*m, "source") for m in matches]))
-        spans = [] if is_words else spans_around(value, editable, in_a_tool_result=True)
-        more, in_code = outside_code(value, (m for m in editable if m not in allowed), spans)
+        spans = [] if is_words else spans_around(words, editable, in_a_tool_result=True)
+        more, in_code = outside_code(words, (m for m in editable if m not in allowed), spans)
         allowed, sent_on = sorted([*allowed, *more], key=_place), [*sent_on, *in_code]
     decided = replaced(value, allowed)
     return omit_lines(value, decided._replace(sent_on=uncovered(sent_on, decided.edits)))

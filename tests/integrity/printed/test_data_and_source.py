@@ -68,6 +68,8 @@ def test_a_fragment_takes_the_kind_of_its_file_in_every_api(api):
         ("git show HEAD:a.toml", "to = 'Ann'", "to = '‹NAME›'"),
         ("cat a.csv", "id,,password\n1,,Summer2026!\n", "id,,password\n1,,‹KEY›\n"),
         ("./show", 'Password;id\r\n"Summer2026!";1', 'Password;id\r\n"‹KEY›";1'),
+        ("grep --color Ann a.csv", "\x1b[31mAnn\x1b[m,1", "\x1b[31m‹NAME›\x1b[m,1"),
+        ("cat a.json", '["<p>Call <b>Ann</b></p>"]', '["<p>Call <b>‹NAME›</b></p>"]'),
         ("cat a.ini", "[x]\nowner: Ann", "[x]\nowner: ‹NAME›"),
         ("jq -r .[] a.json", "Call Ann: today", "Call ‹NAME›: today"),
         ("cat a.json", '["[urgent] Call Ann: today"]', '["[urgent] Call ‹NAME›: today"]'),
