@@ -192,7 +192,7 @@ def respelled(decided: Decisions, source: str, offset: int) -> Decisions:
 
 
 def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
-    """Only its name gives a random value away, and here that is in `lead`, up to a quotation mark."""
+    """Only its name gives a value away. `lead` has that name, and then a quotation mark."""
     if not (lead and len(text) in _VALUE_LENGTHS):
         return []
     named, start = well_formed(f'{lead}{text}"'), len(lead)
