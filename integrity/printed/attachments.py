@@ -21,7 +21,7 @@ _OPENING = re.compile(
 _SIGNS = ("</", "Contents of ", "Note: ", "Recent commits:")
 _END_OF_A_REMINDER = re.compile(r"</system-reminder>|^Contents of |\Z", re.MULTILINE)
 _END_OF_A_LISTING = re.compile(r"^(?! *+\d++[\t→]|\.\.\.|[\da-f]{7,40} )|\Z", re.MULTILINE)
-_COMMITS = Origin(frozenset({Kind.COMMITS}))
+_COMMITS = Origin(frozenset({Kind.RECORDS}))
 
 
 class Attachment(NamedTuple):

@@ -17,7 +17,11 @@ from .origins import Kind
 class Form(Enum):
     KEY = auto()
     PLAIN = auto()
+    CELL = auto()
     NUMBER = auto()
+
+    WORDS = auto()
+    """It is a part of one line of a log, so no line of source."""
 
     QUOTED = auto()
     """It stands between double quotes, and may have JSON's escapes."""
@@ -31,13 +35,17 @@ class Field(NamedTuple):
     char_end: int
     form: Form
 
-    column: str = ""
-    """A cell is far from its name, which may be all that gives a password away."""
+    name: str = ""
+    """This is its column's name or its key, which may say that it is a password or a script."""
 
 
-DELIMITERS = ",\t;|"
+DELIMITERS = ",\t;|│"
+RULED_LINE = r"[ |]*+[-+=─-╿][-+=:| ─-╿]{4,}+\r?$"
+"""A database's client draws these under a header, and around a table."""
+
 _LINES_TO_SAMPLE = 8
 _QUOTED_CELL = r'"(?:[^"]++|"")*+"'
+_SAYS_SOMETHING = re.compile(r"\w")
 _IS_NO_COLUMN_NAME = re.compile(r"@|^[\d\W]*\d[\d\W]*$")
 
 _TOKEN = re.compile(
@@ -50,6 +58,7 @@ _TOKEN = re.compile(
     r")(?P<is_key>[ \t]*+[:=])?|(?P<opens>[\[{])|(?P<closes>[\]}])|(?P<line_end>\n)"
 )
 _NUMBER = re.compile(r"-?\d[\d.eE+-]*\s*")
+_GROUP = re.compile(r'"\s*+:\s*+\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+')
 _FORMS = {"quoted": Form.QUOTED}
 _TEXTS = ("block", "literal_block", "quoted", "literal", "comment", "bare")
 
@@ -66,14 +75,30 @@ _ENTRY = re.compile(
 _OPENS_A_BLOCK = re.compile(r"[|>][+\d-]*[ \t\r]*(?:#.*)?$", re.MULTILINE)
 _NEXT_LINE = re.compile(r"\n([ \t]*+)(\S?).*")
 _UP_TO_A_COMMENT = re.compile(r"(.*?)(?:[ \t]#(.*))?$", re.MULTILINE)
-_COMMIT_PART = re.compile(
-    r"^(?P<message>(?: {4}.*+\n?)++)|^(?:[A-Z]\w++: ++)?(?P<line>.++)", re.MULTILINE
+# A commit's subject is indented like the rest of its message. A log's indented lines are a trace.
+_RECORD_PART = re.compile(
+    r"(?<=\n\n) {4}(?P<subject>\S.*+)|^(?P<indented>(?: {4}(?! *+\d++\t).*+\n?)++)"
+    r"|(?:^[A-Z]\w++: ++| ?(?<!\S)[\w.]++=(?=\S))?(?P<words>(?:(?! [\w.]++=\S)[^\n|\t])++)",
+    re.MULTILINE,
 )
 
 
 def fields_of(text: str, kind: Kind, may_have_header: bool) -> Iterator[Field]:
     """They come in order, and do not overlap."""
-    return _cells(text, may_have_header) if kind is Kind.TABLE else _READERS[kind](text)
+    if kind is Kind.TABLE:
+        return _cells(text, may_have_header)
+    return _under_their_keys(text, _READERS[kind](text))
+
+
+def _under_their_keys(text: str, fields: Iterator[Field]) -> Iterator[Field]:
+    """The members of a `scripts` object may have any keys, and are all scripts."""
+    name, group_end = "", -1
+    for field in fields:
+        if field.form is Form.KEY and field.char_start > group_end:
+            name = text[field.char_start : field.char_end].strip()
+            if name == "scripts" and (group := _GROUP.match(text, field.char_end)):
+                group_end = group.end()
+        yield field if field.form is Form.KEY else field._replace(name=name)
 
 
 def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
@@ -89,13 +114,13 @@ def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
     for found in cell.finditer(text):
         rows[-1].append(_unquoted(text, *found.span(1 if found[1] else 2)))
         rows += [[]] if found[3] and found[3] != delimiter else []
-    rows = [row for row in rows if any(start < end for start, end in row)]
-    names = [text[start:end] for start, end in rows[0]] if rows and may_have_header else []
+    rows = [row for row in rows if row and _SAYS_SOMETHING.search(text, row[0][0], row[-1][1])]
+    names = [text[start:end].strip() for start, end in rows[0]] if rows and may_have_header else []
     names = [] if any(map(_IS_NO_COLUMN_NAME.search, names)) else names
     yield from (Field(start, end, Form.KEY) for start, end in (rows.pop(0) if names else ()))
     for row in rows:
         for (start, end), name in zip(row, chain(names, repeat("")), strict=False):
-            yield Field(start, end, Form.PLAIN, name)
+            yield Field(start, end, Form.CELL, name)
 
 
 def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Field]:
@@ -148,10 +173,10 @@ def _value(text: str, start: int) -> Generator[Field, None, int]:
     return _line_end(text, start) + 1
 
 
-def _commits(text: str) -> Iterator[Field]:
-    for part in _COMMIT_PART.finditer(text):
-        is_message = part.lastgroup == "message"
-        yield Field(*part.span(part.lastgroup or 0), Form.INDENTED if is_message else Form.PLAIN)
+def _records(text: str) -> Iterator[Field]:
+    for part in _RECORD_PART.finditer(text):
+        start, end = part.span(part.lastgroup or 0)
+        yield Field(start, end, Form.INDENTED if part["indented"] else Form.WORDS)
 
 
 def _key_parts(text: str, start: int, end: int) -> Iterator[Field]:
@@ -173,5 +198,5 @@ _READERS: dict[Kind, Callable[[str], Iterator[Field]]] = {
     Kind.JSON: _tokens,
     Kind.YAML: _entries,
     Kind.SETTINGS: _settings,
-    Kind.COMMITS: _commits,
+    Kind.RECORDS: _records,
 }

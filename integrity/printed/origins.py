@@ -25,13 +25,14 @@ class Kind(Enum):
     SETTINGS = auto()
     """TOML, INI and `.env` all give a name, an equals sign and a value."""
 
-    COMMITS = auto()
+    RECORDS = auto()
+    """These are lines about people and events: commits, a log, a list of authors."""
 
     UNKNOWN = auto()
     """It is a program's output, or a file whose name says nothing."""
 
 
-DATA = frozenset({Kind.TABLE, Kind.JSON, Kind.YAML, Kind.SETTINGS, Kind.COMMITS})
+DATA = frozenset({Kind.TABLE, Kind.JSON, Kind.YAML, Kind.SETTINGS, Kind.RECORDS})
 
 
 class Origin(NamedTuple):
@@ -51,9 +52,10 @@ _ENDINGS = {
     Kind.JSON: "json jsonl ndjson jsonc json5 geojson har",
     Kind.YAML: "yaml yml",
     Kind.SETTINGS: "toml env ini cfg properties npmrc pypirc gitconfig",
+    Kind.RECORDS: "log mailmap",
     Kind.DOCUMENT: "md markdown mdc rst adoc org eml",
-    Kind.SOURCE: "ipynb mdx astro svelte mts cts",
-    Kind.UNKNOWN: "txt log out diff patch",
+    Kind.SOURCE: "ipynb mdx astro svelte mts cts m4 am ac prisma",
+    Kind.UNKNOWN: "txt out diff patch",
 }
 _BY_ENDING = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings.split()}
 _COPY = re.compile(r"\.(bak|old|orig|example|sample|dist|template|gz|xz|bz2)$|~$", re.IGNORECASE)
@@ -72,9 +74,11 @@ _PRINT_NO_FILE = frozenset(
     "cd pushd popd echo printf export set true test [ mkdir touch rm cp mv wc sleep done fi".split()
 )
 _ONLY_LEAD_IN = re.compile(r"sudo|time|command|xargs|do|then|else|[{!]|\w+=.*", re.DOTALL)
+_DATABASES = frozenset({"duckdb", "mariadb", "mysql", "psql", "sqlite3"})
+_PRINTS_RAW = re.compile(r"-[a-z]*[rj][a-z]*|--raw-output")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "pwsh", "powershell"})
 _TAKES_A_VALUE = re.compile(r"-[ABCdkmt]|--(exclude(-dir)?|type|max-count|context)")
-_HERE_DOCUMENT = re.compile(r"<<-? ?\\?(['\"]?)(\w+)\1([^\n]*)\n(?s:.*?)(?:^\s*\2$|\Z)", re.M)
+_HERE_DOCUMENT = re.compile(r"<<-? ?\\?(['\"]?)(\w+)\1([^\n]*)\n(?s:.*?)(?:^[ \t]*\2$|\Z)", re.M)
 _OPERATORS = "();<>|&\n"
 _LONGEST_COMMAND = 4_000
 
@@ -88,6 +92,8 @@ def kind_of_file(path: str) -> Kind:
         return _BY_ENDING[ending]
     if ending in source_endings:
         return Kind.SOURCE
+    if name in ("AUTHORS", "CODEOWNERS", "CONTRIBUTORS", "MAINTAINERS"):
+        return Kind.RECORDS
     if name.startswith(".env.") or name == ".env*":
         return Kind.SETTINGS
     return Kind.SOURCE if source_names.match(name) else Kind.UNKNOWN
@@ -130,7 +136,7 @@ def origin_of_arguments(tool: str, *holders: Node) -> Origin:
 
 
 def _origin(kinds: Sequence[Kind], is_from_the_top: bool) -> Origin:
-    is_one_file = len(kinds) == 1 and kinds[0] not in (Kind.UNKNOWN, Kind.COMMITS)
+    is_one_file = len(kinds) == 1 and kinds[0] not in (Kind.UNKNOWN, Kind.RECORDS)
     return Origin(frozenset(kinds or [Kind.UNKNOWN]), is_one_file, is_from_the_top)
 
 
@@ -177,6 +183,10 @@ def _printed_by(words: Sequence[str]) -> Iterator[tuple[Kind | None, bool]]:
         yield from ((kind, "grep" not in rest) for kind in _printed_by_git(rest))
     elif program in ("env", "printenv") and not rest:
         yield Kind.SETTINGS, True
+    elif program in _DATABASES:
+        yield from ((kind, True) for kind in (Kind.TABLE, Kind.JSON, Kind.SETTINGS))
+    elif program in ("jq", "yq") and any(map(_PRINTS_RAW.fullmatch, rest)):
+        yield Kind.UNKNOWN, False  # A string that is printed bare may hold anything.
     elif program == "sed" and any(word.startswith("-i") for word in rest):
         return
     elif program in _READERS:
@@ -210,11 +220,13 @@ def _printed_by_git(words: Sequence[str]) -> list[Kind]:
     if "show" in words and (shown := _known(w.partition(":")[2] for w in words if w[:1] != "-")):
         return shown
     if "blame" in words:
-        return [Kind.COMMITS, *(_known(words) or [Kind.SOURCE])]
+        return [Kind.RECORDS, *(_known(words) or [Kind.SOURCE])]
     if "grep" in words:
         return [Kind.UNKNOWN, *_known(words[words.index("grep") + 2 :])]
+    if "config" in words:
+        return [Kind.SETTINGS]
     lists_commits = not {"log", "shortlog", "show", "reflog"}.isdisjoint(words)
-    return [Kind.COMMITS if lists_commits else Kind.UNKNOWN]
+    return [Kind.RECORDS if lists_commits else Kind.UNKNOWN]
 
 
 def _known(paths: Iterable[str]) -> list[Kind]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..spans import find_spans
 from ..spans.finder import blank_out
 from ..spans.layers.fences import find_fences
-from .fields import DELIMITERS
+from .fields import DELIMITERS, RULED_LINE
 from .origins import Kind
 
 
@@ -27,11 +27,11 @@ _OPENS_JSON = re.compile(r'^\ufeff?(?=[\[{][\s\[{]*+")', re.MULTILINE)
 _DICT_LINE = re.compile(r"^\[?\{'.{1,100000}\}\]?\r?$", re.MULTILINE)
 _ENDS_ITS_LINE = re.compile(r"[ \t\r]*+$", re.MULTILINE).match
 _JSON_LINE = re.compile(r'(?:^[ \t]*+(?:"|[\[{][\[{"\s]|[\]}][\]},\s]).*+\n?)++', re.MULTILINE)
-_ASSIGNMENTS = re.compile(r"(?:^\ufeff?(?:export )?[\w.-]++ ?=.*+\n?)++", re.MULTILINE)
+_ASSIGNMENTS = re.compile(r"(?:^\ufeff? *+(?:export )?[\w.-]++ ?=.*+\n?)++", re.MULTILINE)
 _VARIABLES = re.compile(
     r"(?:^\ufeff?(?:export )?[A-Z][A-Z\d_]*+=(?!=|.*(?:\$\(|`|[,;\\]\r?$)).*+\n?)++", re.MULTILINE
 )
-_TABLES = re.compile(
+_TOML_TABLES = re.compile(
     r"(?:^[\w.-]++ = .*+\n\s*+){0,50}+^\[\[?[\w.\"' -]++\]\]?\r?\n"
     r"(?:[\w.\"-]++ ?=.*+\n?|[ \t#\[\]].*+\n?|\r?\n)++",
     re.MULTILINE,
@@ -44,6 +44,8 @@ _PAIR = re.compile(r"^[ -]*+([\w.-]++): ++\S", re.MULTILINE)
 _IS_NO_MAPPING = re.compile(
     r"[;{(,]\r?$| = |^ *+(?:try|else|finally|except|default|public|private):\r?$", re.MULTILINE
 )
+_DRAWN_TABLE = re.compile(rf"(?:^(?:{RULED_LINE}|[^|│\n]*+[|│].*+)\n?){{3,}}+", re.MULTILINE)
+_IS_RULED = re.compile(f"^{RULED_LINE}", re.MULTILINE)
 _ROW = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"]|""){0,4000}+"|[^\n])*+\n?')
 _QUOTED = re.compile(r'"[^"]*+"')
 _IS_NO_ROW = re.compile(r"^\s|\w\(|[{}]| = ")
@@ -58,8 +60,12 @@ _SYNTAX = re.compile(
 )
 _OPENS_A_COMMENT = re.compile(r"\"\"\"|'''|/\*|\*/|<!--|<<|`$|^=[a-z]|\A#!", re.MULTILINE)
 _SENTENCES = re.compile(r"(?:^[A-Z][^\W\dA-Z_]*+[,:]? [^\s=(]++ [^=;{}\n]++$\n?)++", re.MULTILINE)
+_SHELL_BLOCK = re.compile(
+    r"\b(?:for|while|if) [^\n`]{1,200}; ?(?:do|then)(?: .*; ?(?:done|fi)\b|\r?$)", re.MULTILINE
+)
+_SHELL_LINE = re.compile(r"^[a-z][^`]*? (?:&&|\|\|) [a-z]")
 _NUMBER_OR_ESCAPE = re.compile(r"\b\d[\w.]*|\\.")
-_CLOSING_TAGS = re.compile(r"(?:</\w++>\s*+)++\Z")
+_FOOTER = re.compile(r"(?:</\w++>\s*+|\n[A-Z][\w ]{3,30}: \d++)++\Z")
 _LONGEST_FRAGMENT = 2_000
 
 
@@ -70,7 +76,7 @@ def data_blocks(text: str, named: Set[Kind]) -> list[Block]:
         Kind.JSON: _json_values,
         Kind.SETTINGS: _settings,
         Kind.YAML: _mappings,
-        Kind.TABLE: _rows,
+        Kind.TABLE: _tables,
     }
     blocks = list[Block]()
     rest = without(text, find_fences(text))
@@ -120,7 +126,7 @@ def _whole_json(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _settings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
-    tables = [found.span() for found in _TABLES.finditer(text) if "=" in found[0]]
+    tables = [found.span() for found in _TOML_TABLES.finditer(text) if "=" in found[0]]
     lines = (_ASSIGNMENTS if is_expected else _VARIABLES).finditer(without(text, tables))
     return iter(sorted([*tables, *(found.span() for found in lines)]))
 
@@ -131,6 +137,11 @@ def _mappings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
             len(_PAIR.findall(found[0])) > 1 and not _IS_NO_MAPPING.search(found[0])
         ):
             yield found.span()
+
+
+def _tables(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+    drawn = [table.span() for table in _DRAWN_TABLE.finditer(text) if _IS_RULED.search(table[0])]
+    return iter(sorted([*drawn, *_rows(without(text, drawn), is_expected)]))
 
 
 def _rows(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
@@ -153,9 +164,13 @@ def _cells_in(row: str) -> tuple[str, int] | None:
     return delimiter, bare.count(delimiter)
 
 
+def may_hold_any_line(source: str) -> bool:
+    """A long comment or string may hold a line of prose or of JSON, and that is source too."""
+    return bool(_OPENS_A_COMMENT.search(source))
+
+
 def sentences_in(source: str) -> list[Block]:
-    """Find the words around a piece of code. A comment or a string could hold such a line too."""
-    found = () if _OPENS_A_COMMENT.search(source) else _SENTENCES.finditer(source)
+    found = _SENTENCES.finditer(source)
     return [Block(*sentences.span(), Kind.DOCUMENT) for sentences in found]
 
 
@@ -166,18 +181,18 @@ def is_source(text: str) -> bool:
     spans = find_spans(text, in_a_tool_result=True)
     bare = sum(end - start for start, end, layer in spans if layer == "lines")
     outside_fences = blank_out(text, [span for span in spans if span.layer == "fence"])
+    if _SHELL_BLOCK.search(outside_fences):
+        return True
     return bare > _MOST_BARE_CODE * len(text) or len(_SYNTAX.findall(outside_fences)) > 1
 
 
 def is_a_statement(text: str) -> bool:
     """A line or two of Python can be all words, which the span finder takes for a sentence."""
-    code = (
-        textwrap.dedent(_CLOSING_TAGS.sub("", text)).strip()
-        if len(text) <= _LONGEST_FRAGMENT
-        else ""
-    )
+    code = textwrap.dedent(_FOOTER.sub("", text)).strip() if len(text) <= _LONGEST_FRAGMENT else ""
     if not code or keyword.iskeyword(code.rstrip(":;")):
         return bool(code)
+    if "\n" not in code and (_SHELL_BLOCK.search(code) or _SHELL_LINE.search(code)):
+        return True
     module = _parsed(code + " ..." * code.endswith(":"))
     # A name alone is an expression, and `Owner: Ann` is an annotation.
     return any(not isinstance(node, ast.Expr | ast.AnnAssign) for node in module)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..rules.rewording import Reworded
 from ..spans.layers.headed_output import without_heading
 from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file
-from .recognition import Block, data_blocks, is_source, sentences_in, without
+from .recognition import Block, data_blocks, is_source, may_hold_any_line, sentences_in, without
 
 _NO_MARGIN = re.compile(r"\A(?!)")
 _NUMBERED = re.compile(
@@ -18,14 +18,17 @@ _HIT = re.compile(r"^((?:[A-Z]:)?[^\s:,\"'=()]{1,200}?)(?::\d++:|-\d++-|(:))", r
 _SIGN = re.compile(r"^[ +-]", re.MULTILINE)
 
 _FRAME = re.compile(
-    r"(?:\s*+(?:Exit code:? \d++|(?:<\w++>[^<\n]*+</\w++>|<\w++>)++)\r?\n)*+\ufeff?"
+    r"(?:\s*+(?:Exit code:? \d++|(?:Command|Directory): .*+"
+    r"|(?:<\w++>[^<\n]*+</\w++>|<\w++>)++)\r?\n)*+"
+    r"(?:(?:Output|Stdout): )?\ufeff?"
 )
+_REMINDER = "\n<system-reminder>"
 _HEADINGS = re.compile(
     r"^(?:--- (?P<old>.++)\n\+\+\+ (?P<new>.++)\n"
     r"|(?P<commit>commit [\da-f]{7,64}+\b.*+\n(?:[A-Z]\w++: .*+\n)++(?:\r?\n| {4}.*+\n?)*+)"
     r"|(?P<blame>\^?[\da-f]{7,40}+ (?:\S++ ++)?\(.{1,120}? \d++\) ?)"
     r"|(?:==>|[=-]{2,}+) *+(?P<file>[\w./~]\S{0,200}?(?:\.\w++|env)) *+(?:<==|[=-]{2,}+)\r?\n"
-    r"|File: (?P<hits_in>\S++)\r?\n)",
+    r"|(?:File: |(?=\S+\.\w++\r?\n\d++[:-]))(?P<hits_in>[^\s:]++)\r?\n)",
     re.MULTILINE,
 )
 _HUNK = re.compile(r"@@ -(\d++).*+\n((?:[ +\\].*+\n?|-(?!-- .*\n\+\+\+ ).*+\n?|\r?\n)*+)")
@@ -51,6 +54,14 @@ def without_line_numbers(text: str) -> str:
 
 def sections_of(text: str, origin: Origin) -> Iterator[Section]:
     """They come in order. The headings between them are in none."""
+    if text.rstrip().endswith("</system-reminder>") and (end := text.rfind(_REMINDER)) >= 0:
+        yield from _in_the_frame(text[:end], origin)
+        yield from _unheaded(text, end, len(text), NO_ORIGIN)
+    else:
+        yield from _in_the_frame(text, origin)
+
+
+def _in_the_frame(text: str, origin: Origin) -> Iterator[Section]:
     cursor, current = _end_of_frame(text), origin
     # A file may have lines that look like headings, and source must not be cut up at those.
     has_headings = not (origin.is_one_file or origin.kinds == {Kind.SOURCE})
@@ -66,9 +77,9 @@ def sections_of(text: str, origin: Origin) -> Iterator[Section]:
                 yield from _cut_up(text, Section(*hunk.span(2), kind, _SIGN, int(hunk[1]) < 2))
                 cursor = hunk.end()
         else:
-            yield Section(*heading.span(), Kind.COMMITS)
+            yield Section(*heading.span(), Kind.RECORDS)
             if heading["blame"]:
-                kinds = origin.kinds - {Kind.COMMITS, Kind.UNKNOWN} or frozenset({Kind.SOURCE})
+                kinds = origin.kinds - {Kind.RECORDS, Kind.UNKNOWN} or frozenset({Kind.SOURCE})
                 current = Origin(kinds, is_one_file=True, is_from_the_top=False)
     yield from _unheaded(text, cursor, len(text), current)
 
@@ -107,15 +118,16 @@ def _kind_of_hit(line: re.Match[str]) -> Kind | None:
     if not hit or (hit[2] and re.match(r" \S|\s*$", line[0][hit.end() :]) and "/" not in hit[1]):
         return None
     kind = kind_of_file(hit[1])
-    if kind is Kind.UNKNOWN and hit[1].endswith((".txt", ".log")):
+    if kind is Kind.UNKNOWN and hit[1].endswith(".txt"):
         return Kind.DOCUMENT
     return None if kind is Kind.UNKNOWN else kind
 
 
 def _of_origin(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
-    numbers = [int(number) for number in _NUMBERED.findall(text, start, end)]
-    numbers = numbers if 2 * len(numbers) >= text.count("\n", start, end) else []
+    numbers = [int(number) for number in _NUMBERED.findall(text[start:end])]
     kind = next(iter(origin.kinds)) if len(origin.kinds) == 1 else Kind.UNKNOWN
+    is_most = 2 * len(numbers) >= text.count("\n", start, end)
+    numbers = numbers if is_most or _NUMBERED.match(text, start) else []
     if kind is Kind.UNKNOWN and origin.kinds.isdisjoint(DATA) and not _is_a_listing(numbers):
         numbers = []
     is_top = origin.is_from_the_top and numbers[:1] in ([], [0], [1])
@@ -157,9 +169,12 @@ def _by_looks(text: str, named: frozenset[Kind]) -> tuple[list[Block], Kind]:
     if named <= DATA:
         return blocks, Kind.YAML  # Read so, any line is a value.
     rest = without(text, (block[:2] for block in blocks))
-    if Kind.SOURCE in named:
-        return blocks, Kind.SOURCE
-    if Kind.DOCUMENT in named or not is_source(rest.replace("\0", "")):
+    is_named = not named.isdisjoint({Kind.SOURCE, Kind.DOCUMENT})
+    if not (Kind.SOURCE in named if is_named else is_source(rest.replace("\0", ""))):
         return blocks, Kind.DOCUMENT
-    blocks = [block for block in blocks if block.kind in named] + sentences_in(rest)
+    if may_hold_any_line(rest):
+        return [block for block in blocks if block.kind in named], Kind.SOURCE
+    blocks = [block for block in blocks if block.kind in {*named, Kind.JSON}]
+    if Kind.DOCUMENT in named or not is_named:
+        blocks += sentences_in(rest)
     return sorted(blocks, key=lambda block: block.char_start), Kind.SOURCE

@@ -30,7 +30,7 @@ from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from ..rules.words import Words
 from ..scrubbing.body import Scrubbed
-from ..scrubbing.memory import Recall, Written
+from ..scrubbing.memory import TELLING_LINE, Recall, Written
 from .tokens import Tokens
 
 
@@ -83,13 +83,21 @@ class Scope:
         thinking = self.endpoint.transcript(self.settings, "request").settings.get(Setting.THINKING)
         is_signed = any(isinstance(part, Thinking) and part.signature for part in parts)
         is_final = is_signed or (thinking or ABSENT).value not in (None, "off")
-        strings = []
+
+        def written(text: str, anchor: str) -> Written:
+            edits = self.tokens.edits_in(text)
+            digest = memory.digest(apply_edits(text, edits))
+            return Written(digest, _undoing(text, edits), is_final, anchor)
+
+        strings = list[Written]()
         for part in parts:
             anchor = part.id if isinstance(part, ToolCall) else calls[0].id if calls else ""
             for text in _strings_of(part):
-                edits = self.tokens.edits_in(text)
-                digest = memory.digest(apply_edits(text, edits))
-                strings.append(Written(digest, _undoing(text, edits), is_final, anchor[:100]))
+                strings.append(written(text, anchor[:100]))
+                # A client that summarises a history keeps the model's lines, but not all of them.
+                if isinstance(part, Text) and strings[-1].edits and "\n" in text:
+                    lines = (written(line, "") for line in TELLING_LINE.findall(text))
+                    strings += (line for line in lines if line.edits)
         memory.note(strings)
         for call in calls if self.endpoint.dialect.keeps_history else ():
             memory.origins.replace(call.id, origin_of_call(call))

@@ -22,6 +22,7 @@ _ESCAPE = re.compile(
     r"|x(?i:[c-f][0-9a-f](?:\\++x[89ab][0-9a-f]){1,3}|[0-9a-f]{2}))"
     r"|%(?i:[0-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
     r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
+    r"|(?<=\w)''(?=\w)"
 )
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 
@@ -57,9 +58,9 @@ class Reworded:
 
 
 def unescaped(text: str) -> Reworded | None:
-    """Read the escapes of JSON, URLs, HTML and terminals, or return None if the text has none."""
+    """Read the escapes of JSON, URLs, HTML, SQL and terminals, or return None if there are none."""
     # Trying the pattern at each place is several times slower than finding where it could start.
-    for sign in "\\%&\x1b":
+    for sign in (*"\\%&\x1b", "''"):
         at = text.find(sign)
         while at >= 0:
             if _ESCAPE.match(text, at):
@@ -78,6 +79,8 @@ def uncoloured(text: str) -> Reworded | None:
 def _meaning(escape: re.Match[str]) -> str:
     if "[" in escape[0]:
         return ""
+    if escape[0] == "''":
+        return "'"
     if escape[0][0] == "%":
         return unquote(escape[0])
     if escape[0][0] == "&":

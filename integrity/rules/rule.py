@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from .presets import PRESETS, Preset
+from .presets import Preset
 from .ranges import Matcher
 from .stand_ins import OMITTED_LABEL, StandIns
 
@@ -42,7 +42,7 @@ class Rule:
 
     @property
     def finds_keys(self) -> bool:
-        return self.find is PRESETS["secret"]
+        return isinstance(self.find, Preset) and self.find.finds_keys
 
     @cached_property
     def finds_data(self) -> bool:

@@ -5,7 +5,7 @@ its newest message. Of matched text, only the values behind stand-ins are rememb
 """
 
 import secrets
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -24,7 +24,7 @@ from ..jsontext.values import parse_quickly
 from ..printed.origins import Origin
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
-from .fields import Decided
+from .fields import Decided, KnownKeys
 from .masking import Mask, Spellings
 from .memory import Recall
 from .origins import Traffic, origins_in, traffic_in
@@ -35,6 +35,7 @@ from .sightings import Sighting
 _MATCH_COST = 16
 """Finding spans costs at least this many times as much as finding that nothing matches."""
 
+_NO_KEYS = KnownKeys()
 _DEEPEST_PIECE = 3
 _UNREAD = Outcome(has_content=False, has_stray_text=False, has_models_words=False, matched=None)
 _UNREAD_TURN = _UNREAD._replace(has_models_words=True)
@@ -192,13 +193,15 @@ class Scrubber:
         index: int,
         key: Hashable,
         mask: Mask | None = None,
-        made_up: frozenset[str] = frozenset(),
+        keys: KnownKeys = _NO_KEYS,
     ) -> Outcome:
         run = field.run
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
         raw, path = request.piece(run, index), run.path_of(index)
-        context = Context(partial(self._origins, request, field, index), mask, made_up)
+        context = Context(partial(self._origins, request, field, index), mask, keys)
+        if request.contexts is not None:
+            request.contexts[path] = context
         outcome = self._rules.outcome(raw, request.endpoint.request, path, context)
         self._outcomes.replace(key, outcome, _weight_of(outcome))
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
@@ -210,33 +213,43 @@ class Scrubber:
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
         system prompt comes before the conversation, wherever the body has it.
         """
-        stand_ins, earlier, later = dict[str, StandIn](), xxh3_128(seed=self._seed), []
+        stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self._seed), []
+        digest, owner = 0, request.recall.owner if request.recall else None
         for field in sorted(fields, key=_has_models_words):
             for index, first in enumerate(field.outcomes):
-                if first.matched:
+                if first.matched and first.matched.stand_ins:
                     earlier.update(_gather(stand_ins, first.matched.stand_ins))
-                if first.has_models_words or first.has_keys:
-                    later.append((field, index, len(stand_ins), earlier.intdigest()))
-        spellings, made_up = Spellings(list(stand_ins.values())), frozenset[str]()
-        owner = request.recall.owner if request.recall else None
-        for field, index, count, digest in later:
-            first = field.outcomes[index]
-            if not (first.has_models_words or made_up):
+                    digest = earlier.intdigest()
+                pieces.append((field, index, first, len(stand_ins), digest))
+        spellings = Spellings(list(stand_ins.values()))
+        made_up, passwords = frozenset[str](), set[str]()
+        for field, index, first, count, digest in pieces:
+            passwords |= first.keys.passwords
+            is_retold = first.may_be_retold and request.recall
+            needs_reading = first.has_models_words or is_retold or (made_up and first.has_keys)
+            if not (needs_reading or passwords):
                 continue
-            passed_over = frozenset[str]() if first.has_models_words else made_up
-            key = (field.keys[index], digest, owner, passed_over, *(first.origins or {}).values())
+            key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
             outcome = self._outcomes.get(key)
             if outcome is None or request.contexts is not None:
-                mask = Mask(spellings, count, request.recall, request.piece(field.run, index))
-                outcome = self._work_out(request, field, index, key, mask, passed_over)
-                if request.contexts is not None:
-                    origins = partial(self._origins, request, field, index)
-                    request.contexts[field.run.path_of(index)] = Context(origins, mask, passed_over)
+                raw = request.piece(field.run, index)
+                keys = _keys_in(raw, first, made_up, passwords)
+                if needs_reading or keys.passwords:
+                    mask = Mask(spellings, count, request.recall, raw)
+                    outcome = self._work_out(request, field, index, key, mask, keys)
+                else:
+                    self._outcomes.replace(key, outcome := first)
             field.outcomes[index] = outcome
-            made_up = made_up | outcome.made_up if outcome.made_up else made_up
+            made_up = made_up | outcome.keys.made_up if outcome.keys.made_up else made_up
             if outcome.matched:
                 _gather(stand_ins, outcome.matched.stand_ins)
         return stand_ins
+
+
+def _keys_in(raw: bytes, first: Outcome, made_up: frozenset[str], passwords: Set[str]) -> KnownKeys:
+    """A piece that gave a password away has it once, beside its name."""
+    bare = (p for p in passwords if raw.count(p.encode()) > (p in first.keys.passwords))
+    return KnownKeys(frozenset() if first.has_models_words else made_up, frozenset(bare))
 
 
 def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -17,6 +17,7 @@ from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
 from ..printed.attachments import attachments_in
 from ..printed.origins import Origin
+from ..rules.presets import secrets_and
 from ..rules.rule import Rule
 from .exemptions import encoded_text, is_exempt
 from .masking import Mask, Spellings, is_models_own
@@ -45,6 +46,16 @@ OriginAt = Callable[[Path], Origin]
 """It says where the result or the document at that path came from."""
 
 
+class KnownKeys(NamedTuple):
+    """The turns up to a piece tell these apart, and their looks do not."""
+
+    made_up: frozenset[str] = frozenset()
+    """The model wrote these itself, so they are no secrets."""
+
+    passwords: frozenset[str] = frozenset()
+    """Only a name beside them gave these away, and they are secrets without that name too."""
+
+
 class Decided(NamedTuple):
     segment: Segment
     decisions: Decisions
@@ -58,16 +69,13 @@ class FieldRules:
         # Schemas and arguments repeat a few short names very often.
         self._unmatched_names = Cache[bool](_MOST_NAMES)
 
-    def passing_over(self, keys: Set[str]) -> "FieldRules":
-        folded = {key.casefold() for key in keys}
-        return FieldRules(
-            [
-                replace(rule, ignored=rule.ignored | folded)
-                if rule.finds_keys and rule.in_code != "block"
-                else rule
-                for rule in self._rules
-            ]
-        )
+    def knowing(self, keys: KnownKeys) -> "FieldRules":
+        def informed(rule: Rule) -> Rule:
+            made_up = () if rule.in_code == "block" else map(str.casefold, keys.made_up)
+            find = secrets_and(sorted(keys.passwords)) if keys.passwords else rule.find
+            return replace(rule, find=find, ignored=rule.ignored.union(made_up))
+
+        return FieldRules([informed(rule) if rule.finds_keys else rule for rule in self._rules])
 
     def decide(
         self, segments: Sequence[Segment], origin_at: OriginAt, mask: Mask | None = None
@@ -109,9 +117,9 @@ class FieldRules:
         if is_models_own(segment):
             return mask.decide(segment, self._rules, lead)
         if form is Form.STRING and role is Role.PROSE:
-            return self.in_prose(text, origin)
+            return mask.retold(text, self.in_prose(text, origin))
         if form is Form.STRING and role is Role.TOOL_RESULT:
-            return decide_in_output(text, origin, self._in_results, lead)
+            return mask.retold(text, decide_in_output(text, origin, self._in_results, lead))
         if form is Form.STRING and role is Role.DOCUMENT and not within.is_models:
             return self.in_a_file(text, origin)
         return self._elsewhere(segment)

@@ -19,7 +19,7 @@ from ..edits import Edit
 from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
-from .memory import Recall
+from .memory import TELLING_LINE, Recall
 from .omission import omit_matches
 from .text import (
     Decisions,
@@ -27,6 +27,7 @@ from .text import (
     SentOn,
     combined,
     decide,
+    find_matches,
     in_sequence,
     replaced,
     respelled,
@@ -41,6 +42,7 @@ _LONGEST_COMMON_SPELLING = 5
 """A short spelling turns up inside other words by chance, as "Ann" does in "Annual"."""
 
 _PLURAL = re.compile(r"e?s(?![a-z])")
+_PLURAL_OF_A_NAME = re.compile(r"\b([A-Z]\w{2,}?)s\b")
 _JOINS_PARTS = re.compile(f" *[{SPECIAL}][{SPECIAL} ]*")
 _LONGEST_NAME = 60
 
@@ -50,6 +52,11 @@ def is_models_own(segment: Segment) -> bool:
     is_said = segment.within.is_models and segment.declared is Role.PROSE
     is_text = is_said or segment.role is Role.TOOL_CALL or segment.noun == SUMMARY.noun
     return segment.form is not Form.NUMBER and is_text
+
+
+def may_be_retold(decided: Decisions) -> bool:
+    """A file of source stays as it is, even where the model wrote it."""
+    return any(match.rule.stand_ins and match.reason != "source" for match in decided.sent_on)
 
 
 class Spellings:
@@ -104,6 +111,17 @@ class Mask:
         between = _STRING.sub(lambda string: " " * len(string[0]), text)
         return combined(in_strings, watch(between, rules, _REASON))
 
+    def retold(self, text: str, decided: Decisions) -> Decisions:
+        """A client may hand the model's lines back in a summary, or in a subagent's report."""
+        if not (self._recall and may_be_retold(decided)):
+            return decided
+        lines = []
+        for line in TELLING_LINE.finditer(text):
+            if written := self._recall.written(line[0], b""):
+                exact = Decisions(written.edits, stand_ins=written.stand_ins_in(line[0]))
+                lines.append(shifted(exact, line.start()))
+        return combined(decided, in_sequence(lines))
+
     def _is_known(self, text: str) -> bool:
         return bool(self._recall and self._recall.written(text, self._raw))
 
@@ -143,8 +161,17 @@ class Mask:
         by_rules = decide(text, rules) if is_prose else watch(text, rules, _REASON, lead)
         decided = combined(by_rules, Decisions(known))
         restored = [RuleMatch(*m[:3]) for m in decided.sent_on if self._may_be_restored(text, m)]
-        decided = omit_matches(text, combined(decided, replaced(text, restored)))
+        decided = combined(decided, replaced(text, restored), self._plurals(text, rules))
+        decided = omit_matches(text, decided)
         return decided._replace(omitted=())
+
+    def _plurals(self, text: str, rules: Sequence[Rule]) -> Decisions:
+        """No rule finds `Ann` in `Anns`."""
+        listing = [rule for rule in rules if rule.stand_ins and not rule.finds_data]
+        singular = _PLURAL_OF_A_NAME.sub(r"\1 ", text) if self._recall and listing else text
+        found = find_matches(singular, listing) if singular != text else ()
+        plurals = (m for m in found if text[m.char_end : m.char_end + 1] == "s")
+        return replaced(text, (m for m in plurals if self._may_be_restored(text, SentOn(*m, ""))))
 
     def _may_be_restored(self, text: str, match: SentOn) -> bool:
         """A key may have been restored before a restart, so any key counts."""

@@ -16,6 +16,9 @@ from ..edits import Edit
 from ..printed.origins import Origin
 from ..rules.stand_ins import StandIn
 
+TELLING_LINE = re.compile(r"\S.{10,}\S")
+"""A shorter line could be anybody's."""
+
 _BYTES_BESIDE_A_VALUE = 200
 _MOST_OWNERS = 2_000
 _MOST_VARIANTS = 8

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..jsontext.unicode import well_formed
 from ..printed.fields import Field, Form, fields_of
 from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
-from ..printed.recognition import is_a_statement, is_source
+from ..printed.recognition import is_a_statement
 from ..printed.sections import Section, sections_of, without_line_numbers
 from ..rules.rewording import Reworded
 from ..rules.rule import Rule
@@ -29,29 +29,27 @@ from .text import (
     combined,
     decide,
     find_matches,
+    in_order,
     in_sequence,
     moved,
     named_by,
-    outside_code,
     replaced,
     respelled,
     shifted,
     spans_around,
-    uncovered,
     unseen_by,
     watch,
 )
+from .values import decide_in_value, is_all_of
 
 FindOrigin = Callable[[], Origin]
 """Finding a result's call takes work, so it is put off until a rule has matched."""
 
 _REASON = "tool traffic"
 _OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
-_HAS_A_MEMBER = re.compile(r'^\W*"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
-_IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
-_IS_ONLY_WORDS = re.compile(r"[^\W\d_]+(?:[.,]? [^\W\d_]+){0,3}\.?").fullmatch
+_HAS_A_MEMBER = re.compile(r'^[^\w\n"]*+"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
 _COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
-_FORMATTING = re.compile(r"</?(?:[abipu]|br|div|em|h\d|li|ol|span|strong|ul)(?: [^<>]*)?/?>")
+_NAMES_A_SCRIPT = re.compile(r"run|(?:\w+_)?scripts?|command|cmd|entrypoint").fullmatch
 _SECRET = "pass|pwd|secret|token|key"
 _NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
 _HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
@@ -153,6 +151,10 @@ def _a_file_of_data() -> Origin:
     return Origin(frozenset({Kind.JSON}))
 
 
+def _a_script() -> Origin:
+    return Origin(frozenset({Kind.SOURCE}))
+
+
 def _in_fields(
     text: str, fields: Iterator[Field], seen: Sequence[SentOn], origin: FindOrigin, reach: Reach
 ) -> Decisions:
@@ -161,10 +163,10 @@ def _in_fields(
     seen = sorted(seen, key=attrgetter("char_start"))
     parts, across = list[Decisions](), list[RuleMatch]()
     for field in fields:
-        start, end, form, column = field
+        start, end, form, name = field
         first, after = (bisect_left(seen, at, key=attrgetter("char_start")) for at in (start, end))
         is_escaped = form is Form.QUOTED and text.find("\\", start, end) >= 0
-        lead = f'{column}: "' if _NAMES_A_SECRET(column) else ""
+        lead = f'{name}: "' if form is Form.CELL and _NAMES_A_SECRET(name) else ""
         if first < after or is_escaped or lead or (reads_all and form is Form.QUOTED):
             inside = [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end <= end]
             named = named_by(lead, text[start:end], reach.all)
@@ -181,8 +183,10 @@ def _in_fields(
 def _in_field(
     text: str, field: Field, matches: Sequence[RuleMatch], origin: FindOrigin, reach: Reach
 ) -> Decisions:
-    start, end, form, _ = field
+    start, end, form, name = field
     value = text[start:end]
+    if _NAMES_A_SCRIPT(name) and form is not Form.CELL and " " in value.strip():
+        origin = _a_script
     if form is Form.QUOTED:
         with suppress(ValueError):
             decoded = well_formed(json.loads(f'"{value}"', strict=False))
@@ -191,21 +195,25 @@ def _in_field(
     if form is Form.INDENTED:
         indent = len(value.lstrip("\r\n")) - len(value.lstrip())
         block = Reworded(value, re.compile(rf"^ {{1,{max(indent, 1)}}}", re.M), lambda _: "")
-        decided = _in_a_string(block.text, _a_file_of_data, reach)
+        decided = _in_a_string(
+            block.text, origin if origin is _a_script else _a_file_of_data, reach
+        )
         return shifted(moved(decided, block.in_original), start)
-    matches = sorted((RuleMatch(rule, a - start, b - start) for rule, a, b in matches), key=_place)
+    matches = in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
+    if origin is _a_script:
+        return shifted(_in_source(value, reach), start)
     if form in (Form.KEY, Form.NUMBER):
-        whole = [m for m in matches if _is_all_of(value, m) and _restores(m.rule, reach)]
+        whole = [m for m in matches if is_all_of(value, m) and _restores(m.rule, reach)]
         is_data = whole and Kind.SOURCE not in origin().kinds
         return shifted(replaced(value, whole), start) if is_data else NOTHING
-    return shifted(_in_value(value, matches, reach), start)
+    return shifted(decide_in_value(value, matches, reach.editing, form is Form.WORDS), start)
 
 
 def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") -> Decisions:
     """A string of JSON is a value, or else it is all that a tool printed."""
     if "\n" in text.strip() or (text[:1] in "[{" and _is_json(text)):
         return decide_in_output(text, lambda: _of_a_string(text, origin()), reach)
-    matches = sorted({*find_matches(text, reach.all), *named_by(lead, text, reach.all)}, key=_place)
+    matches = in_order({*find_matches(text, reach.all), *named_by(lead, text, reach.all)})
     if not matches:
         return omit_matches(text, watch(text, reach.all, _REASON))
     kinds = origin().kinds
@@ -213,7 +221,7 @@ def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") ->
         return omit_lines(text, watch(text, reach.all, "source", lead))
     if kinds & DATA - {Kind.JSON} or _HAS_A_MEMBER(text):
         return decide_in_output(text, origin, reach)
-    decided = _in_value(text, matches, reach)
+    decided = decide_in_value(text, matches, reach.editing)
     hidden = unseen_by(decided, watch(text, reach.all, "escaped text").sent_on)
     return omit_matches(text, combined(decided, Decisions(sent_on=hidden)))
 
@@ -223,37 +231,5 @@ def _of_a_string(text: str, origin: Origin) -> Origin:
     return NO_ORIGIN if origin.kinds == {Kind.JSON} and not _HAS_A_MEMBER(text) else origin
 
 
-def _in_value(value: str, matches: Sequence[RuleMatch], reach: Reach) -> Decisions:
-    editable = [match for match in matches if match.rule in reach.editing]
-    sent_on = [SentOn(*match, _REASON) for match in matches if match.rule not in reach.editing]
-    # The password in a URL, or each address of a list, is a value too.
-    is_one_word = _IS_ONE_WORD(value.strip())
-    allowed = [
-        match
-        for match in editable
-        if _is_all_of(value, match)
-        or (is_one_word and match.rule.finds_data and match.rule.stand_ins)
-    ]
-    if len(allowed) < len(editable):
-        words = _FORMATTING.sub(lambda tag: " " * len(tag[0]), value)
-        is_words = words.lstrip()[:1].isupper() and _IS_ONLY_WORDS(words.strip())
-        is_code = is_source if "\n" in value.strip() else is_a_statement
-        if not (is_words or is_one_word) and is_code(words):
-            return omit_lines(value, Decisions(sent_on=[SentOn(*m, "source") for m in matches]))
-        spans = [] if is_words else spans_around(words, editable, in_a_tool_result=True)
-        more, in_code = outside_code(words, (m for m in editable if m not in allowed), spans)
-        allowed, sent_on = sorted([*allowed, *more], key=_place), [*sent_on, *in_code]
-    decided = replaced(value, allowed)
-    return omit_lines(value, decided._replace(sent_on=uncovered(sent_on, decided.edits)))
-
-
 def _restores(rule: Rule, reach: Reach) -> bool:
     return bool(rule.stand_ins) and rule in reach.editing
-
-
-def _is_all_of(value: str, match: RuleMatch) -> bool:
-    return len(value.strip()) <= match.char_end - match.char_start
-
-
-def _place(match: RuleMatch) -> tuple[int, int, str]:
-    return match.char_start, -match.char_end, match.rule.name

@@ -1,6 +1,6 @@
 """Apply rules to one piece of a body. The outcome holds wherever that piece is sent again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
 from ..jsontext.values import decode_text
 from ..printed.origins import Origin
+from ..rules.presets import PRESETS
 from ..rules.rule import Rule
-from ..rules.stand_ins import StandIn
+from ..rules.stand_ins import OMITTED_LABEL, StandIn
 from .exemptions import is_binary
-from .fields import Decided, FieldRules
-from .masking import Mask, is_models_own
+from .fields import Decided, FieldRules, KnownKeys
+from .masking import Mask, is_models_own, may_be_retold
 from .origins import origin_at
 from .sightings import Sighting, sightings_of
 
@@ -46,8 +47,9 @@ class Outcome(NamedTuple):
     origins: Mapping[Path, Origin] | None = None
     """If it rests on where its results came from, it holds only for these."""
 
+    may_be_retold: bool = False
     has_keys: bool = False
-    made_up: frozenset[str] = frozenset()
+    keys: KnownKeys = KnownKeys()
 
 
 class Context(NamedTuple):
@@ -55,9 +57,7 @@ class Context(NamedTuple):
 
     origins: Callable[[], Mapping[Path, Origin]]
     mask: Mask | None = None
-
-    made_up: frozenset[str] = frozenset()
-    """The model wrote these keys in earlier turns."""
+    keys: KnownKeys = KnownKeys()
 
 
 class PieceRules:
@@ -81,13 +81,25 @@ class PieceRules:
             has_models_words=any(map(is_models_own, segments)),
             matched=matched,
             origins=origins() if origins.cache_info().currsize else None,
+            may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
-            made_up=frozenset(context.mask.made_up if context.mask else ()),
+            keys=KnownKeys(
+                frozenset(context.mask.made_up if context.mask else ()),
+                frozenset(self._passwords_among(matched.stand_ins if matched else ())),
+            ),
         )
 
     def decisions(self, raw: bytes, shape: Shape, path: Path, context: Context) -> list[Decided]:
         segments = self._segments(decode_text(raw), shape, path)
         return self._decide(segments, path, context._replace(origins=cache(context.origins)))
+
+    def _passwords_among(self, stand_ins: Sequence[StandIn]) -> Iterator[str]:
+        """A word or a number would be found in much that is no password."""
+        for rule, token, value, _ in stand_ins:
+            if rule in self._of_keys and not token.startswith(OMITTED_LABEL) and len(value) >= 8:
+                is_plain = value.isdigit() or (value.isalpha() and len(value) < 16)
+                if not (is_plain or any(PRESETS["secret"](value))):
+                    yield value
 
     def _segments(self, source: str, shape: Shape, path: Path) -> list[Segment]:
         value = parse_located(source, self._json_depth - len(path))
@@ -96,8 +108,8 @@ class PieceRules:
         return all_segments(value, shape, path)
 
     def _decide(self, segments: Sequence[Segment], path: Path, context: Context) -> list[Decided]:
-        origins, mask, made_up = context
-        fields = self._fields.passing_over(made_up) if made_up else self._fields
+        origins, mask, keys = context
+        fields = self._fields.knowing(keys) if any(keys) else self._fields
         try:
             return fields.decide(segments, lambda at: origin_at(origins(), at[len(path) :]), mask)
         except RecursionError:  # A string may hold JSON, to any depth.

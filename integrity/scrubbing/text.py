@@ -18,6 +18,7 @@ from ..rules.stand_ins import StandIn, StandIns
 from ..rules.words import Words
 from ..spans import NAME_LAYER, Span, find_spans
 from ..spans.data import as_words
+from ..spans.finder import inline_spans
 from .guard import objection
 
 _LINE = re.compile(r"\S(?:.*\S)?")
@@ -71,12 +72,23 @@ def _leftmost_then_longest(match: RuleMatch) -> tuple[int, int]:
     return match[1], -match[2]
 
 
+def in_order(matches: Iterable[RuleMatch]) -> list[RuleMatch]:
+    """They may come from a set, so the rule's name breaks a tie."""
+    return sorted(matches, key=lambda match: (*_leftmost_then_longest(match), match.rule.name))
+
+
 def spans_around(
-    text: str, matches: Iterable[RuleMatch], in_a_tool_result: bool = False
+    text: str,
+    matches: Iterable[RuleMatch],
+    in_a_tool_result: bool = False,
+    only_inline: bool = False,
 ) -> list[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
     data = [(start, end) for rule, start, end in matches if rule.finds_data]
-    return find_spans(as_words(text, data), in_a_tool_result=in_a_tool_result)
+    text = as_words(text, data)
+    return (
+        inline_spans(text) if only_inline else find_spans(text, in_a_tool_result=in_a_tool_result)
+    )
 
 
 def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:

@@ -107,6 +107,11 @@ def delimited_spans(text: str) -> list[Span]:
     return _union(_run(_DELIMITED, text))
 
 
+def inline_spans(line: str) -> list[Span]:
+    """Find the code in a line that is known to be a person's words."""
+    return _union(_run({"markdown": find_markdown_code, NAME_LAYER: find_identifiers}, line))
+
+
 def code_at(text: str, ranges: Sequence[tuple[int, int]]) -> list[bool]:
     """Say whether each range touches code. Of a long text, only the lines nearby are scored."""
     is_long = len(text) > 2 * _CONTEXT_CHARS * len(ranges)

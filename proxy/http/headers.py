@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from ...integrity.redaction.credentials import is_credential_field, is_distinctive
+from ...integrity.redaction.credentials import is_credential_field
 from ...integrity.verdicts import Verdict
 
 Headers = CIMultiDict[str]
@@ -81,12 +81,12 @@ def request_id(headers: Headers) -> str | None:
     return next((headers[name] for name in names if name in headers), None)
 
 
-def keys_in(headers: AnyHeaders, query: str) -> list[str]:
+def credentials_in(headers: AnyHeaders, query: str) -> list[str]:
     """Return the credentials that a request carries outside its body."""
     keys = [value.rpartition(" ")[2] for name, value in headers.items() if _holds_a_key(name)]
     if query:
         keys += [value for name, value in parse_qsl(query) if _holds_a_key(name)]
-    return [key for key in keys if is_distinctive(key)]
+    return keys
 
 
 @lru_cache(maxsize=1024)

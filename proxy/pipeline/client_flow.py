@@ -173,7 +173,7 @@ class ClientFlow(Flow):
         """A client is known by a digest of its route and keys, so no key outlives its request."""
         if not (self.route and self._shared.restorable.labels):
             return None
-        client = repr((self.route.name, sorted(self.keys_as_sent)))
+        client = repr((self.route.name, sorted(self.credentials)))
         return Recall(self._shared.memory, hashlib.sha256(client.encode()).digest())
 
     def _find_conversation(self, checked: CheckedRequest) -> None:

@@ -25,6 +25,7 @@ from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.examination import Examination
+from ...integrity.redaction.credentials import is_distinctive
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..exchange import (
@@ -42,9 +43,9 @@ from ..http.headers import (
     EXPERIMENT,
     AnyHeaders,
     Headers,
+    credentials_in,
     end_to_end,
     feature_headers,
-    keys_in,
     own_headers,
 )
 from ..http.refusals import Answer, Refusal
@@ -81,8 +82,8 @@ class Flow(ABC):
         self.id = new_exchange_id()
         self.route, self.method, self.path = route, method, path
         self.endpoint = find_endpoint(path) if method == "POST" else None
-        self.keys_as_sent = keys_in(headers, query)
-        self.keys: Sequence[str] = self.keys_as_sent
+        self.credentials = credentials_in(headers, query)
+        self.keys: Sequence[str] = list(filter(is_distinctive, self.credentials))
         """A gateway's own keys are added to these."""
 
         self.status: int | None = None

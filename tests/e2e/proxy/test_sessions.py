@@ -92,9 +92,10 @@ async def test_a_stand_in_that_a_result_holds_is_delivered(proxy, upstream):
 
 
 async def test_a_pasted_stand_in_gives_away_no_other_clients_value(proxy, upstream):
-    running = await proxy(THREE_RULES)
-    tokens = " ".join(await tokens_for(running, upstream, "Tell Globex at ann@example.com today."))
-    upstream.reply, theirs = ScriptedReply(tokens), {"x-api-key": "their-key-0123456789"}
+    running, mine, theirs = await proxy(THREE_RULES), {"x-api-key": "a"}, {"x-api-key": "b"}
+    told = "Tell Globex at ann@example.com today."
+    tokens = " ".join(await tokens_for(running, upstream, told, headers=mine))
+    upstream.reply = ScriptedReply(tokens)
     assert tokens in (await running.post(ask(tokens), MESSAGES, headers=theirs)).data.decode()
 
 
@@ -116,6 +117,37 @@ async def test_values_stay_masked_once_the_history_is_shortened(proxy, upstream,
 async def test_a_plural_is_masked_in_a_turn_that_was_never_seen(proxy, upstream):
     await (await proxy(THREE_RULES)).post(resent("Anns, Annual", "Ask Ann today."), MESSAGES)
     assert f"{tokens_in(upstream.last.body)[0]}s, Annual" in upstream.last.body.decode()
+
+
+async def test_a_plural_is_masked_from_memory(proxy, upstream):
+    running = await proxy(THREE_RULES)
+    (name,) = await tokens_for(running, upstream, "Ask Ann today.")
+    await running.post(compacted("Both Anns agreed."), MESSAGES)
+    assert upstream.last.json == compacted(f"Both {name}s agreed.")
+
+
+async def test_code_in_a_summary_that_the_client_hands_back_keeps_its_stand_ins(proxy, upstream):
+    running = await proxy(THREE_RULES)
+    name, address = await tokens_for(running, upstream, "Tell Ann at ann@example.com today.")
+    summary = f"We ran `grep {name} a.csv`:\n```\n4,{name},{address}\n```"
+    upstream.reply = ScriptedReply(f"<summary>\n{summary}\n</summary>")
+    reply = await running.post(ask("Tell Ann at ann@example.com today."), MESSAGES)
+    delivered = json.loads(reply.data)["content"][0]["text"].removeprefix("<summary>")
+    await running.post(ask(f"So far:{delivered}"), MESSAGES)
+    assert (summary in upstream.last.json["messages"][0]["content"], warnings_of(running)) == (
+        True,
+        [],
+    )
+
+
+async def test_a_password_stays_hidden_where_it_has_no_name(proxy, upstream):
+    printed = [("cat .env", "DB_PASSWORD=Summer2026!"), ("echo $A", "Summer2026!")]
+    printed += [("cat db.py", 'connect("app", "Summer2026!")')]
+    turns = (tool_turn(MESSAGES, text, {"command": command}) for command, text in printed)
+    await (await proxy(THREE_RULES)).post(
+        {"messages": [m for t in turns for m in t["messages"]]}, MESSAGES
+    )
+    assert (leaks_in(upstream.last.body.decode()), b"left out" in upstream.last.body) == ([], True)
 
 
 async def test_a_result_beside_a_stored_history_takes_the_kind_of_its_call(proxy, upstream):

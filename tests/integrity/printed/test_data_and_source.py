@@ -27,6 +27,10 @@ FRAMES = {
     "status lines": "Wall time: 0.1 seconds\nProcess exited with code 0\nOutput:\n{}".format,
     "tags": "<returncode>0</returncode>\n<output>\n{}</output>".format,
     "JSON": lambda text: json.dumps({"output": text, "exit_code": 0}, ensure_ascii=False),
+    "one heading": "Output: {}\nProcess Group PGID: 12".format,
+    "a reminder": lambda text: (
+        f"{numbered(text)}\n\n<system-reminder>\nBe\ncareful\nwith\nit.\n</system-reminder>"
+    ),
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
 }
 
@@ -70,6 +74,71 @@ def test_a_fragment_takes_the_kind_of_its_file_in_every_api(api):
         ("./show", 'Password;id\r\n"Summer2026!";1', 'Password;id\r\n"‹KEY›";1'),
         ("grep --color Ann a.csv", "\x1b[31mAnn\x1b[m,1", "\x1b[31m‹NAME›\x1b[m,1"),
         ("cat a.json", '["<p>Call <b>Ann</b></p>"]', '["<p>Call <b>‹NAME›</b></p>"]'),
+        (
+            "git log --oneline",
+            "74e0f38 fix(tax): round for Globex (#12)",
+            "74e0f38 fix(tax): round for ‹NAME› (#12)",
+        ),
+        (
+            "git log --format=x",
+            "Ann Lee|ann@example.com|fix(a): `Ann`",
+            "‹NAME›|‹EMAIL›|fix(a): `Ann`",
+        ),
+        (
+            "git log",
+            COMMIT.replace("Add", "fix(a): add"),
+            outlined(as_read(COMMIT, "git log")).replace("Add", "fix(a): add"),
+        ),
+        (
+            "tail a.log",
+            "09:00 INFO client=Globex by=ann@example.com\n    return f(Ann)",
+            "09:00 INFO client=‹NAME› by=‹EMAIL›\n    return f(Ann)",
+        ),
+        ("git config -l", "user.name=Ann Lee", "user.name=‹NAME›"),
+        (
+            "psql -c x",
+            " id | by\n----+-----\n  1 | Ann Lee\n(1 row)",
+            " id | by\n----+-----\n  1 | ‹NAME›\n(1 row)",
+        ),
+        (
+            "./show",
+            "+----+\n| by |\n+----+\n| Ann Lee |\n+----+",
+            "+----+\n| by |\n+----+\n| ‹NAME› |\n+----+",
+        ),
+        (
+            "./show",
+            "┌────┐\n│ by │\n├────┤\n│ Ann Lee │\n└────┘",
+            "┌────┐\n│ by │\n├────┤\n│ ‹NAME› │\n└────┘",
+        ),
+        ("sqlite3 -line a.db x", "   id = 1\n name = Ann Lee", "   id = 1\n name = ‹NAME›"),
+        (
+            "curl -si x",
+            'HTTP/2 200\ncontent-type: a/b\nx-id: 1\n\n{"by": "Ann"}',
+            'HTTP/2 200\ncontent-type: a/b\nx-id: 1\n\n{"by": "‹NAME›"}',
+        ),
+        (
+            "rg --heading Ann",
+            'a.json\n4: "by": "Ann",\n\nb.py\n2:# Ask Ann.',
+            'a.json\n4: "by": "‹NAME›",\n\nb.py\n2:# Ask Ann.',
+        ),
+        ("cat a.py a.md", "# Ask Ann.\nAsk Ann about it.", "# Ask Ann.\nAsk ‹NAME› about it."),
+        (
+            "cat a.yml",
+            "env:\n- CLIENT=Globex\nby: 'O''Neil'",
+            "env:\n- CLIENT=‹NAME›\nby: '‹NAME›''‹NAME›'",
+        ),
+        (
+            "tail a.csv",
+            "Globex/EMEA,GLOBEX_01,globex.com,globex/a.py,GlobexClient",
+            "‹NAME›/EMEA,‹NAME›_01,‹NAME›.com,globex/a.py,GlobexClient",
+        ),
+        ("jq -r .job a.json", 'def f():\n    return bill("Globex")', None),
+        ("cat a.yml", "run: echo Ann now\nthen: |\n  for Ann in a b; do\n    Ann\n  done", None),
+        (
+            "cat a.json",
+            '{"scripts": {"a": "echo Ann"}, "b": "echo Ann"}',
+            '{"scripts": {"a": "echo Ann"}, "b": "echo ‹NAME›"}',
+        ),
         ("cat a.ini", "[x]\nowner: Ann", "[x]\nowner: ‹NAME›"),
         ("jq -r .[] a.json", "Call Ann: today", "Call ‹NAME›: today"),
         ("cat a.json", '["[urgent] Call Ann: today"]', '["[urgent] Call ‹NAME›: today"]'),

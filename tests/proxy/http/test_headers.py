@@ -1,7 +1,8 @@
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.proxy.http.headers import encoding_of, end_to_end, keys_in
+from hopdiff.integrity.redaction.credentials import is_distinctive
+from hopdiff.proxy.http.headers import credentials_in, encoding_of, end_to_end
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_several_connection_headers_count_and_the_rest_keep_their_order():
     ],
 )
 def test_the_keys_of_a_request(headers, query, keys):
-    assert keys_in(CIMultiDict(headers), query) == keys
+    assert list(filter(is_distinctive, credentials_in(CIMultiDict(headers), query))) == keys
 
 
 def test_codings_add_up_across_headers():
