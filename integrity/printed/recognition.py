@@ -46,7 +46,7 @@ _IS_NO_MAPPING = re.compile(
 )
 _DRAWN_TABLE = re.compile(rf"(?:^(?:{RULED_LINE}|[^|│\n]*+[|│].*+)\n?){{3,}}+", re.MULTILINE)
 _IS_RULED = re.compile(f"^{RULED_LINE}", re.MULTILINE)
-_ROW = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"]|""){0,4000}+"|[^\n])*+\n?')
+_ROW = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"\0]|""){0,4000}+"|[^\n])*+\n?')
 _QUOTED = re.compile(r'"[^"]*+"')
 _IS_NO_ROW = re.compile(r"^\s|\w\(|[{}]| = ")
 

@@ -1,13 +1,13 @@
 """Decide what the rules make of each string of a request, by the field that it stands in."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..cache import Cache
 from ..dialects.segments import Form, Segment
@@ -15,7 +15,7 @@ from ..dialects.shape import REASONING, TOOL_TRAFFIC, Role
 from ..edits import Edit, apply_edits
 from ..jsontext.pointers import Path
 from ..jsontext.unicode import well_formed
-from ..printed.attachments import attachments_in
+from ..printed.attachments import Attachment, attachments_in
 from ..printed.origins import Origin
 from ..rules.presets import secrets_and
 from ..rules.rule import Rule
@@ -33,14 +33,13 @@ from .text import (
     moved,
     replaced,
     shifted,
+    unseen_by,
     watch,
 )
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
 _NAMES_WHAT_IS_USED = re.compile(r"^name$|ur[il]$", re.IGNORECASE)
-
-_Placed = TypeVar("_Placed", Edit, SentOn)
 
 OriginAt = Callable[[Path], Origin]
 """It says where the result or the document at that path came from."""
@@ -96,15 +95,23 @@ class FieldRules:
         files = list(attachments_in(text)) if self._in_files.editing else []
         if not files:
             return decided
-        parts, cursor = list[Decisions](), 0
-        for start, end, named in files:
-            of_file = repeat(named).__next__ if named else origin
-            parts += [
-                _between(decided, cursor, start),
-                shifted(self.in_a_file(text[start:end], of_file), start),
-            ]
-            cursor = end
-        return combined(in_sequence([*parts, _between(decided, cursor, len(text))]))
+        in_files = in_sequence(
+            shifted(
+                self.in_a_file(text[start:end], repeat(named).__next__ if named else origin), start
+            )
+            for start, end, named in files
+        )
+        # A plain replacement reaches prose wherever it stands.
+        plain = {rule.name for rule in self._in_files.watching if rule.in_code != "omit"}
+        around = decided._replace(
+            edits=[e for e in decided.edits if e.rule in plain or _is_outside(files, e)],
+            sent_on=[match for match in decided.sent_on if _is_outside(files, match)],
+            omitted=[match for match in decided.omitted if _is_outside(files, match)],
+        )
+        decided = combined(in_files, around)
+        # An edit that reached into a file is gone, and what it hid shows again.
+        shown = unseen_by(decided, watch(text, self._rules, "attached file").sent_on)
+        return omit_matches(well_formed(text), combined(decided, Decisions(sent_on=shown)))
 
     def in_a_file(self, text: str, origin: FindOrigin) -> Decisions:
         return decide_in_output(text, origin, self._in_files)
@@ -157,16 +164,9 @@ def _reach(rules: Sequence[Rule], edits: Callable[[Rule], bool]) -> Reach:
     return Reach([rule for rule in rules if edits(rule)], [r for r in rules if not edits(r)])
 
 
-def _between(decided: Decisions, start: int, end: int) -> Decisions:
-    """All the stand-ins go with the first stretch."""
-
-    def inside(found: Sequence[_Placed]) -> Sequence[_Placed]:
-        first, after = (bisect_left(found, at, key=attrgetter("char_start")) for at in (start, end))
-        return found[first:after]
-
-    edits, sent_on, omitted, stand_ins = decided
-    omitted = [match for match in omitted if start <= match.char_start < end]
-    return Decisions(inside(edits), inside(sent_on), omitted, () if start else stand_ins)
+def _is_outside(files: Sequence[Attachment], found: Edit | SentOn) -> bool:
+    at = bisect_right(files, found.char_start, key=attrgetter("char_end"))
+    return at == len(files) or found.char_end <= files[at].char_start
 
 
 def _is_the_providers(segment: Segment) -> bool:

@@ -13,7 +13,7 @@ from ..edits import Edit
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .text import Decisions, RuleMatch, SentOn, combined, merged, replaced, uncovered
+from .text import Decisions, RuleMatch, SentOn, combined, merged, replaced, unedited_parts
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
 _LONGEST_LINE = 400
@@ -46,9 +46,10 @@ def omit_matches(text: str, decided: Decisions) -> Decisions:
     matches = _to_omit(decided)
     if not matches:
         return decided
-    paths = [match for match in matches if _is_in_a_path(match, text)]
+    parts = list(unedited_parts(matches, decided.edits))
+    paths = [part for part in parts if _is_in_a_path(part, text)]
     in_paths = replaced(text, paths, attrgetter("for_omissions"))
-    others = replaced(text, matches, lambda rule: rule.stand_ins or rule.for_omissions)
+    others = replaced(text, parts, lambda rule: rule.stand_ins or rule.for_omissions)
     return _overlaid(combined(in_paths, others), decided)
 
 
@@ -59,7 +60,7 @@ def _to_omit(decided: Decisions) -> list[RuleMatch]:
 
 def _overlaid(omissions: Decisions, decided: Decisions) -> Decisions:
     both = combined(omissions, decided)
-    left = set(uncovered(decided.sent_on, omissions.edits))
+    left = set(both.sent_on)
     return both._replace(omitted=[*both.omitted, *(m for m in decided.sent_on if m not in left)])
 
 

@@ -37,6 +37,7 @@ from .text import (
     respelled,
     shifted,
     spans_around,
+    unedited_parts,
     unseen_by,
     watch,
 )
@@ -176,7 +177,8 @@ def _in_fields(
                 across += [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end > end]
     # A first name and a surname may stand in two cells, and a key may have a comma.
     across = [match for match in across if match.rule.stand_ins and match.rule in reach.editing]
-    decided = combined(replaced(text, across), in_sequence(parts))
+    decided = in_sequence(parts)
+    decided = combined(decided, replaced(text, unedited_parts(in_order(across), decided.edits)))
     return omit_matches(text, combined(decided, Decisions(sent_on=unseen_by(decided, seen))))
 
 
@@ -189,7 +191,7 @@ def _in_field(
         origin = _a_script
     if form is Form.QUOTED:
         with suppress(ValueError):
-            decoded = well_formed(json.loads(f'"{value}"', strict=False))
+            decoded = well_formed(json.loads(f'"{value}"'))
             lead = text[max(start - _LONGEST_NAME, 0) : start]
             return respelled(_in_a_string(decoded, origin, reach, lead), text, start - 1)
     if form is Form.INDENTED:

@@ -5,7 +5,7 @@ In doubt, it is code: a match that touches a span, or that the guard objects to,
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -135,6 +135,17 @@ def replaced(
             edits.append(Edit(rule.name, *line.span(), spelled))
             stand_ins += parts
     return Decisions(_never_blank(text, edits), stand_ins=stand_ins)
+
+
+def unedited_parts(matches: Iterable[RuleMatch], edits: Sequence[Edit]) -> Iterator[RuleMatch]:
+    """An edit may hide more than its own match, so a later one must go around it."""
+    for rule, start, end in merged(matches):
+        at = bisect_right(edits, start, key=attrgetter("char_end"))
+        while start < end:
+            stop = min(edits[at].char_start, end) if at < len(edits) else end
+            if start < stop:
+                yield RuleMatch(rule, start, stop)
+            start, at = edits[at].char_end if stop < end else end, at + 1
 
 
 def combined(*parts: Decisions) -> Decisions:

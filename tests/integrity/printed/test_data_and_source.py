@@ -10,6 +10,7 @@ from support.bodies import APIS, ask
 from support.client_files import (
     COMMIT,
     DATA,
+    KEY,
     SOURCE,
     as_read,
     leaks_in,
@@ -254,6 +255,17 @@ def test_an_attached_file_is_read_by_its_kind(way):
 def test_the_commits_in_an_agents_prompt_are_data():
     text = "Status:\n?? a.py\n\nRecent commits:\n273fdeb Import the Globex accounts\n\nGo on."
     assert outlined(scrub(text, RULES)) == text.replace("Globex", "‹NAME›")
+
+
+def test_a_line_that_is_left_out_may_end_in_an_attached_file():
+    text = f'<file path="a.csv">a,b\nAnn,1</file> f("{KEY}");'
+    sent = scrub(text, RULES)
+    assert (leaks_in(sent), restore(sent, text, RULES)) == ([], text)
+
+
+@pytest.mark.parametrize("call", ["cat .env", "psql"])
+def test_a_match_across_two_values_never_uncovers_a_key(call):
+    assert KEY not in as_read(f'Ann\nLee\tf("{KEY}");\n', call, three_rules(in_code="omit"))
 
 
 def test_a_fence_stays_whatever_it_holds():
