@@ -145,7 +145,7 @@ class Addon:
             reply.raw_content = await off_loop_if_large(
                 len(given), lambda: flow.reply_data(given) + flow.reply_rest()
             )
-            mitm.response = _response(flow.answer_instead) if flow.answer_instead else reply
+            mitm.response = _response(error) if (error := flow.answer_instead()) else reply
         await self._end(mitm, Ending.COMPLETE)
 
     async def error(self, mitm: http.HTTPFlow) -> None:

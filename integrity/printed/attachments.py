@@ -18,6 +18,9 @@ _OPENING = re.compile(
     r"|^Result of calling the \w++ tool: ?\r?\n?",
     re.MULTILINE,
 )
+_MOST_UNCLOSED = 20
+"""The search for each reads to the end of the text."""
+
 _SIGNS = ("</", "Contents of ", "Note: ", "Recent commits:")
 _END_OF_A_REMINDER = re.compile(r"</system-reminder>|^Contents of |\Z", re.MULTILINE)
 _END_OF_A_LISTING = re.compile(r"^(?! *+\d++[\t→]|\.\.\.|[\da-f]{7,40} )|\Z", re.MULTILINE)
@@ -44,7 +47,8 @@ def attachments_in(prose: str) -> Iterator[Attachment]:
         if (opening["file"] and is_unknown) or (opening["instructions"] and is_prose):
             continue
         if tag:
-            end = -1 if tag in unclosed else prose.find(f"</{tag}>", cursor)
+            is_hopeless = tag in unclosed or len(unclosed) > _MOST_UNCLOSED
+            end = -1 if is_hopeless else prose.find(f"</{tag}>", cursor)
             unclosed |= {tag} if end < 0 else set()
         else:
             is_a_listing = opening["changed"] or opening["commits"]

@@ -59,7 +59,6 @@ _TOKEN = re.compile(
 )
 _NUMBER = re.compile(r"-?\d[\d.eE+-]*\s*")
 _GROUP = re.compile(r'"\s*+:\s*+\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+')
-_FORMS = {"quoted": Form.QUOTED}
 _TEXTS = ("block", "literal_block", "quoted", "literal", "comment", "bare")
 
 _SETTING = re.compile(
@@ -132,7 +131,7 @@ def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Fiel
             return
         if group := next((name for name in _TEXTS if token[name] is not None), None):
             is_number = group == "bare" and _NUMBER.fullmatch(token[group])
-            form = Form.NUMBER if is_number else _FORMS.get(group, Form.PLAIN)
+            form = Form.NUMBER if is_number else Form.QUOTED if group == "quoted" else Form.PLAIN
             is_key = token["is_key"] and not (group == "bare" and " " in token[group].strip())
             yield Field(*token.span(group), Form.KEY if is_key else form)
 

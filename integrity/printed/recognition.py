@@ -50,6 +50,9 @@ _ROW = re.compile(r'(?:(?<![^,;\t|\n])"(?:[^"\0]|""){0,4000}+"|[^\n])*+\n?')
 _QUOTED = re.compile(r'"[^"]*+"')
 _IS_NO_ROW = re.compile(r"^\s|\w\(|[{}]| = ")
 
+_MOST_FALSE_STARTS = 200
+"""Each costs as much as all the text before it, since its error counts the lines."""
+
 _MOST_BARE_CODE = 0.25
 """A text with a greater share of unfenced code is source, and its comments are code too."""
 
@@ -112,12 +115,12 @@ def _printed_dicts(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _whole_json(text: str) -> Iterator[tuple[int, int]]:
-    cursor = 0
-    while opening := _OPENS_JSON.search(text, cursor):
+    cursor, tries = 0, _MOST_FALSE_STARTS
+    while tries and (opening := _OPENS_JSON.search(text, cursor)):
         try:
             cursor = _read_json(text, opening.end())[1]
         except json.JSONDecodeError as error:
-            cursor = max(error.pos, opening.end() + 1)
+            cursor, tries = max(error.pos, opening.end() + 1), tries - 1
         except RecursionError:
             return
         else:

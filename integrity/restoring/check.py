@@ -12,9 +12,9 @@ from ..dialects.endpoint import Endpoint
 from ..dialects.payloads import read_payload
 from ..dialects.transcript import Thinking
 from ..jsontext.values import Json
-from ..rules.stand_ins import CODE, LONGEST_LABEL, NOTE_OPENING, OMITTED_LABEL, StandIn
+from ..rules.stand_ins import CODE, LONGEST_LABEL, NOTE_OPENING, NOTE_WORDS, OMITTED_LABEL, StandIn
 
-_NOTE = rf"{re.escape(NOTE_OPENING)}[^]\n]*] ?(?={OMITTED_LABEL})"
+_NOTE = rf"{re.escape(NOTE_OPENING)}{NOTE_WORDS}] ?(?={OMITTED_LABEL})"
 _WITH_A_CODE = re.compile(f"({_NOTE})?([A-Z]{{1,{LONGEST_LABEL}}}{CODE})")
 
 

@@ -16,11 +16,18 @@ from ..jsontext.node import Node
 from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
 from ..rules.rule import Rule
-from ..rules.stand_ins import CODE, CODE_CHARS, LONGEST_LABEL, NOTE_OPENING, OMITTED_LABEL
+from ..rules.stand_ins import (
+    CODE,
+    CODE_CHARS,
+    LONGEST_LABEL,
+    NOTE_OPENING,
+    NOTE_WORDS,
+    OMITTED_LABEL,
+)
 from ..spans.finder import delimited_spans
 
 _CODE = re.compile(CODE)
-_LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?![^]\n]*] ?{OMITTED_LABEL})")
+_LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_LABEL})")
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
 _SHORTEST_STUMP = 4

@@ -51,6 +51,10 @@ class Restorer:
         """Say whether an event waits for the rest of what may be a stand-in."""
         return bool(self._held)
 
+    @property
+    def has_events(self) -> bool:
+        return self._framer is not None
+
     def feed(self, chunk: bytes) -> bytes:
         lead = b""
         if not self._has_begun:

@@ -81,17 +81,19 @@ class Scope:
         memory, parts = self._recall.memory, [part for _, part in reply.parts()]
         calls = [part for part in parts if isinstance(part, ToolCall)]
         thinking = self.endpoint.transcript(self.settings, "request").settings.get(Setting.THINKING)
-        is_signed = any(isinstance(part, Thinking) and part.signature for part in parts)
-        is_final = is_signed or (thinking or ABSENT).value not in (None, "off")
+        signatures = [p.signature for p in parts if isinstance(p, Thinking) and p.signature]
+        anchors = [*(call.id for call in calls), *(signature[-24:] for signature in signatures), ""]
+        client = memory.digest(self._recall.owner.hex())
+        is_final = bool(signatures) or (thinking or ABSENT).value not in (None, "off")
 
         def written(text: str, anchor: str) -> Written:
             edits = self.tokens.edits_in(text)
             digest = memory.digest(apply_edits(text, edits))
-            return Written(digest, _undoing(text, edits), is_final, anchor)
+            return Written(digest, _undoing(text, edits), is_final, anchor, client)
 
         strings = list[Written]()
         for part in parts:
-            anchor = part.id if isinstance(part, ToolCall) else calls[0].id if calls else ""
+            anchor = part.id if isinstance(part, ToolCall) else anchors[0]
             for text in _strings_of(part):
                 strings.append(written(text, anchor[:100]))
                 # A client that summarises a history keeps the model's lines, but not all of them.

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from ..edits import Edit
-from ..rules.stand_ins import CODE, CODE_ATOMS, NOTE_OPENING, OMITTED_LABEL, StandIn
+from ..rules.stand_ins import CODE, CODE_ATOMS, NOTE_OPENING, NOTE_WORDS, OMITTED_LABEL, StandIn
 
 LookUp = Callable[[str], StandIn | None]
 """It gives a token's value. A token that is to stay as it is has itself for a value."""
 
-# A model may reword a note and still copy its stand-in.
-_NOTE = [*map(re.escape, NOTE_OPENING), r"[^\]\n]{0,80}+", r"\]", " ?"]
+_NOTE = [*map(re.escape, NOTE_OPENING), NOTE_WORDS, r"\]", " ?"]
 _LONGEST = 140
 
 

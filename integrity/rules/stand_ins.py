@@ -27,6 +27,9 @@ PLAIN_LABEL = "VALUE"
 OMITTED_LABEL = "LEFTOUT"
 
 NOTE_OPENING = "[hopdiff left out"
+NOTE_WORDS = r"[^\]\n]{0,80}+"
+"""This matches the rest of a note. A model may reword one and still copy its stand-in."""
+
 NOTES = {
     what: f"{NOTE_OPENING} this {what} by a rule; copy it as it is to keep it] "
     for what in ("line", "text")
@@ -34,7 +37,7 @@ NOTES = {
 """One stands before the stand-ins for what was left out, and goes when they are restored."""
 
 ANY_STAND_IN = re.compile(
-    rf"(?:{re.escape(NOTE_OPENING)}[^]\n]*] ?)?[A-Z]{{1,{LONGEST_LABEL}}}{CODE}"
+    rf"(?:{re.escape(NOTE_OPENING)}{NOTE_WORDS}] ?)?[A-Z]{{1,{LONGEST_LABEL}}}{CODE}"
 )
 
 SPECIAL = r"\"'`\\$\x00-\x1f\x7f\x85\u2028\u2029"

@@ -4,13 +4,17 @@ The outcome for each piece of a body is remembered by its digest, so a long conv
 its newest message. Of matched text, only the values behind stand-ins are remembered.
 """
 
+import json
 import secrets
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from types import MappingProxyType
 from typing import NamedTuple
 
+from ahocorasick_rs import BytesAhoCorasick
 from xxhash import xxh3_128, xxh3_128_intdigest
 
 from ..cache import Cache
@@ -193,13 +197,13 @@ class Scrubber:
         index: int,
         key: Hashable,
         mask: Mask | None = None,
-        keys: KnownKeys = _NO_KEYS,
+        known: KnownKeys = _NO_KEYS,
     ) -> Outcome:
         run = field.run
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
         raw, path = request.piece(run, index), run.path_of(index)
-        context = Context(partial(self._origins, request, field, index), mask, keys)
+        context = Context(partial(self._origins, request, field, index), mask, known)
         if request.contexts is not None:
             request.contexts[path] = context
         outcome = self._rules.outcome(raw, request.endpoint.request, path, context)
@@ -215,16 +219,18 @@ class Scrubber:
         """
         stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self._seed), []
         digest, owner = 0, request.recall.owner if request.recall else None
-        for field in sorted(fields, key=_has_models_words):
+        history = request.endpoint.dialect.history_path
+        for field in sorted(fields, key=lambda field: field.run.path == history):
             for index, first in enumerate(field.outcomes):
                 if first.matched and first.matched.stand_ins:
                     earlier.update(_gather(stand_ins, first.matched.stand_ins))
                     digest = earlier.intdigest()
                 pieces.append((field, index, first, len(stand_ins), digest))
         spellings = Spellings(list(stand_ins.values()))
-        made_up, passwords = frozenset[str](), set[str]()
+        made_up, passwords = frozenset[str](), _Passwords()
         for field, index, first, count, digest in pieces:
-            passwords |= first.keys.passwords
+            if first.keys.passwords:
+                passwords.add(first.keys.passwords)
             is_retold = first.may_be_retold and request.recall
             needs_reading = first.has_models_words or is_retold or (made_up and first.has_keys)
             if not (needs_reading or passwords):
@@ -233,12 +239,13 @@ class Scrubber:
             outcome = self._outcomes.get(key)
             if outcome is None or request.contexts is not None:
                 raw = request.piece(field.run, index)
-                keys = _keys_in(raw, first, made_up, passwords)
-                if needs_reading or keys.passwords:
+                bare = passwords.bare_in(raw, first.keys.passwords)
+                if needs_reading or bare:
+                    known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
                     mask = Mask(spellings, count, request.recall, raw)
-                    outcome = self._work_out(request, field, index, key, mask, keys)
+                    outcome = self._work_out(request, field, index, key, mask, known)
                 else:
-                    self._outcomes.replace(key, outcome := first)
+                    self._outcomes.replace(key, outcome := first, _weight_of(first))
             field.outcomes[index] = outcome
             made_up = made_up | outcome.keys.made_up if outcome.keys.made_up else made_up
             if outcome.matched:
@@ -246,10 +253,29 @@ class Scrubber:
         return stand_ins
 
 
-def _keys_in(raw: bytes, first: Outcome, made_up: frozenset[str], passwords: Set[str]) -> KnownKeys:
-    """A piece that gave a password away has it once, beside its name."""
-    bare = (p for p in passwords if raw.count(p.encode()) > (p in first.keys.passwords))
-    return KnownKeys(frozenset() if first.has_models_words else made_up, frozenset(bare))
+class _Passwords:
+    """These are the passwords of a request so far."""
+
+    def __init__(self) -> None:
+        self._by_spelling: dict[bytes, str] = {}
+        self._search: BytesAhoCorasick | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._by_spelling)
+
+    def add(self, passwords: frozenset[str]) -> None:
+        for password, is_ascii in product(passwords, (False, True)):
+            self._by_spelling[json.dumps(password, ensure_ascii=is_ascii)[1:-1].encode()] = password
+            self._search = None
+
+    def bare_in(self, raw: bytes, named: frozenset[str]) -> frozenset[str]:
+        """A piece has each of the `named` once beside its name."""
+        if not self:
+            return frozenset()
+        self._search = self._search or BytesAhoCorasick(list(self._by_spelling))
+        places = self._search.find_matches_as_indexes(raw, overlapping=True)
+        counts = Counter(self._by_spelling[raw[start:end]] for _, start, end in places)
+        return frozenset(found for found, count in counts.items() if count > (found in named))
 
 
 def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
@@ -262,10 +288,6 @@ def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
 
 def _weight_of(outcome: Outcome) -> int:
     return 1 + sum(map(len, outcome.matched[:-1])) if outcome.matched else 1
-
-
-def _has_models_words(field: _Field) -> bool:
-    return any(outcome.has_models_words for outcome in field.outcomes)
 
 
 def _put_together(

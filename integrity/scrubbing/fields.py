@@ -46,7 +46,7 @@ OriginAt = Callable[[Path], Origin]
 
 
 class KnownKeys(NamedTuple):
-    """The turns up to a piece tell these apart, and their looks do not."""
+    """Earlier turns show what these are, and their looks do not."""
 
     made_up: frozenset[str] = frozenset()
     """The model wrote these itself, so they are no secrets."""

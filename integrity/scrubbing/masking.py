@@ -22,6 +22,7 @@ from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
 from .memory import TELLING_LINE, Recall
 from .omission import omit_matches
 from .text import (
+    LONGEST_LEAD,
     Decisions,
     RuleMatch,
     SentOn,
@@ -32,11 +33,12 @@ from .text import (
     replaced,
     respelled,
     shifted,
+    unedited_parts,
     watch,
 )
 
 _REASON = "the model's turn"
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"?', re.DOTALL)
 _OPENS_AS_JSON = re.compile(r'\s*[\[{]\s*["\[{]')
 _LONGEST_COMMON_SPELLING = 5
 """A short spelling turns up inside other words by chance, as "Ann" does in "Annual"."""
@@ -44,7 +46,6 @@ _LONGEST_COMMON_SPELLING = 5
 _PLURAL = re.compile(r"e?s(?![a-z])")
 _PLURAL_OF_A_NAME = re.compile(r"\b([A-Z]\w{2,}?)s\b")
 _JOINS_PARTS = re.compile(f" *[{SPECIAL}][{SPECIAL} ]*")
-_LONGEST_NAME = 60
 
 
 def is_models_own(segment: Segment) -> bool:
@@ -128,10 +129,10 @@ class Mask:
     def _in_json(self, source: str, rules: Sequence[Rule]) -> Iterator[Decisions]:
         """Keys are read too, and so are arguments that were cut short."""
         for literal in _STRING.finditer(source):
-            text, at = literal[0][1:-1], literal.start()
-            lead = source[max(at - _LONGEST_NAME, 0) : at + 1]
+            text, at = literal[1], literal.start()
+            lead = source[max(at - LONGEST_LEAD, 0) : at + 1]
             try:
-                text = well_formed(json.loads(literal[0], strict=False))
+                text = well_formed(json.loads(f'"{text}"', strict=False))
             except ValueError:
                 yield shifted(self._in_text(text, rules, lead), at + 1)
             else:
@@ -146,7 +147,10 @@ class Mask:
         exact = Decisions(written.edits, stand_ins=written.stand_ins_in(text))
         settled = [rule for rule in rules if written.is_final or rule.finds_keys]
         own = combined(exact, watch(text, settled, _REASON, lead)).sent_on
-        self.made_up |= {text[m.char_start : m.char_end] for m in own if m.rule.finds_keys}
+        keys = [RuleMatch(*match[:3]) for match in own if match.rule.finds_keys]
+        # A key that has a restored value in it is not the model's, whatever the model added.
+        wholly_own = set(keys).intersection(unedited_parts(keys, written.edits))
+        self.made_up |= {text[start:end] for _, start, end in wholly_own}
         # The provider wrote these, so they are no leak, and there is nothing to leave out.
         counted = [m for m in own if m.rule.in_code == "block" or not _is_harmless(m)]
         exact = exact._replace(sent_on=counted)

@@ -8,7 +8,7 @@ import hashlib
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..cache import Cache
@@ -39,6 +39,9 @@ class Written(NamedTuple):
     anchor: str = ""
     """The message that holds it also holds this, such as a call's id."""
 
+    client: str = ""
+    """This is a keyed digest of whom it was delivered to."""
+
     def stand_ins_in(self, text: str) -> list[StandIn]:
         return [
             StandIn(rule, _TOKEN.findall(spelled)[0], text[start:end])
@@ -66,28 +69,28 @@ class Memory:
 
     def note(self, strings: Iterable[Written]) -> None:
         for written in strings:
-            others = [w for w in self._written.get(written.digest) or () if w[1:3] != written[1:3]]
-            same = [w for w in self._written.get(written.digest) or () if w[1:3] == written[1:3]]
-            variants = [written, *others, *same][:_MOST_VARIANTS]
+            earlier = (w for w in self._written.get(written.digest) or () if w != written)
+            variants = [written, *earlier][:_MOST_VARIANTS]
             self._written.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))
 
-    def written(self, text: str, message: bytes) -> Written | None:
-        """The model may have written one string in two ways. In doubt, it had stand-ins."""
-        variants = self._written.get(self.digest(text)) or ()
-        return max(
-            variants,
-            key=lambda w: (
-                bool(w.anchor) and w.anchor.encode() in message,
-                len(w.edits),
-                w.is_final,
-            ),
-            default=None,
-        )
+    def written(self, owner: bytes, text: str, message: bytes) -> Written | None:
+        """The model may have written one string in two ways. In doubt, it had stand-ins.
+
+        A client's token may be renewed in a session, so an anchor is enough to show whose it is.
+        """
+        if not (variants := self._written.get(self.digest(text))):
+            return None
+        anchored = [w for w in variants if w.anchor and w.anchor.encode() in message]
+        client = self.digest(owner.hex())
+        own = [w for w in anchored or variants if w.client == client] or anchored
+        return max(own, key=lambda w: (len(w.edits), w.is_final), default=None)
 
     def stand_in(self, owner: bytes, token: str) -> StandIn | None:
         return kept.get(token) if (kept := self._values.get(owner)) else None
 
-    def keep(self, owner: bytes, stand_ins: Iterable[StandIn]) -> None:
+    def keep(self, owner: bytes, stand_ins: Collection[StandIn]) -> None:
+        if not stand_ins:
+            return
         with self._lock:
             kept = self._values.setdefault(owner, OrderedDict())
             self._values.move_to_end(owner)
@@ -125,7 +128,7 @@ class Recall(NamedTuple):
     owner: bytes
 
     def written(self, text: str, message: bytes) -> Written | None:
-        return self.memory.written(text, message)
+        return self.memory.written(self.owner, text, message)
 
     def stand_in(self, token: str) -> StandIn | None:
         return self.memory.stand_in(self.owner, token)

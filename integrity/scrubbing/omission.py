@@ -13,11 +13,10 @@ from ..edits import Edit
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .text import Decisions, RuleMatch, SentOn, combined, merged, replaced, unedited_parts
+from .text import LINE, Decisions, RuleMatch, SentOn, combined, merged, replaced, unedited_parts
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
 _LONGEST_LINE = 400
-_LINE = re.compile(r"\S(?:.*\S)?")
 _PATH_CHARS = re.compile(r"[\w.~@:/\\-]{0,200}")
 _IS_A_PATH = re.compile(r"[\w.~][/\\]|[/\\][\w.]")
 _ENDS_AS_A_FILE = re.compile(
@@ -34,7 +33,7 @@ def omit_lines(text: str, decided: Decisions, spans: Sequence[Span] = ()) -> Dec
     holders = [_holder_of(m, text, spans) for m in matches if not _is_in_a_path(m, text)]
     edits, stand_ins = list[Edit](), list[StandIn]()
     for rule, start, end in merged(sorted(_widened(holders, decided.edits), key=lambda m: m[1])):
-        for line in _LINE.finditer(text, start, end):
+        for line in LINE.finditer(text, start, end):
             spelled, parts = _note(rule, line[0], "line" if _is_all_of_it(line) else "text")
             edits.append(Edit(rule.name, *line.span(), spelled))
             stand_ins += parts

@@ -22,6 +22,7 @@ from ..rules.rule import Rule
 from ..rules.words import Words
 from .omission import omit_lines, omit_matches
 from .text import (
+    LONGEST_LEAD,
     NOTHING,
     Decisions,
     RuleMatch,
@@ -54,7 +55,6 @@ _NAMES_A_SCRIPT = re.compile(r"run|(?:\w+_)?scripts?|command|cmd|entrypoint").fu
 _SECRET = "pass|pwd|secret|token|key"
 _NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
 _HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
-_LONGEST_NAME = 60
 
 
 class Reach(NamedTuple):
@@ -192,7 +192,7 @@ def _in_field(
     if form is Form.QUOTED:
         with suppress(ValueError):
             decoded = well_formed(json.loads(f'"{value}"'))
-            lead = text[max(start - _LONGEST_NAME, 0) : start]
+            lead = text[max(start - LONGEST_LEAD, 0) : start]
             return respelled(_in_a_string(decoded, origin, reach, lead), text, start - 1)
     if form is Form.INDENTED:
         indent = len(value.lstrip("\r\n")) - len(value.lstrip())

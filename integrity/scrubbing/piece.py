@@ -11,17 +11,19 @@ from ..errors import Unreadable
 from ..jsontext.parser import offset_of, parse_located
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
+from ..jsontext.unicode import well_formed
 from ..jsontext.values import decode_text
 from ..printed.origins import Origin
 from ..rules.presets import PRESETS
 from ..rules.rule import Rule
-from ..rules.stand_ins import OMITTED_LABEL, StandIn
+from ..rules.stand_ins import NOTE_OPENING, StandIn
 from .exemptions import is_binary
 from .fields import Decided, FieldRules, KnownKeys
 from .masking import Mask, is_models_own, may_be_retold
 from .origins import origin_at
 from .sightings import Sighting, sightings_of
 
+_PASSWORD_LENGTHS = range(8, 128)
 _CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
 
 
@@ -85,7 +87,7 @@ class PieceRules:
             has_keys=not self._of_keys.isdisjoint(rules),
             keys=KnownKeys(
                 frozenset(context.mask.made_up if context.mask else ()),
-                frozenset(self._passwords_among(matched.stand_ins if matched else ())),
+                frozenset(self._passwords_in(changed)),
             ),
         )
 
@@ -93,12 +95,20 @@ class PieceRules:
         segments = self._segments(decode_text(raw), shape, path)
         return self._decide(segments, path, context._replace(origins=cache(context.origins)))
 
-    def _passwords_among(self, stand_ins: Sequence[StandIn]) -> Iterator[str]:
+    def _passwords_in(self, decided: Sequence[Decided]) -> Iterator[str]:
         """A word or a number would be found in much that is no password."""
-        for rule, token, value, _ in stand_ins:
-            if rule in self._of_keys and not token.startswith(OMITTED_LABEL) and len(value) >= 8:
+        for segment, (edits, _, omitted, _) in decided:
+            hidden = [
+                e[1:3]
+                for e in edits
+                if e.rule in self._of_keys and NOTE_OPENING not in e.replacement
+            ]
+            for start, end in hidden + [match[1:3] for match in omitted if match.rule.finds_keys]:
+                value = well_formed(segment.text[start:end])
                 is_plain = value.isdigit() or (value.isalpha() and len(value) < 16)
-                if not (is_plain or any(PRESETS["secret"](value))):
+                if len(value) in _PASSWORD_LENGTHS and not (
+                    is_plain or any(PRESETS["secret"](value))
+                ):
                     yield value
 
     def _segments(self, source: str, shape: Shape, path: Path) -> list[Segment]:

@@ -2,8 +2,9 @@
 
 A rule reads a text in several ways: as it is, with its JSON and other escapes undone, without
 colour codes, and in a plain spelling. In a piece that is ASCII, and has no escape that could spell
-a letter or join two, every reading has the same runs of letters and digits as the bytes do. Each
-matcher can then answer for itself from those. In any doubt, the piece is read in full.
+a letter or join two, and no base64, every reading has the same runs of letters and digits as the
+bytes do. Each matcher can then answer for itself from those. In any doubt, the piece is read in
+full.
 """
 
 import re
@@ -18,6 +19,7 @@ _MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]
 _openings_of_escapes = BytesAhoCorasick(
     [b"\\u", b"\\x", b"\\033", b"&", *(b"%%%c" % digit for digit in b"01234567cdef")]
 ).find_matches_as_indexes
+_names_of_base64 = BytesAhoCorasick([b";base64,", b'data"', b'bytes"']).find_matches_as_indexes
 _brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
 
 _LARGEST_PIECE = 1024 * 1024
@@ -38,6 +40,8 @@ def prefilter_for(rules: Sequence[Rule], depth: int) -> Callable[[bytes], bool] 
         if len(raw) > _LARGEST_PIECE or not raw.isascii():
             return False
         lowered = raw.lower()
+        if _names_of_base64(lowered):
+            return False
         for may_match in screens:
             if may_match(lowered):
                 return False

@@ -21,7 +21,8 @@ from ..spans.data import as_words
 from ..spans.finder import inline_spans
 from .guard import objection
 
-_LINE = re.compile(r"\S(?:.*\S)?")
+LONGEST_LEAD = 60
+LINE = re.compile(r"\S(?:.*\S)?")
 _VALUE_LENGTHS = range(4, 1_000)
 _start = attrgetter("char_start")
 
@@ -130,7 +131,7 @@ def replaced(
         if (kind := stand_ins_of(rule)) is None:
             edits.append(Edit(rule.name, start, end, rule.replacement))
             continue
-        for line in _LINE.finditer(text, start, end):
+        for line in LINE.finditer(text, start, end):
             spelled, parts = kind.spell(rule.name, line[0])
             edits.append(Edit(rule.name, *line.span(), spelled))
             stand_ins += parts

@@ -31,7 +31,7 @@ _SIGNS_OF_CODE = {
 _SIGNS_OF_A_PERSON = {
     "data": rf"{DATA_AS_A_WORD}|[\w.+-]@[\w-]+\.[a-z]{{2}}",
     "phone": r"\+\d[\d ().-]{8}|\(\d{3}\) \d{3}-",
-    "label": r"(?i:^\W*(?:e-?mail|tel|telephone|phone|mobile|fax|cell|contact)\b[\w .]{0,9}:)",
+    "label": r"(?i:^[^\w\n]*+(?:e-?mail|tel|telephone|phone|mobile|fax|cell|contact)\b[\w .]{0,9}:)",
     "street": r"\d.{0,40}\b(?:Street|St|Road|Rd|Lane|Avenue|Ave|Drive|Blvd|Way|Court|Place)\b"
     r"|(?i:\b(?:rue|avenue|calle|avda|rua|ul)\b[. ].{0,40}\d|\d,? rue |(?:straße|str\.|weg) \d)",
     "dwelling": r"\b(?:Suite|Apt|Flat|Box|Unit)\.? #?\d|\bAttn\b|\bc/o ",

@@ -17,6 +17,8 @@ from .toml_file import Section
 
 Preset = Literal["email", "phone", "credit-card", "iban", "ip-address", "secret"]
 _KINDS = {"ip-address": "ip"}
+_NOBODYS_ADDRESSES = ("noreply@anthropic.com",)
+"""Claude Code has this in every request, so it would open each conversation with a warning."""
 
 
 class RuleSettings(Section, frozen=True, kw_only=True):
@@ -52,6 +54,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
         placeholder = f"[{self.preset.upper()}]" if self.preset else DEFAULT_REPLACEMENT
         with errors_from(f'rule "{name}"'):
             matcher = self._matcher()
+        nobodys = _NOBODYS_ADDRESSES if (self.preset, self.replace) == ("email", None) else ()
         in_code = self.in_code or self._usual_in_code(restores)
         return Rule(
             name,
@@ -60,7 +63,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
             in_code=in_code,
             tool_results=restores if self.tool_results is None else self.tool_results,
             stand_ins=StandIns(self._kind(matcher), key()) if restores else None,
-            ignored=frozenset(text.strip().casefold() for text in self.ignore),
+            ignored=frozenset(text.strip().casefold() for text in (*self.ignore, *nobodys)),
             omission_key=key() if in_code == "omit" else None,
         )
 

@@ -19,7 +19,7 @@ from ...integrity.scrubbing.memory import Recall, Written
 from ...integrity.verdicts import Comparison, Verdict
 from ..exchange import Capture, Ending, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
-from ..http.refusals import Refusal, as_refusal, unknown_stand_in
+from ..http.refusals import Answer, Refusal, as_refusal, unknown_stand_in
 from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversation_ids import as_name
 from .flow import Flow
@@ -37,7 +37,8 @@ class ClientFlow(Flow):
     _body_arrived_ms: float | None = None
     _restoring: RestoredReply | None = None
     _history: History | None = None
-    _is_opening = False
+    _is_opening = _has_said_why = False
+    _error: Answer | None = None
     _written: Sequence[Written] = ()
 
     @property
@@ -100,7 +101,8 @@ class ClientFlow(Flow):
             self._recall.memory.keep(self._recall.owner, self._scrubbed.stand_ins.values())
             scope = Scope(self._shared.restorable, endpoint, self._scrubbed, self._recall)
             asks_for_stream = endpoint.dialect.asks_for_stream(self.path, scope.settings)
-            limit = self._shared.config.limits.reply_copy_bytes
+            limits = self._shared.config.limits
+            limit = max(limits.body_bytes, limits.reply_copy_bytes)
             self._restoring = RestoredReply(scope, asks_for_stream, delivered, limit)
             self._has_length = False
         return delivered
@@ -127,7 +129,11 @@ class ClientFlow(Flow):
         if self._restoring and not had_ended and (reply := self.reply):
             with suppress(RecursionError):
                 self._written = self._restoring.scope.remember(reply.transcript)
-        return must_break and not self.answer_instead
+        return must_break and not self._has_said_why
+
+    def answer_instead(self) -> Answer | None:
+        self._has_said_why = self._error is not None
+        return self._error
 
     @property
     def is_restoring(self) -> bool:
@@ -209,16 +215,18 @@ class ClientFlow(Flow):
         try:
             delivered = step(self._restoring)
             if token := self._restoring.stopped_at:
-                self.answer_instead = self.refuse(unknown_stand_in(token))
-                delivered += self._restoring.error(json.loads(self.answer_instead.body))
+                self._error = self.refuse(unknown_stand_in(token))
+                self._has_said_why = self._restoring.has_events
+                delivered += self._restoring.error(json.loads(self._error.body))
             return delivered
         except FailedCheck:
             self._judge("hopdiff", "response", NOT_AS_DECLARED)
-            self.refuse(Refusal("corrupted", f"restoring failed its own check; exchange {self.id}"))
+            refusal = Refusal("corrupted", f"restoring failed its own check; exchange {self.id}")
         except InputError as error:
-            self.refuse(Refusal("unrestorable", f"the reply cannot be restored: {error}", 502))
+            refusal = Refusal("unrestorable", f"the reply cannot be restored: {error}", 502)
         except Exception as bug:
-            self.refuse(as_refusal(bug))
+            refusal = as_refusal(bug)
+        self._error = self.refuse(refusal)
         return b""
 
     def _settle_restoring(self) -> Restored:

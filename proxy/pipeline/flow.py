@@ -8,6 +8,7 @@
     flow.reply_end(how)                 # whether to break the connection
     flow.finish()                       # the frozen exchange, which the observers get too
 
+While `holds_the_whole_reply`, the headers wait too, and `answer_instead` may replace all of it.
 `refuse` and `reply_end` may come at any point before `finish`, and the first ending stands. A
 driver may move a long step to a thread, and may end the flow while that step is still running.
 
@@ -96,9 +97,6 @@ class Flow(ABC):
         self.has_verdict_to_come = False
         """This is true if the reply begins before the gateway's hop can be judged."""
 
-        self.answer_instead: Answer | None = None
-        """The reply ended in this error. A driver that has sent nothing of it gives this answer."""
-
         self._shared = shared
         self._is_conversation_named = conversation != self.id
         self._reached = State.REQUEST
@@ -179,8 +177,12 @@ class Flow(ABC):
 
     @property
     def holds_the_whole_reply(self) -> bool:
-        """If so, a driver should wait with the headers, since `answer_instead` may yet be set."""
+        """If so, a driver should wait with the headers, since the answer may yet be an error."""
         return False
+
+    def answer_instead(self) -> Answer | None:
+        """Return the error that the reply ended in, for a driver that has sent nothing of it."""
+        return None
 
     def reply_stalled(self) -> bytes:
         """Return as much as can be delivered of what is held back."""

@@ -80,6 +80,10 @@ class RestoredReply:
         return self._restorer.stopped_at
 
     @property
+    def has_events(self) -> bool:
+        return self._restorer.has_events
+
+    @property
     def digests(self) -> Digests:
         """Return the digests of what was delivered."""
         return self._digester.digests()

@@ -72,7 +72,7 @@ class Alerts:
                 self._refused(notice.subject, notice.refusal)
 
     def check_placeholders(self, exchange: Exchange) -> None:
-        reply = exchange.delivered
+        reply = None if exchange.refusal else exchange.delivered
         found = (
             find_placeholders(reply.transcript, self._rules, exchange.stand_ins) if reply else ()
         )

@@ -17,6 +17,9 @@ _UNWANTED = web.ResponseKey("unwanted", list)
 _STALL_SECONDS = 0.25
 """After this long, text that only waits beside the start of a stand-in goes out without it."""
 
+_BLANKS_SECONDS = 20
+"""After this long, the blanks that keep a connection open go out, and so does the status."""
+
 STOPPED = web.RequestKey("stopped", bool)
 """A listener sets this on a request before it cancels that request's handler to shut down."""
 
@@ -85,16 +88,11 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
     headers = flow.reply_headers(upstream.status, upstream.headers)
     # A body that has all come can go out in one write with its headers.
     body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
-    opening = b""
-    while flow.holds_the_whole_reply and not (opening or flow.has_ended):
-        if not (chunk := await reply.next_chunk()):
-            break
-        opening = flow.reply_data(chunk)
-    must_break = None
-    if flow.holds_the_whole_reply and not opening:
-        opening, must_break = await _last_bytes(flow, reply)
-        if flow.answer_instead:
-            return as_response(flow.answer_instead)
+    opening, must_break = b"", None
+    if flow.holds_the_whole_reply:
+        opening, must_break = await _while_held(flow, reply)
+        if must_break is not None and (error := flow.answer_instead()):
+            return as_response(error)
     kind = web.StreamResponse if body is None else web.Response
     response = kind(status=upstream.status, reason=upstream.reason, headers=headers)
     response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
@@ -125,6 +123,18 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
     if must_break:
         _break_connection(request)
     return response
+
+
+async def _while_held(flow: Flow, reply: UpstreamReply) -> tuple[bytes, bool | None]:
+    """Read on until something must be sent. If that is the reply's end, do as `_last_bytes`."""
+    held, clock = b"", asyncio.get_running_loop().time
+    deadline = clock() + _BLANKS_SECONDS
+    while not flow.has_ended and (chunk := await reply.next_chunk()):
+        held += flow.reply_data(chunk)
+        if held and not flow.has_ended and (held.strip() or clock() > deadline):
+            return held, None
+    rest, must_break = await _last_bytes(flow, reply)
+    return held + rest, must_break
 
 
 async def _last_bytes(flow: Flow, reply: UpstreamReply) -> tuple[bytes, bool]:

@@ -104,12 +104,10 @@ async def test_a_stalled_stream_holds_back_only_the_start_of_the_stand_in(proxy,
     assert (await running.ended()).verdict == "scrubbed"
 
 
-async def test_a_reply_past_the_limit_is_broken_off(proxy, upstream):
-    running = await proxy("[limits]\nreply_copy_bytes = 100\n" + RESTORING)
+async def test_a_reply_past_the_limit_is_not_delivered(proxy, upstream):
+    running = await proxy("[limits]\nbody_bytes = 150\nreply_copy_bytes = 100\n" + RESTORING)
     upstream.reply = greeting
-    with pytest.raises(Exception, match="payload"):
-        await running.post(ask(ASKED))
-    await running.ended()
+    assert (await running.post(ask(ASKED))).status == 502
     assert running.events("request.failed")[0]["reason"] == "unrestorable"
 
 
@@ -201,8 +199,9 @@ async def test_a_splice_that_goes_wrong_is_never_delivered(proxy, upstream, monk
     monkeypatch.setattr("hopdiff.integrity.restoring.splicing.splice", lambda body, _: body + b" ")
     running, upstream.reply = await proxy(RESTORING), greeting
     with pytest.raises(Exception, match="payload"):
-        await running.post(ask(ASKED))
+        await running.post(ask(ASKED, stream=True))
     assert (await running.ended()).verdict == "corrupted"
+    assert (await running.post(ask(ASKED))).headers["X-Hopdiff-Refused"] == "corrupted"
 
 
 async def test_with_the_config_blame_and_log_find_a_value(proxy, upstream, tmp_path):

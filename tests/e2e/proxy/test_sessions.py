@@ -83,6 +83,7 @@ async def test_an_unknown_stand_in_in_a_call_is_an_error_that_no_sdk_retries(
         await sdks.call(api, running.url, "Go on.", is_streamed, retries=2)
     exchange = await running.ended()
     assert (len(upstream.received), exchange.refusal.reason) == (1, "unknown-stand-in")
+    assert warnings_of(running) == ["request.refused"]
 
 
 async def test_a_stand_in_that_a_result_holds_is_delivered(proxy, upstream):
@@ -140,14 +141,48 @@ async def test_code_in_a_summary_that_the_client_hands_back_keeps_its_stand_ins(
     )
 
 
-async def test_a_password_stays_hidden_where_it_has_no_name(proxy, upstream):
-    printed = [("cat .env", "DB_PASSWORD=Summer2026!"), ("echo $A", "Summer2026!")]
-    printed += [("cat db.py", 'connect("app", "Summer2026!")')]
-    turns = (tool_turn(MESSAGES, text, {"command": command}) for command, text in printed)
-    await (await proxy(THREE_RULES)).post(
-        {"messages": [m for t in turns for m in t["messages"]]}, MESSAGES
-    )
-    assert (leaks_in(upstream.last.body.decode()), b"left out" in upstream.last.body) == ([], True)
+@pytest.mark.parametrize("password", ["Summer2026!", "Sommer2026ä!", "Summer$2026x"])
+@pytest.mark.parametrize(
+    "named", [("cat .env", "DB_PASSWORD={}"), ("cat a.py", "DB_PASSWORD = '{}'")]
+)
+async def test_a_password_stays_hidden_where_it_has_no_name(proxy, upstream, named, password):
+    printed = [named, ("echo $A", "{}"), ("cat db.py", 'connect("app", "{}")')]
+    turns = (tool_turn(MESSAGES, text.format(password), {"command": c}) for c, text in printed)
+    running = await proxy(THREE_RULES)
+    await running.post({"messages": [m for turn in turns for m in turn["messages"]]}, MESSAGES)
+    assert b"mer" not in upstream.last.body
+
+
+async def test_the_system_prompt_is_the_same_on_every_turn(proxy, upstream):
+    running, asked = await proxy(THREE_RULES), "It is Summer2026! today."
+    for turns in ([asked], [asked, "Noted.", "Go on."]):
+        await running.post(ask(*turns, system="Use `DB_PASSWORD=Summer2026!`."), MESSAGES)
+    first, second = (request.json for request in upstream.received)
+    assert (first["system"], first["messages"]) == (second["system"], second["messages"][:1])
+    assert leaks_in(str(second)) == []
+
+
+@pytest.mark.parametrize("added", ["", "2", "_old"])
+async def test_a_restored_key_is_never_taken_for_made_up(proxy, upstream, added):
+    running, line = await proxy(THREE_RULES), "DB_PASSWORD=Summer2026$"
+    upstream.reply = lambda sent: calling(sent.json["messages"][1]["content"][0]["content"] + added)
+    delivered = written_in(await running.post(tool_turn(MESSAGES, line), MESSAGES))
+    upstream.reply = ScriptedReply("Done.")
+    await running.post(resent(delivered, result=delivered), MESSAGES)
+    assert (delivered, b"Summer" in upstream.last.body) == (line + added, False)
+
+
+async def test_a_key_that_was_made_up_for_one_client_is_a_secret_of_anothers(proxy, upstream):
+    running, upstream.reply = await proxy(THREE_RULES), calling(DUMMY)
+    await running.post(ask("Write a test."), MESSAGES)
+    await running.post(resent(DUMMY), MESSAGES, headers={"x-api-key": "b"})
+    assert DUMMY not in upstream.last.body.decode()
+
+
+async def test_blanks_before_a_reply_do_not_make_its_error_a_success(proxy, upstream):
+    chunks = [b"\n", b" ", calling(UNKNOWN).body("openai-chat")]
+    upstream.answer = lambda request: stream(request, chunks, headers={})
+    assert (await (await proxy(THREE_RULES)).post(ask("Go on."))).status == 400
 
 
 async def test_a_result_beside_a_stored_history_takes_the_kind_of_its_call(proxy, upstream):

@@ -26,6 +26,13 @@ BATCH = "\n".join(json.dumps({"body": ask(text)}) for text in ("Hi.", "Ask Zoë.
             b"to=ann%40example.com",
             {"Content-Type": "application/x-www-form-urlencoded"},
         ),
+        ("/v2/form", b"to=Pat+O%27Neil", {"Content-Type": "application/x-www-form-urlencoded"}),
+        ("/v2/parse", b"id,password\n1,Summer2026!", {"Content-Type": "text/csv"}),
+        (
+            "/v2/form",
+            b"--b\r\nContent-Disposition: form-data; filename*\r\n\r\nAnn\r\n--b--",
+            {"Content-Type": "multipart/form-data; boundary=b"},
+        ),
         ("/v1/chat/completions", {"question": "Who is Ann Lee?"}, {}),
     ],
 )

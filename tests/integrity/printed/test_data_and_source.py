@@ -284,9 +284,9 @@ def test_a_fence_stays_whatever_it_holds():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
 def test_a_text_in_base64_is_scrubbed(api, block, encoding):
     text = f"{CSV}Ann,café,\n"
-    body = json.dumps(ask([block], api=api))
+    body = json.dumps(ask("Hi.", "Hello.", [block], api=api))
     before, after = body.split("%s")
-    sent = scrub(body % base64.b64encode(text.encode(encoding)).decode(), RULES, api=api)
+    sent = scrub(body % base64.b64encode(text.encode(encoding)).decode(), RULES[:2], api=api)
     read = base64.b64decode(sent.removeprefix(before).removesuffix(after)).decode(encoding)
     assert read == as_read(text, "cat a.csv")
 
