@@ -23,7 +23,7 @@ class Block(NamedTuple):
 
 
 _read_json = json.JSONDecoder(parse_int=str).raw_decode
-_OPENS_JSON = re.compile(r'^\ufeff?(?=[\[{][\s\[{]*+")', re.MULTILINE)
+_OPENS_JSON = re.compile(r'^\ufeff?(?=[\[{][\s\[{]{0,80}+")', re.MULTILINE)
 _DICT_LINE = re.compile(r"^\[?\{'.{1,100000}\}\]?\r?$", re.MULTILINE)
 _ENDS_ITS_LINE = re.compile(r"[ \t\r]*+$", re.MULTILINE).match
 _JSON_LINE = re.compile(r'(?:^[ \t]*+(?:"|[\[{][\[{"\s]|[\]}][\]},\s]).*+\n?)++', re.MULTILINE)

@@ -31,13 +31,13 @@ _SIGNS_OF_CODE = {
 _SIGNS_OF_A_PERSON = {
     "data": rf"{DATA_AS_A_WORD}|[\w.+-]@[\w-]+\.[a-z]{{2}}",
     "phone": r"\+\d[\d ().-]{8}|\(\d{3}\) \d{3}-",
-    "label": r"(?i:^[^\w\n]*+(?:e-?mail|tel|telephone|phone|mobile|fax|cell|contact)\b[\w .]{0,9}:)",
+    "label": r"(?i:^[^\w\n]*(?:e-?mail|tel|telephone|phone|mobile|fax|cell|contact)\b[\w .]{0,9}:)",
     "street": r"\d.{0,40}\b(?:Street|St|Road|Rd|Lane|Avenue|Ave|Drive|Blvd|Way|Court|Place)\b"
     r"|(?i:\b(?:rue|avenue|calle|avda|rua|ul)\b[. ].{0,40}\d|\d,? rue |(?:straße|str\.|weg) \d)",
     "dwelling": r"\b(?:Suite|Apt|Flat|Box|Unit)\.? #?\d|\bAttn\b|\bc/o ",
     "postcode": r"\b[A-Z]{2,3},? \d{4,5}\b|\b[A-Z]{1,2}\d\w? \d[A-Z][A-Z\d]\b|〒"
-    r"|^\W*(?:[A-Z]-|\d\d-)?\d{3,5} (?:[A-Z]{2} +)?[A-ZÀ-Ž][^\W\d]+,?\s*$",
-    "sign-off": r"(?i:^\W*(?:(?:best|kind|warm) )?(?:regards|wishes|sincerely|cheers),?\s*$)",
+    r"|^[^\w\n]*(?:[A-Z]-|\d\d-)?\d{3,5} (?:[A-Z]{2} +)?[A-ZÀ-Ž][^\W\d]+,?\s*$",
+    "sign-off": r"(?i:^[^\w\n]*(?:(?:best|kind|warm) )?(?:regards|wishes|sincerely|cheers),?\s*$)",
 }
 _CODE, _PERSON = (
     re.compile("|".join(signs.values()), re.MULTILINE)
