@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from math import inf
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -24,7 +25,6 @@ from ..jsontext.parser import DEEPEST
 from ..jsontext.pieces import Run, outline, shifted
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, splice
-from ..jsontext.values import parse_quickly
 from ..printed.origins import Origin
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
@@ -42,8 +42,7 @@ _MATCH_COST = 16
 _NO_KEYS = KnownKeys()
 _DEEPEST_PIECE = 3
 _UNREAD = Outcome(has_content=False, has_stray_text=False, has_models_words=False, matched=None)
-_UNREAD_TURN = _UNREAD._replace(has_models_words=True)
-"""No rule matches such a piece."""
+"""No rule matches such a piece, even inside a word. It may still hold a part of a value."""
 
 _FARTHEST_CALL = 200
 """A result's call is looked for among this many pieces before it."""
@@ -77,7 +76,7 @@ class _Request:
     body: bytes
     endpoint: Endpoint
     recall: Recall | None = None
-    budget: float = float("inf")
+    budget: float = inf
 
     contexts: dict[Path, Context] | None = None
     """A dry run collects here what each piece was last read with."""
@@ -110,7 +109,7 @@ class Scrubber:
         self,
         body: bytes,
         endpoint: Endpoint,
-        budget: float = float("inf"),
+        budget: float = inf,
         recall: Recall | None = None,
     ) -> Scrubbed:
         """Raises `Unreadable` if the body is not a JSON object.
@@ -158,12 +157,8 @@ class Scrubber:
         # A piece with no path is a body that the outline could not vouch for.
         if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
             return self._work_out(request, field, index, key)
-        # A model may have joined a stand-in to a word, where no rule would find its value.
-        shape = request.endpoint.request.at(field.run.path_of(index))
-        shape = shape.of(parse_quickly(raw.decode())) if self._restores else shape
-        outcome = _UNREAD_TURN if shape.by_model or shape.signed else _UNREAD
-        self._outcomes.add(key, outcome)
-        return outcome
+        self._outcomes.add(key, _UNREAD)
+        return _UNREAD
 
     def _origins(self, request: _Request, field: _Field, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
@@ -182,9 +177,7 @@ class Scrubber:
             return False
         for field in sorted(fields, key=lambda field: not field.run.is_list):
             _, keys, outcomes = field
-            for index in (
-                at for at, one in enumerate(outcomes) if one is _UNREAD or one is _UNREAD_TURN
-            ):
+            for index in (at for at, outcome in enumerate(outcomes) if outcome is _UNREAD):
                 outcomes[index] = self._work_out(request, field, index, keys[index])
                 if outcomes[index].has_content:
                     return False
@@ -227,12 +220,14 @@ class Scrubber:
                     digest = earlier.intdigest()
                 pieces.append((field, index, first, len(stand_ins), digest))
         spellings = Spellings(list(stand_ins.values()))
+        first_part = next((at for at, one in enumerate(stand_ins.values()) if one.is_part), inf)
         made_up, passwords = frozenset[str](), _Passwords()
         for field, index, first, count, digest in pieces:
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
             is_retold = first.may_be_retold and request.recall
-            needs_reading = first.has_models_words or is_retold or (made_up and first.has_keys)
+            may_be_models = first.has_models_words or (first is _UNREAD and count > first_part)
+            needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
             if not (needs_reading or passwords):
                 continue
             key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())

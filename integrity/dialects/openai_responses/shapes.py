@@ -72,7 +72,6 @@ def _items(status: Shape) -> Shape:
         arguments=ARGUMENTS,
         input=TOOL_CALL,
     )
-    call = replace(call, by_model=True)
     result = record("tool result", **common, output=_content(TOOL_RESULT))
     message = record(
         "message",

@@ -120,6 +120,15 @@ async def test_a_plural_is_masked_in_a_turn_that_was_never_seen(proxy, upstream)
     assert f"{tokens_in(upstream.last.body)[0]}s, Annual" in upstream.last.body.decode()
 
 
+async def test_a_part_of_a_value_goes_back_as_its_stand_in(proxy, upstream):
+    running, asked = await proxy('[[rule]]\nwords = ["Pat O\'Neil"]'), "Ask Pat O'Neil today."
+    first, _ = await tokens_for(running, upstream, asked)
+    upstream.reply = calling(first)
+    delivered = written_in(await running.post(ask(asked), MESSAGES))
+    await running.post(resent(delivered, asked), MESSAGES)
+    assert (delivered, upstream.last.body.decode().count(first)) == ("Pat O", 2)
+
+
 async def test_a_plural_is_masked_from_memory(proxy, upstream):
     running = await proxy(THREE_RULES)
     (name,) = await tokens_for(running, upstream, "Ask Ann today.")
