@@ -310,11 +310,6 @@ class Transcript(msgspec.Struct, frozen=True):
         return "".join(part.node.text for _, part in self.parts() if isinstance(part, Text))
 
     @property
-    def asks_for_json(self) -> bool:
-        asked = self.settings.get(Setting.OUTPUT_FORMAT, ABSENT)
-        return self.answer_format is not None or asked.value == "json"
-
-    @property
     def hit_token_cap(self) -> bool:
         return StopReason.TOKEN_CAP in self.stop_reasons.values()
 

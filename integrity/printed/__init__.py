@@ -2,6 +2,6 @@
 
 `origins` says what a call or a file's name promises. `sections` cuts a text into stretches of one
 kind, and `recognition` finds those that nothing names. `fields` finds the keys and values of data,
-and `attachments` the files in a message. Data must be recognised positively: whatever is
-still in doubt is source.
+and `attachments` the files in a message. Data must be recognised positively: whatever is still in
+doubt is source.
 """

@@ -48,6 +48,7 @@ _QUOTED_CELL = r'"(?:[^"]++|"")*+"'
 _SAYS_SOMETHING = re.compile(r"\w")
 _IS_NO_COLUMN_NAME = re.compile(r"@|^[\d\W]*\d[\d\W]*$")
 
+# A token is a string of any kind, a comment, a bare word or a bracket.
 _TOKEN = re.compile(
     r'(?:"""(?P<block>(?s:.*?))(?:"""|\Z)'
     r"|'''(?P<literal_block>(?s:.*?))(?:'''|\Z)"
@@ -61,6 +62,7 @@ _NUMBER = re.compile(r"-?\d[\d.eE+-]*\s*")
 _GROUP = re.compile(r'"\s*+:\s*+\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+')
 _TEXTS = ("block", "literal_block", "quoted", "literal", "comment", "bare")
 
+# These read a line of settings, and one of YAML, up to its value.
 _SETTING = re.compile(
     r"[ \t\ufeff]*+(?:\[++(?P<table>[^\]\n]*+)\]++(?=[ \t\r]*+(?:#|$))"
     r"|(?:#[ \t]*+)?(?:export )?(?P<key>(?:[\w.@/-]|:(?!\s))++|\"[^\"\n]*+\"|'[^'\n]*+')"

@@ -22,6 +22,7 @@ class Block(NamedTuple):
     kind: Kind
 
 
+# These find data: JSON, then settings, then mappings, then tables.
 _read_json = json.JSONDecoder(parse_int=str).raw_decode
 _OPENS_JSON = re.compile(r'^\ufeff?(?=[\[{][\s\[{]{0,80}+")', re.MULTILINE)
 _DICT_LINE = re.compile(r"^\[?\{'.{1,100000}\}\]?\r?$", re.MULTILINE)

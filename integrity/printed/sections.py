@@ -10,6 +10,7 @@ from ..spans.layers.headed_output import without_heading
 from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file
 from .recognition import Block, data_blocks, is_source, may_hold_any_line, sentences_in, without
 
+# A margin is a line's number, a search's `path:12:`, or the sign of a patch.
 _NO_MARGIN = re.compile(r"\A(?!)")
 _NUMBERED = re.compile(
     r"^ {0,12}+L?(\d{1,7}+)(?:\t|→|: (?=\S)|:(?!\d\d:)|-(?!\d)| ?[|│] ?)", re.MULTILINE
@@ -23,6 +24,8 @@ _FRAME = re.compile(
     r"(?:(?:Output|Stdout): )?\ufeff?"
 )
 _REMINDER = "\n<system-reminder>"
+
+# These open a file of a patch, a commit, a line of `git blame`, a file of `head`, and its hits.
 _HEADINGS = re.compile(
     r"^(?:--- (?P<old>.++)\n\+\+\+ (?P<new>.++)\n"
     r"|(?P<commit>commit [\da-f]{7,64}+\b.*+\n(?:[A-Z]\w++: .*+\n)++(?:\r?\n| {4}.*+\n?)*+)"

@@ -1,7 +1,7 @@
 """Apply rules to a request body: structure first, then text.
 
 The outcome for each piece of a body is remembered by its digest, so a long conversation costs only
-its newest message. Of matched text, only the values behind stand-ins are remembered.
+its newest message. Of matched text, only stand-ins' values and passwords are remembered.
 """
 
 import json
@@ -28,10 +28,10 @@ from ..jsontext.splice import Patch, splice
 from ..printed.origins import Origin
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
+from .calls import Traffic, origins_in, traffic_in
 from .fields import Decided, KnownKeys
 from .masking import Mask, Spellings
 from .memory import Recall
-from .origins import Traffic, origins_in, traffic_in
 from .piece import Context, Outcome, PieceRules
 from .prefilter import prefilter_for
 from .sightings import Sighting

@@ -112,10 +112,7 @@ def _is_json(text: str) -> bool:
 
 
 def _may_hide_a_match(text: str, rules: Sequence[Rule]) -> bool:
-    """A margin cuts a match of several lines, and an escaped quote parts a value from its name.
-
-    So does a table, whose header is near the top.
-    """
+    """A margin cuts a match of several lines. A column or an escape parts a key from its name."""
     if any(rule.finds_keys for rule in rules) and _HAS_A_SECRET_COLUMN(text, 0, 2_000):
         return True
     plain = without_line_numbers(text).replace('\\"', '"') if "\n" in text else text

@@ -17,10 +17,10 @@ from ..printed.origins import Origin
 from ..rules.presets import PRESETS
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTE_OPENING, StandIn
+from .calls import origin_at
 from .exemptions import is_binary
 from .fields import Decided, FieldRules, KnownKeys
 from .masking import Mask, is_models_own, may_be_retold
-from .origins import origin_at
 from .sightings import Sighting, sightings_of
 
 _PASSWORD_LENGTHS = range(8, 128)
