@@ -1,6 +1,7 @@
 """Write notices and ended exchanges to the log. A known warning is not given again."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -58,6 +59,8 @@ class Alerts:
         self._log, self._on_alert = log, on_alert
         self._excerpts = config.log.excerpts
         self._rules = rules
+        # Every exchange logs a path and a conversation, and most of them are not new.
+        self._safe = lru_cache(256)(partial(without_matches, rules=rules))
         self._seen = Cache[bool](config.limits.cache_entries)
 
     def notice(self, notice: Notice) -> None:
@@ -221,8 +224,9 @@ class Alerts:
     def _write(self, subject: Subject, level: str, event: str, **fields: object) -> None:
         exchange, conversation, is_experiment = subject
         if self._rules:
-            fields = {name: self._without_matches(name, value) for name, value in fields.items()}
-            conversation = without_matches(conversation, self._rules)
+            for name in fields.keys() - _OWN_WORDS:
+                fields[name] = self._without_matches(name, fields[name])
+            conversation = conversation if conversation == exchange else self._safe(conversation)
         if self._on_alert and level != "info":
             self._on_alert(subject, Alert(level, event, fields))
         if is_experiment:
@@ -234,7 +238,7 @@ class Alerts:
     def _without_matches(self, name: str, value: object) -> object:
         """What was sent on in code may come back in any excerpt, path or model's name."""
         if isinstance(value, str):
-            return value if name in _OWN_WORDS else without_matches(value, self._rules)
+            return value if name in _OWN_WORDS else self._safe(value)
         if isinstance(value, dict):
             return {key: self._without_matches(key, member) for key, member in value.items()}
         if isinstance(value, list | tuple):

@@ -19,13 +19,9 @@ RULES = """
 [[rule]]
 name = "clients"
 words = ["Zephyrine Ltd", "Ann O'Neil", "Zoë Quillon", "Blue Heron", "Harbour Lights"]
-restore = true
-tool_results = true
 
 [[rule]]
 preset = "email"
-restore = true
-tool_results = true
 """
 FILES = {
     "customers.py": 'CUSTOMERS = [\n    "Acme",\n]\n',
@@ -88,8 +84,9 @@ async def test_the_files_come_out_as_with_no_proxy(
         results.append((agent.folder / name).read_text())
     await watched.stop()
     assert results[0] == results[1] == rewrite(task + FILES[name]), printed
-    assert [event for event in watched.events() if event["level"] != "info"] == []
     # aider fences every file, so its Markdown is code, and is sent on.
-    if (kind, task) != (Aider, REWORD):
+    warnings = {event["event"] for event in watched.events() if event["level"] != "info"}
+    assert warnings == ({"rule.in_code"} if (kind, task) == (Aider, REWORD) else set())
+    if not warnings:
         received = b"".join(request.body for request in upstream.received).decode()
         assert re.findall("Zephyrine|Neil|Quillon|Heron|@corp", received) == []
