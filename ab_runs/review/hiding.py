@@ -13,7 +13,7 @@ from ...integrity.edits import Edit, apply_edits
 from ...integrity.jsontext.values import Json
 from ...integrity.restoring.tokens import Tokens
 from ...integrity.rules.stand_ins import StandIn
-from ...integrity.scrubbing.text import RuleMatch, merged, watch
+from ...integrity.scrubbing.text import every_match
 from ..calls.shield import knowing_values
 from ..prompts import decisions_on
 from .job import Job
@@ -58,10 +58,9 @@ class Hider:
         return apply_edits(text, (Edit(one.rule, a, b, one.token) for a, b, one in private))
 
     def _matches(self, text: str) -> list[tuple[int, int, StandIn]]:
-        matches = merged(RuleMatch(*match[:3]) for match in watch(text, self._rules, "").sent_on)
         return [
             (a, b, StandIn(rule.name, rule.stand_ins.token_for(text[a:b]), text[a:b]))
-            for rule, a, b in matches
+            for rule, a, b in every_match(text, self._rules)
             if rule.stand_ins
         ]
 

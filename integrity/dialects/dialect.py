@@ -218,7 +218,7 @@ class Dialect:
     """This is true if a request may continue an earlier reply by giving its id."""
 
     history_in_path: str | None = None
-    """If a path names a reply or a conversation that the server keeps, this one group finds it."""
+    """If a path names a reply or a conversation that the server keeps, this matches it."""
 
     framings: tuple[type[Framer], ...] = (ServerSentEvents,)
     """This API's clients read these framings. The usual one comes first."""

@@ -15,6 +15,7 @@ import msgspec
 
 from ..jsontext.node import ABSENT, Node
 from ..jsontext.pointers import Path
+from ..jsontext.values import parse_if_json
 
 _LABELS = frozenset({"type", "id", "role", "status"})
 """A block says what it is under these keys, so their values are not content."""
@@ -206,6 +207,10 @@ class ToolCall(Part, frozen=True):
 
     kind: ToolKind = ToolKind.FUNCTION
     namespace: str = ""
+
+    def inputs(self) -> Sequence[Node]:
+        """Return its arguments, parsed if they are JSON inside a string, and then its extras."""
+        return (Node(parse_if_json(self.arguments.value)), *self.extras)
 
     def said(self) -> Iterable[Node]:
         return (string for node in (*self.extras, self.arguments) for string in node.strings())

@@ -12,7 +12,6 @@ from pygments.lexers import get_all_lexers
 
 from ..dialects.transcript import ToolCall
 from ..jsontext.node import Node
-from ..jsontext.values import parse_if_json
 
 
 class Kind(Enum):
@@ -115,8 +114,7 @@ def origin_of_file(path: str) -> Origin:
 
 
 def origin_of_call(call: ToolCall) -> Origin:
-    holders = (Node(parse_if_json(call.arguments.value)), *call.extras)
-    return origin_of_arguments(call.name.text, *holders)
+    return origin_of_arguments(call.name.text, *call.inputs())
 
 
 def origin_of_arguments(tool: str, *holders: Node) -> Origin:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 from typing import NamedTuple
 
+from ..edits import Edit, apply_edits
 from ..spans import find_spans
 from ..spans.finder import blank_out
 from ..spans.layers.fences import find_fences
@@ -94,11 +95,7 @@ def data_blocks(text: str, named: Set[Kind]) -> list[Block]:
 
 def without(text: str, ranges: Iterable[tuple[int, int]]) -> str:
     """Make each range one line that is nothing else, so that offsets stay."""
-    parts, cursor = list[str](), 0
-    for start, end in ranges:
-        parts += [text[cursor:start], "\0" * (end - start - 1) + "\n"]
-        cursor = end
-    return "".join([*parts, text[cursor:]])
+    return apply_edits(text, (Edit("", a, b, "\0" * (b - a - 1) + "\n") for a, b in ranges))
 
 
 def _json_values(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:

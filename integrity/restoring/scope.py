@@ -21,10 +21,10 @@ from ..dialects.transcript import (
     Transcript,
 )
 from ..edits import Edit, apply_edits
-from ..jsontext.node import ABSENT, Node
+from ..jsontext.node import ABSENT
 from ..jsontext.pieces import small_values
 from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json, parse_if_json
+from ..jsontext.values import Json
 from ..printed.origins import origin_of_call
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
@@ -152,7 +152,7 @@ def _strings_of(part: Part) -> Iterator[str]:
     if isinstance(part, Text):
         yield well_formed(part.node.text)
     elif isinstance(part, ToolCall):
-        for holder in (Node(parse_if_json(part.arguments.value)), *part.extras):
+        for holder in part.inputs():
             yield from (well_formed(string.text) for string in holder.strings())
 
 

@@ -146,8 +146,9 @@ class Scrubber:
         for at, known in enumerate(self._outcomes.get_all(keys)):
             outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
             # The same result may answer another call in another conversation.
-            if outcome.origins is not None and outcome.origins != self._origins(request, field, at):
-                key = (keys[at], *self._origins(request, field, at).values())
+            origins = None if outcome.origins is None else self._origins(request, field, at)
+            if origins is not None and origins != outcome.origins:
+                key = (keys[at], *origins.values())
                 outcome = self._outcomes.get(key) or self._work_out(request, field, at, key)
             field.outcomes.append(outcome)
         return field

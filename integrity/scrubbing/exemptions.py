@@ -44,7 +44,7 @@ def is_exempt(segment: Segment) -> bool:
     if noun in (MODEL.noun, SIGNATURE.noun) or is_credential(path):
         return True
     exempt_names = _NAMES_A_TOKEN if _CLIENTS_OWN.isdisjoint(path) else _NAMES_AN_ID
-    return bool(exempt_names.search(_name(segment))) and not _NOT_IN_A_TOKEN.search(text)
+    return bool(exempt_names.search(name_of(segment))) and not _NOT_IN_A_TOKEN.search(text)
 
 
 def is_binary(segment: Segment) -> bool:
@@ -56,7 +56,7 @@ def is_binary(segment: Segment) -> bool:
     is_declared = noun == BINARY.noun or (
         role is Role.OPAQUE
         and len(text) >= _FEWEST_DATA_CHARS
-        and _NAMES_DATA.search(_name(segment))
+        and _NAMES_DATA.search(name_of(segment))
     )
     return bool(is_declared and _BASE64.fullmatch(text))
 
@@ -77,7 +77,7 @@ def encoded_text(segment: Segment) -> Encoded | None:
     if segment.form is not Form.STRING or segment.role is not Role.OPAQUE:
         return None
     is_data = is_binary(segment) or (
-        _NAMES_DATA.search(_name(segment)) and _BASE64.fullmatch(segment.text)
+        _NAMES_DATA.search(name_of(segment)) and _BASE64.fullmatch(segment.text)
     )
     if not is_data or segment.noun == SIGNATURE.noun or segment.within.is_models:
         return None
@@ -103,5 +103,5 @@ def _decoded(encoded: str) -> bytes:
     return base64.urlsafe_b64decode(whole[: len(whole) - (len(whole) % 4 == 1)] + "==")
 
 
-def _name(segment: Segment) -> str:
+def name_of(segment: Segment) -> str:
     return next((step for step in reversed(segment.path) if isinstance(step, str)), "")

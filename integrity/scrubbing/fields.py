@@ -19,21 +19,19 @@ from ..printed.attachments import Attachment, attachments_in
 from ..printed.origins import Origin
 from ..rules.presets import secrets_and
 from ..rules.rule import Rule
-from .exemptions import encoded_text, is_exempt
+from .exemptions import encoded_text, is_exempt, name_of
 from .masking import Mask, Spellings, is_models_own
-from .omission import omit_matches
+from .omission import omit_matches, with_the_rest
 from .output import FindOrigin, Reach, decide_in_output, decide_in_prose
 from .text import (
     NOTHING,
     Decisions,
-    RuleMatch,
     SentOn,
     combined,
     in_sequence,
     moved,
     replaced,
     shifted,
-    unseen_by,
     watch,
 )
 
@@ -110,17 +108,16 @@ class FieldRules:
         )
         decided = combined(in_files, around)
         # An edit that reached into a file is gone, and what it hid shows again.
-        shown = unseen_by(decided, watch(text, self._rules, "attached file").sent_on)
-        return omit_matches(well_formed(text), combined(decided, Decisions(sent_on=shown)))
+        seen = watch(text, self._rules, "attached file").sent_on
+        return with_the_rest(well_formed(text), decided, seen)
 
     def in_a_file(self, text: str, origin: FindOrigin) -> Decisions:
         return decide_in_output(text, origin, self._in_files)
 
     def _decide(self, segment: Segment, origin: FindOrigin, mask: Mask) -> Decisions:
-        path, role, text, _, form, within, _ = segment
+        _, role, text, _, form, within, _ = segment
         is_named = form is Form.STRING and role in TOOL_TRAFFIC and within.is_unnamed
-        name = next((step for step in reversed(path) if isinstance(step, str)), "")
-        lead = f'{name[-_LONGEST_NAME:]}: "' if is_named else ""
+        lead = f'{name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
         if is_models_own(segment):
             return mask.decide(segment, self._rules, lead)
         if form is Form.STRING and role is Role.PROSE:
@@ -143,7 +140,7 @@ class FieldRules:
                 self._unmatched_names.add(str(text), True)
             return NOTHING
         if form is Form.KEY and role is Role.TOOL_RESULT:
-            whole = (RuleMatch(*m[:3]) for m in decided.sent_on if m[1:3] == (0, len(text)))
+            whole = (m.match for m in decided.sent_on if m[1:3] == (0, len(text)))
             editable = [m for m in whole if m.rule.stand_ins and m.rule.tool_results]
             decided = combined(replaced(text, editable), decided)
         return omit_matches(well_formed(text), decided) if is_omittable(segment) else decided

@@ -19,7 +19,7 @@ from ..edits import Edit
 from ..jsontext.unicode import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
-from .memory import TELLING_LINE, Recall
+from .memory import TELLING_LINE, Recall, Written
 from .omission import omit_matches
 from .text import (
     LONGEST_LEAD,
@@ -119,8 +119,7 @@ class Mask:
         lines = []
         for line in TELLING_LINE.finditer(text):
             if written := self._recall.written(line[0], b""):
-                exact = Decisions(written.edits, stand_ins=written.stand_ins_in(line[0]))
-                lines.append(shifted(exact, line.start()))
+                lines.append(shifted(_as_written(line[0], written), line.start()))
         return combined(decided, in_sequence(lines))
 
     def _is_known(self, text: str) -> bool:
@@ -144,10 +143,10 @@ class Mask:
         written = self._recall.written(text, self._raw) if self._recall else None
         if written is None:
             return self._guessed(text, rules, lead, is_prose)
-        exact = Decisions(written.edits, stand_ins=written.stand_ins_in(text))
+        exact = _as_written(text, written)
         settled = [rule for rule in rules if written.is_final or rule.finds_keys]
         own = combined(exact, watch(text, settled, _REASON, lead)).sent_on
-        keys = [RuleMatch(*match[:3]) for match in own if match.rule.finds_keys]
+        keys = [seen.match for seen in own if seen.rule.finds_keys]
         # A key that has a restored value in it is not the model's, whatever the model added.
         wholly_own = set(keys).intersection(unedited_parts(keys, written.edits))
         self.made_up |= {text[start:end] for _, start, end in wholly_own}
@@ -164,7 +163,7 @@ class Mask:
         known = [edit for edit in self._spellings.edits_in(text, self._count) if edit.rule in names]
         by_rules = decide(text, rules) if is_prose else watch(text, rules, _REASON, lead)
         decided = combined(by_rules, Decisions(known))
-        restored = [RuleMatch(*m[:3]) for m in decided.sent_on if self._may_be_restored(text, m)]
+        restored = [m.match for m in decided.sent_on if self._may_be_restored(text, m.match)]
         decided = combined(decided, replaced(text, restored), self._plurals(text, rules))
         decided = omit_matches(text, decided)
         return decided._replace(omitted=())
@@ -175,17 +174,21 @@ class Mask:
         singular = _PLURAL_OF_A_NAME.sub(r"\1 ", text) if self._recall and listing else text
         found = find_matches(singular, listing) if singular != text else ()
         plurals = (m for m in found if text[m.char_end : m.char_end + 1] == "s")
-        return replaced(text, (m for m in plurals if self._may_be_restored(text, SentOn(*m, ""))))
+        return replaced(text, (m for m in plurals if self._may_be_restored(text, m)))
 
-    def _may_be_restored(self, text: str, match: SentOn) -> bool:
+    def _may_be_restored(self, text: str, match: RuleMatch) -> bool:
         """A key may have been restored before a restart, so any key counts."""
-        rule, start, end, _ = match
+        rule, start, end = match
         if rule.stand_ins is None:
             return False
         if rule.finds_keys and rule.in_code != "block":
             return True
         parts = rule.stand_ins.spell(rule.name, text[start:end])[1] if self._recall else []
         return bool(parts) and all(self._recall and self._recall.stand_in(p.token) for p in parts)
+
+
+def _as_written(text: str, written: Written) -> Decisions:
+    return Decisions(written.edits, stand_ins=written.stand_ins_in(text))
 
 
 def _is_harmless(match: SentOn) -> bool:

@@ -13,7 +13,17 @@ from ..edits import Edit
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .text import LINE, Decisions, RuleMatch, SentOn, combined, merged, replaced, unedited_parts
+from .text import (
+    LINE,
+    Decisions,
+    RuleMatch,
+    SentOn,
+    combined,
+    merged,
+    replaced,
+    unedited_parts,
+    unseen_by,
+)
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
 _LONGEST_LINE = 400
@@ -52,8 +62,13 @@ def omit_matches(text: str, decided: Decisions) -> Decisions:
     return _overlaid(combined(in_paths, others), decided)
 
 
+def with_the_rest(text: str, decided: Decisions, seen: Sequence[SentOn]) -> Decisions:
+    """Add those of the `seen` matches that `decided` has missed. Each is omitted or sent on."""
+    return omit_matches(text, combined(decided, Decisions(sent_on=unseen_by(decided, seen))))
+
+
 def _to_omit(decided: Decisions) -> list[RuleMatch]:
-    matches = (RuleMatch(*match[:3]) for match in decided.sent_on if match.rule.in_code == "omit")
+    matches = (seen.match for seen in decided.sent_on if seen.rule.in_code == "omit")
     return sorted(matches, key=lambda match: match.char_start)
 
 

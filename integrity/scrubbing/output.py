@@ -20,7 +20,7 @@ from ..printed.sections import Section, sections_of, without_line_numbers
 from ..rules.rewording import Reworded
 from ..rules.rule import Rule
 from ..rules.words import Words
-from .omission import omit_lines, omit_matches
+from .omission import omit_lines, omit_matches, with_the_rest
 from .text import (
     LONGEST_LEAD,
     NOTHING,
@@ -39,7 +39,6 @@ from .text import (
     shifted,
     spans_around,
     unedited_parts,
-    unseen_by,
     watch,
 )
 from .values import decide_in_value, is_all_of
@@ -100,8 +99,7 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
     else:
         return NOTHING
     # These are in margins and headings, or lie across two sections.
-    others = Decisions(sent_on=unseen_by(decided, seen))
-    return omit_matches(text, combined(decided, others))
+    return with_the_rest(text, decided, seen)
 
 
 def _is_json(text: str) -> bool:
@@ -166,17 +164,17 @@ def _in_fields(
         is_escaped = form is Form.QUOTED and text.find("\\", start, end) >= 0
         lead = f'{name}: "' if form is Form.CELL and _NAMES_A_SECRET(name) else ""
         if first < after or is_escaped or lead or (reads_all and form is Form.QUOTED):
-            inside = [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end <= end]
+            inside = [m.match for m in seen[first:after] if m.char_end <= end]
             named = named_by(lead, text[start:end], reach.all)
             inside += {RuleMatch(rule, a + start, b + start) for rule, a, b in named} - {*inside}
             parts.append(_in_field(text, field, inside, origin, reach))
             if form is not Form.KEY:
-                across += [RuleMatch(*m[:3]) for m in seen[first:after] if m.char_end > end]
+                across += [m.match for m in seen[first:after] if m.char_end > end]
     # A first name and a surname may stand in two cells, and a key may have a comma.
     across = [match for match in across if match.rule.stand_ins and match.rule in reach.editing]
     decided = in_sequence(parts)
     decided = combined(decided, replaced(text, unedited_parts(in_order(across), decided.edits)))
-    return omit_matches(text, combined(decided, Decisions(sent_on=unseen_by(decided, seen))))
+    return with_the_rest(text, decided, seen)
 
 
 def _in_field(
@@ -198,9 +196,9 @@ def _in_field(
             block.text, origin if origin is _a_script else _a_file_of_data, reach
         )
         return shifted(moved(decided, block.in_original), start)
-    matches = in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
     if origin is _a_script:
         return shifted(_in_source(value, reach), start)
+    matches = in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
     if form in (Form.KEY, Form.NUMBER):
         whole = [m for m in matches if is_all_of(value, m) and _restores(m.rule, reach)]
         is_data = whole and Kind.SOURCE not in origin().kinds
@@ -221,8 +219,7 @@ def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") ->
     if kinds & DATA - {Kind.JSON} or _HAS_A_MEMBER(text):
         return decide_in_output(text, origin, reach)
     decided = decide_in_value(text, matches, reach.editing)
-    hidden = unseen_by(decided, watch(text, reach.all, "escaped text").sent_on)
-    return omit_matches(text, combined(decided, Decisions(sent_on=hidden)))
+    return with_the_rest(text, decided, watch(text, reach.all, "escaped text").sent_on)
 
 
 def _of_a_string(text: str, origin: Origin) -> Origin:

@@ -17,10 +17,8 @@ from ..dialects.transcript import (
     Transcript,
 )
 from ..errors import Unreadable
-from ..jsontext.node import Node
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.unicode import well_formed
-from ..jsontext.values import parse_if_json
 from ..redaction.credentials import safe_label
 from ..rules.rule import Rule
 from ..spans.finder import delimited_spans
@@ -118,7 +116,7 @@ class Sources:
 
 def _subject_of(call: ToolCall) -> str:
     """Return the file, the address or the command that a call is about."""
-    for holder in (Node(parse_if_json(call.arguments.value)), *call.extras):
+    for holder in call.inputs():
         for name, member in holder.members().items():
             if _NAMES_A_SUBJECT.search(name):
                 return " ".join(string.text for string in member.strings())

@@ -43,6 +43,10 @@ class SentOn(NamedTuple):
     reason: str
     """This names the span layer, the guard's objection, or the kind of field that protects it."""
 
+    @property
+    def match(self) -> RuleMatch:
+        return RuleMatch(self.rule, self.char_start, self.char_end)
+
 
 class Decisions(NamedTuple):
     edits: Sequence[Edit] = ()
@@ -235,9 +239,14 @@ def watch(text: str, rules: Sequence[Rule], reason: str, lead: str = "") -> Deci
     return _and_behind_escapes(seen, text, rules, reason)
 
 
+def every_match(text: str, rules: Sequence[Rule]) -> list[RuleMatch]:
+    """Return the matches in code and behind escapes too, with those that overlap joined."""
+    return merged(seen.match for seen in watch(text, rules, "").sent_on)
+
+
 def without_matches(text: str, rules: Sequence[Rule]) -> str:
     """Put its rule's replacement in place of every match, in code too. This is for messages."""
-    matches = merged(RuleMatch(*match[:3]) for match in watch(text, rules, "").sent_on)
+    matches = every_match(text, rules)
     return apply_edits(text, [Edit("", start, end, r.replacement) for r, start, end in matches])
 
 

@@ -47,10 +47,8 @@ class RuleSettings(Section, frozen=True, kw_only=True):
 
     def rule(self, key: Callable[[], bytes] = kept_key, name: str = "") -> Rule:
         """`key` is called only if the rule gives stand-ins."""
-        name, restores = (
-            name or self.label,
-            self.replace is None if self.restore is None else self.restore,
-        )
+        name = name or self.label
+        restores = self.replace is None if self.restore is None else self.restore
         placeholder = f"[{self.preset.upper()}]" if self.preset else DEFAULT_REPLACEMENT
         with errors_from(f'rule "{name}"'):
             matcher = self._matcher()
