@@ -8,7 +8,7 @@ RELEASE := e5e0e6e
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-quotes bench-search bench-spans fit-spans load fuzz mutate test-gateways peers real-ab real-checks
+.PHONY: demo test lint format bench bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -56,6 +56,9 @@ fuzz: .venv/.installed-dev
 mutate: .venv/.installed-dev
 	$(BIN)/pip install --quiet 'mutmut>=3.10,<4'
 	$(BIN)/python -m benchmarks.mutate $(ARGS)
+
+snapshot: .venv/.installed
+	$(BIN)/python -m benchmarks.snapshot $(ARGS)
 
 test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/aider/bin/aider
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
