@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from ..jsontext.node import Node
 from ..jsontext.packed import packed, unpacked
+from ..jsontext.pieces import Run, with_value
 from ..jsontext.pointers import Path
-from ..jsontext.values import Json
+from ..jsontext.values import Json, parse_quickly
 from .dialect import Dialect, Direction, SidePath
 from .payloads import read_payload
 from .reading import read_by_shape
@@ -58,6 +59,13 @@ class Endpoint:
         if self.request is self.dialect.request:
             return self.dialect.read_request(Node(value))
         return read_by_shape(Node(value), self.request)
+
+    def read_piece(self, body: bytes, run: Run, index: int) -> Transcript:
+        """Read one piece of a request, as if it were the only one. Its numbers are not exact."""
+        piece = parse_quickly(run.piece(body, index))
+        return self.transcript(
+            with_value({}, run.path, [piece] if run.is_list else piece), "request"
+        )
 
     def read(self, body: bytes, direction: Direction) -> Transcript:
         """Raises `Unreadable`."""

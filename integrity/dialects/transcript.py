@@ -8,8 +8,10 @@ with no type of its own here becomes an `Other` part.
 import base64
 import hashlib
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 import msgspec
 
@@ -258,6 +260,61 @@ class Turn(msgspec.Struct, frozen=True):
     parts: Sequence[Part]
 
 
+class Item(NamedTuple):
+    """An item is a part, with what its place in the conversation says about it."""
+
+    speaker: Speaker
+    part: Part
+
+    call: ToolCall | None = None
+    """A result answers this call."""
+
+    @property
+    def is_by_model(self) -> bool:
+        """A hosted tool's result stands in the assistant's turn, but the model only read it."""
+        was_given = isinstance(self.part, ToolResult | Document)
+        is_its_turn = self.speaker is Speaker.ASSISTANT
+        return isinstance(self.part, ToolCall) or (is_its_turn and not was_given)
+
+
+class OpenCalls:
+    """Match results to calls, as they come. A result answers the nearest earlier call with its id.
+
+    Models reuse ids, and some APIs have none, where the tool's name serves. Calls that were made
+    together under one id or name are answered in their order, each once.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, str], deque[ToolCall]] = {}
+        self._made_together: set[tuple[str, str]] = set()
+        self._answered: dict[int, ToolCall] = {}
+
+    def meet(self, speaker: Speaker, part: Part) -> ToolCall | None:
+        """Return the call that `part` answers, if it is a result."""
+        if isinstance(part, ToolCall):
+            name = part.name.text
+            for key in [("id", part.id), ("name", name), *([] if part.id else [("no id", name)])]:
+                if key not in self._made_together:
+                    self._made_together.add(key)
+                    self._waiting[key] = deque()
+                self._waiting[key].append(part)
+            return None
+        if speaker is Speaker.USER or isinstance(part, ToolResult):
+            self._made_together.clear()
+        return self._answered_by(part) if isinstance(part, ToolResult) else None
+
+    def _answered_by(self, result: ToolResult) -> ToolCall | None:
+        key = "id", result.call_id
+        if result.name.exists and not (result.call_id and key in self._waiting):
+            key = "no id" if result.call_id else "name", result.name.text
+        waiting = self._waiting.get(key)
+        while waiting:
+            if id(call := waiting.popleft()) not in self._answered:
+                self._answered[id(call)] = call
+                return call
+        return None
+
+
 class Usage(msgspec.Struct, frozen=True):
     input_tokens: int | None = None
     """Tokens that were read from a cache are included."""
@@ -302,6 +359,13 @@ class Transcript(msgspec.Struct, frozen=True):
 
     def parts(self) -> Iterator[tuple[Speaker, Part]]:
         return ((turn.speaker, part) for turn in self.turns for part in turn.parts)
+
+    def items(self, with_tools: bool = False) -> Iterator[Item]:
+        """Yield every part in order. `with_tools` puts the tools and the answer's format first."""
+        offered = (*self.tools, self.answer_format) if with_tools else ()
+        yield from (Item(Speaker.SYSTEM, tool) for tool in offered if tool)
+        calls = OpenCalls()
+        yield from (Item(who, part, calls.meet(who, part)) for who, part in self.parts())
 
     def media(self) -> Iterator[Media]:
         """Yield every image, sound and file, including those inside a tool's result."""

@@ -1,21 +1,26 @@
 """Cut a body into its top-level values and their list items, without decoding them.
 
 An agent resends its whole history on every turn. Seen as pieces, all but the newest message
-are bytes that were met before, so work can be cached by piece.
+are bytes that were met before, so work can be cached under the key of each piece.
 """
 
 import re
+import secrets
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, compress, count, repeat
 from operator import add
 from typing import Any, NamedTuple
 
 import msgspec
+from xxhash import xxh3_128_intdigest
 
 from .pointers import Path
 from .values import Json, as_object, parse_if_json
 
 _LARGEST_SETTING = 256 * 1024
+
+_SEED = secrets.randbits(64)
+"""xxh3 is not collision-resistant. Without the seed, nobody can aim at a cache's entry."""
 
 # With these types, one pass finds the items of every list.
 _Value = list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | None
@@ -36,8 +41,23 @@ class Run(NamedTuple):
     byte_starts: Sequence[int]
     byte_ends: Sequence[int]
 
+    keys: Sequence[int]
+    """Each digests one piece's bytes. They mean nothing to another process."""
+
     def path_of(self, index: int) -> Path:
         return (*self.path, index) if self.is_list else self.path
+
+    def piece(self, body: bytes, index: int) -> bytes:
+        return body[self.byte_starts[index] : self.byte_ends[index]]
+
+
+def key_of(piece: bytes | memoryview) -> int:
+    return xxh3_128_intdigest(piece, _SEED)
+
+
+def _run(body: bytes, path: Path, is_list: bool, starts: list[int], ends: list[int]) -> Run:
+    pieces = map(memoryview(body).__getitem__, map(slice, starts, ends))
+    return Run(path, is_list, starts, ends, list(map(xxh3_128_intdigest, pieces, repeat(_SEED))))
 
 
 def outline(body: bytes, envelope: str = "") -> list[Run]:
@@ -51,7 +71,7 @@ def outline(body: bytes, envelope: str = "") -> list[Run]:
     try:
         return list(_runs(body, envelope))
     except (ValueError, RecursionError):
-        return [Run((), False, [0], [len(body)])]
+        return [_run(body, (), False, [0], [len(body)])]
 
 
 def _runs(body: bytes, envelope: str = "") -> Iterator[Run]:
@@ -64,24 +84,24 @@ def _runs(body: bytes, envelope: str = "") -> Iterator[Run]:
             # A list of token numbers has thousands of items, and none is worth remembering.
             is_numbers = len(value) > 1 and body[starts[0] : ends[0]].isdigit()
             yield (
-                Run((key,), False, [start], [cursor])
+                _run(body, (key,), False, [start], [cursor])
                 if is_numbers
-                else Run((key,), True, starts, ends)
+                else _run(body, (key,), True, starts, ends)
             )
             continue
         cursor = _end_of(value, body, start)
         if key == envelope != "" and isinstance(value, dict):
             yield from (_moved(run, key, start) for run in _runs(body[start:cursor]))
         else:
-            yield Run((key,), False, [start], [cursor])
+            yield _run(body, (key,), False, [start], [cursor])
     # With a duplicate key, fewer members were read than were written, and this is not the end.
     if body[cursor:].strip() not in (b"}", b"{}"):
         raise ValueError
 
 
 def _moved(run: Run, key: str, offset: int) -> Run:
-    starts, ends = ([offset + at for at in places] for places in run[2:])
-    return Run((key, *run.path), run.is_list, starts, ends)
+    starts, ends = ([offset + at for at in places] for places in (run.byte_starts, run.byte_ends))
+    return Run((key, *run.path), run.is_list, starts, ends, run.keys)
 
 
 def _items_at(items: list[msgspec.Raw], body: bytes, cursor: int) -> tuple[list[int], list[int]]:
@@ -122,15 +142,14 @@ def _after(pattern: re.Pattern[bytes], body: bytes, cursor: int) -> int:
 
 
 def piece_value(body: bytes, run: Run, index: int) -> Json:
-    piece = body[run.byte_starts[index] : run.byte_ends[index]]
-    return parse_if_json(piece.decode(errors="replace"))
+    return parse_if_json(run.piece(body, index).decode(errors="replace"))
 
 
 def small_values(body: bytes, runs: Sequence[Run]) -> dict[str, Json]:
     """Return a request's settings, without the cost of parsing its conversation."""
     values: dict[str, Json] = {}
     for run in runs:
-        path, is_list, starts, ends = run
+        path, is_list, starts, ends, _ = run
         if not is_list and (not path or ends[0] - starts[0] <= _LARGEST_SETTING):
             values = with_value(values, path, piece_value(body, run, 0))
     return as_object(values)
@@ -144,15 +163,20 @@ def with_value(body: Json, path: Path, value: Json) -> Json:
     return members | {str(path[0]): with_value(members.get(str(path[0])), path[1:], value)}
 
 
-def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]]) -> list[Run]:
-    """Return the outline after the pieces at those offsets have grown by so many bytes."""
-    growth_at, shift, moved = dict(growths).get, 0, []
+def shifted(runs: Sequence[Run], growths: Sequence[tuple[int, int]], body: bytes) -> list[Run]:
+    """Return the outline of `body`, made by editing the pieces that were at those offsets.
+
+    Each offset comes with the number of bytes by which its piece grew.
+    """
+    grown, shift, moved = dict(growths), 0, []
     for run in runs:
         if not shift and run.byte_ends and run.byte_ends[-1] <= growths[0][0]:
             moved.append(run)
             continue
-        shifts = list(accumulate(map(growth_at, run.byte_starts, repeat(0)), initial=shift))
+        shifts = list(accumulate(map(grown.get, run.byte_starts, repeat(0)), initial=shift))
         starts, ends = map(add, run.byte_starts, shifts), map(add, run.byte_ends, shifts[1:])
-        moved.append(Run(run.path, run.is_list, list(starts), list(ends)))
-        shift = shifts[-1]
+        keys, shift = list(run.keys), shifts[-1]
+        moved.append(Run(run.path, run.is_list, list(starts), list(ends), keys))
+        for index in compress(count(), map(grown.__contains__, run.byte_starts)):
+            keys[index] = key_of(moved[-1].piece(body, index))
     return moved

@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import product, repeat
 from math import inf
 from types import MappingProxyType
 from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick
-from xxhash import xxh3_128, xxh3_128_intdigest
+from xxhash import xxh3_128
 
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
@@ -81,9 +81,6 @@ class _Request:
     contexts: dict[Path, Context] | None = None
     """A dry run collects here what each piece was last read with."""
 
-    def piece(self, run: Run, index: int) -> bytes:
-        return self.body[run.byte_starts[index] : run.byte_ends[index]]
-
 
 class _Field(NamedTuple):
     """This is one top-level value, with the key and the outcome of each of its pieces."""
@@ -130,18 +127,15 @@ class Scrubber:
         self._mask(request, fields)
         for field in fields:
             for index in range(len(field.keys)):
-                raw, path = request.piece(field.run, index), field.run.path_of(index)
+                raw, path = field.run.piece(request.body, index), field.run.path_of(index)
                 context = contexts.get(path) or Context(
                     partial(self._origins, request, field, index)
                 )
                 yield from self._rules.decisions(raw, endpoint.request, path, context)
 
     def _field(self, request: _Request, run: Run) -> _Field:
-        view, place = memoryview(request.body), (request.endpoint.request, run.path, run.is_list)
-        keys = [
-            (place, xxh3_128_intdigest(view[start:end], self._seed))
-            for start, end in zip(run.byte_starts, run.byte_ends, strict=True)
-        ]
+        place = request.endpoint.request, run.path, run.is_list
+        keys = list(zip(repeat(place), run.keys))
         field = _Field(run, keys, [])
         for at, known in enumerate(self._outcomes.get_all(keys)):
             outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
@@ -154,7 +148,7 @@ class Scrubber:
         return field
 
     def _first_look(self, request: _Request, field: _Field, index: int) -> Outcome:
-        raw, key = request.piece(field.run, index), field.keys[index]
+        raw, key = field.run.piece(request.body, index), field.keys[index]
         # A piece with no path is a body that the outline could not vouch for.
         if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
             return self._work_out(request, field, index, key)
@@ -196,7 +190,7 @@ class Scrubber:
         run = field.run
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
-        raw, path = request.piece(run, index), run.path_of(index)
+        raw, path = run.piece(request.body, index), run.path_of(index)
         context = Context(partial(self._origins, request, field, index), mask, known)
         if request.contexts is not None:
             request.contexts[path] = context
@@ -234,7 +228,7 @@ class Scrubber:
             key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
             outcome = self._outcomes.get(key)
             if outcome is None or request.contexts is not None:
-                raw = request.piece(field.run, index)
+                raw = field.run.piece(request.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
                 if needs_reading or bare:
                     known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
@@ -303,5 +297,6 @@ def _put_together(
                 growths.append((at, matched.growth))
     runs = [field.run for field in fields]
     if patches:
-        body, runs = splice(body, patches), shifted(runs, growths)
+        body = splice(body, patches)
+        runs = shifted(runs, growths, body)
     return Scrubbed(body, edited, sent_on, runs, omitted, is_foreign, stand_ins)

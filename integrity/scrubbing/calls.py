@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..dialects.endpoint import Endpoint
 from ..dialects.transcript import Document, Text, ToolCall, ToolResult
 from ..jsontext.node import Node
-from ..jsontext.pieces import Run, piece_value, with_value
+from ..jsontext.pieces import Run
 from ..jsontext.pointers import Path
 from ..jsontext.values import parse_if_json
 from ..printed.origins import (
@@ -38,11 +38,8 @@ class Traffic(NamedTuple):
 
 
 def traffic_in(endpoint: Endpoint, body: bytes, run: Run, index: int) -> Traffic:
-    value, traffic = piece_value(body, run, index), Traffic([], [], [])
-    request = endpoint.transcript(
-        with_value({}, run.path, [value] if run.is_list else value), "request"
-    )
-    for _, part in request.parts():
+    traffic = Traffic([], [], [])
+    for _, part in endpoint.read_piece(body, run, index).parts():
         place = part.node.path[len(run.path_of(index)) :]
         if isinstance(part, ToolCall):
             traffic.calls.append((part.id, origin_of_call(part)))

@@ -84,7 +84,7 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
         lists = [turn.path[:-1] for turn in endpoint.read(request, "request").turns[-1:]]
         runs = outline(request, endpoint.request.envelope)
         runs = [run for run in runs if run.is_list and run.path in lists]
-        starts, ends = runs[0][2:] if runs else ((), ())
+        starts, ends = runs[0][2:4] if runs else ((), ())
         if not -len(starts) <= self.index < len(starts):
             return request
         index = self.index % len(starts)

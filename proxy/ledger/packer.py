@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
-from xxhash import xxh3_128_intdigest
 
 from ...integrity import content_encoding
-from ...integrity.jsontext.pieces import Run
+from ...integrity.jsontext.pieces import Run, key_of
 from ...integrity.redaction.bodies import conceal
 from .manifests import Parts, blob_address, piece_digest
 from .packs import OpenPack, StoredPack, Use
@@ -47,7 +46,7 @@ class Packer:
         self.new_bytes = 0
         """This counts what was not met before, as it was before compression."""
 
-        self._capacity, self._seed = capacity, secrets.randbits(64)
+        self._capacity = capacity
         self._parts: dict[object, str] = {}
         self._numbers: dict[str, int] = {}
         self._concealing: set[str] = set()
@@ -56,12 +55,11 @@ class Packer:
         self._is_open_written = True
 
     def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> Parts:
-        view, parts, cursor = memoryview(body), list[str](), 0
-        known, seed = self._parts, self._seed
+        known, parts, cursor = self._parts, list[str](), 0
         for run in runs:
-            for index, end in enumerate(run.byte_ends):
-                if (part := known.get(key := xxh3_128_intdigest(view[cursor:end], seed))) is None:
-                    lead, piece = body[cursor : (start := run.byte_starts[index])], body[start:end]
+            for start, end, digest in zip(run.byte_starts, run.byte_ends, run.keys, strict=True):
+                if (part := known.get(key := (lead := body[cursor:start], digest))) is None:
+                    piece = body[start:end]
                     lead = conceal(lead, keys) if len(lead) > 20 else lead
                     concealed = conceal(piece, keys, run.path)
                     part = known[key] = self._new_part(lead + concealed)
@@ -78,7 +76,7 @@ class Packer:
         return not self._concealing.isdisjoint(parts)
 
     def pack_whole(self, content: bytes) -> Parts:
-        key = xxh3_128_intdigest(content, self._seed), "whole"
+        key = key_of(content), "whole"
         if (part := self._parts.get(key)) is None:
             part = self._parts[key] = self._new_part(content)
         return (part,)

@@ -5,17 +5,15 @@ what was said and not of bytes. Only the two ends of a history are read, however
 message is read once however often it is sent.
 """
 
-import secrets
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xxhash import xxh3_64_hexdigest, xxh3_128_intdigest
+from xxhash import xxh3_64_hexdigest
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
-from ...integrity.jsontext.pieces import Run, small_values, with_value
-from ...integrity.jsontext.values import parse_quickly
+from ...integrity.jsontext.pieces import Run, small_values
 
 _FIRST_MESSAGES = 4
 _LAST_MESSAGES = 40
@@ -55,13 +53,13 @@ _NO_QUESTION = Gist(Speaker.USER, b"")
 class Gists:
     def __init__(self, capacity: int) -> None:
         self._known = Cache[Sequence[Gist]](capacity)
-        self._seed = secrets.randbits(64)
 
-    def of(self, endpoint: Endpoint, message: bytes, if_known: bool) -> Sequence[Gist] | None:
-        key = endpoint, xxh3_128_intdigest(message, self._seed)
+    def of(
+        self, endpoint: Endpoint, body: bytes, messages: Run, index: int, if_known: bool
+    ) -> Sequence[Gist] | None:
+        key = endpoint, messages.keys[index]
         if (gists := self._known.get(key)) is None and not if_known:
-            value = with_value({}, endpoint.dialect.history_path, [parse_quickly(message)])
-            gists = _gists_in(endpoint.transcript(value, "request"))
+            gists = _gists_in(endpoint.read_piece(body, messages, index))
             self._known.add(key, gists, 1 + sum([len(gist.words) for gist in gists]) // 200)
         return gists
 
@@ -136,7 +134,9 @@ class History:
             start, end = self._messages.byte_starts[index], self._messages.byte_ends[index]
             is_small = end - start <= _LARGEST_MESSAGE
             gists = (
-                self._gists.of(self._endpoint, self._body[start:end], if_known) if is_small else ()
+                self._gists.of(self._endpoint, self._body, self._messages, index, if_known)
+                if is_small
+                else ()
             )
             if gists is not None:
                 self._read[index] = gists

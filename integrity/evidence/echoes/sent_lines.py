@@ -5,19 +5,15 @@ request costs little beyond its newest message.
 """
 
 import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from xxhash import xxh3_128_intdigest
-
 from ...cache import Cache
 from ...dialects.endpoint import Endpoint
-from ...dialects.transcript import Media
-from ...jsontext.pieces import Run, piece_value, with_value
-from ...jsontext.values import Json, parse_quickly
+from ...dialects.transcript import Media, Transcript
+from ...jsontext.pieces import Run
 from ...redaction.credentials import is_credential_field, is_distinctive, secret_edits
 from ..passages import opened
 from ..quotes import plain_lines, without_margin
@@ -105,20 +101,16 @@ class SentLines:
 class RequestReader:
     def __init__(self, capacity_bytes: int) -> None:
         self._messages = Cache[_Message](capacity_bytes)
-        self._seed = secrets.randbits(64)
 
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
-        view, messages = memoryview(body), list[_Message]()
+        messages = list[_Message]()
         # A client may write its system prompt and its tools after the history.
         runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
         for run in runs:
-            spans = zip(run.byte_starts, run.byte_ends, strict=True)
-            keys = [xxh3_128_intdigest(view[start:end], self._seed) for start, end in spans]
-            for index, message in enumerate(self._messages.get_all(keys)):
+            for index, message in enumerate(self._messages.get_all(run.keys)):
                 if message is None:
-                    piece = parse_quickly(body[run.byte_starts[index] : run.byte_ends[index]])
-                    message = _read_piece(endpoint, run, piece)
-                    self._messages.add(keys[index], message, _bytes_of(message))
+                    message = _message_of(endpoint.read_piece(body, run, index))
+                    self._messages.add(run.keys[index], message, _bytes_of(message))
                 messages.append(message)
         return SentLines(messages, partial(_secrets_of, endpoint, body, runs))
 
@@ -127,22 +119,21 @@ def _secrets_of(endpoint: Endpoint, body: bytes, runs: Sequence[Run], number: in
     pieces = ((run, index) for run in runs for index in range(len(run.byte_starts)))
     run, index = next(islice(pieces, number, None))
     found = list[str]()
-    for field, text in _texts_in(endpoint, run, piece_value(body, run, index)):
+    for field, text in _texts_in(endpoint.read_piece(body, run, index)):
         edits = secret_edits(text, path=(field,))
         found += [text] if is_credential_field(field) else []
         found += (text[edit.char_start : edit.char_end] for edit in edits)
     return list(filter(is_distinctive, lines_of("\n".join(found))))
 
 
-def _texts_in(endpoint: Endpoint, run: Run, piece: Json) -> Iterator[tuple[str, str]]:
-    value = with_value({}, run.path, [piece] if run.is_list else piece)
-    parts = (part for _, part in endpoint.transcript(value, "request").parts())
+def _texts_in(piece: Transcript) -> Iterator[tuple[str, str]]:
+    parts = (part for _, part in piece.parts())
     strings = (s for part in parts if not isinstance(part, Media) for s in part.said())
     return (found for string in strings for found in opened(string, True))
 
 
-def _read_piece(endpoint: Endpoint, run: Run, piece: Json) -> _Message:
-    lines = lines_of("\n".join(text for _, text in _texts_in(endpoint, run, piece)))
+def _message_of(piece: Transcript) -> _Message:
+    lines = lines_of("\n".join(text for _, text in _texts_in(piece)))
     places = dict(zip(lines, range(len(lines)), strict=True))
     return _Message("\n".join([*lines, ""]), lines, places)
 

@@ -205,3 +205,26 @@ def test_the_digest_of_media_is_that_of_its_bytes_however_they_are_spelled():
 )
 def test_a_side_path_is_read_too(path, body):
     assert said_in(find_endpoint(path).read(encode(body), "request")) == ["One.", "Two."]
+
+
+@pytest.mark.parametrize(
+    ("traffic", "answered"),
+    [
+        ("a:read a a:edit a", "read edit"),
+        ("a:read ? a:edit a", "edit"),
+        ("a:read b:edit b a", "edit read"),
+        ("a:read a:edit a a a", "read edit -"),
+        ("a:read b", "-"),
+    ],
+)
+def test_a_result_answers_the_nearest_call_before_it_with_its_id(traffic, answered):
+    def message(step):
+        id_, _, name = step.partition(":")
+        if name:
+            return {"role": "assistant", "tool_calls": [{"id": id_, "function": {"name": name}}]}
+        return {"role": "user" if id_ == "?" else "tool", "tool_call_id": id_, "content": "x"}
+
+    body = json.dumps({"messages": list(map(message, traffic.split()))}).encode()
+    items = find_endpoint("/v1/chat/completions").read(body, "request").items()
+    results = [item for item in items if isinstance(item.part, ToolResult)]
+    assert [item.call.name.text if item.call else "-" for item in results] == answered.split()
