@@ -1,4 +1,4 @@
-"""Fit the line scorer's weights, and write them to integrity/spans/line_model/weights.py.
+"""Fit the line model's weights, and write them to the two .tsv files in integrity/spans.
 
 The model is a two-state linear-chain conditional random field with an L2 penalty. Its data is
 the fitting half of the recorded runs, and messages built from this system's files, so another
@@ -14,9 +14,8 @@ import numpy as np
 from scipy import optimize, sparse
 
 from hopdiff.integrity.spans import finder
-from hopdiff.integrity.spans.data import as_words
-from hopdiff.integrity.spans.line_model import weights as line_weights
-from hopdiff.integrity.spans.line_model.scorer import Unit, read_units
+from hopdiff.integrity.spans.contact_details import as_words
+from hopdiff.integrity.spans.line_model import Unit, read_units
 
 from . import conversations, corpus, more_forms
 from .contacts import contact_details, contacts_in_code
@@ -99,7 +98,7 @@ def marginals(potentials: np.ndarray, position: np.ndarray) -> tuple[float, np.n
     return total[position == 0].sum(), chances
 
 
-def fit(examples: list[Example]) -> tuple[dict[str, float], dict[str, list[float]]]:
+def fit(examples: list[Example]) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
     units = [unit for message, _ in examples for unit in message]
     line_names, lines = matrix([unit.line.features for unit in units])
     step_names, steps = matrix([dict.fromkeys(unit.step, 1.0) for unit in units])
@@ -134,10 +133,17 @@ def fit(examples: list[Example]) -> tuple[dict[str, float], dict[str, list[float
         scaled_loss, np.zeros_like(scale), jac=True, method="L-BFGS-B", options={"ftol": 1e-7}
     )
     best = (found.x * scale).round(2) + 0.0
+    line_weights = best[: len(line_names), None].tolist()
     step_weights = best[len(line_names) :].reshape(-1, 3).tolist()
-    return dict(zip(line_names, best.tolist(), strict=False)), dict(
+    return dict(zip(line_names, line_weights, strict=True)), dict(
         zip(step_names, step_weights, strict=True)
     )
+
+
+def write(name: str, columns: list[str], weights: Mapping[str, list[float]]) -> None:
+    rows = [["feature", *columns], *([feature, *row] for feature, row in weights.items())]
+    table = "".join("\t".join(map(str, row)) + "\n" for row in rows)
+    Path(finder.__file__).with_name(name).write_text(table, encoding="utf-8")
 
 
 def main() -> None:
@@ -146,16 +152,8 @@ def main() -> None:
     rng = random.Random(SEED)
     examples = [example for case in cases(rng) for example in examples_in(rng, case)]
     lines, steps = fit(examples)
-    table = [
-        '"""Written by `make fit-spans`. Above zero is evidence of code."""\n',
-        "LINE_WEIGHTS = {",
-        *(f'    "{name}": {weight},' for name, weight in lines.items()),
-        "}\n\n# For entering code, leaving it and staying in it. Staying in prose scores 0.",
-        "STEP_WEIGHTS = {",
-        *(f'    "{name}": {tuple(weights)},' for name, weights in steps.items()),
-        "}\n",
-    ]
-    Path(line_weights.__file__).write_text("\n".join(table))
+    write("line_weights.tsv", ["evidence of code"], lines)
+    write("step_weights.tsv", ["entering code", "leaving it", "staying in it"], steps)
     print(f"Fitted on {len(examples):,} messages.")
 
 

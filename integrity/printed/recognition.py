@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
 from ..spans import find_spans
+from ..spans.delimited import find_fences
 from ..spans.finder import blank_out
-from ..spans.layers.fences import find_fences
 from .fields import DELIMITERS, RULED_LINE
 from .origins import Kind
 
 
-class Block(NamedTuple):
+class Stretch(NamedTuple):
     char_start: int
     char_end: int
     kind: Kind
@@ -74,7 +74,7 @@ _FOOTER = re.compile(r"(?:</\w++>\s*+|\n[A-Z][\w ]{3,30}: \d++)++\Z")
 _LONGEST_FRAGMENT = 2_000
 
 
-def data_blocks(text: str, named: Set[Kind]) -> list[Block]:
+def data_blocks(text: str, named: Set[Kind]) -> list[Stretch]:
     """A kind of data that the call named is taken on less evidence, unless it named source too."""
     expected = frozenset() if Kind.SOURCE in named else named
     finders = {
@@ -83,12 +83,12 @@ def data_blocks(text: str, named: Set[Kind]) -> list[Block]:
         Kind.YAML: _mappings,
         Kind.TABLE: _tables,
     }
-    blocks = list[Block]()
+    blocks = list[Stretch]()
     rest = without(text, find_fences(text))
     for kind, find in finders.items():
         if kind in named or Kind.SOURCE not in named:
             found = list(find(rest, kind in expected))
-            blocks += [Block(start, end, kind) for start, end in found]
+            blocks += [Stretch(start, end, kind) for start, end in found]
             rest = without(rest, found)
     return sorted(blocks, key=lambda block: block.char_start)
 
@@ -170,9 +170,9 @@ def may_hold_any_line(source: str) -> bool:
     return bool(_OPENS_A_COMMENT.search(source))
 
 
-def sentences_in(source: str) -> list[Block]:
+def sentences_in(source: str) -> list[Stretch]:
     found = _SENTENCES.finditer(source)
-    return [Block(*sentences.span(), Kind.DOCUMENT) for sentences in found]
+    return [Stretch(*sentences.span(), Kind.DOCUMENT) for sentences in found]
 
 
 def is_source(text: str) -> bool:

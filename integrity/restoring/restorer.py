@@ -12,8 +12,7 @@ from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
 from ..dialects.payloads import framing_of
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse_quickly, spell
-from .held_events import HeldEvent, HeldEvents
-from .splicing import Splicer, Unrestorable
+from .splicing import HeldEvent, HeldEvents, Splicer, Unrestorable
 from .tokens import Tokens
 
 _BLANK = b" \t\r\n\xef\xbb\xbf"

@@ -1,16 +1,74 @@
-"""Find a password that a person chose, such as `DB_PASSWORD=Summer2026!`.
+"""Read the value that a text gives to a name, and say if it is a password that a person chose.
 
-It need not look random, so its place must make up for that. The less a place could be anything
-but a setting, the plainer the value may be: `sunshine` is a password in a `.env` file, and in
-`password = sunshine` among lines of code it is a variable.
+One such as `DB_PASSWORD=Summer2026!` need not look random, so its place must make up for that. The
+less a place could be anything but a setting, the plainer the value may be: `sunshine` is a password
+in a `.env` file, and in `password = sunshine` among lines of code it is a variable.
 """
 
 import re
 from enum import Enum, auto
+from typing import NamedTuple
 
-from .assigned_values import QUOTE, SPACE, VALUE_FIELD, Value, value_at
-from .ranges import Ranges
-from .word_edges import UNSPACED
+from .ranges import UNSPACED, Ranges
+from .stand_ins import CODE, LONGEST_LABEL
+
+SPACE, QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
+"""The escapes are there for text inside JSON or source. Both RE2 and `re` read these patterns."""
+
+VALUE_FIELD = rf"{QUOTE}?,?(?:\s|\\+[rnt])*{QUOTE}?value{QUOTE}?[:=]{SPACE}*"
+"""Kubernetes, ECS and XML settings list a variable's name and its value as two fields."""
+
+_LONGEST_VALUE = 300
+_QUOTED_VALUE = re.compile(
+    r'''[bru]?(?:"""(.+?)"""|"((?:[^"\\\n]|\\.)*+)"|`([^`\n]*+)`'''
+    r"""|'((?:[^'\\\n]|\\.|'\\+''|'"'"'|(?<=\w)''(?=\w))*+)'"""
+    r"""|(\\++["'])(.*?)(?<!\\)\5)(?!\w)"""
+)
+# Most signs may be a part of a password. They end it only where what follows shows that they do.
+_END_OF_BARE = re.compile(
+    r"""\s|\\+[nrt]|\\+u001[bB]|\x1b|\\*["'`](?![\w$])|&&|&[a-z]+;|\|\||</|[;&,][A-Za-z_][\w.-]*="""
+    r"|;[A-Z][a-z]+(?: [A-Za-z]+){1,3}=|[，。；]|\Z"
+)
+_CLOSERS = {")": "(", "]": "[", "}": "{"}
+_BETWEEN_TOKENS = r"""(?:\\+[nr]|["'`\\$\r\n])"""
+_STAND_INS = re.compile(
+    rf"{_BETWEEN_TOKENS}*+(?:[A-Z]{{2,{LONGEST_LABEL}}}{CODE}{_BETWEEN_TOKENS}*+)++"
+)
+
+
+class Value(NamedTuple):
+    text: str
+    start: int
+    quote: str
+    """It is empty for a bare value."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def value_at(text: str, start: int) -> Value | None:
+    """Read a value whole and with nothing around it, in constant time.
+
+    The text's language is unknown, and it may itself be quoted in JSON or in a command.
+    """
+    limit = start + _LONGEST_VALUE
+    if quoted := _QUOTED_VALUE.match(text, start, limit):
+        group = quoted.lastindex or 0
+        return Value(quoted[group], quoted.start(group), quoted[0][-1])
+    end = _END_OF_BARE.search(text, start, limit)
+    if not end or end.start() == limit or text.startswith(tuple("\"'`\\"), start):
+        return None
+    bare = text[start : end.start()].rstrip(",;&\\")
+    while (opener := _CLOSERS.get(bare[-1:])) and opener not in bare:
+        bare = bare[:-1].rstrip(",;")
+    return Value(bare, start, "")
+
+
+def is_stood_in_for(value: str) -> bool:
+    """A value's quotes, backslashes, `$` and line breaks stay between its stand-ins."""
+    return _STAND_INS.fullmatch(value) is not None
+
 
 _SUFFIX = (
     r"(?:[_.-]?(?:\d\d?|prod|production|dev|staging|test|local|old|new|r[ow]"
@@ -124,7 +182,7 @@ _IN_A_CONNECTION_STRING = re.compile(
 _CONTEXT_CHARS = 160
 
 
-class _Place(Enum):
+class _Position(Enum):
     SETTING = auto()
     """Only a value can stand here: in a variable of the environment, or a command's option."""
 
@@ -146,7 +204,7 @@ def find_chosen_passwords(text: str, start: int, end: int) -> Ranges:
     for command in _COMMAND.finditer(text, start, end):
         value = _candidate_at(text, command.end())
         is_sql = command[0].lower().endswith("by ")
-        if value and (value.quote == "'" or not is_sql) and _is_chosen(value, _Place.SETTING):
+        if value and (value.quote == "'" or not is_sql) and _is_chosen(value, _Position.SETTING):
             yield value.start, value.end
 
 
@@ -168,62 +226,68 @@ def _password_after_name(text: str, start: int, end: int) -> Value | None:
     place = (_place_if_set if gives["sets"] else _place_if_not_set)(
         name, gives, value, before, after
     )
-    if place is _Place.MENTION and not value.quote:
+    if place is _Position.MENTION and not value.quote:
         value = value._replace(text=value.text.rstrip(".:"))
     if not place or not _is_chosen(value, place) or not _suits_its_name(value, place, name):
         return None
-    if place is _Place.MENTION and not gives["sets"] and not _NAMES_A_PASSWORD.search(_words(name)):
+    if (
+        place is _Position.MENTION
+        and not gives["sets"]
+        and not _NAMES_A_PASSWORD.search(_words(name))
+    ):
         return None
-    may_be_a_variable = place is _Place.BARE and _PLAIN_NAME.fullmatch(value.text)
+    may_be_a_variable = place is _Position.BARE and _PLAIN_NAME.fullmatch(value.text)
     return None if may_be_a_variable and _is_among_code(text, start, value.end) else value
 
 
 def _place_if_set(
     name: str, gives: re.Match[str], value: Value, before: str, after: str
-) -> _Place | None:
+) -> _Position | None:
     sign = gives[0]
     is_argument = _after_quote(after).startswith((",", ")")) and not before.endswith(("'", '"'))
     if sign == "=" and (name.isupper() or name.startswith("-")) and not is_argument:
-        return _Place.SETTING
+        return _Position.SETTING
     if value.quote:
-        return _Place.LITERAL
+        return _Position.LITERAL
     if name.startswith(("self.", "this.")):
         return None
     if sign == "=" and _IN_A_CONNECTION_STRING.search(before):
-        return _Place.SETTING
+        return _Position.SETTING
     if _ENDS_A_LINE.match(after) and _OPENS_A_LINE.search(before):
-        return _Place.SETTING if name.isupper() and "_" in name and sign == ": " else _Place.BARE
+        return (
+            _Position.SETTING if name.isupper() and "_" in name and sign == ": " else _Position.BARE
+        )
     if sign == "=" and not after[:1].strip():
-        return _Place.BARE
+        return _Position.BARE
     is_statement = sign != "=" and after.startswith(";") and value.text.isidentifier()
-    return None if is_statement else _Place.MENTION
+    return None if is_statement else _Position.MENTION
 
 
 def _place_if_not_set(
     name: str, gives: re.Match[str], value: Value, before: str, after: str
-) -> _Place | None:
+) -> _Position | None:
     sign = gives[0]
     if sign == ":-" or (gives["field"] and name.isupper()):
-        return _Place.SETTING
+        return _Position.SETTING
     if gives["field"] or (gives["default"] and value.quote):
-        return _Place.LITERAL
+        return _Position.LITERAL
     if sign == ">":
-        return _Place.LITERAL if before.endswith("<") and after.startswith("</") else None
+        return _Position.LITERAL if before.endswith("<") and after.startswith("</") else None
     if gives["sentence"]:
         is_last = value.quote or after.startswith(" -") or _ENDS_A_LINE.match(after)
         if is_last and (before.endswith("ENV ") or name == "requirepass"):
-            return _Place.SETTING
+            return _Position.SETTING
         if (is_last and name.startswith("-")) or (value.quote == "'" and name == "PASSWORD"):
-            return _Place.LITERAL
-        return None if before.endswith("/") else _Place.MENTION
+            return _Position.LITERAL
+        return None if before.endswith("/") else _Position.MENTION
     if not value.quote or (sign == "(" and _after_quote(after).startswith(",")):
         return None
     if "," not in sign:
-        return _Place.MENTION
+        return _Position.MENTION
     # Outside a call, two strings in a row are items of a list.
     if not before.rstrip("\\\"'").endswith("("):
         return None
-    return _Place.LITERAL if name.isupper() else _Place.MENTION
+    return _Position.LITERAL if name.isupper() else _Position.MENTION
 
 
 def _after_quote(after: str) -> str:
@@ -234,7 +298,7 @@ def _words(name: str) -> str:
     return " ".join(_NAME_PART.findall(name.removeprefix("process.env."))).lower()
 
 
-def _suits_its_name(value: Value, place: _Place, name: str) -> bool:
+def _suits_its_name(value: Value, place: _Position, name: str) -> bool:
     """A value that is only words needs a name that can mean nothing but a password."""
     words = _words(name)
     is_named = _NAMES_A_PASSWORD.search(words)
@@ -245,46 +309,46 @@ def _suits_its_name(value: Value, place: _Place, name: str) -> bool:
         return not (is_spoken_of and "/" in value.text)
     if is_spoken_of or value.text.lower() in words.split():
         return False
-    if place is _Place.SETTING:
+    if place is _Position.SETTING:
         return bool(is_named) or name != "PASS"
     return bool(is_named) and not name.istitle()
 
 
-def _is_chosen(value: Value, place: _Place) -> bool:
+def _is_chosen(value: Value, place: _Position) -> bool:
     text = value.text
     if _stands_for_a_value(value, place):
         return False
-    if place is _Place.SETTING:
+    if place is _Position.SETTING:
         return not _SENTENCE.search(text) and not (text.isdigit() and len(text) < _FEWEST_CHARS)
     if _DUMMY.search(text) or UNSPACED.search(text):
         return False
     if _TERM.search(text) and (" " in text or _NAME_IN_CODE.fullmatch(text)):
         return False
     return _has_signs_of_a_password(text, place) or (
-        place is not _Place.MENTION
+        place is not _Position.MENTION
         and bool(_LOWER_CASE_WORDS.fullmatch(text))
         and not _SENTENCE.search(text)
     )
 
 
-def _stands_for_a_value(value: Value, place: _Place) -> bool:
+def _stands_for_a_value(value: Value, place: _Position) -> bool:
     text = value.text
     if _REFERENCE.search(text) or (value.quote != "'" and _VARIABLE.fullmatch(text)):
         return True
     if value.quote:
-        return value.quote == "`" and place is _Place.SETTING
+        return value.quote == "`" and place is _Position.SETTING
     if _ATTRIBUTE.fullmatch(text):
-        return place is not _Place.SETTING or bool(_TERM.search(text))
+        return place is not _Position.SETTING or bool(_TERM.search(text))
     return bool(_EXPRESSION.fullmatch(text))
 
 
-def _has_signs_of_a_password(text: str, place: _Place) -> bool:
+def _has_signs_of_a_password(text: str, place: _Position) -> bool:
     """It mixes letters with digits or symbols, as no label does."""
     if len(text) < _FEWEST_CHARS or not _MIXED.match(text):
         return False
     if " " in text:
         return bool(_WORDS_AND_A_NUMBER.fullmatch(text)) and not _SENTENCE.search(text)
-    return place is not _Place.MENTION or bool(_TELLING_BY_ITSELF.fullmatch(text))
+    return place is not _Position.MENTION or bool(_TELLING_BY_ITSELF.fullmatch(text))
 
 
 def _is_among_code(text: str, start: int, end: int) -> bool:

@@ -13,10 +13,7 @@ import phonenumbers
 from phonenumbers import Leniency, PhoneMetadata, PhoneNumberFormat, PhoneNumberMatcher
 
 from ..errors import InputError
-from .linear_regex import LinearRegex
-from .phones import DASHES
-from .ranges import Range, Ranges
-from .word_edges import number_stands_alone
+from .ranges import DASHES, LinearRegex, Range, Ranges, number_stands_alone
 
 _MOST_QUESTIONS = 2000
 """Past this many in one text, it is enough that a number fits the library's patterns."""

@@ -2,15 +2,13 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 import re2
 
 from ..errors import InputError
-from .accented_search import AccentedSearch, needs_accented_search, speaks_of_words
-from .linear_regex import LinearRegex
-from .pattern_syntax import tokens
-from .plain_view import View
-from .ranges import Ranges, merged
+from .ranges import LinearRegex, Ranges, in_spaced_word, merged
+from .views import View
 
 # Between them these hold every kind of place that an empty assertion (^, $, \b, \B) can accept.
 _PLACES = ("", "a", "aa", " ", "a \n\na\n  a", "\n")
@@ -24,7 +22,9 @@ class Pattern:
             self._as_written = LinearRegex(pattern)
             # A pattern that was pasted with decomposed accents means the composed ones too.
             spellings = dict.fromkeys([pattern, unicodedata.normalize("NFC", pattern)])
-            self._searches = [_Search(_with_turkish_case(spelling)) for spelling in spellings]
+            self._searches = [
+                _UnicodeSearch(_with_turkish_case(spelling)) for spelling in spellings
+            ]
         except re2.error as error:
             # The rest of RE2's message quotes the pattern, which may spell what it hides.
             cause = error.args[0].decode(errors="replace").partition(":")[0]
@@ -45,20 +45,20 @@ class Pattern:
         return self._as_written.matches_whole(text)
 
 
-class _Search:
+class _UnicodeSearch:
     """This searches a text that is not ASCII. Its matches may overlap."""
 
     def __init__(self, pattern: str) -> None:
         self.regex = LinearRegex(pattern)
         try:
-            self._accented = AccentedSearch(pattern) if speaks_of_words(pattern) else None
+            self._accented = _AccentedSearch(pattern) if _speaks_of_words(pattern) else None
         except re2.error:
             # A pattern near RE2's limit on size has no room to grow, and keeps its ASCII meaning.
             self._accented = None
 
     def __call__(self, text: str) -> Ranges:
         for start, end in self.regex(text):
-            if start < end and not (self._accented and needs_accented_search(text, start, end)):
+            if start < end and not (self._accented and _needs_accented_search(text, start, end)):
                 yield start, end
         if self._accented:
             yield from self._accented(text)
@@ -68,4 +68,112 @@ def _with_turkish_case(pattern: str) -> str:
     """RE2 pairs neither İ nor ı with any other letter."""
     if not _IGNORES_CASE_THROUGHOUT.match(pattern):
         return pattern
-    return "".join("[iİı]" if source in _TURKISH_I else source for source, _ in tokens(pattern))
+    return "".join("[iİı]" if source in _TURKISH_I else source for source, _ in _tokens(pattern))
+
+
+_TOKEN = re.compile(
+    r"""
+    \\Q(?P<quoted>.*?)(?:\\E|\Z)
+    | (?P<structure> \(\?P?<\w+> | \(\?[a-zA-Z-]*[:)] | \{\d+(?:,\d*)?\} | \\[bBAz] | [()|*+?^$] )
+    | \[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]
+    | \\[pPx]\{[^}]*\} | \\[pP]. | \\x.. | \\[0-7]{1,3} | \\.
+    | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class _Token(NamedTuple):
+    source: str
+
+    is_character: bool
+    """It matches one character. Any other token is a bracket, a repeat or an assertion."""
+
+
+def _tokens(pattern: str) -> list[_Token]:
+    """Cut up a valid RE2 pattern, so that it can be rewritten one token at a time."""
+    found: list[_Token] = []
+    for token in _TOKEN.finditer(pattern):
+        if token["quoted"] is None:
+            found.append(_Token(token[0], is_character=not token["structure"]))
+        else:
+            found += [_Token(re2.escape(char), is_character=True) for char in token["quoted"]]
+    return found
+
+
+_CELL_CHARS = 4
+_TILE_CHARS = 8000
+_OVERLAP_CHARS = 1000
+
+_BOUNDARIES = (r"\b", r"\B")
+_TAKES_WORD_CHARACTERS = re.compile(r"\\w|\[(?!\^)(?:\\.|[^\\])*?\\w.*", re.DOTALL)
+
+
+def _speaks_of_words(pattern: str) -> bool:
+    return any(token.source in _BOUNDARIES or _is_word_class(token) for token in _tokens(pattern))
+
+
+def _needs_accented_search(text: str, start: int, end: int) -> bool:
+    """RE2 may have misjudged an edge of this match, and it is short enough to be judged again."""
+    edges = text[max(start - 1, 0) : start + 1] + text[end - 1 : end + 1]
+    has_accent = any(not char.isascii() and in_spaced_word(char) for char in edges)
+    return has_accent and end - start < _OVERLAP_CHARS
+
+
+class _AccentedSearch:
+    r"""Search with `\b`, `\B` and `\w` that know letters beyond ASCII, which RE2's own do not.
+
+    Each character is written as a cell of four: a flag, a NUL, the character, and the flag again.
+    The flag is `_` for part of a word, a line end for a line end, and otherwise a space. The
+    pattern is rewritten to step from cell to cell, so its assertions only ever see flags, and judge
+    them rightly. The NUL keeps a match from starting inside a cell.
+
+    Cells are large, so they are made for one tile of text at a time, and only for a tile that is
+    not ASCII and that might hold a match.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        self._in_cells = LinearRegex("".join(map(_for_cells, _tokens(pattern))))
+        self._loosely = LinearRegex("".join(map(_loosened, _tokens(pattern))))
+
+    def __call__(self, text: str) -> Ranges:
+        """Yield the matches in those tiles that are not ASCII."""
+        cells, last_end = _Cells(), 0
+        for tile_start in range(0, len(text), _TILE_CHARS):
+            # Reading on from the last match keeps a row of matches in step across tiles.
+            first, tile_end = max(tile_start, last_end), tile_start + _TILE_CHARS
+            offset = max(first - 1, 0)
+            tile = text[offset : tile_end + _OVERLAP_CHARS]
+            if tile.isascii() or not any(self._loosely(tile)):
+                continue
+            for found in self._in_cells(tile.translate(cells), (first - offset) * _CELL_CHARS):
+                start, end = (offset + index // _CELL_CHARS for index in found)
+                if start < min(end, tile_end):
+                    last_end = end
+                    yield start, end
+
+
+class _Cells(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        flag = char if char in "\n_" else "_" if in_spaced_word(char) else " "
+        self[code] = f"{flag}\0{char}{flag}"
+        return self[code]
+
+
+def _is_word_class(token: _Token) -> bool:
+    return _TAKES_WORD_CHARACTERS.fullmatch(token.source) is not None
+
+
+def _for_cells(token: _Token) -> str:
+    if not token.is_character:
+        return token.source
+    or_any_word_character = r"|_\x00._" if _is_word_class(token) else ""
+    return rf"(?:[_ \n]\x00(?:{token.source})[_ \n]{or_any_word_character})"
+
+
+def _loosened(token: _Token) -> str:
+    """The loosened pattern matches ordinary text wherever the one for cells could match."""
+    if token.source in _BOUNDARIES:
+        return "(?:)"
+    return rf"(?:{token.source}|[^\x00-\x7f])" if _is_word_class(token) else token.source

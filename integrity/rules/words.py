@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from ..errors import InputError
-from .plain_view import View
-from .ranges import Ranges, Screen
-from .word_edges import is_hump, is_part_of_a_name, word_stands_alone
+from .ranges import Ranges, Screen, is_hump, is_part_of_a_name, word_stands_alone
+from .views import View
 
 # A phrase may wrap onto the next line, past the marks of a quotation. A blank line becomes two
 # spaces, and so ends it. The pattern opens with one class because `re` can skip ahead to that.

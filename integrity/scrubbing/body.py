@@ -25,15 +25,13 @@ from ..jsontext.parser import DEEPEST
 from ..jsontext.pieces import Run, outline, shifted
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, splice
-from ..printed.origins import Origin
+from ..printed.origins import Origin, Traffic, origins_in, traffic_in
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
-from .calls import Traffic, origins_in, traffic_in
 from .fields import Decided, KnownKeys
 from .masking import Mask, Spellings
 from .memory import Recall
-from .piece import Context, Outcome, PieceRules
-from .prefilter import prefilter_for
+from .piece import Context, PieceOutcome, PieceRules, prefilter_for
 from .sightings import Sighting
 
 _MATCH_COST = 16
@@ -41,7 +39,9 @@ _MATCH_COST = 16
 
 _NO_KEYS = KnownKeys()
 _DEEPEST_PIECE = 3
-_UNREAD = Outcome(has_content=False, has_stray_text=False, has_models_words=False, matched=None)
+_UNREAD = PieceOutcome(
+    has_content=False, has_stray_text=False, has_models_words=False, matched=None
+)
 """No rule matches such a piece, even inside a word. It may still hold a part of a value."""
 
 _FARTHEST_CALL = 200
@@ -82,19 +82,19 @@ class _Request:
     """A dry run collects here what each piece was last read with."""
 
 
-class _Field(NamedTuple):
+class _TopValue(NamedTuple):
     """This is one top-level value, with the key and the outcome of each of its pieces."""
 
     run: Run
     keys: Sequence[Hashable]
-    outcomes: list[Outcome]
+    outcomes: list[PieceOutcome]
 
 
 class Scrubber:
     def __init__(
         self, rules: Sequence[Rule], cache_entries: int = 50_000, json_depth: int = DEEPEST
     ) -> None:
-        self._outcomes = Cache[Outcome](cache_entries)
+        self._outcomes = Cache[PieceOutcome](cache_entries)
         self._traffic = Cache[Traffic](cache_entries)
         self._restores = any(rule.labels for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
@@ -133,10 +133,10 @@ class Scrubber:
                 )
                 yield from self._rules.decisions(raw, endpoint.request, path, context)
 
-    def _field(self, request: _Request, run: Run) -> _Field:
+    def _field(self, request: _Request, run: Run) -> _TopValue:
         place = request.endpoint.request, run.path, run.is_list
         keys = list(zip(repeat(place), run.keys))
-        field = _Field(run, keys, [])
+        field = _TopValue(run, keys, [])
         for at, known in enumerate(self._outcomes.get_all(keys)):
             outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
             # The same result may answer another call in another conversation.
@@ -147,7 +147,7 @@ class Scrubber:
             field.outcomes.append(outcome)
         return field
 
-    def _first_look(self, request: _Request, field: _Field, index: int) -> Outcome:
+    def _first_look(self, request: _Request, field: _TopValue, index: int) -> PieceOutcome:
         raw, key = field.run.piece(request.body, index), field.keys[index]
         # A piece with no path is a body that the outline could not vouch for.
         if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
@@ -155,7 +155,7 @@ class Scrubber:
         self._outcomes.add(key, _UNREAD)
         return _UNREAD
 
-    def _origins(self, request: _Request, field: _Field, index: int) -> dict[Path, Origin]:
+    def _origins(self, request: _Request, field: _TopValue, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
             if (known := self._traffic.get(field.keys[at])) is None:
                 known = traffic_in(request.endpoint, request.body, field.run, at)
@@ -166,7 +166,7 @@ class Scrubber:
         remembered = request.recall.memory.origins.get if request.recall else lambda _: None
         return origins_in(traffic(index), lambda: map(traffic, earlier), remembered)
 
-    def _is_foreign(self, request: _Request, fields: Sequence[_Field]) -> bool:
+    def _is_foreign(self, request: _Request, fields: Sequence[_TopValue]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""
         if any(outcome.has_content for field in fields for outcome in field.outcomes):
             return False
@@ -181,12 +181,12 @@ class Scrubber:
     def _work_out(
         self,
         request: _Request,
-        field: _Field,
+        field: _TopValue,
         index: int,
         key: Hashable,
         mask: Mask | None = None,
         known: KnownKeys = _NO_KEYS,
-    ) -> Outcome:
+    ) -> PieceOutcome:
         run = field.run
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
@@ -199,7 +199,7 @@ class Scrubber:
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _mask(self, request: _Request, fields: Sequence[_Field]) -> dict[str, StandIn]:
+    def _mask(self, request: _Request, fields: Sequence[_TopValue]) -> dict[str, StandIn]:
         """Read again each piece that depends on the turns before it, and return all stand-ins.
 
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
@@ -276,12 +276,12 @@ def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
     return "".join([stand_in.token for stand_in in more]).encode()
 
 
-def _weight_of(outcome: Outcome) -> int:
+def _weight_of(outcome: PieceOutcome) -> int:
     return 1 + sum(map(len, outcome.matched[:-1])) if outcome.matched else 1
 
 
 def _put_together(
-    body: bytes, fields: Sequence[_Field], is_foreign: bool, stand_ins: Mapping[str, StandIn]
+    body: bytes, fields: Sequence[_TopValue], is_foreign: bool, stand_ins: Mapping[str, StandIn]
 ) -> Scrubbed:
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()

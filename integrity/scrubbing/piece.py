@@ -1,8 +1,11 @@
 """Apply rules to one piece of a body. The outcome holds wherever that piece is sent again."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick
 
 from ..dialects.segments import Form, Segment, all_segments
 from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
@@ -13,13 +16,12 @@ from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import decode_text
-from ..printed.origins import Origin
+from ..printed.origins import Origin, origin_at
 from ..rules.presets import PRESETS
+from ..rules.ranges import Screened
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTE_OPENING, StandIn
-from .calls import origin_at
-from .exemptions import is_binary
-from .fields import Decided, FieldRules, KnownKeys
+from .fields import Decided, FieldRules, KnownKeys, is_binary
 from .masking import Mask, is_models_own, may_be_retold
 from .sightings import Sighting, sightings_of
 
@@ -40,7 +42,7 @@ class Matched(NamedTuple):
     """The patches add this many bytes."""
 
 
-class Outcome(NamedTuple):
+class PieceOutcome(NamedTuple):
     has_content: bool
     has_stray_text: bool
     has_models_words: bool
@@ -69,7 +71,7 @@ class PieceRules:
         self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
         self._of_keys = {rule.name for rule in rules if rule.finds_keys}
 
-    def outcome(self, raw: bytes, shape: Shape, path: Path, context: Context) -> Outcome:
+    def outcome(self, raw: bytes, shape: Shape, path: Path, context: Context) -> PieceOutcome:
         source, origins = decode_text(raw), cache(context.origins)
         segments = self._segments(source, shape, path)
         decided = self._decide(segments, path, context._replace(origins=origins))
@@ -77,7 +79,7 @@ class PieceRules:
         matched = self._matched(source, changed, len(path)) if changed else None
         found = (*matched.sent_on, *matched.omitted) if matched else ()
         rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
-        return Outcome(
+        return PieceOutcome(
             has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
             has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
             has_models_words=any(map(is_models_own, segments)),
@@ -152,3 +154,54 @@ def _without_keys(path: Path, matched: set[Path]) -> Path:
     if not matched:
         return path
     return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))
+
+
+_MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]{3,8};)").match
+_openings_of_escapes = BytesAhoCorasick(
+    [b"\\u", b"\\x", b"\\033", b"&", *(b"%%%c" % digit for digit in b"01234567cdef")]
+).find_matches_as_indexes
+_names_of_base64 = BytesAhoCorasick([b";base64,", b'data"', b'bytes"']).find_matches_as_indexes
+_brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
+
+_LARGEST_PIECE = 1024 * 1024
+"""Every match is listed, which could take much memory for a larger one."""
+
+
+def prefilter_for(rules: Sequence[Rule], depth: int) -> Callable[[bytes], bool] | None:
+    """Return a test of raw bytes that says yes only where no rule can match, if there is one.
+
+    A rule reads a text in several ways: as it is, with its JSON and other escapes undone, without
+    colour codes, and in a plain spelling. In a piece that is ASCII, and has no escape that could
+    spell a letter or join two, and no base64, every reading has the same runs of letters and digits
+    as the bytes do. Each matcher can then answer for itself from those.
+
+    The piece must be valid JSON. One that might be nested more than `depth` deep is never passed.
+    """
+    finders: list[object] = [rule.find for rule in rules]
+    screens = [find.may_match for find in finders if isinstance(find, Screened) and find.may_match]
+    if len(screens) < len(rules):
+        return None
+
+    def is_unmatched(raw: bytes) -> bool:
+        if len(raw) > _LARGEST_PIECE or not raw.isascii():
+            return False
+        lowered = raw.lower()
+        if _names_of_base64(lowered):
+            return False
+        for may_match in screens:
+            if may_match(lowered):
+                return False
+        for _, start, _ in _openings_of_escapes(lowered):
+            if _MAY_SPELL_A_LETTER(lowered, start):
+                return False
+        return _is_shallow(raw, depth)
+
+    return is_unmatched
+
+
+def _is_shallow(raw: bytes, depth: int) -> bool:
+    """Its depth is at most the number of its brackets, most of which are inside strings."""
+    if len(raw) <= 2 * depth or len(_brackets_in(raw)) <= depth:
+        return True
+    outside = b"".join(raw.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    return len(_brackets_in(outside)) <= depth

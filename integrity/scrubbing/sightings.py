@@ -1,15 +1,36 @@
-"""A sighting says where a rule's matches were not replaced. It never holds their text."""
+"""Say where a rule's matches were not replaced, and never what their text is.
 
+A `Sighting` has a pointer. `Sources` puts that in a person's words: which call, file or message.
+"""
+
+import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
+from ..dialects.endpoint import Endpoint
 from ..dialects.segments import Segment
+from ..dialects.transcript import (
+    Document,
+    Part,
+    Speaker,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Transcript,
+)
+from ..errors import Unreadable
+from ..jsontext.pointers import Path, pointer
 from ..jsontext.unicode import well_formed
+from ..redaction.credentials import safe_label
 from ..rules.rule import Rule
+from ..spans.finder import delimited_spans
 from .fields import is_omittable, is_refused
-from .text import SentOn
+from .text import SentOn, without_matches
 
 
 class Sighting(NamedTuple):
@@ -68,3 +89,116 @@ def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:
     for sighting in sightings:
         counts[sighting.rule.name] = counts.get(sighting.rule.name, 0) + sighting.matches
     return counts
+
+
+_NAMES_A_SUBJECT = re.compile(r"(path|file|filename|url|command|commands|cmd)$", re.IGNORECASE)
+_LONGEST_SUBJECT = 80
+# aider writes a file's name on the line before its fence, and others write it in a tag.
+_NAME_BEFORE = re.compile(r"^([\w~@./\\-]*[./][\w-]+)\r?\n\Z", re.MULTILINE)
+_NAME_IN_A_TAG = re.compile(r"<[\w-]+ [^>\n]{0,200}?\b(?:path|name|filename)=\"([^\"\n]+)\"")
+_MESSAGES = {
+    Speaker.SYSTEM: "the system prompt",
+    Speaker.USER: "a user's message",
+    Speaker.ASSISTANT: "an assistant's message",
+}
+
+
+class Sources:
+    """The request is read only when a place is asked for.
+
+    No answer holds a match of `rules`, or one of `keys`. Without `may_quote`, none holds a file's
+    name or a command.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        body: bytes,
+        rules: Sequence[Rule] = (),
+        keys: Sequence[str] = (),
+        may_quote: bool = True,
+    ) -> None:
+        self._endpoint, self._body = endpoint, body
+        self._rules, self._keys, self._may_quote = rules, keys, may_quote
+
+    def safe_pointer(self, place: str) -> str:
+        return safe_label(place, self._keys)[:200]
+
+    def of(self, place: str, line: int) -> str | None:
+        """Return None for a place outside the conversation, which its pointer names best."""
+        while place and place not in self._parts:
+            place = place.rpartition("/")[0]
+        if not place:
+            return None
+        speaker, part, call = self._parts[place]
+        match part:
+            case ToolResult():
+                return f"the result of {self._call(call, part.name.text, part.call_id)}"
+            case ToolCall():
+                return f"the call of {self._call(part, part.name.text, part.id)}"
+            case Tool():
+                return f"the definition of the tool {self._safe(part.name)}"
+            case Thinking():
+                return "the model's thinking"
+            case Text() | Document() if self._may_quote and (file := _file_at(part, line)):
+                return f"the file {self._safe(file)}"
+            case Document():
+                return "a document"
+            case _:
+                return _MESSAGES[speaker]
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[Speaker, Part, ToolCall | None]]:
+        """A result comes with the call that it answers, if that is certain."""
+        try:
+            transcript = self._endpoint.read(self._body, "request")
+        except (Unreadable, RecursionError):
+            transcript = Transcript()
+        parts: dict[Path, tuple[Speaker, Part, ToolCall | None]] = {
+            tool.node.path: (Speaker.SYSTEM, tool, None) for tool in transcript.tools
+        }
+        unanswered: dict[str, list[ToolCall]] = {}
+        for speaker, part in transcript.parts():
+            call = None
+            if isinstance(part, ToolCall):
+                unanswered.setdefault(part.id or part.name.text, []).append(part)
+            elif isinstance(part, ToolResult):
+                # Calls with no id, or with one id between them, are answered in their order.
+                calls = unanswered.get(part.call_id or part.name.text)
+                call = calls.pop(0) if calls else None
+            parts.setdefault(part.node.path, (speaker, part, call))
+        return {pointer(path): found for path, found in parts.items()}
+
+    def _call(self, call: ToolCall | None, name: str, call_id: str) -> str:
+        name = self._safe((call.name.text if call else "") or name or "a tool")
+        subject = self._safe(_subject_of(call)) if call and self._may_quote else ""
+        named = f"{name}({subject})" if subject else name
+        return f"{named}, id {self._safe(call_id)}" if call_id else named
+
+    def _safe(self, text: str) -> str:
+        text = without_matches(well_formed(text[:4_000]), self._rules)
+        line = " ".join(safe_label(text, self._keys).split())
+        return line if len(line) <= _LONGEST_SUBJECT else f"{line[:_LONGEST_SUBJECT]}…"
+
+
+def _subject_of(call: ToolCall) -> str:
+    """Return the file, the address or the command that a call is about."""
+    for holder in call.inputs():
+        for name, member in holder.members().items():
+            if _NAMES_A_SUBJECT.search(name):
+                return " ".join(string.text for string in member.strings())
+    return ""
+
+
+def _file_at(part: Text | Document, line: int) -> str | None:
+    if part.file:
+        return part.file
+    text = well_formed(part.node.text)
+    at = sum(len(before) + 1 for before in text.split("\n", line - 1)[:-1])
+    for start, end, layer in delimited_spans(text):
+        if start <= at < end and layer in ("fence", "file tag"):
+            named = _NAME_IN_A_TAG.match(text, start) or _NAME_BEFORE.search(
+                text, max(start - 300, 0), start
+            )
+            return named[1] if named else None
+    return None

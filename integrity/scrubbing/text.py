@@ -12,12 +12,12 @@ from typing import NamedTuple
 from ..edits import Edit, apply_edits
 from ..jsontext.splice import respell, respell_ranges
 from ..jsontext.unicode import well_formed
-from ..rules.rewording import unescaped
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..rules.stand_ins import StandIn, StandIns
+from ..rules.views import unescaped
 from ..rules.words import Words
 from ..spans import NAME_LAYER, Span, find_spans
-from ..spans.data import as_words
+from ..spans.contact_details import as_words
 from ..spans.finder import inline_spans
 from .guard import objection
 

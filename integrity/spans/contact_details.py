@@ -1,6 +1,6 @@
-"""Tell a contact card, a form, an address or a signature from code.
+"""Keep keys, numbers and addresses, and the cards and forms that hold them, from passing for code.
 
-Such lines are short, labelled and full of numbers, as the lines of a program's output are, so the
+Their lines are short, labelled and full of numbers, as the lines of a program's output are, so the
 line model takes many of them for code. They hold just what rules are meant to find.
 
 Source files and output name people too. So a paragraph is judged whole, one sign of code in it
@@ -8,12 +8,25 @@ outweighs every sign of a person, and what lies between two pieces of code stays
 """
 
 import re
+from collections.abc import Iterable
 from itertools import filterfalse, takewhile
 
-from .data import DATA_AS_A_WORD
-from .layers.output import OUTPUT_LINE
-from .line_model.scorer import is_plainly_a_sentence
+from ..rules.secrets import find_secrets
+from .layouts import OUTPUT_LINE
+from .line_model import is_plainly_a_sentence
 from .vocabulary import COMMANDS, FORM_LABELS
+
+DATA_AS_A_WORD = "xxxxxx"
+"""An email address, a number or a key is spelled like this, at its own length."""
+
+# An IP address is as much at home in a config file as in a form, so it gets another spelling.
+_HOST_AS_A_WORD = "zzzzzz"
+_HOST = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|[\da-fA-F]*:[\da-fA-F:.]+")
+
+# Around a word, these would make a tag, a call, an identifier or a statement of it.
+_WRAPPING_BEFORE = re.compile(r"(?:<(?:mailto:|tel:)?|(?<!\w)_++)\Z")
+_WRAPPING_AFTER = re.compile(r">|_++(?!\w)|\([A-Za-z]{1,12}\)")
+_WIDEST_WRAPPING = 40
 
 _SIGNS_OF_CODE = {
     "syntax": r"[{}`\\]|\$[A-Za-z_(]|(?<![=<>!])=(?!=)|==\s*[\w\"']|\w\((?!s\)|\d+\) ?\d)|\w\[|::",
@@ -79,3 +92,31 @@ def _is_plain(paragraph: str) -> bool:
 
 def _shortened(paragraph: str) -> str:
     return "\n".join(line[:_MOST_CHARS] for line in paragraph.split("\n") if line.strip())
+
+
+def as_words(text: str, data: Iterable[tuple[int, int]]) -> str:
+    """Spell each range as one plain word of the same length, even if it has several lines."""
+    parts, cursor = list[str](), 0
+    for start, end in sorted(data):
+        word = _HOST_AS_A_WORD if _HOST.fullmatch(text, start, end) else DATA_AS_A_WORD
+        start, end = _with_wrapping(text, start, end)
+        start = max(start, cursor)
+        parts += [text[cursor:start], word[0] * (end - start)]
+        cursor = max(cursor, end)
+    return "".join([*parts, text[cursor:]])
+
+
+def private_keys_as_words(text: str) -> str:
+    """A key's lines would score as code wherever they stood, whichever rule is looking for it."""
+    if "PRIVATE KEY" not in text:
+        return text
+    return as_words(text, (found for found in find_secrets(text) if text[found[0]] == "-"))
+
+
+def _with_wrapping(text: str, start: int, end: int) -> tuple[int, int]:
+    after = _WRAPPING_AFTER.match(text, end, end + _WIDEST_WRAPPING)
+    if after is None:
+        return start, end
+    if before := _WRAPPING_BEFORE.search(text, max(start - _WIDEST_WRAPPING, 0), start):
+        return before.start(), after.end()
+    return start, after.end() if after[0].startswith("(") else end

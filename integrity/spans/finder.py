@@ -9,19 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..jsontext.unicode import well_formed
-from .contact_details import without_contact_details
-from .data import private_keys_as_words
-from .layers.fences import find_fences
-from .layers.fragments import find_fragments
-from .layers.headed_output import find_headed_output, without_heading
-from .layers.identifiers import find_identifiers
-from .layers.lisp import find_lisp
-from .layers.listings import find_listings
-from .layers.markdown import find_markdown_code
-from .layers.output import find_output
-from .layers.patches import find_patches
-from .layers.tags import find_file_tags, find_output_tags, find_unknown_tags
-from .line_model.scorer import find_code_lines
+from .contact_details import private_keys_as_words, without_contact_details
+from .delimited import (
+    find_fences,
+    find_file_tags,
+    find_headed_output,
+    find_listings,
+    find_output_tags,
+    find_patches,
+    find_unknown_tags,
+    without_heading,
+)
+from .fragments import find_fragments, find_identifiers
+from .layouts import find_lisp, find_markdown_code, find_output
+from .line_model import find_code_lines
 
 Layer = Callable[[str], Iterable[tuple[int, int]]]
 

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ..rules.word_edges import UNSPACED
+from ..rules.ranges import UNSPACED
 from . import vocabulary
 
 _LONGEST = 80

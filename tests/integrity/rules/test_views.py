@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hopdiff.integrity import Words
-from hopdiff.integrity.rules.plain_view import View
+from hopdiff.integrity.rules.views import View, unescaped
 
 AWKWARD = "aeiIİıßﬁ é\u0301\u0323\u0307\u00a0\u200b\u00ad４ｶﾞ٣\u2011한\u1112\u1161\u11ab\u0958🍵\n"
 
@@ -51,3 +51,29 @@ def test_one_long_letter_costs_no_table_of_characters():
     tracemalloc.stop()
     assert found == [(len(text) - 3, len(text))]
     assert peak < 6 * len(text)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "Zoë",
+        "Zo\\u00eb",
+        "\\\\u005ao%C3%AB",
+        "Zo\\xc3\\xab",
+        "Zo\\xeb",
+        "&#90;o&euml;",
+        "Z\x1b[0moë",
+    ],
+)
+@pytest.mark.parametrize(
+    "gap", ["\\n", "\\\\t", "%20", "&#x20;", " \x1b[01;31m\x1b[K", "\\n\\u001b[32m"]
+)
+def test_a_word_behind_escapes_leads_back_to_its_spelling(spelling, gap):
+    original = f"a{gap}b{gap}{spelling}{gap}c"
+    plain = unescaped(original)
+    start, end = plain.in_original(at := plain.text.index("Zoë"), at + 3)
+    assert (plain.text.split(), original[start:end]) == (["a", "b", "Zoë", "c"], spelling)
+
+
+def test_a_text_with_no_escape_is_not_read_twice():
+    assert unescaped("100% of C:\\Users") is None

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
-from ..layers.output import OUTPUT_LINE
-from ..tokens import kinds_of
+from .layouts import OUTPUT_LINE
+from .tokens import kinds_of
 
 _MOST_CHARS = 600
 """Of a longer line, the two ends are enough."""

@@ -1,4 +1,4 @@
-"""Find code in the middle of a sentence, such as `if (x) continue;` or `pip install x`.
+"""Find code in the middle of a sentence: `if (x) continue;`, `pip install x`, a path or a name.
 
 A token that prose never holds is a seed. A fragment grows from it over brackets, quotes and
 operators, and then over the words on each side for as long as they read as code.
@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ...rules.linear_regex import LinearRegex
-from ..tokens import bare, kind_of
-from ..vocabulary import COMMANDS, DECLARATIONS, SQL, STATEMENTS, SUBCOMMANDS
+from ..rules.ranges import LinearRegex
+from .tokens import bare, kind_of
+from .vocabulary import COMMANDS, DECLARATIONS, SQL, STATEMENTS, SUBCOMMANDS
 
 _TOKEN = re.compile(r"[!-~]+|[^\s!-~]+")
 _SIGN = re.compile(r"[=;(\[{$&|<>]")
@@ -222,3 +222,41 @@ def _depth(token: str) -> int:
     if token.isalnum():
         return 0
     return sum(map(token.count, "([{")) - sum(map(token.count, ")]}"))
+
+
+# Names are ASCII here, because text in a script without spaces touches them on both sides.
+_PRINTABLE = re.compile(r"[!-~]++")
+_LOOKS_LIKE_MORE_THAN_A_WORD = re.compile(
+    # Starting with a set of characters lets `re` skip quickly to the next of them.
+    r"[/\\_.:A-Z-](?:(?<=[/\\_])|(?<=[.:])[A-Za-z]|(?<=[a-z][A-Z])|(?<=--)[A-Za-z])"
+)
+_NAME = re.compile(
+    r"(?P<email>(?<![\w.+%-])[\w.+%-]++@[\w-]++(?:\.[\w-]++)++(?!:[\w~/]))"
+    # A URL.
+    r"|(?<![\w+-])[a-z][a-z+]{1,15}://[^\s\])]*+(?:\)(?=\w)[^\s\])]*+)*+"
+    # A path.
+    r"|(?<![\w.~@$%:+-])[\w.~@$%:+-]*+(?:[/\\][\w.~@$%*+=?&#-]*+)++"
+    # A file name or a dotted name.
+    r"|(?<![\w.-])[\w-]*+(?:(?:\.|::)[A-Za-z_][\w-]*+)++"
+    # A name in snake_case or camelCase.
+    r"|(?<!\w)(?:_*+[^\W_]++_++[^\W_]\w*+|__\w++|[a-z]{2,}+[A-Z]\w*+)"
+    # A flag.
+    r"|(?<![\w-])--[A-Za-z][\w-]*+",
+    re.ASCII,
+)
+_TAG = re.compile(r"</?[A-Za-z][\w:.-]*+(?: [\w:-]++=[^<>\n]{0,300}+)?/?>")
+
+
+def find_identifiers(text: str) -> Iterator[tuple[int, int]]:
+    """Find paths, URLs, file names and identifiers. An email address is prose."""
+    if "<" in text:
+        yield from (tag.span() for tag in _TAG.finditer(text))
+    cursor = 0
+    while hint := _LOOKS_LIKE_MORE_THAN_A_WORD.search(text, cursor):
+        start = hint.start()
+        while start > cursor and "!" <= text[start - 1] <= "~":
+            start -= 1
+        cursor = _PRINTABLE.match(text, hint.start()).end()  # type: ignore[union-attr]  # the hint
+        for name in _NAME.finditer(text, start, cursor):
+            if not name["email"] and any(map(str.isalpha, name[0])):
+                yield name.start(), name.start() + len(name[0].rstrip(".,:;!?*\"'>"))

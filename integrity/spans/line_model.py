@@ -1,19 +1,18 @@
 """Find code with no markup at all.
 
 Each line gets a linear score, and each step between lines a score for staying in prose or code or
-crossing over. Viterbi picks the best labelling of the whole text. The weights were fitted once,
-as a conditional random field, by benchmarks/spans/fit.py.
+crossing over. Viterbi picks the best labelling of the whole text. `make fit-spans` fits the weights
+as a conditional random field, and writes them to the two `.tsv` files beside this one.
 """
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
 from typing import NamedTuple
 
-from ..layers.markdown import prompt_margin
-from .features import Line, opening, read_line, step_features
-from .long_comments import LongComment, find_long_comments
-from .weights import LINE_WEIGHTS, STEP_WEIGHTS
+from .layouts import prompt_margin
+from .line_features import Line, opening, read_line, step_features
 
 BIAS_TO_CODE = 0.55
 """In doubt, it is code."""
@@ -21,6 +20,14 @@ BIAS_TO_CODE = 0.55
 _PLAINLY_PROSE = -2.5
 _NOT_BLANK = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
 _NO_STEP = (0.0, 0.0, 0.0)
+
+
+class LongComment(NamedTuple):
+    """A comment or a string of several lines. Its English belongs to the code."""
+
+    kind: str
+    inside_start: int
+    inside_end: int
 
 
 class Unit(NamedTuple):
@@ -49,7 +56,7 @@ def find_code_lines(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
 
 
 def read_units(text: str) -> list[Unit]:
-    margin, comments = prompt_margin(text), find_long_comments(text)
+    margin, comments = prompt_margin(text), _long_comments(text)
     upcoming = next(comments, None)
     units: list[Unit] = []
     known: dict[str, Line] = {}
@@ -87,17 +94,26 @@ def _best_labels(units: list[Unit]) -> list[bool]:
     return labels[::-1]
 
 
+@cache
+def _weights(name: str) -> dict[str, tuple[float, ...]]:
+    _, *rows = (files(__package__) / name).read_text(encoding="utf-8").splitlines()
+    cells = (row.split("\t") for row in rows)
+    return {feature: tuple(map(float, weights)) for feature, *weights in cells}
+
+
 @lru_cache(maxsize=2_048)
 def _score(line: Line) -> float:
-    score = BIAS_TO_CODE
+    score, weights = BIAS_TO_CODE, _weights("line_weights.tsv")
     for name, value in line.features.items():
-        score += LINE_WEIGHTS.get(name, 0.0) * value
+        if name in weights:
+            score += weights[name][0] * value
     return score
 
 
 @lru_cache(maxsize=4_096)
 def _step_scores(features: tuple[str, ...]) -> tuple[float, ...]:
-    weights = (STEP_WEIGHTS.get(feature, _NO_STEP) for feature in features)
+    """Score entering code, leaving it and staying in it. Staying in prose scores 0."""
+    weights = (_weights("step_weights.tsv").get(feature, _NO_STEP) for feature in features)
     return tuple(map(sum, zip(*weights, strict=True)))
 
 
@@ -141,3 +157,39 @@ def _is_hash(unit: Unit) -> bool:
 def _touch(unit: Unit) -> bool:
     """Say whether no blank line lies above it."""
     return unit.step[0].startswith("tight")
+
+
+_OPENING = re.compile(
+    r"(?P<block_comment>(?<![\w/*.])/\*)|(?P<triple_quotes>\"\"\"|''')|(?P<markup_comment><!--)"
+    r"|(?P<bracket_comment>(?:#|--)\[=*\[)|(?P<pod>^=(?:head\d|pod|item|over|begin)\b)"
+    r"|(?P<here_document><<[-~\\]? ?[\"']?(?P<word>[A-Z_]{2,20})\b)",
+    re.MULTILINE,
+)
+_SIGNS = ("/*", '"""', "'''", "<!--", "#[", "--[", "\n=", "<<")
+
+
+def _long_comments(text: str) -> Iterator[LongComment]:
+    if not any(sign in text for sign in _SIGNS):
+        return
+    cursor, failures = 0, 0
+    # Each search that fails has read to the end, so only a few may.
+    while failures < 20 and (opening := _OPENING.search(text, cursor)):
+        cursor = opening.end()
+        closing = re.compile(_closing_for(opening), re.MULTILINE).search(text, cursor)
+        if closing is None:
+            failures += 1
+            continue
+        if "\n" in text[cursor : closing.start()]:
+            yield LongComment(str(opening.lastgroup), cursor, closing.start())
+        cursor = closing.end()
+
+
+def _closing_for(opening: re.Match[str]) -> str:
+    return {
+        "block_comment": r"\*/",
+        "triple_quotes": opening[0],
+        "markup_comment": "-->",
+        "bracket_comment": r"\]=*\]",
+        "pod": "^=(cut|end)",
+        "here_document": rf"^[ \t]*+{opening['word']}\b",
+    }[str(opening.lastgroup)]

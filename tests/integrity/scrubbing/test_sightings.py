@@ -4,7 +4,7 @@ from hopdiff.integrity.dialects.registry import find_endpoint
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
 from hopdiff.integrity.scrubbing.body import Scrubber
-from hopdiff.integrity.scrubbing.sources import Sources
+from hopdiff.integrity.scrubbing.sightings import Sources
 from support.bodies import APIS, PATHS, ask, encode
 from support.tool_turns import tool_turn
 

@@ -1,9 +1,9 @@
-"""The sentence is plain English, so only the tag around it can make it code."""
+"""The sentence is plain English, so only the tag or the heading with it can make it code."""
 
 import pytest
 
 from hopdiff.integrity import Rule, Words, find_spans, scrub
-from hopdiff.integrity.spans.layers.tags import find_output_tags
+from hopdiff.integrity.spans.delimited import find_headed_output, find_output_tags, without_heading
 
 SENTENCE = "The cursor was closed before the loop could continue."
 SOURCE = "def load(path):\n    rows = read(path)\n    return [row for row in rows if row.ok]"
@@ -93,3 +93,39 @@ def test_thousands_of_tags_have_the_text_read_once(tag):
     text = CountedText("".join(map(tag.format, range(3_000))) + "<stdout>a</stdout>")
     assert list(find_output_tags(text))[-1] == (text.rfind("<stdout>"), len(text))
     assert 0 < text.chars_read <= len(text)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Output:\n",
+        "Command output:\r\n",
+        "OBSERVATION:\n",
+        "Observation: ",
+        "EXECUTION RESULT of [execute_bash]:\n",
+        "[execute_command for 'make test'] Result:\n",
+        "Exit code: 1\n",
+        "Command: make test\nOutput:\n",
+        "Command: make test\nDirectory: (root)\nStdout: ",
+        "exitcode: 0 (execution succeeded)\nCode output: ",
+    ],
+    ids=ascii,
+)
+def test_a_message_that_opens_with_a_heading_is_output(heading):
+    text = heading + SENTENCE
+    assert list(find_headed_output(text)) == [(0, len(text))]
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["Result: ", "Output the names in a list.\n", "Here is my plan.\nOutput:\n", "Exit code 1 is "],
+    ids=ascii,
+)
+def test_other_openings_are_no_heading(opening):
+    assert list(find_headed_output(opening + SENTENCE)) == []
+
+
+def test_blanking_a_heading_keeps_the_offsets_and_the_line_ends():
+    text = f"Exit code: 0\nOutput:\n{SENTENCE}"
+    assert without_heading(text) == f"{' ' * 12}\n{' ' * 7}\n{SENTENCE}"
+    assert without_heading(f"{SENTENCE}\nOutput:\n") == f"{SENTENCE}\nOutput:\n"

@@ -12,7 +12,7 @@ from hopdiff.integrity.errors import Unreadable
 from hopdiff.integrity.rules.pattern import Pattern
 from hopdiff.integrity.rules.presets import PRESETS
 from hopdiff.integrity.scrubbing.body import Scrubber
-from hopdiff.integrity.scrubbing.prefilter import prefilter_for
+from hopdiff.integrity.scrubbing.piece import prefilter_for
 from support.bodies import ask, encode, with_tool_result
 from support.stand_ins import KIND
 

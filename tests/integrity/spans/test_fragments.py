@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hopdiff.integrity.spans.layers import fragments
+from hopdiff.integrity.spans import fragments
 
 BITS = st.sampled_from([*" \n\r\t\xa0é-=(x", "pip", "go", "SELECT", "g++", "import", "word"])
 
