@@ -16,13 +16,13 @@ from pathlib import Path
 from multidict import CIMultiDict
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.proxy.alerts import Alerts
 from hopdiff.proxy.config.faults import DropWords
 from hopdiff.proxy.config.settings import Config, RouteSettings
 from hopdiff.proxy.exchange import Ending, Exchange
 from hopdiff.proxy.ledger.appender import Appender
 from hopdiff.proxy.ledger.database import connect
 from hopdiff.proxy.ledger.schema import migrate
-from hopdiff.proxy.pipeline.observers import Observers
 from hopdiff.proxy.pipeline.pipeline import Pipeline
 from hopdiff.proxy.routes import Route
 
@@ -44,7 +44,9 @@ def _exchanges() -> Iterator[Exchange]:
     """Conversations have four turns of source code. One in fifty goes through a careless hop."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     source, chance = "".join(path.read_text("utf-8") for path in files), random.Random(1)
-    pipeline = Pipeline(Config(), [], b"k" * 32, Observers([], [], print))
+    pipeline = Pipeline(
+        Config(), [], b"k" * 32, Alerts(Config(), [], lambda event: None), lambda exchange: None
+    )
     sound, careless = (
         Route(RouteSettings(upstream="http://127.0.0.1:9", faults=faults))
         for faults in ((), (DropWords(("continue",)),))

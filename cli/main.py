@@ -10,8 +10,8 @@ from importlib import import_module
 
 import click
 
-COMMANDS = """demo serve run intercept scrub diff log show blame summary export verify rekey ui
-    gate ab probe cite review judge""".split()
+COMMANDS = """demo serve run intercept scrub diff log alerts show blame summary export verify rekey
+    ui gate ab probe cite review judge""".split()
 
 
 class _Commands(click.Group):

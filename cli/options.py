@@ -52,7 +52,7 @@ conversation = click.option(
 def _as_a_stored_time(
     context: click.Context, option: click.Parameter, text: str | None
 ) -> str | None:
-    from ..proxy.ledger.times import parse_since
+    from ..proxy.times import parse_since
 
     return parse_since(text) if text else None
 

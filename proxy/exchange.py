@@ -9,17 +9,17 @@ import msgspec
 from ..integrity.dialects.assembly import Assembly
 from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
-from ..integrity.dialects.registry import model_in_path
+from ..integrity.dialects.registry import find_endpoint
 from ..integrity.dialects.transcript import Transcript
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
-from ..integrity.evidence.echoes.findings import Findings
 from ..integrity.jsontext.pieces import Run, outline, piece_value
 from ..integrity.jsontext.values import Json
 from ..integrity.redaction.credentials import safe_label
 from ..integrity.scrubbing.memory import Written
 from ..integrity.scrubbing.sightings import Sighting
 from ..integrity.verdicts import Comparison, Verdict
+from .alerts import Alert, Subject
 from .http.refusals import Refusal
 from .routes import Route
 
@@ -74,14 +74,6 @@ _CUT_MESSAGES = {
 }
 
 
-class Subject(NamedTuple):
-    """This names the exchange that a notice or an alert is about."""
-
-    exchange: str
-    conversation: str
-    is_experiment: bool = False
-
-
 class Capture(NamedTuple):
     """A capture is a body as it passed one tap."""
 
@@ -102,6 +94,11 @@ class Capture(NamedTuple):
     @property
     def outline(self) -> Sequence[Run]:
         return self.runs or outline(self.body or b"", self.envelope)
+
+    @property
+    def model(self) -> Json:
+        runs = [run for run in self.outline if run[:2] == (("model",), False)] if self.body else []
+        return piece_value(self.body, runs[0], 0) if self.body and runs else None
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -159,6 +156,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     endpoint: Endpoint | None
 
+    model_asked: str | None
+    """It is safe to log."""
+
     feature_headers: Mapping[str, str]
 
     traceparent: str
@@ -207,12 +207,12 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     first_byte_ms: float | None
     total_ms: float
 
-    echoed: int = 0
-    quotes: Findings = Findings()
-    """The quote watch fills these two in, on its way to the ledger."""
+    alerts: Sequence[Alert] = ()
+    """The flow's own come first. The checks add theirs on its way to the ledger."""
 
-    repeated_quotes: Findings = Findings()
-    """The watch also found these misquotes, which it had reported earlier in the conversation."""
+    learnt: Mapping[str, object] = {}
+    echoed: int = 0
+    """The checks fill these two in, as `Seen` describes."""
 
     def __repr__(self) -> str:
         """Its fields hold keys and prompts, which no traceback should show."""
@@ -220,21 +220,17 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.id, self.conversation, self.is_experiment)
+        route = self.route.name if self.route else None
+        return Subject(self.id, self.conversation, route, self.model_asked, self.is_experiment)
 
     @property
     def last_tap(self) -> TapName:
         """What lies beyond this tap is unobserved."""
         return next(reversed(list(self.requests)), "client")
 
-    @property
-    def model_asked(self) -> str | None:
-        """It is safe to log."""
-        sent = next((capture for capture in self.requests.values() if capture.body), None)
-        runs = [run for run in sent.outline if run[:2] == (("model",), False)] if sent else []
-        model = piece_value(sent.body, runs[0], 0) if sent and sent.body and runs else None
-        model = model or model_in_path(self.path)
-        return self.label(model) if isinstance(model, str) else None
+    def endpoint_at(self, tap: TapName) -> Endpoint | None:
+        far_path = self.gateway.path if tap == "gateway" else None
+        return find_endpoint(far_path) if far_path else self.endpoint
 
     @property
     def given(self) -> Reply | None:

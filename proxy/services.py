@@ -1,23 +1,28 @@
-"""Put a pipeline together with its observers. The server and the mitmproxy addon each do this."""
+"""Put a pipeline together with what keeps its books. The server and the addon each do this."""
 
 import os
 import secrets
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from ..integrity.errors import InputError
+from ..integrity.scrubbing.sightings import counts_by_rule
+from .alerts import Alert, Alerts
+from .checks import known_events, refuse_unknown_events
+from .checks.seen import Remembered
+from .checks.worker import Worker, checked
 from .config.keys import KEY_BYTES, digest_key
 from .config.locations import OFF, default_store
 from .config.settings import Config, default_routes
-from .diagnosis.quote_watch import QuoteWatch
-from .diagnosis.watch_queue import WatchQueue
 from .exchange import Exchange
-from .pipeline.observers import Observers
 from .pipeline.pipeline import Pipeline
-from .reporting.alerts import Alerts
 from .reporting.log import Log
 from .reporting.log_queue import queue_to
 from .reporting.metrics import Metrics
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
     from .ledger.writer import Writer
 
 _RECORDS_TO_RESUME = 2_000
+_GATHER_SECONDS = 0.05
 
 
 class Services(NamedTuple):
@@ -53,53 +59,86 @@ def open_services(
     on_exchange: Callable[[Exchange], None] | None = None,
     may_trace: bool = True,
 ) -> Iterator[Services]:
+    """`on_exchange` is given each exchange once it is checked and logged, on another thread."""
+    refuse_unknown_events("ignore", chain(*map(config.ignored_on, [None, *config.routes])))
     routes, rules = Routes(config.routes or default_routes(os.environ)), config.compile_rules()
-    metrics = Metrics()
-    metrics.expect([route.name for route in routes.all])
+    metrics, remembered = Metrics(), Remembered(rules, config.limits)
+    metrics.expect([route.name for route in routes.all], known_events())
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
-    watch = QuoteWatch(config.limits)
+    # Whoever brings a log or a listener of their own is waiting to hear.
+    gather_seconds = 0 if log or on_exchange else _GATHER_SECONDS
+    # These close in reverse, each once it has every exchange.
     with ExitStack() as opened:
         log = log or Log(
             opened.enter_context(queue_to(sys.stderr, config.log, metrics.log_drops.inc))
         )
-        # It is closed after the watch and the ledger, once it has every exchange.
-        tracer = start_tracing(rules, log) if may_trace else None
-        if tracer:
-            opened.callback(tracer.close)
-        alerts = Alerts(config, rules, log, tracer.note if tracer else None)
-        writer = (
-            opened.enter_context(closing(_writer(store, config, log, metrics))) if store else None
+        alerts = Alerts(config, rules, log.sink, metrics.count_alert)
+        keepers: list[Callable[[Exchange], None]] = [
+            metrics.count_quotes,
+            partial(_log_exchange, alerts),
+        ]
+        if tracer := start_tracing(rules, log) if may_trace else None:
+            keepers.append(opened.enter_context(closing(tracer)).add)
+        if writer := _writer(store, config, log, metrics, alerts) if store else None:
+            keepers.append(opened.enter_context(closing(writer)).add)
+        worker = Worker(
+            partial(checked, remembered=remembered, alerts=alerts),
+            partial(_hand_to_each, [*keepers, *filter(None, [on_exchange])], alerts),
+            metrics.unwatched.inc,
+            config.limits.watch_bytes // 2,
+            gather_seconds,
         )
-        keeping = [keeper.add for keeper in (writer, tracer) if keeper]
-        if config.watch.quotes:
-            after = Observers(
-                [], [alerts.quotes_checked, metrics.count_quotes, *keeping], alerts.observer_failed
-            )
-            queue = WatchQueue(watch, config.limits.watch_bytes // 2, after, metrics.unwatched.inc)
-            keeping = [opened.enter_context(closing(queue)).add]
-        of_exchanges = [alerts.check_placeholders, alerts.exchange_ended, metrics.count, *keeping]
-        observers = Observers(
-            [alerts.notice], [*of_exchanges, *filter(None, [on_exchange])], alerts.observer_failed
-        )
+        opened.callback(worker.close)
         key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
-        pipeline = Pipeline(config, rules, key, observers)
+        on_finish = partial(_hand_to_each, [metrics.count, worker.add], alerts)
+        pipeline = Pipeline(config, rules, key, alerts, on_finish)
         if writer:
-            _resume(writer, pipeline, watch)
+            _resume(writer, pipeline, remembered)
         late_refusal = writer.late_refusal if writer else Future[InputError]()
         yield Services(config, log, routes, pipeline, metrics, store, late_refusal)
 
 
-def _writer(store: str, config: Config, log: Log, metrics: Metrics) -> "Writer":
+def _hand_to_each(
+    keepers: Sequence[Callable[[Exchange], None]], alerts: Alerts, exchange: Exchange
+) -> None:
+    for keep in keepers:
+        failures: list[Alert] = []
+        with alerts.failing_open(exchange.subject, failures):
+            keep(exchange)
+        exchange = replace(exchange, alerts=(*exchange.alerts, *failures)) if failures else exchange
+
+
+def _log_exchange(alerts: Alerts, exchange: Exchange) -> None:
+    alerts.inform(
+        exchange.subject,
+        "exchange",
+        verdict=exchange.verdict,
+        method=exchange.method,
+        route=exchange.subject.route,
+        path=exchange.label(exchange.path),
+        api=exchange.endpoint.dialect.name if exchange.endpoint else None,
+        status=exchange.status,
+        edits=sum(len(string.edits) for string in exchange.edited),
+        sent_on=counts_by_rule(exchange.sent_on),
+        restored=dict(exchange.restored),
+        repeats=exchange.repeats,
+        last_tap=exchange.last_tap,
+        client_left=exchange.client_left,
+        ms=exchange.total_ms,
+    )
+
+
+def _writer(store: str, config: Config, log: Log, metrics: Metrics, alerts: Alerts) -> "Writer":
     from .ledger.writer import Writer  # SQLAlchemy is slow to import.
 
-    return Writer(store, config, log, metrics)
+    return Writer(store, config, log, metrics, alerts)
 
 
-def _resume(writer: "Writer", pipeline: Pipeline, watch: QuoteWatch) -> None:
-    """Conversations and the watch's cases go on from where the ledger left them."""
+def _resume(writer: "Writer", pipeline: Pipeline, remembered: Remembered) -> None:
+    """Conversations and the checks go on from where the ledger left them."""
     for record in writer.recent(_RECORDS_TO_RESUME):
         pipeline.memory.note(record.notes.written)
         if record.notes.history_keys:
             pipeline.conversations.remember(record.conversation, record.notes.history_keys)
-    for record in writer.recent(_RECORDS_TO_RESUME, with_quotes=True):
-        watch.resume(record.route, record.model_asked, record.conversation, record.quotes)
+    for record in writer.recent(_RECORDS_TO_RESUME, has_learnt=True):
+        remembered.resume(record.subject, record.learnt)

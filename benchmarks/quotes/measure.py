@@ -35,17 +35,17 @@ _CLEAN_CONVERSATIONS = 5
 
 
 def false_alarms(conversations: list[Conversation]) -> bool:
-    replay, counts = Replay(), Counter[str]()
+    replay, counts = Replay(), Counter({"quote.invented": 0, "path.suspect": 0})
     for conversation in conversations:
         exchanges = list(replay.exchanges(conversation))
         counts["replies"] += len(exchanges)
         counts["conversations told"] += len({exchange.conversation for exchange in exchanges})
         for exchange in exchanges:
             counts["lines echoed"] += exchange.echoed
-            counts["quote.invented"] += bool(exchange.quotes.invented)
-            counts["path.suspect"] += len(exchange.quotes.suspects)
-            for found in (*exchange.quotes.invented, *exchange.quotes.suspects):
-                print(found, file=sys.stderr)
+            news = [alert for alert in exchange.alerts if not alert.is_repeat]
+            counts.update({alert.event for alert in news})
+            for alert in news:
+                print(alert, file=sys.stderr)
     print(f"{len(conversations):,} conversations as recorded:")
     print("\n".join(f"  {name}: {number:,}" for name, number in counts.items()))
     return (
@@ -65,7 +65,7 @@ def named_after(router: Router, conversations: list[Conversation], seed: int) ->
             continue
         used += is_used
         for exchange in replay.exchanges(damaged):
-            if any(suspect.lost == router.word for suspect in exchange.quotes.suspects):
+            if any(alert.excerpts.get("lost") == router.word for alert in exchange.alerts):
                 return used, True
     return used, False
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from multidict import CIMultiDict
 
+from hopdiff.proxy.alerts import Alerts
+from hopdiff.proxy.checks.seen import Remembered
+from hopdiff.proxy.checks.worker import checked
 from hopdiff.proxy.config.settings import Config, RouteSettings
-from hopdiff.proxy.diagnosis.quote_watch import QuoteWatch
 from hopdiff.proxy.exchange import Ending, Exchange
-from hopdiff.proxy.pipeline.observers import Observers
 from hopdiff.proxy.pipeline.pipeline import Pipeline
 from hopdiff.proxy.routes import Route
 
@@ -45,8 +46,9 @@ def turns(conversation: Conversation) -> Iterator[tuple[bytes, bytes]]:
 class Replay:
     def __init__(self) -> None:
         config = Config(routes=(RouteSettings(upstream="http://127.0.0.1:9"),))
-        self._route, self._watch = Route(config.routes[0]), QuoteWatch(config.limits)
-        self._pipeline = Pipeline(config, [], bytes(32), Observers([], [], print))
+        self._route, self._remembered = Route(config.routes[0]), Remembered([], config.limits)
+        self._alerts = Alerts(config, [], lambda event: None)
+        self._pipeline = Pipeline(config, [], bytes(32), self._alerts, lambda exchange: None)
 
     def exchanges(self, conversation: Conversation) -> Iterator[Exchange]:
         for request, reply in turns(conversation):
@@ -55,4 +57,4 @@ class Replay:
             flow.reply_headers(200, CIMultiDict({"Content-Type": "application/json"}))
             flow.reply_data(reply)
             flow.reply_end(Ending.COMPLETE)
-            yield self._watch.examine(flow.finish())
+            yield checked(flow.finish(), self._remembered, self._alerts)

@@ -38,11 +38,11 @@ def blame(
     """
     from ...integrity.evidence.quotes import Quote, plain_lines
     from ...proxy.diagnosis.blame import search
-    from ...proxy.diagnosis.misquotes import misquotes
+    from ...proxy.ledger.alerts import misquotes
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.text_files import read_source, read_text
+    from ..views.alerts import print_misquotes
     from ..views.blame import blame_json, print_blame
-    from ..views.misquotes import misquotes_json, print_misquotes
     from ..views.progress import progress_bar
     from ..views.records import warn_of_damage
 
@@ -56,7 +56,7 @@ def blame(
             listed = misquotes(reader, scope)
             warn_of_damage(reader.damage)
             if as_json:
-                print_json(misquotes_json(listed))
+                print_json(listed._asdict())
             else:
                 print_misquotes(listed)
             return

@@ -28,7 +28,8 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "lis
     from ...integrity.errors import InputError
     from ...proxy.diagnosis.export import proof_of
     from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import counts_line, printable
+    from ...proxy.reporting.terminal import printable
+    from ...proxy.wording import counts_line
     from ..views.proof import FILES, readme
 
     with open_ledger(store) as reader:

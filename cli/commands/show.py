@@ -68,7 +68,8 @@ def _show_exchange(
 
     from ...proxy.diagnosis.sent_on import sources_of
     from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import counts_line, make_console, printable
+    from ...proxy.reporting.terminal import make_console, printable
+    from ...proxy.wording import counts_line
     from ..views.records import SENT_ON_MEANS, record_lines, sent_on_lines
 
     with open_ledger(store) as reader:
@@ -82,7 +83,7 @@ def _show_exchange(
         places = sources_of(reader, record)
     if as_json:
         sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
-        derived = {"changes": record.changes, "sent_on": sent_on}
+        derived = {"changes": record.changes, "sent_on": sent_on, "alerts": record.events}
         print_json(msgspec.to_builtins(record) | derived)
     else:
         make_console().print(*record_lines(record, sent_on_lines(record, places)), sep="\n")

@@ -13,7 +13,7 @@ from ..views.raw import print_json
 def summary(
     since: str | None, conversation: str | None, route: str | None, store: str | None, as_json: bool
 ) -> None:
-    """Say what each route changed, what was sent on, and what was misquoted.
+    """Say what each route changed, what was sent on, and which alerts there were.
 
     \b
     Example:

@@ -101,12 +101,11 @@ def _hits(said: Said, hits: Places | None) -> list[Marking]:
 
 
 def _misquotes(said: Said, record: Record) -> Iterator[Marking]:
-    found = record.quotes
-    slips = (e for suspect in found.suspects for e in suspect.examples if e.exchange == record.id)
     quotes = [
-        *((one.quote, "quote.damaged") for one in found.damaged),
-        *((one.quote, "quote.invented") for one in found.invented),
-        *((one.quote, "path.suspect") for one in slips),
+        (example.get("quote"), alert["event"])
+        for alert in record.alerts
+        for example in alert.get("examples", [alert])
+        if example.get("exchange", record.id) == record.id
     ]
     for quote, event in quotes:
         if line := (quote or "").strip("… \t"):

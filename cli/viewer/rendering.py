@@ -9,10 +9,10 @@ from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
 from ...proxy.config.locations import shown
-from ...proxy.diagnosis.misquotes import events_of
 from ...proxy.ledger.reader import open_ledger
-from ...proxy.ledger.times import local_time
-from ...proxy.reporting.terminal import counts_line, printable
+from ...proxy.reporting.terminal import printable
+from ...proxy.times import local_time
+from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
 from ..views.advice import advice
 from ..views.conversation import revisions_line
@@ -29,8 +29,8 @@ _PAGES = {
 }
 _WORDING = (
     *(records.called, records.remarks, records.warnings, records.conversation_name),
-    *(records.facts, records.digest_of, records.damage_note, records.some),
-    *(advice, counts_line, events_of, revisions_line, local_time),
+    *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
+    *(advice, counts_line, details_of, path_of, quotes_of, some, revisions_line, local_time),
 )
 """The pages use the same words as the terminal does."""
 

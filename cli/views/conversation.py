@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from ...proxy.config.settings import MISQUOTES
 from ...proxy.diagnosis.conversation import Step
-from ...proxy.diagnosis.misquotes import events_of
 from ...proxy.diagnosis.said import Said
-from ...proxy.reporting.terminal import comparison_lines, printable, quote_event_lines
+from ...proxy.reporting.terminal import alert_lines, comparison_lines, printable
 from .advice import advice
-from .records import summary, summary_line
+from .records import other_alerts, summary, summary_line
 
 
 def step_json(step: Step) -> dict[str, object]:
@@ -22,7 +22,8 @@ def step_json(step: Step) -> dict[str, object]:
             {"before": before and _said_json(before), "after": after and _said_json(after)}
             for before, after in step.revisions
         ],
-        "findings": events_of(step.record),
+        "alerts": step.record.events,
+        "findings": [one for one in other_alerts(step.record) if one["event"] in MISQUOTES],
     }
 
 
@@ -43,8 +44,8 @@ def step_lines(step: Step) -> Iterator[Text]:
     for hop in record.hops:
         if hop.verdict.is_finding:
             yield from comparison_lines(hop.comparison, f"{hop.direction}, hop {hop.hop}: ")
-    for event in events_of(record):
-        yield from quote_event_lines(event, Text())
+    for alert in other_alerts(record):
+        yield from alert_lines(alert, Text())
     yield Text()
 
 

@@ -8,18 +8,17 @@ from collections.abc import Collection, Iterator, Sequence
 import click
 from rich.text import Text
 
+from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
-from ...proxy.diagnosis.misquotes import events_of
 from ...proxy.ledger.records import Place, Record, TapRecord
-from ...proxy.ledger.times import local_time
 from ...proxy.reporting.terminal import (
     VERDICT_STYLES,
+    alert_lines,
     comparison_lines,
-    counts_line,
     printable,
-    quote_event_lines,
-    sighting_line,
 )
+from ...proxy.times import local_time
+from ...proxy.wording import counts_line, sighting_line
 from .advice import advice, refusal_of
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
@@ -55,7 +54,15 @@ def remarks(record: Record) -> list[str]:
 
 def warnings(record: Record) -> list[str]:
     sent_on = [f"sent on: {counts_line(record.sent_on)}"] if record.sent_on else []
-    return [*sent_on, *dict.fromkeys(event["event"] for event in events_of(record))]
+    # `remarks` gives a refusal's reason.
+    events = (alert["event"] for alert in other_alerts(record) if "reason" not in alert)
+    return [*sent_on, *dict.fromkeys(events)]
+
+
+def other_alerts(record: Record) -> list[LogEvent]:
+    """Return the logged alerts that say more than the record's verdicts, cut and matches do."""
+    news = (alert for alert in record.events if not alert.keys() & {"repeat", "digests"})
+    return [a for a in news if a["message"] != record.notes.cut and a.get("action") != "sent on"]
 
 
 def summary_line(record: Record) -> Text:
@@ -95,10 +102,6 @@ def command(store: str | None, *words: str) -> str:
     """Spell a command that reads the same ledger as this one did."""
     ledger = ["--ledger", shown(store)] if store else []
     return printable(shlex.join(["hopdiff", *words, *ledger]))
-
-
-def some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def damage_note(damage: Collection[str]) -> str:
@@ -146,5 +149,5 @@ def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
         yield Text(f"  and more, in {len(record.edits) - 20} texts", "dim")
     for hop in record.hops:
         yield from comparison_lines(hop.comparison, f"\n{hop.direction}, hop {hop.hop}: ")
-    for event in events_of(record):
-        yield from quote_event_lines(event, Text("\n"))
+    for alert in other_alerts(record):
+        yield from alert_lines(alert, Text("\n"))

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ...proxy.diagnosis.summary import ChangeCount, Summary
-from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, counts_line, printable
-from .misquotes import misquote_lines
-from .records import command, some
+from ...proxy.diagnosis.summary import ChangeCount, LedgerSummary
+from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, change_lines, printable
+from ...proxy.wording import counts_line, some
+from .alerts import dated_lines
+from .records import command
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
 
 
-def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
+def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
     heading = some(summary.exchanges, "exchange")
     yield Text(f"{heading} in {some(summary.conversations, 'conversation')}", "bold")
     for verdict, count in summary.verdicts.items():
@@ -34,6 +35,14 @@ def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
         matches = counts_line({rule.rule: rule.count})
         yield Text(printable(f"  {matches}, in {some(rule.exchanges, 'exchange')}"))
 
+    if summary.alerts:
+        yield Text.assemble(("\nAlerts", "bold"), f"  `{command(store, 'alerts')}` lists them")
+    for kind in summary.alerts:
+        repeats = f", {kind.repeats:,} of them repeats" if kind.repeats else ""
+        counted = f": {kind.count:,}{repeats}, such as {kind.example['exchange'][:8]}"
+        name = (printable(f"  {kind.event}"), LEVEL_STYLES[kind.example["level"]])
+        yield Text.assemble(name, printable(counted), (printable(f"  route {kind.route}"), "dim"))
+
     listing = command(store, "blame")
     yield Text.assemble(("\nQuoted lines", "bold"), f"  `{listing}` lists the misquotes")
     yield Text("  " + ", ".join(f"{count:,} {name}" for name, count in summary.quotes.items()))
@@ -41,7 +50,7 @@ def summary_lines(summary: Summary, store: str | None) -> Iterator[Text]:
         yield Text("  On a suspected route, a line that looks invented may be the route's doing.")
     for suspect in summary.suspects:
         yield Text()
-        yield from misquote_lines(suspect)
+        yield from dated_lines(suspect)
 
 
 def _change_lines(change: ChangeCount) -> Iterator[Text]:

@@ -24,6 +24,9 @@ Positive = Annotated[int, msgspec.Meta(gt=0)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=31_536_000)]
 MEGABYTE = 1024 * 1024
 
+MISQUOTES = ("quote.damaged", "quote.invented", "path.suspect")
+"""`watch.quotes` turns these alerts off, and `blame` lists them."""
+
 
 class ServerSettings(Section, frozen=True):
     listen: str = "127.0.0.1:8787"
@@ -58,6 +61,7 @@ class LedgerSettings(Section, frozen=True):
 
 class WatchSettings(Section, frozen=True):
     quotes: bool = True
+    ignore: tuple[str, ...] = ()
 
 
 class OutboundSettings(Section, frozen=True):
@@ -96,6 +100,7 @@ class RouteSettings(Section, frozen=True, kw_only=True):
     allow: tuple[str | AllowedText, ...] = ()
     faults: tuple[AnyFault, ...] = ()
     unknown_paths: Literal["refuse", "pass"] = "refuse"
+    ignore: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         parse_url(self.upstream, "upstream")
@@ -155,6 +160,11 @@ class Config(Section, frozen=True):
             rules.append(settings.rule(key, name))
             taken.add(name)
         return rules
+
+    def ignored_on(self, route: RouteSettings | None) -> frozenset[str]:
+        """Return the events of the alerts that are not raised there."""
+        misquotes = () if self.watch.quotes else MISQUOTES
+        return frozenset([*self.watch.ignore, *misquotes, *(route.ignore if route else ())])
 
     def listening_on(self, listen: str) -> "Config":
         return msgspec.structs.replace(

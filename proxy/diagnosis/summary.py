@@ -1,4 +1,4 @@
-"""Add up a ledger: what each route changed, what was sent on, and what was misquoted.
+"""Add up a ledger: what each route changed, what was sent on, and which alerts were raised.
 
 A client resends its history on every turn, so each count says what it counts.
 """
@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ...integrity.verdicts import Verdict
+from ..alerts import LogEvent
+from ..ledger.alerts import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader, Tallied
-from ..reporting.log import LogEvent
-from .misquotes import events_of
 
 
 class ChangeCount(msgspec.Struct):
@@ -39,7 +39,20 @@ class SentOnCount(msgspec.Struct):
     exchanges: int = 0
 
 
-class Summary(msgspec.Struct):
+class AlertCount(msgspec.Struct):
+    route: str | None
+    event: str
+
+    count: int
+    """This includes the `repeats`, which were not logged."""
+
+    repeats: int
+
+    example: LogEvent
+    """The newest that was logged, or else the newest repeat."""
+
+
+class LedgerSummary(msgspec.Struct):
     exchanges: int
     conversations: int
 
@@ -49,11 +62,12 @@ class Summary(msgspec.Struct):
     verdicts: dict[Verdict, int]
     changes: list[ChangeCount]
     sent_on: list[SentOnCount]
+    alerts: list[AlertCount]
     quotes: dict[str, int]
     suspects: list[LogEvent]
 
 
-def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) -> Summary:
+def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) -> LedgerSummary:
     """An experiment's calls also count if the `scope` names their conversation."""
     with_experiments = with_experiments or bool(scope.conversation)
     every = sorted(reader.tallies(scope), key=lambda one: one.newest)
@@ -64,23 +78,23 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
     for _, verdict, tally, records, _ in counted:
         verdicts[verdict] += records
         for name in quotes:
-            quotes[name] += records * getattr(tally, name)
+            quotes[name] += records * tally.alerts.get(f"quote.{name}", 0)
+        quotes["echoed"] += records * tally.echoed
         for rule, matches in tally.sent_on.items():
             total = sent_on.setdefault(rule, SentOnCount(rule))
             total.count += records * matches
             total.exchanges += records
-    suspecting = scope._replace(has_suspects=True)
-    pages = reader.oldest_first(suspecting) if any(o.tally.suspects for o in counted) else ()
-    events = (event for records in pages for record in records for event in events_of(record))
-    return Summary(
+    has_suspects = any("path.suspect" in one.tally.alerts for one in counted)
+    return LedgerSummary(
         verdicts.total(),
         reader.conversations(scope._replace(no_experiments=bool(left_out))),
         sum(one.records for one in left_out),
         {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
         sorted(_changes(reader, counted), key=lambda c: (-c.verdict.severity, -c.count)),
         sorted(sent_on.values(), key=lambda rule: -rule.count),
+        sorted(_alerts(reader, counted), key=lambda a: (a.example["level"] != "error", -a.count)),
         dict(quotes),
-        [event for event in events if event["event"] == "path.suspect"],
+        list(newest_alerts(reader, scope, ["path.suspect"]) if has_suspects else ())[::-1],
     )
 
 
@@ -98,3 +112,18 @@ def _changes(reader: Reader, oldest_first: Sequence[Tallied]) -> Iterator[Change
             where = route, hop.hop, hop.direction, change.kind, change.verdict
             example = change.before, change.after, examples[place].id
             yield ChangeCount(*where, *example, counts[route, habit])
+
+
+def _alerts(reader: Reader, oldest_first: Sequence[Tallied]) -> Iterator[AlertCount]:
+    logged, repeats = Counter[tuple[str | None, str]](), Counter[tuple[str | None, str]]()
+    newest: dict[tuple[str | None, str], int] = {}
+    for counts, field in ((repeats, "repeats"), (logged, "alerts")):
+        for route, _, tally, records, place in oldest_first:
+            for event, count in getattr(tally, field).items():
+                counts[route, event] += records * count
+                newest[route, event] = place
+    examples = reader.at_places(list(set(newest.values())))
+    for kind, place in newest.items():
+        found = alerts_of([examples[place]], [kind[1]]) if place in examples else ()
+        if example := min(found, key=lambda alert: "repeat" in alert, default=None):
+            yield AlertCount(*kind, logged[kind] + repeats[kind], repeats[kind], example)

@@ -18,15 +18,17 @@ from yarl import URL
 
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
+from ..alerts import LogEvent
 from ..config.locations import shown
 from ..config.settings import Config, LogSettings, OutboundSettings
 from ..exchange import Exchange
-from ..reporting.log import LibraryErrors, Log, LogEvent
+from ..reporting.log import LibraryErrors, Log
 from ..reporting.log_queue import queue_to
-from ..reporting.terminal import EventPrinter, counts_line, printable
+from ..reporting.terminal import EventPrinter, printable
 from ..routes import Routes
 from ..server.proxy import Server
 from ..services import Services
+from ..wording import counts_line
 from .clients import client_for
 from .clients.program import Program
 from .destinations import Leg, leg_to

@@ -9,18 +9,18 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ..config.settings import Config
 from ..exchange import Exchange
+from ..times import timestamp
 from .chain import Head, Row
 from .database import cause_of
 from .from_exchange import bare_record_of, record_of
 from .packer import Packer
 from .records import to_row
 from .schema import blobs, chains, exchanges, gaps, ledger, packs
-from .times import timestamp
 
 _ROW_BYTES = 520
 """A row's other columns and its index entries take roughly this much."""
 
-_SIZED_COLUMNS = ("taps", "hops", "edits", "notes", "quotes")
+_SIZED_COLUMNS = ("taps", "hops", "edits", "notes", "alerts", "learnt")
 _STATE = select(
     ledger.c.epoch,
     select(chains.c.head_hash).where(chains.c.writer == bindparam("writer")).scalar_subquery(),

@@ -2,20 +2,21 @@
 
 import hashlib
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Table
 
-from .schema import ADDED_IN_VERSION_2, exchanges, gaps
+from .schema import ADDED_IN_VERSION_2, ADDED_IN_VERSION_3, exchanges, gaps
 
 Row = dict[str, Any]
 
 # The database gives `seq`, and the last two only steer pruning.
 _UNHASHED = ("hash", "seq", "epoch", "size")
-_ADDED = tuple(column.name for column in ADDED_IN_VERSION_2)
+_ADDED = [[column.name for column in added] for added in (ADDED_IN_VERSION_2, ADDED_IN_VERSION_3)]
 _HASHED = {
-    table: [column.name for column in table.columns if column.name not in _UNHASHED + _ADDED]
+    table: [column.name for column in table.columns if column.name not in chain(_UNHASHED, *_ADDED)]
     for table in (exchanges, gaps)
 }
 
@@ -37,7 +38,9 @@ class Head(NamedTuple):
 
 def hash_of(previous: str, table: Table, row: Mapping[Any, Any]) -> str:
     values = [previous, *map(row.__getitem__, _HASHED[table])]
-    # A row of version 1 has none of these, and so keeps the hash that it was written with.
-    added = [row.get(name) for name in _ADDED]
-    values += added if any(value is not None for value in added) else []
+    # An older row has none of a later version's columns, and so keeps the hash that it was given.
+    added = [[row.get(name) for name in names] for names in _ADDED]
+    while added and all(value is None for value in added[-1]):
+        added.pop()
+    values += chain(*added)
     return hashlib.sha256(msgspec.json.encode(values)).hexdigest()

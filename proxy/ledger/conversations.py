@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import false, func, select
 
 from ...integrity.verdicts import Verdict, worst
-from .reader import Filters, Reader
+from .reader import NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
 from .records import Record
 from .schema import CONVERSATION, exchanges
 
@@ -17,61 +17,68 @@ class Overview(NamedTuple):
     newest: Record
 
     place: int
-    """This is the newest exchange's place in the ledger."""
+    """The list goes on after it with this as `before`."""
 
     exchanges: int
     verdict: Verdict
     sent_on: list[str]
 
-    findings: Counter[str]
-    """This counts what the quote watch found, by the name of its event."""
+    alerts: Counter[str]
+    """Those that were logged, by their events."""
 
 
 class Turn(NamedTuple):
     place: int
     exchange: str
     verdict: str
-    is_misquoted: bool
+    has_alert: bool
 
 
 def newest_conversations(
     reader: Reader, before: int | None, limit: int
 ) -> tuple[list[Overview], bool]:
     """Return up to `limit`, with the most lately active first, and whether there are more."""
-    newest = func.max(exchanges.c.seq)
-    query = select(func.min(exchanges.c.seq), newest).group_by(CONVERSATION).order_by(newest.desc())
-    query = query if before is None else query.having(newest < before)
-    ends = reader.connection.execute(query.limit(limit + 1)).all()
-    records = reader.at_places([place for pair in ends[:limit] for place in pair])
-    # A conversation stays in the list if one of its two ends is damaged.
-    overviews = [
-        _overview(reader, records.get(first, intact), records.get(last, intact), last)
-        for first, last in ends[:limit]
-        if (intact := records.get(first) or records.get(last))
-    ]
-    return overviews, len(ends) > limit
+    order = func.max(exchanges.c.time), func.max(exchanges.c.seq)
+    query = select(CONVERSATION, order[1]).group_by(CONVERSATION)
+    if before is not None:
+        name = reader.connection.scalar(select(CONVERSATION).where(exchanges.c.seq == before))
+        time = reader.connection.scalar(select(order[0]).where(name == CONVERSATION))
+        query = (
+            query.having((order[0] < time) | ((order[0] == time) & (order[1] < before)))
+            if time
+            else query.having(false())
+        )
+    query = query.order_by(*(column.desc() for column in order)).limit(limit + 1)
+    rows = reader.connection.execute(query).all()
+    overviews = (_overview(reader, str(name), place) for name, place in rows[:limit])
+    return list(filter(None, overviews)), len(rows) > limit
 
 
 def turns_of(reader: Reader, conversation: str) -> Iterator[Turn]:
     """The oldest comes first."""
     query = select(exchanges.c.seq, exchanges.c.id, exchanges.c.verdict, exchanges.c.tally)
-    query = query.where(*Filters(conversation=conversation).conditions()).order_by(exchanges.c.seq)
+    query = query.where(*Filters(conversation=conversation).conditions()).order_by(*OLDEST_FIRST)
     for place, exchange, verdict, stored in reader.connection.execute(query):
         tally = reader.tally_from(stored or "{}")
-        yield Turn(place, str(exchange), str(verdict), bool(tally.findings))
+        yield Turn(place, str(exchange), str(verdict), bool(tally.alerts))
 
 
-def _overview(reader: Reader, first: Record, newest: Record, place: int) -> Overview:
-    tallied = list(reader.tallies(Filters(conversation=first.conversation)))
-    findings = Counter[str]()
+def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
+    """A conversation stays in the list if one of its two ends is damaged."""
+    its_own = Filters(conversation=conversation)
+    query = select(exchanges.c.seq).where(*its_own.conditions()).limit(1)
+    places = [reader.connection.scalar(query.order_by(*by)) for by in (OLDEST_FIRST, NEWEST_FIRST)]
+    if not (ends := list(reader.at_places(list(filter(None, places))).values())):
+        return None
+    tallied, alerts = list(reader.tallies(its_own)), Counter[str]()
     for one in tallied:
-        findings.update({name: one.records * n for name, n in one.tally.findings.items()})
+        alerts.update({event: one.records * n for event, n in one.tally.alerts.items()})
     return Overview(
-        first,
-        newest,
+        ends[0],
+        ends[-1],
         place,
         sum(one.records for one in tallied),
         worst(one.verdict for one in tallied),
         sorted({rule for one in tallied for rule in one.tally.sent_on}),
-        findings,
+        alerts,
     )

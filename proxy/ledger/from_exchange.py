@@ -8,21 +8,22 @@ import msgspec
 from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import Mark, marks_of
-from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.jsontext.values import Json, spell
 from ...integrity.redaction.bodies import conceal
 from ...integrity.redaction.marks import concealed_marks
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
+from ..alerts import Alert
 from ..exchange import Capture, Exchange, Reply
+from ..times import timestamp
 from .manifests import Parts
 from .packer import Packer
 from .records import HopRecord, Notes, Place, Record, TapRecord
-from .times import timestamp
 
 _MOST_PLACES = 20
 _MOST_QUIET_PLACES = 3
+_LEFT_OUT = "only the log has the details"
 
 
 def record_of(exchange: Exchange, packer: Packer | None) -> Record:
@@ -80,7 +81,8 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             written=tuple(exchange.written),
         ),
         exchange.conversation,
-        exchange.quotes if packer else exchange.quotes.without_excerpts(),
+        [alert.own_fields(with_excerpts=bool(packer)) for alert in exchange.alerts],
+        dict(exchange.learnt) if packer else {},
     )
 
 
@@ -95,6 +97,7 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         exchange,
         conversation=_ascii(exchange.conversation),
         path=_ascii(exchange.path),
+        model_asked=None,
         requests={tap: Capture(capture.digests) for tap, capture in exchange.requests.items()},
         replies=replies,
         hops=hops,
@@ -102,11 +105,19 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         sent_on=(),
         feature_headers={},
         written=(),
-        quotes=Findings(),
+        alerts=[
+            Alert(a.event, _LEFT_OUT, {}, {}, a.level, None, a.is_repeat, a.time)
+            for a in exchange.alerts
+        ],
     )
     record = record_of(bare, None)
+    record.alerts.append(incomplete_alert(_ascii(cause)).own_fields(False) | {"time": record.time})
     notes = msgspec.structs.replace(record.notes, incomplete=_ascii(cause))
-    return msgspec.structs.replace(record, notes=notes, model_asked=None)
+    return msgspec.structs.replace(record, notes=notes)
+
+
+def incomplete_alert(cause: str) -> Alert:
+    return Alert("ledger.incomplete", f"only its verdicts and digests were kept: {cause}")
 
 
 def _ascii(text: str) -> str:

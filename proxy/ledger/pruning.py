@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, Engine, func, select
 
 from ..config.settings import Config, LedgerSettings
+from ..times import timestamp
 from .database import bytes_in_use, is_busy, release_free_pages, snapshot
 from .schema import chains, exchanges, gaps, ledger
 from .store_file import StoreFile
-from .times import timestamp
 from .unused_bodies import end_epoch, remove_unused_bodies
 
 _STEP = 1_000

@@ -1,5 +1,10 @@
-"""Read a ledger, which may be written meanwhile."""
+"""Read a ledger, which may be written meanwhile.
 
+Order is the time at which exchanges began. A row's number, its *place*, only breaks ties: replicas
+write in batches, and a long reply is written after a short one that began later.
+"""
+
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,12 +23,25 @@ from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .database import as_input_errors, cause_of, connect
 from .manifests import Parts
 from .records import Record, from_row
-from .schema import CONVERSATION, VERSION, chains, exchanges, migrate, version_of
+from .schema import (
+    CONVERSATION,
+    HAS_ALERTS,
+    HAS_LEARNT,
+    VERSION,
+    chains,
+    exchanges,
+    migrate,
+    version_of,
+)
 from .stored_bodies import StoredBodies
 from .tallies import Tally, read_tally
 
 _PAGE = 200
+_POLL_SECONDS = 0.2
 _VERDICTS = frozenset(Verdict)
+
+OLDEST_FIRST = exchanges.c.time, exchanges.c.seq
+NEWEST_FIRST = exchanges.c.time.desc(), exchanges.c.seq.desc()
 
 
 class Filters(NamedTuple):
@@ -34,14 +52,17 @@ class Filters(NamedTuple):
     sent_on: bool = False
     conversation: str | None = None
     exchange: str | None = None
-    has_quotes: bool = False
-    has_suspects: bool = False
+    has_alerts: bool = False
+    events: Sequence[str] = ()
+    """This narrows the records down to those that may have one of these alerts."""
+
+    has_learnt: bool = False
     no_experiments: bool = False
     ids: Sequence[str] | None = None
     of_format_1: bool = False
 
     before: int | None = None
-    """This is a place in the ledger, as `Reader.place_of` gives one."""
+    """Only what began before the exchange at this place, as `Reader.place_of` gives one."""
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.verdicts:
@@ -63,11 +84,17 @@ class Filters(NamedTuple):
         if self.of_format_1:
             yield exchanges.c.conversation.is_(None)
         if self.before is not None:
-            yield exchanges.c.seq < self.before
-        if self.has_quotes or self.has_suspects:
-            yield exchanges.c.quotes.is_not(None)
-        if self.has_suspects:
-            yield exchanges.c.tally.contains('"suspects":')
+            other = exchanges.alias()
+            began = select(other.c.time).where(other.c.seq == self.before).scalar_subquery()
+            yield exchanges.c.time <= began
+            yield (exchanges.c.time < began) | (exchanges.c.seq < self.before)
+        if self.has_alerts:
+            yield HAS_ALERTS
+        if self.events:
+            named = (exchanges.c.alerts.contains(f'"event":"{event}"') for event in self.events)
+            yield or_(*named, exchanges.c.quotes.is_not(None))
+        if self.has_learnt:
+            yield HAS_LEARNT
         if self.no_experiments:
             yield exchanges.c.tally.is_(None) | ~_has_in_tally("experiment")
         if self.sent_on:
@@ -110,11 +137,6 @@ class Reader:
         self.damage: set[str] = set()
         """Lists and searches pass over what is damaged, and say so here."""
 
-    def refresh(self) -> None:
-        """See what was written since the first read."""
-        self.connection.rollback()
-        self.bodies.refresh()
-
     def count(self, filters: Filters = _EVERYTHING, at_most: int | None = None) -> int:
         rows = select(literal(1)).select_from(exchanges).where(*filters.conditions()).limit(at_most)
         return self.connection.scalar(select(func.count()).select_from(rows.subquery())) or 0
@@ -126,7 +148,7 @@ class Reader:
     def pages(self, filters: Filters, size: int = _PAGE) -> Iterator[Page]:
         """The newest records come first."""
         while True:
-            query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq.desc())
+            query = select(exchanges).where(*filters.conditions()).order_by(*NEWEST_FIRST)
             if rows := self.connection.execute(query.limit(size)).mappings().all():
                 yield Page(self._records(rows), rows[-1]["seq"], len(rows) == size)
             if len(rows) < size:
@@ -134,11 +156,10 @@ class Reader:
             filters = filters._replace(before=rows[-1]["seq"])
 
     def oldest_first(self, filters: Filters) -> Iterator[list[Record]]:
-        query = select(exchanges).where(*filters.conditions()).order_by(exchanges.c.seq)
-        page = query
-        while rows := self.connection.execute(page.limit(_PAGE)).mappings().all():
-            yield self._records(rows)
-            page = query.where(exchanges.c.seq > rows[-1]["seq"])
+        query = select(exchanges.c.seq).where(*filters.conditions()).order_by(*OLDEST_FIRST)
+        places = self.connection.scalars(query).all()
+        for start in range(0, len(places), _PAGE):
+            yield list(self.at_places(places[start : start + _PAGE]).values())
 
     def listed(self, filters: Filters) -> Iterable[tuple[str, str, bool]]:
         """List each record's id and conversation, and whether it is from a client.
@@ -148,7 +169,7 @@ class Reader:
         is_from_a_client = ~(_has_in_tally("experiment") | _has_in_tally("no_client"))
         query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
         query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
-        return self.connection.execute(query.order_by(exchanges.c.seq)).yield_per(_PAGE)
+        return self.connection.execute(query.order_by(*OLDEST_FIRST)).yield_per(_PAGE)
 
     def tallies(self, filters: Filters) -> Iterator[Tallied]:
         """Yield each different tally once. Only records of format 1 have to be read for that."""
@@ -165,13 +186,14 @@ class Reader:
                 yield Tallied(record.route, record.verdict, record.tally, 1, row["seq"])
 
     def at_places(self, places: Sequence[int]) -> dict[int, Record]:
+        """They come in the order of `places`."""
         records = {}
         for start in range(0, len(places), _PAGE):
             query = select(exchanges).where(exchanges.c.seq.in_(places[start : start + _PAGE]))
             for row in self.connection.execute(query).mappings():
                 for record in self._records([row]):
                     records[row["seq"]] = record
-        return records
+        return {place: records[place] for place in places if place in records}
 
     def place_of(self, record: Record) -> int:
         query = select(exchanges.c.seq).where(exchanges.c.id == record.id)
@@ -198,18 +220,27 @@ class Reader:
         turns = chain.from_iterable(self.oldest_first(Filters(conversation=record.conversation)))
         return list(takewhile(lambda turn: turn.id != record.id, turns))
 
-    def positions(self) -> dict[str, int]:
-        """Say how far each chain has got.
+    def arrivals(self, filters: Filters) -> Iterator[list[Record]]:
+        """Wait for ever, and yield each batch of the records that are written after this call."""
 
-        With several writers, a lower `seq` may still be to come.
-        """
+        def batches(seen: Mapping[str, int]) -> Iterator[list[Record]]:
+            while True:
+                self.connection.rollback()
+                self.bodies.refresh()
+                time.sleep(_POLL_SECONDS)
+                records, seen = self._written_after(seen, filters), self._positions()
+                yield records
+
+        return batches(self._positions())
+
+    def _positions(self) -> dict[str, int]:
+        """Say how far each chain has got. With several writers, a lower `seq` may still come."""
         rows = self.connection.execute(select(chains.c.writer, chains.c.head_position))
         return {row.writer: row.head_position for row in rows}
 
-    def written_after(self, seen: Mapping[str, int], filters: Filters) -> list[Record]:
-        """The oldest records come first."""
+    def _written_after(self, seen: Mapping[str, int], filters: Filters) -> list[Record]:
         rows: list[RowMapping] = []
-        for writer, position in self.positions().items():
+        for writer, position in self._positions().items():
             if count := position - seen.get(writer, 0):
                 newest = select(exchanges.c.seq).where(exchanges.c.writer == writer)
                 newest = newest.order_by(exchanges.c.seq.desc()).limit(count)
@@ -217,7 +248,7 @@ class Reader:
                     exchanges.c.seq.in_(newest), exchanges.c.position > position - count
                 )
                 rows += self.connection.execute(query.where(*filters.conditions())).mappings()
-        return self._records(sorted(rows, key=lambda row: row["seq"]))
+        return self._records(sorted(rows, key=lambda row: (str(row["time"]), row["seq"])))
 
     def find(self, prefix: str) -> Record:
         prefix = prefix.strip().lower()

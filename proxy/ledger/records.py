@@ -1,5 +1,6 @@
 """A record is what is kept of an exchange: a row of `exchanges`, with its JSON columns decoded."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
@@ -12,14 +13,14 @@ from ...integrity.dialects.registry import find_endpoint
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError
-from ...integrity.evidence.echoes.findings import Findings
 from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Comparison, Verdict
+from ..alerts import Level, LogEvent, Subject, about
 from ..exchange import HopName, TapName
+from ..times import is_a_timestamp
 from .chain import Row
 from .manifests import Parts
 from .tallies import Tally, habit_of
-from .times import is_a_timestamp
 
 
 class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -128,7 +129,19 @@ class Record(msgspec.Struct, frozen=True):
     conversation: str
     """A record of format 1 is a conversation of its own, under its exchange's id."""
 
-    quotes: Findings
+    alerts: list[LogEvent]
+    """Each has only its own fields. `events` gives them as the log has them."""
+
+    learnt: dict[str, Any]
+
+    @property
+    def subject(self) -> Subject:
+        is_experiment = self.notes.experiment
+        return Subject(self.id, self.conversation, self.route, self.model_asked, is_experiment)
+
+    @property
+    def events(self) -> list[LogEvent]:
+        return [about(self.subject, alert) for alert in self.alerts]
 
     def at(self, tap: str, direction: Direction) -> TapRecord | None:
         return next((t for t in self.taps if (t.tap, t.direction) == (tap, direction)), None)
@@ -143,17 +156,16 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def tally(self) -> Tally:
-        notes, quotes = self.notes, self.quotes
+        notes = self.notes
         return Tally(
             notes.experiment,
             bool(self.taps) and self.taps[0].tap == "gateway",
             self.lacks_its_bodies,
             self.sent_on,
             notes.echoed,
-            len(quotes.damaged),
-            len(quotes.invented),
-            len(quotes.suspects),
             tuple(self.habits),
+            dict(Counter(alert["event"] for alert in self.alerts if "repeat" not in alert)),
+            dict(Counter(alert["event"] for alert in self.alerts if "repeat" in alert)),
         )
 
     @property
@@ -191,8 +203,10 @@ _JSON_COLUMNS = {
     "hops": list[HopRecord],
     "edits": list[Mark],
     "notes": Notes,
-    "quotes": Findings,
+    "alerts": list[LogEvent],
+    "learnt": dict[str, Any],
 }
+_NULL_IF_EMPTY = {"alerts": "[]", "learnt": "{}"}
 _DECODERS: dict[str, Callable[[str], Any]] = {
     name: msgspec.json.Decoder(kind).decode for name, kind in _JSON_COLUMNS.items()
 }
@@ -209,26 +223,63 @@ def to_row(record: Record) -> Row:
     for name in _JSON_COLUMNS:
         row[name] = msgspec.json.encode(row[name]).decode()
     row["tally"] = msgspec.json.encode(record.tally).decode()
-    return row if record.quotes else row | {"quotes": None}
+    return (
+        row | {n: None for n, empty in _NULL_IF_EMPTY.items() if row[n] == empty} | {"quotes": None}
+    )
 
 
 def from_row(row: Mapping[Any, Any]) -> Record:
     """Raises `InputError` for a row that is damaged. SQLite lets any column hold anything."""
     fields = {name: row[name] for name in Record.__struct_fields__}
     fields["exchange"] = fields.pop("id")
-    fields["conversation"], fields["quotes"] = (
-        row["conversation"] or row["id"],
-        row["quotes"] or "{}",
-    )
+    fields["conversation"] = row["conversation"] or row["id"]
+    fields |= {name: empty for name, empty in _NULL_IF_EMPTY.items() if fields[name] is None}
     try:
         fields |= {name: decode(fields[name]) for name, decode in _DECODERS.items()}
         fields["taps"] = list(accumulate(fields["taps"], _filled_in))
         record = msgspec.convert(fields, Record)
-    except (ValueError, TypeError, RecursionError):
+        msgspec.convert(record.alerts, list[_AnyAlert])
+        record = _with_quotes_of_version_2(record, row["quotes"]) if row["quotes"] else record
+    except (ValueError, TypeError, LookupError, RecursionError):
         record = None
     if not (record and is_a_timestamp(record.time)):
         raise InputError(f"exchange {str(row['id'])[:40]} is damaged")
     return record
+
+
+class _AnyAlert(msgspec.Struct):
+    """Whatever shows an alert relies on these fields, so a row without them is damaged."""
+
+    event: str
+    level: Level
+    message: str
+    time: str
+    changes: list[Change] = []
+    omitted: int = 0
+    examples: list[dict[str, str]] = []
+    quote: str | None = None
+    sent: str | None = None
+    nearest: str | None = None
+
+    def __post_init__(self) -> None:
+        if not is_a_timestamp(self.time):
+            raise ValueError
+
+
+def _with_quotes_of_version_2(record: Record, column: str) -> Record:
+    """That version kept what the quote watch found, and no other alert."""
+    from ..checks import quotes  # The checks are slow to import.
+
+    stored = msgspec.json.decode(column, type=dict[str, Any])
+    way: dict[str, Any] = {"model": record.model_asked, "way_to_call": record.way_to_call}
+    found = [
+        *(quotes.damaged_alert(**one) for one in stored.get("damaged", ())),
+        *(quotes.invented_alert(**one) for one in stored.get("invented", ())),
+        *(quotes.suspect_alert(**one, **way) for one in stored.get("suspects", ())),
+    ]
+    alerts = [alert.own_fields(True) | {"time": record.time} for alert in found]
+    learnt = {quotes.LESSON: stored["evidence"]} if "evidence" in stored else {}
+    return msgspec.structs.replace(record, alerts=alerts, learnt=learnt)
 
 
 def _filled_in(before: TapRecord, tap: TapRecord) -> TapRecord:

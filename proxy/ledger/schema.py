@@ -1,10 +1,12 @@
 """Define the tables, and the steps that bring an older ledger up to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     Double,
     Index,
@@ -25,20 +27,19 @@ _tables = MetaData()
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
 ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
-
-_OPTIONAL = (
+ADDED_IN_VERSION_3 = (Column("alerts", Text), Column("learnt", Text))
+_SHARED_SETTINGS = (
     Column("key_fingerprint", Text),
     Column("keep_days", Double),
     Column("max_bytes", BigInteger),
 )
-"""A hopdiff that does not know these can still use the ledger, so they need no new version."""
 
 ledger = Table(
     "ledger",
     _tables,
     Column("version", Integer, nullable=False),
     Column("epoch", Integer, nullable=False),
-    *_OPTIONAL,
+    *_SHARED_SETTINGS,
 )
 chains = Table(
     "chains",
@@ -82,19 +83,24 @@ exchanges = Table(
     Column("size", BigInteger, nullable=False),
     Index("exchanges_by_time", "time", "verdict"),
     *ADDED_IN_VERSION_2,
+    *ADDED_IN_VERSION_3,
 )
 CONVERSATION = func.coalesce(exchanges.c.conversation, exchanges.c.id)
 """A row of version 1 names no conversation, and counts as one of its own."""
 
-_HAS_QUOTES = exchanges.c.quotes.is_not(None)
-_INDEXES_OF_VERSION_2 = (
-    Index("exchanges_by_conversation", exchanges.c.conversation),
-    Index(
-        "exchanges_with_quotes",
-        exchanges.c.seq,
-        sqlite_where=_HAS_QUOTES,
-        postgresql_where=_HAS_QUOTES,
-    ),
+HAS_ALERTS = exchanges.c.alerts.is_not(None) | exchanges.c.quotes.is_not(None)
+HAS_LEARNT = exchanges.c.learnt.is_not(None) | exchanges.c.quotes.is_not(None)
+"""A row of version 2 has both in `quotes`."""
+
+
+def _index_by_time(name: str, where: ColumnElement[bool]) -> Index:
+    return Index(name, exchanges.c.time, sqlite_where=where, postgresql_where=where)
+
+
+_BY_CONVERSATION = Index("exchanges_by_conversation", exchanges.c.conversation)
+_INDEXES_OF_VERSION_3 = (
+    _index_by_time("exchanges_with_alerts", HAS_ALERTS),
+    _index_by_time("exchanges_with_lessons", HAS_LEARNT),
 )
 gaps = Table(
     "gaps",
@@ -126,13 +132,26 @@ packs = Table(
 
 def _add_conversations_and_packs(connection: Connection) -> None:
     packs.create(connection)
-    for column in ADDED_IN_VERSION_2:
-        connection.exec_driver_sql(f"ALTER TABLE exchanges ADD COLUMN {column.name} TEXT")
-    for index in _INDEXES_OF_VERSION_2:
+    _add_columns(connection, exchanges, ADDED_IN_VERSION_2)
+    _BY_CONVERSATION.create(connection)
+
+
+def _add_alerts(connection: Connection) -> None:
+    _add_columns(connection, exchanges, ADDED_IN_VERSION_3)
+    _add_columns(connection, ledger, _SHARED_SETTINGS)
+    connection.exec_driver_sql("DROP INDEX IF EXISTS exchanges_with_quotes")
+    for index in _INDEXES_OF_VERSION_3:
         index.create(connection)
 
 
-_MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_packs]
+def _add_columns(connection: Connection, table: Table, columns: Sequence[Column[Any]]) -> None:
+    present = {column["name"] for column in inspect(connection).get_columns(table.name)}
+    for column in (column for column in columns if column.name not in present):
+        kind = column.type.compile(connection.dialect)
+        connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column.name} {kind}")
+
+
+_MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_packs, _add_alerts]
 """The first step makes version 2 of version 1, and so on. A new ledger needs none of them."""
 
 VERSION = len(_MIGRATIONS) + 1
@@ -168,8 +187,3 @@ def migrate(connection: Connection) -> None:
         for step in _MIGRATIONS[version - 1 :]:
             step(connection)
         connection.execute(ledger.update().values(version=VERSION))
-    present = {column["name"] for column in inspect(connection).get_columns(ledger.name)}
-    for column in _OPTIONAL:
-        if column.name not in present:
-            kind = column.type.compile(connection.dialect)
-            connection.exec_driver_sql(f"ALTER TABLE ledger ADD COLUMN {column.name} {kind}")

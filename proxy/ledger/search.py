@@ -4,7 +4,6 @@ A few records are searched through their manifests. For more, all packs are read
 indexes name the exchanges. Records of format 1 have no packs, and always take the first way.
 """
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
@@ -146,11 +145,7 @@ def listing(
 def follow(reader: Reader, filters: Filters, needle: Needle | None, shown: int) -> Iterator[Record]:
     """Yield the last `shown` records, oldest first, and then each new one as it is written."""
     search = Search(reader, needle) if needle else None
-    seen = reader.positions()
+    arriving = reader.arrivals(filters)
     yield from reversed(listing(reader, filters, needle, shown)[0])
-    while True:
-        reader.refresh()
-        time.sleep(0.2)
-        if records := reader.written_after(seen, filters):
-            yield from search.among(records) if search else records
-        seen = reader.positions()
+    for records in arriving:
+        yield from search.among(records) if search else records

@@ -4,13 +4,13 @@ It is a column of its own, so the database can count equal ones, and few records
 """
 
 import hashlib
-from collections import Counter
 from functools import lru_cache
 
 import msgspec
 
 from ...integrity.diff.words import word_diff
 from ...integrity.verdicts import Change
+from ..config.settings import MISQUOTES
 
 
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -22,23 +22,30 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     no_bodies: bool = False
     sent_on: dict[str, int] = {}
     echoed: int = 0
-    damaged: int = 0
-    invented: int = 0
-    suspects: int = 0
-
     habits: tuple[str, ...] = ()
+
+    alerts: dict[str, int] = {}
+    repeats: dict[str, int] = {}
+    """These count the alerts that were logged, and the others, by their events."""
 
     @property
     def is_from_a_client(self) -> bool:
         """What pairs with no client's request may be an experiment's call, sent to the gateway."""
         return not (self.experiment or self.no_client)
 
-    @property
-    def findings(self) -> Counter[str]:
-        """Count what the quote watch found, by the name of its event."""
-        counts = self.suspects, self.damaged, self.invented
-        names = "path.suspect", "quote.damaged", "quote.invented"
-        return +Counter(dict(zip(names, counts, strict=True)))
+
+class _StoredTally(Tally, frozen=True):
+    """Version 2 counted three alerts, each in a field of its own."""
+
+    damaged: int = 0
+    invented: int = 0
+    suspects: int = 0
+
+
+def read_tally(text: str) -> Tally:
+    stored = msgspec.json.decode(text, type=_StoredTally)
+    older = zip(MISQUOTES, (stored.damaged, stored.invented, stored.suspects), strict=True)
+    return msgspec.structs.replace(stored, alerts=stored.alerts | {e: n for e, n in older if n})
 
 
 def habit_of(hop: str, direction: str, change: Change) -> str:
@@ -55,6 +62,3 @@ def _habit(
     words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]
     habit = ascii([hop, direction, kind, str(verdict), words])
     return hashlib.sha256(habit.encode()).hexdigest()[:12]
-
-
-read_tally = msgspec.json.Decoder(Tally).decode

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
+from ..times import is_a_timestamp, timestamp
 from .reader import Filters, Reader
 from .schema import exchanges
-from .times import is_a_timestamp, timestamp
 
 _BUCKETS = 60
 # Each length of bucket keeps this many characters of a timestamp.

@@ -18,6 +18,7 @@ from sqlalchemy.exc import (
 )
 
 from ...integrity.errors import InputError, errors_from
+from ..alerts import Alerts
 from ..config.keys import shared_fingerprint
 from ..config.locations import is_url, shown
 from ..config.settings import Config
@@ -26,6 +27,7 @@ from ..reporting.log import Log
 from ..reporting.metrics import Metrics
 from .appender import Appender, ChainLost, Gap
 from .database import as_input_errors, cause_of, connect, is_busy
+from .from_exchange import incomplete_alert
 from .pruning import Pruner
 from .reader import Filters, open_ledger
 from .records import Record
@@ -45,7 +47,10 @@ _BAD_ROWS = (DataError, IntegrityError)
 class Writer:
     """Raises `InputError` for a store that can never work. One that is only away is waited for."""
 
-    def __init__(self, store: str, config: Config, log: Log, metrics: Metrics) -> None:
+    def __init__(
+        self, store: str, config: Config, log: Log, metrics: Metrics, alerts: Alerts
+    ) -> None:
+        self._alerts = alerts
         self._store, self._config, self._log, self._metrics = store, config, log, metrics
         self._queue: deque[tuple[Exchange, int]] = deque()
         self._queued_bytes = 0
@@ -91,12 +96,12 @@ class Writer:
                 return
         self._failed("the queue is full (ledger.queue_bytes)", lost=1)
 
-    def recent(self, count: int, with_quotes: bool = False) -> list[Record]:
+    def recent(self, count: int, has_learnt: bool = False) -> list[Record]:
         """Return the newest records, oldest first. There are none if the store cannot be read."""
         if not self._is_migrated:
             return []
         with suppress(InputError, SQLAlchemyError, OSError), open_ledger(self._store) as reader:
-            page = next(reader.pages(Filters(has_quotes=with_quotes), size=count), None)
+            page = next(reader.pages(Filters(has_learnt=has_learnt), size=count), None)
             return page.records[::-1] if page else []
         return []
 
@@ -174,9 +179,7 @@ class Writer:
         self._dequeue(written.exchanges)
         self._pruner.note_written(written.size)
         for exchange in (one for one in batch if one.id in written.incomplete):
-            message = f"only its verdicts and digests were kept: {written.incomplete[exchange.id]}"
-            about = {"exchange": exchange.id, "conversation": exchange.conversation}
-            self._log.write("warning", "ledger.incomplete", **about, message=message)
+            self._alerts.send(exchange.subject, incomplete_alert(written.incomplete[exchange.id]))
         if written.gap:
             self._recovered(written.gap)
         return True

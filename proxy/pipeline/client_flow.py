@@ -16,12 +16,13 @@ from ...integrity.redaction.credentials import safe_label
 from ...integrity.restoring.scope import Scope
 from ...integrity.restoring.splicing import FailedCheck
 from ...integrity.scrubbing.memory import Recall, Written
+from ...integrity.scrubbing.sightings import Sighting
 from ...integrity.verdicts import Comparison, Verdict
 from ..exchange import Capture, Ending, HopName, PairedBy
 from ..http.headers import AnyHeaders, Headers
 from ..http.refusals import Answer, Refusal, as_refusal, unknown_stand_in
-from ..notices import FailedAttemptNotice, InCodeAction, InCodeNotice, UnscrubbedNotice
 from .conversation_ids import as_name
+from .early_alerts import InCodeAction, in_code_alerts, refusal_alert, unscrubbed_alert
 from .flow import Flow
 from .gateway_flow import GatewayFlow
 from .history_keys import History
@@ -62,7 +63,7 @@ class ClientFlow(Flow):
             self._recall,
         )
         self._move(State.AWAITING_REPLY, State.REQUEST)
-        self._requests.update(checked.captures)
+        self._note_requests(checked.captures)
         self._scrubbed = checked.scrubbed
         self._is_sent = not (checked.refusal or self._blocks(checked.examination))
         with suppress(RecursionError):  # With no rules, JSON of any depth is relayed.
@@ -158,13 +159,13 @@ class ClientFlow(Flow):
         self._judge_request("gateway", found)
 
     def refusal_at_gateway(self, found: Examination) -> Refusal | None:
-        """Return what `gateway_sent` would raise, with no verdict kept and no notice given."""
+        """Return what `gateway_sent` would raise, with no verdict kept and no alert raised."""
         if not self._blocks(found):
             return None
         return self._refusal_for("gateway", found.comparison(self.keys))
 
     def gateway_call_failed(self, refusal: Refusal) -> None:
-        self._shared.observers.tell(FailedAttemptNotice(self.subject, refusal.again()))
+        self._alert([refusal_alert(refusal)])
 
     def gateway_replied(self, far: GatewayFlow, found: Examination) -> None:
         """Judge what the gateway made of the reply that the upstream gave to that attempt."""
@@ -265,14 +266,16 @@ class ClientFlow(Flow):
         self._judge("hopdiff", "request", Examination(Verdict.IDENTICAL))
 
     def _note_matches_in_code(self, checked: CheckedRequest) -> None:
-        tell, scrubbed, sources = self._shared.observers.tell, checked.scrubbed, checked.sources
-        if sources and scrubbed.sent_on:
-            action: InCodeAction = "sent on" if self._is_sent else "refused"
-            tell(InCodeNotice(self.subject, action, scrubbed.sent_on, sources))
-        if sources and scrubbed.omitted and self._is_sent:
-            tell(InCodeNotice(self.subject, "omitted", scrubbed.omitted, sources))
+        scrubbed, conversation = checked.scrubbed, self.subject.conversation
+        found: dict[InCodeAction, Sequence[Sighting]] = {"refused": scrubbed.sent_on}
+        if self._is_sent:
+            found = {"sent on": scrubbed.sent_on, "omitted": scrubbed.omitted}
+        for action, sightings in found.items():
+            if sightings and (sources := checked.sources):
+                alerts = self._shared.alerts
+                self._alert(in_code_alerts(sightings, action, sources, conversation, alerts))
 
     def _note_unscrubbed(self, size: int) -> None:
         if size and self._shared.checker.rules:
             path, is_known = safe_label(self.path, self.keys), self.endpoint is not None
-            self._shared.observers.tell(UnscrubbedNotice(self.subject, path, is_known))
+            self._alert([unscrubbed_alert(path, is_known)])

@@ -6,7 +6,7 @@
     flow.reply_data(chunk)              # the bytes to deliver
     flow.reply_rest()                   # the bytes that were held back until the end
     flow.reply_end(how)                 # whether to break the connection
-    flow.finish()                       # the frozen exchange, which the observers get too
+    flow.finish()                       # the frozen exchange, which goes on to the checks too
 
 While `holds_the_whole_reply`, the headers wait too, and `answer_instead` may replace all of it.
 `refuse` and `reply_end` may come at any point before `finish`, and the first ending stands. A
@@ -18,17 +18,19 @@ This file has what both sides of a gateway share. `ClientFlow` and `GatewayFlow`
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.registry import find_endpoint
-from ...integrity.dialects.transcript import Transcript
+from ...integrity.dialects.registry import find_endpoint, model_in_path
 from ...integrity.diff.examination import Examination
-from ...integrity.redaction.credentials import is_distinctive
+from ...integrity.redaction.credentials import is_distinctive, safe_label
 from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
+from ..alerts import Alert, Subject
 from ..exchange import (
     Capture,
     Ending,
@@ -36,7 +38,6 @@ from ..exchange import (
     GatewayHop,
     HopName,
     Reply,
-    Subject,
     TapName,
 )
 from ..http.body_signatures import DIGEST_MISMATCH
@@ -50,10 +51,10 @@ from ..http.headers import (
     own_headers,
 )
 from ..http.refusals import Answer, Refusal
-from ..notices import VerdictNotice
 from ..routes import Route
 from .captures import digests_around, keys_in_bodies
 from .conversation_ids import name_in
+from .early_alerts import news_in, refusal_alert, verdict_alert
 from .reply_copy import ReplyCopy
 from .restored_reply import Restored
 from .shared import Shared
@@ -89,7 +90,13 @@ class Flow(ABC):
 
         self.status: int | None = None
         conversation = name_in(headers, self.keys) or self.id
-        self.subject = Subject(self.id, conversation, EXPERIMENT in headers)
+        self.subject = Subject(
+            self.id,
+            conversation,
+            route.name if route else None,
+            self._label(model_in_path(path)),
+            EXPERIMENT in headers,
+        )
 
         self.headers = end_to_end(headers)
         """These headers must be sent on with the request. `request_body` brings them up to date."""
@@ -105,6 +112,7 @@ class Flow(ABC):
         self._requests: dict[TapName, Capture] = {}
         self._replies: dict[TapName, Reply] = {}
         self._hops: dict[tuple[HopName, Direction], Comparison] = {}
+        self._alerts: list[Alert] = []
         self._repeats = 0
         self._scrubbed = _NOT_SCRUBBED
         self._is_sent = False
@@ -214,7 +222,7 @@ class Flow(ABC):
         return answer._replace(headers=answer.headers | self._own_headers())
 
     def finish(self) -> Exchange:
-        """Freeze the exchange, and hand it to the observers."""
+        """Freeze the exchange, and hand it on."""
         self._expect(State.ENDED)
         self._is_finished = True
         if reply := self.reply:
@@ -226,6 +234,11 @@ class Flow(ABC):
         # What a gateway did to a sound reply is on that gateway's hop.
         if self._replies and next(iter(self._replies.values())).belies_its_digest:
             self._judge("hopdiff", "response", Examination(Verdict.IDENTICAL).also(DIGEST_MISMATCH))
+        upstream = self._gateway.upstream_ending
+        if cut_message := ending.cut_message or (upstream.cut_message if upstream else None):
+            self._alert([Alert("stream.cut", cut_message, level="error")])
+        if self._refusal:
+            self._alert([refusal_alert(self._refusal)])
         hops = dict(self._hops)
         exchange = Exchange(
             id=self.id,
@@ -238,6 +251,7 @@ class Flow(ABC):
             method=self.method,
             path=self.path,
             endpoint=self.endpoint,
+            model_asked=self.subject.model,
             feature_headers=feature_headers(self.headers),
             traceparent=self.headers.get("traceparent", ""),
             tracestate=tuple(self.headers.getall("tracestate", ())),
@@ -260,8 +274,9 @@ class Flow(ABC):
             added_ms=self._added_ms,
             first_byte_ms=self._first_byte_ms,
             total_ms=self._total_ms,
+            alerts=tuple(self._alerts),
         )
-        self._shared.observers.hand_over(exchange)
+        self._shared.on_finish(exchange)
         return exchange
 
     def unverified_at_gateway(self, reason: str) -> None:
@@ -313,22 +328,45 @@ class Flow(ABC):
     def _judge(
         self, hop: HopName, direction: Direction, found: Examination, may_quote: bool = True
     ) -> Comparison:
-        """Keep the worst verdict on a hop, and give notice of what is new in it."""
+        """Keep the worst verdict on a hop, and alert of what is new in it."""
         comparison = found.comparison(self.keys)
         comparison = comparison if may_quote else comparison.without_excerpts()
         if not self._is_worse(hop, direction, found.verdict):
             return comparison
         self._hops[hop, direction] = comparison
+        with self._shared.alerts.failing_open(self.subject, self._alerts):
+            self._alert_of_verdict(hop, direction, found, comparison)
+        return comparison
+
+    def _alert_of_verdict(
+        self, hop: HopName, direction: Direction, found: Examination, shown: Comparison
+    ) -> None:
         news: Examination | None = found
-        if hop == "gateway" and self.route:
-            news = self._shared.repeats.news_in(found, self.route.name, direction, self._transcript)
+        if hop == "gateway":
+            sent = self._requests.get("hopdiff")
+            news = news_in(found, self.subject, sent and sent.digests, self._shared.alerts.is_news)
         repeats = found.size - (news.size if news else 0)
         self._repeats += repeats
+        digests = digests_around(hop, self._captures(direction))
         if news:
-            shown = news.comparison(self.keys) if repeats else comparison
-            digests = digests_around(hop, self._captures(direction))
-            self._shared.observers.tell(VerdictNotice(self.subject, hop, direction, shown, digests))
-        return comparison
+            fresh = news.comparison(self.keys) if repeats else shown
+            self._alert([verdict_alert(hop, direction, fresh, digests)])
+        # New changes that are milder must not hide that the old damage is still there.
+        if not news or news.verdict is not found.verdict:
+            self._alert([replace(verdict_alert(hop, direction, shown, digests), is_repeat=True)])
+
+    def _alert(self, alerts: Iterable[Alert]) -> None:
+        with self._shared.alerts.failing_open(self.subject, self._alerts):
+            for alert in alerts:
+                self._alerts += self._shared.alerts.send(self.subject, alert)
+
+    def _note_requests(self, captures: Mapping[TapName, Capture]) -> None:
+        self._requests.update(captures)
+        named = next((capture.model for capture in captures.values() if capture.body), None)
+        self.subject = self.subject._replace(model=self._label(named) or self.subject.model)
+
+    def _label(self, name: object) -> str | None:
+        return safe_label(name, self.keys) if name and isinstance(name, str) else None
 
     def _settle_conversation(self) -> Sequence[str]:
         """Return the keys by which a later request will show that it continues this exchange."""
@@ -342,11 +380,6 @@ class Flow(ABC):
         """An error may repeat a credential that came in the body, and other replies do not."""
         has_failed = self.has_reply and (self.status or 0) >= 400
         return (*self.keys, *(keys_in_bodies(self._requests.values()) if has_failed else ()))
-
-    def _transcript(self) -> Transcript:
-        """Return the request as it left hopdiff."""
-        body = self._requests["hopdiff"].body
-        return self.endpoint.read(body, "request") if self.endpoint and body else Transcript()
 
     def _is_worse(self, hop: HopName, direction: Direction, verdict: Verdict) -> bool:
         earlier = self._hops.get((hop, direction))

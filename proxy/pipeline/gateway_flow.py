@@ -38,7 +38,7 @@ class GatewayFlow(Flow):
             plain = endpoint.unpacked(plain) if endpoint else plain
         capture = Capture(digest(body), plain, (), endpoint.request.envelope if endpoint else "")
         self._move(State.AWAITING_REPLY, State.REQUEST)
-        self._requests["gateway"] = capture
+        self._note_requests({"gateway": capture})
         return body
 
     @property

@@ -1,13 +1,14 @@
 """Hold what outlives any one exchange."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...integrity.restoring.scope import Restorable
 from ...integrity.scrubbing.memory import Memory
+from ..alerts import Alerts
 from ..config.settings import Config
+from ..exchange import Exchange
 from .conversation_ids import ConversationIds
-from .observers import Observers
-from .repeats import Repeats
 from .request_check import RequestChecker
 
 
@@ -16,8 +17,8 @@ class Shared(NamedTuple):
 
     config: Config
     checker: RequestChecker
-    repeats: Repeats
     conversations: ConversationIds
-    observers: Observers
+    alerts: Alerts
+    on_finish: Callable[[Exchange], None]
     restorable: Restorable
     memory: Memory

@@ -8,36 +8,27 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any, TextIO
+from functools import partial
+from typing import TextIO
 
 import msgspec
 
+from ..alerts import LogEvent as LogEvent  # MOVED
 from ..config.settings import LogSettings
-
-LogEvent = dict[str, Any]
+from ..times import timestamp
 
 
 class Log:
     def __init__(self, sink: Callable[[LogEvent], None]) -> None:
-        self._sink = sink
+        self.sink = sink
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        self._sink(stamped(level, event, fields))
+        self.sink(stamped(level, event, fields))
 
 
 def stamped(level: str, event: str, fields: Mapping[str, object]) -> LogEvent:
-    return {"event": event, "level": level, **fields, "time": _now()}
-
-
-def _now() -> str:
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-    return f"{_to_the_second(seconds)}.{nanoseconds // 1000:06}Z"
-
-
-@lru_cache(maxsize=1)
-def _to_the_second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+    now = timestamp(time.time(), "microseconds")
+    return {"event": event, "level": level, **fields, "time": now}
 
 
 def printer_for(settings: LogSettings, stream: TextIO) -> Callable[[Sequence[LogEvent]], None]:

@@ -13,8 +13,9 @@ from heapq import merge
 from itertools import count, islice
 from typing import TextIO
 
+from ..alerts import LogEvent
 from ..config.settings import LogSettings
-from .log import LogEvent, printer_for, stamped
+from .log import printer_for, stamped
 
 _MOST_EVENTS = 2_000
 _MOST_IN_A_WRITE = 100

@@ -1,14 +1,17 @@
 """Keep Prometheus metrics. Each proxy has a registry of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from ...integrity.verdicts import Verdict
+from ..config.settings import MISQUOTES
 from ..exchange import Exchange
 
 _FINDINGS = ("echoed", "damaged", "invented", "suspect")
+"""`quotes_total` names a misquote by the end of its event."""
+
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -26,6 +29,7 @@ class Metrics:
         self._exchanges = labelled(
             "exchanges", "Exchanges, by their worst verdict.", "route", "verdict"
         )
+        self._alerts = labelled("alerts", "Alerts, with their repeats.", "route", "event")
         self._edits = labelled("edits", "Replacements made.", "rule")
         self._withheld = labelled(
             "withheld_matches", "Matches in code, sent on or refused.", "rule"
@@ -40,18 +44,20 @@ class Metrics:
             registry=registry,
         )
         self._quotes = labelled("quotes", "What the quote watch found.", "route", "finding")
-        self.unwatched = counter("unwatched_exchanges", "Exchanges that the watch had no room for.")
+        self.unwatched = counter("unwatched_exchanges", "Exchanges that the checks skipped.")
         self.log_drops = counter("log_dropped", "Lines that the log's reader was too slow for.")
         self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
         self.ledger_backlog = Gauge(
             "hopdiff_ledger_backlog", "Exchanges waiting to be written.", registry=registry
         )
 
-    def expect(self, routes: list[str]) -> None:
+    def expect(self, routes: Iterable[str], events: Collection[str]) -> None:
         """A series that starts at zero lets `increase` see its first step."""
         for route in routes:
             for verdict in Verdict:
                 self._exchanges(route, verdict)
+            for event in events:
+                self._alerts(route, event)
             for finding in _FINDINGS:
                 self._quotes(route, finding)
 
@@ -72,12 +78,16 @@ class Metrics:
         if exchange.added_ms is not None:
             self._added.observe(exchange.added_ms / 1000)
 
+    def count_alert(self, route: str, event: str) -> None:
+        self._alerts(route, event).inc()
+
     def count_quotes(self, exchange: Exchange) -> None:
-        found, route = exchange.quotes, exchange.route.name if exchange.route else ""
-        counts = exchange.echoed, len(found.damaged), len(found.invented), len(found.suspects)
-        for finding, count in zip(_FINDINGS, counts, strict=True):
-            if count:
-                self._quotes(route, finding).inc(count)
+        route = exchange.route.name if exchange.route else ""
+        if exchange.echoed:
+            self._quotes(route, "echoed").inc(exchange.echoed)
+        for alert in exchange.alerts:
+            if alert.event in MISQUOTES and not alert.is_repeat:
+                self._quotes(route, alert.event.partition(".")[2]).inc()
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

@@ -13,6 +13,8 @@ from rich.text import Text
 
 from ...integrity.diff.words import word_diff
 from ...integrity.verdicts import Comparison
+from ..alerts import LogEvent
+from ..wording import counts_line, details_of, path_of, quotes_of
 
 VERDICT_STYLES = {
     "identical": "green",
@@ -22,7 +24,7 @@ VERDICT_STYLES = {
     "unverified": "yellow",
     "corrupted": "bold red",
 }
-_LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
+LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
 # These are control codes, line separators, lone surrogates, and marks that reverse text.
 _UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -65,31 +67,17 @@ def comparison_lines(comparison: Comparison, heading: str = "") -> Iterator[Text
         yield Text(f"  and {comparison.omitted:,} more", "dim")
 
 
-def counts_line(counts: Mapping[str, int]) -> str:
-    """`counts` has a number of matches for each rule."""
-    return ", ".join(
-        f'{count:,} {"match" if count == 1 else "matches"} of "{rule}"'
-        for rule, count in counts.items()
-    )
-
-
-def sighting_line(rule: str, matches: int, line: int, pointer: str, source: str | None) -> str:
-    at = "at" if matches == 1 else "the first at"
-    place = f"{source} ({pointer})" if source else pointer
-    return f"{counts_line({rule: matches})}, {at} line {line:,} of {place}"
-
-
 class EventPrinter:
     def __init__(self, stream: TextIO | None) -> None:
         self._console = make_console(stream)
 
-    def __call__(self, event: Mapping[str, Any]) -> None:
+    def __call__(self, event: LogEvent) -> None:
         if lines := list(_event_lines(event)):
             self._console.print(Text("\n").join(lines))
 
 
-def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
-    name, style = event["event"], _LEVEL_STYLES[event["level"]]
+def _event_lines(event: LogEvent) -> Iterator[Text]:
+    name = event["event"]
     stamp = (f"{event['time'][11:19]} {event.get('exchange', '')[:8]}".rstrip() + " ", "dim")
     if name == "exchange":
         yield Text.assemble(stamp, *_summary(event))
@@ -98,48 +86,27 @@ def _event_lines(event: Mapping[str, Any]) -> Iterator[Text]:
         yield from (Text(f"  export {setting}") for setting in event["settings"])
         if "gateway" in event:
             yield Text(f"  through {event['gateway']}, which must send on to {event['returns_to']}")
-    elif name.startswith("integrity."):
-        if event["level"] != "info":
-            reason = f": {printable(event['reason'])}" if "reason" in event else ""
-            yield Text.assemble(
-                stamp, (name, style), f" {event['direction']}, hop {event['hop']}{reason}"
-            )
-            for change in event["changes"]:
-                yield from change_lines(change)
-            if event.get("omitted"):
-                yield Text(f"  and {event['omitted']:,} more", "dim")
-    elif name == "rule.in_code":
-        found = sighting_line(
-            event["rule"], event["matches"], event["line"], event["pointer"], event["source"]
-        )
-        yield Text.assemble(stamp, (name, style), printable(f" {event['action']}: {found}"))
-    elif name.startswith(("quote.", "path.")):
-        yield from quote_event_lines(event, Text.assemble(stamp))
-    elif "exchange" not in event and event["level"] == "info":
+    elif event["level"] != "info":
+        yield from alert_lines(event, Text.assemble(stamp))
+    elif "exchange" not in event:
         yield Text(printable(event["message"]))
         yield from (Text(f"  export {setting}") for setting in event.get("settings", ()))
-    else:
-        shown = {
-            k: v
-            for k, v in event.items()
-            if k not in ("event", "level", "time", "exchange", "conversation", "message")
-        }
-        details = " ".join(f"{key}={value}" for key, value in shown.items())
-        text = f" {event['message']}" if "message" in event else ""
-        yield Text.assemble(
-            stamp, (name, style), printable(text), (printable(f" {details}"), "dim")
-        )
 
 
-def quote_event_lines(event: Mapping[str, Any], stamp: Text) -> Iterator[Text]:
-    path = f" {event['route']}, {event['model'] or 'any model'}:" if "route" in event else ""
-    name = (event["event"], _LEVEL_STYLES[event["level"]])
-    yield Text.assemble(stamp, name, printable(f"{path} {event['message']}"))
-    for example in event.get("examples", [event]):
-        label = "nearest" if "nearest" in example else "sent"
-        yield from _two_lines(label, example[label], example["quote"])
-    if "command" in event:
-        yield Text(f"  To check it: {printable(event['command'])}")
+def alert_lines(alert: LogEvent, stamp: Text) -> Iterator[Text]:
+    """Show any warning or error: its message, and whichever of the usual kinds of proof it has."""
+    name = (printable(alert["event"]), LEVEL_STYLES[alert["level"]])
+    where = f" {path}:" if (path := path_of(alert)) else ""
+    details = (printable("".join(f" {one}" for one in details_of(alert))), "dim")
+    yield Text.assemble(stamp, name, printable(f"{where} {alert.get('message', '')}"), details)
+    for change in alert.get("changes", ()):
+        yield from change_lines(change)
+    if alert.get("omitted"):
+        yield Text(f"  and {alert['omitted']:,} more", "dim")
+    for label, sent, quote in quotes_of(alert):
+        yield from _two_lines(label, sent, quote)
+    if alert.get("command"):
+        yield Text(f"  To check it: {printable(alert['command'])}")
 
 
 def _two_lines(label: str, sent: str | None, quote: str | None) -> Iterator[Text]:

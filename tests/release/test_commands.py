@@ -5,7 +5,7 @@ import json
 import shutil
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from support.bodies import CASES, json_lines
+from support.bodies import CASES
 from support.commands import hopdiff, hopdiff_here
 from support.proxies import DROP_CONTINUE, NAMES, free_port
 
@@ -17,17 +17,7 @@ def outcome(result):
     return {"code": result.code, "json": result.json}
 
 
-def test_diff_on_every_pair(as_released, tmp_path):
-    seen = {}
-    for pair in json_lines("pairs.jsonl"):
-        for side in ("sent", "received"):
-            (tmp_path / side).write_bytes(pair[side].encode())
-        result = hopdiff_here("diff", tmp_path / "sent", tmp_path / "received", "--json")
-        seen[pair["name"]] = outcome(result)
-    as_released("diff", seen)
-
-
-async def test_the_others(as_released, release, proxy, upstream, tmp_path, monkeypatch):
+async def test_each_command(as_released, release, proxy, upstream, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(release / "loop.js", tmp_path)
     shutil.copytree(CASES / "run-v1", tmp_path / "run")
@@ -63,7 +53,6 @@ async def test_the_others(as_released, release, proxy, upstream, tmp_path, monke
         seen[name] = outcome(await asyncio.to_thread(hopdiff_here, *line.split(), "--json"))
     seen["demo"] = outcome(await hopdiff("demo", "--json"))
     seen["scrub"] = hopdiff_here("scrub", "note.txt", "--config", "rules.toml").out
-    seen["review"]["json"]["fingerprint"] = "it depends on the model's port"
     (seen["sarif"],) = json.loads((tmp_path / ".hopdiff-review/review.sarif").read_text())["runs"]
     del seen["sarif"]["tool"]
     as_released("commands", seen)

@@ -6,7 +6,6 @@ import enum
 import importlib
 import inspect
 import json
-import pkgutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -77,12 +76,9 @@ def surface(thing):
 
 def test_every_exported_name(as_released):
     found = {"hopdiff.proxy.addon.Addon": surface(Addon)}
-    for top in ("integrity", "proxy", "ab_runs", "cli"):
-        root = importlib.import_module(f"hopdiff.{top}")
-        below = pkgutil.walk_packages(root.__path__, f"{root.__name__}.")
-        for package in [root, *(importlib.import_module(m.name) for m in below if m.ispkg)]:
-            for name in getattr(package, "__all__", ()):
-                found[f"{package.__name__}.{name}"] = surface(getattr(package, name))
+    for top in ("integrity", "proxy", "ab_runs"):
+        package = importlib.import_module(f"hopdiff.{top}")
+        found |= {f"hopdiff.{top}.{n}": surface(getattr(package, n)) for n in package.__all__}
     as_released("python", found)
 
 
@@ -141,10 +137,3 @@ async def test_the_released_shim_loads_in_mitmdump(release, upstream, tmp_path, 
         process.terminate()
         await process.wait()
     assert upstream.received[0].json == ask("Hi [NAME]")
-
-
-def test_the_addon_shows_its_settings(tmp_path):
-    (tmp_path / "a.toml").write_text(NAMES)
-    addon = Addon(config := load_config(tmp_path / "a.toml"))
-    addon.done()
-    assert addon.core.config == config

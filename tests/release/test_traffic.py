@@ -3,8 +3,7 @@
 import json
 import re
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
@@ -152,7 +151,7 @@ def counters(exposition):
     }
 
 
-async def test_serving(as_released, release, is_recording, upstream, gateway, http, tmp_path):
+async def test_serving(as_released, upstream, gateway, http, tmp_path):
     settings = CONFIG.format(
         upstream=upstream.url, gateway=gateway.url, drop=DROP_CONTINUE, names=NAMES
     )
@@ -181,15 +180,8 @@ async def test_serving(as_released, release, is_recording, upstream, gateway, ht
     for name, exchange in ids.items():
         events = (event for event in hop.log if event.get("exchange") == exchange)
         seen[name]["events"] = [e for e in events if not e["event"].startswith(NEWER_EVENTS)]
-        record = hopdiff_here("show", exchange, "--ledger", ledger, "--json").json
-        for tap in record["taps"]:  # How a body is packed is the ledger's own affair.
-            tap |= {part: True for part in ("body", "assembled") if part in tap}
-        seen[name]["record"] = record
+        seen[name]["record"] = hopdiff_here("show", exchange, "--ledger", ledger, "--json").json
     as_released("traffic", steady(seen))
-    if is_recording:
-        with closing(sqlite3.connect(ledger)) as database:
-            database.executescript("PRAGMA journal_mode=DELETE; VACUUM")
-        shutil.copy(ledger, release / "ledger.db")
 
 
 def test_the_ledger_that_the_release_wrote(as_released, release, tmp_path):

@@ -1,7 +1,5 @@
 """An agent's conversation in Anthropic's API, with thinking and tools, as exchanges."""
 
-from hopdiff.proxy.diagnosis.quote_watch import QuoteWatch
-
 from .bodies import PATHS
 from .flows import Rig
 
@@ -24,7 +22,6 @@ def result(content, number=0):
 class AgentRun:
     def __init__(self, settings=""):
         self._rig, self._headers = Rig(settings), {"X-Hopdiff-Conversation": "run"}
-        self._watch = QuoteWatch(self._rig.config.limits)
         self.system, self.messages, self.exchanges = "You are an agent.", [], []
 
     def turn(self, said, *answer):
@@ -38,7 +35,7 @@ class AgentRun:
         body = {"model": "m", "system": self.system, "tools": [TOOL], "messages": self.messages}
         path = PATHS["anthropic-messages"]
         exchange = self._rig.exchange(body, reply, path, self._headers, **how)
-        self.exchanges.append(self._watch.examine(exchange))
+        self.exchanges.append(self._rig.checked(exchange))
         return self.exchanges[-1]
 
 

@@ -6,11 +6,12 @@ import msgspec
 import pytest
 from multidict import CIMultiDict
 
+from hopdiff.proxy.alerts import Alerts
+from hopdiff.proxy.checks.seen import Remembered
+from hopdiff.proxy.checks.worker import checked
 from hopdiff.proxy.config.settings import Config
 from hopdiff.proxy.exchange import Ending
 from hopdiff.proxy.http.refusals import Refusal
-from hopdiff.proxy.notices import VerdictNotice
-from hopdiff.proxy.pipeline.observers import Observers
 from hopdiff.proxy.pipeline.pipeline import Pipeline
 from hopdiff.proxy.routes import Route
 
@@ -32,12 +33,20 @@ class Rig:
             f'{settings}\n[[route]]\nupstream = "http://127.0.0.1:9"\n{route}'
         )
         self.route = Route(self.config.routes[0])
-        self.notices, self.exchanges, self.failures = [], [], []
-        self.observers = Observers(
-            [self.notices.append], [self.exchanges.append], lambda *bug: self.failures.append(bug)
+        self.events, self.exchanges, self.rules = [], [], self.config.compile_rules()
+        self.alerts = Alerts(self.config, self.rules, self.events.append)
+        self.pipeline = Pipeline(
+            self.config, self.rules, DIGEST_KEY, self.alerts, self.exchanges.append
         )
-        self.rules = self.config.compile_rules()
-        self.pipeline = Pipeline(self.config, self.rules, DIGEST_KEY, self.observers)
+        self._remembered = Remembered(self.rules, self.config.limits)
+
+    def checked(self, exchange):
+        exchange = checked(exchange, self._remembered, self.alerts)
+        assert not self.logged("observer.failed")
+        return exchange
+
+    def logged(self, prefix=""):
+        return [event for event in self.events if event["event"].startswith(prefix)]
 
     def begin(self, path=CHAT, headers=(), method="POST", query=""):
         return self.pipeline.begin(self.route, method, path, query, CIMultiDict(headers))
@@ -70,7 +79,7 @@ class Rig:
         return flow.finish()
 
     def verdicts(self):
-        return [n.comparison.verdict for n in self.notices if isinstance(n, VerdictNotice)]
+        return [event["event"].partition(".")[2] for event in self.logged("integrity.")]
 
 
 def give_reply(flow, reply, status=200, reply_headers=None, how=None):

@@ -1,10 +1,15 @@
 """Small files, replies that quote them, and the quote watch with no sockets."""
 
 import json
+from collections import namedtuple
+from types import SimpleNamespace
+
+import msgspec
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from hopdiff.proxy.diagnosis.quote_watch import QuoteWatch
+from hopdiff.integrity.evidence.echoes.suspicion import Evidence
+from hopdiff.proxy.config.settings import MISQUOTES
 
 from .bodies import ask
 from .flows import Rig
@@ -24,16 +29,30 @@ def edit(old, new="pass"):
     return ScriptedReply("", (ScriptedCall("edit", {"old_string": old, "new_string": new}),))
 
 
+class Misquoted(namedtuple("Misquoted", "damaged invented suspects learnt")):
+    def __bool__(self):
+        return any(self)
+
+    @property
+    def evidence(self):
+        return msgspec.convert(self.learnt.get("quotes", {}), Evidence)
+
+
 class Watch:
     def __init__(self, settings="", route=""):
         self.rig = Rig(settings, route)
-        self._watch = QuoteWatch(self.rig.config.limits)
 
     def exchange(self, request, reply, **options):
         request = ask(request) if isinstance(request, str) else request
         reply = ScriptedReply(reply) if isinstance(reply, str) else reply
         answer = json.loads(reply.body("openai-chat"))
-        return self._watch.examine(self.rig.exchange(request, answer, **options))
+        exchange = self.rig.checked(self.rig.exchange(request, answer, **options))
+        news = [alert for alert in exchange.alerts if not alert.is_repeat]
+        found = (
+            tuple(SimpleNamespace(**{**a.fields, **a.excerpts}) for a in news if a.event == event)
+            for event in MISQUOTES
+        )
+        return SimpleNamespace(echoed=exchange.echoed, quotes=Misquoted(*found, exchange.learnt))
 
     def suspects(self, source, quoted, nouns=NOUNS, model="m"):
         """Each noun has a conversation. This gives each suspect with the number that it took."""

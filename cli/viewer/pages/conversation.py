@@ -39,7 +39,7 @@ def values(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> d
     wanted = numbers.get(query.get("at", "")) or number_in(query, "turn") or 1
     first = (min(wanted, len(turns)) - 1) // _TURNS * _TURNS
     read = turns[max(first - _TURNS_READ_BEFORE, 0) : first + _TURNS]
-    records = [record for _, record in sorted(reader.at_places([t.place for t in read]).items())]
+    records = reader.at_places([turn.place for turn in read]).values()
     steps = (step for step in steps_of(reader, records) if numbers[step.record.id] > first)
     return {
         "name": name,

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from ....integrity.dialects.transcript import Speaker
 from ....integrity.rules.rule import Rule
-from ....proxy.diagnosis.misquotes import misquotes
 from ....proxy.diagnosis.said import read_stored
 from ....proxy.diagnosis.summary import summarise
 from ....proxy.ledger.conversations import newest_conversations
@@ -30,11 +29,10 @@ def _attention(reader: Reader) -> dict[str, object]:
     """Experiments break things on purpose, so they count only if the ledger has nothing else."""
     scope = Filters(no_experiments=bool(reader.count(Filters(no_experiments=True), at_most=1)))
     summary = summarise(reader, Filters(), with_experiments=not scope.no_experiments)
-    newest_first = misquotes(reader, scope).events[::-1]
     return {
         "summary": summary,
-        "suspects": summary.suspects[::-1],
-        "misquotes": [event for event in newest_first if event["event"] != "path.suspect"],
+        # A verdict's alerts are shown by what changed.
+        "alerts": [kind for kind in summary.alerts if "digests" not in kind.example],
         "changes": [change for change in summary.changes if change.verdict.is_finding],
         "chart": chart_of(reader, scope),
     }

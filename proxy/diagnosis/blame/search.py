@@ -20,11 +20,11 @@ from ....integrity.evidence.passages import Passage
 from ....integrity.evidence.quotes import Quote
 from ....integrity.restoring.offline import with_stand_ins
 from ....integrity.rules.rule import Rule
+from ...alerts import LogEvent
+from ...ledger.alerts import newest_alerts
 from ...ledger.reader import Filters, Reader
 from ...ledger.records import Record
 from ...ledger.search import Hit, Progress
-from ...reporting.log import LogEvent
-from ..misquotes import misquotes
 from ..tap_texts import stored_tap_texts, stored_transcript
 from .carriers import Carriers, Searched, searched_among
 from .lineage import continues, repeats
@@ -111,7 +111,7 @@ def _suspicion_about(reader: Reader, first: Appearance, quote: Quote) -> LogEven
     if first.origin.cause is not Cause.UPSTREAM:
         return None
     route, model = first.record.route, first.record.model_asked
-    for event in reversed(misquotes(reader, Filters(route=route, has_suspects=True)).events):
+    for event in newest_alerts(reader, Filters(route=route), ["path.suspect"]):
         if event.get("lost") and event["model"] == model and event["lost"] not in quote.text:
             return event
     return None

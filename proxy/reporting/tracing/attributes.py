@@ -37,7 +37,7 @@ _SETTINGS = {
 }
 """The conventions have the same names for these. Stop sequences are text, and are left out."""
 
-_LARGEST_NUMBER = 2**63 - 1
+LARGEST_NUMBER = 2**63 - 1
 """OTLP cannot encode a larger one."""
 
 
@@ -146,7 +146,7 @@ def _settings(exchange: Exchange, endpoint: Endpoint) -> _Described:
 def _is_encodable(value: object) -> bool:
     if not (isinstance(value, Decimal) and value.is_finite()):
         return False
-    return -_LARGEST_NUMBER <= value <= _LARGEST_NUMBER
+    return -LARGEST_NUMBER <= value <= LARGEST_NUMBER
 
 
 def _usage(exchange: Exchange) -> _Described:

@@ -1,12 +1,10 @@
 """Make a span of each exchange that has ended, and leave it to the SDK's thread to send.
 
-The span is made afterwards, with the exchange's own times, so it can hold what the quote watch
+The span is made afterwards, with the exchange's own times, so it can hold what the checks
 found. The provider is this proxy's own, and the process's global one is left alone.
 """
 
 import threading
-import time
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
@@ -19,27 +17,21 @@ from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ....integrity.rules.rule import Rule
-from ...exchange import Exchange, Subject
-from ..alerts import Alert
+from ...exchange import Exchange
 from ..log import Log
 from .attributes import attributes_of, span_name
 from .delivery import DeliveryLog, LoggedExporter
-from .events import Timed, events_of
+from .events import events_of
 from .sdk_log import sdk_log_diverted
 
 _LAST_CHANCE_SECONDS = 4
 
-_MOST_OPEN_EXCHANGES = 20_000
-"""An alert may come after its exchange's span was made, and would otherwise be kept for ever."""
-
 
 class Tracer:
-    """Any thread may call `note` and `add`, and neither waits for the collector."""
+    """`add` does not wait for the collector."""
 
     def __init__(self, rules: Sequence[Rule], log: Log) -> None:
         self._rules, self._delivery = rules, DeliveryLog(log)
-        self._alerts = OrderedDict[str, list[Timed]]()
-        self._lock = threading.Lock()
         with ExitStack() as opened:
             opened.enter_context(sdk_log_diverted(self._delivery.sdk_complained))
             # The SDK's own hook at exit would wait half a minute for a collector that hangs.
@@ -50,16 +42,7 @@ class Tracer:
             self._tracer = provider.get_tracer("hopdiff", version("hopdiff"))
             self._opened = opened.pop_all()
 
-    def note(self, subject: Subject, alert: Alert) -> None:
-        """Keep an alert until its exchange has ended."""
-        with self._lock:
-            self._alerts.setdefault(subject.exchange, []).append(Timed(time.time_ns(), alert))
-            if len(self._alerts) > _MOST_OPEN_EXCHANGES:
-                self._alerts.popitem(last=False)
-
     def add(self, exchange: Exchange) -> None:
-        with self._lock:
-            alerts = self._alerts.pop(exchange.id, [])
         caller = {"traceparent": [exchange.traceparent], "tracestate": list(exchange.tracestate)}
         attributes = attributes_of(exchange, self._rules)
         start_ns = round(exchange.started * 1e9)
@@ -72,8 +55,9 @@ class Tracer:
             start_time=start_ns,
         )
         if span.is_recording():
-            for event in events_of(exchange, alerts, end_ns):
-                span.add_event(event.name, event.attributes, event.time_ns)
+            for name, described, time_ns in events_of(exchange):
+                # The checks look once the exchange has ended, and an event belongs within its span.
+                span.add_event(name, described, min(time_ns, end_ns))
             if "error.type" in attributes:
                 span.set_status(StatusCode.ERROR, str(attributes["error.type"]))
         span.end(end_ns)

@@ -41,7 +41,7 @@ def config(tmp_path, upstream):
 def starts(path):
     config, events = load_config(path), []
     try:
-        Writer(config.ledger.store, config, Log(events.append), Metrics()).close()
+        Writer(config.ledger.store, config, Log(events.append), Metrics(), None).close()
     except InputError as refusal:
         assert "another key" in str(refusal)
         return False

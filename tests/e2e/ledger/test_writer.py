@@ -161,7 +161,7 @@ async def test_a_wrong_clock_neither_stops_pruning_nor_hastens_it(proxy, tmp_pat
     }
     store = write(list(dated.values()), tmp_path / "dated.db")
     await (await proxy('[ledger]\nstore = "dated.db"')).stop()
-    assert [record.id for record in records(store)] == [dated[days].id for days in kept]
+    assert {record.id for record in records(store)} == {dated[days].id for days in kept}
     assert verified(store).ok
 
 

@@ -45,7 +45,7 @@ async def test_a_hidden_router_is_named_once_with_its_lines(behind_a_router, api
     assert "`continue` went missing from 3 lines" in alert["message"]
     assert "suspicion" in alert["message"]
     (listed,) = hopdiff_here("blame", "--json").json["findings"]
-    assert listed == alert | {"time": listed["time"]}
+    assert listed == alert
 
 
 async def test_its_command_confirms_it(behind_a_router):
@@ -146,5 +146,5 @@ async def test_a_secret_that_only_its_place_gives_away_is_not_shown(
     await running.post(with_tool_result(result))
     await running.stop()
     assert len(running.events("quote.invented")) == alerts
-    assert KEY_LINE[:11] not in repr([record.quotes for record in records()])
+    assert KEY_LINE[:11] not in repr([(record.alerts, record.learnt) for record in records()])
     assert KEY_LINE[:11] not in running.output.getvalue()

@@ -17,7 +17,7 @@ def url(request, viewer, tmp_path):
 
 def test_it_reads_as_a_chat_and_leads_to_its_misquote(browser, url):
     browser.get(url)
-    assert texts(browser, ".finding .differs") == ["isOpen", "isClosed"]
+    assert texts(browser, ".alert .differs") == ["isOpen", "isClosed"]
     assert texts(browser, ".topic") == ["[NAME] wants it tidied."]
 
     follow(browser, "tbody a")
@@ -36,10 +36,10 @@ def test_it_reads_as_a_chat_and_leads_to_its_misquote(browser, url):
     assert texts(browser, ".said pre")[:2] == ["order 24 is gone", "Order 24 is next."]
     assert not texts(browser, ".history")
 
-    follow(browser, ".turns .misquoted")
+    follow(browser, ".turns .alerted")
     assert texts(browser, ".turn:target h2 a") == ["Turn 62"]
     assert texts(browser, ".misquote") == ["const total7 = orders.filter(isClosed).length + 7;"]
-    assert is_in_view(browser, ".finding")
+    assert is_in_view(browser, ".alert")
 
 
 def test_a_search_and_a_blame_lead_to_the_hit(browser, url):

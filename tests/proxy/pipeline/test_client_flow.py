@@ -1,10 +1,10 @@
+import msgspec
 import pytest
 from multidict import CIMultiDict
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture, Ending
-from hopdiff.proxy.notices import UnscrubbedNotice
 from support.bodies import FENCED, ask, encode
 from support.flows import CHAT, EVENT_STREAM, Rig, give_reply
 from support.proxies import BLOCK, DROP_CONTINUE, NAMES, PASS
@@ -36,7 +36,7 @@ def test_an_upload_is_digested_and_not_kept(rules):
         ["client", "hopdiff"], Capture(digest(b"Zephyrine"))
     )
     assert (
-        UnscrubbedNotice(flow.subject, "/v1/files", False) in rig.notices,
+        bool(rig.logged("rule.not_applied")),
         exchange.verdict,
     ) == (
         bool(rules),
@@ -49,7 +49,7 @@ def test_a_whole_body_on_an_unknown_path_warns_unless_it_is_empty(body, warns):
     rig = Rig(NAMES)
     flow = rig.sent(body, "/v1/other")
     assert (
-        UnscrubbedNotice(flow.subject, "/v1/other", False) in rig.notices,
+        bool(rig.logged("rule.not_applied")),
         "Content-Length" in flow.headers,
     ) == (warns, warns)
 
@@ -63,13 +63,12 @@ def test_a_prompt_that_was_answered_before_it_was_read_gets_no_verdict():
 def test_a_verdict_is_told_at_once_with_the_digests_of_both_taps():
     rig = Rig(route=DROP_CONTINUE)
     flow = rig.sent(ask(FENCED))
-    (notice,) = rig.notices
-    assert notice[:3] == (flow.subject, "hopdiff", "request")
-    assert notice.digests == {
-        "client": digest(encode(ask(FENCED))),
-        "hopdiff": digest(flow.outgoing),
-    }
-    assert notice.comparison.changes[0].after == "  if (x.skip) ;"
+    (alert,) = rig.events
+    assert (alert["exchange"], alert["hop"], alert["direction"]) == (flow.id, "hopdiff", "request")
+    assert alert["digests"] == msgspec.to_builtins(
+        {"client": digest(encode(ask(FENCED))), "hopdiff": digest(flow.outgoing)}
+    )
+    assert alert["changes"][0]["after"] == "  if (x.skip) ;"
 
 
 def test_block_mode_refuses_every_resend_and_names_the_place():
@@ -85,16 +84,16 @@ def test_block_mode_refuses_every_resend_and_names_the_place():
 def test_an_excerpt_never_shows_the_requests_own_key():
     rig, key = Rig(route=DROP_CONTINUE), "plain-key-0123456789"
     exchange = rig.exchange(ask(f"Use {key} and continue on."), headers={"x-api-key": key})
-    assert key not in repr([rig.notices, dict(exchange.hops)])
+    assert key not in repr([rig.events, dict(exchange.hops)])
     assert exchange.verdict == "corrupted"
 
 
 def test_matches_in_code_are_told_even_if_the_request_is_refused():
     rig = Rig(NAMES + 'in_code = "block"')
     exchange = rig.refused(ask("See `Zephyrine`."))
-    ((subject, action, sightings, _),) = rig.notices
-    assert (subject, action, tuple(sightings)) == (exchange.subject, "refused", exchange.in_code)
-    assert (len(sightings), exchange.sent_on) == (1, ())
+    (alert,) = rig.logged("rule.in_code")
+    assert (alert["exchange"], alert["action"]) == (exchange.id, "refused")
+    assert (len(exchange.in_code), exchange.sent_on) == (1, ())
     assert exchange.refusal.message.startswith(
         'rule "clients" matched in code, at line 1 of /messages/0/content'
     )

@@ -109,7 +109,7 @@ def test_a_check_that_outlives_its_flow_records_nothing(monkeypatch):
     monkeypatch.setattr(RequestChecker, "check", check_while_the_client_leaves)
     with pytest.raises(OutOfOrder):
         flow.request_body(encode(HI))
-    assert (rig.notices, dict(flow.finish().requests)) == ([], {})
+    assert (rig.events, dict(flow.finish().requests)) == ([], {})
 
 
 @pytest.mark.parametrize(

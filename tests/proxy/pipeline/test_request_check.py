@@ -27,7 +27,7 @@ REFUSALS = {
 
 def assert_private(rig, exchange, body):
     """Neither the name, nor a digest from which it could be guessed, is anywhere."""
-    kept = repr([msgspec.structs.astuple(exchange), rig.notices])
+    kept = repr([msgspec.structs.astuple(exchange), rig.events])
     assert not [
         text for text in ("Zephyrine", digest(body).sha256, digest(body).xxh3) if text in kept
     ]
@@ -127,6 +127,6 @@ def test_long_work_is_put_off_and_leaves_no_trace(body, headers, route, is_quick
     with nullcontext() if is_quick else pytest.raises(OverBudget):
         flow.request_body(encode(body), must_be_quick=True)
     if not is_quick:
-        assert rig.notices == []
+        assert rig.events == []
         assert b"Zephyrine" not in flow.request_body(encode(body))
-    assert len(rig.notices) == 1
+    assert len(rig.events) == 1

@@ -9,7 +9,7 @@ from support.proxies import log_to
 
 
 def test_an_event_is_one_line_of_ascii_with_the_time_in_utc(monkeypatch):
-    monkeypatch.setattr(time, "time_ns", lambda: 1_700_000_000_000_042_999)
+    monkeypatch.setattr(time, "time", lambda: 1_700_000_000.000_042)
     stream = io.StringIO()
     log_to(stream, LogSettings()).write("info", "x", text="é\n\x1b\x7f\ud83d")
     assert stream.getvalue() == (

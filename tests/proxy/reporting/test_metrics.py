@@ -34,5 +34,6 @@ def test_what_is_counted():
 
 def test_every_verdict_of_a_route_starts_at_zero():
     metrics = Metrics()
-    metrics.expect(["/a"])
+    metrics.expect(["/a"], ["stream.cut"])
+    assert samples(metrics)["alerts_total", "stream.cut", "/a"] == 0
     assert [samples(metrics)["exchanges_total", "/a", verdict] for verdict in Verdict] == [0] * 6

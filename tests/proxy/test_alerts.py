@@ -4,32 +4,58 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.proxy.alerts import Alert, Alerts, Subject
+from hopdiff.proxy.config.settings import Config
 from hopdiff.proxy.http.refusals import Refusal
-from hopdiff.proxy.reporting.alerts import Alerts
-from hopdiff.proxy.reporting.log import Log
 from support.bodies import FENCED, ask
 from support.flows import CHAT, Rig, give_reply
 from support.proxies import DROP_CONTINUE, NAMES
 
 
+class Checking(Rig):
+    def exchange(self, *arguments, **options):
+        return self.checked(super().exchange(*arguments, **options))
+
+
 def logged(settings="", route=""):
-    """A rig whose notices and exchanges go to the log, and the events of that log."""
-    rig, events = Rig(settings, route), []
-    alerts = Alerts(rig.config, rig.rules, Log(events.append))
-    rig.observers.of_notices.append(alerts.notice)
-    rig.observers.of_exchanges.extend([alerts.check_placeholders, alerts.exchange_ended])
-    return rig, events
+    rig = Checking(settings, route)
+    return rig, rig.events
 
 
 def alerts_in(events):
     return [(event["level"], event["event"]) for event in events if event["level"] != "info"]
 
 
-def test_a_quiet_exchange():
+def test_a_quiet_exchange_has_no_alert():
     rig, events = logged(NAMES)
-    rig.exchange(ask("Zephyrine and Zephyrine, see `Zephyrine`."))
-    assert [event["event"] for event in events] == ["integrity.scrubbed", "exchange"]
-    assert events[1].items() >= {"edits": 2, "withheld": 1, "route": "/", "status": 200}.items()
+    exchange = rig.exchange(ask("Zephyrine and Zephyrine, see `Zephyrine`."))
+    assert ([event["event"] for event in events], exchange.alerts) == (["integrity.scrubbed"], ())
+
+
+def test_a_repeat_is_kept_and_counted_and_not_logged():
+    events, counted, subject = [], [], Subject("e", "c", "/", "m")
+    alerts = Alerts(Config(), [], events.append, lambda *labels: counted.append(labels))
+    kinds = [("a", 1), ("a", 1), ("a", 2), ("b", 1), ("b", None), ("b", None)]
+    kept = [a for event, key in kinds for a in alerts.send(subject, Alert(event, "", once_for=key))]
+    assert [alert.is_repeat for alert in kept] == [False, True, False, False, False, False]
+    assert (len(events), counted) == (5, [("/", event) for event, _ in kinds])
+
+
+def test_a_route_ignores_its_own_alerts_besides_those_that_all_ignore():
+    rig, events = logged('[watch]\nignore = ["stream.cut"]', 'ignore = ["route.hint"]')
+    cut, lost = (
+        rig.exchange(ask("Hi"), [b": hi\n\n"]),
+        rig.exchange({}, path="/v1" + CHAT, status=404),
+    )
+    assert (bool(cut.cut), cut.alerts, lost.alerts, alerts_in(events)) == (True, (), (), [])
+    assert rig.alerts.ignored_on("/other") == {"stream.cut"}
+
+
+def test_a_resent_history_leaves_one_repeat_however_many_matches_it_has():
+    rig, _ = logged(NAMES + 'in_code = "alert"')
+    body = ask(*[f"`Zephyrine` {n}" for n in range(9)])
+    first, again = (rig.exchange(body).alerts for _ in range(2))
+    assert ([a.is_repeat for a in first], [a.is_repeat for a in again]) == ([False] * 9, [True])
 
 
 @pytest.mark.parametrize("excerpts", [True, False])
@@ -104,8 +130,7 @@ def test_a_placeholder_that_a_gateways_own_request_had_is_no_news():
     far = rig.from_gateway(ask("Write to [NAME]."))
     reply = ScriptedReply("", (ScriptedCall("write", {"to": "[NAME]"}),))
     give_reply(far, reply.body("openai-chat"))
-    far.finish()
-    assert [event["event"] for event in events] == ["exchange"]
+    assert (rig.checked(far.finish()).alerts, events) == ((), [])
 
 
 def test_an_ignored_match_is_neither_edited_nor_counted():

@@ -1,0 +1,164 @@
+"""An alert is a warning or an error about one exchange. All of them take the one way that is here.
+
+Whoever finds something describes it as an `Alert`. `Alerts.send` tells news from a repeat, takes
+out what a rule matches, logs it and counts it. The exchange then carries it to the ledger and the
+trace. None of those knows an alert by its name.
+"""
+
+import time
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from ..integrity.cache import Cache
+from ..integrity.jsontext.unicode import well_formed
+from ..integrity.rules.rule import Rule
+from ..integrity.scrubbing.text import without_matches
+from .config.settings import Config
+from .http.refusals import place_of
+from .times import timestamp
+
+Level = Literal["info", "warning", "error"]
+LogEvent = dict[str, Any]
+
+OWN_WORDS = frozenset("action api cause direction hop kind last_tap method rule verdict".split())
+"""A field with one of these names holds hopdiff's own word or a setting's, and no payload's."""
+
+_NEVER_MASKED = OWN_WORDS | {"event", "level", "time", "exchange", "route", "sha256", "xxh3"}
+_NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
+
+
+class Subject(NamedTuple):
+    """The exchange that an alert is about."""
+
+    exchange: str
+    conversation: str
+    route: str | None = None
+    model: str | None = None
+    is_experiment: bool = False
+
+
+class Alert(msgspec.Struct, frozen=True):
+    event: str
+    message: str
+
+    fields: Mapping[str, Any] = {}
+    """Numbers, pointers and hopdiff's own words."""
+
+    excerpts: Mapping[str, Any] = {}
+    """Fields that quote a payload. Where that is off, each is null, or else as `fields` has it.
+
+    A message that quotes goes here too, under "message".
+    """
+
+    level: Level = "warning"
+
+    once_for: Hashable = None
+    """A later alert with the same event and `once_for` is a repeat. With None, each is news."""
+
+    is_repeat: bool = False
+    """A repeat is stored and counted, and not logged."""
+
+    time: str = ""
+
+    def own_fields(self, with_excerpts: bool) -> LogEvent:
+        """Return it as the ledger has it, where the record says which exchange it is about."""
+        bare = {"message": self.message, **self.fields}
+        hidden = {name: bare.get(name) for name in self.excerpts}
+        repeat = {"repeat": True} if self.is_repeat else {}
+        shown = bare | dict(self.excerpts if with_excerpts else hidden)
+        return {"event": self.event, "level": self.level, **shown, **repeat, "time": self.time}
+
+
+def about(subject: Subject, own_fields: LogEvent) -> LogEvent:
+    """Return an alert as the log has it."""
+    exchange, conversation, route, model, is_experiment = subject
+    head = {"event": own_fields["event"], "level": own_fields["level"], "exchange": exchange}
+    head |= {"conversation": conversation, "route": route, "model": model}
+    return head | own_fields | ({"experiment": True} if is_experiment else {})
+
+
+class Alerts:
+    """Any thread may use it. `count` is given the route and the event of each alert."""
+
+    def __init__(
+        self,
+        config: Config,
+        rules: Sequence[Rule],
+        log: Callable[[LogEvent], None],
+        count: Callable[[str, str], None] = lambda route, event: None,
+    ) -> None:
+        self._log, self._count, self._rules = log, count, rules
+        self.logs_excerpts = config.log.excerpts
+        self._ignored = {route.mount or "/": config.ignored_on(route) for route in config.routes}
+        self._always_ignored = config.ignored_on(None)
+        self._met = Cache[bool](config.limits.cache_entries)
+        # Every exchange logs a path and a conversation, and most of them are not new.
+        self._without_matches = lru_cache(256)(partial(without_matches, rules=rules))
+
+    def ignored_on(self, route: str | None) -> frozenset[str]:
+        return self._ignored.get(route or "", self._always_ignored)
+
+    def is_news(self, *key: Hashable) -> bool:
+        """The one filter of repeats. Ask it directly to sort the parts of an alert."""
+        return self._met.add(hash(key), True)
+
+    def send(self, subject: Subject, alert: Alert) -> list[Alert]:
+        """Return what the exchange should keep: the alert, unless it is ignored or routine."""
+        if alert.event in self.ignored_on(subject.route):
+            return []
+        if alert.level == "info":
+            if not alert.is_repeat:
+                shown = alert.excerpts if self.logs_excerpts else {}
+                self.inform(subject, alert.event, **{**alert.fields, **shown})
+            return []
+        is_known = alert.once_for is not None and not self.is_news(alert.event, alert.once_for)
+        sent = Alert(
+            alert.event,
+            self._masked(alert.message),
+            self._masked(alert.fields),
+            self._masked(alert.excerpts),
+            alert.level,
+            is_repeat=alert.is_repeat or is_known,
+            time=timestamp(time.time(), "microseconds"),
+        )
+        # An experiment provokes faults on purpose, and its own report has them.
+        is_expected = subject.is_experiment and alert.event not in _NEVER_EXPECTED
+        if not is_expected:
+            self._count(subject.route or "", alert.event)
+        if not sent.is_repeat:
+            names = {"conversation": self._masked(subject.conversation)}
+            names |= {"model": self._masked(subject.model)}
+            event = about(subject, sent.own_fields(self.logs_excerpts)) | names
+            self._log(event | {"level": "info"} if is_expected else event)
+        return [sent]
+
+    def inform(self, subject: Subject, event: str, **fields: object) -> None:
+        """Log what is routine about an exchange, and so no alert."""
+        line = {"event": event, "level": "info", "exchange": subject.exchange}
+        fields = {"conversation": subject.conversation, **fields}
+        fields |= {"experiment": True} if subject.is_experiment else {}
+        stamp = {"time": timestamp(time.time(), "microseconds")}
+        self._log(line | (self._masked(fields) if self._rules else fields) | stamp)
+
+    @contextmanager
+    def failing_open(self, subject: Subject, kept: list[Alert]) -> Iterator[None]:
+        """A bug in keeping the books becomes an alert, and harms neither traffic nor the rest."""
+        try:
+            yield
+        except Exception as bug:
+            said = f"a bug in hopdiff's bookkeeping, which did not affect traffic: {place_of(bug)}"
+            with suppress(Exception):  # It may lie in the very log that would report it.
+                kept += self.send(subject, Alert("observer.failed", said, level="error"))
+
+    def _masked(self, value: Any) -> Any:
+        """What was sent on in code may come back in any excerpt, path or model's name."""
+        if isinstance(value, str):
+            text = well_formed(value)
+            return self._without_matches(text) if self._rules else text
+        if isinstance(value, dict):
+            return {k: v if k in _NEVER_MASKED else self._masked(v) for k, v in value.items()}
+        return list(map(self._masked, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,33 @@
+"""A check looks at an exchange that has ended, and yields alerts. No request waits for it.
+
+To add one, write a function from `Seen` to alerts in a file here, and list it below with its
+events. The log, the metrics, traces, the ledger and all that reads it then show those alerts.
+"""
+
+from collections.abc import Callable, Iterable
+
+from ...integrity.errors import InputError
+from ..alerts import Alert
+from ..pipeline.early_alerts import EVENTS
+from .base_url import wrong_base_url
+from .placeholders import stray_placeholders
+from .quotes import misquotes
+from .seen import Seen
+
+Check = Callable[[Seen], Iterable[Alert]]
+
+CHECKS: dict[Check, list[str]] = {
+    wrong_base_url: ["route.hint"],
+    stray_placeholders: ["rule.placeholder"],
+    misquotes: ["quote.damaged", "quote.invented", "path.suspect"],
+}
+
+
+def known_events() -> list[str]:
+    checked = (event for events in CHECKS.values() for event in events)
+    return sorted([*EVENTS, *checked, "ledger.incomplete", "observer.failed"])
+
+
+def refuse_unknown_events(setting: str, events: Iterable[str]) -> None:
+    if unknown := sorted(set(events) - set(known := known_events())):
+        raise InputError(f"{setting}: no alert is called {unknown[0]!r}; try {', '.join(known)}")

@@ -1,0 +1,174 @@
+"""The quote watch: check what a reply quotes against its request, and keep evidence on each route.
+
+The request is taken as it left the last tap, and the reply as it reached that tap. So neither a
+rule's edit nor a tapped hop's change can raise a suspicion about what lies beyond.
+"""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import msgspec
+
+from ...integrity.dialects.registry import DEFAULT_API
+from ...integrity.errors import Unreadable
+from ...integrity.evidence.echoes.comparison import Echo, echoes_in
+from ...integrity.evidence.echoes.damaged import find_damaged
+from ...integrity.evidence.echoes.intent import was_meant
+from ...integrity.evidence.echoes.invented import find_invented
+from ...integrity.evidence.echoes.reader import Quoted, quotes_in
+from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
+from ...integrity.evidence.echoes.suspicion import Cases, Evidence
+from ...integrity.redaction.credentials import SECRET, safe_label
+from ...integrity.rules.stand_ins import ANY_STAND_IN
+from ...integrity.verdicts import Verdict
+from ..alerts import Alert
+from ..config.settings import Limits
+from ..exchange import HOP_TAPS, HOP_WORDS, Exchange, TapName
+from .seen import Seen
+
+LESSON = "quotes"
+
+_MOST_OF_A_KIND = 5
+_MOST_EXAMPLES = 6
+_LARGEST_REQUEST = 16 * 1024 * 1024
+
+
+def misquotes(seen: Seen) -> Iterator[Alert]:
+    exchange = seen.exchange
+    is_from_a_client = "client" in exchange.requests and not exchange.is_experiment
+    if not (is_from_a_client and exchange.endpoint and exchange.endpoint.is_main):
+        return
+    body, quotes = exchange.requests[exchange.last_tap].body, list(quotes_in(seen.reply))
+    if not (quotes and body) or len(body) > _LARGEST_REQUEST:
+        return
+    try:
+        sent = _lines_at(seen, exchange.last_tap)
+        yield from islice(_damaged(seen, quotes), _MOST_OF_A_KIND)
+        yield from islice(_invented(seen, quotes, sent), _MOST_OF_A_KIND)
+        yield from _suspects(seen, quotes, sent)
+    except Unreadable:
+        return
+
+
+def damaged_alert(quote: str | None, sent: str | None, hop: str, conversation: str = "") -> Alert:
+    """An agent tries a failed edit again, and one alert says all there is to say."""
+    message = f"the reply quotes a line that {HOP_WORDS.get(hop, hop)} had damaged"
+    excerpts, once_for = {"quote": quote, "sent": sent}, (conversation, quote, sent, hop)
+    return Alert("quote.damaged", message, {"hop": hop}, excerpts, "error", once_for)
+
+
+def invented_alert(quote: str | None, nearest: str | None, conversation: str = "") -> Alert:
+    message = (
+        "an edit looks for a line that is nowhere in the conversation; the model made it up, or"
+        " something beyond the last tap changed what it read"
+    )
+    excerpts = {"quote": quote, "nearest": nearest}
+    return Alert("quote.invented", message, {}, excerpts, once_for=(conversation, quote, nearest))
+
+
+def suspect_alert(
+    lost: str | None,
+    instead: str | None,
+    examples: Sequence[Mapping[str, str]],
+    model: str | None,
+    way_to_call: tuple[str | None, str | None],
+) -> Alert:
+    """`way_to_call` has the API and the base URL of what the exchange was sent on to."""
+    shown = [{k: e[k] for k in ("sent", "quote", "exchange")} for e in examples[-_MOST_EXAMPLES:]]
+    caveat = (
+        "This is a suspicion and not proof: something beyond the last tap may be changing"
+        " requests, or the model may have done it"
+    )
+    lines = "lines that the model quoted"
+    bare = f"on this route, one word was lost or changed in several {lines}. {caveat}"
+    fields = {"examples": [], "command": "hopdiff blame"}
+    excerpts: dict[str, object] = {"lost": lost, "instead": instead, "examples": shown}
+    if lost:
+        what = f"`{lost}` became `{instead}` in" if instead else f"`{lost}` went missing from"
+        excerpts["message"] = f"on this route, {what} {len(examples)} {lines}. {caveat}"
+    # A probe needs no ledger and no second path, which the user of a hosted router may lack.
+    api, url = way_to_call
+    if lost and api and url:
+        target = ["--base-url", url, *([] if api == DEFAULT_API else ["--api", api])]
+        command = ["hopdiff", "probe", *target, "--model", model or "MODEL", "--word", lost]
+        excerpts["command"] = shlex.join(command)
+    return Alert("path.suspect", bare, fields, excerpts)
+
+
+def _damaged(seen: Seen, quotes: Sequence[Quoted]) -> Iterator[Alert]:
+    exchange = seen.exchange
+    for hop, (before, after) in HOP_TAPS.items():
+        found = exchange.hops.get((hop, "request"))
+        if found and found.verdict is Verdict.CORRUPTED and after in exchange.requests:
+            sides = _lines_at(seen, before), _lines_at(seen, after)
+            for one in find_damaged(quotes, hop, *sides):
+                quote, sent = _fit_to_show(exchange, one.quote, one.sent, sides[0])
+                yield damaged_alert(quote, sent, hop, seen.conversation)
+
+
+def _invented(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
+    for one in find_invented(quotes, sent, lambda: seen.request, seen.reply):
+        quote, nearest = _fit_to_show(seen.exchange, one.quote, one.nearest, sent)
+        yield invented_alert(quote, nearest, seen.conversation)
+
+
+def _suspects(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
+    exchange, said = seen.exchange, (seen.reply.text, sent.newest)
+    echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
+    seen.echoed = sum(not echo.slip for echo in echoes)
+    if not echoes:
+        return
+    cases = seen.of_route(Cases)
+    for conversation, stored in seen.learnt_before(LESSON, Evidence):
+        cases.add(conversation, stored)
+    usable = [fit for echo in echoes if (fit := _as_evidence(echo, exchange, sent))]
+    if (evidence := cases.evidence_in(usable, exchange.id)) != Evidence():
+        seen.learn(LESSON, evidence)
+    for suspect in cases.add(seen.conversation, evidence):
+        assert exchange.route and exchange.endpoint
+        api, url = exchange.endpoint.dialect.way_to_call(
+            exchange.route.next_hop_name, exchange.path
+        )
+        examples = msgspec.to_builtins(suspect.examples)
+        way = api, url and exchange.label(url)
+        yield suspect_alert(suspect.lost, suspect.instead, examples, seen.model, way)
+
+
+def _request_reader(limits: Limits) -> RequestReader:
+    return RequestReader(limits.watch_bytes // 2)
+
+
+def _lines_at(seen: Seen, tap: TapName) -> SentLines:
+    capture, endpoint = seen.exchange.requests[tap], seen.exchange.endpoint_at(tap)
+    if not (endpoint and capture.body):
+        return SentLines(())
+    return seen.of_proxy(_request_reader).read(endpoint, capture.body, capture.outline)
+
+
+def _needs_hiding(line: str | None, sent: SentLines) -> bool:
+    """Say whether the line holds a secret that only the text around it in the request shows."""
+    return any(secret in safe_label(line or "") for secret in sent.secrets_in(line or ""))
+
+
+def _fit_to_show(
+    exchange: Exchange, quote: str | None, real: str | None, sent: SentLines
+) -> tuple[str | None, str | None]:
+    """Hide a misquote of a secret line, because a near copy would give most of the secret away."""
+    if _needs_hiding(real, sent):
+        return SECRET, SECRET
+    return quote and exchange.label(quote), real and exchange.label(real)
+
+
+def _as_evidence(echo: Echo, exchange: Exchange, sent: SentLines) -> Echo | None:
+    """A slip is kept with its lines, so it is dropped if the word that was lost may be a key."""
+    if not echo.slip:
+        return echo
+    # A line may have a value on one side and its stand-in on the other, and be quoted truly.
+    if ANY_STAND_IN.findall(echo.sent) != ANY_STAND_IN.findall(echo.quoted):
+        return None
+    real, quoted = exchange.label(echo.sent), exchange.label(echo.quoted)
+    is_safe = echo.slip.lost in real and echo.slip.instead in quoted
+    if not is_safe or _needs_hiding(echo.sent, sent):
+        return None
+    return echo._replace(sent=real, quoted=quoted)

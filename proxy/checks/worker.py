@@ -1,0 +1,109 @@
+"""Run the checks on one thread, and pass exchanges on in the order in which they ended.
+
+What waits is bounded. When the checks fall behind, the oldest exchanges go on unchecked, so that a
+slow check costs alerts, and never a record or the order.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ...integrity.redaction.credentials import without_secrets
+from ..alerts import Alert, Alerts
+from ..exchange import Exchange
+from . import CHECKS
+from .seen import Remembered, Seen
+
+_PATIENCE_SECONDS = 5
+"""A proxy that is stopping checks for this long, and passes on unchecked what is left."""
+
+
+def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Exchange:
+    """Return the exchange with what the checks found in it."""
+    seen, subject, found = Seen(exchange, remembered), exchange.subject, list(exchange.alerts)
+    ignored = alerts.ignored_on(subject.route)
+    for check, events in CHECKS.items():
+        if not ignored.issuperset(events):
+            with alerts.failing_open(subject, found):
+                for alert in check(seen):
+                    found += alerts.send(subject, _without_keys(alert, exchange))
+    return replace(exchange, alerts=tuple(found), learnt=seen.learnt, echoed=seen.echoed)
+
+
+def _without_keys(alert: Alert, exchange: Exchange) -> Alert:
+    message, excerpts = without_secrets([alert.message, dict(alert.excerpts)], exchange.keys)
+    return replace(alert, message=message, excerpts=excerpts)
+
+
+class Worker:
+    """It waits `gather_seconds` before it starts on new work.
+
+    Waking for each exchange would take the interpreter from the event loop far more often.
+    """
+
+    def __init__(
+        self,
+        check: Callable[[Exchange], Exchange],
+        pass_on: Callable[[Exchange], None],
+        on_skip: Callable[[], None],
+        most_bytes: int,
+        gather_seconds: float,
+    ) -> None:
+        self._check, self._pass_on, self._on_skip = check, pass_on, on_skip
+        self._most_bytes, self._gather_seconds = most_bytes, gather_seconds
+        self._waiting, self._waiting_bytes = deque[tuple[Exchange, int]](), 0
+        self._lock = threading.Lock()
+        self._has_work, self._closing = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="checks", daemon=True)
+        self._thread.start()
+
+    def add(self, exchange: Exchange) -> None:
+        size = exchange.size_in_a_queue()
+        with self._lock:
+            self._waiting.append((exchange, size))
+            self._waiting_bytes += size
+            if self._waiting_bytes > self._most_bytes:
+                # With less room, the next arrival would again displace what is being checked.
+                while len(self._waiting) > 1 and self._waiting_bytes > self._most_bytes / 2:
+                    self._skip_oldest()
+        if not self._has_work.is_set():
+            self._has_work.set()
+
+    def close(self) -> None:
+        """Return once every exchange has gone on."""
+        self._closing.set()
+        self._has_work.set()
+        self._thread.join(_PATIENCE_SECONDS)
+        with self._lock:
+            while self._waiting:
+                self._skip_oldest()
+
+    def _run(self) -> None:
+        while self._waiting or not self._closing.is_set():
+            with self._lock:
+                exchange = self._oldest
+            if exchange is None:
+                self._has_work.wait()
+                self._closing.wait(self._gather_seconds)
+                self._has_work.clear()
+                continue
+            found = self._check(exchange)
+            with self._lock:
+                if self._oldest is exchange:
+                    self._take_oldest()
+                    self._pass_on(found)
+
+    @property
+    def _oldest(self) -> Exchange | None:
+        return self._waiting[0][0] if self._waiting else None
+
+    def _take_oldest(self) -> Exchange:
+        exchange, size = self._waiting.popleft()
+        self._waiting_bytes -= size
+        return exchange
+
+    def _skip_oldest(self) -> None:
+        self._on_skip()
+        self._pass_on(self._take_oldest())
