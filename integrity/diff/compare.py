@@ -1,16 +1,35 @@
 """Say what changed between two taps, and whether it matters."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
 from ..dialects.endpoint import Endpoint
 from ..dialects.inference import Guess, choose_endpoints, guess
+from ..dialects.payloads import read_payload
 from ..dialects.registry import Api
 from ..errors import InputError, Unreadable
-from ..verdicts import Comparison, Verdict
+from ..jsontext.pointers import pointer
+from ..jsontext.values import as_object
+from ..redaction.credentials import safe_label, without_secrets
+from ..verdicts import Change, Comparison, Verdict, worst
+from .across.sides import Side
+from .across.translation import (
+    translation_differences,
+    unwrapped_differences,
+    within_one_api,
+    wrapping_between,
+)
 from .allowances import Allowances, Entry
-from .examination import Examination, examine
+from .describe import describe
+from .differences import Difference
+from .replies import ending_changes, stream_differences, usage_differences
 
 
 def compare(
@@ -36,7 +55,7 @@ def compare(
     readings = [after.taken_for(received_api)] if received_api else _readings(after, before, api)
     before = before.taken_for(api) if api else before
     likeliest, *others = (
-        _examine(sent, received, choose_endpoints(before, reading), direction, allowances)
+        _examine_saved(sent, received, choose_endpoints(before, reading), direction, allowances)
         for reading in readings
     )
     # A new name for the model is `altered` within one API only, which is no reason to ask.
@@ -46,13 +65,13 @@ def compare(
     return likeliest.comparison()
 
 
-def _examine(
+def _examine_saved(
     sent: bytes,
     received: bytes,
     endpoints: tuple[Endpoint, Endpoint],
     direction: Direction,
     allowances: Allowances,
-) -> Examination:
+) -> "Examination":
     """A saved request may be as it was on the wire, or as the ledger has it."""
     with suppress(Unreadable):
         if direction == "request":
@@ -75,5 +94,191 @@ def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
     return [likeliest, *(each if may_be_translated else ())]
 
 
-def _class_of(found: Examination, received: Guess) -> Verdict | bool:
+def _class_of(found: "Examination", received: Guess) -> Verdict | bool:
     return found.verdict if received.is_mixed else found.verdict is Verdict.CORRUPTED
+
+
+MOST_CHANGES = 20
+
+
+class Examination(NamedTuple):
+    """This is a verdict with every difference behind it, none of them described yet."""
+
+    verdict: Verdict
+    differences: Sequence[Difference] = ()
+
+    about_the_whole: Sequence[Change] = ()
+    """These changes have no place in the body, which is unreadable or cut, or lost a header."""
+
+    reason: str | None = None
+    direction: Direction = "request"
+
+    models: tuple[str, str] | None = None
+    """A translator has to map the model's name, so across APIs both names are only recorded."""
+
+    @property
+    def size(self) -> int:
+        return len(self.differences) + len(self.about_the_whole)
+
+    def also(self, *changes: Change) -> "Examination":
+        verdict = worst([self.verdict, *(change.verdict for change in changes)])
+        return self._replace(verdict=verdict, about_the_whole=[*self.about_the_whole, *changes])
+
+    def with_differences(self, differences: Iterable[Difference]) -> "Examination":
+        """Return what follows from those differences, in place of its own."""
+        if not self.differences:
+            return self
+        found = list(differences)
+        verdicts = [*(d.verdict for d in found), *(c.verdict for c in self.about_the_whole)]
+        if self.reason:
+            verdicts.append(Verdict.UNVERIFIED)
+        return self._replace(verdict=worst(verdicts, Verdict.EQUIVALENT), differences=found)
+
+    def comparison(self, keys: Sequence[str] = ()) -> Comparison:
+        """Describe it for people. `keys` came with the request, and are shown nowhere."""
+        if not (self.size or self.reason or self.models):
+            return Comparison(self.verdict)
+        changes, omitted = list[Change](), 0
+        for difference in _by_importance(self.differences):
+            described, more = (
+                describe(difference, self.direction) if len(changes) < MOST_CHANGES else ([], 1)
+            )
+            changes += described
+            omitted += more
+        omitted += len(changes[MOST_CHANGES:])
+        changes = [*changes[:MOST_CHANGES], *self.about_the_whole]
+        changes.sort(key=lambda change: -change.verdict.severity)
+        placed = tuple(replace(c, pointer=without_secrets(c.pointer, keys)) for c in changes)
+        reason, models = self.reason and safe_label(self.reason, keys), self.models
+        names = (safe_label(models[0], keys), safe_label(models[1], keys)) if models else UNSET
+        return Comparison(self.verdict, placed, omitted, reason, names).without(keys)
+
+
+def _by_importance(found: Sequence[Difference]) -> list[Difference]:
+    """Sort the differences worst first, because only the first few are shown.
+
+    Within a verdict, a changed ending comes last, since the lost content says more. Repeats of one
+    `altered` topic come after the first of every other, so that they do not crowd those out.
+    """
+    seen = Counter[tuple[str, str]]()
+
+    def importance(difference: Difference) -> tuple[int, bool, int]:
+        if difference.verdict is Verdict.ALTERED:
+            seen[difference.topic] += 1
+        return -difference.verdict.severity, difference.noun == "ending", seen[difference.topic]
+
+    return sorted(found, key=importance)
+
+
+def examine(
+    sent: bytes,
+    received: bytes,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    allowances: Allowances,
+    has_asked_for_usage: bool | None = None,
+) -> Examination:
+    """Compare two bodies.
+
+    `has_asked_for_usage` says whether the client asked for token usage in its stream, and is None
+    if that is unknown.
+    """
+    if sent != received:
+        return _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
+    # The same bytes mean nothing to another API, unless they are an error, which has its status.
+    if endpoints[0].dialect is not endpoints[1].dialect and not _is_an_error(sent, endpoints[0]):
+        found = _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
+        if found.verdict is Verdict.CORRUPTED:
+            return found.also(Change("", "not translated", Verdict.CORRUPTED))
+    return Examination(Verdict.IDENTICAL)
+
+
+def _is_an_error(body: bytes, endpoint: Endpoint) -> bool:
+    try:
+        return bool(endpoint.read(body, "response").error.value)
+    except (Unreadable, RecursionError):
+        return False
+
+
+def _examine(
+    sent: bytes,
+    received: bytes,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    allowances: Allowances,
+    has_asked_for_usage: bool | None,
+) -> Examination:
+    try:
+        before = read_payload(sent, endpoints[0].dialect)
+    except Unreadable as error:
+        return Examination(Verdict.UNVERIFIED, reason=f"the body as sent is {error}")
+    try:
+        after = read_payload(received, endpoints[1].dialect)
+        if after.framing not in (None, before.framing, *endpoints[1].dialect.framings):
+            raise Unreadable("a stream in a framing that this API's clients do not read")
+    except Unreadable as error:
+        broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
+        return Examination(Verdict.CORRUPTED, about_the_whole=[broken])
+    sides = Side(before.value, endpoints[0], direction), Side(after.value, endpoints[1], direction)
+    is_translated = endpoints[0].dialect is not endpoints[1].dialect
+    try:
+        found = _differences(*sides)
+        found += stream_differences(before, after, sides[1], is_translated)
+        if direction == "response" and after.ended:
+            is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
+            found += _of_usage(*sides, is_due, found)
+    except RecursionError:
+        return Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
+    found = allowances.not_covered(direction, found)
+    whole = ending_changes(before, after, sides, is_translated)
+    verdicts = [*(d.verdict for d in found), *(change.verdict for change in whole)]
+    verdict, reason = worst(verdicts, Verdict.EQUIVALENT), None
+    if verdict is Verdict.UNVERIFIED:
+        reason = _not_compared(next(d for d in found if d.verdict is verdict))
+    if verdict is not Verdict.CORRUPTED and before.unreadable_events != after.unreadable_events:
+        verdict = Verdict.UNVERIFIED
+        reason = "the stream as sent has events that are not JSON, and those were changed"
+    models = (sides[0].transcript.model, sides[1].transcript.model) if is_translated else None
+    return Examination(verdict, found, whole, reason, direction, models)
+
+
+def _differences(sent: Side, received: Side) -> list[Difference]:
+    if sent.endpoint.dialect is received.endpoint.dialect:
+        return within_one_api(sent, received)
+    if wrapping := wrapping_between(sent, received):
+        return unwrapped_differences(sent, received, wrapping)
+    return translation_differences(sent, received)
+
+
+def _is_usage_due(
+    before: Assembly, after: Assembly, endpoints: tuple[Endpoint, Endpoint], has_asked: bool | None
+) -> bool:
+    """Say whether the received reply should have its token usage.
+
+    In some APIs a stream has it only on request. A gateway may request it for its own accounts, and
+    rightly leave it out for a client that did not ask.
+    """
+    dialect = endpoints[1].dialect
+    if not (after.framing and dialect.usage_switch):
+        return True
+    is_like_for_like = bool(before.framing) and endpoints[0].dialect is dialect
+    return is_like_for_like if has_asked is None else has_asked
+
+
+def _of_usage(
+    sent: Side, received: Side, is_due: bool, known: list[Difference]
+) -> list[Difference]:
+    """Within one API a count that was changed is already known, at its own field."""
+    usage = sent.transcript.usage
+    is_known = bool(usage.path) and any(d.path[: len(usage.path)] == usage.path for d in known)
+    if received.transcript.error.value or is_known:
+        return []
+    return list(usage_differences(usage, received.transcript.usage, is_due))
+
+
+def _not_compared(unread: Difference) -> str:
+    if not unread.path:
+        return "of a translation that is not a conversation, only the texts are compared"
+    kind = as_object(unread.before).get("type")
+    name = f"{unread.noun} of the type {kind}" if isinstance(kind, str) else unread.noun
+    return f"hopdiff cannot compare the {name} at {pointer(unread.path)}"

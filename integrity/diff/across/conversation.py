@@ -4,20 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 
+from ...dialects.dialect import Place
 from ...dialects.shape import Role
-from ...dialects.transcript import Media, Speaker, Text, ToolCall, ToolResult
+from ...dialects.transcript import Citation, Media, Speaker, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
+from ...jsontext.pointers import Path
 from ...jsontext.values import parse_if_json
 from ...verdicts import Verdict
 from ..differences import Difference
 from . import labels
-from .attachments import compare_citations, compare_media
-from .calls import compare_calls
-from .entries import Entry, entries_of, is_built_in
-from .forms import form_differences
-from .matching import Findings, Pair
-from .results import compare_results
-from .side import Side
+from .calls import compare_calls, compare_results
+from .sides import Entries, Entry, Findings, Pair, Side, entries_of, is_built_in
 from .texts import compare_texts, compare_thinking
 
 
@@ -176,3 +173,85 @@ def _near(run: int, runs: set[tuple[int, int]], candidates: Sequence[Entry]) -> 
     earliest = max((theirs for ours, theirs in runs if ours < run), default=0)
     latest = min((theirs for ours, theirs in runs if ours > run), default=float("inf"))
     return [e for e in candidates if (e.run in same if same else earliest <= e.run <= latest)]
+
+
+_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO, "application": Place.FILES}
+
+
+def compare_media(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
+    def weigh(entry: Entry) -> Verdict:
+        place = _NEEDS_A_PLACE.get(_media(entry).media_type.partition("/")[0])
+        return Verdict.ALTERED if place and not other.has_place_for(place) else Verdict.CORRUPTED
+
+    for before, after in found.match(sent.media, received.media, weigh, lambda e: _media(e).digest):
+        old, new = _media(before), _media(after)
+        if old.digest != new.digest:
+            # A gateway may fetch a URL or upload a file, and then only one side has the bytes.
+            is_named_once = (old.content is None) != (new.content is None)
+            if is_named_once or (old.is_reference and new.is_reference):
+                found.report(before, "not compared", Verdict.UNVERIFIED)
+            else:
+                found.changed(before, "binary data", before.value, after.value)
+        elif _are_different_types(old.media_type, new.media_type):
+            found.changed(before, "media type", old.media_type, new.media_type)
+        if before.speaker is not after.speaker:
+            found.changed(before, "role", before.speaker.value, after.speaker.value)
+
+
+def _media(entry: Entry) -> Media:
+    assert isinstance(entry.part, Media)
+    return entry.part
+
+
+def _are_different_types(*media_types: str) -> bool:
+    known = {name.replace("/jpg", "/jpeg") for name in media_types if name and "*" not in name}
+    return len(known) > 1
+
+
+def compare_citations(
+    sent: Entries, received: Entries, sides: tuple[Side, Side], found: Findings
+) -> None:
+    """Every API can cite a page in a reply. Only some say in the same way which words it backs."""
+    for entry, citation in zip(sent.citations, _citations(sent), strict=True):
+        if not citation.url:
+            if entry.key in (other.key for other in received.citations):
+                continue
+            # Each API has its own way to point into a document, and those are not compared.
+            if any(not other.url for other in _citations(received)):
+                found.report(entry, "not compared", Verdict.UNVERIFIED)
+            else:
+                found.report(entry, "dropped", Verdict.ALTERED)
+        elif not (same := [c for c in _citations(received) if c.url == citation.url]):
+            has_place = sides[1].is_reply and sides[1].has_place_for(Place.CITATIONS)
+            is_needed = has_place and not sides[1].holds(citation.url)
+            found.report(entry, "dropped", Verdict.CORRUPTED if is_needed else Verdict.ALTERED)
+        elif citation.title and citation.title not in (other.title for other in same):
+            verdict = Verdict.CORRUPTED if same[0].title else Verdict.ALTERED
+            found.changed(entry, "citation", citation.title, same[0].title, verdict)
+        elif citation.covers and {other.covers for other in same}.isdisjoint(
+            {citation.covers, None}
+        ):
+            found.changed(entry, "citation", citation.covers, same[0].covers)
+    for entry, citation in zip(received.citations, _citations(received), strict=True):
+        if not sides[0].holds(citation.url):
+            found.report(entry, "added")
+
+
+def _citations(entries: Entries) -> list[Citation]:
+    return [entry.part for entry in entries.citations if isinstance(entry.part, Citation)]
+
+
+def form_differences(sent: Side, received: Side, pairs: Sequence[Pair]) -> Iterator[Difference]:
+    """A kind of flaw that the payload already had is not the translator's, and each counts once."""
+    known = {flaw.what for flaw in sent.flaws}
+    origins = [(pair.received.path, pair.sent.path) for pair in pairs]
+    origins += zip(received.transcript.stop_reasons, sent.transcript.stop_reasons, strict=False)
+    for path, what, verdict, _ in received.flaws:
+        if what not in known:
+            known.add(what)
+            place = next((old for new, old in origins if _overlap(new, path)), path)
+            yield Difference(place, "broken", verdict, Role.OPAQUE, "form", after=what)
+
+
+def _overlap(a: Path, b: Path) -> bool:
+    return a[: len(b)] == b[: len(a)]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hopdiff.integrity.diff.alignment import pair_up, unmatched
+from hopdiff.integrity.diff.alignment import changed_middle, hunks, pair_up, unmatched, word_diff
 
 LISTS = st.lists(st.integers(0, 4), max_size=12)
 
@@ -80,3 +80,42 @@ def test_too_many_items_to_weigh_are_paired_in_order():
     sent = [f"item {n}" for n in range(60)]
     assert paired(sent, sent[2:]) == [*((n, n) for n in range(58)), (58, None), (59, None)]
     assert paired(sent[2:], sent)[-3:] == [(57, 57), (None, 58), (None, 59)]
+
+
+def changed(sent, received):
+    return [(h.line, sent[h.sent], received[h.received]) for h in hunks(sent, received)]
+
+
+def test_lines_that_were_changed_one_for_one_are_a_hunk_each():
+    assert changed("a\nb\nc\nd", "a\nB\nC\nd") == [(2, "b\n", "B\n"), (3, "c\n", "C\n")]
+
+
+def test_other_runs_of_lines_are_one_hunk():
+    assert changed("a\nb\nc\nd", "a\nX\nd") == [(2, "b\nc\n", "X\n")]
+    assert changed("a\nd", "a\nb\nd") == [(2, "", "b\n")]
+
+
+def test_only_a_line_feed_ends_a_line():
+    assert changed("a\u2028b\rc\nd", "a\u2028b\rc\nD") == [(2, "d", "D")]
+
+
+def test_the_shared_start_and_end_never_overlap():
+    assert [changed_middle(*p) for p in [("abXcd", "abcd"), ("aaa", "aa"), ("x", "y")]] == [
+        (2, 2),
+        (2, 0),
+        (0, 0),
+    ]
+
+
+def test_each_side_marks_what_the_other_lacks():
+    assert word_diff("if (x) continue;", "if (y) ;") == (
+        [("if (", False), ("x", True), (") ", False), ("continue", True), (";", False)],
+        [("if (", False), ("y", True), (") ", False), (";", False)],
+    )
+
+
+@given(st.text(max_size=20), st.text(max_size=20))
+def test_the_runs_add_up_to_each_text_and_agree_on_what_is_shared(before, after):
+    sides = word_diff(before, after)
+    assert ["".join(run for run, _ in side) for side in sides] == [before, after]
+    assert len({"".join(run for run, differs in side if not differs) for side in sides}) == 1

@@ -2,13 +2,21 @@ import pytest
 
 from support.translations import (
     CHAT,
+    GEMINI,
+    MESSAGES,
     RESPONSES,
+    blocks,
     chat_call,
     chat_calls,
+    chat_image,
+    chat_result,
     compared,
     completion,
+    contents,
     found,
+    image,
     message,
+    tool_result,
     tool_use,
     turns,
 )
@@ -67,3 +75,105 @@ def test_a_free_form_call_in_a_namespace_may_become_a_functions(text, verdict):
     sent = {"input": [call | {"input": "+a;"}]}
     received = turns(chat_calls(chat_call("1", "fs__patch", content=text)))
     assert compared(sent, received, (RESPONSES, CHAT)).verdict == verdict
+
+
+TWO_CALLS = chat_calls(chat_call("1", path="a"), chat_call("2", path="b"))
+SENT = turns(
+    ("assistant", [tool_use("a", path="a"), tool_use("b", path="b")]),
+    ("user", [tool_result("b", "Bravo."), tool_result("a", "Alfa.")]),
+)
+
+
+def answered(content, **more):
+    return turns(("assistant", [tool_use("a")]), ("user", [tool_result("a", content, **more)]))
+
+
+def in_chat(content, *later):
+    return turns(chat_calls(chat_call("1")), chat_result("1", content), *later)
+
+
+def in_gemini(*responses, calls=({},)):
+    asked = [{"functionCall": {"name": "read", "args": arguments}} for arguments in calls]
+    given = [{"functionResponse": {"name": "read", "response": r}} for r in responses]
+    return contents(("model", asked), ("user", given))
+
+
+@pytest.mark.parametrize(
+    ("results", "verdict"),
+    [
+        ([("1", "Alfa."), ("2", "Bravo.")], "equivalent"),
+        ([("2", "Bravo."), ("1", "Alfa.")], "equivalent"),
+        ([("1", "Bravo."), ("2", "Alfa.")], "corrupted"),
+        ([("b", "Bravo."), ("a", "Alfa.")], "corrupted"),
+        ([("1", "Alfa."), ("1", "Bravo.")], "corrupted"),
+        ([("1", "Alfa.")], "corrupted"),
+    ],
+)
+def test_each_result_answers_its_own_call_whatever_the_ids_and_the_order(results, verdict):
+    received = turns(TWO_CALLS, *(chat_result(*result) for result in results))
+    assert compared(SENT, received).verdict == verdict
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(1, "equivalent"), (-1, "corrupted")])
+def test_without_ids_the_results_must_come_in_the_order_of_the_calls(step, verdict):
+    responses = [{"output": text} for text in ["Alfa.", "Bravo."][::step]]
+    received = in_gemini(*responses, calls=[{"path": "a"}, {"path": "b"}])
+    assert compared(SENT, received, (MESSAGES, GEMINI)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("result", "response", "is_same"),
+    [
+        ("x", {"output": "x"}, True),
+        ("x", {"name": "read", "content": {"result": "x"}}, True),
+        ('{"a": 1.0}', {"a": 1}, True),
+        ("[1]", {"response": [1]}, True),
+        ("x", {"content": blocks("x")}, True),
+        ("", {}, True),
+        ("", {"output": ""}, True),
+        ("x", {"other": "x"}, False),
+        ("x", {"output": "x", "result": "x"}, False),
+        ("1.0", {"output": "1"}, False),
+        ('{"a": false}', {"a": 0}, False),
+    ],
+)
+def test_a_result_may_be_wrapped_or_parsed_for_gemini(result, response, is_same):
+    assert (found(in_chat(result), in_gemini(response), (CHAT, GEMINI)) == []) is is_same
+
+
+@pytest.mark.parametrize(
+    ("received", "api", "verdict"),
+    [
+        (in_chat("No file."), CHAT, "altered"),
+        (in_chat("Error: No file."), CHAT, "equivalent"),
+        (in_gemini({"error": "No file."}), GEMINI, "equivalent"),
+    ],
+)
+def test_an_error_flag_may_be_said_in_another_way(received, api, verdict):
+    assert (
+        compared(answered("No file.", is_error=True), received, (MESSAGES, api)).verdict == verdict
+    )
+
+
+def test_an_error_flag_must_not_be_lost_where_it_has_a_place_or_be_made_up():
+    failed, apis = in_gemini({"error": "No file."}), (GEMINI, MESSAGES)
+    assert compared(failed, answered("No file."), apis).verdict == "corrupted"
+    assert compared(answered("No file."), failed, apis[::-1]).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("received", "verdict"),
+    [
+        (in_chat("Opened.", ("user", [chat_image()])), "equivalent"),
+        (in_chat("Opened.", ("user", [*blocks("The tool's image:"), chat_image()])), "altered"),
+        (in_chat("Opened.\n[The image follows.]", ("user", [chat_image()])), "altered"),
+        (in_chat("Opened.\n[The image was left out.]"), "corrupted"),
+    ],
+)
+def test_a_results_image_may_follow_it_in_a_user_message(received, verdict):
+    assert compared(answered([*blocks("Opened."), image()]), received).verdict == verdict
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("(empty)", "altered"), ("Done.", "corrupted")])
+def test_an_empty_result_may_be_said_to_be_empty(text, verdict):
+    assert compared(answered(""), in_chat(text)).verdict == verdict

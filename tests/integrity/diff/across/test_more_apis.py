@@ -15,7 +15,7 @@ from hopdiff.integrity.dialects.registry import (
 )
 from hopdiff.integrity.dialects.retelling import prompt_of
 from hopdiff.integrity.diff.allowances import Allowances
-from hopdiff.integrity.diff.examination import examine
+from hopdiff.integrity.diff.compare import examine
 from support.bodies import ALL_APIS, CASES, LOOP, ask, encode, with_tool_result
 from support.forms import in_envelope
 from support.stand_ins import acting_on

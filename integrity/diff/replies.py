@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ..dialects.assembly import Assembly, Flaw
 from ..dialects.shape import Role
+from ..dialects.transcript import Usage
 from ..jsontext.pointers import pointer
 from ..verdicts import Change, Verdict
-from .across.side import Side
+from .across.sides import Side
 from .differences import Difference, differences
 
 
@@ -81,3 +82,24 @@ def ending_changes(
         for (kind, place), has_happened in kinds.items()
         if has_happened
     ]
+
+
+def usage_differences(sent: Usage, received: Usage, is_due: bool) -> Iterator[Difference]:
+    """Unless usage `is_due`, the received reply may leave it out altogether."""
+    before, after = _counts(sent), _counts(received)
+    lost = Difference(sent.path, "dropped", Verdict.ALTERED, Role.SETTING, "usage", before)
+    if not after:
+        yield from [lost] if before and is_due else []
+        return
+    for noun, count in before.items():
+        if count != after.get(noun, 0):
+            yield lost._replace(what="changed", noun=noun, before=count, after=after.get(noun))
+
+
+def _counts(usage: Usage) -> dict[str, int]:
+    named = {
+        "input tokens": usage.input_tokens,
+        "output tokens": usage.output_tokens,
+        "cached tokens": usage.cached_tokens,
+    }
+    return {noun: count for noun, count in named.items() if count is not None}

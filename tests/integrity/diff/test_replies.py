@@ -1,5 +1,6 @@
 """A stream means what its API's official SDK makes of it."""
 
+import re
 from collections import Counter
 from random import Random
 
@@ -7,11 +8,15 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.diff.allowances import Allowances
+from hopdiff.integrity.diff.compare import examine
 from support.bodies import ALL_APIS, APIS, CASES
 from support.sdk_results import result_of
 from support.stream_damage import damaged, events_in
 from support.thinking import framed, thinking_events
+from support.translations import CHAT, MESSAGES, completion, found, message
 from support.wire import REAL_STREAMS
 
 CALLS = tuple(ScriptedCall("read", {"path": path}) for path in ("a.js", "b.js"))
@@ -108,3 +113,41 @@ def test_a_call_that_was_changed_only_in_its_item_event_is_corrupted():
     assert changes(b"".join(events), b"".join(changed), "openai-responses") == [
         "corrupted: snapshot contradicted"
     ]
+
+
+USAGE = {"input_tokens": 5, "cache_read_input_tokens": 10, "output_tokens": 2}
+COUNTS = {"prompt_tokens": 15, "completion_tokens": 2}
+CACHED = {"prompt_tokens_details": {"cached_tokens": 10}}
+
+
+@pytest.mark.parametrize(
+    ("usage", "kind"),
+    [
+        (COUNTS | CACHED, None),
+        (COUNTS, "cached tokens changed"),
+        (COUNTS | CACHED | {"prompt_tokens": 5}, "input tokens changed"),
+        (COUNTS | CACHED | {"completion_tokens": None}, "output tokens changed"),
+        (None, "usage dropped"),
+    ],
+)
+def test_usage_is_compared_by_what_it_counts(usage, kind):
+    changes = found(message(usage=USAGE), completion(usage=usage), direction="response")
+    assert changes == ([f"altered: {kind} at /usage"] if kind else [])
+
+
+def test_within_one_api_a_changed_count_is_one_change():
+    replies = message(usage=USAGE), message(usage=USAGE | {"output_tokens": 3})
+    assert found(*replies, (MESSAGES, MESSAGES), "response") == [
+        "altered: setting changed at /usage/output_tokens"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("has_asked", "verdict"), [(True, "altered"), (None, "altered"), (False, "equivalent")]
+)
+def test_a_chat_stream_owes_its_usage_only_to_a_client_that_asked(has_asked, verdict):
+    sent, endpoints = b"".join(ScriptedReply("Hi.").events(CHAT)), (MAIN_ENDPOINTS[CHAT],) * 2
+    received = re.sub(rb', "usage": {.*?}', b"", sent)
+    assert (
+        examine(sent, received, endpoints, "response", Allowances(), has_asked).verdict == verdict
+    )

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.diff.abridging.pair import abridged
+from hopdiff.integrity.diff.abridged import abridged
 from hopdiff.integrity.diff.compare import compare
 from support.bodies import APIS, CASES, ask, encode, json_lines, with_tool_result
 from support.tool_turns import tool_turn

@@ -1,10 +1,15 @@
-"""Lay a conversation out flat, so that the way an API groups it into messages does not matter."""
+"""A side is one of the two payloads that are compared."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
+from ...dialects.assembly import Flaw
+from ...dialects.dialect import Direction, Place
+from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Role
 from ...dialects.transcript import (
     Aside,
@@ -23,8 +28,52 @@ from ...dialects.transcript import (
     Transcript,
     Turn,
 )
+from ...jsontext.node import Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, spell
+from ...verdicts import Verdict
+from ..alignment import line_up
+from ..differences import Difference, Happening
+
+
+@dataclass(frozen=True)
+class Side:
+    body: Json
+    endpoint: Endpoint
+    direction: Direction
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return self.endpoint.transcript(self.body, self.direction)
+
+    @property
+    def flaws(self) -> Iterable[Flaw]:
+        return self.endpoint.dialect.flaws_in(Node(self.body), self.transcript)
+
+    @property
+    def is_reply(self) -> bool:
+        return self.direction == "response"
+
+    @property
+    def is_conversation(self) -> bool:
+        """A request for embeddings is not, and nor is the reply to a count of tokens."""
+        endpoint = self.endpoint
+        return endpoint.is_main if self.is_reply else endpoint.request is endpoint.dialect.request
+
+    def has_place_for(self, place: Place) -> bool:
+        return place in self.endpoint.dialect.places
+
+    def holds(self, text: str) -> bool:
+        """Say whether any string of the body contains the text.
+
+        A gateway may put what the other API has no field for into an id, a file name or a field of
+        its own, so the whole body is searched.
+        """
+        return text in self.all_text
+
+    @cached_property
+    def all_text(self) -> str:
+        return "\0".join(string.text for string in Node(self.body).strings())
 
 
 @dataclass(eq=False)
@@ -197,3 +246,69 @@ class _OpenCalls:
 
 def id_of(call: Entry) -> str:
     return call.part.id if isinstance(call.part, ToolCall) else ""
+
+
+class Pair(NamedTuple):
+    sent: Entry
+    received: Entry
+
+
+@dataclass
+class Findings:
+    differences: list[Difference] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+
+    moved: list[Entry] = field(default_factory=list)
+
+    lost: dict[Entry, Verdict] = field(default_factory=dict)
+    gained: dict[Entry, Verdict] = field(default_factory=dict)
+    """These have no counterpart. Their verdicts stand unless something else explains them."""
+
+    def match(
+        self,
+        sent: Sequence[Entry],
+        received: Sequence[Entry],
+        weigh: Callable[[Entry], Verdict] = lambda entry: Verdict.CORRUPTED,
+        key: Callable[[Entry], str] = lambda entry: entry.key,
+    ) -> Iterator[Pair]:
+        """Yield the pairs, for the caller to compare. `weigh` judges an entry that has none."""
+        for i, j, was_moved in line_up([*map(key, sent)], [*map(key, received)]):
+            if i is not None and j is not None:
+                self.pairs.append(pair := Pair(sent[i], received[j]))
+                if was_moved:
+                    self.moved.append(pair.sent)
+                yield pair
+            elif i is not None:
+                self.lost[sent[i]] = weigh(sent[i])
+            elif j is not None:
+                self.gained[received[j]] = weigh(received[j])
+
+    def settled(self) -> list[Difference]:
+        """Return all the differences, once nothing more can be explained."""
+        for entry in dict.fromkeys(self.moved):
+            self.report(entry, "moved")
+        for entry, verdict in self.lost.items():
+            self.report(entry, "dropped", verdict)
+        for entry, verdict in self.gained.items():
+            self.report(entry, "added", verdict)
+        return self.differences
+
+    def report(self, entry: Entry, what: Happening, verdict: Verdict = Verdict.CORRUPTED) -> None:
+        """Report something that happened to a whole entry."""
+        before, after = (None, entry.value) if what == "added" else (entry.value, None)
+        self.differences.append(
+            Difference(entry.path, what, verdict, entry.role, entry.noun, before, after)
+        )
+
+    def changed(
+        self,
+        entry: Entry,
+        noun: str,
+        before: Json,
+        after: Json,
+        verdict: Verdict = Verdict.CORRUPTED,
+    ) -> None:
+        """Report a change in one thing about an entry, such as who said it."""
+        self.differences.append(
+            Difference(entry.path, "changed", verdict, Role.OPAQUE, noun, before, after)
+        )

@@ -1,0 +1,438 @@
+"""Find the shortest form of two bodies that `compare` still judges as it judged them whole."""
+
+import base64
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import count, groupby, product
+from typing import NamedTuple
+
+import msgspec
+from rapidfuzz import fuzz
+
+from ..dialects.dialect import Direction
+from ..dialects.endpoint import Endpoint
+from ..dialects.payloads import read_payload
+from ..dialects.transcript import Speaker, Structured, Text, ToolCall, ToolResult
+from ..errors import InputError, Unreadable
+from ..jsontext.node import Node
+from ..jsontext.pointers import Path
+from ..jsontext.unicode import well_formed
+from ..jsontext.values import Json, as_object, objects, parse_if_json, spell
+from ..verdicts import Verdict
+from .across.sides import Side
+from .alignment import unmatched
+from .allowances import Allowances
+from .compare import Examination, compare, examine
+from .differences import Difference
+
+Bodies = tuple[bytes, bytes]
+
+
+def abridged(
+    bodies: Bodies,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    verdict: Verdict | None = None,
+) -> Bodies | None:
+    """Return None if the change is gone once they are cut, as a fault in a stream's events is.
+
+    A `verdict` that is milder than their own asks for a form that leaves the worse changes out.
+    """
+    whole = examine(*bodies, endpoints, direction, Allowances(()))
+    verdict, faithful = verdict or whole.verdict, []
+    changes = _changes_in(whole, verdict)
+    with suppress(Unreadable, RecursionError):
+        for sent, received in _shorter_forms(bodies, endpoints, direction, changes):
+            pair = _written(sent), _written(received)
+            found = examine(*pair, endpoints, direction, Allowances(()))
+            if found.verdict is verdict and len(_changes_in(found, verdict)) <= len(changes):
+                faithful.append(pair)
+    # What was left out may be what told the APIs apart, for somebody who does not name them.
+    plain = [pair for pair in faithful if _is_inferred_alike(pair, verdict)]
+    return next(iter(plain or faithful), None)
+
+
+def _shorter_forms(
+    bodies: Bodies,
+    endpoints: tuple[Endpoint, Endpoint],
+    direction: Direction,
+    changes: list[Difference],
+) -> Iterator[tuple[Json, Json]]:
+    sides = [
+        Side(read_payload(body, endpoint.dialect).value, endpoint, direction)
+        for body, endpoint in zip(bodies, endpoints, strict=True)
+    ]
+    cut = cut_texts(sides[0], sides[1], changes)
+    if direction == "request":
+        yield without_other_items(cut, sides, changes)
+    yield cut.sent, cut.received
+
+
+def _changes_in(found: Examination, verdict: Verdict) -> list[Difference]:
+    return [difference for difference in found.differences if difference.verdict is verdict]
+
+
+def _is_inferred_alike(pair: Bodies, verdict: Verdict) -> bool:
+    try:
+        return compare(*pair).verdict is verdict
+    except InputError:
+        return False
+
+
+def _written(value: Json) -> bytes:
+    return msgspec.json.format(well_formed(spell(value)).encode(), indent=2) + b"\n"
+
+
+CONTEXT_LINES = 2
+_SHORTEST_JOINED_TEXT = 20
+_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
+_ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
+_BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+_ABOUT_THE_USER = re.compile(r"user|\w*[mM]etadata|labels|safety_identifier|prompt_cache_key")
+_ADDRESS = re.compile(r"\w+://")
+_LINE_END = re.compile(r"(\n|\r(?!\n))")
+_ESCAPED_LINE_END = re.compile(r"((?<!\\)\\++n)")
+_LONGEST_PLAIN_LINE = 200
+_ALIKE, _CHARS_COMPARED = 55, 2_000
+
+Texts = dict[Path, str]
+
+
+class CutTexts(NamedTuple):
+    sent: Json
+    received: Json
+
+    links: list[tuple[Path, Path]]
+    """Each pairs a string that was sent with one that it became, wholly or in part."""
+
+
+class _Line(NamedTuple):
+    path: Path
+    text: str
+
+    gap: str
+    """This parts it from the line before."""
+
+    @property
+    def is_first(self) -> bool:
+        return not self.gap
+
+
+def cut_texts(sent: Side, received: Side, changes: Sequence[Difference]) -> CutTexts:
+    cutter = _Cutter(_texts_of(sent), _texts_of(received))
+    cutter.cut_shared_values(_values_of(sent), _values_of(received))
+    cutter.cut_shared_data()
+    cutter.cut_shared_texts()
+    cutter.cut_joined_texts([change.path for change in changes])
+    cutter.cut_shared_lines()
+    before, after = cutter.done
+    return CutTexts(
+        _rewritten(Node(sent.body), before), _rewritten(Node(received.body), after), cutter.links
+    )
+
+
+class _Cutter:
+    """Each step moves some of the texts that are left, in their new form, to `done`."""
+
+    def __init__(self, sent: Texts, received: Texts) -> None:
+        self._left, self._numbers = (sent, received), count(1)
+        self.done: tuple[Texts, Texts] = ({}, {})
+        self.links: list[tuple[Path, Path]] = []
+
+    def cut_shared_values(self, sent: Texts, received: Texts) -> None:
+        """A tool's numbers and the names of its fields are data, as much as its strings are."""
+        for both in _places(sent, received).values():
+            if len(both[0]) == len(both[1]):
+                marker = self._marker()
+                self.links += zip(*both, strict=True)
+                for done, paths in zip(self.done, both, strict=True):
+                    done.update(dict.fromkeys(paths, marker))
+        for left, done in zip(self._left, self.done, strict=True):
+            for path in [p for p in left if any(p[:end] in done for end in range(len(p)))]:
+                del left[path]
+
+    def cut_shared_data(self) -> None:
+        """An image or a signature must still be base64, and one API puts it in a data URL."""
+        tails = [
+            {path: tail[0] for path, text in side.items() if (tail := _BASE64_TAIL.search(text))}
+            for side in self._left
+        ]
+        shared = [tail for tail in tails[0].values() if tail in tails[1].values()]
+        short = {tail: base64.b64encode(self._marker().encode()).decode() for tail in shared}
+        for left, done, found in zip(self._left, self.done, tails, strict=True):
+            for path in (path for path in found if found[path] in short):
+                done[path] = left.pop(path).replace(found[path], short[found[path]])
+
+    def cut_shared_texts(self) -> None:
+        places = _places(*self._left)
+        lone = [[text for text in places if not places[text][1 - side]] for side in (0, 1)]
+        for text, both in places.items():
+            if not all(both):
+                continue
+            # A file may be sent twice and changed once, and only its lines show which copy it was.
+            fewer = min((0, 1), key=lambda side: len(both[side]))
+            if len(both[0]) != len(both[1]) and any(_is_made_of(text, one) for one in lone[fewer]):
+                continue
+            marker = self._marker()
+            self.links += zip(*both, strict=False)
+            for left, done, paths in zip(self._left, self.done, both, strict=True):
+                for path in paths:
+                    done[path] = marker
+                    del left[path]
+
+    def cut_joined_texts(self, changed: Sequence[Path]) -> None:
+        """A translator joins texts, labels them and copies them, and none of that is the change."""
+        sent, received = self._left
+        intact = [path for path in sent if not any(path[: len(at)] == at for at in changed)]
+        for path in sorted(intact, key=lambda path: -len(sent[path])):
+            text = sent[path]
+            holders = [other for other in received if text in received[other]]
+            is_joined = holders and text not in received.values()
+            if is_joined and len(text) >= _SHORTEST_JOINED_TEXT:
+                self.done[0][path] = marker = self._marker()
+                self.links += ((path, other) for other in holders)
+                del sent[path]
+                for side in self._left:
+                    side.update({at: whole.replace(text, marker) for at, whole in side.items()})
+        for path in [path for path, text in received.items() if _ONLY_MARKERS.fullmatch(text)]:
+            self.done[1][path] = received.pop(path)
+
+    def cut_shared_lines(self) -> None:
+        sides = [list(_lines_of(texts)) for texts in self._left]
+        shown: list[list[str | None]] = [[line.text for line in lines] for lines in sides]
+        changed, pairs = self._line_up(*sides)
+        needed = [set(_around(*side)) for side in zip(sides, changed, strict=True)]
+        last_cut = None
+        for i, j in pairs:
+            if i in needed[0] or j in needed[1]:
+                continue
+            # A translator may join two texts, so a run ends wherever a text ends on either side.
+            goes_on = last_cut == (i - 1, j - 1) and not (
+                sides[0][i].is_first or sides[1][j].is_first
+            )
+            shown[0][i] = shown[1][j] = None if goes_on else self._marker()
+            last_cut = i, j
+        for lines, texts, done in zip(sides, shown, self.done, strict=True):
+            for line, text in zip(lines, texts, strict=True):
+                if text is not None:
+                    done[line.path] = done.get(line.path, "") + line.gap + text
+
+    def _line_up(
+        self, sent: Sequence[_Line], received: Sequence[_Line]
+    ) -> tuple[tuple[set[int], set[int]], list[tuple[int, int]]]:
+        """Return each side's changed lines, and the pairs of lines that are the same."""
+        gaps = list(unmatched(*([line.text for line in side] for side in (sent, received))))
+        changed = {i for gap in gaps for i in gap.sent}, {j for gap in gaps for j in gap.received}
+        same_before = (i for i in range(len(sent)) if i not in changed[0])
+        same_after = (j for j in range(len(received)) if j not in changed[1])
+        pairs = list(zip(same_before, same_after, strict=True))
+        self.links += {(sent[i].path, received[j].path) for i, j in pairs}
+        for before, after in gaps:
+            self.links += product({sent[i].path for i in before}, {received[j].path for j in after})
+        for before, after in gaps:
+            # A blank line that only parts two joined texts is no reason to show their ends.
+            if not before and before.start < len(sent) and sent[before.start].is_first:
+                changed[1].difference_update(j for j in after if not received[j].text)
+        return changed, pairs
+
+    def _marker(self) -> str:
+        return f"[left out {next(self._numbers)}]"
+
+
+def _places(sent: Texts, received: Texts) -> dict[str, tuple[list[Path], list[Path]]]:
+    places: dict[str, tuple[list[Path], list[Path]]] = {}
+    for side, texts in enumerate((sent, received)):
+        for path, text in texts.items():
+            places.setdefault(text, ([], []))[side].append(path)
+    return places
+
+
+def _is_made_of(text: str, other: str) -> bool:
+    likeness = fuzz.ratio(text[:_CHARS_COMPARED], other[:_CHARS_COMPARED])
+    return likeness >= _ALIKE or text in other or other in text
+
+
+def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:
+    """Yield the lines near a change, and the two of a fence that holds one, which make it code."""
+    for _, numbers in groupby(range(len(lines)), lambda at: lines[at].path):
+        text = list(numbers)
+        for at in changed.intersection(text):
+            yield from range(
+                max(at - CONTEXT_LINES, text[0]), min(at + CONTEXT_LINES, text[-1]) + 1
+            )
+        fences = [at for at in text if _FENCE.fullmatch(lines[at].text)]
+        for opening, closing in zip(fences[::2], fences[1::2], strict=False):
+            if not changed.isdisjoint(range(opening, closing)):
+                yield from (opening, closing)
+
+
+def _lines_of(texts: Texts) -> Iterator[_Line]:
+    for path, text in texts.items():
+        for gap, line in _parted(_LINE_END, "", text):
+            # A whole file may stand in one string literal, or in JSON among other words.
+            is_long = len(line) > _LONGEST_PLAIN_LINE
+            parts = _parted(_ESCAPED_LINE_END, gap, line) if is_long else [(gap, line)]
+            yield from (_Line(path, part, before) for before, part in parts)
+
+
+def _parted(gaps: re.Pattern[str], first_gap: str, text: str) -> list[tuple[str, str]]:
+    pieces = [first_gap, *gaps.split(text)]
+    return list(zip(pieces[::2], pieces[1::2], strict=True))
+
+
+def _texts_of(side: Side) -> Texts:
+    """The conversation comes first, in its order. A name or an id is not a text."""
+    said = (string for _, part in side.transcript.parts() for string in part.said())
+    others = (s for s in Node(side.body).strings() if _is_prose_or_data(s.text) or _is_personal(s))
+    leaves = (leaf for string in (*said, *others) for leaf in _opened(string))
+    return {leaf.path: leaf.text for leaf in leaves if leaf.text}
+
+
+def _values_of(side: Side) -> Texts:
+    """Spell each number, list and object inside a call's arguments or a tool's result."""
+    roots = list[Node]()
+    for _, part in side.transcript.parts():
+        if isinstance(part, ToolCall):
+            roots.append(part.arguments)
+        elif isinstance(part, ToolResult):
+            roots += (one.node for one in part.content if isinstance(one, Text | Structured))
+    values = (value for root in roots for value in _inner_values(root))
+    return {value.path: json.dumps(value.value, sort_keys=True, default=str) for value in values}
+
+
+def _inner_values(node: Node) -> Iterator[Node]:
+    node = _json_in(node) or node
+    for inner in node.children():
+        if inner.value and not isinstance(inner.value, str | bool):
+            yield inner
+        yield from _inner_values(inner)
+
+
+def _is_prose_or_data(text: str) -> bool:
+    return len(text) >= 200 or len(text.split(maxsplit=1)) > 1
+
+
+def _is_personal(string: Node) -> bool:
+    """One word may still say who the user is, or where their files are."""
+    is_about_the_user = string.path and _ABOUT_THE_USER.fullmatch(str(string.path[0]))
+    return bool(is_about_the_user or _ADDRESS.match(string.text)) or "filename" in string.path[-1:]
+
+
+def _opened(string: Node) -> Iterator[Node]:
+    if inner := _json_in(string):
+        yield from (leaf for nested in inner.strings() for leaf in _opened(nested))
+    else:
+        yield string
+
+
+def _json_in(string: Node) -> Node | None:
+    """JSON on one line is a call's arguments or a tool's wrapping. On several it is a file."""
+    is_candidate = string.text[:1] in ("{", "[") and "\n" not in string.text
+    value = parse_if_json(string.text) if is_candidate else None
+    return Node(value, string.path) if isinstance(value, dict | list) else None
+
+
+def _rewritten(node: Node, texts: Mapping[Path, str]) -> Json:
+    if node.path in texts:
+        return texts[node.path]
+    if isinstance(node.value, dict):
+        return {key: _rewritten(member, texts) for key, member in node.members().items()}
+    if isinstance(node.value, list):
+        return [_rewritten(item, texts) for item in node.items()]
+    if (inner := _json_in(node)) and (rewritten := _rewritten(inner, texts)) != inner.value:
+        return spell(rewritten)
+    return node.value
+
+
+_Item = tuple[int, Path]
+"""The number is 0 for the body as sent, and 1 for the body as received."""
+
+
+def without_other_items(
+    cut: CutTexts, sides: Sequence[Side], changes: Iterable[Difference]
+) -> tuple[Json, Json]:
+    neighbours: dict[_Item, set[_Item]] = defaultdict(set)
+    across = ((_item(0, before), _item(1, after)) for before, after in cut.links)
+    for one, other in (*across, *_calls_and_results(sides), *_same_media(sides)):
+        neighbours[one].add(other)
+        neighbours[other].add(one)
+    changed = (_item(1 if change.what == "added" else 0, change.path) for change in changes)
+    unlisted = (item for item in neighbours if not _is_listed(sides[item[0]].body, item[1][:-1]))
+    kept = _with_neighbours({*changed, *unlisted, *_openings(sides)}, neighbours)
+    kept = _with_neighbours({*kept, *_tools_in_use(sides, kept)}, neighbours)
+    return _only(kept, 0, cut.sent), _only(kept, 1, cut.received)
+
+
+def _calls_and_results(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
+    for number, side in enumerate(sides):
+        calls: dict[str, _Item] = {}
+        for _, part in side.transcript.parts():
+            if isinstance(part, ToolCall):
+                calls[part.id] = _item(number, part.node.path)
+            elif isinstance(part, ToolResult) and part.call_id in calls:
+                yield calls[part.call_id], _item(number, part.node.path)
+
+
+def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
+    """An API whose results cannot hold an image has it in a message of its own."""
+    places: dict[str, tuple[list[_Item], list[_Item]]] = defaultdict(lambda: ([], []))
+    for number, side in enumerate(sides):
+        for media in side.transcript.media():
+            places[media.digest][number].append(_item(number, media.node.path))
+    for sent, received in places.values():
+        yield from zip(sent, received, strict=False)
+
+
+def _openings(sides: Sequence[Side]) -> Iterator[_Item]:
+    for number, side in enumerate(sides):
+        asked = [turn for turn in side.transcript.turns if turn.speaker is Speaker.USER]
+        yield from (_item(number, turn.path) for turn in asked[:1])
+
+
+def _tools_in_use(sides: Sequence[Side], kept: set[_Item]) -> Iterator[_Item]:
+    """The first tool always stays, because a request's `tool_choice` needs one."""
+    for number, side in enumerate(sides):
+        calls = (part for _, part in side.transcript.parts() if isinstance(part, ToolCall))
+        names = {call.name.text for call in calls if _item(number, call.node.path) in kept}
+        for index, tool in enumerate(side.transcript.tools):
+            if index == 0 or tool.name in names:
+                yield _item(number, tool.node.path)
+
+
+def _with_neighbours(items: set[_Item], neighbours: dict[_Item, set[_Item]]) -> set[_Item]:
+    found, new = set[_Item](), items
+    while new:
+        found |= new
+        new = {other for item in new for other in neighbours.get(item, ())} - found
+    return found
+
+
+def _item(number: int, path: Path) -> _Item:
+    """Return the item that a place lies in. A place outside any list stands for itself."""
+    depth = next((at + 1 for at, step in enumerate(path) if isinstance(step, int)), len(path))
+    return number, path[:depth]
+
+
+def _is_listed(body: Json, path: Path) -> bool:
+    return bool(objects(Node(body).at(*path).value))
+
+
+def _only(kept: set[_Item], number: int, body: Json, path: Path = ()) -> Json:
+    fields = dict(as_object(body))
+    for field, value in as_object(body).items():
+        if (number, below := (*path, field)) in kept:
+            continue
+        if objects(value):
+            fields[field] = [
+                item for at, item in enumerate(value) if (number, (*below, at)) in kept
+            ]
+            if not fields[field]:
+                del fields[field]
+        elif isinstance(value, dict) and any(
+            n == number and p[: len(below)] == below for n, p in kept
+        ):
+            fields[field] = _only(kept, number, value, below)
+    return fields
