@@ -12,6 +12,13 @@ class Unreadable(InputError):
     """A body cannot be decoded or parsed. The message never quotes the body."""
 
 
+class TooDeep(Unreadable):
+    """JSON is nested more deeply than hopdiff reads. It may well be valid, so this is no damage."""
+
+    def __init__(self, message: str = "JSON nested too deeply") -> None:
+        super().__init__(message)
+
+
 class TooLarge(InputError):
     """A body is past its limit."""
 

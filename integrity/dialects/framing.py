@@ -13,7 +13,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
-from ..jsontext.values import parse_if_json
+from ..jsontext.values import parse_or_none
 
 _OPENS_AS_EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*((data|event|id|retry)[:\r\n]|:)")
 _OPENS_AS_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
@@ -354,4 +354,4 @@ def _event(data: bytes, name: bytes = b"") -> Event:
 
 
 def _is_an_object(event: Event) -> bool:
-    return isinstance(parse_if_json(event.data), dict)
+    return isinstance(parse_or_none(event.data), dict)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..errors import Unreadable
 from ..jsontext.unicode import LINE_BREAKS
-from ..jsontext.values import Json, as_object, decode_text, parse, parse_if_json
+from ..jsontext.values import Json, as_object, decode_text, parse, parse_or_none
 from .assembly import Assembly
 from .dialect import Dialect
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
@@ -43,16 +43,13 @@ def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assem
     Raises `Unreadable`.
     """
     announced = framing_for(content_type, dialect.framings)
-    try:
-        if framing := framing_of(body, dialect, announced):
-            return _read_stream(body, framing(), dialect)
-        value = parse(decode_text(body))
-        # A stream of JSON lines that stopped after its first line is valid JSON too.
-        may_be_lines = JsonLines in (announced, *dialect.framings)
-        is_one_event = may_be_lines and dialect.owns_event(as_object(value))
-        return Assembly(value, ended=dialect.assemble([value]).ended if is_one_event else True)
-    except RecursionError:
-        raise Unreadable("JSON nested too deeply") from None
+    if framing := framing_of(body, dialect, announced):
+        return _read_stream(body, framing(), dialect)
+    value = parse(decode_text(body))
+    # A stream of JSON lines that stopped after its first line is valid JSON too.
+    may_be_lines = JsonLines in (announced, *dialect.framings)
+    is_one_event = may_be_lines and dialect.owns_event(as_object(value))
+    return Assembly(value, ended=dialect.assemble([value]).ended if is_one_event else True)
 
 
 def framing_of(
@@ -96,7 +93,7 @@ def decode_events(events: Iterable[Event]) -> Decoded:
     decoded = Decoded([], [], set())
     for name, data in events:
         # A body may open with a byte order mark, but no client takes one before an event's JSON.
-        payload = None if data.startswith("\ufeff") else parse_if_json(data)
+        payload = None if data.startswith("\ufeff") else parse_or_none(data)
         if isinstance(payload, dict):
             decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
             if (kind := payload.get("type", UNNAMED)) != name and kind not in _KEEP_ALIVES:

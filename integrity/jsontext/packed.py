@@ -11,7 +11,7 @@ import re
 from ..errors import Unreadable
 from .parser import Members, offset_of, parse_located
 from .pointers import Path, pointer
-from .values import as_object, decode_text, parse
+from .values import as_object, decode_text
 
 _AFTER_A_KEY = re.compile(r"\s*:\s*")
 _read_value = json.JSONDecoder(parse_int=str).raw_decode
@@ -24,7 +24,7 @@ def unpacked(body: bytes, path: Path) -> bytes:
     before, literal, after = parts
     try:
         inner = base64.b64decode(json.loads(literal), validate=True)
-        parse(decode_text(inner))
+        parse_located(decode_text(inner))
     except (TypeError, ValueError, Unreadable):
         raise Unreadable(f"not JSON in base64 at {pointer(path)}") from None
     return before + inner + after

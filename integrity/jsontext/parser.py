@@ -6,13 +6,14 @@ every one of a set of duplicate keys, and lone surrogates.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ..errors import Unreadable
+from ..errors import TooDeep
 from .values import Json, Number, not_json
 
 DEEPEST = 400
-"""Python's own limit on recursion leaves room for this."""
+"""The most that `limits.json_depth` can be. Rules must read deeper than other parsers go, so a walk
+over a located value may take only one frame for each level."""
 
 # Nearly every key has no escape, and one match then reads it with the punctuation around it.
 _KEY = r'"([^"\\\0-\x1f]*)"[ \t\n\r]*:[ \t\n\r]*'
@@ -42,13 +43,12 @@ class Members(dict[str, Json]):
 def parse_located(text: str, depth: int = DEEPEST) -> Json:
     """Raises `Unreadable`, also for lists and objects that are nested more than `depth` deep."""
     try:
-        value, end = _value(text, _after_space(text, int(text.startswith("\ufeff"))), depth)
+        start = _after_space(text, int(text.startswith("\ufeff")))
+        value, end = _reader(text, start, depth)(text, start, depth - 1)
         if end != len(text):
             raise json.JSONDecodeError("Extra data", text, end)
     except json.JSONDecodeError as error:
         raise not_json(error) from None
-    except RecursionError:
-        raise Unreadable("JSON nested too deeply (limits.json_depth)") from None
     return value
 
 
@@ -82,15 +82,19 @@ def _after(mark: str, text: str, index: int) -> int:
     return _after_space(text, index + 1)
 
 
-def _value(text: str, start: int, depth: int) -> tuple[Json, int]:
-    """Return the value at `start`, and the index of the next token."""
+def _reader(text: str, start: int, depth: int) -> Callable[[str, int, int], tuple[Json, int]]:
+    """Choose what returns the value at `start`, and the index of the next token."""
     first = text[start : start + 1]
-    if first == "{" or first == "[":
-        if depth <= 0:
-            raise RecursionError
-        return (_object if first == "{" else _array)(text, start, depth - 1)
+    if first != "{" and first != "[":
+        return _scalar
+    if depth <= 0:
+        raise TooDeep("JSON nested too deeply (limits.json_depth)")
+    return _object if first == "{" else _array
+
+
+def _scalar(text: str, start: int, _depth: int) -> tuple[Json, int]:
     value, end = _read_scalar(text, start)
-    if first == '"':
+    if type(value) is str:
         value = Located(value)
         value.offset = start
     return value, _after_space(text, end)
@@ -107,9 +111,9 @@ def _object(text: str, start: int, depth: int) -> tuple[Members, int]:
             index = _after(",", text, index) if pairs else index
             if not text.startswith('"', index):
                 raise json.JSONDecodeError("Expecting a quoted key", text, index)
-            key, index = _value(text, index, depth)
+            key, index = _scalar(text, index, depth)
             index = _after(":", text, index)
-        value, index = _value(text, index, depth)
+        value, index = _reader(text, index, depth)(text, index, depth - 1)
         pairs.append((key, value))
     return Members(pairs), _after_space(text, index + 1)
 
@@ -118,6 +122,7 @@ def _array(text: str, start: int, depth: int) -> tuple[list[Json], int]:
     items: list[Json] = []
     index = _after_space(text, start + 1)
     while not text.startswith("]", index):
-        value, index = _value(text, _after(",", text, index) if items else index, depth)
+        index = _after(",", text, index) if items else index
+        value, index = _reader(text, index, depth)(text, index, depth - 1)
         items.append(value)
     return items, _after_space(text, index + 1)

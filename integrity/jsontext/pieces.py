@@ -15,7 +15,7 @@ import msgspec
 from xxhash import xxh3_128_intdigest
 
 from .pointers import Path
-from .values import Json, as_object, parse_if_json
+from .values import Json, as_object, parse_or_none
 
 _LARGEST_SETTING = 256 * 1024
 
@@ -142,7 +142,7 @@ def _after(pattern: re.Pattern[bytes], body: bytes, cursor: int) -> int:
 
 
 def piece_value(body: bytes, run: Run, index: int) -> Json:
-    return parse_if_json(run.piece(body, index).decode(errors="replace"))
+    return parse_or_none(run.piece(body, index).decode(errors="replace"))
 
 
 def small_values(body: bytes, runs: Sequence[Run]) -> dict[str, Json]:

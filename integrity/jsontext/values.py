@@ -2,9 +2,13 @@
 
 Ordinary parsing would hide three kinds of damage: floats round, `0 == False`, and dicts
 ignore the order of a schema's properties.
+
+Depth is checked here, once. Whatever these parsers give can be walked by recursion, also by a walk
+that opens the JSON in its strings with `parse_if_json`.
 """
 
 import json
+import re
 from collections import OrderedDict
 from decimal import Decimal, InvalidOperation
 from functools import partial
@@ -12,9 +16,18 @@ from typing import Any
 
 import msgspec
 
-from ..errors import Unreadable
+from ..errors import TooDeep, Unreadable
 
 Json = Any
+
+DEEPEST_VALUE = 100
+"""Python allows 1,000 frames. A walk may take three for each level of a body and of the JSON in one
+of its strings, which leaves 400 to its callers. Real schemas are a fifth as deep."""
+
+_LEVELS_IN_A_STRING = 10
+"""Opening a string takes a walk more frames than entering a list does."""
+
+_MAY_SPELL_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 
 
 class Number(Decimal):
@@ -58,36 +71,90 @@ def not_json(error: json.JSONDecodeError) -> Unreadable:
 
 
 def parse(text: str) -> Json:
-    """Of duplicate keys the last is kept, as the APIs do."""
+    """Raises `Unreadable`. Of duplicate keys the last is kept, as the APIs do."""
     try:
         may_hold_a_schema = "properties" in text or "\\u00" in text
-        return (_WITH_SCHEMAS if may_hold_a_schema else _PLAIN).decode(text.removeprefix("\ufeff"))
+        value = (_WITH_SCHEMAS if may_hold_a_schema else _PLAIN).decode(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise not_json(error) from None
     except RecursionError:
-        raise Unreadable("JSON nested too deeply") from None
+        raise TooDeep from None
     except InvalidOperation:
         raise Unreadable("a JSON number's exponent is out of range") from None
+    if not (_has_few_brackets(text) or _fits(value, DEEPEST_VALUE)):
+        raise TooDeep
+    return value
 
 
-def parse_if_json(value: Json) -> Json:
-    """Return the value that a string spells, as a call's arguments do, or else the value."""
+def parse_or_none(text: str) -> Json:
+    """Parse a body, or a part of one such as an event. What is unreadable gives None."""
     try:
-        return parse(value) if isinstance(value, str) else value
+        return parse(text)
     except Unreadable:
-        return value
+        return None
 
 
 def parse_quickly(text: str | bytes) -> Json:
-    """This is for reading strings, since its numbers are not exact. What is not JSON gives None.
+    """Do what `parse_or_none` does several times faster, with numbers that are not exact."""
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError):  # msgspec also refuses a lone surrogate.
+        return parse_or_none(text if isinstance(text, str) else text.decode(errors="replace"))
+    return value if _has_few_brackets(text) or _fits(value, DEEPEST_VALUE) else None
 
-    msgspec is several times quicker than the exact parser, and refuses a lone surrogate.
+
+def parse_if_json(value: Json) -> Json:
+    """Return the value that a string spells, as a call's arguments do, or else the value.
+
+    The JSON in that value's own strings counts towards its depth.
     """
     try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        source = text if isinstance(text, str) else text.decode(errors="replace")
-        return None if (value := parse_if_json(source)) is source else value
+        spelled = parse(value) if isinstance(value, str) else value
+    except Unreadable:
+        return value
+    return spelled if spelled is value or _fits(spelled, DEEPEST_VALUE, True) else value
+
+
+def parse_at(text: str, start: int, decoder: json.JSONDecoder) -> tuple[Json, int]:
+    """Return the value that starts amid other text, and its end. Depth counts as in a string.
+
+    Raises `TooDeep`, and what the decoder raises for broken JSON.
+    """
+    try:
+        value, end = decoder.raw_decode(text, start)
+    except RecursionError:
+        raise TooDeep from None
+    if not _fits(value, DEEPEST_VALUE, True):
+        raise TooDeep
+    return value, end
+
+
+def _has_few_brackets(text: str | bytes) -> bool:
+    """For a short text, such as an event, counting is quicker than a look at the value."""
+    if len(text) > 4_096:
+        return False
+    if isinstance(text, str):
+        return text.count("[") + text.count("{") <= DEEPEST_VALUE
+    return text.count(b"[") + text.count(b"{") <= DEEPEST_VALUE
+
+
+def _fits(value: Json, depth: int, opens_strings: bool = False) -> bool:
+    """Go down level by level. The cost is by the number of values, however long the texts are."""
+    level = [value]
+    for depth_left in range(depth, -1, -1):
+        below: list[Json] = []
+        for item in level:
+            if isinstance(item, str):
+                inner = opens_strings and _MAY_SPELL_JSON(item) and parse_or_none(item)
+                if inner and not _fits(inner, depth_left - _LEVELS_IN_A_STRING, True):
+                    return False
+            elif isinstance(item, (dict, list)):
+                if not depth_left:
+                    return False
+                below += item.values() if isinstance(item, dict) else item
+        if not (level := below):
+            return True
+    return False
 
 
 def spell(value: Json) -> str:

@@ -39,7 +39,7 @@ def conceal(raw: bytes, keys: Sequence[str], path: Path = ()) -> bytes:
             for name in _LONG_NAME.finditer(source)
             for _, start, end, _ in secret_edits(name[1])
         ]
-    except (Unreadable, RecursionError):
+    except Unreadable:
         edits = secret_edits(source)
     return apply_edits(source, edits).encode(errors="surrogateescape")
 
@@ -49,7 +49,7 @@ def credentials_in(raw: bytes) -> list[str]:
     try:
         value = parse_located(raw.decode(errors="surrogateescape")) if _is_suspect(raw) else None
         return [str(string) for string, place in _strings(value, ()) if is_credential(place)]
-    except (Unreadable, RecursionError):
+    except Unreadable:
         return []
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ..edits import Edit, Mark
 from ..jsontext.node import Node
+from ..jsontext.parser import parse_located
 from ..jsontext.pointers import pointer
-from ..jsontext.values import decode_text, parse
+from ..jsontext.values import decode_text
 from .bodies import edits_to_conceal
 
 
@@ -14,7 +15,7 @@ def concealed_marks(marks: Sequence[Mark], body: bytes, keys: Sequence[str]) -> 
     marked = {mark.pointer for mark in marks}
     concealed = {
         place: edits_to_conceal(string.text, string.path, keys)
-        for string in Node(parse(decode_text(body))).strings()
+        for string in Node(parse_located(decode_text(body))).strings()
         if (place := pointer(string.path)) in marked
     }
     for mark in marks:

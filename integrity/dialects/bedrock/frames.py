@@ -6,13 +6,12 @@ frame that fails a check, so nothing after such a frame is read here either.
 """
 
 import base64
-import json
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from zlib import crc32
 
-from ...jsontext.values import as_object, parse_if_json, spell
+from ...jsontext.values import as_object, parse, parse_or_none, spell
 from ..framing import UNNAMED, Event, Framer
 
 _PRELUDE = struct.Struct(">III")
@@ -87,7 +86,7 @@ class EventFrames(Framer):
             "type": headers.get(":exception-type") or headers.get(":error-code"),
             "message": headers.get(":error-message"),
         }
-        error |= as_object(parse_if_json(payload))
+        error |= as_object(parse_or_none(payload))
         return Event("error", spell({"type": "error", "error": error}))
 
     def _next_frame(self) -> bytes | None:
@@ -120,8 +119,8 @@ class ChunkFrames(EventFrames):
     def _event(self, headers: Mapping[str, str], payload: str) -> Event:
         event = super()._event(headers, payload)
         if event.name == "chunk":
-            with suppress(ValueError, LookupError, TypeError, RecursionError):
-                inner = base64.b64decode(json.loads(payload)["bytes"])
+            with suppress(ValueError, LookupError, TypeError):
+                inner = base64.b64decode(parse(payload)["bytes"])
                 return Event(UNNAMED, inner.decode(errors="replace"))
             return Event(UNNAMED, "a chunk with no event in base64")
         # Clients pass over a frame of any other name.
@@ -129,7 +128,7 @@ class ChunkFrames(EventFrames):
 
 
 def _with_bytes(payload: str, data: str) -> str:
-    return spell(parse_if_json(payload) | {"bytes": base64.b64encode(data.encode()).decode()})
+    return spell(parse(payload) | {"bytes": base64.b64encode(data.encode()).decode()})
 
 
 def _inside(frame: bytes) -> tuple[bytes, str]:

@@ -1,12 +1,17 @@
+import json
+
 import pytest
 
-from hopdiff.integrity.errors import Unreadable
+from hopdiff.integrity.errors import TooDeep, Unreadable
 from hopdiff.integrity.jsontext.values import (
+    DEEPEST_VALUE,
     as_object,
     decode_text,
     objects,
     parse,
+    parse_at,
     parse_if_json,
+    parse_quickly,
     spell,
 )
 
@@ -83,3 +88,42 @@ def test_only_a_string_that_spells_json_is_parsed():
 def test_what_should_be_objects_may_be_anything():
     assert (objects([{}, 1, [], {"a": 1}]), objects({"a": 1})) == ([{}, {"a": 1}], [])
     assert (as_object([1]), as_object({"a": 1})) == ({}, {"a": 1})
+
+
+def nested(depth, leaf="1"):
+    return (
+        '{"a":' * (depth // 2)
+        + "[" * (depth - depth // 2)
+        + leaf
+        + "]" * (depth - depth // 2)
+        + "}" * (depth // 2)
+    )
+
+
+@pytest.mark.parametrize(
+    "leaf", ["1", "", json.dumps("[{" * 3_000)], ids=["short", "empty", "long"]
+)
+@pytest.mark.parametrize("depth", [DEEPEST_VALUE + 1, 100_000])
+def test_every_parser_stops_at_the_same_depth(depth, leaf):
+    deepest, too_deep = nested(DEEPEST_VALUE, leaf), nested(depth, leaf)
+    value, decoder = json.loads(deepest), json.JSONDecoder()
+    assert parse(deepest) == parse_if_json(deepest) == parse_quickly(deepest.encode()) == value
+    assert parse_at(f"See {deepest}.", 4, decoder) == (value, 4 + len(deepest))
+    assert (parse_if_json(too_deep), parse_quickly(too_deep)) == (too_deep, None)
+    with pytest.raises(TooDeep):
+        parse(too_deep)
+    with pytest.raises(TooDeep):
+        parse_at(too_deep, 0, decoder)
+
+
+def test_json_in_the_strings_of_a_string_counts_towards_its_depth():
+    shallow, deep = (nested(60, json.dumps(nested(depth))) for depth in (20, 60))
+    assert (parse_if_json(shallow), parse_if_json(deep)) == (json.loads(shallow), deep)
+    assert parse(deep) == json.loads(deep)
+
+
+def test_strings_in_strings_are_not_opened_without_end():
+    text = "[]"
+    for _ in range(50):
+        text = '"' + text.replace("\\", "\\u005c").replace('"', "\\u0022") + '"'
+    assert parse_if_json(text) is text
