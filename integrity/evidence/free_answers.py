@@ -7,11 +7,10 @@ from itertools import pairwise
 
 from ..redaction.credentials import without_secrets
 from .echoes.cues import BLAMING, Cue
-from .echoes.markdown import BARE_NAME
-from .echoes.reader import Quoted, Stance
 from .findings import Finding
 from .gate import Ruling
 from .loose_quotes import Source, bare, lines_to_check
+from .quoted import BARE_NAME, Quoted, Stance
 from .quotes import Match, nearest_line
 
 _CLOSE = 72

@@ -2,9 +2,8 @@
 
 import msgspec
 
-from .damaged import Damaged
-from .invented import Invented
-from .suspicion import Evidence, Suspect
+from ..misquotes import Damaged, Invented
+from ..suspicion import Evidence, Suspect
 
 
 class Findings(msgspec.Struct, frozen=True, omit_defaults=True):

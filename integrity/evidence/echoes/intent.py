@@ -8,9 +8,8 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from .comparison import Echo
-from .reader import Stance
-from .slips import is_an_ordinary_edit
+from ..quoted import Stance
+from ..slips import Echo, is_an_ordinary_edit
 
 _VERBS = "remov|delet|replac|chang|renam|eliminat|dropp?|stripp?|swapp?|convert|switch"
 _BY_THE_SPEAKER = r"(?:^[\W\d]*|\b(?:I|we)(?:['\u2019]ve| have)?(?: also)? )"

@@ -1,7 +1,7 @@
 import pytest
 
-from hopdiff.integrity.evidence.echoes.reader import quotes_in_answer
 from hopdiff.integrity.evidence.free_answers import rule_on_answer
+from hopdiff.integrity.evidence.quoted import quotes_in_answer
 from support.bodies import LOOP, json_lines
 
 ANSWERS = json_lines("answers.jsonl") + json_lines("more-answers.jsonl")

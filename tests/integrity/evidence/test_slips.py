@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.integrity.evidence.echoes.slips import slip_between
+from hopdiff.integrity.evidence.slips import slip_between
 
 
 @pytest.mark.parametrize(

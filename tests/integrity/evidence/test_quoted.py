@@ -5,7 +5,7 @@ import pytest
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from hopdiff.integrity.evidence.echoes.reader import quotes_in, quotes_in_answer
+from hopdiff.integrity.evidence.quoted import quotes_in, quotes_in_answer
 from support.bodies import APIS
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep()\n-old()\n+new()\n*** End Patch"

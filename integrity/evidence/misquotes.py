@@ -1,0 +1,190 @@
+"""Find the lines that a reply quotes as a tapped hop left them, and not as they were sent."""
+
+import html
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import msgspec
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import Postfix, Prefix
+
+from ..dialects.transcript import Media, Other, Part, ToolResult, Transcript
+from ..rules.rewording import unescaped
+from ..rules.stand_ins import ANY_STAND_IN
+from .passages import Passage, SentLines, lines_of, passages, readings
+from .quoted import Quoted, Stance
+from .quotes import ALIKE
+from .slips import WORD, is_telling, squeezed
+
+_MOST_LINES = 500
+
+
+class Damaged(msgspec.Struct, frozen=True):
+    quote: str | None
+    sent: str | None
+    hop: str
+
+    def with_texts(self, made_safe: Callable[[str], str]) -> "Damaged":
+        return Damaged(made_safe(self.quote or ""), made_safe(self.sent or ""), self.hop)
+
+
+def find_damaged(
+    quotes: Sequence[Quoted], hop: str, before: SentLines, after: SentLines
+) -> Iterator[Damaged]:
+    were, are = before.all(), after.all()
+    gone, came = sorted(were - are), {squeezed(line): line for line in sorted(are - were)}
+    shown = (lines_of(text)[:_MOST_LINES] for text, stance, _ in quotes if stance is not Stance.NEW)
+    blocks = (list(filter(None, map(after.without_remark, lines))) for lines in shown)
+    for lines in blocks if gone else ():
+        for line in _placed(lines, after):
+            changed = came.get(squeezed(line))
+            if not changed and len(lines) == 1 and not before.holds(line):
+                changed = next((came[whole] for whole in came if squeezed(line) in whole), None)
+            if changed and (sent := _original_of(changed, gone)) and _shows(line, changed, sent):
+                yield Damaged(line, sent, hop)
+        for first, second in pairwise(lines):
+            # A word that stood alone on its line leaves no line behind.
+            joined = f"{first}\n{second}"
+            lost = [line for line in before.neighbours(first, 1) if line not in are]
+            is_closed_up = lost and after.holds(joined) and not before.holds(joined)
+            if is_closed_up and before.holds(sent := f"{first}\n{lost[0]}\n{second}"):
+                yield Damaged(joined, sent, hop)
+
+
+def _placed(lines: Sequence[str], after: SentLines) -> Iterator[str]:
+    """A stump such as `;` is in much other code, so it counts only beside its own neighbour."""
+    for at, line in enumerate(lines):
+        pairs = pairwise(lines[max(at - 1, 0) : at + 2])
+        if is_telling(line) or any(after.holds(f"{first}\n{second}") for first, second in pairs):
+            yield line
+
+
+def _original_of(changed: str, gone: Sequence[str]) -> str | None:
+    if best := process.extractOne(changed, gone, scorer=fuzz.ratio, score_cutoff=ALIKE):
+        return str(best[0])
+    return min((line for line in gone if changed in line), key=len, default=None)
+
+
+def _shows(quote: str, changed: str, sent: str) -> bool:
+    """A part of a changed line may be a part that the change did not touch."""
+    return squeezed(quote) == squeezed(changed) != squeezed(sent) or (
+        squeezed(quote) not in squeezed(sent)
+    )
+
+
+_MOST_UNSEEN_LINES = 40
+_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W.*(?:\.\.\.|…)\W*$")
+
+
+class Invented(msgspec.Struct, frozen=True):
+    quote: str | None
+    nearest: str | None
+
+    def with_texts(self, made_safe: Callable[[str], str]) -> "Invented":
+        return Invented(made_safe(self.quote or ""), self.nearest and made_safe(self.nearest))
+
+
+def find_invented(
+    quotes: Sequence[Quoted], sent: SentLines, request: Callable[[], Transcript], reply: Transcript
+) -> Iterator[Invented]:
+    """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
+    conversation, room = _Conversation(request, reply, sent), _MOST_UNSEEN_LINES
+    for text, stance, _ in quotes:
+        if stance in (Stance.NEW, Stance.DRAFT):
+            conversation.written.append(text)
+        elif stance is not Stance.QUOTE:
+            lines = lines_of(text)[:_MOST_LINES]
+            shown = map(sent.without_remark, lines) if stance is Stance.DIFF else lines
+            lines = list(filter(_can_be_checked, shown))
+            whole = sent.among(lines)
+            unseen = [line for line in lines if line not in whole][:room]
+            room -= len(unseen)
+            found = [invented for line in unseen if (invented := conversation.lacks(line))]
+            is_about_the_source = whole or any(invented.nearest for invented in found)
+            if found and (stance is Stance.ANCHOR or is_about_the_source):
+                yield found[0]
+
+
+class _Conversation:
+    def __init__(
+        self, request: Callable[[], Transcript], reply: Transcript, sent: SentLines
+    ) -> None:
+        self._read_request, self._reply, self._sent = request, reply, sent
+
+        self.written: list[str] = []
+        """The reply wrote these before it came to the anchor in hand."""
+
+    def lacks(self, line: str) -> Invented | None:
+        if self._sent.holds(line) or self._is_partly_hidden:
+            return None
+        written = _bare("".join(self.written))
+        if _bare(line) in written or _bare(line) in self._everything:
+            return None
+        best = process.extractOne(
+            line, sorted(self._sent.all()), scorer=fuzz.ratio, score_cutoff=ALIKE
+        )
+        if _fits_around_stand_ins(line, self._everything):
+            return None
+        if best and _fits_around_stand_ins(best[0], _bare(line)):
+            return None
+        if best and self._was_edited_into(best[0], line):
+            return None
+        return Invented(line, best[0] if best else None)
+
+    def _was_edited_into(self, old: str, new: str) -> bool:
+        """After an edit to part of a line, as by sed, the model knows a line it never saw."""
+        before, after = re.split(r"(\w+)", old), re.split(r"(\w+)", new)
+        start = Prefix.similarity(before, after)
+        end = Postfix.similarity(before[start:], after[start:])
+        parts = [_bare("".join(side[start : len(side) - end])) for side in (before, after)]
+        # An edit spells out both parts, and is made by a call or stands in a fence.
+        edits = (*self.written[-1:], *(p.text for p in self._passages if p.by_model))
+        return all(parts) and any(_is_an_edit_of(parts, _bare(edit), _bare(old)) for edit in edits)
+
+    @cached_property
+    def _request(self) -> Transcript:
+        return self._read_request()
+
+    @cached_property
+    def _passages(self) -> list[Passage]:
+        # A hosted tool's result comes in the reply, and the model has read it by then.
+        return passages(self._request) + [p for p in passages(self._reply) if not p.by_model]
+
+    @cached_property
+    def _everything(self) -> str:
+        texts = (text for passage in self._passages for text in (passage.text, *readings(passage)))
+        shown = "\0".join(dict.fromkeys(texts))
+        # A tool may colour or escape what it prints, and `cat -A` writes a tab as `^I`.
+        plain = found.text if (found := unescaped(shown)) else shown
+        return _bare("\0".join(dict.fromkeys([shown, html.unescape(plain).replace("^I", "\t")])))
+
+    @cached_property
+    def _is_partly_hidden(self) -> bool:
+        parts = (part for side in (self._request, self._reply) for _, part in side.parts())
+        return bool(self._request.stored_context) or any(map(_cannot_be_read, parts))
+
+
+def _fits_around_stand_ins(line: str, text: str) -> bool:
+    """The request may have a value where the reply has its stand-in, and the other way round."""
+    parts = [_bare(part) for part in ANY_STAND_IN.split(line)]
+    return len(parts) > 1 and all(part in text for part in parts)
+
+
+def _is_an_edit_of(parts: Sequence[str], edit: str, old_line: str) -> bool:
+    return all(part in edit for part in parts) and old_line not in edit
+
+
+def _cannot_be_read(part: Part) -> bool:
+    inner = part.content if isinstance(part, ToolResult) else ()
+    return isinstance(part, Media | Other) or any(map(_cannot_be_read, inner))
+
+
+def _can_be_checked(line: str) -> bool:
+    return WORD.search(line) is not None and not _ELISION.match(line)
+
+
+def _bare(text: str) -> str:
+    """An anchor inside a script is escaped for that script, so backslashes count for nothing."""
+    return "".join(text.replace("\\", "").split())
