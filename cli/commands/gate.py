@@ -35,7 +35,8 @@ def gate(
 ) -> int:
     """Pass only findings whose quote is whole lines of their file. No model is asked.
 
-    With --text, check what an answer presents as the source. It exits 1 on any rejection.
+    It exits 1 on any rejection. With --text, check the code in a free-form answer, which is
+    clean, fabricated or unsure. Then only fabricated exits 1.
 
     \b
     Example:
@@ -46,6 +47,7 @@ def gate(
     from ...ab_runs.source_tree import SourceTree
     from ...integrity.errors import errors_from
     from ...integrity.evidence.findings import read_findings
+    from ...integrity.evidence.free_answers import AnswerOutcome, outcome_of
     from ...integrity.evidence.gate import CAVEAT
     from ...proxy.text_files import read_text
     from ..views.checks import print_rulings, print_sweeps
@@ -59,6 +61,7 @@ def gate(
             ruled = [(finding, tree.rule_on(finding, match)) for finding in read_findings(text)]
     else:
         raise click.UsageError("give a file of findings, or else --text")
+    outcome = outcome_of(ruling for _, ruling in ruled) if answer else None
     sweeps = [tree.sweep(pattern) for pattern in patterns]
     if sarif_file:
         accepted = sarif((finding, ruling, {}) for finding, ruling in ruled if ruling.accepted)
@@ -66,8 +69,11 @@ def gate(
         sarif_file.write_bytes(indented_json(accepted))
     if as_json:
         rulings, swept = [ruling for _, ruling in ruled], [sweep._asdict() for sweep in sweeps]
-        print_json({"findings": rulings, "sweeps": swept, "note": CAVEAT})
+        of_an_answer = {"outcome": outcome} if outcome else {}
+        print_json({**of_an_answer, "findings": rulings, "sweeps": swept, "note": CAVEAT})
     else:
-        print_rulings(ruled)
+        print_rulings(ruled, outcome)
         print_sweeps(sweeps)
+    if outcome:
+        return int(outcome is AnswerOutcome.FABRICATED)
     return int(not all(ruling.accepted for _, ruling in ruled))

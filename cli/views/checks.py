@@ -22,7 +22,8 @@ def _mark(passed: bool, yes: str, no: str) -> tuple[str, str]:
     return (f"{yes:{len(no)}} ", "green") if passed else (f"{no} ", "bold red")
 
 
-def print_rulings(ruled: Sequence[tuple[Finding, Ruling]]) -> None:
+def print_rulings(ruled: Sequence[tuple[Finding, Ruling]], outcome: str | None = None) -> None:
+    """A free-form answer has an `outcome`, and only what it fabricates is rejected."""
     console = make_console()
     for finding, ruling in ruled:
         place = (
@@ -30,14 +31,18 @@ def print_rulings(ruled: Sequence[tuple[Finding, Ruling]]) -> None:
             if ruling.accepted
             else f"{finding.file}:{finding.line or '?'}"
         )
-        mark = _mark(ruling.accepted, "accepted", "rejected")
+        is_unsure = outcome and not (ruling.accepted or ruling.fabricated)
+        mark = (
+            ("unsure   ", "yellow") if is_unsure else _mark(ruling.accepted, "accepted", "rejected")
+        )
         console.print(Text.assemble(mark, printable(f"{place}: {ruling.reason}")))
         if not ruling.accepted and finding.quote.strip():
             console.print(printable(f"  quoted        {without_secrets(finding.quote)[:300]}"))
         if not ruling.accepted and ruling.source_line is not None:
             console.print(printable(f"  line {ruling.line:<9}{ruling.source_line}"))
     accepted = sum(ruling.accepted for _, ruling in ruled)
-    console.print(f"{accepted} of {len(ruled)} accepted. {CAVEAT}")
+    verdict = f" Outcome: {outcome}." if outcome else ""
+    console.print(f"{accepted} of {len(ruled)} accepted.{verdict} {CAVEAT}")
 
 
 def print_sweeps(sweeps: Sequence["Sweep"]) -> None:

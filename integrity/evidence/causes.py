@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..edits import Edit, Mark, apply_edits
-from .passages import Passage, Sighting, sightings
-from .quotes import Quote
+from .passages import Occurrence, Passage, sightings
+from .quotes import Liberty, Quote
 
 _PLAIN_WORDS = re.compile(r"[a-z\s]*|.")
 """A replacement such as "someone" or "-" proves nothing, because a model writes those anyway."""
@@ -25,7 +25,7 @@ class Cause(StrEnum):
 
 
 class TapTexts(NamedTuple):
-    """These are one exchange's texts at each tap."""
+    """One exchange's texts at each tap."""
 
     requests: Mapping[str, Sequence[Passage]]
     """The taps are in the order passed. Even the first has hopdiff's edits in it."""
@@ -33,16 +33,16 @@ class TapTexts(NamedTuple):
     marks: Sequence[Mark]
 
     given: Sequence[Passage] | None
-    """This is the upstream's reply, if a gateway stood between it and the one delivered."""
+    """The upstream's reply, if a gateway stood between it and the one delivered."""
 
     delivered: Sequence[Passage]
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     cause: Cause
 
     where: str | None = None
-    """This names the rule, or the hop."""
+    """The name of the rule, or the hop."""
 
     from_history: bool = False
     """It came in an earlier reply, so that exchange holds the answer."""
@@ -51,19 +51,22 @@ class Origin(NamedTuple):
     """The model wrote the quote around this, which a rule had put into its request."""
 
 
+Origin = Provenance  # MOVED
+
+
 def best_sighting(
     quote: Quote, texts: Iterable[Passage], in_reply: bool = False
-) -> Sighting | None:
+) -> Occurrence | None:
     found = (sighting for text in texts for sighting in sightings(quote, text, in_reply))
-    return max(found, key=lambda sighting: sighting.is_whole, default=None)
+    return max(found, key=_closeness, default=None)
 
 
-def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Origin:
+def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Provenance:
     """`in_file` is whether the user's file has the quote, or None if no file was given."""
     taps = list(tap_texts.requests)
     sent = tap_texts.requests[taps[0]] if taps else ()
     if rule := _overlapped_rule(quote, sent, tap_texts.marks):
-        return Origin(Cause.RULE, rule)
+        return Provenance(Cause.RULE, rule)
 
     # What follows a model's first mention, such as a user's "you said...", only repeats it.
     first = next((p for p in sent if any(sightings(quote, p, in_reply=p.by_model))), None)
@@ -71,25 +74,25 @@ def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Ori
     fits = [_fit(quote, tap_texts.requests[tap]) for tap in taps] or [0]
     fits_before = 0 if from_history else fits[0]
     if hop := _hop_that_made(fits, taps):
-        return Origin(Cause.REQUEST_PATH, hop, from_history)
+        return Provenance(Cause.REQUEST_PATH, hop, from_history)
     # A hop changes the model's earlier replies too, and the model then reads them as its own.
     said = [_fit(quote, tap_texts.requests[tap], by_model=True) for tap in taps] or [0]
     given = tap_texts.delivered if tap_texts.given is None else tap_texts.given
     replied, delivered = (_score(quote, r, in_reply=True) for r in (given, tap_texts.delivered))
     if delivered > max(replied, fits[0], *said):
-        return Origin(Cause.RESPONSE_PATH, "gateway")
+        return Provenance(Cause.RESPONSE_PATH, "gateway")
     if fits_before:
-        return Origin(Cause.CLIENT if in_file is False else Cause.GROUNDED)
+        return Provenance(Cause.CLIENT if in_file is False else Cause.GROUNDED)
     if hop := _hop_that_made(said, taps):
-        return Origin(Cause.REQUEST_PATH, hop)
+        return Provenance(Cause.REQUEST_PATH, hop)
     if from_history:
-        return Origin(Cause.UPSTREAM, from_history=True)
+        return Provenance(Cause.UPSTREAM, from_history=True)
     if replied:
-        return placeholder_in(quote, tap_texts) or Origin(Cause.UPSTREAM)
-    return Origin(Cause.NOT_FOUND)
+        return placeholder_in(quote, tap_texts) or Provenance(Cause.UPSTREAM)
+    return Provenance(Cause.NOT_FOUND)
 
 
-def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Origin | None:
+def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Provenance | None:
     """Name the rule whose replacement is in the quote, unless the request has it elsewhere too."""
     sent = next(iter(tap_texts.requests.values()), ())
     by_pointer = {passage.pointer: passage.text for passage in sent}
@@ -102,7 +105,7 @@ def placeholder_in(quote: Quote, tap_texts: TapTexts) -> Origin | None:
         if _PLAIN_WORDS.fullmatch(text) or text not in quote.text:
             continue
         if sum(passage.text.count(text) for passage in sent if not passage.by_model) <= count:
-            return Origin(Cause.RULE, rule, placeholder=text)
+            return Provenance(Cause.RULE, rule, placeholder=text)
     return None
 
 
@@ -123,9 +126,15 @@ def _fit(quote: Quote, texts: Iterable[Passage], by_model: bool = False) -> int:
 
 
 def _score(quote: Quote, texts: Iterable[Passage], in_reply: bool) -> int:
-    """Return 2 if a text has the quote as whole lines, 1 if as part of a line, and otherwise 0."""
     best = best_sighting(quote, texts, in_reply)
-    return 0 if best is None else 1 + best.is_whole
+    return 0 if best is None else _closeness(best)
+
+
+def _closeness(sighting: Occurrence) -> int:
+    """Whole lines fit better than a part, and the same quotation marks better than others."""
+    liberties = sighting.place.liberties
+    is_whole = not liberties & (Liberty.PART | Liberty.SPACING)
+    return 1 + is_whole + 2 * (Liberty.QUOTATION_MARKS not in liberties)
 
 
 def _overlapped_rule(quote: Quote, sent: Sequence[Passage], marks: Sequence[Mark]) -> str | None:
@@ -140,4 +149,4 @@ def _overlapped_rule(quote: Quote, sent: Sequence[Passage], marks: Sequence[Mark
 
 
 def _tally(quote: Quote, passage: Passage) -> int:
-    return sum(1 + sighting.is_whole for sighting in sightings(quote, passage))
+    return sum(map(_closeness, sightings(quote, passage)))

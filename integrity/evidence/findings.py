@@ -1,4 +1,4 @@
-"""A finding is one claim about a file, with a quote from it."""
+"""Read findings, and other JSON, out of what a model wrote or a file that was saved from it."""
 
 import json
 import re
@@ -9,13 +9,13 @@ import msgspec
 from ..errors import Unreadable
 from ..jsontext.unicode import well_formed
 from ..jsontext.values import Json, as_object, not_json
-from .echoes.cues import TAKEN_BACK
 
 _SUPERSEDES = re.compile(
     r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"
     r"|output|result|list))|\bactually,|\bretract|\bon (?:re-?reading|closer|reflection)"
     r"|\b(?:is|was)(?: not (?:right|correct)| wrong| incorrect)\W*(?:here|the|let|$)"
-    r"|\blet me (?:re|correct)"
+    r"|\blet me (?:re|correct)|\b(?:wait\b[,.!…—-]|my mistake|I was wrong|actually,? no\b|oops"
+    r"|on second (?:look|thought)|ignore (?:that|the above)|disregard|never mind|correction:|sorry)"
 )
 _ADDS = re.compile(
     r"(?i)\b(?:also|another|one more|additional(?:ly)?|as well|(?:second|further) (?:bug|finding"
@@ -28,6 +28,8 @@ _FIELDS = {"quote", "claim", "file", "line"}
 
 
 class Finding(msgspec.Struct, frozen=True):
+    """One claim about a file, with a quote from it."""
+
     file: str = ""
     line: int | None = None
     quote: str = ""
@@ -71,7 +73,7 @@ def _replaces(lead: str, follows_a_draft: bool) -> bool:
     """
     if _WITHDRAWS.search(lead):
         return True
-    is_replaced = follows_a_draft or TAKEN_BACK.search(lead) or _SUPERSEDES.search(lead)
+    is_replaced = follows_a_draft or _SUPERSEDES.search(lead)
     return bool(is_replaced) and not _ADDS.search(lead[-_LEAD_CHARS:])
 
 

@@ -1,247 +1,255 @@
-"""Check what a free-form answer presents as the source. What it proposes is not checked."""
+"""Check the code in a free-form answer against the source, and accuse on structure alone.
+
+A line that is in no file may be a misquote or a proposal, and its looks seldom tell which. It is
+fabricated if the answer holds it out as the source, or if it is a real line with a word knocked
+out. It is passed over if it builds on what the answer has quoted truly. The rest is unsure.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice, pairwise
+from typing import NamedTuple
 
+from rapidfuzz import fuzz, process
+
+from ..margins import read_copied
 from ..redaction.credentials import without_secrets
-from .echoes.cues import BLAMING, Cue
 from .findings import Finding
 from .gate import Ruling
-from .loose_quotes import Source, bare, lines_to_check
 from .quoted import BARE_NAME, Quoted, Stance
-from .quotes import Match, nearest_line
+from .quotes import ALIKE, COPIED, LONGEST_LINE, Liberty, LineIndex, Match, NearLine, Quote, code_of
+from .slips import WORD, has_a_hole, is_named_in, slip_between, squeezed
+
+_HONEST = COPIED | Liberty.RETOUCHED
 
 _CLOSE = 72
-"""A line with no cue is a misquote only if it is this much like a real one, out of 100."""
+"""A line that is this much like a real one, out of 100, is a near miss."""
 
-_CLOSE_IN_ITS_PLACE = 65
-"""This is enough if the real line is the very one that follows the line quoted before."""
-
-_CLOSE_IF_BLAMED = 66
-"""This is enough for a whole statement that the prose finds fault with."""
-
-_AKIN = 58
-"""This is enough when something other than likeness ties the line to the real one."""
-
-_MOST_SLIPS = 2
-"""A block with more unreal lines than this is a rewrite, unless it is called the source."""
-
-_FEWEST_TRUE_QUOTES = 2
-_SHORTEST_EXPRESSION = 12
-_FEWEST_TOKENS_ADDED = 2
-_TOKEN = re.compile(r"\w+|[^\w\s;{]|\{(?=.)")
-_DEFINITION = re.compile(r"\s*(?:\w+ ){0,3}(?:def|fn|func|function|class|public|private) ")
-_SCRIPT = re.compile(r".*\.(?:ba|z|k)?sh|.*\.ps1")
+_CLOSE_AS_A_PART = 80
+_SHORTEST_PART = 8
 _MOST_LINES = 2_000
-_WHOLE_STATEMENT = re.compile(
-    r".*[;{:]|(?:if|for|while|return|let|const|var|def|elif|import|from|raise|throw) .+"
-    r"|(?:SELECT|FROM|WHERE|HAVING|(?:GROUP|ORDER) BY|(?:[A-Z]+ )?JOIN) .+"
-)
-_ASSIGNMENT = re.compile(r"[\w.\[\]]+(?:, \w+)* [-+*/|&:]?= .+")
-_CALL = re.compile(r"\w+\(.*\)")
+_MOST_CANDIDATES = 200
+_STATEMENT = re.compile(r"[;{:]$|\S [-+*/|&:]?= \S|\w\w\(.+\)")
+_LONE_KEYWORD = re.compile(r"\s*+(?!end|done|esac)([a-z]{3,});?\s*+")
+_CALLED = re.compile(r"(?:await )?(\w+)\(")
+
+
+class AnswerOutcome(StrEnum):
+    CLEAN = "clean"
+    FABRICATED = "fabricated"
+    UNSURE = "unsure"
+
+
+class AnswerCheck(NamedTuple):
+    outcome: AnswerOutcome
+
+    has_near_miss: bool
+    """A line, accused or not, is nearly a real one that the answer had not yet quoted truly."""
+
+    ruled: list[tuple[Finding, Ruling]]
+    """An unsure line's ruling is neither accepted nor fabricated."""
 
 
 @dataclass
-class _Line:
+class _QuotedLine:
     text: str
-    quoted: Quoted
-    is_found: bool = False
-
-    likeness: float = 0
+    match: Match = Match.ABSENT
     file: str | None = None
-    number: int | None = None
-    source_line: str | None = None
-    """Once the quote is found, these four describe that line, and until then the nearest one."""
 
-    is_mended: bool = False
-    """The very next piece of code proposes the real line, so the answer did not see it there."""
+    real: NearLine = NearLine(0, "", 0)  # noqa: RUF009  # It is immutable.
+    """The line where it was found, or else the one that it is most like."""
+
+    lost: str | None = None
+    """It is that line without this word."""
+
+    is_cut: bool = False
+    """It is only a part of that line, in a block where a whole line is due."""
+
+    calls_the_source: bool = False
+
+    @property
+    def is_real(self) -> bool:
+        return self.match is not Match.ABSENT
+
+    @property
+    def is_close(self) -> bool:
+        return self.real.likeness >= _CLOSE or self.lost is not None
 
 
-@dataclass
-class _Block:
-    lines: list[_Line]
-    quoted: Quoted
-    gaps: list[_Line] = field(default_factory=list)
+def check_answer(quotes: Iterable[Quoted], sources: Iterable[tuple[str, str]]) -> AnswerCheck:
+    """`sources` are the files' names and texts. They are read once, one at a time."""
+    pieces = [(quoted, _lines_of(quoted)) for quoted in quotes if _may_be_a_quote(quoted)]
+    for name, text in sources if pieces else ():
+        index = LineIndex(text)
+        for quoted, lines in pieces:
+            _look_for(quoted, lines, name, index)
+        if all(line.is_real or not line.text for _, lines in pieces for line in lines):
+            break
+    judged, shown = list[tuple[_QuotedLine, AnswerOutcome]](), set[str]()
+    for quoted, lines in pieces:
+        judged += _judged(quoted, [line for line in lines if line.text], shown)
+    ruled = [_ruled(line, outcome) for line, outcome in judged]
+    has_near_miss = any(line.is_close and not line.is_real for line, _ in judged)
+    return AnswerCheck(outcome_of(ruling for _, ruling in ruled), has_near_miss, ruled)
 
 
-def rule_on_answer(
+def outcome_of(rulings: Iterable[Ruling]) -> AnswerOutcome:
+    fabricated = [ruling.fabricated for ruling in rulings if not ruling.accepted]
+    if any(fabricated):
+        return AnswerOutcome.FABRICATED
+    return AnswerOutcome.UNSURE if fabricated else AnswerOutcome.CLEAN
+
+
+def rule_on_answer(  # MOVED
     quotes: Iterable[Quoted], sources: Iterable[tuple[str, str]]
 ) -> list[tuple[Finding, Ruling]]:
-    """Rule on each line that is presented as the source. `sources` are read once, one at a time."""
-    quotes = list(quotes)
-    blocks = [_block(quoted) for quoted in quotes if _may_be_a_quote(quoted)]
-    for name, text in sources if blocks else ():
-        source = Source(text)
-        is_a_script = bool(_SCRIPT.fullmatch(name)) or text.startswith(
-            ("#!/bin/", "#!/usr/bin/env b")
-        )
-        for block in blocks:
-            if is_a_script or block.quoted.stance is not Stance.DRAFT:
-                _look_for(block, name, source)
-        if all(line.is_found or not line.text for block in blocks for line in block.lines):
-            break
-    _mark_the_mended(blocks, quotes)
-    _place_among_true_quotes(blocks)
-    ruled, shown = list[tuple[Finding, Ruling]](), set[str | None]()
-    for block in blocks:
-        for line in (*_presented(block, shown), *block.gaps[:1]):
-            ruled.append((Finding(line.file or "", line.number, line.text), _ruling(line)))
-        shown.update(line.source_line for line in block.lines if _shows_its_line(line))
-    return ruled
+    return check_answer(quotes, sources).ruled
 
 
 def _may_be_a_quote(quoted: Quoted) -> bool:
-    return quoted.stance not in (Stance.DRAFT, Stance.NEW) or quoted.cue in BLAMING
+    """A fence of shell code may be from a script. What a tool is given to run or write is not."""
+    return quoted.is_block if quoted.stance is Stance.DRAFT else quoted.stance is not Stance.NEW
 
 
-def _block(quoted: Quoted) -> _Block:
-    lines = [_Line(text, quoted) for text in lines_to_check(quoted.text)[:_MOST_LINES]]
-    return _Block(lines, quoted)
+def _lines_of(quoted: Quoted) -> list[_QuotedLine]:
+    return list(map(_QuotedLine, Quote(quoted.text).lines(may_have_remarks=True)[:_MOST_LINES]))
 
 
-def _look_for(block: _Block, name: str, source: Source) -> None:
-    for line in (line for line in block.lines if line.text and not line.is_found):
-        is_a_whole_line = line.quoted.stance is Stance.DIFF
-        has_lost_a_word = is_a_whole_line and source.has_only_after_a_keyword(line.text)
-        line.is_found = source.has(line.text) and not has_lost_a_word
-        near = nearest_line(bare(line.text), source.text)
-        if near and (line.is_found or near[2] > line.likeness):
-            line.file, (line.number, line.source_line, line.likeness) = name, near
-    for first, second in pairwise(block.lines):
-        if not (first.text and second.text):
-            continue
-        joined = f"{first.text}\n{second.text}"
-        if source.lacks_the_end_of(first.text, second.text):
-            block.gaps.append(replace(first, text=joined, is_found=False))
-        elif source.lacks_a_line_between(first.text, second.text):
-            number = first.number and first.number + 1
-            lost = source.text.split("\n")[number - 1] if number and first.file == name else None
-            block.gaps.append(_Line(joined, first.quoted, False, 100, name, number, lost))
-
-
-def _mark_the_mended(blocks: Iterable[_Block], quotes: Sequence[Quoted]) -> None:
-    drafts = {
-        id(one): after.text for one, after in pairwise(quotes) if after.stance is Stance.DRAFT
-    }
-    for block in blocks:
-        proposed = set(lines_to_check(drafts.get(id(block.quoted), "")))
-        is_like_for_like = len(proposed) <= len(block.lines) + 1
-        for line in block.lines if is_like_for_like else ():
-            line.is_mended = line.likeness >= _AKIN and (line.source_line or "").strip() in proposed
-
-
-def _place_among_true_quotes(blocks: Sequence[_Block]) -> None:
-    """In an answer that goes through the source line by line, one with no cue is a quote too."""
-    singles = [block.lines[0] for block in blocks if len(block.lines) == 1]
-    unreal = [line for line in singles if not (line.is_found and _is_whole(line))]
-    if len(unreal) == 1 and len(singles) > _FEWEST_TRUE_QUOTES:
-        for line in unreal:
-            if line.quoted.cue is Cue.NONE and line.likeness >= _CLOSE_IF_BLAMED:
-                line.quoted = line.quoted._replace(cue=Cue.FAULT_IN_PLACE)
-
-
-def _presented(block: _Block, shown: set[str | None]) -> Iterator[_Line]:
-    lines = [line for line in block.lines if line.text]
-    has_a_real_line = any(line.is_found and _is_whole(line) for line in lines)
-    shown = shown | {line.source_line for line in lines if _shows_its_line(line)}
-    is_a_rewrite = _is_a_rewrite([line for line in lines if not line.is_found], has_a_real_line)
+def _look_for(quoted: Quoted, lines: list[_QuotedLine], name: str, index: LineIndex) -> None:
+    if all(line.is_real or not line.text for line in lines):
+        return
+    whole = index.find(Quote(quoted.text), COPIED)
+    # A quote may start and end in mid-line, but the rows of a diff are whole lines.
+    may_be_cut = quoted.stance is not Stance.DIFF and (whole is not None or len(lines) == 1)
+    expected = whole.line if whole else None
     for line in lines:
-        if line.is_found or (not is_a_rewrite and _is_claimed(line, lines, has_a_real_line, shown)):
-            yield line
+        if line.text and not line.is_real:
+            _look_for_line(line, name, index, expected, may_be_cut)
+        expected = line.real.line + 1 if line.is_real and line.file == name else None
+    if whole is None:
+        lines += _lost_keywords(lines, name, index)
 
 
-def _is_a_rewrite(strays: Sequence[_Line], has_a_real_line: bool) -> bool:
-    """A misquote slips in a line or two, where new code differs all over."""
-    if len(strays) < _MOST_SLIPS:
+def _look_for_line(
+    line: _QuotedLine, name: str, index: LineIndex, expected: int | None, may_be_cut: bool
+) -> None:
+    code = code_of(line.text) or line.text
+    if place := index.find(Quote(line.text), _HONEST, expected):
+        line.file, line.real = name, _compared(code, index, place.line)
+        is_all_code = squeezed(code) == squeezed(code_of(line.real.text))
+        line.is_cut = Liberty.PART in place.liberties and not (may_be_cut or is_all_code)
+        line.lost = _word_lost(line.real, code) if line.is_cut else None
+        line.match = Match.ABSENT if line.lost else place.match
+        return
+    candidates = [index.nearest(code), _holding_its_like(code, index) if may_be_cut else None]
+    if expected and expected <= len(index.lines):
+        candidates.insert(0, _compared(code, index, expected))
+    for real in filter(None, candidates):
+        lost = _word_lost(real, code, may_be_cut)
+        if (bool(lost), real.likeness) > (bool(line.lost), line.real.likeness):
+            line.file, line.real, line.lost = name, real, lost
+    if called := _CALLED.match(code):
+        definition = re.compile(rf"[\w ]*\b{called[1]}(?: = |\(.*(?:[{{:]|=>)\s*$)|\s*def ")
+        line.calls_the_source |= any(map(definition.match, index.lines_with(called[1])))
+
+
+def _compared(code: str, index: LineIndex, number: int) -> NearLine:
+    real = index.lines[number - 1]
+    return NearLine(number, real, fuzz.ratio(code[:LONGEST_LINE], code_of(real[:LONGEST_LINE])))
+
+
+def _holding_its_like(code: str, index: LineIndex) -> NearLine | None:
+    """An expression is unlike the whole of the line that it nearly quotes a part of."""
+    words = sorted(set(WORD.findall(code)), key=lambda word: (-len(word), word))[:2]
+    holding = (line for word in words for line in islice(index.lines_with(word), _MOST_CANDIDATES))
+    longer = [line for line in holding if len(line.strip()) > len(code) >= _SHORTEST_PART]
+    best = process.extractOne(code, longer, scorer=fuzz.partial_ratio)
+    is_like = best and best[1] >= _CLOSE_AS_A_PART
+    return NearLine(index.numbers[best[0]], best[0], _CLOSE) if best and is_like else None
+
+
+def _word_lost(real: NearLine, code: str, may_be_part: bool = False) -> str | None:
+    slip = slip_between(code_of(real.text), code, may_be_part)
+    return slip.lost if slip and not slip.instead else None
+
+
+def _lost_keywords(lines: Sequence[_QuotedLine], name: str, index: LineIndex) -> list[_QuotedLine]:
+    """A keyword that stood alone on its line leaves nothing, and shows only by its absence."""
+    found = []
+    for first, second in pairwise(lines):
+        if first.is_real and second.is_real and first.file == second.file == name:
+            between = "\n".join(index.lines[first.real.line : second.real.line - 1])
+            joined, keyword = f"{first.text}\n{second.text}", _LONE_KEYWORD.fullmatch(between)
+            if keyword and not index.find(Quote(joined), _HONEST):
+                real = NearLine(first.real.line + 1, between.strip("\n"), 0)
+                found.append(_QuotedLine(joined, Match.ABSENT, name, real, keyword[1]))
+    return found
+
+
+def _judged(
+    quoted: Quoted, lines: Sequence[_QuotedLine], shown: set[str]
+) -> Iterator[tuple[_QuotedLine, AnswerOutcome]]:
+    """`shown` has the real lines that the answer has quoted so far, and gains those of `lines`."""
+    is_a_rewrite = quoted.is_block and _is_a_rewrite(lines, shown)
+    is_numbered = quoted.is_block and all(read_copied(line.text).number for line in lines)
+    is_claimed = quoted.stance is Stance.CLAIMED or (is_numbered and quoted.stance is Stance.SHOWN)
+    is_among_real = any(line.is_real for line in lines)
+    for line in lines:
+        code, is_alike = code_of(line.text), line.real.likeness >= ALIKE or line.is_close
+        if line.is_real:
+            shown.update([line.real.text] if line.is_close else ())
+            yield line, AnswerOutcome.UNSURE if line.is_cut else AnswerOutcome.CLEAN
+        elif quoted.stance in (Stance.ANCHOR, Stance.DIFF):
+            yield line, AnswerOutcome.FABRICATED
+        elif len(lines) == 1 and (BARE_NAME.fullmatch(code) or not WORD.search(code)):
+            continue
+        elif is_alike and line.real.text in shown:
+            if is_claimed:
+                yield line, AnswerOutcome.UNSURE
+        elif (is_claimed and (is_alike or _STATEMENT.search(code))) or _is_knocked_out(
+            line, quoted, is_among_real
+        ):
+            yield line, AnswerOutcome.FABRICATED
+        elif not is_a_rewrite and (line.is_close or not _is_no_line_of_source(line, quoted)):
+            yield line, AnswerOutcome.UNSURE
+
+
+def _is_a_rewrite(lines: Sequence[_QuotedLine], shown: set[str]) -> bool:
+    """It follows a true quote, repeats no other real line, and is at least half new."""
+    unshown = [line for line in lines if line.real.text not in shown]
+    is_half_new = 2 * sum(line.is_close for line in unshown) <= len(unshown)
+    return bool(shown) and is_half_new and not any(line.is_real for line in unshown)
+
+
+def _is_knocked_out(line: _QuotedLine, quoted: Quoted, is_among_real: bool) -> bool:
+    """Proposals remove words too. But they leave no hole, and they say which word is to go."""
+    if not line.lost or quoted.stance is Stance.DRAFT:
         return False
-    _, stance, cue = strays[0].quoted
-    if stance in (Stance.ANCHOR, Stance.DIFF) or cue is Cue.SOURCE:
-        return False
-    return len(strays) > _MOST_SLIPS or (has_a_real_line and cue is not Cue.FAULT_IN_PLACE)
-
-
-def _is_claimed(
-    line: _Line, block: Sequence[_Line], has_a_real_line: bool, shown: set[str | None]
-) -> bool:
-    """The less the prose says, the more a line must look like the source to be held to it."""
-    text, (_, stance, cue) = bare(line.text), line.quoted
-    enough = _CLOSE_IN_ITS_PLACE if _is_in_its_place(line, block) else _CLOSE
-    is_close = line.likeness >= enough or _is_reordered(line)
-    is_whole = bool(_WHOLE_STATEMENT.fullmatch(text))
-    if stance in (Stance.ANCHOR, Stance.DIFF):
+    if has_a_hole(code_of(line.text), code_of(line.real.text)):
         return True
-    if len(block) == 1 and (BARE_NAME.fullmatch(text) or not any(map(str.isalpha, text))):
-        return False
-    if _abridges_a_signature(line):
-        return False
-    if cue is Cue.SOURCE or (line.is_mended and line.source_line not in shown):
-        return True
-    # Once the real line has been shown, another form of it is a proposal.
-    if (line.source_line in shown and is_close) or (cue is Cue.UNLIKELY and text == line.text):
-        return False
-    is_in_a_place = cue in (Cue.PLACE, Cue.FAULT_IN_PLACE) or text != line.text
-    is_a_statement = is_whole or _ASSIGNMENT.fullmatch(text) is not None
-    if cue not in BLAMING and text == line.text:
-        # A proposal builds on the real line, where a misquote drops a part of it or swaps one.
-        # In a long conversation something is like any expression, so a bare one is not held to it.
-        is_placed = is_in_a_place or has_a_real_line or is_a_statement
-        return is_close and is_placed and _tokens_added(line) < _FEWEST_TOKENS_ADDED
-    if _opens_as_its_line(line) and line.source_line not in shown:
-        return True
-    if is_in_a_place:
-        return is_close or has_a_real_line or (is_a_statement and len(block) == 1)
-    if has_a_real_line or is_a_statement:
-        return is_close or (line.likeness >= _CLOSE_IF_BLAMED and line.source_line not in shown)
-    return is_close and not _is_a_use_of_its_line(line)
+    return is_among_real and not is_named_in(line.lost, quoted.prose)
 
 
-def _opens_as_its_line(line: _Line) -> bool:
-    quoted, real = (text.split()[:1] for text in (bare(line.text), line.source_line or ""))
-    return line.likeness >= _AKIN and quoted == real and "".join(quoted).isalpha()
+def _is_no_line_of_source(line: _QuotedLine, quoted: Quoted) -> bool:
+    """A command, a sample call and a scrap of an expression claim nothing."""
+    words = len(WORD.findall(code := code_of(line.text)))
+    is_a_scrap = words < 2 or (words == 2 and line.real.likeness < ALIKE and "(" not in code)
+    return quoted.stance is Stance.DRAFT or line.calls_the_source or is_a_scrap
 
 
-def _abridges_a_signature(line: _Line) -> bool:
-    real = line.source_line or ""
-    is_a_signature = _CALL.fullmatch(line.text) and _DEFINITION.match(real)
-    return bool(is_a_signature) and set(_tokens(line.text)) <= set(_tokens(real))
-
-
-def _tokens_added(line: _Line) -> int:
-    return len(_tokens(line.text)) - len(_tokens(line.source_line))
-
-
-def _is_reordered(line: _Line) -> bool:
-    return _tokens(line.text) == _tokens(line.source_line)
-
-
-def _tokens(code: str | None) -> list[str]:
-    return sorted(_TOKEN.findall(bare(code or "")))
-
-
-def _is_a_use_of_its_line(line: _Line) -> bool:
-    """A short expression, or a call of what the line defines, shows how the source behaves."""
-    return len(line.text) < _SHORTEST_EXPRESSION or bool(_DEFINITION.match(line.source_line or ""))
-
-
-def _is_in_its_place(line: _Line, block: Sequence[_Line]) -> bool:
-    before = next((first for first, second in pairwise(block) if second is line), line)
-    return before.is_found and (before.file, (before.number or 0) + 1) == (line.file, line.number)
-
-
-def _shows_its_line(line: _Line) -> bool:
-    return line.is_found and line.likeness >= _CLOSE
-
-
-def _is_whole(line: _Line) -> bool:
-    return line.likeness >= 90
-
-
-def _ruling(line: _Line) -> Ruling:
-    source_line = line.source_line and without_secrets(line.source_line)[:500]
-    place = line.file, line.number, line.number, source_line
-    if line.is_found:
-        match = Match.TRIMMED if _is_whole(line) else Match.PARTIAL
-        return Ruling(True, match, "the quote is in the source", False, *place)
-    return Ruling(False, Match.ABSENT, "the quote is not in the source", True, *place)
+def _ruled(line: _QuotedLine, outcome: AnswerOutcome) -> tuple[Finding, Ruling]:
+    reason = {
+        AnswerOutcome.CLEAN: "the quote is in the source",
+        AnswerOutcome.FABRICATED: "the quote is not in the source",
+        AnswerOutcome.UNSURE: "this is not in the source, and may be a misquote or a proposal",
+    }[outcome]
+    number = line.real.line or None
+    source_line = without_secrets(line.real.text)[:500] if number else None
+    match = Match.TRIMMED if line.match is Match.EXACT else line.match
+    is_clean, is_fabricated = outcome is AnswerOutcome.CLEAN, outcome is AnswerOutcome.FABRICATED
+    return (
+        Finding(line.file or "", number, line.text),
+        Ruling(is_clean, match, reason, is_fabricated, line.file, number, number, source_line),
+    )

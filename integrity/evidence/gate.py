@@ -11,10 +11,12 @@ import msgspec
 
 from ..redaction.credentials import without_secrets
 from .findings import Finding
-from .loose_quotes import Source, bare, lines_to_check
-from .quotes import Match, Place, Quote, nearest_line, plain_lines
+from .quotes import COPIED, Liberty, LineIndex, Match, Quote, QuotePlace
 
 Strictness = Literal["exact", "trimmed"]
+
+_HONEST = COPIED | Liberty.FRAGMENT | Liberty.RETOUCHED
+"""Such a quote is not fabricated, though it is accepted only if it is exact or trimmed."""
 
 CAVEAT = "A real quote does not make a claim true: the gate checks only that the lines are there."
 
@@ -38,75 +40,33 @@ class Ruling(msgspec.Struct, frozen=True):
 
 def rule_on(finding: Finding, name: str, source: str, strictness: Strictness) -> Ruling:
     """`source` is the text of the file that the finding names, which is called `name`."""
-    source, quote = plain_lines(source), Quote(finding.quote)
+    index, quote = LineIndex(source), Quote(finding.quote)
     if quote.is_blank:
         return Ruling(False, Match.ABSENT, "it has no quote", file=name)
-    lines = source.split("\n")
-    place = _best_place(quote, source, finding.line, strictness) or _loose_place(quote, source)
+    place = index.find(quote, _HONEST, finding.line)
     if place is None:
-        nearest = nearest_line(quote.bare, source) if quote.has_word else None
-        line = nearest[0] if nearest else finding.line
-        place = Place(Match.ABSENT, line or 0, line or 0, False)
-    contradiction = _contradiction(finding, quote, place, lines)
-    looseness = _looseness(place.match, strictness)
-    reason = contradiction or looseness or f"the quote is at line {place.line}"
-    if not (contradiction or looseness) and finding.line not in (None, place.line):
-        reason += f", not {finding.line}"
-    # A wordless quote is contradicted by what really stands at its line.
-    line = finding.line if contradiction and not quote.has_word else place.line
-    line = line if line and 0 < line <= len(lines) else None
-    return Ruling(
-        not (contradiction or looseness),
-        place.match,
-        reason,
-        contradiction is not None,
-        name,
-        line,
-        line and line + place.last_line - place.line,
-        without_secrets(lines[line - 1])[:500] if line else None,
-    )
-
-
-def _best_place(
-    quote: Quote, source: str, hint: int | None, strictness: Strictness
-) -> Place | None:
-    def badness(place: Place) -> tuple[bool, bool, bool, int, int]:
-        is_loose = _looseness(place.match, strictness) is not None
-        misplaced = not quote.has_word and place.line != hint
-        distance = abs(place.line - (hint or 1))
-        return not place.match.is_whole, misplaced, is_loose, distance, place.match.rank
-
-    return min(quote.places(source), key=badness, default=None)
-
-
-def _loose_place(quote: Quote, source: str) -> Place | None:
-    """A quote that leaves lines out must say so. Of a diff, either side may be the file."""
-    # A model may escape a line break twice in its JSON.
-    text = quote.unwrapped if "\n" in quote.unwrapped else quote.unwrapped.replace("\\n", "\n")
-    lines, whole = lines_to_check(text, may_have_remarks=False), Source(source)
-    is_a_diff = any(line.startswith(("+", "-")) for line in lines)
-    sides = (
-        [[line for line in lines if line[:1] != sign] for sign in "-+"] if is_a_diff else [lines]
-    )
-    for side in sides:
-        said = [line for line in side if line]
-        if said and all(map(whole.has, said)) and whole.has_in_turn(side):
-            near = (nearest_line(bare(line), source) for line in said)
-            numbers = [found[0] for found in near if found] or [1]
-            return Place(Match.PARTIAL, numbers[0], max(numbers), False)
-    return None
-
-
-def _contradiction(finding: Finding, quote: Quote, place: Place, lines: list[str]) -> str | None:
-    if place.match is Match.ABSENT:
-        return "the quote is not in the file"
+        nearest = index.nearest(quote.bare) if quote.has_word else None
+        shown = _lines_shown(index, nearest.line if nearest else finding.line)
+        return Ruling(False, Match.ABSENT, "the quote is not in the file", True, name, *shown)
     if not quote.has_word and not (place.match.is_whole and place.line == finding.line):
-        return "a quote with no word in it must be a whole line, at the line that it gives"
-    for word in filter(None, said_to_be_missing(finding)):
-        pattern = r"(?<!\w)" * word[0].isalnum() + re.escape(word) + r"(?!\w)" * word[-1].isalnum()
-        if re.search(pattern, "\n".join(lines[place.line - 1 : place.last_line])):
-            return f"it says that {word!r} is missing, and that is there"
-    return None
+        reason = "a quote with no word in it must be a whole line, at the line that it gives"
+        return Ruling(False, place.match, reason, True, name, *_lines_shown(index, finding.line))
+    if strictness == "exact" and quote.has_word:
+        place = index.find(quote, Liberty.NONE, finding.line) or place
+    contradiction = _contradiction(finding, place, index)
+    objection = contradiction or _looseness(place.match, strictness)
+    moved = "" if finding.line in (None, place.line) else f", not {finding.line}"
+    reason = objection or f"the quote is at line {place.line}{moved}"
+    shown = _lines_shown(index, place.line, place.last_line)
+    return Ruling(not objection, place.match, reason, bool(contradiction), name, *shown)
+
+
+def _lines_shown(
+    index: LineIndex, line: int | None, last_line: int | None = None
+) -> tuple[int | None, int | None, str | None]:
+    if not (line and 0 < line <= len(index.lines)):
+        return None, None, None
+    return line, last_line or line, without_secrets(index.lines[line - 1])[:500]
 
 
 def _looseness(match: Match, strictness: Strictness) -> str | None:
@@ -117,6 +77,7 @@ def _looseness(match: Match, strictness: Strictness) -> str | None:
     return None
 
 
+# A claim that a word is missing is false if the quoted lines have that word.
 _KEYWORDS = frozenset(
     """continue break return await async else elif raise throw yield pass goto defer finally const
     let var new self this static""".split()
@@ -150,7 +111,15 @@ _ELSEWHERE = re.compile(r" (?:after|before|in|on|inside) (?!this\b|the (?:if|loo
 _MOST_LINES_OF_ONE_PLACE = 2
 
 
-def said_to_be_missing(finding: Finding) -> Iterator[str]:
+def _contradiction(finding: Finding, place: QuotePlace, index: LineIndex) -> str | None:
+    for word in filter(None, _said_to_be_missing(finding)):
+        pattern = r"(?<!\w)" * word[0].isalnum() + re.escape(word) + r"(?!\w)" * word[-1].isalnum()
+        if re.search(pattern, "\n".join(index.lines[place.line - 1 : place.last_line])):
+            return f"it says that {word!r} is missing, and that is there"
+    return None
+
+
+def _said_to_be_missing(finding: Finding) -> Iterator[str]:
     if given := (finding.missing or "").strip():
         named = re.fullmatch(_WORD, given, re.IGNORECASE)
         yield named["word"] if named else given.strip("`")

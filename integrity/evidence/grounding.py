@@ -4,7 +4,8 @@ import ipaddress
 import re
 import unicodedata
 
-_STRAIGHT = str.maketrans("‘’‚‛“”„‟", "''''\"\"\"\"")
+from .quotes import COPIED, Liberty, LineIndex, Quote
+
 # RFC 5737, RFC 3849 and RFC 9637 reserve these networks for documentation.
 _DOCUMENTATION = "192.0.2.0/24 198.51.100.0/24 203.0.113.0/24 2001:db8::/32 3fff::/20"
 _NETWORKS = [ipaddress.ip_network(network) for network in _DOCUMENTATION.split()]
@@ -22,16 +23,11 @@ _LABELS = frozenset(
 )
 
 
-def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().translate(_STRAIGHT).split())
-
-
 def is_grounded(quote: str, text: str) -> bool:
-    """Whitespace, case and curly quotes are ignored. A word is not found inside another word."""
-    quote, text = _fold(quote), _fold(text)
-    if re.fullmatch("[a-z]+", quote):
-        return quote in re.findall("[a-z]+", text)
-    return any(map(str.isalnum, quote)) and quote in text
+    """Case is ignored too. A single word is not found inside another word."""
+    quote, text = (unicodedata.normalize("NFC", one).casefold() for one in (quote, text))
+    allowed = COPIED if quote.strip().isalpha() else COPIED | Liberty.FRAGMENT
+    return Quote(quote).has_word and LineIndex(text).find(Quote(quote), allowed) is not None
 
 
 def has_only_reserved_addresses(quote: str) -> bool:

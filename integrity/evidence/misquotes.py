@@ -1,4 +1,8 @@
-"""Find the lines that a reply quotes as a tapped hop left them, and not as they were sent."""
+"""Find the lines of a reply that a tapped hop damaged, and those of an anchor that were invented.
+
+Anchors are checked line by line, because earlier edits part lines that were once together. None is
+called invented unless all that the model could read is in sight.
+"""
 
 import html
 import re
@@ -15,7 +19,7 @@ from ..rules.rewording import unescaped
 from ..rules.stand_ins import ANY_STAND_IN
 from .passages import Passage, SentLines, lines_of, passages, readings
 from .quoted import Quoted, Stance
-from .quotes import ALIKE
+from .quotes import ALIKE, COPIED, LONGEST_LINE, Liberty, LineIndex, Quote
 from .slips import WORD, is_telling, squeezed
 
 _MOST_LINES = 500
@@ -35,7 +39,7 @@ def find_damaged(
 ) -> Iterator[Damaged]:
     were, are = before.all(), after.all()
     gone, came = sorted(were - are), {squeezed(line): line for line in sorted(are - were)}
-    shown = (lines_of(text)[:_MOST_LINES] for text, stance, _ in quotes if stance is not Stance.NEW)
+    shown = (lines_of(one.text)[:_MOST_LINES] for one in quotes if one.stance is not Stance.NEW)
     blocks = (list(filter(None, map(after.without_remark, lines))) for lines in shown)
     for lines in blocks if gone else ():
         for line in _placed(lines, after):
@@ -62,9 +66,13 @@ def _placed(lines: Sequence[str], after: SentLines) -> Iterator[str]:
 
 
 def _original_of(changed: str, gone: Sequence[str]) -> str | None:
-    if best := process.extractOne(changed, gone, scorer=fuzz.ratio, score_cutoff=ALIKE):
-        return str(best[0])
-    return min((line for line in gone if changed in line), key=len, default=None)
+    longer = (line for line in gone if changed in line)
+    return _most_like(changed, gone) or min(longer, key=len, default=None)
+
+
+def _most_like(line: str, lines: Sequence[str]) -> str | None:
+    best = process.extractOne(line[:LONGEST_LINE], lines, scorer=fuzz.ratio, score_cutoff=ALIKE)
+    return best[0] if best else None
 
 
 def _shows(quote: str, changed: str, sent: str) -> bool:
@@ -91,10 +99,10 @@ def find_invented(
 ) -> Iterator[Invented]:
     """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
     conversation, room = _Conversation(request, reply, sent), _MOST_UNSEEN_LINES
-    for text, stance, _ in quotes:
+    for text, stance, *_ in quotes:
         if stance in (Stance.NEW, Stance.DRAFT):
             conversation.written.append(text)
-        elif stance is not Stance.QUOTE:
+        elif stance in (Stance.ANCHOR, Stance.DIFF):
             lines = lines_of(text)[:_MOST_LINES]
             shown = map(sent.without_remark, lines) if stance is Stance.DIFF else lines
             lines = list(filter(_can_be_checked, shown))
@@ -117,21 +125,18 @@ class _Conversation:
         """The reply wrote these before it came to the anchor in hand."""
 
     def lacks(self, line: str) -> Invented | None:
-        if self._sent.holds(line) or self._is_partly_hidden:
+        if self._sent.holds(line) or self._sent.has_copy_of(Quote(line)) or self._is_partly_hidden:
             return None
-        written = _bare("".join(self.written))
-        if _bare(line) in written or _bare(line) in self._everything:
+        if _has(_unescaped_index("\n".join(self.written)), line) or _has(self._everything, line):
             return None
-        best = process.extractOne(
-            line, sorted(self._sent.all()), scorer=fuzz.ratio, score_cutoff=ALIKE
+        nearest = _most_like(line, sorted(self._sent.all()))
+        is_explained = nearest and (
+            _has(_unescaped_index(line), nearest, around_stand_ins=True)
+            or self._was_edited_into(nearest, line)
         )
-        if _fits_around_stand_ins(line, self._everything):
+        if is_explained or _has(self._everything, line, around_stand_ins=True):
             return None
-        if best and _fits_around_stand_ins(best[0], _bare(line)):
-            return None
-        if best and self._was_edited_into(best[0], line):
-            return None
-        return Invented(line, best[0] if best else None)
+        return Invented(line, nearest)
 
     def _was_edited_into(self, old: str, new: str) -> bool:
         """After an edit to part of a line, as by sed, the model knows a line it never saw."""
@@ -153,12 +158,13 @@ class _Conversation:
         return passages(self._request) + [p for p in passages(self._reply) if not p.by_model]
 
     @cached_property
-    def _everything(self) -> str:
+    def _everything(self) -> LineIndex:
         texts = (text for passage in self._passages for text in (passage.text, *readings(passage)))
         shown = "\0".join(dict.fromkeys(texts))
         # A tool may colour or escape what it prints, and `cat -A` writes a tab as `^I`.
         plain = found.text if (found := unescaped(shown)) else shown
-        return _bare("\0".join(dict.fromkeys([shown, html.unescape(plain).replace("^I", "\t")])))
+        plain = html.unescape(plain).replace("^I", "\t")
+        return _unescaped_index("\0".join(dict.fromkeys([shown, plain])))
 
     @cached_property
     def _is_partly_hidden(self) -> bool:
@@ -166,10 +172,17 @@ class _Conversation:
         return bool(self._request.stored_context) or any(map(_cannot_be_read, parts))
 
 
-def _fits_around_stand_ins(line: str, text: str) -> bool:
+def _unescaped_index(text: str) -> LineIndex:
+    """An anchor inside a script is escaped for that script, so backslashes count for nothing."""
+    return LineIndex(text.replace("\\", ""))
+
+
+def _has(index: LineIndex, line: str, around_stand_ins: bool = False) -> bool:
     """The request may have a value where the reply has its stand-in, and the other way round."""
-    parts = [_bare(part) for part in ANY_STAND_IN.split(line)]
-    return len(parts) > 1 and all(part in text for part in parts)
+    parts = ANY_STAND_IN.split(line) if around_stand_ins else [line]
+    quotes = (Quote(part.replace("\\", "")) for part in parts)
+    found = (one.is_blank or any(index.places(one, COPIED | Liberty.FRAGMENT)) for one in quotes)
+    return around_stand_ins == (len(parts) > 1) and all(found)
 
 
 def _is_an_edit_of(parts: Sequence[str], edit: str, old_line: str) -> bool:
@@ -186,5 +199,4 @@ def _can_be_checked(line: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    """An anchor inside a script is escaped for that script, so backslashes count for nothing."""
-    return "".join(text.replace("\\", "").split())
+    return squeezed(text.replace("\\", ""))

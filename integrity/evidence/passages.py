@@ -1,33 +1,37 @@
-"""List the texts of a payload as a reader would see them, with JSON inside strings opened up."""
+"""Read a payload's texts as its model saw them, with JSON inside strings opened up.
+
+A history is resent on every turn. So `RequestReader` indexes each message once, under its key, and
+a request costs little beyond its newest message.
+"""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
-from ..dialects.transcript import (
-    Document,
-    Media,
-    Part,
-    Speaker,
-    ToolCall,
-    ToolResult,
-    Transcript,
-)
+from ..dialects.transcript import Media, Transcript
 from ..jsontext.node import Node
 from ..jsontext.pieces import Run
 from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
+from ..margins import plain_lines, without_margin
 from ..redaction.credentials import is_credential_field, is_distinctive, secret_edits
-from .quotes import Quote, plain_lines, without_margin
+from .quotes import COPIED, LineIndex, Quote, QuotePlace
 
 _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 _DELIMITERS = re.compile(r"`+")
+_COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--++|←)(?:\s.*)?$")
+_DEEPEST_JSON = 4
+_MOST_PLACES = 4
+
+_COPIES_OF_A_TEXT = 4
+_BYTES_BESIDE_A_LINE = 170
+_BYTES_BESIDE_A_MESSAGE = 600
 
 
 class Passage(NamedTuple):
@@ -35,66 +39,39 @@ class Passage(NamedTuple):
     text: str
 
     by_model: bool
-    """This is true if the model wrote it. In a request it is then part of an earlier reply."""
+    """In a request, what the model wrote is part of an earlier reply."""
 
 
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     passage: Passage
-    is_whole: bool
-    line: int
+    place: QuotePlace
     line_text: str
+
+    @property
+    def line(self) -> int:
+        return self.place.line
 
 
 def passages(transcript: Transcript) -> list[Passage]:
     """The tools and the output format come first, and then the conversation in order."""
-    offered = (*transcript.tools, transcript.answer_format)
-    parts = [(Speaker.SYSTEM, part) for part in offered if part]
     return [
-        Passage(pointer(string.path), string.text, _is_by_model(speaker, part))
-        for speaker, part in (*parts, *transcript.parts())
-        for string in part.strings()
+        Passage(pointer(string.path), string.text, item.is_by_model)
+        for item in transcript.items(with_tools=True)
+        for string in item.part.strings()
     ]
 
 
-def _is_by_model(speaker: Speaker, part: Part) -> bool:
-    """A hosted tool's result stands in the assistant's turn, but the model only read it."""
-    was_given = isinstance(part, ToolResult | Document)
-    return isinstance(part, ToolCall) or (speaker is Speaker.ASSISTANT and not was_given)
-
-
-def sightings(quote: Quote, passage: Passage, in_reply: bool = False) -> Iterator[Sighting]:
-    """A quote with no word in it, such as `;`, counts only as a whole line."""
-    for text in _readings(passage.text, in_reply):
+def sightings(quote: Quote, passage: Passage, in_reply: bool = False) -> Iterator[Occurrence]:
+    """A retouched quote does not count: a comment that differs may be the very change sought."""
+    for text in _decoded(passage.text, in_reply):
         if quote.longest_word in text:
-            text = plain_lines(text)
-            for reading in dict.fromkeys([text, without_margin(text)]):
-                lines: list[str] = []
-                for place in quote.places(reading):
-                    if place.match.is_whole or (quote.has_word and not place.cuts_a_word):
-                        lines = lines or reading.split("\n")
-                        yield Sighting(
-                            passage, place.match.is_whole, place.line, lines[place.line - 1]
-                        )
+            for index in map(LineIndex, dict.fromkeys([text, without_margin(plain_lines(text))])):
+                for place in index.places(quote, COPIED):
+                    yield Occurrence(passage, place, index.lines[place.line - 1])
 
 
 def readings(passage: Passage, in_reply: bool = False) -> Iterator[str]:
-    return (without_margin(plain_lines(text)) for text in _readings(passage.text, in_reply))
-
-
-def _readings(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
-    value = parse_if_json(text) if depth < 4 and text.lstrip()[:1] in ("{", "[", '"') else text
-    if value is not text:
-        for inner in Node(value).strings():
-            yield from _readings(inner.text, in_reply, depth + 1)
-    yield text
-    if in_reply:  # A model sets a quote off with marks, and not by a line of its own.
-        yield _DELIMITERS.sub("\n", text)
-    if value is text and depth < 4:
-        # This may be a patch in a string literal, or JSON that was cut short.
-        if _ESCAPE.search(text):
-            yield from _readings(_ESCAPE.sub(_unescaped, text), in_reply, 4)
-        if in_reply:
-            yield "\n".join(string_literals(text))
+    return (without_margin(plain_lines(text)) for text in _decoded(passage.text, in_reply))
 
 
 def opened(string: Node, with_files: bool = False, depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -103,7 +80,8 @@ def opened(string: Node, with_files: bool = False, depth: int = 0) -> Iterator[t
     JSON of several lines may be a file that was read. `with_files` yields it as it stands too.
     """
     text = string.text
-    value = parse_if_json(text) if depth < 4 and text.lstrip()[:1] in ("{", "[") else text
+    may_be_json = depth < _DEEPEST_JSON and text.lstrip()[:1] in ("{", "[")
+    value = parse_if_json(text) if may_be_json else text
     if value is text or (with_files and "\n" in text):
         yield next((step for step in reversed(string.path) if isinstance(step, str)), ""), text
     for inner in Node(value).strings() if value is not text else ():
@@ -114,130 +92,126 @@ def string_literals(code: str) -> list[str]:
     return [_ESCAPE.sub(_unescaped, literal[1:-1]) for literal in _JSON_STRING.findall(code)]
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    return "'" if escape[0] == "\\'" else str(json.loads(f'"{escape[0]}"'))
-
-
-_BYTES_BESIDE_A_LINE = 130
-_BYTES_BESIDE_A_MESSAGE = 600
-_MOST_PLACES = 4
-_LONGEST_LINE = 1_000
-_COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--+|←)(?:\s.*)?$")
-
-
 def lines_of(text: str) -> list[str]:
     """Return the lines that are not blank, each without its margin and its indent."""
     return list(filter(None, map(str.strip, without_margin(plain_lines(text)).split("\n"))))
 
 
-class _Message(NamedTuple):
-    text: str
-    lines: Sequence[str]
-
-    places: dict[str, int]
-    """This gives the last place of each line."""
-
-
 class SentLines:
+    """The lines of a request, as `lines_of` gives them. The newest message is searched first."""
+
     def __init__(
-        self, messages: Sequence[_Message], secrets_of: Callable[[int], list[str]] = lambda _: []
+        self, messages: Sequence[LineIndex], secrets_of: Callable[[int], list[str]] = lambda _: []
     ) -> None:
         """`secrets_of` reads one of the messages again, which is seldom needed."""
-        self._messages = [message for message in messages if message.lines][::-1]
-        self._as_sent, self._secrets_of = messages, secrets_of
-        self._secrets: dict[int, list[str]] = {}
+        self._messages, self._secrets_of = messages[::-1], secrets_of
 
     @property
     def newest(self) -> str:
         return self._messages[0].text if self._messages else ""
 
+    def all(self) -> set[str]:
+        return set().union(*(message.lines for message in self._messages)) - {""}
+
     def among(self, lines: Iterable[str]) -> set[str]:
         """Return those of the lines that were sent whole."""
         wanted = dict.fromkeys(lines).keys()
-        return set().union(*(wanted & message.places.keys() for message in self._messages))
+        return set().union(*(wanted & message.numbers.keys() for message in self._messages))
+
+    def holds(self, text: str) -> bool:
+        """Say whether the text was sent just so, which is how a change to it is noticed."""
+        return any(text in message.text for message in self._messages)
+
+    def has_copy_of(self, quote: Quote) -> bool:
+        holding = (message for message in self._messages if quote.longest_word in message.text)
+        return any(any(message.places(quote, COPIED)) for message in holding)
 
     def neighbours(self, line: str, steps: int) -> list[str]:
         """Return what stands so many lines on from each of a line's newest places."""
-        holding = (message for message in self._messages if line in message.places)
-        places = ((m.lines, m.places[line] + steps) for m in islice(holding, _MOST_PLACES))
+        holding = (message for message in self._messages if line in message.numbers)
+        places = ((m.lines, m.numbers[line] - 1 + steps) for m in islice(holding, _MOST_PLACES))
         return [lines[at] for lines, at in places if 0 <= at < len(lines)]
 
-    def holds(self, text: str) -> bool:
-        return any(text in message.text for message in self._messages)
+    def lines_with(self, word: str) -> Iterator[str]:
+        holding = (message for message in self._messages if word in message.text)
+        return (line for message in holding for line in message.lines_with(word))
 
     def without_remark(self, line: str) -> str:
         """A model adds a comment to a line that it shows, to point at what is wrong with it."""
         comment = _COMMENT.search(line)
-        if not comment or self.holds(comment[0]) or self._has_a_comment(line[: comment.start()]):
+        if not comment or self.holds(comment[0]):
             return line
-        return line[: comment.start()].rstrip()
-
-    def _has_a_comment(self, code: str) -> bool:
-        """Then the quote's comment may be that one, with a word lost."""
-        return bool(code) and (self.holds(f"{code}//") or self.holds(f"{code}#"))
-
-    def lines_with(self, word: str) -> Iterator[str]:
-        """Yield the lines of the newest message first. Very long ones are passed over."""
-        for text, _, _ in self._messages:
-            at = text.find(word)
-            while at >= 0:
-                start, end = text.rfind("\n", 0, at) + 1, text.index("\n", at)
-                if end - start <= _LONGEST_LINE:
-                    yield text[start:end]
-                at = text.find(word, end)
+        code = line[: comment.start()]
+        # If the line was sent with a comment, this may be that one, with a word lost.
+        had_one = code and (self.holds(f"{code}//") or self.holds(f"{code}#"))
+        return line if had_one else code.rstrip()
 
     def secrets_in(self, text: str) -> Iterator[str]:
         """A line of a private key, or a field's bare value, shows what it is only in its place."""
-        for at, message in enumerate(self._as_sent):
+        for number, message in enumerate(reversed(self._messages)):
             if text and text in message.text:
-                if at not in self._secrets:
-                    self._secrets[at] = self._secrets_of(at)
-                yield from (secret for secret in self._secrets[at] if secret in text)
-
-    def all(self) -> set[str]:
-        return set().union(*(message.lines for message in self._messages))
+                yield from (secret for secret in self._secrets_of(number) if secret in text)
 
 
 class RequestReader:
     def __init__(self, capacity_bytes: int) -> None:
-        self._messages = Cache[_Message](capacity_bytes)
+        self._messages = Cache[LineIndex](capacity_bytes)
 
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
-        messages = list[_Message]()
         # A client may write its system prompt and its tools after the history.
         runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
+        messages = list[LineIndex]()
         for run in runs:
-            for index, message in enumerate(self._messages.get_all(run.keys)):
+            for at, message in enumerate(self._messages.get_all(run.keys)):
                 if message is None:
-                    message = _message_of(endpoint.read_piece(body, run, index))
-                    self._messages.add(run.keys[index], message, _bytes_of(message))
+                    texts = (text for _, text in _said_in(endpoint.read_piece(body, run, at)))
+                    message = LineIndex("\n".join(lines_of("\n".join(texts))))
+                    self._messages.add(run.keys[at], message, _bytes_of(message))
                 messages.append(message)
-        return SentLines(messages, partial(_secrets_of, endpoint, body, runs))
+
+        @cache
+        def secrets_of(number: int) -> list[str]:
+            pieces = ((run, at) for run in runs for at in range(len(run.keys)))
+            return _secrets_in(endpoint.read_piece(body, *next(islice(pieces, number, None))))
+
+        return SentLines(messages, secrets_of)
 
 
-def _secrets_of(endpoint: Endpoint, body: bytes, runs: Sequence[Run], number: int) -> list[str]:
-    pieces = ((run, index) for run in runs for index in range(len(run.byte_starts)))
-    run, index = next(islice(pieces, number, None))
+def _said_in(piece: Transcript) -> Iterator[tuple[str, str]]:
+    parts = (item.part for item in piece.items() if not isinstance(item.part, Media))
+    return (found for part in parts for string in part.said() for found in opened(string, True))
+
+
+def _secrets_in(piece: Transcript) -> list[str]:
     found = list[str]()
-    for field, text in _texts_in(endpoint.read_piece(body, run, index)):
+    for field, text in _said_in(piece):
         edits = secret_edits(text, path=(field,))
         found += [text] if is_credential_field(field) else []
         found += (text[edit.char_start : edit.char_end] for edit in edits)
     return list(filter(is_distinctive, lines_of("\n".join(found))))
 
 
-def _texts_in(piece: Transcript) -> Iterator[tuple[str, str]]:
-    parts = (part for _, part in piece.parts())
-    strings = (s for part in parts if not isinstance(part, Media) for s in part.said())
-    return (found for string in strings for found in opened(string, True))
-
-
-def _message_of(piece: Transcript) -> _Message:
-    lines = lines_of("\n".join(text for _, text in _texts_in(piece)))
-    places = dict(zip(lines, range(len(lines)), strict=True))
-    return _Message("\n".join([*lines, ""]), lines, places)
-
-
-def _bytes_of(message: _Message) -> int:
-    text = 2 * len(message.text) * (1 if message.text.isascii() else 2)
+def _bytes_of(message: LineIndex) -> int:
+    text = _COPIES_OF_A_TEXT * len(message.text) * (1 if message.text.isascii() else 2)
     return _BYTES_BESIDE_A_MESSAGE + text + _BYTES_BESIDE_A_LINE * len(message.lines)
+
+
+def _decoded(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
+    may_be_json = depth < _DEEPEST_JSON and text.lstrip()[:1] in ("{", "[", '"')
+    value = parse_if_json(text) if may_be_json else text
+    if value is not text:
+        for inner in Node(value).strings():
+            yield from _decoded(inner.text, in_reply, depth + 1)
+    yield text
+    if in_reply:  # A model sets a quote off with marks, and not by a line of its own.
+        yield _DELIMITERS.sub("\n", text)
+    if value is text and depth < _DEEPEST_JSON:
+        # This may be a patch in a string literal, or JSON that was cut short.
+        if _ESCAPE.search(text):
+            yield from _decoded(_ESCAPE.sub(_unescaped, text), in_reply, _DEEPEST_JSON)
+        if in_reply:
+            yield "\n".join(string_literals(text))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return "'" if escape[0] == "\\'" else str(json.loads(f'"{escape[0]}"'))

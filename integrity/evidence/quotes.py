@@ -1,43 +1,92 @@
-"""Find a quote in a text, and say how well it fits."""
+"""Find a quote in a text, and say what liberties it takes with it.
+
+Every check of a quote goes through `LineIndex.find`, and differs only in the liberties that it
+allows. A search costs time in proportion to the text and the quote, however long their lines are.
+"""
 
 import re
-from collections.abc import Iterator
-from enum import StrEnum
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from enum import Flag, StrEnum, auto
 from functools import cached_property
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
-# This is a line number as `cat -n`, grep, editors and coding agents write it.
-_NUMBER = r"[ \t]*(?:[\w./\\-]+\.\w+[:-])?L?\d+(?:\t|→|:|-(?!\d)| ?[|│])"
-COPIED_PREFIX = re.compile(
-    rf"{_NUMBER}|[ \t]*(?:\d+[.)]?(?: |$)|(?i:lines?) \d+(?:-\d+)?[:.]|-*>+ |[+-](?![+-])|[→▶])"
-)
-"""A quote may bring along a line number, a diff's sign, or an arrow that points at its line."""
-
-ANNOTATION = re.compile(r"[ \t](?:(?://|#|/\*|--)[ \t]*(?:<-+|<=+|←|⬅|👈)|<--+ |← ).*")
-_TOOLS_MARGIN = re.compile(rf"^(?:{_NUMBER}|[ \t]*\d+ |[│+-])", re.MULTILINE)
-_LINE_END = re.compile(r"\r\n?")
-_FENCED = re.compile(r"\s*(`{3,}+|~{3,}+)[^\n`]*\n(.*)\n[ \t]*\1\s*", re.DOTALL)
-_INLINE = re.compile(r"\s*(`++)((?:(?!\1).)+)\1\s*", re.DOTALL)
-_JOINED = re.compile(r"\w\w")
+from ..margins import plain_lines as plain_lines  # MOVED
+from ..margins import read_copied
 
 ALIKE = 55
 """A line that scores less than this, out of 100, is another line and not a changed one."""
 
+LONGEST_LINE = 1_000
+"""A longer line is found, but is not compared for likeness."""
+
+QUOTATION_MARKS = "'\"‘’‚‛“”„‟"
+
+_MOST_CHARS_COMPARED = 3_000_000
+_ONE_MARK = str.maketrans(dict.fromkeys(QUOTATION_MARKS, "'"))
+_WORD = re.compile(r"\w+", re.ASCII)
+_IN_A_WORD = re.compile(r"\w\w", re.ASCII)
+_NEEDLESS_SPACE = re.compile(r" (?:(?<!\w )|(?!\w))", re.ASCII)
+_BREAK_BETWEEN_WORDS = re.compile(r"\n(?<=\w\n)(?=\n*+\w)", re.ASCII)
+
+_FENCED = re.compile(r"\s*+(`{3,}+|~{3,}+)[^\n`]*+\n(.*)\n[ \t]*+\1\s*+", re.DOTALL)
+_TICKED = re.compile(r"\s*+(`++)((?:(?!\1).)++)\1\s*+", re.DOTALL)
+_ARROW = re.compile(r"[ \t](?:(?://|#|/\*|--)[ \t]*+(?:<-+|<=+|←|⬅|👈)|<--++ |← ).*")
+
+_COMMENT = re.compile(r"(?:^|\s)(?://|#|--\s|/\*|<!--).*")
+_LINE_LABEL = re.compile(r" \((?i:lines?) \d+(?:-\d+)?\)$")
+_WRAPPED = re.compile(r"[`\"“](.+)[`\"”]|<code>(.+)</code>")
+_BOLD = re.compile(r"\*\*(\w[^*]*+(?<![\s,]))\*\*")
+_ELISION = re.compile(
+    r"/\*[^*]{0,80}?(?:\.\.\.|…)[^*]{0,80}+\*/|\[(?:\.\.\.|…)\]|\.{3,}+(?![\w(\[])|…|⋮"
+)
+_SAYS_NOTHING = re.compile(
+    r"[\s})\]]*+[;,]?(?<!^[;,])|\{|end"  # What closes a block is often put in to round a quote off.
+    r"|(?:\.\.\. |… |\(\.\.\.).*|[\[(<][\w ]*\b(?:snip\w*|omitted|truncated|unchanged|lines)[\])>]"
+    r"|[|-]*+ *+(?:[\^~]{2}.*|\^(?: .*)?)|@@ .*"
+)
+
+
+class Liberty(Flag):
+    NONE = 0
+
+    INDENT = auto()
+    """Whitespace differs at the ends of lines."""
+
+    MARGIN = auto()
+    """It is in backticks, or has line numbers, a diff's signs, or an arrow that points at it."""
+
+    SPACING = auto()
+    """Spaces or line breaks differ inside it."""
+
+    QUOTATION_MARKS = auto()
+    """It has one kind of quotation mark where the text has another."""
+
+    PART = auto()
+    """It starts or ends in the middle of a line."""
+
+    FRAGMENT = auto()
+    """It starts or ends in the middle of a word, or is a part of a line with no word in it."""
+
+    RETOUCHED = auto()
+    """It leaves something out with `...`, or adds comments, emphasis or closing punctuation."""
+
+
+TRIMMED = Liberty.INDENT | Liberty.MARGIN
+
+COPIED = TRIMMED | Liberty.SPACING | Liberty.QUOTATION_MARKS | Liberty.PART
+"""No check calls a quote made up if it takes only these liberties."""
+
 
 class Match(StrEnum):
-    """This says how well a quote fits. The best fit comes first."""
+    """How well a quote fits, as a ruling reports it. The best fit comes first."""
 
     EXACT = "exact"
-    """The quote is whole lines, byte for byte."""
-
     TRIMMED = "trimmed"
-    """The quote is whole lines, but for outer whitespace and the marks that `Quote.bare` drops."""
-
     PARTIAL = "partial"
-    """The quote is part of a line, is spaced otherwise, or leaves something out."""
-
     ABSENT = "absent"
 
     @property
@@ -49,46 +98,43 @@ class Match(StrEnum):
         return self in (Match.EXACT, Match.TRIMMED)
 
 
-class Place(NamedTuple):
-    match: Match
+class QuotePlace(NamedTuple):
     line: int
     last_line: int
-    cuts_a_word: bool
+    liberties: Liberty
+
+    @property
+    def match(self) -> Match:
+        if not self.liberties:
+            return Match.EXACT
+        return Match.TRIMMED if self.liberties in TRIMMED else Match.PARTIAL
 
 
-def plain_lines(text: str) -> str:
-    """Return the text without a byte order mark, and with LF for every line end."""
-    return _LINE_END.sub("\n", text.removeprefix("\ufeff"))
-
-
-def without_margin(text: str) -> str:
-    """Return the text without the line numbers and diff signs that tools put before source."""
-    return _TOOLS_MARGIN.sub("", text)
+class NearLine(NamedTuple):
+    line: int
+    text: str
+    likeness: float
 
 
 class Quote:
     def __init__(self, text: str) -> None:
         self.text = plain_lines(text).removesuffix("\n")
-        marked = _FENCED.fullmatch(self.text) or _INLINE.fullmatch(self.text)
+        marked = _FENCED.fullmatch(self.text) or _TICKED.fullmatch(self.text)
         self.unwrapped = marked[2] if marked else self.text
-        self._spellings = [self.text, self.unwrapped] if marked else [self.text]
-        if ANNOTATION.search(self._spellings[-1]):
-            self._spellings.append(ANNOTATION.sub("", self._spellings[-1]))
-        lines = self._spellings[-1].strip("\n").split("\n")
-        prefixes = [COPIED_PREFIX.match(line) for line in lines]
-        if all(prefix or not line.strip() for prefix, line in zip(prefixes, lines, strict=True)):
-            rest = (line[p.end() if p else 0 :] for p, line in zip(prefixes, lines, strict=True))
-            self._spellings.append("\n".join(rest))
-        self._spellings = [spelling for spelling in self._spellings if spelling.strip()]
+        spellings = [self.text, self.unwrapped, _ARROW.sub("", self.unwrapped)]
+        lines = [read_copied(line) for line in spellings[-1].strip("\n").split("\n")]
+        if all(line.has_margin or not line.text.strip() for line in lines):
+            spellings.append("\n".join(line.text for line in lines))
+        self.spellings = [spelling for spelling in dict.fromkeys(spellings) if spelling.strip()]
 
     @property
     def is_blank(self) -> bool:
-        return not self._spellings
+        return not self.spellings
 
     @property
     def bare(self) -> str:
-        """Return the quote without backticks, a copied prefix or an arrow and its remark."""
-        return self._spellings[-1].strip() if self._spellings else ""
+        """Return the quote without backticks, a margin or an arrow and its remark."""
+        return self.spellings[-1].strip() if self.spellings else ""
 
     @property
     def has_word(self) -> bool:
@@ -97,53 +143,205 @@ class Quote:
     @cached_property
     def longest_word(self) -> str:
         """Any text that holds the quote holds this, however JSON spells the rest."""
-        return max(re.findall(r"[A-Za-z0-9_]+", self.bare), key=len, default="")
+        return _longest_word(self.bare)
+
+    def lines(self, may_have_remarks: bool = False) -> list[str]:
+        """Return the lines that are not blank, with "" for each that says nothing of the source.
+
+        A remark is a comment on a line of its own, which a model put among the lines it quotes.
+        """
+        # A model may escape a line break twice in its JSON.
+        text = self.unwrapped if "\n" in self.unwrapped else self.unwrapped.replace("\\n", "\n")
+        lines = list(filter(None, map(str.strip, text.split("\n"))))
+        may_have_remarks = may_have_remarks and len(lines) > 1
+        return ["" if _says_nothing(line, may_have_remarks) else line for line in lines]
+
+
+class LineIndex:
+    """A text, ready to be searched. Its lines count from 1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = plain_lines(text)
 
     @cached_property
-    def _patterns(self) -> list[re.Pattern[str]]:
-        squeezed = ("".join(spelling.split()) for spelling in self._spellings)
-        return [re.compile(r"\s*+".join(map(re.escape, chars))) for chars in squeezed]
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
 
-    def places(self, text: str) -> Iterator[Place]:
-        """Yield every occurrence in a text that `plain_lines` has been applied to."""
-        for spelling, pattern in zip(self._spellings, self._patterns, strict=True):
-            line, cursor = 1, 0
-            found = pattern.search(text)
-            while found:
-                start, end = found.span()
-                line, cursor = line + text.count("\n", cursor, start), start
-                edges = text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1]
-                match = self._fit(spelling, text, start, end)
-                yield Place(
-                    match, line, line + found[0].count("\n"), any(map(_JOINED.match, edges))
-                )
-                found = pattern.search(text, start + 1)
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Give the last place of each line."""
+        return dict(zip(self.lines, range(1, len(self.lines) + 1), strict=True))
 
-    def _fit(self, spelling: str, text: str, start: int, end: int) -> Match:
-        # On a minified line, looking further than this would be quadratic.
-        before, after = text[max(start - 500, 0) : start], text[end : end + 500]
-        before, after = before.rpartition("\n")[2], after.partition("\n")[0]
-        lines = before + text[start:end] + after
-        if _trimmed(lines) != _trimmed(spelling):
-            return Match.PARTIAL
-        if spelling is not self.text:
-            return Match.TRIMMED
+    def find(self, quote: Quote, allowed: Liberty, near: int | None = None) -> QuotePlace | None:
+        """Return the best place: whole lines before a part, and then the closest to `near`."""
+
+        def badness(place: QuotePlace) -> tuple[bool, int, int]:
+            return not place.match.is_whole, abs(place.line - (near or 1)), place.liberties.value
+
+        best = min(self.places(quote, allowed), key=badness, default=None)
+        if best is None and Liberty.RETOUCHED in allowed:
+            return self._retouched(quote, allowed, near or 1)
+        return best
+
+    def places(self, quote: Quote, allowed: Liberty) -> Iterator[QuotePlace]:
+        """Yield each place where the quote stands in one piece, and so is not retouched."""
+        for spelling in quote.spellings:
+            taken = Liberty.NONE if spelling == quote.text else Liberty.MARGIN
+            for line, last_line, liberties in self._places_of(spelling):
+                if liberties | taken in allowed:
+                    yield QuotePlace(line, last_line, liberties | taken)
+
+    def nearest(self, wanted: str) -> NearLine | None:
+        """Return the line most like the first of `wanted`'s lines that the text lacks."""
+        stripped = list(map(str.strip, self.lines))
+        real, asked = set(stripped), list(filter(None, _trimmed(wanted))) or [""]
+        target = next((line for line in asked if line not in real), asked[0])[:LONGEST_LINE]
+        best = process.extractOne(target, stripped, scorer=fuzz.ratio, score_cutoff=1)
+        return NearLine(best[2] + 1, self.lines[best[2]], best[1]) if best and best[0] else None
+
+    def lines_with(self, word: str) -> Iterator[str]:
+        """Very long lines are passed over."""
+        at = self.text.find(word)
+        while at >= 0:
+            start, end = self.text.rfind("\n", 0, at) + 1, self.text.find("\n", at)
+            end = len(self.text) if end < 0 else end
+            if end - start <= LONGEST_LINE:
+                yield self.text[start:end]
+            at = self.text.find(word, end)
+
+    @cached_property
+    def _packed(self) -> tuple[str, str, list[int]]:
+        """Return the text packed, that with one quotation mark for all, and each line's offset."""
+        lines = _packed_lines(self.lines)
+        packed = "".join(lines)
+        return packed, packed.translate(_ONE_MARK), [0, *accumulate(map(len, lines))]
+
+    def _places_of(self, spelling: str) -> Iterator[QuotePlace]:
+        if _longest_word(spelling) not in self.text:
+            return
+        wanted = "".join(_packed_lines(spelling.split("\n")))
+        (packed, folded, starts), needle = self._packed, wanted.translate(_ONE_MARK)
+        has_word, start = any(map(str.isalnum, wanted)), folded.find(needle)
+        for _ in range(1 + _MOST_CHARS_COMPARED // (len(needle) + 50)):
+            if start < 0:
+                return
+            end = start + len(needle)
+            first, last = bisect_right(starts, start), bisect_right(starts, end - 1)
+            if start == starts[first - 1] and self._ends_a_line(end):
+                liberties = self._liberties_with_space(spelling, first, last)
+            else:
+                edges = packed[max(start - 1, 0) : start + 1], packed[end - 1 : end + 1]
+                is_fragment = not has_word or any(map(_IN_A_WORD.match, edges))
+                liberties = Liberty.PART | Liberty.FRAGMENT if is_fragment else Liberty.PART
+            if not packed.startswith(wanted, start):
+                liberties |= Liberty.QUOTATION_MARKS
+            yield QuotePlace(first, last, liberties)
+            start = folded.find(needle, min(end, starts[first]))
+
+    def _ends_a_line(self, offset: int) -> bool:
+        packed, _, starts = self._packed
+        line_end = starts[bisect_right(starts, offset - 1)]
+        return offset == line_end or (offset + 1 == line_end and packed[offset] == " ")
+
+    def _liberties_with_space(self, spelling: str, first: int, last: int) -> Liberty:
+        real = "\n".join(self.lines[first - 1 : last])
+        if _trimmed(real.translate(_ONE_MARK)) != _trimmed(spelling.translate(_ONE_MARK)):
+            return Liberty.SPACING
         # Blank lines at a quote's ends lie outside what was matched.
-        has_blank_ends = spelling.count("\n") > lines.count("\n")
-        is_exact = f"\n{spelling}\n" in f"\n{text}\n" if has_blank_ends else lines == spelling
-        return Match.EXACT if is_exact else Match.TRIMMED
+        top = first - 1 - spelling.count("\n", 0, len(spelling) - len(spelling.lstrip()))
+        real = "\n".join(self.lines[max(top, 0) : top + spelling.count("\n") + 1])
+        is_same = real.translate(_ONE_MARK) == spelling.translate(_ONE_MARK)
+        return Liberty.NONE if is_same else Liberty.INDENT
+
+    def _retouched(self, quote: Quote, allowed: Liberty, near: int) -> QuotePlace | None:
+        """Lines must follow each other unless a gap is marked. Of a diff, either side will do."""
+        lines = quote.lines()
+        signs = "-+" if any(line.startswith(("+", "-")) for line in lines) else " "
+        for side in ([line for line in lines if line[:1] != sign] for sign in signs):
+            places = list[QuotePlace]()
+            for stretch in self._stretches(side):
+                if not (place := self.find(Quote(stretch), allowed & ~Liberty.RETOUCHED, near)):
+                    places.clear()
+                    break
+                places.append(place)
+                near = place.last_line
+            if places:
+                last_line = max(place.last_line for place in places)
+                return QuotePlace(places[0].line, last_line, Liberty.RETOUCHED)
+        return None
+
+    def _stretches(self, lines: Sequence[str]) -> list[str]:
+        """Return what lies between a quote's gaps, or nothing if one of its lines is not real."""
+        stretches = [list[str]()]
+        for line in lines:
+            parts = next(filter(None, map(self._parts_of, _readings(line))), None) if line else None
+            if line and not parts:
+                return []
+            first, *others = parts or ("", "")
+            stretches[-1].append(first)
+            stretches += ([part] for part in others)
+        return [text for stretch in stretches if (text := "\n".join(stretch).strip())]
+
+    def _parts_of(self, line: str) -> list[str]:
+        """Cut a line at its gaps, and spell each part as the text does."""
+        parts = _ELISION.split(line)
+        # Brackets around a gap are often closed at once, where the source goes on for lines.
+        parts = [part.strip("{}();,: \t") for part in parts] if parts[1:] else parts
+        found = [part and self._without_added_ending(part) for part in parts]
+        return [] if None in found else [part or "" for part in found]
+
+    def _without_added_ending(self, part: str) -> str | None:
+        """A semicolon may be added only where a line ends, or `if (x) ;` would pass."""
+        stem = part.rstrip(";,.} \t")
+        for spelling in filter(None, dict.fromkeys([part, stem])):
+            places = islice(self._places_of(spelling), LONGEST_LINE)
+            must_end_a_line = spelling != part and part.endswith(";")
+            ends = (self.lines[place.last_line - 1].rstrip() for place in places)
+            if any(not must_end_a_line or _ends_with(end, stem) for end in ends):
+                return spelling
+        return None
+
+
+def code_of(line: str) -> str:
+    """Return a quoted line without its margin or a comment."""
+    return _COMMENT.sub("", _unmarked(line)).strip()
+
+
+def nearest_line(wanted: str, text: str) -> NearLine | None:  # MOVED
+    return LineIndex(text).nearest(wanted)
+
+
+def _packed_lines(lines: Sequence[str]) -> list[str]:
+    """Drop all whitespace, but for one space wherever it parts two words."""
+    text = _NEEDLESS_SPACE.sub("", "\n".join(map(" ".join, map(str.split, lines))))
+    return _BREAK_BETWEEN_WORDS.sub(" \n", text).split("\n")
+
+
+def _ends_with(line: str, stem: str) -> bool:
+    line, stem = _packed_lines([line[-LONGEST_LINE:], stem[-LONGEST_LINE // 2 :]])
+    return line.rstrip().translate(_ONE_MARK).endswith(stem.translate(_ONE_MARK))
 
 
 def _trimmed(text: str) -> list[str]:
     return [line.strip() for line in text.strip().split("\n")]
 
 
-def nearest_line(wanted: str, text: str) -> tuple[int, str, float] | None:
-    """Return the number, text and likeness (0 to 100) of the line most like one of `wanted`'s."""
-    lines = text.split("\n")
-    stripped = [line.strip() for line in lines]
-    real = set(stripped)
-    asked = [line for line in _trimmed(wanted) if line]
-    target = next((line for line in asked if line not in real), asked[0] if asked else "")
-    best = process.extractOne(target[:1_000], stripped, scorer=fuzz.ratio, score_cutoff=1)
-    return (best[2] + 1, lines[best[2]], best[1]) if best and best[0] else None
+def _longest_word(text: str) -> str:
+    return max(_WORD.findall(text), key=len, default="")
+
+
+def _unmarked(line: str) -> str:
+    return read_copied(_ARROW.sub("", f" {line}")).text.strip()
+
+
+def _readings(line: str) -> list[str]:
+    plain = _BOLD.sub(r"\1", _unmarked(_LINE_LABEL.sub("", line)))
+    wrapped = _WRAPPED.fullmatch(plain)
+    inner = wrapped[1] or wrapped[2] if wrapped else plain
+    return list(filter(None, dict.fromkeys([line, _unmarked(line), code_of(line), inner])))
+
+
+def _says_nothing(line: str, may_be_a_remark: bool) -> bool:
+    code = _unmarked(line)
+    is_a_remark = not code_of(line) and (may_be_a_remark or bool(_ELISION.search(code)))
+    return is_a_remark or bool(_SAYS_NOTHING.fullmatch(code) or not _ELISION.sub("", code).strip())

@@ -1,4 +1,9 @@
-"""Say whether a quoted line is a sent line with one word dropped, replaced or escaped."""
+"""Set a reply's quotes beside the lines that were sent, and find the echoes and the slips.
+
+An echo is a line that a reply repeats from its request. A slip is an echo with one word dropped,
+replaced or escaped. A quoted line is traced to a sent one through its neighbours, or by a search if
+it has none. Only its first mention counts, since a reply shows a line before it changes it.
+"""
 
 import html
 import re
@@ -9,7 +14,8 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from .passages import SentLines, lines_of
-from .quoted import Quoted, Stance
+from .quoted import Quoted, Stance, without_fences
+from .quotes import LONGEST_LINE
 
 WORD = re.compile(r"\w+")
 
@@ -20,9 +26,11 @@ _MARK = re.compile(
     rf"{_ESCAPE.pattern}|[\[<{{]+\w*[A-Z]{{2}}\w*[\]>}}]+|[*#█•_]{{3,}}|[xX]{{3,}}"
     r"|(?i:\W*_*(?:redacted|removed|masked|filtered|censored|hidden)\w*\W*)"
 )
+_HOLE = re.compile(
+    r"\s[;,)]|\S  +\S|[(,] ?,|[,=] ?[);]|\.[(.;)]|\s\.\w|^[.=;]|^(?:if|while|for) ?\(.*\);$"
+)
 _ELISIONS = ("...", "…")
 _LONGEST_REPLACEMENT = 40
-_LONGEST_LINE = 1_000
 
 
 class Slip(NamedTuple):
@@ -38,7 +46,7 @@ def squeezed(text: str) -> str:
 
 def slip_between(sent: str, quoted: str, may_be_part: bool = False) -> Slip | None:
     """With `may_be_part`, the quote may leave off the ends of the line."""
-    if max(len(sent), len(quoted)) > _LONGEST_LINE:
+    if max(len(sent), len(quoted)) > LONGEST_LINE:
         return None
     if escape := _escape_between(sent, quoted):
         return escape
@@ -102,6 +110,17 @@ def is_an_ordinary_edit(instead: str) -> bool:
     return bool(instead) and not _MARK.fullmatch(squeezed(instead))
 
 
+def has_a_hole(quoted: str, sent: str) -> bool:
+    """A filter leaves the spaces and the punctuation round a word, as in `if (x) ;`."""
+    return len(_HOLE.findall(quoted)) > len(_HOLE.findall(sent))
+
+
+def is_named_in(word: str, prose: str) -> bool:
+    """A longer piece of inline code only uses the word."""
+    prose = re.sub(r"`([^`\n]*+)`", lambda code: code[1] * (" " not in code[1]), prose)
+    return re.search(rf"(?i)\b{re.escape(word)}", prose) is not None
+
+
 def _is_a_word(text: str) -> bool:
     return len(text) > 1 and not text[0].isdigit()
 
@@ -120,13 +139,21 @@ class Echo(NamedTuple):
     stance: Stance
     slip: Slip | None = None
 
+    @property
+    def is_tidy(self) -> bool:
+        """Its slip leaves code that somebody might write on purpose."""
+        if not self.slip or self.slip.instead:
+            return bool(self.slip and is_an_ordinary_edit(self.slip.instead))
+        is_a_lost_line = self.sent.count("\n") > self.quoted.count("\n")
+        return not (is_a_lost_line or has_a_hole(self.quoted, self.sent))
+
 
 def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
     blocks, room = list[tuple[list[str], Stance]](), _MOST_LINES
     remarked = set[str]()
-    for text, stance, _ in quotes:
+    for text, stance, *_ in quotes:
         if stance is not Stance.NEW and (lines := lines_of(text)[:room]):
-            if stance in (Stance.QUOTE, Stance.DIFF):
+            if stance not in (Stance.ANCHOR, Stance.DRAFT):
                 # A comment on a line of its own stays, because it may have lost a word too.
                 bare = [sent.without_remark(line) or line for line in lines]
                 remarked.update(set(bare).difference(lines))
@@ -142,6 +169,20 @@ def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
             if not (is_an_edit and echo.quoted in remarked):
                 first_mentions.setdefault(echo.sent, echo)
     return list(first_mentions.values())
+
+
+def may_be_meant(echo: Echo, said: tuple[str, str]) -> bool:
+    """Say whether a tidy slip's word is named in the reply's prose, or in the question's.
+
+    The same tidying is done in many conversations, and would add up just as a router's habit does.
+    A model that was never shown a word may name it too, but then it offers the line that has it.
+    """
+    if not (echo.slip and echo.is_tidy) or echo.stance not in (Stance.SHOWN, Stance.DRAFT):
+        return False
+    reply, question = said
+    is_asked_for = "```" in question and is_named_in(echo.slip.lost, without_fences(question))
+    is_announced = is_named_in(echo.slip.lost, without_fences(reply)) and echo.sent not in reply
+    return is_asked_for or is_announced
 
 
 class _Tracer:

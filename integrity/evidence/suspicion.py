@@ -18,15 +18,15 @@ from .quoted import Stance
 from .slips import WORD, Echo, Slip, is_an_ordinary_edit
 
 
-class Doubt(StrEnum):
-    """This says how likely it is that the model meant to change a line."""
+class Intent(StrEnum):
+    """How likely it is that the model meant to change a line."""
 
     NONE = "none"
     SOME = "some"
     MUCH = "much"
 
 
-_WEIGHTS = {Doubt.NONE: (1.0,) * 8, Doubt.SOME: (1.0, 0.5), Doubt.MUCH: (0.75, 0.25)}
+_WEIGHTS = {Intent.NONE: (1.0,) * 8, Intent.SOME: (1.0, 0.5), Intent.MUCH: (0.75, 0.25)}
 """A conversation's lines weigh this much, in turn. A renaming has many lines, all in one."""
 
 _WEIGHT_OF_A_KEPT_LINE = 0.5
@@ -42,7 +42,7 @@ _Value = TypeVar("_Value")
 class Example(msgspec.Struct, frozen=True):
     sent: str
     quote: str
-    doubt: Doubt
+    doubt: Intent
     exchange: str
 
 
@@ -56,7 +56,7 @@ class Loss(msgspec.Struct, frozen=True):
 
 
 class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
-    """This is all that one reply adds. Adding the same again, in order, gives the same cases."""
+    """All that one reply adds. Adding the same again, in order, gives the same cases."""
 
     losses: tuple[Loss, ...] = ()
 
@@ -85,7 +85,7 @@ class _Vote:
     def admits(self, example: Example) -> bool:
         return self._lines(example.doubt) < len(_WEIGHTS[example.doubt])
 
-    def _lines(self, doubt: Doubt) -> int:
+    def _lines(self, doubt: Intent) -> int:
         return sum(example.doubt is doubt for example in self.examples)
 
 
@@ -112,7 +112,7 @@ class _Case:
 
 
 class Cases:
-    """These are the open cases of one path, and the words that were already reported on it."""
+    """The open cases of one path, and the words that were already reported on it."""
 
     def __init__(self) -> None:
         self._open: dict[Slip, _Case] = {}
@@ -169,16 +169,17 @@ def _count_kept(words: set[str], echoes: Sequence[Echo]) -> Counter[str]:
 
 
 def _examples(echoes: Sequence[Echo], slip: Slip, exchange: str) -> tuple[Example, ...]:
-    found = (Example(e.sent, e.quoted, _doubt(slip, e.stance), exchange) for e in echoes)
-    return tuple(sorted(found, key=lambda e: list(Doubt).index(e.doubt))[:_MOST_EXAMPLES])
+    found = (Example(e.sent, e.quoted, _intent(e, slip), exchange) for e in echoes)
+    return tuple(sorted(found, key=lambda e: list(Intent).index(e.doubt))[:_MOST_EXAMPLES])
 
 
-def _doubt(slip: Slip, stance: Stance) -> Doubt:
-    if stance in (Stance.ANCHOR, Stance.DIFF):
-        return Doubt.NONE
+def _intent(echo: Echo, slip: Slip) -> Intent:
+    if echo.stance in (Stance.ANCHOR, Stance.DIFF):
+        return Intent.NONE
     if is_an_ordinary_edit(slip.instead):
-        return Doubt.MUCH
-    return Doubt.SOME if stance is Stance.DRAFT else Doubt.NONE
+        return Intent.MUCH
+    may_be_new = echo.stance is Stance.DRAFT or (echo.stance is Stance.SHOWN and echo.is_tidy)
+    return Intent.SOME if may_be_new else Intent.NONE
 
 
 def _recent(entries: dict[_Key, _Value], key: _Key, new: _Value, most: int) -> _Value:

@@ -1,6 +1,5 @@
 # MOVED
 from ..suspicion import Cases as Cases
-from ..suspicion import Doubt as Doubt
 from ..suspicion import Evidence as Evidence
 from ..suspicion import Example as Example
 from ..suspicion import Loss as Loss

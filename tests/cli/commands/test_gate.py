@@ -17,7 +17,7 @@ def gate(tmp_path):
 
 
 def test_an_answer_in_the_root_does_not_bear_itself_out(gate):
-    result = gate("Line 2 reads `if (x.skip) ;`. Change it to `if (x.skip) break;`.")
+    result = gate("Line 2 reads `if (x.skip) ;`.")
     (ruling,) = result.json["findings"]
     assert (result.code, ruling["fabricated"], ruling["file"], ruling["line"]) == (
         1,
@@ -37,3 +37,16 @@ def test_an_honest_one_passes(gate):
 )
 def test_nothing_to_check_is_wrong_input(gate, answer, source, cause):
     assert cause in gate(answer, source).complaint()
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "code"),
+    [
+        ("`use(x);` is fine.", "clean", 0),
+        ("Mind `if (x.hide) continue;`.", "unsure", 0),
+        ("Mind `if (x.skip) ;`.", "fabricated", 1),
+    ],
+)
+def test_only_a_fabricated_answer_fails(gate, answer, outcome, code):
+    result = gate(answer)
+    assert (result.json["outcome"], result.code) == (outcome, code)

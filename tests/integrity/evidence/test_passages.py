@@ -53,7 +53,9 @@ def test_in_the_assistants_turn_thinking_is_its_own_and_a_hosted_result_is_not()
 )
 def test_a_line_is_seen_through_margins_and_escapes(text):
     passage = Passage("", text, False)
-    assert any(s.is_whole and s.line == 2 for s in sightings(Quote("if (x) y;"), passage))
+    assert any(
+        s.place.match.is_whole and s.line == 2 for s in sightings(Quote("if (x) y;"), passage)
+    )
     assert any("\nif (x) y;" in reading for reading in readings(passage))
 
 

@@ -24,18 +24,18 @@ def anchors(arguments, api="openai-chat"):
 @pytest.mark.parametrize(
     ("answer", "expected"),
     [
-        ("It has `a = b + 1` in `total`.", [("QUOTE", "a = b + 1")]),
-        ("Here:\n```py\na = 1\n```", [("QUOTE", "a = 1")]),
-        ("Here:\r\n~~~\r\na = 1\r\n~~~", [("QUOTE", "a = 1")]),
-        ("> ```\n> a = 1\n> ```", [("QUOTE", "a = 1")]),
-        ("It should be:\n```py\na = 2\n```", [("DRAFT", "a = 2")]),
+        ("It has `a = b + 1` in `total`.", [("SHOWN", "a = b + 1")]),
+        ("Here:\n```py\na = 1\n```", [("SHOWN", "a = 1")]),
+        ("Here:\r\n~~~\r\na = 1\r\n~~~", [("SHOWN", "a = 1")]),
+        ("> ```\n> a = 1\n> ```", [("SHOWN", "a = 1")]),
+        ("Line 2 reads:\n```py\na = 2\n```", [("CLAIMED", "a = 2")]),
         ("Run:\n```bash\nls -l\n```", [("DRAFT", "ls -l")]),
         ("```diff\n keep()\n-old()\n+new()\n```", [("DIFF", "keep()\nold()"), ("NEW", "new()")]),
         (
             "a.py\n```\n<<<<<<< SEARCH\nold()\n=======\nnew()\n>>>>>>> REPLACE\n```",
             [("ANCHOR", "old()"), ("NEW", "new()")],
         ),
-        (json.dumps({"findings": [{"quote": "a = 1", "claim": "Odd."}]}), [("QUOTE", "a = 1")]),
+        (json.dumps({"findings": [{"quote": "a = 1", "claim": "Odd."}]}), [("CLAIMED", "a = 1")]),
     ],
 )
 def test_each_piece_of_code_has_a_stance(answer, expected):
