@@ -23,10 +23,9 @@ from .config.locations import OFF, default_store
 from .config.settings import Config, default_routes
 from .exchange import Exchange
 from .pipeline.pipeline import Pipeline
-from .reporting.log import Log
-from .reporting.log_queue import queue_to
+from .reporting.log import Log, queue_to
 from .reporting.metrics import Metrics
-from .reporting.tracing.switch import start_tracing
+from .reporting.tracing import start_tracing
 from .routes import Routes
 
 if TYPE_CHECKING:

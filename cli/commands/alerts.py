@@ -38,7 +38,7 @@ def alerts(
       hopdiff alerts --since 2h --event quote.invented
     """
     from ...integrity.errors import InputError
-    from ...proxy.ledger.alerts import alerts_of, newest_alerts
+    from ...proxy.ledger.overviews import alerts_of, newest_alerts
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.reporting.terminal import make_console
     from ..views.alerts import dated_lines, with_few_repeats

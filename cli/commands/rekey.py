@@ -25,7 +25,7 @@ def rekey(config_file: Path) -> None:
     from ...proxy.config.keys import shared_fingerprint
     from ...proxy.config.locations import OFF, default_store, shown
     from ...proxy.config.settings import load_config
-    from ...proxy.ledger.shared_key import replace_key
+    from ...proxy.ledger.writer import replace_key
     from ...proxy.reporting.terminal import printable
 
     config = load_config(config_file)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from ...proxy.alerts import LogEvent
-from ...proxy.ledger.alerts import Misquotes
+from ...proxy.ledger.overviews import Misquotes
 from ...proxy.reporting.terminal import alert_lines, make_console, printable
 from ...proxy.times import local_time
 

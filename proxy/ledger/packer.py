@@ -13,8 +13,7 @@ import msgspec
 from ...integrity import content_encoding
 from ...integrity.jsontext.pieces import Run, key_of
 from ...integrity.redaction.bodies import conceal
-from .manifests import Parts, blob_address, piece_digest
-from .packs import OpenPack, StoredPack, Use
+from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, piece_digest
 
 _LONGEST_LITERAL = 48
 _LONGEST_MANIFEST = 12

@@ -20,9 +20,9 @@ from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.unicode import well_formed
 from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
+from .bodies import Parts, StoredBodies
 from .database import as_input_errors, cause_of, connect
-from .manifests import Parts
-from .records import Record, from_row
+from .records import Record, Tally, from_row, read_tally
 from .schema import (
     CONVERSATION,
     HAS_ALERTS,
@@ -33,8 +33,6 @@ from .schema import (
     migrate,
     version_of,
 )
-from .stored_bodies import StoredBodies
-from .tallies import Tally, read_tally
 
 _PAGE = 200
 _POLL_SECONDS = 0.2

@@ -1,7 +1,13 @@
-"""A record is what is kept of an exchange: a row of `exchanges`, with its JSON columns decoded."""
+"""A record is what is kept of an exchange: a row of `exchanges`, with its JSON columns decoded.
 
+Its tally is what `summary` counts of it, in a form that most records share. That is a column of its
+own, so the database can count equal ones, and few records need be read.
+"""
+
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,17 +16,69 @@ import msgspec
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import find_endpoint
+from ...integrity.diff.words import word_diff
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Comparison, Verdict
 from ..alerts import Level, LogEvent, Subject, about
+from ..config.settings import MISQUOTES
 from ..exchange import HopName, TapName
 from ..times import is_a_timestamp
-from .chain import Row
-from .manifests import Parts
-from .tallies import Tally, habit_of
+from .bodies import Parts
+from .schema import Row
+
+
+class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
+    experiment: bool = False
+
+    no_client: bool = False
+    """This is a gateway's call that paired with no client's request."""
+
+    no_bodies: bool = False
+    sent_on: dict[str, int] = {}
+    echoed: int = 0
+    habits: tuple[str, ...] = ()
+
+    alerts: dict[str, int] = {}
+    repeats: dict[str, int] = {}
+    """These count the alerts that were logged, and the others, by their events."""
+
+    @property
+    def is_from_a_client(self) -> bool:
+        """What pairs with no client's request may be an experiment's call, sent to the gateway."""
+        return not (self.experiment or self.no_client)
+
+
+class _StoredTally(Tally, frozen=True):
+    """Version 2 counted three alerts, each in a field of its own."""
+
+    damaged: int = 0
+    invented: int = 0
+    suspects: int = 0
+
+
+def read_tally(text: str) -> Tally:
+    stored = msgspec.json.decode(text, type=_StoredTally)
+    older = zip(MISQUOTES, (stored.damaged, stored.invented, stored.suspects), strict=True)
+    return msgspec.structs.replace(stored, alerts=stored.alerts | {e: n for e, n in older if n})
+
+
+def habit_of(hop: str, direction: str, change: Change) -> str:
+    """One habit of a hop's changes many lines, so a change is known by its words alone."""
+    return _habit(hop, direction, change.kind, change.verdict, change.before, change.after)
+
+
+@lru_cache(maxsize=1024)
+def _habit(
+    hop: str, direction: str, kind: str, verdict: str, before: str | None, after: str | None
+) -> str:
+    sides = word_diff(before or "", after or "")
+    # A word that goes may leave two spaces behind, which is still the same habit.
+    words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]
+    habit = ascii([hop, direction, kind, str(verdict), words])
+    return hashlib.sha256(habit.encode()).hexdigest()[:12]
 
 
 class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -11,9 +11,8 @@ from itertools import groupby, islice
 import msgspec
 
 from ...integrity.errors import InputError
-from .manifests import Parts, is_a_group, members
+from .bodies import Pack, Parts, is_a_group, members
 from .needles import Needle
-from .packs import Pack
 from .reader import Filters, Reader
 from .records import Record
 

@@ -6,11 +6,10 @@ import msgspec
 from sqlalchemy import RowMapping, Table, select
 
 from ...integrity.errors import InputError
-from .chain import Head, hash_of
-from .manifests import Parts, is_a_group, members
+from .bodies import Parts, is_a_group, members
 from .reader import Reader
 from .records import from_row
-from .schema import chains, exchanges, gaps
+from .schema import Head, chains, exchanges, gaps, hash_of
 
 _MOST_PROBLEMS = 50
 

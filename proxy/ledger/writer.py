@@ -1,4 +1,8 @@
-"""Write exchanges from a thread, through a bounded queue. A failure here never stops traffic."""
+"""Write exchanges from a thread, through a bounded queue. A failure here never stops traffic.
+
+The queue is the ledger's own, because an outage must not hold up the checks and their alerts. All
+who write to one ledger are held to one key, of which the ledger keeps only a fingerprint.
+"""
 
 import threading
 import time
@@ -9,6 +13,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from sqlalchemy import Connection, select
 from sqlalchemy.exc import (
     DataError,
     IntegrityError,
@@ -25,15 +30,12 @@ from ..config.settings import Config
 from ..exchange import Exchange
 from ..reporting.log import Log
 from ..reporting.metrics import Metrics
-from .appender import Appender, ChainLost, Gap
-from .database import as_input_errors, cause_of, connect, is_busy
-from .from_exchange import incomplete_alert
+from .appender import Appender, ChainLost, Gap, incomplete_alert
+from .database import StoreFile, as_input_errors, cause_of, connect, is_busy
 from .pruning import Pruner
 from .reader import Filters, open_ledger
 from .records import Record
-from .schema import migrate
-from .shared_key import OtherKey, claim
-from .store_file import StoreFile
+from .schema import ledger, migrate
 
 _BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
@@ -258,3 +260,34 @@ class Writer:
                 self._failed(cause_of(error))
             return False
         return True
+
+
+class OtherKey(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "it is used with another key, and replicas with two keys give two stand-ins for one"
+            " value; set server.key_file to the others' key, or ledger.store to another ledger;"
+            " if you changed or lost the key, run `hopdiff rekey --config FILE`"
+        )
+
+
+def claim(connection: Connection, fingerprint: str) -> bool:
+    """Say whether this is the ledger's key, which it becomes if the ledger has none."""
+    kept = ledger.c.key_fingerprint
+    if connection.scalar(select(kept)) is None:
+        connection.execute(ledger.update().where(kept.is_(None)).values({kept: fingerprint}))
+    return bool(connection.scalar(select(kept)) == fingerprint)
+
+
+def replace_key(store: str, fingerprint: str) -> bool:
+    """Return False if the ledger had this key already."""
+    with open_ledger(store):  # A mistyped name must not make a ledger.
+        engine = connect(store, writing=True)
+    try:
+        with errors_from(f"ledger {shown(store)}"), as_input_errors(), engine.begin() as connection:
+            migrate(connection)
+            before = connection.scalar(select(ledger.c.key_fingerprint))
+            connection.execute(ledger.update().values(key_fingerprint=fingerprint))
+    finally:
+        engine.dispose()
+    return bool(before != fingerprint)

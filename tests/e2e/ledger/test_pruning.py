@@ -16,11 +16,10 @@ from msgspec.structs import replace
 
 from hopdiff.proxy.config.locations import create_private, default_store
 from hopdiff.proxy.config.settings import Config, LedgerSettings
-from hopdiff.proxy.ledger import pruning, unused_bodies
+from hopdiff.proxy.ledger import pruning
 from hopdiff.proxy.ledger.appender import Appender
-from hopdiff.proxy.ledger.database import connect
+from hopdiff.proxy.ledger.database import StoreFile, connect
 from hopdiff.proxy.ledger.reader import open_ledger
-from hopdiff.proxy.ledger.store_file import StoreFile
 from support.bodies import ROOT, ask
 from support.commands import hopdiff, hopdiff_here, service
 from support.flows import Rig
@@ -69,8 +68,8 @@ def prune_all(store, **settings):
 @pytest.fixture
 def small_steps(monkeypatch):
     monkeypatch.setattr(pruning, "_STEP", 40)
-    monkeypatch.setattr(unused_bodies, "_ROWS_IN_A_STEP", 40)
-    monkeypatch.setattr(unused_bodies, "_PACKS_IN_A_STEP", 2)
+    monkeypatch.setattr(pruning, "_ROWS_IN_A_STEP", 40)
+    monkeypatch.setattr(pruning, "_PACKS_IN_A_STEP", 2)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity.jsontext.pieces import outline
-from hopdiff.proxy.ledger.manifests import chunks
+from hopdiff.proxy.ledger.bodies import Pack, chunks
 from hopdiff.proxy.ledger.packer import Packer
-from hopdiff.proxy.ledger.packs import Pack
 from support.bodies import ask, encode
 from support.flows import Rig
 from support.ledgers import sql, verified, write

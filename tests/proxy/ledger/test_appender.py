@@ -2,9 +2,9 @@ import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.errors import InputError
-from hopdiff.proxy.ledger.from_exchange import record_of
+from hopdiff.proxy.ledger.appender import record_of
+from hopdiff.proxy.ledger.bodies import Pack
 from hopdiff.proxy.ledger.packer import Packer
-from hopdiff.proxy.ledger.packs import Pack
 from hopdiff.proxy.ledger.records import from_row, to_row
 from support.bodies import APIS, FENCED, PATHS, ask
 from support.flows import JSON, Rig

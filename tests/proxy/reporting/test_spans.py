@@ -1,7 +1,7 @@
 import pytest
 
 from hopdiff.integrity.dialects.registry import DIALECTS
-from hopdiff.proxy.reporting.tracing.events import known_part
+from hopdiff.proxy.reporting.tracing.spans import known_part
 
 
 @pytest.mark.parametrize(

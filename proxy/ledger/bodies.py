@@ -1,4 +1,13 @@
-"""Keep pieces of bodies together in packs, which are quick to write and to search.
+"""A stored body is a manifest, which is a list of parts to join.
+
+    =text                      stands for itself
+    @series:number:digest      is a piece in a pack
+    %series:number:digest      is a piece that holds a manifest
+    #address                   is a blob
+    *address                   is a blob that holds a manifest, as only format 1 has
+
+A record's hash covers its manifests, and a part's digest or address covers what it names.
+Every part is held to that when it is read.
 
 A writer numbers its pieces as it meets them, within one series. A pack is a run of them in one zstd
 frame, with an index that says which exchanges use which pieces. An exchange uses only pieces of its
@@ -6,16 +15,65 @@ own series, and none from a later pack than the one that lists it. So one pass o
 every exchange that holds a text, and reads no record.
 """
 
+import hashlib
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
+from sqlalchemy import Connection, select, tuple_
 
 from ...integrity import content_encoding
+from ...integrity.cache import Cache
 from ...integrity.errors import InputError
+from .schema import blobs, packs
+
+Part = Annotated[str, msgspec.Meta(pattern=r"^(=|[#*][0-9a-f]+\Z|[@%][0-9a-f]+:\d{1,18}:\w+\Z)")]
+Parts = tuple[Part, ...]
+
+_GROUPS = "%*"
+_read_manifest = msgspec.json.Decoder(Parts).decode
+
+
+def piece_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def blob_address(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:40]
+
+
+def open_blob(address: str, data: object) -> bytes:
+    """Raises `InputError` unless it is what its address says."""
+    if not isinstance(data, bytes):
+        raise InputError(f"blob {address[:12]} is missing")
+    with suppress(InputError):
+        content = content_encoding.decompress_own(data)
+        if blob_address(content) == address:
+            return content
+    raise InputError(f"blob {address[:12]} is damaged")
+
+
+def is_a_group(part: Part) -> bool:
+    return part[0] in _GROUPS
+
+
+def members(group: bytes) -> Parts:
+    try:
+        return _read_manifest(group)
+    except msgspec.DecodeError:
+        raise InputError("a list of parts is damaged") from None
+
+
+def chunks(parts: Parts, content_of: Callable[[Part], bytes]) -> Iterator[bytes]:
+    for part in parts:
+        if is_a_group(part):
+            yield from chunks(members(content_of(part)), content_of)
+        else:
+            yield content_of(part)
 
 
 class Use(msgspec.Struct, array_like=True, gc=False):
@@ -155,3 +213,79 @@ class Pack:
 
     def _damaged(self) -> InputError:
         return InputError(f"pack {self.series}:{self.first} is damaged")
+
+
+_CACHE_BYTES = 64 * 1024 * 1024
+_PACKS_IN_A_QUERY = 64
+_PACKS = select(*(packs.c[name] for name in StoredPack._fields))
+
+
+class StoredBodies:
+    """Its methods raise `InputError` for a part that is missing or damaged."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._blobs = Cache[bytes](_CACHE_BYTES)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """A series may have gained packs, and its last pack may have gained pieces."""
+        self._packs = Cache[Pack](_CACHE_BYTES)
+        self._firsts: dict[str, list[int]] = {}
+
+    def body(self, parts: Parts) -> bytes:
+        self.fetch(parts)
+        return b"".join(chunks(parts, self.content_of))
+
+    def content_of(self, part: str) -> bytes:
+        if part[0] == "=":
+            return part[1:].encode()
+        return self._piece(*part[1:].split(":")) if part[0] in "@%" else self._blob(part[1:])
+
+    def fetch(self, parts: Iterable[str]) -> None:
+        """Ask for many blobs in few queries, ahead of `content_of`, which reports a damaged one."""
+        wanted = list({p[1:] for p in parts if p[0] in "#*" and self._blobs.get(p[1:]) is None})
+        for start in range(0, len(wanted), 500):
+            query = select(blobs.c.address, blobs.c.data)
+            query = query.where(blobs.c.address.in_(wanted[start : start + 500]))
+            for address, data in self._connection.execute(query):
+                with suppress(InputError):
+                    content = open_blob(address, data)
+                    self._blobs.add(address, content, len(content))
+
+    def packs(self) -> Iterator[Pack]:
+        """Yield them all, series by series and in order."""
+        place = packs.c.series, packs.c.first
+        page = query = _PACKS.order_by(*place).limit(_PACKS_IN_A_QUERY)
+        while rows := self._connection.execute(page).all():
+            yield from (Pack(StoredPack(*row)) for row in rows)
+            page = query.where(tuple_(*place) > tuple(rows[-1][:2]))
+
+    def _blob(self, address: str) -> bytes:
+        if (content := self._blobs.get(address)) is None:
+            query = select(blobs.c.data).where(blobs.c.address == address)
+            content = open_blob(address, self._connection.scalar(query))
+            self._blobs.add(address, content, len(content))
+        return content
+
+    def _piece(self, series: str, number: str, digest: str) -> bytes:
+        pack = self._pack_with(series, int(number))
+        if pack is None or (content := pack.piece(int(number))) is None:
+            raise InputError(f"piece {series}:{number} is missing")
+        if piece_digest(content) != digest:
+            raise InputError(f"piece {series}:{number} is damaged")
+        return content
+
+    def _pack_with(self, series: str, number: int) -> Pack | None:
+        in_series = packs.c.series == series
+        if series not in self._firsts:
+            firsts = self._connection.scalars(select(packs.c.first).where(in_series))
+            self._firsts[series] = sorted(first for first in firsts if isinstance(first, int))
+        if not (at := bisect_right(self._firsts[series], number)):
+            return None
+        first = self._firsts[series][at - 1]
+        if (pack := self._packs.get((series, first))) is None:
+            row = self._connection.execute(_PACKS.where(in_series, packs.c.first == first)).one()
+            pack = Pack(StoredPack(*row))
+            self._packs.add((series, first), pack, len(pack.text))
+        return pack

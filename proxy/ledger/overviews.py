@@ -1,0 +1,161 @@
+"""List what lies across records: conversations, verdicts over time, and alerts."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import false, func, select
+
+from ...integrity.verdicts import Verdict, worst
+from ..alerts import LogEvent
+from ..config.settings import MISQUOTES
+from ..times import is_a_timestamp, timestamp
+from .reader import NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
+from .records import Record
+from .schema import CONVERSATION, exchanges
+
+
+class Overview(NamedTuple):
+    first: Record
+    newest: Record
+
+    place: int
+    """The list goes on after it with this as `before`."""
+
+    exchanges: int
+    verdict: Verdict
+    sent_on: list[str]
+
+    alerts: Counter[str]
+    """Those that were logged, by their events."""
+
+
+class ListedTurn(NamedTuple):
+    place: int
+    exchange: str
+    verdict: str
+    has_alert: bool
+
+
+def newest_conversations(
+    reader: Reader, before: int | None, limit: int
+) -> tuple[list[Overview], bool]:
+    """Return up to `limit`, with the most lately active first, and whether there are more."""
+    order = func.max(exchanges.c.time), func.max(exchanges.c.seq)
+    query = select(CONVERSATION, order[1]).group_by(CONVERSATION)
+    if before is not None:
+        name = reader.connection.scalar(select(CONVERSATION).where(exchanges.c.seq == before))
+        time = reader.connection.scalar(select(order[0]).where(name == CONVERSATION))
+        query = (
+            query.having((order[0] < time) | ((order[0] == time) & (order[1] < before)))
+            if time
+            else query.having(false())
+        )
+    query = query.order_by(*(column.desc() for column in order)).limit(limit + 1)
+    rows = reader.connection.execute(query).all()
+    overviews = (_overview(reader, str(name), place) for name, place in rows[:limit])
+    return list(filter(None, overviews)), len(rows) > limit
+
+
+def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
+    """The oldest comes first."""
+    query = select(exchanges.c.seq, exchanges.c.id, exchanges.c.verdict, exchanges.c.tally)
+    query = query.where(*Filters(conversation=conversation).conditions()).order_by(*OLDEST_FIRST)
+    for place, exchange, verdict, stored in reader.connection.execute(query):
+        tally = reader.tally_from(stored or "{}")
+        yield ListedTurn(place, str(exchange), str(verdict), bool(tally.alerts))
+
+
+def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
+    """A conversation stays in the list if one of its two ends is damaged."""
+    its_own = Filters(conversation=conversation)
+    query = select(exchanges.c.seq).where(*its_own.conditions()).limit(1)
+    places = [reader.connection.scalar(query.order_by(*by)) for by in (OLDEST_FIRST, NEWEST_FIRST)]
+    if not (ends := list(reader.at_places(list(filter(None, places))).values())):
+        return None
+    tallied, alerts = list(reader.tallies(its_own)), Counter[str]()
+    for one in tallied:
+        alerts.update({event: one.records * n for event, n in one.tally.alerts.items()})
+    return Overview(
+        ends[0],
+        ends[-1],
+        place,
+        sum(one.records for one in tallied),
+        worst(one.verdict for one in tallied),
+        sorted({rule for one in tallied for rule in one.tally.sent_on}),
+        alerts,
+    )
+
+
+_BUCKETS = 60
+# Each length of bucket keeps this many characters of a timestamp.
+_STEPS = {
+    16: timedelta(minutes=1),
+    15: timedelta(minutes=10),
+    13: timedelta(hours=1),
+    10: timedelta(days=1),
+}
+_EPOCH = "1970-01-01T00:00:00.000Z"
+_CLOCKS_DIFFER_SECONDS = 3_600
+
+
+class Bucket(NamedTuple):
+    start: str
+    counts: dict[str, int]
+
+
+def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
+    """Count up to the newest exchange, in the finest buckets that reach back to the oldest."""
+    # One record from a wrong clock must not squeeze all others into one bucket.
+    is_past = exchanges.c.time.between(_EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS))
+    ends = [
+        reader.connection.scalar(select(end(exchanges.c.time)).where(is_past))
+        for end in (func.min, func.max)
+    ]
+    if not all(map(is_a_timestamp, ends)):
+        return []
+    first, last = map(datetime.fromisoformat, ends)
+    width = next((w for w, step in _STEPS.items() if last - first < step * (_BUCKETS - 1)), 10)
+    starts = [timestamp((last - _STEPS[width] * n).timestamp())[:width] for n in range(_BUCKETS)]
+    bucket = func.substr(exchanges.c.time, 1, width).label("bucket")
+    query = select(bucket, exchanges.c.verdict, func.count()).where(*filters.conditions())
+    counts: dict[str, dict[str, int]] = {start: {} for start in reversed(starts)}
+    for start, verdict, count in reader.connection.execute(query.group_by("bucket", "verdict")):
+        counts.get(start, {})[verdict] = count
+    return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()]
+
+
+_MOST_OF_A_KIND = 50
+
+
+def newest_alerts(
+    reader: Reader, scope: Filters, events: Collection[str] = ()
+) -> Iterator[LogEvent]:
+    """With `events`, only those. Repeats are included."""
+    for page in reader.pages(scope._replace(has_alerts=True, events=tuple(events))):
+        for record in page.records:
+            yield from reversed(list(alerts_of([record], events)))
+
+
+def alerts_of(records: Iterable[Record], events: Collection[str] = ()) -> Iterator[LogEvent]:
+    alerts = (alert for record in records for alert in record.events)
+    return (alert for alert in alerts if not events or alert["event"] in events)
+
+
+class Misquotes(NamedTuple):
+    findings: list[LogEvent]
+    """The oldest comes first."""
+
+    omitted: int
+    """This many older ones are not listed."""
+
+
+def misquotes(reader: Reader, scope: Filters) -> Misquotes:
+    found, counts = list[LogEvent](), Counter[str]()
+    for alert in newest_alerts(reader, scope, MISQUOTES):
+        if "repeat" not in alert:
+            counts[alert["event"]] += 1
+            found += [alert] if counts[alert["event"]] <= _MOST_OF_A_KIND else []
+    return Misquotes(found[::-1], counts.total() - len(found))
