@@ -27,7 +27,7 @@ LogEvent = dict[str, Any]
 OWN_WORDS = frozenset("action api cause direction hop kind last_tap method rule verdict".split())
 """A field with one of these names holds hopdiff's own word or a setting's, and no payload's."""
 
-_NEVER_MASKED = OWN_WORDS | {"event", "level", "time", "exchange", "route", "sha256", "xxh3"}
+_NEVER_MASKED = OWN_WORDS | {"exchange", "route", "sha256", "xxh3", "hmac"}
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
 
 
@@ -130,19 +130,21 @@ class Alerts:
         if not is_expected:
             self._count(subject.route or "", alert.event)
         if not sent.is_repeat:
-            names = {"conversation": self._masked(subject.conversation)}
-            names |= {"model": self._masked(subject.model)}
+            names = {
+                "conversation": self._conversation(subject),
+                "model": self._masked(subject.model),
+            }
             event = about(subject, sent.own_fields(self.logs_excerpts)) | names
             self._log(event | {"level": "info"} if is_expected else event)
         return [sent]
 
     def inform(self, subject: Subject, event: str, **fields: object) -> None:
         """Log what is routine about an exchange, and so no alert."""
-        line = {"event": event, "level": "info", "exchange": subject.exchange}
-        fields = {"conversation": subject.conversation, **fields}
-        fields |= {"experiment": True} if subject.is_experiment else {}
-        stamp = {"time": timestamp(time.time(), "microseconds")}
-        self._log(line | (self._masked(fields) if self._rules else fields) | stamp)
+        line: LogEvent = {"event": event, "level": "info", "exchange": subject.exchange}
+        line["conversation"] = self._conversation(subject)
+        line |= self._masked(fields) if self._rules else fields
+        line |= {"experiment": True} if subject.is_experiment else {}
+        self._log(line | {"time": timestamp(time.time(), "microseconds")})
 
     @contextmanager
     def failing_open(self, subject: Subject, kept: list[Alert]) -> Iterator[None]:
@@ -153,6 +155,10 @@ class Alerts:
             said = f"a bug in hopdiff's bookkeeping, which did not affect traffic: {place_of(bug)}"
             with suppress(Exception):  # It may lie in the very log that would report it.
                 kept += self.send(subject, Alert("observer.failed", said, level="error"))
+
+    def _conversation(self, subject: Subject) -> object:
+        is_ours = subject.conversation == subject.exchange
+        return subject.conversation if is_ours else self._masked(subject.conversation)
 
     def _masked(self, value: Any) -> Any:
         """What was sent on in code may come back in any excerpt, path or model's name."""

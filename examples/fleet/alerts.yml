@@ -8,7 +8,7 @@ groups:
           summary: "Payloads on {{ $labels.route }} are corrupted; see hopdiff log --verdict corrupted"
 
       - alert: PathSuspected
-        expr: sum by (route) (increase(hopdiff_quotes_total{finding="suspect"}[1h])) > 0
+        expr: sum by (route) (increase(hopdiff_alerts_total{event="path.suspect"}[1h])) > 0
         annotations:
           summary: "Replies on {{ $labels.route }} keep losing a word; see hopdiff blame"
 
