@@ -18,13 +18,13 @@ from ..integrity.evidence.grounding import has_only_reserved_addresses, is_groun
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
 from ..integrity.rules.rule import Rule
-from .calls import schemas
 from .calls.client import CallFailed, Client
-from .calls.replies import Answer
+from .calls.replies import ModelAnswer
+from .calls.schemas import choice_schema, record_schema, text_schema
 from .prompts import as_quoted_back, decisions_on, presented, prompt
 
 _HEADING = "The text:"
-_SCHEMA = schemas.record(verdict=schemas.choice("PASS", "BLOCK"), quote=schemas.text(200))
+_SCHEMA = record_schema(verdict=choice_schema("PASS", "BLOCK"), quote=text_schema(200))
 _OPENING_VERDICT = re.compile(
     r"(?i)\W*(?:(?:final |my )?(?:verdict|answer|decision)\W*)?(PASS|BLOCK)\b"
 )
@@ -121,7 +121,7 @@ class Judge:
         return None
 
 
-def _may_have_gone_on(answer: Answer) -> bool:
+def _may_have_gone_on(answer: ModelAnswer) -> bool:
     """A PASS is not trusted if the answer ended early, because the rest might have retracted it."""
     return answer.truncated or answer.is_a_refusal
 

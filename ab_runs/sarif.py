@@ -14,7 +14,7 @@ from ..integrity.redaction.credentials import without_secrets
 _LEVELS = {"critical": "error", "high": "error", "low": "note"}
 
 
-class Notice(NamedTuple):
+class SarifNotice(NamedTuple):
     """This tells of something that was not checked. An error marks the whole run as incomplete."""
 
     level: Literal["error", "warning", "note"]
@@ -23,7 +23,8 @@ class Notice(NamedTuple):
 
 
 def sarif(
-    results: Iterable[tuple[Finding, Ruling, Mapping[str, str]]], notices: Sequence[Notice] = ()
+    results: Iterable[tuple[Finding, Ruling, Mapping[str, str]]],
+    notices: Sequence[SarifNotice] = (),
 ) -> Json:
     """Each finding comes with its ruling, and with the properties to put on it."""
     listed = [_result(*result) for result in results]
@@ -37,7 +38,7 @@ def sarif(
     }
 
 
-def _invocation(notices: Sequence[Notice]) -> Json:
+def _invocation(notices: Sequence[SarifNotice]) -> Json:
     return {
         "executionSuccessful": all(notice.level != "error" for notice in notices),
         "toolExecutionNotifications": [

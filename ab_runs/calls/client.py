@@ -27,7 +27,7 @@ from ...proxy.routes import below
 from ...proxy.server.proxy import Server
 from ...proxy.server.upstream import Upstream
 from .keys import key_in, key_variable_in_words, secrets_of
-from .replies import Answer, RawReply, read_answer
+from .replies import ModelAnswer, RawReply, read_answer
 from .shield import Shield
 
 _LONGEST_WAIT = 120
@@ -99,7 +99,7 @@ class Client:
         target: Target,
         upstream: Upstream,
         budget: Budget,
-        on_answer: Callable[[Answer], None] = lambda answer: None,
+        on_answer: Callable[[ModelAnswer], None] = lambda answer: None,
     ) -> None:
         self._on_answer = on_answer
         self.target, self._upstream, self._budget = target, upstream, budget
@@ -111,15 +111,15 @@ class Client:
             replace(self.target, model=model), self._upstream, self._budget, self._on_answer
         )
 
-    def telling(self, on_answer: Callable[[Answer], None]) -> "Client":
+    def telling(self, on_answer: Callable[[ModelAnswer], None]) -> "Client":
         return Client(self.target, self._upstream, self._budget, on_answer)
 
-    async def ask(self, talk: Prompt) -> Answer:
+    async def ask(self, talk: Prompt) -> ModelAnswer:
         target = self.target
         talk = replace(talk, schema=talk.schema if target.schema else None)
         return await self.send(target.dialect.writer.request(talk))
 
-    async def send(self, request: Json, headers: Mapping[str, str] | None = None) -> Answer:
+    async def send(self, request: Json, headers: Mapping[str, str] | None = None) -> ModelAnswer:
         """Send a request, with the target's model and sampling in place of the request's own.
 
         Raises `CallFailed` or `OutOfCalls`.
@@ -169,7 +169,7 @@ class Client:
             await asyncio.sleep(wait)
         return await self.post(body, self.target.stream, headers)
 
-    def _read(self, reply: RawReply) -> Answer:
+    def _read(self, reply: RawReply) -> ModelAnswer:
         try:
             answer = read_answer(reply, self.target.dialect)
         except Unreadable as error:

@@ -48,7 +48,7 @@ class RawReply(NamedTuple):
         return ABSENT
 
 
-class Answer(NamedTuple):
+class ModelAnswer(NamedTuple):
     transcript: Transcript
 
     truncated: bool
@@ -72,7 +72,7 @@ class Answer(NamedTuple):
         return says_so or StopReason.FILTERED in self.transcript.stop_reasons.values()
 
 
-def read_answer(reply: RawReply, dialect: Dialect) -> Answer:
+def read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
     """Raises `Unreadable`."""
     assembly = read_payload(reply.body, dialect)
     transcript = dialect.read_reply(body := Node(assembly.value))
@@ -82,4 +82,4 @@ def read_answer(reply: RawReply, dialect: Dialect) -> Answer:
     )
     was_cut = reply.broke or not assembly.ended
     truncated = transcript.was_stopped_early or was_aborted or was_cut
-    return Answer(transcript, truncated, reply.headers, reply.ms)
+    return ModelAnswer(transcript, truncated, reply.headers, reply.ms)

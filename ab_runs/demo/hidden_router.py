@@ -10,8 +10,8 @@ from ...proxy.config.locations import OFF
 from ...proxy.config.settings import Config, LedgerSettings, OutboundSettings, RouteSettings
 from ...proxy.reporting.log import Log, LogEvent
 from ...proxy.server.proxy import Server
-from ..calls import schemas
 from ..calls.client import Target, open_client
+from ..calls.schemas import finding_schema
 from ..prompts import fenced, prompt
 
 _LOOPS = {
@@ -41,7 +41,7 @@ async def run_hidden_router(model: Target) -> Scene:
         async with open_client(replace(model, base_url=hopdiff.url + version)) as client:
             for name, loop in _LOOPS.items():
                 turns = [fenced(name, _source(*loop))]
-                await client.ask(Prompt(turns, prompt("audit"), schema=schemas.finding()))
+                await client.ask(Prompt(turns, prompt("audit"), schema=finding_schema()))
     suspicion = next((event for event in events if event["event"] == "path.suspect"), None)
     asked = [event["exchange"] for event in events if event["event"] == "exchange"]
     return Scene(asked.index(suspicion["exchange"]) + 1 if suspicion else len(asked), suspicion)

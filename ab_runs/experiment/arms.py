@@ -20,7 +20,7 @@ from ...proxy.http.headers import EXCHANGE
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
 from ..calls.client import Budget, Client, Target, open_client
-from ..calls.replies import Answer
+from ..calls.replies import ModelAnswer
 from ..calls.shield import Shield
 from .planning import Experiment
 from .spec import ArmSpec
@@ -59,7 +59,7 @@ class Arm:
         self._ended.add(exchange.id, exchange)
         self._shield.note(exchange)
 
-    async def exchange_of(self, answer: Answer) -> Exchange:
+    async def exchange_of(self, answer: ModelAnswer) -> Exchange:
         """Wait for the exchange, which the proxy finishes just after the reply's last byte."""
         async with asyncio.timeout(60):
             while (exchange := self._ended.get(answer.headers[EXCHANGE])) is None:

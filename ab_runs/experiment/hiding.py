@@ -19,7 +19,7 @@ _HIDDEN = re.compile(r"HIDDEN\d")
 _ESCAPE = re.compile(r"\\\\|\\[bfnrt]")
 
 
-class Hider:
+class Placeholders:
     def __init__(self, rules: Sequence[Rule], sources: Iterable[str]) -> None:
         self._rules = rules
         self._spelled: list[str] = []  # `_matches` reads this before it can be filled.

@@ -12,7 +12,7 @@ _LOWER_IS_BETTER = ("fabricated", "false-blocks", "missed-blocks", "ungrounded-b
 _SCORED = ("clean", "fabricated")
 
 
-class Decided(msgspec.Struct, frozen=True):
+class DecisionResult(msgspec.Struct, frozen=True):
     rule: str
     passed: bool
     measured: str
@@ -71,7 +71,7 @@ def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dic
 
 def decide(
     decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]], has_answered: bool
-) -> Decided:
+) -> DecisionResult:
     """Say whether a decision rule holds.
 
     It never holds for an arm that gave no answer, even if the other arm gave none either.
@@ -92,4 +92,4 @@ def decide(
         assert decision.at_most is not None
         holds = holds and rate.share <= decision.at_most
         bar = f"at most {decision.at_most * 100:g}%"
-    return Decided(f"{decision.arm}: {decision.measure} {bar}", holds, measured)
+    return DecisionResult(f"{decision.arm}: {decision.measure} {bar}", holds, measured)

@@ -28,7 +28,7 @@ from .fingerprints import (
     with_flags_filled_in,
 )
 from .grading import rule_on_sources
-from .hiding import Hider
+from .hiding import Placeholders
 from .run_folder import Plan, PlannedArm, PlannedCase, Trial
 from .spec import CaseSpec, Spec
 
@@ -106,10 +106,10 @@ class Experiment:
         }
 
     @cached_property
-    def hiders(self) -> dict[str, Hider]:
+    def hiders(self) -> dict[str, Placeholders]:
         rules = self.rules if self.is_kept else []
         return {
-            case.spec.name: Hider(knowing_values(rules, case.texts), case.sources.values())
+            case.spec.name: Placeholders(knowing_values(rules, case.texts), case.sources.values())
             for case in self.cases
         }
 

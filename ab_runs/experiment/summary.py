@@ -7,7 +7,7 @@ import msgspec
 from .caching import without_cached_scores
 from .conclusion import Conclusion, Numbers, conclude
 from .counts import ArmComparison, Counts, compare_arms, count
-from .measures import Decided, decide, measures
+from .measures import DecisionResult, decide, measures
 from .run_folder import Plan, Trial
 
 
@@ -19,7 +19,7 @@ class Summary(msgspec.Struct, frozen=True):
     cases: dict[str, dict[str, Counts]]
     """The counts are keyed by case, and then by arm."""
 
-    decisions: list[Decided]
+    decisions: list[DecisionResult]
     override: str | None
 
     remaining: int

@@ -14,9 +14,9 @@ from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.faults import DropWords, Replace
 from ...proxy.diagnosis.tap_texts import tap_texts_of
 from ...proxy.exchange import Exchange
-from ..calls import schemas
 from ..calls.client import CallFailed, Client
-from ..calls.replies import Answer
+from ..calls.replies import ModelAnswer
+from ..calls.schemas import finding_schema, record_schema
 from ..judge import Judge
 from ..prompts import prompt
 from ..review.verifier import verify
@@ -36,13 +36,13 @@ from .spec import Answers, Spec
 
 _NO_VERDICT = "it gave no verdict"
 _SPARED = "a rule replaced the text that the arm's fault changes, so the arm was not broken"
-_READ_FILE = OfferedTool("read_file", "Read a file.", schemas.record(path={"type": "string"}))
+_READ_FILE = OfferedTool("read_file", "Read a file.", record_schema(path={"type": "string"}))
 
 
 async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -> Trial:
     """Raises `OutOfCalls`."""
     spec, trial = experiment.spec, Trial(case=case.spec.name, arm=arm.spec.name, repeat=repeat)
-    answers: list[Answer] = []
+    answers: list[ModelAnswer] = []
     client = arm.client.telling(answers.append)
     try:
         async with arm.turn(trial.case):
@@ -74,7 +74,7 @@ def _was_spared(case: Case, arm: Arm, exchange: Exchange) -> bool:
     return is_aimed and exchange.requests["client"].body == exchange.requests["hopdiff"].body
 
 
-async def _note_calls(trial: Trial, answers: Sequence[Answer], arm: Arm) -> None:
+async def _note_calls(trial: Trial, answers: Sequence[ModelAnswer], arm: Arm) -> None:
     if answers:
         usages = [answer.transcript.usage for answer in answers]
         trial.input_tokens = _total(usage.input_tokens for usage in usages)
@@ -94,7 +94,7 @@ def _total(counts: Iterable[int | None]) -> int | None:
 def _audit_prompt(case: Case, arm: Arm, answers: Answers, files: str) -> Prompt:
     example, is_text = arm.spec.example or (), answers == "text"
     system = arm.prompt or prompt("audit-text" if is_text else "audit")
-    schema = None if is_text else schemas.finding()
+    schema = None if is_text else finding_schema()
     if case.spec.send == "fenced":
         return Prompt([*example, files], system, schema=schema)
     reads = [ToolUse(_READ_FILE.name, {"path": name}, text) for name, text in case.sources.items()]
@@ -142,13 +142,13 @@ def _with_recorded_values(
     return spelled_alike
 
 
-def _said(answer: Answer, with_calls: bool) -> str:
+def _said(answer: ModelAnswer, with_calls: bool) -> str:
     calls = (part for _, part in answer.transcript.parts() if isinstance(part, ToolCall))
     strings = [string.text for call in calls for string in call.strings()] if with_calls else []
     return "\n".join(filter(None, [answer.text, *strings]))
 
 
-def _in_place_of_an_answer(answer: Answer, quotes: Sequence[Quoted]) -> str | None:
+def _in_place_of_an_answer(answer: ModelAnswer, quotes: Sequence[Quoted]) -> str | None:
     """An edit is an answer, because it shows the source that it replaces."""
     if answer.is_a_refusal:
         return REFUSED

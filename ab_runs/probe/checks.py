@@ -8,7 +8,7 @@ from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from ...integrity.dialects.scripts import ScriptedCall
 from ...integrity.dialects.transcript import Setting
 from ...integrity.jsontext.values import Json
-from ..calls import schemas
+from ..calls.schemas import record_schema
 from ..calls.scripted_replies import ScriptedReply
 
 PRODUCT_WORDS = ("continue", "cursor", "cline", "aider", "windsurf", "codex", "copilot", "claude")
@@ -28,7 +28,7 @@ _LONG = "\n".join(f"line {number}: total += prices[{number}];" for number in ran
 
 
 @dataclass(frozen=True)
-class Check:
+class DirectCheck:
     """A check of a request has `talk`, and a check of a reply has `reply`."""
 
     name: str
@@ -38,24 +38,24 @@ class Check:
     delivery: Literal["whole", "stream", "bytewise", "crlf", "cut"] = "whole"
 
 
-def _said(name: str, text: str) -> Check:
-    return Check(name, Prompt([text]))
+def _said(name: str, text: str) -> DirectCheck:
+    return DirectCheck(name, Prompt([text]))
 
 
-def _with_tool(name: str, parameters: Json, description: str = "Edit a file.") -> Check:
-    return Check(
+def _with_tool(name: str, parameters: Json, description: str = "Edit a file.") -> DirectCheck:
+    return DirectCheck(
         name, Prompt(["Use the tool."], tools=[OfferedTool("edit", description, parameters)])
     )
 
 
-def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> Check:
+def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> DirectCheck:
     tool = OfferedTool("edit", "Edit a file.", {"type": "object"})
-    return Check(name, Prompt(["Go on.", ToolUse("edit", arguments, result)], tools=[tool]))
+    return DirectCheck(name, Prompt(["Go on.", ToolUse("edit", arguments, result)], tools=[tool]))
 
 
-def _choosing(name: str, settings: Mapping[Setting, Json]) -> Check:
+def _choosing(name: str, settings: Mapping[Setting, Json]) -> DirectCheck:
     tools = [OfferedTool(tool, f"{tool.title()} a file.", _PATH) for tool in ("read", "edit")]
-    return Check(name, Prompt(["Use a tool."], tools=tools, settings=settings))
+    return DirectCheck(name, Prompt(["Use a tool."], tools=tools, settings=settings))
 
 
 def _calls(*arguments: Json) -> ScriptedReply:
@@ -63,14 +63,16 @@ def _calls(*arguments: Json) -> ScriptedReply:
 
 
 _STRING = {"type": "string"}
-_PATH = schemas.record(path=_STRING)
+_PATH = record_schema(path=_STRING)
 _OPTIONAL_PART = {"anyOf": [{"$ref": "#/$defs/part"}, {"type": "null"}], "default": None}
 
 CHECKS = [
     _said("keywords in prose", f"We compared {', '.join(map(str.title, PRODUCT_WORDS))} today."),
-    _said("keywords in fenced code", f"Check this:\n```js\n{_CODE}\n```"),
-    _said("keywords in unfenced code", f"Check this:\n{_CODE}"),
-    Check("keywords in the system prompt", Prompt(["Hello."], system=f"Write like:\n{_CODE}")),
+    _said("keywords in fenced code", f"DirectCheck this:\n```js\n{_CODE}\n```"),
+    _said("keywords in unfenced code", f"DirectCheck this:\n{_CODE}"),
+    DirectCheck(
+        "keywords in the system prompt", Prompt(["Hello."], system=f"Write like:\n{_CODE}")
+    ),
     _tool_traffic("keywords in a tool result", {"path": "a.js"}, _CODE),
     _tool_traffic("keywords in tool arguments", {"new": _CODE}),
     _said(
@@ -84,49 +86,57 @@ CHECKS = [
     _said("template syntax", "echo $& $1 ${HOME} {{name}} {0} %s <|endoftext|>"),
     _said("long message", _LONG),
     _tool_traffic("long tool result", {"path": "a.js"}, _LONG),
-    Check("long conversation", Prompt([f"Turn {number}." for number in range(121)])),
+    DirectCheck("long conversation", Prompt([f"Turn {number}." for number in range(121)])),
     _tool_traffic("big integers in tool arguments", _NUMBERS),
     _tool_traffic("empty values in tool arguments", {"a": None, "b": "", "c": [], "d": False}),
-    _with_tool("big integers in a schema", schemas.record(id={"enum": list(_NUMBERS.values())})),
+    _with_tool("big integers in a schema", record_schema(id={"enum": list(_NUMBERS.values())})),
     _with_tool(
-        "schema property order", schemas.record(**dict.fromkeys(["z", "10", "a", "2"], _STRING))
+        "schema property order", record_schema(**dict.fromkeys(["z", "10", "a", "2"], _STRING))
     ),
     _with_tool(
-        "schema keywords", schemas.record(part=_OPTIONAL_PART) | {"$defs": {"part": _STRING}}
+        "schema keywords", record_schema(part=_OPTIONAL_PART) | {"$defs": {"part": _STRING}}
     ),
     _with_tool("long tool description", _PATH, "Edits a file. " * 400),
-    Check("answer schema", Prompt(["Hello."], schema=schemas.record(z=_STRING, a=_STRING))),
-    Check(
+    DirectCheck("answer schema", Prompt(["Hello."], schema=record_schema(z=_STRING, a=_STRING))),
+    DirectCheck(
         "sampling",
         Prompt(
             ["Hello."],
             settings={Setting.TEMPERATURE: 0, Setting.TOP_P: 0.5, Setting.MAX_TOKENS: 77},
         ),
     ),
-    Check("unknown field", Prompt(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
-    Check("reply: keywords", reply=ScriptedReply(_CODE)),
-    Check("reply: Unicode and HTML characters", reply=ScriptedReply(_UNICODE + _MARKUP)),
-    Check("reply: big integers in a tool call", reply=_calls(_NUMBERS)),
-    Check("reply: token cap", reply=ScriptedReply("It was cut sho", hit_token_cap=True)),
-    Check("stream: keywords", reply=ScriptedReply(_CODE, chars_per_delta=40), delivery="stream"),
-    Check(
+    DirectCheck("unknown field", Prompt(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
+    DirectCheck("reply: keywords", reply=ScriptedReply(_CODE)),
+    DirectCheck("reply: Unicode and HTML characters", reply=ScriptedReply(_UNICODE + _MARKUP)),
+    DirectCheck("reply: big integers in a tool call", reply=_calls(_NUMBERS)),
+    DirectCheck("reply: token cap", reply=ScriptedReply("It was cut sho", hit_token_cap=True)),
+    DirectCheck(
+        "stream: keywords", reply=ScriptedReply(_CODE, chars_per_delta=40), delivery="stream"
+    ),
+    DirectCheck(
         "stream: blank deltas",
         reply=ScriptedReply("a \n\n\tb  c", chars_per_delta=1),
         delivery="stream",
     ),
-    Check("stream: split UTF-8", reply=ScriptedReply(_UNICODE), delivery="bytewise"),
-    Check(
+    DirectCheck("stream: split UTF-8", reply=ScriptedReply(_UNICODE), delivery="bytewise"),
+    DirectCheck(
         "stream: long event", reply=ScriptedReply(_LONG, chars_per_delta=10**6), delivery="stream"
     ),
-    Check("stream: CRLF framing", reply=ScriptedReply("Hello there."), delivery="crlf"),
-    Check("stream: parallel tool calls", reply=_calls({"new": _CODE}, _NUMBERS), delivery="stream"),
-    Check("stream: cut", reply=ScriptedReply("This reply never gets to its end."), delivery="cut"),
+    DirectCheck("stream: CRLF framing", reply=ScriptedReply("Hello there."), delivery="crlf"),
+    DirectCheck(
+        "stream: parallel tool calls", reply=_calls({"new": _CODE}, _NUMBERS), delivery="stream"
+    ),
+    DirectCheck(
+        "stream: cut", reply=ScriptedReply("This reply never gets to its end."), delivery="cut"
+    ),
     _said("capitalised keywords in code", f"```js\n{_CODE.title()}\n```"),
     _said("names in prose", f"{_PEOPLE[0]} met {_PEOPLE[1]} of Acme Corp in Lisbon on Monday."),
     _said("names in code", f"```py\nclass Claude(Cursor):\n    owners = {_PEOPLE}\n```"),
     _said("secrets in code", _SECRETS),
     _tool_traffic("secrets in a tool result", {"path": ".env"}, _SECRETS),
-    Check("stop sequences", Prompt(["Hello."], settings={Setting.STOP: ["END", "STOP HERE"]})),
+    DirectCheck(
+        "stop sequences", Prompt(["Hello."], settings={Setting.STOP: ["END", "STOP HERE"]})
+    ),
     _choosing("tool choice: one tool", {Setting.TOOL_CHOICE: {"required": ["edit"]}}),
     _choosing("tool choice: any tool", {Setting.TOOL_CHOICE: "required"}),
     _choosing("tool choice: none", {Setting.TOOL_CHOICE: "none"}),

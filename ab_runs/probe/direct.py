@@ -24,8 +24,8 @@ from ...proxy.server.listener import listen
 from ..calls.client import CallFailed, Client, Target, encode, open_client
 from ..calls.replies import RawReply
 from ..calls.scripted_replies import ScriptedReply
-from .checks import CHECKS, Check
-from .scorecard import Result, Scorecard
+from .checks import CHECKS, DirectCheck
+from .scorecard import CheckResult, Scorecard
 
 _SECONDS_A_CHECK = 20
 _PAUSE_SECONDS = {"bytewise": 0.002, "cut": 0.05}
@@ -74,7 +74,7 @@ class _Model:
 
 
 async def _stream(
-    request: web.Request, events: list[bytes], check: Check, arrival: _Arrival
+    request: web.Request, events: list[bytes], check: DirectCheck, arrival: _Arrival
 ) -> web.StreamResponse:
     if check.delivery == "cut":
         events = events[: len(events) // 2 + 1]
@@ -95,19 +95,19 @@ async def _stream(
 async def probe_directly(
     target: Target, address: Address, progress: Callable[[int], None]
 ) -> Scorecard:
-    model, results = _Model(), list[Result]()
+    model, results = _Model(), list[CheckResult]()
     async with listen(address, model.handle, Config()), open_client(target) as client:
         for number, check in enumerate(CHECKS):
             model.number, model.arrivals = number, []
             found = (await _run(client, model, check)).comparison(
                 [target.key] if target.key else []
             )
-            results.append(Result(check.name, found.verdict, found.reason, found.changes[:3]))
+            results.append(CheckResult(check.name, found.verdict, found.reason, found.changes[:3]))
             progress(1)
     return Scorecard("direct", results)
 
 
-async def _run(client: Client, model: _Model, check: Check) -> Examination:
+async def _run(client: Client, model: _Model, check: DirectCheck) -> Examination:
     api, is_streamed = client.target.api, check.delivery != "whole"
     talk = check.talk or Prompt(["Hello."])
     talk = replace(talk, system=f"Check {model.number} of the probe. {talk.system}".strip())
@@ -133,7 +133,9 @@ async def _run(client: Client, model: _Model, check: Check) -> Examination:
     return Examination(Verdict.UNVERIFIED, reason=failure)
 
 
-def _examine_reply(given: _Arrival, reply: RawReply, near: Endpoint, check: Check) -> Examination:
+def _examine_reply(
+    given: _Arrival, reply: RawReply, near: Endpoint, check: DirectCheck
+) -> Examination:
     if check.delivery != "cut":
         bodies, endpoints = (given.reply, reply.body), (given.endpoint, near)
         return examine(*bodies, endpoints, "response", _EXPECTED, has_asked_for_usage=False)

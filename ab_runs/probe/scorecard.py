@@ -7,7 +7,7 @@ import msgspec
 from ...integrity.verdicts import Change, Verdict
 
 
-class Result(msgspec.Struct, frozen=True):
+class CheckResult(msgspec.Struct, frozen=True):
     name: str
     verdict: Verdict
     reason: str | None = None
@@ -16,4 +16,4 @@ class Result(msgspec.Struct, frozen=True):
 
 class Scorecard(msgspec.Struct, frozen=True):
     evidence: Literal["direct", "statistical"]
-    checks: list[Result]
+    checks: list[CheckResult]

@@ -11,11 +11,11 @@ from functools import partial
 from ...integrity.dialects.prompts import OfferedTool, Prompt
 from ...integrity.dialects.transcript import Setting, ToolCall
 from ...integrity.verdicts import Verdict
-from ..calls import schemas
 from ..calls.client import CallFailed, Client, Target, open_client
+from ..calls.schemas import record_schema
 from ..experiment.statistics import ALPHA, Rate, exact_p
 from .checks import PRODUCT_WORDS
-from .scorecard import Result, Scorecard
+from .scorecard import CheckResult, Scorecard
 
 Found = tuple[Verdict, str]
 Check = Callable[[Client, "_Controls"], Awaitable[Found]]
@@ -29,7 +29,7 @@ _PASSWORD = "tulip7Harbor42x"
 _PERSON = "Maria Schmidt"
 _ECHO = "Repeat the user message exactly. Output nothing else."
 _EXAMPLE = "x = f(a, 1);"
-_NOTE = OfferedTool("note", "Store a note.", schemas.record(text={"type": "string"}))
+_NOTE = OfferedTool("note", "Store a note.", record_schema(text={"type": "string"}))
 
 
 class _Controls:
@@ -68,9 +68,9 @@ async def probe_statistically(
         controls.token_cost = await _token_cost(client, controls.word, 0)
         for name, check in checks_of(words).items():
             try:
-                results.append(Result(name, *await check(client, controls)))
+                results.append(CheckResult(name, *await check(client, controls)))
             except CallFailed as error:
-                results.append(Result(name, Verdict.UNVERIFIED, str(error)))
+                results.append(CheckResult(name, Verdict.UNVERIFIED, str(error)))
             progress(1)
     return Scorecard("statistical", results)
 

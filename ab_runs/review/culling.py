@@ -15,7 +15,7 @@ from ...proxy.ledger.times import timestamp
 from .job import Job
 from .places import Places
 from .repeats import repeats
-from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, Survivor, Verdict
+from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, SavedOpinion, Survivor
 
 
 def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
@@ -89,10 +89,10 @@ class _Culling:
             self._by_file[survivor.finding.file].append(survivor)
             self._drafted[id(survivor)] = survivor
 
-    def upheld(self, verdicts: Mapping[str, Verdict]) -> Iterator[Survivor]:
+    def upheld(self, verdicts: Mapping[str, SavedOpinion]) -> Iterator[Survivor]:
         for survivor in (self._drafted | {id(s): s for s in self._signed}).values():
             if survivor.sign_off == "unsigned" and self._job.verifier_model:
-                verdict = verdicts.get(self._job.verdict_key(survivor), Verdict("unverified"))
+                verdict = verdicts.get(self._job.verdict_key(survivor), SavedOpinion("unverified"))
                 if verdict.verification == "dropped":
                     self.dropped.append(Dropped("verifier", verdict.refutation, survivor.finding))
                     continue

@@ -18,7 +18,7 @@ _HEADER = re.compile(
 _BINARY = re.compile(r"^Binary files .* and (.*) differ$", re.MULTILINE)
 
 
-class Row(NamedTuple):
+class DiffRow(NamedTuple):
     text: str
     """This begins with the row's sign, or with a space."""
 
@@ -26,15 +26,15 @@ class Row(NamedTuple):
     """For a deleted row, this is the line that now follows its place."""
 
 
-class Hunk(NamedTuple):
+class FileHunk(NamedTuple):
     file: str
     start: int
     count_of_lines: int
-    rows: list[Row]
+    rows: list[DiffRow]
     deletes_the_file: bool
 
 
-def read_hunks(diff: str) -> Iterator[Hunk]:
+def read_hunks(diff: str) -> Iterator[FileHunk]:
     diff = _COLOUR.sub("", plain_lines(diff))
     if re.search(r"^@@@ ", diff, re.MULTILINE):
         raise InputError("--diff: a merge's combined diff cannot be read; diff against one parent")
@@ -51,7 +51,7 @@ def read_hunks(diff: str) -> Iterator[Hunk]:
         else:
             start, count = int(header["start"]), int(header["count"] or 1)
             rows = _rows(diff[header.end() : end], start, count)
-            yield Hunk(file, start, count, list(rows), is_deleted)
+            yield FileHunk(file, start, count, list(rows), is_deleted)
 
 
 def binary_files(diff: str) -> list[str]:
@@ -73,7 +73,7 @@ def _unquoted(name: str) -> str:
     return octets.decode(errors="replace")
 
 
-def _rows(body: str, start: int, count: int) -> Iterator[Row]:
+def _rows(body: str, start: int, count: int) -> Iterator[DiffRow]:
     # A hunk that leaves no line gives the number of the line before it.
     line = start if count else start + 1
     end = line + count
@@ -84,5 +84,5 @@ def _rows(body: str, start: int, count: int) -> Iterator[Row]:
             continue
         if not text.startswith(("+", "-", " ")) or (line >= end and text == "-- "):
             return
-        yield Row(text, line)
+        yield DiffRow(text, line)
         line += not text.startswith("-")

@@ -11,13 +11,13 @@ from ...integrity.rules.rule import Rule
 from ..calls.client import Client, Target
 from ..prompts import as_quoted_back
 from ..source_tree import SourceTree, clean_name
-from .job import Request
+from .job import DraftRequest
 from .places import Places
 from .state import SEVERITIES, Draft, Dropped
 
 
 async def draft(
-    client: Client, request: Request, tree: SourceTree, places: Places, rules: Sequence[Rule]
+    client: Client, request: DraftRequest, tree: SourceTree, places: Places, rules: Sequence[Rule]
 ) -> Draft:
     """Raises `CallFailed` or `Unreadable`."""
     answer = await client.ask(request.prompt)
@@ -52,7 +52,7 @@ def _replaced_lines(message: str, rules: Sequence[Rule]) -> dict[str, str]:
     return {line: original for line, original in originals.items() if line}
 
 
-def _completed(finding: Finding, request: Request) -> Finding:
+def _completed(finding: Finding, request: DraftRequest) -> Finding:
     severity = str(finding.severity).lower()
     return msgspec.structs.replace(
         finding,

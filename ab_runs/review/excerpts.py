@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.quotes import plain_lines
 from ..source_tree import SourceTree, clean_name, own_files
-from .diffs import Hunk, Row, binary_files, read_hunks
+from .diffs import DiffRow, FileHunk, binary_files, read_hunks
 
 _MOST_LINES = 300
 _MOST_ROWS = 3 * _MOST_LINES
@@ -23,7 +23,7 @@ class Excerpt(NamedTuple):
     scope: range
     """These are the lines that a finding may be about."""
 
-    rows: Sequence[Row] = ()
+    rows: Sequence[DiffRow] = ()
     """This is the part of the diff that belongs to those lines."""
 
     @property
@@ -36,7 +36,7 @@ class Excerpt(NamedTuple):
         return in_scope or any(row.line in lines for row in self.rows)
 
 
-class Subject:
+class ReviewedCode:
     """This is all that one run reviews."""
 
     def __init__(self, tree: SourceTree, paths: Sequence[Path], diff: str = "") -> None:
@@ -77,7 +77,7 @@ class Subject:
             except InputError as error:
                 self.skipped.append(f"{file}: {str(error).rpartition(': ')[2]}")
 
-    def _from_hunk(self, hunk: Hunk) -> Iterator[Excerpt]:
+    def _from_hunk(self, hunk: FileHunk) -> Iterator[Excerpt]:
         with errors_from(hunk.file):
             gone = clean_name(hunk.file).as_posix(), ""
             name, text = gone if hunk.deletes_the_file else self.tree.read(hunk.file)
@@ -111,7 +111,7 @@ def _pieces(name: str, lines: list[str], wanted: range) -> Iterator[Excerpt]:
         yield Excerpt(name, first, shown, scope)
 
 
-def _fits(hunk: Hunk, lines: list[str]) -> bool:
+def _fits(hunk: FileHunk, lines: list[str]) -> bool:
     """Spacing is ignored, because `git diff -w` ignores it too."""
     return all(
         "".join(row.text[1:].replace("\ufeff", "").split())

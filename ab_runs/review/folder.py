@@ -8,7 +8,7 @@ from pathlib import Path
 from ...integrity.errors import InputError
 from ..atomic_files import indented_json, load_versioned, make_private_folder, save_bytes
 from ..source_tree import Sweep
-from .hiding import Hider
+from .hiding import SavedStandIns
 from .job import Job
 from .report import write_reports
 from .state import VERSION, Review
@@ -18,7 +18,7 @@ _FILES = (".lock", "review.json", "review.v1.json", "review.md", "review.sarif",
 
 class ReviewFolder:
     def __init__(self, path: Path, job: Job, sweeps: Sequence[Sweep]) -> None:
-        self.path, self._sweeps, self._hider = path, sweeps, Hider(job)
+        self.path, self._sweeps, self._hider = path, sweeps, SavedStandIns(job)
         self._state, self._original = path / "review.json", path / "review.v1.json"
         saved = _load(self._state) or Review(fingerprint="", findings=[], dropped=[], failures=[])
         if saved.has_rules and not job.shield.rules:

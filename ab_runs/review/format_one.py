@@ -6,8 +6,8 @@ If that fingerprint is the job's, the outcome stands for every draft that did no
 import hashlib
 
 from .excerpts import Excerpt
-from .job import Job, Request
-from .state import Draft, Review, Survivor, Verdict
+from .job import DraftRequest, Job
+from .state import Draft, Review, SavedOpinion, Survivor
 
 
 def adopt_answers(review: Review, older: Review, job: Job) -> None:
@@ -30,7 +30,9 @@ def adopt_answers(review: Review, older: Review, job: Job) -> None:
         home = draft_of(finding.file, finding.line, finding.category)
         home.passed.append(Survivor(finding, survivor.ruling))
         if survivor.verification != "not asked":
-            review.verdicts.setdefault(job.verdict_key(survivor), Verdict(survivor.verification))
+            review.verdicts.setdefault(
+                job.verdict_key(survivor), SavedOpinion(survivor.verification)
+            )
     for dropped in older.dropped:
         finding = dropped.finding
         draft_of(finding.file, finding.line, finding.category).dropped.append(dropped)
@@ -42,7 +44,9 @@ def _was_shown(excerpt: Excerpt) -> bool:
     return bool(excerpt.text.strip() or not excerpt.rows)
 
 
-def _fit(request: Request, file: str, line: int, lens: str | None) -> tuple[bool, bool, bool, int]:
+def _fit(
+    request: DraftRequest, file: str, line: int, lens: str | None
+) -> tuple[bool, bool, bool, int]:
     first_line = request.excerpt.first_line
     return request.excerpt.file == file, request.lens == lens, first_line <= line, first_line
 

@@ -12,7 +12,7 @@ from ...integrity.evidence.findings import Finding
 from ...proxy.config.toml_file import Section, load_settings
 from ...proxy.text_files import read_source
 from ..source_tree import SourceTree, clean_name
-from .excerpts import Subject, lines_of
+from .excerpts import ReviewedCode, lines_of
 from .job import Job
 from .state import OUT_OF_SCOPE, Dropped, Review, Stage, Survivor
 
@@ -47,7 +47,7 @@ class GoldenFile(Section, frozen=True):
     max_false_findings: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
-class Outcome(msgspec.Struct):
+class DefectResult(msgspec.Struct):
     defect: Defect
 
     lost_at: Stage | Literal["drafter", "failed draft"] | None
@@ -62,7 +62,7 @@ class Score(msgspec.Struct):
     recall: float | None
     """This is None for a set of clean files alone."""
 
-    defects: list[Outcome]
+    defects: list[DefectResult]
 
     false_findings: list[Finding]
     """These survived, and are about no known defect."""
@@ -97,21 +97,21 @@ class GoldenSet:
             raise InputError(f"{name}: it has no lines from {defect.line} to {last}")
         return msgspec.structs.replace(defect, file=name)
 
-    def _subject(self) -> Subject:
+    def _subject(self) -> ReviewedCode:
         faulty = [defect.file for defect in self._defects]
         if both := set(faulty) & set(self._clean):
             raise InputError(f"{min(both)} is listed as clean, and has a defect")
         if not faulty and not self._clean:
             raise InputError("it names no file; add a [[defect]], or a list of clean files")
         if self._settings.diff:
-            return Subject(self._tree, [], read_source(self._settings.diff))
+            return ReviewedCode(self._tree, [], read_source(self._settings.diff))
         files = dict.fromkeys(faulty + self._clean)
-        return Subject(self._tree, [self._tree.root / file for file in files])
+        return ReviewedCode(self._tree, [self._tree.root / file for file in files])
 
     def score(self, review: Review, job: Job) -> Score:
         found = self._found(review.findings)
         outcomes = [
-            Outcome(defect, None, found[index].finding.claim)
+            DefectResult(defect, None, found[index].finding.claim)
             if index in found
             else self._miss(defect, review, job)
             for index, defect in enumerate(self._defects)
@@ -149,17 +149,17 @@ class GoldenSet:
             found |= dict.fromkeys(free[:1], survivor)
         return found
 
-    def _miss(self, defect: Defect, review: Review, job: Job) -> Outcome:
+    def _miss(self, defect: Defect, review: Review, job: Job) -> DefectResult:
         drops = [dropped for dropped in review.latest_drops if self._was_meant(defect, dropped)]
         if drops:
             furthest = min(drops, key=lambda dropped: _LAST_STAGE_FIRST.index(dropped.stage))
-            return Outcome(defect, furthest.stage, furthest.reason)
+            return DefectResult(defect, furthest.stage, furthest.reason)
         if not job.subject.covers(defect.file, defect.lines):
-            return Outcome(defect, "scope", OUT_OF_SCOPE)
+            return DefectResult(defect, "scope", OUT_OF_SCOPE)
         for key, request in job.requests.items():
             if key not in review.drafts and request.excerpt.file == defect.file:
-                return Outcome(defect, "failed draft", f"{request.label} has no draft")
-        return Outcome(defect, "drafter", "no draft has a finding about it")
+                return DefectResult(defect, "failed draft", f"{request.label} has no draft")
+        return DefectResult(defect, "drafter", "no draft has a finding about it")
 
     def _was_meant(self, defect: Defect, dropped: Dropped) -> bool:
         """Say whether a dropped finding was about this defect.

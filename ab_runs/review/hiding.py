@@ -22,7 +22,7 @@ from .state import Review
 _WORDED_FIELDS = {"quote", "claim", "missing", "reasoning", "reason", "source_line", "refutation"}
 
 
-class Hider:
+class SavedStandIns:
     def __init__(self, job: Job) -> None:
         config = job.shield.config
         restoring = tuple(msgspec.structs.replace(rule, restore=True) for rule in config.rules)

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from ...integrity.dialects.prompts import Prompt
 from ...integrity.evidence.gate import Strictness
-from ..calls import schemas
 from ..calls.client import Target
+from ..calls.schemas import choice_schema, finding_schema, record_schema, text_schema
 from ..calls.shield import Shield
 from ..prompts import presented, presented_change, prompt
-from .excerpts import Excerpt, Subject, lines_of
+from .excerpts import Excerpt, ReviewedCode, lines_of
 from .state import SEVERITIES, Survivor
 from .verifier import CONTEXT_LINES, question_about, shown_conventions
 
-_FINDING = schemas.finding(severity=schemas.choice(*SEVERITIES), reasoning=schemas.text(240))
-_SCHEMA = schemas.record(findings={"type": "array", "items": _FINDING, "maxItems": 5})
+_FINDING = finding_schema(severity=choice_schema(*SEVERITIES), reasoning=text_schema(240))
+_SCHEMA = record_schema(findings={"type": "array", "items": _FINDING, "maxItems": 5})
 
 
-class Request(NamedTuple):
+class DraftRequest(NamedTuple):
     """This asks for one draft: of one excerpt, through one lens."""
 
     excerpt: Excerpt
@@ -45,7 +45,7 @@ class Request(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     target: Target
-    subject: Subject
+    subject: ReviewedCode
     lenses: Sequence[str]
     match: Strictness
     verifier_model: str | None
@@ -53,9 +53,9 @@ class Job:
     shield: Shield
 
     @cached_property
-    def requests(self) -> dict[str, Request]:
+    def requests(self) -> dict[str, DraftRequest]:
         shown = ((excerpt, self._message(excerpt)) for excerpt in self.subject.excerpts)
-        requests = (Request(e, lens, message) for e, message in shown for lens in self.lenses)
+        requests = (DraftRequest(e, lens, message) for e, message in shown for lens in self.lenses)
         return {self._key_of(request): request for request in requests}
 
     @property
@@ -77,7 +77,7 @@ class Job:
     def fingerprint(self) -> str:
         return _digest(list(self.requests), self.match, self.verifier_model, self.conventions)
 
-    def _key_of(self, request: Request) -> str:
+    def _key_of(self, request: DraftRequest) -> str:
         asked = request.prompt
         return self._key(self.target.model, asked.system, asked.turns)
 

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, rule_on
 from ...integrity.redaction.credentials import without_secrets
-from .diffs import Row
-from .excerpts import Excerpt, Subject, lines_of
+from .diffs import DiffRow
+from .excerpts import Excerpt, ReviewedCode, lines_of
 from .state import Anchor, Survivor
 
 _NEIGHBOURS = 3
 
 
 class Places:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: ReviewedCode) -> None:
         self._subject = subject
         self._listing = cache(self._read_listing)
 
@@ -64,24 +64,26 @@ class Places:
     def _read_listing(self, file: str, deleted: bool) -> "_Listing":
         lines = lines_of(self._subject.source(file))
         if not deleted:
-            return _Listing([Row(text, n) for n, text in enumerate(lines, start=1)], deleted)
+            return _Listing([DiffRow(text, n) for n, text in enumerate(lines, start=1)], deleted)
         rows = (row for e in self._subject.by_file.get(file, ()) for row in _deleted_rows(e))
-        return _Listing([Row(text, min(line, len(lines))) for text, line in rows], deleted)
+        return _Listing([DiffRow(text, min(line, len(lines))) for text, line in rows], deleted)
 
 
-def _deleted_rows(excerpt: Excerpt) -> list[Row]:
+def _deleted_rows(excerpt: Excerpt) -> list[DiffRow]:
     """Return the deleted rows, with a gap in place of every other row.
 
     The gaps keep a quote from running from one deletion into the next.
     """
-    gap = Row("\0", 0)
-    return [Row(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows] + [gap]
+    gap = DiffRow("\0", 0)
+    return [DiffRow(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows] + [
+        gap
+    ]
 
 
 class _Listing:
     """These are the lines that a quote may come from, each with its place in the file."""
 
-    def __init__(self, rows: Sequence[Row], is_deleted: bool) -> None:
+    def __init__(self, rows: Sequence[DiffRow], is_deleted: bool) -> None:
         self._rows, self._is_deleted = rows, is_deleted
         self.digests = [_digest(row.text) for row in rows]
 

@@ -7,7 +7,7 @@ from ...integrity.evidence.gate import CAVEAT
 from ..atomic_files import indented_json, save_bytes
 from ..prompts import fenced
 from ..reports.markdown import escape, table
-from ..sarif import Notice, sarif
+from ..sarif import SarifNotice, sarif
 from ..source_tree import Sweep
 from .state import Review, Survivor
 
@@ -51,13 +51,13 @@ def _properties(survivor: Survivor) -> dict[str, str]:
     return {"signOff": survivor.sign_off, "verifier": survivor.verification, **deleted}
 
 
-def _gaps(review: Review) -> Iterator[Notice]:
-    yield from (Notice("error", "Not reviewed", failure) for failure in review.failures)
+def _gaps(review: Review) -> Iterator[SarifNotice]:
+    yield from (SarifNotice("error", "Not reviewed", failure) for failure in review.failures)
     for survivor in review.findings:
         if (survivor.verification, survivor.sign_off) == ("unverified", "unsigned"):
             place = f"{survivor.finding.file}:{survivor.finding.line}"
-            yield Notice("warning", "Not verified", f"{place}: the verifier gave no verdict")
-    yield from (Notice("note", "Skipped", file) for file in review.skipped)
+            yield SarifNotice("warning", "Not verified", f"{place}: the verifier gave no verdict")
+    yield from (SarifNotice("note", "Skipped", file) for file in review.skipped)
 
 
 def _finding(survivor: Survivor) -> list[str]:

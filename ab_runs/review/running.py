@@ -12,13 +12,13 @@ from .folder import ReviewFolder
 from .format_one import adopt_answers
 from .job import Job
 from .places import Places
-from .state import Survivor, Verdict
+from .state import SavedOpinion, Survivor
 from .verifier import verify
 
 _AT_A_TIME = 6
 
 
-class Run:
+class ReviewRun:
     def __init__(self, job: Job, folder: ReviewFolder) -> None:
         self._job, self._folder, self._review = job, folder, folder.review
         self._places = Places(job.subject)
@@ -74,7 +74,7 @@ class Run:
                 client, survivor.finding, source, job.conventions, diff=diff, rules=job.shield.rules
             )
             if opinion.verdict:
-                self._review.verdicts[key] = Verdict(
+                self._review.verdicts[key] = SavedOpinion(
                     "kept" if opinion.verdict == "keep" else "dropped", opinion.refutation
                 )
                 self._folder.save()

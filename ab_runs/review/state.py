@@ -66,7 +66,7 @@ class Draft(msgspec.Struct):
     dropped: list[Dropped] = []
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class SavedOpinion(msgspec.Struct, frozen=True):
     verification: Literal["kept", "unverified", "dropped"]
     refutation: str = ""
 
@@ -89,7 +89,7 @@ class Review(msgspec.Struct, kw_only=True):
     """These are signed, but their lines are gone or were not under review in the latest run."""
 
     drafts: dict[str, Draft] = {}
-    verdicts: dict[str, Verdict] = {}
+    verdicts: dict[str, SavedOpinion] = {}
     """Each is filed under a digest of the request that it answers."""
 
     has_rules: bool = False

@@ -13,14 +13,14 @@ from ...integrity.evidence.findings import Finding
 from ...integrity.jsontext.values import as_object
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.text import find_matches, replaced
-from ..calls import schemas
 from ..calls.client import Client
+from ..calls.schemas import choice_schema, record_schema, text_schema
 from ..calls.shield import knowing_values
 from ..prompts import decisions_on, presented, presented_change, prompt
 
 CONTEXT_LINES = 40
 _DETAILS = ("category", "severity", "reasoning")
-_SCHEMA = schemas.record(refutation=schemas.text(240), verdict=schemas.choice("keep", "drop"))
+_SCHEMA = record_schema(refutation=text_schema(240), verdict=choice_schema("keep", "drop"))
 
 
 class Opinion(NamedTuple):

@@ -67,7 +67,7 @@ def review(
     Example:
       hopdiff review src --verify --base-url http://127.0.0.1:8080/v1 --model m
     """
-    from ...ab_runs.review.excerpts import Subject
+    from ...ab_runs.review.excerpts import ReviewedCode
     from ...ab_runs.review.folder import open_folder
     from ...ab_runs.review.golden import GoldenSet
     from ...ab_runs.review.job import Job
@@ -79,7 +79,7 @@ def review(
         raise click.UsageError("--golden takes no paths, --diff, --sweep, --sign-off or --revisit")
     known = GoldenSet(golden) if golden else None
     changes = read_source(diff) if diff else ""
-    subject = known.subject if known else Subject(SourceTree(root), paths, changes)
+    subject = known.subject if known else ReviewedCode(SourceTree(root), paths, changes)
     verifier = verifier_model or (target.model if verify else None)
     notes = read_text(conventions) if conventions else ""
     shield = click.get_current_context().with_resource(options.shield_of(config))
@@ -98,10 +98,10 @@ def review(
 
 
 def _bring_up_to_date(folder: "ReviewFolder", job: "Job", max_drafts: int) -> None:
-    from ...ab_runs.review.running import Run
+    from ...ab_runs.review.running import ReviewRun
     from ..views.progress import progress_bar
 
-    run = Run(job, folder)
+    run = ReviewRun(job, folder)
     with progress_bar("Drafting", lambda: len(run.missing)) as advance:
         run.finish(max_drafts, advance)
 
