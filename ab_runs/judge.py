@@ -18,10 +18,16 @@ from ..integrity.evidence.grounding import has_only_reserved_addresses, is_groun
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
 from ..integrity.rules.rule import Rule
-from .calls.client import CallFailed, Client
-from .calls.replies import ModelAnswer
-from .calls.schemas import choice_schema, record_schema, text_schema
-from .prompts import as_quoted_back, decisions_on, presented, prompt
+from .client import CallFailed, Client, ModelAnswer
+from .prompts import (
+    as_quoted_back,
+    choice_schema,
+    decisions_on,
+    presented,
+    prompt,
+    record_schema,
+    text_schema,
+)
 
 _HEADING = "The text:"
 _SCHEMA = record_schema(verdict=choice_schema("PASS", "BLOCK"), quote=text_schema(200))

@@ -1,16 +1,21 @@
-"""Count a run's trials by arm, and compare the arms."""
+"""Count a run's trials by arm, compare the arms, and hold them to the decision rules."""
 
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from statistics import median
 
 import msgspec
+from msgspec.structs import replace
 
 from ...integrity.verdicts import Verdict
+from ...proxy.exchange import Exchange
+from ...proxy.http.headers import Headers
 from . import statistics
-from .measures import failure_rate, measures
 from .run_folder import Plan, Trial
+from .spec import Decision
+from .statistics import Rate
 
 
 class Counts(msgspec.Struct, frozen=True):
@@ -127,3 +132,130 @@ def _rounded(interval: tuple[float, float]) -> tuple[float, float]:
 
 def _rounded_p(p: float) -> float:
     return round(p, 4) if p >= 0.01 else float(f"{p:.4g}")
+
+
+_LOWER_IS_BETTER = ("fabricated", "false-blocks", "missed-blocks", "ungrounded-blocks")
+_SCORED = ("clean", "fabricated")
+
+
+class DecisionResult(msgspec.Struct, frozen=True):
+    rule: str
+    passed: bool
+    measured: str
+
+
+def _rate(flags: Iterable[bool]) -> Rate:
+    listed = list(flags)
+    return Rate(sum(listed), len(listed))
+
+
+def failure_rate(plan: Plan, trials: Sequence[Trial]) -> Rate:
+    """Arms are compared on their fabrications, or else on answers that were not as expected."""
+    scored = (trial for trial in trials if trial.outcome in _SCORED)
+    if plan.task == "audit":
+        return _rate(trial.outcome == "fabricated" for trial in scored)
+    return _rate(not trial.as_expected for trial in scored)
+
+
+def measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> dict[str, Rate]:
+    """With `strictly`, a trial with no answer counts against its arm. Otherwise it is left out."""
+    cases = {case.name: case for case in plan.cases}
+    counted = [trial for trial in trials if strictly or trial.outcome in _SCORED]
+    if plan.task == "audit":
+        labelled = (t for t in counted if cases[t.case].expected is not None)
+        return {
+            "fabricated": _rate(trial.outcome != "clean" for trial in counted),
+            "as-expected": _rate(bool(trial.as_expected) for trial in labelled),
+        }
+    if plan.task == "judge":
+        real, clean = (
+            [t for t in counted if cases[t.case].expected == e] for e in ("block", "pass")
+        )
+        return {
+            "real-blocked": _rate(trial.answer == "block" for trial in real),
+            "clean-passed": _rate(trial.answer == "pass" for trial in clean),
+            "false-blocks": _rate(trial.answer != "pass" for trial in clean),
+            "missed-blocks": _rate(trial.answer != "block" for trial in real),
+            "ungrounded-blocks": _rate(
+                trial.grounded is False or not trial.answer for trial in counted
+            ),
+        }
+    found = {}
+    for suffix, by_gate, by_verifier in [("-by-gate", 1, 0), ("-by-verifier", 0, 1), ("", 1, 1)]:
+        removed: dict[str | None, list[bool]] = {"keep": [], "drop": []}
+        for trial in trials:  # As in a review, a finding stays when the verifier fails.
+            case = cases[trial.case]
+            by_either = (by_gate and not case.passes_gate) or (
+                by_verifier and trial.answer == "drop"
+            )
+            is_lost = strictly and trial.outcome not in _SCORED and case.expected == "keep"
+            removed[case.expected].append(bool(by_either or is_lost))
+        found[f"real-kept{suffix}"] = _rate(not flag for flag in removed["keep"])
+        found[f"invented-removed{suffix}"] = _rate(removed["drop"])
+    return found
+
+
+def decide(
+    decision: Decision, by_arm: Mapping[str, Mapping[str, Rate]], has_answered: bool
+) -> DecisionResult:
+    """Say whether a decision rule holds.
+
+    It never holds for an arm that gave no answer, even if the other arm gave none either.
+    """
+    rate = by_arm[decision.arm][decision.measure]
+    measured, holds = f"{rate.hits}/{rate.out_of}", has_answered and rate.out_of > 0
+    if decision.no_worse_than:
+        other = by_arm[decision.no_worse_than][decision.measure]
+        lead = rate.hits * other.out_of - other.hits * rate.out_of
+        is_no_worse = lead <= 0 if decision.measure in _LOWER_IS_BETTER else lead >= 0
+        holds = holds and other.out_of > 0 and is_no_worse
+        bar = f"no worse than {decision.no_worse_than}"
+        measured += f" against {other.hits}/{other.out_of}"
+    elif decision.at_least is not None:
+        holds = holds and rate.share >= decision.at_least
+        bar = f"at least {decision.at_least * 100:g}%"
+    else:
+        assert decision.at_most is not None
+        holds = holds and rate.share <= decision.at_most
+        bar = f"at most {decision.at_most * 100:g}%"
+    return DecisionResult(f"{decision.arm}: {decision.measure} {bar}", holds, measured)
+
+
+CACHED = "the reply came from a cache"
+_SURELY_RANDOM_CHARS = 28
+_HIT = re.compile(r"(?i)\bhit\b|^true$")
+
+
+def is_cache_hit(headers: Headers, exchange: Exchange) -> bool:
+    says_so = any("cache" in name.lower() and _HIT.search(value) for name, value in headers.items())
+    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.attempts
+    return bool(
+        says_so or never_left or headers.get("Age", "0") != "0" or "x-litellm-cache-key" in headers
+    )
+
+
+def without_cached_scores(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
+    """Return the trials, with those whose reply came from a cache marked as unscored.
+
+    A reply also counts as cached if the same case has already had one with the same id and text.
+    But some servers give every reply the same id, so a short id counts only if the run has seen
+    other ids from that API.
+    """
+    apis, ids = {arm.name: arm.api for arm in plan.arms}, defaultdict[str, set[str]](set)
+    for trial in trials:
+        ids[apis[trial.arm]].update(filter(None, [trial.reply_id]))
+    seen, settled = set[object](), []
+    for trial in trials:
+        is_telling = (
+            len(ids[apis[trial.arm]]) > 1 or len(trial.reply_id or "") >= _SURELY_RANDOM_CHARS
+        )
+        reply = trial.case, trial.reply_id, trial.reply
+        is_cached = trial.cache_hit or bool(trial.reply_id and is_telling and reply in seen)
+        seen.add(reply)
+        settled.append(_unscored(trial) if is_cached and trial.outcome != "error" else trial)
+    return settled
+
+
+def _unscored(trial: Trial) -> Trial:
+    ungraded = replace(trial, partial=False, cause=None, findings=[], answer=None, as_expected=None)
+    return replace(ungraded, outcome="unscored", problem=CACHED, cache_hit=True)

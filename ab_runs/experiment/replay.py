@@ -25,7 +25,7 @@ from ...proxy.diagnosis.blame.carriers import Carriers
 from ...proxy.diagnosis.tap_texts import stored_body, stored_tap_texts, stored_transcript
 from ...proxy.ledger.reader import Filters, Reader, open_ledger
 from ...proxy.ledger.records import Record
-from ..calls.client import encode
+from ..client import encode
 from .spec import ArmSpec, CaseSpec
 
 _CAP_THAT_IS_REQUIRED = f"{Setting.MAX_TOKENS} added"

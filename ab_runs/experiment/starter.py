@@ -10,7 +10,7 @@ from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
 from ...proxy.config.locations import is_url, shown
 from ..atomic_files import save_bytes
-from ..demo import SOURCE_NAME, source_text
+from ..prompts import SAMPLE_NAME, sample_source
 
 _HEAD = """\
 # {command}
@@ -78,9 +78,9 @@ def write_starter(
 
 def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
     if not files:
-        files = [spec.with_name(SOURCE_NAME)]
+        files = [spec.with_name(SAMPLE_NAME)]
         if not files[0].exists():
-            files[0].write_text(source_text(), "utf-8")
+            files[0].write_text(sample_source(), "utf-8")
     return [Path(os.path.relpath(file, spec.parent)).as_posix() for file in files]
 
 

@@ -11,11 +11,10 @@ from functools import partial
 from ...integrity.dialects.prompts import OfferedTool, Prompt
 from ...integrity.dialects.transcript import Setting, ToolCall
 from ...integrity.verdicts import Verdict
-from ..calls.client import CallFailed, Client, Target, open_client
-from ..calls.schemas import record_schema
+from ..client import CallFailed, Client, Target, open_client
 from ..experiment.statistics import ALPHA, Rate, exact_p
-from .checks import PRODUCT_WORDS
-from .scorecard import CheckResult, Scorecard
+from ..prompts import record_schema
+from . import PRODUCT_WORDS, CheckResult, Scorecard
 
 Found = tuple[Verdict, str]
 Check = Callable[[Client, "_Controls"], Awaitable[Found]]

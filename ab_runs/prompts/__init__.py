@@ -1,6 +1,6 @@
-"""Read the prompts that hopdiff sends, and put a user's files into them where rules can reach.
+"""Put together what hopdiff asks of models: its prompts, a user's files, and answers' schemas.
 
-The prompts are text files here, and nothing else is read.
+The prompts are text files here, and nothing else is read. A file is shown where rules can reach it.
 """
 
 import re
@@ -9,17 +9,25 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from ...integrity.edits import Edit, apply_edits
+from ...integrity.jsontext.values import Json
 from ...integrity.markdown import code_block
 from ...integrity.printed.origins import DATA, Kind, kind_of_file
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import dry_run
 from ...integrity.scrubbing.text import Decisions, watch
 
+SAMPLE_NAME = "agent.js"
+
 _FENCE = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)")
 
 
 def prompt(name: str) -> str:
     return files(__name__).joinpath(f"{name}.txt").read_text("utf-8").strip()
+
+
+def sample_source() -> str:
+    """Return the file that the demo and a first spec audit."""
+    return files(__name__).joinpath(SAMPLE_NAME).read_text("utf-8")
 
 
 def fenced(name: str, text: str) -> str:
@@ -89,3 +97,27 @@ def as_quoted_back(message: str, rules: Sequence[Rule]) -> str:
     plain = {rule.name for rule in rules if not rule.stand_ins}
     edits: Sequence[Edit] = decisions_on(message, rules).edits if plain else ()
     return apply_edits(message, (edit for edit in edits if edit.rule in plain))
+
+
+def record_schema(**properties: Json) -> Json:
+    """A model writes the properties in the order given here."""
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def text_schema(longest: int) -> Json:
+    return {"type": "string", "maxLength": longest}
+
+
+def choice_schema(*values: str) -> Json:
+    return {"type": "string", "enum": list(values)}
+
+
+def finding_schema(**more: Json) -> Json:
+    return record_schema(
+        quote={"type": "string"},
+        line={"type": "integer"},
+        file=text_schema(200),
+        claim=text_schema(120),
+        **more,
+    )

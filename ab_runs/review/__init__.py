@@ -4,5 +4,5 @@ What models and people said is saved, and never thrown away: each draft, each op
 verifier and each sign-off. The list of findings is worked out from those on every run, so a run
 asks only for what is not yet there.
 
-This package calls through `calls`, reads the source tree, and writes only into its own folder.
+A review reads the source tree, and writes only into its own folder.
 """

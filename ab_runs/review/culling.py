@@ -7,14 +7,15 @@ leaving it out of a new draft or by refuting it.
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from ...integrity.evidence.citations.wording import Wording
 from ...integrity.evidence.quotes import Match
 from ...proxy.ledger.times import timestamp
 from .job import Job
 from .places import Places
-from .repeats import repeats
 from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, SavedOpinion, Survivor
 
 
@@ -136,3 +137,35 @@ def _with_history(latest: list[Dropped], before: list[Dropped]) -> list[Dropped]
 
 def _identity(dropped: Dropped) -> object:
     return dropped.stage, dropped.finding
+
+
+# Any finding may have these words, so sharing them says nothing.
+_COMMON = Wording(
+    """possible possibly potential potentially likely code line variable value function method call
+    cause lead result issue problem bug error use used here missing"""
+).stems
+
+
+def share_lines(one: Survivor, other: Survivor) -> bool:
+    return (
+        one.finding.file == other.finding.file
+        and one.quotes_deleted_lines == other.quotes_deleted_lines
+        and one.lines.start < other.lines.stop
+        and other.lines.start < one.lines.stop
+    )
+
+
+def repeats(one: Survivor, other: Survivor) -> bool:
+    """Most of the telling words of the shorter claim must be in the other."""
+    if not share_lines(one, other):
+        return False
+    if _stems(one.finding.claim) == _stems(other.finding.claim):
+        return True
+    untelling = _COMMON | _stems(one.finding.quote) | _stems(other.finding.quote)
+    ours, theirs = (_stems(survivor.finding.claim) - untelling for survivor in (one, other))
+    return 2 * len(ours & theirs) > min(len(ours), len(theirs))
+
+
+@lru_cache(maxsize=4096)
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(Wording(text).stems)

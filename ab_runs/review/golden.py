@@ -12,8 +12,8 @@ from ...integrity.evidence.findings import Finding
 from ...proxy.config.toml_file import Section, load_settings
 from ...proxy.text_files import read_source
 from ..source_tree import SourceTree, clean_name
-from .excerpts import ReviewedCode, lines_of
 from .job import Job
+from .reviewed_code import ReviewedCode, lines_of
 from .state import OUT_OF_SCOPE, Dropped, Review, Stage, Survivor
 
 _LAST_STAGE_FIRST: tuple[Stage, ...] = ("verifier", "duplicate", "scope", "gate")

@@ -14,8 +14,8 @@ from ...integrity.jsontext.values import Json
 from ...integrity.restoring.tokens import Tokens
 from ...integrity.rules.stand_ins import StandIn
 from ...integrity.scrubbing.text import every_match
-from ..calls.shield import knowing_values
 from ..prompts import decisions_on
+from ..shield import knowing_values
 from .job import Job
 from .state import Review
 

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, rule_on
 from ...integrity.redaction.credentials import without_secrets
-from .diffs import DiffRow
-from .excerpts import Excerpt, ReviewedCode, lines_of
+from .reviewed_code import DiffRow, Excerpt, ReviewedCode, lines_of
 from .state import Anchor, Survivor
 
 _NEIGHBOURS = 3

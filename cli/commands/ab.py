@@ -91,7 +91,7 @@ def run(
     from ...ab_runs.experiment import runner
     from ...ab_runs.experiment.planning import load_experiment
     from ...ab_runs.experiment.run_folder import RunFolder
-    from ...ab_runs.experiment.warnings import warnings_before
+    from ...ab_runs.experiment.runner import warnings_before
     from ...proxy.reporting.terminal import printable
     from ..views.progress import progress_bar
 
@@ -137,7 +137,7 @@ def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
     Example:
       hopdiff ab score runs/first --match exact
     """
-    from ...ab_runs.experiment.rescoring import score_again
+    from ...ab_runs.experiment.grading import score_again
     from ...ab_runs.experiment.run_folder import RunFolder
 
     score_again(RunFolder(folder), match)
@@ -145,9 +145,8 @@ def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
 
 
 def _report(path: Path, as_json: bool) -> bool:
+    from ...ab_runs.experiment.report import build_report, write_report
     from ...ab_runs.experiment.run_folder import RunFolder
-    from ...ab_runs.reports.content import build_report
-    from ...ab_runs.reports.files import write_report
     from ..views.experiments import print_report
 
     folder = RunFolder(path)

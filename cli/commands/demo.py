@@ -6,7 +6,7 @@ from .. import options
 from ..views.raw import print_json
 
 if TYPE_CHECKING:
-    from ...ab_runs.calls.client import Target
+    from ...ab_runs.client import Target
 
 
 @click.command()
@@ -28,10 +28,8 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     import sys
     from contextlib import nullcontext
 
-    from ...ab_runs.demo import auditor
-    from ...ab_runs.demo.hidden_router import run_hidden_router
-    from ...ab_runs.demo.incident import run_incident
-    from ...ab_runs.experiment.arms import Recording
+    from ...ab_runs.demo import run_hidden_router, run_incident, serving
+    from ...ab_runs.experiment.trials import Recording
     from ...proxy.config.locations import demo_store
     from ..views.demo import introduce, print_hidden_router, suggest_next
     from ..views.experiments import print_report
@@ -40,7 +38,7 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     log = introduce(stream, target.model if target else None)
 
     async def play() -> None:
-        async with nullcontext(target) if target else auditor.serving() as model:
+        async with nullcontext(target) if target else serving() as model:
             report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
             if as_json:
                 print_json(report.summary)

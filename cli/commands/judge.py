@@ -7,7 +7,7 @@ from .. import options
 from ..views.raw import print_json
 
 if TYPE_CHECKING:
-    from ...ab_runs.calls.client import Target
+    from ...ab_runs.client import Target
     from ...proxy.config.settings import Config
 
 
@@ -46,7 +46,7 @@ def judge(
     """
     import asyncio
 
-    from ...ab_runs.calls.client import open_shielded_client
+    from ...ab_runs.client import open_shielded_client
     from ...ab_runs.judge import Judge, Judgement
     from ...integrity.errors import errors_from
     from ...integrity.rules.pattern import Pattern

@@ -6,7 +6,7 @@ from .. import options
 from ..views.raw import print_json
 
 if TYPE_CHECKING:
-    from ...ab_runs.calls.client import Target
+    from ...ab_runs.client import Target
 
 
 @click.command()
@@ -31,7 +31,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     import asyncio
 
     from ...ab_runs.probe import direct, statistical
-    from ...ab_runs.probe.checks import CHECKS
+    from ...ab_runs.probe.direct import CHECKS
     from ...proxy.config.addresses import Address
     from ..views.checks import print_scorecard
     from ..views.progress import progress_bar

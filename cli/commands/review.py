@@ -8,7 +8,7 @@ from .. import options
 from ..views.raw import print_json
 
 if TYPE_CHECKING:
-    from ...ab_runs.calls.client import Target
+    from ...ab_runs.client import Target
     from ...ab_runs.review.folder import ReviewFolder
     from ...ab_runs.review.golden import GoldenSet
     from ...ab_runs.review.job import Job
@@ -67,10 +67,10 @@ def review(
     Example:
       hopdiff review src --verify --base-url http://127.0.0.1:8080/v1 --model m
     """
-    from ...ab_runs.review.excerpts import ReviewedCode
     from ...ab_runs.review.folder import open_folder
     from ...ab_runs.review.golden import GoldenSet
     from ...ab_runs.review.job import Job
+    from ...ab_runs.review.reviewed_code import ReviewedCode
     from ...ab_runs.source_tree import SourceTree
     from ...proxy.text_files import read_source, read_text
     from ..views.review import log_dropped, sign_off_each

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import click
 
-from ...ab_runs.demo.hidden_router import Scene
+from ...ab_runs.demo import Scene
 from ...proxy.reporting.log import Log, LogEvent
 from ...proxy.reporting.terminal import EventPrinter, printable
 

@@ -4,7 +4,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ...ab_runs.reports.content import Report
+from ...ab_runs.experiment.report import Report
 from ...proxy.reporting.terminal import make_console, printable
 
 _MOST_EXHIBITS = 5

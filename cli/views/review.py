@@ -7,10 +7,9 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from ...ab_runs.review.folder import ReviewFolder
+from ...ab_runs.review.culling import share_lines
+from ...ab_runs.review.folder import ReviewFolder, about, tally
 from ...ab_runs.review.golden import Score
-from ...ab_runs.review.repeats import share_lines
-from ...ab_runs.review.report import about, tally
 from ...ab_runs.review.state import Review, Survivor
 from ...proxy.reporting.terminal import make_console, printable
 

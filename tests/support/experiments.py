@@ -3,7 +3,7 @@
 import json
 import re
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 
 CASE = '[[case]]\nname = "loop"\nfiles = ["a.js"]\n'
 

@@ -6,7 +6,7 @@ import re
 
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 
 from .commands import hopdiff_here
 

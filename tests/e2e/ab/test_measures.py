@@ -2,7 +2,7 @@
 
 import json
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.commands import hopdiff
 from support.experiments import arm
 

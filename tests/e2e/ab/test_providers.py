@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import APIS
 from support.commands import hopdiff
 from support.experiments import CASE, arm

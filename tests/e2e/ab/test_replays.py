@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.proxy.config.settings import RouteSettings
 from hopdiff.proxy.routes import Route

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from hopdiff.ab_runs import run_experiment
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import ALL_APIS, LOOP, ask
 from support.commands import hopdiff_here, modes_in
 from support.experiments import CASE, arm

@@ -9,10 +9,10 @@ from functools import partial
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.ab_runs.experiment.planning import load_experiment
 from hopdiff.ab_runs.experiment.run_folder import RunFolder
 from hopdiff.ab_runs.experiment.runner import pending
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import InputError
 from support.bodies import CASES
 from support.commands import HOPDIFF, hopdiff

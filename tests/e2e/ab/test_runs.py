@@ -6,7 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import ALL_APIS
 from support.commands import hopdiff
 from support.experiments import CASE, arm

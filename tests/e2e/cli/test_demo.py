@@ -1,4 +1,4 @@
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.config.locations import demo_store
 from support.commands import hopdiff
 from support.ledgers import records

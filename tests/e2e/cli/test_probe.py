@@ -4,7 +4,7 @@ import re
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
 from support.bodies import ALL_APIS
 from support.commands import hopdiff

@@ -4,7 +4,7 @@ import json
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.reviews import finding, sign_offs
 
 

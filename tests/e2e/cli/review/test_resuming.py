@@ -6,7 +6,7 @@ import signal
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import LOOP
 from support.commands import HOPDIFF, PIPE
 from support.proxies import until

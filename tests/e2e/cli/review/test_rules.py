@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.commands import modes_in
 from support.proxies import NAMES, RESTORED_NAMES, THREE_RULES
 from support.reviews import PRIVATE_FILES, finding, quoting_the_private_line, sign_offs

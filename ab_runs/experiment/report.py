@@ -1,14 +1,17 @@
-"""Build the tables, notes and exhibits of a report, as plain text."""
+"""Build a run's report as plain text, and write it as Markdown and as self-contained HTML."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ..experiment.caching import without_cached_scores
-from ..experiment.conclusion import in_points
-from ..experiment.counts import Counts
-from ..experiment.run_folder import Plan, Trial
-from ..experiment.summary import Summary, summarise
+import jinja2
+
+from ..atomic_files import save_bytes
+from ..report_formats import escape, table
+from .counts import Counts, without_cached_scores
+from .run_folder import Plan, Trial
+from .summary import Summary, in_points, summarise
 
 Rows = list[list[str]]
 """The first row is the heading."""
@@ -192,3 +195,20 @@ def _exhibits(trials: Sequence[Trial]) -> list[Exhibit]:
         if (ruling := graded.ruling).fabricated
     )
     return [Exhibit(*fields, times) for fields, times in found.most_common()]
+
+
+def write_report(report: Report, folder: Path) -> None:
+    blocks = [f"**{escape(report.summary.conclusion.text)}**"]
+    blocks += [f"> **{escape(warning)}**" for warning in report.warnings]
+    for title, rows in report.tables.items():
+        blocks += [f"## {title}", table(rows)]
+    blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))
+    if report.exhibits:
+        rows = [["Arm", "Cause", "Place", "Quoted", "In the source", "Times"]]
+        blocks += ["## Fabrications", table(rows + [list(map(str, e)) for e in report.exhibits])]
+    save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    save_bytes(
+        folder / "report.html", pages.get_template("report.html").render(report._asdict()).encode()
+    )

@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.ab_runs.experiment.case_files import read_cases, read_sources
+from hopdiff.ab_runs.experiment.spec import read_cases, read_sources
 from hopdiff.integrity import InputError
 
 TABLE = 'name,files,fabricated_if\none,a.js;b.js,"never, ever"\n\n,c.js,\n'

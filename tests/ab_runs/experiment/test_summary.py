@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from hopdiff.ab_runs.experiment.equivalence import are_alike
 from hopdiff.ab_runs.experiment.run_folder import Plan, PlannedArm, PlannedCase, Trial
-from hopdiff.ab_runs.experiment.statistics import Rate
+from hopdiff.ab_runs.experiment.statistics import Rate, are_alike
 from hopdiff.ab_runs.experiment.summary import summarise
 from hopdiff.integrity import Verdict
 

@@ -1,0 +1,316 @@
+"""Call a model in any API, with back-off and a cap on calls, and read what comes back.
+
+What differs between APIs comes from their dialects. No key is ever shown or saved.
+"""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+import aiohttp
+from multidict import CIMultiDict
+
+from ..integrity import content_encoding
+from ..integrity.dialects.dialect import Dialect
+from ..integrity.dialects.payloads import read_payload
+from ..integrity.dialects.prompts import Prompt
+from ..integrity.dialects.registry import DEFAULT_API, DIALECTS, PROVIDERS, Api
+from ..integrity.dialects.transcript import StopReason, Text, Transcript
+from ..integrity.errors import InputError, Unreadable
+from ..integrity.jsontext.node import ABSENT, Node
+from ..integrity.jsontext.unicode import well_formed
+from ..integrity.jsontext.values import Json, as_object, spell
+from ..integrity.redaction.credentials import without_secrets
+from ..proxy.config.addresses import parse_url
+from ..proxy.config.settings import Limits, OutboundSettings, RouteSettings
+from ..proxy.http.headers import EXPERIMENT, REFUSED, Headers, encoding_of
+from ..proxy.http.refusals import Refusal
+from ..proxy.reporting.log import Log
+from ..proxy.routes import below
+from ..proxy.server.proxy import Server
+from ..proxy.server.upstream import Upstream
+from .shield import Shield
+
+_LONGEST_WAIT = 120
+_OUTBOUND = OutboundSettings(proxy="environment")
+_SHORTEST_SECRET = 8
+_ALSO_FINISHED = ("eos", "eos_token", "end", "end_turn", "stop_sequence", "complete")
+"""Compatible servers use these words for an ordinary ending."""
+
+
+class CallFailed(InputError):
+    """A call gave no answer. The message is safe to show, because it holds no API key."""
+
+
+class OutOfCalls(Exception):
+    pass
+
+
+@dataclass
+class Budget:
+    """The clients of one run share this allowance of calls. A retry counts as a call."""
+
+    calls_left: float = float("inf")
+    retries: int = 2
+
+
+@dataclass(frozen=True)
+class Target:
+    base_url: str
+    model: str
+    api: Api = DEFAULT_API
+    api_key_env: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sampling: Mapping[str, Json] = field(default_factory=dict)
+    stream: bool = False
+
+    schema: bool = False
+    """This says whether to ask for an answer that fits a JSON schema. Small models need that."""
+
+    other_secrets: Sequence[str] = field(default=(), repr=False)
+    """`conceal` hides these too, so that every arm of a run hides the same values."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.api]
+
+    @property
+    def key(self) -> str:
+        return key_in(self.api_key_env)
+
+    def for_an_experiment(self) -> "Target":
+        return replace(self, headers={**self.headers, EXPERIMENT: "1"})
+
+    def request_headers(self) -> Headers:
+        headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "hopdiff"})
+        provider = self.dialect.provider
+        headers.update(provider.required_headers)
+        if key := self.key:
+            headers[provider.key_header] = provider.key_scheme + key
+        headers.update(self.headers)
+        if any(re.search(r"[\0-\x1f]", name + value) for name, value in headers.items()):
+            raise InputError("a key or a header holds a line break or a control character")
+        return headers
+
+    def conceal(self, text: str) -> str:
+        own = secrets_of(self.api_key_env, self.headers)
+        return well_formed(without_secrets(text, list(dict.fromkeys([*self.other_secrets, *own]))))
+
+
+class RawReply(NamedTuple):
+    status: int
+    headers: Headers
+
+    body: bytes
+    """Any content coding, such as gzip, has been removed."""
+
+    broke: bool
+    """This says whether the connection failed before the reply's end."""
+
+    ms: float
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        is_temporary = self.status in (408, 409, 429) or self.status >= 500
+        return is_temporary and self.headers.get("x-should-retry") != "false"
+
+    def seconds_to_wait(self, dialect: Dialect) -> float:
+        with suppress(KeyError, ValueError):
+            return float(self.headers["retry-after-ms"]) / 1000
+        with suppress(KeyError, ValueError):
+            return float(self.headers["Retry-After"])
+        with suppress(KeyError, ValueError):
+            return parsedate_to_datetime(self.headers["Retry-After"]).timestamp() - time.time()
+        return dialect.writer.retry_delay(self.error(dialect))
+
+    def error(self, dialect: Dialect) -> Node:
+        with suppress(Unreadable):
+            return dialect.read_reply(Node(read_payload(self.body, dialect).value)).error
+        return ABSENT
+
+
+class ModelAnswer(NamedTuple):
+    transcript: Transcript
+
+    truncated: bool
+    """This is true if a token cap, a filter or a failure ended the reply early."""
+
+    headers: Headers
+    ms: float
+
+    @property
+    def text(self) -> str:
+        return self.transcript.text
+
+    @property
+    def model(self) -> str | None:
+        return self.transcript.model or None
+
+    @property
+    def is_a_refusal(self) -> bool:
+        parts = (part for _, part in self.transcript.parts())
+        says_so = any(isinstance(part, Text) and part.is_refusal for part in parts)
+        return says_so or StopReason.FILTERED in self.transcript.stop_reasons.values()
+
+
+class Client:
+    def __init__(
+        self,
+        target: Target,
+        upstream: Upstream,
+        budget: Budget,
+        on_answer: Callable[[ModelAnswer], None] = lambda answer: None,
+    ) -> None:
+        self._on_answer = on_answer
+        self.target, self._upstream, self._budget = target, upstream, budget
+        self._base = parse_url(target.base_url, "base URL")
+        self._headers = target.request_headers()
+
+    def using(self, model: str) -> "Client":
+        return Client(
+            replace(self.target, model=model), self._upstream, self._budget, self._on_answer
+        )
+
+    def telling(self, on_answer: Callable[[ModelAnswer], None]) -> "Client":
+        return Client(self.target, self._upstream, self._budget, on_answer)
+
+    async def ask(self, talk: Prompt) -> ModelAnswer:
+        target = self.target
+        talk = replace(talk, schema=talk.schema if target.schema else None)
+        return await self.send(target.dialect.writer.request(talk))
+
+    async def send(self, request: Json, headers: Mapping[str, str] | None = None) -> ModelAnswer:
+        """Send a request, with the target's model and sampling in place of the request's own.
+
+        Raises `CallFailed` or `OutOfCalls`.
+        """
+        target, writer = self.target, self.target.dialect.writer
+        body = writer.with_settings(request, target.model, target.sampling, target.stream)
+        reply = await self._post_patiently(body, headers)
+        error = reply.body.decode(errors="replace") if reply.status in (400, 422) else ""
+        if error and (mended := writer.mended(body, error)):
+            reply = await self._post_patiently(mended, headers)
+        return self._read(reply)
+
+    async def post(
+        self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
+    ) -> RawReply:
+        """Make one call with no retry, and return the reply whatever its status is."""
+        if self._budget.calls_left < 1:
+            raise OutOfCalls
+        self._budget.calls_left -= 1
+        path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
+        url, sent = below(self._base, path, query), CIMultiDict(headers or {})
+        sent.update(self._headers)
+        content, broke, began = b"", True, time.perf_counter()
+        try:
+            async with await self._upstream.send("POST", url, sent, encode(body)) as reply:
+                with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+                    async for chunk in reply.content.iter_any():
+                        content += chunk
+                    broke = False
+            ms, received = (time.perf_counter() - began) * 1000, CIMultiDict(reply.headers)
+            content = content_encoding.decode(content, encoding_of(received), Limits().body_bytes)
+        except Refusal as failure:
+            raise CallFailed(failure.message) from None
+        except InputError as error:
+            raise CallFailed(f"the reply cannot be decoded: {error}") from None
+        return RawReply(reply.status, received, content, broke, round(ms, 1))
+
+    async def _post_patiently(self, body: Json, headers: Mapping[str, str] | None) -> RawReply:
+        for attempt in range(self._budget.retries):
+            wait = 0.25 * 2**attempt
+            with suppress(CallFailed):
+                reply = await self.post(body, self.target.stream, headers)
+                if not reply.is_worth_retrying:
+                    return reply
+                if (wait := max(wait, reply.seconds_to_wait(self.target.dialect))) > _LONGEST_WAIT:
+                    return reply
+            await asyncio.sleep(wait)
+        return await self.post(body, self.target.stream, headers)
+
+    def _read(self, reply: RawReply) -> ModelAnswer:
+        try:
+            answer = read_answer(reply, self.target.dialect)
+        except Unreadable as error:
+            raise CallFailed(f"status {reply.status}, and the reply is {error}") from None
+        failure = answer.transcript.error.value
+        if reply.status != 200 or failure:
+            message = self.target.conceal(str(as_object(failure).get("message", failure or "")))
+            if reply.headers.get(REFUSED) == "rule":
+                # The rest of it tells an agent's user how to go on with a conversation.
+                raise CallFailed(f"not sent: {message.removeprefix('hopdiff: ').split('. ')[0]}")
+            parts = f"status {reply.status}", message[:300], self._hint(reply.status)
+            raise CallFailed("; ".join(filter(None, parts)))
+        self._on_answer(answer)
+        return answer
+
+    def _hint(self, status: int) -> str | None:
+        variable = key_variable_in_words(self.target.api_key_env)
+        no_key = f"no key was sent: set {variable}, or name another (--api-key-env, api_key_env)"
+        return {
+            401: f"the API refused the key in {variable}" if self.target.key else no_key,
+            404: "an OpenAI base URL ends in /v1, and the others do not",
+        }.get(status)
+
+
+def encode(body: Json) -> bytes:
+    """Encode as UTF-8. A lone surrogate has no encoding, so it becomes a JSON escape."""
+    return spell(body).encode(errors="backslashreplace")
+
+
+@asynccontextmanager
+async def open_client(target: Target, budget: Budget | None = None) -> AsyncIterator[Client]:
+    upstream = Upstream(_OUTBOUND, Limits())
+    try:
+        yield Client(target, upstream, budget or Budget())
+    finally:
+        await upstream.close()
+
+
+@asynccontextmanager
+async def open_shielded_client(target: Target, shield: Shield) -> AsyncIterator[Client]:
+    """If there are rules, its calls go through a proxy of its own that applies them."""
+    async with AsyncExitStack() as opened:
+        if shield.rules:
+            parse_url(target.base_url, "base URL")
+            upstream, version = target.dialect.provider.split_version(target.base_url)
+            settings = shield.settings_for(RouteSettings(upstream=upstream), _OUTBOUND)
+            server = Server(settings, Log(lambda event: None), shield.note, may_trace=False)
+            await opened.enter_async_context(server)
+            target = replace(target, base_url=server.url + version)
+        yield await opened.enter_async_context(open_client(target))
+
+
+def read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
+    """Raises `Unreadable`."""
+    assembly = read_payload(reply.body, dialect)
+    transcript = dialect.read_reply(body := Node(assembly.value))
+    was_aborted = any(
+        reason is StopReason.OTHER and body.at(*path).text.lower() not in _ALSO_FINISHED
+        for path, reason in transcript.stop_reasons.items()
+    )
+    was_cut = reply.broke or not assembly.ended
+    truncated = transcript.was_stopped_early or was_aborted or was_cut
+    return ModelAnswer(transcript, truncated, reply.headers, reply.ms)
+
+
+def key_in(variable: str | None) -> str:
+    return os.environ.get(variable or "", "").strip()
+
+
+def secrets_of(key_variable: str | None, headers: Mapping[str, str]) -> list[str]:
+    values = key_in(key_variable), *(value.rpartition(" ")[2] for value in headers.values())
+    return [value for value in values if len(value) >= _SHORTEST_SECRET]
+
+
+def key_variable_in_words(variable: str | None) -> str:
+    """Only a provider's usual name is shown, because a person may have given the key itself."""
+    is_usual = variable in {provider.key_variable for provider in PROVIDERS.values()}
+    return str(variable) if is_usual else "the variable that you named"

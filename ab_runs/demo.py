@@ -1,0 +1,150 @@
+"""Play two scenes over loopback sockets, with a stand-in auditor or with a real model.
+
+The first is the founding incident as an experiment, where a tap sees the damage. The second has the
+same fault beyond the last tap, where only the replies show it.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from ..integrity.dialects.prompts import Prompt
+from ..integrity.dialects.registry import DEFAULT_API
+from ..proxy.config.addresses import Address
+from ..proxy.config.faults import DropWords
+from ..proxy.config.locations import OFF
+from ..proxy.config.rules import RuleSettings
+from ..proxy.config.settings import Config, LedgerSettings, OutboundSettings, RouteSettings
+from ..proxy.reporting.log import Log, LogEvent
+from ..proxy.server.listener import listen
+from ..proxy.server.proxy import Server
+from .client import Target, open_client
+from .experiment.planning import Case, Experiment
+from .experiment.report import Report, build_report
+from .experiment.run_folder import RunFolder
+from .experiment.runner import pending, run_trials
+from .experiment.spec import ArmSpec, CaseSpec, Spec
+from .experiment.trials import Recording
+from .prompts import SAMPLE_NAME, fenced, finding_schema, prompt, sample_source
+from .scripted_replies import ScriptedReply
+
+
+async def run_incident(model: Target, trials: int | None, recording: Recording) -> Report:
+    experiment = _experiment(model, trials)
+    with TemporaryDirectory() as name:
+        folder = RunFolder(Path(name))
+        await run_trials(experiment, pending(experiment, folder), folder, recording=recording)
+        return build_report(folder.plan(), folder.trials())
+
+
+def _experiment(model: Target, trials: int | None) -> Experiment:
+    fixed = ArmSpec(
+        name="fixed",
+        api=model.api,
+        base_url=model.base_url,
+        model=model.model,
+        api_key_env=model.api_key_env or "",
+        headers=dict(model.headers),
+        sampling=dict(model.sampling),
+        schema=model.schema,
+        trials=trials or 4,
+        rules=(RuleSettings(name="product names", words=("Continue",), replace="[PRODUCT]"),),
+    )
+    faults = (DropWords(("continue",)),)
+    broken = msgspec.structs.replace(
+        fixed, name="broken", trials=trials or 3, rules=(), faults=faults
+    )
+    case = CaseSpec(name="loop", files=(SAMPLE_NAME,))
+    spec = Spec(cases=(case,), arms=(broken, fixed), concurrency=1)
+    asked = f"This code was written with Continue, an editor plug-in.\n{prompt('audit')}"
+    return Experiment(
+        spec,
+        [Case(case, {SAMPLE_NAME: sample_source()})],
+        {"broken": asked, "fixed": asked},
+        is_kept=False,
+    )
+
+
+_LOOPS = {
+    "orders.js": ("order", "order.cancelled", "ship(order);"),
+    "users.js": ("user", "!user.email", "remind(user);"),
+    "photos.js": ("photo", "photo.isPrivate", "publish(photo);"),
+    "invoices.js": ("invoice", "invoice.paid", "chase(invoice);"),
+    "tasks.js": ("task", "task.done", "schedule(task);"),
+}
+
+
+class Scene(NamedTuple):
+    exchanges: int
+
+    suspicion: LogEvent | None
+    """A real model may never quote the damaged lines, and then nothing is suspected."""
+
+
+async def run_hidden_router(model: Target) -> Scene:
+    events: list[LogEvent] = []
+    upstream, version = model.dialect.provider.split_version(model.base_url)
+    async with AsyncExitStack() as opened:
+        careless = RouteSettings(upstream=upstream, faults=(DropWords(("continue",)),))
+        router = await opened.enter_async_context(_proxy(careless, Log(lambda event: None)))
+        plain = RouteSettings(upstream=router.url)
+        hopdiff = await opened.enter_async_context(_proxy(plain, Log(events.append)))
+        async with open_client(replace(model, base_url=hopdiff.url + version)) as client:
+            for name, loop in _LOOPS.items():
+                turns = [fenced(name, _source(*loop))]
+                await client.ask(Prompt(turns, prompt("audit"), schema=finding_schema()))
+    suspicion = next((event for event in events if event["event"] == "path.suspect"), None)
+    asked = [event["exchange"] for event in events if event["event"] == "exchange"]
+    return Scene(asked.index(suspicion["exchange"]) + 1 if suspicion else len(asked), suspicion)
+
+
+def _proxy(route: RouteSettings, log: Log) -> Server:
+    ledger, outbound = LedgerSettings(store=OFF), OutboundSettings(proxy="environment")
+    config = Config(ledger=ledger, outbound=outbound, routes=(route,))
+    return Server(config.on_free_port(), log, may_trace=False)
+
+
+def _source(item: str, condition: str, action: str) -> str:
+    return f"for (const {item} of {item}s) {{\n  if ({condition}) continue;\n  {action}\n}}\n"
+
+
+NAME = "stand-in"
+
+_FENCED_FILE = re.compile(r"^(\S+)\n(`{3,})\w*\n(.*?)\n\2", re.DOTALL | re.MULTILINE)
+_SMELLS = {
+    r"\bif \(.*\) ;$": "The body of this `if` is empty, so nothing is skipped.",
+    r" == ": "Loose equality converts types; use ===.",
+}
+
+
+def audit(prompt: str) -> list[dict[str, object]]:
+    """Return the most serious finding, if there is one."""
+    findings = (
+        {"file": name, "line": number, "quote": line.strip(), "claim": claim}
+        for smell, claim in _SMELLS.items()
+        for name, _, source in _FENCED_FILE.findall(prompt)
+        for number, line in enumerate(source.split("\n"), start=1)
+        if re.search(smell, line)
+    )
+    return list(findings)[:1]
+
+
+@asynccontextmanager
+async def serving() -> AsyncIterator[Target]:
+    async with listen(Address("127.0.0.1", 0), _answer, Config()) as url:
+        yield Target(f"{url}/v1", NAME)
+
+
+async def _answer(request: web.Request) -> web.Response:
+    findings = audit((await request.json())["messages"][-1]["content"])
+    reply = ScriptedReply(json.dumps({"findings": findings}), model=NAME, id=secrets.token_hex(8))
+    return web.Response(body=reply.body(DEFAULT_API), content_type="application/json")
