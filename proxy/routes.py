@@ -8,9 +8,8 @@ from yarl import URL
 from ..integrity.dialects.provider import Provider
 from ..integrity.dialects.registry import PROVIDERS
 from ..integrity.errors import InputError
-from .config.addresses import Address, parse_url
 from .config.faults import CutStream
-from .config.settings import RouteSettings
+from .config.settings import Address, RouteSettings, parse_url
 from .http.refusals import Refusal
 
 HAS_VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)")

@@ -9,30 +9,30 @@ from ...integrity.diff.differences import Difference
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Ending
-from ..http.body_signatures import DIGEST_MISMATCH
-from ..http.headers import Headers, feature_headers
+from ..http.headers import DIGEST_MISMATCH, Headers, feature_headers
 from ..pipeline.client_flow import ClientFlow
 from ..pipeline.flow import Flow
 from ..pipeline.gateway_flow import GatewayFlow
-from .in_flight import Flight
+from .pairing import Request
 
 
-def examine_request(flight: Flight, far: GatewayFlow, allow: Allowances) -> Examination:
+def examine_request(
+    near: ClientFlow, request: Request, far: GatewayFlow, allow: Allowances
+) -> Examination:
     body, endpoint, headers = far.received.body, far.endpoint, far.headers
     assert body is not None and endpoint
-    request = flight.request
     found = examine(request.body, body, (request.endpoint, endpoint), "request", allow)
-    models = model_in_path(flight.flow.path), model_in_path(far.path)
+    models = model_in_path(near.path), model_in_path(far.path)
     if request.endpoint.dialect is not endpoint.dialect:
-        named, both = found.models or ("", ""), (flight.flow.headers, headers)
+        named, both = found.models or ("", ""), (near.headers, headers)
         found = found.with_differences(d for d in found.differences if not _has_moved(d, *both))
         return found._replace(models=(models[0] or named[0], models[1] or named[1]))
     if all(models) and models[0] != models[1] and not allow.cover("request", ("model",)):
         change = Change("", "model changed", Verdict.ALTERED, before=models[0], after=models[1])
         found = found.also(change)
-    for name in feature_headers(flight.flow.headers):
+    for name in feature_headers(near.headers):
         if not allow.cover("request", ("headers", name)):
-            sent, received = _values(flight.flow.headers, name), _values(headers, name)
+            sent, received = _values(near.headers, name), _values(headers, name)
             if not set(sent) <= set(received):
                 before = f"{name}: {', '.join(sent)}"
                 after = f"{name}: {', '.join(received)}" if received else None

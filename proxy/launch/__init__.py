@@ -1,4 +1,4 @@
-"""Start a proxy in one of four ways: `serve`, `run`, `intercept`, or `embedded` in a test.
+"""Start a proxy as a process: `serve`, `run` or `intercept`.
 
 This package owns the process: its signals, event loop and environment. It may use all the others.
 """

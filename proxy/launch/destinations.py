@@ -16,8 +16,7 @@ from yarl import URL
 from ...integrity.dialects.provider import Provider
 from ...integrity.dialects.registry import PROVIDERS
 from ...integrity.errors import InputError
-from ..config.addresses import parse_url
-from ..config.settings import RouteSettings
+from ..config.settings import RouteSettings, parse_url
 from ..routes import Route, Routes
 
 # These hosts serve an API that hopdiff reads, each at an address of the customer's own.

@@ -14,15 +14,13 @@ from yarl import URL
 
 from ...integrity.errors import InputError
 from ..addon import Addon
-from ..config.addresses import Address, is_loopback
-from ..config.settings import Config, default_routes
+from ..config.settings import Address, Config, default_routes, is_loopback
 from ..routes import Routes
 from ..server.listener import cannot_listen
 from ..server.upstream import proxy_for
-from .announcement import announce
 from .destinations import destinations_in, leg_to
-from .serve import raise_if_refused, stop_signal, wait_to_stop
-from .trust_bundle import TRUST_VARIABLES, write_trust_bundle
+from .outbound import TRUST_VARIABLES, write_trust_bundle
+from .serve import announce, raise_if_refused, stop_signal, wait_to_stop
 
 
 async def intercept_until_stopped(config: Config) -> None:

@@ -1,16 +1,20 @@
-"""Leave the machine as the wrapped command would: through its proxy, trusting its authorities."""
+"""How a tool leaves the machine: through which proxy, and trusting which authorities."""
 
+import hashlib
 import ipaddress
+import os
+import re
+import ssl
 import urllib.request
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import certifi
 from yarl import URL
 
 from ...integrity.errors import InputError
-from ..config.addresses import is_loopback
-from .trust_bundle import TRUST_VARIABLES, certificates_in
+from ..config.settings import is_loopback
 
 PROXY_VARIABLES = tuple(
     spelling
@@ -18,7 +22,11 @@ PROXY_VARIABLES = tuple(
     for spelling in (name, name.upper())
 )
 LOOPBACK = "127.0.0.1"
+TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 _AUTHORITY_VARIABLES = (*TRUST_VARIABLES, "CURL_CA_BUNDLE", "CODEX_CA_CERTIFICATE")
+
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 class Proxies:
@@ -92,3 +100,32 @@ def write_authorities(
     bundle = folder / "authorities.pem"
     bundle.write_bytes(b"\n".join([*named, *configured, b""]))
     return bundle
+
+
+def write_trust_bundle(authority: Path, also: Path | None, environment: Mapping[str, str]) -> Path:
+    """Write the authorities for a tool that runs behind `intercept`.
+
+    `SSL_CERT_FILE` and its like replace what a tool trusts. It needs mitmproxy's authority for the
+    hosts that are inspected, and still needs its usual ones for those that are tunnelled.
+    """
+    named = [environment.get(name) for name in TRUST_VARIABLES]
+    files = [authority, also, *named, ssl.get_default_verify_paths().cafile, certifi.where()]
+    # On Windows the system's authorities are in no file.
+    system = ssl.create_default_context().get_ca_certs(binary_form=True)
+    certificates = [ssl.DER_cert_to_PEM_cert(der).strip().encode() for der in system]
+    certificates += certificates_in(files)
+    content = b"\n".join(sorted(set(certificates))) + b"\n"
+    # Another `intercept` may have other authorities, and its tool may be reading its file.
+    bundle = authority.with_name(f"hopdiff-ca-{hashlib.sha256(content).hexdigest()[:12]}.pem")
+    draft = bundle.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(content)
+    return draft.replace(bundle)
+
+
+def certificates_in(files: Iterable[Path | str | None]) -> list[bytes]:
+    """Only certificates are copied, because such a file may hold a private key too."""
+    certificates = []
+    for file in filter(None, files):
+        with suppress(OSError):
+            certificates += _CERTIFICATE.findall(Path(file).read_bytes())
+    return certificates

@@ -26,8 +26,8 @@ from .early_alerts import InCodeAction, in_code_alerts, refusal_alert, unscrubbe
 from .flow import Flow
 from .gateway_flow import GatewayFlow
 from .history_keys import History
+from .replies import NOT_AS_DECLARED, Restored, RestoredReply
 from .request_check import CheckedRequest
-from .restored_reply import NOT_AS_DECLARED, Restored, RestoredReply
 from .states import State
 
 

@@ -40,8 +40,8 @@ from ..exchange import (
     Reply,
     TapName,
 )
-from ..http.body_signatures import DIGEST_MISMATCH
 from ..http.headers import (
+    DIGEST_MISMATCH,
     EXPERIMENT,
     AnyHeaders,
     Headers,
@@ -55,8 +55,7 @@ from ..routes import Route
 from .captures import digests_around, keys_in_bodies
 from .conversation_ids import name_in
 from .early_alerts import news_in, refusal_alert, verdict_alert
-from .reply_copy import ReplyCopy
-from .restored_reply import Restored
+from .replies import ReplyCopy, Restored
 from .shared import Shared
 from .states import OutOfOrder, State
 

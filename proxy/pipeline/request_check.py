@@ -5,38 +5,53 @@ never be kept, and neither may a plain digest of it, from which a short value co
 `_client_capture` is the one place that decides what may be kept of the client's body.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from email import message_from_bytes
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.segments import all_segments
+from ...integrity.dialects.shape import OPAQUE
 from ...integrity.diff.examination import Examination, examine
 from ...integrity.digests import Digests, ResumingDigester
 from ...integrity.edits import apply_edits
 from ...integrity.errors import TooLarge, Unreadable
 from ...integrity.jsontext.pieces import outline
+from ...integrity.jsontext.values import parse_if_json
+from ...integrity.printed.origins import NO_ORIGIN
 from ...integrity.redaction.credentials import is_credential
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
+from ...integrity.scrubbing.exemptions import encoded_text, encoding_of_text, is_binary
 from ...integrity.scrubbing.memory import Recall
 from ...integrity.scrubbing.omission import omit_matches
+from ...integrity.scrubbing.output import Reach, decide_in_output
 from ...integrity.scrubbing.sources import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
-from ...integrity.scrubbing.text import watch
+from ...integrity.scrubbing.text import NOTHING, watch
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
 from ..exchange import Capture, TapName
-from ..http import body_signatures
-from ..http.headers import Headers, encoding_of
+from ..http.headers import (
+    DIGEST_MISMATCH,
+    Headers,
+    content_digest_holds,
+    encoding_of,
+    renew_digests,
+    signs_the_body,
+)
 from ..http.refusals import Refusal, as_refusal, forbidden, too_large, unreadable_match
 from ..routes import Route
-from .unknown_bodies import is_media, rule_matching
 
 QUICK_BYTES = 64 * 1024
 """Work on this much is quicker than a trip to a thread."""
 
 _IDENTICAL = Examination(Verdict.IDENTICAL)
+
+_BYTES_TO_TELL_BY = 4_096
 
 
 class CheckedRequest(NamedTuple):
@@ -92,7 +107,7 @@ class RequestChecker:
                 _refuse_if_forbidden(scrubbed, sources, headers)
             if scrubbed.is_foreign and scrubbed.sent_on and route.unknown_paths == "refuse":
                 raise _Refused(unreadable_match(scrubbed.sent_on[0].rule))
-            is_intact = body_signatures.content_digest_holds(headers, body)
+            is_intact = content_digest_holds(headers, body)
             if plain is None or endpoint is None:
                 outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
             else:
@@ -111,9 +126,9 @@ class RequestChecker:
 
         self._omit_from(headers)
         if not is_intact:
-            examination = examination.also(body_signatures.DIGEST_MISMATCH)
+            examination = examination.also(DIGEST_MISMATCH)
         elif outgoing is not body:
-            body_signatures.renew_digests(headers, outgoing)
+            renew_digests(headers, outgoing)
         client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)
         captures = {"client": client, "hopdiff": sent}
         return CheckedRequest(captures, outgoing, scrubbed, examination, sources=sources)
@@ -224,7 +239,7 @@ def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers)
     for sighting in scrubbed.sent_on:
         if sighting.is_refused:
             raise _Refused(forbidden(sighting, sources))
-    if scrubbed.edited and body_signatures.signs_the_body(headers):
+    if scrubbed.edited and signs_the_body(headers):
         message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
         raise _Refused(Refusal("signed-body", message))
 
@@ -255,3 +270,54 @@ def _examine(
         Refusal("corrupted", f"scrubbing failed its own check; exchange {exchange_id}"),
         found.also(Change("", "edits not as declared", Verdict.CORRUPTED)),
     )
+
+
+def is_media(content_type: str) -> bool:
+    return content_type.lower().startswith(("image/", "audio/", "video/"))
+
+
+def rule_matching(body: bytes, content_type: str, rules: Sequence[Rule]) -> Rule | None:
+    """Search a body whose shape is unknown, such as a batch file or another API's prompt."""
+    of_keys = Reach((), [rule for rule in rules if rule.finds_keys])
+    for file in _files_in(body, content_type):
+        for lead, text in _texts_in(file, is_the_request=file is body):
+            for match in watch(text, rules, "", lead).sent_on:
+                return match.rule
+            # Only a table's header gives the passwords in it away.
+            in_a_table = decide_in_output(text, lambda: NO_ORIGIN, of_keys) if not lead else NOTHING
+            for match in (*in_a_table.sent_on, *in_a_table.omitted):
+                return match.rule
+    return None
+
+
+def _files_in(body: bytes, content_type: str) -> Iterator[bytes]:
+    if "urlencoded" in content_type.lower():
+        yield unquote_to_bytes(body.replace(b"+", b" "))
+    heading = f"Content-Type: {content_type}\r\n\r\n".encode(errors="replace")
+    is_a_form = content_type.lower().startswith("multipart/")
+    form = message_from_bytes(heading + body) if is_a_form else None
+    if not (form and form.is_multipart()):
+        yield body
+        return
+    for part in form.walk():
+        yield (part.get_filename() or "").encode(errors="replace")
+        if isinstance(content := part.get_payload(decode=True), bytes):
+            yield content
+
+
+def _texts_in(file: bytes, is_the_request: bool) -> Iterator[tuple[str, str]]:
+    """Yield each text after what names it. A request may carry its own credentials."""
+    if (encoding := encoding_of_text(file[:_BYTES_TO_TELL_BY])) is None:
+        return
+    text = file.decode(encoding, errors="replace").lstrip("\ufeff")
+    values = [parse_if_json(text)]
+    if isinstance(values[0], str):
+        values = [parse_if_json(line) for line in text.split("\n") if line.strip()]
+    if not all(isinstance(value, dict | list) for value in values):
+        yield "", text
+        return
+    for segment in (s for value in values for s in all_segments(value, OPAQUE)):
+        if encoded := encoded_text(segment):
+            yield "", encoded.text
+        if not (is_binary(segment) or (is_the_request and is_credential(segment.path))):
+            yield f'{segment.path[-1]}: "', segment.text

@@ -10,8 +10,7 @@ import aiohttp
 from yarl import URL
 
 from ...integrity.errors import InputError
-from ..config.addresses import is_loopback
-from ..config.settings import Limits, OutboundSettings
+from ..config.settings import Limits, OutboundSettings, is_loopback
 from ..http.headers import Headers
 from ..http.refusals import Refusal
 

@@ -2,8 +2,7 @@ import pytest
 from yarl import URL
 
 from hopdiff.integrity.errors import InputError
-from hopdiff.proxy.config.addresses import Address
-from hopdiff.proxy.config.settings import RouteSettings
+from hopdiff.proxy.config.settings import Address, RouteSettings
 from hopdiff.proxy.routes import Routes, below
 
 

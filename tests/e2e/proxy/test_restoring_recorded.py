@@ -13,7 +13,7 @@ from hopdiff.integrity import StandIns
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.transcript import ToolCall
-from hopdiff.proxy.config.keys import kept_key
+from hopdiff.proxy.config.locations import kept_key
 from support.stand_ins import tokens_in
 
 RULES = """

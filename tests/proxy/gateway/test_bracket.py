@@ -7,8 +7,11 @@ import pytest
 from multidict import CIMultiDict
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.proxy.exchange import TAPS, Ending
+from hopdiff.proxy.gateway import bracket
 from hopdiff.proxy.gateway.bracket import Bracket
+from hopdiff.proxy.gateway.pairing import Request
 from hopdiff.proxy.http.refusals import Refusal
 from support.bodies import FENCED, ask, encode
 from support.flows import CHAT, Rig, give_reply
@@ -338,3 +341,15 @@ async def test_a_stranger_that_was_refused_does_not_take_the_real_request_with_i
     await taps.attempt(B)
     exchange = await taps.deliver(flight)
     assert (verdicts(exchange), exchange.refusal) == (("identical", "identical"), None)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "kept"),
+    [("_MOST_REQUESTS", 3, "bcd"), ("_MOST_BYTES", 25, "cd"), ("_SECONDS", -1, "")],
+)
+def test_the_oldest_are_forgotten_at_each_limit(monkeypatch, limit, value, kept):
+    monkeypatch.setattr(bracket, limit, value)
+    memory = bracket.Abandoned()
+    for name in "abcd":
+        memory.add(Request(name, MAIN_ENDPOINTS["openai-chat"], b"0123456789"))
+    assert "".join(request.exchange_id for request in memory if request.is_abandoned) == kept

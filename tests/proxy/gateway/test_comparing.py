@@ -21,7 +21,10 @@ def request_changes(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), b
         rig.sent(bodies[0], paths[0], sent_headers), b"{}"
     )
     found = examine_request(
-        flight, rig.from_gateway(bodies[1], paths[1], headers), Allowances(allow)
+        flight.flow,
+        flight.request,
+        rig.from_gateway(bodies[1], paths[1], headers),
+        Allowances(allow),
     )
     changes = found.comparison().changes
     assert {change.verdict for change in changes} <= {found.verdict}

@@ -9,7 +9,7 @@ from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import find_endpoint
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture
-from hopdiff.proxy.pipeline.reply_copy import ReplyCopy
+from hopdiff.proxy.pipeline.replies import ReplyCopy
 from support.bodies import PATHS
 from support.flows import EVENT_STREAM, JSON
 from support.wire import REAL_STREAMS

@@ -4,8 +4,7 @@ import sys
 import pytest
 
 from hopdiff.integrity import InputError
-from hopdiff.proxy.config.keys import digest_key, kept_key
-from hopdiff.proxy.config.locations import data_folder
+from hopdiff.proxy.config.locations import data_folder, digest_key, kept_key
 
 RACE = """import sys
 from hopdiff.proxy.config import keys
