@@ -12,8 +12,8 @@ with atheris.instrument_imports(include=["hopdiff"]):
     from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
     from hopdiff.integrity import InputError, Rule, Words, compare, find_spans
     from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
-    from hopdiff.integrity.dialects.scripts import ScriptedCall
-    from hopdiff.integrity.redaction.bodies import conceal
+    from hopdiff.integrity.dialects.writing import ScriptedCall
+    from hopdiff.integrity.redaction import conceal
     from hopdiff.integrity.scrubbing.body import Scrubber
     from hopdiff.integrity.scrubbing.splice_check import differs_only_by
 

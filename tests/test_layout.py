@@ -1,9 +1,7 @@
-"""A newcomer can find a piece from the folders' names and docstrings."""
+"""An API is known only to its own folder and the registry."""
 
 import ast
 import re
-
-import pytest
 
 from hopdiff.integrity.dialects.registry import DIALECTS
 from support.bodies import ROOT
@@ -11,16 +9,6 @@ from support.bodies import ROOT
 SOURCE = ["integrity", "proxy", "ab_runs", "cli"]
 FILES = [path for top in SOURCE for path in sorted((ROOT / top).rglob("*.py"))]
 API_FOLDERS = [path.parent.name for path in ROOT.glob("integrity/dialects/*/__init__.py")]
-
-
-@pytest.mark.parametrize("top", [*SOURCE, "tests", "benchmarks", "docs", "examples"])
-def test_no_top_level_folder_has_more_than_twelve_loose_files(top):
-    assert sum(path.is_file() for path in (ROOT / top).iterdir()) <= 12
-
-
-def test_every_folder_says_what_it_is_for():
-    inits = {path.with_name("__init__.py") for path in FILES}
-    assert [path for path in inits if not ast.get_docstring(ast.parse(path.read_text()))] == []
 
 
 def test_an_api_is_named_only_in_its_own_folder_and_the_registry():

@@ -1,8 +1,9 @@
-"""This package knows the wire formats of the model APIs, and reads them all one way.
+"""The wire formats of the model APIs, all read one way.
 
-Each API has a folder here, which holds all that hopdiff knows about it, and `registry` lists those
-folders. The loose files are what the folders share: the `shape` language that says where prose is,
-the `transcript` that every payload is read into, and the `framing` that cuts a stream into events.
+Each API has a folder, and `registry` lists those. In a folder, `__init__` has the payloads and the
+`Dialect`, `stream` the events, and `writing` what hopdiff itself says in that API. The loose files
+are what the folders share, such as the `shape` language that says where prose is, and the
+`transcript` that every payload is read into.
 
 This package may use `jsontext`. Code outside it reaches an API only through `registry`.
 """

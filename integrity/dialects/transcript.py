@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..jsontext.node import ABSENT, Node
-from ..jsontext.pointers import Path
-from ..jsontext.values import parse_if_json
+from ..jsontext.node import ABSENT, Node, Path
+from ..jsontext.values import Json, parse_if_json
 
 _LABELS = frozenset({"type", "id", "role", "status"})
 """A block says what it is under these keys, so their values are not content."""
@@ -385,3 +384,14 @@ class Transcript(msgspec.Struct, frozen=True):
     @property
     def was_stopped_early(self) -> bool:
         return self.hit_token_cap or StopReason.FILTERED in self.stop_reasons.values()
+
+
+FOREIGN_CALL = "skip_thought_signature_validator"
+_DUMMIES = (FOREIGN_CALL, "context_engineering_is_the_way_to_go")
+# An SDK that takes the signature as bytes encodes it.
+_SPELLINGS = {*_DUMMIES, *(base64.b64encode(s.encode()).decode().rstrip("=") for s in _DUMMIES)}
+
+
+def is_a_signature(value: Json) -> bool:
+    """Google's models demand one on each call, and take a fixed dummy for another model's calls."""
+    return bool(value) and str(value).rstrip("=") not in _SPELLINGS

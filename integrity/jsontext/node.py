@@ -1,4 +1,4 @@
-"""Step through a JSON value without losing track of where one is.
+"""Step through a JSON value without losing track of the place, and spell that as RFC 6901 does.
 
 A payload may hold anything anywhere, so no step raises: what is not there is `ABSENT`.
 """
@@ -7,8 +7,18 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from .pointers import Path
-from .values import Json, as_object
+from .values import Json, as_object, well_formed
+
+Path = tuple[str | int, ...]
+
+
+def pointer(path: Path) -> str:
+    steps = [str(step).replace("~", "~0").replace("/", "~1") for step in path]
+    return well_formed("/".join(["", *steps]))
+
+
+def steps_of(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
 
 
 class Node(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 from xxhash import xxh3_128_intdigest
 
-from .pointers import Path
+from .node import Path
 from .values import Json, as_object, parse_or_none
 
 _LARGEST_SETTING = 256 * 1024

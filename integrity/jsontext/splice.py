@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..edits import Edit, EditedString
-from .unicode import LINE_BREAKS
+from .values import LINE_BREAKS
 
 # Each of these spells one character. A surrogate pair is one character too.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)")

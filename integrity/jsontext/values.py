@@ -181,3 +181,15 @@ def numbered_objects(value: Json) -> list[tuple[int, dict[str, Json]]]:
 
 def as_object(value: Json) -> dict[str, Json]:
     return value if isinstance(value, dict) else {}
+
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+"""Libraries written in Rust or C++ refuse half a surrogate pair."""
+
+LINE_BREAKS = "\x85\u2028\u2029"
+"""JSON allows these unescaped, but some SDKs cut a stream's line at them."""
+
+
+def well_formed(text: str) -> str:
+    """Put U+FFFD in place of each lone surrogate. Every offset stays as it was."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -7,8 +7,7 @@ import pytest
 from hopdiff.integrity import Rule, Words, compare, scrub
 from hopdiff.integrity.jsontext.parser import DEEPEST
 from hopdiff.integrity.jsontext.values import DEEPEST_VALUE, parse, spell
-from hopdiff.integrity.redaction.bodies import conceal
-from hopdiff.integrity.redaction.credentials import without_secrets
+from hopdiff.integrity.redaction import conceal, without_secrets
 
 
 def from_a_deep_stack(work, frames=250):

@@ -2,7 +2,7 @@
 
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.transcript import Text
-from hopdiff.integrity.jsontext.pointers import pointer
+from hopdiff.integrity.jsontext.node import pointer
 
 from .wire import exact
 

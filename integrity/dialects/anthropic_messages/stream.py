@@ -1,9 +1,19 @@
-"""Add up the events of a Messages stream into a message."""
+"""Add up the events of a Messages stream, and find the texts that they continue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, parse_if_json
-from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    Delta,
+    End,
+    append_text,
+    child,
+    delta_at,
+    in_order,
+    index_of,
+    overlay,
+)
 
 # Each kind of delta has its piece under one key, and fits blocks whose type ends in one way.
 _DELTAS = {
@@ -126,3 +136,17 @@ class _Assembler:
             overlay(block, delta, "type")
         else:
             append_text(block, key, delta.get(key))
+
+
+def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
+    match event.get("type"):
+        case "content_block_delta":
+            delta = as_object(event.get("delta"))
+            yield from delta_at(delta, "text", ("delta",), index_of(event))
+            yield from delta_at(delta, "partial_json", ("delta",), index_of(event))
+        case "content_block_stop":
+            yield End((index_of(event),))
+        case "completion":
+            yield from delta_at(event, "completion", (), "completion")
+        case "message_delta" | "message_stop" | "error":
+            yield End()

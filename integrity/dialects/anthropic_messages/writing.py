@@ -4,10 +4,25 @@ from collections.abc import Iterator
 
 from ...jsontext.values import Json
 from ..dialect import ApiWriter
-from ..prompts import Attachment, Message, Prompt, Result
-from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting
-from .reading import SAMPLING_NAMES
+from ..writing import (
+    Attachment,
+    Message,
+    Prompt,
+    ReplyScript,
+    Result,
+    ScriptedEvent,
+    as_text,
+    with_top_level_settings,
+    without_empty,
+)
+
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "max_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+    Setting.TOP_K: "top_k",
+}
 
 _TOKEN_CAP = 4096
 """Messages requires `max_tokens`, so this is sent if the prompt sets none."""

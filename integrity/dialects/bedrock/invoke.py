@@ -6,19 +6,19 @@ each event of a stream comes in a binary frame.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
 from ...jsontext.node import Node
 from ...jsontext.values import Json
 from ..anthropic_messages import DIALECT as MESSAGES
-from ..anthropic_messages import shapes
-from ..assembly import Flaw
+from ..anthropic_messages import LEGACY_REQUEST, REPLY
 from ..dialect import Certainty, Dialect, Sign, Wrapping
 from ..shape import ADDRESS, BOOKKEEPING, ERROR, extend
+from ..streams import Flaw
 from ..transcript import Transcript
-from . import service
-from .frames import ChunkFrames
+from .stream import ChunkFrames
 
 _METHOD = "/invoke(-with-response-stream)?"
 _OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z]{2}.*"
@@ -28,21 +28,19 @@ _OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z]{2
 def beside(converse: Dialect) -> Dialect:
     return replace(
         MESSAGES,
-        provider=service.PROVIDER,
+        provider=converse.provider,
         other_providers=(),
         main_path=f"/model/.+{_METHOD}",
         side_paths=(),
         lookalike_path=_OF_ANOTHER_VENDOR + _METHOD,
         shares_its_path=True,
-        model_in_path=service.MODEL_IN_PATH,
-        request=extend(shapes.LEGACY_REQUEST, anthropic_version=ADDRESS),
-        reply=extend(
-            shapes.REPLY, message=ERROR, **{"amazon-bedrock-invocationMetrics": BOOKKEEPING}
-        ),
-        read_reply=_read_reply,
+        model_in_path=converse.model_in_path,
+        request=extend(LEGACY_REQUEST, anthropic_version=ADDRESS),
+        reply=extend(REPLY, message=ERROR, **{"amazon-bedrock-invocationMetrics": BOOKKEEPING}),
+        read_reply=partial(_read_reply, converse),
         framings=(ChunkFrames,),
         sdk_misreads=frozenset(),
-        asks_for_stream=service.asks_for_stream,
+        asks_for_stream=converse.asks_for_stream,
         flaws_in=_flaws_in,
         recognise=_recognise,
         writer=converse.writer._replace(reply=MESSAGES.writer.reply, events=MESSAGES.writer.events),
@@ -52,8 +50,8 @@ def beside(converse: Dialect) -> Dialect:
     )
 
 
-def _read_reply(body: Node) -> Transcript:
-    return msgspec.structs.replace(MESSAGES.read_reply(body), error=service.error_in(body))
+def _read_reply(converse: Dialect, body: Node) -> Transcript:
+    return msgspec.structs.replace(MESSAGES.read_reply(body), error=converse.read_reply(body).error)
 
 
 def _flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:

@@ -8,16 +8,41 @@ from urllib.parse import quote
 from ...jsontext.values import Json, as_object, spell
 from ..anthropic_messages.writing import without_bounds
 from ..dialect import ApiWriter
-from ..prompts import Attachment, Message, OfferedTool, Prompt
-from ..scripts import ReplyScript, ScriptedEvent, as_text, without_empty
 from ..transcript import Setting
-from . import service
-from .reading import DOCUMENT_TYPES, SAMPLING_NAMES
+from ..writing import (
+    Attachment,
+    Message,
+    OfferedTool,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    as_text,
+    without_empty,
+)
+
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "maxTokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "topP",
+}
+DOCUMENT_TYPES = {
+    "pdf": "application/pdf",
+    "txt": "text/plain",
+    "md": "text/markdown",
+    "csv": "text/csv",
+    "html": "text/html",
+}
 
 _INFERENCE_NAMES: Mapping[Any, str] = SAMPLING_NAMES | {Setting.STOP: "stopSequences"}
 _DOCUMENT_FORMATS = {media_type: name for name, media_type in DOCUMENT_TYPES.items()}
 _MODELS_OWN = "additionalModelRequestFields"
 _TOP_LEVEL = (_MODELS_OWN, "inferenceConfig", "guardrailConfig", "performanceConfig", "serviceTier")
+_ERROR_TYPES = {
+    500: "InternalServerException",
+    502: "ServiceUnavailableException",
+    503: "ServiceUnavailableException",
+    504: "ModelTimeoutException",
+}
 
 
 def _path(model: str, stream: bool) -> str:
@@ -124,6 +149,13 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     yield "metadata", {"usage": whole["usage"], "metrics": whole["metrics"]}
 
 
-WRITER = ApiWriter(
-    _path, _request, _with_settings, _reply, _events, service.error_body, service.error_headers
-)
+def error_body(status: int, code: str, message: str) -> Json:
+    return {"message": message}
+
+
+def error_headers(status: int) -> Mapping[str, str]:
+    """botocore goes by this for the class of its exception."""
+    return {"x-amzn-ErrorType": _ERROR_TYPES.get(status, "ValidationException")}
+
+
+WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, error_body, error_headers)

@@ -5,19 +5,18 @@ A request is under `request`, and a reply or an event is under `response`. An er
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object
-from ..assembly import Assembly, overlay
-from ..deltas import Delta, End
-from ..dialect import Certainty, Dialect, SidePath, Sign, Wrapping
+from ..dialect import Certainty, Dialect, Provider, SidePath, Sign, Wrapping
 from ..framing import JsonArray, ServerSentEvents, Spelling
-from ..provider import Provider
 from ..shape import ADDRESS, BOOKKEEPING, ERROR, MODEL, REPORTED, extend, record
+from ..streams import Assembly, Delta, End, overlay
 from ..transcript import Transcript
-from . import deltas, reading, shapes, signs, stream, writing
+from . import stream, writing
 
 _PROVIDER = Provider(
     name="code-assist",
@@ -26,43 +25,43 @@ _PROVIDER = Provider(
     base_url_variables=("CODE_ASSIST_ENDPOINT",),
     key_variable="GOOGLE_CLOUD_ACCESS_TOKEN",
 )
-_REQUEST = replace(
-    record(
-        model=MODEL,
-        project=ADDRESS,
-        user_prompt_id=ADDRESS,
-        request=extend(shapes.REQUEST, sessionId=ADDRESS),
-    ),
-    envelope="request",
-)
-_REPLY = record(
-    response=shapes.REPLY,
-    traceId=BOOKKEEPING,
-    consumedCredits=REPORTED,
-    remainingCredits=REPORTED,
-    error=ERROR,
-)
 
 
 def around(gemini: Dialect) -> Dialect:
+    request = replace(
+        record(
+            model=MODEL,
+            project=ADDRESS,
+            user_prompt_id=ADDRESS,
+            request=extend(gemini.request, sessionId=ADDRESS),
+        ),
+        envelope="request",
+    )
+    reply = record(
+        response=gemini.reply,
+        traceId=BOOKKEEPING,
+        consumedCredits=REPORTED,
+        remainingCredits=REPORTED,
+        error=ERROR,
+    )
     return replace(
         gemini,
         provider=_PROVIDER,
         other_providers=(),
         main_path=r"/v\d\w*internal:(streamG|g)enerateContent",
-        side_paths=[SidePath(r"/v\d\w*internal:countTokens", _REQUEST)],
+        side_paths=[SidePath(r"/v\d\w*internal:countTokens", request)],
         model_in_path=None,
-        request=_REQUEST,
-        reply=_REPLY,
+        request=request,
+        reply=reply,
         history_path=("request", "contents"),
-        read_request=_read_request,
-        read_reply=_read_reply,
+        read_request=partial(_read_request, gemini),
+        read_reply=partial(_read_reply, gemini),
         framings=(ServerSentEvents, JsonArray),
         sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.NO_SPACE},
         owns_event=lambda event: stream.owns_event(as_object(event.get("response"))),
         assemble=_assemble,
-        deltas=deltas.DELTAS._replace(acted_on=_REPLY, steps_in=_steps_in),
-        recognise=_recognise,
+        deltas=gemini.deltas._replace(acted_on=reply, steps_in=_steps_in),
+        recognise=partial(_recognise, gemini),
         writer=_WRITER,
         wrapping=Wrapping(
             gemini,
@@ -74,13 +73,13 @@ def around(gemini: Dialect) -> Dialect:
     )
 
 
-def _read_request(body: Node) -> Transcript:
-    request = reading.read_request(body.field("request"))
+def _read_request(gemini: Dialect, body: Node) -> Transcript:
+    request = gemini.read_request(body.field("request"))
     return msgspec.structs.replace(request, model=body.field("model").text or request.model)
 
 
-def _read_reply(body: Node) -> Transcript:
-    reply = reading.read_reply(Node(body.field("response").value, ("response",)))
+def _read_reply(gemini: Dialect, body: Node) -> Transcript:
+    reply = gemini.read_reply(Node(body.field("response").value, ("response",)))
     return msgspec.structs.replace(reply, error=body.field("error"))
 
 
@@ -102,12 +101,12 @@ def _assemble(events: Iterable[dict[str, Json]]) -> Assembly:
 
 
 def _steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
-    for step in deltas.DELTAS.steps_in(as_object(event.get("response"))):
+    for step in stream.steps_in(as_object(event.get("response"))):
         yield step._replace(path=("response", *step.path)) if isinstance(step, Delta) else step
 
 
-def _recognise(body: dict[str, Json]) -> Sign | None:
-    inner = signs.recognise(as_object(body.get("response") or body.get("request")))
+def _recognise(gemini: Dialect, body: dict[str, Json]) -> Sign | None:
+    inner = gemini.recognise(as_object(body.get("response") or body.get("request")))
     return inner and Sign(inner.direction, Certainty.OWN_THROUGHOUT)
 
 

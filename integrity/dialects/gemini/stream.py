@@ -1,10 +1,20 @@
-"""Add up Gemini's partial responses into one response."""
+"""Add up Gemini's partial responses, and find the texts that they continue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from ...jsontext.values import Json, as_object, objects
-from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
+from ..streams import (
+    Assembly,
+    Delta,
+    End,
+    append_text,
+    child,
+    delta_at,
+    in_order,
+    index_of,
+    overlay,
+)
 
 _SOURCES = ("citationMetadata", "groundingMetadata")
 """Each piece may name more sources in these."""
@@ -77,3 +87,24 @@ def _continues(last: dict[str, Json], part: dict[str, Json]) -> bool:
         and bool(last.get("thought")) == bool(part.get("thought"))
         and not last.get("thoughtSignature")
     )
+
+
+def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
+    for at, update in numbered_objects(chunk.get("candidates")):
+        candidate = index_of(update) or 0
+        for position, part in numbered_objects(as_object(update.get("content")).get("parts")):
+            path = ("candidates", at, "content", "parts", position)
+            if "text" in part and not part.get("thought"):
+                yield from delta_at(part, "text", path, candidate, "text")
+            else:
+                yield End((candidate, "text"))
+            # Vertex AI can stream a call's arguments, one value after another.
+            arguments = as_object(part.get("functionCall")).get("partialArgs")
+            for index, argument in numbered_objects(arguments):
+                channel = (candidate, "argument", str(argument.get("jsonPath")))
+                below = (*path, "functionCall", "partialArgs", index)
+                yield from delta_at(argument, "stringValue", below, *channel)
+                if not argument.get("willContinue"):
+                    yield End(channel)
+        if update.get("finishReason"):
+            yield End((candidate,))

@@ -8,11 +8,18 @@ from urllib.parse import quote
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object
 from ..dialect import ApiWriter
-from ..prompts import Attachment, Message, Prompt, Result
-from ..scripts import ReplyScript, ScriptedEvent, without_empty
-from ..signatures import FOREIGN_CALL
-from ..transcript import Setting, Speaker
-from .reading import SAMPLING_NAMES
+from ..transcript import FOREIGN_CALL, Setting, Speaker
+from ..writing import Attachment, Message, Prompt, ReplyScript, Result, ScriptedEvent, without_empty
+
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "maxOutputTokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "topP",
+    Setting.TOP_K: "topK",
+    Setting.SEED: "seed",
+    Setting.FREQUENCY_PENALTY: "frequencyPenalty",
+    Setting.PRESENCE_PENALTY: "presencePenalty",
+}
 
 _SETTING_NAMES: Mapping[Any, str] = SAMPLING_NAMES | {Setting.STOP: "stopSequences"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}

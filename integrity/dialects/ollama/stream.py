@@ -1,10 +1,13 @@
-"""Add up the lines of an Ollama stream into one reply. The last line says that it is done."""
+"""Add up the lines of an Ollama stream, and find the texts that they continue.
 
-from collections.abc import Iterable
+A call always comes whole, and the last line says that the stream is done.
+"""
 
-from ...jsontext.values import Json
-from ..assembly import Assembly, append_text, child, overlay
+from collections.abc import Iterable, Iterator
+
+from ...jsontext.values import Json, as_object
 from ..framing import DONE
+from ..streams import Assembly, Delta, End, append_text, child, delta_at, overlay
 
 _TEXTS = ("content", "response", "thinking")
 _LISTS = ("tool_calls", "images", "logprobs")
@@ -51,3 +54,10 @@ def _add_to(whole: dict[str, Json], piece: dict[str, Json], *skip: str) -> None:
     for key in _LISTS:
         if isinstance(items := piece.get(key), list):
             child(whole, key, list).extend(items)
+
+
+def steps_in(line: dict[str, Json]) -> Iterator[Delta | End]:
+    yield from delta_at(as_object(line.get("message")), "content", ("message",), "text")
+    yield from delta_at(line, "response", (), "text")
+    if line.get("done") or line.get("error"):
+        yield End()

@@ -6,10 +6,18 @@ from typing import Any
 from ...jsontext.values import Json, as_object
 from ..dialect import ApiWriter
 from ..openai_chat.writing import function
-from ..prompts import Attachment, Message, Prompt
-from ..scripts import ReplyScript, ScriptedEvent, without_empty
 from ..transcript import Setting
-from .reading import OPTION_NAMES
+from ..writing import Attachment, Message, Prompt, ReplyScript, ScriptedEvent, without_empty
+
+OPTION_NAMES = {
+    Setting.MAX_TOKENS: "num_predict",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+    Setting.TOP_K: "top_k",
+    Setting.SEED: "seed",
+    Setting.FREQUENCY_PENALTY: "frequency_penalty",
+    Setting.PRESENCE_PENALTY: "presence_penalty",
+}
 
 _OPTION_NAMES: Mapping[Any, str] = OPTION_NAMES | {Setting.STOP: "stop"}
 _BESIDE_THE_OPTIONS = ("think", "format", "keep_alive", "logprobs", "top_logprobs")

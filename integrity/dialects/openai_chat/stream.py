@@ -1,11 +1,21 @@
-"""Add up the chunks of a Chat stream into a completion."""
+"""Add up the chunks of a Chat stream, and find the texts that they continue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from ...jsontext.values import Json, as_object, objects
-from ..assembly import Assembly, append_text, child, in_order, index_of, overlay
+from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
+from ..streams import (
+    Assembly,
+    Delta,
+    End,
+    append_text,
+    child,
+    delta_at,
+    in_order,
+    index_of,
+    overlay,
+)
 
 _WHOLE = frozenset({"role", "id", "type", "format"})
 """Servers send these whole, some of them in every chunk. All other strings come in pieces."""
@@ -139,3 +149,20 @@ def _merge_item(items: list[Json], item: Json) -> None:
             if earlier.get("index") == item["index"]:
                 return _merge(earlier, item)
     return items.append(item)
+
+
+def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
+    for at, update in numbered_objects(chunk.get("choices")):
+        choice, delta = index_of(update) or 0, as_object(update.get("delta"))
+        path = ("choices", at, "delta")
+        yield from delta_at(update, "text", path[:2], choice, "text")
+        yield from delta_at(delta, "content", path, choice, "content")
+        yield from delta_at(delta, "refusal", path, choice, "refusal")
+        if legacy := as_object(delta.get("function_call")):
+            yield from delta_at(legacy, "arguments", (*path, "function_call"), choice, "call")
+        for position, call in numbered_objects(delta.get("tool_calls")):
+            for kind, key in (("function", "arguments"), ("custom", "input")):
+                holder, below = as_object(call.get(kind)), (*path, "tool_calls", position, kind)
+                yield from delta_at(holder, key, below, choice, "call", index_of(call))
+        if update.get("finish_reason"):
+            yield End((choice,))

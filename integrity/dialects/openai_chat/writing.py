@@ -6,9 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from ...jsontext.values import Json, as_object, spell
 from ..dialect import ApiWriter
 from ..framing import DONE
-from ..prompts import Attachment, Message, OfferedTool, Prompt
-from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting
+from ..writing import (
+    Attachment,
+    Message,
+    OfferedTool,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    as_text,
+    with_top_level_settings,
+    without_empty,
+)
 
 OF_TOOLS = {Setting.PARALLEL_TOOL_CALLS: "parallel_tool_calls"}
 """OpenAI refuses this in a request that has no tools."""

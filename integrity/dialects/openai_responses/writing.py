@@ -5,10 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...jsontext.values import Json, as_object, objects, spell
 from ..dialect import ApiWriter
 from ..openai_chat.writing import OF_TOOLS, error_body, function, named_schema, tool_choice
-from ..prompts import Attachment, Message, Prompt
-from ..scripts import ReplyScript, ScriptedEvent, as_text, with_top_level_settings, without_empty
 from ..transcript import Setting, Speaker
-from .reading import SAMPLING_NAMES
+from ..writing import (
+    Attachment,
+    Message,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    as_text,
+    with_top_level_settings,
+    without_empty,
+)
+
+SAMPLING_NAMES = {
+    Setting.MAX_TOKENS: "max_output_tokens",
+    Setting.TEMPERATURE: "temperature",
+    Setting.TOP_P: "top_p",
+}
 
 
 def _path(model: str, stream: bool) -> str:

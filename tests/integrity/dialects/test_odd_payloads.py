@@ -7,9 +7,14 @@ import pytest
 
 from hopdiff.integrity import Rule, Words
 from hopdiff.integrity.dialects.framing import UNNAMED, Event
-from hopdiff.integrity.dialects.inference import guess
-from hopdiff.integrity.dialects.registry import DIALECTS, ENDPOINTS_OF_FORMS, FORMS, MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.retelling import prompt_of
+from hopdiff.integrity.dialects.registry import (
+    DIALECTS,
+    ENDPOINTS_OF_FORMS,
+    FORMS,
+    MAIN_ENDPOINTS,
+    guess,
+)
+from hopdiff.integrity.dialects.writing import prompt_of
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.examination import examine
 from hopdiff.integrity.restoring.restorer import Restorer

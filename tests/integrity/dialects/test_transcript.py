@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.payloads import read_payload
-from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.endpoint import read_payload
 from hopdiff.integrity.dialects.registry import (
     DIALECTS,
     ENDPOINTS_OF_FORMS,
@@ -21,9 +20,7 @@ from hopdiff.integrity.dialects.registry import (
     MAIN_ENDPOINTS,
     find_endpoint,
 )
-from hopdiff.integrity.dialects.scripts import ScriptedCall
-from hopdiff.integrity.dialects.segments import segments
-from hopdiff.integrity.dialects.shape import Role
+from hopdiff.integrity.dialects.shape import Role, segments
 from hopdiff.integrity.dialects.transcript import (
     Media,
     Setting,
@@ -32,9 +29,9 @@ from hopdiff.integrity.dialects.transcript import (
     ToolCall,
     ToolResult,
 )
+from hopdiff.integrity.dialects.writing import OfferedTool, Prompt, ScriptedCall, ToolUse
 from hopdiff.integrity.evidence.passages import passages
-from hopdiff.integrity.jsontext.node import ABSENT
-from hopdiff.integrity.jsontext.pointers import pointer
+from hopdiff.integrity.jsontext.node import ABSENT, pointer
 from hopdiff.integrity.jsontext.values import parse_if_json
 from support.bodies import APIS, CASES, ask, encode, json_lines
 from support.transcripts import parts_of, read, request_for, said_in

@@ -1,5 +1,6 @@
-from hopdiff.integrity.jsontext.node import Node
-from hopdiff.integrity.jsontext.pointers import pointer
+import pytest
+
+from hopdiff.integrity.jsontext.node import Node, pointer
 
 BODY = Node({"a": {"b": ["x", {"c": "y"}, 1]}, "null": None, "empty": ""})
 
@@ -27,3 +28,18 @@ def test_a_bare_item_stands_for_a_list_of_one():
 def test_strings_come_in_order_and_keys_are_not_among_them():
     found = [(pointer(node.path), node.text) for node in BODY.strings()]
     assert found == [("/a/b/0", "x"), ("/a/b/1/c", "y"), ("/empty", "")]
+
+
+@pytest.mark.parametrize(
+    ("path", "written"),
+    [
+        ((), ""),
+        (("a", 0), "/a/0"),
+        (("",), "/"),
+        (("a/b", "~1"), "/a~1b/~01"),
+        (("\ud83d",), "/\ufffd"),
+    ],
+    ids=range(5),
+)
+def test_a_pointer(path, written):
+    assert pointer(path) == written

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hopdiff.integrity import compare
-from hopdiff.integrity.dialects.payloads import read_payload
+from hopdiff.integrity.dialects.endpoint import read_payload
 from hopdiff.integrity.dialects.registry import find_endpoint
 from support.bodies import CASES
 

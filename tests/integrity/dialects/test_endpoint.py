@@ -1,15 +1,15 @@
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.framing import JsonLines, ServerSentEvents, Spelling
-from hopdiff.integrity.dialects.payloads import (
+from hopdiff.integrity.dialects.endpoint import (
     ForeignStream,
     decode_events,
     has_ended,
     read_payload,
 )
+from hopdiff.integrity.dialects.framing import JsonLines, ServerSentEvents, Spelling
 from hopdiff.integrity.dialects.registry import DIALECTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.errors import Unreadable
 from support.bodies import APIS
 from support.wire import REAL_STREAMS, as_array, as_lines

@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.retelling import prompt_of
+from hopdiff.integrity.dialects.writing import prompt_of
 from hopdiff.integrity.diff.compare import compare
 from hopdiff.integrity.jsontext.values import spell
 from support.bodies import ALL_APIS, APIS, CASES, encode
