@@ -1,4 +1,9 @@
-"""Find the shortest form of two bodies that `compare` still judges as it judged them whole."""
+"""Cut two bodies down to what differs between them, so that they can be shown to a stranger.
+
+A numbered marker takes the place of each text, or run of lines, that both have. Then the messages
+and tools that have no part in a change are left out. Both sides are treated alike, and the shortest
+form is taken that `compare` still judges as it judged them whole.
+"""
 
 import base64
 import json
@@ -26,9 +31,24 @@ from .across.sides import Side
 from .alignment import unmatched
 from .allowances import Allowances
 from .compare import Examination, compare, examine
-from .differences import Difference
+from .differences import Difference, Happening
 
 Bodies = tuple[bytes, bytes]
+
+CONTEXT_LINES = 2
+_SHORTEST_JOINED_TEXT = 20
+_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
+_ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
+_BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
+_ABOUT_THE_USER = re.compile(r"user|\w*[mM]etadata|labels|safety_identifier|prompt_cache_key")
+_ADDRESS = re.compile(r"\w+://")
+_LINE_END = re.compile(r"(\n|\r(?!\n))")
+_ESCAPED_LINE_END = re.compile(r"((?<!\\)\\++n)")
+_LONGEST_PLAIN_LINE = 200
+_ALIKE, _CHARS_COMPARED = 55, 2_000
+_TextsByPath = dict[Path, str]
+_Item = tuple[int, Path]
+"""An element of an outermost list, in the body as sent (0) or as received (1)."""
 
 
 def abridged(
@@ -44,7 +64,7 @@ def abridged(
     whole = examine(*bodies, endpoints, direction, Allowances(()))
     verdict, faithful = verdict or whole.verdict, []
     changes = _changes_in(whole, verdict)
-    with suppress(Unreadable, RecursionError):
+    with suppress(Unreadable):
         for sent, received in _shorter_forms(bodies, endpoints, direction, changes):
             pair = _written(sent), _written(received)
             found = examine(*pair, endpoints, direction, Allowances(()))
@@ -65,10 +85,17 @@ def _shorter_forms(
         Side(read_payload(body, endpoint.dialect).value, endpoint, direction)
         for body, endpoint in zip(bodies, endpoints, strict=True)
     ]
-    cut = cut_texts(sides[0], sides[1], changes)
+    cutter = _Cutter(_texts_of(sides[0]), _texts_of(sides[1]))
+    cutter.cut_shared_values(_values_of(sides[0]), _values_of(sides[1]))
+    cutter.cut_shared_data()
+    cutter.cut_shared_texts()
+    cutter.cut_joined_texts([change.path for change in changes])
+    cutter.cut_shared_lines()
+    sent, received = (_rewritten(Node(sides[n].body), cutter.done[n]) for n in (0, 1))
     if direction == "request":
-        yield without_other_items(cut, sides, changes)
-    yield cut.sent, cut.received
+        kept = _items_to_keep(sides, cutter.links, changes)
+        yield _only(kept, 0, sent), _only(kept, 1, received)
+    yield sent, received
 
 
 def _changes_in(found: Examination, verdict: Verdict) -> list[Difference]:
@@ -86,63 +113,28 @@ def _written(value: Json) -> bytes:
     return msgspec.json.format(well_formed(spell(value)).encode(), indent=2) + b"\n"
 
 
-CONTEXT_LINES = 2
-_SHORTEST_JOINED_TEXT = 20
-_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\w*\s*")
-_ONLY_MARKERS = re.compile(r"(?:\s*+\[left out \d++\])++\s*+")
-_BASE64_TAIL = re.compile(r"(?:^|(?<=base64,))[A-Za-z0-9+/_-]{200,}+={0,2}\Z")
-_ABOUT_THE_USER = re.compile(r"user|\w*[mM]etadata|labels|safety_identifier|prompt_cache_key")
-_ADDRESS = re.compile(r"\w+://")
-_LINE_END = re.compile(r"(\n|\r(?!\n))")
-_ESCAPED_LINE_END = re.compile(r"((?<!\\)\\++n)")
-_LONGEST_PLAIN_LINE = 200
-_ALIKE, _CHARS_COMPARED = 55, 2_000
-
-Texts = dict[Path, str]
-
-
-class CutTexts(NamedTuple):
-    sent: Json
-    received: Json
-
-    links: list[tuple[Path, Path]]
-    """Each pairs a string that was sent with one that it became, wholly or in part."""
-
-
-class _Line(NamedTuple):
+class _LineOfText(NamedTuple):
     path: Path
     text: str
 
     gap: str
-    """This parts it from the line before."""
+    """What parts it from the line before."""
 
     @property
     def is_first(self) -> bool:
         return not self.gap
 
 
-def cut_texts(sent: Side, received: Side, changes: Sequence[Difference]) -> CutTexts:
-    cutter = _Cutter(_texts_of(sent), _texts_of(received))
-    cutter.cut_shared_values(_values_of(sent), _values_of(received))
-    cutter.cut_shared_data()
-    cutter.cut_shared_texts()
-    cutter.cut_joined_texts([change.path for change in changes])
-    cutter.cut_shared_lines()
-    before, after = cutter.done
-    return CutTexts(
-        _rewritten(Node(sent.body), before), _rewritten(Node(received.body), after), cutter.links
-    )
-
-
 class _Cutter:
     """Each step moves some of the texts that are left, in their new form, to `done`."""
 
-    def __init__(self, sent: Texts, received: Texts) -> None:
+    def __init__(self, sent: _TextsByPath, received: _TextsByPath) -> None:
         self._left, self._numbers = (sent, received), count(1)
-        self.done: tuple[Texts, Texts] = ({}, {})
+        self.done: tuple[_TextsByPath, _TextsByPath] = ({}, {})
         self.links: list[tuple[Path, Path]] = []
+        """Each pairs a string that was sent with one that it became, wholly or in part."""
 
-    def cut_shared_values(self, sent: Texts, received: Texts) -> None:
+    def cut_shared_values(self, sent: _TextsByPath, received: _TextsByPath) -> None:
         """A tool's numbers and the names of its fields are data, as much as its strings are."""
         for both in _places(sent, received).values():
             if len(both[0]) == len(both[1]):
@@ -221,7 +213,7 @@ class _Cutter:
                     done[line.path] = done.get(line.path, "") + line.gap + text
 
     def _line_up(
-        self, sent: Sequence[_Line], received: Sequence[_Line]
+        self, sent: Sequence[_LineOfText], received: Sequence[_LineOfText]
     ) -> tuple[tuple[set[int], set[int]], list[tuple[int, int]]]:
         """Return each side's changed lines, and the pairs of lines that are the same."""
         gaps = list(unmatched(*([line.text for line in side] for side in (sent, received))))
@@ -242,7 +234,7 @@ class _Cutter:
         return f"[left out {next(self._numbers)}]"
 
 
-def _places(sent: Texts, received: Texts) -> dict[str, tuple[list[Path], list[Path]]]:
+def _places(sent: _TextsByPath, received: _TextsByPath) -> dict[str, tuple[list[Path], list[Path]]]:
     places: dict[str, tuple[list[Path], list[Path]]] = {}
     for side, texts in enumerate((sent, received)):
         for path, text in texts.items():
@@ -255,7 +247,7 @@ def _is_made_of(text: str, other: str) -> bool:
     return likeness >= _ALIKE or text in other or other in text
 
 
-def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:
+def _around(lines: Sequence[_LineOfText], changed: set[int]) -> Iterator[int]:
     """Yield the lines near a change, and the two of a fence that holds one, which make it code."""
     for _, numbers in groupby(range(len(lines)), lambda at: lines[at].path):
         text = list(numbers)
@@ -269,13 +261,13 @@ def _around(lines: Sequence[_Line], changed: set[int]) -> Iterator[int]:
                 yield from (opening, closing)
 
 
-def _lines_of(texts: Texts) -> Iterator[_Line]:
+def _lines_of(texts: _TextsByPath) -> Iterator[_LineOfText]:
     for path, text in texts.items():
         for gap, line in _parted(_LINE_END, "", text):
             # A whole file may stand in one string literal, or in JSON among other words.
             is_long = len(line) > _LONGEST_PLAIN_LINE
             parts = _parted(_ESCAPED_LINE_END, gap, line) if is_long else [(gap, line)]
-            yield from (_Line(path, part, before) for before, part in parts)
+            yield from (_LineOfText(path, part, before) for before, part in parts)
 
 
 def _parted(gaps: re.Pattern[str], first_gap: str, text: str) -> list[tuple[str, str]]:
@@ -283,7 +275,7 @@ def _parted(gaps: re.Pattern[str], first_gap: str, text: str) -> list[tuple[str,
     return list(zip(pieces[::2], pieces[1::2], strict=True))
 
 
-def _texts_of(side: Side) -> Texts:
+def _texts_of(side: Side) -> _TextsByPath:
     """The conversation comes first, in its order. A name or an id is not a text."""
     said = (string for _, part in side.transcript.parts() for string in part.said())
     others = (s for s in Node(side.body).strings() if _is_prose_or_data(s.text) or _is_personal(s))
@@ -291,7 +283,7 @@ def _texts_of(side: Side) -> Texts:
     return {leaf.path: leaf.text for leaf in leaves if leaf.text}
 
 
-def _values_of(side: Side) -> Texts:
+def _values_of(side: Side) -> _TextsByPath:
     """Spell each number, list and object inside a call's arguments or a tool's result."""
     roots = list[Node]()
     for _, part in side.transcript.parts():
@@ -347,33 +339,29 @@ def _rewritten(node: Node, texts: Mapping[Path, str]) -> Json:
     return node.value
 
 
-_Item = tuple[int, Path]
-"""The number is 0 for the body as sent, and 1 for the body as received."""
+def _items_to_keep(
+    sides: Sequence[Side], links: Iterable[tuple[Path, Path]], changes: Iterable[Difference]
+) -> set[_Item]:
+    """What is kept still makes a request that an API would take.
 
-
-def without_other_items(
-    cut: CutTexts, sides: Sequence[Side], changes: Iterable[Difference]
-) -> tuple[Json, Json]:
+    It opens with the user, and a result has its call and that call's tool.
+    """
     neighbours: dict[_Item, set[_Item]] = defaultdict(set)
-    across = ((_item(0, before), _item(1, after)) for before, after in cut.links)
+    across = ((_item(0, before), _item(1, after)) for before, after in links)
     for one, other in (*across, *_calls_and_results(sides), *_same_media(sides)):
         neighbours[one].add(other)
         neighbours[other].add(one)
-    changed = (_item(1 if change.what == "added" else 0, change.path) for change in changes)
+    changed = (_item(int(change.what is Happening.ADDED), change.path) for change in changes)
     unlisted = (item for item in neighbours if not _is_listed(sides[item[0]].body, item[1][:-1]))
     kept = _with_neighbours({*changed, *unlisted, *_openings(sides)}, neighbours)
-    kept = _with_neighbours({*kept, *_tools_in_use(sides, kept)}, neighbours)
-    return _only(kept, 0, cut.sent), _only(kept, 1, cut.received)
+    return _with_neighbours({*kept, *_tools_in_use(sides, kept)}, neighbours)
 
 
 def _calls_and_results(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
     for number, side in enumerate(sides):
-        calls: dict[str, _Item] = {}
-        for _, part in side.transcript.parts():
-            if isinstance(part, ToolCall):
-                calls[part.id] = _item(number, part.node.path)
-            elif isinstance(part, ToolResult) and part.call_id in calls:
-                yield calls[part.call_id], _item(number, part.node.path)
+        for _, result, call in side.transcript.items():
+            if call:
+                yield _item(number, call.node.path), _item(number, result.node.path)
 
 
 def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:

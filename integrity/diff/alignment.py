@@ -1,8 +1,8 @@
-"""Line up two lists, so that one dropped item is one difference and not a shift of the rest."""
+"""Line up two lists of items, lines or words, so that one loss does not shift all the rest."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
@@ -13,6 +13,12 @@ _MOST_CELLS = 25_000_000
 
 _WINDOW = 2_000
 _MOST_SIMILARITY_CELLS = 2_500
+
+_FAR_APART_CHARS = 100
+_MOST_NARROWED_CHARS = 100_000
+TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
+Runs = list[tuple[str, bool]]
+"""A text in pieces, each with whether the other side lacks it."""
 
 
 class Unmatched(NamedTuple):
@@ -60,7 +66,7 @@ def _equal_runs(a: list[int], b: list[int]) -> Iterator[tuple[int, int, int]]:
 
 
 class Link(NamedTuple):
-    """A link says which item became which. None stands for a dropped or an added item."""
+    """Which item became which. None stands for a dropped or an added item."""
 
     sent: int | None
     received: int | None
@@ -82,7 +88,7 @@ def line_up(sent: Sequence[str], received: Sequence[str]) -> list[Link]:
         links += map(Link, range(at_a, gap.sent.start), range(at_b, gap.received.start))
         links += [Link(i, moves[i], was_moved=True) for i in gap.sent if i in moves]
         left = [i for i in gap.sent if i not in moves], [j for j in gap.received if j not in landed]
-        links += starmap(Link, pair_up(*left, sent, received))
+        links += pair_up(*left, sent, received)
         at_a, at_b = gap.sent.stop, gap.received.stop
     return [*links, *map(Link, range(at_a, len(sent)), range(at_b, len(received)))]
 
@@ -92,12 +98,11 @@ def pair_up(
     received: Sequence[int],
     sent_texts: Sequence[str],
     received_texts: Sequence[str],
-) -> list[tuple[int | None, int | None]]:
-    """Say which item became which, within one unmatched range. None is a dropped or added item."""
+) -> list[Link]:
+    """Say which item became which, within one unmatched range."""
     rows, columns = len(sent), len(received)
     if rows * columns <= 1 or rows * columns > _MOST_SIMILARITY_CELLS:
-        unpaired = [(i, None) for i in sent[columns:]], [(None, j) for j in received[rows:]]
-        return [*zip(sent, received, strict=False), *unpaired[0], *unpaired[1]]
+        return [Link(i, j) for i, j in zip_longest(sent, received)]
     before = [_sample(sent_texts[i]) for i in sent]
     after = [_sample(received_texts[j]) for j in received]
     best = [[0.0] * (columns + 1) for _ in range(rows + 1)]
@@ -106,12 +111,12 @@ def pair_up(
             # The score is squared, so that one close pair outweighs two chance resemblances.
             paired = best[r + 1][c + 1] + 1 + fuzz.ratio(before[r], after[c]) ** 2
             best[r][c] = max(paired, best[r + 1][c], best[r][c + 1])
-    pairs: list[tuple[int | None, int | None]] = []
+    pairs = list[Link]()
     r = c = 0
     while r < rows or c < columns:
         drop = r < rows and (c == columns or best[r][c] == best[r + 1][c])
         add = not drop and (r == rows or best[r][c] == best[r][c + 1])
-        pairs.append((None if add else sent[r], None if drop else received[c]))
+        pairs.append(Link(None if add else sent[r], None if drop else received[c]))
         r, c = r + (not add), c + (not drop)
     return pairs
 
@@ -120,26 +125,22 @@ def _sample(text: str) -> str:
     return text if len(text) <= 400 else text[:250] + text[-150:]
 
 
-_FAR_APART_CHARS = 100
-_MOST_NARROWED_CHARS = 100_000
-
-
-class Hunk(NamedTuple):
-    """A hunk is one changed line, or one run of lines that has no line-for-line counterpart."""
+class ChangedLines(NamedTuple):
+    """A hunk: one changed line, or one run of lines that has no line-for-line counterpart."""
 
     line: int
     sent: slice
     received: slice
 
 
-def hunks(sent: str, received: str) -> Iterator[Hunk]:
+def hunks(sent: str, received: str) -> Iterator[ChangedLines]:
     lines_a, lines_b = _lines(sent), _lines(received)
     starts_a, starts_b = (
         list(accumulate(map(len, side), initial=0)) for side in (lines_a, lines_b)
     )
 
-    def hunk(a: range, b: range) -> Hunk:
-        return Hunk(
+    def hunk(a: range, b: range) -> ChangedLines:
+        return ChangedLines(
             a.start + 1,
             slice(starts_a[a.start], starts_a[a.stop]),
             slice(starts_b[b.start], starts_b[b.stop]),
@@ -152,13 +153,13 @@ def hunks(sent: str, received: str) -> Iterator[Hunk]:
             yield hunk(a, b)
 
 
-def narrowed(sent: str, received: str, hunk: Hunk) -> list[Hunk]:
+def narrowed(sent: str, received: str, hunk: ChangedLines) -> list[ChangedLines]:
     """Cut a hunk to what one excerpt can show."""
     old, new = sent[hunk.sent], received[hunk.received]
     if old and new.startswith(f"{old}\n") and new[len(old) :].strip():
         # The last line got an ending only because lines were added after it.
         added = slice(hunk.received.start + len(old) + 1, hunk.received.stop)
-        return [Hunk(hunk.line + 1, slice(hunk.sent.stop, hunk.sent.stop), added)]
+        return [ChangedLines(hunk.line + 1, slice(hunk.sent.stop, hunk.sent.stop), added)]
     is_one_line = "\n" not in old[:-1] + new[:-1]
     if not (is_one_line and _FAR_APART_CHARS < min(len(old), len(new)) < _MOST_NARROWED_CHARS):
         return [hunk]
@@ -171,7 +172,9 @@ def narrowed(sent: str, received: str, hunk: Hunk) -> list[Hunk]:
             half_way = (next_a.start - a.stop) // 2
             cuts.append((at_a[a.stop + half_way], at_b[b.stop + half_way]))
     edges = pairwise([*cuts, (at_a[-1], at_b[-1])])
-    return [Hunk(hunk.line, slice(a, to_a), slice(b, to_b)) for (a, b), (to_a, to_b) in edges]
+    return [
+        ChangedLines(hunk.line, slice(a, to_a), slice(b, to_b)) for (a, b), (to_a, to_b) in edges
+    ]
 
 
 def _lines(text: str) -> list[str]:
@@ -186,24 +189,13 @@ def changed_middle(before: str, after: str) -> tuple[int, int]:
     return head, Postfix.similarity(before[head:], after[head:])
 
 
-TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
-
-Runs = list[tuple[str, bool]]
-"""This is a text in pieces, each with whether the other side lacks it."""
-
-
 def word_diff(before: str, after: str) -> tuple[Runs, Runs]:
+    """Find which words differ between two short texts, so that they can be marked."""
     old, new = TOKEN.findall(before), TOKEN.findall(after)
-    steps = Indel.opcodes(old, new)
-    return (
-        [
-            ("".join(old[s.src_start : s.src_end]), s.tag != "equal")
-            for s in steps
-            if s.tag != "insert"
-        ],
-        [
-            ("".join(new[s.dest_start : s.dest_end]), s.tag != "equal")
-            for s in steps
-            if s.tag != "delete"
-        ],
-    )
+    removed, added = Runs(), Runs()
+    for step in Indel.opcodes(old, new):
+        if step.tag != "insert":
+            removed.append(("".join(old[step.src_start : step.src_end]), step.tag != "equal"))
+        if step.tag != "delete":
+            added.append(("".join(new[step.dest_start : step.dest_end]), step.tag != "equal"))
+    return removed, added

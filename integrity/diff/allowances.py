@@ -1,4 +1,7 @@
-"""An allowance is a change that the user expects: any at a pointer, or one text at a pointer."""
+"""An allowance is a change that the user expects: any at a pointer, or one text at a pointer.
+
+`Allowances` applies the entries of a route's `allow`, and `entry_for` suggests one for a change.
+"""
 
 import json
 import re
@@ -16,10 +19,14 @@ from ..redaction.credentials import secret_edits
 from ..rules.pattern import Pattern
 from ..verdicts import Verdict
 from .alignment import changed_middle, hunks
-from .differences import Difference
+from .differences import Difference, Happening, Noun
 
-Entry = str | Mapping[str, str]
-"""This is a pointer such as "request:/model", or a table of a `pointer` and a `text`."""
+AllowEntry = str | Mapping[str, str]
+"""A pointer such as "request:/model", or a table of a `pointer` and a `text`."""
+
+_MOST_SUGGESTED_CHARS = 2_000
+_HOLDERS_OF_PROSE = (Noun.MESSAGE, Noun.TEXT_BLOCK, Noun.PART, Noun.NOTE)
+_SPECIAL = re.compile(r"\b\w*\d\w*|[\\.^$*+?()\[\]{}|]|[^ -&(-~]", re.ASCII)
 
 
 class _Allowance(NamedTuple):
@@ -31,7 +38,7 @@ class _Allowance(NamedTuple):
 class Allowances:
     """Each pointer, such as `request:/messages/*/name`, covers what lies below it too."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[AllowEntry] = ()) -> None:
         self._all = [_parse(entry) for entry in entries]
 
     def cover(self, direction: Direction, path: Path) -> bool:
@@ -52,7 +59,7 @@ class Allowances:
         return [a for a in self._all if a.direction == direction and a.place.match(pointer(path))]
 
 
-def _parse(entry: Entry) -> _Allowance:
+def _parse(entry: AllowEntry) -> _Allowance:
     if isinstance(entry, str):
         named, text = entry, None
     elif entry.keys() == {"pointer", "text"} and all(isinstance(v, str) for v in entry.values()):
@@ -73,19 +80,19 @@ def _without_texts(difference: Difference, patterns: list[Pattern]) -> list[Diff
         return any(pattern.matches_whole(form) for pattern in patterns for form in forms)
 
     before, after = difference.before, difference.after
-    if difference.what in ("added", "dropped"):
-        texts = texts_added_or_dropped(difference)
+    if difference.what in (Happening.ADDED, Happening.DROPPED):
+        texts = _texts_added_or_dropped(difference)
         return [] if texts and all(map(is_expected, texts)) else [difference]
-    if difference.what == "changed" and isinstance(before, str) and isinstance(after, str):
+    if difference.what is Happening.CHANGED and isinstance(before, str) and isinstance(after, str):
         after = _without_insertions(before, after, is_expected)
         before = _without_insertions(after, before, is_expected)
         return [] if before == after else [difference._replace(before=before, after=after)]
     return [difference]
 
 
-def texts_added_or_dropped(difference: Difference) -> list[str]:
+def _texts_added_or_dropped(difference: Difference) -> list[str]:
     """Return the texts of a message or a block that was added or dropped whole."""
-    value = difference.after if difference.what == "added" else difference.before
+    value = difference.after if difference.what is Happening.ADDED else difference.before
     return [string.text for string in content_strings(Node(value)) if string.text]
 
 
@@ -112,11 +119,6 @@ def _insertions(old: str, new: str) -> Iterator[str]:
         yield from (new[start : start + size] for start in (leftmost, line_start, head))
 
 
-_MOST_SUGGESTED_CHARS = 2_000
-_HOLDERS_OF_PROSE = ("message", "text block", "part", "note")
-_SPECIAL = re.compile(r"\b\w*\d\w*|[\\.^$*+?()\[\]{}|]|[^ -&(-~]", re.ASCII)
-
-
 def entry_for(difference: Difference, direction: Direction) -> str | None:
     """Return the entry that would accept a difference, if a gateway may have made it on purpose.
 
@@ -137,8 +139,8 @@ def _whole_text(difference: Difference) -> str:
     is_prose = difference.role is Role.PROSE or difference.noun in _HOLDERS_OF_PROSE
     if difference.role in CODE_ROLES or not is_prose:
         return ""
-    if difference.what in ("added", "dropped"):
-        texts = texts_added_or_dropped(difference)
+    if difference.what in (Happening.ADDED, Happening.DROPPED):
+        texts = _texts_added_or_dropped(difference)
         return texts[0] if len(texts) == 1 else ""
     if not (isinstance(before, str) and isinstance(after, str) and before and after):
         return ""

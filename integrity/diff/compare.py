@@ -1,4 +1,7 @@
-"""Say what changed between two taps, and whether it matters."""
+"""Say what changed between two taps, and whether it matters.
+
+The bytes are compared first, then the values, and only then is what differs looked for.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,95 +17,23 @@ from ..dialects.endpoint import Endpoint
 from ..dialects.inference import Guess, choose_endpoints, guess
 from ..dialects.payloads import read_payload
 from ..dialects.registry import Api
-from ..errors import InputError, Unreadable
+from ..errors import InputError, TooDeep, Unreadable
 from ..jsontext.pointers import pointer
 from ..jsontext.values import as_object
 from ..redaction.credentials import safe_label, without_secrets
 from ..verdicts import Change, Comparison, Verdict, worst
+from .across import differences_between
 from .across.sides import Side
-from .across.translation import (
-    translation_differences,
-    unwrapped_differences,
-    within_one_api,
-    wrapping_between,
-)
-from .allowances import Allowances, Entry
+from .allowances import Allowances, AllowEntry
 from .describe import describe
-from .differences import Difference
+from .differences import Difference, Noun
 from .replies import ending_changes, stream_differences, usage_differences
-
-
-def compare(
-    sent: bytes | str,
-    received: bytes | str,
-    *,
-    api: Api | None = None,
-    received_api: Api | None = None,
-    direction: Direction | None = None,
-    allow: Iterable[Entry] = (),
-) -> Comparison:
-    """Compare a body before and after a hop. Each is JSON or an event stream.
-
-    The APIs and the direction are inferred when not given. If the received body could be in
-    two APIs, and the verdict depends on which it is, this raises `InputError`.
-
-    `allow` holds the changes that count as `equivalent`: any at a pointer, such as
-    "request:/model", or one text, such as `{"pointer": "request:/system", "text": "Hello."}`.
-    """
-    sent, received = (body.encode() if isinstance(body, str) else body for body in (sent, received))
-    before, after, allowances = guess(sent), guess(received), Allowances(allow)
-    direction = direction or before.direction or after.direction or "request"
-    readings = [after.taken_for(received_api)] if received_api else _readings(after, before, api)
-    before = before.taken_for(api) if api else before
-    likeliest, *others = (
-        _examine_saved(sent, received, choose_endpoints(before, reading), direction, allowances)
-        for reading in readings
-    )
-    # A new name for the model is `altered` within one API only, which is no reason to ask.
-    if any(_class_of(other, after) != _class_of(likeliest, after) for other in others):
-        names = " or ".join(after.apis)
-        raise InputError(f"the received body could be {names}; say which with --received-api")
-    return likeliest.comparison()
-
-
-def _examine_saved(
-    sent: bytes,
-    received: bytes,
-    endpoints: tuple[Endpoint, Endpoint],
-    direction: Direction,
-    allowances: Allowances,
-) -> "Examination":
-    """A saved request may be as it was on the wire, or as the ledger has it."""
-    with suppress(Unreadable):
-        if direction == "request":
-            sent, received = endpoints[0].unpacked(sent), endpoints[1].unpacked(received)
-    return examine(sent, received, endpoints, direction, allowances)
-
-
-def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
-    """Return the likeliest reading of the received body, and then any that cannot be ruled out."""
-    for known in [api] if api else sent.apis[:1]:
-        if known in received.not_ruled_out:
-            return [received.taken_for(known)]
-    each = [received.taken_for(name) for name in received.apis]
-    # Marks that the sent body has too were only passed on, and so they tell nothing.
-    has_the_same_marks = set(received.apis) == set(sent.apis)
-    if received.is_mixed and not has_the_same_marks:
-        return each
-    likeliest = received.taken_for(api) if api and has_the_same_marks else received
-    may_be_translated = len(each) > 1 and received.model != sent.model
-    return [likeliest, *(each if may_be_translated else ())]
-
-
-def _class_of(found: "Examination", received: Guess) -> Verdict | bool:
-    return found.verdict if received.is_mixed else found.verdict is Verdict.CORRUPTED
-
 
 MOST_CHANGES = 20
 
 
 class Examination(NamedTuple):
-    """This is a verdict with every difference behind it, none of them described yet."""
+    """A verdict with every difference behind it, none of them described yet."""
 
     verdict: Verdict
     differences: Sequence[Difference] = ()
@@ -154,20 +85,65 @@ class Examination(NamedTuple):
         return Comparison(self.verdict, placed, omitted, reason, names).without(keys)
 
 
-def _by_importance(found: Sequence[Difference]) -> list[Difference]:
-    """Sort the differences worst first, because only the first few are shown.
+_TOO_DEEP = Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
 
-    Within a verdict, a changed ending comes last, since the lost content says more. Repeats of one
-    `altered` topic come after the first of every other, so that they do not crowd those out.
+
+def compare(
+    sent: bytes | str,
+    received: bytes | str,
+    *,
+    api: Api | None = None,
+    received_api: Api | None = None,
+    direction: Direction | None = None,
+    allow: Iterable[AllowEntry] = (),
+) -> Comparison:
+    """Compare a body before and after a hop. Each is JSON or an event stream.
+
+    The APIs and the direction are inferred when not given. If the received body could be in
+    two APIs, and the verdict depends on which it is, this raises `InputError`.
+
+    `allow` holds the changes that count as `equivalent`: any at a pointer, such as
+    "request:/model", or one text, such as `{"pointer": "request:/system", "text": "Hello."}`.
     """
-    seen = Counter[tuple[str, str]]()
+    old, new = (body.encode() if isinstance(body, str) else body for body in (sent, received))
+    before, after, allowances = guess(old), guess(new), Allowances(allow)
+    direction = direction or before.direction or after.direction or "request"
+    readings = [after.taken_for(received_api)] if received_api else _readings(after, before, api)
+    before = before.taken_for(api) if api else before
 
-    def importance(difference: Difference) -> tuple[int, bool, int]:
-        if difference.verdict is Verdict.ALTERED:
-            seen[difference.topic] += 1
-        return -difference.verdict.severity, difference.noun == "ending", seen[difference.topic]
+    def examined(reading: Guess) -> Examination:
+        endpoints, bodies = choose_endpoints(before, reading), (old, new)
+        # A saved request may be as it was on the wire, or as the ledger has it.
+        with suppress(Unreadable):
+            if direction == "request":
+                bodies = endpoints[0].unpacked(old), endpoints[1].unpacked(new)
+        return examine(*bodies, endpoints, direction, allowances)
 
-    return sorted(found, key=importance)
+    likeliest, *others = map(examined, readings)
+    # A new name for the model is `altered` within one API only, which is no reason to ask.
+    if any(_class_of(other, after) != _class_of(likeliest, after) for other in others):
+        names = " or ".join(after.apis)
+        raise InputError(f"the received body could be {names}; say which with --received-api")
+    return likeliest.comparison()
+
+
+def _readings(received: Guess, sent: Guess, api: Api | None) -> list[Guess]:
+    """Return the likeliest reading of the received body, and then any that cannot be ruled out."""
+    for known in [api] if api else sent.apis[:1]:
+        if known in received.not_ruled_out:
+            return [received.taken_for(known)]
+    each = [received.taken_for(name) for name in received.apis]
+    # Marks that the sent body has too were only passed on, and so they tell nothing.
+    has_the_same_marks = set(received.apis) == set(sent.apis)
+    if received.is_mixed and not has_the_same_marks:
+        return each
+    likeliest = received.taken_for(api) if api and has_the_same_marks else received
+    may_be_translated = len(each) > 1 and received.model != sent.model
+    return [likeliest, *(each if may_be_translated else ())]
+
+
+def _class_of(found: Examination, received: Guess) -> Verdict | bool:
+    return found.verdict if received.is_mixed else found.verdict is Verdict.CORRUPTED
 
 
 def examine(
@@ -183,20 +159,22 @@ def examine(
     `has_asked_for_usage` says whether the client asked for token usage in its stream, and is None
     if that is unknown.
     """
-    if sent != received:
-        return _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
     # The same bytes mean nothing to another API, unless they are an error, which has its status.
-    if endpoints[0].dialect is not endpoints[1].dialect and not _is_an_error(sent, endpoints[0]):
-        found = _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
-        if found.verdict is Verdict.CORRUPTED:
-            return found.also(Change("", "not translated", Verdict.CORRUPTED))
+    is_one_api = endpoints[0].dialect is endpoints[1].dialect
+    if sent == received and (is_one_api or _is_an_error(sent, endpoints[0])):
+        return Examination(Verdict.IDENTICAL)
+    found = _examine(sent, received, endpoints, direction, allowances, has_asked_for_usage)
+    if sent != received:
+        return found
+    if found.verdict is Verdict.CORRUPTED:
+        return found.also(Change("", "not translated", Verdict.CORRUPTED))
     return Examination(Verdict.IDENTICAL)
 
 
 def _is_an_error(body: bytes, endpoint: Endpoint) -> bool:
     try:
         return bool(endpoint.read(body, "response").error.value)
-    except (Unreadable, RecursionError):
+    except Unreadable:
         return False
 
 
@@ -210,44 +188,37 @@ def _examine(
 ) -> Examination:
     try:
         before = read_payload(sent, endpoints[0].dialect)
+    except TooDeep:
+        return _TOO_DEEP
     except Unreadable as error:
         return Examination(Verdict.UNVERIFIED, reason=f"the body as sent is {error}")
     try:
         after = read_payload(received, endpoints[1].dialect)
         if after.framing not in (None, before.framing, *endpoints[1].dialect.framings):
             raise Unreadable("a stream in a framing that this API's clients do not read")
+    except TooDeep:
+        return _TOO_DEEP
     except Unreadable as error:
         broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
         return Examination(Verdict.CORRUPTED, about_the_whole=[broken])
     sides = Side(before.value, endpoints[0], direction), Side(after.value, endpoints[1], direction)
     is_translated = endpoints[0].dialect is not endpoints[1].dialect
-    try:
-        found = _differences(*sides)
-        found += stream_differences(before, after, sides[1], is_translated)
-        if direction == "response" and after.ended:
-            is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
-            found += _of_usage(*sides, is_due, found)
-    except RecursionError:
-        return Examination(Verdict.UNVERIFIED, reason="the body is nested too deeply to compare")
+    found = differences_between(*sides)
+    found += stream_differences(before, after, sides[1], is_translated)
+    if direction == "response" and after.ended:
+        is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
+        found += list(usage_differences(*sides, is_due, found))
     found = allowances.not_covered(direction, found)
     whole = ending_changes(before, after, sides, is_translated)
     verdicts = [*(d.verdict for d in found), *(change.verdict for change in whole)]
     verdict, reason = worst(verdicts, Verdict.EQUIVALENT), None
     if verdict is Verdict.UNVERIFIED:
-        reason = _not_compared(next(d for d in found if d.verdict is verdict))
+        reason = _why_not_compared(next(d for d in found if d.verdict is verdict))
     if verdict is not Verdict.CORRUPTED and before.unreadable_events != after.unreadable_events:
         verdict = Verdict.UNVERIFIED
         reason = "the stream as sent has events that are not JSON, and those were changed"
     models = (sides[0].transcript.model, sides[1].transcript.model) if is_translated else None
     return Examination(verdict, found, whole, reason, direction, models)
-
-
-def _differences(sent: Side, received: Side) -> list[Difference]:
-    if sent.endpoint.dialect is received.endpoint.dialect:
-        return within_one_api(sent, received)
-    if wrapping := wrapping_between(sent, received):
-        return unwrapped_differences(sent, received, wrapping)
-    return translation_differences(sent, received)
 
 
 def _is_usage_due(
@@ -265,20 +236,25 @@ def _is_usage_due(
     return is_like_for_like if has_asked is None else has_asked
 
 
-def _of_usage(
-    sent: Side, received: Side, is_due: bool, known: list[Difference]
-) -> list[Difference]:
-    """Within one API a count that was changed is already known, at its own field."""
-    usage = sent.transcript.usage
-    is_known = bool(usage.path) and any(d.path[: len(usage.path)] == usage.path for d in known)
-    if received.transcript.error.value or is_known:
-        return []
-    return list(usage_differences(usage, received.transcript.usage, is_due))
-
-
-def _not_compared(unread: Difference) -> str:
+def _why_not_compared(unread: Difference) -> str:
     if not unread.path:
         return "of a translation that is not a conversation, only the texts are compared"
     kind = as_object(unread.before).get("type")
     name = f"{unread.noun} of the type {kind}" if isinstance(kind, str) else unread.noun
     return f"hopdiff cannot compare the {name} at {pointer(unread.path)}"
+
+
+def _by_importance(found: Sequence[Difference]) -> list[Difference]:
+    """Sort the differences worst first, because only the first few are shown.
+
+    Within a verdict, a changed ending comes last, since the lost content says more. Repeats of one
+    `altered` topic come after the first of every other, so that they do not crowd those out.
+    """
+    seen = Counter[tuple[str, str]]()
+
+    def importance(difference: Difference) -> tuple[int, bool, int]:
+        if difference.verdict is Verdict.ALTERED:
+            seen[difference.topic] += 1
+        return -difference.verdict.severity, difference.noun == Noun.ENDING, seen[difference.topic]
+
+    return sorted(found, key=importance)

@@ -1,4 +1,7 @@
-"""Turn a difference into the changes that a person reads."""
+"""Turn a difference into the changes that a person reads.
+
+A change is named in words that point at its cause, and its two excerpts show it and nothing else.
+"""
 
 import html
 import re
@@ -19,15 +22,25 @@ from ..jsontext.values import Json, spell
 from ..redaction.credentials import SECRET, is_credential, secret_edits, without_secrets
 from ..spans import code_at
 from ..verdicts import Change
-from .alignment import TOKEN, Hunk, changed_middle, hunks, narrowed, word_diff
+from .alignment import TOKEN, ChangedLines, changed_middle, hunks, narrowed, word_diff
 from .allowances import entry_for
-from .differences import Difference
+from .differences import Difference, Happening, Noun
 
 _MOST_LINES_OF_ONE_TEXT = 10
-_NOT_READ_AS_TEXT = frozenset(
-    {"signature", "binary data", "media type", "ending", "snapshot", "role", "citation"}
-    | {"tool name", "call id", "call answered"}
-)
+_NOT_READ_AS_TEXT = {
+    *(Noun.SIGNATURE, Noun.BINARY, Noun.MEDIA_TYPE, Noun.ENDING, Noun.SNAPSHOT, Noun.ROLE),
+    *(Noun.CITATION, Noun.TOOL_NAME, Noun.CALL_ID, Noun.CALL_ANSWERED),
+}
+
+_MANGLED = re.compile("[\ufffd\ud800-\udfff]|[ÃÂâð][\x80-\xbf€‚„…†‰‘’“”–—™œŸ]")
+_MOST_CHARS = 5_000
+EXCERPT_CHARS = 200
+_LEAST_SHARED_CHARS = 12
+"""Texts that share fewer characters in a row may do so by chance."""
+
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
+_OTHER_INVISIBLES = re.compile("[\u0300-\u036f\ufe00-\ufe0f\u115f\u1160\u2800\u3164\uffa0]")
+"""Accents that stand apart from their letter, variation selectors, and blank letters."""
 
 
 def describe(difference: Difference, direction: Direction = "request") -> tuple[list[Change], int]:
@@ -47,17 +60,18 @@ def describe(difference: Difference, direction: Direction = "request") -> tuple[
 
 def _describe_value(difference: Difference) -> Change:
     path, what, verdict, role, noun, before, after, inside = difference
-    if what == "changed" and isinstance(before, Decimal) and isinstance(after, Decimal):
-        kind = kind_of_number(before, after)
-        kind = "setting changed" if role is Role.SETTING and kind == "number changed" else kind
-    elif what == "changed":
+    if what is Happening.CHANGED and isinstance(before, Decimal) and isinstance(after, Decimal):
+        is_close = abs(float(before) - float(after)) <= abs(float(before)) * 1e-7
+        subject = "setting" if role is Role.SETTING else "number"
+        kind = "number rounded" if is_close else f"{subject} changed"
+    elif what is Happening.CHANGED:
         kind = f"{noun or ('setting' if role is Role.SETTING else 'value')} changed"
     else:
         is_an_item = path and isinstance(path[-1], int)
         kind = f"{noun or ('item' if is_an_item else 'field')} {what}"
-    has_both_sides = what in ("changed", "reordered", "contradicted")
-    has_old = has_both_sides or what == "dropped" or before is not None
-    has_new = has_both_sides or what == "added" or after is not None
+    has_both_sides = what in (Happening.CHANGED, Happening.REORDERED, Happening.CONTRADICTED)
+    has_old = has_both_sides or what is Happening.DROPPED or before is not None
+    has_new = has_both_sides or what is Happening.ADDED or after is not None
     old = _shown(before, (*path, *inside)) if has_old else None
     new = _shown(after, (*path, *inside)) if has_new else None
     if isinstance(before, str) and isinstance(after, str):
@@ -76,10 +90,10 @@ def _shown(value: Json, path: Path) -> str:
 
 def _describe_text(difference: Difference) -> tuple[list[Change], int]:
     before, after = difference.before, difference.after
-    whole_kind = kind_of_whole_text(before, after)
+    is_whole = kind_of_whole_text(before, after) is not None
     remaining = hunks(before, after)
-    lines = list(islice(remaining, 1 if whole_kind else _MOST_LINES_OF_ONE_TEXT))
-    shown = lines if whole_kind else [h for line in lines for h in narrowed(before, after, line)]
+    lines = list(islice(remaining, 1 if is_whole else _MOST_LINES_OF_ONE_TEXT))
+    shown = lines if is_whole else [h for line in lines for h in narrowed(before, after, line)]
     shown, unshown = shown[:_MOST_LINES_OF_ONE_TEXT], len(shown[_MOST_LINES_OF_ONE_TEXT:])
     places = [_changed_range(before, after, hunk) for hunk in shown]
     in_code = [True] * len(shown)
@@ -89,10 +103,10 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
     changes = []
     for hunk, (start, _, received_at), is_code in zip(shown, places, in_code, strict=True):
         old_text, new_text = before[hunk.sent], after[hunk.received]
-        kind = whole_kind or kind_of_hunk(old_text, new_text)
-        if is_code and kind.startswith(("word ", "text ")):
-            kind += " in code"
-        if whole_kind or (old_text and new_text):
+        where = " in code" if is_code else ""
+        kind = kind_of_whole_text(before, after, where) if is_whole else None
+        kind = kind or kind_of_hunk(old_text, new_text, where)
+        if is_whole or (old_text and new_text):
             old, new = excerpter.around(start, received_at)
         else:
             old = excerpter.alone(0, start) if old_text else None
@@ -101,79 +115,55 @@ def _describe_text(difference: Difference) -> tuple[list[Change], int]:
         changes.append(
             Change(pointer(difference.path), kind, difference.verdict, line, is_code, old, new)
         )
-    return changes, 0 if whole_kind else unshown + sum(1 for _ in remaining)
+    return changes, 0 if is_whole else unshown + sum(1 for _ in remaining)
 
 
-def _changed_range(before: str, after: str, hunk: Hunk) -> tuple[int, int, int]:
+def _changed_range(before: str, after: str, hunk: ChangedLines) -> tuple[int, int, int]:
     """Return where the change starts and ends as sent, and where it starts as received."""
     head, tail = changed_middle(before[hunk.sent], after[hunk.received])
     return hunk.sent.start + head, hunk.sent.stop - tail, hunk.received.start + head
 
 
-_MANGLED = re.compile("[\ufffd\ud800-\udfff]|[ÃÂâð][\x80-\xbf€‚„…†‰‘’“”–—™œŸ]")
-_MOST_CHARS = 5_000
-
-# If undoing one of these on both sides makes them equal, it is the whole story.
-_SYSTEMATIC: dict[str, Callable[[str], str]] = {
-    "line endings changed": lambda text: text.replace("\r\n", "\n"),
-    "HTML-escaped": html.unescape,
-    "Unicode normalised": lambda text: unicodedata.normalize("NFKC", text),
-    "whitespace changed": lambda text: "".join(text.split()),
-}
-
-
-def kind_of_whole_text(before: str, after: str) -> str | None:
+def kind_of_whole_text(before: str, after: str, where: str = "") -> str | None:
     """Name what happened to a text as a whole, which is one change however many lines it took."""
     if not after.strip() and before.strip():
         return "emptied"
     if not before:
-        return "text inserted"
+        return f"text inserted{where}"
     if before.startswith(after) and before[len(after) :].strip():
         return "truncated"
-    return "line endings changed" if _same_after("line endings changed", before, after) else None
+    is_the_same = before.replace("\r\n", "\n") == after.replace("\r\n", "\n")
+    return "line endings changed" if is_the_same else None
 
 
-def kind_of_hunk(before: str, after: str) -> str:
+def kind_of_hunk(before: str, after: str, where: str = "") -> str:
+    """`where` ends the name of a change of words, as in "word removed in code"."""
     if not before or not after:
         lines = max(before, after).rstrip("\n").count("\n") + 1
         return f"{'line' if lines == 1 else f'{lines} lines'} {'added' if after else 'removed'}"
     if len(_MANGLED.findall(after)) > len(_MANGLED.findall(before)):
         return "characters mangled"
-    for kind in _SYSTEMATIC:
-        if _same_after(kind, before, after):
-            return "HTML-unescaped" if kind == "HTML-escaped" and len(after) < len(before) else kind
+    # If undoing one of these on both sides makes them equal, it is the whole story.
+    systematic: dict[str, Callable[[str], str]] = {
+        "line endings changed": lambda text: text.replace("\r\n", "\n"),
+        "HTML-unescaped" if len(after) < len(before) else "HTML-escaped": html.unescape,
+        "Unicode normalised": lambda text: unicodedata.normalize("NFKC", text),
+        "whitespace changed": lambda text: "".join(text.split()),
+    }
+    for kind, undo in systematic.items():
+        if undo(before) == undo(after):
+            return kind
     head, tail = changed_middle(before, after)
     middles = (text[max(head - 40, 0) : len(text) - max(tail - 40, 0)] for text in (before, after))
     sides = word_diff(*(middle[:_MOST_CHARS] for middle in middles))
     removed, added = ("".join(run for run, differs in runs if differs).strip() for runs in sides)
     unit = "word" if any(map(str.isalnum, removed)) else "text"
     if removed and added:
-        return f"{unit} replaced"
-    return f"{unit} removed" if removed else "text inserted"
-
-
-def _same_after(kind: str, before: str, after: str) -> bool:
-    return _SYSTEMATIC[kind](before) == _SYSTEMATIC[kind](after)
-
-
-def kind_of_number(before: Decimal, after: Decimal) -> str:
-    close = abs(float(before) - float(after)) <= abs(float(before)) * 1e-7
-    return "number rounded" if close else "number changed"
-
-
-EXCERPT_CHARS = 200
-
-_LEAST_SHARED_CHARS = 12
-"""Texts that share fewer characters in a row may do so by chance."""
-
-_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
-_OTHER_INVISIBLES = re.compile("[\u0300-\u036f\ufe00-\ufe0f\u115f\u1160\u2800\u3164\uffa0]")
-"""These are accents that stand apart from their letter, variation selectors, and blank letters."""
+        return f"{unit} replaced{where}"
+    return f"{unit} removed{where}" if removed else f"text inserted{where}"
 
 
 class Excerpter:
-    """An excerpter cuts excerpts from one pair of texts."""
-
     def __init__(self, sent: str, received: str) -> None:
         self._texts = sent, received
         self._secrets = secret_edits(sent), secret_edits(received)

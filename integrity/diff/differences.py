@@ -1,25 +1,49 @@
 """Walk two values of one shape together, and weigh each place where they differ."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
+from ..dialects import shape as shapes
 from ..dialects.shape import CODE_ROLES, Role, Shape
 from ..jsontext.pointers import Path
 from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst
 from .alignment import line_up
 
-Happening = Literal[
-    "changed",
-    "dropped",
-    "added",
-    "moved",
-    "reordered",
-    "contradicted",
-    "broken",
-    "repaired",
-    "not compared",
-]
+
+class Happening(StrEnum):
+    CHANGED = "changed"
+    DROPPED = "dropped"
+    ADDED = "added"
+    MOVED = "moved"
+    REORDERED = "reordered"
+    CONTRADICTED = "contradicted"
+    BROKEN = "broken"
+    REPAIRED = "repaired"
+    NOT_COMPARED = "not compared"
+
+
+class Noun(StrEnum):
+    """The nouns that decide how a difference is weighed or described. Others are only shown."""
+
+    REASONING = shapes.REASONING.noun
+    SIGNATURE = shapes.SIGNATURE.noun
+    BINARY = shapes.BINARY.noun
+    ENDING = shapes.ENDING.noun
+    ERROR = shapes.ERROR.noun
+    SCHEMA = shapes.SCHEMA.noun
+    TOOL_NAME = shapes.TOOL_NAME.noun
+    MESSAGE = "message"
+    TEXT_BLOCK = "text block"
+    PART = "part"
+    NOTE = "note"
+    ROLE = "role"
+    CITATION = "citation"
+    MEDIA_TYPE = "media type"
+    SNAPSHOT = "snapshot"
+    CALL_ID = "call id"
+    CALL_ANSWERED = "call answered"
 
 
 class Difference(NamedTuple):
@@ -42,13 +66,36 @@ class Difference(NamedTuple):
         return self.what, names[-1] if names and is_a_field else self.noun
 
 
-class _Place(NamedTuple):
+def changed(
+    path: Path,
+    noun: str,
+    before: Json,
+    after: Json,
+    verdict: Verdict = Verdict.CORRUPTED,
+    role: Role = Role.OPAQUE,
+) -> Difference:
+    return Difference(path, Happening.CHANGED, verdict, role, noun, before, after)
+
+
+def one_sided(
+    what: Happening, path: Path, noun: str, value: Json, verdict: Verdict, role: Role = Role.OPAQUE
+) -> Difference:
+    """`value` is what was received if it was added, and else what was sent."""
+    before, after = (None, value) if what is Happening.ADDED else (value, None)
+    return Difference(path, what, verdict, role, noun, before, after)
+
+
+def not_compared(path: Path, noun: str) -> Difference:
+    return Difference(path, Happening.NOT_COMPARED, Verdict.UNVERIFIED, Role.OPAQUE, noun)
+
+
+class _Cursor(NamedTuple):
     sent: Path = ()
     received: Path = ()
     noun: str = ""
 
     in_code: bool = False
-    """This is true inside a schema or tool traffic, where even a null means something."""
+    """Inside a schema or tool traffic, even a null means something."""
 
     optional: bool = False
 
@@ -57,8 +104,8 @@ class _Place(NamedTuple):
 
     inside: Path = ()
 
-    def below(self, shape: Shape, sent: str | int, received: str | int) -> "_Place":
-        return _Place(
+    def below(self, shape: Shape, sent: str | int, received: str | int) -> "_Cursor":
+        return _Cursor(
             self.sent if self.in_string else (*self.sent, sent),
             self.received if self.in_string else (*self.received, received),
             shape.noun if shape.noun in _WHOLES else self.noun,
@@ -69,7 +116,7 @@ class _Place(NamedTuple):
         )
 
 
-_WHOLES = frozenset({"reasoning", "signature", "binary data", "ending", "error", "schema"})
+_WHOLES = {Noun.REASONING, Noun.SIGNATURE, Noun.BINARY, Noun.ENDING, Noun.ERROR, Noun.SCHEMA}
 """What lies inside one of these is named after it."""
 
 _VERDICT_OF_A_CHANGE = {Role.BOOKKEEPING: Verdict.EQUIVALENT, Role.SETTING: Verdict.ALTERED}
@@ -77,12 +124,12 @@ _VERDICT_OF_A_CHANGE = {Role.BOOKKEEPING: Verdict.EQUIVALENT, Role.SETTING: Verd
 
 def differences(sent: Json, received: Json, shape: Shape, path: Path = ()) -> list[Difference]:
     """Return the differences that are worse than `equivalent`, in the order of the sent body."""
-    place = _Place(path, path, in_code=shape.role in CODE_ROLES, in_string=bool(path))
+    place = _Cursor(path, path, in_code=shape.role in CODE_ROLES, in_string=bool(path))
     found = _walk(sent, received, shape, place)
     return [difference for difference in found if difference.verdict is not Verdict.EQUIVALENT]
 
 
-def _walk(a: Json, b: Json, shape: Shape, place: _Place) -> Iterator[Difference]:
+def _walk(a: Json, b: Json, shape: Shape, place: _Cursor) -> Iterator[Difference]:
     if a == b or shape.role is Role.BOOKKEEPING:
         return
     if shape.canonical:
@@ -101,15 +148,15 @@ def _walk(a: Json, b: Json, shape: Shape, place: _Place) -> Iterator[Difference]
     elif isinstance(a, list) and isinstance(b, list):
         yield from _walk_lists(a, b, shape, place)
     elif a is None and not place.in_code:
-        yield _one_sided("added", b, shape, place)
+        yield _alone(Happening.ADDED, b, shape, place)
     elif b is None and not place.in_code:
-        yield _one_sided("dropped", a, shape, place)
+        yield _alone(Happening.DROPPED, a, shape, place)
     else:
         verdict = _VERDICT_OF_A_CHANGE.get(shape.role, Verdict.CORRUPTED)
         if not place.in_code and a in ("", [], {}) and b in ("", [], {}):
             verdict = Verdict.EQUIVALENT
         noun = shape.noun or place.noun
-        yield Difference(place.sent, "changed", verdict, shape.role, noun, a, b, place.inside)
+        yield changed(place.sent, noun, a, b, verdict, shape.role)._replace(inside=place.inside)
 
 
 def _as_list(value: Json, like: Json) -> list[Json]:
@@ -127,24 +174,23 @@ def _as_list(value: Json, like: Json) -> list[Json]:
 
 
 def _walk_objects(
-    a: dict[str, Json], b: dict[str, Json], shape: Shape, place: _Place
+    a: dict[str, Json], b: dict[str, Json], shape: Shape, place: _Cursor
 ) -> Iterator[Difference]:
     keys_a, keys_b = _keys_by_name(a, shape), _keys_by_name(b, shape)
     if shape.ordered:
         before, after = [k for k in keys_a if k in keys_b], [k for k in keys_b if k in keys_a]
         if before != after:
-            yield Difference(
-                place.sent, "reordered", Verdict.CORRUPTED, shape.role, shape.noun, before, after
-            )
+            found = changed(place.sent, shape.noun, before, after, role=shape.role)
+            yield found._replace(what=Happening.REORDERED)
     for name, key in keys_a.items():
         if name not in keys_b:
-            yield _one_sided("dropped", a[key], shape.child(key), place.below(shape, key, key))
+            yield _alone(Happening.DROPPED, a[key], shape.child(key), place.below(shape, key, key))
         elif a[key] != b[keys_b[name]]:
             below = place.below(shape, key, keys_b[name])
             yield from _walk(a[key], b[keys_b[name]], shape.child(key), below)
     for name, key in keys_b.items():
         if name not in keys_a:
-            yield _one_sided("added", b[key], shape.child(key), place.below(shape, key, key))
+            yield _alone(Happening.ADDED, b[key], shape.child(key), place.below(shape, key, key))
 
 
 def _keys_by_name(members: dict[str, Json], shape: Shape) -> dict[str, str]:
@@ -153,7 +199,7 @@ def _keys_by_name(members: dict[str, Json], shape: Shape) -> dict[str, str]:
     return keys if len(keys) == len(members) else {key: key for key in members}
 
 
-def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> Iterator[Difference]:
+def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Cursor) -> Iterator[Difference]:
     item = shape.child(0)
     if len(a) == len(b) == 1:
         yield from _walk(a[0], b[0], item, place.below(shape, 0, 0))
@@ -161,14 +207,14 @@ def _walk_lists(a: list[Json], b: list[Json], shape: Shape, place: _Place) -> It
     for old, new, was_moved in _lined_up(a, b, item):
         if old is not None and new is not None:
             if was_moved:
-                moved = _one_sided("dropped", a[old], item, place.below(shape, old, new))
-                yield moved._replace(what="moved")
+                moved = _alone(Happening.DROPPED, a[old], item, place.below(shape, old, new))
+                yield moved._replace(what=Happening.MOVED)
             if a[old] != b[new]:
                 yield from _walk(a[old], b[new], item, place.below(shape, old, new))
         elif old is not None:
-            yield _one_sided("dropped", a[old], item, place.below(shape, old, old))
+            yield _alone(Happening.DROPPED, a[old], item, place.below(shape, old, old))
         elif new is not None:
-            yield _one_sided("added", b[new], item, place.below(shape, new, new))
+            yield _alone(Happening.ADDED, b[new], item, place.below(shape, new, new))
 
 
 def _lined_up(
@@ -218,7 +264,7 @@ def _leaves(value: Json, shape: Shape, keep_settings: bool) -> Iterator[str]:
         yield value if isinstance(value, str) else spell(value)
 
 
-def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Difference:
+def _alone(what: Happening, value: Json, shape: Shape, place: _Cursor) -> Difference:
     shape = shape.of(value)
     verdict = weight_of(value, shape)
     if place.in_code:
@@ -226,11 +272,8 @@ def _one_sided(what: Happening, value: Json, shape: Shape, place: _Place) -> Dif
     elif place.optional:
         verdict = Verdict.EQUIVALENT
     noun = shape.noun or (shape.items.of(value).noun if shape.items else "") or place.noun
-    if what == "added":
-        return Difference(
-            place.received, what, verdict, shape.role, noun, None, value, place.inside
-        )
-    return Difference(place.sent, what, verdict, shape.role, noun, value, None, place.inside)
+    path = place.received if what is Happening.ADDED else place.sent
+    return one_sided(what, path, noun, value, verdict, shape.role)._replace(inside=place.inside)
 
 
 def weight_of(value: Json, shape: Shape) -> Verdict:
@@ -242,13 +285,11 @@ def weight_of(value: Json, shape: Shape) -> Verdict:
         return Verdict.CORRUPTED
     if shape.is_switch:
         return Verdict.ALTERED
+    if value == "":
+        return Verdict.EQUIVALENT
     if isinstance(value, dict):
         weights = (weight_of(member, shape.child(key)) for key, member in value.items())
         return worst(weights, Verdict.EQUIVALENT)
     if isinstance(value, list):
         return worst((weight_of(member, shape.child(0)) for member in value), Verdict.EQUIVALENT)
-    return (
-        Verdict.EQUIVALENT
-        if value == ""
-        else _VERDICT_OF_A_CHANGE.get(shape.role, Verdict.CORRUPTED)
-    )
+    return _VERDICT_OF_A_CHANGE.get(shape.role, Verdict.CORRUPTED)

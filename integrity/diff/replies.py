@@ -1,4 +1,4 @@
-"""Find what a hop did to a stream itself, beside what the stream adds up to."""
+"""Find what a hop did to a reply beside its content: to its stream, its ending and its usage."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from ..dialects.transcript import Usage
 from ..jsontext.pointers import pointer
 from ..verdicts import Change, Verdict
 from .across.sides import Side
-from .differences import Difference, differences
+from .differences import Difference, Happening, Noun, changed, differences, one_sided
 
 
 def stream_differences(
@@ -28,11 +28,11 @@ def stream_differences(
         return found
     gone = [_about(f)._replace(before=f.what) for f in sorted(before.flaws - after.flaws, key=str)]
     gone += [difference for difference in old if difference not in new]
-    return [d._replace(what="repaired", verdict=Verdict.ALTERED) for d in gone]
+    return [d._replace(what=Happening.REPAIRED, verdict=Verdict.ALTERED) for d in gone]
 
 
 def _about(flaw: Flaw) -> Difference:
-    return Difference(flaw.path, "broken", flaw.verdict, Role.OPAQUE, "stream")
+    return Difference(flaw.path, Happening.BROKEN, flaw.verdict, Role.OPAQUE, "stream")
 
 
 def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[Difference]:
@@ -42,15 +42,13 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
     """
     shape = side.endpoint.reply
     for path, earlier, later in stream.contradictions:
-        whole = Difference(
-            path, "contradicted", Verdict.CORRUPTED, Role.OPAQUE, "snapshot", earlier, later
-        )
+        whole = changed(path, Noun.SNAPSHOT, earlier, later)._replace(what=Happening.CONTRADICTED)
         if not (isinstance(earlier, dict) and isinstance(later, dict)):
             yield whole
             continue
-        is_thinking = shape.at(path).of(later).noun == "reasoning"
+        is_thinking = shape.at(path).of(later).noun == Noun.REASONING
         for found in differences(earlier, later, shape.at(path)):
-            is_slight = not is_strict and (is_thinking or found.what == "added")
+            is_slight = not is_strict and (is_thinking or found.what is Happening.ADDED)
             yield whole._replace(
                 path=(*path, *found.path),
                 verdict=Verdict.ALTERED if is_slight else found.verdict,
@@ -84,16 +82,23 @@ def ending_changes(
     ]
 
 
-def usage_differences(sent: Usage, received: Usage, is_due: bool) -> Iterator[Difference]:
-    """Unless usage `is_due`, the received reply may leave it out altogether."""
-    before, after = _counts(sent), _counts(received)
-    lost = Difference(sent.path, "dropped", Verdict.ALTERED, Role.SETTING, "usage", before)
-    if not after:
-        yield from [lost] if before and is_due else []
+def usage_differences(
+    sent: Side, received: Side, is_due: bool, known: list[Difference]
+) -> Iterator[Difference]:
+    """Unless usage `is_due`, the received reply may leave it out altogether.
+
+    Within one API a count that was changed is already `known`, at its own field.
+    """
+    path = sent.transcript.usage.path
+    is_known = path and any(d.path[: len(path)] == path for d in known)
+    if is_known or received.transcript.error.value:
         return
+    before, after = _counts(sent.transcript.usage), _counts(received.transcript.usage)
+    if before and not after and is_due:
+        yield one_sided(Happening.DROPPED, path, "usage", before, Verdict.ALTERED, Role.SETTING)
     for noun, count in before.items():
-        if count != after.get(noun, 0):
-            yield lost._replace(what="changed", noun=noun, before=count, after=after.get(noun))
+        if after and count != after.get(noun, 0):
+            yield changed(path, noun, count, after.get(noun), Verdict.ALTERED, Role.SETTING)
 
 
 def _counts(usage: Usage) -> dict[str, int]:

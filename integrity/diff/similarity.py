@@ -43,7 +43,7 @@ class Texts:
             parts = self._endpoint.read(self._body, "request").parts()
             said = (part.said() for _, part in parts if not isinstance(part, Aside))
             return [string.text for string in chain.from_iterable(said) if string.text]
-        except (Unreadable, RecursionError):
+        except Unreadable:
             return [re.sub(r"\\[nrt]", " ", self._body.decode(errors="replace"))]
 
     @cached_property

@@ -1,11 +1,15 @@
-"""Compare tool calls by their names and arguments. Their ids may be rewritten."""
+"""Compare tool calls by their names and arguments, and each result with that of the same call.
+
+Ids may be rewritten or reused, so an id only ever leads from a result to a call on its own side.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 
 from ...dialects.dialect import Place
-from ...dialects.shape import ARGUMENTS, TOOL_CALL, TOOL_RESULT, Role
+from ...dialects.shape import ARGUMENTS, TOOL_CALL, TOOL_RESULT
 from ...dialects.transcript import (
     Aside,
     Document,
@@ -20,34 +24,32 @@ from ...dialects.transcript import (
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object, objects, parse_if_json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, differences
-from . import labels
-from .names import weigh_names
-from .sides import Entries, Entry, Findings, Pair, Side, id_of
+from ..differences import Difference, Happening, Noun, changed, differences, one_sided
+from .habits import Aspect, is_habit, weigh
+from .sides import Counterparts, Entry, Matching, Side
 from .texts import SEPARATORS
 
+_WRAPPERS = frozenset({"output", "result", "content", "response", "error"})
 
-def compare_calls(
-    sent: Entries, received: Entries, other: Side, found: Findings
-) -> dict[Entry, Entry]:
+
+def compare_calls(sent: Side, received: Side, found: Matching) -> dict[Entry, Entry]:
     """Return the call that each one became."""
-    for entry in (*sent.calls, *received.calls):
+    a, b = sent.entries.calls, received.entries.calls
+    for entry in (*a, *b):
         entry.value = {"name": _call(entry).name.value, "arguments": _arguments(_call(entry))}
-    became: dict[Entry, Entry] = dict(found.match(sent.calls, received.calls))
-    shared_before, shared_after = _with_shared_ids(sent), _with_shared_ids(received)
+    became: dict[Entry, Entry] = dict(found.match(a, b))
+    shared_before, shared_after = _with_shared_ids(a), _with_shared_ids(b)
     for before, after in became.items():
         old, new = _call(before), _call(after)
         names = [(call.namespace, call.name.text) for call in (old, new)]
-        if (verdict := weigh_names(*names)) is not Verdict.EQUIVALENT:
+        if (verdict := weigh(Aspect.TOOL_NAME, *names)) is not Verdict.EQUIVALENT:
             old_name, new_name = (".".join(filter(None, name)) for name in names)
             path = old.name.path or before.path
-            found.differences.append(
-                Difference(path, "changed", verdict, Role.OPAQUE, "tool name", old_name, new_name)
-            )
-        found.differences += _compare_arguments(old, new, other.is_reply)
-        has_lost_its_id = not new.id and other.has_place_for(Place.CALL_IDS)
+            found.differences.append(changed(path, Noun.TOOL_NAME, old_name, new_name, verdict))
+        found.differences += _compare_arguments(old, new, received.is_reply)
+        has_lost_its_id = not new.id and received.has_place_for(Place.CALL_IDS)
         if has_lost_its_id or (after in shared_after and before not in shared_before):
-            found.changed(before, "call id", old.id, new.id)
+            found.changed(before, Noun.CALL_ID, old.id, new.id)
     return became
 
 
@@ -79,42 +81,40 @@ def _only_text(arguments: Json) -> Json:
     return next(iter(arguments.values())) if is_wrapped else arguments
 
 
-def _with_shared_ids(entries: Entries) -> set[Entry]:
+def _with_shared_ids(calls: list[Entry]) -> set[Entry]:
     """Return the calls that share an id within one turn, whose results cannot be told apart."""
-    uses = Counter((call.run, id_of(call)) for call in entries.calls)
-    return {call for call in entries.calls if id_of(call) and uses[call.run, id_of(call)] > 1}
-
-
-_WRAPPERS = frozenset({"output", "result", "content", "response", "error"})
+    uses = Counter((call.run, _call(call).id) for call in calls)
+    return {call for call in calls if _call(call).id and uses[call.run, _call(call).id] > 1}
 
 
 def compare_results(
-    sent: Entries, received: Entries, became: Mapping[Entry, Entry], other: Side, found: Findings
+    sent: Side, received: Side, became: Mapping[Entry, Entry], found: Matching
 ) -> None:
-    for entry in (*sent.results, *received.results):
+    a, b = sent.entries.results, received.entries.results
+    for entry in (*a, *b):
         entry.value = _content(_result(entry))
-    answers = {entry.call: entry for entry in received.results if entry.call}
+    answers = {entry.call: entry for entry in b if entry.call}
     pairs = [
-        Pair(entry, answers[became[entry.call]])
-        for entry in sent.results
+        Counterparts(entry, answers[became[entry.call]])
+        for entry in a
         if entry.call and became.get(entry.call) in answers
     ]
     pairs = _without_swapped(pairs)
     found.pairs += pairs
     paired = {entry for pair in pairs for entry in pair}
     # What is left answers a call that was lost, or one that only the server remembers.
-    lost, gained = ([e for e in side.results if e not in paired] for side in (sent, received))
+    lost, gained = ([entry for entry in side if entry not in paired] for side in (a, b))
     for before, after in found.match(lost, gained):
-        pairs.append(Pair(before, after))
+        pairs.append(Counterparts(before, after))
         if before.call in became:
             old, new = _result(before).call_id, _result(after).call_id
             now = "no call" if not after.call else new if new != old else "another, by its order"
-            found.changed(before, "call answered", old, now)
+            found.changed(before, Noun.CALL_ANSWERED, old, now)
     for before, after in pairs:
-        _compare(before, after, other, found)
+        _compare_result(before, after, received, found)
 
 
-def _without_swapped(pairs: list[Pair]) -> list[Pair]:
+def _without_swapped(pairs: list[Counterparts]) -> list[Counterparts]:
     """If the differing results only changed places, drop their pairs.
 
     The caller then pairs them by content, so that they are reported as answering another call and
@@ -125,7 +125,7 @@ def _without_swapped(pairs: list[Pair]) -> list[Pair]:
     return [pair for pair in pairs if pair not in differing] if sent == received else pairs
 
 
-def _compare(before: Entry, after: Entry, other: Side, found: Findings) -> None:
+def _compare_result(before: Entry, after: Entry, received: Side, found: Matching) -> None:
     old, new = _result(before), _result(after)
     forms = list(product(_forms(old), _forms(new)))
     kept = next(((a, b) for a, b in forms if _are_the_same(a, b)), None)
@@ -133,30 +133,25 @@ def _compare(before: Entry, after: Entry, other: Side, found: Findings) -> None:
     is_marked = new.is_error or (old.is_error and "error" in as_object(a))
     if kept is None:
         texts = isinstance(a, str) and isinstance(b, str)
-        naming = labels.MEDIA if _has(old, Media) else labels.EMPTY
-        if texts and old.is_error and labels.label_around(a, b, labels.ERROR):
+        aspect = Aspect.TEXT_BESIDE_MEDIA if _has(old, Media) else Aspect.RESULT
+        if texts and old.is_error and weigh(Aspect.FAILED_RESULT, a, b) is Verdict.EQUIVALENT:
             is_marked = True
-        elif texts and (label := labels.label_around(a, b, naming)) and (_has(old, Media) or not a):
-            found.differences.append(
-                Difference(after.path, "added", Verdict.ALTERED, Role.PROSE, "label", after=label)
-            )
+        elif texts and is_habit(aspect, a, b):
+            label = b.removesuffix(a) if b.endswith(a) else b.removeprefix(a)
+            found.labelled(after, label.strip(), weigh(aspect, a, b))
         elif not (texts and ((_has(old, Other) and a in b) or (_has(new, Other) and b in a))):
             found.differences += _differences(old, new, a, b)
     if old.is_error and not is_marked:
-        has_place = other.has_place_for(Place.ERROR_FLAG)
-        verdict = Verdict.CORRUPTED if has_place else Verdict.ALTERED
-        found.differences.append(
-            Difference(before.path, "dropped", verdict, Role.OPAQUE, "error flag", True)
-        )
+        verdict = Verdict.CORRUPTED if received.has_place_for(Place.ERROR_FLAG) else Verdict.ALTERED
+        dropped = one_sided(Happening.DROPPED, before.path, "error flag", True, verdict)
+        found.differences.append(dropped)
     elif new.is_error and not old.is_error and "error" not in as_object(b):
         found.changed(before, "error flag", False, True)
-    if _names_another_tool(after) and not _names_another_tool(before):
-        found.changed(before, "tool name", _name_called(after), new.name.text)
-    for note in (part for part in old.content if isinstance(part, Aside)):
-        if not other.holds(note.node.text):
-            found.lost[Entry(note, before.speaker, before.run, before.position, note.node.text)] = (
-                Verdict.ALTERED
-            )
+    if (called := _other_tool_called(after)) is not None and _other_tool_called(before) is None:
+        found.changed(before, Noun.TOOL_NAME, called, new.name.text)
+    for note in old.content:
+        if isinstance(note, Aside) and not received.holds(note.node.text):
+            found.lost[replace(before, part=note, value=note.node.text)] = Verdict.ALTERED
 
 
 def _result(entry: Entry) -> ToolResult:
@@ -227,10 +222,9 @@ def _differences(old: ToolResult, new: ToolResult, a: Json, b: Json) -> list[Dif
     return differences(a, b, TOOL_RESULT, path)
 
 
-def _names_another_tool(result: Entry) -> bool:
-    return bool(result.call) and _result(result).name.text not in ("", _name_called(result))
-
-
-def _name_called(result: Entry) -> str:
-    call = result.call and result.call.part
-    return call.name.text if isinstance(call, ToolCall) else ""
+def _other_tool_called(result: Entry) -> str | None:
+    """Return the name in the result's call, if the result itself gives another."""
+    if not result.call:
+        return None
+    called = _call(result.call).name.text
+    return None if _result(result).name.text in ("", called) else called

@@ -8,24 +8,25 @@ from ...dialects.dialect import Place
 from ...dialects.shape import Role
 from ...dialects.transcript import Citation, Media, Speaker, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
-from ...jsontext.pointers import Path
 from ...jsontext.values import parse_if_json
 from ...verdicts import Verdict
-from ..differences import Difference
-from . import labels
+from ..differences import Difference, Happening, Noun, not_compared, one_sided
 from .calls import compare_calls, compare_results
-from .sides import Entries, Entry, Findings, Pair, Side, entries_of, is_built_in
+from .habits import Aspect, is_habit, weigh
+from .sides import Counterparts, Entry, Matching, Side
 from .texts import compare_texts, compare_thinking
+
+_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO, "application": Place.FILES}
 
 
 def conversation_differences(sent: Side, received: Side) -> list[Difference]:
-    a, b, found = entries_of(sent.transcript), entries_of(received.transcript), Findings()
-    compare_texts(a, b, received, found)
-    compare_thinking(a, b, received, found)
-    became = compare_calls(a, b, received, found)
-    compare_results(a, b, became, received, found)
-    compare_media(a, b, received, found)
-    compare_citations(a, b, (sent, received), found)
+    found = Matching()
+    compare_texts(sent, received, found)
+    compare_thinking(sent, received, found)
+    became = compare_calls(sent, received, found)
+    compare_results(sent, received, became, found)
+    _compare_media(sent, received, found)
+    _compare_citations(sent, received, found)
     found.moved += _out_of_order(found.pairs)
     found.moved += _with_another_call(found.pairs, became)
     found.differences += form_differences(sent, received, found.pairs)
@@ -34,17 +35,82 @@ def conversation_differences(sent: Side, received: Side) -> list[Difference]:
     if sent.is_reply:
         _accept_a_call_as_the_answer(found)
     _account_for_stored_context(sent, received, found)
-    _account_for_unread(a.unread, b.unread, found)
+    _account_for_unread(sent.entries.unread, received.entries.unread, found)
     return found.settled()
 
 
-def text_differences(sent: Side, received: Side) -> list[Difference]:
-    found = Findings()
-    compare_texts(entries_of(sent.transcript), entries_of(received.transcript), received, found)
-    return found.settled()
+def form_differences(
+    sent: Side, received: Side, pairs: Sequence[Counterparts]
+) -> Iterator[Difference]:
+    """Report what a translator left in a form that the other API does not take.
+
+    A kind of flaw that the payload already had is not the translator's, and each counts once.
+    """
+    old, new = (s.endpoint.dialect.flaws_in(Node(s.body), s.transcript) for s in (sent, received))
+    known = {flaw.what for flaw in old}
+    origins = [(pair.received.path, pair.sent.path) for pair in pairs]
+    origins += zip(received.transcript.stop_reasons, sent.transcript.stop_reasons, strict=False)
+    for path, what, verdict, _ in new:
+        if what not in known:
+            known.add(what)
+            place = next((was for at, was in origins if at[: len(path)] == path[: len(at)]), path)
+            yield Difference(place, Happening.BROKEN, verdict, Role.OPAQUE, "form", after=what)
 
 
-def _out_of_order(pairs: Sequence[Pair]) -> Iterator[Entry]:
+def _compare_media(sent: Side, received: Side, found: Matching) -> None:
+    def weigh_loss(entry: Entry) -> Verdict:
+        place = _NEEDS_A_PLACE.get(_media(entry).media_type.partition("/")[0])
+        return Verdict.ALTERED if place and not received.has_place_for(place) else Verdict.CORRUPTED
+
+    a, b = sent.entries.media, received.entries.media
+    for before, after in found.match(a, b, weigh_loss, key=lambda entry: _media(entry).digest):
+        old, new = _media(before), _media(after)
+        if old.digest != new.digest:
+            # A gateway may fetch a URL or upload a file, and then only one side has the bytes.
+            is_named_once = (old.content is None) != (new.content is None)
+            if is_named_once or (old.is_reference and new.is_reference):
+                found.report(before, Happening.NOT_COMPARED, Verdict.UNVERIFIED)
+            else:
+                found.changed(before, Noun.BINARY, before.value, after.value)
+        elif (verdict := weigh(Aspect.MEDIA_TYPE, old.media_type, new.media_type)).is_finding:
+            found.changed(before, Noun.MEDIA_TYPE, old.media_type, new.media_type, verdict)
+        if before.speaker is not after.speaker:
+            found.changed(before, Noun.ROLE, before.speaker.value, after.speaker.value)
+
+
+def _media(entry: Entry) -> Media:
+    assert isinstance(entry.part, Media)
+    return entry.part
+
+
+def _compare_citations(sent: Side, received: Side, found: Matching) -> None:
+    """Every API can cite a page in a reply. Only some say in the same way which words it backs."""
+    given, arrived = (
+        {entry: entry.part for entry in side.entries.citations if isinstance(entry.part, Citation)}
+        for side in (sent, received)
+    )
+    for entry, citation in given.items():
+        same = [other for other in arrived.values() if other.url == citation.url]
+        if not citation.url and entry.key in (other.key for other in arrived):
+            continue
+        if not same:
+            has_place = received.is_reply and received.has_place_for(Place.CITATIONS)
+            is_due = has_place and not received.holds(citation.url)
+            found.report(entry, Happening.DROPPED, Verdict.CORRUPTED if is_due else Verdict.ALTERED)
+        elif not citation.url:
+            # Each API has its own way to point into a document, and those are not compared.
+            found.report(entry, Happening.NOT_COMPARED, Verdict.UNVERIFIED)
+        elif citation.title and citation.title not in (other.title for other in same):
+            verdict = Verdict.CORRUPTED if same[0].title else Verdict.ALTERED
+            found.changed(entry, Noun.CITATION, citation.title, same[0].title, verdict)
+        elif citation.covers and all(other.covers not in (citation.covers, None) for other in same):
+            found.changed(entry, Noun.CITATION, citation.covers, same[0].covers)
+    for entry, citation in arrived.items():
+        if not sent.holds(citation.url):
+            found.report(entry, Happening.ADDED)
+
+
+def _out_of_order(pairs: Sequence[Counterparts]) -> Iterator[Entry]:
     """Yield each entry that now stands in an earlier turn than one that it followed.
 
     APIs order the parts of one turn differently, and some take parallel calls one at a time. System
@@ -63,7 +129,9 @@ def _out_of_order(pairs: Sequence[Pair]) -> Iterator[Entry]:
         latest_but_for_tools = max([latest_but_for_tools, *others])
 
 
-def _with_another_call(pairs: Sequence[Pair], became: Mapping[Entry, Entry]) -> Iterator[Entry]:
+def _with_another_call(
+    pairs: Sequence[Counterparts], became: Mapping[Entry, Entry]
+) -> Iterator[Entry]:
     """Yield each attachment or signature that now belongs to another call than it did."""
     for before, after in pairs:
         expected = became.get(before.call) if before.call else None
@@ -72,7 +140,7 @@ def _with_another_call(pairs: Sequence[Pair], became: Mapping[Entry, Entry]) -> 
             yield before
 
 
-def _note_gathered_media(found: Findings) -> None:
+def _note_gathered_media(found: Matching) -> None:
     """Report two attachments that had text between them and are now side by side.
 
     That text often says which attachment is which, and no longer can.
@@ -82,10 +150,10 @@ def _note_gathered_media(found: Findings) -> None:
     media = [(at, pair) for at, pair in enumerate(in_order) if isinstance(pair.sent.part, Media)]
     for (at, first), (next_at, second) in pairwise(media):
         if at + 1 < next_at and first.received.position + 1 == second.received.position:
-            found.report(second.sent, "moved", Verdict.ALTERED)
+            found.report(second.sent, Happening.MOVED, Verdict.ALTERED)
 
 
-def _accept_a_call_as_the_answer(found: Findings) -> None:
+def _accept_a_call_as_the_answer(found: Matching) -> None:
     """Where an output schema went in as a forced tool, that tool's arguments come back as text."""
     if len(found.lost) == len(found.gained) == 1:
         (call,), (text,) = found.lost, found.gained
@@ -94,34 +162,33 @@ def _accept_a_call_as_the_answer(found: Findings) -> None:
             found.changed(call, "tool call", "a call", "the answer's text", Verdict.ALTERED)
 
 
-def _accept_labels(found: Findings) -> None:
+def _accept_labels(found: Matching) -> None:
     """A system text that became a user's may get a label, and so may a result's image."""
     labelled = {}
     for before, after in found.pairs:
         if before.speaker is Speaker.SYSTEM is not after.speaker:
-            labelled[after.position] = labels.SYSTEM
+            labelled[after.position] = Aspect.SYSTEM_TEXT
         elif isinstance(before.part, Media) and before.call and not after.call:
-            labelled[after.position] = labels.MEDIA
+            labelled[after.position] = Aspect.TEXT_BESIDE_MEDIA
     for entry in [entry for entry in found.gained if isinstance(entry.part, Text)]:
         beside = (labelled.get(entry.position + step) for step in (-1, 0, 1))
-        if any(naming and labels.is_label(entry.key, naming) for naming in beside):
+        if aspect := next((a for a in beside if a and is_habit(a, "", entry.key)), None):
             del found.gained[entry]
-            found.differences.append(
-                Difference(
-                    entry.path, "added", Verdict.ALTERED, Role.PROSE, "label", None, entry.key
-                )
-            )
+            found.labelled(entry, entry.key, weigh(aspect, "", entry.key))
 
 
-def _account_for_stored_context(sent: Side, received: Side, found: Findings) -> None:
+def _account_for_stored_context(sent: Side, received: Side, found: Matching) -> None:
     """A gateway may write out what a server kept, or move the start of a request into a cache."""
     spoken = [pair for pair in found.pairs if pair.sent.speaker is not Speaker.SYSTEM]
+    noun = "stored context"
     for node in sent.transcript.stored_context:
         is_written_out = _take_opening(found.gained, [pair.received for pair in spoken])
-        found.differences.append(_stored(node, is_written_out or received.holds(node.text)))
+        dropped = one_sided(Happening.DROPPED, node.path, noun, node.value, Verdict.CORRUPTED)
+        is_carried = is_written_out or received.holds(node.text)
+        found.differences.append(not_compared(node.path, noun) if is_carried else dropped)
     for node in received.transcript.stored_context:
         _take_opening(found.lost, [pair.sent for pair in spoken])
-        found.differences.append(_stored(node, is_carried=True))
+        found.differences.append(not_compared(node.path, noun))
 
 
 def _take_opening(unpaired: dict[Entry, Verdict], paired: Sequence[Entry]) -> bool:
@@ -132,14 +199,7 @@ def _take_opening(unpaired: dict[Entry, Verdict], paired: Sequence[Entry]) -> bo
     return bool(opening)
 
 
-def _stored(node: Node, is_carried: bool) -> Difference:
-    noun = "stored context"
-    if is_carried:
-        return Difference(node.path, "not compared", Verdict.UNVERIFIED, Role.OPAQUE, noun)
-    return Difference(node.path, "dropped", Verdict.CORRUPTED, Role.OPAQUE, noun, node.value)
-
-
-def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found: Findings) -> None:
+def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found: Matching) -> None:
     """Report the parts that hopdiff cannot interpret, unless both sides have them unchanged.
 
     An unpaired entry in the same turn of the other side may be the translation of such a part. It
@@ -151,16 +211,16 @@ def _account_for_unread(sent: Sequence[Entry], received: Sequence[Entry], found:
         counterparts = _near(entry.run, runs, [*found.gained, *received])
         for counterpart in counterparts:
             found.gained.pop(counterpart, None)
-        if counterparts or not (is_built_in(entry) or isinstance(entry.part, ToolResult)):
-            found.report(entry, "not compared", Verdict.UNVERIFIED)
+        if counterparts or not (entry.is_built_in or isinstance(entry.part, ToolResult)):
+            found.report(entry, Happening.NOT_COMPARED, Verdict.UNVERIFIED)
         else:
             # Any API has a place for a result that the client gave, and none for a server's own.
-            is_clients = entry.speaker is Speaker.USER
-            found.report(entry, "dropped", Verdict.CORRUPTED if is_clients else Verdict.ALTERED)
+            verdict = Verdict.CORRUPTED if entry.speaker is Speaker.USER else Verdict.ALTERED
+            found.report(entry, Happening.DROPPED, verdict)
     for entry in (entry for entry in received if entry.key not in passed_on):
         for original in _near(entry.run, {(b, a) for a, b in runs}, list(found.lost)):
             del found.lost[original]
-        found.report(entry, "not compared", Verdict.UNVERIFIED)
+        found.report(entry, Happening.NOT_COMPARED, Verdict.UNVERIFIED)
 
 
 def _near(run: int, runs: set[tuple[int, int]], candidates: Sequence[Entry]) -> list[Entry]:
@@ -173,85 +233,3 @@ def _near(run: int, runs: set[tuple[int, int]], candidates: Sequence[Entry]) -> 
     earliest = max((theirs for ours, theirs in runs if ours < run), default=0)
     latest = min((theirs for ours, theirs in runs if ours > run), default=float("inf"))
     return [e for e in candidates if (e.run in same if same else earliest <= e.run <= latest)]
-
-
-_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO, "application": Place.FILES}
-
-
-def compare_media(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
-    def weigh(entry: Entry) -> Verdict:
-        place = _NEEDS_A_PLACE.get(_media(entry).media_type.partition("/")[0])
-        return Verdict.ALTERED if place and not other.has_place_for(place) else Verdict.CORRUPTED
-
-    for before, after in found.match(sent.media, received.media, weigh, lambda e: _media(e).digest):
-        old, new = _media(before), _media(after)
-        if old.digest != new.digest:
-            # A gateway may fetch a URL or upload a file, and then only one side has the bytes.
-            is_named_once = (old.content is None) != (new.content is None)
-            if is_named_once or (old.is_reference and new.is_reference):
-                found.report(before, "not compared", Verdict.UNVERIFIED)
-            else:
-                found.changed(before, "binary data", before.value, after.value)
-        elif _are_different_types(old.media_type, new.media_type):
-            found.changed(before, "media type", old.media_type, new.media_type)
-        if before.speaker is not after.speaker:
-            found.changed(before, "role", before.speaker.value, after.speaker.value)
-
-
-def _media(entry: Entry) -> Media:
-    assert isinstance(entry.part, Media)
-    return entry.part
-
-
-def _are_different_types(*media_types: str) -> bool:
-    known = {name.replace("/jpg", "/jpeg") for name in media_types if name and "*" not in name}
-    return len(known) > 1
-
-
-def compare_citations(
-    sent: Entries, received: Entries, sides: tuple[Side, Side], found: Findings
-) -> None:
-    """Every API can cite a page in a reply. Only some say in the same way which words it backs."""
-    for entry, citation in zip(sent.citations, _citations(sent), strict=True):
-        if not citation.url:
-            if entry.key in (other.key for other in received.citations):
-                continue
-            # Each API has its own way to point into a document, and those are not compared.
-            if any(not other.url for other in _citations(received)):
-                found.report(entry, "not compared", Verdict.UNVERIFIED)
-            else:
-                found.report(entry, "dropped", Verdict.ALTERED)
-        elif not (same := [c for c in _citations(received) if c.url == citation.url]):
-            has_place = sides[1].is_reply and sides[1].has_place_for(Place.CITATIONS)
-            is_needed = has_place and not sides[1].holds(citation.url)
-            found.report(entry, "dropped", Verdict.CORRUPTED if is_needed else Verdict.ALTERED)
-        elif citation.title and citation.title not in (other.title for other in same):
-            verdict = Verdict.CORRUPTED if same[0].title else Verdict.ALTERED
-            found.changed(entry, "citation", citation.title, same[0].title, verdict)
-        elif citation.covers and {other.covers for other in same}.isdisjoint(
-            {citation.covers, None}
-        ):
-            found.changed(entry, "citation", citation.covers, same[0].covers)
-    for entry, citation in zip(received.citations, _citations(received), strict=True):
-        if not sides[0].holds(citation.url):
-            found.report(entry, "added")
-
-
-def _citations(entries: Entries) -> list[Citation]:
-    return [entry.part for entry in entries.citations if isinstance(entry.part, Citation)]
-
-
-def form_differences(sent: Side, received: Side, pairs: Sequence[Pair]) -> Iterator[Difference]:
-    """A kind of flaw that the payload already had is not the translator's, and each counts once."""
-    known = {flaw.what for flaw in sent.flaws}
-    origins = [(pair.received.path, pair.sent.path) for pair in pairs]
-    origins += zip(received.transcript.stop_reasons, sent.transcript.stop_reasons, strict=False)
-    for path, what, verdict, _ in received.flaws:
-        if what not in known:
-            known.add(what)
-            place = next((old for new, old in origins if _overlap(new, path)), path)
-            yield Difference(place, "broken", verdict, Role.OPAQUE, "form", after=what)
-
-
-def _overlap(a: Path, b: Path) -> bool:
-    return a[: len(b)] == b[: len(a)]

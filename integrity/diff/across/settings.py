@@ -1,17 +1,20 @@
-"""Compare the settings that APIs share by their meaning, and all others by their names."""
+"""Compare the fields that are neither the conversation nor its tools.
+
+The settings that APIs share are compared by their meaning, and all others by their names. Content
+that a transcript does not hold is reported as not compared.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from ...dialects.segments import Form, all_segments
-from ...dialects.shape import BINARY, CODE_ROLES, REASONING, Role, Shape
+from ...dialects.shape import CODE_ROLES, Role, Shape
 from ...dialects.transcript import Aside, Part, Setting, Tool, ToolCall, ToolKind, ToolResult
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.pointers import Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, weight_of
+from ..differences import Difference, Happening, Noun, changed, not_compared, weight_of
 from .sides import Side
 
 _AS_IF_ABSENT: Mapping[Setting, Json] = {
@@ -26,12 +29,18 @@ _AS_IF_ABSENT: Mapping[Setting, Json] = {
     Setting.PRESENCE_PENALTY: 0,
 }
 
+_CONTENT_ROLES = CODE_ROLES | {Role.PROSE, Role.DOCUMENT}
+_CONTENT_NOUNS = (Noun.BINARY, Noun.REASONING)
+
+_Known = tuple[Node, str]
+"""A field, with its name and its value as other APIs would have them."""
+
 
 def setting_differences(sent: Side, received: Side) -> Iterator[Difference]:
     for setting in Setting:
         before, after = _meant(sent, setting), _meant(received, setting)
         if before.value != after.value:
-            yield _difference(setting.value, before, after)
+            yield _difference(setting, before, after)
     lost, gained = _other_fields(sent), _other_fields(received)
     for node in _unmatched(lost, gained):
         yield _difference("field", node, ABSENT)
@@ -49,30 +58,21 @@ def _meant(side: Side, setting: Setting) -> Node:
 
 
 def _difference(noun: str, before: Node, after: Node) -> Difference:
-    changed = Difference(
-        before.path, "changed", Verdict.ALTERED, Role.SETTING, noun, before.value, after.value
-    )
+    found = changed(before.path, noun, before.value, after.value, Verdict.ALTERED, Role.SETTING)
     if not before.exists:
-        return changed._replace(path=after.path, what="added")
-    return changed if after.exists else changed._replace(what="dropped")
+        return found._replace(path=after.path, what=Happening.ADDED)
+    return found if after.exists else found._replace(what=Happening.DROPPED)
 
 
-class _Field(NamedTuple):
-    node: Node
-
-    known_as: tuple[str | int, str]
-    """This is its name and its value, as other APIs would have them."""
-
-
-def _unmatched(fields: list[_Field], others: list[_Field]) -> Iterator[Node]:
-    left = Counter(field.known_as for field in others)
+def _unmatched(fields: list[_Known], others: list[_Known]) -> Iterator[Node]:
+    left = Counter(known_as for _, known_as in others)
     for node, known_as in fields:
         left[known_as] -= 1
         if left[known_as] < 0:
             yield node
 
 
-def _other_fields(side: Side) -> list[_Field]:
+def _other_fields(side: Side) -> list[_Known]:
     """Return the settings that the transcript has no name for, such as `cache_control`."""
     transcript = side.transcript
     read = {("stream",), *(node.path for node in transcript.settings.values())}
@@ -83,10 +83,10 @@ def _other_fields(side: Side) -> list[_Field]:
     above = {path[:depth] for path in read for depth in range(len(path))}
     fields = _settings_in(Node(side.body), side.endpoint.shape(side.direction), read, above)
     # At its top a reply has only what its own API says about it, which no other client expects.
-    return [field for field in fields if not side.is_reply or _is_in_a_list(field.node.path)]
+    return [f for f in fields if not side.is_reply or any(isinstance(s, int) for s in f[0].path)]
 
 
-def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) -> Iterator[_Field]:
+def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) -> Iterator[_Known]:
     shape = shape.of(node.value)
     if node.path in read or shape.is_address or shape.optional or shape.role in CODE_ROLES:
         return
@@ -94,26 +94,23 @@ def _settings_in(node: Node, shape: Shape, read: set[Path], above: set[Path]) ->
         if weight_of(node.value, shape) is not Verdict.EQUIVALENT:
             own = node.path[-1], node.value
             name, value = shape.elsewhere(node.value) if shape.elsewhere else own
-            yield _Field(node, (name, spell(value)))
+            yield node, spell([name, value])
     else:
         for inner in node.children():
             yield from _settings_in(inner, shape.child(inner.path[-1]), read, above)
 
 
-def _is_in_a_list(path: Path) -> bool:
-    return any(isinstance(step, int) for step in path)
-
-
-_CONTENT_ROLES = CODE_ROLES | {Role.PROSE, Role.DOCUMENT}
-_CONTENT_NOUNS = (BINARY.noun, REASONING.noun)
-
-
 def skipped_differences(sent: Side, received: Side) -> Iterator[Difference]:
-    """Report each skipped field, unless the other side has it unchanged and skips it too."""
+    """Report each skipped field, unless the other side has it unchanged and skips it too.
+
+    Where an API has two fields for one thing, as Gemini has `systemInstruction` and
+    `system_instruction`, its reader takes the first. A body may fill in both, and hopdiff cannot
+    know which of them the server reads.
+    """
     before, after = _skipped(sent), _skipped(received)
     for value, path in (after | before).items():
         if value not in before or value not in after:
-            yield Difference(path, "not compared", Verdict.UNVERIFIED, Role.OPAQUE, "field")
+            yield not_compared(path, "field")
 
 
 def _skipped(side: Side) -> dict[str, Path]:

@@ -1,13 +1,14 @@
-"""A side is one of the two payloads that are compared."""
+"""The two payloads that are compared, each as flat lists of entries, and which entry became which.
+
+Laying a conversation out flat means that the way an API groups it into messages does not matter.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 from typing import NamedTuple
 
-from ...dialects.assembly import Flaw
 from ...dialects.dialect import Direction, Place
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Role
@@ -33,7 +34,18 @@ from ...jsontext.pointers import Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
 from ..alignment import line_up
-from ..differences import Difference, Happening
+from ..differences import Difference, Happening, Noun, changed, one_sided
+
+_KINDS: dict[type[Part], tuple[str, Role]] = {
+    Text: ("text", Role.PROSE),
+    Aside: (Noun.NOTE, Role.OPAQUE),
+    Document: ("document", Role.DOCUMENT),
+    Thinking: (Noun.REASONING, Role.OPAQUE),
+    Media: ("attachment", Role.OPAQUE),
+    Citation: (Noun.CITATION, Role.OPAQUE),
+    ToolCall: ("tool call", Role.TOOL_CALL),
+    ToolResult: ("tool result", Role.TOOL_RESULT),
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +58,9 @@ class Side:
     def transcript(self) -> Transcript:
         return self.endpoint.transcript(self.body, self.direction)
 
-    @property
-    def flaws(self) -> Iterable[Flaw]:
-        return self.endpoint.dialect.flaws_in(Node(self.body), self.transcript)
+    @cached_property
+    def entries(self) -> "Entries":
+        return _entries_of(self.transcript)
 
     @property
     def is_reply(self) -> bool:
@@ -82,11 +94,11 @@ class Entry:
     speaker: Speaker
 
     run: int
-    """This number rises each time the speaker changes between the user and the assistant."""
+    """It rises each time the speaker changes between the user and the assistant."""
 
     position: int
 
-    value: Json = None
+    value: Json
     """Entries are lined up by this, and it is what a change shows."""
 
     call: "Entry | None" = None
@@ -101,30 +113,8 @@ class Entry:
         return self.value if isinstance(self.value, str) else spell(self.value)
 
     @property
-    def noun(self) -> str:
-        return _NOUNS.get(type(self.part), "content")
-
-    @property
-    def role(self) -> Role:
-        return _ROLES.get(type(self.part), Role.OPAQUE)
-
-
-_NOUNS: dict[type[Part], str] = {
-    Text: "text",
-    Aside: "note",
-    Document: "document",
-    Thinking: "reasoning",
-    Media: "attachment",
-    Citation: "citation",
-    ToolCall: "tool call",
-    ToolResult: "tool result",
-}
-_ROLES: dict[type[Part], Role] = {
-    Text: Role.PROSE,
-    Document: Role.DOCUMENT,
-    ToolCall: Role.TOOL_CALL,
-    ToolResult: Role.TOOL_RESULT,
-}
+    def is_built_in(self) -> bool:
+        return isinstance(self.part, ToolCall) and self.part.kind is ToolKind.BUILT_IN
 
 
 @dataclass
@@ -143,121 +133,17 @@ class Entries:
     """No other API has a known form for these: unknown blocks, and built-in tools' traffic."""
 
 
-def entries_of(transcript: Transcript) -> Entries:
-    entries, calls, positions = Entries(), _OpenCalls(), count()
-    run, last_speaker = 0, None
-    for turn in transcript.turns:
-        for part in _without_repeated_thoughts(turn):
-            if turn.speaker not in (last_speaker, Speaker.SYSTEM):
-                run, last_speaker = run + 1, turn.speaker
-            entry = Entry(part, turn.speaker, run, next(positions), part.node.value)
-            if isinstance(part, ToolCall):
-                calls.add(entry, part)
-                if entries.signatures and entries.signatures[-1].position == entry.position - 1:
-                    entries.signatures[-1].call = entry
-            elif isinstance(part, ToolResult):
-                entry.call = calls.answered_by(part)
-                for inner in part.content:
-                    if isinstance(inner, Media | Other | Citation):
-                        inside = Entry(inner, entry.speaker, run, entry.position, inner.node.value)
-                        inside.call = entry.call
-                        _file(inside, entries)
-            _file(entry, entries)
-    # Results may come in any order, so their attachments are put in the order of the calls.
-    entries.media.sort(key=lambda entry: (entry.call or entry).position)
-    return entries
-
-
-def _file(entry: Entry, entries: Entries) -> None:
-    match part := entry.part:
-        case Text() | Document() | Aside() | Structured():
-            entry.value = entry.key
-            entries.texts += [entry] if entry.value else []
-        case Thinking():
-            for holder, value in [
-                (entries.thoughts, part.text),
-                (entries.signatures, part.signature),
-            ]:
-                if value:
-                    holder.append(Entry(part, entry.speaker, entry.run, entry.position, value))
-        case Media() if part.media_type.startswith("text/") and not entry.call and part.content:
-            entry.part, entry.value = Document(part.node), part.content.decode(errors="replace")
-            entries.texts.append(entry)
-        case Media():
-            entry.value = f"{part.media_type or 'file'}, SHA-256 {part.digest[:16]}"
-            entries.media.append(entry)
-        case Citation():
-            entries.citations.append(entry)
-        case ToolCall() if not is_built_in(entry):
-            entries.calls.append(entry)
-        case ToolResult() if not (entry.call and is_built_in(entry.call)):
-            entries.results.append(entry)
-        case _:
-            entries.unread.append(entry)
-
-
-def is_built_in(call: Entry) -> bool:
-    return isinstance(call.part, ToolCall) and call.part.kind is ToolKind.BUILT_IN
-
-
-def _without_repeated_thoughts(turn: Turn) -> Iterator[Part]:
-    """A message may hold its thinking twice, as in `reasoning_content` and `thinking_blocks`."""
-    by_field: dict[Path, str] = defaultdict(str)
-    depth = len(turn.path) + 1
-    for part in turn.parts:
-        if isinstance(part, Thinking):
-            by_field[part.node.path[:depth]] += "".join(part.text.split())
-    kept = set({text: path for path, text in by_field.items()}.values())
-    for part in turn.parts:
-        if isinstance(part, Thinking) and part.node.path[:depth] not in kept:
-            yield Thinking(part.node, "", part.signature, part.signed_by)
-        else:
-            yield part
-
-
-class _OpenCalls:
-    """These calls have no result yet. Ids are rewritten in transit, so each side has its own."""
-
-    def __init__(self) -> None:
-        self._by_id: dict[str, list[Entry]] = defaultdict(list)
-        self._by_name: dict[str, list[Entry]] = defaultdict(list)
-        self._answered: set[Entry] = set()
-        self._run = 0
-
-    def add(self, entry: Entry, call: ToolCall) -> None:
-        if entry.run != self._run:
-            self._by_name.clear()
-            self._run = entry.run
-        self._by_id[call.id].append(entry)
-        self._by_name[call.name.text].append(entry)
-
-    def answered_by(self, result: ToolResult) -> Entry | None:
-        """Without ids, the results for one name answer the latest calls of that name in order."""
-        if result.call_id and (result.call_id in self._by_id or not result.name.exists):
-            candidates = self._by_id.get(result.call_id, [])
-        else:
-            named = self._by_name.get(result.name.text, [])
-            candidates = [c for c in named if not (result.call_id and id_of(c))]
-        call = next((call for call in candidates if call not in self._answered), None)
-        if call:
-            self._answered.add(call)
-        return call
-
-
-def id_of(call: Entry) -> str:
-    return call.part.id if isinstance(call.part, ToolCall) else ""
-
-
-class Pair(NamedTuple):
+class Counterparts(NamedTuple):
     sent: Entry
     received: Entry
 
 
 @dataclass
-class Findings:
-    differences: list[Difference] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
+class Matching:
+    """What the comparisons of two sides' entries have found so far."""
 
+    differences: list[Difference] = field(default_factory=list)
+    pairs: list[Counterparts] = field(default_factory=list)
     moved: list[Entry] = field(default_factory=list)
 
     lost: dict[Entry, Verdict] = field(default_factory=dict)
@@ -270,11 +156,11 @@ class Findings:
         received: Sequence[Entry],
         weigh: Callable[[Entry], Verdict] = lambda entry: Verdict.CORRUPTED,
         key: Callable[[Entry], str] = lambda entry: entry.key,
-    ) -> Iterator[Pair]:
+    ) -> Iterator[Counterparts]:
         """Yield the pairs, for the caller to compare. `weigh` judges an entry that has none."""
         for i, j, was_moved in line_up([*map(key, sent)], [*map(key, received)]):
             if i is not None and j is not None:
-                self.pairs.append(pair := Pair(sent[i], received[j]))
+                self.pairs.append(pair := Counterparts(sent[i], received[j]))
                 if was_moved:
                     self.moved.append(pair.sent)
                 yield pair
@@ -286,29 +172,88 @@ class Findings:
     def settled(self) -> list[Difference]:
         """Return all the differences, once nothing more can be explained."""
         for entry in dict.fromkeys(self.moved):
-            self.report(entry, "moved")
+            self.report(entry, Happening.MOVED)
         for entry, verdict in self.lost.items():
-            self.report(entry, "dropped", verdict)
+            self.report(entry, Happening.DROPPED, verdict)
         for entry, verdict in self.gained.items():
-            self.report(entry, "added", verdict)
+            self.report(entry, Happening.ADDED, verdict)
         return self.differences
 
     def report(self, entry: Entry, what: Happening, verdict: Verdict = Verdict.CORRUPTED) -> None:
         """Report something that happened to a whole entry."""
-        before, after = (None, entry.value) if what == "added" else (entry.value, None)
-        self.differences.append(
-            Difference(entry.path, what, verdict, entry.role, entry.noun, before, after)
-        )
+        noun, role = _KINDS.get(type(entry.part), ("content", Role.OPAQUE))
+        self.differences.append(one_sided(what, entry.path, noun, entry.value, verdict, role))
 
     def changed(
-        self,
-        entry: Entry,
-        noun: str,
-        before: Json,
-        after: Json,
-        verdict: Verdict = Verdict.CORRUPTED,
+        self, entry: Entry, noun: str, old: Json, new: Json, verdict: Verdict = Verdict.CORRUPTED
     ) -> None:
         """Report a change in one thing about an entry, such as who said it."""
-        self.differences.append(
-            Difference(entry.path, "changed", verdict, Role.OPAQUE, noun, before, after)
-        )
+        self.differences.append(changed(entry.path, noun, old, new, verdict))
+
+    def labelled(self, entry: Entry, label: str, verdict: Verdict) -> None:
+        found = one_sided(Happening.ADDED, entry.path, "label", label, verdict, Role.PROSE)
+        self.differences.append(found)
+
+
+def _entries_of(transcript: Transcript) -> Entries:
+    entries, calls = Entries(), dict[int, Entry]()
+    repeats = {id(part) for turn in transcript.turns for part in _repeated_thoughts(turn)}
+    run, last_speaker = 0, None
+    for position, (speaker, part, call) in enumerate(transcript.items()):
+        if speaker not in (last_speaker, Speaker.SYSTEM):
+            run, last_speaker = run + 1, speaker
+        entry = Entry(part, speaker, run, position, part.node.value)
+        if isinstance(part, Thinking):
+            if part.text and id(part) not in repeats:
+                entries.thoughts.append(replace(entry, value=part.text))
+            if part.signature:
+                entries.signatures.append(replace(entry, value=part.signature))
+            continue
+        if isinstance(part, ToolCall):
+            calls[id(part)] = entry
+            if entries.signatures and entries.signatures[-1].position == position - 1:
+                entries.signatures[-1].call = entry
+        elif isinstance(part, ToolResult):
+            # To a server, a result with neither an id nor a name answers no call.
+            entry.call = calls.get(id(call)) if part.call_id or part.name.text else None
+            for inner in part.content:
+                if isinstance(inner, Media | Other | Citation):
+                    _file(replace(entry, part=inner, value=inner.node.value), entries)
+        _file(entry, entries)
+    # Results may come in any order, so their attachments are put in the order of the calls.
+    entries.media.sort(key=lambda entry: (entry.call or entry).position)
+    return entries
+
+
+def _file(entry: Entry, entries: Entries) -> None:
+    match part := entry.part:
+        case Text() | Document() | Aside() | Structured():
+            entry.value = entry.key
+            entries.texts += [entry] if entry.value else []
+        case Media() if part.media_type.startswith("text/") and not entry.call and part.content:
+            entry.part, entry.value = Document(part.node), part.content.decode(errors="replace")
+            entries.texts.append(entry)
+        case Media():
+            entry.value = f"{part.media_type or 'file'}, SHA-256 {part.digest[:16]}"
+            entries.media.append(entry)
+        case Citation():
+            entries.citations.append(entry)
+        case ToolCall() if not entry.is_built_in:
+            entries.calls.append(entry)
+        case ToolResult() if not (entry.call and entry.call.is_built_in):
+            entries.results.append(entry)
+        case _:
+            entries.unread.append(entry)
+
+
+def _repeated_thoughts(turn: Turn) -> Iterator[Thinking]:
+    """A message may hold its thinking twice, as in `reasoning_content` and `thinking_blocks`."""
+    by_field = defaultdict[Path, list[Thinking]](list)
+    for part in turn.parts:
+        if isinstance(part, Thinking):
+            by_field[part.node.path[: len(turn.path) + 1]].append(part)
+    later = set[str]()
+    for parts in reversed(by_field.values()):
+        text = "".join("".join(part.text.split()) for part in parts)
+        yield from parts if text in later else ()
+        later.add(text)

@@ -1,4 +1,7 @@
-"""Compare what was said and what was thought, and who said it."""
+"""Compare what was said and what was thought, and who said it.
+
+A translator's joining and splitting of texts is undone first, so that they compare one to one.
+"""
 
 import re
 from collections import defaultdict
@@ -11,8 +14,9 @@ from ...dialects.shape import PROSE, REASONING
 from ...dialects.transcript import Aside, Speaker, Thinking
 from ...verdicts import Verdict
 from ..alignment import unmatched
-from ..differences import Difference, differences
-from .sides import Entries, Entry, Findings, Pair, Side
+from ..differences import Happening, Noun, differences, one_sided
+from .habits import Aspect, weigh
+from .sides import Counterparts, Entry, Matching, Side
 
 _END_CHARS = 40
 _URL_SAFE = str.maketrans("+/", "-_")
@@ -20,23 +24,32 @@ _URL_SAFE = str.maketrans("+/", "-_")
 _MORE_OF_A_SIGNATURE = re.compile(r"[=_]{0,2}+[\w-]")
 _END_OF_A_SIGNATURE = re.compile(r"[\w-](?<!__)\Z")
 
+SEPARATORS = ("", "\n", "\n\n", " ")
+_LOOK_AHEAD = 50
+"""A joined text is searched for at most this many texts in a row that are not in it."""
 
-def compare_texts(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
-    a, b = _system_first(sent.texts, received.texts), _system_first(received.texts, sent.texts)
+
+def compare_texts(sent: Side, received: Side, found: Matching) -> None:
+    a, b = sent.entries.texts, received.entries.texts
+    a, b = _system_first(a, b), _system_first(b, a)
     # A note that became no text must not be taken for the old form of another text.
-    a, b = _without_lost_notes(a, b, other, found), [e for e in b if not _is_new_note(e, a, found)]
-    pairs = list(found.match(*unjoined(a, b), weigh=_weigh_text))
-    if other.is_reply:
+    lost = {e for e in a if _is_a_lone_note(e, b)}
+    found.lost |= {e: Verdict.ALTERED for e in a if e in lost and not received.holds(e.key)}
+    a = [entry for entry in a if entry not in lost]
+    gained = {entry: Verdict.ALTERED for entry in b if _is_a_lone_note(entry, a)}
+    found.gained |= gained
+    b = [entry for entry in b if entry not in gained]
+    pairs = list(found.match(*_unjoined(a, b), weigh=_weigh_text))
+    if received.is_reply:
         _check_joins(pairs, found)
     for before, after in pairs:
         found.differences += differences(before.value, after.value, PROSE, before.path)
         if before.speaker is not after.speaker:
-            was_demoted = (before.speaker, after.speaker) == (Speaker.SYSTEM, Speaker.USER)
-            verdict = Verdict.ALTERED if was_demoted else Verdict.CORRUPTED
-            found.changed(before, "role", before.speaker.value, after.speaker.value, verdict)
+            speakers = before.speaker.value, after.speaker.value
+            found.changed(before, Noun.ROLE, *speakers, weigh(Aspect.SPEAKER, *speakers))
 
 
-def _check_joins(pairs: Sequence[Pair], found: Findings) -> None:
+def _check_joins(pairs: Sequence[Counterparts], found: Matching) -> None:
     """A reply's parts may end anywhere, so a separator in mid-sentence changes what is read."""
     for (old, new), (next_old, next_new) in pairwise(pairs):
         is_a_join = new.part is next_new.part and old.position + 1 == next_old.position
@@ -66,61 +79,46 @@ def _system_first(texts: Sequence[Entry], others: Sequence[Entry]) -> list[Entry
     return sorted(texts, key=lambda e: not (e.speaker is Speaker.SYSTEM and is_gathered(e)))
 
 
-def _without_lost_notes(
-    texts: list[Entry], others: list[Entry], other: Side, found: Findings
-) -> list[Entry]:
-    kept = []
-    for entry in texts:
-        if not isinstance(entry.part, Aside) or _stands_in(entry, others):
-            kept.append(entry)
-        elif not other.holds(entry.key):
-            found.lost[entry] = Verdict.ALTERED
-    return kept
+def _is_a_lone_note(entry: Entry, others: list[Entry]) -> bool:
+    return isinstance(entry.part, Aside) and not any(
+        text.key.startswith(entry.key) or f"\n{entry.key}\n" in text.key for text in others
+    )
 
 
-def _is_new_note(entry: Entry, others: list[Entry], found: Findings) -> bool:
-    if is_new := isinstance(entry.part, Aside) and not _stands_in(entry, others):
-        found.gained[entry] = Verdict.ALTERED
-    return is_new
-
-
-def _stands_in(note: Entry, texts: list[Entry]) -> bool:
-    return any(text.key.startswith(note.key) or f"\n{note.key}\n" in text.key for text in texts)
-
-
-def compare_thinking(sent: Entries, received: Entries, other: Side, found: Findings) -> None:
+def compare_thinking(sent: Side, received: Side, found: Matching) -> None:
     """Compare thinking and its signatures.
 
     Lost thinking is `corrupted` in a reply, because every API can carry it there. In a request it
     is `corrupted` only if it was signed by a vendor whose signatures the receiving API checks.
     """
 
-    def weigh(entry: Entry) -> Verdict:
+    def weigh_loss(entry: Entry) -> Verdict:
         assert isinstance(entry.part, Thinking)
-        is_checked = entry.part.signed_by in other.endpoint.dialect.signers
-        is_needed = other.is_reply or (entry.part.signature and is_checked)
+        is_checked = entry.part.signed_by in received.endpoint.dialect.signers
+        is_needed = received.is_reply or (entry.part.signature and is_checked)
         return Verdict.CORRUPTED if is_needed else Verdict.ALTERED
 
-    for before, after in found.match(*unjoined(sent.thoughts, received.thoughts), weigh=weigh):
+    thoughts = _unjoined(sent.entries.thoughts, received.entries.thoughts)
+    for before, after in found.match(*thoughts, weigh=weigh_loss):
         found.differences += differences(before.value, after.value, REASONING, before.path)
 
     # A signature may be wrapped, or tucked into a call's id, and in either alphabet of base64.
-    everything = other.all_text.translate(_URL_SAFE)
+    everything = received.all_text.translate(_URL_SAFE)
     # A model needs its signature back only to go on after a call.
-    is_slight = (other.is_reply and not sent.calls) or not other.has_place_for(Place.SIGNATURES)
+    is_an_answer = received.is_reply and not sent.entries.calls
+    is_slight = is_an_answer or not received.has_place_for(Place.SIGNATURES)
     arrived = defaultdict[str, list[Entry]](list)
-    for entry in reversed(received.signatures):
+    for entry in reversed(received.entries.signatures):
         arrived[_plain(entry)].append(entry)
-    for entry in sent.signatures:
+    for entry in sent.entries.signatures:
         signature = _plain(entry)
         if arrived.get(signature):
-            found.pairs.append(Pair(entry, arrived[signature].pop()))
+            found.pairs.append(Counterparts(entry, arrived[signature].pop()))
         was_unwrapped = any(_stands_whole(inner, signature) for inner in arrived)
         if not (was_unwrapped or _stands_whole(signature, everything)):
-            verdict = Verdict.ALTERED if is_slight else weigh(entry)
-            found.differences.append(
-                Difference(entry.path, "dropped", verdict, entry.role, "signature", entry.key)
-            )
+            verdict = Verdict.ALTERED if is_slight else weigh_loss(entry)
+            dropped = one_sided(Happening.DROPPED, entry.path, Noun.SIGNATURE, entry.key, verdict)
+            found.differences.append(dropped)
 
 
 def _stands_whole(signature: str, text: str) -> bool:
@@ -138,13 +136,7 @@ def _plain(signature: Entry) -> str:
     return signature.key.translate(_URL_SAFE).rstrip("=")
 
 
-SEPARATORS = ("", "\n", "\n\n", " ")
-
-_LOOK_AHEAD = 50
-"""A joined text is searched for at most this many texts in a row that are not in it."""
-
-
-def unjoined(sent: Sequence[Entry], received: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
+def _unjoined(sent: Sequence[Entry], received: Sequence[Entry]) -> tuple[list[Entry], list[Entry]]:
     """Cut each text where the other side has a boundary. A cut text gives several entries."""
     left, right = list(sent), list(received)
     for gap in reversed(list(unmatched([e.key for e in left], [e.key for e in right]))):

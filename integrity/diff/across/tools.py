@@ -1,4 +1,7 @@
-"""Compare the tools that the model is offered, and the schema that its answer must fit."""
+"""Compare the tools that the model is offered, and the schema that its answer must fit.
+
+Schemas are compared by what they ask for, since APIs spell one schema in several ways.
+"""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence, Set
@@ -11,8 +14,8 @@ from ...jsontext.node import Node
 from ...jsontext.pointers import Path, steps_of
 from ...jsontext.values import Json, Number, as_object, parse_if_json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, differences
-from .names import weigh_names
+from ..differences import Difference, Happening, Noun, changed, differences, one_sided
+from .habits import Aspect, ToolName, weigh
 from .sides import Side
 from .texts import SEPARATORS
 
@@ -21,6 +24,18 @@ _MOST_RENAMED = 200
 
 _Tools = dict[tuple[str, str, int], Tool]
 """A tool's key is its namespace, its name, and how many later tools have both of those too."""
+
+_DEFINITIONS = ("$defs", "definitions")
+_NOT_ASKED_FOR = frozenset(
+    {"$schema", "$id", "$comment", *_DEFINITIONS, "propertyOrdering", "property_ordering"}
+)
+_SLIGHT = frozenset({"additionalProperties", "title"})
+"""A model that keeps to the listed properties answers the same without these."""
+
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_MOST_EXPANSIONS = 2_000
+_DEEPEST_EXPANSION = 100
+"""References can nest a schema more deeply than any body that is parsed."""
 
 
 def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
@@ -33,15 +48,13 @@ def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
             has_place = tool.kind is ToolKind.FUNCTION or (
                 tool.kind is ToolKind.FREE_FORM and received.has_place_for(Place.FREE_FORM_TOOLS)
             )
-            yield _whole(tool, "dropped", has_place, "tool", tool.name)
+            yield _whole(tool, Happening.DROPPED, has_place, "tool", tool.name)
     has_built_in = any(tool.kind is ToolKind.BUILT_IN for tool in offered.values())
-    for tool in unmatched.values():
-        if tool is _format_as_a_tool(sent, received):
-            continue
+    as_a_tool = _format_as_a_tool(sent, received)
+    for tool in (tool for tool in unmatched.values() if tool is not as_a_tool):
         is_own = tool.kind is not ToolKind.BUILT_IN and not has_built_in
-        yield _whole(
-            tool, "added", is_own and not sent.transcript.stored_context, "tool", tool.name
-        )
+        is_new = is_own and not sent.transcript.stored_context
+        yield _whole(tool, Happening.ADDED, is_new, "tool", tool.name)
 
 
 def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference]:
@@ -49,7 +62,7 @@ def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference
     if before and (tool := _format_as_a_tool(sent, received)):
         yield _setting(before, "output schema", "a schema", f"the tool {tool.name}")
     elif before and after:
-        yield from schema_differences(
+        yield from _schema_differences(
             before.schema, after.schema, after.keywords, before.schema.path
         )
         if before.description.text and not received.holds(before.description.text):
@@ -58,9 +71,9 @@ def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference
         if before.strict.value and after.strict.value is False:
             yield _setting(before, "strict", True, False)
     elif before:
-        yield _whole(before, "dropped", True, "output schema", before.schema.value)
+        yield _whole(before, Happening.DROPPED, True, "output schema", before.schema.value)
     elif after:
-        yield _whole(after, "added", True, "output schema", after.schema.value)
+        yield _whole(after, Happening.ADDED, True, "output schema", after.schema.value)
 
 
 def _format_as_a_tool(sent: Side, received: Side) -> Tool | None:
@@ -69,19 +82,19 @@ def _format_as_a_tool(sent: Side, received: Side) -> Tool | None:
     if wanted is None or received.transcript.answer_format:
         return None
     for tool in (tool for tool in received.transcript.tools if tool.name not in own):
-        changes = schema_differences(wanted.schema, tool.schema, tool.keywords, ())
+        changes = _schema_differences(wanted.schema, tool.schema, tool.keywords, ())
         if all(change.verdict is not Verdict.CORRUPTED for change in changes):
             return tool
     return None
 
 
-def _name(tool: Tool) -> tuple[str, str]:
+def _name(tool: Tool) -> ToolName:
     return tool.namespace.name if tool.namespace else "", tool.name
 
 
 def _by_name(tools: Sequence[Tool]) -> _Tools:
     """An exact copy of the last tool of a name says nothing new, so it is left out."""
-    keyed, namesakes = _Tools(), defaultdict[tuple[str, str], list[Json]](list)
+    keyed, namesakes = _Tools(), defaultdict[ToolName, list[Json]](list)
     for tool in reversed(tools):
         later = namesakes[_name(tool)]
         if tool.node.value not in later[:1]:
@@ -92,22 +105,16 @@ def _by_name(tools: Sequence[Tool]) -> _Tools:
 
 def _take_renamed(tool: Tool, unmatched: _Tools) -> Tool | None:
     names = unmatched if len(unmatched) <= _MOST_RENAMED else ()
-    weights = {name: weigh_names(_name(tool), name[:2]) for name in names}
+    weights = {name: weigh(Aspect.TOOL_NAME, _name(tool), name[:2]) for name in names}
     fitting = [name for name, verdict in weights.items() if verdict is not Verdict.CORRUPTED]
-    closest = min(
-        fitting,
-        key=lambda name: (
-            weights[name].severity,
-            unmatched[name].schema.value != tool.schema.value,
-        ),
-        default=None,
-    )
-    return unmatched.pop(closest) if closest else None
+    # Of names that fit equally well, one with the same schema is taken.
+    fitting.sort(key=lambda name: unmatched[name].schema.value != tool.schema.value)
+    return unmatched.pop(min(fitting, key=lambda name: weights[name].severity)) if fitting else None
 
 
 def _compare(before: Tool, after: Tool) -> Iterator[Difference]:
-    if weigh_names(_name(before), _name(after)) is not Verdict.EQUIVALENT:
-        yield _setting(before, "tool name", ".".join(filter(None, _name(before))), after.name)
+    if weigh(Aspect.TOOL_NAME, _name(before), _name(after)) is not Verdict.EQUIVALENT:
+        yield _setting(before, Noun.TOOL_NAME, ".".join(filter(None, _name(before))), after.name)
     if ToolKind.BUILT_IN in (before.kind, after.kind):
         if before.node.value != after.node.value:
             yield _setting(before, "built-in tool", before.node.value, after.node.value)
@@ -119,7 +126,7 @@ def _compare(before: Tool, after: Tool) -> Iterator[Difference]:
     else:
         yield from _description_differences(before, after)
         path = before.schema.path or before.node.path
-        yield from schema_differences(before.schema, after.schema, after.keywords, path)
+        yield from _schema_differences(before.schema, after.schema, after.keywords, path)
         if bool(before.strict.value) != bool(after.strict.value):
             yield _setting(before, "strict", before.strict.value, after.strict.value)
 
@@ -140,27 +147,15 @@ def _kind(tool: Tool) -> str:
 
 
 def _setting(tool: Tool, noun: str, before: Json, after: Json) -> Difference:
-    return Difference(tool.node.path, "changed", Verdict.ALTERED, Role.SETTING, noun, before, after)
+    return changed(tool.node.path, noun, before, after, Verdict.ALTERED, Role.SETTING)
 
 
 def _whole(tool: Tool, what: Happening, has_place: bool, noun: str, shown: Json) -> Difference:
     verdict = Verdict.CORRUPTED if has_place else Verdict.ALTERED
-    before, after = (None, shown) if what == "added" else (shown, None)
-    return Difference(tool.node.path, what, verdict, Role.OPAQUE, noun, before, after)
+    return one_sided(what, tool.node.path, noun, shown, verdict)
 
 
-_DEFINITIONS = ("$defs", "definitions")
-_NOT_ASKED_FOR = frozenset(
-    {"$schema", "$id", "$comment", *_DEFINITIONS, "propertyOrdering", "property_ordering"}
-)
-_SLIGHT = frozenset({"additionalProperties", "title"})
-"""A model that keeps to the listed properties answers the same without these."""
-
-_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
-_MOST_EXPANSIONS = 2_000
-
-
-def schema_differences(
+def _schema_differences(
     sent: Node, received: Node, keywords: Set[str] | None, path: Path
 ) -> Iterator[Difference]:
     """`keywords` are those that the received schema has a place for, if not all."""
@@ -172,10 +167,10 @@ def schema_differences(
     for found in differences(before, after, SCHEMA):
         keyword = _keyword_at(found.path)
         has_no_place = keywords is not None and keyword is not None and keyword not in keywords
-        is_slight = keyword in _SLIGHT or has_no_place
+        is_slight = (keyword in _SLIGHT or has_no_place) and found.what is not Happening.CHANGED
         yield found._replace(
             path=(*path, *_as_far_as_it_leads(sent.value, found.path)),
-            verdict=Verdict.ALTERED if is_slight and found.what != "changed" else found.verdict,
+            verdict=Verdict.ALTERED if is_slight else found.verdict,
         )
 
 
@@ -197,7 +192,7 @@ def _as_far_as_it_leads(value: Json, path: Path) -> Path:
 
 
 class _Speller:
-    """It writes a schema in one way: references inlined, types in lower case, no `nullable`."""
+    """Write a schema in one way: references inlined, types in lower case, no `nullable`."""
 
     def __init__(self, root: Json) -> None:
         self._root = root
@@ -212,6 +207,7 @@ class _Speller:
         return plain | {key: root[key] for key in _DEFINITIONS if key in root}
 
     def plain(self, schema: Json, within: tuple[str, ...] = ()) -> dict[str, Json]:
+        """`within` has the keywords and the references that led here."""
         if not isinstance(schema, dict):
             return {"not a schema": schema}
         if (target := self._target(reference := schema.get("$ref"), within)) is not None:
@@ -224,7 +220,7 @@ class _Speller:
                 plain["enum"] = [value]
             elif key not in _NOT_ASKED_FOR:
                 name = "anyOf" if key in ("oneOf", "any_of") else key
-                plain[name] = self._value(name, value, within)
+                plain[name] = self._value(name, value, (*within, name))
         for key in ("properties", "required"):
             if not plain.get(key, True):
                 del plain[key]
@@ -236,7 +232,8 @@ class _Speller:
             return None
         self._expansions += 1
         target = Node(self._root).at(*steps_of(unquote(reference[1:]))).value
-        return target if isinstance(target, dict) and self._expansions < _MOST_EXPANSIONS else None
+        has_room = self._expansions < _MOST_EXPANSIONS and len(within) < _DEEPEST_EXPANSION
+        return target if isinstance(target, dict) and has_room else None
 
     def _value(self, key: str, value: Json, within: tuple[str, ...]) -> Json:
         if key == "properties" and isinstance(value, dict):

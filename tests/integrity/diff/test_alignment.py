@@ -50,7 +50,7 @@ def test_long_lists_with_nothing_in_common():
 
 
 def paired(sent, received):
-    return pair_up(range(len(sent)), range(len(received)), sent, received)
+    return [link[:2] for link in pair_up(range(len(sent)), range(len(received)), sent, received)]
 
 
 @pytest.mark.parametrize(

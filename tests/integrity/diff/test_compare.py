@@ -263,8 +263,9 @@ def test_a_change_inside_an_event_that_is_not_json_is_never_equivalent():
     assert examined(sent, received.replace(b"Hello", b"Hi")).verdict == "corrupted"
 
 
-def test_a_body_too_deep_to_compare_is_unverified():
-    sent, received = (b'{"a":' * 700 + leaf + b"}" * 700 for leaf in (b"1", b"2"))
+@pytest.mark.parametrize("depths", [(700, 700), (1, 700), (700, 1)])
+def test_a_body_too_deep_to_compare_is_unverified(depths):
+    sent, received = (b'{"a":' * n + b"%d" % leaf + b"}" * n for leaf, n in enumerate(depths))
     found = examined(sent, received)
     assert (found.verdict, found.reason) == (
         "unverified",

@@ -1,5 +1,3 @@
-from decimal import Decimal
-
 import pytest
 
 from hopdiff.integrity.dialects.shape import Role
@@ -8,11 +6,11 @@ from hopdiff.integrity.diff.describe import (
     Excerpter,
     describe,
     kind_of_hunk,
-    kind_of_number,
     kind_of_whole_text,
 )
-from hopdiff.integrity.diff.differences import Difference
+from hopdiff.integrity.diff.differences import Difference, Happening, changed
 from hopdiff.integrity.jsontext.pointers import pointer
+from hopdiff.integrity.jsontext.values import Number
 from hopdiff.integrity.verdicts import Change, Verdict
 from support.bodies import ask, encode
 from support.wire import exact
@@ -22,7 +20,9 @@ CORRUPTED = Verdict.CORRUPTED
 
 
 def described(before, after, what="changed", role=Role.PROSE, noun="", path=("a",)):
-    return describe(Difference(path, what, CORRUPTED, role, noun, exact(before), exact(after)))
+    return describe(
+        Difference(path, Happening(what), CORRUPTED, role, noun, *map(exact, (before, after)))
+    )
 
 
 def one(*arguments, **options):
@@ -216,10 +216,7 @@ def test_what_happened_to_a_line(before, after, kind):
     ],
 )
 def test_what_happened_to_a_number(before, after, kind):
-    assert kind_of_number(Decimal(before), Decimal(after)) == kind
-
-
-OTHER_KEY = "sk-" + "a1B2c3" * 5
+    assert describe(changed((), "", Number(before), Number(after)))[0][0].kind == kind
 
 
 def shown(sent, received):
@@ -240,25 +237,21 @@ def test_a_long_line_is_cut_around_the_change_and_says_so(at, start):
 
 
 def test_a_key_is_masked_on_its_own_line_only():
-    text = f"use {OTHER_KEY} here\nnext\n{OTHER_KEY}"
+    text = f"use {KEY} here\nnext\n{KEY}"
     assert Excerpter(text, text).around(0, text.index("next")) == ("use [SECRET] here", None)
     assert Excerpter(text, text).around(len(text), len(text)) == ("[SECRET]", "[SECRET]")
 
 
 @pytest.mark.parametrize("at", [20, 330])
 def test_a_key_that_the_cut_runs_through_is_masked_too(at):
-    text = (
-        f"{'x ' * 90}    {OTHER_KEY} {'y ' * 60}"
-        if at == 20
-        else f"{'x ' * 105}{OTHER_KEY} {'y ' * 200}"
-    )
+    text = f"{'x ' * 90}    {KEY} {'y ' * 60}" if at == 20 else f"{'x ' * 105}{KEY} {'y ' * 200}"
     excerpt, _ = Excerpter(text, text).around(at, at)
     assert (excerpt.count("[SECRET]"), "B2c3" in excerpt) == (1, False)
     assert excerpt.startswith("x x" if at == 20 else "…[SECRET] y y")
 
 
 def test_the_side_with_a_damaged_key_is_not_shown():
-    whole, damaged = f"key {OTHER_KEY}", f"key {OTHER_KEY[3:]}"
+    whole, damaged = f"key {KEY}", f"key {KEY[3:]}"
     assert Excerpter(whole, damaged).around(4, 4) == ("key [SECRET]", None)
     assert Excerpter(damaged, whole).around(4, 4) == (None, "key [SECRET]")
 

@@ -177,3 +177,40 @@ def test_a_results_image_may_follow_it_in_a_user_message(received, verdict):
 @pytest.mark.parametrize(("text", "verdict"), [("(empty)", "altered"), ("Done.", "corrupted")])
 def test_an_empty_result_may_be_said_to_be_empty(text, verdict):
     assert compared(answered(""), in_chat(text)).verdict == verdict
+
+
+def with_ids(ids, results):
+    """Each call is a turn of its own. One whose result is None was never answered."""
+    said = []
+    for line, (call_id, result) in enumerate(zip(ids, results, strict=True)):
+        answer = chat_result(call_id, result) if result else ("user", "Stop.")
+        said += [chat_calls(chat_call(call_id, line=line)), answer]
+    return turns(*said)
+
+
+def with_new_ids(results):
+    said = []
+    for line, result in enumerate(results):
+        answer = [tool_result(f"t{line}", result)] if result else "Stop."
+        said += [("assistant", [tool_use(f"t{line}", line=line)]), ("user", answer)]
+    return turns(*said)
+
+
+@pytest.mark.parametrize("ids", ["aaa", "aba", "abc"])
+@pytest.mark.parametrize("first", ["one", None])
+def test_a_reused_id_leads_to_the_nearest_call(ids, first):
+    sent, apis = with_ids(ids, [first, "two", "three"]), (CHAT, MESSAGES)
+    faithful = found(sent, with_new_ids([first, "two", "three"]), apis)
+    # A call with no result is a flaw of form, which is not at issue here.
+    assert [change for change in faithful if first or "form broken" not in change] == []
+    assert compared(sent, with_new_ids([first, "three", "two"]), apis).verdict == "corrupted"
+
+
+def test_a_result_that_names_no_call_answers_none():
+    received = contents(
+        ("model", [{"functionCall": {"name": "read", "args": {"line": 0}}}]),
+        ("user", [{"functionResponse": {"response": {"output": "one"}}}]),
+    )
+    assert found(with_ids("a", ["one"]), received, (CHAT, GEMINI)) == [
+        "corrupted: call answered changed at /messages/1"
+    ]

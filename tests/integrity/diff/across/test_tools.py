@@ -124,3 +124,12 @@ def test_the_schema_of_the_answer_may_become_a_forced_tool(name, verdict):
     tool = {"name": "json", "input_schema": taking(**{name: STRING})}
     received = turns(tools=[tool], tool_choice={"type": "tool", "name": "json"})
     assert compared(sent, received, (CHAT, MESSAGES)).verdict == verdict
+
+
+@pytest.mark.parametrize(("leaf", "verdict"), [("string", "equivalent"), ("number", "corrupted")])
+def test_a_long_chain_of_references_is_compared_to_its_end(leaf, verdict):
+    def chain(leaf, **more):
+        links = {f"d{n}": taking(a=taking(b={"$ref": f"#/$defs/d{n + 1}"})) for n in range(900)}
+        return {"$ref": "#/$defs/d0", "$defs": links | {"d900": {"type": leaf}}, **more}
+
+    assert schema_verdict(chain("string"), chain(leaf, **{"$comment": "Copied."})) == verdict
