@@ -196,8 +196,7 @@ def _in_code(piece: _CodePiece, is_introduced: bool, prose: str) -> Iterable[Quo
     if language == "json" and _A_FINDING.search(text):
         return quotes_in_answer(text)
     stance = Stance.CLAIMED if is_introduced else Stance.SHOWN
-    is_a_command = language in _SHELLS and not is_introduced
-    if is_a_command or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
+    if language in _SHELLS or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
         stance = Stance.DRAFT
     return [Quoted(text, stance, piece.is_block, prose)]
 

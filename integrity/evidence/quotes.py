@@ -26,6 +26,7 @@ LONGEST_LINE = 1_000
 QUOTATION_MARKS = "'\"‘’‚‛“”„‟"
 
 _MOST_CHARS_COMPARED = 3_000_000
+_MOST_GAPS_IN_A_LINE, _MOST_PLACES_OF_A_PART = 20, 1_000
 _ONE_MARK = str.maketrans(dict.fromkeys(QUOTATION_MARKS, "'"))
 _WORD = re.compile(r"\w+", re.ASCII)
 _IN_A_WORD = re.compile(r"\w\w", re.ASCII)
@@ -284,7 +285,7 @@ class LineIndex:
 
     def _parts_of(self, line: str) -> list[str]:
         """Cut a line at its gaps, and spell each part as the text does."""
-        parts = _ELISION.split(line)
+        parts = _ELISION.split(line, _MOST_GAPS_IN_A_LINE)
         # Brackets around a gap are often closed at once, where the source goes on for lines.
         parts = [part.strip("{}();,: \t") for part in parts] if parts[1:] else parts
         found = [part and self._without_added_ending(part) for part in parts]
@@ -294,7 +295,7 @@ class LineIndex:
         """A semicolon may be added only where a line ends, or `if (x) ;` would pass."""
         stem = part.rstrip(";,.} \t")
         for spelling in filter(None, dict.fromkeys([part, stem])):
-            places = islice(self._places_of(spelling), LONGEST_LINE)
+            places = islice(self._places_of(spelling), _MOST_PLACES_OF_A_PART)
             must_end_a_line = spelling != part and part.endswith(";")
             ends = (self.lines[place.last_line - 1].rstrip() for place in places)
             if any(not must_end_a_line or _ends_with(end, stem) for end in ends):

@@ -177,11 +177,11 @@ def may_be_meant(echo: Echo, said: tuple[str, str]) -> bool:
     The same tidying is done in many conversations, and would add up just as a router's habit does.
     A model that was never shown a word may name it too, but then it offers the line that has it.
     """
-    if not (echo.slip and echo.is_tidy) or echo.stance not in (Stance.SHOWN, Stance.DRAFT):
+    if not (echo.slip and echo.is_tidy) or echo.stance is not Stance.SHOWN:
         return False
     reply, question = said
     is_asked_for = "```" in question and is_named_in(echo.slip.lost, without_fences(question))
-    is_announced = is_named_in(echo.slip.lost, without_fences(reply)) and echo.sent not in reply
+    is_announced = f"`{echo.slip.lost}`" in reply and echo.sent not in reply
     return is_asked_for or is_announced
 
 

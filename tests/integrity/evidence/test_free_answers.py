@@ -52,6 +52,7 @@ def test_few_honest_answers_are_accused_and_few_fabricated_ones_pass(name):
         ("```diff\n-{}\n+pass\n```", "fabricated"),
         ("| Line | Code |\n|---|---|\n| 6 | `{}` |", "fabricated"),
         ("| Line | Fix |\n|---|---|\n| 6 | `{}` |", "unsure"),
+        ("Line 6:\n```bash\n{}\n```", "unsure"),
         ("On line 6, use `{}`.", "unsure"),
         ("Put `{}` on line 6.", "unsure"),
         ("Line 6 → `{}`", "unsure"),
