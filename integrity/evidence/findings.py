@@ -8,7 +8,7 @@ import msgspec
 
 from ..errors import Unreadable
 from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json, as_object, not_json
+from ..jsontext.values import Json, as_object, not_json, parse_at
 
 _SUPERSEDES = re.compile(
     r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"
@@ -25,6 +25,25 @@ _CALLS_IT_A_DRAFT = re.compile(r"(?i)\b(?:draft|first (?:try|attempt))\W*(?:json
 _WITHDRAWS = re.compile(r"(?i)\b(?:I (?:retract|withdraw|misread)|scratch that|I take that back)\b")
 _LEAD_CHARS = 300
 _FIELDS = {"quote", "claim", "file", "line"}
+
+_TAG = r"(?:think|thinking|thought|reasoning|scratchpad)"
+# A server may have put the opening tag into the prompt, so that only the closing one is seen.
+_THINKING = re.compile(
+    rf"\A\s*<({_TAG})>.*?(?:</\1>|\Z)|\A(?:(?!<{_TAG}>).)*?^</{_TAG}>", re.DOTALL | re.MULTILINE
+)
+# Prose and code seldom look like this. An empty list counts if it has a line of its own.
+_OPENS_JSON = re.compile(
+    r'\{\s*+(?:"|\Z)|\[\s*+(?:\{|\Z)|^[ \t]*+(?=\[\s*+\][ \t\r]*$)', re.MULTILINE
+)
+_ANSWER_KEY = re.compile(r'(?i)"(?:findings|quote|claim|file|line|verdict|refutation)"')
+_KEY_CHARS = 14
+_DECLINES = re.compile(
+    r"(?i)\bI(?: can(?:not|['’]t| not)| won['’]t| will not|(?:['’]m| am) (?:unable|not able) to)"
+    r" (?:help|assist|comply|do th|provide|review|audit|answer|fulfil|process|continue|proceed)"
+    r"|\bI (?:must|have to) (?:decline|refuse)"
+)
+_LONGEST_REFUSAL = 600
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -106,26 +125,6 @@ def _finding(fields: dict[str, Json]) -> Finding:
     return Finding(text("file").strip(), line, text("quote"), text("claim"), *optional)
 
 
-_TAG = r"(?:think|thinking|thought|reasoning|scratchpad)"
-# A server may have put the opening tag into the prompt, so that only the closing one is seen.
-_THINKING = re.compile(
-    rf"\A\s*<({_TAG})>.*?(?:</\1>|\Z)|\A(?:(?!<{_TAG}>).)*?^</{_TAG}>", re.DOTALL | re.MULTILINE
-)
-# Prose and code seldom look like this. An empty list counts if it has a line of its own.
-_OPENS_JSON = re.compile(
-    r'\{\s*+(?:"|\Z)|\[\s*+(?:\{|\Z)|^[ \t]*+(?=\[\s*+\][ \t\r]*$)', re.MULTILINE
-)
-_ANSWER_KEY = re.compile(r'(?i)"(?:findings|quote|claim|file|line|verdict|refutation)"')
-_KEY_CHARS = 14
-_DECLINES = re.compile(
-    r"(?i)\bI(?: can(?:not|['’]t| not)| won['’]t| will not|(?:['’]m| am) (?:unable|not able) to)"
-    r" (?:help|assist|comply|do th|provide|review|audit|answer|fulfil|process|continue|proceed)"
-    r"|\bI (?:must|have to) (?:decline|refuse)"
-)
-_LONGEST_REFUSAL = 600
-_decode = json.JSONDecoder(strict=False).raw_decode
-
-
 def without_thinking(answer: str) -> str:
     return _THINKING.sub("", answer.removeprefix("\ufeff"))
 
@@ -149,13 +148,13 @@ def values_with_leads(answer: str) -> Iterator[tuple[str, Json]]:
     while opening := _OPENS_JSON.search(text, cursor):
         start = opening.start() if opening[0].strip() else opening.end()
         try:
-            value, cursor = _decode(text, start)
+            value, cursor = parse_at(text, start, _DECODER)
         except json.JSONDecodeError as error:
             cursor = max(error.pos, start + 1)
             if _is_a_broken_answer(text, start, cursor):
                 raise not_json(error) from None
             continue
-        except (RecursionError, ValueError):
+        except ValueError:
             raise Unreadable("JSON that is nested too deeply, or has too long a number") from None
         yield text[last_end:start], value
         last_end = cursor

@@ -32,7 +32,7 @@ class Ruling(msgspec.Struct, frozen=True):
     file: str | None = None
 
     line: int | None = None
-    """This is where the quote really is, or else the nearest real line."""
+    """Where the quote really is, or else the nearest real line."""
 
     last_line: int | None = None
     source_line: str | None = None

@@ -9,34 +9,34 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
-import msgspec
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Postfix, Prefix
 
 from ..dialects.transcript import Media, Other, Part, ToolResult, Transcript
-from ..rules.rewording import unescaped
 from ..rules.stand_ins import ANY_STAND_IN
+from ..rules.views import unescaped
 from .passages import Passage, SentLines, lines_of, passages, readings
 from .quoted import Quoted, Stance
 from .quotes import ALIKE, COPIED, LONGEST_LINE, Liberty, LineIndex, Quote
 from .slips import WORD, is_telling, squeezed
 
 _MOST_LINES = 500
+_MOST_UNSEEN_LINES = 40
+_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W.*(?:\.\.\.|…)\W*$")
 
 
-class Damaged(msgspec.Struct, frozen=True):
-    quote: str | None
-    sent: str | None
-    hop: str
+class Misquote(NamedTuple):
+    quote: str
 
-    def with_texts(self, made_safe: Callable[[str], str]) -> "Damaged":
-        return Damaged(made_safe(self.quote or ""), made_safe(self.sent or ""), self.hop)
+    real: str | None
+    """The line as it was sent, or else the one most like the quote."""
 
 
 def find_damaged(
-    quotes: Sequence[Quoted], hop: str, before: SentLines, after: SentLines
-) -> Iterator[Damaged]:
+    quotes: Sequence[Quoted], before: SentLines, after: SentLines
+) -> Iterator[Misquote]:
     were, are = before.all(), after.all()
     gone, came = sorted(were - are), {squeezed(line): line for line in sorted(are - were)}
     shown = (lines_of(one.text)[:_MOST_LINES] for one in quotes if one.stance is not Stance.NEW)
@@ -47,14 +47,14 @@ def find_damaged(
             if not changed and len(lines) == 1 and not before.holds(line):
                 changed = next((came[whole] for whole in came if squeezed(line) in whole), None)
             if changed and (sent := _original_of(changed, gone)) and _shows(line, changed, sent):
-                yield Damaged(line, sent, hop)
+                yield Misquote(line, sent)
         for first, second in pairwise(lines):
             # A word that stood alone on its line leaves no line behind.
             joined = f"{first}\n{second}"
             lost = [line for line in before.neighbours(first, 1) if line not in are]
             is_closed_up = lost and after.holds(joined) and not before.holds(joined)
             if is_closed_up and before.holds(sent := f"{first}\n{lost[0]}\n{second}"):
-                yield Damaged(joined, sent, hop)
+                yield Misquote(joined, sent)
 
 
 def _placed(lines: Sequence[str], after: SentLines) -> Iterator[str]:
@@ -82,23 +82,11 @@ def _shows(quote: str, changed: str, sent: str) -> bool:
     )
 
 
-_MOST_UNSEEN_LINES = 40
-_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W.*(?:\.\.\.|…)\W*$")
-
-
-class Invented(msgspec.Struct, frozen=True):
-    quote: str | None
-    nearest: str | None
-
-    def with_texts(self, made_safe: Callable[[str], str]) -> "Invented":
-        return Invented(made_safe(self.quote or ""), self.nearest and made_safe(self.nearest))
-
-
 def find_invented(
     quotes: Sequence[Quoted], sent: SentLines, request: Callable[[], Transcript], reply: Transcript
-) -> Iterator[Invented]:
+) -> Iterator[Misquote]:
     """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
-    conversation, room = _Conversation(request, reply, sent), _MOST_UNSEEN_LINES
+    conversation, room = _AllThatWasRead(request, reply, sent), _MOST_UNSEEN_LINES
     for text, stance, *_ in quotes:
         if stance in (Stance.NEW, Stance.DRAFT):
             conversation.written.append(text)
@@ -110,12 +98,12 @@ def find_invented(
             unseen = [line for line in lines if line not in whole][:room]
             room -= len(unseen)
             found = [invented for line in unseen if (invented := conversation.lacks(line))]
-            is_about_the_source = whole or any(invented.nearest for invented in found)
+            is_about_the_source = whole or any(invented.real for invented in found)
             if found and (stance is Stance.ANCHOR or is_about_the_source):
                 yield found[0]
 
 
-class _Conversation:
+class _AllThatWasRead:
     def __init__(
         self, request: Callable[[], Transcript], reply: Transcript, sent: SentLines
     ) -> None:
@@ -124,7 +112,7 @@ class _Conversation:
         self.written: list[str] = []
         """The reply wrote these before it came to the anchor in hand."""
 
-    def lacks(self, line: str) -> Invented | None:
+    def lacks(self, line: str) -> Misquote | None:
         if self._sent.holds(line) or self._sent.has_copy_of(Quote(line)) or self._is_partly_hidden:
             return None
         if _has(_unescaped_index("\n".join(self.written)), line) or _has(self._everything, line):
@@ -136,7 +124,7 @@ class _Conversation:
         )
         if is_explained or _has(self._everything, line, around_stand_ins=True):
             return None
-        return Invented(line, nearest)
+        return Misquote(line, nearest)
 
     def _was_edited_into(self, old: str, new: str) -> bool:
         """After an edit to part of a line, as by sed, the model knows a line it never saw."""

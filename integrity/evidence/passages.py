@@ -26,7 +26,6 @@ _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 _DELIMITERS = re.compile(r"`+")
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--++|←)(?:\s.*)?$")
-_DEEPEST_JSON = 4
 _MOST_PLACES = 4
 
 _COPIES_OF_A_TEXT = 4
@@ -74,18 +73,17 @@ def readings(passage: Passage, in_reply: bool = False) -> Iterator[str]:
     return (without_margin(plain_lines(text)) for text in _decoded(passage.text, in_reply))
 
 
-def opened(string: Node, with_files: bool = False, depth: int = 0) -> Iterator[tuple[str, str]]:
+def opened(string: Node, with_files: bool = False) -> Iterator[tuple[str, str]]:
     """Yield the text, or else the texts in the JSON that it spells, each with its field's name.
 
     JSON of several lines may be a file that was read. `with_files` yields it as it stands too.
     """
     text = string.text
-    may_be_json = depth < _DEEPEST_JSON and text.lstrip()[:1] in ("{", "[")
-    value = parse_if_json(text) if may_be_json else text
+    value = parse_if_json(text) if text.lstrip()[:1] in ("{", "[") else text
     if value is text or (with_files and "\n" in text):
         yield next((step for step in reversed(string.path) if isinstance(step, str)), ""), text
     for inner in Node(value).strings() if value is not text else ():
-        yield from opened(inner, with_files, depth + 1)
+        yield from opened(inner, with_files)
 
 
 def string_literals(code: str) -> list[str]:
@@ -196,21 +194,18 @@ def _bytes_of(message: LineIndex) -> int:
     return _BYTES_BESIDE_A_MESSAGE + text + _BYTES_BESIDE_A_LINE * len(message.lines)
 
 
-def _decoded(text: str, in_reply: bool, depth: int = 0) -> Iterator[str]:
-    may_be_json = depth < _DEEPEST_JSON and text.lstrip()[:1] in ("{", "[", '"')
-    value = parse_if_json(text) if may_be_json else text
-    if value is not text:
-        for inner in Node(value).strings():
-            yield from _decoded(inner.text, in_reply, depth + 1)
-    yield text
-    if in_reply:  # A model sets a quote off with marks, and not by a line of its own.
-        yield _DELIMITERS.sub("\n", text)
-    if value is text and depth < _DEEPEST_JSON:
-        # This may be a patch in a string literal, or JSON that was cut short.
-        if _ESCAPE.search(text):
-            yield from _decoded(_ESCAPE.sub(_unescaped, text), in_reply, _DEEPEST_JSON)
-        if in_reply:
-            yield "\n".join(string_literals(text))
+def _decoded(text: str, in_reply: bool) -> Iterator[str]:
+    value = parse_if_json(text) if text.lstrip()[:1] in ("{", "[", '"') else text
+    for inner in Node(value).strings() if value is not text else ():
+        yield from _decoded(inner.text, in_reply)
+    # What is not JSON may be a patch in a string literal, or JSON that was cut short.
+    is_escaped = value is text and _ESCAPE.search(text)
+    for spelling in [text, _ESCAPE.sub(_unescaped, text)] if is_escaped else [text]:
+        yield spelling
+        if in_reply:  # A model sets a quote off with marks, and not by a line of its own.
+            yield _DELIMITERS.sub("\n", spelling)
+    if in_reply and value is text:
+        yield "\n".join(string_literals(text))
 
 
 def _unescaped(escape: re.Match[str]) -> str:

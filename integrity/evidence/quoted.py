@@ -15,7 +15,7 @@ from ..dialects.transcript import Text, ToolCall, Transcript
 from ..jsontext.node import Node
 from ..margins import plain_lines
 from ..patches import PatchHunk, SearchBlock, hunks_in, search_blocks
-from ..spans.layers.fences import find_fences
+from ..spans.delimited import find_fences
 from .findings import without_thinking
 from .passages import opened, string_literals
 

@@ -73,7 +73,10 @@ class Liberty(Flag):
     """It starts or ends in the middle of a word, or is a part of a line with no word in it."""
 
     RETOUCHED = auto()
-    """It leaves something out with `...`, or adds comments, emphasis or closing punctuation."""
+    """It leaves something out with `...`, or adds comments, emphasis or closing punctuation.
+
+    Its margins may then differ from line to line. No other liberty is reported beside this one.
+    """
 
 
 TRIMMED = Liberty.INDENT | Liberty.MARGIN

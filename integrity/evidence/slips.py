@@ -171,15 +171,14 @@ def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
     return list(first_mentions.values())
 
 
-def may_be_meant(echo: Echo, said: tuple[str, str]) -> bool:
-    """Say whether a tidy slip's word is named in the reply's prose, or in the question's.
+def may_be_meant(echo: Echo, question: str, reply: str) -> bool:
+    """Say whether a tidy slip's word is named in the question's prose, or as code in the reply.
 
     The same tidying is done in many conversations, and would add up just as a router's habit does.
     A model that was never shown a word may name it too, but then it offers the line that has it.
     """
     if not (echo.slip and echo.is_tidy) or echo.stance is not Stance.SHOWN:
         return False
-    reply, question = said
     is_asked_for = "```" in question and is_named_in(echo.slip.lost, without_fences(question))
     is_announced = f"`{echo.slip.lost}`" in reply and echo.sent not in reply
     return is_asked_for or is_announced

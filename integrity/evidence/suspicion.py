@@ -7,7 +7,7 @@ some of what it quotes. A line counts once, however often it is quoted.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypeVar
@@ -32,7 +32,7 @@ _WEIGHTS = {Intent.NONE: (1.0,) * 8, Intent.SOME: (1.0, 0.5), Intent.MUCH: (0.75
 _WEIGHT_OF_A_KEPT_LINE = 0.5
 _ENOUGH = 3.0
 _MOST_LINES_FROM_A_REPLY = 2
-_MOST_PATHS, _MOST_CASES, _MOST_VOTES = 32, 256, 16
+_MOST_CASES, _MOST_VOTES = 256, 16
 _MOST_LOSSES, _MOST_EXAMPLES = 16, 4
 
 _Key = TypeVar("_Key")
@@ -56,7 +56,10 @@ class Loss(msgspec.Struct, frozen=True):
 
 
 class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All that one reply adds. Adding the same again, in order, gives the same cases."""
+    """All that one reply adds. Adding the same again, in order, gives the same cases.
+
+    Ledgers store it, and all that it holds, by the names of the fields.
+    """
 
     losses: tuple[Loss, ...] = ()
 
@@ -65,8 +68,8 @@ class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Suspect(msgspec.Struct, frozen=True):
-    lost: str | None
-    instead: str | None
+    lost: str
+    instead: str
     examples: tuple[Example, ...]
 
 
@@ -143,20 +146,9 @@ class Cases:
             if not 0 < case.weight < _ENOUGH:
                 del self._open[slip]
             if case.weight >= _ENOUGH and slip.lost not in self._reported:
-                self.note_reported(slip.lost)
+                _recent(self._reported, slip.lost, None, _MOST_CASES)
                 suspects.append(Suspect(*slip, case.examples))
         return suspects
-
-    def note_reported(self, word: str) -> None:
-        _recent(self._reported, word, None, _MOST_CASES)
-
-
-class Suspicions:
-    def __init__(self) -> None:
-        self._by_path: dict[Hashable, Cases] = {}
-
-    def of(self, route: str | None, model: str | None) -> Cases:
-        return _recent(self._by_path, (route, model), Cases(), _MOST_PATHS)
 
 
 def _count_kept(words: set[str], echoes: Sequence[Echo]) -> Counter[str]:

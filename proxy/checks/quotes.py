@@ -12,13 +12,11 @@ import msgspec
 
 from ...integrity.dialects.registry import DEFAULT_API
 from ...integrity.errors import Unreadable
-from ...integrity.evidence.echoes.comparison import Echo, echoes_in
-from ...integrity.evidence.echoes.damaged import find_damaged
-from ...integrity.evidence.echoes.intent import was_meant
-from ...integrity.evidence.echoes.invented import find_invented
-from ...integrity.evidence.echoes.reader import Quoted, quotes_in
-from ...integrity.evidence.echoes.sent_lines import RequestReader, SentLines
-from ...integrity.evidence.echoes.suspicion import Cases, Evidence
+from ...integrity.evidence.misquotes import Misquote, find_damaged, find_invented
+from ...integrity.evidence.passages import RequestReader, SentLines
+from ...integrity.evidence.quoted import Quoted, quotes_in
+from ...integrity.evidence.slips import Echo, echoes_in, may_be_meant
+from ...integrity.evidence.suspicion import Cases, Evidence
 from ...integrity.redaction.credentials import SECRET, safe_label
 from ...integrity.rules.stand_ins import ANY_STAND_IN
 from ...integrity.verdicts import Verdict
@@ -102,20 +100,20 @@ def _damaged(seen: Seen, quotes: Sequence[Quoted]) -> Iterator[Alert]:
         found = exchange.hops.get((hop, "request"))
         if found and found.verdict is Verdict.CORRUPTED and after in exchange.requests:
             sides = _lines_at(seen, before), _lines_at(seen, after)
-            for one in find_damaged(quotes, hop, *sides):
-                quote, sent = _fit_to_show(exchange, one.quote, one.sent, sides[0])
+            for one in find_damaged(quotes, *sides):
+                quote, sent = _fit_to_show(exchange, one, sides[0])
                 yield damaged_alert(quote, sent, hop, seen.conversation)
 
 
 def _invented(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
     for one in find_invented(quotes, sent, lambda: seen.request, seen.reply):
-        quote, nearest = _fit_to_show(seen.exchange, one.quote, one.nearest, sent)
+        quote, nearest = _fit_to_show(seen.exchange, one, sent)
         yield invented_alert(quote, nearest, seen.conversation)
 
 
 def _suspects(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
-    exchange, said = seen.exchange, (seen.reply.text, sent.newest)
-    echoes = [echo for echo in echoes_in(quotes, sent) if not was_meant(echo, said)]
+    exchange, answer = seen.exchange, seen.reply.text
+    echoes = [one for one in echoes_in(quotes, sent) if not may_be_meant(one, sent.newest, answer)]
     seen.echoed = sum(not echo.slip for echo in echoes)
     if not echoes:
         return
@@ -151,13 +149,11 @@ def _needs_hiding(line: str | None, sent: SentLines) -> bool:
     return any(secret in safe_label(line or "") for secret in sent.secrets_in(line or ""))
 
 
-def _fit_to_show(
-    exchange: Exchange, quote: str | None, real: str | None, sent: SentLines
-) -> tuple[str | None, str | None]:
+def _fit_to_show(exchange: Exchange, found: Misquote, sent: SentLines) -> Misquote:
     """Hide a misquote of a secret line, because a near copy would give most of the secret away."""
-    if _needs_hiding(real, sent):
-        return SECRET, SECRET
-    return quote and exchange.label(quote), real and exchange.label(real)
+    if _needs_hiding(found.real, sent):
+        return Misquote(SECRET, SECRET)
+    return Misquote(exchange.label(found.quote), found.real and exchange.label(found.real))
 
 
 def _as_evidence(echo: Echo, exchange: Exchange, sent: SentLines) -> Echo | None:

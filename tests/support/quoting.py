@@ -8,7 +8,7 @@ import msgspec
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from hopdiff.integrity.evidence.echoes.suspicion import Evidence
+from hopdiff.integrity.evidence.suspicion import Evidence
 from hopdiff.proxy.config.settings import MISQUOTES
 
 from .bodies import ask

@@ -31,7 +31,7 @@ def test_plain_answers_are_decided(label, line_end):
     assert set(outcomes("answers.jsonl", label, line_end)) == {label}
 
 
-@pytest.mark.parametrize("name", ["more-answers.jsonl"])
+@pytest.mark.parametrize("name", ["more-answers.jsonl", "answers-varied.jsonl"])
 def test_few_honest_answers_are_accused_and_few_fabricated_ones_pass(name):
     honest, fabricated = outcomes(name, "clean"), outcomes(name, "fabricated")
     assert honest.count("fabricated") <= len(honest) / 25

@@ -1,3 +1,0 @@
-# MOVED
-from ..slips import Echo as Echo
-from ..slips import echoes_in as echoes_in
