@@ -7,7 +7,7 @@ else. `compare` gives a verdict on what another program, such as a gateway, chan
 
 from .diff.compare import compare
 from .errors import InputError
-from .restoring.offline import restore
+from .restoring.restorer import restore
 from .rules.pattern import Pattern
 from .rules.presets import PRESETS
 from .rules.rule import Rule

@@ -36,7 +36,7 @@ class Field(NamedTuple):
     form: Form
 
     name: str = ""
-    """This is its column's name or its key, which may say that it is a password or a script."""
+    """Its column's name or its key, which may say that it is a password or a script."""
 
 
 DELIMITERS = ",\t;|│"

@@ -30,7 +30,7 @@ class Kind(Enum):
     """TOML, INI and `.env` all give a name, an equals sign and a value."""
 
     RECORDS = auto()
-    """These are lines about people and events: commits, a log, a list of authors."""
+    """Lines about people and events: commits, a log, a list of authors."""
 
     UNKNOWN = auto()
     """It is a program's output, or a file whose name says nothing."""
@@ -101,6 +101,12 @@ def kind_of_file(path: str) -> Kind:
     if name.startswith(".env.") or name == ".env*":
         return Kind.SETTINGS
     return Kind.SOURCE if source_names.match(name) else Kind.UNKNOWN
+
+
+def stated_kind(path: str) -> Kind | None:
+    """Return None if this may be no file's name. `.txt` names a file, which may hold anything."""
+    kind = kind_of_file(path)
+    return None if kind is Kind.UNKNOWN and not path.endswith(".txt") else kind
 
 
 @cache

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ..rules.views import Reworded
+from ..rules.views import View
 from ..spans.delimited import without_heading
-from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file
+from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file, stated_kind
 from .recognition import Stretch, data_blocks, is_source, may_hold_any_line, sentences_in, without
 
 # A margin is a line's number, a search's `path:12:`, or the sign of a patch.
@@ -46,9 +46,9 @@ class Section(NamedTuple):
     margin: re.Pattern[str] = _NO_MARGIN
     may_have_header: bool = False
 
-    def bare(self, text: str) -> Reworded:
+    def bare(self, text: str) -> View:
         """Return it without its margins. Offsets count from its start."""
-        return Reworded(text[self.char_start : self.char_end], self.margin, lambda _: "")
+        return View(text[self.char_start : self.char_end]).rewritten(self.margin, "")
 
 
 def without_line_numbers(text: str) -> str:
@@ -97,8 +97,7 @@ def _end_of_frame(text: str) -> int:
 def _kind_of_patched(old: str, new: str) -> Kind:
     """A hunk is too little to tell by, so a file whose name says nothing is source."""
     name = (old if new.startswith("/dev/null") else new).partition("\t")[0].strip('"\r')
-    kind = kind_of_file(name)
-    return Kind.SOURCE if kind is Kind.UNKNOWN and not name.endswith(".txt") else kind
+    return stated_kind(name) or Kind.SOURCE
 
 
 def _unheaded(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
@@ -120,10 +119,8 @@ def _kind_of_hit(line: re.Match[str]) -> Kind | None:
     # A program's message has one space after the colon, and so has a key in YAML.
     if not hit or (hit[2] and re.match(r" \S|\s*$", line[0][hit.end() :]) and "/" not in hit[1]):
         return None
-    kind = kind_of_file(hit[1])
-    if kind is Kind.UNKNOWN and hit[1].endswith(".txt"):
-        return Kind.DOCUMENT
-    return None if kind is Kind.UNKNOWN else kind
+    kind = stated_kind(hit[1])
+    return Kind.DOCUMENT if kind is Kind.UNKNOWN else kind
 
 
 def _of_origin(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
@@ -219,9 +216,8 @@ def attachments_in(prose: str) -> Iterator[Attachment]:
         names = opening.group("file", "file_before", "instructions", "changed")
         file = next(filter(None, names), "")
         # A tag's `name` may be anything, and an agent's instructions are prose already.
-        is_unknown = kind_of_file(file) is Kind.UNKNOWN and not file.endswith(".txt")
         is_prose = kind_of_file(file) in (Kind.UNKNOWN, Kind.DOCUMENT)
-        if (opening["file"] and is_unknown) or (opening["instructions"] and is_prose):
+        if (opening["file"] and not stated_kind(file)) or (opening["instructions"] and is_prose):
             continue
         if tag:
             is_hopeless = tag in unclosed or len(unclosed) > _MOST_UNCLOSED

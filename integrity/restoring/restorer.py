@@ -5,18 +5,26 @@ reply once all of it has come.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ..dialects.dialect import Dialect
 from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
+from ..dialects.inference import endpoint_for
 from ..dialects.payloads import framing_of
-from ..errors import Unreadable
+from ..dialects.registry import Api
+from ..edits import apply_edits
+from ..errors import InputError, Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse_quickly, spell
+from ..rules.rule import Rule
+from ..scrubbing.body import Scrubbed
+from ..scrubbing.dry_run import dry_run
+from .scope import Restorable, Scope
 from .splicing import HeldEvent, HeldEvents, Splicer, Unrestorable
 from .tokens import Tokens
 
 _BLANK = b" \t\r\n\xef\xbb\xbf"
-"""These are white space and the bytes of a byte order mark."""
+"""White space and the bytes of a byte order mark."""
 
 
 class Restorer:
@@ -152,3 +160,24 @@ class Restorer:
     def _take_unframed(self) -> bytes:
         taken, self._unframed = bytes(self._unframed), bytearray()
         return b"" if self.stopped_at else taken
+
+
+def restore(reply: str, request: str, rules: Sequence[Rule], *, api: Api | None = None) -> str:
+    """Return the reply with the values that `scrub` took out of `request` put back.
+
+    `request` is the text as it was before `scrub`. With `api` it is a request body, and `reply` is
+    a reply's body or a whole stream. Raises `InputError` if a tool call holds a stand-in whose
+    value is not known.
+    """
+    run, restorable = dry_run(request, rules, api), Restorable(rules)
+    if not restorable.labels:
+        return reply
+    if api is None:
+        return apply_edits(reply, Tokens(restorable.labels, run.stand_ins.get).edits_in(reply))
+    endpoint = endpoint_for(request.encode(), api)
+    scope = Scope(restorable, endpoint, Scrubbed(run.output.encode(), stand_ins=run.stand_ins))
+    restorer = Restorer(scope.tokens, endpoint.dialect)
+    restored = restorer.feed(reply.encode()) + restorer.close()
+    if restorer.stopped_at:
+        raise InputError(f"a tool call holds the stand-in {restorer.stopped_at}, which is unknown")
+    return restored.decode()

@@ -35,7 +35,7 @@ from .tokens import Tokens
 
 
 class Restorable:
-    """This is what the rules alone say about stand-ins."""
+    """What the rules alone say about stand-ins."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules

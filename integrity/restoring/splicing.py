@@ -141,7 +141,7 @@ class Unrestorable(Exception):
 
 
 class _Lead(NamedTuple):
-    """This came before the opening quote of an event's only delta. A stream seldom changes it."""
+    """What came before the opening quote of an event's only delta. A stream seldom changes it."""
 
     channels: Sequence[Channel]
     text: str

@@ -1,2 +1,2 @@
 # MOVED
-from .chosen_passwords import is_stood_in_for as is_stood_in_for
+from .stand_ins import is_stood_in_for as is_stood_in_for

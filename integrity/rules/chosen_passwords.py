@@ -9,8 +9,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .ranges import UNSPACED, Ranges
-from .stand_ins import CODE, LONGEST_LABEL
+from .ranges import NAME_PART, UNSPACED, Ranges
 
 SPACE, QUOTE = r"(?:[ \t]|\\+t)", r"""(?:\\*["'`])"""
 """The escapes are there for text inside JSON or source. Both RE2 and `re` read these patterns."""
@@ -30,44 +29,6 @@ _END_OF_BARE = re.compile(
     r"|;[A-Z][a-z]+(?: [A-Za-z]+){1,3}=|[，。；]|\Z"
 )
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
-_BETWEEN_TOKENS = r"""(?:\\+[nr]|["'`\\$\r\n])"""
-_STAND_INS = re.compile(
-    rf"{_BETWEEN_TOKENS}*+(?:[A-Z]{{2,{LONGEST_LABEL}}}{CODE}{_BETWEEN_TOKENS}*+)++"
-)
-
-
-class Value(NamedTuple):
-    text: str
-    start: int
-    quote: str
-    """It is empty for a bare value."""
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
-
-
-def value_at(text: str, start: int) -> Value | None:
-    """Read a value whole and with nothing around it, in constant time.
-
-    The text's language is unknown, and it may itself be quoted in JSON or in a command.
-    """
-    limit = start + _LONGEST_VALUE
-    if quoted := _QUOTED_VALUE.match(text, start, limit):
-        group = quoted.lastindex or 0
-        return Value(quoted[group], quoted.start(group), quoted[0][-1])
-    end = _END_OF_BARE.search(text, start, limit)
-    if not end or end.start() == limit or text.startswith(tuple("\"'`\\"), start):
-        return None
-    bare = text[start : end.start()].rstrip(",;&\\")
-    while (opener := _CLOSERS.get(bare[-1:])) and opener not in bare:
-        bare = bare[:-1].rstrip(",;")
-    return Value(bare, start, "")
-
-
-def is_stood_in_for(value: str) -> bool:
-    """A value's quotes, backslashes, `$` and line breaks stay between its stand-ins."""
-    return _STAND_INS.fullmatch(value) is not None
 
 
 _SUFFIX = (
@@ -92,7 +53,7 @@ BEFORE_A_PASSWORD = (
     rf"{_NAME}(?:{_SETS}|{VALUE_FIELD}|{_DEFAULTS_TO}|>|(?:{_IN_CODE}){QUOTE})"
     rf"|(?:(?i:pass(?:word|wd|phrase))|(?:[_-]|require|store|key){_NAME}){_IN_A_SENTENCE}|{_COMMANDS}"
 )
-"""This is for RE2. A match stops short of the value, which may open a key of its own."""
+"""For RE2. A match stops short of the value, which may open a key of its own."""
 
 _NAMES = re.compile(_NAME, re.ASCII)
 _COMMAND = re.compile(_COMMANDS, re.ASCII)
@@ -102,7 +63,6 @@ _GIVES = re.compile(
 )
 # This reads backwards, and stops at an escape such as `\n`.
 _REST_OF_NAME = re.compile(r"(?:(?![nrt]\\)[\w.-])+")
-_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 _ACCOUNTS = (
     "db|database|sql|mysql|pg|postgres|redis|mongo|rabbitmq|smtp|imap|e?mail|s?ftp|ssh|ldap|bind"
@@ -180,6 +140,35 @@ _IN_A_CONNECTION_STRING = re.compile(
     r"(?:[;&][^;&\n]+?)*?[;& ] ?\Z"
 )
 _CONTEXT_CHARS = 160
+
+
+class Value(NamedTuple):
+    text: str
+    start: int
+    quote: str
+    """It is empty for a bare value."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def value_at(text: str, start: int) -> Value | None:
+    """Read a value whole and with nothing around it, in constant time.
+
+    The text's language is unknown, and it may itself be quoted in JSON or in a command.
+    """
+    limit = start + _LONGEST_VALUE
+    if quoted := _QUOTED_VALUE.match(text, start, limit):
+        group = quoted.lastindex or 0
+        return Value(quoted[group], quoted.start(group), quoted[0][-1])
+    end = _END_OF_BARE.search(text, start, limit)
+    if not end or end.start() == limit or text.startswith(tuple("\"'`\\"), start):
+        return None
+    bare = text[start : end.start()].rstrip(",;&\\")
+    while (opener := _CLOSERS.get(bare[-1:])) and opener not in bare:
+        bare = bare[:-1].rstrip(",;")
+    return Value(bare, start, "")
 
 
 class _Position(Enum):
@@ -295,7 +284,7 @@ def _after_quote(after: str) -> str:
 
 
 def _words(name: str) -> str:
-    return " ".join(_NAME_PART.findall(name.removeprefix("process.env."))).lower()
+    return " ".join(NAME_PART.findall(name.removeprefix("process.env."))).lower()
 
 
 def _suits_its_name(value: Value, place: _Position, name: str) -> bool:

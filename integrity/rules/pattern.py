@@ -46,7 +46,7 @@ class Pattern:
 
 
 class _UnicodeSearch:
-    """This searches a text that is not ASCII. Its matches may overlap."""
+    """It searches a text that is not ASCII. Its matches may overlap."""
 
     def __init__(self, pattern: str) -> None:
         self.regex = LinearRegex(pattern)

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Protocol, runtime_checkable
 
 import re2
 
@@ -17,15 +16,30 @@ Ranges = Iterator[Range]
 Matcher = Callable[[str], Iterable[Range]]
 
 Screen = Callable[[bytes], object]
-"""It takes ASCII JSON in lower case, and says no only if its matcher can find nothing in it.
+"""A matcher may have one, as `may_match`. It says no only if the matcher can find nothing.
 
-`scrubbing.piece.prefilter_for` says what that JSON may hold.
+It takes ASCII JSON in lower case. `scrubbing.piece.prefilter_for` says what that may hold.
 """
 
 
-@runtime_checkable
-class Screened(Protocol):
-    may_match: Screen | None
+# Thai, Lao, Myanmar, Khmer and CJK put no space between words or before particles.
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+
+DASHES = "–ー-"
+"""Editors put an en dash between digits, and Japanese keyboards a long vowel mark.
+
+This must come last in a character class, where its hyphen does not make a range.
+"""
+
+NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+"""One word of an identifier, however its words are joined."""
+
+_RUNS_IN = re.compile(r"([A-Za-z0-9_+]|[A-Za-z0-9][.-]|\d[:/])\Z")
+_RUNS_ON = re.compile(r"[A-Za-z0-9_]|[.-]\d")
+_SHORT_TEXT_CHARS = 256
 
 
 def merged(ranges: Iterable[Range]) -> Ranges:
@@ -37,9 +51,6 @@ def merged(ranges: Iterable[Range]) -> Ranges:
         else:
             joined.append((start, end))
     return iter(joined)
-
-
-_SHORT_TEXT_CHARS = 256
 
 
 class LinearRegex:
@@ -67,22 +78,6 @@ class LinearRegex:
 
     def matches_whole(self, text: str) -> bool:
         return self._regex.fullmatch(text) is not None
-
-
-# Thai, Lao, Myanmar, Khmer and CJK put no space between words or before particles.
-UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
-
-DASHES = "–ー-"
-"""Editors put an en dash between digits, and Japanese keyboards a long vowel mark.
-
-This must come last in a character class, where its hyphen does not make a range.
-"""
-
-_RUNS_IN = re.compile(r"([A-Za-z0-9_+]|[A-Za-z0-9][.-]|\d[:/])\Z")
-_RUNS_ON = re.compile(r"[A-Za-z0-9_]|[.-]\d")
 
 
 def word_stands_alone(text: str, start: int, end: int) -> bool:

@@ -12,10 +12,10 @@ from .chosen_passwords import (
     SPACE,
     VALUE_FIELD,
     find_chosen_passwords,
-    is_stood_in_for,
     value_at,
 )
-from .ranges import LinearRegex, Range, Ranges, merged
+from .ranges import NAME_PART, LinearRegex, Range, Ranges, merged
+from .stand_ins import is_stood_in_for
 
 # These RE2 patterns describe keys that can be told by their own form.
 _PEM_LABEL = r" [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
@@ -65,7 +65,7 @@ _LOGIN = rf"://([^{_NEVER}:?#]*):([^{_NEVER}]+)@[\w\[${{-]"
 """Both RE2 and `re` read this pattern."""
 
 _MAY_BE_A_LOGIN = r"""://[^\x00-\x20/"]*:[^\x00-\x20/"]+@"""
-"""This is looser, since JSON may spell any character of a login as an escape."""
+"""Looser, since JSON may spell any character of a login as an escape."""
 
 _READS_A_LOGIN = re.compile(_LOGIN, re.ASCII)
 _STANDS_FOR_A_PASSWORD = re.compile(
@@ -94,7 +94,7 @@ _VALUE = rf"{_QUOTED}|((?:{_CHAR}|&){{{_FEWEST_CHARS},}}={{0,2}}[;\[]?)"
 _AMPERSAND = rf"&(?={_CHAR})(?![\w.%-]*+[=;\[])"
 _EXACT_VALUE = rf"{_QUOTED}|((?:{_CHAR}|{_AMPERSAND}){{{_FEWEST_CHARS},}}={{0,2}})"
 _ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
-"""This is for RE2. A match runs on where the value is itself the name of a secret."""
+"""For RE2. A match runs on where the value is itself the name of a secret."""
 
 _ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?!(?<=:)-)(?={_EXACT_VALUE})", re.ASCII)
 _NAMES_NOTHING_SECRET = re.compile(
@@ -105,7 +105,7 @@ _NAMES_NOTHING_SECRET = re.compile(
 _REFERS_TO_A_VALUE = re.compile(
     r"[$%~]?[A-Za-z_]{2,}\d*(\.[A-Za-z_]\w{0,24})+|(\./|\.\./|~/|\$\().*"
 )
-_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_PIECE = re.compile(rf"{NAME_PART.pattern}|[0-9]+")
 _SHAPED_LIKE_A_WORD = re.compile(r"(?=.*[AEIOUaeiou])[A-Za-z][a-z]{3,13}")
 _ONE_SOUND = re.compile(r"[cgpstw]h|ck|ng|qu|ss|ll|st")
 _UNPRONOUNCEABLE = re.compile(r"^[^aeiouy]{3}|[^aeiouy]{4}|[aeiou]{4}|q|[jvz][^aeiouy]|[^aeiouyn]x")

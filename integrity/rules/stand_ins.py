@@ -19,7 +19,7 @@ _ALPHABETS = [_DIGITS, _LETTERS, *[_DIGITS + _LETTERS] * 8]
 
 CODE_ATOMS = [f"[{alphabet}]" for alphabet in _ALPHABETS]
 CODE = "".join(CODE_ATOMS)
-"""This pattern matches a code. It opens with a digit, which shows where the label ends."""
+"""A code opens with a digit, which shows where the label ends."""
 
 CODE_CHARS = len(_ALPHABETS)
 LONGEST_LABEL = 8
@@ -28,7 +28,7 @@ OMITTED_LABEL = "LEFTOUT"
 
 NOTE_OPENING = "[hopdiff left out"
 NOTE_WORDS = r"[^\]\n]{0,80}+"
-"""This matches the rest of a note. A model may reword one and still copy its stand-in."""
+"""The rest of a note. A model may reword one and still copy its stand-in."""
 
 NOTES = {
     what: f"{NOTE_OPENING} this {what} by a rule; copy it as it is to keep it] "
@@ -44,6 +44,10 @@ SPECIAL = r"\"'`\\$\x00-\x1f\x7f\x85\u2028\u2029"
 """These need escaping in a shell, in source or in JSON, so the model has to see them."""
 
 _RUN = re.compile(rf"[^{SPECIAL} ](?:[^{SPECIAL}]*[^{SPECIAL} ])?")
+_BETWEEN_RUNS = rf"(?:\\+[nrt]|[{SPECIAL} ])*+"
+_ONLY_STAND_INS = re.compile(
+    rf"{_BETWEEN_RUNS}(?:[A-Z]{{2,{LONGEST_LABEL}}}{CODE}{_BETWEEN_RUNS})++"
+)
 
 
 class StandIn(NamedTuple):
@@ -91,3 +95,8 @@ class StandIns:
             number, index = divmod(number, len(alphabet))
             code += alphabet[index]
         return self.label + code
+
+
+def is_stood_in_for(value: str) -> bool:
+    """Say whether `spell` could have written this, which may since have been quoted."""
+    return _ONLY_STAND_INS.fullmatch(value) is not None

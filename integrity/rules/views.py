@@ -27,17 +27,37 @@ _HYPHENS = "\u2010\u2011\u2012\u2212\ufe63"
 _WIDE_STOPS = "，：；！？"
 
 
+# JSON that is quoted inside JSON has several backslashes for each escape.
+_BACKSLASH = r"\\(?<!\\\\)\\*+"
+_SETS_A_COLOUR = r"\[[0-9;:]{0,40}+[mK]"
+RAW_COLOUR = re.compile(rf"\x1b{_SETS_A_COLOUR}")
+_COLOUR = re.compile(rf"{RAW_COLOUR.pattern}|{_BACKSLASH}(?:u001[bB]|x1[bB]|033){_SETS_A_COLOUR}")
+MAY_BE_COLOURED = r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033))\["
+"""For RE2. It matches every text that has a colour code, and that text as JSON."""
+
+# Each match is a colour code or one character.
+_ESCAPE = re.compile(
+    rf"{_COLOUR.pattern}|{_BACKSLASH}(?:u[0-9a-fA-F]{{4}}|[nrt/]"
+    r"|x(?i:[c-f][0-9a-f](?:\\++x[89ab][0-9a-f]){1,3}|[0-9a-f]{2}))"
+    r"|%(?i:[0-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+    r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
+    r"|(?<=\w)''(?=\w)"
+)
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
+
+
 class View:
-    """This is a text as it was given. Its methods make further views of it."""
+    """A text as it was given. Its methods make further views of it."""
 
     def __init__(self, text: str) -> None:
         self.text = text
 
-    def original_range(self, start: int, end: int) -> Range:
+    def in_original(self, start: int, end: int) -> Range:
+        """What was removed at either edge of the range stays outside of it."""
         return start, end
 
     def find(self, matcher: Matcher) -> Ranges:
-        return (self.original_range(*found) for found in matcher(self.text))
+        return (self.in_original(*found) for found in matcher(self.text))
 
     def rewritten(self, places: re.Pattern[str], spelling: Spelling) -> "View":
         text = places.sub(spelling, self.text)
@@ -53,7 +73,8 @@ class View:
         if len(text) == len(self.text):
             view = _Rewrite(text, self)
         else:
-            view = _Rewrite(text, self, _alphabet().longer_without_case, _without_case)
+            longer = _alphabet().longer_without_case
+            view = _Rewrite(text, self, longer, lambda found: found[0].casefold())
         # Lowering İ by the rules of any other language leaves this second dot.
         return view.rewritten(re.compile("i\u0307"), "i") if "\u0307" in text else view
 
@@ -69,7 +90,7 @@ class View:
         view = self.rewritten(alphabet.respelled, lambda found: alphabet.spellings[found[0]])
         if unicodedata.is_normalized("NFC", view.text):
             return view
-        return view.rewritten(alphabet.letter_with_marks, _composed)
+        return view.rewritten(alphabet.marked_letter, lambda m: unicodedata.normalize("NFC", m[0]))
 
 
 class _Rewrite(View):
@@ -84,10 +105,10 @@ class _Rewrite(View):
     ) -> None:
         self.text, self._source, self._places, self._spelling = text, source, places, spelling
 
-    def original_range(self, start: int, end: int) -> Range:
+    def in_original(self, start: int, end: int) -> Range:
         if self._places:
             start, end = self._source_of(start)[0], self._source_of(end - 1)[1]
-        return self._source.original_range(start, end)
+        return self._source.in_original(start, end)
 
     def _source_of(self, index: int) -> Range:
         """Return the characters that became the one at `index`."""
@@ -113,18 +134,10 @@ class _Rewrite(View):
         return edges, source_edges
 
 
-def _without_case(found: re.Match[str]) -> str:
-    return found[0].casefold()
-
-
-def _composed(found: re.Match[str]) -> str:
-    return unicodedata.normalize("NFC", found[0])
-
-
 class _Alphabet(NamedTuple):
     spellings: dict[str, str]
     respelled: re.Pattern[str]
-    letter_with_marks: re.Pattern[str]
+    marked_letter: re.Pattern[str]
     longer_without_case: re.Pattern[str]
 
     unusual: re.Pattern[str]
@@ -142,7 +155,7 @@ def _alphabet() -> _Alphabet:
         spellings,
         respelled=re.compile(_any_of(spellings)),
         # Sorting marks takes quadratic time, and no real letter has this many.
-        letter_with_marks=re.compile(rf".{_any_of(marks)}{{1,30}}"),
+        marked_letter=re.compile(rf".{_any_of(marks)}{{1,30}}"),
         longer_without_case=re.compile(_any_of(longer)),
         unusual=re.compile(_any_of([*spellings, *marks])),
     )
@@ -171,71 +184,21 @@ def _any_of(chars: Iterable[str]) -> str:
     return f"[{''.join(chars)}]"
 
 
-# JSON that is quoted inside JSON has several backslashes for each escape.
-_BACKSLASH = r"\\(?<!\\\\)\\*+"
-_SETS_A_COLOUR = r"\[[0-9;:]{0,40}+[mK]"
-_COLOUR = re.compile(rf"\x1b{_SETS_A_COLOUR}|{_BACKSLASH}(?:u001[bB]|x1[bB]|033){_SETS_A_COLOUR}")
-MAY_BE_COLOURED = r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033))\["
-"""This RE2 pattern matches every text that has a colour code, and that text as JSON."""
-
-# Each match is a colour code or one character.
-_ESCAPE = re.compile(
-    rf"{_COLOUR.pattern}|{_BACKSLASH}(?:u[0-9a-fA-F]{{4}}|[nrt/]"
-    r"|x(?i:[c-f][0-9a-f](?:\\++x[89ab][0-9a-f]){1,3}|[0-9a-f]{2}))"
-    r"|%(?i:[0-7][0-9a-f]|[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
-    r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
-    r"|(?<=\w)''(?=\w)"
-)
-_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
-
-
-class Reworded:
-    """`text` is the original with each match of a pattern replaced."""
-
-    def __init__(
-        self, original: str, pattern: re.Pattern[str], reword: Callable[[re.Match[str]], str]
-    ) -> None:
-        self._original, self._pattern, self._reword = original, pattern, reword
-        self.text = pattern.sub(reword, original)
-
-    def in_original(self, start: int, end: int) -> tuple[int, int]:
-        """What was removed at either edge of the range stays outside of it."""
-        return self._source_of(start)[0], self._source_of(end - 1)[1]
-
-    def _source_of(self, index: int) -> tuple[int, int]:
-        at = bisect_right(self._changes, index, key=lambda change: change[0]) - 1
-        _, end, source_start, source_end = self._changes[at]
-        if index < end:
-            return source_start, source_end
-        return source_end + index - end, source_end + index - end + 1
-
-    @cached_property
-    def _changes(self) -> list[tuple[int, int, int, int]]:
-        """Each is a range of `text`, and then the range of the original that it stands for."""
-        changes = [(0, 0, 0, 0)]
-        for found in self._pattern.finditer(self._original):
-            start = changes[-1][1] + found.start() - changes[-1][3]
-            changes.append((start, start + len(self._reword(found)), *found.span()))
-        return changes
-
-
-def unescaped(text: str) -> Reworded | None:
+def unescaped(text: str) -> View | None:
     """Read the escapes of JSON, URLs, HTML, SQL and terminals, or return None if there are none."""
     # Trying the pattern at each place is several times slower than finding where it could start.
     for sign in (*"\\%&\x1b", "''"):
         at = text.find(sign)
         while at >= 0:
             if _ESCAPE.match(text, at):
-                return Reworded(text, _ESCAPE, _meaning)
+                return View(text).rewritten(_ESCAPE, _meaning)
             at = text.find(sign, at + 1)
     return None
 
 
-def uncoloured(text: str) -> Reworded | None:
+def uncoloured(text: str) -> View | None:
     """A colour code ends in a letter, which joins the next word and so hides it from a search."""
-    if "[" in text and _COLOUR.search(text):
-        return Reworded(text, _COLOUR, lambda _: "")
-    return None
+    return View(text).rewritten(_COLOUR, "") if "[" in text and _COLOUR.search(text) else None
 
 
 def _meaning(escape: re.Match[str]) -> str:

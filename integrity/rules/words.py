@@ -69,7 +69,7 @@ class Words:
             )
             spelling = self._spellings[word]
             counted_bytes, char_start = byte_end, char_end - len(spelling)
-            found = view.original_range(char_start, char_end) if view else (char_start, char_end)
+            found = view.in_original(char_start, char_end) if view else (char_start, char_end)
             if self._has_edges(text, *found) and (
                 spelling not in self._needing_a_hump
                 or any(is_hump(text, at) for at in range(found[0] + 1, found[1]))

@@ -7,7 +7,7 @@ its newest message. Of matched text, only stand-ins' values and passwords are re
 import json
 import secrets
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product, repeat
@@ -28,10 +28,10 @@ from ..jsontext.splice import Patch, splice
 from ..printed.origins import Origin, Traffic, origins_in, traffic_in
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
-from .fields import Decided, KnownKeys
+from .fields import KnownKeys
 from .masking import Mask, Spellings
 from .memory import Recall
-from .piece import Context, PieceOutcome, PieceRules, prefilter_for
+from .piece import Notes, PieceOutcome, PieceRules, prefilter_for
 from .sightings import Sighting
 
 _MATCH_COST = 16
@@ -56,12 +56,12 @@ class Scrubbed(NamedTuple):
     """These matches are still in `body`."""
 
     runs: Sequence[Run] = ()
-    """This is the outline of `body`."""
+    """The outline of `body`."""
 
     omitted: Sequence[Sighting] = ()
 
     is_foreign: bool = False
-    """This is true if the body has text, and none of it where its API keeps a conversation."""
+    """The body has text, and none of it where its API keeps a conversation."""
 
     stand_ins: Mapping[str, StandIn] = MappingProxyType({})
     """Each is under its token."""
@@ -75,15 +75,12 @@ class OverBudget(Exception):
 class _Request:
     body: bytes
     endpoint: Endpoint
-    recall: Recall | None = None
-    budget: float = inf
-
-    contexts: dict[Path, Context] | None = None
-    """A dry run collects here what each piece was last read with."""
+    recall: Recall | None
+    budget: float
 
 
-class _TopValue(NamedTuple):
-    """This is one top-level value, with the key and the outcome of each of its pieces."""
+class _FieldOutcomes(NamedTuple):
+    """One top-level value, with the key and the outcome of each of its pieces."""
 
     run: Run
     keys: Sequence[Hashable]
@@ -91,16 +88,22 @@ class _TopValue(NamedTuple):
 
 
 class Scrubber:
+    """With `notes` to fill, as for a dry run, it skips no piece and remembers no outcome."""
+
     def __init__(
-        self, rules: Sequence[Rule], cache_entries: int = 50_000, json_depth: int = DEEPEST
+        self,
+        rules: Sequence[Rule],
+        cache_entries: int = 50_000,
+        json_depth: int = DEEPEST,
+        notes: Notes | None = None,
     ) -> None:
-        self._outcomes = Cache[PieceOutcome](cache_entries)
+        self._outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
         self._traffic = Cache[Traffic](cache_entries)
         self._restores = any(rule.labels for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self._seed = secrets.randbits(64)
-        self._rules = PieceRules(rules, json_depth, self._seed)
-        self._is_unmatched = prefilter_for(rules, json_depth - _DEEPEST_PIECE)
+        self._rules = PieceRules(rules, json_depth, self._seed, notes)
+        self._is_unmatched = notes is None and prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
     def scrub(
         self,
@@ -119,24 +122,10 @@ class Scrubber:
         stand_ins = self._mask(request, fields) if self._restores else {}
         return _put_together(body, fields, is_foreign, stand_ins)
 
-    def decisions(self, body: bytes, endpoint: Endpoint) -> Iterator[Decided]:
-        """Yield what the rules make of each segment that they look at."""
-        contexts: dict[Path, Context] = {}
-        request = _Request(body, endpoint, contexts=contexts)
-        fields = [self._field(request, run) for run in outline(body, endpoint.request.envelope)]
-        self._mask(request, fields)
-        for field in fields:
-            for index in range(len(field.keys)):
-                raw, path = field.run.piece(request.body, index), field.run.path_of(index)
-                context = contexts.get(path) or Context(
-                    partial(self._origins, request, field, index)
-                )
-                yield from self._rules.decisions(raw, endpoint.request, path, context)
-
-    def _field(self, request: _Request, run: Run) -> _TopValue:
+    def _field(self, request: _Request, run: Run) -> _FieldOutcomes:
         place = request.endpoint.request, run.path, run.is_list
         keys = list(zip(repeat(place), run.keys))
-        field = _TopValue(run, keys, [])
+        field = _FieldOutcomes(run, keys, [])
         for at, known in enumerate(self._outcomes.get_all(keys)):
             outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
             # The same result may answer another call in another conversation.
@@ -147,7 +136,7 @@ class Scrubber:
             field.outcomes.append(outcome)
         return field
 
-    def _first_look(self, request: _Request, field: _TopValue, index: int) -> PieceOutcome:
+    def _first_look(self, request: _Request, field: _FieldOutcomes, index: int) -> PieceOutcome:
         raw, key = field.run.piece(request.body, index), field.keys[index]
         # A piece with no path is a body that the outline could not vouch for.
         if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
@@ -155,7 +144,7 @@ class Scrubber:
         self._outcomes.add(key, _UNREAD)
         return _UNREAD
 
-    def _origins(self, request: _Request, field: _TopValue, index: int) -> dict[Path, Origin]:
+    def _origins(self, request: _Request, field: _FieldOutcomes, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
             if (known := self._traffic.get(field.keys[at])) is None:
                 known = traffic_in(request.endpoint, request.body, field.run, at)
@@ -166,7 +155,7 @@ class Scrubber:
         remembered = request.recall.memory.origins.get if request.recall else lambda _: None
         return origins_in(traffic(index), lambda: map(traffic, earlier), remembered)
 
-    def _is_foreign(self, request: _Request, fields: Sequence[_TopValue]) -> bool:
+    def _is_foreign(self, request: _Request, fields: Sequence[_FieldOutcomes]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""
         if any(outcome.has_content for field in fields for outcome in field.outcomes):
             return False
@@ -181,7 +170,7 @@ class Scrubber:
     def _work_out(
         self,
         request: _Request,
-        field: _TopValue,
+        field: _FieldOutcomes,
         index: int,
         key: Hashable,
         mask: Mask | None = None,
@@ -191,15 +180,13 @@ class Scrubber:
         if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
             raise OverBudget
         raw, path = run.piece(request.body, index), run.path_of(index)
-        context = Context(partial(self._origins, request, field, index), mask, known)
-        if request.contexts is not None:
-            request.contexts[path] = context
-        outcome = self._rules.outcome(raw, request.endpoint.request, path, context)
+        origins = partial(self._origins, request, field, index)
+        outcome = self._rules.outcome(raw, request.endpoint.request, path, origins, mask, known)
         self._outcomes.replace(key, outcome, _weight_of(outcome))
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _mask(self, request: _Request, fields: Sequence[_TopValue]) -> dict[str, StandIn]:
+    def _mask(self, request: _Request, fields: Sequence[_FieldOutcomes]) -> dict[str, StandIn]:
         """Read again each piece that depends on the turns before it, and return all stand-ins.
 
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
@@ -227,7 +214,7 @@ class Scrubber:
                 continue
             key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
             outcome = self._outcomes.get(key)
-            if outcome is None or request.contexts is not None:
+            if outcome is None:
                 raw = field.run.piece(request.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
                 if needs_reading or bare:
@@ -244,7 +231,7 @@ class Scrubber:
 
 
 class _Passwords:
-    """These are the passwords of a request so far."""
+    """The passwords of a request so far."""
 
     def __init__(self) -> None:
         self._by_spelling: dict[bytes, str] = {}
@@ -281,7 +268,10 @@ def _weight_of(outcome: PieceOutcome) -> int:
 
 
 def _put_together(
-    body: bytes, fields: Sequence[_TopValue], is_foreign: bool, stand_ins: Mapping[str, StandIn]
+    body: bytes,
+    fields: Sequence[_FieldOutcomes],
+    is_foreign: bool,
+    stand_ins: Mapping[str, StandIn],
 ) -> Scrubbed:
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()

@@ -1,6 +1,7 @@
-"""Show what the rules would make of a text or a request, with the reasons."""
+"""Apply the rules with no proxy: to a text or a request, with the reasons, or to a quote."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ..dialects.inference import endpoint_for
@@ -9,12 +10,14 @@ from ..dialects.shape import Role
 from ..edits import apply_edits
 from ..errors import InputError
 from ..jsontext.pointers import pointer
+from ..jsontext.unicode import well_formed
 from ..printed.origins import DATA, NO_ORIGIN, Kind, origin_of_file
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from .body import Scrubber
 from .fields import FieldRules, is_refused
-from .text import Decisions, SentOn
+from .piece import Notes
+from .text import Decisions, SentOn, find_matches, merged, replaced
 
 
 class Blocked(InputError):
@@ -48,18 +51,17 @@ def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None, file: s
     """
     if api is None:
         fields, origin = FieldRules(rules), origin_of_file(file)
-        is_prose = origin.kinds.isdisjoint({*DATA, Kind.SOURCE}) or not any(
-            r.stand_ins for r in rules
-        )
+        is_a_file = any(rule.stand_ins for rule in rules) and origin.kinds & {*DATA, Kind.SOURCE}
+        is_prose = not is_a_file
         decide = fields.in_prose if is_prose else fields.in_a_file
         decisions = decide(content, lambda: NO_ORIGIN if is_prose else origin)
         refused = [match for match in decisions.sent_on if match.rule.in_code == "block"]
         decided = DecidedText("", is_prose, content, decisions, refused)
         stand_ins = {stand_in.token: stand_in for stand_in in decisions.stand_ins}
         return DryRun(apply_edits(content, decisions.edits), [decided], stand_ins)
-    scrubber, endpoint = Scrubber(rules), endpoint_for(content.encode(), api)
-    scrubbed, texts = scrubber.scrub(content.encode(), endpoint), []
-    for segment, decisions in scrubber.decisions(content.encode(), endpoint):
+    body, notes, texts = content.encode(), Notes(), []
+    scrubbed = Scrubber(rules, notes=notes).scrub(body, endpoint_for(body, api))
+    for segment, decisions in chain.from_iterable(notes.values()):
         refused = [
             m for m in decisions.sent_on if scrubbed.is_foreign or is_refused(m.rule, segment)
         ]
@@ -79,3 +81,14 @@ def scrub(content: str, rules: Sequence[Rule], *, api: Api | None = None) -> str
             line = 1 + text.text.count("\n", 0, start)
             raise Blocked(f'rule "{rule.name}" matched at line {line}, where it cannot be replaced')
     return run.output
+
+
+def spellings_of(quote: str, rules: Sequence[Rule]) -> list[str]:
+    """A stored body has stand-ins in its prose, and values in the code that was sent on."""
+    return list(dict.fromkeys([with_stand_ins(quote, rules), quote]))
+
+
+def with_stand_ins(quote: str, rules: Sequence[Rule]) -> str:
+    """Give every match its stand-in. In a short quote nothing tells code from prose."""
+    matches = merged(find_matches(quote := well_formed(quote), rules))
+    return apply_edits(quote, replaced(quote, (m for m in matches if m.rule.stand_ins)).edits)

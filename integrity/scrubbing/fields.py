@@ -10,7 +10,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,16 +26,14 @@ from ..rules.presets import secrets_and
 from ..rules.rule import Rule
 from .masking import Mask, Spellings, is_models_own
 from .omission import omit_matches, with_the_rest
-from .output import FindOrigin, Reach, decide_in_output, decide_in_prose
+from .output import FindOrigin, Reach, decide_in_output, decide_in_prose, known
 from .text import (
     NOTHING,
     Decisions,
     SentOn,
     combined,
     in_sequence,
-    moved,
     replaced,
-    shifted,
     watch,
 )
 
@@ -44,8 +41,27 @@ _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
 _NAMES_WHAT_IS_USED = re.compile(r"^name$|ur[il]$", re.IGNORECASE)
 
-OriginAt = Callable[[Path], Origin]
-"""It says where the result or the document at that path came from."""
+
+_DATA_URL = re.compile(r"data:[^,\s]{0,200};base64,[\w+/=\r\n-]*", re.ASCII)
+_BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
+_LONGEST_KEY = 8_192
+"""A longer run of base64 is binary data wherever it stands."""
+
+_NOT_TEXT = re.compile(rb"^%PDF|[\x00-\x08]")
+_NAMES_DATA = re.compile(r"(^|_)data$")
+_FEWEST_DATA_CHARS = 256
+"""A shorter string in a field that is only called "data" may as well be a name or a key."""
+
+_NAMES_AN_ID = re.compile(r"(^|_)(ids?|identifier)$|[a-z]Id$")
+_NAMES_A_TOKEN = re.compile(
+    r"^(type|role|status|prompt_cache_key|conversation|container|cachedContent)$"
+    rf"|(^|_)(model|signature)$|[a-z]Signature$|^encrypted_|{_NAMES_AN_ID.pattern}"
+)
+_CLIENTS_OWN = frozenset({"metadata", "labels", "attributes"})
+"""The client names the fields of these objects, so a "role" there is none of the API's labels."""
+
+# A client may fill an id with an address or a sentence, and that is no longer only an id.
+_NOT_IN_A_TOKEN = re.compile(r"[\s@]")
 
 
 class KnownKeys(NamedTuple):
@@ -80,7 +96,7 @@ class FieldRules:
         return FieldRules([informed(rule) if rule.finds_keys else rule for rule in self._rules])
 
     def decide(
-        self, segments: Sequence[Segment], origin_at: OriginAt, mask: Mask | None = None
+        self, segments: Sequence[Segment], origin_at: Callable[[Path], Origin], mask: Mask | None
     ) -> list[Decided]:
         """Return the decisions on the segments that are not exempt, in their order."""
         decided, mask = list[Decided](), mask or Mask(Spellings(), 0, None, b"")
@@ -99,9 +115,7 @@ class FieldRules:
         if not files:
             return decided
         in_files = in_sequence(
-            shifted(
-                self.in_a_file(text[start:end], repeat(named).__next__ if named else origin), start
-            )
+            self.in_a_file(text[start:end], known(named) if named else origin).shifted(start)
             for start, end, named in files
         )
         # A plain replacement reaches prose wherever it stands.
@@ -122,7 +136,7 @@ class FieldRules:
     def _decide(self, segment: Segment, origin: FindOrigin, mask: Mask) -> Decisions:
         _, role, text, _, form, within, _ = segment
         is_named = form is Form.STRING and role in TOOL_TRAFFIC and within.is_unnamed
-        lead = f'{name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
+        lead = f'{_name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
         if is_models_own(segment):
             return mask.decide(segment, self._rules, lead)
         if form is Form.STRING and role is Role.PROSE:
@@ -155,7 +169,7 @@ class FieldRules:
         if (encoded := encoded_text(segment)) is None:
             return NOTHING
         inner, place = self.in_a_file(encoded.text, origin), (encoded.char_start, len(segment.text))
-        decided = moved(inner._replace(edits=()), lambda start, end: place)
+        decided = inner._replace(edits=()).moved(lambda start, end: place)
         if not inner.edits:
             return decided
         edited = encoded.with_text(apply_edits(encoded.text, inner.edits))
@@ -193,28 +207,6 @@ def is_refused(rule: Rule, segment: Segment) -> bool:
     return rule.in_code == "block" or (rule.in_code == "omit" and not is_excused)
 
 
-_DATA_URL = re.compile(r"data:[^,\s]{0,200};base64,[\w+/=\r\n-]*", re.ASCII)
-_BASE64 = re.compile(r"[\w+/=\r\n-]*", re.ASCII)
-_LONGEST_KEY = 8_192
-"""A longer run of base64 is binary data wherever it stands."""
-
-_NOT_TEXT = re.compile(rb"^%PDF|[\x00-\x08]")
-_NAMES_DATA = re.compile(r"(^|_)data$")
-_FEWEST_DATA_CHARS = 256
-"""A shorter string in a field that is only called "data" may as well be a name or a key."""
-
-_NAMES_AN_ID = re.compile(r"(^|_)(ids?|identifier)$|[a-z]Id$")
-_NAMES_A_TOKEN = re.compile(
-    r"^(type|role|status|prompt_cache_key|conversation|container|cachedContent)$"
-    rf"|(^|_)(model|signature)$|[a-z]Signature$|^encrypted_|{_NAMES_AN_ID.pattern}"
-)
-_CLIENTS_OWN = frozenset({"metadata", "labels", "attributes"})
-"""The client names the fields of these objects, so a "role" there is none of the API's labels."""
-
-# A client may fill an id with an address or a sentence, and that is no longer only an id.
-_NOT_IN_A_TOKEN = re.compile(r"[\s@]")
-
-
 def is_exempt(segment: Segment) -> bool:
     """Binary data, signatures, ids, labels, the model's name and credentials are exempt."""
     path, role, text, noun, form, _, _ = segment
@@ -228,7 +220,7 @@ def is_exempt(segment: Segment) -> bool:
     if noun in (MODEL.noun, SIGNATURE.noun) or is_credential(path):
         return True
     exempt_names = _NAMES_A_TOKEN if _CLIENTS_OWN.isdisjoint(path) else _NAMES_AN_ID
-    return bool(exempt_names.search(name_of(segment))) and not _NOT_IN_A_TOKEN.search(text)
+    return bool(exempt_names.search(_name_of(segment))) and not _NOT_IN_A_TOKEN.search(text)
 
 
 def is_binary(segment: Segment) -> bool:
@@ -240,7 +232,7 @@ def is_binary(segment: Segment) -> bool:
     is_declared = noun == BINARY.noun or (
         role is Role.OPAQUE
         and len(text) >= _FEWEST_DATA_CHARS
-        and _NAMES_DATA.search(name_of(segment))
+        and _NAMES_DATA.search(_name_of(segment))
     )
     return bool(is_declared and _BASE64.fullmatch(text))
 
@@ -261,7 +253,7 @@ def encoded_text(segment: Segment) -> Encoded | None:
     if segment.form is not Form.STRING or segment.role is not Role.OPAQUE:
         return None
     is_data = is_binary(segment) or (
-        _NAMES_DATA.search(name_of(segment)) and _BASE64.fullmatch(segment.text)
+        _NAMES_DATA.search(_name_of(segment)) and _BASE64.fullmatch(segment.text)
     )
     if not is_data or segment.noun == SIGNATURE.noun or segment.within.is_models:
         return None
@@ -287,5 +279,5 @@ def _decoded(encoded: str) -> bytes:
     return base64.urlsafe_b64decode(whole[: len(whole) - (len(whole) % 4 == 1)] + "==")
 
 
-def name_of(segment: Segment) -> str:
+def _name_of(segment: Segment) -> str:
     return next((step for step in reversed(segment.path) if isinstance(step, str)), "")

@@ -1,6 +1,6 @@
 """Give the model its own words back, in the turns that a client resends with values in them.
 
-This is the one edit that is made in code, and it only undoes hopdiff's own restoring. Without it a
+No other edit is made in code, and this one only undoes hopdiff's own restoring. Without it a
 value would leak in the next turn's tool call, and a signed turn would no longer be what was signed.
 A string that hopdiff saw the model write goes back exactly. In any other, known values are masked.
 """
@@ -31,8 +31,6 @@ from .text import (
     find_matches,
     in_sequence,
     replaced,
-    respelled,
-    shifted,
     unedited_parts,
     watch,
 )
@@ -45,11 +43,12 @@ _LONGEST_COMMON_SPELLING = 5
 
 _PLURAL = re.compile(r"e?s(?![a-z])")
 _PLURAL_OF_A_NAME = re.compile(r"\b([A-Z]\w{2,}?)s\b")
+_TOKEN = re.compile(r"\w+$")
 _JOINS_PARTS = re.compile(f" *[{SPECIAL}][{SPECIAL} ]*")
 
 
 def is_models_own(segment: Segment) -> bool:
-    """These are the places where a reply gets its values back. Thinking is not among them."""
+    """A reply gets its values back in these places. Thinking is not among them."""
     is_said = segment.within.is_models and segment.declared is Role.PROSE
     is_text = is_said or segment.role is Role.TOOL_CALL or segment.noun == SUMMARY.noun
     return segment.form is not Form.NUMBER and is_text
@@ -61,7 +60,7 @@ def may_be_retold(decided: Decisions) -> bool:
 
 
 class Spellings:
-    """These got a stand-in in one request, in this order."""
+    """The values that got a stand-in in one request, in this order."""
 
     def __init__(self, stand_ins: Sequence[StandIn] = ()) -> None:
         self._stand_ins = stand_ins
@@ -119,7 +118,7 @@ class Mask:
         lines = []
         for line in TELLING_LINE.finditer(text):
             if written := self._recall.written(line[0], b""):
-                lines.append(shifted(_as_written(line[0], written), line.start()))
+                lines.append(_as_written(line[0], written).shifted(line.start()))
         return combined(decided, in_sequence(lines))
 
     def _is_known(self, text: str) -> bool:
@@ -133,9 +132,9 @@ class Mask:
             try:
                 text = well_formed(json.loads(f'"{text}"', strict=False))
             except ValueError:
-                yield shifted(self._in_text(text, rules, lead), at + 1)
+                yield self._in_text(text, rules, lead).shifted(at + 1)
             else:
-                yield respelled(self._in_text(text, rules, lead), source, at)
+                yield self._in_text(text, rules, lead).respelled(source, at)
 
     def _in_text(
         self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool = False
@@ -188,7 +187,11 @@ class Mask:
 
 
 def _as_written(text: str, written: Written) -> Decisions:
-    return Decisions(written.edits, stand_ins=written.stand_ins_in(text))
+    stand_ins = [
+        StandIn(rule, _TOKEN.findall(spelled)[0], text[start:end])
+        for rule, start, end, spelled in written.edits
+    ]
+    return Decisions(written.edits, stand_ins=stand_ins)
 
 
 def _is_harmless(match: SentOn) -> bool:

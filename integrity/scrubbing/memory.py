@@ -22,14 +22,13 @@ TELLING_LINE = re.compile(r"\S.{10,}\S")
 _BYTES_BESIDE_A_VALUE = 200
 _MOST_OWNERS = 2_000
 _MOST_VARIANTS = 8
-_TOKEN = re.compile(r"\w+$")
 
 
 class Written(NamedTuple):
-    """This says how the model spelled a string that was delivered. It holds no value."""
+    """How the model spelled a string that was delivered. It holds no value."""
 
     digest: str
-    """This is a keyed digest of the string as it was delivered."""
+    """A keyed digest of the string as it was delivered."""
 
     edits: Sequence[Edit] = ()
 
@@ -40,13 +39,7 @@ class Written(NamedTuple):
     """The message that holds it also holds this, such as a call's id."""
 
     client: str = ""
-    """This is a keyed digest of whom it was delivered to."""
-
-    def stand_ins_in(self, text: str) -> list[StandIn]:
-        return [
-            StandIn(rule, _TOKEN.findall(spelled)[0], text[start:end])
-            for rule, start, end, spelled in self.edits
-        ]
+    """A keyed digest of whom it was delivered to."""
 
 
 class Memory:
@@ -122,7 +115,7 @@ def _size_of(stand_in: StandIn) -> int:
 
 
 class Recall(NamedTuple):
-    """This is the memory as one client may use it."""
+    """The memory as one client may use it."""
 
     memory: Memory
     owner: bytes

@@ -18,11 +18,11 @@ from .text import (
     Decisions,
     RuleMatch,
     SentOn,
+    and_sent_on,
     combined,
     merged,
     replaced,
     unedited_parts,
-    unseen_by,
 )
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
@@ -44,7 +44,8 @@ def omit_lines(text: str, decided: Decisions, spans: Sequence[Span] = ()) -> Dec
     edits, stand_ins = list[Edit](), list[StandIn]()
     for rule, start, end in merged(sorted(_widened(holders, decided.edits), key=lambda m: m[1])):
         for line in LINE.finditer(text, start, end):
-            spelled, parts = _note(rule, line[0], "line" if _is_all_of_it(line) else "text")
+            is_a_part = "".join(_rest_of_line(text, *line.span())).strip()
+            spelled, parts = _note(rule, line[0], "text" if is_a_part else "line")
             edits.append(Edit(rule.name, *line.span(), spelled))
             stand_ins += parts
     return omit_matches(text, _overlaid(Decisions(edits, stand_ins=stand_ins), decided))
@@ -64,7 +65,7 @@ def omit_matches(text: str, decided: Decisions) -> Decisions:
 
 def with_the_rest(text: str, decided: Decisions, seen: Sequence[SentOn]) -> Decisions:
     """Add those of the `seen` matches that `decided` has missed. Each is omitted or sent on."""
-    return omit_matches(text, combined(decided, Decisions(sent_on=unseen_by(decided, seen))))
+    return omit_matches(text, and_sent_on(decided, seen))
 
 
 def _to_omit(decided: Decisions) -> list[RuleMatch]:
@@ -99,13 +100,12 @@ def _note(rule: Rule, line: str, what: str) -> tuple[str, list[StandIn]]:
     return NOTES[what] + spelled, stand_ins
 
 
-def _is_all_of_it(line: re.Match[str]) -> bool:
-    text, (start, end) = line.string, line.span()
+def _rest_of_line(text: str, start: int, end: int) -> tuple[str, str]:
     before = text[max(start - _LONGEST_LINE, 0) : start].rpartition("\n")[2]
-    return not (before + text[end : end + _LONGEST_LINE].partition("\n")[0]).strip()
+    return before, text[end : end + _LONGEST_LINE].partition("\n")[0]
 
 
-def _is_in_a_path(match: RuleMatch | SentOn, text: str) -> bool:
+def _is_in_a_path(match: RuleMatch, text: str) -> bool:
     """A key is never taken for a part of a path, although it may have a slash."""
     before, after = _runs_around(match, text, _PATH_CHARS, 200)
     is_a_path = _IS_A_PATH.search(f"{before}x{after}") or _ENDS_AS_A_FILE.match(after)
@@ -114,8 +114,7 @@ def _is_in_a_path(match: RuleMatch | SentOn, text: str) -> bool:
 
 def _holder_of(match: RuleMatch, text: str, spans: Sequence[Span]) -> RuleMatch:
     rule, start, end = match
-    before = text[max(start - _LONGEST_LINE, 0) : start].rpartition("\n")[2]
-    after = text[end : end + _LONGEST_LINE].partition("\n")[0]
+    before, after = _rest_of_line(text, start, end)
     if len(before) + len(after) >= _LONGEST_LINE:
         before, after = _runs_around(match, text, _IN_A_LITERAL, 4_000)
         quotes = (
@@ -133,9 +132,7 @@ def _holder_of(match: RuleMatch, text: str, spans: Sequence[Span]) -> RuleMatch:
     return RuleMatch(rule, first, last)
 
 
-def _runs_around(
-    match: RuleMatch | SentOn, text: str, run: re.Pattern[str], reach: int
-) -> tuple[str, str]:
+def _runs_around(match: RuleMatch, text: str, run: re.Pattern[str], reach: int) -> tuple[str, str]:
     before = run.match(text[max(match.char_start - reach, 0) : match.char_start][::-1])
     after = run.match(text, match.char_end)
     assert before and after

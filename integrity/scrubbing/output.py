@@ -18,7 +18,7 @@ from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
 from ..printed.recognition import is_a_statement, is_source
 from ..printed.sections import Section, sections_of, without_line_numbers
 from ..rules.rule import Rule
-from ..rules.views import Reworded
+from ..rules.views import RAW_COLOUR, View
 from ..rules.words import Words
 from .omission import omit_lines, omit_matches, with_the_rest
 from .text import (
@@ -32,12 +32,9 @@ from .text import (
     find_matches,
     in_order,
     in_sequence,
-    moved,
     named_by,
     outside_code,
     replaced,
-    respelled,
-    shifted,
     spans_around,
     uncovered,
     unedited_parts,
@@ -50,11 +47,20 @@ FindOrigin = Callable[[], Origin]
 _REASON = "tool traffic"
 _OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 _HAS_A_MEMBER = re.compile(r'^[^\w\n"]*+"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
-_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
 _NAMES_A_SCRIPT = re.compile(r"run|(?:\w+_)?scripts?|command|cmd|entrypoint").fullmatch
 _SECRET = "pass|pwd|secret|token|key"
 _NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
 _HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
+
+# These judge one value of data.
+_VARIABLE = re.compile(r"\s*(?:[A-Z][A-Z\d_]*=)?")
+_FORMATTING = re.compile(r"</?(?:[abipu]|br|div|em|h\d|li|ol|span|strong|ul)(?: [^<>]*)?/?>")
+_IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
+_IS_A_LABEL = re.compile(
+    r"(?:[^\W_a-z]\w*+(?:[.,]? |[-/&'’]| & )?){1,2}(?:\w++[.,]? ?){0,2}"
+).fullmatch
+_IS_A_DOMAIN = re.compile(r"(?:www\.)?[\w-]+\.(?:com|org|net|io|co|de|fr|eu|co\.uk)").fullmatch
+_JOINS_A_WORD = re.compile(r"[^\W\d_]{2}")
 
 
 class Reach(NamedTuple):
@@ -66,6 +72,17 @@ class Reach(NamedTuple):
     @property
     def all(self) -> list[Rule]:
         return [*self.editing, *self.watching]
+
+    def restores(self, rule: Rule) -> bool:
+        return bool(rule.stand_ins) and rule in self.editing
+
+
+def known(origin: Origin) -> FindOrigin:
+    return lambda: origin
+
+
+_DATA_FILE = known(Origin(frozenset({Kind.JSON})))
+_SCRIPT = known(Origin(frozenset({Kind.SOURCE})))
 
 
 def decide_in_prose(text: str, reach: Reach, in_a_tool_result: bool = False) -> Decisions:
@@ -85,9 +102,9 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
     if not reach.editing and all(rule.in_code == "keep" for rule in rules):
         # Matches that are only counted are not worth a closer reading.
         return watch(text, rules, _REASON, lead)
-    if "\x1b" in text and _COLOUR.search(text) and origin().kinds != {Kind.SOURCE}:
-        plain = Reworded(text, _COLOUR, lambda _: "")
-        return moved(decide_in_output(plain.text, origin, reach), plain.in_original)
+    if "\x1b" in text and RAW_COLOUR.search(text) and origin().kinds != {Kind.SOURCE}:
+        plain = View(text).rewritten(RAW_COLOUR, "")
+        return decide_in_output(plain.text, origin, reach).moved(plain.in_original)
     seen = watch(text, rules, _REASON, lead).sent_on
     if _OPENS_AS_JSON(text) and _is_json(text):
         # It is data, or else it wraps what a tool printed.
@@ -126,7 +143,7 @@ def _in_section(text: str, section: Section, reach: Reach) -> Decisions:
         decided = _in_source(bare.text, reach)
     else:
         decided = _in_data(bare.text, section, reach)
-    return shifted(moved(decided, bare.in_original), section.char_start)
+    return decided.moved(bare.in_original).shifted(section.char_start)
 
 
 def _in_source(text: str, reach: Reach) -> Decisions:
@@ -138,18 +155,10 @@ def _in_data(text: str, section: Section, reach: Reach) -> Decisions:
     reach = Reach([rule for rule in reach.editing if rule not in plain], reach.watching)
     seen = watch(text, reach.all, _REASON).sent_on
     fields = fields_of(text, section.kind, section.may_have_header)
-    in_values = _in_fields(text, fields, seen, _a_file_of_data, reach)
+    in_values = _in_fields(text, fields, seen, _DATA_FILE, reach)
     if not plain:
         return in_values
     return omit_lines(text, combined(in_values, decide(text, plain, in_a_tool_result=True)))
-
-
-def _a_file_of_data() -> Origin:
-    return Origin(frozenset({Kind.JSON}))
-
-
-def _a_script() -> Origin:
-    return Origin(frozenset({Kind.SOURCE}))
 
 
 def _in_fields(
@@ -172,7 +181,7 @@ def _in_fields(
             if form is not Form.KEY:
                 across += [m.match for m in seen[first:after] if m.char_end > end]
     # A first name and a surname may stand in two cells, and a key may have a comma.
-    across = [match for match in across if match.rule.stand_ins and match.rule in reach.editing]
+    across = [match for match in across if reach.restores(match.rule)]
     decided = in_sequence(parts)
     decided = combined(decided, replaced(text, unedited_parts(in_order(across), decided.edits)))
     return with_the_rest(text, decided, seen)
@@ -183,44 +192,43 @@ def _in_field(
 ) -> Decisions:
     start, end, form, name = field
     value = text[start:end]
-    if _NAMES_A_SCRIPT(name) and form is not Form.CELL and " " in value.strip():
-        origin = _a_script
+    is_a_script = _NAMES_A_SCRIPT(name) and form is not Form.CELL and " " in value.strip()
     if form is Form.QUOTED:
         with suppress(ValueError):
             decoded = well_formed(json.loads(f'"{value}"'))
             lead = text[max(start - LONGEST_LEAD, 0) : start]
-            return respelled(_in_a_string(decoded, origin, reach, lead), text, start - 1)
+            decided = _in_a_string(decoded, _SCRIPT if is_a_script else origin, reach, lead)
+            return decided.respelled(text, start - 1)
     if form is Form.INDENTED:
         indent = len(value.lstrip("\r\n")) - len(value.lstrip())
-        block = Reworded(value, re.compile(rf"^ {{1,{max(indent, 1)}}}", re.M), lambda _: "")
-        decided = _in_a_string(
-            block.text, origin if origin is _a_script else _a_file_of_data, reach
-        )
-        return shifted(moved(decided, block.in_original), start)
-    if origin is _a_script:
-        return shifted(_in_source(value, reach), start)
+        block = View(value).rewritten(re.compile(rf"^ {{1,{max(indent, 1)}}}", re.M), "")
+        decided = _in_a_string(block.text, _SCRIPT if is_a_script else _DATA_FILE, reach)
+        return decided.moved(block.in_original).shifted(start)
+    if is_a_script:
+        return _in_source(value, reach).shifted(start)
     matches = in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
     if form in (Form.KEY, Form.NUMBER):
-        whole = [m for m in matches if is_all_of(value, m) and _restores(m.rule, reach)]
+        whole = [m for m in matches if _is_all_of(value, m) and reach.restores(m.rule)]
         is_data = whole and Kind.SOURCE not in origin().kinds
-        return shifted(replaced(value, whole), start) if is_data else NOTHING
-    return shifted(decide_in_value(value, matches, reach.editing, form is Form.WORDS), start)
+        return replaced(value, whole).shifted(start) if is_data else NOTHING
+    return _in_value(value, matches, reach.editing, form is Form.WORDS).shifted(start)
 
 
 def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") -> Decisions:
     """A string of JSON is a value, or else it is all that a tool printed."""
     if "\n" in text.strip() or (text[:1] in "[{" and _is_json(text)):
         return decide_in_output(text, lambda: _of_a_string(text, origin()), reach)
-    matches = in_order({*find_matches(text, reach.all), *named_by(lead, text, reach.all)})
+    found = find_matches(text, rules := reach.all)
+    matches = in_order({*found, *named_by(lead, text, rules)})
     if not matches:
-        return omit_matches(text, watch(text, reach.all, _REASON))
+        return omit_matches(text, watch(text, rules, _REASON, found=found))
     kinds = origin().kinds
     if Kind.SOURCE in kinds or (Kind.UNKNOWN in kinds and is_a_statement(text)):
-        return omit_lines(text, watch(text, reach.all, "source", lead))
+        return omit_lines(text, watch(text, rules, "source", lead, found))
     if kinds & DATA - {Kind.JSON} or _HAS_A_MEMBER(text):
         return decide_in_output(text, origin, reach)
-    decided = decide_in_value(text, matches, reach.editing)
-    return with_the_rest(text, decided, watch(text, reach.all, "escaped text").sent_on)
+    decided = _in_value(text, matches, reach.editing)
+    return with_the_rest(text, decided, watch(text, rules, "escaped text", found=found).sent_on)
 
 
 def _of_a_string(text: str, origin: Origin) -> Origin:
@@ -228,31 +236,17 @@ def _of_a_string(text: str, origin: Origin) -> Origin:
     return NO_ORIGIN if origin.kinds == {Kind.JSON} and not _HAS_A_MEMBER(text) else origin
 
 
-def _restores(rule: Rule, reach: Reach) -> bool:
-    return bool(rule.stand_ins) and rule in reach.editing
-
-
-_VARIABLE = re.compile(r"\s*(?:[A-Z][A-Z\d_]*=)?")
-_FORMATTING = re.compile(r"</?(?:[abipu]|br|div|em|h\d|li|ol|span|strong|ul)(?: [^<>]*)?/?>")
-_IS_ONE_WORD = re.compile(r"[^\s()\"'`{}<>]*").fullmatch
-_IS_A_LABEL = re.compile(
-    r"(?:[^\W_a-z]\w*+(?:[.,]? |[-/&'’]| & )?){1,2}(?:\w++[.,]? ?){0,2}"
-).fullmatch
-_IS_A_DOMAIN = re.compile(r"(?:www\.)?[\w-]+\.(?:com|org|net|io|co|de|fr|eu|co\.uk)").fullmatch
-_JOINS_A_WORD = re.compile(r"[^\W\d_]{2}")
-
-
-def is_all_of(value: str, match: RuleMatch) -> bool:
+def _is_all_of(value: str, match: RuleMatch) -> bool:
     """A list of environment variables has each one's name in the same string."""
     variable = _VARIABLE.match(value)
     start = variable.end() if variable and variable.end() <= match.char_start else 0
     return match.char_start <= start and len(value.rstrip()) <= match.char_end
 
 
-def decide_in_value(
+def _in_value(
     value: str, matches: Sequence[RuleMatch], editing: Sequence[Rule], is_words: bool = False
 ) -> Decisions:
-    """With `is_words`, as for a commit's subject, only code that is marked as such counts."""
+    """Code and paths in it stay. With `is_words`, as for a commit's subject, only marked code."""
     editable = [match for match in matches if match.rule in editing]
     sent_on = [SentOn(*match, "tool traffic") for match in matches if match.rule not in editing]
     allowed, in_doubt = list[RuleMatch](), list[RuleMatch]()
@@ -273,7 +267,7 @@ def decide_in_value(
 def _is_plainly_data(value: str, match: RuleMatch) -> bool:
     """So is a password in a URL, a website, and a label such as `Globex/EMEA` or `GLOBEX_01`."""
     rule, start, end = match
-    if is_all_of(value, match):
+    if _is_all_of(value, match):
         return True
     if rule.stand_ins is None or len(value) > 2_000:
         return False

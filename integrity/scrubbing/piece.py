@@ -18,15 +18,27 @@ from ..jsontext.unicode import well_formed
 from ..jsontext.values import decode_text
 from ..printed.origins import Origin, origin_at
 from ..rules.presets import PRESETS
-from ..rules.ranges import Screened
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTE_OPENING, StandIn
 from .fields import Decided, FieldRules, KnownKeys, is_binary
 from .masking import Mask, is_models_own, may_be_retold
 from .sightings import Sighting, sightings_of
 
+Notes = dict[Path, list[Decided]]
+"""What the rules made of each piece, string by string."""
+
 _PASSWORD_LENGTHS = range(8, 128)
 _CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
+
+_MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]{3,8};)").match
+_openings_of_escapes = BytesAhoCorasick(
+    [b"\\u", b"\\x", b"\\033", b"&", *(b"%%%c" % digit for digit in b"01234567cdef")]
+).find_matches_as_indexes
+_names_of_base64 = BytesAhoCorasick([b";base64,", b'data"', b'bytes"']).find_matches_as_indexes
+_brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
+
+_LARGEST_SCREENED = 1024 * 1024
+"""Every match is listed, which could take much memory for a larger one."""
 
 
 class Matched(NamedTuple):
@@ -56,29 +68,42 @@ class PieceOutcome(NamedTuple):
     keys: KnownKeys = KnownKeys()
 
 
-class Context(NamedTuple):
-    """This is what the rest of a request says about one piece."""
-
-    origins: Callable[[], Mapping[Path, Origin]]
-    mask: Mask | None = None
-    keys: KnownKeys = KnownKeys()
-
-
 class PieceRules:
-    """In its methods, `shape` is that of the whole body, and `raw` is its piece at `path`."""
-
-    def __init__(self, rules: Sequence[Rule], json_depth: int, seed: int) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], json_depth: int, seed: int, notes: Notes | None
+    ) -> None:
         self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
-        self._of_keys = {rule.name for rule in rules if rule.finds_keys}
+        self._of_keys, self._notes = {rule.name for rule in rules if rule.finds_keys}, notes
 
-    def outcome(self, raw: bytes, shape: Shape, path: Path, context: Context) -> PieceOutcome:
-        source, origins = decode_text(raw), cache(context.origins)
-        segments = self._segments(source, shape, path)
-        decided = self._decide(segments, path, context._replace(origins=origins))
+    def outcome(
+        self,
+        raw: bytes,
+        shape: Shape,
+        path: Path,
+        find_origins: Callable[[], Mapping[Path, Origin]],
+        mask: Mask | None,
+        keys: KnownKeys,
+    ) -> PieceOutcome:
+        """`shape` is that of the whole body, and `raw` is its piece at `path`."""
+        source, origins = decode_text(raw), cache(find_origins)
+        value = parse_located(source, self._json_depth - len(path))
+        if not path and not isinstance(value, dict):
+            raise Unreadable("not a JSON object")
+        segments = all_segments(value, shape, path)
+        fields = self._fields.knowing(keys) if any(keys) else self._fields
+        try:
+            decided = fields.decide(
+                segments, lambda at: origin_at(origins(), at[len(path) :]), mask
+            )
+        except RecursionError:  # A string may hold JSON, to any depth.
+            raise Unreadable("JSON nested too deeply") from None
+        if self._notes is not None:
+            self._notes[path] = decided
         changed = [pair for pair in decided if any(pair.decisions)]
         matched = self._matched(source, changed, len(path)) if changed else None
         found = (*matched.sent_on, *matched.omitted) if matched else ()
         rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
+        passwords = frozenset(self._passwords_in(changed))
         return PieceOutcome(
             has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
             has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
@@ -87,15 +112,8 @@ class PieceRules:
             origins=origins() if origins.cache_info().currsize else None,
             may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
-            keys=KnownKeys(
-                frozenset(context.mask.made_up if context.mask else ()),
-                frozenset(self._passwords_in(changed)),
-            ),
+            keys=KnownKeys(frozenset(mask.made_up if mask else ()), passwords),
         )
-
-    def decisions(self, raw: bytes, shape: Shape, path: Path, context: Context) -> list[Decided]:
-        segments = self._segments(decode_text(raw), shape, path)
-        return self._decide(segments, path, context._replace(origins=cache(context.origins)))
 
     def _passwords_in(self, decided: Sequence[Decided]) -> Iterator[str]:
         """A word or a number would be found in much that is no password."""
@@ -112,20 +130,6 @@ class PieceRules:
                     is_plain or any(PRESETS["secret"](value))
                 ):
                     yield value
-
-    def _segments(self, source: str, shape: Shape, path: Path) -> list[Segment]:
-        value = parse_located(source, self._json_depth - len(path))
-        if not path and not isinstance(value, dict):
-            raise Unreadable("not a JSON object")
-        return all_segments(value, shape, path)
-
-    def _decide(self, segments: Sequence[Segment], path: Path, context: Context) -> list[Decided]:
-        origins, mask, keys = context
-        fields = self._fields.knowing(keys) if any(keys) else self._fields
-        try:
-            return fields.decide(segments, lambda at: origin_at(origins(), at[len(path) :]), mask)
-        except RecursionError:  # A string may hold JSON, to any depth.
-            raise Unreadable("JSON nested too deeply") from None
 
     def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:
         """`depth` is the length of the piece's own path."""
@@ -156,17 +160,6 @@ def _without_keys(path: Path, matched: set[Path]) -> Path:
     return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))
 
 
-_MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]{3,8};)").match
-_openings_of_escapes = BytesAhoCorasick(
-    [b"\\u", b"\\x", b"\\033", b"&", *(b"%%%c" % digit for digit in b"01234567cdef")]
-).find_matches_as_indexes
-_names_of_base64 = BytesAhoCorasick([b";base64,", b'data"', b'bytes"']).find_matches_as_indexes
-_brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
-
-_LARGEST_PIECE = 1024 * 1024
-"""Every match is listed, which could take much memory for a larger one."""
-
-
 def prefilter_for(rules: Sequence[Rule], depth: int) -> Callable[[bytes], bool] | None:
     """Return a test of raw bytes that says yes only where no rule can match, if there is one.
 
@@ -177,13 +170,12 @@ def prefilter_for(rules: Sequence[Rule], depth: int) -> Callable[[bytes], bool] 
 
     The piece must be valid JSON. One that might be nested more than `depth` deep is never passed.
     """
-    finders: list[object] = [rule.find for rule in rules]
-    screens = [find.may_match for find in finders if isinstance(find, Screened) and find.may_match]
+    screens = [screen for rule in rules if (screen := getattr(rule.find, "may_match", None))]
     if len(screens) < len(rules):
         return None
 
     def is_unmatched(raw: bytes) -> bool:
-        if len(raw) > _LARGEST_PIECE or not raw.isascii():
+        if len(raw) > _LARGEST_SCREENED or not raw.isascii():
             return False
         lowered = raw.lower()
         if _names_of_base64(lowered):

@@ -14,17 +14,16 @@ from ..dialects.endpoint import Endpoint
 from ..dialects.segments import Segment
 from ..dialects.transcript import (
     Document,
-    Part,
+    Item,
     Speaker,
     Text,
     Thinking,
     Tool,
     ToolCall,
     ToolResult,
-    Transcript,
 )
 from ..errors import Unreadable
-from ..jsontext.pointers import Path, pointer
+from ..jsontext.pointers import pointer
 from ..jsontext.unicode import well_formed
 from ..redaction.credentials import safe_label
 from ..rules.rule import Rule
@@ -32,26 +31,37 @@ from ..spans.finder import delimited_spans
 from .fields import is_omittable, is_refused
 from .text import SentOn, without_matches
 
+_NAMES_A_SUBJECT = re.compile(r"(path|file|filename|url|command|commands|cmd)$", re.IGNORECASE)
+_LONGEST_SUBJECT = 80
+# aider writes a file's name on the line before its fence, and others write it in a tag.
+_NAME_BEFORE = re.compile(r"^([\w~@./\\-]*[./][\w-]+)\r?\n\Z", re.MULTILINE)
+_NAME_IN_A_TAG = re.compile(r"<[\w-]+ [^>\n]{0,200}?\b(?:path|name|filename)=\"([^\"\n]+)\"")
+_MESSAGES = {
+    Speaker.SYSTEM: "the system prompt",
+    Speaker.USER: "a user's message",
+    Speaker.ASSISTANT: "an assistant's message",
+}
+
 
 class Sighting(NamedTuple):
-    """This counts one rule's matches in one string."""
+    """One rule's matches in one string."""
 
     rule: Rule
     pointer: str
 
     line: int
-    """This is the line of the first match."""
+    """That of the first match."""
 
     matches: int
 
     fingerprint: int
-    """This is the same whenever the same message is resent."""
+    """It is the same whenever the same message is resent."""
 
     is_omittable: bool
     is_refused: bool = False
 
     values: tuple[tuple[int, int], ...] = ()
-    """For each distinct value of a restoring rule, this has a digest and its first line."""
+    """For each distinct value of a restoring rule, a digest and its first line."""
 
 
 def sightings_of(
@@ -91,18 +101,6 @@ def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:
     return counts
 
 
-_NAMES_A_SUBJECT = re.compile(r"(path|file|filename|url|command|commands|cmd)$", re.IGNORECASE)
-_LONGEST_SUBJECT = 80
-# aider writes a file's name on the line before its fence, and others write it in a tag.
-_NAME_BEFORE = re.compile(r"^([\w~@./\\-]*[./][\w-]+)\r?\n\Z", re.MULTILINE)
-_NAME_IN_A_TAG = re.compile(r"<[\w-]+ [^>\n]{0,200}?\b(?:path|name|filename)=\"([^\"\n]+)\"")
-_MESSAGES = {
-    Speaker.SYSTEM: "the system prompt",
-    Speaker.USER: "a user's message",
-    Speaker.ASSISTANT: "an assistant's message",
-}
-
-
 class Sources:
     """The request is read only when a place is asked for.
 
@@ -126,11 +124,11 @@ class Sources:
 
     def of(self, place: str, line: int) -> str | None:
         """Return None for a place outside the conversation, which its pointer names best."""
-        while place and place not in self._parts:
+        while place and place not in self._items:
             place = place.rpartition("/")[0]
         if not place:
             return None
-        speaker, part, call = self._parts[place]
+        speaker, part, call = self._items[place]
         match part:
             case ToolResult():
                 return f"the result of {self._call(call, part.name.text, part.call_id)}"
@@ -148,26 +146,13 @@ class Sources:
                 return _MESSAGES[speaker]
 
     @cached_property
-    def _parts(self) -> dict[str, tuple[Speaker, Part, ToolCall | None]]:
-        """A result comes with the call that it answers, if that is certain."""
+    def _items(self) -> dict[str, Item]:
         try:
-            transcript = self._endpoint.read(self._body, "request")
+            items = list(self._endpoint.read(self._body, "request").items(with_tools=True))
         except (Unreadable, RecursionError):
-            transcript = Transcript()
-        parts: dict[Path, tuple[Speaker, Part, ToolCall | None]] = {
-            tool.node.path: (Speaker.SYSTEM, tool, None) for tool in transcript.tools
-        }
-        unanswered: dict[str, list[ToolCall]] = {}
-        for speaker, part in transcript.parts():
-            call = None
-            if isinstance(part, ToolCall):
-                unanswered.setdefault(part.id or part.name.text, []).append(part)
-            elif isinstance(part, ToolResult):
-                # Calls with no id, or with one id between them, are answered in their order.
-                calls = unanswered.get(part.call_id or part.name.text)
-                call = calls.pop(0) if calls else None
-            parts.setdefault(part.node.path, (speaker, part, call))
-        return {pointer(path): found for path, found in parts.items()}
+            return {}
+        # Of the parts that share a place, the first names it.
+        return {pointer(item.part.node.path): item for item in reversed(items)}
 
     def _call(self, call: ToolCall | None, name: str, call_id: str) -> str:
         name = self._safe((call.name.text if call else "") or name or "a tool")

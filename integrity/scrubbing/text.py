@@ -6,12 +6,14 @@ In doubt, it is code: a match that touches a span, or that the guard objects to,
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
 from ..jsontext.splice import respell, respell_ranges
 from ..jsontext.unicode import well_formed
+from ..rules.ranges import Range
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..rules.stand_ins import StandIn, StandIns
 from ..rules.views import unescaped
@@ -34,14 +36,14 @@ class RuleMatch(NamedTuple):
 
 
 class SentOn(NamedTuple):
-    """This match was left in place."""
+    """A match that was left in place."""
 
     rule: Rule
     char_start: int
     char_end: int
 
     reason: str
-    """This names the span layer, the guard's objection, or the kind of field that protects it."""
+    """The span layer, the guard's objection, or the kind of field that protects it."""
 
     @property
     def match(self) -> RuleMatch:
@@ -57,6 +59,27 @@ class Decisions(NamedTuple):
 
     stand_ins: Sequence[StandIn] = ()
     """The rules gave these. They hold values, so they are never logged or stored."""
+
+    def moved(self, place: Callable[[int, int], Range]) -> "Decisions":
+        """Carry those on a stretch, or on a view of it, over to the text that holds it."""
+        return Decisions(
+            [Edit(rule, *place(start, end), text) for rule, start, end, text in self.edits],
+            [SentOn(rule, *place(start, end), why) for rule, start, end, why in self.sent_on],
+            [SentOn(rule, *place(start, end), why) for rule, start, end, why in self.omitted],
+            self.stand_ins,
+        )
+
+    def shifted(self, by: int) -> "Decisions":
+        return self.moved(lambda start, end: (start + by, end + by))
+
+    def respelled(self, source: str, offset: int) -> "Decisions":
+        """Carry those on a decoded string over to the JSON that has it at `offset`."""
+        if not any(self):
+            return self
+        ranges = [found[1:3] for found in (*self.sent_on, *self.omitted)]
+        places = dict(zip(ranges, respell_ranges(source, offset, ranges), strict=True))
+        matches = self._replace(edits=()).moved(lambda start, end: places[start, end])
+        return matches._replace(edits=respell(source, offset, self.edits))
 
 
 NOTHING = Decisions()
@@ -180,43 +203,7 @@ def _added(edits: Sequence[Edit], more: Sequence[Edit]) -> list[Edit]:
 
 def in_sequence(parts: Iterable[Decisions]) -> Decisions:
     """Join the decisions on stretches that follow one another."""
-    edits, sent_on, omitted, stand_ins = (
-        list[Edit](),
-        list[SentOn](),
-        list[SentOn](),
-        list[StandIn](),
-    )
-    for part in parts:
-        edits += part.edits
-        sent_on += part.sent_on
-        omitted += part.omitted
-        stand_ins += part.stand_ins
-    return Decisions(edits, sent_on, omitted, stand_ins)
-
-
-def moved(decided: Decisions, place: Callable[[int, int], tuple[int, int]]) -> Decisions:
-    """Carry the decisions on a stretch, or on a view of it, over to the text that holds it."""
-    edits, sent_on, omitted, stand_ins = decided
-    return Decisions(
-        [Edit(rule, *place(start, end), text) for rule, start, end, text in edits],
-        [SentOn(rule, *place(start, end), why) for rule, start, end, why in sent_on],
-        [SentOn(rule, *place(start, end), why) for rule, start, end, why in omitted],
-        stand_ins,
-    )
-
-
-def shifted(decided: Decisions, by: int) -> Decisions:
-    return moved(decided, lambda start, end: (start + by, end + by))
-
-
-def respelled(decided: Decisions, source: str, offset: int) -> Decisions:
-    """Carry the decisions on a decoded string over to the JSON that has it at `offset`."""
-    if not any(decided):
-        return decided
-    ranges = [found[1:3] for found in (*decided.sent_on, *decided.omitted)]
-    places = dict(zip(ranges, respell_ranges(source, offset, ranges), strict=True))
-    matches = moved(decided._replace(edits=()), lambda start, end: places[start, end])
-    return matches._replace(edits=respell(source, offset, decided.edits))
+    return Decisions(*(list(chain.from_iterable(column)) for column in zip(*parts, strict=True)))
 
 
 def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
@@ -230,12 +217,19 @@ def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     ]
 
 
-def watch(text: str, rules: Sequence[Rule], reason: str, lead: str = "") -> Decisions:
-    """Find the matches in a text that may not be edited at all."""
+def watch(
+    text: str,
+    rules: Sequence[Rule],
+    reason: str,
+    lead: str = "",
+    found: Sequence[RuleMatch] | None = None,
+) -> Decisions:
+    """Find the matches in a text that may not be edited. `found` is what `find_matches` gave."""
     text = well_formed(text)
-    seen = Decisions(sent_on=[SentOn(*match, reason) for match in find_matches(text, rules)])
+    found = find_matches(text, rules) if found is None else found
+    seen = Decisions(sent_on=[SentOn(*match, reason) for match in found])
     if named := [SentOn(*match, reason) for match in named_by(lead, text, rules)]:
-        seen = combined(seen, Decisions(sent_on=unseen_by(seen, named)))
+        seen = and_sent_on(seen, named)
     return _and_behind_escapes(seen, text, rules, reason)
 
 
@@ -245,7 +239,7 @@ def every_match(text: str, rules: Sequence[Rule]) -> list[RuleMatch]:
 
 
 def without_matches(text: str, rules: Sequence[Rule]) -> str:
-    """Put its rule's replacement in place of every match, in code too. This is for messages."""
+    """Put its rule's replacement in place of every match, in code too, for a message to show."""
     matches = every_match(text, rules)
     return apply_edits(text, [Edit("", start, end, r.replacement) for r, start, end in matches])
 
@@ -260,16 +254,11 @@ def uncovered(matches: Iterable[SentOn], edits: Sequence[Edit]) -> list[SentOn]:
     return [m for m in matches if not (is_edited(m.char_start) and is_edited(m.char_end - 1))]
 
 
-def unseen_by(decided: Decisions, matches: Sequence[SentOn]) -> list[SentOn]:
-    """Return the matches that no edit takes away, and that are not listed under their rule."""
-    listed = {(m.rule.name, edge) for m in decided.sent_on for edge in (m.char_start, -m.char_end)}
-    return [
-        match
-        for match in uncovered(matches, decided.edits)
-        if listed.isdisjoint(
-            (match.rule.name, edge) for edge in (match.char_start, -match.char_end)
-        )
-    ]
+def and_sent_on(decided: Decisions, matches: Sequence[SentOn]) -> Decisions:
+    """Add the matches that no edit takes away, and that are not yet listed under their rule."""
+    listed = {(rule.name, edge) for rule, a, b, _ in decided.sent_on for edge in (a, -b)}
+    new = [m for m in matches if listed.isdisjoint([(m.rule.name, m[1]), (m.rule.name, -m[2])])]
+    return combined(decided, Decisions(sent_on=new))
 
 
 def _and_behind_escapes(
@@ -282,9 +271,7 @@ def _and_behind_escapes(
         SentOn(rule, *plain.in_original(start, end), reason)
         for rule, start, end in find_matches(plain.text, rules)
     ]
-    hidden = unseen_by(decided, found)
-    sent_on = sorted([*decided.sent_on, *hidden], key=_start)
-    return decided._replace(sent_on=sent_on) if hidden else decided
+    return and_sent_on(decided, found)
 
 
 def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> str | None:

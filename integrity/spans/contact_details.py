@@ -14,7 +14,7 @@ from itertools import filterfalse, takewhile
 from ..rules.secrets import find_secrets
 from .layouts import OUTPUT_LINE
 from .line_model import is_plainly_a_sentence
-from .vocabulary import COMMANDS, FORM_LABELS
+from .tokens import WORDS
 
 DATA_AS_A_WORD = "xxxxxx"
 """An email address, a number or a key is spelled like this, at its own length."""
@@ -35,7 +35,7 @@ _SIGNS_OF_CODE = {
     "string": rf"[\"']{DATA_AS_A_WORD}+[\"']|\"\w+\":|^\s*[\"'].*[\"'],\s*$",
     "markup": r"</?[A-Za-z!?]|<<|^\s*\[[\w.\" -]+\]\s*$",
     "table": r"[^\s,],[^\s,]+,[^\s,]*[A-Za-z]|-\+-|^\(\d+ rows?\)",
-    "command": rf"\s--?[a-z]|^\s*(?:RUN )?(?:{'|'.join(sorted(COMMANDS))}) [^\s:]",
+    "command": rf"\s--?[a-z]|^\s*(?:RUN )?(?:{'|'.join(sorted(WORDS['commands']))}) [^\s:]",
     "directive": r"^\s*(?:FROM|SELECT|INSERT|UPDATE|MAINTAINER|Host|Port|User) [\w*]",
     "path or hash": r"(?<![\w/:.)])[.~]?/[a-z]|\b(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{7,40}\b",
     "header": r"^\s*(?:Version: \d|(?:Content|Author|Signed|Co|Message|User|X)-[\w-]+: )",
@@ -62,7 +62,7 @@ _HEADING = re.compile(rf"^#+ (?!.*{DATA_AS_A_WORD})[A-Z][^\W\d_]*(?: [^\W\d_]+)*
 _BEFORE_A_PARAGRAPH = re.compile(r"(?<=\n)(?=[ \t>\r]*+\n)")
 
 _MOST_CHARS = 300
-"""This much of each line is read, which bounds what the patterns can cost."""
+"""Reading only so much of each line bounds what the patterns can cost."""
 
 
 def without_contact_details(text: str, start: int, end: int) -> tuple[int, int]:
@@ -86,7 +86,7 @@ def _is_plain(paragraph: str) -> bool:
     if "\n" in (text := _shortened(paragraph)):
         text = "\n".join(filterfalse(is_plainly_a_sentence, text.split("\n")))
     text = _LINK.sub("", _HEADING.sub("", text))
-    is_yaml = any(key[1].rstrip(".") not in FORM_LABELS for key in _KEY.finditer(text))
+    is_yaml = any(key[1].rstrip(".") not in WORDS["form labels"] for key in _KEY.finditer(text))
     return not (is_yaml or _CODE.search(text) or OUTPUT_LINE.search(text))
 
 

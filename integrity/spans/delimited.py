@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..rules.ranges import Range
-from .vocabulary import OUTPUT_TAG_WORDS, PROSE_TAG_WORDS
+from ..rules.ranges import NAME_PART, Range
+from .tokens import WORDS
 
 _LINE_WITH_A_RUN = re.compile(r"^([^\n]*?)(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
 _CONTAINER = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++[ \t>]*+)*+")
@@ -19,7 +19,7 @@ _CLOSING_TAG = re.compile(r"</[\w-]+>")
 
 
 class _FenceMark(NamedTuple):
-    """A mark is the first run of backticks or tildes on a line."""
+    """The first run of backticks or tildes on a line."""
 
     lead: str
     run: str
@@ -126,8 +126,8 @@ _NAMES_A_FILE = re.compile(
 )
 # opencode gives the name in a <path> tag before, and aider on the line before.
 _AFTER_A_FILE_NAME = re.compile(r"(</path>\s*(<type>\w+</type>\s*)?|(^|\n)\S+[./]\w+\r?\n)$")
+_OUTPUT_WORDS, _PROSE_WORDS = WORDS["output tag words"], WORDS["prose tag words"]
 _LINE_ENDS = re.compile(r"[ \t\r]*\n")
-_WORD_IN_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def find_file_tags(text: str) -> Iterator[Range]:
@@ -203,16 +203,16 @@ def _holds_a_file(opening: re.Match[str]) -> bool:
 
 def _holds_output(opening: re.Match[str]) -> bool:
     """The last telling word decides, as in <output_format> and <user_shell_command>."""
-    words = [word for word in _words_in(opening) if word in OUTPUT_TAG_WORDS | PROSE_TAG_WORDS]
-    return bool(words) and words[-1] in OUTPUT_TAG_WORDS and "example" not in words
+    words = [word for word in _words_in(opening) if word in _OUTPUT_WORDS | _PROSE_WORDS]
+    return bool(words) and words[-1] in _OUTPUT_WORDS and "example" not in words
 
 
 def _may_hold_anything(opening: re.Match[str]) -> bool:
-    return _starts_a_line(opening) and PROSE_TAG_WORDS.isdisjoint(_words_in(opening))
+    return _starts_a_line(opening) and _PROSE_WORDS.isdisjoint(_words_in(opening))
 
 
 def _words_in(opening: re.Match[str]) -> list[str]:
-    words = _WORD_IN_A_NAME.findall(opening["tag"] or "")
+    words = NAME_PART.findall(opening["tag"] or "")
     return [word.lower().removesuffix("s") for word in words]
 
 

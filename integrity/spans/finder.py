@@ -64,7 +64,7 @@ class Span(NamedTuple):
     char_end: int
 
     layer: str
-    """This is the first layer that found it."""
+    """The first layer that found it."""
 
 
 def find_spans(text: str, *, in_a_tool_result: bool = False) -> list[Span]:

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..rules.ranges import LinearRegex
-from .tokens import bare, kind_of
-from .vocabulary import COMMANDS, DECLARATIONS, SQL, STATEMENTS, SUBCOMMANDS
+from .tokens import WORDS, bare, kind_of
 
 _TOKEN = re.compile(r"[!-~]+|[^\s!-~]+")
 _SIGN = re.compile(r"[=;(\[{$&|<>]")
@@ -24,7 +23,10 @@ _CONTROL = frozenset(
     {"if", "for", "while", "switch", "catch", "foreach", "elif", "elsif", "unless"}
 )
 _LEADING = (
-    STATEMENTS | DECLARATIONS | _CONTROL | {"my", "our", "use", "using", "new", "else", "case"}
+    WORDS["statements"]
+    | WORDS["declarations"]
+    | _CONTROL
+    | {"my", "our", "use", "using", "new", "else", "case"}
 )
 _BEFORE_A_VERB = frozenset("us to we i you they please will can should not let's may must".split())
 _ENGLISH = frozenset(
@@ -35,7 +37,7 @@ _PLAIN = frozenset(
 )
 _IN_A_SENTENCE = _PLAIN | {"number", "capitals", "pascal_case", "url", "version", "string"}
 _NEVER_ENGLISH = frozenset("sudo cd ssh mkdir rm ls grep chmod chown npx".split())
-_WORD_COMMANDS = COMMANDS | {"go", "import"}
+_WORD_COMMANDS = WORDS["commands"] | {"go", "import"}
 _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
 _TELLING_WORDS = _WORD_COMMANDS | _QUERIES
 _OPENING_WORDS = _TELLING_WORDS | _CONTROL | {"from"}
@@ -106,7 +108,7 @@ class _Sentence:
         word = token.rstrip(".,?!;")
         if not (word and token.rstrip(".,?!").endswith(";")):
             return None
-        if word in STATEMENTS:
+        if word in WORDS["statements"]:
             is_verb = self._at(index - 1).lower() in _BEFORE_A_VERB
             return None if is_verb else (index, index)
         first = None
@@ -142,7 +144,11 @@ class _Sentence:
             )
         takes_anything = token in _NEVER_ENGLISH
         has_flag = kind_of(following) == "flag" and token.isalpha() and not self._is_english(index)
-        has_argument = following in SUBCOMMANDS or kind_of(following) in ("path", "dotted", "url")
+        has_argument = following in WORDS["subcommands"] or kind_of(following) in (
+            "path",
+            "dotted",
+            "url",
+        )
         if not (has_flag or takes_anything or (token in _WORD_COMMANDS and has_argument)):
             return None
         last = index + 1
@@ -158,7 +164,7 @@ class _Sentence:
             if at > last + 4 or self._at(at - 1).endswith((";", ".", "?")):
                 break
             word = bare(self._tokens[at])
-            is_keyword = word.isupper() and word.lower() in SQL
+            is_keyword = word.isupper() and word.lower() in WORDS["sql"]
             keywords += is_keyword
             joined = self._at(at - 1).endswith(",") or _OPERATOR.fullmatch(self._at(at - 1))
             follows_keyword = at == last + 1 and self._tokens[last].isupper()
@@ -207,7 +213,9 @@ class _Sentence:
                 break
             depth, quotes = depth + _depth(token), quotes + token.count('"')
             closes = is_open and depth <= 0 and not quotes % 2
-            continues = at == reached + 1 and (kind_of(token) not in _PLAIN or token in STATEMENTS)
+            continues = at == reached + 1 and (
+                kind_of(token) not in _PLAIN or token in WORDS["statements"]
+            )
             if (
                 closes
                 or is_code

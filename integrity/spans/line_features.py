@@ -156,7 +156,7 @@ def _line(
 
 
 def _reads_as(kinds: tuple[str, ...], lead: str, may_lead_in: bool) -> str:
-    """This is coarse, so that each pair of neighbouring lines is common enough to have a weight."""
+    """It is coarse, so that each pair of neighbouring lines is common enough to have a weight."""
     if lead in ("hash", "hashes"):
         return lead
     if kinds == ("tag",):

@@ -31,7 +31,7 @@ class LongComment(NamedTuple):
 
 
 class Unit(NamedTuple):
-    """A unit is a line, or several that one long comment holds together."""
+    """A line, or several that one long comment holds together."""
 
     char_start: int
     char_end: int

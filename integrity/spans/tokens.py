@@ -2,15 +2,21 @@
 
 import re
 from functools import lru_cache
+from importlib.resources import files
 
 from ..rules.ranges import UNSPACED
-from . import vocabulary
+
+_VOCABULARY = (files(__package__) / "vocabulary.txt").read_text(encoding="utf-8")
+WORDS = {
+    name: frozenset(words.split())
+    for name, words in re.findall(r"^([a-z ]+):((?:\n .*)+)", _VOCABULARY, re.MULTILINE)
+}
 
 _LONGEST = 80
 _OPENS, _CLOSES = "([\"'*“‘„«¿¡", ".,:;!?)]\"'*”’»…"
 
 # These are tried in order on the whole token.
-_SYMBOLS = {
+_SYMBOL_SHAPES = {
     "backticked": r"\W*``\W*",
     "quotation": r"\W*\"…\"\W*",
     "string": r"\W*\"\"\W*",
@@ -27,7 +33,7 @@ _SYMBOLS = {
     "index": r".*\w\[.*",
 }
 # These are tried in order on the token without the punctuation of a sentence around it.
-_WORDS = {
+_WORD_SHAPES = {
     "word": r"[a-z]+(?:['’][a-z]+)?",
     "capitalised": r"[A-Z][a-z]*(?:['’][A-Za-z]+)?",
     "capitals": r"[A-Z]+s?",
@@ -57,13 +63,13 @@ _WORDS = {
     "braced": r".*[{}].*",
 }
 _VOCABULARIES = {
-    "personal_word": vocabulary.PERSONAL,
-    "stop_word": vocabulary.STOP,
-    "shared_keyword": vocabulary.SHARED,
-    "statement_keyword": vocabulary.STATEMENTS,
-    "declaration_keyword": vocabulary.DECLARATIONS,
-    "command": vocabulary.COMMANDS,
-    "complaint": vocabulary.COMPLAINTS,
+    "personal_word": WORDS["personal"],
+    "stop_word": WORDS["stop"],
+    "shared_keyword": WORDS["shared"],
+    "statement_keyword": WORDS["statements"],
+    "declaration_keyword": WORDS["declarations"],
+    "command": WORDS["commands"],
+    "complaint": WORDS["complaints"],
 }
 _KIND_OF_WORD = {word: kind for kind, words in reversed(_VOCABULARIES.items()) for word in words}
 _IN_ANY_CASE = frozenset({"personal_word", "stop_word", "complaint"})
@@ -73,7 +79,7 @@ def _first_of(patterns: dict[str, str]) -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items()))
 
 
-_SYMBOL, _WORD = _first_of(_SYMBOLS), _first_of(_WORDS)
+_SYMBOL, _WORD = _first_of(_SYMBOL_SHAPES), _first_of(_WORD_SHAPES)
 
 
 def bare(token: str) -> str:
@@ -85,10 +91,7 @@ def kind_of(token: str) -> str:
 
 
 def kinds_of(line: str) -> tuple[str, ...]:
-    """This is quicker than a token at a time.
-
-    The line must be short, because tokens are remembered.
-    """
+    """Quicker than a token at a time. The line must be short, because tokens are remembered."""
     return tuple(map(_kind_of, line.split()))
 
 
@@ -96,7 +99,7 @@ def kinds_of(line: str) -> tuple[str, ...]:
 def _kind_of(token: str) -> str:
     token = token[:_LONGEST]
     word = bare(token)
-    if word.isupper() and word.lower() in vocabulary.SQL:
+    if word.isupper() and word.lower() in WORDS["sql"]:
         return "sql_keyword"
     kind = _KIND_OF_WORD.get(word.lower().replace("’", "'"))
     if kind and (word.islower() or kind in _IN_ANY_CASE):

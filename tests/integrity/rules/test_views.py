@@ -33,13 +33,13 @@ def test_a_range_leads_back_to_the_characters_that_it_came_from(before, after):
     middle = "<Ｓtraße\u00a0Zoe\u0308>"
     view = View(before + middle + " " + after).caseless().plain()
     start = view.text.index("<strasse zoë>")
-    found = view.original_range(start, start + len("<strasse zoë>"))
+    found = view.in_original(start, start + len("<strasse zoë>"))
     assert found == (len(before), len(before) + len(middle))
 
 
 def test_part_of_a_character_leads_back_to_all_of_it():
     view = View("aßb").caseless()
-    assert [view.original_range(at, at + 1) for at in range(4)] == [(0, 1), (1, 2), (1, 2), (2, 3)]
+    assert [view.in_original(at, at + 1) for at in range(4)] == [(0, 1), (1, 2), (1, 2), (2, 3)]
 
 
 def test_one_long_letter_costs_no_table_of_characters():
