@@ -3,17 +3,17 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from fnmatch import translate
 from functools import cache, lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from pygments.lexers import get_all_lexers
 
 from ..dialects.endpoint import Endpoint
-from ..dialects.transcript import Document, Text, ToolCall, ToolResult
-from ..jsontext.node import Node
+from ..dialects.transcript import Document, OpenCalls, Part, Speaker, Text, ToolCall, ToolResult
+from ..jsontext.node import ABSENT, Node
 from ..jsontext.pieces import Run
 from ..jsontext.pointers import Path
 from ..jsontext.values import parse_if_json
@@ -85,6 +85,11 @@ _TAKES_A_VALUE = re.compile(r"-[ABCdkmt]|--(exclude(-dir)?|type|max-count|contex
 _HERE_DOCUMENT = re.compile(r"<<-? ?\\?(['\"]?)(\w+)\1([^\n]*)\n(?s:.*?)(?:^[ \t]*\2$|\Z)", re.M)
 _OPERATORS = "();<>|&\n"
 _LONGEST_COMMAND = 4_000
+
+# Claude Code attaches a file as if it had called a tool, and tells of both in prose.
+_TOLD_CALL = re.compile(r"^Called the (\w+) tool with the following input: (\{.*\})$", re.MULTILINE)
+_TOLD_RESULT = "Result of calling the "
+_TOLD = "told in prose"
 
 
 @lru_cache(maxsize=4096)
@@ -242,67 +247,84 @@ def _known(paths: Iterable[str]) -> list[Kind]:
     return [kind for path in paths if (kind := kind_of_file(path)) is not Kind.UNKNOWN]
 
 
-# Claude Code attaches a file as if it had called a tool, and tells of both in prose.
-_TOLD_CALL = re.compile(r"^Called the (\w+) tool with the following input: (\{.*\})$", re.MULTILINE)
-_TOLD_RESULT = "Result of calling the "
-_TOLD = "told in prose"
+class _Call(ToolCall, frozen=True):
+    origin: Origin = NO_ORIGIN
 
 
-class Traffic(NamedTuple):
-    """This is what one piece has. Its paths start from that piece."""
+@dataclass(eq=False)
+class Traffic:
+    """The calls, results and files of one piece, without their contents. Paths start from it."""
 
-    calls: list[tuple[str, Origin]]
-    """Each is under its id, which may be empty."""
+    parts: list[Part] = field(default_factory=list)
+    files: dict[Path, Origin] = field(default_factory=dict)
+    call_ids: set[str] = field(default_factory=set)
 
-    results: list[tuple[Path, str, int]]
-    """Each has its call's id, and the number of calls that come before it in this piece."""
+    earlier_ids: set[str] = field(default_factory=set)
+    """Its results answer these calls of earlier pieces. An id may be empty."""
 
-    files: list[tuple[Path, Origin]]
+    def add_call(self, call_id: str, name: Node, origin: Origin) -> None:
+        self.parts.append(_Call(ABSENT, call_id, name, ABSENT, origin=origin))
+        self.call_ids.add(call_id)
+
+    def add_result(self, call_id: str, name: Node, place: Path) -> None:
+        self.parts.append(ToolResult(Node(None, place), call_id, (), name=name))
+        self.earlier_ids |= {call_id} - self.call_ids
 
 
 def traffic_in(endpoint: Endpoint, body: bytes, run: Run, index: int) -> Traffic:
-    traffic = Traffic([], [], [])
+    traffic = Traffic()
     for _, part in endpoint.read_piece(body, run, index).parts():
         place = part.node.path[len(run.path_of(index)) :]
         if isinstance(part, ToolCall):
-            traffic.calls.append((part.id, origin_of_call(part)))
+            traffic.add_call(part.id, part.name, origin_of_call(part))
         elif isinstance(part, ToolResult):
-            traffic.results.append((place, part.call_id, len(traffic.calls)))
+            traffic.add_result(part.call_id, part.name, place)
         elif isinstance(part, Text | Document) and part.file:
-            traffic.files.append((place, origin_of_file(part.file)))
+            traffic.files[place] = origin_of_file(part.file)
         elif isinstance(part, Text):
             for tool, arguments in _TOLD_CALL.findall(part.node.text):
+                # The user's turn goes on between these, so they were not made together.
+                traffic.parts.append(Part(ABSENT))
                 origin = origin_of_arguments(tool, Node(parse_if_json(arguments)))
-                traffic.calls.append((_TOLD, origin))
+                traffic.add_call(_TOLD, ABSENT, origin)
             if _TOLD_RESULT in part.node.text:
-                traffic.results.append((place, _TOLD, len(traffic.calls)))
+                traffic.add_result(_TOLD, ABSENT, place)
     return traffic
 
 
 def origins_in(
-    own: Traffic,
-    before: Callable[[], Iterable[Traffic]],
-    remembered: Callable[[str], Origin | None],
+    own: Traffic, before: Iterable[Traffic], remembered: Callable[[str], Origin | None]
 ) -> dict[Path, Origin]:
-    """`before` gives the earlier pieces, nearest first."""
-    origins = dict(own.files)
-    for at, (place, call_id, calls) in enumerate(own.results):
-        so_far = Traffic(own.calls[:calls], own.results[:at], [])
-        origins[place] = (
-            _call_for(call_id, chain([so_far], before())) or remembered(call_id) or NO_ORIGIN
-        )
-    return origins
+    """`before` gives the earlier pieces, nearest first. Only those back to the calls are read."""
+    pieces, wanted, earlier = [own], own.earlier_ids, iter(before)
+    while wanted and (piece := next(earlier, None)):
+        pieces.append(piece)
+        if piece.call_ids:
+            wanted = set() if "" in piece.call_ids else wanted - piece.call_ids - {""}
+    answered = _answered_in(*pieces)
+    return own.files | {at: its or remembered(call) or NO_ORIGIN for at, call, its in answered}
 
 
-def _call_for(call_id: str, pieces: Iterable[Traffic]) -> Origin | None:
-    """It is the nearest with that id. Calls with one id, or with none, are answered in order."""
-    answered = 0
-    for calls, results, _ in pieces:
-        fitting = [origin for its_id, origin in calls if its_id == call_id or not call_id]
-        if fitting:
-            return fitting[-1 if call_id == _TOLD else min(answered, len(fitting) - 1)]
-        answered += sum(its_id == call_id for _, its_id, _ in results)
-    return None
+@lru_cache(maxsize=4096)
+def _answered_in(own: Traffic, *earlier: Traffic) -> list[tuple[Path, str, Origin | None]]:
+    calls, met, answered = OpenCalls(), list[_Call](), []
+    for piece in (*reversed(earlier), own):
+        for part in piece.parts:
+            call = calls.meet(Speaker.USER, part)
+            if isinstance(part, _Call):
+                met.append(part)
+            elif isinstance(part, ToolResult) and piece is own:
+                origin = call.origin if isinstance(call, _Call) else _of_any(met, part.call_id)
+                answered.append((part.node.path, part.call_id, origin))
+    return answered
+
+
+def _of_any(calls: Sequence[_Call], call_id: str) -> Origin | None:
+    """A second result, or one that names no call, may print whatever any fitting call would."""
+    origins = {call.origin for call in calls if call_id in ("", call.id)}
+    if len(origins) < 2:
+        return next(iter(origins), None)
+    return Origin(frozenset(kind for one in origins for kind in one.kinds), is_from_the_top=False)
 
 
 def origin_at(origins: Mapping[Path, Origin], place: Path) -> Origin:

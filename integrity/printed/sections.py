@@ -5,18 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ..margins import HIT, NUMBERED, SIGN
+from ..patches import hunk_at
 from ..rules.views import View
 from ..spans.delimited import without_heading
 from .origins import DATA, NO_ORIGIN, Kind, Origin, kind_of_file, origin_of_file, stated_kind
 from .recognition import Stretch, data_blocks, is_source, may_hold_any_line, sentences_in, without
 
-# A margin is a line's number, a search's `path:12:`, or the sign of a patch.
 _NO_MARGIN = re.compile(r"\A(?!)")
-_NUMBERED = re.compile(
-    r"^ {0,12}+L?(\d{1,7}+)(?:\t|→|: (?=\S)|:(?!\d\d:)|-(?!\d)| ?[|│] ?)", re.MULTILINE
-)
-_HIT = re.compile(r"^((?:[A-Z]:)?[^\s:,\"'=()]{1,200}?)(?::\d++:|-\d++-|(:))", re.MULTILINE)
-_SIGN = re.compile(r"^[ +-]", re.MULTILINE)
 
 _FRAME = re.compile(
     r"(?:\s*+(?:Exit code:? \d++|(?:Command|Directory): .*+"
@@ -34,9 +30,38 @@ _HEADINGS = re.compile(
     r"|(?:File: |(?=\S+\.\w++\r?\n\d++[:-]))(?P<hits_in>[^\s:]++)\r?\n)",
     re.MULTILINE,
 )
-_HUNK = re.compile(r"@@ -(\d++).*+\n((?:[ +\\].*+\n?|-(?!-- .*\n\+\+\+ ).*+\n?|\r?\n)*+)")
+_BEFORE_A_HUNK = re.compile(r"[\r\n]*+(?=@@ -\d)")
+_ONE_SPACE = re.compile(r" \S|\s*$").match
 _LINE = re.compile(r".*+\n?")
 _FRONT_MATTER = re.compile(r"\ufeff?---\r?\n((?:.*+\n){1,100}?)---\r?$", re.MULTILINE)
+
+# Most agents use a tag. Claude Code has a sentence for each way in which it comes by a file.
+_OPENING = re.compile(
+    r"<(?P<tag>[\w-]++) [^<>\n]{0,200}?\b(?:path|name|filename|source)=[\"'](?P<file>[^\"'\n]++)"
+    r"[^<>\n]{0,200}+>\r?\n?"
+    r"|<(?:path|source)>(?P<file_before>[^<\n]{1,300}+)</\w++>\s*+(?:<type>\w++</type>\s*+)?"
+    r"<(?P<tag_after>\w*content)>\r?\n?"
+    r"|^Contents of (?P<instructions>\S.{0,300}?)(?: \([^()\n]*+\))?:\r?\n"
+    r"|^Note: (?P<changed>\S.{0,300}?) (?:changed|was modified).*+\n(?= *+\d++[\t→])"
+    r"|^(?P<commits>Recent commits:)\r?\n"
+    r"|^Result of calling the \w++ tool: ?\r?\n?",
+    re.MULTILINE,
+)
+_MOST_UNCLOSED = 20
+"""The search for each reads to the end of the text."""
+
+_SIGNS = ("</", "Contents of ", "Note: ", "Recent commits:")
+_END_OF_A_REMINDER = re.compile(r"</system-reminder>|^Contents of |\Z", re.MULTILINE)
+_END_OF_A_LISTING = re.compile(r"^(?! *+\d++[\t→]|\.\.\.|[\da-f]{7,40} )|\Z", re.MULTILINE)
+_COMMITS = Origin(frozenset({Kind.RECORDS}))
+
+
+class Attachment(NamedTuple):
+    char_start: int
+    char_end: int
+
+    origin: Origin | None
+    """It is None where the message before names the file."""
 
 
 class Section(NamedTuple):
@@ -49,10 +74,6 @@ class Section(NamedTuple):
     def bare(self, text: str) -> View:
         """Return it without its margins. Offsets count from its start."""
         return View(text[self.char_start : self.char_end]).rewritten(self.margin, "")
-
-
-def without_line_numbers(text: str) -> str:
-    return _NUMBERED.sub("", text)
 
 
 def sections_of(text: str, origin: Origin) -> Iterator[Section]:
@@ -76,9 +97,11 @@ def _in_the_frame(text: str, origin: Origin) -> Iterator[Section]:
             current = origin_of_file(name)._replace(is_from_the_top=origin.is_from_the_top)
         elif heading["new"]:
             kind = _kind_of_patched(heading["old"], heading["new"])
-            while hunk := _HUNK.match(text, cursor):
-                yield from _cut_up(text, Section(*hunk.span(2), kind, _SIGN, int(hunk[1]) < 2))
-                cursor = hunk.end()
+            while (gap := _BEFORE_A_HUNK.match(text, cursor)) and (
+                hunk := hunk_at(text, gap.end(), is_all_patch=True)
+            ):
+                cursor, is_top = hunk.char_end, hunk.old_start in (0, 1)
+                yield from _cut_up(text, Section(hunk.rows_start, cursor, kind, SIGN, is_top))
         else:
             yield Section(*heading.span(), Kind.RECORDS)
             if heading["blame"]:
@@ -111,27 +134,29 @@ def _unheaded(text: str, start: int, end: int, origin: Origin) -> Iterator[Secti
         if kind is None or (origin.kinds == {Kind.SOURCE} and kind is not Kind.SOURCE):
             yield from _of_origin(text, start, end, origin)
         else:
-            yield from _cut_up(text, Section(start, end, kind, _HIT))
+            yield from _cut_up(text, Section(start, end, kind, HIT))
 
 
 def _kind_of_hit(line: re.Match[str]) -> Kind | None:
-    hit = _HIT.match(line[0])
+    hit = HIT.match(line[0])
     # A program's message has one space after the colon, and so has a key in YAML.
-    if not hit or (hit[2] and re.match(r" \S|\s*$", line[0][hit.end() :]) and "/" not in hit[1]):
+    if not hit or (
+        not hit["numbered"] and "/" not in hit["file"] and _ONE_SPACE(line[0], hit.end())
+    ):
         return None
-    kind = stated_kind(hit[1])
+    kind = stated_kind(hit["file"])
     return Kind.DOCUMENT if kind is Kind.UNKNOWN else kind
 
 
 def _of_origin(text: str, start: int, end: int, origin: Origin) -> Iterator[Section]:
-    numbers = [int(number) for number in _NUMBERED.findall(text[start:end])]
+    numbers = [int(margin["number"]) for margin in NUMBERED.finditer(text[start:end])]
     kind = next(iter(origin.kinds)) if len(origin.kinds) == 1 else Kind.UNKNOWN
     is_most = 2 * len(numbers) >= text.count("\n", start, end)
-    numbers = numbers if is_most or _NUMBERED.match(text, start) else []
+    numbers = numbers if is_most or NUMBERED.match(text, start) else []
     if kind is Kind.UNKNOWN and origin.kinds.isdisjoint(DATA) and not _is_a_listing(numbers):
         numbers = []
     is_top = origin.is_from_the_top and numbers[:1] in ([], [0], [1])
-    section = Section(start, end, kind, _NUMBERED if numbers else _NO_MARGIN, is_top)
+    section = Section(start, end, kind, NUMBERED if numbers else _NO_MARGIN, is_top)
     yield from _cut_up(text, section, origin.kinds)
 
 
@@ -178,35 +203,6 @@ def _by_looks(text: str, named: frozenset[Kind]) -> tuple[list[Stretch], Kind]:
     if Kind.DOCUMENT in named or not is_named:
         blocks += sentences_in(rest)
     return sorted(blocks, key=lambda block: block.char_start), Kind.SOURCE
-
-
-# Most agents use a tag. Claude Code has a sentence for each way in which it comes by a file.
-_OPENING = re.compile(
-    r"<(?P<tag>[\w-]++) [^<>\n]{0,200}?\b(?:path|name|filename|source)=[\"'](?P<file>[^\"'\n]++)"
-    r"[^<>\n]{0,200}+>\r?\n?"
-    r"|<(?:path|source)>(?P<file_before>[^<\n]{1,300}+)</\w++>\s*+(?:<type>\w++</type>\s*+)?"
-    r"<(?P<tag_after>\w*content)>\r?\n?"
-    r"|^Contents of (?P<instructions>\S.{0,300}?)(?: \([^()\n]*+\))?:\r?\n"
-    r"|^Note: (?P<changed>\S.{0,300}?) (?:changed|was modified).*+\n(?= *+\d++[\t→])"
-    r"|^(?P<commits>Recent commits:)\r?\n"
-    r"|^Result of calling the \w++ tool: ?\r?\n?",
-    re.MULTILINE,
-)
-_MOST_UNCLOSED = 20
-"""The search for each reads to the end of the text."""
-
-_SIGNS = ("</", "Contents of ", "Note: ", "Recent commits:")
-_END_OF_A_REMINDER = re.compile(r"</system-reminder>|^Contents of |\Z", re.MULTILINE)
-_END_OF_A_LISTING = re.compile(r"^(?! *+\d++[\t→]|\.\.\.|[\da-f]{7,40} )|\Z", re.MULTILINE)
-_COMMITS = Origin(frozenset({Kind.RECORDS}))
-
-
-class Attachment(NamedTuple):
-    char_start: int
-    char_end: int
-
-    origin: Origin | None
-    """It is None where the message before names the file."""
 
 
 def attachments_in(prose: str) -> Iterator[Attachment]:

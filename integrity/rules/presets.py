@@ -6,9 +6,11 @@ They prefer a miss to a false match: a timestamp, a version or a commit hash mat
 import ipaddress
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from string import ascii_letters
 
 from ahocorasick_rs import AhoCorasick
+from stdnum import luhn, numdb
 
 from .ranges import DASHES, LinearRegex, Matcher, Range, Ranges, Screen, merged, number_stands_alone
 from .secrets import find_secrets
@@ -25,11 +27,11 @@ _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
 _A_DOMAIN = re.compile(rb"@[a-z0-9-]+\.[a-z0-9-]")
 
 
-def may_hold_an_email(lowered: bytes) -> bool:
+def _may_hold_an_email(lowered: bytes) -> bool:
     return b"@" in lowered and _A_DOMAIN.search(lowered) is not None
 
 
-def find_emails(text: str) -> Ranges:
+def _find_emails(text: str) -> Ranges:
     """Find addresses in Latin, Greek or Cyrillic letters."""
     if "@" in text:
         for start, end in _EMAIL(text):
@@ -47,7 +49,7 @@ _PHONE = LinearRegex(
 )
 
 
-def find_phones(text: str) -> Ranges:
+def _find_phones(text: str) -> Ranges:
     """Find numbers that need no country to be known: those with a `+`, and common groupings."""
     for start, end in _PHONE(text):
         lengths = range(11, 12) if text.startswith("+1", start) else range(10, 16)
@@ -69,41 +71,14 @@ _ISSUED = re.compile(
 )
 
 
-def find_cards(text: str) -> Ranges:
+def _find_cards(text: str) -> Ranges:
     """Find numbers that have an issued prefix and length, and pass the Luhn check."""
     for start, end in _CARD(text):
         digits = "".join(filter(str.isdigit, text[start:end]))
-        is_card = _ISSUED.fullmatch(digits) and _passes_luhn(digits)
+        is_card = _ISSUED.fullmatch(digits) and luhn.is_valid(digits)
         if is_card and number_stands_alone(text, start, end):
             yield start, end
 
-
-def _passes_luhn(digits: str) -> bool:
-    doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
-    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
-
-
-_COUNTRIES_BY_LENGTH = {
-    15: "NO",
-    16: "BE",
-    18: "DK FI FK FO GL NL SD",
-    19: "MK SI",
-    20: "AT BA EE KZ LT LU MN XK",
-    21: "CH HR LI LV",
-    22: "BG BH CR DE GB GE IE ME RS VA",
-    23: "AE GI IL IQ OM SO TL",
-    24: "AD CZ ES MD PK RO SA SE SK TN VG",
-    25: "LY PT ST",
-    26: "IS TR",
-    27: "BI DJ FR GR IT MC MR SM",
-    28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
-    29: "BR EG PS QA UA",
-    30: "JO KW MU YE",
-    31: "MT SC",
-    32: "LC",
-    33: "RU",
-}
-_LENGTHS = {code: size for size, codes in _COUNTRIES_BY_LENGTH.items() for code in codes.split()}
 
 _IBAN_GAP = rf"(?:[ \t]{{1,2}}| ?[./{DASHES}] ?| ?\r?\n[> ]{{0,8}})?"
 _IBAN_CHAR = rf"(?:{_IBAN_GAP}[A-Za-z0-9])"
@@ -113,16 +88,13 @@ _IBAN = LinearRegex(
     rf"\b(?:IBAN)?{_IBAN_OPENING}{_IBAN_CHAR}{{0,12}}(?:{_IBAN_GAP}\d){{4}}{_IBAN_CHAR}*"
 )
 _IBAN_START = re.compile(rf"(?:\b|(?<=IBAN)){_IBAN_OPENING}", re.ASCII)
-_AFTER_CHECK_DIGITS = {
-    size: re.compile(rf"{_IBAN_CHAR}{{{size - 4}}}") for size in _COUNTRIES_BY_LENGTH
-}
 _OFFICIAL_IBAN = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?")
 _SEPARATOR = re.compile(r"[^A-Za-z0-9]")
 _LETTERS_AS_NUMBERS = {ord(letter): str(int(letter, 36)) for letter in ascii_letters}
 _HEX_DIGEST = re.compile(r"[0-9A-F]{32}|[a-f]{2}\d+[a-f][0-9a-f]*")
 
 
-def find_ibans(text: str) -> Ranges:
+def _find_ibans(text: str) -> Ranges:
     """Find them as people type them: in either case, and in any groups.
 
     One string in 97 has the right check digits by chance. So an IBAN that is not in its official
@@ -139,11 +111,19 @@ def find_ibans(text: str) -> Ranges:
 
 
 def _typed_end(opening: re.Match[str]) -> int | None:
-    text, size = opening.string, _LENGTHS.get(opening[0][:2].upper())
-    rest = _AFTER_CHECK_DIGITS[size].match(text, opening.end()) if size else None
+    text, after_check_digits = opening.string, _rest_of_an_iban(opening[0][:2].upper())
+    rest = after_check_digits.match(text, opening.end()) if after_check_digits else None
     if not rest or sum(map(str.isdigit, rest[0])) < sum(map(str.isalpha, rest[0])):
         return None
     return rest.end() if _is_iban(text, opening.start(), rest.end()) else None
+
+
+@cache
+def _rest_of_an_iban(country: str) -> re.Pattern[str] | None:
+    """The registry gives the length of each part, as in `4!a14!n`."""
+    parts = numdb.get("iban").info(country)[0][1].get("bban", "")
+    size = sum(map(int, re.findall(r"\d+", parts)))
+    return re.compile(rf"{_IBAN_CHAR}{{{size}}}") if size else None
 
 
 def _official_end(opening: re.Match[str]) -> int | None:
@@ -178,7 +158,7 @@ _SPEAKS_OF_A_VERSION = re.compile(
 )
 
 
-def find_ip_addresses(text: str) -> Ranges:
+def _find_ip_addresses(text: str) -> Ranges:
     """Find those that point at somebody. `0.0.0.0` and loopback are the same for everyone."""
     for start, end in _IP_ADDRESS(text):
         end -= text.endswith(":", start, end) and not text.endswith("::", start, end)
@@ -224,11 +204,11 @@ class Preset:
 
 
 PRESETS: dict[str, Matcher] = {
-    "email": Preset(find_emails, may_hold_an_email),
-    "phone": Preset(find_phones),
-    "credit-card": Preset(find_cards),
-    "iban": Preset(find_ibans),
-    "ip-address": Preset(find_ip_addresses),
+    "email": Preset(_find_emails, _may_hold_an_email),
+    "phone": Preset(_find_phones),
+    "credit-card": Preset(_find_cards),
+    "iban": Preset(_find_ibans),
+    "ip-address": Preset(_find_ip_addresses),
     "secret": Preset(find_secrets, finds_keys=True),
 }
 
@@ -253,4 +233,4 @@ def phones_of(regions: Sequence[str]) -> Matcher:
     from .national_phones import NationalPhones
 
     find_national = NationalPhones(regions)
-    return Preset(lambda text: merged([*find_phones(text), *find_national(text)]))
+    return Preset(lambda text: merged([*_find_phones(text), *find_national(text)]))

@@ -148,12 +148,12 @@ class Scrubber:
         def traffic(at: int) -> Traffic:
             if (known := self._traffic.get(field.keys[at])) is None:
                 known = traffic_in(request.endpoint, request.body, field.run, at)
-                self._traffic.add(field.keys[at], known, 1 + len(known.calls) + len(known.results))
+                self._traffic.add(field.keys[at], known, 1 + len(known.parts))
             return known
 
         earlier = range(index - 1, max(index - _FARTHEST_CALL, -1), -1)
         remembered = request.recall.memory.origins.get if request.recall else lambda _: None
-        return origins_in(traffic(index), lambda: map(traffic, earlier), remembered)
+        return origins_in(traffic(index), map(traffic, earlier), remembered)
 
     def _is_foreign(self, request: _Request, fields: Sequence[_FieldOutcomes]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""

@@ -13,10 +13,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..jsontext.unicode import well_formed
+from ..margins import without_line_numbers
 from ..printed.fields import Field, Form, fields_of
 from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
 from ..printed.recognition import is_a_statement, is_source
-from ..printed.sections import Section, sections_of, without_line_numbers
+from ..printed.sections import Section, sections_of
 from ..rules.rule import Rule
 from ..rules.views import RAW_COLOUR, View
 from ..rules.words import Words

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..margins import NUMBERED
+from ..patches import hunk_at
 from ..rules.ranges import NAME_PART, Range
 from .tokens import WORDS
 
@@ -243,16 +245,13 @@ def without_heading(text: str) -> str:
 
 
 _PATCH_START = re.compile(
-    r"^(?:(?P<hunk>@@ -\d+(?:,(?P<old>\d{1,9}))? \+\d+(?:,(?P<new>\d{1,9}))? @@)"
-    r"|(?P<uncounted>@@(?=\s))"
+    r"^(?:(?P<hunk>@@(?=\s))"
     r"|(?P<header>diff -[-u]|index [0-9a-f]+\.\.|(?:new|deleted) file mode |rename (?:from|to) \S+$"
     r"|--- \S.*\n\+\+\+ )"
     r"|[ \t]*(?P<marked>\*\*\* Begin Patch|<{5,9}(?: |\r?$)|-{5,9} SEARCH)).*",
     re.MULTILINE,
 )
 _END_MARK = re.compile(r"^[ \t]*(\*\*\* End Patch|>{5,9}|\+{5,9} REPLACE).*", re.MULTILINE)
-_SIGNED_LINES = re.compile(r"(?:\n[ +\\-].*)*")
-_NEXT_LINE = re.compile(r"\n(.?).*")
 _SIGNS_OF_A_PATCH = ("@@", "+++ ", "diff -", "*** Begin", "<<<<<", "- SEARCH")
 
 
@@ -263,29 +262,15 @@ def find_patches(text: str) -> Iterator[Range]:
     cursor, has_end_marks = 0, True
     while start := _PATCH_START.search(text, cursor):
         cursor = start.end()
-        if start["hunk"]:
-            cursor = _hunk_end(text, cursor, int(start["old"] or 1), int(start["new"] or 1))
-        elif start["uncounted"]:
-            cursor = _SIGNED_LINES.match(text, cursor).end()  # type: ignore[union-attr]  # may be empty
+        if start["hunk"] and (hunk := hunk_at(text, start.start())):
+            cursor = hunk.char_end - text.endswith("\n", 0, hunk.char_end)
         elif start["marked"] and has_end_marks:
             end = _END_MARK.search(text, cursor)
             cursor, has_end_marks = end.end() if end else cursor, end is not None
         yield start.start(), cursor
 
 
-def _hunk_end(text: str, cursor: int, old: int, new: int) -> int:
-    """Go by the hunk's counts, because a list in the prose after it also starts with "-"."""
-    while (old > 0 or new > 0) and (line := _NEXT_LINE.match(text, cursor)):
-        sign = line[1].strip()
-        if sign not in ("", "+", "-", "\\"):
-            break
-        old -= sign in ("", "-")
-        new -= sign in ("", "+")
-        cursor = line.end()
-    return cursor
-
-
-_NUMBERED = re.compile(r"^[ >]{0,12}L?(\d{1,7})(\t|→| ?[|│]|:|-(?!\d)).*", re.MULTILINE)
+_NUMBERED_LINE = re.compile(f"{NUMBERED.pattern}.*", re.MULTILINE)
 _TIME = re.compile(r"[ >]*\d\d?:\d\d\b")
 # A person who numbers a line puts one space after the colon. grep puts the line's own indent there.
 _LONE_HIT = re.compile(r"\d++:(?:[ \t]{2}|\t|[^\s\d])")
@@ -301,7 +286,7 @@ def find_listings(text: str) -> Iterator[Range]:
     """Find source as tools print it: numbered lines, search hits, outlines and trees."""
     yield from (found.span() for found in _HIT_OR_BRANCH.finditer(text))
     run: list[re.Match[str]] = []
-    for line in _NUMBERED.finditer(text):
+    for line in _NUMBERED_LINE.finditer(text):
         if run and not _continues(run[-1], line):
             yield from _if_listing(run)
             run = []
@@ -311,12 +296,13 @@ def find_listings(text: str) -> Iterator[Range]:
 
 def _continues(last: re.Match[str], line: re.Match[str]) -> bool:
     # grep puts "-" after the number of a line of context, and ":" after a hit's.
-    same_style = last[2] == line[2] or {last[2], line[2]} == {":", "-"}
-    return same_style and line.start() == last.end() + 1 and int(line[1]) > int(last[1])
+    same_style = last["mark"] == line["mark"] or {last["mark"], line["mark"]} == {":", "-"}
+    rises = int(line["number"]) > int(last["number"])
+    return same_style and rises and line.start() == last.end() + 1
 
 
 def _if_listing(run: list[re.Match[str]]) -> Iterator[Range]:
-    styles = {line[2] for line in run}
+    styles = {line["mark"] for line in run}
     if styles <= {"-"} or all(_TIME.match(line[0]) for line in run):
         return
     if len(run) > 1 or styles & {"→", "\t"} or _LONE_HIT.match(run[0][0]):
