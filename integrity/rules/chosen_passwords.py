@@ -35,7 +35,7 @@ _SUFFIX = (
     r"(?:[_.-]?(?:\d\d?|prod|production|dev|staging|test|local|old|new|r[ow]"
     r"|admin|root|db|smtp|mail|ftp|mysql|redis))?"
 )
-_NAME = rf"(?i:(?:pass(?:word|wd|phrase)?|pwd?|secret(?:[_.-]?key)?){_SUFFIX})"
+_NAME = rf"(?i:(?:pass(?:word|wd|phrase)?|pwd?|secret(?:[_.-]?key)?){_SUFFIX}|_auth)"
 _TYPE = r"(?:(?:: ?&?| )(?:str|string|String)|\[\])"
 _SETS = rf"{QUOTE}?\]?{_TYPE}?{SPACE}*(?:[:?]?=|=>|:){SPACE}*"
 _DEFAULTS_TO = rf":-|(?:{QUOTE}[\])])? (?:\|\||\?\?|or) "
@@ -70,8 +70,11 @@ _ACCOUNTS = (
 )
 # These are the names that need no help from their value. "pass" alone also has other meanings.
 _NAMES_A_PASSWORD = re.compile(
-    rf"pass(?:word|wd|phrase)|(?:{_ACCOUNTS}) ?(?:pass|pwd?|secret)\b|secret ?key"
+    rf"pass(?:word|wd|phrase)|(?:{_ACCOUNTS}) ?(?:pass|pwd?|secret)\b|secret ?key|\bauth$"
 )
+_OF_ONE_CALL = "ice-pwd"
+"""WebRTC makes one up for each call. It opens nothing else, and the other side has to read it."""
+
 _MAY_NAME_A_PASSWORD = re.compile(r"\b(?:pass|pwd?|secret)\b")
 _SPEAKS_OF_A_PASSWORD = re.compile(
     r"\b(?:is|has|use|show|hide|ask|prompt|needs?|required?|allow|(?:en|dis)abled?|forgot|reset|change"
@@ -211,10 +214,15 @@ def _password_after_name(text: str, start: int, end: int) -> Value | None:
     if rest := _REST_OF_NAME.match(text[max(start - 60, 0) : start][::-1]):
         start -= rest.end()
     name, before = text[start:end], text[max(start - _CONTEXT_CHARS, 0) : start]
+    if name == _OF_ONE_CALL:
+        return None
     after = text[value.end : value.end + _CONTEXT_CHARS]
     place = (_place_if_set if gives["sets"] else _place_if_not_set)(
         name, gives, value, before, after
     )
+    # Such a name as often holds a method, as in `SMTP_AUTH=plain`, so its place says nothing.
+    if place and name.lower().endswith("_auth"):
+        place = _Position.MENTION if gives["sets"] or gives["field"] or gives["default"] else None
     if place is _Position.MENTION and not value.quote:
         value = value._replace(text=value.text.rstrip(".:"))
     if not place or not _is_chosen(value, place) or not _suits_its_name(value, place, name):

@@ -80,7 +80,7 @@ _KINDS_OF_KEY = "api|access|account|app|auth|client|encryption|master|private|se
 _NAME = (
     rf"(?:(?i:secret|token|bearer|pass(?:word|wd|phrase)|credentials?"
     rf"|(?:{_KINDS_OF_KEY}|subscription)[ _-]?key(?:_base)?)|_KEY|_PASS|_PWD)"
-    r"(?:\d|_[A-Z0-9]{1,12})?"
+    r"(?:\d|_[A-Z0-9]{1,12})?|_AUTH|_auth"
 )
 _GIVES = (
     rf"(?:{QUOTE}?\]?{SPACE}*(?:(?:: ?&?(?:str|string|String) ?)?=|:[=-]?|=>|>){SPACE}*"
@@ -93,7 +93,7 @@ _VALUE = rf"{_QUOTED}|((?:{_CHAR}|&){{{_FEWEST_CHARS},}}={{0,2}}[;\[]?)"
 # An ampersand is a part of a password, unless it begins a parameter, an entity or a command.
 _AMPERSAND = rf"&(?={_CHAR})(?![\w.%-]*+[=;\[])"
 _EXACT_VALUE = rf"{_QUOTED}|((?:{_CHAR}|{_AMPERSAND}){{{_FEWEST_CHARS},}}={{0,2}})"
-_ASSIGNMENTS = rf"{_NAME}{_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
+_ASSIGNMENTS = rf"(?:{_NAME}){_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
 """For RE2. A match runs on where the value is itself the name of a secret."""
 
 _ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?!(?<=:)-)(?={_EXACT_VALUE})", re.ASCII)

@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from support.client_files import outlined, three_rules
 
 from hopdiff.integrity import scrub
+from support.client_files import outlined, three_rules
 
 COMMENT = "# Ann says so"
 KEPT, REPLACED = "Ann", "‹NAME›"

@@ -332,3 +332,28 @@ def test_a_private_key_in_a_json_string(frame, line_end):
 def test_a_private_key_whose_lines_are_literals(between):
     lines = ["-----BEGIN PRIVATE" + " KEY-----", noise(64), "Ab1=", "-----END PRIVATE KEY-----"]
     check(f'pem = "{between.join(lines)}"', between.join(lines))
+
+
+@pytest.mark.parametrize(
+    "frame", ["REDIS_AUTH=@@", 'export REDISCLI_AUTH="@@"', "redis_auth: @@\n", "${REDIS_AUTH:-@@}"]
+)
+@pytest.mark.parametrize("value", ["Summer2026!", "hunter2hunter2", noise(32)])
+def test_a_password_given_to_a_name_that_ends_in_auth(frame, value):
+    check(frame.replace("@@", value), value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SMTP_AUTH=plain\nIMAP_AUTH=cram-md5\nAPI_AUTH=oauth2\nUSE_AUTH=true\nMAIL_AUTH=XOAUTH2",
+        "proxy_auth = build_auth(settings)\nhttp_auth=credentials2",
+        f"APP_AUTH_TENANT={noise(32, '0123456789abcdef')}",
+    ],
+)
+def test_a_way_of_logging_in_is_no_secret(text):
+    assert found(text) == []
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\\r\\n"])
+def test_the_password_of_one_webrtc_call_is_no_secret(line_end):
+    assert found(line_end.join(["a=ice-ufrag:YnNx", f"a=ice-pwd:{noise(22)}", "a=mid:0"])) == []
