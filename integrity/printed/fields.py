@@ -30,7 +30,7 @@ class Form(Enum):
     """Its lines share an indentation, which is no part of it."""
 
 
-class Field(NamedTuple):
+class DataField(NamedTuple):
     char_start: int
     char_end: int
     form: Form
@@ -84,14 +84,14 @@ _RECORD_PART = re.compile(
 )
 
 
-def fields_of(text: str, kind: Kind, may_have_header: bool) -> Iterator[Field]:
+def fields_of(text: str, kind: Kind, may_have_header: bool) -> Iterator[DataField]:
     """They come in order, and do not overlap."""
     if kind is Kind.TABLE:
         return _cells(text, may_have_header)
     return _under_their_keys(text, _READERS[kind](text))
 
 
-def _under_their_keys(text: str, fields: Iterator[Field]) -> Iterator[Field]:
+def _under_their_keys(text: str, fields: Iterator[DataField]) -> Iterator[DataField]:
     """The members of a `scripts` object may have any keys, and are all scripts."""
     name, group_end = "", -1
     for field in fields:
@@ -102,7 +102,7 @@ def _under_their_keys(text: str, fields: Iterator[Field]) -> Iterator[Field]:
         yield field if field.form is Form.KEY else field._replace(name=name)
 
 
-def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
+def _cells(text: str, may_have_header: bool) -> Iterator[DataField]:
     sample = re.sub(_QUOTED_CELL, "", text[:4_000]).strip().split("\n")[:_LINES_TO_SAMPLE]
     delimiter = max(
         DELIMITERS, key=lambda sign: (sum(sign in line for line in sample), sign != ",")
@@ -118,13 +118,13 @@ def _cells(text: str, may_have_header: bool) -> Iterator[Field]:
     rows = [row for row in rows if row and _SAYS_SOMETHING.search(text, row[0][0], row[-1][1])]
     names = [text[start:end].strip() for start, end in rows[0]] if rows and may_have_header else []
     names = [] if any(map(_IS_NO_COLUMN_NAME.search, names)) else names
-    yield from (Field(start, end, Form.KEY) for start, end in (rows.pop(0) if names else ()))
+    yield from (DataField(start, end, Form.KEY) for start, end in (rows.pop(0) if names else ()))
     for row in rows:
         for (start, end), name in zip(row, chain(names, repeat("")), strict=False):
-            yield Field(start, end, Form.CELL, name)
+            yield DataField(start, end, Form.CELL, name)
 
 
-def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Field]:
+def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[DataField]:
     """Read JSON, or else one value in quotes or brackets, as TOML and YAML have them."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
@@ -135,10 +135,10 @@ def _tokens(text: str, start: int = 0, to_the_end: bool = True) -> Iterator[Fiel
             is_number = group == "bare" and _NUMBER.fullmatch(token[group])
             form = Form.NUMBER if is_number else Form.QUOTED if group == "quoted" else Form.PLAIN
             is_key = token["is_key"] and not (group == "bare" and " " in token[group].strip())
-            yield Field(*token.span(group), Form.KEY if is_key else form)
+            yield DataField(*token.span(group), Form.KEY if is_key else form)
 
 
-def _settings(text: str) -> Iterator[Field]:
+def _settings(text: str) -> Iterator[DataField]:
     cursor = 0
     while cursor < len(text) and (line := _SETTING.match(text, cursor)):
         if name := line.lastgroup:
@@ -146,44 +146,44 @@ def _settings(text: str) -> Iterator[Field]:
         cursor = yield from _value(text, line.end())
 
 
-def _entries(text: str) -> Iterator[Field]:
+def _entries(text: str) -> Iterator[DataField]:
     cursor = 0
     while cursor < len(text) and (line := _ENTRY.match(text, cursor)):
         if line["key"]:
-            yield Field(*_unquoted(text, *line.span("key")), Form.KEY)
+            yield DataField(*_unquoted(text, *line.span("key")), Form.KEY)
         if opening := _OPENS_A_BLOCK.match(text, line.end()):
             cursor, indent = opening.end(), len(line["indent"]) - (not line["key"])
             while (more := _NEXT_LINE.match(text, cursor)) and (
                 len(more[1]) > indent or not more[2]
             ):
                 cursor = more.end()
-            yield Field(min(opening.end() + 1, cursor), cursor, Form.INDENTED)
+            yield DataField(min(opening.end() + 1, cursor), cursor, Form.INDENTED)
             cursor += 1
         else:
             cursor = yield from _value(text, line.end())
 
 
-def _value(text: str, start: int) -> Generator[Field, None, int]:
+def _value(text: str, start: int) -> Generator[DataField, None, int]:
     """Return where the next line starts."""
     if text.startswith(('"', "'", "[", "{"), start):
         for field in _tokens(text, start, to_the_end=False):
             start = field.char_end
             yield field
     elif line := _UP_TO_A_COMMENT.match(text, start):
-        yield from (Field(*line.span(group), Form.PLAIN) for group in (1, 2) if line[group])
+        yield from (DataField(*line.span(group), Form.PLAIN) for group in (1, 2) if line[group])
     return _line_end(text, start) + 1
 
 
-def _records(text: str) -> Iterator[Field]:
+def _records(text: str) -> Iterator[DataField]:
     for part in _RECORD_PART.finditer(text):
         start, end = part.span(part.lastgroup or 0)
-        yield Field(start, end, Form.INDENTED if part["indented"] else Form.WORDS)
+        yield DataField(start, end, Form.INDENTED if part["indented"] else Form.WORDS)
 
 
-def _key_parts(text: str, start: int, end: int) -> Iterator[Field]:
+def _key_parts(text: str, start: int, end: int) -> Iterator[DataField]:
     """Each part of a dotted key is a key of its own."""
     for part in re.compile(r"\"[^\"]*\"|'[^']*'|[^.\"' ]+").finditer(text, start, end):
-        yield Field(*_unquoted(text, *part.span()), Form.KEY)
+        yield DataField(*_unquoted(text, *part.span()), Form.KEY)
 
 
 def _unquoted(text: str, start: int, end: int) -> tuple[int, int]:
@@ -195,7 +195,7 @@ def _line_end(text: str, start: int) -> int:
     return end if (end := text.find("\n", start)) >= 0 else len(text)
 
 
-_READERS: dict[Kind, Callable[[str], Iterator[Field]]] = {
+_READERS: dict[Kind, Callable[[str], Iterator[DataField]]] = {
     Kind.JSON: _tokens,
     Kind.YAML: _entries,
     Kind.SETTINGS: _settings,

@@ -247,7 +247,7 @@ def _known(paths: Iterable[str]) -> list[Kind]:
     return [kind for path in paths if (kind := kind_of_file(path)) is not Kind.UNKNOWN]
 
 
-class _Call(ToolCall, frozen=True):
+class _CallWithOrigin(ToolCall, frozen=True):
     origin: Origin = NO_ORIGIN
 
 
@@ -263,7 +263,7 @@ class Traffic:
     """Its results answer these calls of earlier pieces. An id may be empty."""
 
     def add_call(self, call_id: str, name: Node, origin: Origin) -> None:
-        self.parts.append(_Call(ABSENT, call_id, name, ABSENT, origin=origin))
+        self.parts.append(_CallWithOrigin(ABSENT, call_id, name, ABSENT, origin=origin))
         self.call_ids.add(call_id)
 
     def add_result(self, call_id: str, name: Node, place: Path) -> None:
@@ -307,19 +307,21 @@ def origins_in(
 
 @lru_cache(maxsize=4096)
 def _answered_in(own: Traffic, *earlier: Traffic) -> list[tuple[Path, str, Origin | None]]:
-    calls, met, answered = OpenCalls(), list[_Call](), []
+    calls, met, answered = OpenCalls(), list[_CallWithOrigin](), []
     for piece in (*reversed(earlier), own):
         for part in piece.parts:
             call = calls.meet(Speaker.USER, part)
-            if isinstance(part, _Call):
+            if isinstance(part, _CallWithOrigin):
                 met.append(part)
             elif isinstance(part, ToolResult) and piece is own:
-                origin = call.origin if isinstance(call, _Call) else _of_any(met, part.call_id)
+                origin = (
+                    call.origin if isinstance(call, _CallWithOrigin) else _of_any(met, part.call_id)
+                )
                 answered.append((part.node.path, part.call_id, origin))
     return answered
 
 
-def _of_any(calls: Sequence[_Call], call_id: str) -> Origin | None:
+def _of_any(calls: Sequence[_CallWithOrigin], call_id: str) -> Origin | None:
     """A second result, or one that names no call, may print whatever any fitting call would."""
     origins = {call.origin for call in calls if call_id in ("", call.id)}
     if len(origins) < 2:

@@ -76,6 +76,30 @@ class Section(NamedTuple):
         return View(text[self.char_start : self.char_end]).rewritten(self.margin, "")
 
 
+def attachments_in(prose: str) -> Iterator[Attachment]:
+    cursor, unclosed = 0 if any(sign in prose for sign in _SIGNS) else len(prose), set[str]()
+    while opening := _OPENING.search(prose, cursor):
+        cursor, tag = opening.end(), opening["tag"] or opening["tag_after"]
+        names = opening.group("file", "file_before", "instructions", "changed")
+        file = next(filter(None, names), "")
+        # A tag's `name` may be anything, and an agent's instructions are prose already.
+        is_prose = kind_of_file(file) in (Kind.UNKNOWN, Kind.DOCUMENT)
+        if (opening["file"] and not stated_kind(file)) or (opening["instructions"] and is_prose):
+            continue
+        if tag:
+            is_hopeless = tag in unclosed or len(unclosed) > _MOST_UNCLOSED
+            end = -1 if is_hopeless else prose.find(f"</{tag}>", cursor)
+            unclosed |= {tag} if end < 0 else set()
+        else:
+            is_a_listing = opening["changed"] or opening["commits"]
+            ending = _END_OF_A_LISTING if is_a_listing else _END_OF_A_REMINDER
+            end = found.start() if (found := ending.search(prose, cursor)) else -1
+        if end > cursor:
+            origin = origin_of_file(file) if file else _COMMITS if opening["commits"] else None
+            yield Attachment(cursor, end, origin)
+            cursor = end
+
+
 def sections_of(text: str, origin: Origin) -> Iterator[Section]:
     """They come in order. The headings between them are in none."""
     if text.rstrip().endswith("</system-reminder>") and (end := text.rfind(_REMINDER)) >= 0:
@@ -203,27 +227,3 @@ def _by_looks(text: str, named: frozenset[Kind]) -> tuple[list[Stretch], Kind]:
     if Kind.DOCUMENT in named or not is_named:
         blocks += sentences_in(rest)
     return sorted(blocks, key=lambda block: block.char_start), Kind.SOURCE
-
-
-def attachments_in(prose: str) -> Iterator[Attachment]:
-    cursor, unclosed = 0 if any(sign in prose for sign in _SIGNS) else len(prose), set[str]()
-    while opening := _OPENING.search(prose, cursor):
-        cursor, tag = opening.end(), opening["tag"] or opening["tag_after"]
-        names = opening.group("file", "file_before", "instructions", "changed")
-        file = next(filter(None, names), "")
-        # A tag's `name` may be anything, and an agent's instructions are prose already.
-        is_prose = kind_of_file(file) in (Kind.UNKNOWN, Kind.DOCUMENT)
-        if (opening["file"] and not stated_kind(file)) or (opening["instructions"] and is_prose):
-            continue
-        if tag:
-            is_hopeless = tag in unclosed or len(unclosed) > _MOST_UNCLOSED
-            end = -1 if is_hopeless else prose.find(f"</{tag}>", cursor)
-            unclosed |= {tag} if end < 0 else set()
-        else:
-            is_a_listing = opening["changed"] or opening["commits"]
-            ending = _END_OF_A_LISTING if is_a_listing else _END_OF_A_REMINDER
-            end = found.start() if (found := ending.search(prose, cursor)) else -1
-        if end > cursor:
-            origin = origin_of_file(file) if file else _COMMITS if opening["commits"] else None
-            yield Attachment(cursor, end, origin)
-            cursor = end

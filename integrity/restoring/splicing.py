@@ -24,6 +24,14 @@ from ..scrubbing.splice_check import differs_only_by
 from .tokens import Tokens
 
 
+class FailedCheck(Exception):
+    """What was about to be delivered differs from the reply by more than the declared edits."""
+
+
+class Unrestorable(Exception):
+    """A tool call holds a stand-in whose value is not known. Its argument is that stand-in."""
+
+
 @dataclass(eq=False)
 class HeldEvent:
     event: Event
@@ -130,14 +138,6 @@ def _share_out(edit: Edit, places: tuple[_CharPlace, ...]) -> None:
         share = value[len(value) * number // len(runs) : len(value) * (number + 1) // len(runs)]
         held, path, start = run[0]
         held.edits[path].append(Edit(edit.rule, start, start + len(run), share))
-
-
-class FailedCheck(Exception):
-    """What was about to be delivered differs from the reply by more than the declared edits."""
-
-
-class Unrestorable(Exception):
-    """A tool call holds a stand-in whose value is not known. Its argument is that stand-in."""
 
 
 class _Lead(NamedTuple):

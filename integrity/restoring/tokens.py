@@ -36,6 +36,13 @@ LookUp = Callable[[str], StandIn | None]
 _NOTE = [*map(re.escape, NOTE_OPENING), NOTE_WORDS, r"\]", " ?"]
 _LONGEST = 140
 
+_CODE = re.compile(CODE)
+_LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_LABEL})")
+_SEPARATORS = re.compile(r"[\\_ -]")
+_MOST_WRONG_CHARS = 3
+_SHORTEST_STUMP = 4
+_LABEL_SIZES = range(2, LONGEST_LABEL + 1)
+
 
 class Tokens:
     def __init__(self, labels: Iterable[str], look_up: LookUp) -> None:
@@ -93,14 +100,6 @@ def _patterns(labels: frozenset[str]) -> tuple[re.Pattern[str], ...]:
 def _starts_of(atoms: Sequence[str]) -> str:
     """Make a pattern for the first atom, the first two, and so on."""
     return "(?:".join(atoms) + ")?" * (len(atoms) - 1)
-
-
-_CODE = re.compile(CODE)
-_LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_LABEL})")
-_SEPARATORS = re.compile(r"[\\_ -]")
-_MOST_WRONG_CHARS = 3
-_SHORTEST_STUMP = 4
-_LABEL_SIZES = range(2, LONGEST_LABEL + 1)
 
 
 class Placeholder(NamedTuple):

@@ -72,7 +72,7 @@ class OverBudget(Exception):
 
 
 @dataclass
-class _Request:
+class _RequestAtHand:
     body: bytes
     endpoint: Endpoint
     recall: Recall | None
@@ -116,13 +116,13 @@ class Scrubber:
 
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
-        request = _Request(body, endpoint, recall, budget)
+        request = _RequestAtHand(body, endpoint, recall, budget)
         fields = [self._field(request, run) for run in outline(body, endpoint.request.envelope)]
         is_foreign = self._is_foreign(request, fields)
         stand_ins = self._mask(request, fields) if self._restores else {}
         return _put_together(body, fields, is_foreign, stand_ins)
 
-    def _field(self, request: _Request, run: Run) -> _FieldOutcomes:
+    def _field(self, request: _RequestAtHand, run: Run) -> _FieldOutcomes:
         place = request.endpoint.request, run.path, run.is_list
         keys = list(zip(repeat(place), run.keys))
         field = _FieldOutcomes(run, keys, [])
@@ -136,7 +136,9 @@ class Scrubber:
             field.outcomes.append(outcome)
         return field
 
-    def _first_look(self, request: _Request, field: _FieldOutcomes, index: int) -> PieceOutcome:
+    def _first_look(
+        self, request: _RequestAtHand, field: _FieldOutcomes, index: int
+    ) -> PieceOutcome:
         raw, key = field.run.piece(request.body, index), field.keys[index]
         # A piece with no path is a body that the outline could not vouch for.
         if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
@@ -144,7 +146,9 @@ class Scrubber:
         self._outcomes.add(key, _UNREAD)
         return _UNREAD
 
-    def _origins(self, request: _Request, field: _FieldOutcomes, index: int) -> dict[Path, Origin]:
+    def _origins(
+        self, request: _RequestAtHand, field: _FieldOutcomes, index: int
+    ) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
             if (known := self._traffic.get(field.keys[at])) is None:
                 known = traffic_in(request.endpoint, request.body, field.run, at)
@@ -155,7 +159,7 @@ class Scrubber:
         remembered = request.recall.memory.origins.get if request.recall else lambda _: None
         return origins_in(traffic(index), map(traffic, earlier), remembered)
 
-    def _is_foreign(self, request: _Request, fields: Sequence[_FieldOutcomes]) -> bool:
+    def _is_foreign(self, request: _RequestAtHand, fields: Sequence[_FieldOutcomes]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""
         if any(outcome.has_content for field in fields for outcome in field.outcomes):
             return False
@@ -169,7 +173,7 @@ class Scrubber:
 
     def _work_out(
         self,
-        request: _Request,
+        request: _RequestAtHand,
         field: _FieldOutcomes,
         index: int,
         key: Hashable,
@@ -186,7 +190,9 @@ class Scrubber:
         request.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _mask(self, request: _Request, fields: Sequence[_FieldOutcomes]) -> dict[str, StandIn]:
+    def _mask(
+        self, request: _RequestAtHand, fields: Sequence[_FieldOutcomes]
+    ) -> dict[str, StandIn]:
         """Read again each piece that depends on the turns before it, and return all stand-ins.
 
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..jsontext.unicode import well_formed
 from ..margins import without_line_numbers
-from ..printed.fields import Field, Form, fields_of
+from ..printed.fields import DataField, Form, fields_of
 from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
 from ..printed.recognition import is_a_statement, is_source
 from ..printed.sections import Section, sections_of
@@ -163,7 +163,7 @@ def _in_data(text: str, section: Section, reach: Reach) -> Decisions:
 
 
 def _in_fields(
-    text: str, fields: Iterator[Field], seen: Sequence[SentOn], origin: FindOrigin, reach: Reach
+    text: str, fields: Iterator[DataField], seen: Sequence[SentOn], origin: FindOrigin, reach: Reach
 ) -> Decisions:
     # A pattern may be anchored, and so match a string but not the text around it.
     reads_all = any(not (rule.finds_data or isinstance(rule.find, Words)) for rule in reach.all)
@@ -189,7 +189,7 @@ def _in_fields(
 
 
 def _in_field(
-    text: str, field: Field, matches: Sequence[RuleMatch], origin: FindOrigin, reach: Reach
+    text: str, field: DataField, matches: Sequence[RuleMatch], origin: FindOrigin, reach: Reach
 ) -> Decisions:
     start, end, form, name = field
     value = text[start:end]

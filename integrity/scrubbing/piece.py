@@ -10,7 +10,7 @@ from ahocorasick_rs import BytesAhoCorasick
 from ..dialects.segments import Form, Segment, all_segments
 from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
 from ..edits import EditedString
-from ..errors import Unreadable
+from ..errors import TooDeep, Unreadable
 from ..jsontext.parser import offset_of, parse_located
 from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
@@ -95,8 +95,8 @@ class PieceRules:
             decided = fields.decide(
                 segments, lambda at: origin_at(origins(), at[len(path) :]), mask
             )
-        except RecursionError:  # A string may hold JSON, to any depth.
-            raise Unreadable("JSON nested too deeply") from None
+        except RecursionError:  # A string may hold JSON whose strings do too, without end.
+            raise TooDeep from None
         if self._notes is not None:
             self._notes[path] = decided
         changed = [pair for pair in decided if any(pair.decisions)]

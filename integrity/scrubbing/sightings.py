@@ -149,7 +149,7 @@ class Sources:
     def _items(self) -> dict[str, Item]:
         try:
             items = list(self._endpoint.read(self._body, "request").items(with_tools=True))
-        except (Unreadable, RecursionError):
+        except Unreadable:
             return {}
         # Of the parts that share a place, the first names it.
         return {pointer(item.part.node.path): item for item in reversed(items)}

@@ -76,7 +76,7 @@ _SIZES = ["0", "1", "2", "3-4", "3-4", *["5-8"] * 4, *["9-16"] * 8]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Line:
+class LineLooks:
     """Lines that look alike share one of these, so what is worked out from it can be cached."""
 
     features: Mapping[str, float]
@@ -88,7 +88,7 @@ class Line:
     reads_as: str
 
 
-def read_line(text: str, margin: int = 0) -> Line:
+def read_line(text: str, margin: int = 0) -> LineLooks:
     """`text` is not blank. `margin` is the indent that the whole message has."""
     text = text.rstrip()
     if len(text) > _MOST_CHARS:
@@ -117,7 +117,7 @@ def read_line(text: str, margin: int = 0) -> Line:
 
 
 @lru_cache(maxsize=256)
-def opening(line: Line, comment_kind: str) -> Line:
+def opening(line: LineLooks, comment_kind: str) -> LineLooks:
     """Return the same line, as the first of a long comment."""
     return replace(line, features={**line.features, f"opens {comment_kind}": 1.0})
 
@@ -127,10 +127,10 @@ def _layout(indent: int, lead: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _message_line(indent: int, lead: str, start: str, output: str | None) -> Line:
+def _message_line(indent: int, lead: str, start: str, output: str | None) -> LineLooks:
     """What a program's message or a comment says is English, and no evidence."""
     features = dict.fromkeys([*_layout(indent, lead), f"output {output}"], 1.0)
-    return Line(features, indent, lead, start, "", output, "message")
+    return LineLooks(features, indent, lead, start, "", output, "message")
 
 
 @lru_cache(maxsize=2_048)
@@ -142,7 +142,7 @@ def _line(
     kinds: tuple[str, ...],
     marks: tuple[str, ...],
     notes: tuple[str, ...],
-) -> Line:
+) -> LineLooks:
     features, flags = _token_features(kinds), _layout(indent, lead)
     if lead == "hash" or (lead == "hashes" and indent):
         features = {name: value for name, value in features.items() if name.startswith("tokens")}
@@ -152,7 +152,9 @@ def _line(
         flags += _sentence_features(features, indent, lead, start, ending)
     features |= dict.fromkeys([*flags, *notes], 1.0)
     may_lead_in = not indent and start in _WRITTEN_STARTS and ending == "colon"
-    return Line(features, indent, lead, start, ending, None, _reads_as(kinds, lead, may_lead_in))
+    return LineLooks(
+        features, indent, lead, start, ending, None, _reads_as(kinds, lead, may_lead_in)
+    )
 
 
 def _reads_as(kinds: tuple[str, ...], lead: str, may_lead_in: bool) -> str:
@@ -259,7 +261,7 @@ def _punctuation(body: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=2_048)
-def step_features(before: Line, after: Line, apart: bool) -> tuple[str, ...]:
+def step_features(before: LineLooks, after: LineLooks, apart: bool) -> tuple[str, ...]:
     """Whether two lines belong together depends most on whether a blank line parts them."""
     features = ["any", f"after {before.ending or 'output or comment'}"]
     features.append(f"{before.reads_as} then {after.reads_as}")

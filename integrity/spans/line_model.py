@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from .layouts import prompt_margin
-from .line_features import Line, opening, read_line, step_features
+from .line_features import LineLooks, opening, read_line, step_features
 
 BIAS_TO_CODE = 0.55
 """In doubt, it is code."""
@@ -20,6 +20,14 @@ BIAS_TO_CODE = 0.55
 _PLAINLY_PROSE = -2.5
 _NOT_BLANK = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
 _NO_STEP = (0.0, 0.0, 0.0)
+
+_OPENING = re.compile(
+    r"(?P<block_comment>(?<![\w/*.])/\*)|(?P<triple_quotes>\"\"\"|''')|(?P<markup_comment><!--)"
+    r"|(?P<bracket_comment>(?:#|--)\[=*\[)|(?P<pod>^=(?:head\d|pod|item|over|begin)\b)"
+    r"|(?P<here_document><<[-~\\]? ?[\"']?(?P<word>[A-Z_]{2,20})\b)",
+    re.MULTILINE,
+)
+_SIGNS = ("/*", '"""', "'''", "<!--", "#[", "--[", "\n=", "<<")
 
 
 class LongComment(NamedTuple):
@@ -35,7 +43,7 @@ class Unit(NamedTuple):
 
     char_start: int
     char_end: int
-    line: Line
+    line: LineLooks
     step: tuple[str, ...]
     comment: LongComment | None
 
@@ -59,7 +67,7 @@ def read_units(text: str) -> list[Unit]:
     margin, comments = prompt_margin(text), _long_comments(text)
     upcoming = next(comments, None)
     units: list[Unit] = []
-    known: dict[str, Line] = {}
+    known: dict[str, LineLooks] = {}
     cursor = 0
     while found := _NOT_BLANK.search(text, cursor):
         start, end = found.span()
@@ -102,7 +110,7 @@ def _weights(name: str) -> dict[str, tuple[float, ...]]:
 
 
 @lru_cache(maxsize=2_048)
-def _score(line: Line) -> float:
+def _score(line: LineLooks) -> float:
     score, weights = BIAS_TO_CODE, _weights("line_weights.tsv")
     for name, value in line.features.items():
         if name in weights:
@@ -134,7 +142,7 @@ def is_plainly_a_sentence(line: str) -> bool:
     return _is_sentence(read_line(line))
 
 
-def _is_sentence(line: Line) -> bool:
+def _is_sentence(line: LineLooks) -> bool:
     return line.reads_as in ("sentence", "lead-in") and _score(line) < _PLAINLY_PROSE
 
 
@@ -157,15 +165,6 @@ def _is_hash(unit: Unit) -> bool:
 def _touch(unit: Unit) -> bool:
     """Say whether no blank line lies above it."""
     return unit.step[0].startswith("tight")
-
-
-_OPENING = re.compile(
-    r"(?P<block_comment>(?<![\w/*.])/\*)|(?P<triple_quotes>\"\"\"|''')|(?P<markup_comment><!--)"
-    r"|(?P<bracket_comment>(?:#|--)\[=*\[)|(?P<pod>^=(?:head\d|pod|item|over|begin)\b)"
-    r"|(?P<here_document><<[-~\\]? ?[\"']?(?P<word>[A-Z_]{2,20})\b)",
-    re.MULTILINE,
-)
-_SIGNS = ("/*", '"""', "'''", "<!--", "#[", "--[", "\n=", "<<")
 
 
 def _long_comments(text: str) -> Iterator[LongComment]:
