@@ -37,7 +37,7 @@ def blame(
       hopdiff blame --quote 'if (item.skip) ;' --file agent.js
     """
     from ...integrity.evidence.quotes import Quote, plain_lines
-    from ...proxy.diagnosis.blame import search
+    from ...proxy.diagnosis import blame_search
     from ...proxy.ledger.alerts import misquotes
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.text_files import read_source, read_text
@@ -61,7 +61,7 @@ def blame(
                 print_misquotes(listed)
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
-            found = search.blame(reader, Quote(quoted), source, advance, rules, scope)
+            found = blame_search.blame(reader, Quote(quoted), source, advance, rules, scope)
         warn_of_damage(reader.damage)
     if as_json:
         print_json(blame_json(found))

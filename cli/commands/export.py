@@ -26,11 +26,10 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "lis
     """
     from ...ab_runs.atomic_files import make_private_folder, save_bytes
     from ...integrity.errors import InputError
-    from ...proxy.diagnosis.export import proof_of
+    from ...proxy.diagnosis.export import FILES, proof_of, readme
     from ...proxy.ledger.reader import open_ledger
     from ...proxy.reporting.terminal import printable
     from ...proxy.wording import counts_line
-    from ..views.proof import FILES, readme
 
     with open_ledger(store) as reader:
         proof = proof_of(reader, reader.find(exchange), whole, rules)

@@ -66,7 +66,7 @@ def _show_exchange(
 ) -> None:
     import msgspec
 
-    from ...proxy.diagnosis.sent_on import sources_of
+    from ...proxy.diagnosis.stored import sources_of
     from ...proxy.ledger.reader import open_ledger
     from ...proxy.reporting.terminal import make_console, printable
     from ...proxy.wording import counts_line

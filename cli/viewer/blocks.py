@@ -1,23 +1,54 @@
-"""Make a block of the page from each thing that was said, with its code, edits and hits marked."""
+"""Make the blocks and snippets of a page: texts with their code, edits and hits marked."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...integrity.diff.words import word_diff
 from ...integrity.edits import Mark
+from ...integrity.errors import InputError
+from ...integrity.evidence.passages import opened
+from ...integrity.jsontext.node import Node
+from ...integrity.jsontext.pointers import pointer
+from ...integrity.jsontext.values import parse_if_json
 from ...integrity.redaction.credentials import SECRET
+from ...integrity.restoring.offline import spellings_of
+from ...integrity.rules.ranges import Range
+from ...integrity.rules.rule import Rule
 from ...integrity.spans import find_spans
 from ...proxy.diagnosis.said import Said
-from ...proxy.ledger.records import Record
-from .hits import Places
-from .marking import Marking, Run, right_to_left_lines, runs_of
+from ...proxy.ledger.needles import places_in_any_case
+from ...proxy.ledger.reader import Reader
+from ...proxy.ledger.records import Record, TapRecord
 
+_MAY_BE_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MOST_UNFOLDED_LINES, _MOST_UNFOLDED_CHARS = 16, 2_000
 _PREVIEW_LINES, _PREVIEW_CHARS = 5, 500
 _LONGEST_WITH_SPANS = 200_000
 """Finding the code in a longer text would hold up the page for seconds."""
+
+Places = Callable[[str], Iterator[Range]]
+_CHARS_BEFORE, _CHARS_AFTER = 50, 90
+
+
+class Marking(NamedTuple):
+    start: int
+    end: int
+
+    style: str
+    """This is a class of the style sheet."""
+
+    title: str = ""
+
+
+class Run(NamedTuple):
+    text: str
+    styles: tuple[str, ...] = ()
+    title: str = ""
 
 
 class Block(NamedTuple):
@@ -37,6 +68,12 @@ class Block(NamedTuple):
     def is_wanted(self) -> bool:
         """Such a block is never folded."""
         return any("hit" in run.styles or "misquote" in run.styles for run in self.runs)
+
+
+class Snippet(NamedTuple):
+    tap: TapRecord
+    pointer: str
+    runs: list[Run]
 
 
 def request_blocks(said: Iterable[Said], record: Record, hits: Places | None = None) -> list[Block]:
@@ -65,6 +102,54 @@ def differing(before: str | None, after: str | None) -> list[list[Run] | None]:
         None if text is None else runs_of(text, [*_unshared(words), *_directions(text, [])])
         for text, words in zip((before, after), sides, strict=True)
     ]
+
+
+def places_asked_for(query: Mapping[str, str], rules: Sequence[Rule]) -> Places | None:
+    text = query.get("text", "").strip()
+    return places_in_any_case(spellings_of(text, rules)) if text else None
+
+
+def snippet_of(reader: Reader, record: Record, places: Places) -> Snippet | None:
+    """The client's side is tried first, and the newest text first, since a history is resent."""
+    by_side = sorted(record.taps, key=lambda tap: (tap.tap != "client", tap.direction == "request"))
+    for tap in by_side:
+        with suppress(InputError, RecursionError):
+            for place, text in _newest_first(reader.body(tap.searched).decode(errors="replace")):
+                if hit := next(places(text), None):
+                    return Snippet(tap, place, _around(text, *hit))
+    return None
+
+
+def runs_of(text: str, markings: Iterable[Marking]) -> list[Run]:
+    """A marking of no characters becomes a run of no text, in its place."""
+    opening, closing = defaultdict[int, list[Marking]](list), defaultdict[int, list[Marking]](list)
+    for marking in markings:
+        if marking.end <= len(text):
+            opening[marking.start].append(marking)
+            closing[marking.end].append(marking)
+    runs, active = list[Run](), list[Marking]()
+    for start, end in pairwise([*sorted({0, len(text), *opening, *closing}), len(text)]):
+        runs += [Run("", (m.style,), m.title) for m in opening[start] if m.end == start]
+        active = [m for m in active + opening[start] if m.end > start]
+        # Half of a CRLF would be shown as a stray control code.
+        piece = text[start:end].removesuffix("\r" if text[end : end + 1] == "\n" else "")
+        if piece:
+            styles = tuple(dict.fromkeys(marking.style for marking in active))
+            runs.append(Run(piece, styles, "; ".join(m.title for m in active if m.title)))
+    return runs
+
+
+def right_to_left_lines(text: str) -> Iterator[int]:
+    """Yield the start of each line most of whose words are written from right to left.
+
+    A browser goes by a line's first letter, which is wrong for one that opens with a Latin name.
+    """
+    start = 0
+    for line in text.split("\n") if _MAY_BE_RIGHT_TO_LEFT.search(text) else ():
+        kinds = Counter(unicodedata.bidirectional(word[0]) for word in re.findall(r"\w+", line))
+        if kinds["R"] + kinds["AL"] > kinds["L"]:
+            yield start
+        start += len(line) + 1
 
 
 def _block(said: Said, markings: list[Marking], edited_by: list[str]) -> Block:
@@ -125,3 +210,17 @@ def _directions(text: str, code: list[Marking]) -> Iterator[Marking]:
     for start in right_to_left_lines(text):
         if not any(span.start <= start < span.end for span in code):
             yield Marking(start, start, "right-to-left")
+
+
+def _newest_first(body: str) -> Iterator[tuple[str, str]]:
+    """The body as it is spelled comes last, for a hit in a number or in a field's name."""
+    for string in reversed(list(Node(parse_if_json(body)).strings())):
+        yield from ((pointer(string.path), text) for _, text in opened(string))
+    yield "", body
+
+
+def _around(text: str, start: int, end: int) -> list[Run]:
+    first, last = max(start - _CHARS_BEFORE, 0), end + _CHARS_AFTER
+    lead, trail = "…" if first else "", "…" if last < len(text) else ""
+    shift = len(lead) - first
+    return runs_of(lead + text[first:last] + trail, [Marking(start + shift, end + shift, "hit")])

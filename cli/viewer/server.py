@@ -1,22 +1,35 @@
-"""Serve the pages on loopback, under a path that only the user who started it knows."""
+"""Serve the pages on loopback, under a path that only the user who started it knows.
+
+Whatever came from the ledger stays text in them.
+"""
 
 import asyncio
 import hmac
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
+from urllib.parse import urlencode
 
+import jinja2
 from aiohttp import web
 
 from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
+from ...integrity.verdicts import Verdict
 from ...proxy.config.addresses import Address, is_loopback
-from ...proxy.config.locations import default_store
+from ...proxy.config.locations import default_store, shown
 from ...proxy.config.settings import Config, Limits
 from ...proxy.launch.serve import stop_signal
 from ...proxy.ledger.reader import open_ledger
+from ...proxy.reporting.terminal import printable
 from ...proxy.server.listener import listen
-from .rendering import Renderer
+from ...proxy.times import local_time
+from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
+from ..views import records
+from ..views.advice import advice
+from ..views.conversation import revisions_line
+from .blocks import differing
+from .pages import FILTERS, PAGES
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self';"
@@ -27,6 +40,29 @@ _HEADERS = {
 }
 _LONGEST_URL = 4 * 1024 * 1024
 """A browser sends no more than this, so a page can answer whatever was pasted into a form."""
+
+_WORDING = (
+    *(records.called, records.remarks, records.warnings, records.conversation_name),
+    *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
+    *(advice, counts_line, details_of, path_of, quotes_of, some, revisions_line, local_time),
+)
+"""The pages use the same words as the terminal does."""
+
+
+async def view(
+    store: str | None, rules: Sequence[Rule], address: Address, opened: Callable[[str], None]
+) -> None:
+    if not is_loopback(address.host):
+        raise InputError("--listen: the viewer listens only on loopback; reach it through ssh -L")
+    # A fault in the ledger is better reported here than on a page.
+    with open_ledger(store):
+        viewer = Viewer(store or default_store(), rules)
+    stopping = stop_signal()
+    async with listen(
+        address, viewer.handle, Config(limits=Limits(header_bytes=_LONGEST_URL))
+    ) as url:
+        opened(f"{url}/{viewer.token}/")
+        await stopping.wait()
 
 
 class Viewer:
@@ -53,17 +89,48 @@ class Viewer:
         return reply
 
 
-async def view(
-    store: str | None, rules: Sequence[Rule], address: Address, opened: Callable[[str], None]
-) -> None:
-    if not is_loopback(address.host):
-        raise InputError("--listen: the viewer listens only on loopback; reach it through ssh -L")
-    # A fault in the ledger is better reported here than on a page.
-    with open_ledger(store):
-        viewer = Viewer(store or default_store(), rules)
-    stopping = stop_signal()
-    async with listen(
-        address, viewer.handle, Config(limits=Limits(header_bytes=_LONGEST_URL))
-    ) as url:
-        opened(f"{url}/{viewer.token}/")
-        await stopping.wait()
+class Renderer:
+    def __init__(self, store: str, rules: Sequence[Rule], root: str) -> None:
+        self._store, self._rules, self._root = store, rules, root
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__),
+            autoescape=True,
+            finalize=_as_text,
+            undefined=jinja2.StrictUndefined,
+        )
+        self._templates.filters |= {function.__name__: function for function in _WORDING}
+        self._templates.globals |= {
+            "link": self._link,
+            "differing": differing,
+            "store": shown(store),
+            "verdicts": list(Verdict),
+            "sent_on_means": records.SENT_ON_MEANS,
+        }
+
+    def render(self, name: str, query: Mapping[str, str]) -> tuple[int, str]:
+        """Return the status and the page."""
+        query = {key: value.replace("\0", "") for key, value in query.items()}
+        is_filtered = not query.keys().isdisjoint([*FILTERS, "before"])
+        name = name or ("exchanges" if is_filtered else "front")
+        try:
+            if name not in PAGES:
+                raise InputError("there is no such page")
+            with open_ledger(self._store) as reader:
+                values = PAGES[name](reader, query, self._rules)
+        except InputError as error:
+            page = self._templates.get_template("problem.html")
+            return 404, page.render(problem=str(error), damage=())
+        return 200, self._templates.get_template(f"{name}.html").render(
+            values, damage=reader.damage
+        )
+
+    def _link(self, page: str = "", **query: object) -> str:
+        given = urlencode({k: v for k, v in query.items() if v}, errors="replace")
+        return f"{self._root}{page}?{given}".removesuffix("?")
+
+
+def _as_text(value: object) -> object:
+    """A character that would hide or reorder the text around it is spelled out."""
+    if type(value) is str:
+        return "\n".join(map(printable, value.replace("\r\n", "\n").split("\n")))
+    return "" if value is None else value

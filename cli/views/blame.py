@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from ...integrity.evidence.causes import Cause, Origin
-from ...proxy.diagnosis.blame.report import explanation, nearest, note, sentence, stops
-from ...proxy.diagnosis.blame.search import Appearance, Blame
+from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence, stops
+from ...proxy.diagnosis.blame_search import Appearance, Blame
 from ...proxy.reporting.terminal import make_console, printable
 from ...proxy.times import local_time
 from .records import command, conversation_name, summary_line

@@ -24,7 +24,7 @@ from ...integrity.jsontext.pointers import pointer
 from ...integrity.jsontext.values import Json, as_object, parse_if_json, spell
 from ..ledger.reader import Reader
 from ..ledger.records import Record
-from .tap_texts import stored_body
+from .stored import stored_body
 
 
 class Said(NamedTuple):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from hopdiff.cli.viewer.rendering import Renderer
+from hopdiff.cli.viewer.server import Renderer
 from hopdiff.proxy.config.settings import LedgerSettings
 from support.agent_runs import AgentRun, call, result
 from support.bodies import ask

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ....integrity.evidence.causes import Cause, best_sighting
-from ....integrity.evidence.passages import Passage, readings
-from ....integrity.evidence.quotes import ALIKE, Quote, nearest_line
-from ....integrity.redaction.credentials import without_secrets
-from ....integrity.verdicts import Verdict
-from ...exchange import HOP_WORDS
-from .search import Appearance, Blame
+from ...integrity.evidence.causes import Cause, best_sighting
+from ...integrity.evidence.passages import Passage, readings
+from ...integrity.evidence.quotes import ALIKE, Quote, nearest_line
+from ...integrity.redaction.credentials import without_secrets
+from ...integrity.verdicts import Verdict
+from ..exchange import HOP_WORDS
+from .blame_search import Appearance, Blame
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _NO_BODIES = "ledger.bodies was off"

@@ -1,1 +1,0 @@
-"""Each page has a function `values`, which reads what its template of the same name shows."""

@@ -1,0 +1,248 @@
+"""Say which conversation an exchange belongs to.
+
+A client's own word for it comes first. Without that, a request belongs with the exchange whose
+reply its history holds. A new conversation is named after its first turn, so that replicas agree on
+the name without asking each other. If that name is taken, it gets its first exchange's id.
+
+Clients move cache marks, change their system prompt and drop old messages, so a turn is known by
+keys that are made of what was said, and not of bytes. Ledgers keep those keys. Only the two ends of
+a history are read, however long it is, and a message is read once however often it is sent.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from ...integrity.cache import Cache
+from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
+from ...integrity.jsontext.pieces import Run, small_values
+from ...integrity.redaction.credentials import safe_label
+from ..http.headers import CONVERSATION, AnyHeaders
+
+_NAMING_HEADERS = (
+    CONVERSATION,
+    "X-Claude-Code-Session-Id",
+    "Thread-Id",
+    "Session-Id",
+    "Session_id",
+    "X-Session-Id",
+)
+_LONGEST_NAME = 200
+_FIRST_MESSAGES = 4
+_LAST_MESSAGES = 40
+_MOST_REPLIES = 6
+"""The reply that a request continues is nearly always its newest that is not very short.
+
+One that is further back counts only if this proxy has met it before.
+"""
+
+_SHORTEST_TELLING_REPLY = 40
+"""A client may put a short reply, such as "Ok.", into a history by itself."""
+
+_MOST_CHARS = 1_000
+_LARGEST_MESSAGE = 1024 * 1024
+_SPACES = b" \t\n\r\v\f"
+_NO_TRANSCRIPT = Transcript()
+
+
+def name_in(headers: AnyHeaders, keys: Sequence[str]) -> str:
+    names = (headers.get(header, "").strip() for header in _NAMING_HEADERS)
+    return as_name(next(filter(None, names), ""), keys)
+
+
+def as_name(text: str, keys: Sequence[str]) -> str:
+    """A name that is too long, or that may be a credential, is known by its digest."""
+    if not text or (len(text) <= _LONGEST_NAME and safe_label(text, keys) == text):
+        return text
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+class Gist(NamedTuple):
+    """This is what the keys need of one speaker's parts in a message."""
+
+    speaker: Speaker
+
+    words: bytes
+    """For a user this digests the last part. For the assistant it is the prose, without spaces."""
+
+    calls: bytes = b""
+
+    opening: str = ""
+    """This digests all of a user's parts."""
+
+
+_NO_QUESTION = Gist(Speaker.USER, b"")
+
+
+class Gists:
+    def __init__(self, capacity: int) -> None:
+        self._known = Cache[Sequence[Gist]](capacity)
+
+    def of(
+        self, endpoint: Endpoint, body: bytes, messages: Run, index: int, if_known: bool
+    ) -> Sequence[Gist] | None:
+        key = endpoint, messages.keys[index]
+        if (gists := self._known.get(key)) is None and not if_known:
+            gists = _gists_in(endpoint.read_piece(body, messages, index))
+            self._known.add(key, gists, 1 + sum([len(gist.words) for gist in gists]) // 200)
+        return gists
+
+
+class History:
+    def __init__(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], gists: Gists) -> None:
+        self._endpoint, self._body, self._gists = endpoint, body, gists
+        path = endpoint.dialect.history_path
+        self._messages = next((run for run in runs if run.is_list and run.path == path), None)
+        self._read: dict[int, Sequence[Gist]] = {}
+        self._rest = _NO_TRANSCRIPT
+        """This is all but the list of messages, where that has anything to say."""
+
+        places = range(len(self._messages.byte_starts) if self._messages else 0)
+        if endpoint.dialect.keeps_history or self._messages is None:
+            self._rest = endpoint.transcript(small_values(body, runs), "request")
+            self._read[-1], places = _gists_in(self._rest), range(-1, len(places))
+        self._newest_first = places[-_LAST_MESSAGES:][::-1]
+        self.opening = self._users_gist(places[:_FIRST_MESSAGES], 0).opening
+        """This digests the user's first turn. It is empty if there is none."""
+
+    @property
+    def stored_conversation(self) -> str:
+        return self._rest.stored_conversation
+
+    @property
+    def is_kept_elsewhere(self) -> bool:
+        return bool(self._rest.previous_reply)
+
+    def keys_of_earlier_turns(self) -> Iterator[str]:
+        """The newest turn comes first."""
+        if self._rest.previous_reply:
+            yield _reply_id_key(self._rest.previous_reply)
+        reply, replies, has_read_enough = list[Gist](), 0, False
+        for index in self._newest_first:
+            gists = self._at(index, if_known=has_read_enough)
+            if gists is None or replies == _MOST_REPLIES:
+                return
+            for gist in reversed(gists):
+                if gist.speaker is Speaker.ASSISTANT:
+                    reply.insert(0, gist)
+                elif reply:
+                    yield from self._keys_of(gist.words, reply)
+                    has_read_enough |= _is_telling(reply)
+                    reply, replies = [], replies + 1
+
+    def keys_with(self, reply: Transcript) -> list[str]:
+        """Return the keys that a request which continues this exchange will have."""
+        question = self._users_gist(self._newest_first, -1).words
+        keys = self._keys_of(question, [_answer([part for _, part in reply.parts()])])
+        is_kept = self._endpoint.dialect.keeps_history and reply.reply_id
+        return [*keys, _reply_id_key(reply.reply_id)] if is_kept else keys
+
+    def _keys_of(self, question: bytes, reply: Sequence[Gist]) -> list[str]:
+        """A client may rewrite an old question, or respell an old answer, but seldom both."""
+        prose = _ends(b"".join([gist.words for gist in reply]))
+        answer = b"".join([prose, *[gist.calls for gist in reply]])
+        keys = [xxh3_64_hexdigest(b"both %b %b" % (question, answer))]
+        if len(answer) >= _SHORTEST_TELLING_REPLY:
+            keys.append(xxh3_64_hexdigest(b"answer %b" % answer))
+        return [*keys, xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))]
+
+    def _users_gist(self, indexes: range, which: int) -> Gist:
+        """Of the first message that has any of a user's, return the first or the last."""
+        for index in indexes:
+            if gists := [one for one in self._at(index) or () if one.speaker is Speaker.USER]:
+                return gists[which]
+        return _NO_QUESTION
+
+    def _at(self, index: int, if_known: bool = False) -> Sequence[Gist] | None:
+        if (gists := self._read.get(index)) is None and self._messages:
+            start, end = self._messages.byte_starts[index], self._messages.byte_ends[index]
+            is_small = end - start <= _LARGEST_MESSAGE
+            gists = (
+                self._gists.of(self._endpoint, self._body, self._messages, index, if_known)
+                if is_small
+                else ()
+            )
+            if gists is not None:
+                self._read[index] = gists
+        return gists
+
+
+class _Claim(NamedTuple):
+    conversation: str
+
+    is_shared: bool = False
+    """Another conversation had the same turn, so this is only the newer of the two."""
+
+
+class ConversationIds:
+    def __init__(self, capacity: int) -> None:
+        self._claims = Cache[_Claim](capacity)
+        self._taken = Cache[bool](capacity)
+        self.gists = Gists(capacity)
+
+    def continued_by(self, history: History) -> str | None:
+        doubtful = None
+        for key in history.keys_of_earlier_turns():
+            if (claim := self._claims.get(key)) and not claim.is_shared:
+                return claim.conversation
+            doubtful = doubtful or claim
+        return doubtful.conversation if doubtful else None
+
+    def take(self, name: str) -> bool:
+        """Say whether the name was free."""
+        if not name or self._taken.get(name):
+            return False
+        self._taken.replace(name, True)
+        return True
+
+    def give_back(self, name: str) -> None:
+        """A first request that failed will be tried again, and should get the same name."""
+        self._taken.replace(name, False)
+
+    def remember(self, conversation: str, keys: Iterable[str]) -> None:
+        self.take(conversation)
+        own = _Claim(conversation)
+        for key in keys:
+            if not self._claims.add(key, own) and self._claims.get(key) != own:
+                self._claims.replace(key, _Claim(conversation, is_shared=True))
+
+
+def _is_telling(reply: Sequence[Gist]) -> bool:
+    return any(gist.calls or len(gist.words) >= _SHORTEST_TELLING_REPLY for gist in reply)
+
+
+def _gists_in(transcript: Transcript) -> list[Gist]:
+    turns = (turn for turn in transcript.turns if turn.parts and turn.speaker is not Speaker.SYSTEM)
+    return [(_question if t.speaker is Speaker.USER else _answer)(t.parts) for t in turns]
+
+
+def _question(parts: Sequence[Part]) -> Gist:
+    said = [_squeezed("".join([string.text for string in part.said()])) for part in parts]
+    opening = xxh3_64_hexdigest(b"\0".join([b"opening", *said]))
+    return Gist(Speaker.USER, xxh3_64_hexdigest(said[-1]).encode(), opening=opening)
+
+
+def _answer(parts: Sequence[Part]) -> Gist:
+    prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
+    calls = "".join([part.id or part.name.text for part in parts if isinstance(part, ToolCall)])
+    return Gist(Speaker.ASSISTANT, _squeezed(prose), calls.encode(errors="replace"))
+
+
+def _squeezed(text: str) -> bytes:
+    text = text.strip()
+    ends = (
+        text if len(text) <= 8 * _MOST_CHARS else text[: 4 * _MOST_CHARS] + text[-4 * _MOST_CHARS :]
+    )
+    return _ends(ends.encode(errors="replace").translate(None, _SPACES))
+
+
+def _ends(text: bytes) -> bytes:
+    """Of a long text, the two ends are enough to know it by."""
+    return text if len(text) <= 2 * _MOST_CHARS else text[:_MOST_CHARS] + text[-_MOST_CHARS:]
+
+
+def _reply_id_key(reply_id: str) -> str:
+    return xxh3_64_hexdigest(b"reply id %b" % reply_id.encode(errors="replace"))
