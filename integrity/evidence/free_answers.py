@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -68,6 +69,10 @@ class _QuotedLine:
     """It is only a part of that line, in a block where a whole line is due."""
 
     calls_the_source: bool = False
+
+    @cached_property
+    def code(self) -> str:
+        return code_of(self.text) or self.text
 
     @property
     def is_real(self) -> bool:
@@ -135,7 +140,7 @@ def _look_for(quoted: Quoted, lines: list[_QuotedLine], name: str, index: LineIn
 def _look_for_line(
     line: _QuotedLine, name: str, index: LineIndex, expected: int | None, may_be_cut: bool
 ) -> None:
-    code = code_of(line.text) or line.text
+    code = line.code
     if place := index.find(Quote(line.text), _HONEST, expected):
         line.file, line.real = name, _compared(code, index, place.line)
         is_all_code = squeezed(code) == squeezed(code_of(line.real.text))
@@ -197,7 +202,7 @@ def _judged(
     is_claimed = quoted.stance is Stance.CLAIMED or (is_numbered and quoted.stance is Stance.SHOWN)
     is_among_real = any(line.is_real for line in lines)
     for line in lines:
-        code, is_alike = code_of(line.text), line.real.likeness >= ALIKE or line.is_close
+        code, is_alike = line.code, line.real.likeness >= ALIKE or line.is_close
         if line.is_real:
             shown.update([line.real.text] if line.is_close else ())
             yield line, AnswerOutcome.UNSURE if line.is_cut else AnswerOutcome.CLEAN
@@ -227,15 +232,15 @@ def _is_knocked_out(line: _QuotedLine, quoted: Quoted, is_among_real: bool) -> b
     """Proposals remove words too. But they leave no hole, and they say which word is to go."""
     if not line.lost or quoted.stance is Stance.DRAFT:
         return False
-    if has_a_hole(code_of(line.text), code_of(line.real.text)):
+    if has_a_hole(line.code, code_of(line.real.text)):
         return True
     return is_among_real and not is_named_in(line.lost, quoted.prose)
 
 
 def _is_no_line_of_source(line: _QuotedLine, quoted: Quoted) -> bool:
     """A command, a sample call and a scrap of an expression claim nothing."""
-    words = len(WORD.findall(code := code_of(line.text)))
-    is_a_scrap = words < 2 or (words == 2 and line.real.likeness < ALIKE and "(" not in code)
+    words = len(WORD.findall(line.code))
+    is_a_scrap = words < 2 or (words == 2 and line.real.likeness < ALIKE and "(" not in line.code)
     return quoted.stance is Stance.DRAFT or line.calls_the_source or is_a_scrap
 
 

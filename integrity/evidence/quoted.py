@@ -74,6 +74,7 @@ _HAS_SYNTAX = r"(?=[^\n`]{0,200}?(?:\w ?[(=\[]|\w\.\w))"
 _INLINE = re.compile(
     r"(?<=:\n\n)(?P<indented>(?:(?: {4}|\t)(?![ \t]*+(?:[-*>] |\d+\. ))[^\n`]++(?:\n|\Z))++)"
     r"|(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
+    rf"|\"(?:{'|'.join(_QUOTE_FIELDS)})\": *+(?P<field>\"(?:[^\"\\\n]|\\.){{1,2000}}+\")"
     r"|<code>(?P<tagged>[^\n<]{1,1000})</code>"
     rf"|(?<!\S)[\"“](?P<quoted>{_HAS_SYNTAX}[^\n`\"”]{{3,200}}?[;{{)]"
     r"|[\w.\[\]]{1,80} [-+*/:]?= [^\n`\"”]{1,200})[\"”]"
@@ -107,6 +108,9 @@ class _CodePiece(NamedTuple):
     text: str
     language: str = ""
     is_block: bool = False
+
+    is_a_field: bool = False
+    """It is the quote of a finding, in JSON that is cut short or stands amid prose."""
 
 
 def quotes_in(reply: Transcript) -> Iterator[Quoted]:
@@ -202,7 +206,8 @@ def _in_code(piece: _CodePiece, is_introduced: bool, prose: str) -> Iterable[Quo
 
 
 def _is_introduced(piece: _CodePiece, text: str, has_source_column: bool) -> bool:
-    if piece.language.isdigit():  # An editor's citation opens with its lines, as in `12:14:a.py`.
+    # An editor's citation opens with its lines, as in `12:14:a.py`.
+    if piece.is_a_field or piece.language.isdigit():
         return True
     lead = text[max(piece.char_start - _LEAD_CHARS, 0) : piece.char_start]
     # Code on a line of its own is introduced by the sentence before that line.
@@ -225,6 +230,8 @@ def _pieces(text: str) -> Iterator[_CodePiece]:
             code = found[found.lastgroup]
             if found["indented"]:
                 yield _CodePiece(*found.span(), textwrap.dedent(code), is_block=True)
+            elif found["field"]:
+                yield _CodePiece(*found.span(), string_literals(code)[0], is_a_field=True)
             elif not BARE_NAME.fullmatch(code):  # A name says nothing of a line.
                 is_set_off = found["set_off"] or found["cited"]
                 begins = found.start(found.lastgroup) if is_set_off else found.start()

@@ -46,6 +46,7 @@ def test_few_honest_answers_are_accused_and_few_fabricated_ones_pass(name):
         ("On line 6 you call `{}`.", "fabricated"),
         ("`a.py:6`: `{}`", "fabricated"),
         ("`{}` on line 6 is slow.", "fabricated"),
+        ('{{"line": 6, "quote": "{}", "claim": "It is cut sho', "fabricated"),
         ("You wrote:\n```\n{}\n```", "fabricated"),
         ("**Current:**\n```\n{}\n```", "fabricated"),
         ("```\n6 | {}\n```", "fabricated"),
@@ -81,8 +82,9 @@ def test_a_lost_word_is_accused_unless_its_removal_may_be_a_proposal(answer, out
     assert check(answer).outcome == outcome
 
 
-def test_a_statement_like_no_line_is_unsure_and_no_near_miss():
-    assert check("It blocks in `time.sleep(0.5)`.")[:2] == ("unsure", False)
+@pytest.mark.parametrize("code", ["time.sleep(0.5)", "# wait for a while"])
+def test_a_line_like_no_other_is_unsure_and_no_near_miss(code):
+    assert check(f"It blocks at `{code}`.")[:2] == ("unsure", False)
 
 
 def test_a_ruling_names_the_file_and_the_line_or_else_the_nearest():
