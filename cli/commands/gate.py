@@ -43,7 +43,7 @@ def gate(
       hopdiff gate examples/findings.json --root examples --match trimmed
     """
     from ...ab_runs.atomic_files import indented_json
-    from ...ab_runs.sarif import sarif
+    from ...ab_runs.report_formats import sarif
     from ...ab_runs.source_tree import SourceTree
     from ...integrity.errors import errors_from
     from ...integrity.evidence.findings import read_findings

@@ -10,11 +10,11 @@ from rich.text import Text
 from ...integrity.evidence.citations import Citations
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import CAVEAT, Ruling
-from ...integrity.redaction.credentials import without_secrets
+from ...integrity.redaction import without_secrets
 from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
 
 if TYPE_CHECKING:
-    from ...ab_runs.probe.scorecard import Scorecard
+    from ...ab_runs.probe import Scorecard
     from ...ab_runs.source_tree import Sweep
 
 

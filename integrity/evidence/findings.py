@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ..errors import Unreadable
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json, as_object, not_json, parse_at
+from ..jsontext.values import Json, as_object, not_json, parse_at, well_formed
 
 _SUPERSEDES = re.compile(
     r"(?i)\b(?:final|revised|corrected|updated|actual)(?:\W*:| (?:answer|findings?|json|version"

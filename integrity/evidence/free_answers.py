@@ -16,7 +16,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from ..margins import read_copied
-from ..redaction.credentials import without_secrets
+from ..redaction import without_secrets
 from .findings import Finding
 from .gate import Ruling
 from .quoted import BARE_NAME, Quoted, Stance

@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from ..redaction.credentials import without_secrets
+from ..redaction import without_secrets
 from .findings import Finding
 from .quotes import COPIED, Liberty, LineIndex, Match, Quote, QuotePlace
 

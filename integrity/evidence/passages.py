@@ -14,12 +14,11 @@ from typing import NamedTuple
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
 from ..dialects.transcript import Media, Transcript
-from ..jsontext.node import Node
+from ..jsontext.node import Node, pointer
 from ..jsontext.pieces import Run
-from ..jsontext.pointers import pointer
 from ..jsontext.values import parse_if_json
 from ..margins import plain_lines, without_margin
-from ..redaction.credentials import is_credential_field, is_distinctive, secret_edits
+from ..redaction import is_credential_field, is_distinctive, secret_edits
 from .quotes import COPIED, LineIndex, Quote, QuotePlace
 
 _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")

@@ -17,7 +17,7 @@ from ...integrity.evidence.passages import RequestReader, SentLines
 from ...integrity.evidence.quoted import Quoted, quotes_in
 from ...integrity.evidence.slips import Echo, echoes_in, may_be_meant
 from ...integrity.evidence.suspicion import Cases, Evidence
-from ...integrity.redaction.credentials import SECRET, safe_label
+from ...integrity.redaction import SECRET, safe_label
 from ...integrity.rules.stand_ins import ANY_STAND_IN
 from ...integrity.verdicts import Verdict
 from ..alerts import Alert
