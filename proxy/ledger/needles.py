@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import re2
 
-from ...integrity.evidence.quotes import Quote
+from ...integrity.evidence.quotes import QUOTATION_MARKS, Quote
 from ...integrity.rules.ranges import Range
 
 _MOST_CHARS = 200
@@ -111,7 +111,12 @@ def _finder(search: _Search, text: bytes) -> Callable[[int], int]:
 
 def _spaced_anyhow(line: str) -> str:
     tokens = re.findall(rf"{_WORD.pattern}|\S", line[:_MOST_CHARS])
-    return _GAP.join(token if _WORD.match(token) else _spelled(token) for token in tokens)
+    return _GAP.join(token if _WORD.match(token) else _sign(token) for token in tokens)
+
+
+def _sign(char: str) -> str:
+    """A quote may have another kind of quotation mark than its source."""
+    return _spelled(*QUOTATION_MARKS) if char in QUOTATION_MARKS else _spelled(char)
 
 
 def _with_edges(line: str, quote: Quote) -> str:

@@ -63,6 +63,11 @@ def test_a_piece_that_only_has_a_quotes_words_is_passed_over(quote, text):
 
 
 @pytest.mark.parametrize("encoded", ENCODERS)
+def test_a_quote_is_found_with_another_kind_of_quotation_mark(encoded):
+    assert finds(may_carry(Quote("const name = 'bob';")), encoded('const name = "bob";'))
+
+
+@pytest.mark.parametrize("encoded", ENCODERS)
 @pytest.mark.parametrize(
     ("typed", "stored"),
     [
