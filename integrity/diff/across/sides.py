@@ -214,8 +214,9 @@ def _entries_of(transcript: Transcript) -> Entries:
             if entries.signatures and entries.signatures[-1].position == position - 1:
                 entries.signatures[-1].call = entry
         elif isinstance(part, ToolResult):
-            # To a server, a result with neither an id nor a name answers no call.
-            entry.call = calls.get(id(call)) if part.call_id or part.name.text else None
+            # To a server, a result with no id answers only a call of the name that it gives.
+            if call and (part.call_id or part.name.text == call.name.text):
+                entry.call = calls[id(call)]
             for inner in part.content:
                 if isinstance(inner, Media | Other | Citation):
                     _file(replace(entry, part=inner, value=inner.node.value), entries)

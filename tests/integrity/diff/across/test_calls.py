@@ -214,3 +214,9 @@ def test_a_result_that_names_no_call_answers_none():
     assert found(with_ids("a", ["one"]), received, (CHAT, GEMINI)) == [
         "corrupted: call answered changed at /messages/1"
     ]
+
+
+def test_the_result_of_a_hosted_tool_needs_no_id_and_no_name():
+    code = {"executableCode": {"language": "PYTHON", "code": "print(1)"}}
+    sent = contents(("model", [code, {"codeExecutionResult": {"output": "1"}}, {"text": "One."}]))
+    assert compared(sent, turns(("assistant", "One.")), (GEMINI, CHAT)).verdict == "altered"
