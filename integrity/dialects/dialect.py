@@ -16,7 +16,7 @@ from .framing import Framer, ServerSentEvents, Spelling
 from .shape import Shape
 from .streams import Assembly, Deltas, Flaw
 from .transcript import Signer, Transcript
-from .writing import Prompt, ReplyScript, ScriptedEvent
+from .writing import ApiWriter
 
 Direction = Literal["request", "response"]
 
@@ -164,53 +164,6 @@ class Place(Enum):
 
 
 USUAL_PLACES = frozenset({Place.CITATIONS, Place.FILES, Place.SIGNATURES, Place.TURNS})
-
-
-class ApiWriter(NamedTuple):
-    """These functions write an API's requests, replies and errors.
-
-    hopdiff needs them to call a model, to play a model in `probe`, and to refuse a request.
-    """
-
-    path: Callable[[str, bool], str]
-    """It takes the model and whether to stream, and gives the path below the SDK's base URL."""
-
-    request: Callable[[Prompt], dict[str, Json]]
-
-    with_settings: Callable[[dict[str, Json], str, Mapping[str, Json], bool], dict[str, Json]]
-    """It gives a request its model, its sampling settings and whether to stream.
-
-    `max_tokens`, `top_p` and `top_k` get the API's own names. Other keys go as they are.
-    """
-
-    reply: Callable[[ReplyScript], Json]
-    events: Callable[[ReplyScript], Iterable[ScriptedEvent]]
-
-    error: Callable[[int, str, str], Json]
-    """It takes a status, a short code and a message, and gives the body of an error."""
-
-    error_headers: Callable[[int], Mapping[str, str]] = lambda status: {}
-
-    error_event: Callable[[Json], ScriptedEvent] = lambda body: (body.get("type"), body)
-    """It makes, of an error's body, the event that ends a stream and that no client retries."""
-
-    needs_token_cap: bool = False
-    """This is true if the API refuses a request that has no limit on its answer."""
-
-    standing_alone: Callable[[dict[str, Json], Sequence[tuple[Json, Json]]], dict[str, Json]] = (
-        lambda request, earlier: request
-    )
-    """It makes a recorded request safe to replay, so that it adds to no stored conversation.
-
-    Its second argument is the earlier requests and replies that the server had kept. They are
-    written into the request, which then no longer depends on the server's copy.
-    """
-
-    mended: Callable[[dict[str, Json], str], dict[str, Json] | None] = lambda request, error: None
-    """Given a refused request and its error, it returns a corrected one to retry, or None."""
-
-    retry_delay: Callable[[Node], float] = lambda error: 0
-    """It finds the seconds to wait, where an API gives them in its error and not in a header."""
 
 
 class GenAiNames(NamedTuple):

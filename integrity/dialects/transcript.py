@@ -11,7 +11,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -70,6 +70,11 @@ class Setting(StrEnum):
 
     OUTPUT_FORMAT = "output_format"
     """This is "text" or "json"."""
+
+
+def own_names(*settings: Setting) -> dict[Setting, str]:
+    """Name the settings that an API calls what they are called here."""
+    return {setting: setting.value for setting in settings}
 
 
 class ToolKind(Enum):
@@ -179,6 +184,10 @@ class Media(Part, frozen=True):
         return (in_url[1] if in_url else self.declared_type).partition(";")[0].lower()
 
     @property
+    def is_an_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+    @property
     def content(self) -> bytes | None:
         """Return its bytes, however they are encoded, or None if the payload only names them."""
         in_url = _DATA_URL.match(self.source)
@@ -251,6 +260,13 @@ class Tool(Part, frozen=True):
 
     keywords: Set[str] | None = None
     """If the schema may have only some of JSON Schema's keywords, these are they."""
+
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+def of_kind(kind: type[AnyPart], parts: Iterable[Part]) -> list[AnyPart]:
+    return [part for part in parts if isinstance(part, kind)]
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -369,8 +385,7 @@ class Transcript(msgspec.Struct, frozen=True):
     def media(self) -> Iterator[Media]:
         """Yield every image, sound and file, including those inside a tool's result."""
         for _, part in self.parts():
-            inner = part.content if isinstance(part, ToolResult) else [part]
-            yield from (one for one in inner if isinstance(one, Media))
+            yield from of_kind(Media, part.content if isinstance(part, ToolResult) else [part])
 
     @property
     def text(self) -> str:

@@ -1,16 +1,18 @@
 """What hopdiff itself says, in no API's form. Each API's writer gives it one.
 
 It asks with a prompt, which may be retold from another API's request, and it plays a model from a
-script.
+script. Both give a writer the parts of a transcript, in a plain form: a turn has its results, then
+its texts and media, and then its calls. Media are bare base64, or a reference that is a URL.
 """
 
 import base64
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, groupby
 from typing import NamedTuple
 
+from ..jsontext.node import ABSENT, Node
 from ..jsontext.values import Json, as_object, parse_if_json, spell
 from .transcript import (
     Document,
@@ -25,60 +27,25 @@ from .transcript import (
     ToolKind,
     ToolResult,
     Transcript,
+    Turn,
+    of_kind,
 )
 
+ScriptedEvent = tuple[str | None, Json]
+"""A name, if the API gives its events one, and the data."""
 
-class Attachment(NamedTuple):
-    media_type: str
-
-    data: str = ""
-    """These are its bytes in base64, unless only its `link` is known."""
-
-    link: str = ""
-
-    @property
-    def url(self) -> str:
-        return self.link or f"data:{self.media_type};base64,{self.data}"
-
-    @property
-    def is_an_image(self) -> bool:
-        return self.media_type.startswith("image/")
-
-
-class Call(NamedTuple):
-    id: str
-    name: str
-    arguments: Json
-
-
-class Result(NamedTuple):
-    call: Call
-    text: str
-    attachments: Sequence[Attachment] = ()
-    is_error: bool = False
-
-    @property
-    def content(self) -> list[str | Attachment]:
-        return [self.text, *self.attachments] if self.text else list(self.attachments)
-
-
-class Message(NamedTuple):
-    """Its results come first, then its content, and then its calls."""
-
-    speaker: Speaker
-    content: Sequence[str | Attachment] = ()
-    calls: Sequence[Call] = ()
-    results: Sequence[Result] = ()
-
-    @property
-    def only_text(self) -> str | None:
-        """Every server takes a bare string, so content with no attachment is sent as one."""
-        texts = [part for part in self.content if isinstance(part, str)]
-        return "\n\n".join(texts) if len(texts) == len(self.content) else None
+_IMAGE_TYPES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+}
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+_ONE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 class ToolUse(NamedTuple):
-    """A tool use is a call that the assistant made, and its result."""
+    """A call that the assistant made, with its result."""
 
     name: str
     arguments: Mapping[str, Json]
@@ -93,7 +60,7 @@ class OfferedTool(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompt:
-    turns: Sequence[str | ToolUse | Message]
+    turns: Sequence[str | ToolUse | Turn]
     """Texts alternate between user and assistant. Tool uses may follow a user's text."""
 
     system: str = ""
@@ -105,22 +72,26 @@ class Prompt:
     settings: Mapping[Setting, Json] = field(default_factory=dict)
     """A writer leaves out those that its API has no place for."""
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self) -> Iterator[Turn]:
         if self.system:
-            yield Message(Speaker.SYSTEM, [self.system])
+            yield Turn((), Speaker.SYSTEM, _texts(self.system))
         speakers = cycle([Speaker.USER, Speaker.ASSISTANT])
         for index, turn in enumerate(self.turns):
             if isinstance(turn, ToolUse):
-                call = Call(call_id(index), turn.name, dict(turn.arguments))
-                yield Message(Speaker.ASSISTANT, calls=[call])
-                yield Message(Speaker.USER, results=[Result(call, turn.result)])
+                call = _call(_call_id(index), turn.name, dict(turn.arguments))
+                result = ToolResult(ABSENT, call.id, _texts(turn.result), name=call.name)
+                yield Turn((), Speaker.ASSISTANT, [call])
+                yield Turn((), Speaker.USER, [result])
             else:
-                yield Message(next(speakers), [turn]) if isinstance(turn, str) else turn
+                yield (
+                    Turn((), next(speakers), [Text(Node(turn))]) if isinstance(turn, str) else turn
+                )
 
-    def with_system_gathered(self) -> tuple[str, list[Message]]:
-        """This serves an API that has one place for system text."""
-        system = (m.only_text or "" for m in self.messages() if m.speaker is Speaker.SYSTEM)
-        return "\n\n".join(system), [m for m in self.messages() if m.speaker is not Speaker.SYSTEM]
+    def with_system_gathered(self) -> tuple[str, list[Turn]]:
+        """Serve an API that has one place for system text."""
+        turns = list(self.messages())
+        system = [part for turn in turns if turn.speaker is Speaker.SYSTEM for part in turn.parts]
+        return joined_text(system), [turn for turn in turns if turn.speaker is not Speaker.SYSTEM]
 
     def named(self, names: Mapping[Setting, str]) -> dict[str, Json]:
         return {names[key]: value for key, value in self.settings.items() if key in names}
@@ -134,15 +105,6 @@ class Prompt:
     @property
     def asks_for_json(self) -> bool:
         return bool(self.schema) or self.settings.get(Setting.OUTPUT_FORMAT) == "json"
-
-
-def call_id(number: int) -> str:
-    """Mistral takes only nine letters or digits, and every other API takes those too."""
-    return f"call{number:05}"
-
-
-ScriptedEvent = tuple[str | None, Json]
-"""An event is a name, if the API gives it one, and its data."""
 
 
 class ScriptedCall(NamedTuple):
@@ -167,6 +129,72 @@ class ReplyScript:
     def ending(self, plain: str, with_tools: str, capped: str) -> str:
         return capped if self.hit_token_cap else with_tools if self.tool_calls else plain
 
+    def calls(self, id_prefix: str) -> list[ToolCall]:
+        return [_call(f"{id_prefix}{n}", *call) for n, call in enumerate(self.tool_calls)]
+
+    def parts(self, id_prefix: str) -> list[Part]:
+        return [*_texts(self.text), *self.calls(id_prefix)]
+
+
+class ApiWriter(NamedTuple):
+    """What hopdiff needs to call a model, to play a model in `probe`, and to refuse a request."""
+
+    path: Callable[[str, bool], str]
+    """Takes the model and whether to stream, and gives the path below the SDK's base URL."""
+
+    request: Callable[[Prompt], dict[str, Json]]
+
+    with_settings: Callable[[dict[str, Json], str, Mapping[str, Json], bool], dict[str, Json]]
+    """Gives a request its model, its sampling settings and whether to stream.
+
+    `max_tokens`, `top_p` and `top_k` get the API's own names. Other keys go as they are.
+    """
+
+    reply: Callable[[ReplyScript], Json]
+    events: Callable[[ReplyScript], Iterable[ScriptedEvent]]
+
+    error: Callable[[int, str, str], Json]
+    """Takes a status, a short code and a message, and gives the body of an error."""
+
+    error_headers: Callable[[int], Mapping[str, str]] = lambda status: {}
+
+    error_event: Callable[[Json], ScriptedEvent] = lambda body: (body.get("type"), body)
+    """Makes, of an error's body, the event that ends a stream and that no client retries."""
+
+    needs_token_cap: bool = False
+
+    standing_alone: Callable[[dict[str, Json], Sequence[tuple[Json, Json]]], dict[str, Json]] = (
+        lambda request, earlier: request
+    )
+    """Makes a recorded request safe to replay, so that it adds to no stored conversation.
+
+    The earlier requests and replies, which the server had kept, are written into it.
+    """
+
+    mended: Callable[[dict[str, Json], str], dict[str, Json] | None] = lambda request, error: None
+    """Given a refused request and its error, returns a corrected one to retry, or None."""
+
+    retry_delay: Callable[[Node], float] = lambda error: 0
+    """Finds the seconds to wait, where an API gives them in its error and not in a header."""
+
+
+def joined_text(parts: Iterable[Part]) -> str:
+    return "\n\n".join(text.node.text for text in of_kind(Text, parts))
+
+
+def as_content(parts: Sequence[Part], write_block: Callable[[Part], Json]) -> Json:
+    """Every server takes a bare string, so content that is all text is sent as one."""
+    is_all_text = all(isinstance(part, Text) for part in parts)
+    return joined_text(parts) if is_all_text else list(map(write_block, parts))
+
+
+def said_in(turn: Turn) -> list[Part]:
+    return [part for part in turn.parts if isinstance(part, Text | Media)]
+
+
+def url_of(media: Media) -> str:
+    return media.source if media.is_reference else f"data:{media.media_type};base64,{media.source}"
+
 
 def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -179,19 +207,9 @@ def without_empty(**fields: Json) -> dict[str, Json]:
 def with_top_level_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
-    """This serves an API that takes the model, the sampling and `stream` as top-level fields."""
+    """Serve an API that takes the model, the sampling and `stream` as top-level fields."""
     kept = {key: value for key, value in body.items() if stream or not key.startswith("stream")}
     return kept | {"model": model} | dict(sampling) | ({"stream": True} if stream else {})
-
-
-_IMAGE_TYPES = {
-    b"\x89PNG": "image/png",
-    b"\xff\xd8": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-}
-_NO_ARGUMENTS = {"type": "object", "properties": {}}
-_ONE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
 def prompt_of(request: Transcript) -> Prompt:
@@ -199,64 +217,62 @@ def prompt_of(request: Transcript) -> Prompt:
 
     The caller must compare the result with the original, which says whether that matters.
     """
-    calls = _Calls()
-    runs = groupby(request.parts(), key=lambda pair: pair[0])
-    messages = [_message(speaker, [part for _, part in run], calls) for speaker, run in runs]
     return Prompt(
-        [message for message in messages if any(message[1:])],
+        [turn for turn in _retold_turns(request) if turn.parts],
         tools=[_offered(tool) for tool in request.tools if tool.kind is not ToolKind.BUILT_IN],
         schema=request.answer_format and _json_schema(request.answer_format),
         settings={setting: node.value for setting, node in request.settings.items()},
     )
 
 
-class _Calls:
+def _retold_turns(request: Transcript) -> Iterator[Turn]:
     """Each call gets a new id, because some APIs have none and others refuse a foreign one."""
-
-    def __init__(self) -> None:
-        self._waiting: list[tuple[ToolCall, Call]] = []
-        self._count = 0
-
-    def made(self, call: ToolCall) -> Call:
-        is_free = call.kind is ToolKind.FREE_FORM
-        given = {"input": call.arguments.text} if is_free else parse_if_json(call.arguments.value)
-        self._count += 1
-        retold = Call(call_id(self._count), _flat(call.namespace, call.name.text), given or {})
-        self._waiting.append((call, retold))
-        return retold
-
-    def answered_by(self, result: ToolResult) -> Call | None:
-        for at, (call, retold) in enumerate(self._waiting):
-            has_ids = call.id and result.call_id
-            if call.id == result.call_id if has_ids else call.name.text == result.name.text:
-                del self._waiting[at]
-                return retold
-        return None
+    retold: dict[int, ToolCall] = {}
+    for speaker, items in groupby(request.items(), lambda item: item.speaker):
+        results, said, calls = list[Part](), list[Part](), list[Part]()
+        for _, part, answered in items:
+            if isinstance(part, ToolCall) and part.kind is not ToolKind.BUILT_IN:
+                calls.append(retold.setdefault(id(part), _retold_call(part, len(retold) + 1)))
+            elif isinstance(part, ToolResult) and (call := retold.get(id(answered))):
+                results.append(_retold_result(part, call))
+            else:
+                said += _retold_content(part)
+        yield Turn((), speaker, results + said + calls)
 
 
-def _message(speaker: Speaker, parts: Sequence[Part], calls: _Calls) -> Message:
-    own = (p for p in parts if isinstance(p, ToolCall) and p.kind is not ToolKind.BUILT_IN)
-    made = [calls.made(part) for part in own]
-    answers = ((calls.answered_by(p), p) for p in parts if isinstance(p, ToolResult))
-    results = [_result(call, result) for call, result in answers if call]
-    return Message(speaker, list(_content(parts)), made, results)
+def _retold_call(call: ToolCall, number: int) -> ToolCall:
+    is_free = call.kind is ToolKind.FREE_FORM
+    given = {"input": call.arguments.text} if is_free else parse_if_json(call.arguments.value)
+    return _call(_call_id(number), _flat(call.namespace, call.name.text), given or {})
 
 
-def _result(call: Call, result: ToolResult) -> Result:
-    content = list(_content(result.content))
-    text = "\n".join(part for part in content if isinstance(part, str))
-    attachments = [part for part in content if isinstance(part, Attachment)]
-    return Result(call, text, attachments, result.is_error)
+def _retold_result(result: ToolResult, call: ToolCall) -> ToolResult:
+    parts = [retold for part in result.content for retold in _retold_content(part)]
+    text = "\n".join(text.node.text for text in of_kind(Text, parts))
+    content = [*_texts(text), *of_kind(Media, parts)]
+    return ToolResult(ABSENT, call.id, content, result.is_error, call.name)
 
 
-def _content(parts: Iterable[Part]) -> Iterator[str | Attachment]:
-    for part in parts:
-        if isinstance(part, Text | Document | Structured) and part.node.value:
-            yield _as_text(part.node.value)
-        elif isinstance(part, Media) and (content := part.content):
-            yield Attachment(_type_of(part, content), base64.b64encode(content).decode())
-        elif isinstance(part, Media) and part.source.startswith("http"):
-            yield Attachment(part.media_type or "image/*", link=part.source)
+def _retold_content(part: Part) -> Iterator[Part]:
+    if isinstance(part, Text | Document | Structured) and part.node.value:
+        yield Text(Node(_text_in(part.node.value)))
+    elif isinstance(part, Media) and (content := part.content):
+        yield Media(ABSENT, base64.b64encode(content).decode(), _type_of(part, content))
+    elif isinstance(part, Media) and part.source.startswith("http"):
+        yield Media(ABSENT, part.source, part.media_type or "image/*", is_reference=True)
+
+
+def _texts(text: str) -> list[Part]:
+    return [Text(Node(text))] if text else []
+
+
+def _call(call_id: str, name: str, arguments: Json) -> ToolCall:
+    return ToolCall(ABSENT, call_id, Node(name), Node(arguments))
+
+
+def _call_id(number: int) -> str:
+    """Mistral takes only nine letters or digits, and every other API takes those too."""
+    return f"call{number:05}"
 
 
 def _type_of(media: Media, content: bytes) -> str:
@@ -265,7 +281,7 @@ def _type_of(media: Media, content: bytes) -> str:
     return next(known, media.media_type) if "*" in media.media_type else media.media_type
 
 
-def _as_text(value: Json) -> str:
+def _text_in(value: Json) -> str:
     """An API that takes only an object as a result has a text under one of these keys."""
     only = as_object(value) if len(as_object(value)) == 1 else {}
     inner = only.get("output", only.get("error", value))

@@ -3,26 +3,19 @@
 from collections.abc import Iterator
 
 from ...jsontext.values import Json
-from ..dialect import ApiWriter
-from ..transcript import Setting
+from ..transcript import Media, Part, Setting, ToolCall, ToolResult, own_names
 from ..writing import (
-    Attachment,
-    Message,
+    ApiWriter,
     Prompt,
     ReplyScript,
-    Result,
     ScriptedEvent,
+    as_content,
     as_text,
     with_top_level_settings,
     without_empty,
 )
 
-SAMPLING_NAMES = {
-    Setting.MAX_TOKENS: "max_tokens",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "top_p",
-    Setting.TOP_K: "top_k",
-}
+SAMPLING_NAMES = own_names(Setting.MAX_TOKENS, Setting.TEMPERATURE, Setting.TOP_P, Setting.TOP_K)
 
 _TOKEN_CAP = 4096
 """Messages requires `max_tokens`, so this is sent if the prompt sets none."""
@@ -35,45 +28,31 @@ _REFUSED_BOUNDS = frozenset(
 """An output schema with one of these gets a 400."""
 
 
-def _path(model: str, stream: bool) -> str:
-    return "/v1/messages"
-
-
 def _request(prompt: Prompt) -> dict[str, Json]:
-    system, messages = prompt.with_system_gathered()
+    system, turns = prompt.with_system_gathered()
     schema = prompt.schema and without_bounds(prompt.schema)
     return without_empty(
         max_tokens=_TOKEN_CAP,
         system=system,
-        messages=[{"role": m.speaker.value, "content": _content(m)} for m in messages],
+        messages=[{"role": t.speaker.value, "content": as_content(t.parts, _block)} for t in turns],
         tools=[without_empty(name=n, description=d, input_schema=p) for n, d, p in prompt.tools],
         tool_choice=_tool_choice(prompt),
         output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
     ) | prompt.named(_SETTING_NAMES)
 
 
-def _content(message: Message) -> Json:
-    if message.only_text and not (message.calls or message.results):
-        return message.only_text
-    calls = (
-        {"type": "tool_use", "id": i, "name": n, "input": given} for i, n, given in message.calls
-    )
-    return [*map(_result, message.results), *map(_block, message.content), *calls]
-
-
-def _result(result: Result) -> Json:
-    call, text, attachments, is_error = result
-    content = list(map(_block, result.content)) if attachments else text
-    flag = without_empty(is_error=is_error)
-    return {"type": "tool_result", "tool_use_id": call.id, "content": content, **flag}
-
-
-def _block(part: str | Attachment) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    held = {"type": "base64", "media_type": part.media_type, "data": part.data}
-    source = {"type": "url", "url": part.link} if part.link else held
-    return {"type": "image" if part.is_an_image else "document", "source": source}
+def _block(part: Part) -> Json:
+    match part:
+        case ToolCall(id=call_id, name=name, arguments=given):
+            return {"type": "tool_use", "id": call_id, "name": name.text, "input": given.value}
+        case ToolResult():
+            content, flag = as_content(part.content, _block), without_empty(is_error=part.is_error)
+            return {"type": "tool_result", "tool_use_id": part.call_id, "content": content, **flag}
+        case Media():
+            held = {"type": "base64", "media_type": part.media_type, "data": part.source}
+            source = {"type": "url", "url": part.source} if part.is_reference else held
+            return {"type": "image" if part.is_an_image else "document", "source": source}
+    return {"type": "text", "text": part.node.text}
 
 
 def _tool_choice(prompt: Prompt) -> Json:
@@ -104,16 +83,12 @@ def without_bounds(schema: Json) -> Json:
 
 
 def _reply(reply: ReplyScript) -> Json:
-    calls = [
-        {"type": "tool_use", "id": f"toolu_{n}", "name": name, "input": arguments}
-        for n, (name, arguments) in enumerate(reply.tool_calls)
-    ]
     return {
         "id": f"msg_{reply.id}",
         "type": "message",
         "role": "assistant",
         "model": reply.model,
-        "content": [{"type": "text", "text": reply.text}, *calls] if reply.text else calls,
+        "content": list(map(_block, reply.parts("toolu_"))),
         "stop_reason": reply.ending("end_turn", "tool_use", "max_tokens"),
         "stop_sequence": None,
         "usage": {"input_tokens": reply.input_tokens, "output_tokens": 5},
@@ -146,5 +121,11 @@ def _error_body(status: int, code: str, message: str) -> Json:
 
 
 WRITER = ApiWriter(
-    _path, _request, with_top_level_settings, _reply, _events, _error_body, needs_token_cap=True
+    lambda model, stream: "/v1/messages",
+    _request,
+    with_top_level_settings,
+    _reply,
+    _events,
+    _error_body,
+    needs_token_cap=True,
 )

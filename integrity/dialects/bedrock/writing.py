@@ -7,11 +7,9 @@ from urllib.parse import quote
 
 from ...jsontext.values import Json, as_object, spell
 from ..anthropic_messages.writing import without_bounds
-from ..dialect import ApiWriter
-from ..transcript import Setting
+from ..transcript import Media, Part, Setting, ToolCall, ToolResult
 from ..writing import (
-    Attachment,
-    Message,
+    ApiWriter,
     OfferedTool,
     Prompt,
     ReplyScript,
@@ -67,8 +65,8 @@ def _request(prompt: Prompt) -> dict[str, Json]:
     numbers = count(1)
     # The user and the assistant must take turns.
     turns = [
-        {"role": speaker.value, "content": [b for one in run for b in _blocks(one, numbers)]}
-        for speaker, run in groupby(messages, lambda message: message.speaker)
+        {"role": speaker.value, "content": [_block(p, numbers) for t in run for p in t.parts]}
+        for speaker, run in groupby(messages, lambda turn: turn.speaker)
     ]
     tools = without_empty(tools=list(map(_tool, prompt.tools)), toolChoice=_tool_choice(prompt))
     return without_empty(
@@ -81,24 +79,22 @@ def _request(prompt: Prompt) -> dict[str, Json]:
     )
 
 
-def _blocks(message: Message, numbers: Iterator[int]) -> Iterator[Json]:
-    for result in message.results:
-        content = [_block(part, numbers) for part in result.content]
-        status = without_empty(status=result.is_error and "error")
-        yield {"toolResult": {"toolUseId": result.call.id, "content": content, **status}}
-    yield from (_block(part, numbers) for part in message.content)
-    for call_id, name, arguments in message.calls:
-        yield {"toolUse": {"toolUseId": call_id, "name": name, "input": arguments}}
-
-
-def _block(part: str | Attachment, numbers: Iterator[int]) -> Json:
-    if isinstance(part, str):
-        return {"text": part}
-    (kind, _, form), source = part.media_type.partition("/"), {"bytes": part.data}
-    if kind in ("image", "audio", "video"):
-        return {kind: {"format": form, "source": source}}
-    form, name = _DOCUMENT_FORMATS.get(part.media_type, form), f"document {next(numbers)}"
-    return {"document": {"format": form, "name": name, "source": source}}
+def _block(part: Part, numbers: Iterator[int]) -> Json:
+    match part:
+        case ToolCall(id=call_id, name=name, arguments=given):
+            return {"toolUse": {"toolUseId": call_id, "name": name.text, "input": given.value}}
+        case ToolResult():
+            content = [_block(inner, numbers) for inner in part.content]
+            status = without_empty(status=part.is_error and "error")
+            return {"toolResult": {"toolUseId": part.call_id, "content": content, **status}}
+        case Media():
+            kind, _, form = part.media_type.partition("/")
+            source = {"bytes": "" if part.is_reference else part.source}
+            if kind in ("image", "audio", "video"):
+                return {kind: {"format": form, "source": source}}
+            form, title = _DOCUMENT_FORMATS.get(part.media_type, form), f"document {next(numbers)}"
+            return {"document": {"format": form, "name": title, "source": source}}
+    return {"text": part.node.text}
 
 
 def _tool(tool: OfferedTool) -> Json:
@@ -119,11 +115,7 @@ def _text_format(schema: Json) -> Json:
 
 
 def _reply(reply: ReplyScript) -> Json:
-    calls = [
-        {"toolUse": {"toolUseId": f"tooluse_{n}", "name": name, "input": arguments}}
-        for n, (name, arguments) in enumerate(reply.tool_calls)
-    ]
-    content = [{"text": reply.text}, *calls] if reply.text else calls
+    content = [_block(part, count(1)) for part in reply.parts("tooluse_")]
     tokens = reply.input_tokens
     return {
         "output": {"message": {"role": "assistant", "content": content}},
@@ -149,13 +141,13 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     yield "metadata", {"usage": whole["usage"], "metrics": whole["metrics"]}
 
 
-def error_body(status: int, code: str, message: str) -> Json:
+def _error_body(status: int, code: str, message: str) -> Json:
     return {"message": message}
 
 
-def error_headers(status: int) -> Mapping[str, str]:
+def _error_headers(status: int) -> Mapping[str, str]:
     """botocore goes by this for the class of its exception."""
     return {"x-amzn-ErrorType": _ERROR_TYPES.get(status, "ValidationException")}
 
 
-WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, error_body, error_headers)
+WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, _error_body, _error_headers)

@@ -1,15 +1,32 @@
 """Write Gemini requests, replies and errors."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object
-from ..dialect import ApiWriter
-from ..transcript import FOREIGN_CALL, Setting, Speaker
-from ..writing import Attachment, Message, Prompt, ReplyScript, Result, ScriptedEvent, without_empty
+from ..transcript import (
+    FOREIGN_CALL,
+    Media,
+    Part,
+    Setting,
+    Speaker,
+    ToolCall,
+    ToolResult,
+    Turn,
+    of_kind,
+)
+from ..writing import (
+    ApiWriter,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    joined_text,
+    said_in,
+    without_empty,
+)
 
 SAMPLING_NAMES = {
     Setting.MAX_TOKENS: "maxOutputTokens",
@@ -59,34 +76,28 @@ def _request(prompt: Prompt) -> dict[str, Json]:
     )
 
 
-def _content(message: Message) -> Json:
-    in_order = _in_order_of_calls(message.results)
-    results = [
-        {"name": call.name, "response": {"error" if is_error else "output": text}}
-        for call, text, _, is_error in in_order
-    ]
-    shown = [part for result in in_order for part in result.attachments]
-    calls: list[Json] = [
-        {"functionCall": {"name": name, "args": given}} for _, name, given in message.calls
-    ]
-    if calls:
+def _content(turn: Turn) -> Json:
+    # With no ids, only its place says which call a result answers.
+    results = sorted(of_kind(ToolResult, turn.parts), key=lambda result: result.call_id)
+    shown = [media for result in results for media in of_kind(Media, result.content)]
+    if calls := list(map(_part, of_kind(ToolCall, turn.parts))):
         calls[0] |= {"thoughtSignature": FOREIGN_CALL}
-    parts = [*({"functionResponse": result} for result in results), *map(_part, shown)]
-    role = "model" if message.speaker is Speaker.ASSISTANT else "user"
-    return {"role": role, "parts": [*parts, *map(_part, message.content), *calls]}
+    role = "model" if turn.speaker is Speaker.ASSISTANT else "user"
+    return {"role": role, "parts": [*map(_part, [*results, *shown, *said_in(turn)]), *calls]}
 
 
-def _in_order_of_calls(results: Sequence[Result]) -> list[Result]:
-    """With no ids, only its place says which call a result answers."""
-    return sorted(results, key=lambda result: result.call.id)
-
-
-def _part(part: str | Attachment) -> Json:
-    if isinstance(part, str):
-        return {"text": part}
-    if part.link:
-        return {"fileData": {"fileUri": part.link}}
-    return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+def _part(part: Part) -> Json:
+    match part:
+        case ToolCall():
+            return {"functionCall": {"name": part.name.text, "args": part.arguments.value}}
+        case ToolResult():
+            response = {"error" if part.is_error else "output": joined_text(part.content)}
+            return {"functionResponse": {"name": part.name.text, "response": response}}
+        case Media(is_reference=True):
+            return {"fileData": {"fileUri": part.source}}
+        case Media():
+            return {"inlineData": {"mimeType": part.media_type, "data": part.source}}
+    return {"text": part.node.text}
 
 
 def _retry_delay(error: Node) -> float:
@@ -95,13 +106,8 @@ def _retry_delay(error: Node) -> float:
     return max((float(found[1]) for found in seconds if found), default=0)
 
 
-def _parts(reply: ReplyScript, texts: list[str]) -> list[Json]:
-    calls = ({"functionCall": {"name": name, "args": args}} for name, args in reply.tool_calls)
-    return [*({"text": text} for text in texts), *calls]
-
-
 def _reply(reply: ReplyScript) -> Json:
-    content = {"role": "model", "parts": _parts(reply, [reply.text] if reply.text else [])}
+    content = {"role": "model", "parts": list(map(_part, reply.parts("")))}
     finish = reply.ending("STOP", "STOP", "MAX_TOKENS")
     tokens = reply.input_tokens
     return {
@@ -118,7 +124,7 @@ def _reply(reply: ReplyScript) -> Json:
 def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     whole = _reply(reply)
     content = whole["candidates"][0]["content"]
-    parts = _parts(reply, reply.deltas(reply.text))
+    parts = [*({"text": text} for text in reply.deltas(reply.text)), *map(_part, reply.calls(""))]
     for part in parts[:-1]:
         candidate = {"index": 0, "content": {"role": "model", "parts": [part]}}
         yield None, {"candidates": [candidate], "modelVersion": reply.model}

@@ -4,21 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...jsontext.values import Json, as_object
-from ..dialect import ApiWriter
-from ..openai_chat.writing import function
-from ..transcript import Setting
-from ..writing import Attachment, Message, Prompt, ReplyScript, ScriptedEvent, without_empty
+from ..openai_chat.writing import SAMPLING_NAMES, function
+from ..transcript import Media, Part, Setting, ToolCall, ToolResult, Turn, of_kind
+from ..writing import (
+    ApiWriter,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    joined_text,
+    said_in,
+    without_empty,
+)
 
-OPTION_NAMES = {
-    Setting.MAX_TOKENS: "num_predict",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "top_p",
-    Setting.TOP_K: "top_k",
-    Setting.SEED: "seed",
-    Setting.FREQUENCY_PENALTY: "frequency_penalty",
-    Setting.PRESENCE_PENALTY: "presence_penalty",
-}
-
+OPTION_NAMES = {Setting.MAX_TOKENS: "num_predict", Setting.TOP_K: "top_k"} | SAMPLING_NAMES
 _OPTION_NAMES: Mapping[Any, str] = OPTION_NAMES | {Setting.STOP: "stop"}
 _BESIDE_THE_OPTIONS = ("think", "format", "keep_alive", "logprobs", "top_logprobs")
 _CREATED_AT = "2026-01-01T00:00:00Z"
@@ -26,27 +24,33 @@ _CREATED_AT = "2026-01-01T00:00:00Z"
 
 def _request(prompt: Prompt) -> dict[str, Json]:
     return without_empty(
-        messages=[item for message in prompt.messages() for item in _messages(message)],
+        messages=[item for turn in prompt.messages() for item in _messages(turn)],
         tools=[{"type": "function", "function": function(tool)} for tool in prompt.tools],
         format=prompt.schema or (prompt.asks_for_json and "json"),
         options=prompt.named(_OPTION_NAMES),
     )
 
 
-def _messages(message: Message) -> Iterator[Json]:
-    for result in message.results:
-        call = {"tool_name": result.call.name, "tool_call_id": result.call.id}
-        yield {"role": "tool", **_content(result.content), **call}
-    calls = [{"id": i, "function": {"name": n, "arguments": a}} for i, n, a in message.calls]
-    if message.content or calls:
-        own = _content(message.content) | without_empty(tool_calls=calls)
-        yield {"role": message.speaker.value, **own}
+def _messages(turn: Turn) -> Iterator[Json]:
+    for result in of_kind(ToolResult, turn.parts):
+        answered = {"tool_name": result.name.text, "tool_call_id": result.call_id}
+        yield {"role": "tool", **_content(result.content), **answered}
+    calls = [{"id": call.id, **_call(call)} for call in of_kind(ToolCall, turn.parts)]
+    if calls or said_in(turn):
+        yield {
+            "role": turn.speaker.value,
+            **_content(turn.parts),
+            **without_empty(tool_calls=calls),
+        }
 
 
-def _content(parts: Sequence[str | Attachment]) -> dict[str, Json]:
-    images = [p.data for p in parts if isinstance(p, Attachment) and p.is_an_image and p.data]
-    text = "\n\n".join(part for part in parts if isinstance(part, str))
-    return {"content": text, **without_empty(images=images)}
+def _content(parts: Sequence[Part]) -> dict[str, Json]:
+    images = [m.source for m in of_kind(Media, parts) if m.is_an_image and not m.is_reference]
+    return {"content": joined_text(parts), **without_empty(images=images)}
+
+
+def _call(call: ToolCall) -> dict[str, Json]:
+    return {"function": {"name": call.name.text, "arguments": call.arguments.value}}
 
 
 def _with_settings(
@@ -60,7 +64,7 @@ def _with_settings(
 
 
 def _line(reply: ReplyScript, text: str, has_calls: bool = False) -> dict[str, Json]:
-    calls = [{"function": {"name": name, "arguments": given}} for name, given in reply.tool_calls]
+    calls = list(map(_call, reply.calls("")))
     message = {"role": "assistant", "content": text} | without_empty(tool_calls=has_calls and calls)
     return {"model": reply.model, "created_at": _CREATED_AT, "message": message, "done": False}
 

@@ -4,17 +4,19 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from ...jsontext.values import Json, as_object, spell
-from ..dialect import ApiWriter
 from ..framing import DONE
-from ..transcript import Setting
+from ..transcript import Media, Part, Setting, ToolCall, ToolResult, Turn, of_kind, own_names
 from ..writing import (
-    Attachment,
-    Message,
+    ApiWriter,
     OfferedTool,
     Prompt,
     ReplyScript,
     ScriptedEvent,
+    as_content,
     as_text,
+    joined_text,
+    said_in,
+    url_of,
     with_top_level_settings,
     without_empty,
 )
@@ -24,20 +26,18 @@ OF_TOOLS = {Setting.PARALLEL_TOOL_CALLS: "parallel_tool_calls"}
 
 _TOKEN_CAPS = ("max_tokens", "max_completion_tokens")
 _NOT_KNOWN = re.compile(r"(?i)support|unknown|unrecogni[sz]ed|not permitted|forbidden")
-_SETTING_NAMES = {
+SAMPLING_NAMES = own_names(
+    Setting.TEMPERATURE,
+    Setting.TOP_P,
+    Setting.SEED,
+    Setting.FREQUENCY_PENALTY,
+    Setting.PRESENCE_PENALTY,
+)
+_SETTING_NAMES = SAMPLING_NAMES | {
     Setting.MAX_TOKENS: "max_completion_tokens",
-    Setting.TEMPERATURE: "temperature",
-    Setting.TOP_P: "top_p",
-    Setting.SEED: "seed",
-    Setting.FREQUENCY_PENALTY: "frequency_penalty",
-    Setting.PRESENCE_PENALTY: "presence_penalty",
     Setting.STOP: "stop",
     Setting.EFFORT: "reasoning_effort",
 }
-
-
-def _path(model: str, stream: bool) -> str:
-    return "/chat/completions"
 
 
 def _with_settings(
@@ -58,39 +58,41 @@ def _mended(request: dict[str, Json], error: str) -> dict[str, Json] | None:
 
 def _request(prompt: Prompt) -> dict[str, Json]:
     tools = [{"type": "function", "function": function(tool)} for tool in prompt.tools]
-    described = prompt.schema and {
-        "type": "json_schema",
-        "json_schema": named_schema(prompt.schema),
-    }
+    schema = prompt.schema and named_schema(prompt.schema)
+    described = schema and {"type": "json_schema", "json_schema": schema}
     return without_empty(
-        messages=[item for message in prompt.messages() for item in _messages(message)],
+        messages=[item for turn in prompt.messages() for item in _messages(turn)],
         tools=tools,
         tool_choice=tool_choice(prompt, lambda name: {"function": {"name": name}}),
         response_format=described or (prompt.asks_for_json and {"type": "json_object"}),
     ) | prompt.named(_SETTING_NAMES | (OF_TOOLS if tools else {}))
 
 
-def _messages(message: Message) -> Iterator[Json]:
-    for result in message.results:
-        yield {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
-    # A tool's message can hold only text.
-    shown = [attachment for result in message.results for attachment in result.attachments]
-    rest = message._replace(content=[*shown, *message.content])
-    calls = [
-        {"id": call_id, "type": "function", "function": {"name": name, "arguments": spell(given)}}
-        for call_id, name, given in message.calls
-    ]
-    content = list(map(_part, rest.content)) if rest.only_text is None else rest.only_text
-    if content or calls:
-        yield {"role": message.speaker.value, **without_empty(content=content, tool_calls=calls)}
+def _messages(turn: Turn) -> Iterator[Json]:
+    shown: list[Part] = []  # A tool's message can hold only text.
+    for result in of_kind(ToolResult, turn.parts):
+        yield {
+            "role": "tool",
+            "tool_call_id": result.call_id,
+            "content": joined_text(result.content),
+        }
+        shown += of_kind(Media, result.content)
+    calls = [_call(call, spell) for call in of_kind(ToolCall, turn.parts)]
+    if own := without_empty(content=as_content(shown + said_in(turn), _part), tool_calls=calls):
+        yield {"role": turn.speaker.value, **own}
 
 
-def _part(part: str | Attachment) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
+def _call(call: ToolCall, write: Callable[[Json], str]) -> Json:
+    called = {"name": call.name.text, "arguments": write(call.arguments.value)}
+    return {"id": call.id, "type": "function", "function": called}
+
+
+def _part(part: Part) -> Json:
+    if not isinstance(part, Media):
+        return {"type": "text", "text": part.node.text}
     if part.is_an_image:
-        return {"type": "image_url", "image_url": {"url": part.url}}
-    return {"type": "file", "file": {"filename": "attachment", "file_data": part.url}}
+        return {"type": "image_url", "image_url": {"url": url_of(part)}}
+    return {"type": "file", "file": {"filename": "attachment", "file_data": url_of(part)}}
 
 
 def function(tool: OfferedTool) -> dict[str, Json]:
@@ -113,28 +115,15 @@ def _is_closed(schema: Json) -> bool:
         return all(map(_is_closed, schema))
     fields = as_object(schema)
     if fields.get("type") == "object":
-        is_all_required = as_object(fields.get("properties")).keys() <= {
-            *fields.get("required", ())
-        }
-        if not (is_all_required and fields.get("additionalProperties") is False):
+        optional = as_object(fields.get("properties")).keys() - fields.get("required", ())
+        if optional or fields.get("additionalProperties") is not False:
             return False
     return all(map(_is_closed, fields.values()))
 
 
 def _reply(reply: ReplyScript) -> Json:
-    calls = [
-        {
-            "id": f"call_{n}",
-            "type": "function",
-            "function": {"name": name, "arguments": as_text(arguments)},
-        }
-        for n, (name, arguments) in enumerate(reply.tool_calls)
-    ]
-    message = {
-        "role": "assistant",
-        "content": reply.text or None,
-        **({"tool_calls": calls} if calls else {}),
-    }
+    calls = without_empty(tool_calls=[_call(call, as_text) for call in reply.calls("call_")])
+    message = {"role": "assistant", "content": reply.text or None, **calls}
     finish = reply.ending("stop", "tool_calls", "length")
     tokens = reply.input_tokens
     return {
@@ -171,4 +160,12 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
-WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, error_body, mended=_mended)
+WRITER = ApiWriter(
+    lambda model, stream: "/chat/completions",
+    _request,
+    _with_settings,
+    _reply,
+    _events,
+    error_body,
+    mended=_mended,
+)

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...jsontext.values import Json, as_object, objects, spell
-from ..dialect import ApiWriter
 from ..openai_chat.writing import OF_TOOLS, error_body, function, named_schema, tool_choice
-from ..transcript import Setting, Speaker
+from ..transcript import Media, Part, Setting, Speaker, ToolCall, ToolResult, Turn, of_kind
 from ..writing import (
-    Attachment,
-    Message,
+    ApiWriter,
     Prompt,
     ReplyScript,
     ScriptedEvent,
+    as_content,
     as_text,
+    joined_text,
+    said_in,
+    url_of,
     with_top_level_settings,
     without_empty,
 )
@@ -22,10 +24,6 @@ SAMPLING_NAMES = {
     Setting.TEMPERATURE: "temperature",
     Setting.TOP_P: "top_p",
 }
-
-
-def _path(model: str, stream: bool) -> str:
-    return "/responses"
 
 
 def _with_settings(
@@ -66,7 +64,7 @@ def _sent_back(reply: Json) -> Iterator[Json]:
 def _request(prompt: Prompt) -> dict[str, Json]:
     messages, instructions = list(prompt.messages()), None
     if messages and messages[0].speaker is Speaker.SYSTEM:
-        instructions = messages.pop(0).only_text
+        instructions = joined_text(messages.pop(0).parts)
     # A function is strict here unless it says otherwise, and in every other API it is not.
     tools = [{"type": "function", **function(tool), "strict": False} for tool in prompt.tools]
     described = prompt.schema and {"type": "json_schema", **named_schema(prompt.schema)}
@@ -81,26 +79,25 @@ def _request(prompt: Prompt) -> dict[str, Json]:
     ) | prompt.named(SAMPLING_NAMES | (OF_TOOLS if tools else {}))
 
 
-def _items(message: Message) -> Iterator[Json]:
-    for result in message.results:
-        output = list(map(_part, result.content)) if result.attachments else result.text
-        yield {"type": "function_call_output", "call_id": result.call.id, "output": output}
-    if message.content:
-        content = message.only_text or list(map(_part, message.content))
-        yield {"role": message.speaker.value, "content": content}
-    for call_id, name, given in message.calls:
-        yield {"type": "function_call", "call_id": call_id, "name": name, "arguments": spell(given)}
+def _items(turn: Turn) -> Iterator[Json]:
+    for result in of_kind(ToolResult, turn.parts):
+        output = as_content(result.content, _part)
+        yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
+    if said := said_in(turn):
+        yield {"role": turn.speaker.value, "content": as_content(said, _part)}
+    for call in of_kind(ToolCall, turn.parts):
+        called = {"name": call.name.text, "arguments": spell(call.arguments.value)}
+        yield {"type": "function_call", "call_id": call.id, **called}
 
 
-def _part(part: str | Attachment) -> Json:
-    if isinstance(part, str):
-        return {"type": "input_text", "text": part}
+def _part(part: Part) -> Json:
+    if not isinstance(part, Media):
+        return {"type": "input_text", "text": part.node.text}
     if part.is_an_image:
-        return {"type": "input_image", "image_url": part.url}
-    held = (
-        {"file_url": part.link} if part.link else {"filename": "attachment", "file_data": part.url}
-    )
-    return {"type": "input_file", **held}
+        return {"type": "input_image", "image_url": url_of(part)}
+    if part.is_reference:
+        return {"type": "input_file", "file_url": part.source}
+    return {"type": "input_file", "filename": "attachment", "file_data": url_of(part)}
 
 
 def _reply(reply: ReplyScript) -> Json:
@@ -172,7 +169,7 @@ def _error_event(body: Json) -> ScriptedEvent:
 
 
 WRITER = ApiWriter(
-    _path,
+    lambda model, stream: "/responses",
     _request,
     _with_settings,
     _reply,
