@@ -145,7 +145,7 @@ class Sign(NamedTuple):
     """The body was meant for this path, if that is not the API's main one."""
 
 
-class Place(Enum):
+class Feature(Enum):
     """Only some APIs have a place for each of these. A translation cannot keep what has none."""
 
     AUDIO = auto()
@@ -163,7 +163,7 @@ class Place(Enum):
     """Without this, a request is one text, and a translator has to write a conversation into it."""
 
 
-USUAL_PLACES = frozenset({Place.CITATIONS, Place.FILES, Place.SIGNATURES, Place.TURNS})
+USUAL_FEATURES = frozenset({Feature.CITATIONS, Feature.FILES, Feature.SIGNATURES, Feature.TURNS})
 
 
 class GenAiNames(NamedTuple):
@@ -238,7 +238,7 @@ class Dialect:
     read_request: Callable[[Node], Transcript]
     read_reply: Callable[[Node], Transcript]
 
-    places: Set[Place] = frozenset()
+    features: Set[Feature] = frozenset()
 
     signers: Set[Signer] = frozenset()
     """A request has a place for the thinking that these have signed."""
@@ -288,8 +288,15 @@ class Dialect:
     dialect's own API, and None means that the client cannot call this host at all.
     """
 
+    @property
+    def places(self) -> Set[Feature]:  # MOVED
+        return self.features
+
     def way_to_call(self, host_url: str, path: str) -> tuple[str, str | None]:
         """Return the API and the base URL with which hopdiff can ask the model behind that path."""
         own_steps = self.writer.path("model", False).count("/")
         steps = [*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]]
         return self.called_as or self.name, None if self.called_as is None else "/".join(steps)
+
+
+Place = Feature  # MOVED

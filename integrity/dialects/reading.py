@@ -15,6 +15,7 @@ from .streams import Flaw
 from .transcript import (
     Citation,
     Document,
+    OpenCalls,
     Other,
     Part,
     Setting,
@@ -30,6 +31,7 @@ from .transcript import (
 )
 
 _MOST_TOKENS = 2**30
+_CAPITAL_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN")
 _SPEAKERS = {
     "system": Speaker.SYSTEM,
     "developer": Speaker.SYSTEM,
@@ -55,6 +57,15 @@ def content_of(content: Node, read_block: Callable[[Node], Iterable[Part]]) -> l
     return parts
 
 
+def turn_of(message: Node, unnamed: Speaker, read_block: Callable[[Node], Iterable[Part]]) -> Turn:
+    parts = content_of(message.field("content"), read_block)
+    return Turn(message.path, speaker_of(message, unnamed), parts)
+
+
+def as_documents(parts: Iterable[Part]) -> list[Part]:
+    return [Document(part.node) if isinstance(part, Text) else part for part in parts]
+
+
 def each(kind: Callable[[Node], Part], *nodes: Node) -> list[Part]:
     """Return a part of that kind for each of the nodes that holds anything."""
     return [kind(node) for node in nodes if node.value]
@@ -64,8 +75,12 @@ def with_parts(*turns: Turn) -> list[Turn]:
     return [turn for turn in turns if turn.parts]
 
 
-def settings_given(settings: Mapping[Setting, Node]) -> dict[Setting, Node]:
-    return {name: node for name, node in settings.items() if node.exists}
+def settings_in(
+    holder: Node, names: Mapping[Setting, str], others: Mapping[Setting, Node]
+) -> dict[Setting, Node]:
+    """Return those that are given. The fields with `names` need no more than to be looked up."""
+    settings = {setting: holder.field(name) for setting, name in names.items()} | dict(others)
+    return {setting: node for setting, node in settings.items() if node.exists}
 
 
 def meaning(node: Node, value: Json) -> Node:
@@ -139,7 +154,25 @@ def read_by_shape(body: Node, shape: Shape) -> Transcript:
     return Transcript(turns, model=body.field("model").text)
 
 
-_CAPITAL_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN")
+def foreign_forms(
+    body: Node,
+    transcript: Transcript,
+    roles: Collection[str],
+    endings: Collection[str] = (),
+    in_strings: bool = False,
+) -> Iterator[Flaw]:
+    """Make the checks that most APIs share. `roles` and `endings` are the API's own words."""
+    yield from foreign_roles(body, transcript, roles)
+    # An unknown stop reason matters because clients treat it as a normal ending.
+    for path, reason in transcript.stop_reasons.items() if endings else ():
+        if reason is not StopReason.OTHER and body.at(*path).text not in endings:
+            verdict = Verdict.ALTERED if reason is StopReason.FINISHED else Verdict.CORRUPTED
+            yield Flaw(path, "the ending is not in this API's words", verdict)
+    yield from misplaced_values(transcript, in_strings)
+    for tool in filter(None, [*transcript.tools, transcript.answer_format]):
+        for string in tool.schema.strings():
+            if string.text in _CAPITAL_TYPES and string.path[-1] == "type":
+                yield Flaw(string.path, "a type is in capitals, which JSON Schema does not take")
 
 
 def foreign_roles(body: Node, transcript: Transcript, own: Collection[str]) -> Iterator[Flaw]:
@@ -148,37 +181,20 @@ def foreign_roles(body: Node, transcript: Transcript, own: Collection[str]) -> I
             yield Flaw(role.path, "a role is not one of this API's")
 
 
-def foreign_endings(body: Node, transcript: Transcript, own: Collection[str]) -> Iterator[Flaw]:
-    """An unknown stop reason matters because clients treat it as a normal ending."""
-    for path, reason in transcript.stop_reasons.items():
-        if reason is not StopReason.OTHER and body.at(*path).text not in own:
-            verdict = Verdict.ALTERED if reason is StopReason.FINISHED else Verdict.CORRUPTED
-            yield Flaw(path, "the ending is not in this API's words", verdict)
-
-
-def misplaced_arguments(transcript: Transcript, in_a_string: bool) -> Iterator[Flaw]:
+def misplaced_values(transcript: Transcript, in_strings: bool = False) -> Iterator[Flaw]:
+    """With `in_strings`, arguments belong in a string and images in a data URL, as at OpenAI."""
     for _, call in transcript.parts():
         if isinstance(call, ToolCall) and call.kind is ToolKind.FUNCTION:
             is_an_object = isinstance(parse_if_json(call.arguments.value), dict)
-            if is_an_object and isinstance(call.arguments.value, str) != in_a_string:
-                wanted = "JSON in a string" if in_a_string else "an object"
+            if is_an_object and isinstance(call.arguments.value, str) != in_strings:
+                wanted = "JSON in a string" if in_strings else "an object"
                 yield Flaw(call.arguments.path, f"a call's arguments are not {wanted}")
-
-
-def misplaced_images(transcript: Transcript, in_a_url: bool) -> Iterator[Flaw]:
     for part in transcript.media():
         is_a_url = part.source.startswith("data:")
-        if is_a_url and not in_a_url:
+        if is_a_url and not in_strings:
             yield Flaw(part.node.path, "a data URL stands where bare base64 belongs")
-        elif in_a_url and not is_a_url and part.node.field("image_url").exists and part.content:
+        elif in_strings and not is_a_url and part.node.field("image_url").exists and part.content:
             yield Flaw(part.node.path, "bare base64 stands where a URL belongs")
-
-
-def capital_types(transcript: Transcript) -> Iterator[Flaw]:
-    for tool in filter(None, [*transcript.tools, transcript.answer_format]):
-        for string in tool.schema.strings():
-            if string.text in _CAPITAL_TYPES and string.path[-1] == "type":
-                yield Flaw(string.path, "a type is in capitals, which JSON Schema does not take")
 
 
 def results_kept_waiting(
@@ -189,20 +205,14 @@ def results_kept_waiting(
     `interrupts` is given the call's turn and the turn of a part that comes before the result, and
     says whether the API forbids a part there.
     """
-    waiting: dict[str, Turn] = {}
-    interrupted: set[str] = set()
-    for turn in transcript.turns:
-        for part in turn.parts:
-            if isinstance(part, ToolResult):
-                waiting.pop(part.call_id, None)
-                if part.call_id in interrupted:
-                    yield Flaw(part.node.path, "something stands between a call and its result")
-                continue
-            interrupted |= {key for key, calling in waiting.items() if interrupts(calling, turn)}
-            waiting = {key: calling for key, calling in waiting.items() if key not in interrupted}
-            if isinstance(part, ToolCall):
-                waiting[part.id] = turn
-                interrupted.discard(part.id)
+    calls, uninterrupted = OpenCalls(), dict[int, Turn]()
+    for turn, part in ((one, part) for one in transcript.turns for part in one.parts):
+        if (call := calls.meet(turn.speaker, part)) and not uninterrupted.pop(id(call), None):
+            yield Flaw(part.node.path, "something stands between a call and its result")
+        if not isinstance(part, ToolResult):
+            uninterrupted = {key: t for key, t in uninterrupted.items() if not interrupts(t, turn)}
+        if isinstance(part, ToolCall):
+            uninterrupted[id(part)] = turn
 
 
 def misshapen(node: Node, name: str) -> Flaw:

@@ -86,6 +86,9 @@ class Shape:
     by_model: bool = False
     """The model wrote what is below, in an earlier turn."""
 
+    holds_result: bool = False
+    """All that is below belongs to one tool's result."""
+
     find_attached: Callable[[list[Json]], Container[int]] | None = None
     """It finds the items of a list that a client has spelled as prose, and that are files."""
 
@@ -161,6 +164,19 @@ def record(noun: str = "", /, **fields: Shape) -> Shape:
     return Shape(Role.OPAQUE, noun, fields, other_fields=SETTING)
 
 
+def all_content(noun: str = "", /, **fields: Shape) -> Shape:
+    """Describe an object in which every field is content, named here or not."""
+    return Shape(Role.OPAQUE, noun, fields)
+
+
+def any_block(noun: str = "block", /, **fields: Shape) -> Shape:
+    return all_content(noun, cache_control=SETTING, **fields)
+
+
+def tool_result(**fields: Shape) -> Shape:
+    return replace(record("tool result", **fields), holds_result=True)
+
+
 def settings(**fields: Shape) -> Shape:
     return Shape(Role.SETTING, fields=fields)
 
@@ -189,13 +205,21 @@ def tagged(key: str, variants: Mapping[str, Shape], otherwise: Shape) -> Shape:
     return chosen(lambda value: variants.get(str(value.get(key) or ""), otherwise))
 
 
+def by_speaker(message: Shape, role: str, is_signed: Callable[[dict[str, Json]], bool]) -> Shape:
+    """Describe a message that the model wrote, and may have signed, if it has this `role`."""
+    models, signed = replace(message, by_model=True), replace(message, signed=True)
+    return chosen(
+        lambda m: message if m.get("role") != role else signed if is_signed(m) else models
+    )
+
+
 def text_blocks(text: Shape, **fields: Shape) -> dict[str, Shape]:
     """Describe a block of text by each of its types. Lenient servers take those of any API."""
     typed = {
         kind: record("text block", type=constant(kind), text=text, **fields)
         for kind in ("text", "input_text", "output_text")
     }
-    return typed | {"": Shape(Role.OPAQUE, "block", {"text": text, "cache_control": SETTING})}
+    return typed | {"": any_block(text=text)}
 
 
 def setting(default: Json) -> Shape:
@@ -206,7 +230,7 @@ def constant(default: Json) -> Shape:
     return Shape(Role.OPAQUE, default=default)
 
 
-class Form(Enum):
+class JsonKind(Enum):
     STRING = auto()
 
     KEY = auto()
@@ -238,7 +262,7 @@ class Segment(NamedTuple):
     role: Role
     text: str
     noun: str
-    form: Form
+    form: JsonKind
     within: Within
 
     declared: Role
@@ -259,25 +283,27 @@ def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
 def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
     """Return the strings that have one of `roles`."""
     found = all_segments(value, shape)
-    return [segment for segment in found if segment.form is Form.STRING and segment.role in roles]
+    return [
+        segment for segment in found if segment.form is JsonKind.STRING and segment.role in roles
+    ]
 
 
 def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[Segment]) -> None:
     shape = shape.of(value)
     if shape.signed or shape.by_model:
         within = within._replace(is_signed=within.is_signed or shape.signed, is_models=True)
-    if within.result is None and (shape.role is Role.TOOL_RESULT or shape.noun == "tool result"):
+    if within.result is None and (shape.role is Role.TOOL_RESULT or shape.holds_result):
         within = within._replace(result=path)
     if isinstance(value, str):
         role = _role(shape.role, within)
-        found.append(Segment(path, role, value, shape.noun, Form.STRING, within, shape.role))
+        found.append(Segment(path, role, value, shape.noun, JsonKind.STRING, within, shape.role))
     elif isinstance(value, dict):
         for key, member in value.pairs if isinstance(value, Members) else value.items():
             below, inner = (*path, key), within
             if not shape.names(key):
                 inner = within if within.is_unnamed else within._replace(is_unnamed=True)
                 found.append(
-                    Segment(below, shape.role, key, shape.noun, Form.KEY, inner, shape.role)
+                    Segment(below, shape.role, key, shape.noun, JsonKind.KEY, inner, shape.role)
                 )
             _collect(member, shape.child(key), below, inner, found)
     elif isinstance(value, list):
@@ -287,7 +313,7 @@ def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[
             _collect(item, shape.child(index), (*path, index), inner, found)
     elif isinstance(value, Decimal) and shape.role in TOOL_TRAFFIC:
         found.append(
-            Segment(path, shape.role, str(value), shape.noun, Form.NUMBER, within, shape.role)
+            Segment(path, shape.role, str(value), shape.noun, JsonKind.NUMBER, within, shape.role)
         )
 
 
@@ -298,3 +324,5 @@ def _role(declared: Role, within: Within) -> Role:
 
 
 _SIGNED_ROLES = {Role.PROSE: Role.OPAQUE, Role.TOOL_RESULT: Role.DOCUMENT}
+
+Form = JsonKind  # MOVED

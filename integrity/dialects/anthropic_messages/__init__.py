@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
 from ..dialect import (
-    USUAL_PLACES,
+    USUAL_FEATURES,
     Certainty,
     Dialect,
+    Feature,
     GenAiNames,
-    Place,
     Provider,
     SidePath,
     Sign,
@@ -19,23 +18,20 @@ from ..dialect import (
 )
 from ..framing import Spelling
 from ..reading import (
-    capital_types,
+    as_documents,
     citations_in,
     content_of,
     each,
-    foreign_endings,
-    foreign_roles,
+    foreign_forms,
     limited_to,
     meaning,
-    misplaced_arguments,
-    misplaced_images,
     misshapen,
     results_kept_waiting,
-    settings_given,
-    speaker_of,
+    settings_in,
     stop_reasons_of,
     stop_sequences,
     token_count,
+    turn_of,
     with_parts,
 )
 from ..shape import (
@@ -59,6 +55,8 @@ from ..shape import (
     TOOL_RESULT,
     Role,
     Shape,
+    any_block,
+    by_speaker,
     chosen,
     constant,
     extend,
@@ -68,6 +66,7 @@ from ..shape import (
     settings,
     tagged,
     text_blocks,
+    tool_result,
 )
 from ..streams import Deltas, Flaw
 from ..transcript import (
@@ -101,35 +100,29 @@ def is_billing_line(block: dict[str, Json]) -> bool:
     return isinstance(text := block.get("text"), str) and bool(_BILLING_LINE.fullmatch(text))
 
 
-def _text_blocks(text: Shape) -> dict[str, Shape]:
-    return text_blocks(text, citations=OPAQUE)
-
-
-def _all_content(noun: str, **fields: Shape) -> Shape:
-    """Describe a block in which every field is content."""
-    return Shape(Role.OPAQUE, noun, {"cache_control": SETTING, **fields})
-
-
-_OTHER_BLOCK = _all_content("block", signature=SIGNATURE)
-_QUOTED = many(tagged("type", _text_blocks(DOCUMENT), _OTHER_BLOCK), text=Role.DOCUMENT)
+_OTHER_BLOCK = any_block(signature=SIGNATURE)
+_QUOTED = many(
+    tagged("type", text_blocks(DOCUMENT, citations=OPAQUE), _OTHER_BLOCK), text=Role.DOCUMENT
+)
 _SOURCE = tagged(
     "type",
-    {"text": _all_content("", data=DOCUMENT), "content": _all_content("", content=_QUOTED)},
-    otherwise=_all_content("", data=BINARY),
+    {"text": any_block("", data=DOCUMENT), "content": any_block("", content=_QUOTED)},
+    otherwise=any_block("", data=BINARY),
 )
 _ATTACHMENTS = {
-    "image": _all_content("image", source=_SOURCE),
-    "document": _all_content(
+    "image": any_block("image", source=_SOURCE),
+    "document": any_block(
         "document", source=_SOURCE, title=DOCUMENT, context=DOCUMENT, citations=SETTING
     ),
-    "search_result": _all_content("document", content=_QUOTED, title=DOCUMENT, citations=SETTING),
+    "search_result": any_block("document", content=_QUOTED, title=DOCUMENT, citations=SETTING),
 }
 _TOOL_USE = record(
     "tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, incomplete=constant(False)
 )
-_RESULT_BLOCK = tagged("type", _text_blocks(TOOL_RESULT) | _ATTACHMENTS, _OTHER_BLOCK)
-_TOOL_RESULT = record(
-    "tool result",
+_RESULT_BLOCK = tagged(
+    "type", text_blocks(TOOL_RESULT, citations=OPAQUE) | _ATTACHMENTS, _OTHER_BLOCK
+)
+_TOOL_RESULT = tool_result(
     type=OPAQUE,
     tool_use_id=OPAQUE,
     content=many(_RESULT_BLOCK, text=Role.TOOL_RESULT),
@@ -140,19 +133,19 @@ _HOSTED_RESULTS = {
     **dict.fromkeys(
         [f"{kind}code_execution_tool_result" for kind in ("", "bash_", "text_editor_")]
         + ["advisor_tool_result"],
-        _all_content("block", content=_all_content("", **_PRINTED)),
+        any_block(content=any_block("", **_PRINTED)),
     ),
-    "web_fetch_tool_result": _all_content(
-        "block", content=_all_content("", content=_ATTACHMENTS["document"])
+    "web_fetch_tool_result": any_block(
+        "block", content=any_block("", content=_ATTACHMENTS["document"])
     ),
 }
 _BLOCK = tagged(
     "type",
     {
-        **_text_blocks(PROSE),
+        **text_blocks(PROSE, citations=OPAQUE),
         "thinking": record("reasoning", type=OPAQUE, thinking=REASONING, signature=SIGNATURE),
         "redacted_thinking": record("reasoning", type=OPAQUE, data=SIGNATURE),
-        "compaction": _all_content("block", content=SUMMARY, encrypted_content=SIGNATURE),
+        "compaction": any_block(content=SUMMARY, encrypted_content=SIGNATURE),
         "tool_use": _TOOL_USE,
         "server_tool_use": _TOOL_USE,
         "mcp_tool_use": _TOOL_USE,
@@ -166,21 +159,14 @@ _BLOCK = tagged(
 _CONTENT = many(_BLOCK, text=Role.PROSE)
 _BILLING_BLOCK = record("billing line", type=BOOKKEEPING, text=SETTING)
 _SYSTEM_BLOCK = chosen(lambda block: _BILLING_BLOCK if is_billing_line(block) else _BLOCK)
-_MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
-_MODELS_MESSAGE = replace(_MESSAGE, by_model=True)
-_SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
 
 
-def _message(message: dict[str, Json]) -> Shape:
-    if message.get("role") != "assistant":
-        return _MESSAGE
-    signed = any(
-        block.get("signature") or block.get("type") == "redacted_thinking"
-        for block in objects(message.get("content"))
-    )
-    return _SIGNED_MESSAGE if signed else _MODELS_MESSAGE
+def _is_signed(message: dict[str, Json]) -> bool:
+    blocks = objects(message.get("content"))
+    return any(b.get("signature") or b.get("type") == "redacted_thinking" for b in blocks)
 
 
+_MESSAGE = by_speaker(record("message", role=OPAQUE, content=_CONTENT), "assistant", _is_signed)
 _TOOL = record(
     "tool",
     type=constant("custom"),
@@ -194,7 +180,7 @@ _OUTPUT_FORMAT = settings(schema=SCHEMA)
 REQUEST = record(
     model=MODEL,
     system=many(_SYSTEM_BLOCK, text=Role.PROSE),
-    messages=many(chosen(_message)),
+    messages=many(_MESSAGE),
     tools=many(_TOOL),
     output_format=_OUTPUT_FORMAT,
     output_config=settings(format=_OUTPUT_FORMAT),
@@ -238,8 +224,10 @@ STOP_REASONS = {
     "refusal": StopReason.FILTERED,
 }
 # A translating gateway may leave the other API's word in place.
-_FOREIGN_STOP_REASONS = {"length": StopReason.TOKEN_CAP, "content_filter": StopReason.FILTERED}
-_CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_ANY_STOP_REASON = STOP_REASONS | {
+    "length": StopReason.TOKEN_CAP,
+    "content_filter": StopReason.FILTERED,
+}
 
 
 def read_request(body: Node) -> Transcript:
@@ -249,12 +237,12 @@ def read_request(body: Node) -> Transcript:
         Turn(system.path, Speaker.SYSTEM, content_of(system, _block)),
         Turn(management.path, Speaker.SYSTEM, each(Text, *instructions)),
     )
+    messages = (turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     output_format = body.at("output_config", "format")
     output_format = output_format if output_format.exists else body.field("output_format")
     schema, choice = output_format.field("schema"), body.field("tool_choice")
     thinking, serial = body.field("thinking"), choice.field("disable_parallel_tool_use")
     settings = {
-        **{setting: body.field(name) for setting, name in SAMPLING_NAMES.items()},
         Setting.USER: body.at("metadata", "user_id"),
         Setting.STOP: stop_sequences(body.field("stop_sequences")),
         Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
@@ -264,10 +252,10 @@ def read_request(body: Node) -> Transcript:
         Setting.OUTPUT_FORMAT: meaning(output_format, "json"),
     }
     return Transcript(
-        turns=[*preamble, *(_turn(m, Speaker.USER) for m in body.field("messages").items())],
+        turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in body.field("tools").items()],
         answer_format=Tool(output_format, "", ABSENT, schema) if schema.exists else None,
-        settings=settings_given(settings),
+        settings=settings_in(body, SAMPLING_NAMES, settings),
         model=body.field("model").text,
     )
 
@@ -295,31 +283,21 @@ def _tool(tool: Node) -> Tool:
 
 
 def read_reply(body: Node) -> Transcript:
-    usage, legacy_text = body.field("usage"), body.field("completion")
+    legacy = Turn((), Speaker.ASSISTANT, each(Text, body.field("completion")))
+    usage, cached = body.field("usage"), ("cache_read_input_tokens", "cache_creation_input_tokens")
     return Transcript(
-        turns=with_parts(
-            _turn(body, Speaker.ASSISTANT), Turn((), Speaker.ASSISTANT, each(Text, legacy_text))
-        ),
+        turns=with_parts(turn_of(body, Speaker.ASSISTANT, _block), legacy),
         model=body.field("model").text,
         reply_id=body.field("id").text,
-        stop_reasons=stop_reasons_of(
-            [body.field("stop_reason")], STOP_REASONS | _FOREIGN_STOP_REASONS
-        ),
+        stop_reasons=stop_reasons_of([body.field("stop_reason")], _ANY_STOP_REASON),
         usage=Usage(
-            token_count(
-                usage.field("input_tokens", "prompt_tokens"), *map(usage.field, _CACHED_TOKENS)
-            ),
+            token_count(usage.field("input_tokens", "prompt_tokens"), *map(usage.field, cached)),
             token_count(usage.field("output_tokens", "completion_tokens")),
             token_count(usage.field("cache_read_input_tokens")),
             ("usage",),
         ),
         error=body.field("error"),
     )
-
-
-def _turn(message: Node, unnamed: Speaker) -> Turn:
-    parts = content_of(message.field("content"), _block)
-    return Turn(message.path, speaker_of(message, unnamed), parts)
 
 
 def _block(block: Node) -> list[Part]:
@@ -360,19 +338,14 @@ def _attached(block: Node) -> list[Part]:
 
 
 def _quoted(content: Node) -> list[Part]:
-    parts = content_of(content, _block)
-    return [Document(part.node) if isinstance(part, Text) else part for part in parts]
+    return as_documents(content_of(content, _block))
 
 
 _ROLES = ("system", "user", "assistant")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_roles(body, transcript, _ROLES)
-    yield from foreign_endings(body, transcript, STOP_REASONS)
-    yield from misplaced_arguments(transcript, in_a_string=False)
-    yield from misplaced_images(transcript, in_a_url=False)
-    yield from capital_types(transcript)
+    yield from foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from results_kept_waiting(transcript, lambda _, turn: turn.speaker is Speaker.USER)
     for name in ("stop_sequences", "tool_choice"):
         if body.field(name).text:
@@ -445,7 +418,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    places={*USUAL_PLACES, Place.CALL_IDS, Place.ERROR_FLAG},
+    features={*USUAL_FEATURES, Feature.CALL_IDS, Feature.ERROR_FLAG},
     signers={Signer.ANTHROPIC},
     sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
     owns_event=stream.owns_event,

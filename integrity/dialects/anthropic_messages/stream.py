@@ -31,7 +31,7 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembler, events = _Assembler(), iter(events)
+    assembler, events = _MessageAssembler(), iter(events)
     for event in events:
         if event.get("type") == "error":
             assembler.assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
@@ -40,7 +40,7 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     return assembler.finish()
 
 
-class _Assembler:
+class _MessageAssembler:
     def __init__(self) -> None:
         self.assembly = Assembly(content_path=("content",))
         self._has_started = False

@@ -11,33 +11,29 @@ from ...jsontext.values import Json, as_object, objects, parse_if_json
 from .. import anthropic_messages
 from ..anthropic_messages import thinking_budget
 from ..dialect import (
-    USUAL_PLACES,
+    USUAL_FEATURES,
     Certainty,
     Dialect,
+    Feature,
     GenAiNames,
-    Place,
     Provider,
     Regions,
     SidePath,
     Sign,
 )
 from ..reading import (
-    capital_types,
     content_of,
     each,
-    foreign_endings,
-    foreign_roles,
+    foreign_forms,
     limited_to,
     meaning,
-    misplaced_arguments,
-    misplaced_images,
     misshapen,
     results_kept_waiting,
-    settings_given,
-    speaker_of,
+    settings_in,
     stop_reasons_of,
     stop_sequences,
     token_count,
+    turn_of,
     with_parts,
 )
 from ..shape import (
@@ -59,6 +55,8 @@ from ..shape import (
     TOOL_RESULT,
     Role,
     Shape,
+    all_content,
+    by_speaker,
     chosen,
     constant,
     extend,
@@ -66,6 +64,7 @@ from ..shape import (
     record,
     setting,
     settings,
+    tool_result,
 )
 from ..streams import Deltas, Flaw
 from ..transcript import (
@@ -122,11 +121,6 @@ def error_in(reply: Node) -> Node:
     return message if message.text or "error" in message.path else ABSENT
 
 
-def _all_content(noun: str = "", /, **fields: Shape) -> Shape:
-    """Describe an object in which every field is content, named here or not."""
-    return Shape(Role.OPAQUE, noun, fields)
-
-
 def _as_cache_control(block: Json) -> tuple[str, Json]:
     return "cache_control", as_object(block["cachePoint"]) | {"type": "ephemeral"}
 
@@ -135,11 +129,12 @@ _CACHE_POINT = Shape(Role.SETTING, "cache point", elsewhere=_as_cache_control)
 
 
 def _blocks(**kinds: Shape) -> Shape:
-    nouns = {
-        key: kind.noun or ("text block" if key == "text" else "") for key, kind in kinds.items()
-    }
-    by_key = {key: _all_content(noun or "block", **kinds) for key, noun in nouns.items()}
-    by_key["cachePoint"], other = _CACHE_POINT, _all_content("block", **kinds)
+    def holding(key: str, kind: Shape) -> Shape:
+        noun = kind.noun or ("text block" if key == "text" else "block")
+        return Shape(Role.OPAQUE, noun, kinds, holds_result=kind.holds_result)
+
+    by_key = {key: holding(key, kind) for key, kind in kinds.items()}
+    by_key["cachePoint"], other = _CACHE_POINT, all_content("block", **kinds)
 
     def choose(block: dict[str, Json]) -> Shape:
         return by_key.get(next(iter(block)), other) if len(block) == 1 else other
@@ -147,55 +142,49 @@ def _blocks(**kinds: Shape) -> Shape:
     return many(chosen(choose), text=kinds.get("text", OPAQUE).role)
 
 
-_SOURCE = _all_content(bytes=BINARY)
-_QUOTED = many(_all_content("text block", text=DOCUMENT))
+_SOURCE = all_content(bytes=BINARY)
+_QUOTED = many(all_content("text block", text=DOCUMENT))
 _ATTACHMENTS = {
-    **{kind: _all_content(kind, source=_SOURCE) for kind in ("image", "video", "audio")},
-    "document": _all_content(
+    **{kind: all_content(kind, source=_SOURCE) for kind in ("image", "video", "audio")},
+    "document": all_content(
         "document",
         name=DOCUMENT,
         context=DOCUMENT,
         source=extend(_SOURCE, text=DOCUMENT, content=_QUOTED),
         citations=settings(),
     ),
-    "searchResult": _all_content("document", title=DOCUMENT, content=_QUOTED, citations=settings()),
+    "searchResult": all_content("document", title=DOCUMENT, content=_QUOTED, citations=settings()),
 }
-_GUARDED = _all_content(
-    "text block", text=record(text=PROSE), image=_all_content("image", source=_SOURCE)
+_GUARDED = all_content(
+    "text block", text=record(text=PROSE), image=all_content("image", source=_SOURCE)
 )
 _TOOL_USE = record("tool call", toolUseId=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, type=OPAQUE)
 _CONTENT = _blocks(
     text=PROSE,
     toolUse=_TOOL_USE,
-    toolResult=record(
-        "tool result",
+    toolResult=tool_result(
         toolUseId=OPAQUE,
         content=_blocks(text=TOOL_RESULT, json=TOOL_RESULT, **_ATTACHMENTS),
         status=constant("success"),
     ),
-    reasoningContent=_all_content(
+    reasoningContent=all_content(
         "reasoning",
-        reasoningText=_all_content("reasoning", text=REASONING, signature=SIGNATURE),
+        reasoningText=all_content("reasoning", text=REASONING, signature=SIGNATURE),
         redactedContent=SIGNATURE,
     ),
-    citationsContent=_all_content("text block", content=many(_all_content(text=PROSE))),
+    citationsContent=all_content("text block", content=many(all_content(text=PROSE))),
     guardContent=_GUARDED,
     **_ATTACHMENTS,
 )
 _MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
-_MODELS_MESSAGE = replace(_MESSAGE, by_model=True)
-_SIGNED_MESSAGE = replace(_MESSAGE, signed=True)
 
 
-def _message(message: dict[str, Json]) -> Shape:
-    if message.get("role") != "assistant":
-        return _MESSAGE
+def _is_signed(message: dict[str, Json]) -> bool:
     thoughts = (as_object(b.get("reasoningContent")) for b in objects(message.get("content")))
-    signed = any(
+    return any(
         thought.get("redactedContent") or as_object(thought.get("reasoningText")).get("signature")
         for thought in thoughts
     )
-    return _SIGNED_MESSAGE if signed else _MODELS_MESSAGE
 
 
 _TOOLS = _blocks(
@@ -203,7 +192,7 @@ _TOOLS = _blocks(
         "tool",
         name=OPAQUE,
         description=OPAQUE,
-        inputSchema=_all_content(json=SCHEMA),
+        inputSchema=all_content(json=SCHEMA),
         strict=setting(False),
     )
 )
@@ -212,8 +201,8 @@ _ANSWER_SCHEMA = settings(
 )
 REQUEST = record(
     system=_blocks(text=PROSE, guardContent=_GUARDED),
-    messages=many(chosen(_message)),
-    promptVariables=Shape(Role.OPAQUE, other_fields=_all_content("text block", text=PROSE)),
+    messages=many(by_speaker(_MESSAGE, "assistant", _is_signed)),
+    promptVariables=Shape(Role.OPAQUE, other_fields=all_content("text block", text=PROSE)),
     toolConfig=record(
         tools=_TOOLS, toolChoice=Shape(Role.SETTING, default={"auto": {}}, is_switch=True)
     ),
@@ -249,7 +238,7 @@ STOP_REASONS = {
     "content_filtered": StopReason.FILTERED,
 }
 # A translating gateway may leave the other API's word in place.
-_FOREIGN_STOP_REASONS = {"length": StopReason.TOKEN_CAP, "refusal": StopReason.FILTERED}
+_ANY_STOP_REASON = STOP_REASONS | {"length": StopReason.TOKEN_CAP, "refusal": StopReason.FILTERED}
 _CACHED_TOKENS = ("cacheReadInputTokens", "cacheWriteInputTokens")
 
 
@@ -260,12 +249,13 @@ def read_request(body: Node) -> Transcript:
         Turn(system.path, Speaker.SYSTEM, content_of(system, _block)),
         Turn(variables.path, Speaker.USER, each(Text, *values)),
     )
+    messages = (turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     tools = body.at("toolConfig", "tools").items()
     return Transcript(
-        turns=[*preamble, *(_turn(m, Speaker.USER) for m in body.field("messages").items())],
+        turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in tools if not tool.field("cachePoint").exists],
         answer_format=_answer_format(body.at("outputConfig", "textFormat")),
-        settings=settings_given(_settings(body)),
+        settings=_settings(body),
     )
 
 
@@ -273,8 +263,7 @@ def _settings(body: Node) -> dict[Setting, Node]:
     config, choice = body.field("inferenceConfig"), body.at("toolConfig", "toolChoice")
     models_own, output = body.field("additionalModelRequestFields"), body.field("outputConfig")
     thinking, effort = models_own.field("thinking", "reasoning_config"), output.field("effort")
-    return {
-        **{setting: config.field(name) for setting, name in SAMPLING_NAMES.items()},
+    others = {
         Setting.STOP: stop_sequences(config.field("stopSequences")),
         Setting.TOP_K: models_own.field("top_k"),
         Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
@@ -282,6 +271,7 @@ def _settings(body: Node) -> dict[Setting, Node]:
         Setting.TOOL_CHOICE: meaning(choice, _tool_choice(choice)),
         Setting.OUTPUT_FORMAT: meaning(output.field("textFormat"), "json"),
     }
+    return settings_in(config, SAMPLING_NAMES, others)
 
 
 def _tool_choice(choice: Node) -> Json:
@@ -309,10 +299,8 @@ def _answer_format(text_format: Node) -> Tool | None:
 def read_reply(body: Node) -> Transcript:
     usage = body.field("usage")
     return Transcript(
-        turns=with_parts(_turn(body.at("output", "message"), Speaker.ASSISTANT)),
-        stop_reasons=stop_reasons_of(
-            [body.field("stopReason")], STOP_REASONS | _FOREIGN_STOP_REASONS
-        ),
+        turns=with_parts(turn_of(body.at("output", "message"), Speaker.ASSISTANT, _block)),
+        stop_reasons=stop_reasons_of([body.field("stopReason")], _ANY_STOP_REASON),
         usage=Usage(
             token_count(usage.field("inputTokens"), *map(usage.field, _CACHED_TOKENS)),
             token_count(usage.field("outputTokens")),
@@ -321,11 +309,6 @@ def read_reply(body: Node) -> Transcript:
         ),
         error=error_in(body),
     )
-
-
-def _turn(message: Node, unnamed: Speaker) -> Turn:
-    parts = content_of(message.field("content"), _block)
-    return Turn(message.path, speaker_of(message, unnamed), parts)
 
 
 def _block(block: Node) -> Iterator[Part]:
@@ -372,16 +355,12 @@ def _citation(citation: Node) -> Citation:
 
 
 def _attached(kind: str, node: Node) -> Iterator[Part]:
-    name, source, form = (
-        node.field("name", "title"),
-        node.field("source"),
-        node.field("format").text,
-    )
+    name, source = node.field("name", "title"), node.field("source")
     yield from each(Aside, name, node.field("context"), source if source.text else ABSENT)
     blocks = (*source.field("content").items(), *node.field("content").items(), source)
     yield from (Document(text, name.text) for b in blocks if (text := b.field("text")).value)
     if (held := source.field("bytes", "s3Location")).exists:
-        is_a_file = kind == "document"
+        form, is_a_file = node.field("format").text, kind == "document"
         declared = DOCUMENT_TYPES.get(form, "application/*") if is_a_file else f"{kind}/{form}"
         # Only an image's format is sure to be the name of its media type.
         declared = f"{kind}/*" if kind in ("audio", "video") else declared
@@ -393,11 +372,7 @@ _IMAGE_FORMATS = ("png", "jpeg", "gif", "webp")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_roles(body, transcript, _ROLES)
-    yield from foreign_endings(body, transcript, STOP_REASONS)
-    yield from misplaced_arguments(transcript, in_a_string=False)
-    yield from misplaced_images(transcript, in_a_url=False)
-    yield from capital_types(transcript)
+    yield from foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from results_kept_waiting(transcript, lambda _, turn: turn.speaker is Speaker.USER)
     yield from _wrong_fields(body, transcript)
     contents = (message.field("content") for message in body.field("messages").items())
@@ -453,7 +428,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    places={*USUAL_PLACES, Place.AUDIO, Place.VIDEO, Place.CALL_IDS, Place.ERROR_FLAG},
+    features={*USUAL_FEATURES, Feature.AUDIO, Feature.VIDEO, Feature.CALL_IDS, Feature.ERROR_FLAG},
     signers={Signer.ANTHROPIC},
     framings=(EventFrames,),
     asks_for_stream=asks_for_stream,

@@ -13,12 +13,12 @@ from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
 from .. import shape
 from ..dialect import (
-    USUAL_PLACES,
+    USUAL_FEATURES,
     Certainty,
     Dialect,
     Direction,
+    Feature,
     GenAiNames,
-    Place,
     Provider,
     SidePath,
     Sign,
@@ -33,10 +33,8 @@ from ..reading import (
     foreign_roles,
     limited_to,
     meaning,
-    misplaced_arguments,
-    misplaced_images,
+    misplaced_values,
     misshapen,
-    settings_given,
     speaker_of,
     stop_reasons_of,
     stop_sequences,
@@ -58,11 +56,13 @@ from ..shape import (
     TOOL_RESULT,
     Role,
     Shape,
+    by_speaker,
     chosen,
     constant,
     extend,
     many,
     setting,
+    tool_result,
 )
 from ..streams import Deltas, Flaw
 from ..transcript import (
@@ -85,6 +85,7 @@ from ..transcript import (
     Turn,
     Usage,
     is_a_signature,
+    of_kind,
 )
 from . import code_assist, stream, writing
 from .stream import join_text_parts
@@ -116,6 +117,10 @@ def _record(noun: str = "", /, **fields: Shape) -> Shape:
     return replace(shape.record(noun, **fields), canonical_key=_camel_case)
 
 
+def _result(**fields: Shape) -> Shape:
+    return replace(tool_result(**fields), canonical_key=_camel_case)
+
+
 def _settings(**fields: Shape) -> Shape:
     return replace(shape.settings(**fields), canonical_key=_camel_case)
 
@@ -135,11 +140,9 @@ _PART = _record(
         partialArgs=TOOL_CALL,
         willContinue=constant(False),
     ),
-    functionResponse=_record(
-        "tool result", id=OPAQUE, name=OPAQUE, response=TOOL_RESULT, parts=OPAQUE
-    ),
+    functionResponse=_result(id=OPAQUE, name=OPAQUE, response=TOOL_RESULT, parts=OPAQUE),
     executableCode=_record("tool call", language=OPAQUE, code=TOOL_CALL),
-    codeExecutionResult=_record("tool result", outcome=OPAQUE, output=TOOL_RESULT),
+    codeExecutionResult=_result(outcome=OPAQUE, output=TOOL_RESULT),
     toolCall=TOOL_CALL,
     toolResponse=shape.DOCUMENT,
     audioTranscription=_record(text=PROSE),
@@ -149,18 +152,13 @@ _PARTS = many(chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
 _CONTENT = _record(
     "message", role=constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
 )
-_MODELS_CONTENT = replace(_CONTENT, by_model=True)
-_SIGNED_CONTENT = replace(_CONTENT, signed=True)
 
 
-def _content(content: dict[str, Json]) -> Shape:
-    if content.get("role") != "model":
-        return _CONTENT
-    signed = any(
+def _is_signed(content: dict[str, Json]) -> bool:
+    return any(
         is_a_signature(part.get("thoughtSignature") or part.get("thought_signature"))
         for part in objects(content.get("parts"))
     )
-    return _SIGNED_CONTENT if signed else _MODELS_CONTENT
 
 
 _DECLARATION = _record(
@@ -179,7 +177,7 @@ _TOOL = replace(
 REQUEST = _record(
     model=MODEL,
     systemInstruction=replace(extend(_CONTENT, role=BOOKKEEPING), role=Role.PROSE),
-    contents=many(chosen(_content), text=Role.PROSE),
+    contents=many(by_speaker(_CONTENT, "model", _is_signed), text=Role.PROSE),
     tools=many(_TOOL),
     cachedContent=OPAQUE,
     toolConfig=_settings(functionCallingConfig=_settings(mode=setting("AUTO"))),
@@ -268,7 +266,7 @@ def read_request(body: Node) -> Transcript:
         turns=[*preamble, *(_turn(c, Speaker.USER) for c in body.field("contents").items())],
         tools=[tool for group in body.field("tools").items() for tool in _tools(group)],
         answer_format=answer_format if schema.exists else None,
-        settings=settings_given(_settings_in(body, config)),
+        settings={s: node for s, node in _settings_in(body, config).items() if node.exists},
         model=body.field("model").text,
         stored_context=_field(body, "cachedContent").items(),
     )
@@ -414,10 +412,9 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     # The role of the system instruction is ignored.
     roles = foreign_roles(body, transcript, _ROLES)
     yield from (flaw for flaw in roles if not _HISTORY.isdisjoint(flaw.path))
-    yield from misplaced_arguments(transcript, in_a_string=False)
-    yield from misplaced_images(transcript, in_a_url=False)
+    yield from misplaced_values(transcript)
     for turn, following in pairwise(transcript.turns):
-        calls = [p for p in turn.parts if isinstance(p, ToolCall) and p.kind is ToolKind.FUNCTION]
+        calls = [call for call in of_kind(ToolCall, turn.parts) if call.kind is ToolKind.FUNCTION]
         if calls and len(_results(following)) not in (0, len(calls)):
             yield Flaw(following.path, "the results of one turn's calls are not in one turn")
         for response in (result.node.field("response") for result in _results(following)):
@@ -426,8 +423,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
 
 
 def _results(turn: Turn) -> list[ToolResult]:
-    is_clients = turn.speaker is Speaker.USER
-    return [part for part in turn.parts if is_clients and isinstance(part, ToolResult)]
+    return of_kind(ToolResult, turn.parts) if turn.speaker is Speaker.USER else []
 
 
 def recognise(body: dict[str, Json]) -> Sign | None:
@@ -468,7 +464,7 @@ DIALECT = Dialect(
     history_path=("contents",),
     read_request=read_request,
     read_reply=read_reply,
-    places={*USUAL_PLACES, Place.AUDIO, Place.VIDEO},
+    features={*USUAL_FEATURES, Feature.AUDIO, Feature.VIDEO},
     signers={Signer.GOOGLE},
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
     framings=(LenientServerSentEvents, JsonArray),

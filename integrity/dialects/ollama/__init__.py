@@ -7,23 +7,21 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
-from ..dialect import Certainty, Dialect, GenAiNames, Place, Provider, SidePath, Sign
+from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import JsonLines, Spelling
 from ..openai_chat import FUNCTION, read_tool
 from ..reading import (
     after_calls,
-    capital_types,
     content_of,
     each,
-    foreign_roles,
+    foreign_forms,
     meaning,
-    misplaced_arguments,
-    misplaced_images,
     misshapen,
-    settings_given,
+    settings_in,
     speaker_of,
     stop_reasons_of,
     stop_sequences,
@@ -73,6 +71,7 @@ from ..transcript import (
     Transcript,
     Turn,
     Usage,
+    of_kind,
 )
 from . import stream, writing
 from .stream import is_of_chat, is_of_generate
@@ -121,13 +120,8 @@ _BY_ROLE = {
     "tool": extend(_MESSAGE, content=_content(TOOL_RESULT)),
     "assistant": replace(_MESSAGE, by_model=True),
 }
-
-
-def _message(message: dict[str, Json]) -> Shape:
-    """The server takes a role in any case."""
-    return _BY_ROLE.get(str(message.get("role")).lower(), _MESSAGE)
-
-
+# The server takes a role in any case.
+_MESSAGES = many(chosen(lambda message: _BY_ROLE.get(str(message.get("role")).lower(), _MESSAGE)))
 _ANY_REQUEST = record(
     model=MODEL,
     # It is the word "json", or else a schema.
@@ -138,7 +132,7 @@ _ANY_REQUEST = record(
 )
 CHAT_REQUEST = extend(
     _ANY_REQUEST,
-    messages=many(chosen(_message)),
+    messages=_MESSAGES,
     tools=many(record("tool", type=constant("function"), function=FUNCTION)),
 )
 GENERATE_REQUEST = extend(
@@ -200,7 +194,6 @@ def _request(body: Node, turns: Sequence[Turn], tools: Sequence[Tool]) -> Transc
     options, think, form = body.field("options"), body.field("think"), body.field("format")
     suffix = body.field("suffix")
     settings = {
-        **{setting: options.field(name) for setting, name in OPTION_NAMES.items()},
         Setting.STOP: stop_sequences(options.field("stop")),
         Setting.THINKING: meaning(think, "adaptive" if think.value else "off"),
         Setting.EFFORT: think if think.text else ABSENT,
@@ -214,7 +207,7 @@ def _request(body: Node, turns: Sequence[Turn], tools: Sequence[Tool]) -> Transc
         turns=turns,
         tools=tools,
         answer_format=Tool(form, "", ABSENT, form) if form.members() else None,
-        settings=settings_given(settings),
+        settings=settings_in(options, OPTION_NAMES, settings),
         model=body.field("model").text,
         previous_reply=earlier,
         stored_context=[Node(earlier, ("context",))] if earlier else [],
@@ -261,7 +254,7 @@ def _turns(messages: Sequence[Node]) -> Iterator[Turn]:
         parts = _parts(message)
         if message.field("role").text.lower() == "tool":
             parts = [_result(message, parts, waiting)]
-        elif calls := [part for part in parts if isinstance(part, ToolCall)]:
+        elif calls := of_kind(ToolCall, parts):
             waiting = calls
         yield Turn(message.path, speaker_of(message, Speaker.USER), parts)
 
@@ -309,23 +302,11 @@ def _call(call: Node) -> ToolCall:
 _ROLES = ("system", "user", "assistant", "tool")
 
 
-def flaws_in_chat(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    if (response := body.field("response")).text:
-        yield misshapen(response, "the reply")
-    yield from _flaws_in(body, transcript)
-
-
-def flaws_in_generate(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    if (message := body.field("message")).exists:
-        yield misshapen(message, "the reply")
-    yield from _flaws_in(body, transcript)
-
-
-def _flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_roles(body, transcript, _ROLES)
-    yield from misplaced_arguments(transcript, in_a_string=False)
-    yield from misplaced_images(transcript, in_a_url=False)
-    yield from capital_types(transcript)
+def flaws_in(body: Node, transcript: Transcript, is_chat: bool = True) -> Iterator[Flaw]:
+    of_the_other_form = body.field("response" if is_chat else "message")
+    if of_the_other_form.text if is_chat else of_the_other_form.exists:
+        yield misshapen(of_the_other_form, "the reply")
+    yield from foreign_forms(body, transcript, _ROLES)
     for message in (*body.field("messages").items(), body.field("message")):
         if isinstance((content := message.field("content")).value, list):
             yield misshapen(content, "a message's content")
@@ -398,14 +379,14 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_chat_request,
     read_reply=read_reply,
-    places={Place.TURNS},
+    features={Feature.TURNS},
     framings=(JsonLines,),
     sdk_misreads={Spelling.BLANK_LINE, Spelling.BYTE_ORDER_MARK, Spelling.UNICODE_BREAK},
     asks_for_stream=lambda path, body: body.get("stream") is not False,
     owns_event=stream.is_of_chat,
     assemble=stream.assemble,
     deltas=Deltas(REPLY, stream.steps_in, address_keys={"role"}),
-    flaws_in=flaws_in_chat,
+    flaws_in=flaws_in,
     recognise=recognise_chat,
     writer=writing.WRITER,
     gen_ai=GenAiNames(side_operations={"embeddings": "/api/embed(dings)?"}),
@@ -419,10 +400,10 @@ OTHER_FORMS = [
         request=GENERATE_REQUEST,
         history_path=("prompt",),
         read_request=read_generate_request,
-        places=frozenset(),
+        features=frozenset(),
         keeps_history=True,
         owns_event=stream.is_of_generate,
-        flaws_in=flaws_in_generate,
+        flaws_in=partial(flaws_in, is_chat=False),
         recognise=recognise_generate,
         writer=writing.GENERATE_WRITER,
         gen_ai=GenAiNames(operation="text_completion"),

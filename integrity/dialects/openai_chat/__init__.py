@@ -8,22 +8,27 @@ from dataclasses import replace
 
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object, objects
-from ..dialect import USUAL_PLACES, Certainty, Dialect, GenAiNames, Place, Provider, SidePath, Sign
+from ..dialect import (
+    USUAL_FEATURES,
+    Certainty,
+    Dialect,
+    Feature,
+    GenAiNames,
+    Provider,
+    SidePath,
+    Sign,
+)
 from ..framing import Spelling
 from ..reading import (
-    capital_types,
     citations_in,
     content_of,
     effort_settings,
-    foreign_endings,
-    foreign_roles,
+    foreign_forms,
     limited_to,
     meaning,
-    misplaced_arguments,
-    misplaced_images,
     misshapen,
     results_kept_waiting,
-    settings_given,
+    settings_in,
     speaker_of,
     stop_reasons_of,
     stop_sequences,
@@ -43,14 +48,13 @@ from ..shape import (
     REASONING,
     REPORTED,
     SCHEMA,
-    SETTING,
     SIGNATURE,
     SWITCH,
     TOOL_CALL,
     TOOL_NAME,
     TOOL_RESULT,
-    Role,
     Shape,
+    any_block,
     chosen,
     constant,
     extend,
@@ -82,24 +86,20 @@ from ..transcript import (
     Turn,
     Usage,
     is_a_signature,
+    own_names,
 )
 from . import stream, writing
 
 
 def _content(text: Shape) -> Shape:
-    part = tagged(
-        "type",
-        {
-            **text_blocks(text),
-            "refusal": record("text block", type=OPAQUE, refusal=text),
-            "image_url": record(
-                "image", type=OPAQUE, image_url=record(url=BINARY, detail=setting("auto"))
-            ),
-        },
-        otherwise=Shape(Role.OPAQUE, "block", {"cache_control": SETTING}),
-    )
+    image = record("image", type=OPAQUE, image_url=record(url=BINARY, detail=setting("auto")))
+    refusal = record("text block", type=OPAQUE, refusal=text)
+    part = tagged("type", text_blocks(text) | {"refusal": refusal, "image_url": image}, any_block())
     return many(replace(part, role=text.role), text=text.role)
 
+
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
+"""None of these is OpenAI's own, but compatible servers and gateways carry thinking in them."""
 
 _FUNCTION_CALL = record("tool call", name=TOOL_NAME, arguments=ARGUMENTS)
 _TOOL_CALL = record(
@@ -123,11 +123,7 @@ _MESSAGE = record(
     audio=BINARY,
     images=BINARY,
     annotations=OPAQUE,
-    # These are not OpenAI's own, but compatible servers and gateways carry reasoning in them.
-    reasoning=REASONING,
-    reasoning_content=REASONING,
-    reasoning_details=REASONING,
-    thinking_blocks=REASONING,
+    **dict.fromkeys(_REASONING_FIELDS, REASONING),
     extra_content=SIGNATURE,
 )
 _TOOL_MESSAGE = extend(_MESSAGE, content=_content(TOOL_RESULT))
@@ -212,23 +208,14 @@ _STOP_REASONS = {
         StopReason.FILTERED,
     ),
 }
-# None of these is OpenAI's own, but compatible servers and gateways carry thinking in them.
-_BEFORE_CONTENT = (
-    "reasoning",
-    "reasoning_content",
-    "reasoning_details",
-    "thinking_blocks",
-    "extra_content",
-)
-_AFTER_CONTENT = (
-    "refusal",
-    "audio",
-    "images",
-    "name",
-    "annotations",
-    "tool_calls",
-    "function_call",
-)
+_BEFORE_CONTENT = (*_REASONING_FIELDS, "extra_content")
+_AFTER_CONTENT = "refusal audio images name annotations tool_calls function_call".split()
+_PLAIN_SETTINGS = {
+    **writing.SAMPLING_NAMES,
+    **own_names(Setting.TOP_K, Setting.VERBOSITY, Setting.PARALLEL_TOOL_CALLS),
+    **own_names(Setting.LOGPROBS, Setting.TOP_LOGPROBS),
+    Setting.CHOICES: "n",
+}
 _MEDIA_TYPES = {"image_url": "image/*", "video_url": "video/*", "input_audio": "audio/*"}
 _TOOL_KINDS = {"": ToolKind.FUNCTION, "function": ToolKind.FUNCTION, "custom": ToolKind.FREE_FORM}
 
@@ -244,34 +231,24 @@ def read_request(body: Node) -> Transcript:
         turns=[*with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
         tools=[read_tool(tool) for tool in tools],
         answer_format=answer_format(output_format, output_format.field("json_schema")),
-        settings=settings_given(_settings(body)) if has_settings else {},
+        settings=_settings(body) if has_settings else {},
         model=body.field("model").text,
     )
 
 
 def _settings(body: Node) -> dict[Setting, Node]:
     effort = body.field("reasoning_effort")
-    return {
+    others = {
         Setting.MAX_TOKENS: body.field("max_completion_tokens", "max_tokens"),
-        Setting.TEMPERATURE: body.field("temperature"),
-        Setting.TOP_P: body.field("top_p"),
-        Setting.TOP_K: body.field("top_k"),
-        Setting.SEED: body.field("seed"),
-        Setting.FREQUENCY_PENALTY: body.field("frequency_penalty"),
-        Setting.PRESENCE_PENALTY: body.field("presence_penalty"),
-        Setting.CHOICES: body.field("n"),
         Setting.USER: body.field("user", "safety_identifier"),
-        Setting.VERBOSITY: body.field("verbosity"),
-        Setting.LOGPROBS: body.field("logprobs"),
-        Setting.TOP_LOGPROBS: body.field("top_logprobs"),
         Setting.STOP: stop_sequences(body.field("stop")),
         Setting.TOOL_CHOICE: tool_choice(body.field("tool_choice", "function_call")),
-        Setting.PARALLEL_TOOL_CALLS: body.field("parallel_tool_calls"),
         Setting.OUTPUT_FORMAT: format_setting(body.field("response_format")),
         # OpenRouter has an object for these.
         Setting.THINKING: body.at("reasoning", "max_tokens"),
         **effort_settings(effort if effort.exists else body.at("reasoning", "effort")),
     }
+    return settings_in(body, _PLAIN_SETTINGS, others)
 
 
 def tool_choice(choice: Node) -> Node:
@@ -339,9 +316,8 @@ def _parts_in(key: str, message: Node) -> list[Part]:
         case "refusal":
             return [Text(node, is_refusal=True)]
         case "audio":
-            return [
-                Media(node, node.field("data", "id").text, "audio/*", not node.field("data").exists)
-            ]
+            held = node.field("data", "id")
+            return [Media(node, held.text, "audio/*", not node.field("data").exists)]
         case "images":
             return content_of(node, _block)
         case "name":
@@ -412,11 +388,7 @@ _ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_roles(body, transcript, _ROLES)
-    yield from foreign_endings(body, transcript, _ENDINGS)
-    yield from misplaced_arguments(transcript, in_a_string=True)
-    yield from misplaced_images(transcript, in_a_url=True)
-    yield from capital_types(transcript)
+    yield from foreign_forms(body, transcript, _ROLES, _ENDINGS, in_strings=True)
     yield from results_kept_waiting(transcript, lambda calling, turn: turn is not calling)
     for node in [*body.field("tools").items(), body.field("tool_choice")]:
         if node.field("name").exists and not node.field("function", "custom").exists:
@@ -483,7 +455,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    places={*USUAL_PLACES, Place.AUDIO, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
+    features={*USUAL_FEATURES, Feature.AUDIO, Feature.CALL_IDS, Feature.FREE_FORM_TOOLS},
     sdk_misreads=SDK_MISREADS,
     usage_switch="include_usage",
     owns_event=stream.owns_event,

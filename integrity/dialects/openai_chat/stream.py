@@ -29,7 +29,7 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembler, events = _Assembler(), iter(events)
+    assembler, events = _CompletionAssembler(), iter(events)
     for chunk in events:
         if chunk.get("type") == DONE:
             assembler.assembly.ended = True
@@ -43,7 +43,7 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     return assembler.finish()
 
 
-class _Assembler:
+class _CompletionAssembler:
     def __init__(self) -> None:
         self.assembly = Assembly(content_path=("choices",))
         self._choices: dict[int, dict[str, Json]] = {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...jsontext.node import Node
 from ...jsontext.values import Json
-from ..dialect import USUAL_PLACES, Certainty, Dialect, Place, SidePath, Sign
+from ..dialect import USUAL_FEATURES, Certainty, Dialect, Feature, SidePath, Sign
 from ..framing import Spelling
 from ..openai_chat import (
     FUNCTION,
@@ -18,19 +18,17 @@ from ..openai_chat import (
 )
 from ..reading import (
     after_calls,
-    capital_types,
+    as_documents,
     citations_in,
     content_of,
     each,
     effort_settings,
-    foreign_roles,
-    misplaced_arguments,
-    misplaced_images,
+    foreign_forms,
     misshapen,
-    settings_given,
-    speaker_of,
+    settings_in,
     stop_reasons_of,
     token_count,
+    turn_of,
     with_parts,
 )
 from ..shape import (
@@ -53,6 +51,7 @@ from ..shape import (
     TOOL_RESULT,
     Role,
     Shape,
+    any_block,
     chosen,
     constant,
     extend,
@@ -62,6 +61,7 @@ from ..shape import (
     settings,
     tagged,
     text_blocks,
+    tool_result,
 )
 from ..streams import Deltas, Flaw
 from ..transcript import (
@@ -88,17 +88,9 @@ from .writing import SAMPLING_NAMES
 
 
 def _content(text: Shape) -> Shape:
-    part = tagged(
-        "type",
-        {
-            **text_blocks(text, annotations=OPAQUE),
-            "refusal": record("text block", type=OPAQUE, refusal=text),
-            "input_image": record(
-                "image", type=OPAQUE, image_url=BINARY, file_id=OPAQUE, detail=setting("auto")
-            ),
-        },
-        otherwise=Shape(Role.OPAQUE, "block", {"cache_control": SETTING}),
-    )
+    image = record("image", type=OPAQUE, image_url=BINARY, file_id=OPAQUE, detail=setting("auto"))
+    others = {"refusal": record("text block", type=OPAQUE, refusal=text), "input_image": image}
+    part = tagged("type", text_blocks(text, annotations=OPAQUE) | others, any_block())
     return many(part, text=text.role)
 
 
@@ -111,6 +103,7 @@ _TOOL_FIELDS: dict[str, Shape] = {
 }
 _TOOLS = many(replace(FUNCTION, fields=_TOOL_FIELDS))
 _TOOL_FIELDS["tools"] = _TOOLS  # A namespace holds tools of its own.
+_ANSWERED_IN_TEXT = ("function", "custom_tool", "local_shell", "apply_patch", "multi_agent")
 
 
 def _items(status: Shape) -> Shape:
@@ -123,23 +116,14 @@ def _items(status: Shape) -> Shape:
         arguments=ARGUMENTS,
         input=TOOL_CALL,
     )
-    result = record("tool result", **common, output=_content(TOOL_RESULT))
-    message = record(
-        "message",
-        **{**common, "type": constant("message")},
-        role=OPAQUE,
-        content=_content(PROSE),
-    )
+    result = tool_result(**common, output=_content(TOOL_RESULT))
+    message = record("message", **common, role=OPAQUE, content=_content(PROSE))
+    message = extend(message, type=constant("message"))
     known = {
         "message": message,
         "agent_message": extend(message, type=OPAQUE, author=OPAQUE, recipient=OPAQUE),
-        "function_call": call,
-        "custom_tool_call": call,
-        "function_call_output": result,
-        "custom_tool_call_output": result,
-        "local_shell_call_output": result,
-        "apply_patch_call_output": result,
-        "multi_agent_call_output": result,
+        **dict.fromkeys(["function_call", "custom_tool_call"], call),
+        **{f"{tool}_call_output": result for tool in _ANSWERED_IN_TEXT},
         "program": extend(call, code=TOOL_CALL, fingerprint=SIGNATURE),
         "program_output": extend(result, result=TOOL_RESULT),
         "shell_call_output": extend(
@@ -241,11 +225,9 @@ _HOSTED_RESULTS = ("output", "results", "result")
 
 def read_request(body: Node) -> Transcript:
     variables = body.at("prompt", "variables")
-    filled_in = [
-        Document(part.node) if isinstance(part, Text) else part
-        for variable in variables.members().values()
-        for part in content_of(variable, _block)
-    ]
+    filled_in = as_documents(
+        p for one in variables.members().values() for p in content_of(one, _block)
+    )
     instructions = (
         Turn(item.path, Speaker.SYSTEM, _turn(item, Speaker.SYSTEM).parts)
         for item in body.field("instructions").items()
@@ -253,7 +235,6 @@ def read_request(body: Node) -> Transcript:
     items, conversation = body.field("input").items(), body.field("conversation")
     output_format = body.at("text", "format")
     settings = {
-        **{setting: body.field(name) for setting, name in SAMPLING_NAMES.items()},
         Setting.USER: body.field("user", "safety_identifier"),
         Setting.VERBOSITY: body.at("text", "verbosity"),
         Setting.TOP_LOGPROBS: body.field("top_logprobs"),
@@ -272,7 +253,7 @@ def read_request(body: Node) -> Transcript:
         # Codex offers its tools in an item of the input.
         tools=[tool for holder in (body, *items) for tool in _tools(holder)],
         answer_format=answer_format(output_format, output_format),
-        settings=settings_given(settings),
+        settings=settings_in(body, SAMPLING_NAMES, settings),
         model=body.field("model").text,
         previous_reply=body.field("previous_response_id").text,
         stored_conversation=conversation.text or conversation.field("id").text,
@@ -304,7 +285,7 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
     if isinstance(item.value, str):
         return Turn(item.path, unnamed, [Text(item)])
     if kind == "message":
-        return Turn(item.path, speaker_of(item, unnamed), content_of(item.field("content"), _block))
+        return turn_of(item, unnamed, _block)
     if kind == "reasoning":
         return Turn(item.path, Speaker.ASSISTANT, list(_thinking(item)))
     if kind.endswith("_call"):
@@ -373,10 +354,7 @@ _ROLES = ("system", "developer", "user", "assistant")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_roles(body, transcript, _ROLES)
-    yield from misplaced_arguments(transcript, in_a_string=True)
-    yield from misplaced_images(transcript, in_a_url=True)
-    yield from capital_types(transcript)
+    yield from foreign_forms(body, transcript, _ROLES, in_strings=True)
     for node in [*body.field("tools").items(), body.field("tool_choice")]:
         if node.field("function").exists and not node.field("name").exists:
             yield misshapen(node, "a tool or the choice of one")
@@ -406,7 +384,7 @@ DIALECT = Dialect(
     history_path=("input",),
     read_request=read_request,
     read_reply=read_reply,
-    places={*USUAL_PLACES, Place.CALL_IDS, Place.FREE_FORM_TOOLS},
+    features={*USUAL_FEATURES, Feature.CALL_IDS, Feature.FREE_FORM_TOOLS},
     keeps_history=True,
     history_in_path=r"/(?:responses|conversations)/(?!compact$|input_tokens$)[^/]+(?:/\w+)?$",
     sdk_misreads=SDK_MISREADS | {Spelling.UNTYPED},

@@ -45,7 +45,7 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembler, events = _Assembler(), iter(events)
+    assembler, events = _ResponseAssembler(), iter(events)
     order = EventOrder(assembler.assembly)
     for event in events:
         if event.get("type") == DONE:
@@ -62,7 +62,7 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     return assembler.finish()
 
 
-class _Assembler:
+class _ResponseAssembler:
     def __init__(self) -> None:
         self.assembly = Assembly(content_path=("output",))
         self._items: dict[int, dict[str, Json]] = {}
