@@ -90,7 +90,7 @@ def is_known(content_encoding: str) -> bool:
 
 
 class Decoder:
-    """It decodes a body chunk by chunk. `feed` raises `Unreadable` and `TooLarge`."""
+    """Decodes a body chunk by chunk. `feed` raises `Unreadable` and `TooLarge`."""
 
     def __init__(self, content_encoding: str) -> None:
         self._is_known = is_known(content_encoding)

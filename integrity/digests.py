@@ -22,15 +22,11 @@ class Digests(msgspec.Struct, frozen=True, omit_defaults=True):
     """A body with replaced text has only this, which is the HMAC-SHA-256 of its hex SHA-256."""
 
     def keyed(self, key: bytes) -> "Digests":
-        """Return the form that is safe to keep.
-
-        From a plain digest, a phone number can be guessed.
-        """
+        """Return the form that is safe to keep. A plain digest gives a phone number away."""
         return Digests(hmac=hmac.digest(key, str(self.sha256).encode(), "sha256").hex())
 
 
 class Digester:
-    """This digests a body that arrives in chunks."""
 
     def __init__(self) -> None:
         self._size = 0
@@ -57,8 +53,7 @@ class _Link(NamedTuple):
 
 
 class ResumingDigester:
-    """This gives what `digest` gives, but resumes SHA-256 after blocks that a recent body began
-    with.
+    """Gives what `digest` gives, but resumes SHA-256 after blocks that a recent body began with.
 
     A block counts as known only if its bytes and all before it are equal, never by a hash alone.
     """

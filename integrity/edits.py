@@ -7,7 +7,7 @@ import msgspec
 
 
 class Edit(NamedTuple):
-    """This is one replacement in a text. It never holds the text that it replaces."""
+    """One replacement in a text. It never holds the text that it replaces."""
 
     rule: str
     char_start: int
@@ -16,24 +16,24 @@ class Edit(NamedTuple):
 
 
 class EditedString(NamedTuple):
-    """These are the edits to one string of a JSON body, sorted and disjoint."""
+    """The edits to one string of a JSON body, sorted and disjoint."""
 
     pointer: str
 
     byte_start: int
-    """This is the offset of the string's opening quote, in the body as it arrived."""
+    """The offset of the string's opening quote, in the body as it arrived."""
 
     edits: tuple[Edit, ...]
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """A mark says where one rule's replacements stand in one string, and not what they replaced."""
+    """Where one rule's replacements stand in one string, and not what they replaced."""
 
     rule: str
     pointer: str
 
     places: list[tuple[int, int]]
-    """These are ranges of characters in the edited string.
+    """Ranges of characters in the edited string.
 
     In a ledger record they refer to the string as it was stored, with its keys taken out.
     """

@@ -1,4 +1,4 @@
-"""These values say what a comparison concludes."""
+"""What a comparison concludes."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 
 
 class Verdict(StrEnum):
-    """A verdict says how much a hop changed a payload. The mildest comes first."""
+    """How much a hop changed a payload. The mildest comes first."""
 
     IDENTICAL = "identical"
     EQUIVALENT = "equivalent"
@@ -35,13 +35,13 @@ def worst(verdicts: Iterable[Verdict], default: Verdict = Verdict.IDENTICAL) -> 
 
 
 class Change(msgspec.Struct, frozen=True):
-    """A change is one difference between two taps."""
+    """One difference between two taps."""
 
     pointer: str
-    """This JSON pointer leads into the body as sent, or as received if something was added."""
+    """Leads into the body as sent, or as received if something was added."""
 
     kind: str
-    """This says what happened, in a few words: "word removed in code", "message dropped"."""
+    """What happened, in a few words: "word removed in code", "message dropped"."""
 
     verdict: Verdict
 
@@ -51,7 +51,7 @@ class Change(msgspec.Struct, frozen=True):
     in_code: bool = False
 
     before: str | None = None
-    """This is the line or value as sent, shortened if long. It is None if absent or secret."""
+    """The line or value as sent, shortened if long. It is None if absent or secret."""
 
     after: str | None = None
 
@@ -63,16 +63,15 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Comparison(msgspec.Struct, frozen=True):
-    """This is the verdict on one hop in one direction, with the changes behind it, worst first."""
+    """The verdict on one hop in one direction, with the changes behind it, worst first."""
 
     verdict: Verdict
     changes: tuple[Change, ...] = ()
 
     omitted: int = 0
-    """This many more places differ than `changes` lists."""
+    """How many more places differ than `changes` lists."""
 
     reason: str | None = None
-    """This says why the verdict is `unverified`."""
 
     models: tuple[str, str] | UnsetType = UNSET
     """Across two APIs, these are the model's names as sent and as received."""

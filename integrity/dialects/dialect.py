@@ -21,20 +21,9 @@ from .writing import ApiWriter
 Direction = Literal["request", "response"]
 
 
-class Regions(NamedTuple):
-    """A provider with regions has a host for each, and its clients read theirs from a variable."""
-
-    variables: Sequence[str]
-    url_in: Callable[[str], str]
-
-    def chosen_in(self, environment: Mapping[str, str]) -> str | None:
-        regions = (environment.get(name, "").strip() for name in self.variables)
-        return next((region for region in regions if re.fullmatch("[a-z0-9-]+", region)), None)
-
-
 class Provider(NamedTuple):
     name: str
-    """It is also the prefix of the provider's default route."""
+    """Also the prefix of the provider's default route."""
 
     url: str | None
     """Its clients call this if nothing tells them otherwise."""
@@ -52,17 +41,20 @@ class Provider(NamedTuple):
     """The SDK expects this at the end of its base URL, as OpenAI's expects "/v1"."""
 
     required_headers: Mapping[str, str] = {}
-    regions: Regions | None = None
+
+    region_variables: Sequence[str] = ()
+    """A provider with regions has a host for each, and its clients read theirs from these."""
+
+    url_in_region: Callable[[str], str] = str
 
     hosts: str | None = None
-    """This pattern matches the hosts that are certain to be this provider's."""
+    """Matches the hosts that are certain to be this provider's."""
 
     as_url: Callable[[str], str] = str
-    """It reads a variable's value as the provider's clients do."""
+    """Reads a variable's value as the provider's clients do."""
 
     @property
     def key_scheme(self) -> str:
-        """This stands before the key in its header."""
         return "Bearer " if self.key_header == "Authorization" else ""
 
     @property
@@ -71,8 +63,9 @@ class Provider(NamedTuple):
 
     def url_in(self, environment: Mapping[str, str]) -> str | None:
         """Return what its clients would call in that environment, if it sets no base URL."""
-        region = self.regions and self.regions.chosen_in(environment)
-        return self.regions.url_in(region) if self.regions and region else self.url
+        regions = (environment.get(name, "").strip() for name in self.region_variables)
+        urls = (self.url_in_region(one) for one in regions if re.fullmatch("[a-z0-9-]+", one))
+        return next(urls, self.url)
 
     def split_version(self, base_url: str) -> tuple[str, str]:
         """Return the URL without the version at its end, and that version if it had one."""
@@ -82,7 +75,7 @@ class Provider(NamedTuple):
 
 
 def on_vertex(name: str, base_url_variable: str, region_variable: str, version: str) -> Provider:
-    """Without a region there is no URL, because a call to another region's host fails."""
+    """Vertex AI serves several APIs. With no region there is no URL, as another region's fails."""
     return Provider(
         name=name,
         url=None,
@@ -90,27 +83,28 @@ def on_vertex(name: str, base_url_variable: str, region_variable: str, version: 
         base_url_variables=(base_url_variable,),
         key_variable="GOOGLE_CLOUD_ACCESS_TOKEN",
         version_path=version,
-        regions=Regions((region_variable,), _url_in),
+        region_variables=(region_variable,),
+        url_in_region=_vertex_url_in,
     )
 
 
-def _url_in(region: str) -> str:
+def _vertex_url_in(region: str) -> str:
     if region in ("us", "eu"):
         return f"https://aiplatform.{region}.rep.googleapis.com"
     return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
 
 
 class SidePath(NamedTuple):
-    """A side path carries prompt text, and is not the API's main path."""
+    """A path that carries prompt text, and is not the API's main path."""
 
     pattern: str
     request: Shape
 
     has_ending: bool = False
-    """This is true if a model writes its reply, which then says when it is complete."""
+    """True if a model writes its reply, which then says when it is complete."""
 
     holds_history: bool = False
-    """This is true if its reply is a conversation's history, or names one that the server keeps."""
+    """True if its reply is a conversation's history, or names one that the server keeps."""
 
     packed_at: Path = ()
     """If the request holds JSON as a string of base64, that string is here."""
@@ -136,7 +130,7 @@ class Certainty(IntEnum):
 
 
 class Sign(NamedTuple):
-    """A sign is what a body's looks say about whether it belongs to one API."""
+    """What a body's looks say about whether it belongs to one API."""
 
     direction: Direction
     certainty: Certainty
@@ -157,7 +151,7 @@ class Feature(Enum):
     SIGNATURES = auto()
 
     FILES = auto()
-    """These are attachments such as a PDF."""
+    """Attachments such as a PDF."""
 
     TURNS = auto()
     """Without this, a request is one text, and a translator has to write a conversation into it."""
@@ -170,7 +164,7 @@ class GenAiNames(NamedTuple):
     """OpenTelemetry's GenAI conventions have these names for an API."""
 
     provider: str = ""
-    """It is empty if the conventions use the provider's own name, or have none for it."""
+    """Empty if the conventions use the provider's own name, or have none for it."""
 
     operation: str = "chat"
 
@@ -209,11 +203,10 @@ def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
 class Dialect:
     name: str
     provider: Provider
-
     other_providers: Sequence[Provider] = ()
 
     main_path: str
-    """This pattern matches the end of the path that asks a model for a reply."""
+    """Matches the end of the path that asks a model for a reply."""
 
     side_paths: Sequence[SidePath]
 
@@ -221,10 +214,10 @@ class Dialect:
     """A side path's reply has its result in one of these fields."""
 
     lookalike_path: str | None = None
-    """This pattern matches paths that end like this API's and belong to another."""
+    """Matches paths that end like this API's and belong to another."""
 
     shares_its_path: bool = False
-    """This is true if other services use the same path, so a reply may be in an unknown format."""
+    """True if other services use the same path, so a reply may be in an unknown format."""
 
     model_in_path: str | None = None
     """If the path names the model, this pattern's one group finds it."""
@@ -244,13 +237,13 @@ class Dialect:
     """A request has a place for the thinking that these have signed."""
 
     keeps_history: bool = False
-    """This is true if a request may continue an earlier reply by giving its id."""
+    """True if a request may continue an earlier reply by giving its id."""
 
     history_in_path: str | None = None
     """If a path names a reply or a conversation that the server keeps, this matches it."""
 
     framings: tuple[type[Framer], ...] = (ServerSentEvents,)
-    """This API's clients read these framings. The usual one comes first."""
+    """Those that this API's clients read, the usual one first."""
 
     sdk_misreads: Set[Spelling] = frozenset()
     """Its official SDK fails on a stream with one of these, or loses events from it."""
@@ -259,17 +252,14 @@ class Dialect:
     """If a stream has its usage only on request, the request has a field of this name."""
 
     asks_for_stream: Callable[[str, dict[str, Json]], bool] = _has_stream_flag
-    """It takes a request's path and body."""
+    """Takes a request's path and body."""
 
     owns_event: Callable[[dict[str, Json]], bool]
-
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]
-    """It turns a stream's events into the reply that the API would have given without streaming."""
-
     deltas: Deltas
 
     flaws_in: Callable[[Node, Transcript], Iterable[Flaw]]
-    """It finds constructs of other APIs in a payload, which this API would not accept."""
+    """Finds constructs of other APIs in a payload, which this API would not accept."""
 
     recognise: Callable[[dict[str, Json]], Sign | None]
     writer: ApiWriter
@@ -282,7 +272,7 @@ class Dialect:
     wrapping: Wrapping | None = None
 
     called_as: str | None = ""
-    """This names the API to use when hopdiff itself calls a model at this form's host.
+    """The API to use when hopdiff itself calls a model at this form's host.
 
     hopdiff's own client speaks only the usual form of each API. The empty string means this
     dialect's own API, and None means that the client cannot call this host at all.

@@ -26,12 +26,17 @@ from ..jsontext.values import (
     parse_or_none,
     parse_quickly,
 )
-from .dialect import Dialect, Direction, SidePath
+from .dialect import Dialect, Direction
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 from .reading import read_by_shape
-from .shape import OPAQUE, Shape, extend
+from .shape import Shape
 from .streams import Assembly
 from .transcript import Transcript
+
+_OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
+_KEEP_ALIVES = ("ping", "keepalive")
+_AFTER_A_KEY = re.compile(r"\s*:\s*")
+_read_value = json.JSONDecoder(parse_int=str).raw_decode
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,31 +49,30 @@ class Endpoint:
     """The main path takes a conversation, and answers with the API's usual reply."""
 
     has_ending: bool
-    """This is true if its reply says when it is complete, so that a cut can be seen."""
+    """True if its reply says when it is complete, so that a cut can be seen."""
 
     is_restored: bool = True
-    """This is false where a reply has no text of the conversation, as with embeddings."""
+    """False where a reply has no text of the conversation, as with embeddings."""
 
     packed_at: Path = ()
 
-    @classmethod
-    def main(cls, dialect: Dialect) -> "Endpoint":
-        return cls(dialect, dialect.request, dialect.reply, is_main=True, has_ending=True)
-
-    @classmethod
-    def beside(cls, dialect: Dialect, path: SidePath) -> "Endpoint":
-        reply = extend(dialect.reply, **dict.fromkeys(dialect.side_results, OPAQUE))
-        is_restored = path.has_ending or path.holds_history
-        return cls(
-            dialect, path.request, reply, False, path.has_ending, is_restored, path.packed_at
-        )
-
     def unpacked(self, request: bytes) -> bytes:
         """Return a request as rules and verdicts read it. Raises `Unreadable`."""
-        return unpacked(request, self.packed_at) if self.packed_at else request
+        if not (parts := self.packed_at and _around(request, self.packed_at)):
+            return request
+        before, literal, after = parts
+        try:
+            inner = base64.b64decode(parse(literal.decode()), validate=True)
+            parse_located(decode_text(inner))
+        except (TypeError, ValueError):
+            raise Unreadable(f"not JSON in base64 at {pointer(self.packed_at)}") from None
+        return before + inner + after
 
     def packed(self, request: bytes) -> bytes:
-        return packed(request, self.packed_at) if self.packed_at else request
+        if not (parts := self.packed_at and _around(request, self.packed_at)):
+            return request
+        before, inner, after = parts
+        return b'%b"%b"%b' % (before, base64.b64encode(inner), after)
 
     def shape(self, direction: Direction) -> Shape:
         return self.request if direction == "request" else self.reply
@@ -92,17 +96,11 @@ class Endpoint:
         return self.transcript(read_payload(body, self.dialect).value, direction)
 
 
-_OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
-_KEEP_ALIVES = ("ping", "keepalive")
-
-
 class Decoded(NamedTuple):
     payloads: list[dict[str, Json]]
-    """This is the object in each event. One with no `type` takes its event's name for one."""
+    """The object in each event. One with no `type` takes its event's name for one."""
 
     unreadable: list[str]
-    """This is the text of each event that should hold an object and does not."""
-
     spellings: set[Spelling]
 
 
@@ -190,30 +188,6 @@ def decode_events(events: Iterable[Event]) -> Decoded:
 def _has_content(payload: dict[str, Json]) -> bool:
     """Pings, errors and the closing sentinel look much the same in every API."""
     return "error" not in payload and payload.get("type") not in ("error", DONE, *_KEEP_ALIVES)
-
-
-_AFTER_A_KEY = re.compile(r"\s*:\s*")
-_read_value = json.JSONDecoder(parse_int=str).raw_decode
-
-
-def unpacked(body: bytes, path: Path) -> bytes:
-    """Raises `Unreadable`. A body with nothing at `path` comes back as it is."""
-    if not (parts := _around(body, path)):
-        return body
-    before, literal, after = parts
-    try:
-        inner = base64.b64decode(json.loads(literal), validate=True)
-        parse_located(decode_text(inner))
-    except (TypeError, ValueError, Unreadable):
-        raise Unreadable(f"not JSON in base64 at {pointer(path)}") from None
-    return before + inner + after
-
-
-def packed(body: bytes, path: Path) -> bytes:
-    if not (parts := _around(body, path)):
-        return body
-    before, inner, after = parts
-    return b'%b"%b"%b' % (before, base64.b64encode(inner), after)
 
 
 def _around(body: bytes, path: Path) -> tuple[bytes, bytes, bytes] | None:

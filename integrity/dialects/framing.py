@@ -24,7 +24,7 @@ _QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
 UNNAMED = "message"
 
 DONE = "[DONE]"
-"""This sentinel may close a stream. An assembler gets it as an event of this type."""
+"""May close a stream. An assembler gets it as an event of this type."""
 
 
 class Event(NamedTuple):
@@ -200,7 +200,7 @@ class ServerSentEvents(Framer):
 
 
 class LenientServerSentEvents(ServerSentEvents):
-    """This is for an API whose SDK also reads a last event that no blank line follows."""
+    """For an API whose SDK also reads a last event that no blank line follows."""
 
     def _needs_no_blank_line(self, last: Event) -> bool:
         return last.data == DONE or _is_an_object(last)

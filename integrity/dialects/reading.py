@@ -76,10 +76,13 @@ def with_parts(*turns: Turn) -> list[Turn]:
 
 
 def settings_in(
-    holder: Node, names: Mapping[Setting, str], others: Mapping[Setting, Node]
+    holder: Node,
+    names: Mapping[Setting, str],
+    others: Mapping[Setting, Node],
+    field: Callable[[Node, str], Node] = Node.field,
 ) -> dict[Setting, Node]:
     """Return those that are given. The fields with `names` need no more than to be looked up."""
-    settings = {setting: holder.field(name) for setting, name in names.items()} | dict(others)
+    settings = {setting: field(holder, name) for setting, name in names.items()} | dict(others)
     return {setting: node for setting, node in settings.items() if node.exists}
 
 

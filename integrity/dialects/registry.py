@@ -12,9 +12,10 @@ from urllib.parse import unquote
 from ..errors import Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse
 from . import anthropic_messages, bedrock, gemini, ollama, openai_chat, openai_responses
-from .dialect import Certainty, Dialect, Direction, Sign
+from .dialect import Certainty, Dialect, Direction, SidePath, Sign
 from .endpoint import Endpoint, decode_events
 from .framing import Framer, LenientServerSentEvents
+from .shape import OPAQUE, extend
 
 Api = Literal[
     "openai-chat", "openai-responses", "anthropic-messages", "gemini", "ollama", "bedrock-converse"
@@ -23,7 +24,7 @@ Api = Literal[
 _FOLDERS = (openai_chat, openai_responses, anthropic_messages, gemini, ollama, bedrock)
 
 DIALECTS: dict[str, Dialect] = {folder.DIALECT.name: folder.DIALECT for folder in _FOLDERS}
-"""These are the APIs' usual forms. Where a body fits several equally well, the earlier is taken."""
+"""The APIs' usual forms. Where a body fits several equally well, the earlier is taken."""
 
 FORMS = (*DIALECTS.values(), *(form for f in _FOLDERS for form in getattr(f, "OTHER_FORMS", ())))
 
@@ -31,7 +32,9 @@ DEFAULT_API: Api = "openai-chat"
 
 PROVIDERS = {p.name: p for form in FORMS for p in (form.provider, *form.other_providers)}
 
-ENDPOINTS_OF_FORMS = {form: Endpoint.main(form) for form in FORMS}
+ENDPOINTS_OF_FORMS = {
+    form: Endpoint(form, form.request, form.reply, is_main=True, has_ending=True) for form in FORMS
+}
 MAIN_ENDPOINTS = {name: ENDPOINTS_OF_FORMS[dialect] for name, dialect in DIALECTS.items()}
 
 
@@ -39,12 +42,14 @@ def _at_the_end(pattern: str) -> re.Pattern[str]:
     return re.compile(f"(?:{pattern})$", re.IGNORECASE)
 
 
+def _beside(form: Dialect, path: SidePath) -> Endpoint:
+    reply = extend(form.reply, **dict.fromkeys(form.side_results, OPAQUE))
+    is_restored = path.has_ending or path.holds_history
+    return Endpoint(form, path.request, reply, False, path.has_ending, is_restored, path.packed_at)
+
+
 _ENDPOINTS = [
-    *(
-        (_at_the_end(s.pattern), Endpoint.beside(form, s))
-        for form in FORMS
-        for s in form.side_paths
-    ),
+    *((_at_the_end(s.pattern), _beside(form, s)) for form in FORMS for s in form.side_paths),
     *((_at_the_end(form.main_path), endpoint) for form, endpoint in ENDPOINTS_OF_FORMS.items()),
 ]
 _LOOKALIKES = [_at_the_end(form.lookalike_path) for form in FORMS if form.lookalike_path]
@@ -100,7 +105,7 @@ class Guess(NamedTuple):
     """If the body belongs to one of these APIs, it was meant for this endpoint."""
 
     is_mixed: bool = False
-    """This is true if the body has equally strong signs of each of `apis`."""
+    """True if the body has equally strong signs of each of `apis`."""
 
     model: Json = None
 

@@ -20,18 +20,18 @@ class Role(Enum):
     __hash__ = object.__hash__
 
     PROSE = auto()
-    """This is system text and the text of messages, which rules edit outside code."""
+    """System text and the text of messages, which rules edit outside code."""
 
     TOOL_CALL = auto()
     TOOL_RESULT = auto()
 
     DOCUMENT = auto()
-    """This is attached text. Rules look at it and never edit it."""
+    """Attached text. Rules look at it and never edit it."""
 
     SCHEMA = auto()
 
     OPAQUE = auto()
-    """This is all other content: ids, names, reasoning, signatures, binary data and the ending."""
+    """All other content: ids, names, reasoning, signatures, binary data and the ending."""
 
     SETTING = auto()
     """A difference here is `altered`."""
@@ -50,14 +50,14 @@ class Shape:
     """A scalar here has this role, and so has everything below that no other field describes."""
 
     noun: str = ""
-    """This is what a person calls this, as in "message dropped"."""
+    """What a person calls this, as in "message dropped"."""
 
     fields: Mapping[str, "Shape"] = field(default_factory=dict)
     other_fields: "Shape | None" = None
     items: "Shape | None" = None
 
     choose: Callable[[dict[str, Json]], "Shape"] | None = None
-    """It picks the real shape of an object, by its `type` for example."""
+    """Picks the real shape of an object, by its `type` for example."""
 
     default: Json = None
     """Every server that speaks the API takes an absent field for this value."""
@@ -69,10 +69,10 @@ class Shape:
     """Adding or dropping this is bookkeeping, but changing it is not."""
 
     is_address: bool = False
-    """It says which model, project or version a request is for. A translator must fill it in."""
+    """Says which model, project or version a request is for. A translator must fill it in."""
 
     elsewhere: Callable[[Json], tuple[str, Json]] | None = None
-    """It gives the name and the value that this setting has in other APIs."""
+    """Gives the name and the value that this setting has in other APIs."""
 
     envelope: str = ""
     """A body of this shape only wraps the real one, which is under this key."""
@@ -90,10 +90,10 @@ class Shape:
     """All that is below belongs to one tool's result."""
 
     find_attached: Callable[[list[Json]], Container[int]] | None = None
-    """It finds the items of a list that a client has spelled as prose, and that are files."""
+    """Finds the items of a list that a client has spelled as prose, and that are files."""
 
     canonical: Callable[[Json], Json] | None = None
-    """It maps every spelling of one value to the same thing."""
+    """Maps every spelling of one value to the same thing."""
 
     canonical_key: Callable[[str], str] = str
 
@@ -234,14 +234,14 @@ class JsonKind(Enum):
     STRING = auto()
 
     KEY = auto()
-    """This is the key of a field that the shape does not name. Its path is that field's."""
+    """The key of a field that the shape does not name. Its path is that field's."""
 
     NUMBER = auto()
-    """These are the digits of a number in tool traffic."""
+    """The digits of a number in tool traffic."""
 
 
 class Within(NamedTuple):
-    """This is what the objects around a segment say of it."""
+    """What the objects around a segment say of it."""
 
     is_signed: bool = False
     is_models: bool = False
@@ -251,7 +251,7 @@ class Within(NamedTuple):
     """It lies in a field that the API's shape does not name."""
 
     result: Path | None = None
-    """This is the path of the tool's result that it is a part of."""
+    """The path of the tool's result that it is a part of."""
 
 
 _AT_THE_TOP, _UNNAMED = Within(), Within(is_unnamed=True)
@@ -266,7 +266,7 @@ class Segment(NamedTuple):
     within: Within
 
     declared: Role
-    """This is its role by its own field, before a signature or an attachment is considered."""
+    """Its role by its own field, before a signature or an attachment is considered."""
 
 
 def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:

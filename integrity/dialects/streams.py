@@ -18,8 +18,6 @@ from .shape import Shape
 
 
 class Flaw(NamedTuple):
-    """A flaw is a way in which a payload breaks its API's rules."""
-
     path: Path
     what: str
     verdict: Verdict = Verdict.CORRUPTED
@@ -29,7 +27,7 @@ class Flaw(NamedTuple):
 
 
 class Contradiction(NamedTuple):
-    """A contradiction is a place where a stream's snapshot disagrees with what came before."""
+    """A place where a stream's snapshot disagrees with what came before."""
 
     path: Path
     earlier: Json
@@ -43,16 +41,16 @@ class Assembly(msgspec.Struct):
     """The model's output is here. A flaw that has no narrower place is shown at this one."""
 
     ended: bool = False
-    """This says whether the API's terminal event arrived. An error event is one."""
+    """Whether the API's terminal event arrived. An error event is one."""
 
     contradictions: list[Contradiction] = []
     flaws: set[Flaw] = set()
 
     framing: type[Framer] | None = None
-    """This is None if the body was not a stream."""
+    """None if the body was not a stream."""
 
     unreadable_events: tuple[str, ...] = ()
-    """This has the text of each event that holds no JSON object."""
+    """The text of each event that holds no JSON object."""
 
     def note(self, what: str, *below: str | int, is_common: bool = False) -> None:
         """Note a flaw at a place in the model's output."""
@@ -107,7 +105,7 @@ def in_order(by_index: dict[int, Json]) -> list[Json]:
 
 
 Channel = tuple[Hashable, ...]
-"""It names one text that comes in pieces, such as one choice's answer or one call's arguments."""
+"""Names one text that comes in pieces, such as one choice's answer or one call's arguments."""
 
 
 class Delta(NamedTuple):
@@ -126,7 +124,7 @@ class End(NamedTuple):
 
 class Deltas(NamedTuple):
     acted_on: Shape
-    """It fits a whole reply and every event. Its prose and tool calls get their values back."""
+    """Fits a whole reply and every event. Its prose and tool calls get their values back."""
 
     steps_in: Callable[[dict[str, Json]], Iterable[Delta | End]]
 

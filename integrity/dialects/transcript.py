@@ -57,19 +57,19 @@ class Setting(StrEnum):
     FILL_IN_THE_MIDDLE = "fill_in_the_middle"
 
     STOP = "stop"
-    """This is a sorted list."""
+    """A sorted list."""
 
     THINKING = "thinking"
-    """This is a budget of tokens, or "adaptive", or "off"."""
+    """A budget of tokens, or "adaptive", or "off"."""
 
     EFFORT = "effort"
-    """This is a word such as "high"."""
+    """A word such as "high"."""
 
     TOOL_CHOICE = "tool_choice"
-    """This is "auto", "none" or "required", or an object that limits one of those to some names."""
+    """One of "auto", "none" or "required", or an object that limits one of those to some names."""
 
     OUTPUT_FORMAT = "output_format"
-    """This is "text" or "json"."""
+    """One of "text" or "json"."""
 
 
 def own_names(*settings: Setting) -> dict[Setting, str]:
@@ -81,7 +81,7 @@ class ToolKind(Enum):
     FUNCTION = auto()
 
     FREE_FORM = auto()
-    """It takes one text in place of JSON."""
+    """Takes one text in place of JSON."""
 
     BUILT_IN = auto()
     """Its provider defines it, as with a web search."""
@@ -120,7 +120,7 @@ class _Plain(Part, frozen=True):
 
 
 class Text(_Plain, frozen=True):
-    """This is prose, or the text of a tool's result. Its node is the string itself."""
+    """Prose, or the text of a tool's result. Its node is the string itself."""
 
     is_refusal: bool = False
 
@@ -129,10 +129,10 @@ class Text(_Plain, frozen=True):
 
 
 class Document(_Plain, frozen=True):
-    """This text was attached, and nobody in the conversation said it."""
+    """Attached text, which nobody in the conversation said."""
 
     file: str = ""
-    """This is its name or its title, if it has one."""
+    """Its name or its title, if it has one."""
 
 
 class Aside(_Plain, frozen=True):
@@ -140,7 +140,7 @@ class Aside(_Plain, frozen=True):
 
 
 class Structured(_Plain, frozen=True):
-    """This is a tool's result that is JSON and not text."""
+    """A tool's result that is JSON and not text."""
 
 
 class Other(Part, frozen=True):
@@ -149,7 +149,7 @@ class Other(Part, frozen=True):
 
 class Citation(Part, frozen=True):
     url: str = ""
-    """It is empty if what is cited is a document of the request."""
+    """Empty if what is cited is a document of the request."""
 
     title: str = ""
 
@@ -161,22 +161,19 @@ class Thinking(Part, frozen=True):
     text: str = ""
 
     signature: str = ""
-    """This is the signature over the thinking, or the thinking itself if it is encrypted."""
+    """The signature over the thinking, or the thinking itself if it is encrypted."""
 
     signed_by: Signer | None = None
-    """This says whose signature it is, where the API tells."""
 
 
 class Media(Part, frozen=True):
-    """This is an image, a sound or a file."""
-
     source: str
-    """This is its bytes in base64 or in a data URL, or else the URL or id that names it."""
+    """Its bytes in base64 or in a data URL, or else the URL or id that names it."""
 
     declared_type: str = ""
 
     is_reference: bool = False
-    """This is true if the source is an id. A URL is known by its looks."""
+    """True if the source is an id. A URL is known by its looks."""
 
     @property
     def media_type(self) -> str:
@@ -210,10 +207,10 @@ class ToolCall(Part, frozen=True):
     name: Node
 
     arguments: Node
-    """This is an object, JSON inside a string, or the free text that a custom tool takes."""
+    """An object, JSON inside a string, or the free text that a custom tool takes."""
 
     extras: Sequence[Node] = ()
-    """This is whatever else the call of a built-in tool says, such as its command or its patch."""
+    """Whatever else the call of a built-in tool says, such as its command or its patch."""
 
     kind: ToolKind = ToolKind.FUNCTION
     namespace: str = ""
@@ -235,7 +232,7 @@ class ToolResult(Part, frozen=True):
     is_error: bool = False
 
     name: Node = ABSENT
-    """This is the tool's name. Where calls have no id, it says which call is answered."""
+    """The tool's name. Where calls have no id, it says which call is answered."""
 
     def said(self) -> Iterable[Node]:
         return (string for part in self.content for string in part.said())
@@ -246,15 +243,13 @@ class ToolResult(Part, frozen=True):
 
 
 class Tool(Part, frozen=True):
-    """The model is offered this tool."""
-
     name: str
     description: Node
     schema: Node
     kind: ToolKind = ToolKind.FUNCTION
 
     strict: Node = ABSENT
-    """This says whether what the model writes is forced to fit the schema."""
+    """Whether what the model writes is forced to fit the schema."""
 
     namespace: "Tool | None" = None
 
@@ -276,7 +271,7 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 class Item(NamedTuple):
-    """An item is a part, with what its place in the conversation says about it."""
+    """A part, with what its place in the conversation says about it."""
 
     speaker: Speaker
     part: Part

@@ -6,7 +6,7 @@ every one of a set of duplicate keys, and lone surrogates.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ..errors import TooDeep
 from .values import Json, Number, not_json
@@ -24,16 +24,13 @@ _read_scalar = json.JSONDecoder(parse_int=Number).raw_decode
 
 
 class Located(str):
-    """This is a decoded string. `offset` is the index of its opening quote in the parsed text."""
+    """A decoded string. `offset` is the index of its opening quote in the parsed text."""
 
     offset: int
 
 
 class Members(dict[str, Json]):
-    """This is an object.
-
-    As a dict it holds the last of duplicate keys, and `pairs` holds them all.
-    """
+    """An object. As a dict it holds the last of duplicate keys, and `pairs` holds them all."""
 
     def __init__(self, pairs: list[tuple[str, Json]]) -> None:
         super().__init__(pairs)
@@ -56,18 +53,6 @@ def offset_of(string: str) -> int:
     """The string or key must come from a value that `parse_located` gave."""
     assert isinstance(string, Located)
     return string.offset
-
-
-def strings_in(value: Json) -> Iterator[Located]:
-    """Yield every string of a located value, in the order written. Keys are left out."""
-    if isinstance(value, Located):
-        yield value
-    elif isinstance(value, Members):
-        for _, member in value.pairs:
-            yield from strings_in(member)
-    elif isinstance(value, list):
-        for item in value:
-            yield from strings_in(item)
 
 
 def _after_space(text: str, index: int) -> int:

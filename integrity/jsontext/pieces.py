@@ -34,7 +34,7 @@ _OBJECT_END = re.compile(rb"(?:{)?\s*}")
 
 
 class Run(NamedTuple):
-    """A run is the pieces of one top-level value: the items of a list, or else the value itself."""
+    """The pieces of one top-level value: the items of a list, or else the value itself."""
 
     path: Path
     is_list: bool

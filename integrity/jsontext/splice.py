@@ -22,11 +22,11 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 _ESCAPED_BREAKS = {code: f"\\u{code:04x}" for code in map(ord, LINE_BREAKS)}
 
 Patch = tuple[int, int, bytes]
-"""This is the start and the end of a range of bytes, and what takes its place."""
+"""The start and the end of a range of bytes, and what takes its place."""
 
 
 class StringEdits(NamedTuple):
-    """These edits are to the string whose opening quote is at `offset` in a JSON text."""
+    """Edits to the string whose opening quote is at `offset` in a JSON text."""
 
     pointer: str
     offset: int

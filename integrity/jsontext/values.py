@@ -31,7 +31,7 @@ _MAY_SPELL_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 
 
 class Number(Decimal):
-    """This JSON number is exact, and is never equal to a boolean."""
+    """An exact JSON number, which is never equal to a boolean."""
 
     __slots__ = ()
 

@@ -50,7 +50,7 @@ MAY_HOLD_A_CREDENTIAL = (
     r"|(?i:[?&][\w-]*(?:key|token|secret|password|sig|signature|auth|authorization|credential)=)"
     r'|://[^\s/:@"]*:[^\s/"]+@'
 )
-"""This RE2 pattern matches raw JSON in which a field or a URL may hold a credential."""
+"""In RE2, matches raw JSON in which a field or a URL may hold a credential."""
 
 
 @lru_cache(maxsize=1024)

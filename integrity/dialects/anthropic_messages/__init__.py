@@ -1,7 +1,7 @@
 """Anthropic Messages, at Anthropic and on Vertex AI: its payloads, and how they are read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
@@ -100,10 +100,12 @@ def is_billing_line(block: dict[str, Json]) -> bool:
     return isinstance(text := block.get("text"), str) and bool(_BILLING_LINE.fullmatch(text))
 
 
+def _blocks(text: Shape, others: Mapping[str, Shape]) -> Shape:
+    return tagged("type", {**text_blocks(text, citations=OPAQUE), **others}, _OTHER_BLOCK)
+
+
 _OTHER_BLOCK = any_block(signature=SIGNATURE)
-_QUOTED = many(
-    tagged("type", text_blocks(DOCUMENT, citations=OPAQUE), _OTHER_BLOCK), text=Role.DOCUMENT
-)
+_QUOTED = many(_blocks(DOCUMENT, {}), text=Role.DOCUMENT)
 _SOURCE = tagged(
     "type",
     {"text": any_block("", data=DOCUMENT), "content": any_block("", content=_QUOTED)},
@@ -119,42 +121,29 @@ _ATTACHMENTS = {
 _TOOL_USE = record(
     "tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, incomplete=constant(False)
 )
-_RESULT_BLOCK = tagged(
-    "type", text_blocks(TOOL_RESULT, citations=OPAQUE) | _ATTACHMENTS, _OTHER_BLOCK
-)
 _TOOL_RESULT = tool_result(
     type=OPAQUE,
     tool_use_id=OPAQUE,
-    content=many(_RESULT_BLOCK, text=Role.TOOL_RESULT),
+    content=many(_blocks(TOOL_RESULT, _ATTACHMENTS), text=Role.TOOL_RESULT),
     is_error=constant(False),
 )
-_PRINTED = dict.fromkeys(["stdout", "stderr", "content", "lines", "text"], DOCUMENT)
-_HOSTED_RESULTS = {
-    **dict.fromkeys(
-        [f"{kind}code_execution_tool_result" for kind in ("", "bash_", "text_editor_")]
-        + ["advisor_tool_result"],
-        any_block(content=any_block("", **_PRINTED)),
-    ),
-    "web_fetch_tool_result": any_block(
-        "block", content=any_block("", content=_ATTACHMENTS["document"])
-    ),
-}
-_BLOCK = tagged(
-    "type",
+_PRINTED = any_block(
+    "", **dict.fromkeys(["stdout", "stderr", "content", "lines", "text"], DOCUMENT)
+)
+_FETCHED = any_block("", content=_ATTACHMENTS["document"])
+_PRINTING = ("code_execution", "bash_code_execution", "text_editor_code_execution", "advisor")
+_BLOCK = _blocks(
+    PROSE,
     {
-        **text_blocks(PROSE, citations=OPAQUE),
         "thinking": record("reasoning", type=OPAQUE, thinking=REASONING, signature=SIGNATURE),
         "redacted_thinking": record("reasoning", type=OPAQUE, data=SIGNATURE),
         "compaction": any_block(content=SUMMARY, encrypted_content=SIGNATURE),
-        "tool_use": _TOOL_USE,
-        "server_tool_use": _TOOL_USE,
-        "mcp_tool_use": _TOOL_USE,
-        "tool_result": _TOOL_RESULT,
-        "mcp_tool_result": _TOOL_RESULT,
-        **_HOSTED_RESULTS,
+        **dict.fromkeys(["tool_use", "server_tool_use", "mcp_tool_use"], _TOOL_USE),
+        **dict.fromkeys(["tool_result", "mcp_tool_result"], _TOOL_RESULT),
+        **{f"{tool}_tool_result": any_block(content=_PRINTED) for tool in _PRINTING},
+        "web_fetch_tool_result": any_block(content=_FETCHED),
         **_ATTACHMENTS,
     },
-    otherwise=_OTHER_BLOCK,
 )
 _CONTENT = many(_BLOCK, text=Role.PROSE)
 _BILLING_BLOCK = record("billing line", type=BOOKKEEPING, text=SETTING)

@@ -17,7 +17,6 @@ from ..dialect import (
     Feature,
     GenAiNames,
     Provider,
-    Regions,
     SidePath,
     Sign,
 )
@@ -107,7 +106,8 @@ PROVIDER = Provider(
     hosts=r"(.+\.)?bedrock-runtime(-fips)?\.[a-z0-9.-]+\.(amazonaws\.com|api\.aws)",
     base_url_variables=("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
     key_variable="AWS_BEARER_TOKEN_BEDROCK",
-    regions=Regions(("AWS_REGION", "AWS_DEFAULT_REGION"), _url_in),
+    region_variables=("AWS_REGION", "AWS_DEFAULT_REGION"),
+    url_in_region=_url_in,
 )
 
 

@@ -35,6 +35,7 @@ from ..reading import (
     meaning,
     misplaced_values,
     misshapen,
+    settings_in,
     speaker_of,
     stop_reasons_of,
     stop_sequences,
@@ -266,20 +267,19 @@ def read_request(body: Node) -> Transcript:
         turns=[*preamble, *(_turn(c, Speaker.USER) for c in body.field("contents").items())],
         tools=[tool for group in body.field("tools").items() for tool in _tools(group)],
         answer_format=answer_format if schema.exists else None,
-        settings={s: node for s, node in _settings_in(body, config).items() if node.exists},
+        settings=_read_settings(body, config),
         model=body.field("model").text,
         stored_context=_field(body, "cachedContent").items(),
     )
 
 
-def _settings_in(body: Node, config: Node) -> dict[Setting, Node]:
+def _read_settings(body: Node, config: Node) -> dict[Setting, Node]:
     thinking, media_type = _field(config, "thinkingConfig"), _field(config, "responseMimeType")
     budget, level = _field(thinking, "thinkingBudget"), _field(thinking, "thinkingLevel")
     calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
     mode = calling.field("mode").text.lower() or "auto"
     allowed = _field(calling, "allowedFunctionNames").items()
-    return {
-        **{setting: _field(config, name) for setting, name in _PLAIN_SETTINGS.items()},
+    others = {
         Setting.STOP: stop_sequences(_field(config, "stopSequences")),
         Setting.THINKING: meaning(thinking, _budget(budget)),
         Setting.EFFORT: meaning(level, level.text.lower()),
@@ -288,6 +288,7 @@ def _settings_in(body: Node, config: Node) -> dict[Setting, Node]:
         ),
         Setting.OUTPUT_FORMAT: meaning(media_type, _FORMATS.get(media_type.text, media_type.text)),
     }
+    return settings_in(config, _PLAIN_SETTINGS, others, _field)
 
 
 def _budget(budget: Node) -> Json:
@@ -333,7 +334,7 @@ def _citations(candidate: Node) -> list[Part]:
 
 
 def _field(node: Node, *names: str) -> Node:
-    """This API's JSON is protobuf's, in which a key is camelCase or snake_case."""
+    """Find a field by either spelling of its name."""
     return node.field(*names, *map(_snake_case, names))
 
 

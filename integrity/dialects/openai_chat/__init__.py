@@ -252,7 +252,7 @@ def _settings(body: Node) -> dict[Setting, Node]:
 
 
 def tool_choice(choice: Node) -> Node:
-    """This reads the choice of Responses too, which has the same fields with less nesting."""
+    """Read the choice of Responses too, which has the same fields with less nesting."""
     if choice.text:
         return choice
     allowed = _unwrapped(choice, "allowed_tools")
@@ -366,7 +366,7 @@ def _signature(extra_content: Node) -> list[Part]:
 
 
 def read_tool(tool: Node, namespace: Tool | None = None) -> Tool:
-    """This reads a tool of Responses too, which has the same fields with less nesting."""
+    """Read a tool of Responses too, which has the same fields with less nesting."""
     inner = _unwrapped(tool, "function", "custom")
     return Tool(
         tool,

@@ -69,7 +69,7 @@ class _ResponseAssembler:
         self._done: set[int] = set()
         self._index_by_id: dict[str, int] = {}
         self._texts: dict[int, dict[Path, Json]] = {}
-        """This holds the deltas so far, or else the first snapshot, by item and then by path."""
+        """The deltas so far, or else the first snapshot, by item and then by path."""
         self._contradictions: dict[Path, Contradiction] = {}
 
     def take(self, event: dict[str, Json]) -> None:

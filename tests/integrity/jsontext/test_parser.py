@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity.errors import Unreadable
-from hopdiff.integrity.jsontext.parser import offset_of, parse_located, strings_in
+from hopdiff.integrity.jsontext.node import Node
+from hopdiff.integrity.jsontext.parser import offset_of, parse_located
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.text(max_size=5),
@@ -21,13 +22,13 @@ def test_it_reads_what_json_reads_and_knows_where_each_string_is(value, ascii_on
     text = json.dumps(value, ensure_ascii=ascii_only, indent=indent)
     parsed = parse_located(text)
     assert parsed == value
-    for string in strings_in(parsed):
+    for string in (node.value for node in Node(parsed).strings()):
         assert json.JSONDecoder().raw_decode(text, offset_of(string))[0] == string
 
 
 def test_every_one_of_duplicate_keys_is_kept():
     parsed = parse_located('{"a": "x", "b": ["y"], "a": "z"}')
-    assert (parsed["a"], list(strings_in(parsed))) == ("z", ["x", "y", "z"])
+    assert (parsed["a"], parsed.pairs) == ("z", [("a", "x"), ("b", ["y"]), ("a", "z")])
 
 
 @pytest.mark.parametrize(
