@@ -27,7 +27,6 @@ class Digests(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Digester:
-
     def __init__(self) -> None:
         self._size = 0
         self._xxh3 = xxhash.xxh3_128()

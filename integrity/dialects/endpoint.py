@@ -13,19 +13,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..errors import Unreadable
+from ..errors import TooDeep, Unreadable
 from ..jsontext.node import Node, Path, pointer
 from ..jsontext.parser import Members, offset_of, parse_located
 from ..jsontext.pieces import Run, with_value
-from ..jsontext.values import (
-    LINE_BREAKS,
-    Json,
-    as_object,
-    decode_text,
-    parse,
-    parse_or_none,
-    parse_quickly,
-)
+from ..jsontext.values import LINE_BREAKS, Json, as_object, decode_text, parse, parse_quickly
 from .dialect import Dialect, Direction
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 from .reading import read_by_shape
@@ -146,7 +138,10 @@ def framing_of(
 def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
     """Say from a stream's last bytes alone whether it ended. Return None if they do not tell."""
     # The tail may start inside an event, but half an event is not JSON, and so is passed over.
-    payloads = decode_events([*framer.feed(tail), *framer.close()]).payloads
+    try:
+        payloads = decode_events([*framer.feed(tail), *framer.close()]).payloads
+    except TooDeep:
+        return None
     return dialect.assemble(payloads).ended if any(map(dialect.owns_event, payloads)) else None
 
 
@@ -168,11 +163,10 @@ def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
 
 
 def decode_events(events: Iterable[Event]) -> Decoded:
+    """Raises `TooDeep`. A client may read such an event, so a stream is not judged without it."""
     decoded = Decoded([], [], set())
     for name, data in events:
-        # A body may open with a byte order mark, but no client takes one before an event's JSON.
-        payload = None if data.startswith("\ufeff") else parse_or_none(data)
-        if isinstance(payload, dict):
+        if isinstance(payload := _payload_in(data), dict):
             decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
             if (kind := payload.get("type", UNNAMED)) != name and kind not in _KEEP_ALIVES:
                 decoded.spellings.add(Spelling.UNTYPED if kind is UNNAMED else Spelling.MISNAMED)
@@ -183,6 +177,16 @@ def decode_events(events: Iterable[Event]) -> Decoded:
         else:
             decoded.spellings.add(Spelling.NO_JSON)
     return decoded
+
+
+def _payload_in(data: str) -> Json:
+    try:
+        # A body may open with a byte order mark, but no client takes one before an event's JSON.
+        return None if data.startswith("\ufeff") else parse(data)
+    except TooDeep:
+        raise
+    except Unreadable:
+        return None
 
 
 def _has_content(payload: dict[str, Json]) -> bool:

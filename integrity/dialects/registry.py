@@ -5,11 +5,12 @@ To add an API, list its folder and its name here.
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from ..errors import Unreadable
+from ..errors import TooDeep, Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse
 from . import anthropic_messages, bedrock, gemini, ollama, openai_chat, openai_responses
 from .dialect import Certainty, Dialect, Direction, SidePath, Sign
@@ -138,10 +139,11 @@ def endpoint_for(request: bytes, api: str) -> Endpoint:
 
 def _forms_of_a_stream(body: bytes, framer: Framer) -> list[Dialect]:
     """The forms whose clients read this framing come first."""
-    for event in [*framer.feed(body), *framer.close()]:
-        for payload in decode_events([event]).payloads:
-            if forms := [form for form in FORMS if form.owns_event(payload)]:
-                return sorted(forms, key=lambda form: not isinstance(framer, form.framings))
+    with suppress(TooDeep):
+        for event in [*framer.feed(body), *framer.close()]:
+            for payload in decode_events([event]).payloads:
+                if forms := [form for form in FORMS if form.owns_event(payload)]:
+                    return sorted(forms, key=lambda form: not isinstance(framer, form.framings))
     return []
 
 

@@ -5,6 +5,9 @@ import json
 import pytest
 
 from hopdiff.integrity import Rule, Words, compare, scrub
+from hopdiff.integrity.dialects.endpoint import has_ended
+from hopdiff.integrity.dialects.framing import ServerSentEvents
+from hopdiff.integrity.dialects.registry import DIALECTS
 from hopdiff.integrity.jsontext.parser import DEEPEST
 from hopdiff.integrity.jsontext.values import DEEPEST_VALUE, parse, spell
 from hopdiff.integrity.redaction import conceal, without_secrets
@@ -51,3 +54,15 @@ def test_rules_and_redaction_read_as_deep_as_the_setting_can_ask():
     assert scrubbed == body.replace("Ann", "[X]")
     stored = from_a_deep_stack(lambda: conceal(scrubbed.encode(), []))
     assert stored == scrubbed.replace("hunter2", "[SECRET]").encode()
+
+
+@pytest.mark.parametrize("deep_ones", [(True, False), (False, True), (True, True)])
+def test_a_stream_with_too_deep_an_event_is_not_taken_for_cut_or_changed(deep_ones):
+    def stream(word, is_deep):
+        echoed = wrapped(word, DEEPEST_VALUE if is_deep else 1)
+        ending = {"type": "response.completed", "response": {"metadata": echoed}}
+        events = ({"type": "response.created", "response": {"output": []}}, ending)
+        return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+    assert compare(*map(stream, ("one", "two"), deep_ones)).verdict == "unverified"
+    assert has_ended(stream("one", True), ServerSentEvents(), DIALECTS["openai-responses"]) is None

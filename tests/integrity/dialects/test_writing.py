@@ -53,3 +53,17 @@ def test_a_real_agents_request_is_at_worst_altered(path, other):
     assert api == other or found.verdict != "unverified"
     assert api == other or lost <= {"reasoning dropped", "signature dropped"}, found
     assert api == other or not lost or other == "bedrock-converse"
+
+
+def test_a_result_under_a_reused_id_answers_the_nearest_call():
+    body = turns(
+        ("assistant", [tool_use("a", path="never answered")]),
+        ("user", blocks("Read another.")),
+        ("assistant", [tool_use("a", path="b.js")]),
+        ("user", [tool_result("a", "two")]),
+    )
+    request = MAIN_ENDPOINTS["openai-chat"].read(
+        retold(encode(body), MESSAGES, "openai-chat"), "request"
+    )
+    answered = [item.call.inputs()[0].value for item in request.items() if item.call]
+    assert answered == [{"path": "b.js"}]
