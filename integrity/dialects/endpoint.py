@@ -48,6 +48,10 @@ class Endpoint:
 
     packed_at: Path = ()
 
+    @classmethod
+    def main(cls, dialect: Dialect) -> "Endpoint":
+        return cls(dialect, dialect.request, dialect.reply, is_main=True, has_ending=True)
+
     def unpacked(self, request: bytes) -> bytes:
         """Return a request as rules and verdicts read it. Raises `Unreadable`."""
         if not (parts := self.packed_at and _around(request, self.packed_at)):

@@ -33,9 +33,7 @@ DEFAULT_API: Api = "openai-chat"
 
 PROVIDERS = {p.name: p for form in FORMS for p in (form.provider, *form.other_providers)}
 
-ENDPOINTS_OF_FORMS = {
-    form: Endpoint(form, form.request, form.reply, is_main=True, has_ending=True) for form in FORMS
-}
+ENDPOINTS_OF_FORMS = {form: Endpoint.main(form) for form in FORMS}
 MAIN_ENDPOINTS = {name: ENDPOINTS_OF_FORMS[dialect] for name, dialect in DIALECTS.items()}
 
 
