@@ -19,9 +19,9 @@ from .config.settings import Config, load_config
 from .exchange import Ending
 from .http.headers import TOKEN, Headers, connection_options
 from .http.refusals import Answer, Refusal, as_refusal, reset_on_close
-from .pipeline.client_flow import ClientFlow
+from .pipeline.pipeline import ClientFlow
 from .services import Services, open_services
-from .threads import off_loop_if_large, pass_request_body
+from .threads import off_loop_if_large
 
 _NO_BODY = (204, 304)
 _UPLOAD_FRAMING = ("Content-Length", "Expect", "Transfer-Encoding")
@@ -37,11 +37,6 @@ class Addon:
         self._finishing = 0
         if config:
             self._open(config)
-
-    @property
-    def core(self) -> Services | None:
-        """Programs that were written against the first release know `services` by this name."""
-        return self.services
 
     def _open(self, config: Config) -> None:
         if any(route.gateway for route in config.routes):
@@ -112,9 +107,8 @@ class Addon:
             return
         try:
             flow.admit()
-            mitm.request.raw_content = await pass_request_body(
-                flow, mitm.request.raw_content or b""
-            )
+            body = mitm.request.raw_content or b""
+            mitm.request.raw_content = await flow.request_body_on(off_loop_if_large, body)
             _set_request_headers(mitm, flow.headers)
             mitm.response = None
         except Exception as error:
@@ -141,9 +135,7 @@ class Addon:
         reply, flow = mitm.response, self._open_flows.get(mitm)
         if reply and flow and flow.holds_the_whole_reply:
             given, reply.raw_content = reply.raw_content or b"", b""
-            reply.raw_content = await off_loop_if_large(
-                len(given), lambda: flow.reply_data(given) + flow.reply_rest()
-            )
+            reply.raw_content = await flow.reply_rest_on(off_loop_if_large, given)
             mitm.response = _response(error) if (error := flow.answer_instead()) else reply
         await self._end(mitm, Ending.COMPLETE)
 
@@ -162,12 +154,9 @@ class Addon:
             return
         self._finishing += 1
         try:
-            if (
-                await off_loop_if_large(flow.reply_size, lambda: flow.reply_end(how))
-                and flow.has_reply
-            ):
+            if await flow.reply_end_on(off_loop_if_large, how) and flow.has_reply:
                 _break_connection(mitm)
-            await off_loop_if_large(flow.reply_size, flow.finish)
+            await flow.finish_on(off_loop_if_large)
         finally:
             self._finishing -= 1
 

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ..integrity.dialects.assembly import Assembly
 from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
 from ..integrity.dialects.registry import find_endpoint
+from ..integrity.dialects.streams import Assembly
 from ..integrity.dialects.transcript import Transcript
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run, outline, piece_value
 from ..integrity.jsontext.values import Json
-from ..integrity.redaction.credentials import safe_label
+from ..integrity.redaction import safe_label
 from ..integrity.scrubbing.memory import Written
 from ..integrity.scrubbing.sightings import Sighting
-from ..integrity.verdicts import Comparison, Verdict
+from ..integrity.verdicts import Comparison, Verdict, worst
 from .alerts import Alert, Subject
 from .http.refusals import Refusal
 from .routes import Route
@@ -36,16 +37,15 @@ HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 """A request passes the first of these taps before the hop, and the second after it."""
 
 HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
-"""This is what a sentence calls each hop."""
+"""What a sentence calls each hop."""
 
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
 _BYTES_BESIDE_BODIES = 4_096
+_NONE: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Ending(Enum):
-    """This says how an exchange ended."""
-
     COMPLETE = auto()
     REFUSED = auto()
     CLIENT_LEFT = auto()
@@ -75,10 +75,10 @@ _CUT_MESSAGES = {
 
 
 class Capture(NamedTuple):
-    """A capture is a body as it passed one tap."""
+    """A body as it passed one tap."""
 
     digests: Digests
-    """These digests are of the bytes on the wire."""
+    """Of the bytes on the wire."""
 
     body: bytes | None = None
     """It has no content coding, and every edit stands in place of what it replaced.
@@ -87,7 +87,7 @@ class Capture(NamedTuple):
     """
 
     runs: Sequence[Run] = ()
-    """This is the body's outline, if it is at hand."""
+    """The body's outline, if it is at hand."""
 
     envelope: str = ""
 
@@ -102,7 +102,7 @@ class Capture(NamedTuple):
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """This is a reply as it passed one tap, once it has been read."""
+    """A reply as it passed one tap, once it has been read."""
 
     capture: Capture
     provider_request_id: str | None = None
@@ -112,10 +112,10 @@ class Reply(msgspec.Struct, frozen=True):
     """It is None if the reply could not be read."""
 
     ended: bool | None = None
-    """This says whether the API's own ending is there. It is None if there is no way to tell."""
+    """Whether the API's own ending is there. It is None if there is no way to tell."""
 
     belies_its_digest: bool = False
-    """This is true if all of it came, and it is not what its Content-Digest header says."""
+    """All of it came, and it is not what its Content-Digest header says."""
 
     @property
     def assembled(self) -> Json:
@@ -137,13 +137,15 @@ class GatewayHop(NamedTuple):
 
 
 class Exchange(msgspec.Struct, frozen=True, kw_only=True):
+    """A flow begins with the fields that have no default, and fills in the others."""
+
     id: str
     conversation: str
 
     is_conversation_named: bool
-    """This is true if the client gave the conversation's id, and hopdiff did not work it out."""
+    """The client gave the conversation's id, and hopdiff did not work it out."""
 
-    history_keys: Sequence[str]
+    history_keys: Sequence[str] = ()
     """A request that continues this exchange will have one of these."""
 
     is_experiment: bool
@@ -152,60 +154,57 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     method: str
 
     path: str
-    """This is the path as it was sent on. The query is left out, because it may hold a key."""
+    """The path as it was sent on. The query is left out, because it may hold a key."""
 
     endpoint: Endpoint | None
 
     model_asked: str | None
     """It is safe to log."""
 
-    feature_headers: Mapping[str, str]
+    feature_headers: Mapping[str, str] = _NONE
 
-    traceparent: str
-    tracestate: Sequence[str]
+    traceparent: str = ""
+    tracestate: Sequence[str] = ()
     """The caller sent these headers, which may be empty or malformed."""
 
     keys: Sequence[str]
     """These credentials came with it. They are held so that an echo of one can be taken out."""
 
-    requests: Mapping[TapName, Capture]
-    replies: Mapping[TapName, Reply]
+    requests: Mapping[TapName, Capture] = _NONE
+    replies: Mapping[TapName, Reply] = _NONE
     """Both are in the order in which the taps were passed."""
 
-    hops: Mapping[tuple[HopName, Direction], Comparison]
+    hops: Mapping[tuple[HopName, Direction], Comparison] = _NONE
 
-    verdict: Verdict
-    """This is the worst verdict on any hop, or `unverified` if none was judged."""
-
-    repeats: int
+    repeats: int = 0
     """An earlier alert had named this many of its changes."""
 
-    edited: Sequence[EditedString]
+    edited: Sequence[EditedString] = ()
 
-    in_code: Sequence[Sighting]
+    in_code: Sequence[Sighting] = ()
     """These matches were not replaced."""
 
-    sent_on: Sequence[Sighting]
+    sent_on: Sequence[Sighting] = ()
     """These are the same matches, unless hopdiff refused the request before it left."""
 
-    stand_ins: frozenset[str]
+    stand_ins: frozenset[str] = frozenset()
     """These tokens could be restored in the reply. The values behind them are not here."""
 
-    restored: Mapping[str, int]
-    """This counts, by rule, the stand-ins that were turned back."""
+    restored: Mapping[str, int] = _NONE
+    """How many stand-ins of each rule were turned back."""
 
-    written: Sequence[Written]
-    """These say how the model spelled each string of the reply."""
+    written: Sequence[Written] = ()
+    """How the model spelled each string of the reply."""
 
-    gateway: GatewayHop
+    gateway: GatewayHop = GatewayHop()
 
-    status: int | None
-    refusal: Refusal | None
-    ending: Ending
+    status: int | None = None
+    refusal: Refusal | None = None
+    ending: Ending = Ending.COMPLETE
 
-    added_ms: float | None
-    first_byte_ms: float | None
-    total_ms: float
+    added_ms: float | None = None
+    first_byte_ms: float | None = None
+    total_ms: float = 0.0
 
     alerts: Sequence[Alert] = ()
     """The flow's own come first. The checks add theirs on its way to the ledger."""
@@ -222,6 +221,15 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     def subject(self) -> Subject:
         route = self.route.name if self.route else None
         return Subject(self.id, self.conversation, route, self.model_asked, self.is_experiment)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst verdict on any hop, or `unverified` if none was judged."""
+        return worst([hop.verdict for hop in self.hops.values()], Verdict.UNVERIFIED)
+
+    @property
+    def has_failed(self) -> bool:
+        return (self.status or 0) >= 400
 
     @property
     def last_tap(self) -> TapName:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from yarl import URL
 
-from ..integrity.dialects.provider import Provider
+from ..integrity.dialects.dialect import Provider
 from ..integrity.dialects.registry import PROVIDERS
 from ..integrity.errors import InputError
 from .config.faults import CutStream

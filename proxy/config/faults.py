@@ -11,14 +11,13 @@ import msgspec
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.framing import Framer
-from ...integrity.dialects.segments import segments
-from ...integrity.dialects.shape import TOOL_TRAFFIC, Role
+from ...integrity.dialects.shape import TOOL_TRAFFIC, Role, segments
 from ...integrity.edits import Edit, apply_edits
 from ...integrity.jsontext.parser import offset_of, parse_located
 from ...integrity.jsontext.pieces import outline
 from ...integrity.jsontext.splice import respell
 from ...integrity.jsontext.values import decode_text
-from .toml_file import Section
+from .toml_file import SettingsTable
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
@@ -26,7 +25,7 @@ NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(-?[\d.eE+-]+)')
 
 
-class Fault(Section, frozen=True, tag_field="kind"):
+class Fault(SettingsTable, frozen=True, tag_field="kind"):
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
@@ -36,7 +35,7 @@ class Fault(Section, frozen=True, tag_field="kind"):
 
 
 class TextFault(Fault, frozen=True):
-    """This fault rewrites prose and tool traffic alike, with no regard for code."""
+    """It rewrites prose and tool traffic alike, with no regard for code."""
 
     def replacements(self, text: str) -> Iterable[tuple[int, int, str]]:
         raise NotImplementedError
@@ -52,7 +51,7 @@ class TextFault(Fault, frozen=True):
 
 
 class DropWords(TextFault, frozen=True, tag="drop-words"):
-    """This is the careless scrubber."""
+    """The careless scrubber."""
 
     words: Annotated[tuple[NonEmpty, ...], msgspec.Meta(min_length=1)]
 
@@ -94,7 +93,7 @@ class DropMessage(Fault, frozen=True, tag="drop-message"):
 
 
 class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
-    """This fault passes long integers through a double, as JavaScript does."""
+    """It passes long integers through a double, as JavaScript does."""
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         def rounded(token: re.Match[bytes]) -> bytes:
@@ -105,7 +104,7 @@ class RoundNumbers(Fault, frozen=True, tag="round-numbers"):
 
 
 class CutStream(Fault, frozen=True, tag="cut-stream"):
-    """This fault drops the connection part-way through a streamed reply."""
+    """It drops the connection part-way through a streamed reply."""
 
     after_events: Count = 1
 

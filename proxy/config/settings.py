@@ -23,7 +23,7 @@ from ...integrity.rules.words import Words
 from ..text_files import read_text
 from .faults import AnyFault
 from .locations import OFF, is_url, kept_key
-from .toml_file import Section, load_settings
+from .toml_file import SettingsTable, load_settings
 
 Preset = Literal["email", "phone", "credit-card", "iban", "ip-address", "secret"]
 _KINDS = {"ip-address": "ip"}
@@ -82,7 +82,7 @@ def parse_url(text: str, setting: str, login: bool = False) -> URL:
     return url
 
 
-class RuleSettings(Section, frozen=True, kw_only=True):
+class RuleSettings(SettingsTable, frozen=True, kw_only=True):
     name: str | None = None
     words: tuple[str, ...] | None = None
     words_file: Path | None = None
@@ -149,7 +149,7 @@ class RuleSettings(Section, frozen=True, kw_only=True):
         return Words([*(self.words or ()), *listed], in_identifiers=self.replace is None)
 
 
-class ServerSettings(Section, frozen=True):
+class ServerSettings(SettingsTable, frozen=True):
     listen: str = "127.0.0.1:8787"
     mode: Literal["alert", "block"] = "alert"
     drain_seconds: Seconds = 30
@@ -167,12 +167,12 @@ class ServerSettings(Section, frozen=True):
             raise InputError("tls_key needs tls_cert")
 
 
-class LogSettings(Section, frozen=True):
+class LogSettings(SettingsTable, frozen=True):
     format: Literal["json", "console"] | None = None
     excerpts: bool = True
 
 
-class LedgerSettings(Section, frozen=True):
+class LedgerSettings(SettingsTable, frozen=True):
     store: Annotated[str, msgspec.Meta(min_length=1)] | None = None
     bodies: bool = True
     keep_days: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 7
@@ -180,12 +180,12 @@ class LedgerSettings(Section, frozen=True):
     queue_bytes: Positive = 128 * MEGABYTE
 
 
-class WatchSettings(Section, frozen=True):
+class WatchSettings(SettingsTable, frozen=True):
     quotes: bool = True
     ignore: tuple[str, ...] = ()
 
 
-class OutboundSettings(Section, frozen=True):
+class OutboundSettings(SettingsTable, frozen=True):
     ca_file: Path | None = None
     proxy: str | None = None
 
@@ -194,7 +194,7 @@ class OutboundSettings(Section, frozen=True):
             parse_url(str(self.proxy), "proxy", login=True)
 
 
-class Limits(Section, frozen=True):
+class Limits(SettingsTable, frozen=True):
     body_bytes: Positive = 64 * MEGABYTE
     json_depth: Annotated[int, msgspec.Meta(ge=8, le=400)] = 256
     header_bytes: Positive = 64 * 1024
@@ -208,12 +208,12 @@ class Limits(Section, frozen=True):
     watch_bytes: Positive = 64 * MEGABYTE
 
 
-class AllowedText(Section, frozen=True):
+class AllowedText(SettingsTable, frozen=True):
     pointer: str
     text: str
 
 
-class RouteSettings(Section, frozen=True, kw_only=True):
+class RouteSettings(SettingsTable, frozen=True, kw_only=True):
     prefix: str = "/"
     upstream: str
     gateway: str | None = None
@@ -255,7 +255,7 @@ def default_routes(environment: Mapping[str, str]) -> tuple[RouteSettings, ...]:
     return tuple(RouteSettings(prefix=f"/{name}", upstream=u) for name, u in urls.items() if u)
 
 
-class Config(Section, frozen=True):
+class Config(SettingsTable, frozen=True):
     server: ServerSettings = ServerSettings()
     log: LogSettings = LogSettings()
     ledger: LedgerSettings = LedgerSettings()

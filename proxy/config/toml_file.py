@@ -24,8 +24,11 @@ _TOML_TYPES = {
 }
 
 
-class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A section is a table of settings. Raise `InputError` from `__post_init__` to refuse one."""
+class SettingsTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Raise `InputError` from `__post_init__` to refuse one."""
+
+
+Section = SettingsTable  # MOVED
 
 
 def load_settings(path: Path, kind: type[Settings]) -> Settings:

@@ -17,22 +17,22 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ...integrity.cache import Cache
-from ...integrity.diff.examination import Examination
+from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict
 from ..config.settings import Limits
-from ..exchange import Ending, PairedBy
+from ..exchange import Ending, Exchange, PairedBy
 from ..http.headers import EXCHANGE
-from ..http.refusals import Refusal
-from ..pipeline.client_flow import ClientFlow
-from ..pipeline.gateway_flow import GatewayFlow
+from ..http.refusals import Refusal, corrupted
+from ..pipeline.flow import Flow
+from ..pipeline.pipeline import ClientFlow, GatewayFlow
 from ..routes import Route
 from ..threads import off_loop_if_large
-from .comparing import examine_reply, examine_request, has_failed
-from .pairing import Pair, Request, pair
+from .comparing import examine_reply, examine_request
+from .pairing import GatewayRequest, Pair, pair
 
-_SECONDS = 900
-_MOST_REQUESTS = 1_000
-_MOST_BYTES = 64 * 1024 * 1024
+_ABANDONED_SECONDS = 900
+_MOST_ABANDONED = 1_000
+_MOST_ABANDONED_BYTES = 64 * 1024 * 1024
 
 _LAST_BYTES_SECONDS = 5
 """An attempt gets this long to end, because a gateway may answer while its own call is open."""
@@ -46,6 +46,8 @@ _MOST_OPEN_ATTEMPTS = 16
 _MOST_OPEN_GUESSES = 256
 """A loop may change the request on each round, but so many may also be other clients' requests."""
 
+_NOT_THE_GATEWAYS_DOING = (Ending.CLIENT_LEFT, Ending.CUT_BY_FAULT, Ending.SHUTDOWN)
+
 _LOOP = "the request keeps coming back: the route's upstream leads to its own gateway"
 _NEVER_SENT_ON = (
     "no request from the gateway paired with it: a cache hit, a refusal, or a gateway that does not"
@@ -58,7 +60,7 @@ _CLIENT_HAS_GONE = "the gateway sent on a request whose exchange had already end
 
 @dataclass(eq=False)
 class Attempt:
-    """An attempt is one request that a gateway sent on, and what became of it.
+    """One request that a gateway sent on, and what became of it.
 
     If it differs from its request, and no header vouches for the pairing, it is a guess until it is
     settled. It is then either confirmed, or disowned as somebody else's request.
@@ -103,13 +105,13 @@ class Attempt:
     @property
     def has_failed(self) -> bool:
         """Say whether the gateway has a reason to try again."""
-        status = self.flow.status
-        is_over = self.ended.is_set() and (status is None or self.flow.ending.is_cut)
-        return is_over or (status or 0) >= 400
+        far = self.flow.exchange
+        return far.has_failed or (self.ended.is_set() and (far.status is None or far.ending.is_cut))
 
     def disown(self) -> None:
         self.is_disowned = True
         self.settled.set()
+        _unverified(self.flow, _PAIRS_WITH_NONE)
         for flight in self.flights:
             flight.attempts = [other for other in flight.attempts if other is not self]
             flight.attempts_of_twins = [a for a in flight.attempts_of_twins if a is not self]
@@ -121,10 +123,10 @@ class Attempt:
 
 @dataclass(eq=False)
 class Flight:
-    """A flight is a request that was sent to a gateway and is not yet answered in full."""
+    """A request that was sent to a gateway and is not yet answered in full."""
 
     flow: ClientFlow
-    request: Request
+    request: GatewayRequest
 
     attempts: list[Attempt] = field(default_factory=list)
 
@@ -135,6 +137,7 @@ class Flight:
     """
 
     judged: set[Attempt] = field(default_factory=set)
+    judging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     arrivals: list[Attempt] = field(default_factory=list)
     """These were paired with it and have not ended, whether or not they were disowned since."""
@@ -169,23 +172,25 @@ class Abandoned:
     """
 
     def __init__(self) -> None:
-        self._kept: deque[tuple[float, Request]] = deque()
+        self._kept: deque[tuple[float, GatewayRequest]] = deque()
         self._size = 0
 
-    def add(self, request: Request) -> None:
+    def add(self, request: GatewayRequest) -> None:
         request.is_abandoned = True
         self._kept.append((time.monotonic(), request))
         self._size += len(request.body)
         self._forget_the_oldest()
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[GatewayRequest]:
         self._forget_the_oldest()
         return (request for _, request in self._kept)
 
     def _forget_the_oldest(self) -> None:
-        kept, too_old = self._kept, time.monotonic() - _SECONDS
+        kept, too_old = self._kept, time.monotonic() - _ABANDONED_SECONDS
         while kept and (
-            len(kept) > _MOST_REQUESTS or self._size > _MOST_BYTES or kept[0][0] < too_old
+            len(kept) > _MOST_ABANDONED
+            or self._size > _MOST_ABANDONED_BYTES
+            or kept[0][0] < too_old
         ):
             self._size -= len(kept.popleft()[1].body)
 
@@ -193,7 +198,7 @@ class Abandoned:
 class Bracket:
     def __init__(self, route: Route, limits: Limits) -> None:
         self.route, self._limits = route, limits
-        self._flights: dict[Request, Flight] = {}
+        self._flights: dict[GatewayRequest, Flight] = {}
         self._abandoned = Abandoned()
         self._refused = Cache[Refusal](1_000)
 
@@ -203,9 +208,9 @@ class Bracket:
         if len(self._flights) >= self._limits.awaiting_pairing:
             message = "too many requests are inside the gateway (limits.awaiting_pairing)"
             raise Refusal("too-many", message, 503)
-        request = Request(flow.id, flow.endpoint, flow.sent.body or body)
+        flow.headers[EXCHANGE], body = flow.id, flow.sent.body or body
+        request = GatewayRequest(flow.id, flow.endpoint, body, flow.exchange.path, flow.headers)
         flight = self._flights[request] = Flight(flow, request)
-        flow.headers[EXCHANGE] = flow.id
         return flight
 
     async def pair_attempt(self, far: GatewayFlow) -> Attempt | None:
@@ -213,23 +218,22 @@ class Bracket:
 
         Raises `Refusal` for an unpaired request that was refused before.
         """
-        assert far.received.body is not None and far.endpoint
-        arrival = Request(far.named_exchange, far.endpoint, far.received.body)
-        waiting, requests = dict(self._flights), [*self._flights, *self._abandoned]
+        body, path = far.received.body, far.exchange.path
+        assert body is not None and far.endpoint
+        arrival = GatewayRequest(far.named_exchange, far.endpoint, body, path, far.headers)
+        waiting, allow = frozenset(self._flights), self.route.allowances
+        requests = [*self._flights, *self._abandoned]
 
         def find() -> tuple[Pair | None, Examination | None]:
             found = pair(requests, arrival)
-            flights = (waiting[twin] for twin in found.twins if twin in waiting) if found else ()
-            first = next(iter(flights), None)
-            return found, examine_request(
-                first.flow, first.request, far, self.route.allowances
-            ) if first else None
+            first = found and next((twin for twin in found.twins if twin in waiting), None)
+            return found, examine_request(first, arrival, allow) if first else None
 
-        size = len(arrival.body) + sum(len(request.body) for request in requests)
+        size = len(body) + sum(len(request.body) for request in requests)
         found, examination = await off_loop_if_large(size, find)
         twins = [self._flights[r] for r in (found.twins if found else ()) if r in self._flights]
         if not (found and examination and twins):
-            far.unverified_at_gateway(_CLIENT_HAS_GONE if found else _PAIRS_WITH_NONE)
+            _unverified(far, _CLIENT_HAS_GONE if found else _PAIRS_WITH_NONE)
             # A gateway may retry a refused request after its client has gone.
             if refusal := self._refused.get(far.received.digests.sha256):
                 raise refusal.again()
@@ -264,37 +268,31 @@ class Bracket:
         if refusal := flight.refusal or twins_refusal:
             raise refusal
         if not flight.attempts:
-            flight.flow.unverified_at_gateway(_NEVER_SENT_ON)
+            _unverified(flight.flow, _NEVER_SENT_ON)
         flight.flow.has_verdict_to_come = flight.is_unsure
 
     async def settle_reply(self, flight: Flight) -> None:
         """The client's flow has ended. Compare its reply, if it got all that the gateway gave."""
-        flow = flight.flow
+        flow, has_status = flight.flow, flight.flow.exchange.status is not None
         del self._flights[flight.request]
-        if flow.status is None or has_failed(flow) or flight.is_unsure:
+        if not has_status or flow.exchange.has_failed or flight.is_unsure:
             self._abandoned.add(flight.request)
         try:
-            await self._confirm(flight, may_accuse=flow.status is not None)
+            await self._confirm(flight, may_accuse=has_status)
         finally:
             self._disown_the_unconfirmed(flight)
-        ending = await off_loop_if_large(flow.reply_size, lambda: flow.ending)
-        # In these cases it was not the gateway that cut the reply short.
-        if not flow.has_reply or ending in (
-            Ending.CLIENT_LEFT,
-            Ending.CUT_BY_FAULT,
-            Ending.SHUTDOWN,
-        ):
-            return
-        if closest := await self._closest_reply(flight):
-            await off_loop_if_large(closest[0].reply_size, lambda: flow.gateway_replied(*closest))
+        await flow.read_reply(off_loop_if_large)
+        is_comparable = flow.has_reply and flow.exchange.ending not in _NOT_THE_GATEWAYS_DOING
+        if is_comparable and (closest := await self._closest_reply(flight)):
+            await flow.gateway_replied(off_loop_if_large, *closest)
 
     def _give(self, owner: Flight, attempt: Attempt) -> None:
         owner.arrivals = [*(a for a in owner.arrivals if not a.ended.is_set()), attempt]
         if not owner.can_take(attempt):
-            _disown(attempt)
+            attempt.disown()
             return
         for guess in owner.guesses_worse_than(attempt):
-            _disown(guess)
+            guess.disown()
         for twin in attempt.flights:
             (twin.attempts if twin is owner else twin.attempts_of_twins).append(attempt)
         if attempt.is_certain:
@@ -302,12 +300,14 @@ class Bracket:
 
     async def _hold(self, owner: Flight, guess: Attempt) -> None:
         """A refused guess is still a guess, so a later arrival can clear the client's request."""
-        weigh = partial(owner.flow.refusal_at_gateway, guess.examination)
-        if refusal := await off_loop_if_large(len(owner.request.body), weigh):
-            if not owner.refusal:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(guess.settled.wait(), _HOLD_SECONDS)
-            guess.refusal = None if guess.is_disowned else refusal
+        if not owner.flow.blocks(guess.examination.verdict):
+            return
+        describe = partial(guess.examination.comparison, owner.flow.exchange.keys)
+        found = await off_loop_if_large(len(owner.request.body), describe)
+        if not owner.refusal:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(guess.settled.wait(), _HOLD_SECONDS)
+        guess.refusal = None if guess.is_disowned else corrupted(owner.flow.id, "gateway", found)
 
     async def _confirm(self, flight: Flight, may_accuse: bool) -> None:
         """What the gateway said cannot have come from a guess that has no answer yet."""
@@ -320,24 +320,27 @@ class Bracket:
             attempt.settled.set()
         for attempt in confirmed:
             await self._judge(flight, attempt)
+            attempt.flow.report_headers_to(flight.flow)
 
     def _disown_the_unconfirmed(self, flight: Flight) -> None:
         unconfirmed = [attempt for attempt in flight.attempts if not attempt.settled.is_set()]
         for guess in unconfirmed:
-            _disown(guess)
+            guess.disown()
         if unconfirmed and not flight.attempts:
-            flight.flow.unverified_at_gateway(_UNCONFIRMED)
+            _unverified(flight.flow, _UNCONFIRMED)
 
-    async def _closest_reply(self, flight: Flight) -> tuple[GatewayFlow, Examination] | None:
+    async def _closest_reply(self, flight: Flight) -> tuple[Exchange, Examination] | None:
         """The gateway passed on the reply to one of the attempts, and most likely to the last."""
-        near, results = flight.flow, []
+        near, allow, results = flight.flow.exchange, self.route.allowances, []
         for attempt in [*reversed(flight.attempts), *reversed(flight.attempts_of_twins)]:
             with suppress(TimeoutError):
                 await asyncio.wait_for(attempt.ended.wait(), _LAST_BYTES_SECONDS)
-            if attempt.ended.is_set() and (far := attempt.flow).has_reply:
-                compare = partial(examine_reply, far, near, self.route.allowances)
-                found = await off_loop_if_large(far.reply_size + near.reply_size, compare)
-                failed_alone = has_failed(far) and not has_failed(near)
+            if attempt.ended.is_set() and (flow := attempt.flow).has_reply:
+                await flow.read_reply(off_loop_if_large)
+                far, size = flow.exchange, flow.size_to_finish + flight.flow.size_to_finish
+                compare = partial(examine_reply, far, near, allow, flow.was_broken_off)
+                found = await off_loop_if_large(size, compare)
+                failed_alone = far.has_failed and not near.has_failed
                 rank = (failed_alone, found.verdict.severity, len(found.differences))
                 results.append((rank, (far, found)))
                 if not found.verdict.is_finding:
@@ -345,22 +348,21 @@ class Bracket:
         return min(results, key=lambda result: result[0])[1] if results else None
 
     async def _judge(self, flight: Flight, attempt: Attempt) -> None:
-        if attempt in flight.judged:
-            return
-        flight.judged.add(attempt)
-        judge = partial(
-            flight.flow.gateway_sent, attempt.flow, attempt.paired_by, attempt.examination
-        )
-        try:
-            await off_loop_if_large(len(flight.request.body), judge)
-        except Refusal as refusal:
+        """If a tap is cancelled in here, the attempt is still unjudged, and is left to the next."""
+        async with flight.judging:
+            if attempt in flight.judged:
+                return
+            refusal = await flight.flow.gateway_sent(
+                off_loop_if_large, attempt.flow, attempt.paired_by, attempt.examination
+            )
+            flight.judged.add(attempt)
+        if refusal:
             attempt.refusal = refusal
             self._refused.add(attempt.flow.received.digests.sha256, refusal.again())
 
 
-def _disown(guess: Attempt) -> None:
-    guess.disown()
-    guess.flow.unverified_at_gateway(_PAIRS_WITH_NONE)
+def _unverified(flow: Flow, reason: str) -> None:
+    flow.judge("gateway", "request", Examination(Verdict.UNVERIFIED, reason=reason))
 
 
 def _is_a_loop(owner: Flight, attempt: Attempt) -> bool:

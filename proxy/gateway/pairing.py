@@ -5,16 +5,17 @@ pair with several attempts, or with none.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff import similarity
 from ...integrity.diff.allowances import Allowances
-from ...integrity.diff.examination import examine
+from ...integrity.diff.compare import examine
 from ...integrity.diff.similarity import Texts
 from ..exchange import PairedBy
+from ..http.headers import Headers
 
 _MARGIN = 2
 """The best candidate must lead by this many tokens and pairs of tokens. One word makes two."""
@@ -26,14 +27,16 @@ _MOST_MEASURED = 6
 
 
 @dataclass(eq=False)
-class Request:
-    """A request is one that went into a gateway, or one that came out of it."""
+class GatewayRequest:
+    """A request that went into a gateway, or one that came out of it."""
 
     exchange_id: str | None
-    """For one that came out, this is the id in hopdiff's own header, if that was passed on."""
+    """For one that came out, the id in hopdiff's own header, if that was passed on."""
 
     endpoint: Endpoint
     body: bytes
+    path: str = ""
+    headers: Headers = field(default_factory=Headers)
 
     is_abandoned: bool = False
     """Its client has gone, but the gateway may still send it on."""
@@ -43,7 +46,7 @@ class Request:
         return Texts(self.body, self.endpoint)
 
 
-Twins = Sequence[Request]
+Twins = Sequence[GatewayRequest]
 """These requests have the same bytes, so nothing tells them apart."""
 
 
@@ -53,13 +56,13 @@ class Pair(NamedTuple):
     distance: int = 0
 
 
-def pair(requests: Sequence[Request], arrival: Request) -> Pair | None:
+def pair(requests: Sequence[GatewayRequest], arrival: GatewayRequest) -> Pair | None:
     # To serve a request a gateway may first count its tokens, or put a part of it in a cache.
     requests = [r for r in requests if r.endpoint.is_main == arrival.endpoint.is_main]
     if arrival.exchange_id is not None:
         named = [request for request in requests if request.exchange_id == arrival.exchange_id]
         return Pair(named, "header") if named else None
-    by_body: dict[bytes, list[Request]] = {}
+    by_body: dict[bytes, list[GatewayRequest]] = {}
     for request in requests:
         by_body.setdefault(request.body, []).append(request)
     if arrival.body in by_body:
@@ -100,7 +103,7 @@ def _shortlist(candidates: list[Texts], arrived: Texts) -> list[Texts]:
     return [sent for sent in closest[:_MOST_MEASURED] if rough[sent] <= reach]
 
 
-def _break_tie(pairs: list[Pair], arrival: Request) -> Pair | None:
+def _break_tie(pairs: list[Pair], arrival: GatewayRequest) -> Pair | None:
     """Where the texts cannot tell, a seed, a tool or a user id may."""
     if 1 < len(pairs) <= _MOST_TIES:
         counts = [_count_differences(found.twins[0], arrival) for found in pairs]
@@ -111,6 +114,6 @@ def _break_tie(pairs: list[Pair], arrival: Request) -> Pair | None:
     return pairs[0] if len(pairs) == 1 else None
 
 
-def _count_differences(sent: Request, arrival: Request) -> int:
+def _count_differences(sent: GatewayRequest, arrival: GatewayRequest) -> int:
     endpoints = sent.endpoint, arrival.endpoint
     return len(examine(sent.body, arrival.body, endpoints, "request", Allowances()).differences)

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from ...integrity.redaction.credentials import is_credential_field
+from ...integrity.redaction import is_credential_field
 from ...integrity.verdicts import Change, Verdict
 
 Headers = CIMultiDict[str]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.sightings import Sighting
-from ...integrity.scrubbing.sources import Sources
+from ...integrity.scrubbing.sightings import Sighting, Sources
+from ...integrity.verdicts import Comparison
 from .headers import REFUSED
 
 
@@ -84,6 +84,13 @@ def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
         f"or set the rule's in_code to {settings}"
     )
     return Refusal("rule", ". ".join(sentences))
+
+
+def corrupted(exchange_id: str, hop: str, found: Comparison) -> Refusal:
+    first = found.changes[0]
+    what = f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
+    message = f"the request was corrupted on its way ({what}) and was not sent to the model"
+    return Refusal("corrupted", f"{message}; exchange {exchange_id}")
 
 
 def unreadable_match(rule: Rule) -> Refusal:

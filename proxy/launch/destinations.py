@@ -13,7 +13,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from ...integrity.dialects.provider import Provider
+from ...integrity.dialects.dialect import Provider
 from ...integrity.dialects.registry import PROVIDERS
 from ...integrity.errors import InputError
 from ..config.settings import RouteSettings, parse_url

@@ -5,7 +5,6 @@ import ipaddress
 import os
 import re
 import ssl
-import urllib.request
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -44,15 +43,11 @@ class Proxies:
         return bool(self._urls)
 
     def exempts(self, url: URL) -> bool:
+        """An entry is a network, or a name that covers its subdomains and may have a port."""
         host = url.host or ""
-        names = ",".join(entry.removeprefix("*") for entry in self._exempt)
-        return (
-            "*" in self._exempt
-            or any(_is_in_network(host, entry) for entry in self._exempt)
-            or urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
-                f"{host}:{url.port}", {"no": names}
-            )
-        )
+        endings = tuple(f".{entry.lstrip('*.').lower()}" for entry in self._exempt)
+        is_named = f".{host}".endswith(endings) or f".{host}:{url.port}".endswith(endings)
+        return is_named or any(each == "*" or _is_in_network(host, each) for each in self._exempt)
 
     def to(self, url: URL) -> URL | None:
         """Raises `InputError` for a proxy that hopdiff cannot use."""

@@ -22,8 +22,7 @@ from ..alerts import LogEvent
 from ..config.locations import shown
 from ..config.settings import Config, LogSettings, OutboundSettings
 from ..exchange import Exchange
-from ..reporting.log import LibraryErrors, Log
-from ..reporting.log_queue import queue_to
+from ..reporting.log import LibraryErrors, Log, queue_to
 from ..reporting.terminal import EventPrinter, printable
 from ..routes import Routes
 from ..server.proxy import Server

@@ -1,46 +1,104 @@
 """Describe what a flow finds by itself: verdicts, matches in code, refusals and cuts.
 
 These should not wait for a long reply to end, and must never be skipped, so they are no checks.
+Nothing here changes a flow, so any thread may run it.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...integrity.dialects.dialect import Direction
+from ...integrity.diff.compare import Examination
 from ...integrity.diff.differences import Difference
-from ...integrity.diff.examination import Examination
 from ...integrity.digests import Digests
 from ...integrity.jsontext.values import spell
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.sightings import Sighting
-from ...integrity.scrubbing.sources import Sources
-from ...integrity.verdicts import Comparison, Verdict, worst
+from ...integrity.scrubbing.body import Scrubbed
+from ...integrity.scrubbing.sightings import Sighting, Sources
+from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..alerts import Alert, Alerts, Level, Subject
-from ..exchange import HopName, TapName
+from ..exchange import HOP_TAPS, Exchange, HopName
 from ..http.refusals import Refusal
 from ..wording import sighting_line
 
 EVENTS = """integrity.altered integrity.unverified integrity.corrupted rule.in_code rule.not_applied
     request.refused request.failed stream.cut""".split()
 
-InCodeAction = Literal["sent on", "refused", "omitted"]
-
 _LEVELS: dict[Verdict, Level] = {
     Verdict.ALTERED: "warning",
     Verdict.UNVERIFIED: "warning",
     Verdict.CORRUPTED: "error",
 }
-_MOST_VALUES_IN_A_STRING = 10
+_MOST_VALUES_IN_A_STRING = _MOST_HEADERS = 10
 _UNKNOWN_PATH = "hopdiff knows of no prose on this path, so it is relayed unscrubbed"
 _FOREIGN_BODY = "the body does not have this API's shape, so it is watched and not scrubbed"
 
 
+class HopVerdict(NamedTuple):
+    place: tuple[HopName, Direction]
+    comparison: Comparison
+
+    repeats: int
+    """An earlier alert had named this many of its changes."""
+
+    alerts: Sequence[Alert]
+
+
+def is_worse(exchange: Exchange, place: tuple[HopName, Direction], verdict: Verdict) -> bool:
+    earlier = exchange.hops.get(place)
+    return earlier is None or earlier.verdict.severity < verdict.severity
+
+
+def hop_verdict(
+    exchange: Exchange,
+    hop: HopName,
+    direction: Direction,
+    found: Examination,
+    alerts: Alerts,
+    may_quote: bool = True,
+) -> HopVerdict:
+    """Describe what was found. If it is the worst on its hop so far, alert of what is new in it."""
+    place, subject, repeats, sent = (hop, direction), exchange.subject, 0, list[Alert]()
+    shown = found.comparison(exchange.keys)
+    shown = shown if may_quote else shown.without_excerpts()
+    if not is_worse(exchange, place, found.verdict):
+        return HopVerdict(place, shown, repeats, sent)
+    with alerts.failing_open(subject, sent):
+        news: Examination | None = found
+        if hop == "gateway":
+            request = exchange.requests.get("hopdiff")
+            news = news_in(found, subject, request and request.digests, alerts.is_news)
+        repeats = found.size - (news.size if news else 0)
+        if news:
+            fresh = news.comparison(exchange.keys) if repeats else shown
+            sent += alerts.send(subject, verdict_alert(exchange, hop, direction, fresh))
+        # New changes that are milder must not hide that the old damage is still there.
+        if not news or news.verdict is not found.verdict:
+            repeat = replace(verdict_alert(exchange, hop, direction, shown), is_repeat=True)
+            sent += alerts.send(subject, repeat)
+    return HopVerdict(place, shown, repeats, sent)
+
+
+def sent_alerts(found: Iterable[Alert], exchange: Exchange, alerts: Alerts) -> list[Alert]:
+    subject, sent = exchange.subject, list[Alert]()
+    with alerts.failing_open(subject, sent):
+        for alert in found:
+            sent += alerts.send(subject, alert)
+    return sent
+
+
 def verdict_alert(
-    hop: HopName, direction: Direction, found: Comparison, digests: Mapping[TapName, Digests]
+    exchange: Exchange, hop: HopName, direction: Direction, found: Comparison
 ) -> Alert:
     """A verdict that is no finding has the level `info`, and is only logged."""
+    captures = exchange.requests
+    if direction == "response":
+        captures = {tap: reply.capture for tap, reply in exchange.replies.items()}
+    digests = {tap: captures[tap].digests for tap in HOP_TAPS[hop] if tap in captures}
     details = {"omitted": found.omitted, "reason": found.reason, "models": found.models}
     fields = {
         "direction": direction,
@@ -59,6 +117,22 @@ def verdict_alert(
         _LEVELS.get(found.verdict, "info"),
         once_for=digests["gateway"].sha256 if is_stray else None,
     )
+
+
+def header_changes(exchange: Exchange, direction: Direction, names: Sequence[str]) -> list[Change]:
+    """A value may be a key, so only names are given."""
+    assert exchange.route
+    is_allowed = exchange.route.allowances.cover
+    names = [name for name in names if not is_allowed(direction, ("headers", name))]
+    kinds = (f"header {exchange.label(name)} changed" for name in names[:_MOST_HEADERS])
+    return [Change("", kind, Verdict.ALTERED) for kind in kinds]
+
+
+def header_alert(exchange: Exchange, direction: Direction, changes: tuple[Change, ...]) -> Alert:
+    """Whoever sends such a header does so every time, so it is news once for a route."""
+    alert = verdict_alert(exchange, "hopdiff", direction, Comparison(Verdict.ALTERED, changes))
+    message = f"{alert.message}: hopdiff cannot pass on a header's bytes that are not UTF-8 text"
+    return replace(alert, message=message, once_for=(exchange.subject.route, direction, changes))
 
 
 def news_in(
@@ -100,11 +174,19 @@ def news_in(
 
 
 def in_code_alerts(
-    sightings: Sequence[Sighting],
-    action: InCodeAction,
+    scrubbed: Scrubbed, is_sent: bool, sources: Sources, exchange: Exchange, alerts: Alerts
+) -> Iterator[Alert]:
+    of = partial(_alerts_of, sources, exchange.conversation, alerts)
+    yield from of(scrubbed.sent_on, "sent on" if is_sent else "refused")
+    yield from of(scrubbed.omitted if is_sent else (), "omitted")
+
+
+def _alerts_of(
     sources: Sources,
     conversation: str,
     alerts: Alerts,
+    sightings: Sequence[Sighting],
+    action: Literal["sent on", "refused", "omitted"],
 ) -> Iterator[Alert]:
     """Of all that an earlier turn has reported, a rule's newest match stands as its one repeat."""
     known: dict[Rule, Sighting] = {}
@@ -116,11 +198,12 @@ def in_code_alerts(
         for line in lines[:_MOST_VALUES_IN_A_STRING]:
             alert = _in_code(found, action, line, sources, sources.of(found.pointer, line))
             # With no excerpts, a source names no file and no command.
-            yield alert if alerts.logs_excerpts else _with_its_source(alert)
+            sourced = replace(alert, fields={**alert.fields, **alert.excerpts})
+            yield alert if alerts.logs_excerpts else sourced
         known |= {} if lines else {found.rule: found}
     for found in known.values():
         repeat = _in_code(found, action, found.line, sources, None)
-        yield msgspec.structs.replace(repeat, is_repeat=True)
+        yield replace(repeat, is_repeat=True)
 
 
 def _lines_of_news(found: Sighting, what: Hashable, conversation: str, alerts: Alerts) -> list[int]:
@@ -144,13 +227,12 @@ def _in_code(
     return Alert("rule.in_code", bare, {"rule": rule, **place, "action": action}, excerpts)
 
 
-def _with_its_source(alert: Alert) -> Alert:
-    return msgspec.structs.replace(alert, fields={**alert.fields, **alert.excerpts})
-
-
-def unscrubbed_alert(safe_path: str, is_path_known: bool) -> Alert:
-    message = _FOREIGN_BODY if is_path_known else _UNKNOWN_PATH
-    return Alert("rule.not_applied", message, {"path": safe_path}, once_for=safe_path)
+def unscrubbed_alert(exchange: Exchange) -> Alert:
+    message, path = (
+        _FOREIGN_BODY if exchange.endpoint else _UNKNOWN_PATH,
+        exchange.label(exchange.path),
+    )
+    return Alert("rule.not_applied", message, {"path": path}, once_for=path)
 
 
 def refusal_alert(refusal: Refusal) -> Alert:

@@ -9,122 +9,136 @@
     flow.finish()                       # the frozen exchange, which goes on to the checks too
 
 While `holds_the_whole_reply`, the headers wait too, and `answer_instead` may replace all of it.
-`refuse` and `reply_end` may come at any point before `finish`, and the first ending stands. A
-driver may move a long step to a thread, and may end the flow while that step is still running.
+`refuse` and `reply_end` may come at any point before `finish`, and the first ending stands.
 
-This file has what both sides of a gateway share. `ClientFlow` and `GatewayFlow` add the request.
+A step that may take long has a form for an event loop, such as `await flow.finish_on(workers)`.
+Workers are given values and return values, and never see the flow. So only the loop changes it, and
+the result of a step that was cancelled is simply dropped.
 """
 
-import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from enum import Enum, auto
+from functools import partial
 from types import MappingProxyType
-from typing import ClassVar
+from typing import ClassVar, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.registry import find_endpoint, model_in_path
-from ...integrity.diff.examination import Examination
-from ...integrity.redaction.credentials import is_distinctive, safe_label
-from ...integrity.scrubbing.body import Scrubbed
+from ...integrity.diff.compare import Examination
+from ...integrity.redaction import credentials_in, is_distinctive
+from ...integrity.restoring.scope import Scope
+from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
-from ..alerts import Alert, Subject
-from ..exchange import (
-    Capture,
-    Ending,
-    Exchange,
-    GatewayHop,
-    HopName,
-    Reply,
-    TapName,
-)
+from ..alerts import Alert, Alerts
+from ..config.settings import Limits
+from ..exchange import Ending, Exchange, HopName, Reply, TapName
 from ..http.headers import (
     DIGEST_MISMATCH,
-    EXPERIMENT,
     AnyHeaders,
     Headers,
-    credentials_in,
     end_to_end,
     feature_headers,
     own_headers,
 )
 from ..http.refusals import Answer, Refusal
-from ..routes import Route
-from .captures import digests_around, keys_in_bodies
-from .conversation_ids import name_in
-from .early_alerts import news_in, refusal_alert, verdict_alert
-from .replies import ReplyCopy, Restored
-from .shared import Shared
-from .states import OutOfOrder, State
+from .early_alerts import (
+    HopVerdict,
+    header_alert,
+    header_changes,
+    hop_verdict,
+    is_worse,
+    refusal_alert,
+    sent_alerts,
+)
+from .replies import NOT_AS_DECLARED, ReplyCopy, RestoredReply
 
-_NOT_SCRUBBED, _NO_GATEWAY = Scrubbed(b""), GatewayHop()
-_ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
+Result = TypeVar("Result")
+
+_SOUND = Examination(Verdict.IDENTICAL)
 
 
-def new_exchange_id() -> str:
-    return _ids.randbytes(8).hex()
+class State(Enum):
+    REQUEST = auto()
+    AWAITING_REPLY = auto()
+    REPLY = auto()
+    ENDED = auto()
+
+    READ = auto()
+    """The exchange has its replies, and its ending is corrected by what they say."""
+
+    FINISHED = auto()
+
+
+_NEXT = {
+    State.REQUEST: (State.AWAITING_REPLY, State.REPLY, State.ENDED),
+    State.AWAITING_REPLY: (State.REPLY, State.ENDED),
+    State.REPLY: (State.ENDED,),
+    State.ENDED: (State.READ,),
+    State.READ: (State.FINISHED,),
+    State.FINISHED: (),
+}
+_OVER = (State.ENDED, State.READ, State.FINISHED)
+
+
+class OutOfOrder(RuntimeError):
+    """A driver called a step that cannot come now, which is a bug in that driver."""
+
+
+class Workers(Protocol):
+    async def __call__(self, size: int, work: Callable[[], Result]) -> Result:
+        """Do work on that many bytes, on whichever thread suits."""
+
+
+async def in_place(size: int, work: Callable[[], Result]) -> Result:
+    return work()
+
+
+def at_once(step: Coroutine[None, None, Result]) -> Result:
+    """A step that works `in_place` never waits, so it needs no event loop."""
+    try:
+        step.send(None)
+    except StopIteration as done:
+        result: Result = done.value
+        return result
+    raise OutOfOrder("that step needs an event loop")
 
 
 class Flow(ABC):
+    """What both sides of a gateway share. `ClientFlow` and `GatewayFlow` add the request."""
+
     reply_taps: ClassVar[Sequence[TapName]]
-    """This flow's reply passes these taps, in order."""
 
     def __init__(
         self,
-        shared: Shared,
-        route: Route | None,
-        method: str,
-        path: str,
-        query: str,
+        exchange: Exchange,
         headers: AnyHeaders,
+        limits: Limits,
+        alerts: Alerts,
+        on_finish: Callable[[Exchange], None],
     ) -> None:
-        self.id = new_exchange_id()
-        self.route, self.method, self.path = route, method, path
-        self.endpoint = find_endpoint(path) if method == "POST" else None
-        self.credentials = credentials_in(headers, query)
-        self.keys: Sequence[str] = list(filter(is_distinctive, self.credentials))
-        """A gateway's own keys are added to these."""
+        self.id, self.endpoint, self.state = exchange.id, exchange.endpoint, State.REQUEST
 
-        self.status: int | None = None
-        conversation = name_in(headers, self.keys) or self.id
-        self.subject = Subject(
-            self.id,
-            conversation,
-            route.name if route else None,
-            self._label(model_in_path(path)),
-            EXPERIMENT in headers,
-        )
+        self.exchange = exchange
+        """All that is known so far. It is frozen, and each step puts a newer one here."""
 
         self.headers = end_to_end(headers)
-        """These headers must be sent on with the request. `request_body` brings them up to date."""
+        """The headers to send on. `request_body` brings them up to date."""
+
+        self.restoring: RestoredReply | None = None
+        """If there is one, a driver calls `reply_end` before it delivers the reply's last bytes."""
 
         self.has_verdict_to_come = False
-        """This is true if the reply begins before the gateway's hop can be judged."""
+        """The reply begins before the gateway's hop can be judged."""
 
-        self._shared = shared
-        self._is_conversation_named = conversation != self.id
-        self._reached = State.REQUEST
-        self._started, self._clock = time.time(), time.perf_counter()
+        self._limits, self._alerts, self._on_finish = limits, alerts, on_finish
+        self._clock = time.perf_counter()
         self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
-        self._requests: dict[TapName, Capture] = {}
-        self._replies: dict[TapName, Reply] = {}
-        self._hops: dict[tuple[HopName, Direction], Comparison] = {}
-        self._alerts: list[Alert] = []
-        self._repeats = 0
-        self._scrubbed = _NOT_SCRUBBED
-        self._is_sent = False
-        self._gateway = _NO_GATEWAY
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
-        self._has_length = False
-        self._refusal: Refusal | None = None
-        self._reported_ending: Ending | None = None
-        self._is_finished = False
-        self._added_ms: float | None = None
-        self._first_byte_ms: float | None = None
-        self._total_ms = 0.0
+        self._has_said_why = False
 
     def admit(self) -> None:
         """Raises `Refusal` for a request that its headers alone rule out."""
@@ -137,273 +151,254 @@ class Flow(ABC):
         """If this is false, the body is an upload of any size, and is relayed unread."""
         return self.endpoint is not None
 
-    @abstractmethod
-    def request_body(self, body: bytes, must_be_quick: bool = False) -> bytes:
-        """Return the bytes to send on. Raises `Refusal`.
+    def request_body(self, body: bytes) -> bytes:
+        return at_once(self.request_body_on(in_place, body))
 
-        With `must_be_quick` it may raise `OverBudget`, and should then be called again without.
-        """
+    @abstractmethod
+    async def request_body_on(self, workers: Workers, body: bytes) -> bytes:
+        """Return the bytes to send on. Raises `Refusal`."""
 
     def upload_data(self, chunk: bytes) -> bytes:
         return chunk
 
     def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
         """Return the headers to deliver."""
-        self._move(State.REPLY, State.REQUEST, State.AWAITING_REPLY)
-        self.status = status
+        self._move(State.REPLY, status=status)
         headers = end_to_end(headers)
-        limit = self._shared.config.limits.reply_copy_bytes
-        self._copy = ReplyCopy(status, headers, self.endpoint, limit)
-        if self._copy.framing and self.endpoint:
+        self._copy = ReplyCopy(status, headers, self.endpoint, self._limits.reply_copy_bytes)
+        if self._copy.is_a_stream:
             # With a length, the client would know that the end had come before it was checked.
             headers.popall("Content-Length", None)
-        self._has_length = "Content-Length" in headers
         return headers
 
     def reply_data(self, chunk: bytes) -> bytes:
         """Return the bytes to deliver. Once the flow has ended there are none."""
-        if self._reported_ending:
+        if self.has_ended:
             return b""
-        if self._copy is None:
-            raise OutOfOrder("a reply's data cannot come before its headers")
-        if self._cut_at and (end := self._cut_at(chunk)) is not None:
-            chunk = chunk[:end]
-            self._end(Ending.CUT_BY_FAULT)
-        self._copy.add(chunk)
-        return chunk
+        chunk = self._copied(chunk)
+        return self._restored(self.restoring.feed(chunk)) if self.restoring and chunk else chunk
 
     @property
     def is_holding_back(self) -> bool:
         """While this is true, a driver calls `reply_stalled` if the next chunk is slow to come."""
-        return False
-
-    @property
-    def is_restoring(self) -> bool:
-        """If so, a driver should call `reply_end` before it delivers the reply's last bytes."""
-        return False
+        return self.restoring is not None and self.restoring.is_waiting
 
     @property
     def holds_the_whole_reply(self) -> bool:
         """If so, a driver should wait with the headers, since the answer may yet be an error."""
-        return False
-
-    def answer_instead(self) -> Answer | None:
-        """Return the error that the reply ended in, for a driver that has sent nothing of it."""
-        return None
+        return self.restoring is not None and not self.restoring.is_a_stream
 
     def reply_stalled(self) -> bytes:
         """Return as much as can be delivered of what is held back."""
-        return b""
+        if self.has_ended or self.restoring is None:
+            return b""
+        return self._restored(self.restoring.release())
 
     def reply_rest(self) -> bytes:
-        """No more data comes. Return whatever is still held back."""
-        return b""
+        return at_once(self.reply_rest_on(in_place))
+
+    async def reply_rest_on(self, workers: Workers, last: bytes = b"") -> bytes:
+        """No more data comes after `last`. Return all that is still to be delivered."""
+        if self.has_ended or (restoring := self.restoring) is None:
+            return self.reply_data(last)
+        close = partial(restoring.close, self._copied(last))
+        # A restorer has state, so the flow lets go of it for as long as a worker has it.
+        self.restoring = None
+        self._note(stand_ins=frozenset(restoring.scope.stand_ins))
+        rest = await workers(restoring.bytes_held + len(last), close)
+        self.restoring = restoring
+        return self._restored(rest)
+
+    def answer_instead(self) -> Answer | None:
+        """Return the error that the reply ended in, for a driver that has sent nothing of it."""
+        if refusal := self.restoring and self.restoring.refusal:
+            self._has_said_why = True
+            return self.refuse(refusal)
+        return None
 
     def reply_end(self, how: Ending) -> bool:
-        """Say whether to break the client's connection. SDKs take a clean close for a whole answer.
+        return at_once(self.reply_end_on(in_place, how))
 
-        It reads the reply only if the upstream closed cleanly and gave no length to hold it to.
-        """
-        self._end(how)
-        if self._reported_ending is Ending.COMPLETE:
-            return how is Ending.COMPLETE and self.was_broken_off
-        return self._reported_ending is not Ending.CLIENT_LEFT
+    async def reply_end_on(self, workers: Workers, how: Ending) -> bool:
+        """Say whether to break the client's connection: SDKs take a clean close for an answer."""
+        if not self.has_ended:
+            self._end(how)
+            # Without a length, only the reply itself shows a cut. And how a restored one was
+            # written must be remembered before the client can send it back.
+            if self.restoring or (how is Ending.COMPLETE and not self._has_length):
+                await self.read_reply(workers)
+        is_refused = self.exchange.ending is Ending.REFUSED
+        return (is_refused or self.was_broken_off) and not self._has_said_why
 
     def refuse(self, refusal: Refusal) -> Answer:
-        """Return the answer to give.
-
-        If the reply has begun, the driver must break it off instead.
-        """
+        """Return the answer to give. If the reply has begun, the driver breaks it off instead."""
         answer = refusal.answer(self.endpoint)
         if not self.has_ended:
-            self._refusal, self.status = refusal.again(), answer.status
-            self._end(Ending.REFUSED)
+            self._end(Ending.REFUSED, refusal=refusal.again(), status=answer.status)
         return answer._replace(headers=answer.headers | self._own_headers())
 
+    async def read_reply(self, workers: Workers) -> None:
+        """Take an ended flow to `READ`, unless it is there already."""
+        if self.state is not State.ENDED:
+            return
+        if self._copy is None:
+            self._move(State.READ)
+            return
+        scope = self.restoring.scope if self.restoring and not self.restoring.refusal else None
+        reply, written = await workers(self._copy.size, partial(_read, self._copy, scope))
+        if self.state is State.ENDED:
+            ending = _corrected(self.exchange.ending, reply)
+            replies = MappingProxyType(dict.fromkeys(self.reply_taps, reply))
+            self._move(State.READ, replies=replies, ending=ending, written=written)
+
     def finish(self) -> Exchange:
-        """Freeze the exchange, and hand it on."""
-        self._expect(State.ENDED)
-        self._is_finished = True
-        if reply := self.reply:
-            self._replies |= dict.fromkeys(self.reply_taps, reply)
-        ending, restored = self.ending, self._settle_restoring()
-        if ending is Ending.CUT_BY_FAULT:
-            cut = Examination(Verdict.IDENTICAL).also(Change("", "stream cut", Verdict.CORRUPTED))
-            self._judge("hopdiff", "response", cut)
-        # What a gateway did to a sound reply is on that gateway's hop.
-        if self._replies and next(iter(self._replies.values())).belies_its_digest:
-            self._judge("hopdiff", "response", Examination(Verdict.IDENTICAL).also(DIGEST_MISMATCH))
-        upstream = self._gateway.upstream_ending
-        if cut_message := ending.cut_message or (upstream.cut_message if upstream else None):
-            self._alert([Alert("stream.cut", cut_message, level="error")])
-        if self._refusal:
-            self._alert([refusal_alert(self._refusal)])
-        hops = dict(self._hops)
-        exchange = Exchange(
-            id=self.id,
-            conversation=self.subject.conversation,
-            is_conversation_named=self._is_conversation_named,
-            history_keys=self._settle_conversation(),
-            is_experiment=self.subject.is_experiment,
-            started=self._started,
-            route=self.route,
-            method=self.method,
-            path=self.path,
-            endpoint=self.endpoint,
-            model_asked=self.subject.model,
+        return at_once(self.finish_on(in_place))
+
+    async def finish_on(self, workers: Workers) -> Exchange:
+        """Complete the exchange, and hand it on."""
+        await self.read_reply(workers)
+        self._move(
+            State.FINISHED,
             feature_headers=feature_headers(self.headers),
             traceparent=self.headers.get("traceparent", ""),
             tracestate=tuple(self.headers.getall("tracestate", ())),
-            keys=self._keys_that_may_be_echoed(),
-            requests=MappingProxyType(dict(self._requests)),
-            replies=MappingProxyType(dict(self._replies)),
-            hops=MappingProxyType(hops),
-            verdict=worst([hop.verdict for hop in hops.values()], Verdict.UNVERIFIED),
-            repeats=self._repeats,
-            edited=tuple(self._scrubbed.edited),
-            in_code=tuple(self._scrubbed.sent_on),
-            sent_on=tuple(self._scrubbed.sent_on) if self._is_sent else (),
-            stand_ins=restored.stand_ins,
-            restored=restored.counts,
-            written=restored.written,
-            gateway=self._gateway,
-            status=self.status,
-            refusal=self._refusal,
-            ending=ending,
-            added_ms=self._added_ms,
-            first_byte_ms=self._first_byte_ms,
-            total_ms=self._total_ms,
-            alerts=tuple(self._alerts),
         )
-        self._shared.on_finish(exchange)
-        return exchange
+        await self._settle(workers)
+        exchange = self.exchange
+        if exchange.ending is Ending.CUT_BY_FAULT:
+            cut = Change("", "stream cut", Verdict.CORRUPTED)
+            self.judge("hopdiff", "response", _SOUND.also(cut))
+        # What a gateway did to a sound reply is on that gateway's hop.
+        if exchange.given and exchange.given.belies_its_digest:
+            self.judge("hopdiff", "response", _SOUND.also(DIGEST_MISMATCH))
+        if exchange.cut:
+            self.alert([Alert("stream.cut", exchange.cut, level="error")])
+        if exchange.refusal:
+            self.alert([refusal_alert(exchange.refusal)])
+        # An error may repeat a credential that came in the body, and other replies do not.
+        if exchange.replies and exchange.has_failed:
+            self._note(keys=await workers(self.size_to_finish, partial(_all_keys, exchange)))
+        self._on_finish(self.exchange)
+        return self.exchange
 
-    def unverified_at_gateway(self, reason: str) -> None:
-        self._judge("gateway", "request", Examination(Verdict.UNVERIFIED, reason=reason))
+    def judge(self, hop: HopName, direction: Direction, found: Examination) -> None:
+        """It is for a verdict that is quick to describe. The worst on each hop is kept."""
+        self._keep(hop_verdict(self.exchange, hop, direction, found, self._alerts))
 
-    @property
-    def state(self) -> State:
-        """It is derived, so a step that is still running in a thread cannot undo an ending."""
-        if self._reported_ending is None:
-            return self._reached
-        return State.FINISHED if self._is_finished else State.ENDED
+    def headers_altered(self, direction: Direction, names: Sequence[str]) -> None:
+        """The driver could not send these as they came. That adds to the verdict on the body."""
+        place: tuple[HopName, Direction] = ("hopdiff", direction)
+        exchange = self.exchange
+        changes = header_changes(exchange, direction, names)
+        earlier = exchange.hops.get(place, Comparison(Verdict.IDENTICAL))
+        if new := tuple(change for change in changes if change not in earlier.changes):
+            verdict = worst([earlier.verdict, Verdict.ALTERED])
+            both = replace(earlier, verdict=verdict, changes=earlier.changes + new)
+            self._note(hops=MappingProxyType({**exchange.hops, place: both}))
+            self.alert([header_alert(exchange, direction, new)])
 
-    @property
-    def was_broken_off(self) -> bool:
-        """Say whether the client could see a cut. It cannot if it got the reply's full length."""
-        had_it_all = self._has_length and self._reported_ending is Ending.COMPLETE
-        return not had_it_all and self.ending.is_cut
+    def alert(self, alerts: Iterable[Alert]) -> None:
+        self._add_alerts(sent_alerts(alerts, self.exchange, self._alerts))
 
     @property
     def has_ended(self) -> bool:
-        return self._reported_ending is not None
+        return self.state in _OVER
 
     @property
     def has_reply(self) -> bool:
         return self._copy is not None
 
     @property
-    def reply_size(self) -> int:
-        """It tells a driver whether `reply_end`, `reply`, `ending` and `finish` may take long."""
-        return self._copy.size if self._copy else 0
+    def was_broken_off(self) -> bool:
+        """Say whether the client could see a cut. It cannot if it got the reply's full length."""
+        ending = self.exchange.ending
+        return ending.is_cut and not (ending is Ending.NO_TERMINAL_EVENT and self._has_length)
 
     @property
-    def reply(self) -> Reply | None:
-        self._expect(State.ENDED, State.FINISHED)
-        return self._copy.read(self._reported_ending is Ending.COMPLETE) if self._copy else None
+    def size_to_finish(self) -> int:
+        """The most bytes that a step of `finish` works on."""
+        searched = self.exchange.bytes_held() if self.exchange.has_failed else 0
+        return self._copy.size + searched if self._copy else 0
+
+    @abstractmethod
+    async def _settle(self, workers: Workers) -> None:
+        """Add to the finishing exchange what only this side of a gateway knows."""
 
     @property
-    def ending(self) -> Ending:
-        """Say how the connection ended, corrected by what the reply itself says."""
-        reported, reply = self._reported_ending, self.reply
-        assert reported
-        if reply and reported is Ending.COMPLETE and reply.ended is False:
-            return Ending.NO_TERMINAL_EVENT
-        # SDKs stop reading at the terminal event, so what comes after it costs them nothing.
-        if reply and reported in (Ending.CLIENT_LEFT, Ending.SHUTDOWN) and reply.ended:
-            return Ending.COMPLETE
-        return reported
+    def _has_length(self) -> bool:
+        """Say whether the client was told one."""
+        copy = self._copy
+        return bool(copy and copy.has_length and not (copy.is_a_stream or self.restoring))
 
-    def _judge(
-        self, hop: HopName, direction: Direction, found: Examination, may_quote: bool = True
-    ) -> Comparison:
-        """Keep the worst verdict on a hop, and alert of what is new in it."""
-        comparison = found.comparison(self.keys)
-        comparison = comparison if may_quote else comparison.without_excerpts()
-        if not self._is_worse(hop, direction, found.verdict):
-            return comparison
-        self._hops[hop, direction] = comparison
-        with self._shared.alerts.failing_open(self.subject, self._alerts):
-            self._alert_of_verdict(hop, direction, found, comparison)
-        return comparison
+    def _copied(self, chunk: bytes) -> bytes:
+        if self._copy is None:
+            raise OutOfOrder("a reply's data cannot come before its headers")
+        end = self._cut_at(chunk) if self._cut_at and chunk else None
+        self._copy.add(chunk := chunk[:end])
+        if end is not None:
+            self._end(Ending.CUT_BY_FAULT)
+        return chunk
 
-    def _alert_of_verdict(
-        self, hop: HopName, direction: Direction, found: Examination, shown: Comparison
-    ) -> None:
-        news: Examination | None = found
-        if hop == "gateway":
-            sent = self._requests.get("hopdiff")
-            news = news_in(found, self.subject, sent and sent.digests, self._shared.alerts.is_news)
-        repeats = found.size - (news.size if news else 0)
-        self._repeats += repeats
-        digests = digests_around(hop, self._captures(direction))
-        if news:
-            fresh = news.comparison(self.keys) if repeats else shown
-            self._alert([verdict_alert(hop, direction, fresh, digests)])
-        # New changes that are milder must not hide that the old damage is still there.
-        if not news or news.verdict is not found.verdict:
-            self._alert([replace(verdict_alert(hop, direction, shown, digests), is_repeat=True)])
+    def _restored(self, delivered: bytes) -> bytes:
+        """A reply that cannot be restored is broken off, or its stand-ins would pass for values."""
+        if self.restoring and (refusal := self.restoring.refusal):
+            if self.restoring.has_failed_its_check:
+                self.judge("hopdiff", "response", NOT_AS_DECLARED)
+            self._has_said_why = self.restoring.has_said_why
+            self.refuse(refusal)
+        return delivered
 
-    def _alert(self, alerts: Iterable[Alert]) -> None:
-        with self._shared.alerts.failing_open(self.subject, self._alerts):
-            for alert in alerts:
-                self._alerts += self._shared.alerts.send(self.subject, alert)
+    def _keep(self, found: HopVerdict) -> None:
+        exchange, hops = self.exchange, dict(self.exchange.hops)
+        if is_worse(exchange, found.place, found.comparison.verdict):
+            hops[found.place] = found.comparison
+        self._note(
+            hops=MappingProxyType(hops),
+            repeats=exchange.repeats + found.repeats,
+            alerts=(*exchange.alerts, *found.alerts),
+        )
 
-    def _note_requests(self, captures: Mapping[TapName, Capture]) -> None:
-        self._requests.update(captures)
-        named = next((capture.model for capture in captures.values() if capture.body), None)
-        self.subject = self.subject._replace(model=self._label(named) or self.subject.model)
-
-    def _label(self, name: object) -> str | None:
-        return safe_label(name, self.keys) if name and isinstance(name, str) else None
-
-    def _settle_conversation(self) -> Sequence[str]:
-        """Return the keys by which a later request will show that it continues this exchange."""
-        return ()
-
-    def _settle_restoring(self) -> Restored:
-        """Judge what was done to the reply, and note what the client's tap saw of it."""
-        return Restored()
-
-    def _keys_that_may_be_echoed(self) -> tuple[str, ...]:
-        """An error may repeat a credential that came in the body, and other replies do not."""
-        has_failed = self.has_reply and (self.status or 0) >= 400
-        return (*self.keys, *(keys_in_bodies(self._requests.values()) if has_failed else ()))
-
-    def _is_worse(self, hop: HopName, direction: Direction, verdict: Verdict) -> bool:
-        earlier = self._hops.get((hop, direction))
-        return earlier is None or earlier.verdict.severity < verdict.severity
-
-    def _captures(self, direction: Direction) -> Mapping[TapName, Capture]:
-        replies = {tap: reply.capture for tap, reply in self._replies.items()}
-        return self._requests if direction == "request" else replies
+    def _add_alerts(self, sent: Iterable[Alert]) -> None:
+        self._note(alerts=(*self.exchange.alerts, *sent))
 
     def _own_headers(self) -> dict[str, str]:
-        verdicts = [hop.verdict for (_, way), hop in list(self._hops.items()) if way == "request"]
+        verdicts = [hop.verdict for (_, way), hop in self.exchange.hops.items() if way == "request"]
         verdicts += [Verdict.UNVERIFIED] if self.has_verdict_to_come else []
         return own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
 
-    def _end(self, how: Ending) -> None:
-        if not self.has_ended:
-            self._reported_ending, self._total_ms = how, self._elapsed_ms()
+    def _end(self, how: Ending, **fields: object) -> None:
+        self._move(State.ENDED, ending=how, total_ms=self._elapsed_ms(), **fields)
+        if self._copy:
+            self._copy.is_whole = how is Ending.COMPLETE
 
-    def _move(self, to: State, *allowed: State) -> None:
-        self._expect(*allowed)
-        self._reached = to
+    def _move(self, to: State, **fields: object) -> None:
+        if to not in _NEXT[self.state]:
+            raise OutOfOrder(f"a flow cannot go from {self.state.name} to {to.name}")
+        self.state, self.exchange = to, replace(self.exchange, **fields)
 
-    def _expect(self, *allowed: State) -> None:
-        if self.state not in allowed:
-            raise OutOfOrder(f"that step cannot come in the state {self.state.name}")
+    def _note(self, **fields: object) -> None:
+        self.exchange = replace(self.exchange, **fields)
 
     def _elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._clock) * 100_000) / 100
+
+
+def _read(copy: ReplyCopy, scope: Scope | None) -> tuple[Reply, Sequence[Written]]:
+    reply = copy.read()
+    return reply, scope.remember(reply.transcript) if scope else ()
+
+
+def _corrected(reported: Ending, reply: Reply) -> Ending:
+    if reported is Ending.COMPLETE and reply.ended is False:
+        return Ending.NO_TERMINAL_EVENT
+    # SDKs stop reading at the terminal event, so what comes after it costs them nothing.
+    if reported in (Ending.CLIENT_LEFT, Ending.SHUTDOWN) and reply.ended:
+        return Ending.COMPLETE
+    return reported
+
+
+def _all_keys(exchange: Exchange) -> tuple[str, ...]:
+    bodies = {capture.body for capture in exchange.requests.values() if capture.body}
+    return *exchange.keys, *(
+        k for body in bodies for k in credentials_in(body) if is_distinctive(k)
+    )

@@ -1,23 +1,65 @@
-"""The flows of one proxy begin here."""
+"""The flows of one proxy begin here: a client's, and that of what a gateway sends on."""
 
+import hashlib
+import random
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from types import MappingProxyType
 
-from ...integrity.restoring.scope import Restorable
+from msgspec.structs import replace
+
+from ...integrity import content_encoding
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.registry import endpoint_of_history, find_endpoint, model_in_path
+from ...integrity.diff.compare import Examination
+from ...integrity.digests import Digester, digest
+from ...integrity.errors import InputError
+from ...integrity.jsontext.values import well_formed
+from ...integrity.redaction import is_distinctive, safe_label
+from ...integrity.restoring.scope import Restorable, Scope
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.memory import Memory
+from ...integrity.scrubbing.body import OverBudget, Scrubbed
+from ...integrity.scrubbing.memory import Memory, Recall
+from ...integrity.verdicts import Verdict
 from ..alerts import Alerts
 from ..config.settings import Config
-from ..exchange import Exchange
-from ..http.headers import AnyHeaders
+from ..exchange import Capture, Exchange, HopName, PairedBy
+from ..http.headers import (
+    EXCHANGE,
+    EXPERIMENT,
+    AnyHeaders,
+    Headers,
+    credentials_in,
+    encoding_of,
+)
+from ..http.refusals import Refusal, corrupted
 from ..routes import Route
-from .client_flow import ClientFlow
-from .conversation_ids import ConversationIds
-from .gateway_flow import GatewayFlow
-from .request_check import RequestChecker
-from .shared import Shared
+from .conversations import ConversationIds, History, as_name, name_in
+from .early_alerts import (
+    HopVerdict,
+    hop_verdict,
+    in_code_alerts,
+    is_worse,
+    refusal_alert,
+    sent_alerts,
+    unscrubbed_alert,
+)
+from .flow import Flow, State, Workers
+from .replies import RestoredReply
+from .request_check import HUGE_BYTES, QUICK_BYTES, CheckedRequest, RequestChecker
+
+_ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
+
+
+def new_exchange_id() -> str:
+    return _ids.randbytes(8).hex()
 
 
 class Pipeline:
+    """What outlives any one exchange. Any thread may use its parts."""
+
     def __init__(
         self,
         config: Config,
@@ -26,20 +68,316 @@ class Pipeline:
         alerts: Alerts,
         on_finish: Callable[[Exchange], None],
     ) -> None:
-        checker = RequestChecker(config, rules, digest_key)
+        self.config, self.alerts, self.on_finish = config, alerts, on_finish
+        self.checker, self.restorable = RequestChecker(config, rules, digest_key), Restorable(rules)
         self.conversations = ConversationIds(config.limits.cache_entries)
         self.memory = Memory(config.limits.stand_in_bytes, digest_key)
-        self._shared = Shared(
-            config, checker, self.conversations, alerts, on_finish, Restorable(rules), self.memory
-        )
 
     def begin(
         self, route: Route | None, method: str, path: str, query: str, headers: AnyHeaders
-    ) -> ClientFlow:
+    ) -> "ClientFlow":
         """`path` is the one that the next hop will see. With no `route`, it must be refused."""
-        return ClientFlow(self._shared, route, method, path, query, headers)
+        credentials, recall = credentials_in(headers, query), None
+        if route and self.restorable.labels:
+            # A client is known by a digest of its route and keys, so no key outlives its request.
+            client = repr((route.name, sorted(credentials)))
+            recall = Recall(self.memory, hashlib.sha256(client.encode()).digest())
+        return ClientFlow(self, _opened(route, method, path, headers, credentials), headers, recall)
 
     def begin_behind_gateway(
         self, route: Route, method: str, path: str, query: str, headers: AnyHeaders
-    ) -> GatewayFlow:
-        return GatewayFlow(self._shared, route, method, path, query, headers)
+    ) -> "GatewayFlow":
+        exchange = _opened(route, method, path, headers, credentials_in(headers, query))
+        return GatewayFlow(exchange, headers, self.config.limits, self.alerts, self.on_finish)
+
+    def take_in(
+        self,
+        exchange: Exchange,
+        headers: Headers,
+        body: bytes,
+        recall: Recall | None,
+        must_be_quick: bool = False,
+    ) -> tuple[Exchange, CheckedRequest, History | None]:
+        """Check a client's request, and find the conversation that it continues."""
+        checked = self.checker.check(exchange, headers, body, recall, must_be_quick)
+        scrubbed, endpoint = checked.scrubbed, exchange.endpoint
+        exchange = replace(
+            exchange,
+            requests=MappingProxyType(checked.captures),
+            model_asked=_label(checked.captures["client"].model, exchange.keys)
+            or exchange.model_asked,
+            edited=tuple(scrubbed.edited),
+            in_code=tuple(scrubbed.sent_on),
+        )
+        if exchange.is_conversation_named or not (endpoint and scrubbed.runs):
+            return exchange, checked, None
+        known = self.conversations
+        history = History(endpoint, scrubbed.body, scrubbed.runs, known.gists)
+        named = as_name(history.stored_conversation, exchange.keys)
+        found = named or known.continued_by(history) or exchange.id
+        exchange = replace(exchange, conversation=found, is_conversation_named=bool(named))
+        # A side call, such as one that counts tokens, joins a conversation and never starts one.
+        return exchange, checked, history if endpoint.is_main else None
+
+
+def _opened(
+    route: Route | None, method: str, path: str, headers: AnyHeaders, credentials: Sequence[str]
+) -> Exchange:
+    # A stray byte in a key may not be passed on as it is, and the rest may still be echoed.
+    parts = (part for key in credentials for part in well_formed(key).split("\ufffd"))
+    own_id, keys = new_exchange_id(), tuple(filter(is_distinctive, parts))
+    named = name_in(headers, keys)
+    return Exchange(
+        id=own_id,
+        conversation=named or own_id,
+        is_conversation_named=bool(named),
+        is_experiment=EXPERIMENT in headers,
+        started=time.time(),
+        route=route,
+        method=method,
+        path=path,
+        endpoint=find_endpoint(path) if method == "POST" else None,
+        model_asked=_label(model_in_path(path), keys),
+        keys=keys,
+    )
+
+
+def _label(name: object, keys: Sequence[str]) -> str | None:
+    return safe_label(name, keys) if name and isinstance(name, str) else None
+
+
+class GatewayFlow(Flow):
+    """A request that a gateway sent on is observed, and goes on as it came.
+
+    If it pairs with a client's flow, that flow takes over what was seen here. Only one that pairs
+    with none is finished, and so becomes an exchange of its own.
+    """
+
+    reply_taps = ("gateway",)
+
+    named_exchange: str | None = None
+    """The id in hopdiff's own header, if the gateway passed that on."""
+
+    _altered: tuple[tuple[Direction, Sequence[str]], ...] = ()
+
+    def admit(self) -> None:
+        self.named_exchange = self.headers.get(EXCHANGE)
+        self.headers.popall(EXCHANGE, None)
+        super().admit()
+
+    async def request_body_on(self, workers: Workers, body: bytes) -> bytes:
+        coding = encoding_of(self.headers)
+        observe = partial(_observed, self.exchange, body, coding, self._limits.body_bytes)
+        exchange = await workers(content_encoding.decoded_size(body, coding, HUGE_BYTES), observe)
+        self._move(State.AWAITING_REPLY)
+        self.exchange = exchange
+        return body
+
+    @property
+    def received(self) -> Capture:
+        return self.exchange.requests["gateway"]
+
+    def headers_altered(self, direction: Direction, names: Sequence[str]) -> None:
+        """Whose exchange this is may not be known yet. One with no endpoint is nobody's."""
+        self._altered += ((direction, names),)
+        if self.endpoint is None:
+            self.report_headers_to(self)
+
+    def report_headers_to(self, owner: Flow) -> None:
+        altered, self._altered = self._altered, ()
+        for direction, names in altered:
+            Flow.headers_altered(owner, direction, names)
+
+    async def _settle(self, workers: Workers) -> None:
+        self.report_headers_to(self)
+
+
+def _observed(exchange: Exchange, body: bytes, coding: str, limit: int) -> Exchange:
+    plain, endpoint = body, exchange.endpoint
+    # A body that cannot be decoded is compared as it is, and so is found to be unreadable.
+    with suppress(InputError):
+        plain = content_encoding.decode(body, coding, limit)
+        plain = endpoint.unpacked(plain) if endpoint else plain
+    capture = Capture(digest(body), plain, (), endpoint.request.envelope if endpoint else "")
+    model = _label(capture.model, exchange.keys) or exchange.model_asked
+    return replace(exchange, requests=MappingProxyType({"gateway": capture}), model_asked=model)
+
+
+class ClientFlow(Flow):
+    """A client's request is scrubbed, checked and perhaps sent to a gateway."""
+
+    reply_taps = ("hopdiff", "client")
+
+    _scrubbed = Scrubbed(b"")
+    _upload: Digester | None = None
+    _history: History | None = None
+    _is_opening = False
+
+    def __init__(
+        self, pipeline: Pipeline, exchange: Exchange, headers: AnyHeaders, recall: Recall | None
+    ) -> None:
+        limits = pipeline.config.limits
+        super().__init__(exchange, headers, limits, pipeline.alerts, pipeline.on_finish)
+        self._pipeline, self._recall = pipeline, recall
+
+    @property
+    def needs_whole_body(self) -> bool:
+        if self.endpoint or "Content-Digest" in self.headers:
+            return True
+        route = self.exchange.route
+        return route is not None and self._pipeline.checker.searches(route, self.headers)
+
+    async def request_body_on(self, workers: Workers, body: bytes) -> bytes:
+        arrived_ms, size = self._elapsed_ms(), 0
+        take_in = partial(self._pipeline.take_in, self.exchange, self.headers, body, self._recall)
+        try:
+            # A long conversation is little work if only its last message is new.
+            exchange, checked, history = take_in(must_be_quick=True)
+        except OverBudget:
+            size = content_encoding.decoded_size(body, encoding_of(self.headers), HUGE_BYTES)
+            size = max(size, QUICK_BYTES + 1)
+            exchange, checked, history = await workers(size, take_in)
+        self._move(State.AWAITING_REPLY)
+        self.exchange, self.headers, self._scrubbed = exchange, checked.headers, checked.scrubbed
+        if history:
+            self._follow(history)
+        await self._report(workers, size, checked)
+        if checked.outgoing:
+            self.headers["Content-Length"] = str(len(checked.outgoing))
+        added_ms = round(self._elapsed_ms() - arrived_ms, 2)
+        self._note(sent_on=exchange.in_code, added_ms=added_ms)
+        return checked.outgoing
+
+    def upload_data(self, chunk: bytes) -> bytes:
+        self._upload = self._upload or Digester()
+        self._upload.update(chunk)
+        return chunk
+
+    def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
+        if self.state is State.REQUEST and not self.needs_whole_body:
+            self._record_upload()
+        delivered = super().reply_headers(status, headers)
+        self._note(first_byte_ms=self._elapsed_ms())
+        delivered.update(self._own_headers())
+        route, path = self.exchange.route, self.exchange.path
+        assert self._copy and route
+        if route.cut_stream and self._copy.framing:
+            self._cut_at = route.cut_stream.cutter(self._copy.framing())
+        endpoint = self.endpoint or endpoint_of_history(path)
+        if self._recall and endpoint and endpoint.is_restored and 200 <= status < 300:
+            self._recall.memory.keep(self._recall.owner, self._scrubbed.stand_ins.values())
+            scope = Scope(self._pipeline.restorable, endpoint, self._scrubbed, self._recall)
+            self.restoring = RestoredReply(self.exchange, scope, delivered, self._limits)
+        return delivered
+
+    @property
+    def sent(self) -> Capture:
+        return self.exchange.requests["hopdiff"]
+
+    def blocks(self, verdict: Verdict) -> bool:
+        return verdict is Verdict.CORRUPTED and self._pipeline.config.server.mode == "block"
+
+    async def gateway_sent(
+        self, workers: Workers, far: GatewayFlow, paired_by: PairedBy, found: Examination
+    ) -> Refusal | None:
+        """Judge one attempt of the gateway's, and keep the worst. Block mode may refuse it."""
+        self._note(keys=tuple(dict.fromkeys([*self.exchange.keys, *far.exchange.keys])))
+        requests = MappingProxyType({**self.exchange.requests, "gateway": far.received})
+        with_it = replace(self.exchange, requests=requests)
+        judged = await self._weigh(workers, with_it, "gateway", "request", found)
+        hop = self.exchange.gateway._replace(attempts=self.exchange.gateway.attempts + 1)
+        if is_worse(self.exchange, judged.place, found.verdict):
+            hop = hop._replace(paired_by=paired_by, path=far.exchange.path)
+            self._note(requests=requests)
+        self._note(gateway=hop)
+        self._keep(judged)
+        is_blocked = self.blocks(found.verdict)
+        return corrupted(self.id, "gateway", judged.comparison) if is_blocked else None
+
+    def gateway_call_failed(self, refusal: Refusal) -> None:
+        self.alert([refusal_alert(refusal)])
+
+    async def gateway_replied(self, workers: Workers, far: Exchange, found: Examination) -> None:
+        """Judge what the gateway made of the reply that the upstream gave to that attempt."""
+        self._note(
+            replies=MappingProxyType({**far.replies, **self.exchange.replies}),
+            gateway=self.exchange.gateway._replace(upstream_ending=far.ending),
+        )
+        self._keep(await self._weigh(workers, self.exchange, "gateway", "response", found))
+
+    def _follow(self, history: History) -> None:
+        self._history = history
+        is_new = self.exchange.conversation == self.id and not history.is_kept_elsewhere
+        if is_new and self._pipeline.conversations.take(history.opening):
+            self._is_opening = True
+            self._note(conversation=history.opening)
+
+    async def _report(self, workers: Workers, size: int, checked: CheckedRequest) -> None:
+        """Raises `Refusal` if the request goes no further."""
+        scrubbed, found, refusal = checked.scrubbed, checked.examination, checked.refusal
+        is_blocked = found is not None and self.blocks(found.verdict)
+        if checked.sources and (scrubbed.sent_on or scrubbed.omitted):
+            is_sent, exchange = not (refusal or is_blocked), self.exchange
+            alerts = in_code_alerts(scrubbed, is_sent, checked.sources, exchange, self._alerts)
+            send = partial(sent_alerts, alerts, exchange, self._alerts)
+            self._add_alerts(await workers(size, send))
+        if not refusal and (self.endpoint is None or scrubbed.is_foreign):
+            self._note_unscrubbed(len(checked.outgoing))
+        if found:
+            # The excerpts of a refused request could show what a rule should have replaced.
+            judged = await self._weigh(
+                workers, self.exchange, "hopdiff", "request", found, may_quote=not refusal
+            )
+            self._keep(judged)
+            if is_blocked and not refusal:
+                refusal = corrupted(self.id, "hopdiff", judged.comparison)
+        if refusal:
+            raise refusal
+
+    async def _weigh(
+        self,
+        workers: Workers,
+        exchange: Exchange,
+        hop: HopName,
+        direction: Direction,
+        found: Examination,
+        may_quote: bool = True,
+    ) -> HopVerdict:
+        """Describing differences may take long."""
+        size = exchange.bytes_held() + len(self._scrubbed.body) if found.differences else 0
+        weigh = partial(hop_verdict, exchange, hop, direction, found, self._alerts, may_quote)
+        return await workers(size, weigh)
+
+    async def _settle(self, workers: Workers) -> None:
+        reply, known = self.exchange.delivered, self._pipeline.conversations
+        if self._history and reply and reply.transcript.turns:
+            digest_turn = partial(self._history.keys_with, reply.transcript)
+            self._note(history_keys=await workers(self.size_to_finish, digest_turn))
+            known.remember(self.exchange.conversation, self.exchange.history_keys)
+        elif self._is_opening:
+            known.give_back(self.exchange.conversation)
+        if not ((restoring := self.restoring) and reply and self._copy):
+            return
+        counts, digests = restoring.restored, restoring.digests
+        digests = digests.keyed(self._pipeline.checker.digest_key) if counts else digests
+        delivered = replace(reply, capture=reply.capture._replace(digests=digests))
+        self._note(
+            replies=MappingProxyType({**self.exchange.replies, "client": delivered}),
+            stand_ins=frozenset(restoring.scope.stand_ins),
+            restored=counts,
+        )
+        if counts:
+            # A reply that was fetched by its id is not read, so only its events were checked.
+            is_whole = self._copy.is_whole and self.endpoint is not None
+            found = await workers(self._copy.size, partial(restoring.examine, reply, is_whole))
+            self.judge("hopdiff", "response", found)
+
+    def _record_upload(self) -> None:
+        capture = Capture((self._upload or Digester()).digests())
+        self._note(requests=MappingProxyType({"client": capture, "hopdiff": capture}))
+        self._note_unscrubbed(capture.digests.size or 0)
+        self.judge("hopdiff", "request", Examination(Verdict.IDENTICAL))
+
+    def _note_unscrubbed(self, size: int) -> None:
+        if size and self._pipeline.checker.rules:
+            self.alert([unscrubbed_alert(self.exchange)])

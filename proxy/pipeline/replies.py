@@ -1,28 +1,28 @@
 """What a reply passes through: a bounded copy that is read at its end, and the restorer."""
 
+import json
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
 from ...integrity import content_encoding
-from ...integrity.dialects.endpoint import Endpoint
+from ...integrity.dialects.endpoint import Endpoint, ForeignStream, has_ended, read_payload
 from ...integrity.dialects.framing import framing_for
-from ...integrity.dialects.payloads import ForeignStream, has_ended, read_payload
-from ...integrity.diff.examination import Examination
+from ...integrity.diff.compare import Examination
 from ...integrity.digests import Digester, Digests
-from ...integrity.errors import TooLarge, Unreadable
-from ...integrity.jsontext.values import Json
+from ...integrity.errors import InputError, TooDeep, TooLarge, Unreadable
 from ...integrity.restoring.check import differs_only_by_values
 from ...integrity.restoring.restorer import Restorer
 from ...integrity.restoring.scope import Scope
-from ...integrity.scrubbing.memory import Written
+from ...integrity.restoring.splicing import FailedCheck
 from ...integrity.verdicts import Change, Verdict
-from ..exchange import Capture, Reply
+from ..config.settings import Limits
+from ..exchange import Capture, Exchange, Reply
 from ..http.headers import ContentDigest, Headers, encoding_of, request_id
+from ..http.refusals import Refusal, as_refusal, unknown_stand_in
 
 NOT_AS_DECLARED = Examination(Verdict.SCRUBBED).also(
     Change("", "restoring not as declared", Verdict.CORRUPTED)
@@ -40,10 +40,13 @@ _VOUCH_FOR_THE_BYTES = (
 
 
 class ReplyCopy:
+    """Nothing is added once its flow has ended, so from then on any thread may read it."""
+
     def __init__(
         self, status: int, headers: Headers, endpoint: Endpoint | None, limit: int
     ) -> None:
-        self.size = 0
+        self.size, self.is_whole = 0, False
+        self.has_length = "Content-Length" in headers
         self._content_type = headers.get("Content-Type", "")
 
         self.framing = framing_for(
@@ -51,10 +54,10 @@ class ReplyCopy:
         )
         """It is None unless the content type announces a stream."""
 
+        self.is_a_stream = bool(self.framing and endpoint)
         self._endpoint, self._limit = endpoint, limit if endpoint else 0
         self._must_end = bool(endpoint and endpoint.has_ending and status == 200)
         self._coding, self._request_id = encoding_of(headers), request_id(headers)
-        self._has_length = "Content-Length" in headers
         self._digester, self._claimed = Digester(), ContentDigest(headers)
         self._chunks: deque[bytes] = deque()
         self._kept = 0
@@ -71,20 +74,19 @@ class ReplyCopy:
             self._digest(oldest)
             self._kept -= len(oldest)
 
-    def read(self, is_whole: bool) -> Reply:
-        """Any thread may ask, and the work is done once."""
-        if self._reply is None:
-            with self._lock:
-                self._reply = self._reply or self._read_all(is_whole)
-        return self._reply
+    def read(self) -> Reply:
+        """The work is done once, even if whoever asked first was cancelled."""
+        with self._lock:
+            self._reply = self._reply or self._read_all()
+            return self._reply
 
-    def _read_all(self, is_whole: bool) -> Reply:
+    def _read_all(self) -> Reply:
         kept = b"".join(self._chunks)
         self._chunks.clear()
         self._digest(kept)
         reply = self._read(kept, Capture(self._digester.digests()))
         # The reply to a HEAD has the headers of a body that it does not carry.
-        is_belied = is_whole and self.size and not self._claimed.holds
+        is_belied = self.is_whole and self.size and not self._claimed.holds
         return msgspec.structs.replace(reply, belies_its_digest=True) if is_belied else reply
 
     def _digest(self, chunk: bytes) -> None:
@@ -102,7 +104,7 @@ class ReplyCopy:
             capture = Capture(capture.digests, body)
             assembly = read_payload(body, endpoint.dialect, self._content_type)
             transcript = endpoint.transcript(assembly.value, "response")
-        except (TooLarge, RecursionError):
+        except (TooLarge, TooDeep):
             return Reply(capture, self._request_id)
         except Unreadable as error:
             is_cut = self._must_end and self._looks_cut(error, endpoint)
@@ -117,7 +119,7 @@ class ReplyCopy:
         if isinstance(error, ForeignStream):
             return error.looks_cut
         # With no length to hold it to, half a JSON reply would pass for a whole one.
-        return bool(self.framing) or ("json" in self._content_type and not self._has_length)
+        return bool(self.framing) or ("json" in self._content_type and not self.has_length)
 
     def _tail_has_ended(self, tail: bytes, endpoint: Endpoint) -> bool | None:
         if not (self.framing and self._must_end) or self._coding:
@@ -125,24 +127,25 @@ class ReplyCopy:
         return has_ended(tail, self.framing(), endpoint.dialect)
 
 
-class Restored(NamedTuple):
-    stand_ins: frozenset[str] = frozenset()
-    counts: Mapping[str, int] = MappingProxyType({})
-    written: Sequence[Written] = ()
-
-
 class RestoredReply:
     """`feed`, `release` and `close` give the bytes to deliver.
 
-    They raise `FailedCheck`, `TooLarge` and `Unreadable`.
+    They never raise. A failure sets `refusal`, and the reply must then go no further.
     """
 
-    def __init__(self, scope: Scope, asks_for_stream: bool, headers: Headers, limit: int) -> None:
+    refusal: Refusal | None = None
+    has_failed_its_check = False
+
+    has_said_why = False
+    """The stream was ended with an error event."""
+
+    def __init__(self, exchange: Exchange, scope: Scope, headers: Headers, limits: Limits) -> None:
         """It takes out of `headers` whatever may not hold for the restored reply."""
-        self.scope, self._limit, dialect = scope, limit, scope.endpoint.dialect
+        self.scope, self._exchange_id, dialect = scope, exchange.id, scope.endpoint.dialect
+        self._limit = max(limits.body_bytes, limits.reply_copy_bytes)
         self._content_type, self._coding = headers.get("Content-Type", ""), encoding_of(headers)
         self._restorer = Restorer(scope.tokens, dialect, self._content_type)
-        self.is_a_stream = asks_for_stream or bool(
+        self.is_a_stream = dialect.asks_for_stream(exchange.path, scope.settings) or bool(
             framing_for(self._content_type, dialect.framings)
         )
         self._decoder = content_encoding.Decoder(self._coding)
@@ -168,12 +171,8 @@ class RestoredReply:
         return self._restorer.is_waiting
 
     @property
-    def stopped_at(self) -> str | None:
-        return self._restorer.stopped_at
-
-    @property
-    def has_events(self) -> bool:
-        return self._restorer.has_events
+    def bytes_held(self) -> int:
+        return self._restorer.bytes_held + len(self._compressed or b"")
 
     @property
     def digests(self) -> Digests:
@@ -181,40 +180,14 @@ class RestoredReply:
         return self._digester.digests()
 
     def feed(self, chunk: bytes) -> bytes:
-        if self._is_closed:
-            raise Unreadable("more of it came after its end")
-        if self._compressed is None:
-            plain = self._restorer.feed(self._decoder.feed(chunk, self._limit))
-        else:
-            plain = b""
-            self._compressed += chunk
-        if self._restorer.bytes_held + len(self._compressed or b"") > self._limit:
-            raise TooLarge(f"more than {self._limit:,} bytes would have to be held back")
-        return self._deliver(plain, plain)
+        return self._guarded(partial(self._feed, chunk))
 
     def release(self) -> bytes:
-        plain = self._restorer.release()
-        return self._deliver(plain, plain)
+        return self._guarded(lambda: self._deliver(self._restorer.release()))
 
-    def close(self) -> bytes:
-        self._is_closed = True
-        if not self._compressed:
-            plain = self._restorer.close()
-            return self._deliver(plain, plain)
-        compressed, self._compressed = bytes(self._compressed), None
-        given = content_encoding.decode(compressed, self._coding, self._limit)
-        plain = self._restorer.feed(given) + self._restorer.close()
-        if self.stopped_at:
-            return b""
-        is_same = plain == given
-        return self._deliver(
-            plain, compressed if is_same else content_encoding.encode(plain, self._coding)
-        )
-
-    def error(self, body: Json) -> bytes:
-        plain = self._restorer.error(body)
-        coding = "" if self.is_a_stream else self._coding
-        return self._deliver(plain, content_encoding.encode(plain, coding))
+    def close(self, last: bytes) -> bytes:
+        delivered = self.feed(last) if last else b""
+        return delivered if self.refusal else delivered + self._guarded(self._close)
 
     def examine(self, given: Reply, is_whole: bool) -> Examination:
         """`given` is the reply as it came. Of a part of a reply, only each event was checked."""
@@ -230,12 +203,60 @@ class RestoredReply:
             holds = differs_only_by_values(
                 given.assembly, bytes(self._copy), stand_ins, endpoint, self._content_type
             )
-        except (Unreadable, RecursionError):
+        except Unreadable:
             return _UNREADABLE
         return Examination(Verdict.SCRUBBED) if holds else NOT_AS_DECLARED
 
-    def _deliver(self, plain: bytes, on_the_wire: bytes) -> bytes:
+    def _guarded(self, step: Callable[[], bytes]) -> bytes:
+        try:
+            delivered = step()
+            return (
+                delivered + self._stop(token) if (token := self._restorer.stopped_at) else delivered
+            )
+        except FailedCheck:
+            message = f"restoring failed its own check; exchange {self._exchange_id}"
+            self.refusal, self.has_failed_its_check = Refusal("corrupted", message), True
+        except InputError as error:
+            self.refusal = Refusal("unrestorable", f"the reply cannot be restored: {error}", 502)
+        except Exception as bug:
+            self.refusal = as_refusal(bug)
+        return b""
+
+    def _feed(self, chunk: bytes) -> bytes:
+        if self._is_closed:
+            raise Unreadable("more of it came after its end")
+        if self._compressed is None:
+            plain = self._restorer.feed(self._decoder.feed(chunk, self._limit))
+        else:
+            plain = b""
+            self._compressed += chunk
+        if self.bytes_held > self._limit:
+            raise TooLarge(f"more than {self._limit:,} bytes would have to be held back")
+        return self._deliver(plain)
+
+    def _close(self) -> bytes:
+        self._is_closed = True
+        if not self._compressed:
+            return self._deliver(self._restorer.close())
+        compressed, self._compressed = bytes(self._compressed), None
+        given = content_encoding.decode(compressed, self._coding, self._limit)
+        plain = self._restorer.feed(given) + self._restorer.close()
+        if self._restorer.stopped_at:
+            return b""
+        is_same = plain == given
+        return self._deliver(
+            plain, compressed if is_same else content_encoding.encode(plain, self._coding)
+        )
+
+    def _stop(self, token: str) -> bytes:
+        self.refusal = unknown_stand_in(token)
+        plain = self._restorer.error(json.loads(self.refusal.answer(self.scope.endpoint).body))
+        self.has_said_why = self._restorer.has_events
+        coding = "" if self.is_a_stream else self._coding
+        return self._deliver(plain, content_encoding.encode(plain, coding))
+
+    def _deliver(self, plain: bytes, encoded: bytes | None = None) -> bytes:
         if len(self._copy) <= self._limit:
             self._copy += plain
-        self._digester.update(on_the_wire)
+        self._digester.update(on_the_wire := encoded or plain)
         return on_the_wire

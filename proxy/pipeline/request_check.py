@@ -2,7 +2,7 @@
 
 `RequestChecker.check` returns one frozen value and stores nothing. Text that a rule replaces must
 never be kept, and neither may a plain digest of it, from which a short value could be guessed.
-`_client_capture` is the one place that decides what may be kept of the client's body.
+So of the client's body only what has passed the splice check is kept, and nothing of a refused one.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,28 +13,27 @@ from urllib.parse import unquote_to_bytes
 
 from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.segments import all_segments
-from ...integrity.dialects.shape import OPAQUE
-from ...integrity.diff.examination import Examination, examine
+from ...integrity.dialects.shape import OPAQUE, all_segments
+from ...integrity.diff.compare import Examination, examine
 from ...integrity.digests import Digests, ResumingDigester
 from ...integrity.edits import apply_edits
 from ...integrity.errors import TooLarge, Unreadable
 from ...integrity.jsontext.pieces import outline
 from ...integrity.jsontext.values import parse_if_json
 from ...integrity.printed.origins import NO_ORIGIN
-from ...integrity.redaction.credentials import is_credential
+from ...integrity.redaction import is_credential
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
-from ...integrity.scrubbing.exemptions import encoded_text, encoding_of_text, is_binary
+from ...integrity.scrubbing.fields import encoded_text, encoding_of_text, is_binary
 from ...integrity.scrubbing.memory import Recall
 from ...integrity.scrubbing.omission import omit_matches
 from ...integrity.scrubbing.output import Reach, decide_in_output
-from ...integrity.scrubbing.sources import Sources
+from ...integrity.scrubbing.sightings import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
 from ...integrity.scrubbing.text import NOTHING, watch
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
-from ..exchange import Capture, TapName
+from ..exchange import Capture, Exchange, TapName
 from ..http.headers import (
     DIGEST_MISMATCH,
     Headers,
@@ -49,27 +48,32 @@ from ..routes import Route
 QUICK_BYTES = 64 * 1024
 """Work on this much is quicker than a trip to a thread."""
 
+HUGE_BYTES = 1024 * 1024
+
+_UNREADABLE = "rules apply to this body, but it cannot be read"
 _IDENTICAL = Examination(Verdict.IDENTICAL)
 
+_MEDIA = ("image/", "audio/", "video/")
 _BYTES_TO_TELL_BY = 4_096
 
 
 class CheckedRequest(NamedTuple):
     captures: Mapping[TapName, Capture]
-    outgoing: bytes = b""
-    scrubbed: Scrubbed = Scrubbed(b"")
-    examination: Examination | None = None
-    refusal: Refusal | None = None
+    headers: Headers
+    outgoing: bytes
+    scrubbed: Scrubbed
+    examination: Examination | None
 
-    sources: Sources | None = None
+    sources: Sources | None
     """It holds the client's own body, so it must not outlive the request's step."""
 
+    refusal: Refusal | None = None
 
-class _Refused(Exception):
-    """The request goes no further, so nothing of its body is kept."""
 
-    def __init__(self, refusal: Refusal, examination: Examination | None = None) -> None:
-        self.refusal, self.examination = refusal, examination
+class _JudgedRefusal(Refusal):
+    def __init__(self, reason: str, message: str, examination: Examination) -> None:
+        super().__init__(reason, message)
+        self.examination = examination
 
 
 class RequestChecker:
@@ -82,19 +86,15 @@ class RequestChecker:
 
     def check(
         self,
-        exchange_id: str,
-        route: Route,
-        endpoint: Endpoint | None,
+        exchange: Exchange,
         headers: Headers,
         body: bytes,
-        keys: Sequence[str],
-        must_be_quick: bool = False,
-        recall: Recall | None = None,
+        recall: Recall | None,
+        must_be_quick: bool,
     ) -> CheckedRequest:
-        """It renews the digests among `headers` if the body changes.
-
-        With `must_be_quick` it raises `OverBudget` in place of long work. It raises no other.
-        """
+        """With `must_be_quick` it raises `OverBudget` in place of long work, and no other."""
+        route, endpoint = exchange.route, exchange.endpoint
+        assert route
         if must_be_quick and _may_be_slow(route, headers, body):
             raise OverBudget
         incoming, scrubbed, sources = self._digest(body), Scrubbed(body), None
@@ -103,10 +103,10 @@ class RequestChecker:
             if endpoint is None and body and self.searches(route, headers):
                 self._search(headers, body, must_be_quick)
             if endpoint and plain:
-                sources = Sources(endpoint, plain, self.rules, keys, self._may_quote)
+                sources = Sources(endpoint, plain, self.rules, exchange.keys, self._may_quote)
                 _refuse_if_forbidden(scrubbed, sources, headers)
             if scrubbed.is_foreign and scrubbed.sent_on and route.unknown_paths == "refuse":
-                raise _Refused(unreadable_match(scrubbed.sent_on[0].rule))
+                raise unreadable_match(scrubbed.sent_on[0].rule)
             is_intact = content_digest_holds(headers, body)
             if plain is None or endpoint is None:
                 outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
@@ -114,59 +114,52 @@ class RequestChecker:
                 outgoing, sent = self._rewrite(
                     route, endpoint, headers, body, plain, scrubbed, incoming
                 )
-                examination = _examine(exchange_id, route, endpoint, plain, scrubbed, sent)
+                examination = _examine(exchange.id, route, endpoint, plain, scrubbed, sent)
         except OverBudget:
             raise
         except Exception as error:
-            refused = error if isinstance(error, _Refused) else _Refused(as_refusal(error))
-            captures: dict[TapName, Capture] = {"client": self._client_capture(incoming, None)}
+            found = error.examination if isinstance(error, _JudgedRefusal) else None
+            client, refusal = Capture(incoming.keyed(self.digest_key)), as_refusal(error)
             return CheckedRequest(
-                captures, b"", scrubbed, refused.examination, refused.refusal, sources
+                {"client": client}, headers, b"", scrubbed, found, sources, refusal
             )
 
-        self._omit_from(headers)
+        headers = self._with_omissions(headers)
         if not is_intact:
             examination = examination.also(DIGEST_MISMATCH)
         elif outgoing is not body:
             renew_digests(headers, outgoing)
-        client = self._client_capture(incoming, scrubbed, is_readable=plain is not None)
-        captures = {"client": client, "hopdiff": sent}
-        return CheckedRequest(captures, outgoing, scrubbed, examination, sources=sources)
+        digests = incoming.keyed(self.digest_key) if scrubbed.edited else incoming
+        client = Capture(digests, None if plain is None else scrubbed.body, scrubbed.runs)
+        captures: dict[TapName, Capture] = {"client": client, "hopdiff": sent}
+        return CheckedRequest(captures, headers, outgoing, scrubbed, examination, sources)
 
     def searches(self, route: Route, headers: Headers) -> bool:
         """Say whether a body on an unknown path must be searched before it is sent on."""
-        is_text = not is_media(headers.get("Content-Type", ""))
+        is_text = not headers.get("Content-Type", "").lower().startswith(_MEDIA)
         return bool(self.rules) and route.unknown_paths == "refuse" and is_text
 
-    def _omit_from(self, headers: Headers) -> None:
+    def _with_omissions(self, given: Headers) -> Headers:
         """Codex repeats its metadata, with the paths in it, as JSON in a header."""
-        omitting = [rule for rule in self.rules if rule.in_code == "omit"]
-        for name, value in list(headers.items()) if omitting else ():
+        headers, omitting = given.copy(), [rule for rule in self.rules if rule.in_code == "omit"]
+        for name, value in given.items() if omitting else ():
             if value.startswith('{"') and not is_credential((name,)):
                 edits = omit_matches(value, watch(value, omitting, "header")).edits
                 headers.update({name: apply_edits(value, edits)} if edits else {})
+        return headers
 
     def _search(self, headers: Headers, body: bytes, must_be_quick: bool) -> None:
         if must_be_quick and len(body) > QUICK_BYTES:
             raise OverBudget
         try:
             plain = content_encoding.decode(body, encoding_of(headers), self._body_limit)
-            rule = rule_matching(plain, headers.get("Content-Type", ""), self.rules)
+            rule = _rule_matching(plain, headers.get("Content-Type", ""), self.rules)
         except TooLarge as error:
-            raise _Refused(too_large(str(error))) from None
-        except (Unreadable, RecursionError) as error:
-            raise _Refused(_unreadable(error)) from None
+            raise too_large(str(error)) from None
+        except Unreadable as error:
+            raise Refusal("unreadable", f"{_UNREADABLE}: {error}") from None
         if rule:
-            raise _Refused(unreadable_match(rule))
-
-    def _client_capture(
-        self, incoming: Digests, verified: Scrubbed | None, is_readable: bool = False
-    ) -> Capture:
-        """`verified` is what the rules made of the body, once that has passed the splice check."""
-        if verified is None:
-            return Capture(incoming.keyed(self.digest_key))
-        digests = incoming.keyed(self.digest_key) if verified.edited else incoming
-        return Capture(digests, verified.body if is_readable else None, verified.runs)
+            raise unreadable_match(rule)
 
     def _scrub(
         self,
@@ -178,7 +171,7 @@ class RequestChecker:
     ) -> tuple[bytes | None, Scrubbed]:
         """Return the decoded body, if it is a readable prompt, and what the rules made of it."""
         if len(body) > self._body_limit:
-            raise _Refused(too_large(f"it has more than {self._body_limit:,} bytes"))
+            raise too_large(f"it has more than {self._body_limit:,} bytes")
         if endpoint is None or not body:
             return None, Scrubbed(body)
         try:
@@ -189,14 +182,12 @@ class RequestChecker:
             budget = QUICK_BYTES / 2 if must_be_quick else float("inf")
             return plain, self._scrubber.scrub(plain, endpoint, budget, recall)
         except TooLarge as error:
-            raise _Refused(too_large(str(error))) from None
+            raise too_large(str(error)) from None
         except Unreadable as error:
             if not self.rules:
                 return None, Scrubbed(body)
-            raise _Refused(
-                _unreadable(error),
-                Examination(Verdict.UNVERIFIED, reason=f"the body cannot be read: {error}"),
-            ) from None
+            found = Examination(Verdict.UNVERIFIED, reason=f"the body cannot be read: {error}")
+            raise _JudgedRefusal("unreadable", f"{_UNREADABLE}: {error}", found) from None
 
     def _rewrite(
         self,
@@ -224,24 +215,20 @@ class RequestChecker:
         return outgoing, Capture(self._digest(outgoing), decoded, runs, endpoint.request.envelope)
 
 
-def _unreadable(error: Exception) -> Refusal:
-    return Refusal("unreadable", f"rules apply to this body, but it cannot be read: {error}")
-
-
 def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
     """A compressed body may have to be compressed again, and a fault leads to a comparison."""
     coding = encoding_of(headers)
-    most = QUICK_BYTES if route.faults or coding else 16 * QUICK_BYTES
+    most = QUICK_BYTES if route.faults or coding else HUGE_BYTES
     return content_encoding.decoded_size(body, coding, most) > most
 
 
 def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:
     for sighting in scrubbed.sent_on:
         if sighting.is_refused:
-            raise _Refused(forbidden(sighting, sources))
+            raise forbidden(sighting, sources)
     if scrubbed.edited and signs_the_body(headers):
         message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
-        raise _Refused(Refusal("signed-body", message))
+        raise Refusal("signed-body", message)
 
 
 def _examine(
@@ -266,17 +253,14 @@ def _examine(
     # The splice itself went wrong. What it produced may hold what a rule should have replaced.
     expected = as_declared(plain, scrubbed.edited)
     found = examine(expected, sent.body, endpoints, "request", route.allowances)
-    raise _Refused(
-        Refusal("corrupted", f"scrubbing failed its own check; exchange {exchange_id}"),
+    raise _JudgedRefusal(
+        "corrupted",
+        f"scrubbing failed its own check; exchange {exchange_id}",
         found.also(Change("", "edits not as declared", Verdict.CORRUPTED)),
     )
 
 
-def is_media(content_type: str) -> bool:
-    return content_type.lower().startswith(("image/", "audio/", "video/"))
-
-
-def rule_matching(body: bytes, content_type: str, rules: Sequence[Rule]) -> Rule | None:
+def _rule_matching(body: bytes, content_type: str, rules: Sequence[Rule]) -> Rule | None:
     """Search a body whose shape is unknown, such as a batch file or another API's prompt."""
     of_keys = Reach((), [rule for rule in rules if rule.finds_keys])
     for file in _files_in(body, content_type):

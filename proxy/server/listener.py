@@ -6,19 +6,22 @@ import hmac
 import ipaddress
 import os
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
+from ..alerts import Alerts, Subject
 from ..config.settings import Address, Config, ServerSettings, is_loopback
 from ..http.headers import TOKEN, own_headers
 from ..http.refusals import Refusal
-from ..pipeline.flow import new_exchange_id
-from .header_bytes import keep_header_bytes
+from ..pipeline.early_alerts import refusal_alert
+from ..pipeline.pipeline import new_exchange_id
 from .relay import STOPPED, as_response, remove_added_headers
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -26,8 +29,12 @@ _OpenRequests = dict[asyncio.Task[object], web.Request]
 
 
 class Access:
-    def __init__(self, settings: ServerSettings, address: Address, is_far: bool = False) -> None:
-        self._is_local = is_loopback(address.host)
+    """Who may use a listener. A web page may not, and off loopback a token is needed."""
+
+    def __init__(
+        self, settings: ServerSettings, address: Address, alerts: Alerts, is_far: bool
+    ) -> None:
+        self._alerts, self._is_far, self._is_local = alerts, is_far, is_loopback(address.host)
         # A gateway on this machine need not be told the token.
         variable = "" if is_far and self._is_local else settings.token_env
         self._token = os.environ.get(variable, "").strip().encode()
@@ -39,8 +46,23 @@ class Access:
                 f" {settings.token_env}, or set server.open_to_all = true"
             )
 
-    def check(self, request: web.BaseRequest) -> None:
-        """Raises `Refusal`."""
+    def turn_away(self, request: web.BaseRequest) -> web.Response | None:
+        """Anybody can cause this, so it gets no record, and the log has none of its values."""
+        try:
+            self._check(request)
+        except Refusal as refusal:
+            own_id, alert = new_exchange_id(), refusal_alert(refusal)
+            minute = self._is_far, refusal.reason, time.monotonic() // 60
+            message = f"{'the far tap: ' if self._is_far else ''}{alert.message}"
+            self._alerts.send(
+                Subject(own_id, own_id), replace(alert, message=message, once_for=minute)
+            )
+            response = as_response(refusal.answer(find_endpoint(request.path)))
+            response.headers.update(own_headers(own_id, Verdict.UNVERIFIED))
+            return response
+        return None
+
+    def _check(self, request: web.BaseRequest) -> None:
         headers = request.headers
         origin = headers.get("Origin")
         from_a_page = origin is not None or headers.get("Sec-Fetch-Site", "none") != "none"
@@ -65,13 +87,13 @@ class Access:
         name = (
             host.partition("]")[0][1:] if host.startswith("[") else host.partition(":")[0]
         ).lower()
-        if name not in self._hosts and is_public_name(name):
+        if name not in self._hosts and _is_public_name(name):
             raise Refusal("host", "that Host is not this machine's (server.allowed_hosts)", 403)
         if len(self._hosts) < 100:
             self._hosts.add(host)
 
 
-def is_public_name(host: str) -> bool:
+def _is_public_name(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
     except ValueError:
@@ -91,14 +113,8 @@ async def listen(
     open_requests: _OpenRequests = {}
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        try:
-            if access:
-                access.check(request)
-        except Refusal as refusal:
-            # It gets no record, or anybody could fill the ledger.
-            response = as_response(refusal.answer(find_endpoint(request.path)))
-            response.headers.update(own_headers(new_exchange_id(), Verdict.UNVERIFIED))
-            return response
+        if access and (refused := access.turn_away(request)) is not None:
+            return refused
         task = asyncio.current_task()
         assert task
         open_requests[task] = request
@@ -107,7 +123,6 @@ async def listen(
         finally:
             del open_requests[task]
 
-    keep_header_bytes()
     app = web.Application()
     app.router.add_route("*", r"/{path:[\s\S]*}", handle)
     app.on_response_prepare.append(remove_added_headers)

@@ -1,24 +1,25 @@
 """A proxy's listeners, and the near and the far tap behind them, which each drive a flow."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
-from aiohttp import web
+from aiohttp import ClientResponse, web
 from yarl import URL
 
 from ..config.settings import Address, Config
 from ..exchange import Exchange
 from ..gateway.bracket import Attempt, Bracket, Flight
 from ..http.refusals import Refusal
+from ..pipeline.flow import Flow
 from ..reporting.log import Log
 from ..routes import Route, below
 from ..services import Services, open_services
-from ..threads import Finisher
+from ..threads import Finisher, off_loop_if_large
 from .listener import Access, listen, serving_context
-from .relay import UpstreamReply, answer, body_to_send, raw_target, refuse_if_signed_for_here, relay
-from .upstream import Upstream
+from .relay import answer, body_to_send, make_writable, raw_target, relay
+from .upstream import Body, Upstream, UpstreamReply
 
 
 class Server:
@@ -38,7 +39,7 @@ class Server:
         self._on_exchange, self._may_trace = on_exchange, may_trace
         self._open = AsyncExitStack()
         self.far_urls: dict[str, str] = {}
-        """This says, by route, where each gateway must send."""
+        """By route, where each gateway must send."""
 
     async def __aenter__(self) -> Self:
         config = self._config
@@ -51,20 +52,17 @@ class Server:
             opened.push_async_callback(upstream.close)
             finisher = Finisher()
             opened.push_async_callback(finisher.drain)
-            brackets: dict[Route, Bracket] = {}
+            taps, alerts = _Taps(self.services, upstream, finisher), self.services.pipeline.alerts
             for route in self.services.routes.all:
                 if route.far_address:
-                    brackets[route] = Bracket(route, config.limits)
-                    far_tap = FarTap(self.services, upstream, finisher, brackets[route])
-                    access = Access(config.server, route.far_address, is_far=True)
-                    far = listen(route.far_address, far_tap.handle, config, access)
+                    access = Access(config.server, route.far_address, alerts, is_far=True)
+                    far = listen(route.far_address, partial(taps.far, route), config, access)
                     self.far_urls[route.name] = await opened.enter_async_context(far)
-            near_tap = NearTap(self.services, upstream, finisher, brackets)
             address = Address.parse(config.server.listen, "listen")
             self.services.routes.refuse_loops(address)
-            access, tls = Access(config.server, address), serving_context(config.server)
+            access = Access(config.server, address, alerts, is_far=False)
             self.url = await opened.enter_async_context(
-                listen(address, near_tap.handle, config, access, tls)
+                listen(address, taps.near, config, access, serving_context(config.server))
             )
             self._open = opened.pop_all()
         return self
@@ -73,69 +71,56 @@ class Server:
         await self._open.aclose()
 
 
-@dataclass(frozen=True)
-class NearTap:
-    services: Services
-    upstream: Upstream
-    finisher: Finisher
-    brackets: Mapping[Route, Bracket]
+class _Taps:
+    def __init__(self, services: Services, upstream: Upstream, finisher: Finisher) -> None:
+        self._services, self._upstream, self._finisher = services, upstream, finisher
+        self._pipeline, self._limits = services.pipeline, services.config.limits
+        self._brackets = {r: Bracket(r, self._limits) for r in services.routes.all if r.far_address}
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
-        if request.method in ("GET", "HEAD") and (page := self.services.own_page(request.path)):
+    async def near(self, request: web.Request) -> web.StreamResponse:
+        """Take a client's request from its first byte to the end of its reply."""
+        if request.method in ("GET", "HEAD") and (page := self._services.own_page(request.path)):
             return web.Response(headers={"Content-Type": page[0]}, body=page[1])
         path, query = raw_target(request)
-        route = self.services.routes.find(path)
+        route = self._services.routes.find(path)
         rest = path.removeprefix(route.mount) if route else path
         sent_on = route.next_path(rest) if route else path
-        flow = self.services.pipeline.begin(route, request.method, sent_on, query, request.headers)
-        bracket = self.brackets.get(route) if route and flow.endpoint else None
+        flow = self._pipeline.begin(route, request.method, sent_on, query, request.headers)
+        bracket = self._brackets.get(route) if route and flow.endpoint else None
         flight: Flight | None = None
 
         async def forward() -> web.StreamResponse:
             nonlocal flight
             if route is None:
-                raise self.services.routes.not_found()
+                raise self._services.routes.not_found()
             url = below(route.next_hop, rest, query)
-            refuse_if_signed_for_here(request, url)
-            body = await body_to_send(request, flow, self.services.config.limits)
-            if bracket and isinstance(body, bytes):
-                flight = bracket.track(flow, body)
-                return await self._through_gateway(request, bracket, flight, url, body)
-            async with await self.upstream.send(flow.method, url, flow.headers, body) as response:
-                return await relay(request, flow, UpstreamReply(response))
+            body = await body_to_send(request, flow, url, self._limits)
+            flight = bracket.track(flow, body) if bracket and isinstance(body, bytes) else None
+            try:
+                response = await self._send(flow, url, body)
+            except Refusal as failure:
+                # A gateway may hang up because the far tap refused it, and that is the real cause.
+                raise (flight and flight.refusal) or failure from None
+            async with response:
+                reply = UpstreamReply(response)
+                if bracket and flight:
+                    if flight.is_unsure:  # Some gateways send their headers before they call on.
+                        await reply.wait_for_data()
+                    await bracket.settle_request(flight, response.status)
+                return await relay(request, flow, reply)
 
         try:
             return await answer(request, flow, forward())
         finally:
-            self.finisher.finish(flow, bracket.settle_reply(flight) if bracket and flight else None)
+            if bracket and flight:
+                self._finisher.start(_finish_flight(bracket, flight))
+            else:
+                self._finisher.finish(flow)
 
-    async def _through_gateway(
-        self, request: web.Request, bracket: Bracket, flight: Flight, url: URL, body: bytes
-    ) -> web.StreamResponse:
-        flow = flight.flow
-        try:
-            response = await self.upstream.send(flow.method, url, flow.headers, body)
-        except Refusal as failure:
-            # A gateway may hang up because the far tap refused it, and that is the real cause.
-            raise flight.refusal or failure from None
-        async with response:
-            reply = UpstreamReply(response)
-            if flight.is_unsure:  # Some gateways send their headers before they call on.
-                await reply.wait_for_data()
-            await bracket.settle_request(flight, response.status)
-            return await relay(request, flow, reply)
-
-
-@dataclass(frozen=True)
-class FarTap:
-    services: Services
-    upstream: Upstream
-    finisher: Finisher
-    bracket: Bracket
-
-    async def handle(self, request: web.Request) -> web.StreamResponse:
-        route, (path, query) = self.bracket.route, raw_target(request)
-        flow = self.services.pipeline.begin_behind_gateway(
+    async def far(self, route: Route, request: web.Request) -> web.StreamResponse:
+        """Take what that route's gateway sends on to the upstream."""
+        bracket, (path, query) = self._brackets[route], raw_target(request)
+        flow = self._pipeline.begin_behind_gateway(
             route, request.method, route.upstream_path(path), query, request.headers
         )
         attempt: Attempt | None = None
@@ -143,13 +128,12 @@ class FarTap:
         async def forward() -> web.StreamResponse:
             nonlocal attempt
             url = below(route.upstream, path, query)
-            refuse_if_signed_for_here(request, url)
-            body = await body_to_send(request, flow, self.services.config.limits)
-            attempt = await self.bracket.pair_attempt(flow) if flow.endpoint else None
+            body = await body_to_send(request, flow, url, self._limits)
+            attempt = await bracket.pair_attempt(flow) if flow.endpoint else None
             if attempt:
-                await self.bracket.admit(attempt)
+                await bracket.admit(attempt)
             try:
-                response = await self.upstream.send(flow.method, url, flow.headers, body)
+                response = await self._send(flow, url, body)
             except Refusal as failure:
                 if attempt and not attempt.is_disowned:
                     attempt.client_flow.gateway_call_failed(failure)
@@ -162,6 +146,23 @@ class FarTap:
         finally:
             if attempt:
                 attempt.ended.set()
-                self.finisher.finish_if(flow, attempt.is_an_exchange_of_its_own())
+                self._finisher.start(_finish_attempt(attempt))
             elif flow.endpoint:
-                self.finisher.finish(flow)
+                self._finisher.finish(flow)
+
+    async def _send(self, flow: Flow, url: URL, body: Body) -> ClientResponse:
+        make_writable(flow, "request", flow.headers)
+        return await self._upstream.send(flow.exchange.method, url, flow.headers, body)
+
+
+async def _finish_flight(bracket: Bracket, flight: Flight) -> None:
+    try:
+        await bracket.settle_reply(flight)
+    finally:
+        await flight.flow.finish_on(off_loop_if_large)
+
+
+async def _finish_attempt(attempt: Attempt) -> None:
+    await attempt.flow.read_reply(off_loop_if_large)  # If it was cut, the gateway may try again.
+    if await attempt.is_an_exchange_of_its_own():
+        await attempt.flow.finish_on(off_loop_if_large)

@@ -1,15 +1,17 @@
 """Move the bytes of one exchange between aiohttp's server and its client, as the flow directs."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from ...integrity.dialects.dialect import Direction
 from ..config.settings import Limits
 from ..exchange import Ending
-from ..http.headers import signs_the_address
+from ..http.headers import Headers, signs_the_address
 from ..http.refusals import (
     Answer,
     Refusal,
@@ -19,10 +21,13 @@ from ..http.refusals import (
     too_large,
 )
 from ..pipeline.flow import Flow
-from ..threads import off_loop_if_large, pass_request_body
-from .upstream import Body
+from ..threads import off_loop_if_large
+from .upstream import Body, UpstreamReply
 
 _UNWANTED = web.ResponseKey("unwanted", list)
+
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+"""aiohttp refuses control characters, and drops the surrogates that stand for non-UTF-8 bytes."""
 
 _STALL_SECONDS = 0.25
 """After this long, text that only waits beside the start of a stand-in goes out without it."""
@@ -41,12 +46,19 @@ def raw_target(request: web.BaseRequest) -> tuple[str, str]:
     return path, query
 
 
-async def body_to_send(request: web.BaseRequest, flow: Flow, limits: Limits) -> Body:
-    """Take the request through its flow. Raises `Refusal`."""
+async def body_to_send(request: web.BaseRequest, flow: Flow, url: URL, limits: Limits) -> Body:
+    """Take the request through its flow, on its way to `url`. Raises `Refusal`."""
+    path, query = raw_target(request)
+    # A signature holds only if the next hop sees the host and the path that the client sent.
+    if signs_the_address(request.headers, query):
+        signed_for = request.headers.get("Host"), path
+        if signed_for != (url.host_port_subcomponent, url.raw_path):
+            raise signed_for_another_address()
     flow.admit()
     if request.body_exists and not flow.needs_whole_body:
         return _upload(request, flow, limits)
-    return await pass_request_body(flow, await read_body(request, limits, flow.endpoint is None))
+    body = await read_body(request, limits, flow.endpoint is None)
+    return await flow.request_body_on(off_loop_if_large, body)
 
 
 async def read_body(request: web.BaseRequest, limits: Limits, is_an_upload: bool = False) -> bytes:
@@ -80,54 +92,6 @@ async def _upload(request: web.BaseRequest, flow: Flow, limits: Limits) -> Async
         yield flow.upload_data(chunk)
 
 
-def refuse_if_signed_for_here(request: web.Request, next_url: URL) -> None:
-    """A signature holds only if the next hop sees the host and the path that the client sent."""
-    path, query = raw_target(request)
-    if signs_the_address(request.headers, query):
-        signed_for = request.headers.get("Host"), path
-        if signed_for != (next_url.host_port_subcomponent, next_url.raw_path):
-            raise signed_for_another_address()
-
-
-class UpstreamReply:
-    """This reads a reply's chunks. Where reading would raise, they end, and `ending` says why."""
-
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self.response = response
-        self.ending = Ending.COMPLETE
-        self._held: bytes | None = None
-
-    async def wait_for_data(self) -> None:
-        self._held = await self.next_chunk()
-
-    async def has_stalled(self) -> bool:
-        try:
-            async with asyncio.timeout(_STALL_SECONDS):
-                await self.wait_for_data()
-        except TimeoutError:
-            return True
-        return False
-
-    async def next_chunk(self) -> bytes:
-        if self._held is not None:
-            chunk, self._held = self._held, None
-            return chunk
-        try:
-            return await self.response.content.readany()
-        except TimeoutError:
-            self.ending = Ending.UPSTREAM_SILENT
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            self.ending = Ending.UPSTREAM_BROKE
-        return b""
-
-    def whole_body(self) -> bytes | None:
-        """Return the whole body, if it has all come already."""
-        content = self.response.content
-        if not content.is_eof() or self.ending is not Ending.COMPLETE:
-            return None
-        return (self._held or b"") + content.read_nowait()
-
-
 async def answer(
     request: web.BaseRequest, flow: Flow, forwarding: Awaitable[web.StreamResponse]
 ) -> web.StreamResponse:
@@ -151,15 +115,16 @@ def as_response(answer: Answer) -> web.Response:
 async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> web.StreamResponse:
     upstream = reply.response
     headers = flow.reply_headers(upstream.status, upstream.headers)
+    make_writable(flow, "response", headers)
     # A body that has all come can go out in one write with its headers.
     body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
-    opening, must_break = b"", None
-    if flow.holds_the_whole_reply:
-        opening, must_break = await _while_held(flow, reply)
-        if must_break is not None and (error := flow.answer_instead()):
-            return as_response(error)
+    opening = await _while_held(flow, reply) if flow.holds_the_whole_reply else b""
+    if error := flow.answer_instead():
+        return as_response(error)
+    # A reason phrase means nothing (RFC 9112, section 4), so the usual one can stand in for it.
+    reason = None if _UNWRITABLE.search(upstream.reason or "") else upstream.reason
     kind = web.StreamResponse if body is None else web.Response
-    response = kind(status=upstream.status, reason=upstream.reason, headers=headers)
+    response = kind(status=upstream.status, reason=reason, headers=headers)
     response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
     if body is not None and isinstance(response, web.Response):
         response.body = flow.reply_data(body)
@@ -173,15 +138,14 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
         last = b""
         while not flow.has_ended and (chunk := await reply.next_chunk()):
             last = flow.reply_data(chunk)
-            if flow.is_restoring and upstream.content.at_eof():
+            if flow.restoring and upstream.content.at_eof():
                 break
             await response.write(last)
             last = b""
-            if flow.is_holding_back and await reply.has_stalled():
+            if flow.is_holding_back and await reply.has_stalled(_STALL_SECONDS):
                 await response.write(flow.reply_stalled())
-        if must_break is None:
-            rest, must_break = await _last_bytes(flow, reply)
-            last += rest
+        last += await flow.reply_rest_on(off_loop_if_large)
+        must_break = await flow.reply_end_on(off_loop_if_large, reply.ending)
         await response.write(last)
     except ConnectionError:
         must_break = flow.reply_end(Ending.CLIENT_LEFT)
@@ -190,23 +154,28 @@ async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> w
     return response
 
 
-async def _while_held(flow: Flow, reply: UpstreamReply) -> tuple[bytes, bool | None]:
-    """Read on until something must be sent. If that is the reply's end, do as `_last_bytes`."""
+def make_writable(flow: Flow, direction: Direction, headers: Headers) -> None:
+    """Put U+FFFD for each byte that aiohttp reads in a value but cannot write, and report that."""
+    if "".join(headers.values()).isprintable():
+        return
+    given = list(headers.items())
+    if names := {name.lower(): None for name, value in given if _UNWRITABLE.search(value)}:
+        headers.clear()
+        headers.extend((name, _UNWRITABLE.sub("\ufffd", value)) for name, value in given)
+        flow.headers_altered(direction, list(names))
+
+
+async def _while_held(flow: Flow, reply: UpstreamReply) -> bytes:
+    """Read on until something must be sent, or the reply has ended."""
     held, clock = b"", asyncio.get_running_loop().time
     deadline = clock() + _BLANKS_SECONDS
     while not flow.has_ended and (chunk := await reply.next_chunk()):
         held += flow.reply_data(chunk)
         if held and not flow.has_ended and (held.strip() or clock() > deadline):
-            return held, None
-    rest, must_break = await _last_bytes(flow, reply)
-    return held + rest, must_break
-
-
-async def _last_bytes(flow: Flow, reply: UpstreamReply) -> tuple[bytes, bool]:
-    """End the flow. Return what it held back, and whether to break the connection after that."""
-    return await off_loop_if_large(
-        flow.reply_size, lambda: (flow.reply_rest(), flow.reply_end(reply.ending))
-    )
+            return held
+    held += await flow.reply_rest_on(off_loop_if_large)
+    await flow.reply_end_on(off_loop_if_large, reply.ending)
+    return held
 
 
 async def remove_added_headers(request: web.Request, response: web.StreamResponse) -> None:

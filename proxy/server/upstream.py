@@ -1,5 +1,6 @@
 """Call the next hop, with every default that would change a request or a reply switched off."""
 
+import asyncio
 import os
 import ssl
 import urllib.request
@@ -11,6 +12,7 @@ from yarl import URL
 
 from ...integrity.errors import InputError
 from ..config.settings import Limits, OutboundSettings, is_loopback
+from ..exchange import Ending
 from ..http.headers import Headers
 from ..http.refusals import Refusal
 
@@ -58,6 +60,45 @@ class Upstream:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+class UpstreamReply:
+    """A reply's chunks. Where reading would raise, they end, and `ending` says why."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.response = response
+        self.ending = Ending.COMPLETE
+        self._held: bytes | None = None
+
+    async def wait_for_data(self) -> None:
+        self._held = await self.next_chunk()
+
+    async def has_stalled(self, seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(seconds):
+                await self.wait_for_data()
+        except TimeoutError:
+            return True
+        return False
+
+    async def next_chunk(self) -> bytes:
+        if self._held is not None:
+            chunk, self._held = self._held, None
+            return chunk
+        try:
+            return await self.response.content.readany()
+        except TimeoutError:
+            self.ending = Ending.UPSTREAM_SILENT
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            self.ending = Ending.UPSTREAM_BROKE
+        return b""
+
+    def whole_body(self) -> bytes | None:
+        """Return the whole body, if it has all come already."""
+        content = self.response.content
+        if not content.is_eof() or self.ending is not Ending.COMPLETE:
+            return None
+        return (self._held or b"") + content.read_nowait()
 
 
 def proxy_for(outbound: OutboundSettings, scheme: str, host: str) -> str | None:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.framing import UNNAMED, Event
 from hopdiff.integrity.dialects.registry import DIALECTS, ENDPOINTS_OF_FORMS
-from hopdiff.integrity.dialects.scripts import ScriptedCall, as_text
 from hopdiff.integrity.dialects.transcript import ToolResult
+from hopdiff.integrity.dialects.writing import ScriptedCall, as_text
 from support.thinking import thinking_events
 from support.upstream import stream
 

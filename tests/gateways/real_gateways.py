@@ -13,9 +13,8 @@ import pytest
 from benchmarks.rig import peers
 from benchmarks.rig.processes import free_port, running
 from benchmarks.speed import workloads
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import OfferedTool, Prompt, ScriptedCall, ToolUse
 from support.bodies import FENCED, LOOP
 from support.commands import hopdiff
 from support.proxies import BLOCK

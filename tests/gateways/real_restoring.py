@@ -8,10 +8,10 @@ import re
 import pytest
 from gateways.agents import Aider, ClaudeCode, Codex, run
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.transcript import ToolResult
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.thinking import framed, thinking_events
 from support.upstream import stream
 

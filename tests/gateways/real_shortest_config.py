@@ -10,10 +10,10 @@ import pytest
 from gateways.agents import ClaudeCode, Codex, GeminiCli, run
 from gateways.agents import play_the_model as play_the_usual_task
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.transcript import Text, ToolCall, ToolResult
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.client_files import DATA, KEY, THREE_RULES, leaks_in
 from support.ledgers import everything_stored
 from support.thinking import framed, thinking_events

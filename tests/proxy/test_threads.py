@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from hopdiff.proxy.threads import off_loop_if_large, pass_request_body
+from hopdiff.proxy.threads import off_loop_if_large
 from support.bodies import ask, encode
 from support.flows import Rig
 from support.proxies import NAMES
@@ -19,7 +19,7 @@ async def test_a_smaller_request_never_waits_behind_huge_ones(size):
     try:
         body = gzip.compress(encode(ask("Zephyrine. " + "x" * size)))
         assert b"[NAME]" in gzip.decompress(
-            await asyncio.wait_for(pass_request_body(flow, body), 300)
+            await asyncio.wait_for(flow.request_body_on(off_loop_if_large, body), 300)
         )
         assert not any(work.done() for work in huge)
     finally:

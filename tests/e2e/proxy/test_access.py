@@ -1,4 +1,5 @@
 import ssl
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -36,6 +37,32 @@ async def test_a_web_page_cannot_use_it(proxy, upstream, http, headers, refused)
     )
 
 
+async def test_a_refusal_is_logged_once_a_minute_without_its_values(proxy, http, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("hopdiff.proxy.server.listener.time", clock)
+    running = await proxy()
+
+    async def refused(headers):
+        reply = await http.post(f"{running.url}/hidden?key=hidden", headers=headers)
+        return reply.headers["X-Hopdiff-Exchange"]
+
+    pages = [await refused({"Origin": f"https://hidden{n}.example"}) for n in range(30)]
+    host = await refused({"Host": "hidden.example"})
+    clock.monotonic = lambda: 60
+    later = await refused({"Origin": "null"})
+    logged = running.events("request.refused")
+    assert [(e["exchange"], e["reason"]) for e in logged] == [
+        (pages[0], "browser"),
+        (host, "host"),
+        (later, "browser"),
+    ]
+    assert "server.allowed_origins" in logged[0]["message"]
+    assert ("hidden" in running.output.getvalue(), running.exchanges) == (False, [])
+    assert (
+        b'{event="request.refused",route=""} 32.0' in running.server.services.metrics.exposition()
+    )
+
+
 async def test_off_loopback_it_does_not_start_without_a_token():
     with pytest.raises(InputError, match="needs a token"):
         await Server(Config(ServerSettings(listen="192.0.2.1:0"))).__aenter__()
@@ -47,6 +74,7 @@ async def test_the_token_is_required_and_goes_no_further(proxy, upstream, http, 
     for headers in ({}, {"X-Hopdiff-Token": "wrong é"}, {"Authorization": "Bearer open-sesame"}):
         assert (await http.post(running.url + CHAT, json=ask("Hi"), headers=headers)).status == 401
     assert (await running.post(ask("Hi"), headers={"X-Hopdiff-Token": "open-sesame"})).status == 200
+    assert {event["reason"] for event in running.events("request.refused")} == {"token"}
     assert "open-sesame" not in f"{upstream.last.headers} {running.output.getvalue()}"
     assert (await http.get(running.url + "/_hopdiff/health")).status == 200
     metrics = running.url + "/_hopdiff/metrics"

@@ -14,7 +14,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError, EventStreamError
 
-from hopdiff.integrity.dialects.bedrock.frames import ChunkFrames
+from hopdiff.integrity.dialects.bedrock.stream import ChunkFrames
 from hopdiff.integrity.dialects.framing import Event
 from support.aws_frames import exception_frame
 from support.bodies import ask, encode

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.gateway.bracket import Bracket
 from support import sdks
 from support.bodies import APIS, FENCED, PATHS, ask, encode

@@ -9,7 +9,7 @@ from aiohttp import web
 from google import genai
 from google.oauth2.credentials import Credentials
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import FENCED, ask
 from support.commands import hopdiff_here
 from support.forms import API_OF, FORMS, KEY, call, in_envelope

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import content_encoding
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.digests import digest

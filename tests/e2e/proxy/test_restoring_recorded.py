@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import StandIns
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.transcript import ToolCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.proxy.config.locations import kept_key
 from support.stand_ins import tokens_in
 

@@ -1,7 +1,7 @@
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.bodies import APIS, ask, encode, with_tool_result
 from support.proxies import NAMES, PASS
 

@@ -8,10 +8,10 @@ import openai
 import pytest
 from google.genai.errors import APIError as GeminiError
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
 from hopdiff.integrity.dialects.transcript import ToolCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support import sdks
 from support.bodies import APIS, ask
 from support.client_files import KEY, THREE_RULES, leaks_in

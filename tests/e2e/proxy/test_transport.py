@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 import trustme
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from support.bodies import APIS, CASES, PATHS, ask, encode
 from support.ledgers import records
@@ -238,7 +238,7 @@ def test_a_client_that_hangs_up_has_left_only_if_the_reply_had_not_ended(hop, se
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])
 def test_only_end_to_end_headers_cross_and_their_bytes_stay(hop, path):
-    odd, own = b"caf\xe9 \xff \xe9\x9b\xaa", [b"Connection: close,\tX-Own", b"X-Own: 1"]
+    odd, own = "café 雪".encode(), [b"Connection: close,\tX-Own", b"X-Own: 1"]
     hop.upstream.script = [with_length(b"{}", JSON, b"X-Odd: " + odd, *own)]
     headers = {"X-Odd": odd, "Connection": "x-first,\tX-Second \t", "X-First": "1", "X-Second": "2"}
     reply = hop.post(path, headers=headers | {"X-Hopdiff-Token": "t", "Keep-Alive": "timeout=5"})
@@ -247,6 +247,15 @@ def test_only_end_to_end_headers_cross_and_their_bytes_stay(hop, path):
     assert received.keys() == {b"host", b"accept-encoding", b"content-length", b"x-odd"}
     assert received[b"x-odd"] == reply.headers["X-Odd"].encode("latin-1") == odd
     assert "X-Own" not in reply.headers
+
+
+def test_bytes_that_are_not_utf_8_cross_or_are_reported(hop):
+    hop.upstream.script = [with_length(b"{}", JSON)]
+    verdict = hop.post(headers={"X-Odd": b"caf\xe9"}).headers["X-Hopdiff-Verdict"]
+    has_crossed = hop.upstream.received[-1].headers[b"x-odd"] == b"caf\xe9"
+    assert (has_crossed, verdict) == (
+        (True, "identical") if hop.events("trust") else (False, "altered")
+    )
 
 
 @pytest.mark.parametrize("is_chunked", [False, True])

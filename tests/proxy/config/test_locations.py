@@ -7,10 +7,10 @@ from hopdiff.integrity import InputError
 from hopdiff.proxy.config.locations import data_folder, digest_key, kept_key
 
 RACE = """import sys
-from hopdiff.proxy.config import keys
+from hopdiff.proxy.config import locations
 for folder in sys.stdin:
-    keys.data_folder = lambda: keys.Path(folder.strip())
-    print(keys.kept_key().hex(), flush=True)"""
+    locations.data_folder = lambda: locations.Path(folder.strip())
+    print(locations.kept_key().hex(), flush=True)"""
 
 
 def test_processes_that_start_together_end_up_with_one_key(tmp_path):

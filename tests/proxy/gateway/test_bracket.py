@@ -6,12 +6,12 @@ import gzip
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.proxy.exchange import TAPS, Ending
 from hopdiff.proxy.gateway import bracket
 from hopdiff.proxy.gateway.bracket import Bracket
-from hopdiff.proxy.gateway.pairing import Request
+from hopdiff.proxy.gateway.pairing import GatewayRequest
 from hopdiff.proxy.http.refusals import Refusal
 from support.bodies import FENCED, ask, encode
 from support.flows import CHAT, Rig, give_reply
@@ -330,7 +330,7 @@ async def test_in_block_mode_a_held_guess_is_sent_on_once_a_better_one_arrives(m
     await until(lambda: flight.attempts)
     assert not held.done()
     await taps.attempt(B)
-    assert ((await held).refusal, (await held).flow.status) == (None, 200)
+    assert ((await held).refusal, (await held).flow.exchange.status) == (None, 200)
     assert verdicts(await taps.deliver(flight)) == ("identical", "identical")
 
 
@@ -345,11 +345,47 @@ async def test_a_stranger_that_was_refused_does_not_take_the_real_request_with_i
 
 @pytest.mark.parametrize(
     ("limit", "value", "kept"),
-    [("_MOST_REQUESTS", 3, "bcd"), ("_MOST_BYTES", 25, "cd"), ("_SECONDS", -1, "")],
+    [
+        ("_MOST_ABANDONED", 3, "bcd"),
+        ("_MOST_ABANDONED_BYTES", 25, "cd"),
+        ("_ABANDONED_SECONDS", -1, ""),
+    ],
 )
 def test_the_oldest_are_forgotten_at_each_limit(monkeypatch, limit, value, kept):
     monkeypatch.setattr(bracket, limit, value)
     memory = bracket.Abandoned()
     for name in "abcd":
-        memory.add(Request(name, MAIN_ENDPOINTS["openai-chat"], b"0123456789"))
+        memory.add(GatewayRequest(name, MAIN_ENDPOINTS["openai-chat"], b"0123456789"))
     assert "".join(request.exchange_id for request in memory if request.is_abandoned) == kept
+
+
+async def test_a_verdict_is_not_lost_if_the_gateway_hangs_up_while_it_is_described(monkeypatch):
+    async def hang_up(size, work):
+        work()
+        raise asyncio.CancelledError
+
+    taps = Taps()
+    flight = taps.send()
+    far = taps.rig.from_gateway(DAMAGED, headers=flight.flow.headers)
+    attempt = await taps.bracket.pair_attempt(far)
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(bracket, "off_loop_if_large", hang_up)
+        await taps.bracket.admit(attempt)
+    far.reply_end(Ending.CLIENT_LEFT)
+    attempt.ended.set()
+    exchange = await taps.deliver(flight)
+    assert (exchange.verdict, exchange.gateway.attempts) == ("corrupted", 1)
+    assert taps.rig.verdicts().count("corrupted") == 1
+    assert "integrity.corrupted" in [alert.event for alert in exchange.alerts]
+
+
+@pytest.mark.parametrize("is_a_stranger", [False, True])
+async def test_a_header_that_the_far_tap_altered_counts_for_whoever_sent_it(is_a_stranger):
+    taps = Taps()
+    flight = taps.send(B)
+    attempt = await taps.attempt(A if is_a_stranger else B)
+    attempt.flow.headers_altered("request", ["x-odd"])
+    await taps.attempt(B)
+    exchange = await taps.deliver(flight)
+    assert exchange.verdict == ("identical" if is_a_stranger else "altered")
+    assert (("hopdiff", "request") in attempt.flow.finish().hops) is is_a_stranger

@@ -1,11 +1,12 @@
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.verdicts import Change, Verdict
 from hopdiff.proxy.exchange import Ending
 from hopdiff.proxy.gateway.bracket import Bracket
 from hopdiff.proxy.gateway.comparing import examine_reply, examine_request
+from hopdiff.proxy.gateway.pairing import GatewayRequest
 from support.bodies import PATHS, ask
 from support.flows import CHAT, JSON, Rig, give_reply
 from support.wire import sse
@@ -20,12 +21,9 @@ def request_changes(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), b
     flight = Bracket(rig.route, rig.config.limits).track(
         rig.sent(bodies[0], paths[0], sent_headers), b"{}"
     )
-    found = examine_request(
-        flight.flow,
-        flight.request,
-        rig.from_gateway(bodies[1], paths[1], headers),
-        Allowances(allow),
-    )
+    far = rig.from_gateway(bodies[1], paths[1], headers)
+    came = GatewayRequest(None, far.endpoint, far.received.body, paths[1], far.headers)
+    found = examine_request(flight.request, came, Allowances(allow))
     changes = found.comparison().changes
     assert {change.verdict for change in changes} <= {found.verdict}
     return found.verdict, [(c.pointer, c.kind, c.before, c.after) for c in changes]
@@ -87,7 +85,8 @@ def reply_examined(given, delivered, far=None, near=None, settings="", allow=())
     far_flow, near_flow = rig.from_gateway({}), rig.sent({})
     give_reply(far_flow, given, **far or {})
     give_reply(near_flow, delivered, **near or {})
-    return examine_reply(far_flow, near_flow, Allowances(allow))
+    both = far_flow.finish(), near_flow.finish()
+    return examine_reply(*both, Allowances(allow), far_flow.was_broken_off)
 
 
 def test_a_reply_is_compared_by_what_it_adds_up_to():

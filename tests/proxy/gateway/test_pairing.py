@@ -3,7 +3,7 @@ import pytest
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS, find_endpoint
 from hopdiff.integrity.diff import similarity
 from hopdiff.integrity.diff.similarity import Texts
-from hopdiff.proxy.gateway.pairing import Request, pair
+from hopdiff.proxy.gateway.pairing import GatewayRequest, pair
 from support.bodies import APIS, ask, encode
 
 CHAT = MAIN_ENDPOINTS["openai-chat"]
@@ -11,8 +11,11 @@ CHAT = MAIN_ENDPOINTS["openai-chat"]
 
 def paired(bodies, arrival, named=None, api="openai-chat", abandoned=()):
     """Say which of the requests an arrival is paired with, and by what. Ids are their numbers."""
-    requests = [Request(str(n), CHAT, encode(b), n in abandoned) for n, b in enumerate(bodies)]
-    found = pair(requests, Request(named, MAIN_ENDPOINTS[api], encode(arrival)))
+    requests = [
+        GatewayRequest(str(n), CHAT, encode(b), is_abandoned=n in abandoned)
+        for n, b in enumerate(bodies)
+    ]
+    found = pair(requests, GatewayRequest(named, MAIN_ENDPOINTS[api], encode(arrival)))
     return found and ([requests.index(twin) for twin in found.twins], found.by)
 
 
@@ -92,8 +95,8 @@ def test_a_request_that_was_sent_again_is_preferred_to_its_abandoned_copy():
 
 def test_a_count_of_tokens_is_not_the_request_that_it_counts():
     body = encode(ask("Hi."))
-    counting = Request(None, find_endpoint("/v1/messages/count_tokens"), body)
-    assert pair([Request("0", MAIN_ENDPOINTS["anthropic-messages"], body)], counting) is None
+    counting = GatewayRequest(None, find_endpoint("/v1/messages/count_tokens"), body)
+    assert pair([GatewayRequest("0", MAIN_ENDPOINTS["anthropic-messages"], body)], counting) is None
 
 
 def test_among_many_that_share_a_document_only_a_few_are_tokenised_again(monkeypatch):

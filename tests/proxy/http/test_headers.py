@@ -4,7 +4,7 @@ import hashlib
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.integrity.redaction.credentials import is_distinctive
+from hopdiff.integrity.redaction import is_distinctive
 from hopdiff.proxy.http.headers import (
     content_digest_holds,
     credentials_in,

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture, Ending
 from support.bodies import FENCED, ask, encode

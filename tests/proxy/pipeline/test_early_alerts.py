@@ -1,6 +1,6 @@
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.diff.allowances import Allowances
-from hopdiff.integrity.diff.examination import examine
+from hopdiff.integrity.diff.compare import examine
 from hopdiff.integrity.digests import digest
 from hopdiff.integrity.verdicts import Change, Verdict
 from hopdiff.proxy.alerts import Subject

@@ -1,16 +1,18 @@
+import asyncio
 import json
 
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.exchange import Ending
 from hopdiff.proxy.http.refusals import Refusal
+from hopdiff.proxy.pipeline.flow import OutOfOrder, at_once
 from hopdiff.proxy.pipeline.request_check import RequestChecker
-from hopdiff.proxy.pipeline.states import OutOfOrder
 from support.bodies import PATHS, ask, encode
 from support.flows import CHAT, EVENT_STREAM, JSON, Rig, give_reply
-from support.proxies import NAMES
+from support.proxies import DROP_CONTINUE, NAMES, RESTORED_NAMES
+from support.stand_ins import tokens_in
 
 EVENTS = ScriptedReply("Hello there.").events("openai-chat")
 HI = ask("Hi.")
@@ -180,3 +182,50 @@ def test_a_shutdown_after_the_terminal_event_cuts_nothing():
     flow = Rig().sent(HI)
     give_reply(flow, EVENTS, how=Ending.SHUTDOWN)
     assert flow.finish().ending is Ending.COMPLETE
+
+
+def test_no_worker_changes_a_flow():
+    rig, steps = Rig(RESTORED_NAMES, DROP_CONTINUE), []
+    flow = rig.begin()
+
+    async def workers(size, work):
+        before, headers = dict(vars(flow)), flow.headers.copy()
+        steps.append(result := work())
+        assert (vars(flow), flow.headers) == (before, headers)
+        return result
+
+    body = ask("Hi Zephyrine, see `Zephyrine` and continue. " + "So. " * 20_000)
+    token = tokens_in(at_once(flow.request_body_on(workers, encode(body))))[0]
+    flow.reply_headers(200, CIMultiDict(JSON))
+    rest = at_once(flow.reply_rest_on(workers, ScriptedReply(f"Hi {token}.").body("openai-chat")))
+    assert not at_once(flow.reply_end_on(workers, Ending.COMPLETE))
+    exchange = at_once(flow.finish_on(workers))
+    assert (b"Hi Zephyrine." in rest, exchange.restored, len(steps)) == (True, {"clients": 1}, 7)
+
+
+async def test_a_client_may_leave_while_a_worker_restores_its_reply():
+    flow, works = Rig(RESTORED_NAMES).sent(ask("Hi Zephyrine.")), []
+    (token,) = tokens_in(flow.outgoing)
+
+    async def workers(size, work):
+        works.append(work)
+        raise asyncio.CancelledError
+
+    flow.reply_headers(200, CIMultiDict(JSON))
+    with pytest.raises(asyncio.CancelledError):
+        await flow.reply_rest_on(workers, ScriptedReply(f"Hi {token}.").body("openai-chat"))
+    flow.reply_end(Ending.CLIENT_LEFT)
+    assert b"Zephyrine" in works[0]()
+    exchange = flow.finish()
+    assert (dict(exchange.restored), exchange.stand_ins) == ({}, {token})
+
+
+def test_a_key_with_a_stray_byte_is_known_without_it():
+    flow = Rig().begin(headers={"x-api-key": "key-0123456789\udca0"})
+    assert flow.exchange.keys == ("key-0123456789",)
+
+
+def test_json_of_any_depth_is_relayed_without_rules_and_is_no_cut():
+    deep = b'{"messages": [%s]}' % (b"[" * 5_000 + b"]" * 5_000)
+    exchange = Rig().exchange(deep, deep)
+    assert (exchange.verdict, exchange.ending) == ("identical", Ending.COMPLETE)

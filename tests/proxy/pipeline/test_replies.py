@@ -5,7 +5,7 @@ import hashlib
 import pytest
 from multidict import CIMultiDict
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import find_endpoint
 from hopdiff.integrity.digests import digest
 from hopdiff.proxy.exchange import Capture
@@ -23,8 +23,9 @@ def copied(chunks, headers=EVENT_STREAM, path=MESSAGES, status=200, limit=10**6,
     copy = ReplyCopy(status, CIMultiDict(headers), find_endpoint(path), limit)
     for chunk in chunks:
         copy.add(chunk)
-    assert copy.read(is_whole) is copy.read(is_whole)
-    return copy.read(is_whole)
+    copy.is_whole = is_whole
+    assert copy.read() is copy.read()
+    return copy.read()
 
 
 def test_a_stream_is_kept_digested_and_assembled():

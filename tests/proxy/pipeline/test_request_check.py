@@ -1,15 +1,14 @@
 """What is kept of a request, whichever way its check goes."""
 
 import gzip
-from contextlib import nullcontext
 
 import msgspec
 import pytest
 
 from hopdiff.integrity.digests import digest
 from hopdiff.integrity.jsontext.splice import splice
-from hopdiff.integrity.scrubbing.body import OverBudget
 from hopdiff.proxy.exchange import Capture
+from hopdiff.proxy.pipeline.request_check import QUICK_BYTES
 from support.bodies import ask, encode
 from support.flows import DIGEST_KEY, Rig
 from support.proxies import DROP_CONTINUE, NAMES
@@ -121,12 +120,14 @@ def test_without_rules_a_body_that_cannot_be_decoded_goes_on_unread():
     ],
     ids=range(7),
 )
-def test_long_work_is_put_off_and_leaves_no_trace(body, headers, route, is_quick):
-    rig = Rig(NAMES, route)
-    flow = rig.begin(headers=headers)
-    with nullcontext() if is_quick else pytest.raises(OverBudget):
-        flow.request_body(encode(body), must_be_quick=True)
-    if not is_quick:
-        assert rig.events == []
-        assert b"Zephyrine" not in flow.request_body(encode(body))
-    assert len(rig.events) == 1
+async def test_only_long_work_goes_to_a_worker(body, headers, route, is_quick):
+    rig, sizes = Rig(NAMES, route), [0]
+
+    async def workers(size, work):
+        sizes.append(size)
+        return work()
+
+    assert b"Zephyrine" not in await rig.begin(headers=headers).request_body_on(
+        workers, encode(body)
+    )
+    assert (max(sizes) <= QUICK_BYTES, len(rig.events)) == (is_quick, 1)
