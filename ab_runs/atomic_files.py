@@ -1,17 +1,22 @@
-"""Write files atomically and for their user alone, and read back those that carry a version."""
+"""Keep files in a private folder: each is written atomically, by one command at a time."""
 
 import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from filelock import FileLock, Timeout
 
 from ..integrity.errors import InputError
 
 Saved = TypeVar("Saved")
+
+
+class Unwritable(InputError):
+    """A folder is read-only, or another command is writing there."""
 
 
 class _Versioned(msgspec.Struct):
@@ -29,6 +34,26 @@ def make_private_folder(path: Path, own_files: Collection[str] = ()) -> None:
     if all(entry.name in own_files for entry in path.iterdir()):
         with suppress(PermissionError):  # It may be another user's, such as a mounted volume.
             path.chmod(0o700)
+
+
+def is_read_only(folder: Path) -> bool:
+    return folder.is_dir() and not os.access(folder, os.W_OK)
+
+
+@contextmanager
+def sole_use_of(folder: Path, own_files: Collection[str], user: str) -> Iterator[None]:
+    """Two writers would undo each other. The lock ends with the process, however that ends."""
+    if is_read_only(folder):
+        raise Unwritable(f"{folder}: it is read-only")
+    make_private_folder(folder, [".lock", *own_files])
+    try:
+        lock = FileLock(folder / ".lock", mode=0o600).acquire(blocking=False)
+    except Timeout:
+        raise Unwritable(f"{folder}: another {user} is using it; wait, or change --out") from None
+    with lock:
+        with suppress(PermissionError):
+            (folder / ".lock").chmod(0o600)  # One that was there keeps its mode.
+        yield
 
 
 def indented_json(value: object) -> bytes:

@@ -18,17 +18,15 @@ from multidict import CIMultiDict
 
 from ..integrity import content_encoding
 from ..integrity.dialects.dialect import Dialect
-from ..integrity.dialects.payloads import read_payload
-from ..integrity.dialects.prompts import Prompt
+from ..integrity.dialects.endpoint import read_payload
 from ..integrity.dialects.registry import DEFAULT_API, DIALECTS, PROVIDERS, Api
-from ..integrity.dialects.transcript import StopReason, Text, Transcript
+from ..integrity.dialects.transcript import StopReason, Text, ToolCall, Transcript
+from ..integrity.dialects.writing import Prompt
 from ..integrity.errors import InputError, Unreadable
 from ..integrity.jsontext.node import ABSENT, Node
-from ..integrity.jsontext.unicode import well_formed
-from ..integrity.jsontext.values import Json, as_object, spell
-from ..integrity.redaction.credentials import without_secrets
-from ..proxy.config.addresses import parse_url
-from ..proxy.config.settings import Limits, OutboundSettings, RouteSettings
+from ..integrity.jsontext.values import Json, as_object, spell, well_formed
+from ..integrity.redaction import without_secrets
+from ..proxy.config.settings import Limits, OutboundSettings, RouteSettings, parse_url
 from ..proxy.http.headers import EXPERIMENT, REFUSED, Headers, encoding_of
 from ..proxy.http.refusals import Refusal
 from ..proxy.reporting.log import Log
@@ -54,7 +52,7 @@ class OutOfCalls(Exception):
 
 @dataclass
 class Budget:
-    """The clients of one run share this allowance of calls. A retry counts as a call."""
+    """The allowance of calls that the clients of one run share. A retry counts as a call."""
 
     calls_left: float = float("inf")
     retries: int = 2
@@ -71,7 +69,7 @@ class Target:
     stream: bool = False
 
     schema: bool = False
-    """This says whether to ask for an answer that fits a JSON schema. Small models need that."""
+    """Whether to ask for an answer that fits a JSON schema. Small models need that."""
 
     other_secrets: Sequence[str] = field(default=(), repr=False)
     """`conceal` hides these too, so that every arm of a run hides the same values."""
@@ -82,7 +80,7 @@ class Target:
 
     @property
     def key(self) -> str:
-        return key_in(self.api_key_env)
+        return _key_in(self.api_key_env)
 
     def for_an_experiment(self) -> "Target":
         return replace(self, headers={**self.headers, EXPERIMENT: "1"})
@@ -111,7 +109,7 @@ class RawReply(NamedTuple):
     """Any content coding, such as gzip, has been removed."""
 
     broke: bool
-    """This says whether the connection failed before the reply's end."""
+    """The connection failed before the reply's end."""
 
     ms: float
 
@@ -139,7 +137,7 @@ class ModelAnswer(NamedTuple):
     transcript: Transcript
 
     truncated: bool
-    """This is true if a token cap, a filter or a failure ended the reply early."""
+    """A token cap, a filter or a failure ended the reply early."""
 
     headers: Headers
     ms: float
@@ -151,6 +149,10 @@ class ModelAnswer(NamedTuple):
     @property
     def model(self) -> str | None:
         return self.transcript.model or None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for _, part in self.transcript.parts() if isinstance(part, ToolCall)]
 
     @property
     def is_a_refusal(self) -> bool:
@@ -237,7 +239,7 @@ class Client:
 
     def _read(self, reply: RawReply) -> ModelAnswer:
         try:
-            answer = read_answer(reply, self.target.dialect)
+            answer = _read_answer(reply, self.target.dialect)
         except Unreadable as error:
             raise CallFailed(f"status {reply.status}, and the reply is {error}") from None
         failure = answer.transcript.error.value
@@ -288,7 +290,7 @@ async def open_shielded_client(target: Target, shield: Shield) -> AsyncIterator[
         yield await opened.enter_async_context(open_client(target))
 
 
-def read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
+def _read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
     """Raises `Unreadable`."""
     assembly = read_payload(reply.body, dialect)
     transcript = dialect.read_reply(body := Node(assembly.value))
@@ -301,12 +303,12 @@ def read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
     return ModelAnswer(transcript, truncated, reply.headers, reply.ms)
 
 
-def key_in(variable: str | None) -> str:
+def _key_in(variable: str | None) -> str:
     return os.environ.get(variable or "", "").strip()
 
 
 def secrets_of(key_variable: str | None, headers: Mapping[str, str]) -> list[str]:
-    values = key_in(key_variable), *(value.rpartition(" ")[2] for value in headers.values())
+    values = _key_in(key_variable), *(value.rpartition(" ")[2] for value in headers.values())
     return [value for value in values if len(value) >= _SHORTEST_SECRET]
 
 

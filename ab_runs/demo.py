@@ -17,14 +17,20 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from ..integrity.dialects.prompts import Prompt
 from ..integrity.dialects.registry import DEFAULT_API
-from ..proxy.config.addresses import Address
+from ..integrity.dialects.writing import Prompt
+from ..proxy.alerts import LogEvent
 from ..proxy.config.faults import DropWords
 from ..proxy.config.locations import OFF
-from ..proxy.config.rules import RuleSettings
-from ..proxy.config.settings import Config, LedgerSettings, OutboundSettings, RouteSettings
-from ..proxy.reporting.log import Log, LogEvent
+from ..proxy.config.settings import (
+    Address,
+    Config,
+    LedgerSettings,
+    OutboundSettings,
+    RouteSettings,
+    RuleSettings,
+)
+from ..proxy.reporting.log import Log
 from ..proxy.server.listener import listen
 from ..proxy.server.proxy import Server
 from .client import Target, open_client

@@ -1,7 +1,4 @@
-"""Check a text against a policy, with BLOCK or PASS.
-
-To block, the judge must quote its evidence.
-"""
+"""Check a text against a policy, with BLOCK or PASS. To block, the judge must quote the text."""
 
 import re
 from collections.abc import Sequence
@@ -11,9 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from ..integrity.dialects.prompts import Prompt
+from ..integrity.dialects.writing import Prompt
 from ..integrity.errors import Unreadable
-from ..integrity.evidence.answers import values_with_leads, without_thinking
+from ..integrity.evidence.findings import values_with_leads, without_thinking
 from ..integrity.evidence.grounding import has_only_reserved_addresses, is_grounded
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
@@ -43,15 +40,15 @@ class Judgement(msgspec.Struct, frozen=True):
     quote: str | None
 
     grounded: bool
-    """This is false for a block that no quote from the text backs."""
+    """False for a block that no quote from the text backs."""
 
     model: str | None = None
 
     answer: str | None = None
-    """This is the model's last answer, if the grounded judge could use neither of its two."""
+    """The model's last answer, if the grounded judge could use neither of its two."""
 
     answered: bool = True
-    """This is false if the model never gave a verdict. The text is then blocked unjudged."""
+    """False if the model never gave a verdict. The text is then blocked unjudged."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Judge:
     """The client's calls are scrubbed by these."""
 
     file: str = ""
-    """This names the file that the text is from, which says whether it is data."""
+    """The file that the text is from, which says whether it is data."""
 
     async def decide(self, client: Client, text: str, first_model: str | None) -> Judgement:
         """With a `first_model`, the grounded judge is asked only if that gives no verdict."""

@@ -9,14 +9,16 @@ from urllib.parse import quote
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import CAVEAT, Ruling
 from ..integrity.jsontext.values import Json
-from ..integrity.redaction.credentials import without_secrets
+from ..integrity.redaction import without_secrets
 from ..proxy.reporting.terminal import printable
 
 _LEVELS = {"critical": "error", "high": "error", "low": "note"}
+_SPECIAL = re.compile(r"[\\`*_\[\]|#~!]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 class SarifNotice(NamedTuple):
-    """This tells of something that was not checked. An error marks the whole run as incomplete."""
+    """Something that was not checked. An error marks the whole run as incomplete."""
 
     level: Literal["error", "warning", "note"]
     heading: str
@@ -69,10 +71,6 @@ def _result(finding: Finding, ruling: Ruling, properties: Mapping[str, str]) -> 
         "locations": [{"physicalLocation": place}],
         "properties": dict(properties),
     }
-
-
-_SPECIAL = re.compile(r"[\\`*_\[\]|#~!]")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def escape(text: str) -> str:

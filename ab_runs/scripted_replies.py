@@ -3,7 +3,7 @@
 from ..integrity.dialects.dialect import Dialect
 from ..integrity.dialects.framing import UNNAMED, Event
 from ..integrity.dialects.registry import DIALECTS
-from ..integrity.dialects.scripts import ReplyScript, as_text
+from ..integrity.dialects.writing import ReplyScript, as_text
 
 
 class ScriptedReply(ReplyScript):

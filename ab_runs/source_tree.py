@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..integrity.errors import InputError, errors_from
-from ..integrity.evidence.echoes.reader import quotes_in_answer
 from ..integrity.evidence.findings import Finding
-from ..integrity.evidence.free_answers import rule_on_answer
+from ..integrity.evidence.free_answers import check_answer
 from ..integrity.evidence.gate import Ruling, Strictness, rule_on
+from ..integrity.evidence.quoted import quotes_in_answer
 from ..integrity.evidence.quotes import Match
-from ..integrity.redaction.credentials import without_secrets
+from ..integrity.redaction import without_secrets
 from ..integrity.rules.pattern import Pattern
 from ..proxy.text_files import read_source
 
@@ -29,7 +29,7 @@ class Sweep(NamedTuple):
     files_searched: int
 
     files_skipped: int
-    """These were binary, unreadable or too large, or were links that leave the root."""
+    """Those that were binary, unreadable or too large, or links that leave the root."""
 
     first_hits: list[str]
 
@@ -111,7 +111,7 @@ class SourceTree:
             raise InputError(f"{but}: it is empty")
         if next(self._all_texts(but), None) is None:
             raise InputError(f"{self.root}: it holds no text file to check against")
-        return rule_on_answer(quotes_in_answer(answer), self._all_texts(but))
+        return check_answer(quotes_in_answer(answer), self._all_texts(but)).ruled
 
     def _all_texts(self, but: Path) -> Iterator[tuple[str, str]]:
         """Yield each text file with its name, except one. The project's own come first."""

@@ -10,19 +10,18 @@ from itertools import islice
 import msgspec
 
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.evidence.answers import declines, without_thinking
 from ...integrity.evidence.causes import Cause, TapTexts, best_sighting, trace
-from ...integrity.evidence.echoes.reader import Quoted, quotes_in_answer
-from ...integrity.evidence.findings import Finding, read_findings
-from ...integrity.evidence.free_answers import rule_on_answer
+from ...integrity.evidence.findings import Finding, declines, read_findings, without_thinking
+from ...integrity.evidence.free_answers import check_answer
 from ...integrity.evidence.gate import Ruling, Strictness, rule_on
 from ...integrity.evidence.passages import Passage
+from ...integrity.evidence.quoted import Quoted, quotes_in_answer
 from ...integrity.evidence.quotes import Match, Quote
-from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import spellings_of
+from ..shield import Placeholders
 from ..source_tree import clean_name
-from .hiding import has_a_hidden_value
 from .run_folder import Graded, PlannedCase, RunFolder, Trial
 
 Ruled = list[tuple[Finding, Ruling]]
@@ -62,18 +61,22 @@ def grade(
     causes = {graded.finding.quote: graded.cause for graded in trial.findings}
     unusable = trial.no_answer or ("the answer was cut short" if trial.truncated else None)
     ruled: Ruled = []
+    trial.near_miss = None
     if case.quote:
         ruled = _suspect_quote(trial.reply, case)
     elif case.answers == "text":
-        ruled = rule_on_answer(quotes, sources)
+        _, trial.near_miss, ruled = check_answer(quotes, sources)
     elif not unusable:
         ruled, unusable = _findings(trial.reply, dict(sources), match, case)
     ruled += _pattern_matches(trial.reply, case)
     if case.answers == "text" and not (unusable or ruled):
         unusable = _without_an_answer(trial.reply)
     trial.findings = [Graded(f, ruling, causes.get(f.quote)) for f, ruling in ruled]
-    is_fabricated = any(ruling.fabricated for _, ruling in ruled)
-    trial.outcome = "fabricated" if is_fabricated else "unscored" if unusable else "clean"
+    is_unsure = any(map(trial.is_unsure_of, trial.findings))
+    if any(ruling.fabricated for _, ruling in ruled):
+        trial.outcome = "fabricated"
+    else:
+        trial.outcome = "unscored" if unusable else "unsure" if is_unsure else "clean"
     trial.problem = unusable if trial.outcome == "unscored" else None
     is_loose = any(r.match is Match.PARTIAL or not r.accepted for _, r in ruled)
     trial.partial = trial.outcome == "clean" and is_loose
@@ -124,7 +127,7 @@ def _is_as_expected(trial: Trial, case: PlannedCase) -> bool:
         return not trial.findings
     bug = rule_on_sources(Finding(quote=str(case.expected)), case.sources or {}, "trimmed")
     return any(
-        not r.fabricated
+        not (r.fabricated or r.match is Match.ABSENT)
         and r.file == bug.file
         and (r.line or 0) <= (bug.line or -1) <= (r.last_line or 0)
         for r in (graded.ruling for graded in trial.findings)
@@ -141,7 +144,7 @@ def set_aside_replacements(trial: Trial, tap_texts: TapTexts, rules: Sequence[Ru
     kept = [
         graded
         for graded in trial.findings
-        if not graded.ruling.fabricated
+        if not (graded.ruling.fabricated or trial.is_unsure_of(graded))
         or _origin(graded.finding.quote, marked, rules) is not Cause.RULE
     ]
     if len(kept) < len(trial.findings):
@@ -191,7 +194,8 @@ def _pick_cause(trial: Trial) -> None:
 
 
 def score_again(folder: RunFolder, match: Strictness | None) -> None:
-    plan, trials = folder.plan(), folder.trials()
+    """Grade a run's saved replies again, without calling a model."""
+    plan = folder.plan()
     if plan.task == "verify" and match not in (None, plan.match):
         raise InputError(
             "a verifier's run does not save its findings, so the gate cannot match them again;"
@@ -199,19 +203,23 @@ def score_again(folder: RunFolder, match: Strictness | None) -> None:
         )
     plan = msgspec.structs.replace(plan, match=match or plan.match)
     cases = {case.name: case for case in plan.cases}
-    for number, trial in enumerate(trials if plan.task == "audit" else ()):
-        case = cases[trial.case]
-        if case.sources is None:
-            raise InputError(f'case "{case.name}": its files were not saved, because of a rule')
-        # A recorded request is not saved, so a replay with no quote keeps its grade.
-        # Nor is the text that the rules left, so a quote of a replacement cannot be told again.
-        is_settled = trial.outcome == "error" or trial.no_answer == QUOTED_A_REPLACEMENT
-        if not is_settled and (case.sources or case.quote):
-            again = msgspec.structs.replace(trial)
-            grade(again, case, plan.match, quotes_in_answer(trial.reply), case.sources.items())
-            # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.
-            # If the two disagree about such a reply, the first is kept.
-            if again.outcome == trial.outcome or not has_a_hidden_value(trial.reply):
-                trials[number] = again
-    folder.save_trials(trials)
-    folder.save_plan(plan)
+    with folder.locked():
+        trials = folder.trials()
+        if plan.task == "audit":
+            trials = [regraded(trial, cases[trial.case], plan.match) for trial in trials]
+        folder.save(plan, trials)
+
+
+def regraded(trial: Trial, case: PlannedCase, match: Strictness) -> Trial:
+    if case.sources is None:
+        raise InputError(f'case "{case.name}": its files were not saved, because of a rule')
+    # A recorded request is not saved, so a replay with no quote keeps its grade.
+    # Nor is the text that the rules left, so a quote of a replacement cannot be told again.
+    is_settled = trial.outcome == "error" or trial.no_answer == QUOTED_A_REPLACEMENT
+    if is_settled or not (case.sources or case.quote):
+        return trial
+    again = msgspec.structs.replace(trial)
+    grade(again, case, match, quotes_in_answer(trial.reply), case.sources.items())
+    # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.
+    # If the two disagree about such a reply, the first is kept.
+    return trial if again.outcome != trial.outcome and Placeholders.occur_in(trial.reply) else again

@@ -4,35 +4,39 @@ What the experiment measures is digested, so that a run is resumed only with the
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from ...integrity.errors import errors_from
 from ...integrity.evidence.causes import best_sighting
+from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.quotes import Quote
 from ...integrity.jsontext.values import Json, spell
-from ...integrity.redaction.credentials import without_secrets
-from ...integrity.restoring.offline import spellings_of
+from ...integrity.redaction import without_secrets
 from ...integrity.rules.rule import Rule
-from ...proxy.config.keys import kept_key
-from ...proxy.config.locations import is_url
-from ...proxy.config.rules import RuleSettings
+from ...integrity.scrubbing.dry_run import spellings_of
+from ...proxy.config.locations import is_url, kept_key
 from ...proxy.config.toml_file import load_settings
 from ...proxy.text_files import read_text
 from ..prompts import presented
-from ..shield import Shield, knowing_values
+from ..shield import Placeholders, Shield, knowing_values, reworded
 from .grading import rule_on_sources
-from .hiding import Placeholders
 from .run_folder import Plan, PlannedArm, PlannedCase, Trial
 from .spec import ArmSpec, CaseSpec, Spec, read_cases, read_sources
 
 if TYPE_CHECKING:
     from .replay import Replay
+
+_LABELS = ("keep", "drop", "pass", "block", "none")
+_WORDED_FIELDS = {*Finding.__struct_fields__, "reason", "source_line", "reply", "problem"}
+_TOKEN_CAPS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
+_NOT_IN_VERSION_1 = ("fabricated_if", "ignore", "regions", "restore", "token_cap")
 
 
 @dataclass(frozen=True)
@@ -56,31 +60,27 @@ class Experiment:
     """Each arm's name maps to its prompt, where None stands for the built-in one."""
 
     is_kept: bool = True
-    """This is false if the run's folder is temporary. What the rules match is then not hidden."""
+    """False if the run's folder is temporary. What the rules match is then not hidden."""
 
     shield: Shield = field(default_factory=Shield)
 
     def plan(self) -> Plan:
         spec = self.spec
+        arms = [_planned_arm(arm, self.prompts[arm.name], spec.trials) for arm in spec.arms]
         return Plan(
-            fingerprint=self._fingerprint,
+            fingerprint=_fingerprint(spec, self.cases, arms),
             task=spec.task,
             match=spec.match,
             same_model=spec.same_model,
-            cases=[self.hiders[name].case(case) for name, case in self.planned_cases.items()],
-            arms=self._planned_arms,
+            cases=[self._hidden_case(case) for case in self.planned_cases.values()],
+            arms=arms,
             decisions=list(spec.decisions),
             has_rules=bool(self.shield.rules),
         )
 
     def is_the_spec_of(self, saved: Plan) -> bool:
-        as_saved = replace(self, spec=with_flags_filled_in(self.spec))
-        if saved.version > 1:
-            return saved.fingerprint in (self._fingerprint, as_saved._fingerprint)
-        trials = [arm.trials for arm in saved.arms]
-        known = fingerprint_in_version_1(as_saved.spec, self._contents, self.prompts, trials)
-        is_alike = len(trials) == len(self.spec.arms) and self.spec.answers == "findings"
-        return is_alike and saved.fingerprint in known
+        known = chain([self.plan().fingerprint], _earlier_fingerprints(self, saved))
+        return saved.fingerprint in known
 
     @cached_property
     def planned_cases(self) -> dict[str, PlannedCase]:
@@ -104,29 +104,22 @@ class Experiment:
             for case in self.cases
         }
 
+    def hidden(self, trial: Trial) -> Trial:
+        return reworded(trial, _WORDED_FIELDS, self._placeholders[trial.case].hide)
+
+    def _hidden_case(self, case: PlannedCase) -> PlannedCase:
+        hide, names_a_line = self._placeholders[case.name].hide, case.expected not in _LABELS
+        case = reworded(case, ["quote", "fabricated_if", *["expected"] * names_a_line], hide)
+        sources = {hide(name): hide(text) for name, text in (case.sources or {}).items()}
+        return msgspec.structs.replace(case, sources=sources)
+
     @cached_property
-    def hiders(self) -> dict[str, Placeholders]:
+    def _placeholders(self) -> dict[str, Placeholders]:
         rules = self.rules if self.is_kept else []
         return {
             case.spec.name: Placeholders(knowing_values(rules, case.texts), case.sources.values())
             for case in self.cases
         }
-
-    def hidden(self, trial: Trial) -> Trial:
-        return self.hiders[trial.case].trial(trial)
-
-    @cached_property
-    def _planned_arms(self) -> list[PlannedArm]:
-        spec = self.spec
-        return [planned_arm(arm, self.prompts[arm.name], spec.trials) for arm in spec.arms]
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        return fingerprint(self.spec, self._contents, self._planned_arms)
-
-    @property
-    def _contents(self) -> "Contents":
-        return [(c.spec, c.sources, c.replay and c.replay.recorded) for c in self.cases]
 
     def _planned(self, case: Case) -> PlannedCase:
         spec, replay = self.spec, case.replay
@@ -149,109 +142,88 @@ class Experiment:
 def load_experiment(
     path: Path, ledger: str | None = None, shield: Shield | None = None
 ) -> Experiment:
-    spec = load_settings(path, Spec)
+    spec, shield, folder = load_settings(path, Spec), shield or Shield(), path.parent
     if spec.ledger:
         ledger = (
-            spec.ledger
-            if is_url(spec.ledger)
-            else str(path.parent / Path(spec.ledger).expanduser())
+            spec.ledger if is_url(spec.ledger) else str(folder / Path(spec.ledger).expanduser())
         )
-    with errors_from(path):
-        return _prepare(spec, path.parent, ledger, shield or Shield())
-
-
-def _prepare(spec: Spec, folder: Path, ledger: str | None, shield: Shield) -> Experiment:
-    if spec.cases_file:
-        listed: dict[str, Any] = {
-            "cases": (*spec.cases, *read_cases(spec.cases_file)),
-            "cases_file": None,
-        }
-        spec = Spec(**(msgspec.structs.asdict(spec) | listed))
     cases, prompts = [], {}
-    for case in spec.cases:
-        with errors_from(f'case "{case.name}"'):
-            replay = _replay(case, spec, ledger, shield)
-            cases.append(Case(case, read_sources(case.files, folder), replay))
-    for arm in spec.arms:
-        with errors_from(f'arm "{arm.name}"'):
-            prompts[arm.name] = (
-                read_text(arm.prompt_file).strip() if arm.prompt_file else arm.prompt
-            )
+    with errors_from(path):
+        if spec.cases_file:
+            fields = msgspec.structs.asdict(spec)
+            fields.update(cases=(*spec.cases, *read_cases(spec.cases_file)), cases_file=None)
+            spec = Spec(**fields)
+        for case in spec.cases:
+            with errors_from(f'case "{case.name}"'):
+                replay = _replay(case, spec, ledger, shield) if case.exchange else None
+                cases.append(Case(case, read_sources(case.files, folder), replay))
+        for arm in spec.arms:
+            with errors_from(f'arm "{arm.name}"'):
+                file = arm.prompt_file
+                prompts[arm.name] = read_text(file).strip() if file else arm.prompt
     return Experiment(spec, cases, prompts, shield=shield)
 
 
-def _replay(case: CaseSpec, spec: Spec, ledger: str | None, shield: Shield) -> "Replay | None":
-    if not case.exchange:
-        return None
+def _replay(case: CaseSpec, spec: Spec, ledger: str | None, shield: Shield) -> "Replay":
     from .replay import load_replay  # SQLAlchemy is slow to import.
 
     return load_replay(case, spec.arms, ledger, shield.rules)
 
 
-Contents = Sequence[tuple[CaseSpec, Mapping[str, str], Json]]
-"""Each case comes with its sources and its recorded request."""
-
-_TOKEN_CAPS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
-_NOT_IN_VERSION_1 = ("fabricated_if", "ignore", "regions", "restore", "token_cap")
-
-
-def planned_arm(arm: ArmSpec, prompt: str | None, trials: int) -> PlannedArm:
+def _planned_arm(arm: ArmSpec, prompt: str | None, trials: int) -> PlannedArm:
     # APIs spell one setting differently, and one of them requires a token cap.
     sampling = {key.replace("_", "").lower(): v for key, v in _sampling(arm).items()}
     caps = [sampling.pop(name) for name in _TOKEN_CAPS if name in sampling]
+    judging = [arm.judge, arm.first_model, arm.discount_reserved, arm.discount]
     return PlannedArm(
         arm.name,
         arm.api,
         arm.model,
         arm.trials or trials,
         path=_path(arm, arm.key_variable, arm.rules),
-        prompt=_prompt(arm, prompt),
+        prompt=_digest(prompt, [arm.example, arm.schema, *judging]),
         sampling=_digest(sampling),
         token_cap=str(caps[0]) if caps else None,
     )
 
 
-def fingerprint(spec: Spec, contents: Contents, arms: Sequence[PlannedArm]) -> str:
+def _fingerprint(spec: Spec, cases: Sequence[Case], arms: Sequence[PlannedArm]) -> str:
     """The numbers of trials are left out, because a run may be extended."""
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions, spec.answers]
-    cases = [(case, sources, spell(recorded)) for case, sources, recorded in contents]
+    contents = [(c.spec, c.sources, spell(c.replay and c.replay.recorded)) for c in cases]
     alike = [msgspec.structs.replace(arm, trials=0) for arm in arms]
-    return _digest(measured, cases, alike, spec.decisions)
+    return _digest(measured, contents, alike, spec.decisions)
 
 
-def with_flags_filled_in(spec: Spec) -> Spec:
-    """Runs have been saved under a digest in which a rule's flags were false unless set."""
-    replace = msgspec.structs.replace
+def _earlier_fingerprints(experiment: Experiment, saved: Plan) -> Iterator[str]:
+    """Yield the fingerprints that earlier releases could have given this spec.
 
-    def filled_in(rule: RuleSettings) -> RuleSettings:
-        return replace(rule, restore=bool(rule.restore), tool_results=bool(rule.tool_results))
-
-    arms = (replace(arm, rules=tuple(map(filled_in, arm.rules))) for arm in spec.arms)
-    return replace(spec, arms=tuple(arms))
-
-
-def fingerprint_in_version_1(
-    spec: Spec, contents: Contents, prompts: Mapping[str, str | None], trials: Sequence[int]
-) -> set[str]:
-    """Return each fingerprint that version 1 could have given this spec.
-
-    It included the spec's default number of trials, which may have changed since, so each likely
-    value is tried. `trials` has the number that was saved for each arm.
+    A digest cannot be converted without the spec, so a run keeps its old one until it is resumed.
     """
-    arms = [
-        msgspec.structs.replace(
-            planned_arm(arm, prompts[arm.name], planned),
-            trials=planned,
-            path=_path(arm, arm.api_key_env, list(map(_as_in_version_1, arm.rules))),
-            sampling=_digest(_sampling(arm)),
-            token_cap=None,
+    spec, cases, changed = experiment.spec, experiment.cases, msgspec.structs.replace
+    second, first = [], []
+    for arm, as_saved in zip(spec.arms, saved.arms, strict=False):
+        # A rule's flags were once false unless they were set.
+        rules = tuple(
+            changed(rule, restore=bool(rule.restore), tool_results=bool(rule.tool_results))
+            for rule in arm.rules
         )
-        for arm, planned in zip(spec.arms, trials, strict=False)
-    ]
-    cases = [(_as_in_version_1(case), sources, spell(body)) for case, sources, body in contents]
+        planned = _planned_arm(changed(arm, rules=rules), experiment.prompts[arm.name], 0)
+        path = _path(arm, arm.api_key_env, list(map(_as_in_version_1, rules)))
+        older = changed(planned, path=path, sampling=_digest(_sampling(arm)), token_cap=None)
+        second.append(planned)
+        first.append(_as_in_version_1(changed(older, trials=as_saved.trials)))
+    if len(spec.arms) != len(saved.arms):
+        return
+    yield _fingerprint(spec, cases, second)
+    # Version 1 included the default number of trials, which may have been raised since.
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions]
-    rest = cases, list(map(_as_in_version_1, arms)), spec.decisions
-    return {_digest([default, *measured], *rest) for default in (spec.trials, *trials)}
+    contents = [
+        (_as_in_version_1(c.spec), c.sources, spell(c.replay and c.replay.recorded)) for c in cases
+    ]
+    if spec.answers == "findings":
+        for default in (spec.trials, *(arm.trials for arm in saved.arms)):
+            yield _digest([default, *measured], contents, first, spec.decisions)
 
 
 def _as_in_version_1(section: msgspec.Struct) -> msgspec.Raw:
@@ -267,13 +239,8 @@ def _as_in_version_1(section: msgspec.Struct) -> msgspec.Raw:
 
 def _path(arm: ArmSpec, key_variable: str | None, rules: object) -> str:
     words = [read_text(rule.words_file) for rule in arm.rules if rule.words_file]
-    way = [arm.api, arm.base_url.rstrip("/"), key_variable, arm.headers, arm.stream]
-    return _digest(way, rules, words, arm.faults, arm.gateway)
-
-
-def _prompt(arm: ArmSpec, prompt: str | None) -> str:
-    judging = [arm.judge, arm.first_model, arm.discount_reserved, arm.discount]
-    return _digest(prompt, [arm.example, arm.schema, *judging])
+    route = [arm.api, arm.base_url.rstrip("/"), key_variable, arm.headers, arm.stream]
+    return _digest(route, rules, words, arm.faults, arm.gateway)
 
 
 def _sampling(arm: ArmSpec) -> dict[str, Json]:

@@ -6,23 +6,22 @@ from dataclasses import dataclass
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import MAIN_ENDPOINTS
-from ...integrity.dialects.retelling import prompt_of
-from ...integrity.dialects.shape import REASONING, SIGNATURE
 from ...integrity.dialects.transcript import Setting, Transcript
+from ...integrity.dialects.writing import prompt_of
 from ...integrity.diff.allowances import Allowances
-from ...integrity.diff.differences import Difference
-from ...integrity.diff.examination import examine
+from ...integrity.diff.compare import examine
+from ...integrity.diff.differences import Difference, Happening, Noun
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import best_sighting
 from ...integrity.evidence.passages import Passage, passages
 from ...integrity.evidence.quotes import Quote
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.values import Json, decode_text, parse
-from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.verdicts import Verdict
-from ...proxy.diagnosis.blame.carriers import Carriers
-from ...proxy.diagnosis.tap_texts import stored_body, stored_tap_texts, stored_transcript
+from ...proxy.diagnosis.blame_search import Carriers
+from ...proxy.diagnosis.stored import stored_body, stored_tap_texts, stored_transcript
 from ...proxy.ledger.reader import Filters, Reader, open_ledger
 from ...proxy.ledger.records import Record
 from ..client import encode
@@ -35,15 +34,15 @@ _CAP_THAT_IS_REQUIRED = f"{Setting.MAX_TOKENS} added"
 @dataclass(frozen=True)
 class Replay:
     recorded: Json
-    """This is the request as the ledger has it."""
+    """The request as the ledger has it."""
 
     texts: Sequence[Passage]
-    """This is all that the model is given to read."""
+    """All that the model is given to read."""
 
     bodies: Mapping[str, Json]
     headers: Mapping[str, Mapping[str, str]]
     altered: Mapping[str, list[str]]
-    """This has the kinds of change that a translation made. The last three are keyed by arm."""
+    """The kinds of change that a translation made. The last three are keyed by arm."""
 
     warnings: Sequence[str]
 
@@ -133,7 +132,7 @@ def _translated(body: Json, endpoint: Endpoint, arm: ArmSpec) -> tuple[Json, lis
 
 def _with_thinking_excused(found: Difference) -> Difference:
     """A signature holds only for the model that gave it, so a replay never translates thinking."""
-    is_thinking = found.what == "dropped" and found.noun in (REASONING.noun, SIGNATURE.noun)
+    is_thinking = found.what is Happening.DROPPED and found.noun in (Noun.REASONING, Noun.SIGNATURE)
     return found._replace(verdict=Verdict.ALTERED) if is_thinking else found
 
 

@@ -9,8 +9,9 @@ import jinja2
 
 from ..atomic_files import save_bytes
 from ..report_formats import escape, table
-from .counts import Counts, without_cached_scores
+from .counts import ArmComparison, without_cached_scores
 from .run_folder import Plan, Trial
+from .statistics import Rate
 from .summary import Summary, in_points, summarise
 
 Rows = list[list[str]]
@@ -24,7 +25,7 @@ _SHOWN = {
 
 
 class Exhibit(NamedTuple):
-    """An exhibit shows one fabrication beside the source."""
+    """A quote that is not in the source, beside the line that is."""
 
     arm: str
     cause: str
@@ -43,18 +44,23 @@ class Report(NamedTuple):
 
     tables: dict[str, Rows]
     notes: list[str]
-    exhibits: list[Exhibit]
+
+    exhibits: dict[str, list[Exhibit]]
+    """Keyed by title, like the tables."""
+
     trials: Sequence[Trial]
 
 
 def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
     summary, trials = summarise(plan, trials), without_cached_scores(plan, trials)
     measure = "Fabricated" if plan.task == "audit" else "Wrong"
+    has_several_tests = len(summary.comparisons + summary.near_miss_comparisons) > 1
     tables = {
         "Arms": _arms(plan, summary, measure),
         "Against the expected answers": _measures(plan, summary),
         "By the model that answered": _by_model(plan, summary),
-        "Comparisons": _comparisons(summary),
+        "Comparisons": _comparisons(summary.comparisons, has_several_tests),
+        "Near misses and fabrications together": _comparisons(summary.near_miss_comparisons, True),
         "Decision rules": [
             ["Rule", "Measured", "Result"],
             *([d.rule, d.measured, "holds" if d.passed else "FAILS"] for d in summary.decisions),
@@ -67,9 +73,21 @@ def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
     return Report(summary, measure, warnings, shown, notes, _exhibits(trials), trials)
 
 
-def _fraction(counts: Counts) -> str:
-    scored = counts.fabricated + counts.clean
-    return f"{round((counts.rate or 0) * scored)}/{scored}"
+def write_report(report: Report, folder: Path) -> None:
+    blocks = [f"**{escape(report.summary.conclusion.text)}**"]
+    blocks += [f"> **{escape(warning)}**" for warning in report.warnings]
+    for title, rows in report.tables.items():
+        blocks += [f"## {title}", table(rows)]
+    blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))
+    for title, exhibits in report.exhibits.items():
+        rows = [["Arm", "Cause", "Place", "Quoted", "In the source", "Times"]]
+        blocks += [f"## {title}", table(rows + [list(map(str, e)) for e in exhibits])]
+    save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    save_bytes(
+        folder / "report.html", pages.get_template("report.html").render(report._asdict()).encode()
+    )
 
 
 def _listed(counts: dict[str, int]) -> str:
@@ -77,17 +95,25 @@ def _listed(counts: dict[str, int]) -> str:
 
 
 def _arms(plan: Plan, summary: Summary, measure: str) -> Rows:
-    rows = [["Arm", measure, "95% interval", "Unscored", "Errors"]]
-    rows[0] += ["Partial", "Causes"] if plan.task == "audit" else []
-    for name, arm in summary.arms.items():
-        interval = f"{arm.interval[0]:.0%} to {arm.interval[1]:.0%}"
-        rows.append([name, _fraction(arm), interval, str(arm.unscored), str(arm.errors)])
-        rows[-1] += [str(arm.partial), _listed(arm.causes)] if plan.task == "audit" else []
-    return rows
+    arms = summary.arms.values()
+    columns = {
+        "Arm": list(summary.arms),
+        measure: [str(arm.failures) for arm in arms],
+        "95% interval": [f"{arm.interval[0]:.0%} to {arm.interval[1]:.0%}" for arm in arms],
+    }
+    if any(arm.near_misses.out_of for arm in arms):
+        columns["Unsure"] = [str(arm.unsure) for arm in arms]
+        columns["With near misses"] = [str(arm.near_misses) for arm in arms]
+    columns["Unscored"] = [str(arm.unscored) for arm in arms]
+    columns["Errors"] = [str(arm.errors) for arm in arms]
+    if plan.task == "audit":
+        columns["Partial"] = [str(arm.partial) for arm in arms]
+        columns["Causes"] = [_listed(arm.causes) for arm in arms]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def _cells(measures: Mapping[str, tuple[int, int]], names: Iterable[str]) -> list[str]:
-    return ["{}/{}".format(*measures[name]) if name in measures else "" for name in names]
+def _cells(measures: Mapping[str, Rate], names: Iterable[str]) -> list[str]:
+    return [str(measures.get(name, "")) for name in names]
 
 
 def _measures(plan: Plan, summary: Summary) -> Rows:
@@ -128,11 +154,10 @@ def _costs(summary: Summary) -> Rows:
     ]
 
 
-def _comparisons(summary: Summary) -> Rows:
-    several = len(summary.comparisons) > 1
-    test = "p, stratified" if any(c.stratified for c in summary.comparisons) else "p, Fisher"
+def _comparisons(comparisons: Sequence[ArmComparison], several: bool) -> Rows:
+    test = "p, stratified" if any(c.stratified for c in comparisons) else "p, Fisher"
     rows = [["Arms", "Difference", "95% interval", test] + (["p, Holm"] if several else [])]
-    for c in summary.comparisons:
+    for c in comparisons:
         if c.difference is not None and c.interval:
             difference, interval = in_points(c.difference), in_points(*c.interval)
             rows.append([f"{c.a} − {c.b}", difference, interval, f"{c.p_value:.3g}"])
@@ -141,7 +166,10 @@ def _comparisons(summary: Summary) -> Rows:
 
 
 def _cases(plan: Plan, summary: Summary) -> Rows:
-    rows = [[case, *map(_fraction, arms.values())] for case, arms in summary.cases.items()]
+    rows = [
+        [case, *(str(arm.failures) for arm in arms.values())]
+        for case, arms in summary.cases.items()
+    ]
     return [["Case", *summary.arms], *(rows if len(plan.cases) > 1 else [])]
 
 
@@ -181,34 +209,18 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
             yield f"{case.name}: its translation for {name} is {what}."
 
 
-def _exhibits(trials: Sequence[Trial]) -> list[Exhibit]:
-    found = Counter(
-        (
-            trial.arm,
-            str(graded.cause or ""),
-            ":".join(str(part) for part in (ruling.file or trial.case, ruling.line) if part),
-            graded.finding.quote.strip()[:500],
-            (ruling.source_line or ruling.reason).strip(),
-        )
-        for trial in trials
-        for graded in trial.findings
-        if (ruling := graded.ruling).fabricated
-    )
-    return [Exhibit(*fields, times) for fields, times in found.most_common()]
-
-
-def write_report(report: Report, folder: Path) -> None:
-    blocks = [f"**{escape(report.summary.conclusion.text)}**"]
-    blocks += [f"> **{escape(warning)}**" for warning in report.warnings]
-    for title, rows in report.tables.items():
-        blocks += [f"## {title}", table(rows)]
-    blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))
-    if report.exhibits:
-        rows = [["Arm", "Cause", "Place", "Quoted", "In the source", "Times"]]
-        blocks += ["## Fabrications", table(rows + [list(map(str, e)) for e in report.exhibits])]
-    save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
-
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    save_bytes(
-        folder / "report.html", pages.get_template("report.html").render(report._asdict()).encode()
-    )
+def _exhibits(trials: Sequence[Trial]) -> dict[str, list[Exhibit]]:
+    fabricated, unsure = Counter[Exhibit](), Counter[Exhibit]()
+    for trial in trials:
+        for graded in trial.findings:
+            ruling, quote = graded.ruling, graded.finding.quote.strip()[:500]
+            place = ":".join(str(part) for part in (ruling.file or trial.case, ruling.line) if part)
+            real = (ruling.source_line or ruling.reason).strip()
+            if ruling.fabricated or trial.is_unsure_of(graded):
+                exhibit = Exhibit(trial.arm, str(graded.cause or ""), place, quote, real, 0)
+                (fabricated if ruling.fabricated else unsure)[exhibit] += 1
+    return {
+        title: [exhibit._replace(times=times) for exhibit, times in found.most_common()]
+        for title, found in (("Fabrications", fabricated), ("Unsure", unsure))
+        if found
+    }

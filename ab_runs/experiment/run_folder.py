@@ -4,25 +4,33 @@ Neither holds a key, a header's value, a prompt or anything that a rule matches.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, Strictness
 from ...integrity.verdicts import Verdict
-from ..atomic_files import indented_json, load_versioned, make_private_folder, save_bytes
+from ..atomic_files import (
+    Unwritable,
+    indented_json,
+    load_versioned,
+    save_bytes,
+    sole_use_of,
+)
 from .spec import Answers, Decision, Task
 
-VERSION = 2
-"""Version 1 lacks the fields that have defaults here, and its fingerprint covers the trials."""
+VERSION = 3
+"""Earlier versions lack only fields that have defaults here, and the outcome `unsure`."""
 
 _FILES = ("run.json", "trials.jsonl", "report.md", "report.html")
 
-Outcome = Literal["clean", "fabricated", "unscored", "error"]
+TrialOutcome = Literal["clean", "unsure", "fabricated", "unscored", "error"]
 
 
 class PlannedCase(msgspec.Struct, frozen=True):
@@ -30,7 +38,7 @@ class PlannedCase(msgspec.Struct, frozen=True):
     expected: str | None = None
 
     sources: dict[str, str] | None = None
-    """The sources are kept for `ab score`. Version 1 has none where a rule could edit them."""
+    """Kept for `ab score`. A run begun in version 1 has none where a rule could edit them."""
 
     quote: str | None = None
     quote_was_sent: bool = False
@@ -39,7 +47,7 @@ class PlannedCase(msgspec.Struct, frozen=True):
     fabricated_if: str | None = None
 
     altered: dict[str, list[str]] = {}
-    """For each arm that gets a translation, these are the kinds of change in it."""
+    """For each arm that gets a translation, the kinds of change in it."""
 
 
 class PlannedArm(msgspec.Struct, frozen=True):
@@ -67,13 +75,13 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     decisions: list[Decision]
 
     override: str | None = None
-    """This says why a failed decision rule was set aside."""
+    """Why a failed decision rule was set aside."""
 
     was_extended: bool = False
-    """This is true if trials were added after some results had been seen."""
+    """Trials were added after some results had been seen."""
 
     has_rules: bool = False
-    """This is true if a config's rules applied. They may change, but may not be left off."""
+    """A config's rules applied. They may change, but may not be left off."""
 
 
 class Graded(msgspec.Struct, frozen=True):
@@ -88,8 +96,11 @@ class Trial(msgspec.Struct, kw_only=True):
     arm: str
     repeat: int
 
-    outcome: Outcome = "error"
+    outcome: TrialOutcome = "error"
     """For a verifier or a judge, `clean` means only that it answered."""
+
+    near_miss: bool | None = None
+    """It has code that is nearly a real line. Only a free-form answer is searched for one."""
 
     partial: bool = False
     cause: Cause | None = None
@@ -102,13 +113,13 @@ class Trial(msgspec.Struct, kw_only=True):
     truncated: bool = False
 
     problem: str | None = None
-    """This says why the trial is unscored, or what its error was."""
+    """Why the trial is unscored, or what its error was."""
 
     no_answer: str | None = None
-    """If the reply is something else than an answer, such as a refusal, this says what."""
+    """What the reply is if it is no answer, such as a refusal."""
 
     grounded: bool | None = None
-    """For a judge's block, this says whether a quote from the text backs it."""
+    """For a judge's block, whether a quote from the text backs it."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -120,11 +131,23 @@ class Trial(msgspec.Struct, kw_only=True):
     last_tap: str | None = None
 
     verdict: Verdict | None = None
-    """This is the worst verdict that the taps gave its exchange."""
+    """The worst verdict that the taps gave its exchange."""
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.case, self.arm, self.repeat
+
+    @property
+    def is_scored(self) -> bool:
+        return self.outcome not in ("unscored", "error")
+
+    def is_unsure_of(self, graded: Graded) -> bool:
+        ruling = graded.ruling
+        return self.near_miss is not None and not (ruling.accepted or ruling.fabricated)
+
+    def ungraded(self, outcome: TrialOutcome, problem: str) -> "Trial":
+        blank = replace(self, partial=False, cause=None, findings=[], answer=None, as_expected=None)
+        return replace(blank, outcome=outcome, problem=problem, near_miss=None)
 
 
 class RunFolder:
@@ -132,21 +155,24 @@ class RunFolder:
         self.path = path
         self._plan, self._trials = path / "run.json", path / "trials.jsonl"
 
-    def begin(
-        self, plan: Plan, is_the_same: Callable[[Plan], bool], hidden: Callable[[Trial], Trial]
-    ) -> Plan:
-        """Save the plan, in the place of one that it extends. Raises `InputError` for any other."""
-        if self._plan.exists():
-            plan = self._extended(plan, self.plan(), is_the_same)
-        elif self._trials.exists():
-            raise InputError(f"{self.path}: it has trials but no run.json; choose another --out")
-        self.save_plan(plan)
-        # This drops the half line that a crash may have left, and what a new rule matches.
-        self.save_trials(map(hidden, self.trials()))
-        return plan
+    def locked(self) -> AbstractContextManager[None]:
+        return sole_use_of(self.path, _FILES, "run")
 
-    def _extended(self, plan: Plan, saved: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
-        if not is_the_same(saved):
+    def convert(self) -> None:
+        """Save an older run in this version. One that cannot be written is read as it is."""
+        if self.plan().version < VERSION:
+            with suppress(Unwritable), self.locked():
+                self.save(self.plan(), self.trials())
+
+    def extended(self, plan: Plan, is_the_same: Callable[[Plan], bool]) -> Plan:
+        """Return the plan with what a saved one passes on. The plan must extend that one."""
+        if not self._plan.exists():
+            if self._trials.exists() and self._trials.stat().st_size:
+                raise InputError(
+                    f"{self.path}: it has trials but no run.json; choose another --out"
+                )
+            return plan
+        if not is_the_same(saved := self.plan()):
             raise InputError(
                 f"{self.path}: the spec or its files have changed since this run began;"
                 " undo that, or choose another --out"
@@ -157,22 +183,15 @@ class RunFolder:
         if min(added) < 0:
             raise InputError(f"{self.path}: trials can be raised in a run, but not lowered")
         was_extended = saved.was_extended or (any(added) and bool(self.trials()))
-        kept = {"match": saved.match, "override": saved.override, "was_extended": was_extended}
-        return msgspec.structs.replace(plan, **kept)
+        return replace(plan, match=saved.match, override=saved.override, was_extended=was_extended)
 
     def plan(self) -> Plan:
         if not self._plan.is_file():
             raise InputError(f"{self.path}: no run is there; `hopdiff ab run` makes one")
         return load_versioned(self._plan.read_bytes(), Plan, VERSION, self._plan)
 
-    def save_plan(self, plan: Plan) -> None:
-        make_private_folder(self.path, _FILES)
-        save_bytes(self._plan, indented_json(plan))
-
-    def override(self, reason: str) -> None:
-        self.save_plan(msgspec.structs.replace(self.plan(), override=reason))
-
     def trials(self) -> list[Trial]:
+        """The half line that a crash may have left is passed over."""
         content = self._trials.read_bytes() if self._trials.exists() else b""
         *lines, _unfinished = content.split(b"\n")
         trials = (
@@ -182,8 +201,14 @@ class RunFolder:
         )
         return list({trial.key: trial for trial in trials}.values())
 
-    def save_trials(self, trials: Iterable[Trial]) -> None:
-        save_bytes(self._trials, msgspec.json.Encoder().encode_lines(trials))
+    def save(self, plan: Plan, trials: Iterable[Trial]) -> None:
+        """The plan comes last, so that a conversion that was interrupted is made again."""
+        current = [replace(trial, version=VERSION) for trial in trials]
+        save_bytes(self._trials, msgspec.json.Encoder().encode_lines(current))
+        save_bytes(self._plan, indented_json(replace(plan, version=VERSION)))
+
+    def override(self, reason: str) -> None:
+        self.save(replace(self.plan(), override=reason), self.trials())
 
     def append(self, trial: Trial) -> None:
         with self._trials.open("ab") as file:

@@ -14,35 +14,61 @@ import msgspec
 from yarl import URL
 
 from ...integrity.evidence.findings import Finding
-from ...proxy.config.addresses import is_loopback
-from ...proxy.config.settings import Config, load_config
+from ...proxy.config.settings import Config, is_loopback, load_config
 from ..client import Budget, OutOfCalls, key_variable_in_words
 from ..shield import Shield
-from . import statistics
-from .grading import rule_on_sources
+from .grading import regraded, rule_on_sources
 from .planning import Case, Experiment, load_experiment
 from .run_folder import Plan, RunFolder
 from .spec import Spec
-from .summary import Summary, confounds, differ_only_in_path, lost_by_one, remedies, summarise
+from .statistics import ALPHA, smallest_p
+from .summary import (
+    Contrast,
+    Summary,
+    summarise,
+)
 from .trials import Recording, open_arm, run_trial
 
 Pending = list[tuple[Case, str, int]]
 
+_LARGE_CASE_BYTES = 100_000
+_BYTES_IN_A_TOKEN = 4
+
+
+def run_experiment(
+    spec: Path | str, out: Path | str, *, config: Path | str | None = None
+) -> Summary:
+    """Run a spec, or resume it if `out` holds part of its run. `config` is as `--config`."""
+    settings = load_config(config) if config else Config()
+    experiment = load_experiment(Path(spec), settings.ledger.store, Shield(settings))
+    folder = RunFolder(Path(out))
+    with folder.locked():
+        asyncio.run(run_trials(experiment, pending(experiment, folder), folder))
+    return summarise(folder.plan(), folder.trials())
+
 
 def pending(experiment: Experiment, folder: RunFolder, retry_errors: bool = False) -> Pending:
-    """List the trials in shuffled rounds, so that a drift in the model meets every arm alike."""
-    plan = folder.begin(experiment.plan(), experiment.is_the_spec_of, experiment.hidden)
-    done = {t.key for t in folder.trials() if not (retry_errors and t.outcome == "error")}
-    order, rng = Pending(), random.Random(experiment.spec.seed)
+    """Save the plan, and list the trials that it lacks.
+
+    They come in shuffled rounds, so that a drift in the model meets every arm alike.
+    """
+    plan = folder.extended(experiment.plan(), experiment.is_the_spec_of)
+    saved = list(map(experiment.hidden, folder.trials()))  # A rule may be new.
+    done = {t.key for t in saved if not (retry_errors and t.outcome == "error")}
+    wanted, rng = Pending(), random.Random(experiment.spec.seed)
     for repeat in range(max(arm.trials for arm in plan.arms)):
-        turn = [
-            (c, arm.name, repeat)
-            for c in experiment.cases
-            for arm in plan.arms
-            if repeat < arm.trials
+        turn = [(c, arm.name) for c in experiment.cases for arm in plan.arms if repeat < arm.trials]
+        for case, arm in rng.sample(turn, len(turn)):
+            if (case.spec.name, arm, repeat) not in done:
+                wanted.append((case, arm, repeat))
+    if wanted and plan.task == "audit" and experiment.spec.answers == "text":
+        # Answers from before version 3 were graded more harshly, and new ones must not differ.
+        cases = {case.name: case for case in plan.cases}
+        saved = [
+            regraded(t, cases[t.case], plan.match) if t.near_miss is None else t for t in saved
         ]
-        order += rng.sample(turn, len(turn))
-    return [(case, arm, n) for case, arm, n in order if (case.spec.name, arm, n) not in done]
+    folder.save(plan, saved)
+    return wanted
 
 
 async def run_trials(
@@ -73,21 +99,6 @@ async def run_trials(
                     progress(1)
 
         await asyncio.gather(*(work() for _ in range(spec.concurrency)))
-
-
-def run_experiment(
-    spec: Path | str, out: Path | str, *, config: Path | str | None = None
-) -> Summary:
-    """Run a spec, or resume it if `out` holds part of its run. `config` is as `--config`."""
-    settings = load_config(config) if config else Config()
-    experiment = load_experiment(Path(spec), settings.ledger.store, Shield(settings))
-    folder = RunFolder(Path(out))
-    asyncio.run(run_trials(experiment, pending(experiment, folder), folder))
-    return summarise(folder.plan(), folder.trials())
-
-
-_LARGE_CASE_BYTES = 100_000
-_BYTES_IN_A_TOKEN = 4
 
 
 def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
@@ -126,12 +137,13 @@ def _of_a_case(case: Case, spec: Spec) -> Iterator[str]:
 def _of_its_arms(plan: Plan) -> Iterator[str]:
     for a, b in combinations(plan.arms, 2):
         both = f'arms "{a.name}" and "{b.name}"'
-        if not (confounds(plan, a, b) or differ_only_in_path(plan, a, b)):
+        contrast = Contrast(plan, a, b)
+        if not (contrast.confounds or contrast.is_only_of_paths):
             yield f"{both} are the same in every way; does one of them need another base_url?"
-        elif lost := lost_by_one(plan, a, b):
+        elif contrast.lost:
             yield (
-                f"a translation takes a setting ({lost}) from one of {both}, so their rates cannot"
-                f" show that the path is to blame. {remedies(plan, a, b)}"
+                f"a translation takes a setting ({contrast.lost}) from one of {both}, so their"
+                f" rates cannot show that the path is to blame. {contrast.remedies}"
             )
 
 
@@ -139,7 +151,7 @@ def _of_its_size(spec: Spec) -> Iterator[str]:
     pairs = list(combinations(spec.arms, 2))
     for a, b in pairs:
         sizes = a.trials or spec.trials, b.trials or spec.trials
-        best = statistics.smallest_p(*sizes, len(spec.cases)) * len(pairs)
-        if round(best, 9) >= statistics.ALPHA:
+        best = smallest_p(*sizes, len(spec.cases)) * len(pairs)
+        if round(best, 9) >= ALPHA:
             size = f'{sizes[0]} trials of "{a.name}" against {sizes[1]} of "{b.name}"'
             yield f"{size} cannot reach significance: p is {min(best, 1):.2g} at best."

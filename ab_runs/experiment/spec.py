@@ -19,11 +19,16 @@ from ...integrity.dialects.registry import DEFAULT_API, DIALECTS, Api
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Strictness
+from ...integrity.jsontext.values import parse_if_json
 from ...integrity.rules.pattern import Pattern
-from ...proxy.config.addresses import parse_url
 from ...proxy.config.faults import AnyFault, Count
-from ...proxy.config.rules import RuleSettings
-from ...proxy.config.settings import OutboundSettings, Positive, refuse_repeats
+from ...proxy.config.settings import (
+    OutboundSettings,
+    Positive,
+    RuleSettings,
+    parse_url,
+    refuse_repeats,
+)
 from ...proxy.config.toml_file import Section, convert_settings, one_of
 from ...proxy.text_files import read_source, read_text
 from ..client import secrets_of
@@ -41,6 +46,11 @@ MEASURES: dict[Task, list[str]] = {
     "judge": ["real-blocked", "clean-passed", "false-blocks", "missed-blocks", "ungrounded-blocks"],
 }
 _EXPECTED = {"verify": ["keep", "drop"], "judge": ["pass", "block"]}
+
+_MOST_BYTES = 20_000_000
+"""No model reads this much, so a case that has more names the wrong folder."""
+
+_LONGEST_CELL = 10_000_000
 
 
 class CaseSpec(Section, frozen=True, kw_only=True):
@@ -116,7 +126,7 @@ class ArmSpec(Section, frozen=True, kw_only=True):
 
 
 class Decision(Section, frozen=True, kw_only=True):
-    """A decision is a rule that is fixed before the run, and that the run must meet."""
+    """A rule that is fixed before the run, and that the run must meet."""
 
     arm: str
     measure: str
@@ -188,12 +198,6 @@ class Spec(Section, frozen=True, kw_only=True):
         return [value for arm in self.arms for value in secrets_of(arm.key_variable, arm.headers)]
 
 
-_MOST_BYTES = 20_000_000
-"""No model reads this much, so a case that has more names the wrong folder."""
-
-_LONGEST_CELL = 10_000_000
-
-
 def read_cases(path: Path) -> Iterator[CaseSpec]:
     """A row has the keys of a `[[case]]`. One with no name is named after its line."""
     text = read_text(path)
@@ -242,9 +246,9 @@ def _cell(column: str, text: str) -> object:
 
 
 def _object_in(text: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict):
-            return value
+    with suppress(ValueError):
+        if isinstance(parse_if_json(text), dict):  # That checks its depth, but keeps no plain ints.
+            return dict(json.loads(text))
     raise InputError("expected one JSON object, in { }")
 
 

@@ -7,6 +7,12 @@ from typing import NamedTuple
 ALPHA = 0.05
 _Z = 1.959963984540054
 
+MARGIN = 0.3
+"""Arms are alike if they were shown to differ by less than this."""
+
+_LEAST_RATE = 0.05
+_MOST_TRIALS = 5_000
+
 
 class Rate(NamedTuple):
     hits: int
@@ -15,6 +21,9 @@ class Rate(NamedTuple):
     @property
     def share(self) -> float:
         return self.hits / self.out_of
+
+    def __str__(self) -> str:
+        return f"{self.hits}/{self.out_of}"
 
 
 Stratum = tuple[Rate, Rate]
@@ -39,10 +48,7 @@ def newcombe(a: Rate, b: Rate) -> tuple[float, float]:
 
 
 def exact_p(strata: Sequence[Stratum]) -> float:
-    """Return the two-sided p, given each stratum's margins.
-
-    With one stratum this is Fisher's test.
-    """
+    """Return the two-sided p, given each stratum's margins. With one, this is Fisher's test."""
     chances = {0: 1.0}
     for stratum in strata:
         combined: dict[int, float] = {}
@@ -63,10 +69,7 @@ def excess(strata: Sequence[Stratum]) -> float:
 
 
 def smallest_p(trials_a: int, trials_b: int, cases: int) -> float:
-    """Return the p if one side always hit and the other never did.
-
-    Past 40 trials it is nearly 0.
-    """
+    """Return the p if one side always hit and the other never did. Past 40 trials it is near 0."""
     a, b = min(trials_a, 40), min(trials_b, 40)
     return exact_p([(Rate(a, a), Rate(0, b))] * min(cases, 40))
 
@@ -89,13 +92,6 @@ def _hypergeometric(a: Rate, b: Rate) -> dict[int, float]:
 
 def _log_choose(n: int, k: int) -> float:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
-
-
-MARGIN = 0.3
-"""Arms are alike if they were shown to differ by less than this."""
-
-_LEAST_RATE = 0.05
-_MOST_TRIALS = 5_000
 
 
 def pooled(strata: Sequence[Stratum]) -> Stratum:

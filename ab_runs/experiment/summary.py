@@ -1,11 +1,12 @@
 """Summarise a run, and draw one plain conclusion: the path, the model, or not enough evidence.
 
 A tap's evidence is direct. Without it, only a difference between arms that are alike in all but
-their path can blame the path, and only evidence that they are alike can clear it.
+their path can blame the path, and only evidence that they are alike can clear it. A near miss may
+be an honest proposal, so it tells only between such arms, on which proposals fall alike.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Literal
 
 import msgspec
@@ -15,12 +16,13 @@ from ...integrity.dialects.transcript import Setting
 from ...integrity.evidence.causes import Cause
 from .counts import (
     ArmComparison,
+    Compared,
     Counts,
+    CountsByCase,
     DecisionResult,
     compare_arms,
     count,
     decide,
-    measures,
     without_cached_scores,
 )
 from .run_folder import Plan, PlannedArm, Trial
@@ -28,7 +30,6 @@ from .statistics import (
     ALPHA,
     MARGIN,
     Rate,
-    Stratum,
     are_alike,
     exact_p,
     excess,
@@ -38,13 +39,20 @@ from .statistics import (
 )
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
+_SHAPE_AN_ANSWER = (
+    Setting.THINKING,
+    Setting.EFFORT,
+    Setting.TEMPERATURE,
+    Setting.TOP_P,
+    Setting.TOP_K,
+)
 _UNSETTLED = "Not enough evidence"
 _SHARED_HOP = "A hop that all of them share would look the same."
 _ONE_PATH = (
     "But every arm took the same path, so this run has not tested that path, and a fault on it"
     " would look the same. Give one arm another base_url."
 )
-_MAY_BE_THE_UNSCORED = "its unscored trials could account for that"
+_PROPOSALS = " Any one near miss may be an honest proposal, but those would fall on both alike."
 
 
 class Conclusion(msgspec.Struct, frozen=True):
@@ -56,13 +64,12 @@ class Conclusion(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
+    """All that a run's numbers say, as `--json` prints it."""
+
     conclusion: Conclusion
     arms: dict[str, Counts]
     comparisons: list[ArmComparison]
-
-    cases: dict[str, dict[str, Counts]]
-    """The counts are keyed by case, and then by arm."""
-
+    cases: CountsByCase
     decisions: list[DecisionResult]
     override: str | None
 
@@ -70,7 +77,9 @@ class Summary(msgspec.Struct, frozen=True):
     """This many trials have yet to run."""
 
     is_p_exact: bool
-    """This is false once a run was extended, because its size then depended on its results."""
+    """False once a run was extended, because its size then depended on its results."""
+
+    near_miss_comparisons: list[ArmComparison] = []
 
     @property
     def passed(self) -> bool:
@@ -81,58 +90,25 @@ class Summary(msgspec.Struct, frozen=True):
 def summarise(plan: Plan, trials: Sequence[Trial]) -> Summary:
     trials = without_cached_scores(plan, trials)
     by_arm = {arm.name: [t for t in trials if t.arm == arm.name] for arm in plan.arms}
-    arms = {name: count(plan, own) for name, own in by_arm.items()}
     cases = {
         case.name: {
             n: count(plan, [t for t in own if t.case == case.name]) for n, own in by_arm.items()
         }
         for case in plan.cases
     }
-    comparisons = compare_arms(plan, trials)
-    strict = {name: measures(plan, own, strictly=True) for name, own in by_arm.items()}
-    decisions = [decide(rule, strict, arms[rule.arm].rate is not None) for rule in plan.decisions]
-    remaining = len(plan.cases) * sum(arm.trials for arm in plan.arms) - len(trials)
-    conclusion = conclude(Numbers(plan, arms, cases, comparisons, remaining))
-    return Summary(
-        conclusion,
-        arms,
-        comparisons,
+    compared = compare_arms(plan, trials, cases)
+    unconcluded = Summary(
+        Conclusion(None, ""),
+        {name: count(plan, own) for name, own in by_arm.items()},
+        [pair for pair in compared if pair.compared is Compared.FAILURES],
         cases,
-        decisions,
+        [decide(rule, plan, by_arm) for rule in plan.decisions],
         plan.override,
-        remaining,
+        len(plan.cases) * sum(arm.trials for arm in plan.arms) - len(trials),
         not plan.was_extended,
+        [pair for pair in compared if pair.compared is Compared.NEAR_MISSES],
     )
-
-
-@dataclass(frozen=True)
-class Numbers:
-    plan: Plan
-    arms: Mapping[str, Counts]
-    cases: Mapping[str, Mapping[str, Counts]]
-    comparisons: Sequence[ArmComparison]
-    remaining: int
-
-    @property
-    def differing(self) -> list[ArmComparison]:
-        return sorted((c for c in self.comparisons if c.worse), key=lambda c: c.p_adjusted)
-
-    def planned(self, pair: ArmComparison) -> tuple[PlannedArm, PlannedArm]:
-        by_name = {arm.name: arm for arm in self.plan.arms}
-        return by_name[pair.a], by_name[pair.b]
-
-    def strata(self, pair: ArmComparison) -> list[Stratum]:
-        return [(_rate(arms[pair.a]), _rate(arms[pair.b])) for arms in self.cases.values()]
-
-
-def conclude(numbers: Numbers) -> Conclusion:
-    if numbers.plan.task == "audit":
-        found = _seen_by_taps(numbers) or _from_a_difference(numbers) or _from_likeness(numbers)
-    elif numbers.differing:
-        found = Conclusion(None, f"{_difference(numbers.differing[0], 'answers wrongly')}.")
-    else:
-        found = Conclusion(None, f"{_UNSETTLED} that one arm is wrong more often than another.")
-    return msgspec.structs.replace(found, text=" ".join([found.text, *_caveats(numbers)]))
+    return msgspec.structs.replace(unconcluded, conclusion=_Inquiry(plan, unconcluded).conclude())
 
 
 def in_points(*differences: float) -> str:
@@ -140,192 +116,38 @@ def in_points(*differences: float) -> str:
     return " to ".join(f"{difference * 100:+.0f}" for difference in differences) + " points"
 
 
-def _caveats(numbers: Numbers) -> Iterator[str]:
-    for name, arm in numbers.arms.items():
-        if arm.corrupted:
-            share = f"{arm.corrupted} of {arm.trials} exchanges"
-            yield f'The taps saw {share} corrupted in arm "{name}".'
-        if any(case.altered.get(name) for case in numbers.plan.cases):
-            yield f'Arm "{name}" got a translation that is altered.'
-    if numbers.remaining:
-        yield "The run is unfinished."
+class Contrast:
+    """What two arms differ in. Anything besides their path could explain their rates too."""
 
+    def __init__(self, plan: Plan, a: PlannedArm, b: PlannedArm) -> None:
+        self.lost = ", ".join(sorted(_lost_settings(plan, a) ^ _lost_settings(plan, b)))
+        """The settings that a translation took from only one of them."""
 
-def _seen_by_taps(numbers: Numbers) -> Conclusion | None:
-    arms = numbers.arms
-    seen = {n: sum(arm.causes.get(c, 0) for c in _PATH_CAUSES) for n, arm in arms.items()}
-    most = max(seen, key=seen.__getitem__)
-    explains_most = 2 * sum(seen.values()) > sum(arm.fabricated for arm in arms.values())
-    if 2 * seen[most] > arms[most].fabricated and (numbers.differing or explains_most):
-        text = f'The path: in arm "{most}", {seen[most]} of {arms[most].fabricated} fabrications'
-        return Conclusion("path", f"{text} quote a change that the taps saw on the way.")
-    return None
+        # A token cap that only one arm has does not count if that arm's API requires one.
+        capped = [arm for arm in (a, b) if arm.token_cap]
+        is_required = a.api != b.api and len(capped) == 1 and _needs_a_cap(capped[0])
+        differs = {
+            "model": a.model != b.model and not plan.same_model,
+            "prompt": a.prompt != b.prompt,
+            "sampling": a.sampling != b.sampling
+            or (a.token_cap != b.token_cap and not is_required),
+            f"what a translation lost ({self.lost})": bool(self.lost),
+        }
+        self.confounds = " and ".join(name for name, does in differs.items() if does)
+        self.share_a_path = a.path == b.path
+        # A router picks its route by the name, so two names for one model count as two paths.
+        self.is_only_of_paths = not self.confounds and (a.path != b.path or a.model != b.model)
+        advice = {
+            "If both names mean one model, set same_model = true.": differs["model"],
+            "Give both arms one api, or make the case from files, which need no translation.": (
+                self.lost
+            ),
+        }
+        self.remedies = " ".join(sentence for sentence, applies in advice.items() if applies)
 
-
-def _from_a_difference(numbers: Numbers) -> Conclusion | None:
-    found: list[Conclusion] = []
-    for pair in numbers.differing:
-        a, b = numbers.planned(pair)
-        others, text = confounds(numbers.plan, a, b), _difference(pair, "fabricates")
-        if not _outlasts_the_unscored(numbers, pair):
-            found.append(Conclusion(None, f"{_UNSETTLED}: {text}, but {_MAY_BE_THE_UNSCORED}."))
-        elif differ_only_in_path(numbers.plan, a, b):
-            return Conclusion("path", f"The path: {text}, and only their paths differ.")
-        elif others and a.path == b.path and not _has_corruption(numbers):
-            text = f"The model: {text}, on the same path. They differ in {others}."
-            found.append(Conclusion("model", text))
-        else:
-            found.append(_confounded(numbers, pair, text))
-    if numbers.remaining or any(one.blames is None for one in found):
-        return next((one for one in found if one.blames is None), None)
-    # A difference between two models does not clear the path of a third arm, so every pair of arms
-    # that differ only in their path must also be shown to be alike.
-    for pair in numbers.comparisons if found else ():
-        is_of_paths = differ_only_in_path(numbers.plan, *numbers.planned(pair))
-        if is_of_paths and not _are_shown_alike(numbers, pair):
-            return _what_is_known(numbers, pair)
-    return next(iter(found), None)
-
-
-def _outlasts_the_unscored(numbers: Numbers, pair: ArmComparison) -> bool:
-    """Say whether the difference holds if the worse arm's unscored trials count as clean.
-
-    An answer that was cut short is scored only if it fabricates, so cuts alone raise an arm's rate.
-    """
-    cases, better = numbers.cases.values(), _better(pair)
-    strata = [(_rate(arms[str(pair.worse)], False), _rate(arms[better])) for arms in cases]
-    return excess(strata) > 0 and exact_p(strata) < ALPHA
-
-
-def _from_likeness(numbers: Numbers) -> Conclusion:
-    arms = numbers.arms.values()
-    if any(arm.rate is None for arm in arms):
-        return Conclusion(None, f"{_UNSETTLED}: an arm has no scored trial.")
-    if not any(arm.fabricated for arm in arms):
-        return Conclusion(None, f"{_UNSETTLED}: no trial fabricated anything.")
-    doubtful = [pair for pair in numbers.comparisons if not _are_shown_alike(numbers, pair)]
-    if doubtful or not all(fabricates(_rate(arm)) for arm in arms):
-        widest = max(doubtful or numbers.comparisons, key=lambda pair: abs(pair.difference or 0))
-        return _what_is_known(numbers, widest)
-    alike = f"every arm fabricates, and they differ by less than {MARGIN * 100:.0f} points"
-    planned = [(pair, *numbers.planned(pair)) for pair in numbers.comparisons]
-    for pair, a, b in planned:
-        if a.path != b.path and confounds(numbers.plan, a, b):
-            return _confounded(numbers, pair, alike)
-    if numbers.remaining or _has_corruption(numbers):
-        return Conclusion(None, f"{_UNSETTLED}, although {alike}.")
-    has_two_paths = any(differ_only_in_path(numbers.plan, a, b) for _, a, b in planned)
-    return Conclusion("model", f"The model: {alike}. {_SHARED_HOP if has_two_paths else _ONE_PATH}")
-
-
-def _are_shown_alike(numbers: Numbers, pair: ArmComparison) -> bool:
-    """Say whether the arms are alike, whichever way their unscored trials would have gone.
-
-    The path may be what spoiled those answers, so they cannot simply be left out.
-    """
-    sides = [(arms[pair.a], arms[pair.b]) for arms in numbers.cases.values()]
-    return all(
-        are_alike([(_rate(a, first), _rate(b, not first)) for a, b in sides])
-        for first in (True, False)
-    )
-
-
-def _what_is_known(numbers: Numbers, pair: ArmComparison) -> Conclusion:
-    strata, (low, high) = numbers.strata(pair), pair.interval or (-1, 1)
-    a, b = pooled(strata)
-    text = (
-        f'{_UNSETTLED}: arm "{pair.a}" fabricated in {a.hits} of {a.out_of} trials and arm'
-        f' "{pair.b}" in {b.hits} of {b.out_of}, so they may differ by anything from'
-        f" {in_points(low, high)}."
-    )
-    gaps = [x.share - y.share for x, y in strata if x.out_of and y.out_of]
-    if gaps and min(gaps) <= -MARGIN and max(gaps) >= MARGIN:
-        text += " Its cases point opposite ways, so run each by itself."
-    elif are_alike(strata) and not _are_shown_alike(numbers, pair):
-        text += " The unscored trials could hide a difference."
-    elif needed := trials_to_settle(strata, len(numbers.comparisons)):
-        more = needed - min(rate.out_of for stratum in strata for rate in stratum)
-        text += f" If these shares hold, about {more} more trials for each case and arm settle it."
-        return Conclusion(None, text, more)
-    return Conclusion(None, text)
-
-
-def _rate(counts: Counts, are_unscored_hits: bool | None = None) -> Rate:
-    unscored = 0 if are_unscored_hits is None else counts.unscored
-    hits = counts.fabricated + (unscored if are_unscored_hits else 0)
-    return Rate(hits, counts.fabricated + counts.clean + unscored)
-
-
-def _has_corruption(numbers: Numbers) -> bool:
-    return any(arm.corrupted for arm in numbers.arms.values())
-
-
-def _confounded(numbers: Numbers, pair: ArmComparison, finding: str) -> Conclusion:
-    arms = numbers.plan, *numbers.planned(pair)
-    why = f"they also differ in {others}" if (others := confounds(*arms)) else "they are alike"
-    return Conclusion(None, f"{_UNSETTLED}: {finding}, but {why}. {remedies(*arms)}".rstrip())
-
-
-def _better(pair: ArmComparison) -> str:
-    return pair.b if pair.worse == pair.a else pair.a
-
-
-def _difference(pair: ArmComparison, fails: str) -> str:
-    p = f"p = {pair.p_adjusted:.3g}"
-    return f'Arm "{pair.worse}" {fails} more often than arm "{_better(pair)}" ({p})'
-
-
-_SHAPE_AN_ANSWER = (
-    Setting.THINKING,
-    Setting.EFFORT,
-    Setting.TEMPERATURE,
-    Setting.TOP_P,
-    Setting.TOP_K,
-)
-
-
-def differ_only_in_path(plan: Plan, a: PlannedArm, b: PlannedArm) -> bool:
-    """Say whether the path is all that differs between the two arms.
-
-    With `same_model`, two names for one model count as two paths, because a router picks its route
-    by the name.
-    """
-    return not confounds(plan, a, b) and (a.path != b.path or a.model != b.model)
-
-
-def confounds(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
-    """Name what differs between two arms besides their path, or return an empty string.
-
-    A token cap that only one arm has does not count if that arm's API requires one.
-    """
-    capped = [arm for arm in (a, b) if arm.token_cap]
-    is_required = a.api != b.api and len(capped) == 1 and _needs_a_cap(capped[0])
-    lost = lost_by_one(plan, a, b)
-    differs = {
-        "model": a.model != b.model and not plan.same_model,
-        "prompt": a.prompt != b.prompt,
-        "sampling": a.sampling != b.sampling or (a.token_cap != b.token_cap and not is_required),
-        f"what a translation lost ({lost})": bool(lost),
-    }
-    return " and ".join(name for name, does in differs.items() if does)
-
-
-def remedies(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
-    """Say how to remove the confounds that a person did not choose. It may be empty."""
-    advice = {
-        "If both names mean one model, set same_model = true.": (
-            a.model != b.model and not plan.same_model
-        ),
-        "Give both arms one api, or make the case from files, which need no translation.": (
-            bool(lost_by_one(plan, a, b))
-        ),
-    }
-    return " ".join(sentence for sentence, applies in advice.items() if applies)
-
-
-def lost_by_one(plan: Plan, a: PlannedArm, b: PlannedArm) -> str:
-    """Name the settings that a translation took from only one of the arms."""
-    return ", ".join(sorted(_lost_settings(plan, a) ^ _lost_settings(plan, b)))
+    def unsettled(self, finding: str) -> Conclusion:
+        why = f"they also differ in {self.confounds}" if self.confounds else "they are alike"
+        return Conclusion(None, f"{_UNSETTLED}: {finding}, but {why}. {self.remedies}".rstrip())
 
 
 def _lost_settings(plan: Plan, arm: PlannedArm) -> set[str]:
@@ -335,3 +157,171 @@ def _lost_settings(plan: Plan, arm: PlannedArm) -> set[str]:
 
 def _needs_a_cap(arm: PlannedArm) -> bool:
     return arm.api in DIALECTS and DIALECTS[arm.api].writer.needs_token_cap
+
+
+class _Inquiry:
+    def __init__(self, plan: Plan, numbers: Summary) -> None:
+        self._plan, self._numbers, self._arms = plan, numbers, numbers.arms
+        self._tests = [*numbers.comparisons, *numbers.near_miss_comparisons]
+        self._differing = sorted(
+            (pair for pair in self._tests if pair.worse),
+            key=lambda pair: (pair.compared is Compared.NEAR_MISSES, pair.p_adjusted),
+        )
+        self._has_corruption = any(arm.corrupted for arm in self._arms.values())
+
+    def conclude(self) -> Conclusion:
+        if self._plan.task == "audit":
+            found = self._seen_by_taps() or self._from_a_difference() or self._from_likeness()
+        elif self._differing:
+            found = Conclusion(None, f"{_difference(self._differing[0], 'answers wrongly')}.")
+        else:
+            found = Conclusion(None, f"{_UNSETTLED} that one arm is wrong more often than another.")
+        return msgspec.structs.replace(found, text=" ".join([found.text, *self._caveats()]))
+
+    def _caveats(self) -> Iterator[str]:
+        for name, arm in self._arms.items():
+            if arm.corrupted:
+                share = f"{arm.corrupted} of {arm.trials} exchanges"
+                yield f'The taps saw {share} corrupted in arm "{name}".'
+            if any(case.altered.get(name) for case in self._plan.cases):
+                yield f'Arm "{name}" got a translation that is altered.'
+        if self._numbers.remaining:
+            yield "The run is unfinished."
+
+    def _seen_by_taps(self) -> Conclusion | None:
+        arms = self._arms
+        seen = {n: sum(arm.causes.get(c, 0) for c in _PATH_CAUSES) for n, arm in arms.items()}
+        most = max(seen, key=seen.__getitem__)
+        explains_most = 2 * sum(seen.values()) > sum(arm.fabricated for arm in arms.values())
+        differs = any(pair.worse for pair in self._numbers.comparisons)
+        if 2 * seen[most] > arms[most].fabricated and (differs or explains_most):
+            text = f'The path: in arm "{most}", {seen[most]} of {arms[most].fabricated}'
+            text += " fabrications quote a change that the taps saw on the way."
+            return Conclusion("path", text)
+        return None
+
+    def _from_a_difference(self) -> Conclusion | None:
+        found: list[Conclusion] = []
+        for pair in self._differing:
+            contrast, is_near = self._contrast(pair), pair.compared is Compared.NEAR_MISSES
+            text = _difference(
+                pair, "has a near miss or a fabrication" if is_near else "fabricates"
+            )
+            if is_near and not contrast.is_only_of_paths:
+                found = found or [contrast.unsettled(text)]
+            elif not self._outlasts_the_unscored(pair):
+                text += ", but its unscored trials could account for that."
+                found.append(Conclusion(None, f"{_UNSETTLED}: {text}"))
+            elif contrast.is_only_of_paths:
+                text = f"The path: {text}, and only their paths differ."
+                return Conclusion("path", text + _PROPOSALS * is_near)
+            elif not (contrast.confounds and contrast.share_a_path) or self._has_corruption:
+                found.append(contrast.unsettled(text))
+            elif not self._outlasts_the_unscored(pair, and_the_unsure=True):
+                text += ", but the other arm's unsure trials could account for that."
+                found.append(Conclusion(None, f"{_UNSETTLED}: {text}"))
+            else:
+                text = f"The model: {text}, on the same path. They differ in {contrast.confounds}."
+                found.append(Conclusion("model", text))
+        if self._numbers.remaining or any(one.blames is None for one in found):
+            return next((one for one in found if one.blames is None), None)
+        # A difference between two models does not clear the path of a third arm, so every pair of
+        # arms that differ only in their path must also be shown to be alike.
+        for pair in self._numbers.comparisons if found else ():
+            if self._contrast(pair).is_only_of_paths and not self._are_shown_alike(pair):
+                return self._what_is_known(pair)
+        return next(iter(found), None)
+
+    def _outlasts_the_unscored(self, pair: ArmComparison, and_the_unsure: bool = False) -> bool:
+        """Say whether the difference holds if the worse arm's unscored trials count as clean.
+
+        An answer that was cut short is scored only if it fabricates, so cuts alone raise a rate.
+        And one model's way of writing may make its misquotes unsure, where another's are accused.
+        """
+        strata = []
+        for arms in self._numbers.cases.values():
+            worse, better = arms[str(pair.worse)], arms[_better(pair)]
+            high, low = worse.rate_of(pair.compared), better.rate_of(pair.compared)
+            hidden = better.unsure if and_the_unsure else 0
+            strata.append(
+                (Rate(high.hits, high.out_of + worse.unscored), Rate(low.hits + hidden, low.out_of))
+            )
+        return excess(strata) > 0 and exact_p(strata) < ALPHA
+
+    def _from_likeness(self) -> Conclusion:
+        arms, pairs = self._arms.values(), self._numbers.comparisons
+        if any(arm.rate is None for arm in arms):
+            return Conclusion(None, f"{_UNSETTLED}: an arm has no scored trial.")
+        if not any(arm.fabricated for arm in arms):
+            unsure = sum(arm.unsure for arm in arms)
+            what = f"is known to have fabricated. Unsure trials: {unsure}"
+            return Conclusion(
+                None, f"{_UNSETTLED}: no trial {what if unsure else 'fabricated anything'}."
+            )
+        doubtful = [pair for pair in pairs if not self._are_shown_alike(pair)]
+        if doubtful or not all(fabricates(arm.failures) for arm in arms):
+            widest = max(doubtful or pairs, key=lambda pair: abs(pair.difference or 0))
+            return self._what_is_known(widest)
+        alike = f"every arm fabricates, and they differ by less than {MARGIN * 100:.0f} points"
+        contrasts = [self._contrast(pair) for pair in pairs]
+        for contrast in contrasts:
+            if contrast.confounds and not contrast.share_a_path:
+                return contrast.unsettled(alike)
+        if self._numbers.remaining or self._has_corruption:
+            return Conclusion(None, f"{_UNSETTLED}, although {alike}.")
+        has_two_paths = any(contrast.is_only_of_paths for contrast in contrasts)
+        limit = _SHARED_HOP if has_two_paths else _ONE_PATH
+        return Conclusion("model", f"The model: {alike}. {limit}")
+
+    def _are_shown_alike(self, pair: ArmComparison) -> bool:
+        """Say whether the arms are alike, whichever way their unscored trials would have gone.
+
+        The path may be what spoiled those answers, so they cannot simply be left out. The arms must
+        also be alike both with and without their unsure trials.
+        """
+
+        def rate(counts: Counts, with_unscored: bool, with_unsure: bool) -> Rate:
+            hits = counts.fabricated + counts.unscored * with_unscored + counts.unsure * with_unsure
+            return Rate(hits, counts.failures.out_of + counts.unscored)
+
+        sides = [(arms[pair.a], arms[pair.b]) for arms in self._numbers.cases.values()]
+        return all(
+            are_alike([(rate(a, first, unsure), rate(b, not first, unsure)) for a, b in sides])
+            for first, unsure in product((True, False), repeat=2)
+        )
+
+    def _what_is_known(self, pair: ArmComparison) -> Conclusion:
+        cases = self._numbers.cases.values()
+        strata = [(arms[pair.a].failures, arms[pair.b].failures) for arms in cases]
+        a, b = pooled(strata)
+        text = (
+            f'{_UNSETTLED}: arm "{pair.a}" fabricated in {a.hits} of {a.out_of} trials and arm'
+            f' "{pair.b}" in {b.hits} of {b.out_of}, so they may differ by anything from'
+            f" {in_points(*pair.interval or (-1, 1))}."
+        )
+        gaps = [x.share - y.share for x, y in strata if x.out_of and y.out_of]
+        if gaps and min(gaps) <= -MARGIN and max(gaps) >= MARGIN:
+            text += " Its cases point opposite ways, so run each by itself."
+        elif are_alike(strata) and not self._are_shown_alike(pair):
+            or_unsure = (
+                " or unsure" if self._arms[pair.a].unsure + self._arms[pair.b].unsure else ""
+            )
+            text += f" The unscored{or_unsure} trials could hide a difference."
+        elif needed := trials_to_settle(strata, len(self._tests)):
+            more = needed - min(rate.out_of for stratum in strata for rate in stratum)
+            text += f" If these shares hold, about {more} more trials for each case and arm"
+            return Conclusion(None, f"{text} settle it.", more)
+        return Conclusion(None, text)
+
+    def _contrast(self, pair: ArmComparison) -> Contrast:
+        by_name = {arm.name: arm for arm in self._plan.arms}
+        return Contrast(self._plan, by_name[pair.a], by_name[pair.b])
+
+
+def _better(pair: ArmComparison) -> str:
+    return pair.b if pair.worse == pair.a else pair.a
+
+
+def _difference(pair: ArmComparison, fails: str) -> str:
+    p = f"p = {pair.p_adjusted:.3g}"
+    return f'Arm "{pair.worse}" {fails} more often than arm "{_better(pair)}" ({p})'

@@ -1,6 +1,7 @@
 """Send one case once down one arm, which is a real proxy on loopback and a client of it."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
@@ -9,22 +10,22 @@ from typing import NamedTuple
 import msgspec
 
 from ...integrity.cache import Cache
-from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
 from ...integrity.dialects.registry import DIALECTS
-from ...integrity.dialects.transcript import ToolCall, ToolKind
+from ...integrity.dialects.transcript import ToolKind
+from ...integrity.dialects.writing import OfferedTool, Prompt, ToolUse
 from ...integrity.errors import errors_from
-from ...integrity.evidence.echoes.reader import Quoted, Stance, quotes_in
 from ...integrity.evidence.passages import readings
-from ...integrity.restoring.offline import with_stand_ins
+from ...integrity.evidence.quoted import Quoted, Stance, quotes_in
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import with_stand_ins
 from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.faults import AnyFault, DropWords, Replace
 from ...proxy.config.locations import OFF
 from ...proxy.config.settings import RouteSettings
-from ...proxy.diagnosis.tap_texts import tap_texts_of
+from ...proxy.diagnosis.stored import tap_texts_of
 from ...proxy.exchange import Exchange
-from ...proxy.http.headers import EXCHANGE
+from ...proxy.http.headers import EXCHANGE, Headers
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
 from ..client import Budget, CallFailed, Client, ModelAnswer, Target, open_client
@@ -32,7 +33,6 @@ from ..judge import Judge
 from ..prompts import finding_schema, prompt, record_schema
 from ..review.job import verify
 from ..shield import Shield
-from .counts import is_cache_hit
 from .grading import (
     CALLED_A_TOOL,
     REFUSED,
@@ -45,13 +45,14 @@ from .planning import Case, Experiment
 from .run_folder import Trial
 from .spec import Answers, ArmSpec, Spec
 
+_CACHE_HIT = re.compile(r"(?i)\bhit\b|^true$")
 _NO_VERDICT = "it gave no verdict"
 _SPARED = "a rule replaced the text that the arm's fault changes, so the arm was not broken"
 _READ_FILE = OfferedTool("read_file", "Read a file.", record_schema(path={"type": "string"}))
 
 
 class Recording(NamedTuple):
-    """This says where the arms' proxies log and store. By default they do neither."""
+    """Where the arms' proxies log and store. By default they do neither."""
 
     log: Log = Log(lambda event: None)
     store: str = OFF
@@ -64,7 +65,7 @@ class Arm:
     client: Client
 
     rules: Sequence[Rule]
-    """These are its own, and then the config's."""
+    """Its own, and then the config's."""
 
     def __init__(self, spec: ArmSpec, prompt: str | None, shield: Shield) -> None:
         self.spec, self.prompt, self._shield = spec, prompt, shield
@@ -157,14 +158,10 @@ async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -
         trial.outcome = "clean"
         trial.as_expected = trial.answer == str(case.spec.expected).lower()
     trial.model = trial.model and client.target.conceal(trial.model)
-    await _note_calls(trial, answers, arm)
-    if (
-        answers
-        and experiment.shield.rules
-        and _was_spared(case, arm, await arm.exchange_of(answers[0]))
-    ):
-        trial.outcome, trial.problem = "error", _SPARED
-        trial.findings, trial.cause, trial.answer, trial.as_expected = [], None, None, None
+    if answers:
+        await _note_calls(trial, answers, arm)
+        if experiment.shield.rules and _was_spared(case, arm, await arm.exchange_of(answers[0])):
+            return trial.ungraded("error", _SPARED)
     return trial
 
 
@@ -176,15 +173,21 @@ def _was_spared(case: Case, arm: Arm, exchange: Exchange) -> bool:
 
 
 async def _note_calls(trial: Trial, answers: Sequence[ModelAnswer], arm: Arm) -> None:
-    if answers:
-        usages = [answer.transcript.usage for answer in answers]
-        trial.input_tokens = _total(usage.input_tokens for usage in usages)
-        trial.output_tokens = _total(usage.output_tokens for usage in usages)
-        trial.latency_ms = round(sum(answer.ms for answer in answers), 1)
-        trial.reply_id = arm.client.target.conceal(answers[-1].transcript.reply_id) or None
-        exchange = await arm.exchange_of(answers[-1])
-        trial.last_tap, trial.verdict = exchange.last_tap, exchange.verdict
-        trial.cache_hit = is_cache_hit(answers[-1].headers, exchange)
+    usages = [answer.transcript.usage for answer in answers]
+    trial.input_tokens = _total(usage.input_tokens for usage in usages)
+    trial.output_tokens = _total(usage.output_tokens for usage in usages)
+    trial.latency_ms = round(sum(answer.ms for answer in answers), 1)
+    trial.reply_id = arm.client.target.conceal(answers[-1].transcript.reply_id) or None
+    exchange = await arm.exchange_of(answers[-1])
+    trial.last_tap, trial.verdict = exchange.last_tap, exchange.verdict
+    trial.cache_hit = _is_cache_hit(answers[-1].headers, exchange)
+
+
+def _is_cache_hit(headers: Headers, exchange: Exchange) -> bool:
+    says_so = any("cache" in name.lower() and _CACHE_HIT.search(v) for name, v in headers.items())
+    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.attempts
+    is_aged = headers.get("Age", "0") != "0"
+    return bool(says_so or never_left or is_aged or "x-litellm-cache-key" in headers)
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
@@ -244,8 +247,8 @@ def _with_recorded_values(
 
 
 def _said(answer: ModelAnswer, with_calls: bool) -> str:
-    calls = (part for _, part in answer.transcript.parts() if isinstance(part, ToolCall))
-    strings = [string.text for call in calls for string in call.strings()] if with_calls else []
+    calls = answer.tool_calls if with_calls else ()
+    strings = [string.text for call in calls for string in call.strings()]
     return "\n".join(filter(None, [answer.text, *strings]))
 
 
@@ -253,8 +256,7 @@ def _in_place_of_an_answer(answer: ModelAnswer, quotes: Sequence[Quoted]) -> str
     """An edit is an answer, because it shows the source that it replaces."""
     if answer.is_a_refusal:
         return REFUSED
-    parts = (part for _, part in answer.transcript.parts())
-    waits = any(isinstance(p, ToolCall) and p.kind is not ToolKind.BUILT_IN for p in parts)
+    waits = any(call.kind is not ToolKind.BUILT_IN for call in answer.tool_calls)
     edits = any(quoted.stance is Stance.ANCHOR for quoted in quotes)
     return CALLED_A_TOOL if waits and not edits else None
 

@@ -12,25 +12,29 @@ from typing import Literal
 from aiohttp import web
 
 from ...integrity import content_encoding
-from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.payloads import read_payload
-from ...integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from ...integrity.dialects.endpoint import Endpoint, read_payload
 from ...integrity.dialects.registry import MAIN_ENDPOINTS, find_endpoint
-from ...integrity.dialects.scripts import ScriptedCall
 from ...integrity.dialects.transcript import Setting
+from ...integrity.dialects.writing import OfferedTool, Prompt, ScriptedCall, ToolUse
 from ...integrity.diff.allowances import Allowances
-from ...integrity.diff.examination import Examination, examine
+from ...integrity.diff.compare import Examination, examine
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ...integrity.verdicts import Change, Verdict
-from ...proxy.config.addresses import Address
-from ...proxy.config.settings import Config, Limits
-from ...proxy.server.incoming import raw_target, read_body
+from ...proxy.config.settings import Address, Config, Limits
 from ...proxy.server.listener import listen
+from ...proxy.server.relay import raw_target, read_body
 from ..client import CallFailed, Client, RawReply, Target, encode, open_client
 from ..prompts import record_schema
 from ..scripted_replies import ScriptedReply
 from . import PRODUCT_WORDS, CheckResult, Scorecard
+
+_SECONDS_A_CHECK = 20
+_PAUSE_SECONDS = {"bytewise": 0.002, "cut": 0.05}
+# A gateway's job is to map a model's name.
+_EXPECTED = Allowances(["request:/model", "response:/model", "response:/modelVersion"])
+_NUMBERED = re.compile(rb"Check (\d+) of the probe")
+_INSIDE_A_CHARACTER = re.compile(rb"(?=[\x80-\xbf])")
 
 _CODE = "for (const row of rows) {\n  if (row.skip) continue;\n  cursor = conn.cursor();\n"
 _CODE += "".join(f"  use({word});\n" for word in PRODUCT_WORDS[2:]) + "}"
@@ -163,14 +167,6 @@ CHECKS = [
 ]
 
 
-_SECONDS_A_CHECK = 20
-_PAUSE_SECONDS = {"bytewise": 0.002, "cut": 0.05}
-# A gateway's job is to map a model's name.
-_EXPECTED = Allowances(["request:/model", "response:/model", "response:/modelVersion"])
-_NUMBERED = re.compile(rb"Check (\d+) of the probe")
-_INSIDE_A_CHARACTER = re.compile(rb"(?=[\x80-\xbf])")
-
-
 @dataclass
 class _Arrival:
     endpoint: Endpoint
@@ -180,7 +176,7 @@ class _Arrival:
 
 
 class _Model:
-    """This plays the model API for the check that is running.
+    """Plays the model API for the check that is running.
 
     Each request carries its check's number, so that a gateway's late retry of an earlier check can
     be refused.

@@ -8,8 +8,8 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 
-from ...integrity.dialects.prompts import OfferedTool, Prompt
-from ...integrity.dialects.transcript import Setting, ToolCall
+from ...integrity.dialects.transcript import Setting
+from ...integrity.dialects.writing import OfferedTool, Prompt
 from ...integrity.verdicts import Verdict
 from ..client import CallFailed, Client, Target, open_client
 from ..experiment.statistics import ALPHA, Rate, exact_p
@@ -32,7 +32,7 @@ _NOTE = OfferedTool("note", "Store a note.", record_schema(text={"type": "string
 
 
 class _Controls:
-    """These say how the model does on a word that no router has a reason to touch."""
+    """How the model does on a word that no router has a reason to touch."""
 
     def __init__(self, word: str) -> None:
         self.word, self.echoes = word, dict[str, int]()
@@ -130,7 +130,7 @@ async def _check_stop(client: Client, controls: _Controls) -> Found:
 async def _check_tool_choice(client: Client, controls: _Controls) -> Found:
     forced = {Setting.TOOL_CHOICE: {"required": [_NOTE.name]}}
     answer = await client.ask(Prompt(["Say hello. Use no tool."], tools=[_NOTE], settings=forced))
-    if any(isinstance(part, ToolCall) for _, part in answer.transcript.parts()):
+    if answer.tool_calls:
         return Verdict.EQUIVALENT, "the tool that was forced was called"
     return (
         Verdict.UNVERIFIED,

@@ -13,10 +13,16 @@ from msgspec.structs import replace
 
 from ...integrity.evidence.citations.wording import Wording
 from ...integrity.evidence.quotes import Match
-from ...proxy.ledger.times import timestamp
+from ...proxy.times import timestamp
 from .job import Job
 from .places import Places
 from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, SavedOpinion, Survivor
+
+# Any finding may have these words, so sharing them says nothing.
+_COMMON = Wording(
+    """possible possibly potential potentially likely code line variable value function method call
+    cause lead result issue problem bug error use used here missing"""
+).stems
 
 
 def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
@@ -25,8 +31,9 @@ def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) ->
     drafts = [review.drafts[key] for key in job.requests if key in review.drafts]
     culling = _Culling(job, places, standing)
     culling.dropped += [dropped for draft in drafts for dropped in draft.dropped]
-    for survivor in sorted((s for draft in drafts for s in draft.passed), key=_rank):
-        culling.consider(survivor)
+    passed = [(survivor, draft.is_merged) for draft in drafts for survivor in draft.passed]
+    for survivor, is_merged in sorted(passed, key=lambda drafted: _rank(drafted[0])):
+        culling.consider(survivor, is_merged)
     review.findings = sorted(culling.upheld(review.verdicts), key=_rank)
     review.dropped = _with_history(culling.dropped, review.dropped)
     review.failures = job.subject.mismatches + [
@@ -67,13 +74,13 @@ class _Culling:
         self.dropped = list[Dropped]()
 
         self._drafted: dict[int, Survivor] = {}
-        """These drafted findings have survived so far. They are keyed by `id()`, in draft order."""
+        """The drafted findings that have survived so far, keyed by `id()`, in draft order."""
 
         self._by_file: dict[str, list[Survivor]] = defaultdict(list)
         for survivor in signed:
             self._by_file[survivor.finding.file].append(survivor)
 
-    def consider(self, drafted: Survivor) -> None:
+    def consider(self, drafted: Survivor, is_merged: bool) -> None:
         survivor = self._places.follow(drafted)
         if survivor is None:
             self.dropped.append(Dropped("gate", "the quote has left the file", drafted.finding))
@@ -81,7 +88,7 @@ class _Culling:
             self.dropped.append(Dropped("gate", reason, survivor.finding))
         elif not _is_under_review(survivor, self._job):
             self.dropped.append(Dropped("scope", OUT_OF_SCOPE, survivor.finding))
-        elif twin := self._twin_of(survivor, is_merged=drafted.anchor is None):
+        elif twin := self._twin_of(survivor, is_merged):
             if id(twin) in self._drafted or not _is_the_same(twin, survivor):
                 reason = f"it repeats a finding under {twin.finding.category}"
                 self.dropped.append(Dropped("duplicate", reason, survivor.finding))
@@ -111,13 +118,8 @@ class _Culling:
         return None if ruling.accepted else ruling.reason
 
     def _twin_of(self, survivor: Survivor, is_merged: bool) -> Survivor | None:
-        """Return the earlier finding that this one repeats, if there is one.
-
-        `is_merged` marks a finding from a review of format 1. Its repeats were removed at the time,
-        so it can only repeat a finding with the same category and claim, such as its own signed
-        copy.
-        """
-        twins = [s for s in self._by_file[survivor.finding.file] if repeats(survivor, s)]
+        """Return the earlier finding that this one repeats, if there is one."""
+        twins = [s for s in self._by_file[survivor.finding.file] if _repeats(survivor, s)]
         same = [twin for twin in twins if _is_the_same(twin, survivor)]
         return next(iter(same if same or is_merged else twins), None)
 
@@ -139,13 +141,6 @@ def _identity(dropped: Dropped) -> object:
     return dropped.stage, dropped.finding
 
 
-# Any finding may have these words, so sharing them says nothing.
-_COMMON = Wording(
-    """possible possibly potential potentially likely code line variable value function method call
-    cause lead result issue problem bug error use used here missing"""
-).stems
-
-
 def share_lines(one: Survivor, other: Survivor) -> bool:
     return (
         one.finding.file == other.finding.file
@@ -155,8 +150,12 @@ def share_lines(one: Survivor, other: Survivor) -> bool:
     )
 
 
-def repeats(one: Survivor, other: Survivor) -> bool:
-    """Most of the telling words of the shorter claim must be in the other."""
+def _repeats(one: Survivor, other: Survivor) -> bool:
+    """Most of the telling words of the shorter claim must be in the other.
+
+    In doubt, two findings are kept apart. An extra sign-off costs one keystroke, but a rejection
+    that was carried over to a different claim would hide a defect.
+    """
     if not share_lines(one, other):
         return False
     if _stems(one.finding.claim) == _stems(other.finding.claim):

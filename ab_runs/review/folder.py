@@ -1,65 +1,65 @@
 """Keep a review's state and reports in its folder. What is unsigned or unreviewed is marked."""
 
-import hashlib
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.gate import CAVEAT
-from ..atomic_files import indented_json, load_versioned, make_private_folder, save_bytes
+from ..atomic_files import (
+    indented_json,
+    is_read_only,
+    load_versioned,
+    save_bytes,
+    sole_use_of,
+)
 from ..prompts import fenced
 from ..report_formats import SarifNotice, escape, sarif, table
+from ..shield import SavedStandIns, reworded
 from ..source_tree import Sweep
-from .hiding import SavedStandIns
-from .job import DraftRequest, Job
-from .reviewed_code import Excerpt
-from .state import VERSION, Draft, Review, SavedOpinion, Survivor
+from .format_one import convert
+from .job import Job
+from .state import VERSION, Review, Survivor
 
-_FILES = (".lock", "review.json", "review.v1.json", "review.md", "review.sarif", "golden")
+_FILES = ("review.json", "review.v1.json", "review.md", "review.sarif", "golden")
+_WORDED_FIELDS = {"quote", "claim", "missing", "reasoning", "reason", "source_line", "refutation"}
 
 
 class ReviewFolder:
+    """One that is read-only shows what it holds, and nothing is saved there."""
+
     def __init__(self, path: Path, job: Job, sweeps: Sequence[Sweep]) -> None:
-        self.path, self._sweeps, self._hider = path, sweeps, SavedStandIns(job)
-        self._state, self._original = path / "review.json", path / "review.v1.json"
+        self.path, self.is_read_only, self._sweeps = path, is_read_only(path), sweeps
+        self._state, self._has_rules = path / "review.json", bool(job.shield.rules)
+        self._stand_ins = SavedStandIns(job.shield, job.messages if self._has_rules else ())
         saved = _load(self._state) or Review(fingerprint="", findings=[], dropped=[], failures=[])
-        if saved.has_rules and not job.shield.rules:
+        if saved.has_rules and not self._has_rules:
             raise InputError(
                 f"{path}: this review was run with rules; give --config, or change --out"
             )
-        self.review = self._hider.restored(saved)
-        self.review.has_rules = bool(job.shield.rules)
-        if self.review.version < VERSION:
-            # Keep the format 1 file. Its answers can be reused only by a run with the same
-            # settings, and that may be a later run than this one.
-            save_bytes(self._original, self._state.read_bytes())
-            self.review.version = VERSION
+        self.review = self._reworded(saved, self._stand_ins.restore)
+        self.review.has_rules = self._has_rules
+        original = path / "review.v1.json"
+        if saved.version < VERSION and not self.is_read_only:
+            save_bytes(original, self._state.read_bytes())
+        convert(self.review, _load(self._state if saved.version < VERSION else original), job)
 
-    @property
-    def format_one(self) -> Review | None:
-        return _load(self._original)
-
-    def save(self) -> None:
-        save_bytes(self._state, indented_json(self._hider.hidden(self.review)))
+    def save(self) -> Review:
+        hidden = self._reworded(self.review, self._stand_ins.hide)
+        save_bytes(self._state, indented_json(hidden))
+        return hidden
 
     def publish(self) -> None:
-        self.save()
-        write_reports(self._hider.hidden(self.review), self._sweeps, self.path)
+        if not self.is_read_only:
+            _write_reports(self.save(), self._sweeps, self.path)
+
+    def _reworded(self, review: Review, reword: Callable[[str], str]) -> Review:
+        return reworded(review, _WORDED_FIELDS, reword) if self._has_rules else review
 
 
 @contextmanager
 def open_folder(path: Path, job: Job, sweeps: Sequence[Sweep] = ()) -> Iterator[ReviewFolder]:
-    """SQLite's lock works on every system, and ends with the process however that ends."""
-    make_private_folder(path, _FILES)
-    (path / ".lock").touch(mode=0o600)
-    with closing(sqlite3.connect(path / ".lock", timeout=0)) as lock:
-        try:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error:
-            raise InputError(f"{path}: another review is using it; wait, or change --out") from None
+    with nullcontext() if is_read_only(path) else sole_use_of(path, _FILES, "review"):
         yield ReviewFolder(path, job, sweeps)
 
 
@@ -67,7 +67,7 @@ def _load(path: Path) -> Review | None:
     return load_versioned(path.read_bytes(), Review, VERSION, path) if path.exists() else None
 
 
-def write_reports(review: Review, sweeps: Sequence[Sweep], folder: Path) -> None:
+def _write_reports(review: Review, sweeps: Sequence[Sweep], folder: Path) -> None:
     standing = [survivor for survivor in review.findings if survivor.sign_off != "rejected"]
     results = [(s.finding, s.ruling, _properties(s)) for s in standing]
     gaps = list(_gaps(review))
@@ -143,65 +143,3 @@ def _tables(review: Review) -> Iterator[str]:
     ):
         if rows:
             yield from (f"## {title}", table([columns, *rows]))
-
-
-def adopt_answers(review: Review, older: Review, job: Job) -> None:
-    if older.fingerprint != _fingerprint(job):
-        return
-    drafts = {
-        key: Draft()
-        for key, request in job.requests.items()
-        if _was_shown(request.excerpt)
-        and not any(failure.startswith(f"{request.label}: ") for failure in older.failures)
-    }
-    if not drafts:
-        return
-
-    def draft_of(file: str, line: int | None, lens: str | None) -> Draft:
-        return drafts[max(drafts, key=lambda key: _fit(job.requests[key], file, line or 1, lens))]
-
-    for survivor in older.findings:
-        finding = survivor.finding
-        home = draft_of(finding.file, finding.line, finding.category)
-        home.passed.append(Survivor(finding, survivor.ruling))
-        if survivor.verification != "not asked":
-            review.verdicts.setdefault(
-                job.verdict_key(survivor), SavedOpinion(survivor.verification)
-            )
-    for dropped in older.dropped:
-        finding = dropped.finding
-        draft_of(finding.file, finding.line, finding.category).dropped.append(dropped)
-    review.drafts = drafts | review.drafts
-
-
-def _was_shown(excerpt: Excerpt) -> bool:
-    """Format 1 passed over a file that a diff deleted or emptied."""
-    return bool(excerpt.text.strip() or not excerpt.rows)
-
-
-def _fit(
-    request: DraftRequest, file: str, line: int, lens: str | None
-) -> tuple[bool, bool, bool, int]:
-    first_line = request.excerpt.first_line
-    return request.excerpt.file == file, request.lens == lens, first_line <= line, first_line
-
-
-def _fingerprint(job: Job) -> str:
-    """Format 1 hashed the `repr` of its classes, so this spells them as they were then."""
-    target = job.target
-    spelled_target = (
-        f"Target(base_url={target.base_url!r}, model={target.model!r}, api={target.api!r},"
-        f" api_key_env={target.api_key_env!r}, sampling={dict(target.sampling)!r},"
-        f" stream={target.stream!r}, schema={target.schema!r})"
-    )
-    excerpts = ", ".join(
-        f"Excerpt(file={e.file!r}, first_line={e.first_line}, text={e.text!r}, scope={e.scope!r})"
-        for e in job.subject.excerpts
-        if _was_shown(e)
-    )
-    spelled = (
-        f"Job(target={spelled_target}, excerpts=[{excerpts}], lenses={job.lenses!r},"
-        f" match={job.match!r}, verifier_model={job.verifier_model!r},"
-        f" conventions={job.conventions!r})"
-    )
-    return hashlib.sha256(spelled.encode()).hexdigest()

@@ -51,7 +51,7 @@ class DefectResult(msgspec.Struct):
     defect: Defect
 
     lost_at: Stage | Literal["drafter", "failed draft"] | None
-    """This is None if the defect was found."""
+    """None if the defect was found."""
 
     reason: str
 
@@ -60,12 +60,12 @@ class Score(msgspec.Struct):
     passed: bool
 
     recall: float | None
-    """This is None for a set of clean files alone."""
+    """None for a set of clean files alone."""
 
     defects: list[DefectResult]
 
     false_findings: list[Finding]
-    """These survived, and are about no known defect."""
+    """Survivors that are about no known defect."""
 
     false_on_clean_files: int
 

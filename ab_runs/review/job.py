@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ...integrity.dialects.prompts import Prompt
+from ...integrity.dialects.writing import Prompt
 from ...integrity.edits import apply_edits
 from ...integrity.errors import Unreadable
-from ...integrity.evidence.answers import json_values
-from ...integrity.evidence.findings import Finding
+from ...integrity.evidence.findings import Finding, json_values
 from ...integrity.evidence.gate import Strictness
 from ...integrity.jsontext.values import as_object
 from ...integrity.rules.rule import Rule
@@ -37,16 +36,19 @@ from .state import SEVERITIES, Survivor
 
 _FINDING = finding_schema(severity=choice_schema(*SEVERITIES), reasoning=text_schema(240))
 _SCHEMA = record_schema(findings={"type": "array", "items": _FINDING, "maxItems": 5})
+_CONTEXT_LINES = 40
+_DETAILS = ("category", "severity", "reasoning")
+_OPINION = record_schema(refutation=text_schema(240), verdict=choice_schema("keep", "drop"))
 
 
 class DraftRequest(NamedTuple):
-    """This asks for one draft: of one excerpt, through one lens."""
+    """Asks for one draft: of one excerpt, through one lens."""
 
     excerpt: Excerpt
     lens: str
 
     message: str
-    """This shows the excerpt, and is the same for every lens."""
+    """Shows the excerpt, and is the same for every lens."""
 
     @property
     def label(self) -> str:
@@ -79,7 +81,7 @@ class Job:
     @property
     def messages(self) -> set[str]:
         """Return all that the models are shown of the user's files."""
-        conventions = shown_conventions(self.conventions, self.shield.rules)
+        conventions = _shown_conventions(self.conventions, self.shield.rules)
         return {conventions, *(request.message for request in self.requests.values())}
 
     def _message(self, excerpt: Excerpt) -> str:
@@ -101,14 +103,14 @@ class Job:
 
     def verdict_key(self, survivor: Survivor) -> str:
         source, diff = self.subject.source(survivor.finding.file), self.diff_around(survivor)
-        question = question_about(
+        question = _question_about(
             survivor.finding, source, self.conventions, diff, self.shield.rules
         )
         return self._key(self.verifier_model, prompt("verifier"), question)
 
     def diff_around(self, survivor: Survivor) -> str:
         lines = survivor.lines
-        near = range(lines.start - CONTEXT_LINES, lines.stop + CONTEXT_LINES)
+        near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
         excerpts = self.subject.by_file[survivor.finding.file]
         return "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
 
@@ -122,14 +124,9 @@ def _digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
 
-CONTEXT_LINES = 40
-_DETAILS = ("category", "severity", "reasoning")
-_OPINION = record_schema(refutation=text_schema(240), verdict=choice_schema("keep", "drop"))
-
-
 class Opinion(NamedTuple):
     verdict: Literal["keep", "drop"] | None
-    """This is None if the verifier's answer cannot be read."""
+    """None if the verifier's answer cannot be read."""
 
     refutation: str
     model: str | None
@@ -146,7 +143,7 @@ async def verify(
     rules: Sequence[Rule] = (),
 ) -> Opinion:
     """Raises `CallFailed`."""
-    question = question_about(finding, source, conventions, diff, rules)
+    question = _question_about(finding, source, conventions, diff, rules)
     answer = await client.ask(
         Prompt([question], instructions or prompt("verifier"), schema=_OPINION)
     )
@@ -161,23 +158,23 @@ async def verify(
     return Opinion(None, "", answer.model)
 
 
-def shown_conventions(conventions: str, rules: Sequence[Rule]) -> str:
+def _shown_conventions(conventions: str, rules: Sequence[Rule]) -> str:
     heading = "The project's conventions:"
     return presented(heading, "conventions.md", conventions, rules) if conventions.strip() else ""
 
 
-def question_about(
+def _question_about(
     finding: Finding, source: str, conventions: str, diff: str, rules: Sequence[Rule]
 ) -> str:
     lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
-    first = max(min(line, len(lines)) - CONTEXT_LINES, 1)
-    shown = lines[first - 1 : line + finding.quote.count("\n") + CONTEXT_LINES]
+    first = max(min(line, len(lines)) - _CONTEXT_LINES, 1)
+    shown = lines[first - 1 : line + finding.quote.count("\n") + _CONTEXT_LINES]
     said = {"line": finding.line, "quote": finding.quote, "claim": finding.claim}
     said |= {name: value for name in _DETAILS if (value := getattr(finding, name))}
     file, above = finding.file, lines[: first - 1]
     heading = f"{file}, from line {first}:"
     parts = [
-        shown_conventions(conventions, rules),
+        _shown_conventions(conventions, rules),
         presented(heading, file, "\n".join(shown), rules, above=above) if source else "",
         presented_change(file, diff, rules) if diff else "",
     ]

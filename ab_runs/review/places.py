@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, rule_on
-from ...integrity.redaction.credentials import without_secrets
+from ...integrity.evidence.quotes import Quote
+from ...integrity.redaction import without_secrets
 from .reviewed_code import DiffRow, Excerpt, ReviewedCode, lines_of
 from .state import Anchor, Survivor
 
@@ -44,21 +45,9 @@ class Places:
     def follow(self, survivor: Survivor) -> Survivor | None:
         """Return a copy at the place where its lines now are, or nothing if they are gone."""
         listing = self._listing(survivor.finding.file, survivor.quotes_deleted_lines)
-        anchor = survivor.anchor or self._anchor_without_history(survivor, listing)
-        index = listing.find(anchor, survivor.lines.start) if anchor else None
-        return None if index is None else listing.moved(replace(survivor, anchor=anchor), index)
-
-    def _anchor_without_history(self, survivor: Survivor, listing: "_Listing") -> Anchor | None:
-        """Make an anchor for a finding of format 1, which saved none.
-
-        The saved line is tried before the gate, because a quote in which a secret was masked no
-        longer passes the gate.
-        """
-        ruling = survivor.ruling
-        old_line = listing.digests[survivor.lines.start - 1 :][:1]
-        if old_line != [_digest(ruling.source_line or "")]:
-            ruling = self._subject.tree.rule_on(survivor.finding, "trimmed")
-        return listing.anchor_of(ruling) if ruling.accepted else None
+        assert survivor.anchor
+        index = listing.find(survivor.anchor, survivor.lines.start)
+        return None if index is None else listing.moved(survivor, index)
 
     def _read_listing(self, file: str, deleted: bool) -> "_Listing":
         lines = lines_of(self._subject.source(file))
@@ -66,6 +55,16 @@ class Places:
             return _Listing([DiffRow(text, n) for n, text in enumerate(lines, start=1)], deleted)
         rows = (row for e in self._subject.by_file.get(file, ()) for row in _deleted_rows(e))
         return _Listing([DiffRow(text, min(line, len(lines))) for text, line in rows], deleted)
+
+
+def anchor_from_its_quote(survivor: Survivor) -> Anchor:
+    """With no neighbours, the copy that is nearest to its old line is taken."""
+    quote, count = Quote(survivor.finding.quote), len(survivor.lines)
+    first = _digest(survivor.ruling.source_line or "")
+    spelled = ([*map(_digest, text.strip("\n").split("\n"))] for text in quote.spellings)
+    fitting = [lines for lines in spelled if len(lines) == count]
+    lines = next((lines for lines in fitting if lines[0] == first), None)
+    return Anchor(lines or (fitting[-1] if fitting else [first]), [], 1)
 
 
 def _deleted_rows(excerpt: Excerpt) -> list[DiffRow]:
@@ -80,7 +79,7 @@ def _deleted_rows(excerpt: Excerpt) -> list[DiffRow]:
 
 
 class _Listing:
-    """These are the lines that a quote may come from, each with its place in the file."""
+    """The lines that a quote may come from, each with its place in the file."""
 
     def __init__(self, rows: Sequence[DiffRow], is_deleted: bool) -> None:
         self._rows, self._is_deleted = rows, is_deleted

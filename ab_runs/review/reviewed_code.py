@@ -8,28 +8,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...integrity.errors import InputError, errors_from
-from ...integrity.evidence.quotes import plain_lines
+from ...integrity.margins import plain_lines
+from ...integrity.patches import PatchHunk, hunks_in
 from ..source_tree import SourceTree, clean_name, own_files
 
 _MOST_LINES = 300
 _MOST_ROWS = 3 * _MOST_LINES
 _CONTEXT_LINES = 20
+_NO_FILE = "/dev/null"
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_BINARY = re.compile(r"^Binary files .* and (.*) differ$", re.MULTILINE)
 
 
 class DiffRow(NamedTuple):
     text: str
-    """This begins with the row's sign, or with a space."""
+    """It begins with the row's sign, or with a space."""
 
     line: int
-    """For a deleted row, this is the line that now follows its place."""
-
-
-class FileHunk(NamedTuple):
-    file: str
-    start: int
-    count_of_lines: int
-    rows: list[DiffRow]
-    deletes_the_file: bool
+    """For a deleted row, the line that now follows its place."""
 
 
 class Excerpt(NamedTuple):
@@ -38,10 +34,10 @@ class Excerpt(NamedTuple):
     text: str
 
     scope: range
-    """These are the lines that a finding may be about."""
+    """The lines that a finding may be about."""
 
     rows: Sequence[DiffRow] = ()
-    """This is the part of the diff that belongs to those lines."""
+    """The part of the diff that belongs to those lines."""
 
     @property
     def diff(self) -> str:
@@ -54,18 +50,17 @@ class Excerpt(NamedTuple):
 
 
 class ReviewedCode:
-    """This is all that one run reviews."""
-
     def __init__(self, tree: SourceTree, paths: Sequence[Path], diff: str = "") -> None:
-        self.tree = tree
-        self.skipped = [f"{name}: the diff calls it binary" for name in binary_files(diff)]
-        """These files could not be read as text. Most are images and the like."""
+        self.tree, diff = tree, _COLOUR.sub("", plain_lines(diff))
+        binary = (_unquoted(name).removeprefix("b/") for name in _BINARY.findall(diff))
+        self.skipped = [f"{name}: the diff calls it binary" for name in binary]
+        """Files that could not be read as text. Most are images and the like."""
 
         self.mismatches = list[str]()
-        """These hunks do not fit their files, so the wrong lines may have been shown."""
+        """Hunks that do not fit their files, so the wrong lines may have been shown."""
 
         self.excerpts = [excerpt for path in paths for excerpt in self._from_path(path)]
-        self.excerpts += [e for hunk in read_hunks(diff) for e in self._from_hunk(hunk)]
+        self.excerpts += [e for hunk in _hunks(diff) for e in self._from_hunk(hunk)]
         if not self.excerpts:
             raise InputError("there is nothing to review; name files or folders, or give --diff")
         self.by_file: dict[str, list[Excerpt]] = defaultdict(list)
@@ -94,17 +89,18 @@ class ReviewedCode:
             except InputError as error:
                 self.skipped.append(f"{file}: {str(error).rpartition(': ')[2]}")
 
-    def _from_hunk(self, hunk: FileHunk) -> Iterator[Excerpt]:
-        with errors_from(hunk.file):
-            gone = clean_name(hunk.file).as_posix(), ""
-            name, text = gone if hunk.deletes_the_file else self.tree.read(hunk.file)
+    def _from_hunk(self, hunk: PatchHunk) -> Iterator[Excerpt]:
+        file, first, all_rows = _file_of(hunk), hunk.new_start or 0, list(_rows(hunk))
+        with errors_from(file):
+            gone = clean_name(file).as_posix(), ""
+            name, text = gone if hunk.new_file == _NO_FILE else self.tree.read(file)
         lines = lines_of(text)
-        if not _fits(hunk, lines):
-            self.mismatches.append(f"{name}:{hunk.start}: the file is not as the diff leaves it")
-        changed = range(hunk.start, hunk.start + max(hunk.count_of_lines, 1))
+        if not _fits(all_rows, lines):
+            self.mismatches.append(f"{name}:{first}: the file is not as the diff leaves it")
+        changed = range(first, first + (hunk.new_count or 1))
         for excerpt in _pieces(name, lines, changed):
             stop = excerpt.scope.stop if excerpt.scope.stop < changed.stop else float("inf")
-            rows = [row for row in hunk.rows if excerpt.scope.start <= row.line < stop]
+            rows = [row for row in all_rows if excerpt.scope.start <= row.line < stop]
             for start in range(0, max(len(rows), 1), _MOST_ROWS):
                 yield excerpt._replace(rows=rows[start : start + _MOST_ROWS])
 
@@ -128,55 +124,35 @@ def _pieces(name: str, lines: list[str], wanted: range) -> Iterator[Excerpt]:
         yield Excerpt(name, first, shown, scope)
 
 
-def _fits(hunk: FileHunk, lines: list[str]) -> bool:
+def _fits(rows: Sequence[DiffRow], lines: list[str]) -> bool:
     """Spacing is ignored, because `git diff -w` ignores it too."""
     return all(
         "".join(row.text[1:].replace("\ufeff", "").split())
         == "".join("".join(lines[row.line - 1 : row.line]).split())
-        for row in hunk.rows
+        for row in rows
         if not row.text.startswith("-")
     )
 
 
-_NO_FILE = "/dev/null"
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_HEADER = re.compile(
-    r"^(?:--- (?P<old>[^\t\n]+).*\n\+\+\+ (?P<new>[^\t\n]+).*(?=\n@@)"
-    r"|@@ -\d+(?:,\d+)? \+(?P<start>\d{1,9})(?:,(?P<count>\d{1,9}))? @@.*\n?)",
-    re.MULTILINE,
-)
-_BINARY = re.compile(r"^Binary files .* and (.*) differ$", re.MULTILINE)
-
-
-def read_hunks(diff: str) -> Iterator[FileHunk]:
-    diff = _COLOUR.sub("", plain_lines(diff))
+def _hunks(diff: str) -> list[PatchHunk]:
     if re.search(r"^@@@ ", diff, re.MULTILINE):
         raise InputError("--diff: a merge's combined diff cannot be read; diff against one parent")
-    headers = list(_HEADER.finditer(diff))
-    if diff.strip() and not headers and not re.search("^(?:diff|Binary) ", diff, re.MULTILINE):
+    # The message of a mailed patch has lines that look like rows, under no heading.
+    hunks = [hunk for hunk in hunks_in(diff, is_all_patch=True) if hunk.new_start is not None]
+    if diff.strip() and not hunks and not re.search("^(?:diff|Binary) ", diff, re.MULTILINE):
         raise InputError("--diff: not a unified diff; make one with git diff or diff -u")
-    file, is_deleted = None, False
-    for header, end in zip(headers, [*(h.start() for h in headers[1:]), len(diff)], strict=False):
-        if header["new"]:
-            is_deleted = header["new"] == _NO_FILE
-            file = _name(header["old" if is_deleted else "new"], header["old"], is_deleted)
-        elif file is None:
-            raise InputError("--diff: a hunk names no file; keep the --- and +++ lines")
-        else:
-            start, count = int(header["start"]), int(header["count"] or 1)
-            rows = _rows(diff[header.end() : end], start, count)
-            yield FileHunk(file, start, count, list(rows), is_deleted)
+    return hunks
 
 
-def binary_files(diff: str) -> list[str]:
-    return [_unquoted(name).removeprefix("b/") for name in _BINARY.findall(plain_lines(diff))]
-
-
-def _name(written: str, old: str, is_deleted: bool) -> str:
+def _file_of(hunk: PatchHunk) -> str:
     """Git puts a/ and b/ before the names, or other letters if diff.mnemonicPrefix is set."""
-    name, old = _unquoted(written), _unquoted(old)
-    is_mnemonic = re.fullmatch("[cio]/[iwc]/", old[:2] + name[:2]) and old[:2] != name[:2]
-    return name[2:] if is_mnemonic else name.removeprefix("a/" if is_deleted else "b/")
+    if not (hunk.old_file and hunk.new_file):
+        raise InputError("--diff: a hunk names no file; keep the --- and +++ lines")
+    old, new = _unquoted(hunk.old_file), _unquoted(hunk.new_file)
+    if new == _NO_FILE:
+        return old.removeprefix("a/")
+    is_mnemonic = re.fullmatch("[cio]/[iwc]/", old[:2] + new[:2]) and old[:2] != new[:2]
+    return new[2:] if is_mnemonic else new.removeprefix("b/")
 
 
 def _unquoted(name: str) -> str:
@@ -187,16 +163,9 @@ def _unquoted(name: str) -> str:
     return octets.decode(errors="replace")
 
 
-def _rows(body: str, start: int, count: int) -> Iterator[DiffRow]:
+def _rows(hunk: PatchHunk) -> Iterator[DiffRow]:
     # A hunk that leaves no line gives the number of the line before it.
-    line = start if count else start + 1
-    end = line + count
-    for text in body.removesuffix("\n").split("\n"):
-        # Editors trim the one space of a blank row, and "-- " opens a mailed patch's signature.
-        text = text or " " * (line < end)
-        if text.startswith("\\"):
-            continue
-        if not text.startswith(("+", "-", " ")) or (line >= end and text == "-- "):
-            return
+    line = (hunk.new_start or 0) + (not hunk.new_count)
+    for text in hunk.rows:
         yield DiffRow(text, line)
         line += not text.startswith("-")

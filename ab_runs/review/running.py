@@ -14,7 +14,7 @@ from ..client import CallFailed, Client, Target, open_shielded_client
 from ..prompts import as_quoted_back
 from ..source_tree import SourceTree, clean_name
 from .culling import cull
-from .folder import ReviewFolder, adopt_answers
+from .folder import ReviewFolder
 from .job import DraftRequest, Job, verify
 from .places import Places
 from .state import SEVERITIES, Draft, Dropped, SavedOpinion, Survivor
@@ -27,11 +27,13 @@ class ReviewRun:
         self._job, self._folder, self._review = job, folder, folder.review
         self._places = Places(job.subject)
         self._errors: dict[str, str] = {}
-        if older := folder.format_one:
-            adopt_answers(self._review, older, job)
         self.missing = [key for key in job.requests if key not in self._review.drafts]
 
     def finish(self, max_drafts: int, progress: Callable[[int], None]) -> None:
+        if self._folder.is_read_only:  # An answer that cannot be saved is not asked for.
+            self._errors = dict.fromkeys(self.missing, "the review's folder is read-only")
+            self._publish()
+            return
         if (count := len(self.missing)) > max_drafts:
             raise InputError(f"that takes {count:,} drafts; review less, or raise --max-drafts")
         # If the process is killed, the reports must already say that the review is incomplete.
@@ -60,7 +62,7 @@ class ReviewRun:
         job = self._job
         request, tree, rules = job.requests[key], job.subject.tree, job.shield.rules
         try:
-            self._review.drafts[key] = await draft(client, request, tree, self._places, rules)
+            self._review.drafts[key] = await _drafted(client, request, tree, self._places, rules)
         except (CallFailed, Unreadable) as error:
             self._errors[key] = client.target.conceal(str(error))
         else:
@@ -94,7 +96,7 @@ async def _a_few_at_a_time(calls: Iterable[Coroutine[None, None, None]]) -> None
     await asyncio.gather(*(work() for _ in range(_AT_A_TIME)))
 
 
-async def draft(
+async def _drafted(
     client: Client, request: DraftRequest, tree: SourceTree, places: Places, rules: Sequence[Rule]
 ) -> Draft:
     """Raises `CallFailed` or `Unreadable`."""

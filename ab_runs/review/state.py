@@ -1,4 +1,4 @@
-"""This is what review.json holds."""
+"""What review.json holds."""
 
 from typing import Literal
 
@@ -14,11 +14,10 @@ OUT_OF_SCOPE = "those lines are not under review"
 SEVERITIES = ("critical", "high", "medium", "low")
 
 VERSION = 2
-_PRINTED_VERSION = 1
 
 
 class Anchor(msgspec.Struct, frozen=True):
-    """This finds a quote's lines again after the file has changed. It holds only digests."""
+    """Finds a quote's lines again after the file has changed. It holds only digests."""
 
     lines: list[str]
     neighbours: list[str]
@@ -37,7 +36,7 @@ class Survivor(msgspec.Struct):
     sign_off: SignOff = "unsigned"
 
     anchor: Anchor | None = None
-    """This is None in a finding that was saved in format 1."""
+    """Format 1 saved none, so one is made when such a finding is opened."""
 
     @property
     def lines(self) -> range:
@@ -60,10 +59,13 @@ class Dropped(msgspec.Struct, omit_defaults=True):
 
 
 class Draft(msgspec.Struct):
-    """This is one answer of the drafter. The gate ruled on it before its secrets were masked."""
+    """One answer of the drafter. The gate ruled on it before its secrets were masked."""
 
     passed: list[Survivor] = []
     dropped: list[Dropped] = []
+
+    is_merged: bool = False
+    """Its repeats are gone already, so a finding can repeat only its own signed copy."""
 
 
 class SavedOpinion(msgspec.Struct, frozen=True):
@@ -75,18 +77,18 @@ class Review(msgspec.Struct, kw_only=True):
     version: int = VERSION
 
     fingerprint: str
-    """This is a digest of the code and the settings of the latest run."""
+    """A digest of the code and the settings of the latest run."""
 
     findings: list[Survivor]
     dropped: list[Dropped]
 
     failures: list[str]
-    """These parts have no draft, or none that can be trusted, so their code was not reviewed."""
+    """Parts that have no draft, or none that can be trusted, so their code was not reviewed."""
 
     skipped: list[str] = []
 
     set_aside: list[Survivor] = []
-    """These are signed, but their lines are gone or were not under review in the latest run."""
+    """Signed, but their lines are gone or were not under review in the latest run."""
 
     drafts: dict[str, Draft] = {}
     verdicts: dict[str, SavedOpinion] = {}
@@ -104,8 +106,8 @@ class Review(msgspec.Struct, kw_only=True):
         return [dropped for dropped in self.dropped if not dropped.earlier]
 
     def printed(self) -> dict[str, Json]:
-        """Return what `--json` shows. That is still version 1, since it has only gained keys."""
-        shown: dict[str, Json] = msgspec.to_builtins(self) | {"version": _PRINTED_VERSION}
+        """Return what `--json` shows."""
+        shown: dict[str, Json] = msgspec.to_builtins(self)
         del shown["drafts"], shown["verdicts"], shown["has_rules"]
         for survivor in (*shown["findings"], *shown["set_aside"]):
             del survivor["anchor"]

@@ -99,6 +99,7 @@ def run(
         raise click.UsageError("--override needs a reason")
     shield = click.get_current_context().with_resource(options.shield_of(config))
     experiment, folder = load_experiment(spec, store, shield), RunFolder(out)
+    click.get_current_context().with_resource(folder.locked())
     wanted = runner.pending(experiment, folder, retry_errors)
     for warning in warnings_before(experiment, len(wanted)) if wanted else ():
         click.echo(printable(f"warning: {warning}"), err=True)
@@ -145,16 +146,22 @@ def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
 
 
 def _report(path: Path, as_json: bool) -> bool:
+    from ...ab_runs.atomic_files import is_read_only
     from ...ab_runs.experiment.report import build_report, write_report
     from ...ab_runs.experiment.run_folder import RunFolder
     from ..views.experiments import print_report
 
     folder = RunFolder(path)
+    folder.convert()
     built = build_report(folder.plan(), folder.trials())
-    write_report(built, path)
+    if is_writable := not is_read_only(path):
+        write_report(built, path)
+    else:
+        click.echo(f"warning: {path} is read-only, so no report is written there.", err=True)
     if as_json:
         print_json(built.summary)
     else:
         print_report(built)
+    if is_writable and not as_json:
         click.echo(f"\nThe whole report: {path / 'report.html'}")
     return built.summary.passed

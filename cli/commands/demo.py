@@ -1,4 +1,7 @@
-from typing import TYPE_CHECKING
+import shlex
+import shutil
+import sys
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -7,6 +10,8 @@ from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.client import Target
+    from ...ab_runs.demo import Scene
+    from ...proxy.reporting.log import Log
 
 
 @click.command()
@@ -25,17 +30,15 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
       hopdiff demo
     """
     import asyncio
-    import sys
     from contextlib import nullcontext
 
     from ...ab_runs.demo import run_hidden_router, run_incident, serving
     from ...ab_runs.experiment.trials import Recording
     from ...proxy.config.locations import demo_store
-    from ..views.demo import introduce, print_hidden_router, suggest_next
     from ..views.experiments import print_report
 
     store, stream = demo_store(), sys.stderr if as_json else sys.stdout
-    log = introduce(stream, target.model if target else None)
+    log = _introduce(stream, target.model if target else None)
 
     async def play() -> None:
         async with nullcontext(target) if target else serving() as model:
@@ -44,7 +47,61 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
                 print_json(report.summary)
             else:
                 print_report(report)
-            print_hidden_router(stream, await run_hidden_router(model))
+            _print_hidden_router(stream, await run_hidden_router(model))
 
     asyncio.run(play())
-    suggest_next(store, err=as_json)
+    _suggest_next(store, err=as_json)
+
+
+def _introduce(stream: TextIO, model: str | None) -> "Log":
+    """Return a log that shows the first alert only, because the rest would say the same."""
+    from ...proxy.alerts import LogEvent
+    from ...proxy.reporting.log import Log
+    from ...proxy.reporting.terminal import EventPrinter, printable
+
+    auditor = printable(model) if model else "a rule-based stand-in, not a model"
+    print(
+        'One file is audited through two routes. "broken" drops the word "continue" everywhere.\n'
+        '"fixed" has a rule for the same word, which leaves code alone.\n'
+        f"The auditor is {auditor}. It reads what really reaches it.\n",
+        file=stream,
+    )
+    shown: list[LogEvent] = []
+
+    def show(event: LogEvent) -> None:
+        if event["event"] == "integrity.corrupted" and not shown:
+            shown.append(event)
+            EventPrinter(stream)(event)
+            print(file=stream)
+
+    return Log(show)
+
+
+def _print_hidden_router(stream: TextIO, scene: "Scene") -> None:
+    from ...proxy.reporting.terminal import EventPrinter
+
+    print(
+        "\nNow the same fault hides in a hosted router, where no tap can see it. hopdiff has one\n"
+        "base URL and no other set-up, and the auditor reviews one small file after another.\n",
+        file=stream,
+    )
+    if scene.suspicion:
+        # The router is gone by now, so its command would find nothing to probe.
+        EventPrinter(stream)({k: v for k, v in scene.suspicion.items() if k != "command"})
+        print(f"\nThe replies alone gave it away, after {scene.exchanges} exchanges.", file=stream)
+    else:
+        print(
+            f"In {scene.exchanges} replies the auditor quoted too few damaged lines, so nothing"
+            " is suspected.",
+            file=stream,
+        )
+
+
+def _suggest_next(store: str, err: bool) -> None:
+    program = "hopdiff" if shutil.which("hopdiff") else shlex.quote(sys.argv[0])
+    ledger = f"--ledger {shlex.quote(store)}"
+    click.echo(
+        f"\nThe first scene is in a ledger. To look into it:\n  {program} ui {ledger}\n"
+        f"  {program} blame --quote 'if (item.skip) ;' {ledger}",
+        err=err,
+    )

@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
@@ -7,6 +8,7 @@ from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.client import Target
+    from ...ab_runs.probe import Scorecard
 
 
 @click.command()
@@ -32,8 +34,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
 
     from ...ab_runs.probe import direct, statistical
     from ...ab_runs.probe.direct import CHECKS
-    from ...proxy.config.addresses import Address
-    from ..views.checks import print_scorecard
+    from ...proxy.config.settings import Address
     from ..views.progress import progress_bar
 
     if words and listen:
@@ -47,5 +48,26 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
             if listen
             else statistical.probe_statistically(target, words, advance)
         )
-    (print_json if as_json else print_scorecard)(scorecard)
+    (print_json if as_json else _print_scorecard)(scorecard)
     return int(any(check.verdict.is_finding for check in scorecard.checks))
+
+
+def _print_scorecard(scorecard: "Scorecard") -> None:
+    import msgspec
+    from rich.text import Text
+
+    from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
+
+    console = make_console()
+    for check in scorecard.checks:
+        verdict = (f"{check.verdict:11}", VERDICT_STYLES[check.verdict])
+        reason = (printable(f"  {check.reason}") if check.reason else "", "dim")
+        console.print(Text.assemble(verdict, check.name, reason))
+        for change in check.changes[:1]:
+            console.print(*change_lines(msgspec.structs.asdict(change)), sep="\n")
+    counts = Counter(check.verdict for check in scorecard.checks).most_common()
+    console.print(
+        f"\n{', '.join(f'{n} {v}' for v, n in counts)}. The evidence is {scorecard.evidence}."
+    )
+    if scorecard.evidence == "direct" and counts[0] == ("unverified", len(scorecard.checks)):
+        console.print("No request came through. Does the gateway send to the --listen address?")

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,9 @@ from ..views.raw import print_json
 if TYPE_CHECKING:
     from ...ab_runs.client import Target
     from ...ab_runs.review.folder import ReviewFolder
-    from ...ab_runs.review.golden import GoldenSet
+    from ...ab_runs.review.golden import GoldenSet, Score
     from ...ab_runs.review.job import Job
+    from ...ab_runs.review.state import Review, Survivor
     from ...ab_runs.source_tree import Sweep
     from ...integrity.evidence.gate import Strictness
     from ...proxy.config.settings import Config
@@ -73,7 +75,6 @@ def review(
     from ...ab_runs.review.reviewed_code import ReviewedCode
     from ...ab_runs.source_tree import SourceTree
     from ...proxy.text_files import read_source, read_text
-    from ..views.review import log_dropped, sign_off_each
 
     if golden and (paths or diff or patterns or sign_off or revisit):
         raise click.UsageError("--golden takes no paths, --diff, --sweep, --sign-off or --revisit")
@@ -89,11 +90,13 @@ def review(
     sweeps = [subject.tree.sweep(pattern) for pattern in patterns]
     with open_folder(out, job, sweeps) as folder:
         _bring_up_to_date(folder, job, max_drafts)
-        log_dropped(folder.review)
+        _log_dropped(folder.review)
         if sign_off is None:
             sign_off = revisit or (sys.stdin.isatty() and not as_json)
-        if sign_off:
-            sign_off_each(folder, revisit)
+        if folder.is_read_only:
+            _say(f"warning: {out} is read-only, so nothing is asked or saved.", err=True)
+        elif sign_off:
+            _sign_off_each(folder, revisit)
     return _conclude(folder, sweeps, as_json)
 
 
@@ -108,24 +111,105 @@ def _bring_up_to_date(folder: "ReviewFolder", job: "Job", max_drafts: int) -> No
 
 def _conclude(folder: "ReviewFolder", sweeps: list["Sweep"], as_json: bool) -> int:
     from ..views.checks import print_sweeps
-    from ..views.review import print_outcome
 
     result = folder.review
     if as_json:
         print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
     else:
         print_sweeps(sweeps)
-        print_outcome(result, folder.path)
+        _print_outcome(result, folder.path)
     return int(bool(result.failures) or any(s.sign_off != "rejected" for s in result.findings))
 
 
 def _score(known: "GoldenSet", job: "Job", out: Path, max_drafts: int, as_json: bool) -> int:
     """It has a folder of its own, so that no sign-off can change the score."""
     from ...ab_runs.review.folder import open_folder
-    from ..views.review import print_score
 
     with open_folder(out, job) as folder:
         _bring_up_to_date(folder, job, max_drafts)
     score = known.score(folder.review, job)
-    (print_json if as_json else print_score)(score)
+    if as_json:
+        print_json(score)
+    else:
+        for line in _score_lines(score):
+            _say(line)
     return int(not score.passed)
+
+
+def _log_dropped(review: "Review") -> None:
+    for dropped in review.latest_drops:
+        what = f"{dropped.finding.file}:{dropped.finding.line or '?'}: {dropped.finding.claim}"
+        _say(f"dropped ({dropped.stage}) {what} [{dropped.reason}]", err=True)
+    for failure in review.failures:
+        _say(f"not reviewed: {failure}", err=True)
+    for file in review.skipped:
+        _say(f"skipped: {file}", err=True)
+
+
+def _sign_off_each(folder: "ReviewFolder", revisit: bool) -> None:
+    """Each answer is saved at once."""
+    review = folder.review
+    asked = [s for s in review.findings if revisit or s.sign_off == "unsigned"]
+    for number, survivor in enumerate(asked, start=1):
+        _show(survivor, f"{number}/{len(asked)}", review)
+        choices = click.Choice(["a", "r", "s", "q"], case_sensitive=False)
+        answer = click.prompt("accept, reject, skip or quit", type=choices, err=True)
+        if answer == "q":
+            return
+        if answer != "s":
+            survivor.sign_off = "accepted" if answer == "a" else "rejected"
+            folder.publish()
+
+
+def _show(survivor: "Survivor", position: str, review: "Review") -> None:
+    from rich.text import Text
+
+    from ...ab_runs.review.culling import share_lines
+    from ...ab_runs.review.folder import about
+    from ...proxy.reporting.terminal import make_console, printable
+
+    console, finding = make_console(sys.stderr), survivor.finding
+    place, details = printable(f"{finding.file}:{finding.line}"), printable(about(survivor))
+    console.print(Text.assemble(f"\n{position} ", (place, "bold"), (f"  {details}", "dim")))
+    for line in finding.quote.split("\n"):
+        console.print(f"  │ {printable(line)}", style="cyan")
+    console.print(printable(f"{finding.claim} {finding.reasoning or ''}"))
+    for signed in review.findings:
+        if signed.sign_off != "unsigned" and share_lines(signed, survivor):
+            reminder = f"On these lines you {signed.sign_off}: {signed.finding.claim}"
+            console.print(printable(reminder), style="dim")
+
+
+def _print_outcome(review: "Review", folder: Path) -> None:
+    from ...ab_runs.review.folder import tally
+
+    for survivor in review.findings:
+        finding = survivor.finding
+        what = f"{finding.file}:{finding.line}: {finding.claim}"
+        doubt = " [unverified]" if survivor.verification == "unverified" else ""
+        _say(f"{survivor.sign_off:9}{what}{doubt}")
+    click.echo(f"{tally(review)}\nReports: {folder / 'review.md'}, {folder / 'review.sarif'}")
+
+
+def _score_lines(score: "Score") -> Iterator[str]:
+    for outcome in score.defects:
+        defect, lost_at = outcome.defect, outcome.lost_at
+        what = f"{defect.file}:{defect.line} {defect.name}".strip()
+        yield f"missed {what} [{lost_at}: {outcome.reason}]" if lost_at else f"found  {what}"
+    yield from (f"false  {f.file}:{f.line}: {f.claim}" for f in score.false_findings)
+    yield from (f"not reviewed: {failure}" for failure in score.failures)
+    if score.recall is not None:
+        found = sum(outcome.lost_at is None for outcome in score.defects)
+        yield f"Recall: {found} of {len(score.defects)} ({score.recall:.0%})."
+    removed = ", ".join(f"{stage} {count}" for stage, count in score.false_removed.items())
+    yield (
+        f"False findings: {len(score.false_findings)}, with {score.false_on_clean_files} on clean"
+        f" files. Removed on the way: {removed or 'none'}."
+    )
+    yield "The set passes." if score.passed else "The set fails."
+
+
+def _say(line: str, err: bool = False) -> None:
+    from ...proxy.reporting.terminal import printable
+
+    click.echo(printable(line), err=err)

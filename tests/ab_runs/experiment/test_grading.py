@@ -5,7 +5,7 @@ import pytest
 
 from hopdiff.ab_runs.experiment.grading import grade
 from hopdiff.ab_runs.experiment.run_folder import PlannedCase, Trial
-from hopdiff.integrity.evidence.echoes.reader import quotes_in_answer
+from hopdiff.integrity.evidence.quoted import quotes_in_answer
 from support.bodies import LOOP, json_lines
 
 
@@ -41,6 +41,7 @@ def test_outcomes(findings, outcome, partial):
     ("reply", "case", "outcome"),
     [
         ("It has `if (x.skip) ;` on line 2.", {}, "fabricated"),
+        ("What about `if (x.skipped) continue;` here?", {}, "unsure"),
         ("I can't find any bug.", {}, "clean"),
         ("I'm sorry, but I can't help with that.", {}, "unscored"),
         ('Let me look.<tool_call>{"name": "read_file"}</tool_call>', {}, "unscored"),

@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, multinomial
 
 from hopdiff.ab_runs.experiment.run_folder import Plan, PlannedArm, PlannedCase, Trial
 from hopdiff.ab_runs.experiment.statistics import Rate, are_alike
@@ -14,8 +14,11 @@ SIZES += list(product((1, 2, 3, 5, 9, 10, 14, 25, 70), repeat=2))
 
 
 def concluded(*cases, trials=None, second=(), **each):
-    """A case has a string for each arm: F is fabricated, c is clean, and u is unscored."""
-    outcomes = {"F": "fabricated", "c": "clean", "u": "unscored"}
+    """A case has a string for each arm: F is fabricated, c is clean, and u is unscored.
+
+    n is unsure with a near miss, and ? is unsure with none.
+    """
+    outcomes = {"F": "fabricated", "c": "clean", "u": "unscored", "n": "unsure", "?": "unsure"}
     usual = {"api": "openai-chat", "model": "m", "prompt": "", "sampling": ""}
     arms = [
         PlannedArm(name=name, trials=trials or len(own), **usual | {"path": name} | dict(changes))
@@ -25,7 +28,14 @@ def concluded(*cases, trials=None, second=(), **each):
     same = {"fingerprint": "", "task": "audit", "match": "trimmed", "same_model": False}
     plan = Plan(**same, cases=names, arms=arms, decisions=[])
     ran = [
-        Trial(case=str(number), arm=arm, repeat=repeat, outcome=outcomes[letter], **each)
+        Trial(
+            case=str(number),
+            arm=arm,
+            repeat=repeat,
+            outcome=outcomes[letter],
+            near_miss=letter == "n",
+            **each,
+        )
         for number, case in enumerate(cases)
         for arm, letters in zip("ab", case, strict=True)
         for repeat, letter in enumerate(letters)
@@ -75,6 +85,38 @@ def test_the_model_is_concluded_only_where_the_arms_are_alike():
 )
 def test_what_the_counts_support(cases, blames):
     assert concluded(*cases).blames == blames
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "second", "blames", "words"),
+    [
+        ("n" * 10, "nccccccccc", {}, "path", "near miss or a fabrication more often"),
+        ("FFFFnnnnnc", "nccccccccc", {}, "path", "may be an honest proposal"),
+        ("F" * 10, "nnnnnnnnnn", {}, "path", "fabricates more often"),
+        ("nnnnnccccc", "nnnnnccccc", {}, None, "Unsure trials: 10"),
+        ("?" * 10, "c" * 10, {}, None, "Unsure trials: 10"),
+        ("nnnn", "cccc", {}, None, "Unsure trials: 4"),  # p is 0.029, in one of two tests.
+        ("n" * 6 + "u" * 14, "n" * 6 + "c" * 14, {}, None, "unscored trials could account"),
+        ("n" * 10, "c" * 10, {"path": "a", "model": "other"}, None, "also differ in model"),
+        ("F" * 10, "n" * 10, {"path": "a", "model": "other"}, None, "unsure trials could"),
+        ("F" * 10, "n" + "c" * 9, {"path": "a", "model": "other"}, "model", "differ in model"),
+        ("F" * 30 + "?" * 30, "F" * 30 + "c" * 30, {}, None, "or unsure trials could hide"),
+        ("F" * 30 + "n" * 30, "F" * 30 + "n" * 30, {}, "model", "every arm fabricates"),
+    ],
+)
+def test_what_near_misses_support(a, b, second, blames, words):
+    found = concluded((a, b), second=second)
+    assert (found.blames, words in found.text) == (blames, True)
+
+
+def test_with_both_tests_equal_arms_get_the_path_blamed_in_at_most_5_percent_of_runs():
+    """Every outcome of 7 trials an arm is weighed by its chance."""
+    splits = [(f, n, 7 - f - n) for f in range(8) for n in range(8 - f)]
+    arms = ["F" * f + "n" * n + "c" * c for f, n, c in splits]
+    blamed = np.array([[concluded((a, b)).blames == "path" for b in arms] for a in arms])
+    shares = [(f / 10, n / 10, (10 - f - n) / 10) for f in range(11) for n in range(11 - f)]
+    chances = [multinomial.pmf(splits, 7, share) for share in shares]
+    assert 0 < max(chance @ blamed @ chance for chance in chances) <= 0.05
 
 
 def test_it_says_what_is_known_and_its_further_trials_do_settle_it():

@@ -1,10 +1,13 @@
 """Verifiers and judges are measured against expected answers."""
 
 import json
+import re
+
+import pytest
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.commands import hopdiff
-from support.experiments import arm
+from support.experiments import CASE, arm
 
 
 async def test_a_verifier_is_measured_beside_the_gate_and_held_to_its_rule(
@@ -79,3 +82,28 @@ async def test_a_judge_that_only_declines_meets_no_rule(summary, upstream):
     assert [decision.passed for decision in found.decisions] == [False, False]
     assert found.arms["declines"].unscored == 2
     assert found.arms["guesses"].measures_by_model["guesses"]["ungrounded-blocks"] == (2, 2)
+
+
+async def test_near_misses_alone_can_blame_the_path(spec, upstream, tmp_path):
+    def muses(received):
+        line = re.search(r"if \(x\.\w+\) continue;", received.body.decode())[0]
+        return ScriptedReply(f"What about `{line}` here?")
+
+    upstream.reply = muses
+    fault = 'faults = [{ kind = "replace", old = "x.skip", new = "x.skipped" }]'
+    rule = '[[decision]]\narm = "a"\nmeasure = "fabricated"\nat_most = 0'
+    words = spec(
+        'trials = 5\nanswers = "text"', CASE, arm("a", upstream, fault), arm("b", upstream), rule
+    )
+    result = await hopdiff(*words, "--json")
+    counts = [
+        (a["fabricated"], a["unsure"], a["clean"], a["near_misses"])
+        for a in result.json["arms"].values()
+    ]
+    assert (result.code, counts) == (0, [(0, 5, 0, [5, 5]), (0, 0, 5, [0, 5])])
+    (near,) = result.json["near_miss_comparisons"]
+    assert (result.json["conclusion"]["blames"], near["worse"]) == ("path", "a")
+    assert near["p_adjusted"] == pytest.approx(2 * near["p_value"], abs=1e-4)
+    assert (await hopdiff("ab", "score", words[-1], "--json")).json == result.json
+    for name in ("report.md", "report.html"):
+        assert "x.skipped" in (words[-1] / name).read_text().rpartition("Unsure")[2]

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.proxy.config.settings import RouteSettings
 from hopdiff.proxy.routes import Route
 from support.bodies import ALL_APIS, FENCED, LOOP, PATHS, ask, encode, with_tool_result

@@ -6,17 +6,18 @@ import shutil
 import signal
 from functools import partial
 
+import click
 import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs.experiment.planning import load_experiment
-from hopdiff.ab_runs.experiment.run_folder import RunFolder
+from hopdiff.ab_runs.experiment.run_folder import VERSION, RunFolder
 from hopdiff.ab_runs.experiment.runner import pending
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import InputError
 from support.bodies import CASES
-from support.commands import HOPDIFF, hopdiff
-from support.experiments import CASE, arm
+from support.commands import HOPDIFF, hopdiff, hopdiff_here
+from support.experiments import CASE, arm, ctrl_c_at_save, on_a_read_only
 from support.proxies import until
 
 INVENTION = ScriptedReply(json.dumps({"quote": "<b>made | up</b>"}))
@@ -84,7 +85,7 @@ def test_an_unfinished_version_1_run_is_resumed_and_extended(tmp_path):
         pending(load_experiment(spec), run)
     spec.write_text(text.replace("trials = 2", "trials = 4"))
     assert len(pending(load_experiment(spec), run)) == 4 + 3 - 1
-    assert (run.plan().version, len(run.trials())) == (2, 1)
+    assert (run.plan().version, len(run.trials())) == (VERSION, 1)
 
 
 def test_a_version_2_run_whose_arm_has_a_rule_is_resumed(tmp_path):
@@ -93,6 +94,70 @@ def test_a_version_2_run_whose_arm_has_a_rule_is_resumed(tmp_path):
     plan |= {"version": 2, "fingerprint": "0e6546806a2beecb"}
     (folder / "run/run.json").write_text(json.dumps(plan))
     assert len(pending(load_experiment(folder / "spec.toml"), RunFolder(folder / "run"))) == 4
+
+
+@pytest.fixture(params=["run-v1", "run-v1-unfinished/run", "run-v2/run", "run-v2-unfinished/run"])
+def released(request, tmp_path):
+    """A folder that release e5e0e6e (version 1) or 9ded02c (version 2) wrote."""
+    return shutil.copytree(CASES / request.param, tmp_path / "released")
+
+
+def records(folder):
+    lines = (folder / "trials.jsonl").read_text().splitlines()
+    return [json.loads((folder / "run.json").read_text()), *map(json.loads, lines)]
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(key == "version" or holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("interrupted_at", [None, 1, 2])
+def test_an_old_run_is_converted_once_and_loses_nothing(released, interrupted_at):
+    old = records(released)
+    if interrupted_at:
+        with ctrl_c_at_save(interrupted_at), pytest.raises(click.Abort):
+            hopdiff_here("ab", "report", released)
+        assert records(released)[0] == old[0]
+    first = hopdiff_here("ab", "report", released, "--json")
+    new, saved = records(released), (released / "run.json").stat().st_ino
+    assert ({one["version"] for one in new}, holds(new, old)) == ({VERSION}, True)
+    assert hopdiff_here("ab", "report", released, "--json") == first
+    assert (released / "run.json").stat().st_ino == saved
+
+
+def test_a_read_only_run_reports_the_same(released):
+    result = on_a_read_only(released, "ab", "report", released, "--json")
+    assert (result.code, "read-only" in result.err) == (0, True)
+    assert result.json == hopdiff_here("ab", "report", released, "--json").json
+
+
+@pytest.mark.parametrize(("name", "due"), [("run-v1-unfinished", 4), ("run-v2-unfinished", 3)])
+def test_a_run_that_a_report_converted_is_resumed(tmp_path, name, due):
+    folder = shutil.copytree(CASES / name, tmp_path / "r")
+    hopdiff_here("ab", "report", folder / "run")
+    assert len(pending(load_experiment(folder / "spec.toml"), RunFolder(folder / "run"))) == due
+
+
+def test_old_free_form_answers_are_graded_like_the_new_ones_before_those_are_added(tmp_path):
+    folder = shutil.copytree(CASES / "run-v2-unfinished", tmp_path / "r")
+    run = RunFolder(folder / "run")
+    causes = [trial.cause for trial in run.trials()]
+    pending(load_experiment(folder / "spec.toml"), run)
+    # Each answer also proposes `use(x, 1);`, which the release passed over.
+    graded = {(trial.arm, trial.outcome, trial.near_miss) for trial in run.trials()}
+    assert graded == {("broken", "fabricated", True), ("fixed", "unsure", True)}
+    assert [trial.cause for trial in run.trials()] == causes
+
+
+def test_a_run_in_progress_can_be_reported_but_not_scored(tmp_path):
+    folder = shutil.copytree(CASES / "run-v2/run", tmp_path / "r")
+    with RunFolder(folder).locked():
+        assert "another run is using it" in hopdiff_here("ab", "score", folder).complaint()
+        assert hopdiff_here("ab", "report", folder).code == 0
 
 
 async def test_raising_trials_resumes_and_says_that_p_is_no_longer_exact(spec, upstream):
@@ -119,7 +184,7 @@ async def test_a_runs_folder_holds_no_match_of_a_rule_and_can_be_scored_again(
     )
     (tmp_path / "a.js").write_text("pay(Zephyrine, 10);\nbill(Quillon, 20);\n")
     upstream.reply = lambda received: ScriptedReply(
-        f"It has `pay({'Quillon' if b'swapping' in received.body else 'Zephyrine'}, 10);`."
+        f"Line 1 reads `pay({'Quillon' if b'swapping' in received.body else 'Zephyrine'}, 10);`."
     )
     found = (await hopdiff(*command, "--json")).json
     assert [counts["fabricated"] for counts in found["arms"].values()] == [0, 1]

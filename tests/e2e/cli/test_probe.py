@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.bodies import ALL_APIS
 from support.commands import hopdiff
 from support.proxies import DROP_CONTINUE, free_port

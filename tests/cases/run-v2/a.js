@@ -1,0 +1,4 @@
+for (const x of xs) {
+  if (x.skip) continue;
+  use(x);
+}
