@@ -15,6 +15,8 @@ DEEPEST = 400
 """The most that `limits.json_depth` can be. Rules must read deeper than other parsers go, so a walk
 over a located value may take only one frame for each level."""
 
+_TOO_DEEP = "JSON nested too deeply (limits.json_depth)"
+
 # Nearly every key has no escape, and one match then reads it with the punctuation around it.
 _KEY = r'"([^"\\\0-\x1f]*)"[ \t\n\r]*:[ \t\n\r]*'
 _FIRST_KEY, _NEXT_KEY = re.compile(_KEY).match, re.compile(r",[ \t\n\r]*" + _KEY).match
@@ -41,7 +43,7 @@ def parse_located(text: str, depth: int = DEEPEST) -> Json:
     """Raises `Unreadable`, also for lists and objects that are nested more than `depth` deep."""
     try:
         start = _after_space(text, int(text.startswith("\ufeff")))
-        value, end = _reader(text, start, depth)(text, start, depth - 1)
+        value, end = _reader_of(text[start : start + 1], _scalar)(text, start, depth)
         if end != len(text):
             raise json.JSONDecodeError("Extra data", text, end)
     except json.JSONDecodeError as error:
@@ -67,16 +69,6 @@ def _after(mark: str, text: str, index: int) -> int:
     return _after_space(text, index + 1)
 
 
-def _reader(text: str, start: int, depth: int) -> Callable[[str, int, int], tuple[Json, int]]:
-    """Choose what returns the value at `start`, and the index of the next token."""
-    first = text[start : start + 1]
-    if first != "{" and first != "[":
-        return _scalar
-    if depth <= 0:
-        raise TooDeep("JSON nested too deeply (limits.json_depth)")
-    return _object if first == "{" else _array
-
-
 def _scalar(text: str, start: int, _depth: int) -> tuple[Json, int]:
     value, end = _read_scalar(text, start)
     if type(value) is str:
@@ -86,6 +78,8 @@ def _scalar(text: str, start: int, _depth: int) -> tuple[Json, int]:
 
 
 def _object(text: str, start: int, depth: int) -> tuple[Members, int]:
+    if depth <= 0:
+        raise TooDeep(_TOO_DEEP)
     pairs: list[tuple[str, Json]] = []
     index = _after_space(text, start + 1)
     while not text.startswith("}", index):
@@ -98,16 +92,24 @@ def _object(text: str, start: int, depth: int) -> tuple[Members, int]:
                 raise json.JSONDecodeError("Expecting a quoted key", text, index)
             key, index = _scalar(text, index, depth)
             index = _after(":", text, index)
-        value, index = _reader(text, index, depth)(text, index, depth - 1)
+        value, index = _reader_of(text[index : index + 1], _scalar)(text, index, depth - 1)
         pairs.append((key, value))
     return Members(pairs), _after_space(text, index + 1)
 
 
 def _array(text: str, start: int, depth: int) -> tuple[list[Json], int]:
+    if depth <= 0:
+        raise TooDeep(_TOO_DEEP)
     items: list[Json] = []
     index = _after_space(text, start + 1)
     while not text.startswith("]", index):
         index = _after(",", text, index) if items else index
-        value, index = _reader(text, index, depth)(text, index, depth - 1)
+        value, index = _reader_of(text[index : index + 1], _scalar)(text, index, depth - 1)
         items.append(value)
     return items, _after_space(text, index + 1)
+
+
+_Reader = Callable[[str, int, int], tuple[Json, int]]
+"""Returns the value that starts at an index, and the index of the next token."""
+
+_reader_of = dict[str, _Reader]({"{": _object, "[": _array}).get

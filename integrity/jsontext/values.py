@@ -131,8 +131,8 @@ def parse_at(text: str, start: int, decoder: json.JSONDecoder) -> tuple[Json, in
 
 def _has_few_brackets(text: str | bytes) -> bool:
     """For a short text, such as an event, counting is quicker than a look at the value."""
-    if len(text) > 4_096:
-        return False
+    if not 2 * DEEPEST_VALUE < len(text) <= 4_096:
+        return len(text) <= 2 * DEEPEST_VALUE
     if isinstance(text, str):
         return text.count("[") + text.count("{") <= DEEPEST_VALUE
     return text.count(b"[") + text.count(b"{") <= DEEPEST_VALUE
