@@ -1,6 +1,6 @@
 """Point the command of `hopdiff run` at the proxy, or refuse it.
 
-A program takes its base URL from variables. A coding agent has settings too, so each has a file
+A program takes its base URL from variables. A coding agent has settings too, so each has a class
 that reads them as the agent does, and overrides them for one session. No user's file is changed.
 """
 
@@ -16,8 +16,7 @@ from pathlib import Path
 from ....integrity.errors import InputError
 from .claude_code import ClaudeCode
 from .codex import Codex
-from .gemini_cli import GeminiCli
-from .program import Program
+from .program import GeminiCli, Program
 
 
 class _Opencode(Program):
