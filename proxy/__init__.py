@@ -43,12 +43,11 @@ def start_proxy(
     """
     # Commands that only read import this package too, and should not wait for aiohttp.
     from .config.locations import OFF
-    from .config.settings import Config, load_config
+    from .config.settings import config_from
     from .reporting.log import Log
     from .server.proxy import Server
 
-    settings = load_config(config) if config else Config()
-    settings = settings.with_upstream(upstream) if upstream else settings
+    settings = config_from(config, upstream=upstream)
     events: list[dict[str, Any]] = []
     server = Server(
         settings.on_free_port().storing_in(settings.ledger.store or OFF), Log(events.append)

@@ -168,7 +168,7 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     """The caller sent these headers, which may be empty or malformed."""
 
     keys: Sequence[str]
-    """These credentials came with it. They are held so that an echo of one can be taken out."""
+    """Its credentials, which are held so that an echo of one can be taken out."""
 
     requests: Mapping[TapName, Capture] = _NONE
     replies: Mapping[TapName, Reply] = _NONE
@@ -182,13 +182,13 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     edited: Sequence[EditedString] = ()
 
     in_code: Sequence[Sighting] = ()
-    """These matches were not replaced."""
+    """The matches that were not replaced."""
 
     sent_on: Sequence[Sighting] = ()
-    """These are the same matches, unless hopdiff refused the request before it left."""
+    """The same matches, unless hopdiff refused the request before it left."""
 
     stand_ins: frozenset[str] = frozenset()
-    """These tokens could be restored in the reply. The values behind them are not here."""
+    """The tokens that could be restored in the reply. The values behind them are not here."""
 
     restored: Mapping[str, int] = _NONE
     """How many stand-ins of each rule were turned back."""

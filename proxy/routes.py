@@ -37,10 +37,7 @@ class Route:
         return self.next_hop.raw_path.rstrip("/") + raw_path
 
     def base_url(self, provider: Provider, origin: str) -> str:
-        """Return the base URL that the provider's SDK takes.
-
-        Some expect the API's version in it.
-        """
+        """Return the base URL that the provider's SDK takes. Some expect a version in it."""
         has_version = HAS_VERSION.search(self.next_hop.path)
         return origin + self.mount + ("" if has_version else provider.version_path)
 
@@ -76,10 +73,7 @@ class Routes:
         return next((r for r in self._longest_first if path.startswith(r.mount + "/")), None)
 
     def at(self, host: str, port: int, raw_path: str = "") -> Route | None:
-        """Find the route whose upstream is there.
-
-        Of several, take the one with the longest path.
-        """
+        """Find the route whose upstream is there. Of several, take that with the longest path."""
         place = (host.lower().rstrip("."), port)
         return max(
             (route for route in self.all if (route.upstream.host, route.upstream.port) == place),

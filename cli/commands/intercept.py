@@ -22,8 +22,7 @@ def intercept(config_file: Path | None, listen: str | None) -> None:
         raise click.UsageError("intercept needs mitmproxy; in the checkout: pip install '.[mitm]'")
     import asyncio
 
-    from ...proxy.config.settings import Config, load_config
+    from ...proxy.config.settings import config_from
     from ...proxy.launch.intercept import intercept_until_stopped
 
-    config = load_config(config_file) if config_file else Config()
-    asyncio.run(intercept_until_stopped(config.listening_on(listen) if listen else config))
+    asyncio.run(intercept_until_stopped(config_from(config_file, listen)))

@@ -25,9 +25,7 @@ def run(
     """
     import asyncio
 
-    from ...proxy.config.settings import Config, load_config
+    from ...proxy.config.settings import config_from
     from ...proxy.launch.run import run_wrapped
 
-    config = load_config(config_file) if config_file else Config()
-    config = config.with_upstream(upstream) if upstream else config
-    return asyncio.run(run_wrapped(command, config, log_file))
+    return asyncio.run(run_wrapped(command, config_from(config_file, upstream=upstream), log_file))

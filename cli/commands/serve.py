@@ -18,10 +18,7 @@ def serve(config_file: Path | None, listen: str | None, upstream: str | None) ->
     Example:
       hopdiff serve --config config.example.toml
     """
-    from ...proxy.config.settings import Config, load_config
+    from ...proxy.config.settings import config_from
     from ...proxy.launch.serve import run_loop, serve_until_stopped
 
-    config = load_config(config_file) if config_file else Config()
-    config = config.listening_on(listen) if listen else config
-    config = config.with_upstream(upstream) if upstream else config
-    run_loop(serve_until_stopped(config))
+    run_loop(serve_until_stopped(config_from(config_file, listen, upstream)))

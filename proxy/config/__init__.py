@@ -1,5 +1,4 @@
-"""This package reads what a user can set: the TOML file with its routes, rules, faults, addresses
-and stores.
+"""What a user can set: the TOML file with its routes, rules, faults, addresses and stores.
 
 It reads the files that the settings name, and may use `integrity`. It opens no socket or database.
 """

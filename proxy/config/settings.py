@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from ...integrity.dialects.registry import PROVIDERS
@@ -242,10 +243,7 @@ class RouteSettings(SettingsTable, frozen=True, kw_only=True):
 
     @property
     def mount(self) -> str:
-        """Return the prefix with one leading slash and no trailing one.
-
-        It is empty for the root.
-        """
+        """Return the prefix with one leading slash and no trailing one, or "" for the root."""
         return ("/" + self.prefix.strip("/ ")).rstrip("/")
 
 
@@ -288,29 +286,21 @@ class Config(SettingsTable, frozen=True):
         return frozenset([*self.watch.ignore, *misquotes, *(route.ignore if route else ())])
 
     def listening_on(self, listen: str) -> "Config":
-        return msgspec.structs.replace(
-            self, server=msgspec.structs.replace(self.server, listen=listen)
-        )
+        return replace(self, server=replace(self.server, listen=listen))
 
     def on_free_port(self) -> "Config":
         """Return the settings for a proxy that serves one process on this machine."""
         plain = {"listen": "127.0.0.1:0", "token_env": "", "tls_cert": None, "tls_key": None}
-        return msgspec.structs.replace(self, server=msgspec.structs.replace(self.server, **plain))
+        return replace(self, server=replace(self.server, **plain))
 
     def storing_in(self, store: str) -> "Config":
-        return msgspec.structs.replace(
-            self, ledger=msgspec.structs.replace(self.ledger, store=store)
-        )
+        return replace(self, ledger=replace(self.ledger, store=store))
 
     def with_upstream(self, upstream: str) -> "Config":
         """Send the route `/` to that upstream. The rest of that route's settings stay."""
         root = next((route for route in self.routes if not route.mount), None)
-        root = (
-            msgspec.structs.replace(root, upstream=upstream)
-            if root
-            else RouteSettings(upstream=upstream)
-        )
-        return msgspec.structs.replace(self, routes=(*(r for r in self.routes if r.mount), root))
+        root = replace(root, upstream=upstream) if root else RouteSettings(upstream=upstream)
+        return replace(self, routes=(*(r for r in self.routes if r.mount), root))
 
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:
@@ -327,3 +317,12 @@ def load_config(path: Path | str) -> Config:
     if (store := config.ledger.store) and store != OFF and not is_url(store):
         return config.storing_in(str(Path(path).absolute().parent / Path(store).expanduser()))
     return config
+
+
+def config_from(
+    path: Path | str | None, listen: str | None = None, upstream: str | None = None
+) -> Config:
+    """Return what a command's `--config`, `--listen` and `--upstream` add up to."""
+    config = load_config(path) if path else Config()
+    config = config.listening_on(listen) if listen else config
+    return config.with_upstream(upstream) if upstream else config

@@ -131,7 +131,7 @@ class Flight:
     attempts: list[Attempt] = field(default_factory=list)
 
     attempts_of_twins: list[Attempt] = field(default_factory=list)
-    """These attempts were given to other requests with the same bytes.
+    """Those given to other requests with the same bytes.
 
     Nothing tells such twins apart, so any of these attempts may really belong to this request.
     """
@@ -140,7 +140,7 @@ class Flight:
     judging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     arrivals: list[Attempt] = field(default_factory=list)
-    """These were paired with it and have not ended, whether or not they were disowned since."""
+    """Those that paired with it and have not ended, whether or not they were disowned since."""
 
     @property
     def refusal(self) -> Refusal | None:

@@ -47,7 +47,7 @@ class GatewayRequest:
 
 
 Twins = Sequence[GatewayRequest]
-"""These requests have the same bytes, so nothing tells them apart."""
+"""Requests with the same bytes, which nothing tells apart."""
 
 
 class Pair(NamedTuple):

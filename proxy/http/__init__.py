@@ -1,4 +1,4 @@
-"""This package says which headers cross a hop or vouch for a body, and how hopdiff refuses.
+"""Which headers cross a hop or vouch for a body, and how hopdiff refuses.
 
 There is no server or client here. This package may use only `integrity`.
 """

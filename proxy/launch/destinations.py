@@ -30,24 +30,24 @@ class Destination:
     """It is also the prefix of its route."""
 
     url: str
-    """This is the base URL as the client takes it, so it may end in the API's version."""
+    """The base URL as the client takes it, so it may end in the API's version."""
 
     provider: Provider | None = None
     variables: Sequence[str] = ()
 
     source: str = ""
-    """This names the setting that holds the URL. It is empty for a provider's own host."""
+    """The setting that holds the URL. It is empty for a provider's own host."""
 
     in_use: bool = False
     """Something shows that the command will call it. The others are routed in case it does."""
 
     doubt: str = ""
-    """This says why `url` may be wrong, and how to settle that."""
+    """Why `url` may be wrong, and how to settle that."""
 
 
 @dataclass(frozen=True)
 class Leg:
-    """A leg is the way from the client to one destination."""
+    """The way from the client to one destination."""
 
     destination: Destination
     route: Route
@@ -56,7 +56,7 @@ class Leg:
     """The client's base URL is the proxy's origin and this."""
 
     added: RouteSettings | None = None
-    """This is the route, if the config has none for the destination."""
+    """The route, if the config has none for the destination."""
 
     def __str__(self) -> str:
         name, source = self.destination.name, self.destination.source

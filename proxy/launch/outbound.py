@@ -29,7 +29,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 
 
 class Proxies:
-    """These are the proxies that an environment names, read as curl and the SDKs read them."""
+    """The proxies that an environment names, read as curl and the SDKs read them."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         def value(name: str) -> str:

@@ -38,7 +38,7 @@ _MOST_ALERTS = 5
 
 
 class _Tally:
-    """This holds the log back until the command has ended."""
+    """It holds the log back until the command has ended."""
 
     def __init__(self, to_file: Callable[[LogEvent], None] | None) -> None:
         self.verdicts, self.edits = Counter[str](), 0

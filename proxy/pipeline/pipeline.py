@@ -351,8 +351,7 @@ class ClientFlow(Flow):
     async def _settle(self, workers: Workers) -> None:
         reply, known = self.exchange.delivered, self._pipeline.conversations
         if self._history and reply and reply.transcript.turns:
-            digest_turn = partial(self._history.keys_with, reply.transcript)
-            self._note(history_keys=await workers(self.size_to_finish, digest_turn))
+            self._note(history_keys=self._history.keys_with(reply.transcript))
             known.remember(self.exchange.conversation, self.exchange.history_keys)
         elif self._is_opening:
             known.give_back(self.exchange.conversation)

@@ -1,4 +1,4 @@
-"""Here aiohttp's listeners and client move bytes between sockets and the pipeline.
+"""aiohttp's listeners and client, which move bytes between sockets and the pipeline.
 
 This is the only package of `proxy` that imports aiohttp. It may use all the others but `launch`.
 """

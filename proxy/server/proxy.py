@@ -1,6 +1,7 @@
 """A proxy's listeners, and the near and the far tap behind them, which each drive a flow."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Self
@@ -13,10 +14,11 @@ from ..exchange import Exchange
 from ..gateway.bracket import Attempt, Bracket, Flight
 from ..http.refusals import Refusal
 from ..pipeline.flow import Flow
+from ..pipeline.request_check import QUICK_BYTES
 from ..reporting.log import Log
 from ..routes import Route, below
 from ..services import Services, open_services
-from ..threads import Finisher, off_loop_if_large
+from ..threads import off_loop_if_large
 from .listener import Access, listen, serving_context
 from .relay import answer, body_to_send, make_writable, raw_target, relay
 from .upstream import Body, Upstream, UpstreamReply
@@ -50,9 +52,8 @@ class Server:
             )
             upstream = Upstream(config.outbound, config.limits)
             opened.push_async_callback(upstream.close)
-            finisher = Finisher()
-            opened.push_async_callback(finisher.drain)
-            taps, alerts = _Taps(self.services, upstream, finisher), self.services.pipeline.alerts
+            taps, alerts = _Taps(self.services, upstream), self.services.pipeline.alerts
+            opened.push_async_callback(taps.drain)
             for route in self.services.routes.all:
                 if route.far_address:
                     access = Access(config.server, route.far_address, alerts, is_far=True)
@@ -72,8 +73,9 @@ class Server:
 
 
 class _Taps:
-    def __init__(self, services: Services, upstream: Upstream, finisher: Finisher) -> None:
-        self._services, self._upstream, self._finisher = services, upstream, finisher
+    def __init__(self, services: Services, upstream: Upstream) -> None:
+        self._services, self._upstream = services, upstream
+        self._finishing: set[asyncio.Task[object]] = set()
         self._pipeline, self._limits = services.pipeline, services.config.limits
         self._brackets = {r: Bracket(r, self._limits) for r in services.routes.all if r.far_address}
 
@@ -113,9 +115,9 @@ class _Taps:
             return await answer(request, flow, forward())
         finally:
             if bracket and flight:
-                self._finisher.start(_finish_flight(bracket, flight))
+                self._in_background(_finish_flight(bracket, flight))
             else:
-                self._finisher.finish(flow)
+                self._finish(flow)
 
     async def far(self, route: Route, request: web.Request) -> web.StreamResponse:
         """Take what that route's gateway sends on to the upstream."""
@@ -146,9 +148,25 @@ class _Taps:
         finally:
             if attempt:
                 attempt.ended.set()
-                self._finisher.start(_finish_attempt(attempt))
+                self._in_background(_finish_attempt(attempt))
             elif flow.endpoint:
-                self._finisher.finish(flow)
+                self._finish(flow)
+
+    async def drain(self) -> None:
+        while self._finishing:
+            await asyncio.wait(self._finishing)
+
+    def _finish(self, flow: Flow) -> None:
+        """It never awaits, because a cancelled handler comes here too."""
+        if flow.size_to_finish <= QUICK_BYTES:
+            flow.finish()
+        else:
+            self._in_background(flow.finish_on(off_loop_if_large))
+
+    def _in_background(self, work: Coroutine[None, None, object]) -> None:
+        task = asyncio.create_task(work)
+        self._finishing.add(task)
+        task.add_done_callback(self._finishing.discard)
 
     async def _send(self, flow: Flow, url: URL, body: Body) -> ClientResponse:
         make_writable(flow, "request", flow.headers)

@@ -53,7 +53,7 @@ class Codex(Program):
                 )
             self._config = _merged(self._config, managed)
         self._keys: dict[str, str] = {}
-        """These are the config keys to override, by the name of their destination."""
+        """The config keys to override, by the name of their destination."""
 
     def destinations(self) -> list[Destination]:
         chosen = self._config.get("model_provider", "openai")

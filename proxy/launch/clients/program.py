@@ -17,7 +17,7 @@ from ..destinations import Destination, Leg, destinations_in
 from ..outbound import LOOPBACK, Proxies
 
 Launch = tuple[list[str], dict[str, str]]
-"""This is a command and its environment."""
+"""A command and its environment."""
 
 _GEMINI_FOLDER = Path(
     {
@@ -40,7 +40,7 @@ class Program:
         self.program, self.arguments = list(program), list(arguments)
         self.inherited = dict(environment)
         self.environment = dict(environment)
-        """These are the variables as the program will see them, once it has read its settings."""
+        """The variables as the program will see them, once it has read its settings."""
         self.read_settings()
 
     def read_settings(self) -> None:
