@@ -7,7 +7,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
@@ -288,6 +288,16 @@ async def open_shielded_client(target: Target, shield: Shield) -> AsyncIterator[
             await opened.enter_async_context(server)
             target = replace(target, base_url=server.url + version)
         yield await opened.enter_async_context(open_client(target))
+
+
+async def a_few_at_a_time(most: int, calls: Iterable[Coroutine[None, None, None]]) -> None:
+    waiting = iter(calls)
+
+    async def work() -> None:
+        for call in waiting:
+            await call
+
+    await asyncio.gather(*(work() for _ in range(most)))
 
 
 def _read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:

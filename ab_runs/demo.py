@@ -43,6 +43,27 @@ from .experiment.trials import Recording
 from .prompts import SAMPLE_NAME, fenced, finding_schema, prompt, sample_source
 from .scripted_replies import ScriptedReply
 
+_LOOPS = {
+    "orders.js": ("order", "order.cancelled", "ship(order);"),
+    "users.js": ("user", "!user.email", "remind(user);"),
+    "photos.js": ("photo", "photo.isPrivate", "publish(photo);"),
+    "invoices.js": ("invoice", "invoice.paid", "chase(invoice);"),
+    "tasks.js": ("task", "task.done", "schedule(task);"),
+}
+_STAND_IN = "stand-in"
+_FENCED_FILE = re.compile(r"^(\S+)\n(`{3,})\w*\n(.*?)\n\2", re.DOTALL | re.MULTILINE)
+_SMELLS = {
+    r"\bif \(.*\) ;$": "The body of this `if` is empty, so nothing is skipped.",
+    r" == ": "Loose equality converts types; use ===.",
+}
+
+
+class Scene(NamedTuple):
+    exchanges: int
+
+    suspicion: LogEvent | None
+    """A real model may never quote the damaged lines, and then nothing is suspected."""
+
 
 async def run_incident(model: Target, trials: int | None, recording: Recording) -> Report:
     experiment = _experiment(model, trials)
@@ -80,22 +101,6 @@ def _experiment(model: Target, trials: int | None) -> Experiment:
     )
 
 
-_LOOPS = {
-    "orders.js": ("order", "order.cancelled", "ship(order);"),
-    "users.js": ("user", "!user.email", "remind(user);"),
-    "photos.js": ("photo", "photo.isPrivate", "publish(photo);"),
-    "invoices.js": ("invoice", "invoice.paid", "chase(invoice);"),
-    "tasks.js": ("task", "task.done", "schedule(task);"),
-}
-
-
-class Scene(NamedTuple):
-    exchanges: int
-
-    suspicion: LogEvent | None
-    """A real model may never quote the damaged lines, and then nothing is suspected."""
-
-
 async def run_hidden_router(model: Target) -> Scene:
     events: list[LogEvent] = []
     upstream, version = model.dialect.provider.split_version(model.base_url)
@@ -123,16 +128,7 @@ def _source(item: str, condition: str, action: str) -> str:
     return f"for (const {item} of {item}s) {{\n  if ({condition}) continue;\n  {action}\n}}\n"
 
 
-NAME = "stand-in"
-
-_FENCED_FILE = re.compile(r"^(\S+)\n(`{3,})\w*\n(.*?)\n\2", re.DOTALL | re.MULTILINE)
-_SMELLS = {
-    r"\bif \(.*\) ;$": "The body of this `if` is empty, so nothing is skipped.",
-    r" == ": "Loose equality converts types; use ===.",
-}
-
-
-def audit(prompt: str) -> list[dict[str, object]]:
+def _audit(prompt: str) -> list[dict[str, object]]:
     """Return the most serious finding, if there is one."""
     findings = (
         {"file": name, "line": number, "quote": line.strip(), "claim": claim}
@@ -145,12 +141,15 @@ def audit(prompt: str) -> list[dict[str, object]]:
 
 
 @asynccontextmanager
-async def serving() -> AsyncIterator[Target]:
+async def stand_in_auditor() -> AsyncIterator[Target]:
+    """Stand in for a model, by applying two rules to the code that really arrives."""
     async with listen(Address("127.0.0.1", 0), _answer, Config()) as url:
-        yield Target(f"{url}/v1", NAME)
+        yield Target(f"{url}/v1", _STAND_IN)
 
 
 async def _answer(request: web.Request) -> web.Response:
-    findings = audit((await request.json())["messages"][-1]["content"])
-    reply = ScriptedReply(json.dumps({"findings": findings}), model=NAME, id=secrets.token_hex(8))
+    findings = _audit((await request.json())["messages"][-1]["content"])
+    reply = ScriptedReply(
+        json.dumps({"findings": findings}), model=_STAND_IN, id=secrets.token_hex(8)
+    )
     return web.Response(body=reply.body(DEFAULT_API), content_type="application/json")

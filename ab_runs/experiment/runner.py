@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import os
 import random
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from itertools import combinations
@@ -15,7 +14,7 @@ from yarl import URL
 
 from ...integrity.evidence.findings import Finding
 from ...proxy.config.settings import Config, is_loopback, load_config
-from ..client import Budget, OutOfCalls, key_variable_in_words
+from ..client import Budget, OutOfCalls, a_few_at_a_time, key_variable_in_words
 from ..shield import Shield
 from .grading import regraded, rule_on_sources
 from .planning import Case, Experiment, load_experiment
@@ -79,7 +78,7 @@ async def run_trials(
     recording: Recording = Recording(),  # noqa: B008 - immutable
 ) -> None:
     """If the cap on calls is reached, it stops early. Every trial that ended is saved."""
-    spec, queue = experiment.spec, deque(wanted)
+    spec = experiment.spec
     # `ab score` may have changed how strictly the run matches, and new trials must do the same.
     strict = msgspec.structs.replace(spec, match=folder.plan().match)
     experiment = dataclasses.replace(experiment, spec=strict)
@@ -90,15 +89,13 @@ async def run_trials(
             for arm in spec.arms
         }
 
-        async def work() -> None:
+        async def run(case: Case, arm: str, repeat: int) -> None:
             with suppress(OutOfCalls):
-                while queue:
-                    case, arm, repeat = queue.popleft()
-                    trial = await run_trial(experiment, case, arms[arm], repeat)
-                    folder.append(experiment.hidden(trial))
-                    progress(1)
+                trial = await run_trial(experiment, case, arms[arm], repeat)
+                folder.append(experiment.hidden(trial))
+                progress(1)
 
-        await asyncio.gather(*(work() for _ in range(spec.concurrency)))
+        await a_few_at_a_time(spec.concurrency, (run(*one) for one in wanted if budget.calls_left))
 
 
 def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:

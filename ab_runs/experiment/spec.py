@@ -29,7 +29,7 @@ from ...proxy.config.settings import (
     parse_url,
     refuse_repeats,
 )
-from ...proxy.config.toml_file import Section, convert_settings, one_of
+from ...proxy.config.toml_file import SettingsTable, convert_settings, one_of
 from ...proxy.text_files import read_source, read_text
 from ..client import secrets_of
 from ..source_tree import own_files
@@ -53,7 +53,7 @@ _MOST_BYTES = 20_000_000
 _LONGEST_CELL = 10_000_000
 
 
-class CaseSpec(Section, frozen=True, kw_only=True):
+class CaseSpec(SettingsTable, frozen=True, kw_only=True):
     name: Name
     files: tuple[str, ...] = ()
     send: Literal["fenced", "tool-result"] = "fenced"
@@ -85,7 +85,7 @@ class CaseSpec(Section, frozen=True, kw_only=True):
         return "judge" if self.text is not None else "verify" if self.finding else "audit"
 
 
-class ArmSpec(Section, frozen=True, kw_only=True):
+class ArmSpec(SettingsTable, frozen=True, kw_only=True):
     name: Name
     api: Api = DEFAULT_API
     base_url: str
@@ -125,7 +125,7 @@ class ArmSpec(Section, frozen=True, kw_only=True):
         return usual if self.api_key_env is None else self.api_key_env
 
 
-class Decision(Section, frozen=True, kw_only=True):
+class Decision(SettingsTable, frozen=True, kw_only=True):
     """A rule that is fixed before the run, and that the run must meet."""
 
     arm: str
@@ -139,7 +139,7 @@ class Decision(Section, frozen=True, kw_only=True):
             raise InputError("give exactly one of no_worse_than, at_least and at_most")
 
 
-class Spec(Section, frozen=True, kw_only=True):
+class Spec(SettingsTable, frozen=True, kw_only=True):
     trials: Trials = 10
     seed: int = 1
     match: Strictness = "trimmed"

@@ -31,7 +31,7 @@ from ...proxy.server.proxy import Server
 from ..client import Budget, CallFailed, Client, ModelAnswer, Target, open_client
 from ..judge import Judge
 from ..prompts import finding_schema, prompt, record_schema
-from ..review.job import verify
+from ..review.job import verifiers_question, verify
 from ..shield import Shield
 from .grading import (
     CALLED_A_TOOL,
@@ -266,10 +266,8 @@ async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client
     assert finding
     name = rule_on_sources(finding, case.sources, spec.match).file or next(iter(case.sources))
     finding = msgspec.structs.replace(finding, file=name)
-    opinion = await verify(
-        client, finding, case.sources[name], spec.conventions, arm.prompt, rules=arm.rules
-    )
-    trial.answer, trial.reply, trial.model = opinion
+    question = verifiers_question(finding, case.sources[name], spec.conventions, arm.rules)
+    trial.answer, trial.reply, trial.model = await verify(client, question, arm.prompt)
     trial.outcome, trial.problem = "unscored", None if trial.answer else _NO_VERDICT
 
 

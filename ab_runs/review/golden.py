@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 
 from ...integrity.errors import InputError, errors_from
 from ...integrity.evidence.findings import Finding
-from ...proxy.config.toml_file import Section, load_settings
+from ...proxy.config.toml_file import SettingsTable, load_settings
 from ...proxy.text_files import read_source
 from ..source_tree import SourceTree, clean_name
 from .job import Job
@@ -21,7 +21,7 @@ _MISQUOTE = 80
 LineNumber = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class Defect(Section, frozen=True):
+class Defect(SettingsTable, frozen=True):
     file: str
     line: LineNumber
     last_line: LineNumber | None = None
@@ -39,7 +39,7 @@ class Defect(Section, frozen=True):
         return not self.words or any(word.casefold() in said for word in self.words)
 
 
-class GoldenFile(Section, frozen=True):
+class GoldenFile(SettingsTable, frozen=True):
     defect: tuple[Defect, ...] = ()
     clean: tuple[str, ...] = ()
     diff: Path | None = None

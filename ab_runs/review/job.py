@@ -76,7 +76,7 @@ class Job:
     def requests(self) -> dict[str, DraftRequest]:
         shown = ((excerpt, self._message(excerpt)) for excerpt in self.subject.excerpts)
         requests = (DraftRequest(e, lens, message) for e, message in shown for lens in self.lenses)
-        return {self._key_of(request): request for request in requests}
+        return {self._key(self.target.model, r.prompt.system, [r.message]): r for r in requests}
 
     @property
     def messages(self) -> set[str]:
@@ -97,22 +97,17 @@ class Job:
     def fingerprint(self) -> str:
         return _digest(list(self.requests), self.match, self.verifier_model, self.conventions)
 
-    def _key_of(self, request: DraftRequest) -> str:
-        asked = request.prompt
-        return self._key(self.target.model, asked.system, asked.turns)
+    def question_about(self, survivor: Survivor) -> str:
+        file, lines = survivor.finding.file, survivor.lines
+        near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
+        diff = "\n@@\n".join(
+            e.diff for e in self.subject.by_file[file] if e.rows and e.covers(near)
+        )
+        source, rules = self.subject.source(file), self.shield.rules
+        return verifiers_question(survivor.finding, source, self.conventions, rules, diff)
 
     def verdict_key(self, survivor: Survivor) -> str:
-        source, diff = self.subject.source(survivor.finding.file), self.diff_around(survivor)
-        question = _question_about(
-            survivor.finding, source, self.conventions, diff, self.shield.rules
-        )
-        return self._key(self.verifier_model, prompt("verifier"), question)
-
-    def diff_around(self, survivor: Survivor) -> str:
-        lines = survivor.lines
-        near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
-        excerpts = self.subject.by_file[survivor.finding.file]
-        return "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
+        return self._key(self.verifier_model, prompt("verifier"), self.question_about(survivor))
 
     def _key(self, *asked: object) -> str:
         """Digest a request. API keys and headers are left out, because they change no answer."""
@@ -132,21 +127,10 @@ class Opinion(NamedTuple):
     model: str | None
 
 
-async def verify(
-    client: Client,
-    finding: Finding,
-    source: str,
-    conventions: str,
-    instructions: str | None = None,
-    *,
-    diff: str = "",
-    rules: Sequence[Rule] = (),
-) -> Opinion:
-    """Raises `CallFailed`."""
-    question = _question_about(finding, source, conventions, diff, rules)
-    answer = await client.ask(
-        Prompt([question], instructions or prompt("verifier"), schema=_OPINION)
-    )
+async def verify(client: Client, question: str, instructions: str | None = None) -> Opinion:
+    """Ask a second model to refute a finding. Raises `CallFailed`."""
+    system = instructions or prompt("verifier")
+    answer = await client.ask(Prompt([question], system, schema=_OPINION))
     with suppress(Unreadable):
         for fields in map(as_object, json_values("" if answer.truncated else answer.text)):
             verdict = str(fields.get("verdict")).strip().lower()
@@ -163,8 +147,8 @@ def _shown_conventions(conventions: str, rules: Sequence[Rule]) -> str:
     return presented(heading, "conventions.md", conventions, rules) if conventions.strip() else ""
 
 
-def _question_about(
-    finding: Finding, source: str, conventions: str, diff: str, rules: Sequence[Rule]
+def verifiers_question(
+    finding: Finding, source: str, conventions: str, rules: Sequence[Rule], diff: str = ""
 ) -> str:
     lines, line = source.removesuffix("\n").split("\n"), finding.line or 1
     first = max(min(line, len(lines)) - _CONTEXT_LINES, 1)

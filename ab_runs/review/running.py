@@ -1,7 +1,7 @@
 """Make the calls that a review still lacks. Each answer is gated and saved as it comes."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -10,7 +10,7 @@ from ...integrity.diff.alignment import unmatched
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.rules.rule import Rule
-from ..client import CallFailed, Client, Target, open_shielded_client
+from ..client import CallFailed, Client, Target, a_few_at_a_time, open_shielded_client
 from ..prompts import as_quoted_back
 from ..source_tree import SourceTree, clean_name
 from .culling import cull
@@ -51,12 +51,13 @@ class ReviewRun:
 
     async def _ask(self, progress: Callable[[int], None]) -> None:
         async with open_shielded_client(self._job.target, self._job.shield) as client:
-            await _a_few_at_a_time(self._draft(client, key, progress) for key in self.missing)
+            drafts = (self._draft(client, key, progress) for key in self.missing)
+            await a_few_at_a_time(_AT_A_TIME, drafts)
             if self._job.verifier_model:
                 self._publish()
                 verifier = client.using(self._job.verifier_model)
                 unsigned = [s for s in self._review.findings if s.sign_off == "unsigned"]
-                await _a_few_at_a_time(self._verify(verifier, survivor) for survivor in unsigned)
+                await a_few_at_a_time(_AT_A_TIME, (self._verify(verifier, s) for s in unsigned))
 
     async def _draft(self, client: Client, key: str, progress: Callable[[int], None]) -> None:
         job = self._job
@@ -74,26 +75,13 @@ class ReviewRun:
         job, key = self._job, self._job.verdict_key(survivor)
         if key in self._review.verdicts:
             return
-        source, diff = job.subject.source(survivor.finding.file), job.diff_around(survivor)
         with suppress(CallFailed):
-            opinion = await verify(
-                client, survivor.finding, source, job.conventions, diff=diff, rules=job.shield.rules
-            )
+            opinion = await verify(client, job.question_about(survivor))
             if opinion.verdict:
                 self._review.verdicts[key] = SavedOpinion(
                     "kept" if opinion.verdict == "keep" else "dropped", opinion.refutation
                 )
                 self._folder.save()
-
-
-async def _a_few_at_a_time(calls: Iterable[Coroutine[None, None, None]]) -> None:
-    waiting = iter(calls)
-
-    async def work() -> None:
-        for call in waiting:
-            await call
-
-    await asyncio.gather(*(work() for _ in range(_AT_A_TIME)))
 
 
 async def _drafted(

@@ -1,4 +1,7 @@
+import json
+import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +14,20 @@ if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
     from ...integrity.rules.rule import Rule
     from ...proxy.config.settings import Config
+
+_HEAD = """\
+# {command}
+trials = 10     # for each case and arm; 3 against 3 cannot reach significance
+# same_model = true     # if the arms call one model by different names
+# answers = "text"      # to grade free-form answers in place of JSON
+"""
+_SUSPECT = """\
+# If that is a gateway which sends through `hopdiff serve`, keep that running. To have this run tap
+# both its sides, stop `hopdiff serve`, and put these three lines in place of base_url:
+# base_url = "https://the-provider.example{version}"
+# gateway = {gateway}
+# gateway_returns_to = "127.0.0.1:8788"
+"""
 
 _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
@@ -47,7 +64,10 @@ def init(
     Example:
       hopdiff ab init --exchange 3fa85f64 --quote 'if (item.skip) ;'
     """
-    from ...ab_runs.experiment.starter import write_starter
+    from ...ab_runs.atomic_files import save_bytes
+    from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
+    from ...integrity.errors import InputError
+    from ...proxy.config.locations import is_url, shown
     from ...proxy.reporting.terminal import printable
 
     if (quote and not exchange) or (exchange and files):
@@ -55,9 +75,58 @@ def init(
     config = click.get_current_context().params["config_file"]
     ruled = ["--config", str(config)] if rules else []
     command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", "runs/first"])
-    if warning := write_starter(spec, printable(command), files, exchange, quote, store, rules):
-        click.echo(f"warning: {warning}", err=True)
+    if spec.exists():
+        raise InputError(f"{spec}: it exists; name another file")
+    api: str = DEFAULT_API
+    head = _HEAD.format(command=printable(command))
+    model, seen = "your-model", "http://127.0.0.1:4000/v1"
+    if exchange:
+        from ...ab_runs.experiment.replay import was_ever_replied
+        from ...proxy.ledger.reader import open_ledger
+
+        with open_ledger(store) as reader:
+            record = reader.find(exchange)
+            reader.body_at(record, "client", "request")
+            if quote and not was_ever_replied(reader, record, quote, rules):
+                warning = "that exchange does not carry the quote in its reply; check its spelling"
+                click.echo(f"warning: {warning}", err=True)
+        called_as, url = record.way_to_call
+        api, model, seen = str(called_as), record.model_asked or model, url or seen
+        if store:
+            place = shown(store) if is_url(store) else str(Path(store).absolute())
+            head += f"ledger = {_toml(place)}\n"
+        case = f"exchange = {_toml(record.id)}" + (f"\nquote = {_toml(quote)}" if quote else "")
+    else:
+        case = f"files = [{', '.join(map(_toml, _named_beside(spec, files)))}]"
+
+    def arm(name: str, url: str, note: str) -> str:
+        return (
+            f'\n[[arm]]\nname = "{name}"\napi = "{api}"\nbase_url = {_toml(url)}     # {note}\n'
+            f'model = {_toml(model)}\napi_key_env = "{DIALECTS[api].provider.key_variable}"\n'
+        )
+
+    version = DIALECTS[api].provider.version_path
+    # This is no provider's address, so a spec that was not finished spends nothing by surprise.
+    other = f"http://127.0.0.1:{9001 if ':9000' in seen else 9000}{version}"
+    arms = arm("suspect", seen, "the path in doubt")
+    arms += _SUSPECT.format(version=version, gateway=_toml(seen))
+    arms += arm("direct", other, "change this to the provider's own base URL")
+    save_bytes(spec, f'{head}\n[[case]]\nname = "first"\n{case}\n{arms}'.encode())
     click.echo(f"Wrote {spec}. Check its arms, then: {command}")
+
+
+def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
+    from ...ab_runs.prompts import SAMPLE_NAME, sample_source
+
+    if not files:
+        files = [spec.with_name(SAMPLE_NAME)]
+        if not files[0].exists():
+            files[0].write_text(sample_source(), "utf-8")
+    return [Path(os.path.relpath(file, spec.parent)).as_posix() for file in files]
+
+
+def _toml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 @ab.command()

@@ -32,7 +32,7 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     import asyncio
     from contextlib import nullcontext
 
-    from ...ab_runs.demo import run_hidden_router, run_incident, serving
+    from ...ab_runs.demo import run_hidden_router, run_incident, stand_in_auditor
     from ...ab_runs.experiment.trials import Recording
     from ...proxy.config.locations import demo_store
     from ..views.experiments import print_report
@@ -41,7 +41,7 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     log = _introduce(stream, target.model if target else None)
 
     async def play() -> None:
-        async with nullcontext(target) if target else serving() as model:
+        async with nullcontext(target) if target else stand_in_auditor() as model:
             report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
             if as_json:
                 print_json(report.summary)

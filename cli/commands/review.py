@@ -117,7 +117,9 @@ def _conclude(folder: "ReviewFolder", sweeps: list["Sweep"], as_json: bool) -> i
         print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
     else:
         print_sweeps(sweeps)
-        _print_outcome(result, folder.path)
+        _print_outcome(result)
+        if not folder.is_read_only:
+            click.echo(f"Reports: {folder.path / 'review.md'}, {folder.path / 'review.sarif'}")
     return int(bool(result.failures) or any(s.sign_off != "rejected" for s in result.findings))
 
 
@@ -180,7 +182,7 @@ def _show(survivor: "Survivor", position: str, review: "Review") -> None:
             console.print(printable(reminder), style="dim")
 
 
-def _print_outcome(review: "Review", folder: Path) -> None:
+def _print_outcome(review: "Review") -> None:
     from ...ab_runs.review.folder import tally
 
     for survivor in review.findings:
@@ -188,7 +190,7 @@ def _print_outcome(review: "Review", folder: Path) -> None:
         what = f"{finding.file}:{finding.line}: {finding.claim}"
         doubt = " [unverified]" if survivor.verification == "unverified" else ""
         _say(f"{survivor.sign_off:9}{what}{doubt}")
-    click.echo(f"{tally(review)}\nReports: {folder / 'review.md'}, {folder / 'review.sarif'}")
+    click.echo(tally(review))
 
 
 def _score_lines(score: "Score") -> Iterator[str]:
