@@ -15,7 +15,13 @@ from ..views.raw import print_json
     multiple=True,
     help="What [N] refers to. N may be a name.",
 )
-@click.option("--threshold", type=click.FloatRange(0, 1), default=0.4, show_default=True)
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    default=1.0,
+    show_default=True,
+    help="The share of a claim's words that one passage must have.",
+)
 @options.as_json
 def cite(answer: Path, sources: tuple[str, ...], threshold: float, as_json: bool) -> int:
     """Check each cited claim against its source, by its words. No model is asked.

@@ -1,226 +1,239 @@
-"""Read a sentence as clauses, each with its words, its numbers and what it negates.
+"""Read a claim and a source in the same way: as sentences, their phrases, and the terms of those.
 
-A clause has a bounded length, so comparing two of them takes constant time.
+A term is a word that carries meaning, known by its stem, or a number, known by its value.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
-from ...rules.word_edges import UNSPACED
-from .numbers import Number, read_numbers
-from .vocabulary import CONJUNCTIONS, MONTHS, NEGATIONS, OPENERS, PRONOUNS, ROLES, STOP_WORDS, stem
+import snowballstemmer
+from text_to_num import text2num
 
-_LONGEST_CLAUSE = 40
-_NEGATION_REACH = 2
-_PAUSE = ","
-_CELL_EDGE = "|"
+from ...rules.ranges import UNSPACED
+
+CITED = "\ue000"
+"""In an answer, this character stands where a run of citation markers was."""
+
+_STOP_WORDS = frozenset(
+    """a also an are as at be been being by did do does for from had has have he her his however in
+    is it its of on s she that the their them there these they this those to was were which
+    who""".split()
+)
+_NEGATIONS = frozenset(
+    """not no never none neither nor without nobody nothing nowhere false nicht kein keine
+    keinen nie ohne pas jamais aucun aucune sans nunca ningún ninguna não non niet geen не нет
+    никогда""".split()
+)
 _UNSPACED_NEGATION = re.compile("不|没|沒|未|ない|なかった|ません|않|없|ไม่")
-_SUPERSCRIPTS = re.compile("[⁰¹²³⁴-⁹⁻]++")
-# Normalising sorts each run of combining marks, which takes quadratic time in a long one.
-_LONG_RUN_OF_MARKS = re.compile(r"(?:[^\w\s\0-\x7f]|[ﾞﾟ]){32,}")
-_ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
-_REWRITTEN = [
-    (re.compile(r"\b(?:can|won|(\w+?)n)['’]t\b", re.IGNORECASE), r"\1 not"),
-    (re.compile(r"\bnot only\b|\bno\.(?= ?\d)|\]\(https?://[^\s()]*+\)", re.IGNORECASE), " "),
-    (re.compile(r"\n(?=[^a-z\s])| [-–] (?!\d)|[;—、]"), " , "),
-    (re.compile(r"[\s*_]+"), " "),
-]
+_JOINTS = frozenset("; and but while whereas although though und aber et mais pero и но".split())
+_DERIVED = re.compile(r"(?:ly|ful|[ai]ble|ive|ant)s?$")
 
-Token = str | Number
+_ABBREVIATIONS = "Dr Mr Ms Mrs St vs al Fig Inc Jan Feb Aug Sep Sept Oct Nov Dec e.g i.e approx"
+_NO_ABBREVIATION = "".join(rf"(?<!\b{re.escape(word)}\.)" for word in _ABBREVIATIONS.split())
+_BREAK = re.compile(
+    rf"""(?<=[.!?؟।]) (?<!\b[A-Z]\.) {_NO_ABBREVIATION} (?<!^\d\.) (?<!^\d\d\.)
+         (?!(?<=\bNo\.)\ \d) ["'”’)*_]*+ \s++ (?![a-z])
+       | (?<=[。！？]) \s*+
+       | (?<={CITED}[.!?]) ["'”’)*_]*+ \s++
+       | \n \s* \n
+       | \n (?=[ \t]*+ (?:[-*+•\#|>] | \d++[.)]\ ))
+       | (?<={CITED}) [ \t]*+ \n (?![a-z])""",
+    re.MULTILINE | re.VERBOSE,
+)
+# A hyphen that touches a number is its sign, so a list's mark needs a space after it.
+_LIST_MARK = re.compile(r"\A\s*+(?:[-*+•>]|\d{1,2}[.)])(?:\s++|\Z)")
+_HEADING = re.compile(r"^#++ .*$", re.MULTILINE)
+
+_BEFORE_NORMALISING: dict[str, str | Callable[[re.Match[str]], str]] = {
+    # Normalising sorts each run of combining marks, which takes quadratic time in a long one.
+    r"(?:[^\w\s\0-\x7f]|[ﾞﾟ]){32,}": " ",
+    # 10² is not 102. After a longer number or a word, raised digits may be a footnote.
+    r"((?<!\d)\d\d?)(?=[⁰¹²³⁴-⁹⁻])": r"\1^",
+    r"(?<=\d{3})[⁰¹²³⁴-⁹]++|(?<=[^\W\d]{3})[⁰¹²³⁴-⁹]++": " ",
+    r"(?i)\b(?:(ca)n|won|(\w+?)n)['’]t\b": lambda m: f"{m[2] or ('can' if m[1] else 'will')} not",
+    r"(?i)\bcannot\b": "can not",
+    r"(?i)\bnot only\b|\bno(?:\.:? ?|: )(?=\d)|\]\(https?://[^\s()]*+\)|[\s*_]+": " ",
+}
+_DASHES = str.maketrans("‐‒–", "---")
+
+_POWERS = {
+    word: power
+    for power, words in {
+        2: "hundred",
+        3: "k thousand tausend 千",
+        4: "万 萬",
+        5: "lakh",
+        6: "m mn mln mio million millions millionen millones",
+        7: "crore",
+        8: "億 亿",
+        9: "b bn bln mrd billion milliarde milliarden milliards",
+        12: "t tn trn trillion",
+    }.items()
+    for word in words.split()
+}
+UNITS = {
+    spelling: spellings[0]
+    for unit in "%|percent|per cent, $|usd|dollar, €|eur|euro, £|gbp, ¥|jpy, ₹|inr".split(", ")
+    for spellings in [unit.split("|")]
+    for spelling in spellings
+}
+"""Any other unit is a word like the rest."""
+
+_SCALE = "|".join(sorted(_POWERS.keys() - set("mbt"), key=len, reverse=True))
+_SPELLED = r"""(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred
+    |(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty
+    |thousand|[mb]illion)\b"""
+_TOKEN = re.compile(
+    rf"""(?P<minus> (?<![\w%)\]/.+-]) (?<!\d\ ) (?:-|minus\ ) | (?<!\d)−\ ? )?
+         (?: (?:US)? (?P<currency> [$€£¥₹]|USD|EUR|GBP|JPY|INR) \ ? (?P<inner_minus>[-−])? )? v?
+         (?: (?P<grouped> \d{{1,3}} (?:(?:,\d\d(?=,)){{0,4}}+(?:,\d{{3}})++|(?:[ '’]\d{{3}})++)
+                          (?!\d) (?:\.\d++)? )
+           | (?P<continental> [1-9]\d{{0,2}}
+                              (?:(?:\.\d{{3}})++,\d++ | (?:(?:\.\d{{3}}){{2,}}+|\.000)(?!\.?\d)) )
+           | (?P<label> \d++ (?:(?:[.-]\d++){{2,}}+ | (?:[:^/⁄][-−]?\d++)++) )
+           | (?P<plain> (?:\d++(?:\.\d++|,\d\d?(?!\d))? | (?<![\w.)])\.\d++) (?:e[-+]?\d\d?\b)? )
+           | (?P<half>half\ )? (?:a\ (?=hundred|thousand|[mb]illion))?
+             (?P<spelled> {_SPELLED} (?:(?:[ -]|(?<=hundred)\ and\ ){_SPELLED}){{0,20}} ) )
+         (?: (?:st|nd|rd|th)\b
+           | (?: (?P<letter> (?(currency)[mbt]|(?-i:[MB])) )\b
+               | [ -]? (?P<scale>{_SCALE}) (?![a-z]) )?
+             (?: \ ? (?P<unit>{"|".join(map(re.escape, UNITS))}) s? (?![a-z]) (?!(?<=[^%])\d) )? )
+      | (?P<unspaced> {UNSPACED.pattern}++ )
+      | (?P<word> [^\W\d] (?:(?!{UNSPACED.pattern})[\w\u0300-\u036f\u064b-\u065f\u0900-\u0dff])*+
+                  (?:\+\+|\#)?
+                | [<>≤≥](?=\ ?\d) | [,;|—、] | (?<=\ )-(?=\ ) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
-@dataclass
-class Figure:
-    """This is a number in its place."""
+class Term(NamedTuple):
+    key: str
+    spelling: str
 
-    number: Number
+    unit: str | None = None
+    """A word has None, and a bare number the empty string."""
 
-    before: str = ""
-    after: str = ""
-    """These are the stems of the nearest words that carry meaning."""
+    is_year: bool = False
 
-    role: str = ""
-    """This is "from" or "to", if one of them leads to the number."""
-
-    def likeness(self, other: "Figure") -> int:
-        """The word after a number says what it counts, so that one weighs double."""
-        pairs = [(self.before, other.before), (self.role, other.role)]
-        pairs += [(self.after, other.after)] * 2
-        in_place = sum(bool(ours) and ours == theirs for ours, theirs in pairs)
-        shared = {self.before, self.after} & {other.before, other.after} - {""}
-        return max(in_place, len(shared))
-
-
-@dataclass
-class Clause:
-    words: set[str] = field(default_factory=set)
-    """Stop words and negations are left out, and numbers are among them."""
-
-    stems: set[str] = field(default_factory=set)
-    figures: list[Figure] = field(default_factory=list)
-
-    lead: set[str] = field(default_factory=set)
-    """These are the stems before the first number."""
-
-    opening: str = ""
-    """This is the stem of the first word, which is most often the subject."""
-
-    negated: set[str] = field(default_factory=set)
-    """These are the stems that follow a negation. The empty one says that there is a negation."""
-
-    def absorb(self, other: "Clause") -> None:
-        self.lead = self.lead if self.figures else self.lead | other.lead
-        self.opening = self.opening or other.opening
-        self.words |= other.words
-        self.stems |= other.stems
-        self.figures += [figure for figure in other.figures if figure not in self.figures]
-        self.negated |= other.negated
-
-
-class Wording:
-    def __init__(self, text: str) -> None:
-        tokens = list(_tokens(_normalised(text)))
-        self.clauses = _clauses(tokens)
-        self.words = {word for clause in self.clauses for word in clause.words}
-        self.stems = {word for clause in self.clauses for word in clause.stems}
-        self.refers_back = not PRONOUNS.isdisjoint(tokens[:5])
+    direction: str = ""
+    """The word "from" or "to", if one of them leads to it."""
 
     @property
-    def figures(self) -> list[Figure]:
-        return [figure for clause in self.clauses for figure in clause.figures]
+    def is_number(self) -> bool:
+        return self.unit is not None
+
+    @property
+    def kind(self) -> tuple[str | None, bool]:
+        """A number is easily mistaken for another of its kind."""
+        return self.unit, self.is_year
 
 
-def _normalised(text: str) -> str:
-    text = _SUPERSCRIPTS.sub(_as_a_power, _LONG_RUN_OF_MARKS.sub(" ", text))
-    text = unicodedata.normalize("NFKC", text).replace("‐", "-").replace("‒", "-")
-    text = _ISO_DATE.sub(_as_a_date_in_words, text)
-    for pattern, replacement in _REWRITTEN:
-        text = pattern.sub(replacement, text)
-    return text
+@dataclass
+class Phrase:
+    """The words between two commas, conjunctions or edges of a table's cell."""
+
+    terms: list[Term] = field(default_factory=list)
+    stop_words: set[str] = field(default_factory=set)
+    follows_a_joint: bool = False
+
+    negations: list[int] = field(default_factory=list)
+    """For each negation, how many terms stand before it."""
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return {term.key for term in self.terms}
+
+    @cached_property
+    def numbers(self) -> list[Term]:
+        return [term for term in self.terms if term.is_number]
+
+    @property
+    def denied(self) -> list[Term]:
+        """Return what follows its negation, or all of it if the negation comes last."""
+        return (self.terms[self.negations[0] :] or self.terms) if self.negations else []
 
 
-def _as_a_date_in_words(date: re.Match[str]) -> str:
-    year, month, day = date.groups()
-    return f"{day} {MONTHS[int(month) - 1].partition('|')[0]} {year}"
+def sentences(text: str) -> Iterator[str]:
+    """A heading, a list's item and a table's row are each one too."""
+    for piece in _BREAK.split(_HEADING.sub(r"\g<0>\n", text)):
+        if sentence := _LIST_MARK.sub("", piece).strip():
+            yield sentence
 
 
-def _as_a_power(raised: re.Match[str]) -> str:
-    """10² is not 102. After anything else, raised digits are a footnote or part of a unit."""
-    base = raised.string[max(raised.start() - 3, 0) : raised.start()]
-    return f"^{raised[0].replace('⁻', '-')}" if re.search(r"(?<!\d)\d\d?$", base) else " "
+def terms_of(phrases: list[Phrase]) -> list[Term]:
+    return [term for phrase in phrases for term in phrase.terms]
 
 
-def _tokens(text: str) -> Iterator[Token]:
-    cursor = 0
-    for number in read_numbers(text):
-        yield from _words(text[cursor : number.start])
-        yield number
-        cursor = number.end
-    yield from _words(text[cursor:])
-
-
-def _words(text: str) -> Iterator[str]:
-    """A script without spaces gives each pair of neighbouring characters."""
-    for kind, characters in groupby(text, key=_kind):
-        run = "".join(characters)
-        if kind == "unspaced":
-            yield from map("".join, pairwise(run)) if len(run) > 1 else run
-            yield from ["not"] * bool(_UNSPACED_NEGATION.search(run))
-        elif kind == "spaced":
-            yield run if run == "May" else run.casefold()
-        elif kind:
-            yield kind
-
-
-def _kind(char: str) -> str | None:
-    if char in (_PAUSE, _CELL_EDGE):
-        return char
-    if unicodedata.category(char)[0] not in "LM":
-        return None
-    return "unspaced" if UNSPACED.match(char) else "spaced"
-
-
-def _clauses(tokens: list[Token]) -> list[Clause]:
-    """A phrase that cannot stand alone, such as "In 1932," joins the one beside it."""
-    clauses = list[Clause]()
-    is_open, previous = False, None
-    for phrase in _phrases(tokens):
-        read = _read(phrase, previous)
-        if clauses:
-            _fill_the_gap(read, clauses[-1])
-        is_slight = len(read.words) < 2 or not read.opening
-        is_parallel = clauses and len(read.words) > 1 and _have_like_numbers(clauses[-1], read)
-        continues = phrase[0] == _CELL_EDGE or ((is_open or is_slight) and not is_parallel)
-        if clauses and continues and _size(clauses[-1]) < _LONGEST_CLAUSE:
-            clauses[-1].absorb(read)
-            is_open = is_open and len(clauses[-1].words) < 2
+def phrases_of(text: str) -> list[Phrase]:
+    phrases, direction, previous = [Phrase()], "", ""
+    for token in _tokens(text):
+        phrase, word = phrases[-1], token.key
+        # "Option A" and "the WHO" are names, and not stop words.
+        is_a_name = token.spelling.isupper() and (len(word) > 1 or bool(phrase.terms))
+        if word in _JOINTS or word == "|":
+            phrases.append(Phrase(stop_words={word}, follows_a_joint=word != "|"))
+        elif word in (",", "—", "、", "-"):
+            # "No cars, vans or buses are allowed" denies all three.
+            phrases += [Phrase()] if phrase.terms and phrase.negations[:1] != [0] else []
+        elif word in _NEGATIONS:
+            phrase.negations.append(len(phrase.terms))
+        elif word in _STOP_WORDS and not is_a_name:
+            phrase.stop_words.add(word)
         else:
-            clauses.append(read)
-            is_open = is_slight or not OPENERS.isdisjoint(phrase[:1])
-        previous = read.figures[-1] if read.figures and not read.figures[-1].after else None
-    return clauses
+            is_year = previous in ("in", "since", "until") and re.fullmatch(r"[12]\d{3}", word)
+            key = word if token.is_number else _stem(word)
+            phrase.terms.append(Term(key, token.spelling, token.unit, bool(is_year), direction))
+        direction = word if word in ("from", "to") else direction * (word in ("a", "an", "the"))
+        previous = word
+    return [phrase for phrase in phrases if phrase.terms]
 
 
-def _fill_the_gap(phrase: Clause, before: Clause) -> None:
-    """In "fell 8% in Oslo and 2% in Rome", the second phrase leaves out the first one's start."""
-    if phrase.lead or not phrase.figures or not before.figures:
-        return
-    ours, theirs = phrase.figures[0], before.figures[0]
-    if (ours.number.unit or ours.after) == (theirs.number.unit or theirs.after) != "":
-        ours.before, phrase.lead = theirs.before, before.lead
-        phrase.stems |= before.lead
-
-
-def _have_like_numbers(one: Clause, other: Clause) -> bool:
-    """If so the second says the same of another thing, as in "$5 in May and $7 in June"."""
-    return any(a.number.is_like(b.number) for a in one.figures for b in other.figures)
-
-
-def _size(clause: Clause) -> int:
-    return len(clause.words) + len(clause.figures)
-
-
-def _phrases(tokens: list[Token]) -> Iterator[list[Token]]:
-    phrase = list[Token]()
-    for token in tokens:
-        is_a_joint = token == _PAUSE or token in CONJUNCTIONS
-        if phrase and (is_a_joint or token == _CELL_EDGE or len(phrase) == _LONGEST_CLAUSE):
-            yield phrase
-            phrase = []
-        if not is_a_joint:
-            phrase.append(token)
-    if phrase:
-        yield phrase
-
-
-def _read(phrase: list[Token], previous: Figure | None) -> Clause:
-    """`previous` is a figure that ended the phrase before, as 5% does in "rose 5% and 8%"."""
-    clause, reach = Clause(), 0
-    latest, role = previous.before if previous and phrase[0] != _CELL_EDGE else "", ""
-    for token in phrase:
-        if isinstance(token, Number):
-            figure = Figure(token, latest, role=role)
-            clause.figures += [] if figure in clause.figures else [figure]
-            word, role = token.term, ""
-        elif token in NEGATIONS:
-            clause.negated.add("")
-            reach = 1 if token == "without" else _NEGATION_REACH
-            continue
-        elif token in STOP_WORDS or token == _CELL_EDGE:
-            role = token if token in ROLES else role
-            continue
+def _tokens(text: str) -> Iterator[Term]:
+    for pattern, replacement in _BEFORE_NORMALISING.items():
+        text = re.sub(pattern, replacement, text)
+    for found in _TOKEN.finditer(unicodedata.normalize("NFKC", text).translate(_DASHES)):
+        if run := found["unspaced"]:
+            # A script without spaces gives each pair of neighbouring characters.
+            pairs = [*map("".join, pairwise(run))] or [run]
+            yield from (Term(p, p) for p in ["not"] * bool(_UNSPACED_NEGATION.search(run)) + pairs)
+        elif word := found["word"]:
+            yield Term(word if word == "May" else word.casefold(), word)
         else:
-            word, latest, role = token, stem(token), ""
-            clause.opening = clause.opening or latest
-            clause.lead |= set() if clause.figures else {latest}
-            for figure in clause.figures:
-                figure.after = figure.after or latest
-        clause.words.add(word)
-        clause.stems.add(stem(word))
-        if reach:
-            clause.negated.add(stem(word))
-            reach -= 1
-    return clause
+            unit = UNITS.get((found["currency"] or found["unit"] or "").lower(), "")
+            yield Term(_value(found), found[0], unit)
+
+
+@lru_cache(maxsize=16_384)
+def _stem(word: str) -> str:
+    """Keep the endings that change a meaning, as in "hardly", "acceptable" and "important"."""
+    # A stemmer has state, so threads cannot share one.
+    stem: str = snowballstemmer.stemmer("english").stemWord(word) if word.isalpha() else word
+    ending = _DERIVED.search(word[-6:])
+    return word.removesuffix("s") if ending and len(stem) <= len(word) - len(ending[0]) else stem
+
+
+def _value(found: re.Match[str]) -> str:
+    """Spell a number in one way, so that $1.2m and USD 1,200,000 are the same."""
+    sign = "-" if found["minus"] or found["inner_minus"] else ""
+    if label := found["label"]:
+        return sign + label.replace("⁄", "/").lstrip("0")
+    if spelled := (found["spelled"] or "").lower():
+        with suppress(ValueError):
+            return f"{sign}{text2num(spelled, 'en') // (2 if found['half'] else 1)}"
+        return sign + spelled
+    if re.fullmatch(r"v?\d++\.0*+[1-9]\d*", found[0]):  # 3.10 may be a version, which 3.1 is not.
+        return f"{Decimal(found['plain'] or found['continental']):f}"
+    written = re.sub("[, '’]", "", found["grouped"] or "") or found["plain"]
+    magnitude = Decimal((written or found["continental"].replace(".", "")).replace(",", "."))
+    _, digits, exponent = magnitude.as_tuple()
+    power = _POWERS.get((found["letter"] or found["scale"] or "").lower(), 0)
+    # Multiplying would round a long number to the precision of Decimal's context.
+    exact = f"{Decimal((0, digits, int(exponent) + power)):f}"
+    return sign + (exact.rstrip("0").rstrip(".") if "." in exact else exact)
