@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -22,7 +23,7 @@ AREAS = {
     "pairing": ["proxy/gateway/*", "integrity/diff/similarity.py"],
     "comparing": ["integrity/diff/*"],
 }
-"""A file belongs to the first area that names it."""
+"""A file belongs to the first area that names it. A star reaches into subfolders."""
 
 TESTS = [
     "tests/integrity/diff",
@@ -37,6 +38,9 @@ _KILLED = ("killed", "timeout")
 
 
 def prepare() -> None:
+    named = [*TESTS, *(pattern for patterns in AREAS.values() for pattern in patterns)]
+    if stale := [pattern for pattern in named if not any(ROOT.glob(pattern))]:
+        sys.exit(f"no file matches {', '.join(stale)}")
     shutil.rmtree(FOLDER, ignore_errors=True)
     without_caches = shutil.ignore_patterns("__pycache__")
     for package in ("integrity", "proxy", "ab_runs", "cli"):
@@ -62,8 +66,9 @@ def statuses() -> dict[str, str]:
 
 
 def area_of(mutant: str) -> str:
-    file = Path(mutant.rpartition(".")[0].replace(".", "/") + ".py")
-    return next(area for area, patterns in AREAS.items() if any(map(file.match, patterns)))
+    module = "/".join(mutant.split(".")[1:-1])
+    file = f"{module}/__init__.py" if (ROOT / module).is_dir() else f"{module}.py"
+    return next(area for area, globs in AREAS.items() if any(fnmatch(file, g) for g in globs))
 
 
 def main() -> None:
