@@ -8,6 +8,7 @@ from ..views.raw import print_json
 
 if TYPE_CHECKING:
     from ...integrity.rules.rule import Rule
+    from ...proxy.diagnosis.blame_search import Appearance, Blame
 
 
 @click.command()
@@ -36,13 +37,13 @@ def blame(
     Example:
       hopdiff blame --quote 'if (item.skip) ;' --file agent.js
     """
-    from ...integrity.evidence.quotes import Quote, plain_lines
+    from ...integrity.evidence.quotes import Quote
+    from ...integrity.margins import plain_lines
     from ...proxy.diagnosis import blame_search
     from ...proxy.ledger.alerts import misquotes
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.text_files import read_source, read_text
     from ..views.alerts import print_misquotes
-    from ..views.blame import blame_json, print_blame
     from ..views.progress import progress_bar
     from ..views.records import warn_of_damage
 
@@ -64,6 +65,82 @@ def blame(
             found = blame_search.blame(reader, Quote(quoted), source, advance, rules, scope)
         warn_of_damage(reader.damage)
     if as_json:
-        print_json(blame_json(found))
+        print_json(_blame_json(found))
     else:
-        print_blame(found, store)
+        _print_blame(found, store)
+
+
+def _blame_json(found: "Blame") -> dict[str, object]:
+    from ...integrity.evidence.causes import Cause
+    from ...proxy.diagnosis import blame_report as report
+
+    def place(one: "Appearance | None") -> dict[str, object]:
+        cause, where = one.origin[:2] if one else (Cause.NOT_FOUND, None)
+        return {
+            "cause": cause,
+            "exchange": one and one.record.id,
+            "conversation": one and one.record.conversation,
+            "rule": where if cause is Cause.RULE else None,
+            "hop": None if cause is Cause.RULE else where,
+            "last_tap": one and one.record.last_tap,
+            "explanation": one and report.explanation(one),
+        }
+
+    return place(found.first) | {
+        "newest_exchange": found.newest and found.newest.id,
+        "explanation": report.sentence(found),
+        "is_sure": report.is_sure(found),
+        "note": report.note(found),
+        "stops": [stop._asdict() for stop in report.stops(found)],
+        "others": list(map(place, found.others)),
+        "has_more": found.has_more,
+        "nearest": report.nearest(found),
+    }
+
+
+def _print_blame(found: "Blame", store: str | None) -> None:
+    from rich.text import Text
+
+    from ...integrity.evidence.causes import Cause
+    from ...proxy.diagnosis.blame_report import nearest, note, sentence, stops
+    from ...proxy.reporting.terminal import make_console, printable
+    from ...proxy.times import local_time
+    from ..views.records import command, conversation_name, summary_line
+
+    console, record = make_console(), found.first.record if found.first else None
+    if record:
+        console.print(summary_line(record))
+        if found.newest and found.newest.id != record.id:
+            console.print(f"It first appeared there, and last in {found.newest.id[:8]}.")
+        console.print()
+    for place, has_quote, line, where in stops(found):
+        text = (
+            (printable(line), "bold red" if has_quote else "") if line else ("(not there)", "dim")
+        )
+        mark = "▶" if has_quote else " "
+        console.print(
+            Text.assemble(f"  {place:17}{mark} ", text, (f"   {printable(where)}", "dim"))
+        )
+    cause = found.origin.cause
+    gap = "\n" if record else ""
+    console.print(Text.assemble(gap, (cause.value, "bold"), ": ", printable(sentence(found))))
+    if more := note(found):
+        console.print(printable(more))
+    if record and cause is Cause.UPSTREAM and not found.origin.from_history:
+        replay = command(store, "ab", "init", "--exchange", record.id, "--quote", found.quote.bare)
+        console.print(f"To tell which, replay it down two paths:\n  {replay}")
+    elif record and found.origin.where == "gateway" and cause is not Cause.RULE:
+        export = command(store, "export", record.id[:8], "--out", "proof")
+        console.print(f"To write the proof, for whoever runs the gateway:\n  {export}")
+    if lines := nearest(found):
+        console.print("\nThe nearest lines:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    if found.others:
+        console.print("\nIn other conversations:")
+    for origin, record, *_ in found.others:
+        when = (f"  {local_time(record.time)} ", "dim")
+        named = (printable(f"  in {conversation_name(record)}"), "dim")
+        hop = printable(f" ({origin.where})" if origin.where else "")
+        short = printable(f"{record.id[:8]} ")
+        console.print(Text.assemble(when, short, (origin.cause.value, "bold"), hop, named))
+    if found.has_more:
+        console.print("There may be more. To narrow it down, give --since or --conversation.")

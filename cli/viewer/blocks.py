@@ -8,10 +8,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...integrity.dialects.dialect import Direction
 from ...integrity.diff.words import word_diff
-from ...integrity.edits import Mark
 from ...integrity.errors import InputError
 from ...integrity.evidence.passages import opened
+from ...integrity.history_entries import EntryKind, HistoryEntry
 from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.pointers import pointer
 from ...integrity.jsontext.values import parse_if_json
@@ -20,7 +21,6 @@ from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.ranges import Range
 from ...integrity.rules.rule import Rule
 from ...integrity.spans import find_spans
-from ...proxy.diagnosis.said import Said
 from ...proxy.ledger.needles import places_in_any_case
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record, TapRecord
@@ -40,28 +40,30 @@ class Marking(NamedTuple):
     end: int
 
     style: str
-    """This is a class of the style sheet."""
+    """A class of the style sheet."""
 
     title: str = ""
 
 
-class Run(NamedTuple):
+class MarkedText(NamedTuple):
     text: str
     styles: tuple[str, ...] = ()
     title: str = ""
 
 
 class Block(NamedTuple):
-    said: Said
-    runs: list[Run]
+    entry: HistoryEntry
+    runs: list[MarkedText]
 
-    preview: list[Run] | None
-    """A long text is folded, and this is what shows of it until it is opened."""
-
-    edited_by: list[str]
+    preview: list[MarkedText] | None
+    """What shows of a long text until it is unfolded."""
 
     @property
-    def first_hit(self) -> Run | None:
+    def edited_by(self) -> list[str]:
+        return sorted({replacement.rule for replacement in self.entry.replacements})
+
+    @property
+    def first_hit(self) -> MarkedText | None:
         return next((run for run in self.runs if "hit" in run.styles), None)
 
     @property
@@ -73,29 +75,20 @@ class Block(NamedTuple):
 class Snippet(NamedTuple):
     tap: TapRecord
     pointer: str
-    runs: list[Run]
+    runs: list[MarkedText]
 
 
-def request_blocks(said: Iterable[Said], record: Record, hits: Places | None = None) -> list[Block]:
-    marks = defaultdict[str, list[Mark]](list)
-    for mark in record.edits:
-        for place in _with_parents(mark.pointer):
-            marks[place].append(mark)
-    # In a record of format 1, an edit's place was counted before keys were taken out of the text.
-    counts_keys = record.conversation == record.id
-    blocks = []
-    for one in said:
-        own = marks.get(one.pointer, [])
-        markings = [*_edits(one, own, counts_keys), *_hits(one, hits)]
-        blocks.append(_block(one, markings, sorted({mark.rule for mark in own})))
-    return blocks
+def blocks_of(
+    entries: Iterable[HistoryEntry],
+    record: Record,
+    direction: Direction,
+    hits: Places | None = None,
+) -> list[Block]:
+    own = _edits if direction == "request" else _misquotes
+    return [_block(entry, [*own(entry, record), *_hits(entry, hits)]) for entry in entries]
 
 
-def reply_blocks(said: Iterable[Said], record: Record, hits: Places | None = None) -> list[Block]:
-    return [_block(one, [*_misquotes(one, record), *_hits(one, hits)], []) for one in said]
-
-
-def differing(before: str | None, after: str | None) -> list[list[Run] | None]:
+def differing(before: str | None, after: str | None) -> list[list[MarkedText] | None]:
     """Mark, on each of two sides, the words that the other lacks."""
     sides = word_diff(before or "", after or "")
     return [
@@ -113,33 +106,33 @@ def snippet_of(reader: Reader, record: Record, places: Places) -> Snippet | None
     """The client's side is tried first, and the newest text first, since a history is resent."""
     by_side = sorted(record.taps, key=lambda tap: (tap.tap != "client", tap.direction == "request"))
     for tap in by_side:
-        with suppress(InputError, RecursionError):
+        with suppress(InputError):
             for place, text in _newest_first(reader.body(tap.searched).decode(errors="replace")):
                 if hit := next(places(text), None):
                     return Snippet(tap, place, _around(text, *hit))
     return None
 
 
-def runs_of(text: str, markings: Iterable[Marking]) -> list[Run]:
-    """A marking of no characters becomes a run of no text, in its place."""
+def runs_of(text: str, markings: Iterable[Marking]) -> list[MarkedText]:
+    """Cut a text at its markings, which may overlap. An empty one becomes a run of no text."""
     opening, closing = defaultdict[int, list[Marking]](list), defaultdict[int, list[Marking]](list)
     for marking in markings:
         if marking.end <= len(text):
             opening[marking.start].append(marking)
             closing[marking.end].append(marking)
-    runs, active = list[Run](), list[Marking]()
+    runs, active = list[MarkedText](), list[Marking]()
     for start, end in pairwise([*sorted({0, len(text), *opening, *closing}), len(text)]):
-        runs += [Run("", (m.style,), m.title) for m in opening[start] if m.end == start]
+        runs += [MarkedText("", (m.style,), m.title) for m in opening[start] if m.end == start]
         active = [m for m in active + opening[start] if m.end > start]
         # Half of a CRLF would be shown as a stray control code.
         piece = text[start:end].removesuffix("\r" if text[end : end + 1] == "\n" else "")
         if piece:
             styles = tuple(dict.fromkeys(marking.style for marking in active))
-            runs.append(Run(piece, styles, "; ".join(m.title for m in active if m.title)))
+            runs.append(MarkedText(piece, styles, "; ".join(m.title for m in active if m.title)))
     return runs
 
 
-def right_to_left_lines(text: str) -> Iterator[int]:
+def _right_to_left_lines(text: str) -> Iterator[int]:
     """Yield the start of each line most of whose words are written from right to left.
 
     A browser goes by a line's first letter, which is wrong for one that opens with a Latin name.
@@ -152,40 +145,34 @@ def right_to_left_lines(text: str) -> Iterator[int]:
         start += len(line) + 1
 
 
-def _block(said: Said, markings: list[Marking], edited_by: list[str]) -> Block:
-    text = said.text
-    is_prose = said.kind in ("text", "thinking")
+def _block(entry: HistoryEntry, markings: list[Marking]) -> Block:
+    text = entry.text
+    is_prose = entry.kind in (EntryKind.TEXT, EntryKind.THINKING)
     spans = find_spans(text) if is_prose and len(text) <= _LONGEST_WITH_SPANS else []
     code = [Marking(start, end, "span", f"code: {layer}") for start, end, layer in spans]
     markings = [*code, *markings, *(_directions(text, code) if is_prose else ())]
     is_long = text.count("\n") > _MOST_UNFOLDED_LINES or len(text) > _MOST_UNFOLDED_CHARS
     if not is_long:
-        return Block(said, runs_of(text, markings), None, edited_by)
+        return Block(entry, runs_of(text, markings), None)
     start = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES]).rstrip()
     within = (m._replace(end=min(m.end, len(start))) for m in markings if m.start < len(start))
     preview = runs_of(start, (marking for marking in within if marking.style != "hit"))
-    return Block(said, runs_of(text, markings), preview, edited_by)
+    return Block(entry, runs_of(text, markings), preview)
 
 
-def _with_parents(pointer: str) -> Iterator[str]:
-    while pointer:
-        yield pointer
-        pointer = pointer.rpartition("/")[0]
+def _edits(entry: HistoryEntry, record: Record) -> Iterator[Marking]:
+    # In a record of format 1, an edit's place was counted before keys were taken out of the text.
+    first_key = entry.text.find(SECRET) if record.conversation == record.id else -1
+    for rule, start, end in entry.replacements:
+        if not 0 <= first_key < start:
+            yield Marking(start, end, "edit", f'replaced by the rule "{rule}"')
 
 
-def _edits(said: Said, marks: Iterable[Mark], counts_keys: bool) -> Iterator[Marking]:
-    starts, first_key = dict(said.starts), said.text.find(SECRET) if counts_keys else -1
-    for mark in (mark for mark in marks if mark.pointer in starts):
-        for start, end in ((starts[mark.pointer] + n for n in place) for place in mark.places):
-            if not 0 <= first_key < start:
-                yield Marking(start, end, "edit", f'replaced by the rule "{mark.rule}"')
+def _hits(entry: HistoryEntry, hits: Places | None) -> list[Marking]:
+    return [Marking(start, end, "hit") for start, end in hits(entry.text)] if hits else []
 
 
-def _hits(said: Said, hits: Places | None) -> list[Marking]:
-    return [Marking(start, end, "hit") for start, end in hits(said.text)] if hits else []
-
-
-def _misquotes(said: Said, record: Record) -> Iterator[Marking]:
+def _misquotes(entry: HistoryEntry, record: Record) -> Iterator[Marking]:
     quotes = [
         (example.get("quote"), alert["event"])
         for alert in record.alerts
@@ -194,7 +181,7 @@ def _misquotes(said: Said, record: Record) -> Iterator[Marking]:
     ]
     for quote, event in quotes:
         if line := (quote or "").strip("… \t"):
-            places = re.finditer(re.escape(line), said.text)
+            places = re.finditer(re.escape(line), entry.text)
             yield from (Marking(*place.span(), "misquote", event) for place in places)
 
 
@@ -207,7 +194,7 @@ def _unshared(words: Iterable[tuple[str, bool]]) -> Iterator[Marking]:
 
 
 def _directions(text: str, code: list[Marking]) -> Iterator[Marking]:
-    for start in right_to_left_lines(text):
+    for start in _right_to_left_lines(text):
         if not any(span.start <= start < span.end for span in code):
             yield Marking(start, start, "right-to-left")
 
@@ -219,7 +206,7 @@ def _newest_first(body: str) -> Iterator[tuple[str, str]]:
     yield "", body
 
 
-def _around(text: str, start: int, end: int) -> list[Run]:
+def _around(text: str, start: int, end: int) -> list[MarkedText]:
     first, last = max(start - _CHARS_BEFORE, 0), end + _CHARS_AFTER
     lead, trail = "…" if first else "", "…" if last < len(text) else ""
     shift = len(lead) - first

@@ -11,14 +11,14 @@ from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.transcript import Speaker
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
+from ...integrity.history import Revision
+from ...integrity.history_entries import EntryKind
 from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
 from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence, stops
 from ...proxy.diagnosis.blame_search import blame
-from ...proxy.diagnosis.conversation import Revision, Step, steps_of
-from ...proxy.diagnosis.said import read_stored, tools_of
-from ...proxy.diagnosis.stored import sources_of
+from ...proxy.diagnosis.stored import Step, sources_of, steps_of, stored_entries
 from ...proxy.diagnosis.summary import summarise
 from ...proxy.ledger.conversations import newest_conversations, turns_of
 from ...proxy.ledger.needles import any_case
@@ -29,13 +29,15 @@ from ...proxy.ledger.trends import Bucket, verdicts_over_time
 from ..views.records import sent_on_lines
 from .blocks import (
     Block,
-    Run,
+    MarkedText,
+    blocks_of,
     differing,
     places_asked_for,
-    reply_blocks,
-    request_blocks,
     snippet_of,
 )
+
+Query = Mapping[str, str]
+Values = dict[str, object]
 
 _CONVERSATIONS = 30
 FILTERS = ("verdict", "route", "model", "sent_on", "text", "conversation")
@@ -47,16 +49,14 @@ _TURNS_READ_BEFORE = 12
 _MOST_UNFOLDED_CONTEXT = 2
 _CONTEXT_CHARS = 200
 _LONGEST_WITH_WORDS_MARKED = 20_000
-_SECONDS = 15
+_BLAME_SECONDS = 15
 _LONGEST_QUOTE = 10_000
 _LONGEST_LINK_TEXT = 200
-_HEIGHT = 72
+_CHART_HEIGHT = 72
 
 
-def front_page(
-    reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]
-) -> dict[str, object]:
-    older_than = number_in(query, "older")
+def front_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
+    older_than = _number_in(query, "older")
     conversations, has_more = newest_conversations(reader, older_than, _CONVERSATIONS)
     return {
         "conversations": [(one, _topic(reader, one.first)) for one in conversations],
@@ -65,9 +65,7 @@ def front_page(
     }
 
 
-def exchanges_page(
-    reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]
-) -> dict[str, object]:
+def exchanges_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
     asked = {name: query.get(name, "").strip() for name in FILTERS}
     filters = Filters(
         [asked["verdict"]] if asked["verdict"] else [],
@@ -76,7 +74,7 @@ def exchanges_page(
         sent_on=bool(asked["sent_on"]),
         conversation=asked["conversation"],
     )
-    before, places = number_in(query, "before"), places_asked_for(query, rules)
+    before, places = _number_in(query, "before"), places_asked_for(query, rules)
     needle = any_case(spellings_of(asked["text"], rules)) if places else None
     records, has_more = listing(reader, filters._replace(before=before), needle, _EXCHANGES)
     return {
@@ -84,20 +82,18 @@ def exchanges_page(
         "rows": [(record, places and snippet_of(reader, record, places)) for record in records],
         "before": reader.place_of(records[-1]) if has_more else None,
         # Only a search reads the bodies, so the chart could not honour a filter on text.
-        "chart": None if before or needle else chart_of(reader, filters),
+        "chart": None if before or needle else _chart_of(reader, filters),
         "has_no_bodies": needle
         and not records
         and any(one.tally.no_bodies for one in reader.tallies(filters)),
     }
 
 
-def conversation_page(
-    reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]
-) -> dict[str, object]:
+def conversation_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
     name = reader.find_conversation(query.get("id", ""))
     turns = list(turns_of(reader, name))
     numbers = {turn.exchange: number for number, turn in enumerate(turns, start=1)}
-    wanted = numbers.get(query.get("at", "")) or number_in(query, "turn") or 1
+    wanted = numbers.get(query.get("at", "")) or _number_in(query, "turn") or 1
     first = (min(wanted, len(turns)) - 1) // _TURNS * _TURNS
     read = turns[max(first - _TURNS_READ_BEFORE, 0) : first + _TURNS]
     records = reader.at_places([turn.place for turn in read]).values()
@@ -111,17 +107,15 @@ def conversation_page(
     }
 
 
-def exchange_page(
-    reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]
-) -> dict[str, object]:
+def exchange_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
     record, places = reader.find(query.get("id", "")), places_asked_for(query, rules)
-    request = read_stored(reader, record, "request")
-    tools = request_blocks(tools_of(request.transcript), record, places)
-    sent = request_blocks(request.said, record, places)
-    reply = reply_blocks(read_stored(reader, record, "response").said, record, places)
-    answers = [at for at, one in enumerate(request.said) if one.speaker is Speaker.ASSISTANT]
+    request = blocks_of(stored_entries(reader, record, "request"), record, "request", places)
+    reply = blocks_of(stored_entries(reader, record, "response"), record, "response", places)
+    tools = [block for block in request if block.entry.kind is EntryKind.TOOL]
+    sent = request[len(tools) :]
+    answers = [at for at, block in enumerate(sent) if block.entry.speaker is Speaker.ASSISTANT]
     newest = answers[-1] + 1 if answers else 0
-    hits = [block for block in (*tools, *sent, *reply) if block.first_hit]
+    hits = [block for block in request + reply if block.first_hit]
     return {
         "record": record,
         "sent_on": sent_on_lines(record, sources_of(reader, record)),
@@ -135,17 +129,15 @@ def exchange_page(
     }
 
 
-def body_page(reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]) -> dict[str, object]:
+def body_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
     record, tap = reader.find(query.get("id", "")), query.get("tap", "client")
     direction: Direction = "response" if query.get("direction") == "response" else "request"
     body = reader.body_at(record, tap, direction).decode(errors="backslashreplace")
     return {"record": record, "tap": tap, "direction": direction, "body": body}
 
 
-def blame_page(
-    reader: Reader, query: Mapping[str, str], rules: Sequence[Rule]
-) -> dict[str, object]:
-    quote, give_up = Quote(query.get("quote", "")), time.monotonic() + _SECONDS
+def blame_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
+    quote, give_up = Quote(query.get("quote", "")), time.monotonic() + _BLAME_SECONDS
     if len(quote.text) > _LONGEST_QUOTE:
         raise InputError(
             f"that quote has {len(quote.text):,} characters, and this page takes"
@@ -184,7 +176,7 @@ PAGES = {
 }
 
 
-def _attention(reader: Reader) -> dict[str, object]:
+def _attention(reader: Reader) -> Values:
     """Experiments break things on purpose, so they count only if the ledger has nothing else."""
     scope = Filters(no_experiments=bool(reader.count(Filters(no_experiments=True), at_most=1)))
     summary = summarise(reader, Filters(), with_experiments=not scope.no_experiments)
@@ -193,42 +185,45 @@ def _attention(reader: Reader) -> dict[str, object]:
         # A verdict's alerts are shown by what changed.
         "alerts": [kind for kind in summary.alerts if "digests" not in kind.example],
         "changes": [change for change in summary.changes if change.verdict.is_finding],
-        "chart": chart_of(reader, scope),
+        "chart": _chart_of(reader, scope),
     }
 
 
 def _topic(reader: Reader, first: Record) -> str:
-    said = read_stored(reader, first, "request").said
-    asked = [one for one in said if (one.speaker, one.kind) == (Speaker.USER, "text")]
+    said = stored_entries(reader, first, "request")
+    asked = [one for one in said if (one.speaker, one.kind) == (Speaker.USER, EntryKind.TEXT)]
     typed = [one for one in asked if not one.is_context] or asked
     return " ".join(typed[-1].text.lstrip()[:1_000].split()) if typed else ""
 
 
-def number_in(query: Mapping[str, str], name: str) -> int | None:
+def _number_in(query: Query, name: str) -> int | None:
     return int(digits[:18]) if (digits := query.get(name, "")).isdecimal() else None
 
 
-class Shown(NamedTuple):
+class ShownStep(NamedTuple):
     step: Step
 
     groups: list[tuple[bool, list[Block]]]
     """The blocks come in runs, each with whether it is folded away as an agent's own context."""
 
-    revisions: list[tuple[str, list[list[Run] | None]]]
+    revisions: list[tuple[str, list[list[MarkedText] | None]]]
 
 
-def _shown(step: Step) -> Shown:
-    blocks = request_blocks(step.request, step.record) + reply_blocks(step.reply, step.record)
-    runs = (list(run) for _, run in groupby(blocks, key=lambda block: block.said.is_context))
-    groups = [(run[0].said.is_context and len(run) > _MOST_UNFOLDED_CONTEXT, run) for run in runs]
-    return Shown(step, groups, [(one.description, _sides(one)) for one in step.revisions])
+def _shown(step: Step) -> ShownStep:
+    blocks = blocks_of(step.request, step.record, "request")
+    blocks += blocks_of(step.reply, step.record, "response")
+    runs = (list(run) for _, run in groupby(blocks, key=lambda block: block.entry.is_context))
+    groups = [(run[0].entry.is_context and len(run) > _MOST_UNFOLDED_CONTEXT, run) for run in runs]
+    return ShownStep(
+        step, groups, [(one.description, _sides(one)) for one in step.change.revisions]
+    )
 
 
-def _sides(revision: Revision) -> list[list[Run] | None]:
+def _sides(revision: Revision) -> list[list[MarkedText] | None]:
     """A system prompt in which only the date changed is shown around that date."""
-    before, after = (said.text if said else None for said in revision)
+    before, after = (entry and entry.text for entry in (revision.before, revision.after))
     if before is None or after is None:
-        return [None if text is None else [Run(text)] for text in (before, after)]
+        return [None if text is None else [MarkedText(text)] for text in (before, after)]
     head = max(Prefix.similarity(before, after) - _CONTEXT_CHARS, 0)
     tail = max(Postfix.similarity(before[head:], after[head:]) - _CONTEXT_CHARS, 0)
     before, after = (
@@ -236,7 +231,7 @@ def _sides(revision: Revision) -> list[list[Run] | None]:
         for text in (before, after)
     )
     if max(len(before), len(after)) > _LONGEST_WITH_WORDS_MARKED:
-        return [[Run(before)], [Run(after)]]
+        return [[MarkedText(before)], [MarkedText(after)]]
     return differing(before, after)
 
 
@@ -255,7 +250,7 @@ class Chart(NamedTuple):
     totals: dict[Verdict, int]
 
 
-def chart_of(reader: Reader, filters: Filters) -> Chart:
+def _chart_of(reader: Reader, filters: Filters) -> Chart:
     buckets = verdicts_over_time(reader, filters)
     totals = {v: n for v in Verdict if (n := sum(bucket.counts.get(v, 0) for bucket in buckets))}
     return Chart(buckets, list(_bars(buckets)), totals)
@@ -264,10 +259,10 @@ def chart_of(reader: Reader, filters: Filters) -> Chart:
 def _bars(buckets: list[Bucket]) -> Iterator[Bar]:
     tallest = max((sum(bucket.counts.values()) for bucket in buckets), default=0)
     for column, (start, counts) in enumerate(buckets):
-        y = _HEIGHT + 12.0
+        y = _CHART_HEIGHT + 12.0
         for verdict in reversed(Verdict):
             if count := counts.get(verdict):
                 # One corruption among thousands must still be seen.
-                height = max(count / tallest * _HEIGHT, 2)
+                height = max(count / tallest * _CHART_HEIGHT, 2)
                 y -= height
                 yield Bar(column, round(y, 1), round(height, 1), verdict, count, start)

@@ -27,7 +27,6 @@ from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
 from ..views.advice import advice
-from ..views.conversation import revisions_line
 from .blocks import differing
 from .pages import FILTERS, PAGES
 
@@ -44,7 +43,7 @@ _LONGEST_URL = 4 * 1024 * 1024
 _WORDING = (
     *(records.called, records.remarks, records.warnings, records.conversation_name),
     *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
-    *(advice, counts_line, details_of, path_of, quotes_of, some, revisions_line, local_time),
+    *(advice, counts_line, details_of, path_of, quotes_of, some, local_time),
 )
 """The pages use the same words as the terminal does."""
 

@@ -9,11 +9,13 @@ import msgspec
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.transcript import Transcript
+from ...integrity.edits import marks_of
 from ...integrity.errors import Unreadable
+from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.rules.rule import Rule
 from ..alerts import Subject
 from ..config.settings import Limits
-from ..exchange import Exchange
+from ..exchange import Exchange, TapName
 
 Kind = TypeVar("Kind")
 
@@ -29,6 +31,7 @@ class Remembered:
         self.of_proxy: dict[Hashable, Any] = {}
         self.of_routes = Cache[Any](_MOST_FOR_ROUTES)
         self.of_conversations = Cache[Any](_MOST_FOR_CONVERSATIONS)
+        self.turns = Cache[RecentTurns](limits.watch_bytes // 2)
         self.stored: dict[Hashable, list[tuple[str, object]]] = {}
 
     def resume(self, subject: Subject, learnt: Mapping[str, object]) -> None:
@@ -48,6 +51,8 @@ class Seen:
         self.echoed = 0
         """The lines that the reply quoted truly. The exchange's record keeps both."""
 
+        self._changes: dict[TapName, HistoryChange | None] = {}
+
     @cached_property
     def request(self) -> Transcript:
         """The request as it left the last tap. Reading a long history takes a while."""
@@ -63,6 +68,23 @@ class Seen:
         """The reply as it reached the last tap. Like the request, it is empty if it is unknown."""
         reply = self.exchange.replies.get(self.exchange.last_tap)
         return reply.transcript if reply else Transcript()
+
+    @property
+    def since_last_turn(self) -> HistoryChange | None:
+        """How the client's request differs from the turn that it continues."""
+        return self.since_last_turn_at("client")
+
+    def since_last_turn_at(self, tap: TapName) -> HistoryChange | None:
+        """Return None if the exchange is no turn, or its request cannot be read at that tap.
+
+        Only a turn that was asked about is remembered, so a check that needs this asks on every
+        turn. That is cheap, since a message is read once.
+        """
+        if tap not in self._changes:
+            self._changes[tap] = None
+            with suppress(Unreadable):
+                self._changes[tap] = self._compared_at(tap)
+        return self._changes[tap]
 
     def of_conversation(self, kind: Callable[[], Kind]) -> Kind:
         """Return this conversation's own `kind()`, which the check may change."""
@@ -88,6 +110,20 @@ class Seen:
         for conversation, lesson in self._remembered.stored.pop((self.route, self.model, name), ()):
             with suppress(msgspec.ValidationError):
                 yield conversation, msgspec.convert(lesson, kind)
+
+    def _compared_at(self, tap: TapName) -> HistoryChange | None:
+        exchange, key = self.exchange, (self.conversation, tap)
+        sent, endpoint = exchange.requests.get(tap), exchange.endpoint_at(tap)
+        if not (sent and sent.body and endpoint and endpoint.is_main):
+            return None
+        turns, reply = self._remembered.turns.get(key) or RecentTurns(), exchange.replies.get(tap)
+        marks = marks_of(exchange.edited) if tap == "client" else []
+        request = turns.reader.read(endpoint, sent.body, sent.outline, marks)
+        answer = reply.transcript if reply else Transcript()
+        is_cut = bool(exchange.cut or exchange.client_left)
+        change = turns.add(HistoryTurn(exchange.id, request, answer, is_cut))
+        self._remembered.turns.replace(key, turns, turns.size_bytes)
+        return change
 
 
 def _kept_in(cache: Cache[Any], key: Hashable, kind: Callable[[], Kind]) -> Kind:

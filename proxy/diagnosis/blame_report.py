@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...integrity.evidence.causes import Cause, best_sighting
 from ...integrity.evidence.passages import Passage, readings
-from ...integrity.evidence.quotes import ALIKE, Quote, nearest_line
+from ...integrity.evidence.quotes import ALIKE, LineIndex, Quote
 from ...integrity.redaction.credentials import without_secrets
 from ...integrity.verdicts import Verdict
 from ..exchange import HOP_WORDS
@@ -21,15 +21,20 @@ class Stop(NamedTuple):
     has_quote: bool
 
     line: str | None = None
-    """This is the line with the quote, or else the nearest one."""
+    """The line with the quote, or else the nearest one."""
 
     where: str = ""
 
 
 def sentence(blame: Blame) -> str:
+    if blame.first and blame.first.is_clients and blame.is_history_hidden:
+        return (
+            "The client sent that text. But the upstream keeps earlier turns that the ledger lacks,"
+            " so the model may have written it first."
+        )
     if blame.first:
         return explanation(blame.first)
-    searched, without_bodies = blame.searched
+    searched, without_bodies = blame.searched, blame.without_bodies
     if not without_bodies:
         return f"None of the {searched:,} stored exchanges carries that text."
     if without_bodies == searched:
@@ -86,8 +91,29 @@ def stops(blame: Blame) -> list[Stop]:
 def note(blame: Blame) -> str | None:
     """Say what a reader should know beside the cause."""
     is_respelled = blame.first and blame.has_stand_ins
-    notes = _of_the_cause(blame), _RESPELLED if is_respelled else None, _suspected(blame)
+    notes = (
+        _doubt(blame),
+        _of_the_cause(blame),
+        _RESPELLED if is_respelled else None,
+        _suspected(blame),
+    )
     return " ".join(filter(None, notes)) or None
+
+
+def _doubt(blame: Blame) -> str | None:
+    if not (sent := blame.first and blame.first.also_sent_in):
+        return None
+    return (
+        f"This is not sure: the client also sent that text, in {sent.id[:8]}, and the ledger's"
+        " times cannot tell which of the two had it first."
+    )
+
+
+def is_sure(blame: Blame) -> bool:
+    """Say whether the ledger rules out that the other side had the quote first."""
+    first = blame.first
+    may_be_hidden = first and (first.is_clients or first.origin.cause is Cause.UPSTREAM)
+    return not (_doubt(blame) or (may_be_hidden and blame.is_history_hidden))
 
 
 def _of_the_cause(blame: Blame) -> str | None:
@@ -112,7 +138,7 @@ def nearest(blame: Blame) -> list[str]:
 
 
 def _advice(blame: Blame) -> str | None:
-    if blame.searched.without_bodies == blame.searched.exchanges > 0:
+    if blame.without_bodies == blame.searched > 0:
         return None
     advice = (
         "Try one line of it. What a rule replaced is never stored. If the rule restores, give"
@@ -154,17 +180,17 @@ def _never_sent(blame: Blame) -> str | None:
     """Note if no line of the file is like the quote, or if the client never sent that line."""
     if blame.source is None or blame.first is None:
         return None
-    near = nearest_line(blame.quote.bare, blame.source)
-    if near is None or near[2] < ALIKE:
+    near = LineIndex(blame.source).nearest(blame.quote.bare)
+    if near is None or near.likeness < ALIKE:
         return "No line of the file is like the quote."
     sent = blame.first.tap_texts.requests.get("client", ())
-    if best_sighting(Quote(near[1]), sent):
+    if best_sighting(Quote(near.text), sent):
         return None
     # The ledger has the line as the rules left it, which may not be how the file spells it.
-    likenesses = (likeness for likeness, _, _ in _candidates(near[1], sent, None))
+    likenesses = (likeness for likeness, _, _ in _candidates(near.text, sent, None))
     if blame.first.record.edits and max(likenesses, default=0) >= ALIKE:
         return None
-    return f"The client never sent that part of the file (line {near[0]})."
+    return f"The client never sent that part of the file (line {near.line})."
 
 
 def _stop(
@@ -191,8 +217,8 @@ def _candidates(
         for text in readings(passage):
             if place and passage.pointer == place[0] and place[1] <= text.count("\n") + 1:
                 yield 101, text.split("\n")[place[1] - 1], _where(passage, place[1])
-            elif near := nearest_line(wanted, text):
-                yield near[2], near[1], _where(passage, near[0])
+            elif near := LineIndex(text).nearest(wanted):
+                yield near.likeness, near.text, _where(passage, near.line)
 
 
 def _where(passage: Passage, line: int) -> str:

@@ -1,58 +1,75 @@
-"""Go back to where a quote first appeared, in each conversation that has it."""
+"""Go back to where a quote first appeared, in each conversation that has it.
 
+What a request itself shows comes first: one that holds an exchange's reply, names it or retells it
+came after that exchange, whatever the clocks say. Time decides only the rest. Where time cannot
+tell whether the client or the model had the quote first, the model's is explained, with a doubt.
+"""
+
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import islice, takewhile
+from datetime import datetime, timedelta
+from functools import cache, lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
+from sqlalchemy import select
 
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import (
     Cause,
-    Origin,
+    Provenance,
     TapTexts,
     best_sighting,
     placeholder_in,
     trace,
 )
-from ...integrity.evidence.passages import Passage, readings
-from ...integrity.evidence.quotes import Quote
+from ...integrity.evidence.passages import Passage, passages, readings
+from ...integrity.evidence.quotes import LONGEST_LINE, Quote
+from ...integrity.history import HistoryTurn, continues, retells
+from ...integrity.history_entries import HistoryRequest
 from ...integrity.restoring.offline import with_stand_ins
 from ...integrity.rules.rule import Rule
-from ...integrity.spans.layers.fences import find_fences
 from ..alerts import LogEvent
 from ..ledger.alerts import newest_alerts
 from ..ledger.needles import all_words_but_one, may_carry
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
+from ..ledger.schema import exchanges
 from ..ledger.search import Hit, Progress, Search
-from .stored import stored_tap_texts, stored_transcript
+from .stored import stored_tap_texts, stored_transcript, stored_turn
 
 _WHOLE_LEDGER = Filters()
 _MOST_OTHERS = 10
 _MOST_CONVERSATIONS = 100
-_MOST_EARLIER_EXCHANGES = 50
-_LEAST_SHARED_PROSE = 20
-"""To count as a summary, a text must repeat this many characters of a reply besides the quote."""
+_MOST_EARLIER_EXCHANGES, _MOST_LATER_EXCHANGES = 50, 10
+_MOST_RIVALS = 4
+_MOST_EXCHANGES_HELD = 64
 
-_MOST_NEAR_CONVERSATIONS = 20
-_MOST_RECORDS = 1_000
-_MOST_LINES = 5
+_CLOCKS_MAY_DIFFER_BY = timedelta(minutes=15)
+
+_MOST_NEAR_CONVERSATIONS, _MOST_NEAR_RECORDS, _MOST_NEAR_LINES = 20, 1_000, 5
 _CLOSE = 75
-_LONGEST_LINE = 1_000
-
-
-class Searched(NamedTuple):
-    exchanges: int = 0
-    without_bodies: int = 0
 
 
 class Appearance(NamedTuple):
-    origin: Origin
+    origin: Provenance
     record: Record
     tap_texts: TapTexts
+
+    also_sent_in: Record | None = None
+    """The client sent the quote in that exchange, which may have been the earlier one."""
+
+    @property
+    def is_clients(self) -> bool:
+        return self.origin.cause in (Cause.GROUNDED, Cause.CLIENT)
+
+    @property
+    def is_replys(self) -> bool:
+        """It came in this exchange's reply, or in one that its history holds."""
+        return self.origin.cause in (Cause.UPSTREAM, Cause.RESPONSE_PATH)
 
 
 class Blame(NamedTuple):
@@ -64,26 +81,27 @@ class Blame(NamedTuple):
     first: Appearance | None = None
 
     newest: Record | None = None
-    """This is the last exchange that carries the quote, in any conversation."""
+    """The last exchange that carries the quote, in any conversation."""
 
     is_history_hidden: bool = False
     """The model had read earlier turns, whose bodies the ledger does not have."""
 
     others: Sequence[Appearance] = ()
-    """These are its other, independent origins. Those with another cause than `first` lead."""
+    """Its other, independent origins. Those with another cause than `first` lead."""
 
     has_more: bool = False
 
     has_stand_ins: bool = False
     suspicion: LogEvent | None = None
 
-    searched: Searched = Searched()
+    searched: int = 0
+    without_bodies: int = 0
     nearest: Sequence[str] = ()
-    """`searched` and `nearest` are filled in only if the quote was not found."""
+    """These three are filled in only if the quote was not found."""
 
     @property
-    def origin(self) -> Origin:
-        return self.first.origin if self.first else Origin(Cause.NOT_FOUND)
+    def origin(self) -> Provenance:
+        return self.first.origin if self.first else Provenance(Cause.NOT_FOUND)
 
 
 def blame(
@@ -100,23 +118,241 @@ def blame(
     """
     if quote.is_blank:
         raise InputError("the quote is empty")
-    found = _Search(reader, quote, source, progress, scope).run()
+    found = _Search(reader, quote, source, progress).run(scope)
     if (spelled := with_stand_ins(quote.text, rules)) != quote.text:
         restoring = {rule.name for rule in rules if rule.stand_ins}
         source = source and with_stand_ins(source, rules)
-        by_stand_in = _Search(reader, Quote(spelled), source, progress, scope, restoring).run()
+        by_stand_in = _Search(reader, Quote(spelled), source, progress, restoring).run(scope)
         # The model may have been shown one spelling and written the other, which is no invention.
         found = min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
     if found.first:
         return found._replace(suspicion=_suspicion_about(reader, found.first, found.quote))
-    nearest = near_lines(reader, found.quote, scope, _is_named(scope))
-    return found._replace(searched=searched_among(reader, scope), nearest=nearest)
+    tallies = list(reader.tallies(scope))
+    return found._replace(
+        searched=sum(one.records for one in tallies),
+        without_bodies=sum(one.records for one in tallies if one.tally.no_bodies),
+        nearest=_near_lines(reader, found.quote, scope),
+    )
+
+
+class Carriers:  # MOVED
+    def __init__(self, reader: Reader, quote: Quote, progress: Progress) -> None:
+        self.among = Search(reader, may_carry(quote), progress).oldest_first
+
+
+class _Search:
+    def __init__(
+        self,
+        reader: Reader,
+        quote: Quote,
+        source: str | None,
+        progress: Progress,
+        restoring: Container[str] = (),
+    ) -> None:
+        """The `restoring` rules changed nothing that the client sees, so they are never a cause."""
+        self._reader, self._quote, self._source, self._restoring = reader, quote, source, restoring
+        in_file = source is not None and best_sighting(quote, [Passage("", source, False)])
+        self._in_file = None if source is None else bool(in_file)
+        self._carriers = cache(Search(reader, may_carry(quote), progress).oldest_first)
+        self._appearance_in = lru_cache(_MOST_EXCHANGES_HELD)(self._read)
+        self._turn = lru_cache(_MOST_EXCHANGES_HELD)(self._read_turn)
+        self._roots: dict[str, Appearance] = {}
+
+    def run(self, scope: Filters) -> Blame:
+        scan = self._carriers(scope)
+        carriers = [one for one in scan if one.is_from_a_client or _is_named(scope)]
+        conversations = defaultdict[str, list[Hit]](list)
+        for carrier in carriers:
+            conversations[carrier.conversation].append(carrier)
+        appearances = filter(None, map(self._first_of, conversations.values()))
+        origins: dict[str, Appearance] = {}
+        for appearance in islice(appearances, _MOST_CONVERSATIONS):
+            origin = self._followed_back(appearance)
+            origins.setdefault(origin.record.id, origin)
+        if not origins:
+            return Blame(self._quote, self._source, scan)
+        first = self._earliest(list(origins.values()))
+        others = [other for other in origins.values() if other.record is not first.record]
+        others.sort(key=lambda other: other.origin.cause is first.origin.cause)
+        turns, is_whole = self._kept_turns(first.record)
+        return Blame(
+            self._quote,
+            self._source,
+            scan,
+            first,
+            (self._first_of(reversed(carriers)) or first).record,
+            not is_whole or any(turn.lacks_its_bodies for turn in turns),
+            others[:_MOST_OTHERS],
+            bool(others[_MOST_OTHERS:] or next(appearances, None)),
+        )
+
+    def _followed_back(self, appearance: Appearance) -> Appearance:
+        """What comes later in a conversation only repeats the quote, so it decides nothing."""
+        start, searched = appearance, set[str]()
+        while (conversation := appearance.record.conversation) not in searched:
+            searched.add(conversation)
+            own = self._like(appearance, Filters(conversation=conversation))
+            found = [self._root_of(self._first_of(own) or appearance)]
+            if found[0].is_clients:
+                replying = [carrier for carrier in own if carrier.is_in_reply][:_MOST_RIVALS]
+                rivals = (self._appearance_in(one.exchange) for one in (*replying, *own[-1:]))
+                found += (self._root_of(one) for one in rivals if one and one.is_replys)
+            appearance = self._earliest(found)
+        is_unlinked = self._root_of(start).is_clients and appearance.is_replys
+        if is_unlinked and not self._came_before(appearance.record, start.record, has_ended=True):
+            appearance = appearance._replace(also_sent_in=start.record)
+        return self._with_earlier_edits(appearance)
+
+    def _earliest(self, found: Sequence[Appearance]) -> Appearance:
+        """The client is said to have had the quote first only if nothing speaks against that."""
+        first = min(found, key=lambda appearance: appearance.record.time)
+        for other in found if first.is_clients else ():
+            # A reply that only a history shows may be of any age.
+            is_later = not other.origin.from_history and self._came_before(
+                first.record, other.record
+            )
+            if other.is_replys and not is_later:
+                return other._replace(also_sent_in=first.record)
+        return first
+
+    def _came_before(self, one: Record, other: Record, has_ended: bool = False) -> bool:
+        """Say whether `one` had surely begun, or even ended, when the `other` began."""
+        query = select(exchanges.c.writer).where(exchanges.c.id.in_([one.id, other.id])).distinct()
+        has_one_clock = len(self._reader.connection.scalars(query).all()) == 1
+        gap = datetime.fromisoformat(other.time) - datetime.fromisoformat(one.time)
+        lasted = timedelta(milliseconds=one.total_ms or 0) if has_ended else timedelta()
+        return gap > lasted + (timedelta() if has_one_clock else _CLOCKS_MAY_DIFFER_BY)
+
+    def _root_of(self, appearance: Appearance) -> Appearance:
+        """Follow it back for as long as a request shows where it took the quote from."""
+        passed = {appearance.record.id}
+        while appearance.record.id not in self._roots:
+            if parent := self._parent_of(appearance, passed):
+                passed.add((appearance := parent).record.id)
+            else:
+                self._roots[appearance.record.id] = appearance
+        self._roots |= dict.fromkeys(passed, root := self._roots[appearance.record.id])
+        return root
+
+    def _parent_of(self, child: Appearance, passed: Container[str]) -> Appearance | None:
+        if not (child.is_clients or child.is_replys or child.origin.from_history):
+            return None
+        if self._turn(child.record.id).request.previous_reply:
+            carrying = {carrier.exchange for carrier in self._like(child, _WHOLE_LEDGER)}
+            kept = (turn.id for turn in self._kept_turns(child.record)[0] if turn.id in carrying)
+            parents = (self._appearance_in(one) for one in kept if one not in passed)
+            if parent := next(filter(None, parents), None):
+                return parent
+        if not (child.is_clients or child.origin.from_history):
+            return None
+        earlier, later = self._replies_around(child)
+        for carrier in (*earlier, *later):
+            if carrier.exchange not in passed and self._was_taken_from(carrier.exchange, child):
+                parent = self._appearance_in(carrier.exchange)
+                if parent and (carrier in earlier or not self._only_repeats(parent, child)):
+                    return parent
+        return None
+
+    def _only_repeats(self, later: Appearance, child: Appearance) -> bool:
+        """A reply that came later by the clock, and has the quote in the same way, needs proof."""
+        turn, held = self._turn(later.record.id), self._turn(child.record.id).keys
+        is_held = any(entry.key in held and entry.key not in turn.keys for entry in turn.answer)
+        return later.origin == child.origin and not is_held
+
+    def _replies_around(self, child: Appearance) -> tuple[list[Hit], list[Hit]]:
+        """Return the nearest carriers before it and after it whose replies may have the quote."""
+        carriers = self._like(child, _WHOLE_LEDGER)
+        at = next((n for n, one in enumerate(carriers) if one.exchange == child.record.id), 0)
+        earlier = [carrier for carrier in carriers[:at] if carrier.is_in_reply]
+        later = [carrier for carrier in carriers[at + 1 :] if carrier.is_in_reply]
+        # In a busy ledger its own conversation's may not be the nearest.
+        name = child.record.conversation
+        earlier.sort(key=lambda carrier: carrier.conversation == name)
+        later.sort(key=lambda carrier: carrier.conversation != name)
+        return earlier[::-1][:_MOST_EARLIER_EXCHANGES], later[:_MOST_LATER_EXCHANGES]
+
+    def _was_taken_from(self, exchange: str, child: Appearance) -> bool:
+        """A client that resumes, forks or compacts a conversation may start a new one for that."""
+        quote = self._quote
+        with suppress(InputError):
+            record = self._reader.find(exchange)
+            reply = stored_transcript(self._reader, record, "client", "response")
+            if child.origin.from_history:
+                is_said = best_sighting(quote, passages(reply), in_reply=True)
+                return bool(is_said) and continues(
+                    self._turn(exchange), self._turn(child.record.id)
+                )
+            if best_sighting(quote, [Passage("", reply.text, True)], in_reply=True):
+                sent = child.tap_texts.requests.get("client", ())
+                first = next((passage for passage in sent if best_sighting(quote, [passage])), None)
+                return first is not None and retells(first.text, reply.text, quote.bare)
+        return False
+
+    def _kept_turns(self, record: Record) -> tuple[list[Record], bool]:
+        """Return the turns that the upstream keeps for it, oldest first, and if that is all."""
+        turns, request = [record], self._turn(record.id).request
+        if request.previous_reply:
+            # A replica that did not see a turn begins another conversation.
+            pages = self._reader.oldest_first(Filters(conversation=record.conversation))
+            carrying = tuple(
+                one.exchange for one in self._carriers(_WHOLE_LEDGER)[:_MOST_NEAR_RECORDS]
+            )
+            pages = chain(self._reader.oldest_first(Filters(ids=carrying)), pages)
+            by_reply = {turn.notes.reply_id: turn for page in pages for turn in page}
+            by_reply = {reply: turn for reply, turn in by_reply.items() if turn.id != record.id}
+            while request.previous_reply and (turn := by_reply.pop(request.previous_reply, None)):
+                turns.append(turn)
+                request = self._turn(turn.id).request
+        unlinked = self._reader.turns_before(turns[-1]) if request.stored_context else []
+        return unlinked + turns[:0:-1], not request.stored_context
+
+    def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
+        """Where the upstream keeps the history, a rule's edit is only in the turn that sent it."""
+        if appearance.origin.cause is Cause.UPSTREAM:
+            edited = [turn for turn in self._kept_turns(appearance.record)[0] if turn.edits]
+            for record in edited[-_MOST_EARLIER_EXCHANGES:]:
+                if origin := placeholder_in(self._quote, self._tap_texts(record)):
+                    return appearance._replace(origin=origin)
+        return appearance
+
+    def _like(self, appearance: Appearance, among: Filters) -> list[Hit]:
+        """An experiment's calls and a client's never explain each other."""
+        is_from_a_client = appearance.record.is_from_a_client
+        return [one for one in self._carriers(among) if one.is_from_a_client == is_from_a_client]
+
+    def _first_of(self, carriers: Iterable[Hit]) -> Appearance | None:
+        return next(filter(None, (self._appearance_in(one.exchange) for one in carriers)), None)
+
+    def _read(self, exchange: str) -> Appearance | None:
+        try:
+            record = self._reader.find(exchange)
+            tap_texts = self._tap_texts(record)
+        except InputError as damage:
+            self._reader.damage.add(str(damage).partition(";")[0])
+            return None
+        origin = trace(self._quote, tap_texts, self._in_file)
+        return None if origin.cause is Cause.NOT_FOUND else Appearance(origin, record, tap_texts)
+
+    def _read_turn(self, exchange: str) -> HistoryTurn:
+        with suppress(InputError):
+            return stored_turn(self._reader, self._reader.find(exchange))
+        return HistoryTurn(exchange, HistoryRequest(()), Transcript())
+
+    def _tap_texts(self, record: Record) -> TapTexts:
+        tap_texts = stored_tap_texts(self._reader, record)
+        marks = [mark for mark in tap_texts.marks if mark.rule not in self._restoring]
+        return tap_texts._replace(marks=marks)
+
+
+def _is_named(scope: Filters) -> bool:
+    """The calls of experiments are explained only if the scope names them."""
+    return bool(scope.exchange or scope.conversation)
 
 
 def _how_little_is_known(found: Blame) -> tuple[bool, ...]:
     """A value that the model wrote itself is masked in later turns, and so only seems inherited."""
-    cause, _, from_history, _ = found.origin
-    return cause is Cause.NOT_FOUND, cause is Cause.UPSTREAM, from_history
+    cause = found.origin.cause
+    return cause is Cause.NOT_FOUND, cause is Cause.UPSTREAM, found.origin.from_history
 
 
 def _suspicion_about(reader: Reader, first: Appearance, quote: Quote) -> LogEvent | None:
@@ -130,195 +366,20 @@ def _suspicion_about(reader: Reader, first: Appearance, quote: Quote) -> LogEven
     return None
 
 
-def _is_named(scope: Filters) -> bool:
-    """Say whether the scope names an exchange or a conversation.
-
-    Only then are the calls of experiments explained.
-    """
-    return bool(scope.exchange or scope.conversation)
-
-
-class _Search:
-    def __init__(
-        self,
-        reader: Reader,
-        quote: Quote,
-        source: str | None,
-        progress: Progress,
-        scope: Filters,
-        restoring: Container[str] = (),
-    ) -> None:
-        """The `restoring` rules changed nothing that the client sees, so they are never a cause."""
-        self._reader, self._quote, self._source, self._scope = reader, quote, source, scope
-        self._restoring = restoring
-        self._carriers = Carriers(reader, quote, progress)
-        in_file = source is not None and best_sighting(quote, [Passage("", source, False)])
-        self._in_file = None if source is None else bool(in_file)
-
-    def run(self) -> Blame:
-        scan, is_named = self._carriers.among(self._scope), _is_named(self._scope)
-        carriers = [carrier for carrier in scan if carrier.is_from_a_client or is_named]
-        conversations: dict[str, list[Hit]] = {}
-        for carrier in carriers:
-            conversations.setdefault(carrier.conversation, []).append(carrier)
-        appearances = filter(None, map(self._first_of, conversations.values()))
-        origins: dict[str, Appearance] = {}
-        for appearance in islice(appearances, _MOST_CONVERSATIONS):
-            origin = self._followed_back(appearance)
-            origins.setdefault(origin.record.id, origin)
-        if not origins:
-            return Blame(self._quote, self._source, scan)
-        first, *others = origins.values()
-        others.sort(key=lambda other: other.origin.cause is first.origin.cause)
-        return Blame(
-            self._quote,
-            self._source,
-            scan,
-            first,
-            (self._first_of(reversed(carriers)) or first).record,
-            first.origin.cause is Cause.UPSTREAM and self._is_history_hidden(first.record),
-            others[:_MOST_OTHERS],
-            bool(others[_MOST_OTHERS:] or next(appearances, None)),
-        )
-
-    def _followed_back(self, appearance: Appearance) -> Appearance:
-        while True:
-            appearance = self._first_in_its_conversation(appearance)
-            if (parent := self._parent_of(appearance)) is None:
-                return self._with_earlier_edits(appearance)
-            appearance = parent
-
-    def _first_in_its_conversation(self, appearance: Appearance) -> Appearance:
-        scope = Filters(conversation=appearance.record.conversation)
-        return self._first_of(self._before(appearance.record, scope)) or appearance
-
-    def _parent_of(self, child: Appearance) -> Appearance | None:
-        """Find the exchange, in another conversation, whose reply the quote was taken from."""
-        cause, from_history = child.origin.cause, child.origin.from_history
-        if not (from_history or cause in (Cause.GROUNDED, Cause.CLIENT)):
-            return None
-        said = [c for c in self._before(child.record, _WHOLE_LEDGER) if c.is_in_reply]
-        parents = (self._first_of([carrier]) for carrier in said[::-1][:_MOST_EARLIER_EXCHANGES])
-        return next((p for p in parents if p and self._was_taken_from(child, p)), None)
-
-    def _was_taken_from(self, child: Appearance, parent: Appearance) -> bool:
-        if child.origin.from_history:
-            return continues(child.tap_texts, parent.tap_texts, self._quote)
-        if reply_id := parent.record.notes.reply_id:
-            request = stored_transcript(self._reader, child.record, "client", "request")
-            if request.previous_reply == reply_id:
-                return True
-        answer = stored_transcript(self._reader, parent.record, "client", "response").text
-        return repeats(child.tap_texts.requests.get("client", ()), answer, self._quote)
-
-    def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
-        """Where the upstream keeps the history, a rule's edit is only in the turn that sent it."""
-        if appearance.origin.cause is Cause.UPSTREAM and self._has_kept_history(appearance.record):
-            edited = [turn for turn in self._reader.turns_before(appearance.record) if turn.edits]
-            for record in edited[-_MOST_EARLIER_EXCHANGES:]:
-                if origin := placeholder_in(self._quote, self._tap_texts(record)):
-                    return appearance._replace(origin=origin)
-        return appearance
-
-    def _is_history_hidden(self, record: Record) -> bool:
-        if not self._has_kept_history(record):
-            return False
-        earlier = self._reader.turns_before(record)
-        opens_in_the_middle = not earlier or self._has_kept_history(earlier[0])
-        return opens_in_the_middle or any(turn.lacks_its_bodies for turn in earlier)
-
-    def _has_kept_history(self, record: Record) -> bool:
-        return bool(stored_transcript(self._reader, record, "client", "request").stored_context)
-
-    def _before(self, record: Record, among: Filters) -> list[Hit]:
-        carriers, is_from_a_client = self._carriers.among(among), record.is_from_a_client
-        earlier = takewhile(lambda carrier: carrier.exchange != record.id, carriers)
-        return [c for c in earlier if c.is_from_a_client == is_from_a_client]
-
-    def _first_of(self, carriers: Iterable[Hit]) -> Appearance | None:
-        for carrier in carriers:
-            try:
-                record = self._reader.find(carrier.exchange)
-                tap_texts = self._tap_texts(record)
-            except InputError as damage:
-                self._reader.damage.add(str(damage).partition(";")[0])
-                continue
-            origin = trace(self._quote, tap_texts, self._in_file)
-            if origin.cause is not Cause.NOT_FOUND:
-                return Appearance(origin, record, tap_texts)
-        return None
-
-    def _tap_texts(self, record: Record) -> TapTexts:
-        tap_texts = stored_tap_texts(self._reader, record)
-        marks = [mark for mark in tap_texts.marks if mark.rule not in self._restoring]
-        return tap_texts._replace(marks=marks)
-
-
-class Carriers:
-    def __init__(self, reader: Reader, quote: Quote, progress: Progress) -> None:
-        self._search = Search(reader, may_carry(quote), progress)
-        self._found: dict[Filters, list[Hit]] = {}
-
-    def among(self, filters: Filters) -> list[Hit]:
-        """The oldest comes first."""
-        if filters not in self._found:
-            self._found[filters] = self._search.oldest_first(filters)
-        return self._found[filters]
-
-
-def searched_among(reader: Reader, filters: Filters) -> Searched:
-    tallies = list(reader.tallies(filters))
-    without_bodies = sum(one.records for one in tallies if one.tally.no_bodies)
-    return Searched(sum(one.records for one in tallies), without_bodies)
-
-
-def continues(later: TapTexts, earlier: TapTexts, quote: Quote) -> bool:
-    """Say whether `later` has the turn in which `earlier`'s reply said the quote.
-
-    Either that turn's question or its answer is enough, because a client may rewrite one of them,
-    but seldom both.
-    """
-    said = [p.text for p in earlier.delivered if best_sighting(quote, [p], in_reply=True)]
-    history = {passage.text for passage in later.requests.get("client", ())}
-    asked = [p.text for p in earlier.requests.get("client", ()) if not p.by_model]
-    return bool(said) and any(text in history for text in asked[-1:] + said)
-
-
-def repeats(later: Sequence[Passage], answer: str, quote: Quote) -> bool:
-    """Say whether the text that brought the quote in is mostly the prose of that `answer`.
-
-    Code is left out, because a file that a model wrote is the user's once it is on the disk.
-    """
-    first = next((passage for passage in later if best_sighting(quote, [passage])), None)
-    if not (first and best_sighting(quote, [Passage("", answer, True)], in_reply=True)):
-        return False
-    lines = list(filter(None, map(str.strip, _without_fences(answer).split("\n"))))
-    shared = [line for line in lines if line in first.text]
-    shorter = min(sum(map(len, lines)), len(_without_fences(first.text)))
-    beside_the_quote = sum(len(line.replace(quote.bare, "")) for line in shared)
-    return beside_the_quote >= _LEAST_SHARED_PROSE and sum(map(len, shared)) >= shorter / 2
-
-
-def _without_fences(text: str) -> str:
-    edges = [0, *(edge for fence in find_fences(text) for edge in fence), len(text)]
-    return "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
-def near_lines(reader: Reader, quote: Quote, scope: Filters, with_experiments: bool) -> list[str]:
-    """The closest comes first. A conversation's newest exchange holds its older ones' lines too."""
-    newest: dict[str, Record] = {}
-    for record in islice(
-        Search(reader, all_words_but_one(quote)).newest_first(scope), _MOST_RECORDS
-    ):
-        if record.is_from_a_client or with_experiments:
+def _near_lines(reader: Reader, quote: Quote, scope: Filters) -> list[str]:
+    """Find the stored lines that are nearly the quote, for when it was mistyped, closest first."""
+    newest: dict[str, Record] = {}  # A conversation's newest exchange holds its older lines too.
+    records = Search(reader, all_words_but_one(quote)).newest_first(scope)
+    for record in islice(records, _MOST_NEAR_RECORDS):
+        if record.is_from_a_client or _is_named(scope):
             newest.setdefault(record.conversation, record)
         if len(newest) == _MOST_NEAR_CONVERSATIONS:
             break
     lines = {line for record in newest.values() for line in _lines_of(reader, record)}
     asked = [line.strip() for line in quote.bare.split("\n") if line.strip()]
-    wanted = next((line for line in asked if line not in lines), asked[0])[:_LONGEST_LINE]
-    longer = (line for line in lines if len(wanted) < len(line) <= _LONGEST_LINE)
-    closest = partial(process.extract, wanted, limit=_MOST_LINES, score_cutoff=_CLOSE)
+    wanted = next((line for line in asked if line not in lines), asked[0])[:LONGEST_LINE]
+    longer = (line for line in lines if len(wanted) < len(line) <= LONGEST_LINE)
+    closest = partial(process.extract, wanted, limit=_MOST_NEAR_LINES, score_cutoff=_CLOSE)
     found = closest(sorted(lines), scorer=fuzz.ratio)
     found = found or closest(sorted(longer), scorer=fuzz.partial_ratio)
     return [line for line, _, _ in found]
@@ -327,7 +388,7 @@ def near_lines(reader: Reader, quote: Quote, scope: Filters, with_experiments: b
 def _lines_of(reader: Reader, record: Record) -> Iterator[str]:
     with suppress(InputError):
         texts = stored_tap_texts(reader, record)
-        for passages in (*texts.requests.values(), texts.given or (), texts.delivered):
-            for passage in passages:
+        for said in (*texts.requests.values(), texts.given or (), texts.delivered):
+            for passage in said:
                 for text in readings(passage, in_reply=passage.by_model):
                     yield from map(str.strip, text.split("\n"))

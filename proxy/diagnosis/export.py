@@ -34,6 +34,7 @@ from ...integrity.redaction.credentials import SECRET
 from ...integrity.rules.ranges import Range, merged
 from ...integrity.rules.rewording import unescaped
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.fields import Encoded, encoding_of_text
 from ...integrity.scrubbing.text import watch
 from ...integrity.verdicts import Comparison
 from ..exchange import HOP_TAPS, HOP_WORDS
@@ -47,7 +48,8 @@ _JSON_TOKEN = re.compile(
     rf'(?P<label>"(?:role|type|object|status|finish_reason|stop_reason)"\s*:\s*"[a-z_.]*")'
     rf"|(?P<key>{_STRING}(?=\s*:))|{_STRING}|(?P<number>-?\d[\d.eE+-]*)"
 )
-_BASE64 = re.compile(r"(data:[^,\s]*;base64,)?([A-Za-z0-9+/\r\n]{8,}+={0,2})\s*")
+_BASE64 = re.compile(r"(data:[^,\s]*;base64,)?([A-Za-z0-9+/_\r\n-]{8,}+={0,2})\s*")
+_OPENING_BYTES = 300
 _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 """A name is one of these in `getName`, `NAME_2` and `a/name.txt` alike."""
 
@@ -83,7 +85,7 @@ class Proof(NamedTuple):
     """In each of these pairs, what went into the hop comes before what came out."""
 
     comparison: Comparison
-    """This is what `hopdiff diff` says of the `bodies`."""
+    """What `hopdiff diff` says of the `bodies`."""
 
     is_whole: bool
 
@@ -211,11 +213,18 @@ class Censor:
         if text[:1] in ("{", "[") and parse_if_json(text):
             # A rule may know a value only by the key beside it.
             return self.label(self._json(text, is_the_apis=False))
-        if encoded := _BASE64.fullmatch(text):
+        if found := _BASE64.fullmatch(text):
             with suppress(ValueError):
-                plain = base64.b64decode(encoded[2]).decode()
+                content = base64.urlsafe_b64decode(found[2].rstrip("=\r\n") + "==")
+                encoding = encoding_of_text(content[:_OPENING_BYTES])
+                # A file that the scrubber would not read as text may still be UTF-8.
+                plain = (
+                    content.decode(encoding, "surrogateescape") if encoding else content.decode()
+                )
                 if (hidden := self._text(plain)) != plain:
-                    return (encoded[1] or "") + base64.b64encode(hidden.encode()).decode()
+                    return (found[1] or "") + Encoded(0, plain, encoding or "utf-8").with_text(
+                        hidden
+                    )
         return self._text(text)
 
     def _text(self, text: str, by_words: bool = True) -> str:

@@ -1,25 +1,110 @@
-"""Read what an exchange's bodies say, at each tap."""
+"""Read what exchanges said: the texts at each tap, and a conversation turn by turn.
 
-from collections.abc import Callable, Sequence
+A rule's replacement or a stand-in is shown where it stood, as the ledger has it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import find_endpoint
-from ...integrity.dialects.transcript import Transcript
+from ...integrity.dialects.transcript import Speaker, Transcript
 from ...integrity.edits import Mark, marks_of
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.causes import TapTexts
 from ...integrity.evidence.passages import Passage, passages
+from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
+from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, request_of
+from ...integrity.jsontext.pieces import outline
 from ...integrity.scrubbing.sources import Sources
 from ..exchange import TAPS, Exchange, TapName
 from ..ledger.records import Place, Record
 
 if TYPE_CHECKING:  # SQLAlchemy is slow to import, and an experiment may need no ledger.
     from ..ledger.reader import Reader
+
 BodyAt = Callable[[TapName, Direction], bytes | None]
+
+_MOST_PARTS_HELD = 64
+
+
+class Step(NamedTuple):
+    """One exchange of a conversation."""
+
+    record: Record
+    change: HistoryChange
+    reply: Sequence[HistoryEntry]
+
+    @property
+    def request(self) -> list[HistoryEntry]:
+        """What its request adds at the end of the history."""
+        return [entry for entry in self.change.added if entry.kind is not EntryKind.TOOL]
+
+    @property
+    def is_turn(self) -> bool:
+        """A call beside the main path, such as one that counts tokens, is none."""
+        endpoint = self.record.endpoint_at(_first_tap(self.record))
+        return endpoint is not None and endpoint.is_main
+
+
+def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]:
+    turns = RecentTurns()
+
+    # A manifest has few parts, and all but its last recur from turn to turn.
+    @lru_cache(_MOST_PARTS_HELD)
+    def content_of(part: str) -> bytes:
+        return reader.body((part,))
+
+    for record in oldest_first:
+        tap, change = _first_tap(record), None
+        endpoint, sent = record.endpoint_at(tap), record.at(tap, "request")
+        reply, replied = _read(reader, record, "response")
+        if endpoint and not endpoint.has_ending:  # What is only counted or embedded was never said.
+            change = HistoryChange(())
+        elif endpoint and endpoint.is_main and sent and sent.body:
+            with suppress(InputError):
+                body = b"".join(map(content_of, sent.body))
+                runs = outline(body, endpoint.request.envelope)
+                if (request := turns.reader.read(endpoint, body, runs, record.edits)).entries:
+                    change = turns.add(HistoryTurn(record.id, request, reply, _is_cut(record)))
+        yield Step(
+            record, change or HistoryChange(stored_entries(reader, record, "request")), replied
+        )
+
+
+def stored_entries(reader: "Reader", record: Record, direction: Direction) -> list[HistoryEntry]:
+    """Read the body on the client's side. One that holds no conversation is given as it stands."""
+    return _read(reader, record, direction)[1]
+
+
+def stored_turn(reader: "Reader", record: Record) -> HistoryTurn:
+    read = partial(stored_transcript, reader, record, _first_tap(record))
+    request = request_of(read("request"), record.edits)
+    return HistoryTurn(record.id, request, read("response"), _is_cut(record))
+
+
+def stored_transcript(
+    reader: "Reader", record: Record, tap: TapName, direction: Direction
+) -> Transcript:
+    """It is empty if the body was not stored, or cannot be read."""
+    body = stored_body(reader, record, tap, direction)
+    return _transcript(body, record.endpoint_at(tap), direction) or Transcript()
+
+
+def stored_body(
+    reader: "Reader", record: Record, tap: TapName, direction: Direction
+) -> bytes | None:
+    """A stream is given as the reply that it adds up to."""
+    stored = record.at(tap, direction)
+    return reader.body(stored.searched) if stored and stored.searched else None
+
+
+def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
+    body_at = partial(stored_body, reader, record)
+    return _tap_texts(body_at, record.path, record.notes.far_path, record.edits)
 
 
 def tap_texts_of(exchange: Exchange) -> TapTexts:
@@ -31,51 +116,8 @@ def tap_texts_of(exchange: Exchange) -> TapTexts:
     return _tap_texts(body_at, exchange.path, exchange.gateway.path, marks_of(exchange.edited))
 
 
-def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
-    body_at = partial(stored_body, reader, record)
-    return _tap_texts(body_at, record.path, record.notes.far_path, record.edits)
-
-
-def stored_transcript(
-    reader: "Reader", record: Record, tap: TapName, direction: Direction
-) -> Transcript:
-    """It is empty if the body was not stored, or cannot be read."""
-    body, endpoint = stored_body(reader, record, tap, direction), record.endpoint_at(tap)
-    with suppress(Unreadable, RecursionError):
-        if body and endpoint:
-            return endpoint.read(body, direction)
-    return Transcript()
-
-
-def stored_body(
-    reader: "Reader", record: Record, tap: TapName, direction: Direction
-) -> bytes | None:
-    """A stream is given as the reply that it adds up to."""
-    stored = record.at(tap, direction)
-    parts = stored and (stored.assembled or stored.body)
-    return reader.body(parts) if parts else None
-
-
-def _tap_texts(body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]) -> TapTexts:
-    def texts(tap: TapName, direction: Direction) -> list[Passage] | None:
-        body = body_at(tap, direction)
-        endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)
-        return None if body is None or not endpoint else _read(body, endpoint, direction)
-
-    requests = {str(tap): found for tap in TAPS if (found := texts(tap, "request")) is not None}
-    delivered, given = texts("client", "response"), texts("gateway", "response")
-    return TapTexts(requests, marks, given, delivered or [])
-
-
-def _read(body: bytes, endpoint: Endpoint, direction: Direction) -> list[Passage]:
-    try:
-        return passages(endpoint.read(body, direction))
-    except (Unreadable, RecursionError):
-        return [Passage("", body.decode(errors="replace"), by_model=False)]
-
-
 def sources_of(reader: "Reader", record: Record) -> list[tuple[Place, str | None]]:
-    """Return each recorded place with its tool call or file, if the stored request tells that.
+    """Return each place where a match was sent on, with its tool call or file if that is known.
 
     This is worked out when it is read, so that no turn pays for it and no record repeats it.
     """
@@ -85,3 +127,54 @@ def sources_of(reader: "Reader", record: Record) -> list[tuple[Place, str | None
             sources = Sources(endpoint, reader.body_at(record, "client", "request"))
             return [(place, sources.of(place.pointer, place.line)) for place in places]
     return [(place, None) for place in places]
+
+
+def _read(
+    reader: "Reader", record: Record, direction: Direction
+) -> tuple[Transcript, list[HistoryEntry]]:
+    tap, is_request = _first_tap(record), direction == "request"
+    speaker = Speaker.USER if is_request else Speaker.ASSISTANT
+    try:
+        body = stored_body(reader, record, tap, direction)
+    except InputError as damage:
+        reader.damage.add(f"a body of exchange {record.id[:8]} is damaged")
+        reason = f"The {direction} cannot be read: {damage}."
+        return Transcript(), [HistoryEntry(speaker, EntryKind.MISSING, reason)]
+    transcript = _transcript(body, record.endpoint_at(tap), direction) or Transcript()
+    entries = entries_of(transcript, record.edits if is_request else ())
+    if body and not entries:
+        has_failed = not is_request and (record.status or 0) >= 400
+        kind = EntryKind.ERROR if has_failed else EntryKind.BODY
+        entries = [HistoryEntry(speaker, kind, body.decode(errors="replace"))]
+    return transcript, entries
+
+
+def _tap_texts(body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]) -> TapTexts:
+    def texts(tap: TapName, direction: Direction) -> list[Passage] | None:
+        body = body_at(tap, direction)
+        endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)
+        if body is None or not endpoint:
+            return None
+        if transcript := _transcript(body, endpoint, direction):
+            return passages(transcript)
+        return [Passage("", body.decode(errors="replace"), by_model=False)]
+
+    requests = {str(tap): found for tap in TAPS if (found := texts(tap, "request")) is not None}
+    delivered, given = texts("client", "response"), texts("gateway", "response")
+    return TapTexts(requests, marks, given, delivered or [])
+
+
+def _transcript(
+    body: bytes | None, endpoint: Endpoint | None, direction: Direction
+) -> Transcript | None:
+    with suppress(Unreadable):
+        return endpoint.read(body, direction) if body and endpoint else None
+    return None
+
+
+def _first_tap(record: Record) -> TapName:
+    return record.taps[0].tap if record.taps else "client"
+
+
+def _is_cut(record: Record) -> bool:
+    return bool(record.notes.cut or record.notes.client_left)

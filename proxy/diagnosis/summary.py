@@ -27,7 +27,7 @@ class ChangeCount(msgspec.Struct):
     """`before`, `after` and `exchange` are from the newest example."""
 
     count: int = 0
-    """This many exchanges had such a change."""
+    """How many exchanges had such a change."""
 
 
 class SentOnCount(msgspec.Struct):
@@ -44,7 +44,7 @@ class AlertCount(msgspec.Struct):
     event: str
 
     count: int
-    """This includes the `repeats`, which were not logged."""
+    """The `repeats`, which were not logged, are included."""
 
     repeats: int
 
@@ -57,7 +57,7 @@ class LedgerSummary(msgspec.Struct):
     conversations: int
 
     experiments: int
-    """This many calls came from experiments, and are left out of every other count."""
+    """The calls of experiments, which are left out of every other count."""
 
     verdicts: dict[Verdict, int]
     changes: list[ChangeCount]

@@ -60,8 +60,8 @@ def as_name(text: str, keys: Sequence[str]) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-class Gist(NamedTuple):
-    """This is what the keys need of one speaker's parts in a message."""
+class Fingerprint(NamedTuple):
+    """What the keys need of one speaker's parts in a message."""
 
     speaker: Speaker
 
@@ -71,42 +71,46 @@ class Gist(NamedTuple):
     calls: bytes = b""
 
     opening: str = ""
-    """This digests all of a user's parts."""
+    """A digest of all of a user's parts."""
 
 
-_NO_QUESTION = Gist(Speaker.USER, b"")
+_NO_QUESTION = Fingerprint(Speaker.USER, b"")
 
 
-class Gists:
+class Fingerprints:
     def __init__(self, capacity: int) -> None:
-        self._known = Cache[Sequence[Gist]](capacity)
+        self._known = Cache[Sequence[Fingerprint]](capacity)
 
     def of(
         self, endpoint: Endpoint, body: bytes, messages: Run, index: int, if_known: bool
-    ) -> Sequence[Gist] | None:
+    ) -> Sequence[Fingerprint] | None:
         key = endpoint, messages.keys[index]
-        if (gists := self._known.get(key)) is None and not if_known:
-            gists = _gists_in(endpoint.read_piece(body, messages, index))
-            self._known.add(key, gists, 1 + sum([len(gist.words) for gist in gists]) // 200)
-        return gists
+        if (prints := self._known.get(key)) is None and not if_known:
+            prints = _prints_in(endpoint.read_piece(body, messages, index))
+            self._known.add(key, prints, 1 + sum([len(one.words) for one in prints]) // 200)
+        return prints
 
 
-class History:
-    def __init__(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], gists: Gists) -> None:
-        self._endpoint, self._body, self._gists = endpoint, body, gists
+class HistoryKeys:
+    """The keys of the turns that one request holds, and of the turn that it begins."""
+
+    def __init__(
+        self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], prints: Fingerprints
+    ) -> None:
+        self._endpoint, self._body, self._prints = endpoint, body, prints
         path = endpoint.dialect.history_path
         self._messages = next((run for run in runs if run.is_list and run.path == path), None)
-        self._read: dict[int, Sequence[Gist]] = {}
+        self._read: dict[int, Sequence[Fingerprint]] = {}
         self._rest = _NO_TRANSCRIPT
-        """This is all but the list of messages, where that has anything to say."""
+        """All but the list of messages, where that has anything to say."""
 
         places = range(len(self._messages.byte_starts) if self._messages else 0)
         if endpoint.dialect.keeps_history or self._messages is None:
             self._rest = endpoint.transcript(small_values(body, runs), "request")
-            self._read[-1], places = _gists_in(self._rest), range(-1, len(places))
+            self._read[-1], places = _prints_in(self._rest), range(-1, len(places))
         self._newest_first = places[-_LAST_MESSAGES:][::-1]
-        self.opening = self._users_gist(places[:_FIRST_MESSAGES], 0).opening
-        """This digests the user's first turn. It is empty if there is none."""
+        self.opening = self._users_print(places[:_FIRST_MESSAGES], 0).opening
+        """A digest of the user's first turn. It is empty if there is none."""
 
     @property
     def stored_conversation(self) -> str:
@@ -120,54 +124,54 @@ class History:
         """The newest turn comes first."""
         if self._rest.previous_reply:
             yield _reply_id_key(self._rest.previous_reply)
-        reply, replies, has_read_enough = list[Gist](), 0, False
+        reply, replies, has_read_enough = list[Fingerprint](), 0, False
         for index in self._newest_first:
-            gists = self._at(index, if_known=has_read_enough)
-            if gists is None or replies == _MOST_REPLIES:
+            prints = self._at(index, if_known=has_read_enough)
+            if prints is None or replies == _MOST_REPLIES:
                 return
-            for gist in reversed(gists):
-                if gist.speaker is Speaker.ASSISTANT:
-                    reply.insert(0, gist)
+            for one in reversed(prints):
+                if one.speaker is Speaker.ASSISTANT:
+                    reply.insert(0, one)
                 elif reply:
-                    yield from self._keys_of(gist.words, reply)
+                    yield from self._keys_of(one.words, reply)
                     has_read_enough |= _is_telling(reply)
                     reply, replies = [], replies + 1
 
     def keys_with(self, reply: Transcript) -> list[str]:
         """Return the keys that a request which continues this exchange will have."""
-        question = self._users_gist(self._newest_first, -1).words
+        question = self._users_print(self._newest_first, -1).words
         keys = self._keys_of(question, [_answer([part for _, part in reply.parts()])])
         is_kept = self._endpoint.dialect.keeps_history and reply.reply_id
         return [*keys, _reply_id_key(reply.reply_id)] if is_kept else keys
 
-    def _keys_of(self, question: bytes, reply: Sequence[Gist]) -> list[str]:
+    def _keys_of(self, question: bytes, reply: Sequence[Fingerprint]) -> list[str]:
         """A client may rewrite an old question, or respell an old answer, but seldom both."""
-        prose = _ends(b"".join([gist.words for gist in reply]))
-        answer = b"".join([prose, *[gist.calls for gist in reply]])
+        prose = _ends(b"".join([one.words for one in reply]))
+        answer = b"".join([prose, *[one.calls for one in reply]])
         keys = [xxh3_64_hexdigest(b"both %b %b" % (question, answer))]
         if len(answer) >= _SHORTEST_TELLING_REPLY:
             keys.append(xxh3_64_hexdigest(b"answer %b" % answer))
         return [*keys, xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))]
 
-    def _users_gist(self, indexes: range, which: int) -> Gist:
+    def _users_print(self, indexes: range, which: int) -> Fingerprint:
         """Of the first message that has any of a user's, return the first or the last."""
         for index in indexes:
-            if gists := [one for one in self._at(index) or () if one.speaker is Speaker.USER]:
-                return gists[which]
+            if prints := [one for one in self._at(index) or () if one.speaker is Speaker.USER]:
+                return prints[which]
         return _NO_QUESTION
 
-    def _at(self, index: int, if_known: bool = False) -> Sequence[Gist] | None:
-        if (gists := self._read.get(index)) is None and self._messages:
+    def _at(self, index: int, if_known: bool = False) -> Sequence[Fingerprint] | None:
+        if (prints := self._read.get(index)) is None and self._messages:
             start, end = self._messages.byte_starts[index], self._messages.byte_ends[index]
             is_small = end - start <= _LARGEST_MESSAGE
-            gists = (
-                self._gists.of(self._endpoint, self._body, self._messages, index, if_known)
+            prints = (
+                self._prints.of(self._endpoint, self._body, self._messages, index, if_known)
                 if is_small
                 else ()
             )
-            if gists is not None:
-                self._read[index] = gists
-        return gists
+            if prints is not None:
+                self._read[index] = prints
+        return prints
 
 
 class _Claim(NamedTuple):
@@ -181,9 +185,10 @@ class ConversationIds:
     def __init__(self, capacity: int) -> None:
         self._claims = Cache[_Claim](capacity)
         self._taken = Cache[bool](capacity)
-        self.gists = Gists(capacity)
+        self.fingerprints = Fingerprints(capacity)
+        self.gists = self.fingerprints  # MOVED
 
-    def continued_by(self, history: History) -> str | None:
+    def continued_by(self, history: HistoryKeys) -> str | None:
         doubtful = None
         for key in history.keys_of_earlier_turns():
             if (claim := self._claims.get(key)) and not claim.is_shared:
@@ -210,25 +215,25 @@ class ConversationIds:
                 self._claims.replace(key, _Claim(conversation, is_shared=True))
 
 
-def _is_telling(reply: Sequence[Gist]) -> bool:
-    return any(gist.calls or len(gist.words) >= _SHORTEST_TELLING_REPLY for gist in reply)
+def _is_telling(reply: Sequence[Fingerprint]) -> bool:
+    return any(one.calls or len(one.words) >= _SHORTEST_TELLING_REPLY for one in reply)
 
 
-def _gists_in(transcript: Transcript) -> list[Gist]:
+def _prints_in(transcript: Transcript) -> list[Fingerprint]:
     turns = (turn for turn in transcript.turns if turn.parts and turn.speaker is not Speaker.SYSTEM)
     return [(_question if t.speaker is Speaker.USER else _answer)(t.parts) for t in turns]
 
 
-def _question(parts: Sequence[Part]) -> Gist:
+def _question(parts: Sequence[Part]) -> Fingerprint:
     said = [_squeezed("".join([string.text for string in part.said()])) for part in parts]
     opening = xxh3_64_hexdigest(b"\0".join([b"opening", *said]))
-    return Gist(Speaker.USER, xxh3_64_hexdigest(said[-1]).encode(), opening=opening)
+    return Fingerprint(Speaker.USER, xxh3_64_hexdigest(said[-1]).encode(), opening=opening)
 
 
-def _answer(parts: Sequence[Part]) -> Gist:
+def _answer(parts: Sequence[Part]) -> Fingerprint:
     prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
     calls = "".join([part.id or part.name.text for part in parts if isinstance(part, ToolCall)])
-    return Gist(Speaker.ASSISTANT, _squeezed(prose), calls.encode(errors="replace"))
+    return Fingerprint(Speaker.ASSISTANT, _squeezed(prose), calls.encode(errors="replace"))
 
 
 def _squeezed(text: str) -> bytes:
@@ -246,3 +251,6 @@ def _ends(text: bytes) -> bytes:
 
 def _reply_id_key(reply_id: str) -> str:
     return xxh3_64_hexdigest(b"reply id %b" % reply_id.encode(errors="replace"))
+
+
+History = HistoryKeys  # MOVED

@@ -1,2 +1,4 @@
 # MOVED
-from .conversations import History as History
+from .conversations import HistoryKeys
+
+History = HistoryKeys

@@ -1,9 +1,17 @@
+import json
+import re
+
 import pytest
 
 from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.registry import DIALECTS
 from hopdiff.integrity.dialects.scripts import ScriptedCall
-from support.bodies import APIS, PATHS, ask, with_tool_result
+from support.bodies import ALL_APIS, APIS, PATHS, ask, with_tool_result
 from support.commands import hopdiff, hopdiff_here
+from support.ledgers import everything_stored
+from support.proxies import NAMES, RESTORED_NAMES
+
+NAMED = {"X-Hopdiff-Conversation": "talk"}
 
 
 def said(conversation):
@@ -44,3 +52,96 @@ async def test_tool_traffic_reads_as_text_and_no_payload_passes_for_a_heading(pr
 async def test_an_unknown_conversation_is_wrong_input(proxy, command):
     await (await proxy()).stop()
     assert "no conversation" in (await hopdiff(command, "--conversation", "nope")).complaint()
+
+
+def steps(name="talk"):
+    return hopdiff_here("show", "--conversation", name, "--json").json["exchanges"]
+
+
+async def test_a_call_that_counts_tokens_is_no_turn(proxy, upstream):
+    running, api, answer = await proxy(), "anthropic-messages", upstream.reply.text
+    counting, history = f"{PATHS[api]}/count_tokens", ["Read it.", answer, "Go on."]
+    for texts, path in (
+        (history[:1], None),
+        (history, counting),
+        (["A file."], counting),
+        (history, None),
+    ):
+        await running.post(ask(*texts, api=api), api, path, NAMED)
+    await running.stop()
+    first, *_, last = shown = steps()
+    assert [(s["is_turn"], len(s["request"])) for s in shown] == [(1, 1), (0, 0), (0, 0), (1, 1)]
+    assert (last["continues"], last["revisions"]) == (first["exchange"], [])
+    assert f"A side call to {counting}" in hopdiff_here("show", "--conversation", "talk").out
+
+
+def sent_back(api, reply):
+    """The messages in which a client resends a reply."""
+    match api:
+        case "openai-chat":
+            return [reply["choices"][0]["message"]]
+        case "openai-responses":
+            return reply["output"]
+        case "anthropic-messages":
+            return [{"role": "assistant", "content": reply["content"]}]
+        case "gemini":
+            return [reply["candidates"][0]["content"]]
+        case "ollama":
+            return [reply["message"]]
+    return [reply["output"]["message"]]
+
+
+def asking(api, text):
+    if api == "bedrock-converse":
+        return "messages", {"role": "user", "content": [{"text": text}]}
+    key = {"openai-responses": "input", "gemini": "contents"}.get(api, "messages")
+    return key, ask(text, api=api)[key][0]
+
+
+RULES = {
+    "plain": NAMES,
+    "empty": NAMES.replace("[NAME]", ""),
+    "restoring": RESTORED_NAMES,
+    "omit": f'{RESTORED_NAMES}in_code = "omit"\n',
+    "plain omit": f'{NAMES}in_code = "omit"\n',
+}
+
+
+@pytest.mark.parametrize("api", ALL_APIS)
+@pytest.mark.parametrize("rule", RULES)
+async def test_a_rules_edit_in_the_models_turn_is_not_the_clients_rewrite(
+    proxy, upstream, api, rule
+):
+    running, path = await proxy(RULES[rule]), DIALECTS[api].writer.path("m", False)
+    path = DIALECTS[api].provider.version_path + path
+
+    def says(name):
+        code = f'```py\nx = 1\nname = "{name}"\n```\n'
+        return ScriptedReply(f"{name} it is, {name}.\n{code}", (ScriptedCall("w", {"to": name}),))
+
+    async def turn(text, reply):
+        upstream.reply, (key, question) = reply, asking(api, text)
+        history.append(question)
+        delivered = await running.post(
+            {"model": "m", "stream": False, key: history}, api, path, NAMED
+        )
+        history.extend(sent_back(api, json.loads(delivered.data)))
+
+    history = []
+    await turn("Please add Zephyrine there.", ScriptedReply("Which table do you mean?"))
+    seen = re.search(r"add (.*) there", upstream.last.body.decode())[1]
+    await turn("The first.", says(seen))
+    await turn("Thanks.", ScriptedReply("You are welcome."))
+    await running.stop()
+    assert "Zephyrine" not in everything_stored()
+
+    running = await proxy(RULES[rule])
+    await turn("Guess the name.", says("Zephyrine"))
+    await turn("Right.", says("Zephyrine, again"))
+    history[:] = json.loads(json.dumps(history).replace("again it is", "again it was"))
+    await turn("Bye.", ScriptedReply("Goodbye."))
+    await running.stop()
+    *unchanged, (rewritten,) = (step["revisions"] for step in steps())
+    assert not any(unchanged)
+    assert "it was" in rewritten["after"]["text"]
+    assert "Zephyrine" not in rewritten["before"]["text"]

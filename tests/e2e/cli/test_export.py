@@ -205,6 +205,19 @@ async def test_the_rules_reach_numbers_base64_and_the_facts(
     assert base64.b64decode(letter.partition(",")[2]).startswith(b"A letter to HIDDEN")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+@pytest.mark.parametrize("encode_as", [base64.b64encode, base64.urlsafe_b64encode])
+async def test_the_rules_reach_a_file_in_each_encoding_that_the_scrubber_reads(
+    bracketed, gateway, export, config, tmp_path, encoding, encode_as
+):
+    running, gateway.on_request = await bracketed(), drop_continue
+    content = "\ufeffDear Zephyrine, ????? ~~~~~".encode(encoding) + b"\xe9\xe9"
+    await running.post(ask(FENCED, extra={"letter": encode_as(content).decode()}))
+    await export(running, "--whole", *config)
+    letter = json.loads((tmp_path / "out/sent.json").read_text())["extra"]["letter"]
+    assert base64.b64decode(letter).decode(encoding, "ignore").startswith("\ufeffDear HIDDEN1, ?")
+
+
 async def test_the_files_are_private(bracketed, gateway, export, tmp_path, open_umask):
     running, gateway.on_request = await bracketed(), drop_continue
     await running.post(ask(FENCED))

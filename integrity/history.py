@@ -1,0 +1,475 @@
+"""Compare a request with the turn before it: what it kept, added, rewrote and dropped.
+
+One conversation can hold several threads, such as an agent's own and its subagents', with retries
+and side questions among them. So "the turn before" is found by what was said, and not by order.
+A request that continues none has no revisions.
+
+A revision is something that the client did to what had been said. Its reminders moving along, its
+way of sending a reply back, and a rule's replacements are none.
+"""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from itertools import compress, takewhile
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq
+
+from .dialects.transcript import Speaker, Transcript
+from .history_entries import (
+    EntryKind,
+    HistoryEntry,
+    HistoryReader,
+    HistoryRequest,
+    Replacement,
+    entries_of,
+    shared_start,
+)
+from .rules.stand_ins import ANY_STAND_IN
+from .spans.delimited import find_fences
+
+_MOST_TURNS = 24
+_BYTES_BESIDE_A_TEXT = 50
+
+_SHORTEST_REMINDER = 8
+_SHORTEST_TELLING_TEXT = 20
+"""A shorter text, such as "Done.", turns up in any thread."""
+
+_SWITCHED_OFF = re.compile(r"\A(\w+): false(?:\n|\Z)|\n(\w+): false$", re.MULTILINE)
+_WITHHELD = "[Not shown here, since it may hold what a rule replaced.]"
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryTurn:
+    """A request and its reply."""
+
+    exchange: str
+    request: HistoryRequest
+    reply: Transcript
+    is_cut: bool = False
+
+    @property
+    def sent(self) -> Sequence[HistoryEntry]:
+        return self.request.entries
+
+    @cached_property
+    def replied(self) -> list[HistoryEntry]:
+        return [entry for entry in entries_of(self.reply) if entry.kind is not EntryKind.ERROR]
+
+    @cached_property
+    def answer(self) -> list[HistoryEntry]:
+        """What every client sends back. Many leave out thinking, citations and hosted tools."""
+        return [e for e in self.replied if e.kind in (EntryKind.TEXT, EntryKind.TOOL_CALL)]
+
+    @cached_property
+    def keys(self) -> list[int]:
+        return [entry.key for entry in self.sent]
+
+    @cached_property
+    def opening(self) -> int:
+        """The number of entries that are tools and instructions, before anybody speaks."""
+        return sum(1 for _ in takewhile(lambda e: e.speaker is Speaker.SYSTEM, self.sent))
+
+    @cached_property
+    def ending(self) -> int:
+        """The place of the first entry after the model last spoke."""
+        spoken = (at for at in reversed(range(len(self.sent))) if _is_models(self.sent[at]))
+        return next(spoken, self.opening - 1) + 1
+
+    @cached_property
+    def instructions(self) -> set[int]:
+        """A note, such as a billing line, differs from one request to the next."""
+        return {e.key for e in self.sent[: self.opening] if e.kind is not EntryKind.NOTE}
+
+    @property
+    def has_history(self) -> bool:
+        return self.ending > self.opening
+
+
+class RevisionKind(StrEnum):
+    REWRITTEN = "rewritten"
+    DROPPED = "dropped"
+    ADDED = "added"
+    MOVED = "moved"
+
+
+class Revision(NamedTuple):
+    """`before` points into the earlier request or its reply, and `after` into the later request."""
+
+    kind: RevisionKind
+    before: HistoryEntry | None
+    after: HistoryEntry | None
+
+    @property
+    def description(self) -> str:
+        entry = self.after or self.before
+        assert entry
+        return f"{entry.label} {entry.name}".rstrip() + f" {self.kind}"
+
+
+class HistoryChange(NamedTuple):
+    added: Sequence[HistoryEntry]
+    """What is new at the end. A retry adds nothing."""
+
+    continues: str | None = None
+    """The exchange that was the turn before."""
+
+    kept: int = 0
+    """How many entries of that turn came again."""
+
+    revisions: Sequence[Revision] = ()
+
+    first_difference: str | None = None
+    """The pointer at which it stops repeating that turn's request exactly, as a cache needs.
+
+    A reminder that moved is such a place, and no revision. Where the request just ends early, this
+    points into the earlier one. It is None if all was repeated, or if the upstream has the history.
+    """
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(revision.description for revision in self.revisions)
+        return ", ".join(what if n == 1 else f"{what} ({n:,} times)" for what, n in counts.items())
+
+
+class RecentTurns:
+    """The turns of one conversation that a request may continue."""
+
+    def __init__(self) -> None:
+        self._turns: list[HistoryTurn] = []
+        """The newest comes first."""
+
+        self._continued = set[str]()
+        self.reader = HistoryReader()
+
+    @property
+    def size_bytes(self) -> int:
+        """Estimate what it holds. The turns of one thread share most of their entries."""
+        ends = (turn for turn in self._turns if turn.exchange not in self._continued)
+        whole = sum(len(entry.text) for turn in ends for entry in turn.sent)
+        own = (
+            turn.request.own_chars + _BYTES_BESIDE_A_TEXT * len(turn.sent) for turn in self._turns
+        )
+        return whole + sum(own) + sum(2 * len(e.text) for turn in self._turns for e in turn.replied)
+
+    def add(self, turn: HistoryTurn) -> HistoryChange:
+        """Compare it with the turn that it continues, and remember it."""
+        change = self._change_in(turn) or HistoryChange(turn.sent)
+        self._turns.insert(0, turn)
+        self._continued |= {change.continues} if change.continues else set()
+        if len(self._turns) > _MOST_TURNS:
+            # However long a subagent works, the end of its parent's thread stays.
+            passed = [one for one in self._turns if one.exchange in self._continued]
+            self._turns.remove(oldest := (passed or self._turns)[-1])
+            self._continued.discard(oldest.exchange)
+        return change
+
+    def _change_in(self, turn: HistoryTurn) -> HistoryChange | None:
+        turns = [one for one in self._turns if not _came_after(one, turn)]
+        if not turns:
+            return None
+        if turn.request.is_kept_upstream:
+            return next((compare(one, turn) for one in turns if continues(one, turn)), None)
+        usual = compare(turns[0], turn) if turns[0].answer and continues(turns[0], turn) else None
+        if usual and not usual.revisions:
+            return usual
+        among = set(turn.keys).intersection
+        shared = [
+            len(among([*one.keys[one.opening :], *(e.key for e in one.answer)])) for one in turns
+        ]
+        nearest = list(compress(turns, (number == max(shared) for number in shared)))
+        if any(continues(one, turn) for one in nearest):
+            # After a side question or a failed turn, a client goes on from the turn before that.
+            changes = (compare(one, turn) for one in nearest)
+            newest = next(changes)
+            unrevised = (change for change in changes if not change.revisions)
+            return next(unrevised, newest) if newest.revisions else newest
+        replaced = self._replaced_by(turn, turns)
+        return compare(replaced, turn) if replaced else None
+
+    def _replaced_by(self, turn: HistoryTurn, turns: Sequence[HistoryTurn]) -> HistoryTurn | None:
+        """Find the history in whose place a request has only a summary, or nothing.
+
+        A subagent's first request looks the same, but then its parent is waiting for a tool.
+        """
+        alike = (one for one in turns if one.instructions == turn.instructions and one.has_history)
+        ends = (one for one in turns if one.exchange not in self._continued)
+        is_waiting = any(e.kind is EntryKind.TOOL_CALL for one in ends for e in one.answer)
+        texts = (e.text for e in turn.sent[turn.opening :] if e.kind is EntryKind.TEXT)
+        is_summed_up = any(retells(text, turns[0].reply.text) for text in texts)
+        is_replaced = is_summed_up or (turn.instructions and not is_waiting)
+        return next(alike, None) if is_replaced else None
+
+
+def continues(earlier: HistoryTurn, later: HistoryTurn) -> bool:
+    """Shared instructions show nothing, and nor does a block that an agent gives every thread."""
+    if reply_id := later.request.previous_reply:
+        return reply_id == earlier.reply.reply_id
+    if stored := later.request.stored_conversation:
+        return stored == earlier.request.stored_conversation
+    has = set(later.keys).__contains__
+    spoken = earlier.sent[earlier.opening :]
+    first = list(takewhile(lambda entry: not _is_models(entry), spoken))
+    has_same_instructions = earlier.instructions == later.instructions
+    for entry in (entry for entry in earlier.answer if has(entry.key)):
+        is_telling = entry.kind is EntryKind.TOOL_CALL or len(entry.text) >= _SHORTEST_TELLING_TEXT
+        if is_telling or has_same_instructions or any(has(one.key) for one in spoken):
+            return True
+    since = [*spoken[len(first) :], *earlier.answer]
+    if earlier.has_history and 2 * sum(has(entry.key) for entry in since) > len(since):
+        return True
+    # A call that makes up a title has the same question under other instructions.
+    goes_on = later.has_history and not earlier.has_history
+    return bool(first) and (goes_on or has_same_instructions) and all(has(e.key) for e in first)
+
+
+def retells(text: str, answer: str, apart_from: str = "") -> bool:
+    """Say whether a text is mostly the prose of a reply, as a summary or a subagent's report is.
+
+    Code is left out, because a file that a model wrote is the user's once it is on the disk.
+    """
+    lines = list(filter(None, map(str.strip, _without_fences(answer).split("\n"))))
+    shared = [line for line in lines if line in text]
+    if sum(len(line.replace(apart_from, "")) for line in shared) < _SHORTEST_TELLING_TEXT:
+        return False
+    return 2 * sum(map(len, shared)) >= min(sum(map(len, lines)), len(_without_fences(text)))
+
+
+def compare(earlier: HistoryTurn, later: HistoryTurn) -> HistoryChange:
+    before, after = earlier.request, later.request
+    # What the upstream keeps is not sent again, so none of it can have been dropped.
+    if (
+        before.is_kept_upstream
+        or after.is_kept_upstream
+        or before.stored_context != after.stored_context
+    ):
+        known = {*earlier.keys[: earlier.opening]}
+        return HistoryChange([e for e in later.sent if e.key not in known], earlier.exchange)
+    exact = [[entry.exact_key for entry in turn.sent] for turn in (earlier, later)]
+    at, place = shared_start(*exact), None
+    if at < len(earlier.sent):
+        place = (later if at < len(later.sent) else earlier).sent[at].pointer
+    alignment = _HistoryAlignment(earlier, later)
+    revisions, added = alignment.revisions(), alignment.added()
+    return HistoryChange(added, earlier.exchange, len(alignment.partners), revisions, place)
+
+
+class _HistoryAlignment:
+    """Give each entry of the earlier turn its partner in the later request, if it has one."""
+
+    def __init__(self, earlier: HistoryTurn, later: HistoryTurn) -> None:
+        self._earlier, self._later = earlier, later
+        self._old, self._new = [*earlier.sent, *earlier.replied], later.sent
+        self._old_keys = [*earlier.keys, *(entry.key for entry in earlier.replied)]
+        self._start = start = shared_start(self._old_keys, later.keys)
+        self._ending = max(later.ending, start)
+        self._end = self._end_of_history()
+        self.partners = dict(zip(range(start), range(start), strict=True))
+        self._revised: dict[int, tuple[RevisionKind, int | None]] = {}
+
+        old, new, gaps = start, start, list[tuple[range, range]]()
+        same = LCSseq.editops(self._old_keys[start:], later.keys[start : self._end])
+        for a, b, size in same.as_matching_blocks():
+            a, b = a + start, b + start
+            self.partners.update(zip(range(a, a + size), range(b, b + size), strict=True))
+            gaps.append((range(old, a), range(new, b if size else len(self._new))))
+            old, new = a + size, b + size
+        self._gaps = gaps
+        self._free = {at for _, come in gaps for at in come}
+        self._match_moved([at for gone, _ in gaps for at in gone])
+        for gone, come in gaps:
+            self._match_in_place([at for at in gone if self._is_open(at)], come)
+
+    def revisions(self) -> list[Revision]:
+        found = []
+        for gone, come in self._gaps:
+            for at in filter(self._revised.__contains__, gone):
+                how, to = self._revised[at]
+                found.append(_revision(how, self._old[at], None if to is None else self._new[to]))
+            if come is not self._gaps[-1][1]:
+                put_in = (self._new[at] for at in come if at in self._free)
+                found += (Revision(RevisionKind.ADDED, None, entry) for entry in put_in)
+        return found
+
+    def added(self) -> list[HistoryEntry]:
+        return [self._new[at] for at in self._gaps[-1][1] if at in self._free]
+
+    def _end_of_history(self) -> int:
+        """What follows the reply is new, however much it looks like something that came before."""
+        rest = self._later.keys[self._start :]
+        for entry in reversed(self._earlier.answer):
+            if entry.key in rest and entry.key not in self._earlier.keys:
+                at = self._start + rest.index(entry.key)
+                return at + len(list(takewhile(_is_models, self._new[at:])))
+        return self._ending
+
+    def _match_moved(self, lost: Sequence[int]) -> None:
+        free = defaultdict[int, deque[int]](deque)
+        for at in sorted(self._free):
+            free[self._new[at].key].append(at)
+        for at in lost:
+            if places := free.get(self._old[at].key):
+                is_a_reminder = self._old[at].is_context and self._old[at].kind is EntryKind.TEXT
+                is_among_instructions = (
+                    at < self._earlier.opening and places[0] < self._later.opening
+                )
+                if at >= self._earlier.ending or (is_a_reminder and not is_among_instructions):
+                    self._pair(at, places.popleft())
+                # A question that is asked again is new, even as its first asking is dropped.
+                elif places[0] < self._ending:
+                    self._pair(at, places.popleft(), RevisionKind.MOVED)
+
+    def _match_in_place(self, gone: list[int], come: range) -> None:
+        free = defaultdict[Hashable, deque[int]](deque)
+        for at in filter(self._free.__contains__, come):
+            free[_slot(self._new[at])].append(at)
+        self._match_joined(gone, free[Speaker.ASSISTANT, EntryKind.TEXT, ""])
+        for at in filter(self._is_open, gone):
+            before, places = self._old[at], free[_slot(self._old[at])]
+            after = self._new[places[0]] if places else None
+            if after and self._says_the_same(before, after):
+                self._pair(at, places.popleft())
+            elif after and (places[0] < self._end or after.call_id):
+                self._pair(
+                    at, places.popleft(), RevisionKind.REWRITTEN if self._is_due(at) else None
+                )
+            elif self._is_due(at):
+                self._revised[at] = RevisionKind.DROPPED, None
+
+    def _match_joined(self, gone: Sequence[int], texts: deque[int]) -> None:
+        """A reply may come in several texts, as around citations, and go back as one."""
+        replied = (at for at in gone if at >= len(self._earlier.sent))
+        parts = [at for at in replied if self._old[at].kind is EntryKind.TEXT]
+        if len(parts) > 1 and texts:
+            joined = "".join(self._old[at].text for at in parts)
+            if "".join(joined.split()) == "".join(self._new[texts[0]].text.split()):
+                self.partners |= dict.fromkeys(parts, texts[0])
+                self._free.remove(texts.popleft())
+
+    def _says_the_same(self, before: HistoryEntry, after: HistoryEntry) -> bool:
+        if before.kind is EntryKind.TOOL_CALL:
+            after = _without_defaults(after, before)
+        if before.key == after.key or (before.kind is after.kind and _fits(after, before.text)):
+            return True
+        # A proxy that has forgotten a stand-in may fail to put it back.
+        if _is_models(before) and _fits(before, after.text):
+            return True
+        # A reminder was joined to the newest message, and is now joined to the next.
+        old, new = before.text.strip(), after.text.strip()
+        if len(old) < len(new) + _SHORTEST_REMINDER:
+            return False
+        newest = [entry.text.strip() for entry in self._new[self._later.ending :]]
+        if old.startswith(new):
+            return any(text.endswith(old.removeprefix(new).strip()) for text in newest)
+        return old.endswith(new) and any(
+            t.startswith(old.removesuffix(new).strip()) for t in newest
+        )
+
+    def _is_due(self, at: int) -> bool:
+        """A client owes a reply nothing if it was cut, was one of several, or is asked for anew."""
+        earlier, later = self._earlier, self._later
+        if at < len(earlier.sent):
+            return True
+        is_whole = not (earlier.is_cut or earlier.reply.error.exists)
+        is_asked_anew = later.keys[later.opening :] == earlier.keys[earlier.opening :]
+        is_chosen = is_whole and len(earlier.reply.stop_reasons) < 2 and not is_asked_anew
+        return is_chosen and self._old[at] in earlier.answer
+
+    def _is_open(self, at: int) -> bool:
+        return at not in self.partners and at not in self._revised
+
+    def _pair(self, old: int, new: int, how: RevisionKind | None = None) -> None:
+        self._free.remove(new)
+        if how:
+            self._revised[old] = how, new
+        else:
+            self.partners[old] = new
+
+
+def _came_after(one: HistoryTurn, turn: HistoryTurn) -> bool:
+    """Say whether `one` goes on from `turn`, though a clock or a queue put it first."""
+    if len(one.keys) <= len(turn.keys) or not turn.answer:
+        return False
+    shared = shared_start(one.keys, turn.keys)
+    following = one.keys[shared : len(turn.keys) + len(turn.replied)]
+    return shared >= max(len(turn.keys) - 1, 1) and turn.answer[-1].key in following
+
+
+def _is_models(entry: HistoryEntry) -> bool:
+    return entry.speaker is Speaker.ASSISTANT
+
+
+def _slot(entry: HistoryEntry) -> Hashable:
+    """Only an entry with the same slot can be a rewriting of this one."""
+    if entry.is_result:
+        return entry.call_id
+    is_named = entry.kind in (EntryKind.TOOL, EntryKind.TOOL_CALL)
+    return entry.speaker, entry.kind, entry.name if is_named else ""
+
+
+def _revision(how: RevisionKind, before: HistoryEntry, after: HistoryEntry | None) -> Revision:
+    """Side by side, a value and its replacement would tell what the replacement stands for."""
+    if after and how is RevisionKind.REWRITTEN:
+        hidden, shown = (Counter(e.text[a:b] for a, b in _hidden_in(e)) for e in (after, before))
+        if any(before.text.count(text) < n or not text for text, n in (hidden - shown).items()):
+            before = before._replace(text=_WITHHELD, replacements=())
+    return Revision(how, before, after)
+
+
+def _fits(masked: HistoryEntry, other: str) -> bool:
+    """Say whether `other` is the same text, but for values where this one has replacements.
+
+    Rules leave replies alone, so a value that the model wrote itself is masked only when it is sent
+    back. One stand-in in the place of another is a change of value.
+    """
+    places, text = list(_hidden_in(masked)), masked.text
+    edges = [0, *(edge for place in places for edge in place), len(text)]
+    plain = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+    if masked.kind is EntryKind.TEXT and _is_models(masked):
+        plain[0], other = plain[0].lstrip(), other.strip()
+        plain[-1] = plain[-1].rstrip()
+    if not other.startswith(plain[0]):
+        return False
+    at = len(plain[0])
+    for number, ((start, end), following) in enumerate(zip(places, plain[1:], strict=True), 1):
+        if start < end and other.startswith(text[start:end], at):
+            stop = at + end - start
+        else:
+            is_last = number == len(places)
+            stop = len(other) - len(following) if is_last else other.find(following, at + 1)
+            if stop <= at or ANY_STAND_IN.fullmatch(other, at, stop):
+                return False
+        if not other.startswith(following, stop):
+            return False
+        at = stop + len(following)
+    return at == len(other)
+
+
+def _without_defaults(call: HistoryEntry, written: HistoryEntry) -> HistoryEntry:
+    """A client that checks a call against its schema fills in the switches that were left off."""
+    for found in reversed(list(_SWITCHED_OFF.finditer(call.text))):
+        if f"\n{found[1] or found[2]}:" not in f"\n{written.text}":
+            start, size = found.start(), len(found[0])
+            moved = [
+                Replacement(rule, *(at - size if at > start else at for at in places))
+                for rule, *places in call.replacements
+            ]
+            text = call.text[:start] + call.text[start + size :]
+            call = call._replace(text=text, replacements=moved)
+    return call
+
+
+def _hidden_in(entry: HistoryEntry) -> Iterator[tuple[int, int]]:
+    """A reply has no declared replacements, but its stand-ins are known by their looks."""
+    if entry.replacements:
+        return ((start, end) for _, start, end in entry.replacements)
+    return (token.span() for token in ANY_STAND_IN.finditer(entry.text))
+
+
+def _without_fences(text: str) -> str:
+    edges = [0, *(edge for fence in find_fences(text) for edge in fence), len(text)]
+    return "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

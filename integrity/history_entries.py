@@ -1,0 +1,347 @@
+"""Spell each item of a transcript as one text, for a person to read and for `history` to compare.
+
+The spelling leaves out what a client may change without changing what was said: cache marks, the
+form of a message, and the way in which a call's JSON is written. A history is resent on every
+turn, so `HistoryReader` spells each message of it once.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from itertools import compress, count
+from operator import ne
+from typing import NamedTuple
+
+from .dialects.endpoint import Endpoint
+from .dialects.transcript import (
+    Aside,
+    Citation,
+    Document,
+    Item,
+    Media,
+    Part,
+    Speaker,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Transcript,
+)
+from .edits import Mark
+from .jsontext.node import Node
+from .jsontext.pieces import Run
+from .jsontext.pointers import Path, pointer
+from .jsontext.values import Json, Number, parse_if_json, spell
+
+_MOST_THREADS = 4
+_MOST_ENTRIES_SINCE_A_CALL = 100
+
+# A replacement is wrapped in noncharacters, so that its place survives the spelling of JSON.
+_WRAPPED = re.compile("\ufdd0([0-9]{1,9})\ufdd1([^\ufdd0]*?)\ufdd2")
+_NEEDLESS_ZEROS = re.compile(r"\.0+$|(\.\d*[1-9])0+$")
+
+
+class EntryKind(StrEnum):
+    TEXT = "text"
+    DOCUMENT = "document"
+    NOTE = "note"
+    THINKING = "thinking"
+    TOOL = "tool"
+    TOOL_CALL = "tool call"
+    TOOL_RESULT = "tool result"
+    TOOL_ERROR = "tool error"
+    MEDIA = "media"
+    CITATION = "citation"
+    DATA = "data"
+    ERROR = "error"
+
+    BODY = "body"
+    """A whole body that holds no conversation."""
+
+    MISSING = "missing"
+    """The reason why a body cannot be shown."""
+
+
+_RESULTS = (EntryKind.TOOL_RESULT, EntryKind.TOOL_ERROR)
+_NOBODYS = (*_RESULTS, EntryKind.TOOL, EntryKind.ERROR, EntryKind.MISSING)
+
+
+class Replacement(NamedTuple):
+    """A rule put this range of an entry's text there."""
+
+    rule: str
+    char_start: int
+    char_end: int
+
+
+class HistoryEntry(NamedTuple):
+    speaker: Speaker
+    kind: EntryKind
+    text: str
+
+    name: str = ""
+    """The tool's, the document's or the medium's."""
+
+    pointer: str = ""
+    replacements: Sequence[Replacement] = ()
+
+    call_id: str = ""
+    """A result's."""
+
+    key: int = 0
+    """It is the same for entries that say the same."""
+
+    exact_key: int = 0
+    """It also covers what only a provider's cache minds: ids, signatures and spelling."""
+
+    @property
+    def is_result(self) -> bool:
+        return self.kind in _RESULTS
+
+    @property
+    def is_context(self) -> bool:
+        """An agent sends its own instructions as system text, or in tags in a user's turn."""
+        is_tagged = self.text.lstrip().startswith("<") and self.text.rstrip().endswith(">")
+        is_typed = self.speaker is Speaker.USER and self.kind is EntryKind.TEXT
+        return self.speaker is Speaker.SYSTEM or (is_typed and is_tagged)
+
+    @property
+    def label(self) -> str:
+        """APIs disagree on whose turn a tool's result stands in, so a result names no speaker."""
+        speaker = "" if self.kind in _NOBODYS else self.speaker
+        return f"{speaker} {'' if self.kind is EntryKind.TEXT else self.kind}".strip()
+
+
+class HistoryRequest(NamedTuple):
+    entries: Sequence[HistoryEntry]
+
+    previous_reply: str = ""
+    stored_conversation: str = ""
+    stored_context: Sequence[Json] = ()
+    """These three name what the upstream keeps, as in a transcript."""
+
+    own_chars: int = 0
+    """The length of the texts that it does not share with a request that was read before."""
+
+    @property
+    def is_kept_upstream(self) -> bool:
+        return bool(self.previous_reply or self.stored_conversation)
+
+
+def request_of(request: Transcript, marks: Iterable[Mark] = ()) -> HistoryRequest:
+    return _request(request, entries := entries_of(request, marks), entries)
+
+
+def entries_of(transcript: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
+    """The tools come first, and a reply's error last."""
+    speller = _Speller(marks)
+    entries = list(filter(None, map(speller.entry, transcript.items(with_tools=True))))
+    if transcript.error.exists:
+        error = _fields([transcript.error.value])
+        entries.append(HistoryEntry(Speaker.ASSISTANT, EntryKind.ERROR, error))
+    return entries
+
+
+def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
+
+
+class HistoryReader:
+    """It reads the requests of one conversation."""
+
+    def __init__(self) -> None:
+        self._recent = deque[_Messages](maxlen=_MOST_THREADS)
+
+    def read(
+        self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], marks: Iterable[Mark]
+    ) -> HistoryRequest:
+        """Skip the messages that a recent request began with too. Raises `Unreadable`."""
+        path = endpoint.dialect.history_path
+        run = next((run for run in runs if run.is_list and run.path == path and run.keys), None)
+        if run is None:
+            return request_of(endpoint.read(body, "request"), marks)
+        recent = (one for one in self._recent if one.endpoint is endpoint)
+        starts = ((one.reusable(run.keys), one) for one in recent)
+        skipped, known = max(starts, key=lambda start: start[0], default=(0, None))
+        reused = bisect_left(known.numbers, skipped) if known else 0
+        rest = body[: run.byte_starts[0]] + body[run.byte_starts[skipped] :]
+        request = endpoint.read(rest, "request")
+
+        def number_of(place: Path) -> int:
+            is_in_a_message = place[: len(path)] == path and len(place) > len(path)
+            return int(place[len(path)]) + skipped if is_in_a_message else -1
+
+        def place_of(place: Path) -> str:
+            at = number_of(place)
+            return pointer(place if at < 0 else (*path, at, *place[len(path) + 1 :]))
+
+        speller, outside = _Speller(marks, place_of), list[HistoryEntry]()
+        entries, numbers = (known.entries[:reused], known.numbers[:reused]) if known else ([], [])
+        # Codex offers its tools in a message, and a transcript lists those first.
+        items = ((number_of(item.part.node.path), item) for item in request.items(with_tools=True))
+        for number, item in sorted(items, key=lambda numbered: numbered[0]):
+            if entry := speller.entry(item):
+                (outside if number < 0 else entries).append(entry)
+                numbers += [] if number < 0 else [number]
+        self._recent.appendleft(_Messages(endpoint, run.keys, entries, numbers))
+        return _request(request, outside + entries, outside + entries[reused:])
+
+
+class _Messages(NamedTuple):
+    endpoint: Endpoint
+    keys: Sequence[int]
+    entries: list[HistoryEntry]
+
+    numbers: list[int]
+    """The message that each entry is in."""
+
+    def reusable(self, keys: Sequence[int]) -> int:
+        """The model's last calls are read again, so that each new result knows its own."""
+        shared = min(shared_start(self.keys, keys), len(keys) - 1)
+        end, first_call = bisect_left(self.numbers, shared), None
+        for at in reversed(range(max(end - _MOST_ENTRIES_SINCE_A_CALL, 0), end)):
+            if self.entries[at].kind is EntryKind.TOOL_CALL:
+                first_call = self.numbers[at]
+            elif first_call is not None and self.entries[at].speaker is Speaker.USER:
+                break
+        return shared if first_call is None else first_call
+
+
+def _request(
+    request: Transcript, entries: Sequence[HistoryEntry], own: Iterable[HistoryEntry]
+) -> HistoryRequest:
+    stored = [node.value for node in request.stored_context]
+    chars = sum(len(entry.text) for entry in own)
+    return HistoryRequest(
+        entries, request.previous_reply, request.stored_conversation, stored, chars
+    )
+
+
+class _Speller:
+    """`place_of` gives a path's pointer, for a transcript that has only a part of its body."""
+
+    def __init__(self, marks: Iterable[Mark], place_of: Callable[[Path], str] = pointer) -> None:
+        self._marks, self._place_of = defaultdict[str, list[Mark]](list), place_of
+        for mark in marks:
+            self._marks[mark.pointer].append(mark)
+        self._rules: list[str] = []
+
+    def entry(self, item: Item) -> HistoryEntry | None:
+        """A blank text gives none, since clients leave those out or put them in at will."""
+        speaker, part, call = item
+        kind, wrapped, name = self._spelled(part)
+        text, replacements = self._unwrapped(wrapped)
+        if kind is EntryKind.TEXT and not text.strip():
+            return None
+        shown_name = name or (call.name.text if call else "")
+        call_id = part.call_id if isinstance(part, ToolResult) else ""
+        place = self._place_of(part.node.path)
+        entry = HistoryEntry(speaker, kind, text, shown_name, place, replacements, call_id)
+        # Clients trim a reply, and add line breaks where they join blocks. An indent counts.
+        trim = str.strip if speaker is Speaker.ASSISTANT else str.rstrip
+        said = trim(text) if kind in (EntryKind.TEXT, EntryKind.THINKING) else text
+        key = hash((speaker, kind, "" if entry.is_result else name, said))
+        return entry._replace(key=key, exact_key=hash((key, text, call_id, _unshown(part))))
+
+    def _spelled(self, part: Part) -> tuple[EntryKind, str, str]:
+        """Return its kind, its text and its name."""
+        match part:
+            case Text():
+                return EntryKind.TEXT, self._strings(part), ""
+            case Document():
+                return EntryKind.DOCUMENT, self._strings(part), part.file
+            case Aside():
+                return EntryKind.NOTE, self._strings(part), ""
+            case Thinking():
+                text = part.text or "[The thinking is encrypted, or was not returned.]"
+                return EntryKind.THINKING, text, "signed" if part.signature else ""
+            case ToolCall():
+                values = map(self._value, (*part.extras, part.arguments))
+                return EntryKind.TOOL_CALL, _fields(values), part.name.text
+            case ToolResult():
+                kind = EntryKind.TOOL_ERROR if part.is_error else EntryKind.TOOL_RESULT
+                return kind, "\n".join(map(self._in_a_result, part.content)), part.name.text
+            case Tool():
+                described = self._value(part.description) if part.description.text else ""
+                schema = spell(self._value(part.schema)) if part.schema.exists else ""
+                return EntryKind.TOOL, "\n".join(filter(None, (described, schema))), part.name
+            case Media():
+                content = part.content
+                size = content is not None and f"{len(content):,} bytes, {part.digest[:16]}"
+                return EntryKind.MEDIA, size or part.source, part.media_type
+            case Citation():
+                return EntryKind.CITATION, part.url, part.title
+            case _:
+                if isinstance(value := self._value(part.node), dict):
+                    value = {key: one for key, one in value.items() if key != "cache_control"}
+                return EntryKind.DATA, spell(value), ""
+
+    def _in_a_result(self, part: Part) -> str:
+        kind, text, name = self._spelled(part)
+        is_plain = kind in (EntryKind.TEXT, EntryKind.DATA)
+        return text if is_plain else f"[{kind} {name}".rstrip() + f"] {text}"
+
+    def _strings(self, part: Part) -> str:
+        return "\n".join(map(self._value, part.said()))
+
+    def _value(self, node: Node) -> Json:
+        """Return its value, with each replacement wrapped."""
+        value = node.value
+        if not self._marks:
+            return value
+        if isinstance(value, dict):
+            return {key: self._value(member) for key, member in node.members().items()}
+        if isinstance(value, list):
+            return list(map(self._value, node.items()))
+        marks = self._marks.get(self._place_of(node.path), ()) if isinstance(value, str) else ()
+        pieces, cursor = list[str](), 0
+        for start, end, rule in sorted((*place, m.rule) for m in marks for place in m.places):
+            if cursor <= start <= end <= len(value):
+                pieces += value[cursor:start], f"\ufdd0{len(self._rules)}\ufdd1", value[start:end]
+                pieces.append("\ufdd2")
+                self._rules.append(rule)
+                cursor = end
+        return "".join([*pieces, value[cursor:]]) if pieces else value
+
+    def _unwrapped(self, wrapped: str) -> tuple[str, Sequence[Replacement]]:
+        rules, self._rules = dict(enumerate(self._rules)), []
+        replacements, removed = list[Replacement](), 0
+
+        def unwrap(found: re.Match[str]) -> str:
+            nonlocal removed
+            start, rule = found.start() - removed, rules.get(int(found[1]), "")
+            replacements.append(Replacement(rule, start, start + len(found[2])))
+            removed += len(found[0]) - len(found[2])
+            return found[2]
+
+        return (_WRAPPED.sub(unwrap, wrapped), replacements) if rules else (wrapped, ())
+
+
+def _unshown(part: Part) -> str:
+    if isinstance(part, ToolCall):
+        return part.id + spell(part.arguments.value)
+    return part.signature if isinstance(part, Thinking) else ""
+
+
+def _fields(values: Iterable[Json]) -> str:
+    lines = []
+    for value in map(_in_one_form, map(parse_if_json, values)):
+        for name, member in value.items() if isinstance(value, dict) else [("", value)]:
+            text = member if isinstance(member, str) else spell(member)
+            gap = "\n" if "\n" in text else " "
+            if member is not None or name:
+                lines.append(f"{name}:{gap}{text}" if name else text)
+    return "\n".join(lines)
+
+
+def _in_one_form(value: Json) -> Json:
+    """A client that parses a call and writes it again may reorder it, and write 1.0 as 1."""
+    if isinstance(value, dict):
+        names = sorted(value, key=lambda name: _WRAPPED.sub(r"\2", name))
+        return {name: _in_one_form(value[name]) for name in names}
+    if isinstance(value, list):
+        return list(map(_in_one_form, value))
+    return Number(_NEEDLESS_ZEROS.sub(r"\1", str(value))) if isinstance(value, Number) else value
