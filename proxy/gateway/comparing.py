@@ -6,7 +6,7 @@ from ...integrity.dialects.registry import model_in_path
 from ...integrity.dialects.shape import Role
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.compare import Examination, examine
-from ...integrity.diff.differences import Difference
+from ...integrity.diff.differences import Difference, Happening
 from ...integrity.verdicts import Change, Verdict
 from ..exchange import Ending, Exchange
 from ..http.headers import DIGEST_MISMATCH, Headers, feature_headers
@@ -35,7 +35,7 @@ def examine_request(sent: GatewayRequest, came: GatewayRequest, allow: Allowance
 
 def _has_moved(field: Difference, sent: Headers, received: Headers) -> bool:
     """One form of an API has its betas in a header, and another has them in its body."""
-    is_added = field.what == "added"
+    is_added = field.what is Happening.ADDED
     headers, value = (sent, field.after) if is_added else (received, field.before)
     if field.role is not Role.SETTING or not isinstance(value, list):
         return False

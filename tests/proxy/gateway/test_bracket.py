@@ -389,3 +389,40 @@ async def test_a_header_that_the_far_tap_altered_counts_for_whoever_sent_it(is_a
     exchange = await taps.deliver(flight)
     assert exchange.verdict == ("identical" if is_a_stranger else "altered")
     assert (("hopdiff", "request") in attempt.flow.finish().hops) is is_a_stranger
+
+
+async def test_a_request_that_comes_out_after_its_client_has_gone_says_so():
+    taps = Taps()
+    await taps.abandon(taps.send(A))
+    await taps.attempt(A)
+    assert "had already ended" in taps.rig.logged("integrity.unverified")[-1]["reason"]
+
+
+async def test_a_guess_that_is_answered_after_the_gateways_headers_is_judged_at_the_end():
+    taps = Taps()
+    flight = taps.send()
+    guess = await taps.attempt(DAMAGED, reply=None)
+    await taps.bracket.settle_request(flight, 200)
+    for flow in (guess.flow, flight.flow):
+        give_reply(flow, HELLO)
+    guess.ended.set()
+    await taps.bracket.settle_reply(flight)
+    assert verdicts(flight.flow.finish()) == ("corrupted", "identical")
+
+
+async def test_a_guess_does_not_give_way_to_one_that_fits_no_better():
+    taps = Taps()
+    flight = taps.send()
+    for status in (429, 200):
+        await taps.attempt(DAMAGED, status=status)
+    assert (await taps.deliver(flight)).gateway.attempts == 2
+
+
+@pytest.mark.parametrize("has_header", [False, True])
+async def test_a_loop_is_seen_by_its_header_or_by_its_unchanging_body(has_header):
+    taps = Taps()
+    flight = taps.send()
+    headers = flight.flow.headers if has_header else ()
+    bodies = [DAMAGED | {"seed": n * has_header} for n in range(17)]
+    *open_ones, last = [await taps.attempt(body, None, headers=headers) for body in bodies]
+    assert ({attempt.refusal for attempt in open_ones}, last.refusal.reason) == ({None}, "loop")

@@ -16,14 +16,18 @@ EVENTS = REPLY.events("openai-chat")
 ERROR = {"error": {"message": "busy"}}
 
 
-def request_changes(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), bodies=({}, {})):
+def request_examined(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), bodies=({}, {})):
     rig = Rig()
     flight = Bracket(rig.route, rig.config.limits).track(
         rig.sent(bodies[0], paths[0], sent_headers), b"{}"
     )
     far = rig.from_gateway(bodies[1], paths[1], headers)
     came = GatewayRequest(None, far.endpoint, far.received.body, paths[1], far.headers)
-    found = examine_request(flight.request, came, Allowances(allow))
+    return examine_request(flight.request, came, Allowances(allow))
+
+
+def request_changes(*arguments, **options):
+    found = request_examined(*arguments, **options)
     changes = found.comparison().changes
     assert {change.verdict for change in changes} <= {found.verdict}
     return found.verdict, [(c.pointer, c.kind, c.before, c.after) for c in changes]
@@ -150,3 +154,44 @@ def test_a_gateway_is_not_blamed_for_a_cut_that_it_could_not_see():
 
 def test_a_header_byte_that_is_not_utf_8_is_spelled_out():
     assert request_changes({"x-beta": "caf\udce9"})[1][0][2] == "x-beta: caf\\xe9"
+
+
+def test_a_header_that_arrives_as_it_left_is_no_change():
+    assert request_changes({"x-beta": "a,b"}, {"X-Beta": "b, a"}) == ("identical", [])
+
+
+MESSAGES, INVOKE = PATHS["anthropic-messages"], "/model/claude-b/invoke"
+HI = {"max_tokens": 9, "messages": [{"role": "user", "content": "Hi."}]}
+
+
+@pytest.mark.parametrize("is_to_the_body", [False, True])
+@pytest.mark.parametrize(("in_header", "is_a_change"), [("b,a", False), ("a", True)])
+def test_betas_may_move_between_a_header_and_the_body(is_to_the_body, in_header, is_a_change):
+    sides = [
+        ({"anthropic-beta": in_header}, MESSAGES, HI | {"model": "claude-a"}),
+        ({}, INVOKE, HI | {"anthropic_version": "bedrock-2023", "anthropic_beta": ["a", "b"]}),
+    ]
+    headers, paths, bodies = zip(*sides[:: 1 if is_to_the_body else -1], strict=True)
+    found = request_examined(*headers, paths, bodies=bodies)
+    assert [d.path for d in found.differences] == [("anthropic_beta",)] * is_a_change
+    assert found.models == ("claude-a", "claude-b")[:: 1 if is_to_the_body else -1]
+
+
+def test_the_same_bytes_are_no_answer_to_a_client_of_another_api():
+    rig, reply = Rig(), REPLY.body("openai-chat")
+    far, near = rig.from_gateway({}), rig.sent({}, MESSAGES)
+    for flow in (far, near):
+        give_reply(flow, reply)
+    assert examine_reply(far.finish(), near.finish(), Allowances(), False).verdict.is_finding
+
+
+@pytest.mark.parametrize("has_asked", [False, True])
+def test_a_streams_usage_may_be_left_out_only_if_the_client_did_not_ask(has_asked):
+    rig, chunk = Rig(), {"object": "chat.completion.chunk"}
+    answer = chunk | {"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}
+    usage = chunk | {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2}}
+    far, near = rig.from_gateway({}), rig.sent({"stream_options": {"include_usage": has_asked}})
+    give_reply(far, [sse(answer, usage), b"data: [DONE]\n\n"])
+    give_reply(near, [sse(answer), b"data: [DONE]\n\n"])
+    found = examine_reply(far.finish(), near.finish(), Allowances(), False)
+    assert found.verdict.is_finding is has_asked
