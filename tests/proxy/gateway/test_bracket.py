@@ -426,3 +426,19 @@ async def test_a_loop_is_seen_by_its_header_or_by_its_unchanging_body(has_header
     bodies = [DAMAGED | {"seed": n * has_header} for n in range(17)]
     *open_ones, last = [await taps.attempt(body, None, headers=headers) for body in bodies]
     assert ({attempt.refusal for attempt in open_ones}, last.refusal.reason) == ({None}, "loop")
+
+
+async def test_a_gateway_that_hides_a_cut_is_blamed_for_it():
+    taps, events = Taps(), REPLY.events("openai-chat")[:2]
+    flight = taps.send()
+    await taps.attempt(CLEAN, events, how=Ending.UPSTREAM_BROKE)
+    assert verdicts(await taps.deliver(flight, events))[1] == "corrupted"
+
+
+async def test_a_request_that_got_an_error_is_not_taken_for_another_if_it_is_tried_again():
+    taps = Taps()
+    failed = taps.send(A)
+    await taps.attempt(A, status=429)
+    await taps.deliver(failed, status=429)
+    taps.send(B)
+    assert await taps.attempt(A) is None
