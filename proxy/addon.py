@@ -18,7 +18,8 @@ from ..integrity.errors import InputError
 from .config.settings import Config, load_config
 from .exchange import Ending
 from .http.headers import TOKEN, Headers, connection_options
-from .http.refusals import Answer, Refusal, as_refusal, reset_on_close
+from .http.refusals import Answer, Refusal, as_refusal
+from .http.sockets import reset_on_close
 from .pipeline.pipeline import ClientFlow
 from .services import Services, open_services
 from .threads import off_loop_if_large

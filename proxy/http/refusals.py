@@ -1,8 +1,6 @@
-"""Answer in place of the upstream, or break a reply off when it is too late for that."""
+"""A refusal is an answer that hopdiff gives in place of the upstream."""
 
 import json
-import socket
-import struct
 import traceback
 from typing import NamedTuple
 
@@ -123,8 +121,3 @@ def place_of(bug: Exception) -> str:
     """Its message could quote the payload, so only its kind and place are given."""
     frame = traceback.extract_tb(bug.__traceback__)[-1]
     return f"{type(bug).__name__} in {frame.name}, line {frame.lineno}"
-
-
-def reset_on_close(connection: socket.socket) -> None:
-    """In HTTP/1.0 a close is how a whole reply ends, so only a reset can tell the two apart."""
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -16,10 +16,10 @@ from ..http.refusals import (
     Answer,
     Refusal,
     as_refusal,
-    reset_on_close,
     signed_for_another_address,
     too_large,
 )
+from ..http.sockets import reset_on_close
 from ..pipeline.flow import Flow
 from ..threads import off_loop_if_large
 from .upstream import Body, UpstreamReply
