@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import compress, takewhile
+from itertools import compress, islice, takewhile
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -33,6 +33,7 @@ from .rules.stand_ins import ANY_STAND_IN
 from .spans.delimited import find_fences
 
 _MOST_TURNS = 24
+_MOST_PARTNERS_TRIED = 8
 _BYTES_BESIDE_A_TEXT = 50
 
 _SHORTEST_REMINDER = 8
@@ -280,9 +281,11 @@ class _HistoryAlignment:
             old, new = a + size, b + size
         self._gaps = gaps
         self._free = {at for _, come in gaps for at in come}
-        self._match_moved([at for gone, _ in gaps for at in gone])
         for gone, come in gaps:
-            self._match_in_place([at for at in gone if self._is_open(at)], come)
+            self._match_newest([at for at in gone if at >= earlier.ending], come)
+        self._match_moved([at for gone, _ in gaps for at in gone if self._is_open(at)])
+        for gone, come in gaps:
+            self._match_in_order([at for at in gone if self._is_open(at)], come)
 
     def revisions(self) -> list[Revision]:
         found = []
@@ -307,38 +310,53 @@ class _HistoryAlignment:
                 return at + len(list(takewhile(_is_models, self._new[at:])))
         return self._ending
 
-    def _match_moved(self, lost: Sequence[int]) -> None:
-        free = defaultdict[int, deque[int]](deque)
-        for at in sorted(self._free):
-            free[self._new[at].key].append(at)
-        for at in lost:
-            if places := free.get(self._old[at].key):
-                is_a_reminder = self._old[at].is_context and self._old[at].kind is EntryKind.TEXT
-                is_among_instructions = (
-                    at < self._earlier.opening and places[0] < self._later.opening
-                )
-                if at >= self._earlier.ending or (is_a_reminder and not is_among_instructions):
-                    self._pair(at, places.popleft())
-                # A question that is asked again is new, even as its first asking is dropped.
-                elif places[0] < self._ending:
-                    self._pair(at, places.popleft(), RevisionKind.MOVED)
+    def _match_newest(self, gone: Sequence[int], come: range) -> None:
+        """The last question and its reply are resent for the first time, often in another form."""
+        free = self._free_by_slot(come)
+        self._match_joined(gone, free[Speaker.ASSISTANT, EntryKind.TEXT, ""])
+        for at in filter(self._is_open, gone):
+            places = free[_slot(self._old[at])]
+            tried = islice(places, _MOST_PARTNERS_TRIED)
+            for to in [to for to in tried if self._says_the_same(self._old[at], self._new[to])][:1]:
+                places.remove(to)
+                self._pair(at, to)
 
-    def _match_in_place(self, gone: list[int], come: range) -> None:
+    def _match_moved(self, lost: Sequence[int]) -> None:
+        free, later = defaultdict[Hashable, deque[int]](deque), self._later
+        for at in sorted(self._free):
+            free[self._new[at].key, self._new[at].call_id].append(at)
+        # A question that is asked again is new, even as its first asking is dropped.
+        asked = [
+            at for at in self._free if at >= later.ending and self._new[at].speaker is Speaker.USER
+        ]
+        for at in lost:
+            entry = self._old[at]
+            if not (places := free.get((entry.key, entry.call_id))) or asked == [places[0]]:
+                continue
+            is_an_instruction = at < self._earlier.opening and places[0] < later.opening
+            is_a_reminder = entry.is_context and entry.kind is EntryKind.TEXT
+            if at >= self._earlier.ending or (is_a_reminder and not is_an_instruction):
+                self._pair(at, places.popleft())
+            elif places[0] < self._ending:
+                self._pair(at, places.popleft(), RevisionKind.MOVED)
+
+    def _match_in_order(self, gone: Sequence[int], come: range) -> None:
+        free = self._free_by_slot(come)
+        for at in gone:
+            places, is_due = free[_slot(self._old[at])], self._is_due(at)
+            if places and self._says_the_same(self._old[at], self._new[places[0]]):
+                self._pair(at, places.popleft())
+            # After the reply, only a result shows by its id that it is an old one.
+            elif places and (places[0] < self._end or self._old[at].call_id):
+                self._pair(at, places.popleft(), RevisionKind.REWRITTEN if is_due else None)
+            elif is_due:
+                self._revised[at] = RevisionKind.DROPPED, None
+
+    def _free_by_slot(self, come: range) -> defaultdict[Hashable, deque[int]]:
         free = defaultdict[Hashable, deque[int]](deque)
         for at in filter(self._free.__contains__, come):
             free[_slot(self._new[at])].append(at)
-        self._match_joined(gone, free[Speaker.ASSISTANT, EntryKind.TEXT, ""])
-        for at in filter(self._is_open, gone):
-            before, places = self._old[at], free[_slot(self._old[at])]
-            after = self._new[places[0]] if places else None
-            if after and self._says_the_same(before, after):
-                self._pair(at, places.popleft())
-            elif after and (places[0] < self._end or after.call_id):
-                self._pair(
-                    at, places.popleft(), RevisionKind.REWRITTEN if self._is_due(at) else None
-                )
-            elif self._is_due(at):
-                self._revised[at] = RevisionKind.DROPPED, None
+        return free
 
     def _match_joined(self, gone: Sequence[int], texts: deque[int]) -> None:
         """A reply may come in several texts, as around citations, and go back as one."""

@@ -120,6 +120,18 @@ def test_a_tagged_block_may_move_from_anywhere_and_a_file_that_moves_is_told(tal
     assert told(change) == ("1", "user moved, assistant moved", ["Go on."])
 
 
+def test_a_file_that_is_sent_anew_is_not_taken_for_the_question_beside_it(talk):
+    talk([SYSTEM, user("x = 1"), user(f"Fix it. {REMINDER}")], A1)
+    change = talk([SYSTEM, user("Fix it."), A1, user("x = 2"), user(f"So? {REMINDER}")], A2)
+    assert (change.summary, change.revisions[0].before.text) == ("user dropped", "x = 1")
+
+
+def test_a_result_that_is_cleared_has_not_moved_to_a_new_one_like_it(talk):
+    talk([Q1, call("a"), result("ok")], second := call("b", id="c2"))
+    change = talk([Q1, call("a"), result("[cleared]"), second, result("ok", "c2")], A1)
+    assert told(change) == ("1", "tool result a rewritten", ["ok"])
+
+
 def test_a_call_id_that_is_used_again_changes_no_earlier_result(talk):
     history = [Q1, call("search"), result("found")]
     talk(history, call("add"))
@@ -176,14 +188,19 @@ def test_a_summary_that_another_thread_wrote_replaces_a_history_that_waits_for_a
     assert talk([SYSTEM, user(f"So far:\n{summary}")], A3).continues == "1"
 
 
-def test_a_question_that_is_asked_again_is_new_as_the_window_slides(talk):
-    again = user("Go on.")
+@pytest.mark.parametrize("text", ["Go on.", "<output></output>"])
+def test_a_question_that_is_asked_again_is_new_as_the_window_slides(talk, text):
+    again = user(text)
     talk([SYSTEM, again, A1, Q2], A2)
-    assert told(talk([SYSTEM, Q2, A2, again], A3)) == (
-        "1",
-        "user dropped, assistant dropped",
-        ["Go on."],
-    )
+    change = talk([SYSTEM, Q2, A2, again], A3)
+    assert told(change) == ("1", "user dropped, assistant dropped", [text])
+
+
+def test_so_is_one_that_comes_twice_in_a_row_with_a_reminder(talk):
+    reminded = user(f"Go on. {REMINDER}")
+    talk([SYSTEM, reminded], A1)
+    change = talk([SYSTEM, user("Go on."), A1, reminded], A2)
+    assert (change.summary, len(change.added)) == ("", 1)
 
 
 @pytest.mark.parametrize(
