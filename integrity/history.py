@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import compress, islice, takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -182,13 +182,13 @@ class RecentTurns:
         shared = [
             len(among([*one.keys[one.opening :], *(e.key for e in one.answer)])) for one in turns
         ]
-        nearest = list(compress(turns, (number == max(shared) for number in shared)))
+        nearest = [one for one, number in zip(turns, shared, strict=True) if number == max(shared)]
         if any(continues(one, turn) for one in nearest):
             # After a side question or a failed turn, a client goes on from the turn before that.
             changes = (compare(one, turn) for one in nearest)
             newest = next(changes)
-            unrevised = (change for change in changes if not change.revisions)
-            return next(unrevised, newest) if newest.revisions else newest
+            direct = (c for c in changes if not (c.revisions or any(map(_is_models, c.added))))
+            return next(direct, newest) if newest.revisions else newest
         replaced = self._replaced_by(turn, turns)
         return compare(replaced, turn) if replaced else None
 
@@ -241,13 +241,9 @@ def retells(text: str, answer: str, apart_from: str = "") -> bool:
 
 
 def compare(earlier: HistoryTurn, later: HistoryTurn) -> HistoryChange:
-    before, after = earlier.request, later.request
     # What the upstream keeps is not sent again, so none of it can have been dropped.
-    if (
-        before.is_kept_upstream
-        or after.is_kept_upstream
-        or before.stored_context != after.stored_context
-    ):
+    is_kept = earlier.request.is_kept_upstream or later.request.is_kept_upstream
+    if is_kept or earlier.request.stored_context != later.request.stored_context:
         known = {*earlier.keys[: earlier.opening]}
         return HistoryChange([e for e in later.sent if e.key not in known], earlier.exchange)
     exact = [[entry.exact_key for entry in turn.sent] for turn in (earlier, later)]
@@ -272,6 +268,7 @@ class _HistoryAlignment:
         self.partners = dict(zip(range(start), range(start), strict=True))
         self._revised: dict[int, tuple[RevisionKind, int | None]] = {}
 
+        # A gap lies between two stretches that are the same. The last has all that is new.
         old, new, gaps = start, start, list[tuple[range, range]]()
         same = LCSseq.editops(self._old_keys[start:], later.keys[start : self._end])
         for a, b, size in same.as_matching_blocks():

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache, lru_cache, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -46,11 +46,12 @@ _MOST_OTHERS = 10
 _MOST_CONVERSATIONS = 100
 _MOST_EARLIER_EXCHANGES, _MOST_LATER_EXCHANGES = 50, 10
 _MOST_RIVALS = 4
+_MOST_RECORDS = 1_000
 _MOST_EXCHANGES_HELD = 64
 
 _CLOCKS_MAY_DIFFER_BY = timedelta(minutes=15)
 
-_MOST_NEAR_CONVERSATIONS, _MOST_NEAR_RECORDS, _MOST_NEAR_LINES = 20, 1_000, 5
+_MOST_NEAR_CONVERSATIONS, _MOST_NEAR_LINES = 20, 5
 _CLOSE = 75
 
 
@@ -156,6 +157,7 @@ class _Search:
         self._carriers = cache(Search(reader, may_carry(quote), progress).oldest_first)
         self._appearance_in = lru_cache(_MOST_EXCHANGES_HELD)(self._read)
         self._turn = lru_cache(_MOST_EXCHANGES_HELD)(self._read_turn)
+        self._by_reply_id = lru_cache(_MOST_EXCHANGES_HELD)(self._read_reply_ids)
         self._roots: dict[str, Appearance] = {}
 
     def run(self, scope: Filters) -> Blame:
@@ -193,7 +195,7 @@ class _Search:
             searched.add(conversation)
             own = self._like(appearance, Filters(conversation=conversation))
             found = [self._root_of(self._first_of(own) or appearance)]
-            if found[0].is_clients:
+            if found[0].is_clients:  # A turn that comes later by the clock may show otherwise.
                 replying = [carrier for carrier in own if carrier.is_in_reply][:_MOST_RIVALS]
                 rivals = (self._appearance_in(one.exchange) for one in (*replying, *own[-1:]))
                 found += (self._root_of(one) for one in rivals if one and one.is_replys)
@@ -237,9 +239,9 @@ class _Search:
     def _parent_of(self, child: Appearance, passed: Container[str]) -> Appearance | None:
         if not (child.is_clients or child.is_replys or child.origin.from_history):
             return None
-        if self._turn(child.record.id).request.previous_reply:
+        if self._kept_by_id(child.record):
             carrying = {carrier.exchange for carrier in self._like(child, _WHOLE_LEDGER)}
-            kept = (turn.id for turn in self._kept_turns(child.record)[0] if turn.id in carrying)
+            kept = (turn.id for turn in self._kept_by_id(child.record) if turn.id in carrying)
             parents = (self._appearance_in(one) for one in kept if one not in passed)
             if parent := next(filter(None, parents), None):
                 return parent
@@ -290,21 +292,31 @@ class _Search:
 
     def _kept_turns(self, record: Record) -> tuple[list[Record], bool]:
         """Return the turns that the upstream keeps for it, oldest first, and if that is all."""
-        turns, request = [record], self._turn(record.id).request
-        if request.previous_reply:
+        turns = self._kept_by_id(record)
+        if not self._turn((oldest := (turns or [record])[0]).id).request.stored_context:
+            return turns, True
+        return self._reader.turns_before(oldest) + turns, False
+
+    def _kept_by_id(self, record: Record) -> list[Record]:
+        """Follow each request's id of the reply before it. The oldest comes first."""
+        endpoint, turns = record.endpoint_at("client"), {record.id: record}
+        if not (endpoint and endpoint.dialect.keeps_history):
+            return []
+        while reply_id := self._turn(record.id).request.previous_reply:
+            own = self._by_reply_id(Filters(conversation=record.conversation))
             # A replica that did not see a turn begins another conversation.
-            pages = self._reader.oldest_first(Filters(conversation=record.conversation))
-            carrying = tuple(
-                one.exchange for one in self._carriers(_WHOLE_LEDGER)[:_MOST_NEAR_RECORDS]
-            )
-            pages = chain(self._reader.oldest_first(Filters(ids=carrying)), pages)
-            by_reply = {turn.notes.reply_id: turn for page in pages for turn in page}
-            by_reply = {reply: turn for reply, turn in by_reply.items() if turn.id != record.id}
-            while request.previous_reply and (turn := by_reply.pop(request.previous_reply, None)):
-                turns.append(turn)
-                request = self._turn(turn.id).request
-        unlinked = self._reader.turns_before(turns[-1]) if request.stored_context else []
-        return unlinked + turns[:0:-1], not request.stored_context
+            carrying = self._carriers(_WHOLE_LEDGER)[:_MOST_RECORDS]
+            ids = () if reply_id in own else tuple(carrier.exchange for carrier in carrying)
+            turn = own.get(reply_id) or self._by_reply_id(Filters(ids=ids)).get(reply_id)
+            if turn is None or turn.id in turns:
+                break
+            turns[turn.id] = record = turn
+        return list(turns.values())[:0:-1]
+
+    def _read_reply_ids(self, among: Filters) -> dict[str | None, Record]:
+        """Of two replies with one id, the older is taken."""
+        records = [record for page in self._reader.oldest_first(among) for record in page]
+        return {record.notes.reply_id: record for record in reversed(records)}
 
     def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
         """Where the upstream keeps the history, a rule's edit is only in the turn that sent it."""
@@ -370,7 +382,7 @@ def _near_lines(reader: Reader, quote: Quote, scope: Filters) -> list[str]:
     """Find the stored lines that are nearly the quote, for when it was mistyped, closest first."""
     newest: dict[str, Record] = {}  # A conversation's newest exchange holds its older lines too.
     records = Search(reader, all_words_but_one(quote)).newest_first(scope)
-    for record in islice(records, _MOST_NEAR_RECORDS):
+    for record in islice(records, _MOST_RECORDS):
         if record.is_from_a_client or _is_named(scope):
             newest.setdefault(record.conversation, record)
         if len(newest) == _MOST_NEAR_CONVERSATIONS:

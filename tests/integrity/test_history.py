@@ -251,6 +251,12 @@ def test_a_cache_minds_the_tools_and_the_spelling_of_a_call_but_not_its_marks(ta
     )
 
 
+def test_a_rewrite_is_not_taken_for_a_turn_that_went_unseen(talk):
+    talk([Q1], done := model("Done."))
+    talk([Q1, done, Q2], done)
+    assert told(talk([Q1, done, Q3, done, Q4], done)) == ("2", "user rewritten", ["Question 4?"])
+
+
 def test_a_retry_adds_nothing_and_a_failed_question_may_be_given_up(talk):
     talk([SYSTEM, Q1], A1)
     talk([SYSTEM, Q1, A1, Q2])

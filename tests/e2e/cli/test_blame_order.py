@@ -124,7 +124,7 @@ def test_a_reply_that_had_not_ended_may_not_be_the_source(replicas, lasts, is_su
     assert verdict(store, "--exchange", later.id) == ("upstream", first.id, is_sure)
 
 
-@pytest.mark.parametrize("order", permutations(range(3)))
+@pytest.mark.parametrize("order", list(permutations(range(3))))
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_a_line_that_the_client_sent_stays_its_own_in_any_order(replicas, order, is_kept):
     bodies = [ask(QUESTION, api=RESPONSES), ask("Hm.", CLAIM, "So?", api=RESPONSES)]
