@@ -289,11 +289,11 @@ class _HistoryAlignment:
         for gone, come in self._gaps:
             for at in filter(self._revised.__contains__, gone):
                 how, to = self._revised[at]
-                found.append(_revision(how, self._old[at], None if to is None else self._new[to]))
+                found.append(Revision(how, self._old[at], None if to is None else self._new[to]))
             if come is not self._gaps[-1][1]:
                 put_in = (self._new[at] for at in come if at in self._free)
                 found += (Revision(RevisionKind.ADDED, None, entry) for entry in put_in)
-        return found
+        return list(_without_values(found))
 
     def added(self) -> list[HistoryEntry]:
         return [self._new[at] for at in self._gaps[-1][1] if at in self._free]
@@ -426,13 +426,20 @@ def _slot(entry: HistoryEntry) -> Hashable:
     return entry.speaker, entry.kind, entry.name if is_named else ""
 
 
-def _revision(how: RevisionKind, before: HistoryEntry, after: HistoryEntry | None) -> Revision:
+def _without_values(revisions: Sequence[Revision]) -> Iterator[Revision]:
     """Side by side, a value and its replacement would tell what the replacement stands for."""
-    if after and how is RevisionKind.REWRITTEN:
-        hidden, shown = (Counter(e.text[a:b] for a, b in _hidden_in(e)) for e in (after, before))
-        if any(before.text.count(text) < n or not text for text, n in (hidden - shown).items()):
+    # The parts of a reply may be rewritten as one, so that the others count as dropped.
+    is_reply_masked = False
+    for kind, before, after in revisions:
+        is_masked = bool(before and _is_models(before)) and is_reply_masked
+        if before and after:
+            hidden = Counter(after.text[start:end] for start, end in _hidden_in(after))
+            is_new = (not text or before.text.count(text) < n for text, n in hidden.items())
+            is_masked = kind is RevisionKind.REWRITTEN and any(is_new)
+            is_reply_masked = is_masked and _is_models(before)
+        if before and is_masked:
             before = before._replace(text=_WITHHELD, replacements=())
-    return Revision(how, before, after)
+        yield Revision(kind, before, after)
 
 
 def _fits(masked: HistoryEntry, other: str) -> bool:

@@ -137,7 +137,7 @@ def request_of(request: Transcript, marks: Iterable[Mark] = ()) -> HistoryReques
 
 def entries_of(transcript: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
     """The tools come first, and a reply's error last."""
-    speller = _Speller(marks)
+    speller = _EntrySpeller(marks)
     entries = list(filter(None, map(speller.entry, transcript.items(with_tools=True))))
     if transcript.error.exists:
         error = _fields([transcript.error.value])
@@ -178,7 +178,7 @@ class HistoryReader:
             at = number_of(place)
             return pointer(place if at < 0 else (*path, at, *place[len(path) + 1 :]))
 
-        speller, outside = _Speller(marks, place_of), list[HistoryEntry]()
+        speller, outside = _EntrySpeller(marks, place_of), list[HistoryEntry]()
         entries, numbers = (known.entries[:reused], known.numbers[:reused]) if known else ([], [])
         # Codex offers its tools in a message, and a transcript lists those first.
         items = ((number_of(item.part.node.path), item) for item in request.items(with_tools=True))
@@ -220,7 +220,7 @@ def _request(
     )
 
 
-class _Speller:
+class _EntrySpeller:
     """`place_of` gives a path's pointer, for a transcript that has only a part of its body."""
 
     def __init__(self, marks: Iterable[Mark], place_of: Callable[[Path], str] = pointer) -> None:

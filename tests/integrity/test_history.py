@@ -1,4 +1,7 @@
 import json
+import lzma
+import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -76,7 +79,7 @@ def test_a_turn_adds_its_question_and_keeps_the_rest(talk):
 
 
 def with_text(message, spell):
-    text = message["content"] if message["role"] == "tool" else message["content"][0]["text"]
+    text = content if isinstance(content := message["content"], str) else content[0]["text"]
     return message | {"content": spell(text)}
 
 
@@ -227,6 +230,16 @@ def test_how_a_reply_may_come_back(talk, given_, back, summary):
     assert told(talk([SYSTEM, Q1, back, Q2], A2)) == ("1", summary, ["Question 2?"])
 
 
+@pytest.mark.parametrize(
+    "given_", [model("Ann is NAME2BCCCCCCCC. Yes."), said("assistant", "So ", "Ann is here.")]
+)
+def test_a_value_is_never_shown_beside_its_stand_in(talk, given_):
+    talk([SYSTEM, Q1], given_)
+    change = talk([SYSTEM, Q1, model("NAME2BCCCCCCCC is NAME2BCCCCCCCC. No."), Q2], A2)
+    assert change.revisions
+    assert "Ann" not in repr(change)
+
+
 @pytest.mark.parametrize("changed", ["if x:\n  go()", "  if x:\n    go()"])
 def test_a_change_of_indent_in_a_result_is_a_rewrite_with_both_pointers(talk, changed):
     talk([Q1, call("read"), result("if x:\n    go()")], A1)
@@ -309,3 +322,17 @@ def test_any_requests_are_read_in_parts_as_they_are_read_whole(turns):
         afters = [entry for _, _, entry in change.revisions if entry]
         places = [entry.pointer for entry in (*afters, *change.added)]
         assert len(places) == len(set(places))
+
+
+@pytest.mark.parametrize("how", ["as recorded", "a system message", "appended"])
+def test_recorded_runs_have_no_revision(how):
+    if not (folder := os.environ.get("HOPDIFF_CONVERSATIONS")):
+        pytest.skip("HOPDIFF_CONVERSATIONS names no folder of .jsonl.xz conversations")
+    runs = lzma.decompress(Path(folder, "airline-agent.jsonl.xz").read_bytes()).splitlines()
+    assert runs
+    for messages in (json.loads(run)["messages"] for run in runs):
+        talk = Talk()
+        for at in (at for at, message in enumerate(messages) if message["role"] == "assistant"):
+            last = REMINDED.get(how, lambda last: [last])(messages[at - 1])
+            change = talk([*messages[: at - 1], *last], messages[at])
+            assert (change.summary, int(change.continues or 0)) == ("", talk.count - 1)

@@ -1,4 +1,0 @@
-# MOVED
-from .conversations import HistoryKeys
-
-History = HistoryKeys
