@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-from .dialects.transcript import Speaker, Transcript
+from .dialects.transcript import Speaker, ToolCall, ToolKind, Transcript
 from .history_entries import (
     EntryKind,
     HistoryEntry,
@@ -29,6 +29,7 @@ from .history_entries import (
     entries_of,
     shared_start,
 )
+from .jsontext.pointers import pointer
 from .rules.stand_ins import ANY_STAND_IN
 from .spans.delimited import find_fences
 
@@ -64,7 +65,10 @@ class HistoryTurn:
     @cached_property
     def answer(self) -> list[HistoryEntry]:
         """What every client sends back. Many leave out thinking, citations and hosted tools."""
-        return [e for e in self.replied if e.kind in (EntryKind.TEXT, EntryKind.TOOL_CALL)]
+        calls = (part for _, part in self.reply.parts() if isinstance(part, ToolCall))
+        hosted = {pointer(call.node.path) for call in calls if call.kind is ToolKind.BUILT_IN}
+        said = (e for e in self.replied if e.kind in (EntryKind.TEXT, EntryKind.TOOL_CALL))
+        return [entry for entry in said if entry.pointer not in hosted]
 
     @cached_property
     def keys(self) -> list[int]:
@@ -277,7 +281,7 @@ class _HistoryAlignment:
             gaps.append((range(old, a), range(new, b if size else len(self._new))))
             old, new = a + size, b + size
         self._gaps = gaps
-        self._free = {at for _, come in gaps for at in come}
+        self._free = {at for _, come in gaps for at in come} - self._thoughts_repeated(gaps)
         for gone, come in gaps:
             self._match_newest([at for at in gone if at >= earlier.ending], come)
         self._match_moved([at for gone, _ in gaps for at in gone if self._is_open(at)])
@@ -306,6 +310,16 @@ class _HistoryAlignment:
                 at = self._start + rest.index(entry.key)
                 return at + len(list(takewhile(_is_models, self._new[at:])))
         return self._ending
+
+    def _thoughts_repeated(self, gaps: Sequence[tuple[range, range]]) -> set[int]:
+        """Servers name the field for thinking differently, so some clients fill in several."""
+        thoughts = {e.text for e in self._earlier.replied if e.kind is EntryKind.THINKING}
+        come = (at for _, come in gaps for at in come if at < self._end)
+        return {
+            at
+            for at in come
+            if self._new[at].kind is EntryKind.THINKING and self._new[at].text in thoughts
+        }
 
     def _match_newest(self, gone: Sequence[int], come: range) -> None:
         """The last question and its reply are resent for the first time, often in another form."""

@@ -212,6 +212,11 @@ def test_so_is_one_that_comes_twice_in_a_row_with_a_reminder(talk):
         (model("if x:\n    go()"), model("if x:\n  go()"), "assistant rewritten"),
         (model("\nif x:\n    go()\n\n"), model("if x:\n    go()"), ""),
         (model("Yes.", reasoning_content="Hm."), model("Yes."), ""),
+        (
+            model("Yes.", reasoning="Hm."),
+            model("Yes.", reasoning="Hm.", reasoning_content="Hm."),
+            "",
+        ),
         (said("assistant", "It is ", "blue."), model("It is blue."), ""),
         (
             call("f", '{"b":{"y":1.0,"x":"é"},"a":2}'),
@@ -288,6 +293,16 @@ def test_either_of_two_answers_to_one_question_may_be_continued(talk, chosen, co
     talk([SYSTEM, Q1], A1)
     assert told(talk([SYSTEM, Q1], A2)) == ("1", "", [])
     assert told(talk([SYSTEM, Q1, chosen, Q2], A3)) == (continued, "", ["Question 2?"])
+
+
+def test_a_hosted_tools_call_need_not_come_back():
+    api, turns = MAIN_ENDPOINTS["openai-responses"], RecentTurns()
+    searched = {"type": "web_search_call", "action": {"query": "news"}}
+    for name, history in (("1", [Q1]), ("2", [Q1, A1, Q2])):
+        request = request_of(api.transcript({"input": history}, "request"))
+        reply = api.transcript({"output": [searched, A1]}, "response")
+        change = turns.add(HistoryTurn(name, request, reply))
+    assert told(change) == ("1", "", ["Question 2?"])
 
 
 def test_one_of_several_choices_is_all_that_comes_back(talk):
