@@ -9,7 +9,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["hopdiff"]):
-    from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+    from hopdiff.ab_runs.scripted_replies import ScriptedReply
     from hopdiff.integrity import InputError, Rule, Words, compare, find_spans
     from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
     from hopdiff.integrity.dialects.writing import ScriptedCall

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from multidict import CIMultiDict
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.alerts import Alerts
 from hopdiff.proxy.config.faults import DropWords
 from hopdiff.proxy.config.settings import Config, RouteSettings

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from ..ab_runs.calls.shield import Shield
+    from ..ab_runs.shield import Shield
     from ..integrity.dialects.registry import Api
     from ..proxy.config.settings import Config
 
@@ -116,7 +116,7 @@ rules = click.option(
 @contextmanager
 def shield_of(config: "Config | None") -> "Iterator[Shield]":
     """However the command ends, it says what the rules sent on or refused."""
-    from ..ab_runs.calls.shield import Shield
+    from ..ab_runs.shield import Shield
     from ..proxy.reporting.terminal import printable
 
     shield = Shield(config)
@@ -183,7 +183,7 @@ def model(required: bool = True) -> Callable[[Callable[..., Any]], Callable[...,
             sampling: tuple[str, ...],
             **others: Any,
         ) -> Any:
-            from ..ab_runs.calls.client import Target
+            from ..ab_runs.client import Target
             from ..integrity.dialects.registry import DIALECTS
 
             if bool(base_url) != bool(model):

@@ -29,7 +29,7 @@ from .history_entries import (
     entries_of,
     shared_start,
 )
-from .jsontext.pointers import pointer
+from .jsontext.node import pointer
 from .rules.stand_ins import ANY_STAND_IN
 from .spans.delimited import find_fences
 

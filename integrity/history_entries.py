@@ -31,9 +31,8 @@ from .dialects.transcript import (
     Transcript,
 )
 from .edits import Mark
-from .jsontext.node import Node
+from .jsontext.node import Node, Path, pointer
 from .jsontext.pieces import Run
-from .jsontext.pointers import Path, pointer
 from .jsontext.values import Json, Number, parse_if_json, spell
 
 _MOST_THREADS = 4

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from ..integrity.cache import Cache
-from ..integrity.jsontext.unicode import well_formed
+from ..integrity.jsontext.values import well_formed
 from ..integrity.rules.rule import Rule
 from ..integrity.scrubbing.text import without_matches
 from .config.settings import Config

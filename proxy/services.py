@@ -18,8 +18,7 @@ from .alerts import Alert, Alerts
 from .checks import known_events, refuse_unknown_events
 from .checks.seen import Remembered
 from .checks.worker import Worker, checked
-from .config.keys import KEY_BYTES, digest_key
-from .config.locations import OFF, default_store
+from .config.locations import KEY_BYTES, OFF, default_store, digest_key
 from .config.settings import Config, default_routes
 from .exchange import Exchange
 from .pipeline.pipeline import Pipeline

@@ -20,10 +20,11 @@ from ...integrity.jsontext.values import Json, decode_text, parse
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.verdicts import Verdict
-from ...proxy.diagnosis.blame_search import Carriers
 from ...proxy.diagnosis.stored import stored_body, stored_tap_texts, stored_transcript
+from ...proxy.ledger.needles import may_carry
 from ...proxy.ledger.reader import Filters, Reader, open_ledger
 from ...proxy.ledger.records import Record
+from ...proxy.ledger.search import Search
 from ..client import encode
 from .spec import ArmSpec, CaseSpec
 
@@ -87,7 +88,7 @@ def _was_replied(reader: Reader, record: Record, quote: Quote) -> bool:
 
     if is_in_reply(record):
         return True
-    carriers = Carriers(reader, quote, lambda searched: None).among(Filters())
+    carriers = Search(reader, may_carry(quote)).oldest_first(Filters())
     return any(is_in_reply(reader.find(c.exchange)) for c in carriers if c.is_in_reply)
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ...integrity.evidence.citations.wording import Wording
+from ...integrity.evidence.citations.wording import stems_of
 from ...integrity.evidence.quotes import Match
 from ...proxy.times import timestamp
 from .job import Job
@@ -19,10 +19,12 @@ from .places import Places
 from .state import OUT_OF_SCOPE, SEVERITIES, Dropped, Review, SavedOpinion, Survivor
 
 # Any finding may have these words, so sharing them says nothing.
-_COMMON = Wording(
+_COMMON = stems_of(
     """possible possibly potential potentially likely code line variable value function method call
-    cause lead result issue problem bug error use used here missing"""
-).stems
+    cause lead result issue problem bug error use used here missing about after any because before
+    both can could each how if into may might more most must or should so some such than then too up
+    very what when where while why will with would"""
+)
 
 
 def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
@@ -167,4 +169,4 @@ def _repeats(one: Survivor, other: Survivor) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(Wording(text).stems)
+    return frozenset(stems_of(text))

@@ -40,7 +40,7 @@ def blame(
     from ...integrity.evidence.quotes import Quote
     from ...integrity.margins import plain_lines
     from ...proxy.diagnosis import blame_search
-    from ...proxy.ledger.alerts import misquotes
+    from ...proxy.ledger.overviews import misquotes
     from ...proxy.ledger.reader import Filters, open_ledger
     from ...proxy.text_files import read_source, read_text
     from ..views.alerts import print_misquotes

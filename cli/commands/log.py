@@ -42,7 +42,7 @@ def log(
       hopdiff log --verdict corrupted --since 2h
     """
     from ...integrity.errors import InputError
-    from ...integrity.restoring.offline import spellings_of
+    from ...integrity.scrubbing.dry_run import spellings_of
     from ...proxy.ledger import search
     from ...proxy.ledger.needles import any_case
     from ...proxy.ledger.reader import Filters, open_ledger

@@ -22,8 +22,7 @@ def rekey(config_file: Path) -> None:
     Example:
       hopdiff rekey --config hopdiff.toml
     """
-    from ...proxy.config.keys import shared_fingerprint
-    from ...proxy.config.locations import OFF, default_store, shown
+    from ...proxy.config.locations import OFF, default_store, shared_fingerprint, shown
     from ...proxy.config.settings import load_config
     from ...proxy.ledger.writer import replace_key
     from ...proxy.reporting.terminal import printable

@@ -25,7 +25,7 @@ def ui(store: str | None, rules: "list[Rule]", listen: str) -> None:
     """
     import asyncio
 
-    from ...proxy.config.addresses import Address
+    from ...proxy.config.settings import Address
     from ..viewer.server import view
 
     address = Address.parse(listen, "--listen")

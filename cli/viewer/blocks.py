@@ -9,17 +9,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.diff.words import word_diff
+from ...integrity.diff.alignment import word_diff
 from ...integrity.errors import InputError
 from ...integrity.evidence.passages import opened
 from ...integrity.history_entries import EntryKind, HistoryEntry
-from ...integrity.jsontext.node import Node
-from ...integrity.jsontext.pointers import pointer
+from ...integrity.jsontext.node import Node, pointer
 from ...integrity.jsontext.values import parse_if_json
-from ...integrity.redaction.credentials import SECRET
-from ...integrity.restoring.offline import spellings_of
+from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.spans import find_spans
 from ...proxy.ledger.needles import places_in_any_case
 from ...proxy.ledger.reader import Reader

@@ -13,19 +13,18 @@ from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
 from ...integrity.history import Revision
 from ...integrity.history_entries import EntryKind
-from ...integrity.restoring.offline import spellings_of
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.verdicts import Verdict
 from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence, stops
 from ...proxy.diagnosis.blame_search import blame
 from ...proxy.diagnosis.stored import Step, sources_of, steps_of, stored_entries
 from ...proxy.diagnosis.summary import summarise
-from ...proxy.ledger.conversations import newest_conversations, turns_of
 from ...proxy.ledger.needles import any_case
+from ...proxy.ledger.overviews import Bucket, newest_conversations, turns_of, verdicts_over_time
 from ...proxy.ledger.reader import Filters, Reader
 from ...proxy.ledger.records import Record
 from ...proxy.ledger.search import listing
-from ...proxy.ledger.trends import Bucket, verdicts_over_time
 from ..views.records import sent_on_lines
 from .blocks import (
     Block,

@@ -16,9 +16,8 @@ from aiohttp import web
 from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
-from ...proxy.config.addresses import Address, is_loopback
 from ...proxy.config.locations import default_store, shown
-from ...proxy.config.settings import Config, Limits
+from ...proxy.config.settings import Address, Config, Limits, is_loopback
 from ...proxy.launch.serve import stop_signal
 from ...proxy.ledger.reader import open_ledger
 from ...proxy.reporting.terminal import printable

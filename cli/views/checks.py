@@ -1,20 +1,17 @@
-"""Print the results of the gate, a sweep, a citation check and a probe."""
+"""Print the results of the gate, a sweep and a citation check."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import msgspec
 from rich.text import Text
 
 from ...integrity.evidence.citations import Citations
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import CAVEAT, Ruling
 from ...integrity.redaction import without_secrets
-from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
+from ...proxy.reporting.terminal import make_console, printable
 
 if TYPE_CHECKING:
-    from ...ab_runs.probe import Scorecard
     from ...ab_runs.source_tree import Sweep
 
 
@@ -65,19 +62,3 @@ def print_citations(citations: Citations) -> None:
         f"{supported} of {len(citations.claims)} claims supported, by their words alone."
         f" Sentences that cite nothing: {citations.uncited}."
     )
-
-
-def print_scorecard(scorecard: "Scorecard") -> None:
-    console = make_console()
-    for check in scorecard.checks:
-        verdict = (f"{check.verdict:11}", VERDICT_STYLES[check.verdict])
-        reason = (printable(f"  {check.reason}") if check.reason else "", "dim")
-        console.print(Text.assemble(verdict, check.name, reason))
-        for change in check.changes[:1]:
-            console.print(*change_lines(msgspec.structs.asdict(change)), sep="\n")
-    counts = Counter(check.verdict for check in scorecard.checks).most_common()
-    console.print(
-        f"\n{', '.join(f'{n} {v}' for v, n in counts)}. The evidence is {scorecard.evidence}."
-    )
-    if scorecard.evidence == "direct" and counts[0] == ("unverified", len(scorecard.checks)):
-        console.print("No request came through. Does the gateway send to the --listen address?")

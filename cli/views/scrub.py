@@ -7,7 +7,7 @@ from itertools import accumulate
 import click
 from rich.text import Text
 
-from ...integrity.jsontext.unicode import well_formed
+from ...integrity.jsontext.values import well_formed
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import DecidedText, DryRun
 from ...integrity.scrubbing.text import SentOn, find_matches, spans_around

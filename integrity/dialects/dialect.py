@@ -278,15 +278,8 @@ class Dialect:
     dialect's own API, and None means that the client cannot call this host at all.
     """
 
-    @property
-    def places(self) -> Set[Feature]:  # MOVED
-        return self.features
-
     def way_to_call(self, host_url: str, path: str) -> tuple[str, str | None]:
         """Return the API and the base URL with which hopdiff can ask the model behind that path."""
         own_steps = self.writer.path("model", False).count("/")
         steps = [*host_url.split("/")[:3], *path.rstrip("/").split("/")[1:-own_steps]]
         return self.called_as or self.name, None if self.called_as is None else "/".join(steps)
-
-
-Place = Feature  # MOVED

@@ -324,5 +324,3 @@ def _role(declared: Role, within: Within) -> Role:
 
 
 _SIGNED_ROLES = {Role.PROSE: Role.OPAQUE, Role.TOOL_RESULT: Role.DOCUMENT}
-
-Form = JsonKind  # MOVED

@@ -18,14 +18,11 @@ import msgspec
 from rapidfuzz import fuzz
 
 from ..dialects.dialect import Direction
-from ..dialects.endpoint import Endpoint
-from ..dialects.payloads import read_payload
+from ..dialects.endpoint import Endpoint, read_payload
 from ..dialects.transcript import Speaker, Structured, Text, ToolCall, ToolResult
 from ..errors import InputError, Unreadable
-from ..jsontext.node import Node
-from ..jsontext.pointers import Path
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json, as_object, objects, parse_if_json, spell
+from ..jsontext.node import Node, Path
+from ..jsontext.values import Json, as_object, objects, parse_if_json, spell, well_formed
 from ..verdicts import Verdict
 from .across.sides import Side
 from .alignment import unmatched

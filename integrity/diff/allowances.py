@@ -12,10 +12,9 @@ from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Role
 from ..dialects.transcript import content_strings
 from ..errors import InputError, errors_from
-from ..jsontext.node import Node
-from ..jsontext.pointers import Path, pointer
-from ..jsontext.unicode import well_formed
-from ..redaction.credentials import secret_edits
+from ..jsontext.node import Node, Path, pointer
+from ..jsontext.values import well_formed
+from ..redaction import secret_edits
 from ..rules.pattern import Pattern
 from ..verdicts import Verdict
 from .alignment import changed_middle, hunks

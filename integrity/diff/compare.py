@@ -11,16 +11,14 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ..dialects.assembly import Assembly
 from ..dialects.dialect import Direction
-from ..dialects.endpoint import Endpoint
-from ..dialects.inference import Guess, choose_endpoints, guess
-from ..dialects.payloads import read_payload
-from ..dialects.registry import Api
+from ..dialects.endpoint import Endpoint, read_payload
+from ..dialects.registry import Api, Guess, choose_endpoints, guess
+from ..dialects.streams import Assembly
 from ..errors import InputError, TooDeep, Unreadable
-from ..jsontext.pointers import pointer
+from ..jsontext.node import pointer
 from ..jsontext.values import as_object
-from ..redaction.credentials import safe_label, without_secrets
+from ..redaction import safe_label, without_secrets
 from ..verdicts import Change, Comparison, Verdict, worst
 from .across import differences_between
 from .across.sides import Side

@@ -16,10 +16,9 @@ from rapidfuzz.distance import Indel
 from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Role
 from ..edits import Edit, apply_edits
-from ..jsontext.pointers import Path, pointer
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json, spell
-from ..redaction.credentials import SECRET, is_credential, secret_edits, without_secrets
+from ..jsontext.node import Path, pointer
+from ..jsontext.values import Json, spell, well_formed
+from ..redaction import SECRET, is_credential, secret_edits, without_secrets
 from ..spans import code_at
 from ..verdicts import Change
 from .alignment import TOKEN, ChangedLines, changed_middle, hunks, narrowed, word_diff

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..dialects import shape as shapes
 from ..dialects.shape import CODE_ROLES, Role, Shape
-from ..jsontext.pointers import Path
+from ..jsontext.node import Path
 from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst
 from .alignment import line_up

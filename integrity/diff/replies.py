@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..dialects.assembly import Assembly, Flaw
 from ..dialects.shape import Role
+from ..dialects.streams import Assembly, Flaw
 from ..dialects.transcript import Usage
-from ..jsontext.pointers import pointer
+from ..jsontext.node import pointer
 from ..verdicts import Change, Verdict
 from .across.sides import Side
 from .differences import Difference, Happening, Noun, changed, differences, one_sided

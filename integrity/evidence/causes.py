@@ -51,9 +51,6 @@ class Provenance(NamedTuple):
     """The model wrote the quote around this, which a rule had put into its request."""
 
 
-Origin = Provenance  # MOVED
-
-
 def best_sighting(
     quote: Quote, texts: Iterable[Passage], in_reply: bool = False
 ) -> Occurrence | None:

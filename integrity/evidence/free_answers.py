@@ -107,12 +107,6 @@ def outcome_of(rulings: Iterable[Ruling]) -> AnswerOutcome:
     return AnswerOutcome.UNSURE if fabricated else AnswerOutcome.CLEAN
 
 
-def rule_on_answer(  # MOVED
-    quotes: Iterable[Quoted], sources: Iterable[tuple[str, str]]
-) -> list[tuple[Finding, Ruling]]:
-    return check_answer(quotes, sources).ruled
-
-
 def _may_be_a_quote(quoted: Quoted) -> bool:
     """A fence of shell code may be from a script. What a tool is given to run or write is not."""
     return quoted.is_block if quoted.stance is Stance.DRAFT else quoted.stance is not Stance.NEW

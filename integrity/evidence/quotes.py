@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
-from ..margins import plain_lines as plain_lines  # MOVED
-from ..margins import read_copied
+from ..margins import plain_lines, read_copied
 
 ALIKE = 55
 """A line that scores less than this, out of 100, is another line and not a changed one."""
@@ -309,10 +308,6 @@ class LineIndex:
 def code_of(line: str) -> str:
     """Return a quoted line without its margin or a comment."""
     return _COMMENT.sub("", _unmarked(line)).strip()
-
-
-def nearest_line(wanted: str, text: str) -> NearLine | None:  # MOVED
-    return LineIndex(text).nearest(wanted)
 
 
 def _packed_lines(lines: Sequence[str]) -> list[str]:

@@ -13,9 +13,8 @@ from pygments.lexers import get_all_lexers
 
 from ..dialects.endpoint import Endpoint
 from ..dialects.transcript import Document, OpenCalls, Part, Speaker, Text, ToolCall, ToolResult
-from ..jsontext.node import ABSENT, Node
+from ..jsontext.node import ABSENT, Node, Path
 from ..jsontext.pieces import Run
-from ..jsontext.pointers import Path
 from ..jsontext.values import parse_if_json
 
 

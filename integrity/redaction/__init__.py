@@ -15,10 +15,10 @@ from ..jsontext.node import Node, Path, pointer
 from ..jsontext.parser import Located, Members, parse_located
 from ..jsontext.splice import respell
 from ..jsontext.values import Json, decode_text, well_formed
-from ..rules.assigned_values import is_stood_in_for
 from ..rules.ranges import merged
-from ..rules.rewording import MAY_BE_COLOURED, uncoloured
 from ..rules.secrets import find_secrets, may_hold_a_secret
+from ..rules.stand_ins import is_stood_in_for
+from ..rules.views import MAY_BE_COLOURED, uncoloured
 
 SECRET = "[SECRET]"
 

@@ -7,9 +7,8 @@ the restorer, so it would show a character that was lost between two events.
 import re
 from collections.abc import Mapping
 
-from ..dialects.assembly import Assembly
-from ..dialects.endpoint import Endpoint
-from ..dialects.payloads import read_payload
+from ..dialects.endpoint import Endpoint, read_payload
+from ..dialects.streams import Assembly
 from ..dialects.transcript import Thinking
 from ..jsontext.values import Json
 from ..rules.stand_ins import CODE, LONGEST_LABEL, NOTE_OPENING, NOTE_WORDS, OMITTED_LABEL, StandIn

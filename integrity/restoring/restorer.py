@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..dialects.dialect import Dialect
+from ..dialects.endpoint import framing_of
 from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
-from ..dialects.inference import endpoint_for
-from ..dialects.payloads import framing_of
-from ..dialects.registry import Api
+from ..dialects.registry import Api, endpoint_for
 from ..edits import apply_edits
 from ..errors import InputError, Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse_quickly, spell

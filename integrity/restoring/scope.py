@@ -23,8 +23,7 @@ from ..dialects.transcript import (
 from ..edits import Edit, apply_edits
 from ..jsontext.node import ABSENT
 from ..jsontext.pieces import small_values
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import Json
+from ..jsontext.values import Json, well_formed
 from ..printed.origins import origin_of_call
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from ..dialects.deltas import Channel, Delta, Deltas, continuation
 from ..dialects.framing import Event
-from ..dialects.segments import Form, all_segments
-from ..dialects.shape import Role, Shape
+from ..dialects.shape import JsonKind, Role, Shape, all_segments
+from ..dialects.streams import Channel, Delta, Deltas, continuation
 from ..edits import Edit
+from ..jsontext.node import Path
 from ..jsontext.parser import offset_of, parse_located
-from ..jsontext.pointers import Path
 from ..jsontext.splice import StringEdits, patches_and_declaration, splice
 from ..jsontext.values import Json, spell
 from ..scrubbing.splice_check import differs_only_by
@@ -181,10 +180,13 @@ class Splicer:
     def _by_parsing(self, held: HeldEvent) -> list[StringEdits]:
         source, changes = held.event.data, []
         for segment in all_segments(parse_located(source), self._shape):
-            if segment.form is Form.NUMBER or segment.declared not in (Role.PROSE, Role.TOOL_CALL):
+            if segment.form is JsonKind.NUMBER or segment.declared not in (
+                Role.PROSE,
+                Role.TOOL_CALL,
+            ):
                 continue
             offset, unknown = offset_of(segment.text), held.unknown.get(segment.path)
-            edits = held.edits.get(segment.path) if segment.form is Form.STRING else None
+            edits = held.edits.get(segment.path) if segment.form is JsonKind.STRING else None
             if edits is None:
                 edits, unknown = self._tokens.read(segment.text)
                 self.restored.update(edit.rule for edit in edits)

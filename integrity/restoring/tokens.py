@@ -14,8 +14,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ..dialects.transcript import Part, Text, Thinking, ToolCall, Transcript
 from ..edits import Edit
-from ..jsontext.node import Node
-from ..jsontext.pointers import pointer
+from ..jsontext.node import Node, pointer
 from ..jsontext.values import parse_if_json
 from ..rules.rule import Rule
 from ..rules.stand_ins import (

@@ -15,7 +15,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from ..jsontext.unicode import well_formed
+from ..jsontext.values import well_formed
 from .ranges import Matcher, Range, Ranges
 
 Spelling = str | Callable[[re.Match[str]], str]

@@ -21,9 +21,9 @@ from xxhash import xxh3_128
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
 from ..edits import EditedString
+from ..jsontext.node import Path, pointer
 from ..jsontext.parser import DEEPEST
 from ..jsontext.pieces import Run, outline, shifted
-from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, splice
 from ..printed.origins import Origin, Traffic, origins_in, traffic_in
 from ..rules.rule import Rule

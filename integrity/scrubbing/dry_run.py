@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from ..dialects.inference import endpoint_for
-from ..dialects.registry import Api
+from ..dialects.registry import Api, endpoint_for
 from ..dialects.shape import Role
 from ..edits import apply_edits
 from ..errors import InputError
-from ..jsontext.pointers import pointer
-from ..jsontext.unicode import well_formed
+from ..jsontext.node import pointer
+from ..jsontext.values import well_formed
 from ..printed.origins import DATA, NO_ORIGIN, Kind, origin_of_file
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn

@@ -14,14 +14,23 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..cache import Cache
-from ..dialects.segments import Form, Segment
-from ..dialects.shape import BINARY, CODE_ROLES, MODEL, REASONING, SIGNATURE, TOOL_TRAFFIC, Role
+from ..dialects.shape import (
+    BINARY,
+    CODE_ROLES,
+    MODEL,
+    REASONING,
+    SIGNATURE,
+    TOOL_TRAFFIC,
+    JsonKind,
+    Role,
+    Segment,
+)
 from ..edits import Edit, apply_edits
-from ..jsontext.pointers import Path
-from ..jsontext.unicode import well_formed
+from ..jsontext.node import Path
+from ..jsontext.values import well_formed
 from ..printed.origins import Origin
 from ..printed.sections import Attachment, attachments_in
-from ..redaction.credentials import is_credential
+from ..redaction import is_credential
 from ..rules.presets import secrets_and
 from ..rules.rule import Rule
 from .masking import Mask, Spellings, is_models_own
@@ -135,15 +144,15 @@ class FieldRules:
 
     def _decide(self, segment: Segment, origin: FindOrigin, mask: Mask) -> Decisions:
         _, role, text, _, form, within, _ = segment
-        is_named = form is Form.STRING and role in TOOL_TRAFFIC and within.is_unnamed
+        is_named = form is JsonKind.STRING and role in TOOL_TRAFFIC and within.is_unnamed
         lead = f'{_name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
         if is_models_own(segment):
             return mask.decide(segment, self._rules, lead)
-        if form is Form.STRING and role is Role.PROSE:
+        if form is JsonKind.STRING and role is Role.PROSE:
             return mask.retold(text, self.in_prose(text, origin))
-        if form is Form.STRING and role is Role.TOOL_RESULT:
+        if form is JsonKind.STRING and role is Role.TOOL_RESULT:
             return mask.retold(text, decide_in_output(text, origin, self._in_results, lead))
-        if form is Form.STRING and role is Role.DOCUMENT and not within.is_models:
+        if form is JsonKind.STRING and role is Role.DOCUMENT and not within.is_models:
             return self.in_a_file(text, origin)
         return self._elsewhere(segment)
 
@@ -158,7 +167,7 @@ class FieldRules:
             if is_a_name:
                 self._unmatched_names.add(str(text), True)
             return NOTHING
-        if form is Form.KEY and role is Role.TOOL_RESULT:
+        if form is JsonKind.KEY and role is Role.TOOL_RESULT:
             whole = (m.match for m in decided.sent_on if m[1:3] == (0, len(text)))
             editable = [m for m in whole if m.rule.stand_ins and m.rule.tool_results]
             decided = combined(replaced(text, editable), decided)
@@ -193,9 +202,9 @@ def _is_the_providers(segment: Segment) -> bool:
 
 def is_omittable(segment: Segment) -> bool:
     """A stand-in is no number, and a provider cannot call a name or fetch a URL that has one."""
-    is_the_apis = segment.role in (Role.OPAQUE, Role.SETTING) and segment.form is Form.STRING
+    is_the_apis = segment.role in (Role.OPAQUE, Role.SETTING) and segment.form is JsonKind.STRING
     is_used = is_the_apis and _NAMES_WHAT_IS_USED.search(str(segment.path[-1]))
-    return not (segment.form is Form.NUMBER or is_used or _is_the_providers(segment))
+    return not (segment.form is JsonKind.NUMBER or is_used or _is_the_providers(segment))
 
 
 def is_refused(rule: Rule, segment: Segment) -> bool:
@@ -210,8 +219,8 @@ def is_refused(rule: Rule, segment: Segment) -> bool:
 def is_exempt(segment: Segment) -> bool:
     """Binary data, signatures, ids, labels, the model's name and credentials are exempt."""
     path, role, text, noun, form, _, _ = segment
-    if form is not Form.STRING:
-        return form is Form.KEY and len(path) == 1
+    if form is not JsonKind.STRING:
+        return form is JsonKind.KEY and len(path) == 1
     if is_binary(segment):
         return True
     # A tool's own JSON may use any of the API's names, for anything.
@@ -250,7 +259,7 @@ class Encoded(NamedTuple):
 
 def encoded_text(segment: Segment) -> Encoded | None:
     """Read a document in base64, if it is text. Bytes that are not UTF-8 are kept as they are."""
-    if segment.form is not Form.STRING or segment.role is not Role.OPAQUE:
+    if segment.form is not JsonKind.STRING or segment.role is not Role.OPAQUE:
         return None
     is_data = is_binary(segment) or (
         _NAMES_DATA.search(_name_of(segment)) and _BASE64.fullmatch(segment.text)

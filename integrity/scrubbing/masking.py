@@ -13,10 +13,9 @@ from itertools import pairwise
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
-from ..dialects.segments import Form, Segment
-from ..dialects.shape import ARGUMENTS, SUMMARY, Role
+from ..dialects.shape import ARGUMENTS, SUMMARY, JsonKind, Role, Segment
 from ..edits import Edit
-from ..jsontext.unicode import well_formed
+from ..jsontext.values import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
 from .memory import TELLING_LINE, Recall, Written
@@ -51,7 +50,7 @@ def is_models_own(segment: Segment) -> bool:
     """A reply gets its values back in these places. Thinking is not among them."""
     is_said = segment.within.is_models and segment.declared is Role.PROSE
     is_text = is_said or segment.role is Role.TOOL_CALL or segment.noun == SUMMARY.noun
-    return segment.form is not Form.NUMBER and is_text
+    return segment.form is not JsonKind.NUMBER and is_text
 
 
 def may_be_retold(decided: Decisions) -> bool:
@@ -98,8 +97,8 @@ class Mask:
 
     def decide(self, segment: Segment, rules: Sequence[Rule], lead: str) -> Decisions:
         text = well_formed(segment.text)
-        is_prose = segment.form is Form.STRING and segment.role is Role.PROSE
-        is_arguments = segment.form is Form.STRING and segment.noun == ARGUMENTS.noun
+        is_prose = segment.form is JsonKind.STRING and segment.role is Role.PROSE
+        is_arguments = segment.form is JsonKind.STRING and segment.noun == ARGUMENTS.noun
         opens_as_json = _OPENS_AS_JSON.match(text)
         if not (is_arguments or opens_as_json) or (not is_arguments and self._is_known(text)):
             return self._in_text(text, rules, lead, is_prose)

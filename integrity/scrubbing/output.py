@@ -12,7 +12,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..jsontext.unicode import well_formed
+from ..jsontext.values import well_formed
 from ..margins import without_line_numbers
 from ..printed.fields import DataField, Form, fields_of
 from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin

@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from ..dialects.segments import Form, Segment, all_segments
-from ..dialects.shape import TOOL_TRAFFIC, Role, Shape
+from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment, Shape, all_segments
 from ..edits import EditedString
 from ..errors import TooDeep, Unreadable
+from ..jsontext.node import Path, pointer
 from ..jsontext.parser import offset_of, parse_located
-from ..jsontext.pointers import Path, pointer
 from ..jsontext.splice import Patch, StringEdits, patches_and_declaration
-from ..jsontext.unicode import well_formed
-from ..jsontext.values import decode_text
+from ..jsontext.values import decode_text, well_formed
 from ..printed.origins import Origin, origin_at
 from ..rules.presets import PRESETS
 from ..rules.rule import Rule
@@ -133,7 +131,7 @@ class PieceRules:
 
     def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:
         """`depth` is the length of the piece's own path."""
-        keys = {segment.path for segment, _ in decided if segment.form is Form.KEY}
+        keys = {segment.path for segment, _ in decided if segment.form is JsonKind.KEY}
         changes, sent_on, omitted, stand_ins = [], [], [], list[StandIn]()
         for segment, decisions in decided:
             place = pointer(_without_keys(segment.path, keys)[depth:])
@@ -150,7 +148,7 @@ class PieceRules:
 def _is_stray_text(segment: Segment) -> bool:
     """A setting that hopdiff does not know is one word in lower case, and text is anything else."""
     is_a_setting = segment.text.isascii() and segment.text.islower() and " " not in segment.text
-    return segment.form is Form.STRING and segment.within.is_unnamed and not is_a_setting
+    return segment.form is JsonKind.STRING and segment.within.is_unnamed and not is_a_setting
 
 
 def _without_keys(path: Path, matched: set[Path]) -> Path:

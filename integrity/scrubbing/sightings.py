@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128_intdigest
 
 from ..dialects.endpoint import Endpoint
-from ..dialects.segments import Segment
+from ..dialects.shape import Segment
 from ..dialects.transcript import (
     Document,
     Item,
@@ -23,9 +23,9 @@ from ..dialects.transcript import (
     ToolResult,
 )
 from ..errors import Unreadable
-from ..jsontext.pointers import pointer
-from ..jsontext.unicode import well_formed
-from ..redaction.credentials import safe_label
+from ..jsontext.node import pointer
+from ..jsontext.values import well_formed
+from ..redaction import safe_label
 from ..rules.rule import Rule
 from ..spans.finder import delimited_spans
 from .fields import is_omittable, is_refused

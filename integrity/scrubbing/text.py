@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
 from ..jsontext.splice import respell, respell_ranges
-from ..jsontext.unicode import well_formed
+from ..jsontext.values import well_formed
 from ..rules.ranges import Range
 from ..rules.rule import DEFAULT_REPLACEMENT, Rule
 from ..rules.stand_ins import StandIn, StandIns

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..jsontext.unicode import well_formed
+from ..jsontext.values import well_formed
 from .contact_details import private_keys_as_words, without_contact_details
 from .delimited import (
     find_fences,

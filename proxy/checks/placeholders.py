@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...integrity.restoring.placeholders import find_placeholders, is_in_request
+from ...integrity.restoring.tokens import find_placeholders, is_in_request
 from ..alerts import Alert
 from .seen import Seen
 

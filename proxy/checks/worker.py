@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ...integrity.redaction.credentials import without_secrets
+from ...integrity.redaction import without_secrets
 from ..alerts import Alert, Alerts
 from ..exchange import Exchange
 from . import CHECKS

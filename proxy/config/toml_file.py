@@ -28,9 +28,6 @@ class SettingsTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """Raise `InputError` from `__post_init__` to refuse one."""
 
 
-Section = SettingsTable  # MOVED
-
-
 def load_settings(path: Path, kind: type[Settings]) -> Settings:
     text = read_text(path)
     try:

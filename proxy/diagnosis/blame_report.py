@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...integrity.evidence.causes import Cause, best_sighting
 from ...integrity.evidence.passages import Passage, readings
 from ...integrity.evidence.quotes import ALIKE, LineIndex, Quote
-from ...integrity.redaction.credentials import without_secrets
+from ...integrity.redaction import without_secrets
 from ...integrity.verdicts import Verdict
 from ..exchange import HOP_WORDS
 from .blame_search import Appearance, Blame

@@ -14,7 +14,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
-from sqlalchemy import select
 
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError
@@ -30,14 +29,13 @@ from ...integrity.evidence.passages import Passage, passages, readings
 from ...integrity.evidence.quotes import LONGEST_LINE, Quote
 from ...integrity.history import HistoryTurn, continues, retells
 from ...integrity.history_entries import HistoryRequest
-from ...integrity.restoring.offline import with_stand_ins
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import with_stand_ins
 from ..alerts import LogEvent
-from ..ledger.alerts import newest_alerts
 from ..ledger.needles import all_words_but_one, may_carry
+from ..ledger.overviews import newest_alerts
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
-from ..ledger.schema import exchanges
 from ..ledger.search import Hit, Progress, Search
 from .stored import stored_tap_texts, stored_transcript, stored_turn
 
@@ -136,11 +134,6 @@ def blame(
     )
 
 
-class Carriers:  # MOVED
-    def __init__(self, reader: Reader, quote: Quote, progress: Progress) -> None:
-        self.among = Search(reader, may_carry(quote), progress).oldest_first
-
-
 class _Search:
     def __init__(
         self,
@@ -219,8 +212,7 @@ class _Search:
 
     def _came_before(self, one: Record, other: Record, has_ended: bool = False) -> bool:
         """Say whether `one` had surely begun, or even ended, when the `other` began."""
-        query = select(exchanges.c.writer).where(exchanges.c.id.in_([one.id, other.id])).distinct()
-        has_one_clock = len(self._reader.connection.scalars(query).all()) == 1
+        has_one_clock = self._reader.have_one_writer([one, other])
         gap = datetime.fromisoformat(other.time) - datetime.fromisoformat(one.time)
         lasted = timedelta(milliseconds=one.total_ms or 0) if has_ended else timedelta()
         return gap > lasted + (timedelta() if has_one_clock else _CLOCKS_MAY_DIFFER_BY)

@@ -18,22 +18,19 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.payloads import read_payload
-from ...integrity.diff.abridging.pair import Bodies, abridged
-from ...integrity.diff.abridging.texts import CONTEXT_LINES
+from ...integrity.dialects.endpoint import Endpoint, read_payload
+from ...integrity.diff.abridged import CONTEXT_LINES, Bodies, abridged
 from ...integrity.diff.allowances import Allowances
-from ...integrity.diff.examination import examine
+from ...integrity.diff.compare import examine
 from ...integrity.edits import Edit, apply_edits
 from ...integrity.errors import InputError, Unreadable
-from ...integrity.jsontext.node import Node
-from ...integrity.jsontext.pointers import pointer
+from ...integrity.jsontext.node import Node, pointer
 from ...integrity.jsontext.values import decode_text, parse, parse_if_json, spell
 from ...integrity.markdown import code_block
-from ...integrity.redaction.credentials import SECRET
+from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range, merged
-from ...integrity.rules.rewording import unescaped
 from ...integrity.rules.rule import Rule
+from ...integrity.rules.views import unescaped
 from ...integrity.scrubbing.fields import Encoded, encoding_of_text
 from ...integrity.scrubbing.text import watch
 from ...integrity.verdicts import Comparison

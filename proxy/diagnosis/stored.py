@@ -19,7 +19,7 @@ from ...integrity.evidence.passages import Passage, passages
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, request_of
 from ...integrity.jsontext.pieces import outline
-from ...integrity.scrubbing.sources import Sources
+from ...integrity.scrubbing.sightings import Sources
 from ..exchange import TAPS, Exchange, TapName
 from ..ledger.records import Place, Record
 

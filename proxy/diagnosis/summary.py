@@ -10,7 +10,7 @@ import msgspec
 
 from ...integrity.verdicts import Verdict
 from ..alerts import LogEvent
-from ..ledger.alerts import alerts_of, newest_alerts
+from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader, Tallied
 
 

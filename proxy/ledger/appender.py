@@ -12,10 +12,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import Mark, marks_of
-from ...integrity.jsontext.unicode import well_formed
-from ...integrity.jsontext.values import Json, spell
-from ...integrity.redaction.bodies import conceal
-from ...integrity.redaction.marks import concealed_marks
+from ...integrity.jsontext.values import Json, spell, well_formed
+from ...integrity.redaction import conceal, concealed_marks
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
 from ..alerts import Alert

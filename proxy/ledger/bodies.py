@@ -277,15 +277,15 @@ class StoredBodies:
         return content
 
     def _pack_with(self, series: str, number: int) -> Pack | None:
-        in_series = packs.c.series == series
         if series not in self._firsts:
-            firsts = self._connection.scalars(select(packs.c.first).where(in_series))
+            firsts = self._connection.scalars(select(packs.c.first).where(packs.c.series == series))
             self._firsts[series] = sorted(first for first in firsts if isinstance(first, int))
         if not (at := bisect_right(self._firsts[series], number)):
             return None
         first = self._firsts[series][at - 1]
         if (pack := self._packs.get((series, first))) is None:
-            row = self._connection.execute(_PACKS.where(in_series, packs.c.first == first)).one()
+            query = _PACKS.where(packs.c.series == series, packs.c.first == first)
+            row = self._connection.execute(query).one()
             pack = Pack(StoredPack(*row))
             self._packs.add((series, first), pack, len(pack.text))
         return pack

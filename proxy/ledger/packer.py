@@ -12,7 +12,7 @@ import msgspec
 
 from ...integrity import content_encoding
 from ...integrity.jsontext.pieces import Run, key_of
-from ...integrity.redaction.bodies import conceal
+from ...integrity.redaction import conceal
 from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, piece_digest
 
 _LONGEST_LITERAL = 48

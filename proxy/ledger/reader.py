@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.errors import InputError, errors_from
-from ...integrity.jsontext.unicode import well_formed
+from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .bodies import Parts, StoredBodies
@@ -196,6 +196,11 @@ class Reader:
     def place_of(self, record: Record) -> int:
         query = select(exchanges.c.seq).where(exchanges.c.id == record.id)
         return int(self.connection.execute(query).scalar_one())
+
+    def have_one_writer(self, records: Iterable[Record]) -> bool:
+        ids = Filters(ids=[record.id for record in records])
+        writers = select(exchanges.c.writer).where(*ids.conditions()).distinct()
+        return len(self.connection.scalars(writers).all()) == 1
 
     def _records(self, rows: Iterable[RowMapping]) -> list[Record]:
         records = []

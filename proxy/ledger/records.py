@@ -16,7 +16,7 @@ import msgspec
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import find_endpoint
-from ...integrity.diff.words import word_diff
+from ...integrity.diff.alignment import word_diff
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError

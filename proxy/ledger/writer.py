@@ -24,8 +24,7 @@ from sqlalchemy.exc import (
 
 from ...integrity.errors import InputError, errors_from
 from ..alerts import Alerts
-from ..config.keys import shared_fingerprint
-from ..config.locations import is_url, shown
+from ..config.locations import is_url, shared_fingerprint, shown
 from ..config.settings import Config
 from ..exchange import Exchange
 from ..reporting.log import Log

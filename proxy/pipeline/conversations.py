@@ -19,7 +19,7 @@ from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
 from ...integrity.jsontext.pieces import Run, small_values
-from ...integrity.redaction.credentials import safe_label
+from ...integrity.redaction import safe_label
 from ..http.headers import CONVERSATION, AnyHeaders
 
 _NAMING_HEADERS = (
@@ -186,7 +186,6 @@ class ConversationIds:
         self._claims = Cache[_Claim](capacity)
         self._taken = Cache[bool](capacity)
         self.fingerprints = Fingerprints(capacity)
-        self.gists = self.fingerprints  # MOVED
 
     def continued_by(self, history: HistoryKeys) -> str | None:
         doubtful = None
@@ -251,6 +250,3 @@ def _ends(text: bytes) -> bytes:
 
 def _reply_id_key(reply_id: str) -> str:
     return xxh3_64_hexdigest(b"reply id %b" % reply_id.encode(errors="replace"))
-
-
-History = HistoryKeys  # MOVED

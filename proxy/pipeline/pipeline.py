@@ -36,7 +36,7 @@ from ..http.headers import (
 )
 from ..http.refusals import Refusal, corrupted
 from ..routes import Route
-from .conversations import ConversationIds, History, as_name, name_in
+from .conversations import ConversationIds, HistoryKeys, as_name, name_in
 from .early_alerts import (
     HopVerdict,
     hop_verdict,
@@ -97,7 +97,7 @@ class Pipeline:
         body: bytes,
         recall: Recall | None,
         must_be_quick: bool = False,
-    ) -> tuple[Exchange, CheckedRequest, History | None]:
+    ) -> tuple[Exchange, CheckedRequest, HistoryKeys | None]:
         """Check a client's request, and find the conversation that it continues."""
         checked = self.checker.check(exchange, headers, body, recall, must_be_quick)
         scrubbed, endpoint = checked.scrubbed, exchange.endpoint
@@ -112,7 +112,7 @@ class Pipeline:
         if exchange.is_conversation_named or not (endpoint and scrubbed.runs):
             return exchange, checked, None
         known = self.conversations
-        history = History(endpoint, scrubbed.body, scrubbed.runs, known.gists)
+        history = HistoryKeys(endpoint, scrubbed.body, scrubbed.runs, known.fingerprints)
         named = as_name(history.stored_conversation, exchange.keys)
         found = named or known.continued_by(history) or exchange.id
         exchange = replace(exchange, conversation=found, is_conversation_named=bool(named))
@@ -210,7 +210,7 @@ class ClientFlow(Flow):
 
     _scrubbed = Scrubbed(b"")
     _upload: Digester | None = None
-    _history: History | None = None
+    _history: HistoryKeys | None = None
     _is_opening = False
 
     def __init__(
@@ -305,7 +305,7 @@ class ClientFlow(Flow):
         )
         self._keep(await self._weigh(workers, self.exchange, "gateway", "response", found))
 
-    def _follow(self, history: History) -> None:
+    def _follow(self, history: HistoryKeys) -> None:
         self._history = history
         is_new = self.exchange.conversation == self.id and not history.is_kept_elsewhere
         if is_new and self._pipeline.conversations.take(history.opening):

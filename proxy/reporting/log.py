@@ -20,7 +20,7 @@ from typing import TextIO
 
 import msgspec
 
-from ..alerts import LogEvent as LogEvent  # MOVED
+from ..alerts import LogEvent
 from ..config.settings import LogSettings
 from ..times import timestamp
 

@@ -11,7 +11,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from ...integrity.diff.words import word_diff
+from ...integrity.diff.alignment import word_diff
 from ...integrity.verdicts import Comparison
 from ..alerts import LogEvent
 from ..wording import counts_line, details_of, path_of, quotes_of

@@ -12,10 +12,10 @@ import msgspec
 import openai
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
 from hopdiff.ab_runs.experiment.planning import load_experiment
 from hopdiff.ab_runs.experiment.run_folder import Plan, Trial
 from hopdiff.ab_runs.experiment.spec import MEASURES, ArmSpec, CaseSpec, Decision, Spec
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import ROOT
 from support.commands import every_command, hopdiff, service
 from support.proxies import free_port

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.proxy.alerts import Alert, Alerts, Subject
 from hopdiff.proxy.config.settings import Config
 from hopdiff.proxy.http.refusals import Refusal

@@ -4,7 +4,7 @@ import asyncio
 import json
 import shutil
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import CASES
 from support.commands import hopdiff, hopdiff_here
 from support.proxies import DROP_CONTINUE, NAMES, free_port

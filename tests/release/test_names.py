@@ -15,7 +15,7 @@ import click
 import msgspec
 
 from hopdiff.ab_runs import run_experiment
-from hopdiff.integrity.dialects.inference import guess
+from hopdiff.integrity.dialects.registry import guess
 from hopdiff.proxy.addon import Addon
 from hopdiff.proxy.config.settings import load_config
 from support.bodies import PATHS, ask, encode

@@ -8,8 +8,8 @@ from contextlib import suppress
 import aiohttp
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.bodies import APIS, FENCED, PATHS, ask, encode, with_tool_result
 from support.commands import hopdiff_here, service
 from support.proxies import DROP_CONTINUE, NAMES, until

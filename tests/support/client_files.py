@@ -5,7 +5,7 @@ import re
 
 from hopdiff.integrity import scrub
 from hopdiff.integrity.rules.stand_ins import CODE, NOTES
-from hopdiff.proxy.config.rules import RuleSettings
+from hopdiff.proxy.config.settings import RuleSettings
 
 from .tool_turns import tool_turn
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import msgspec
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.evidence.suspicion import Evidence
 from hopdiff.proxy.config.settings import MISQUOTES
 

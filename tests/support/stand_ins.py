@@ -2,9 +2,9 @@
 
 import re
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import Rule, StandIns, Words
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.restoring.tokens import Tokens
 from hopdiff.integrity.rules.stand_ins import CODE, StandIn
 

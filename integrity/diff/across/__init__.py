@@ -11,12 +11,11 @@ by name.
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, zip_longest
 
-from ...dialects.dialect import Place, Wrapping
+from ...dialects.dialect import Feature, Wrapping
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Role
 from ...dialects.transcript import Speaker, StopReason, Text, ToolCall, ToolResult, content_strings
-from ...jsontext.node import Node
-from ...jsontext.pointers import Path
+from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object
 from ...verdicts import Verdict
 from ..differences import Difference, Happening, Noun, changed, differences, not_compared
@@ -112,7 +111,7 @@ def _across_two_apis(sent: Side, received: Side) -> list[Difference]:
         *setting_differences(sent, received),
         *skipped_differences(sent, received),
     ]
-    if sent.is_reply or received.has_place_for(Place.TURNS) or _has_lost_a_text(sent, received):
+    if sent.is_reply or received.has_place_for(Feature.TURNS) or _has_lost_a_text(sent, received):
         return found
     # A translator writes roles, calls and tools into the one text, by a template of its own.
     kept = [difference for difference in found if difference.verdict is not Verdict.CORRUPTED]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
-from ...dialects.dialect import Place
+from ...dialects.dialect import Feature
 from ...dialects.shape import ARGUMENTS, TOOL_CALL, TOOL_RESULT
 from ...dialects.transcript import (
     Aside,
@@ -47,7 +47,7 @@ def compare_calls(sent: Side, received: Side, found: Matching) -> dict[Entry, En
             path = old.name.path or before.path
             found.differences.append(changed(path, Noun.TOOL_NAME, old_name, new_name, verdict))
         found.differences += _compare_arguments(old, new, received.is_reply)
-        has_lost_its_id = not new.id and received.has_place_for(Place.CALL_IDS)
+        has_lost_its_id = not new.id and received.has_place_for(Feature.CALL_IDS)
         if has_lost_its_id or (after in shared_after and before not in shared_before):
             found.changed(before, Noun.CALL_ID, old.id, new.id)
     return became
@@ -142,7 +142,9 @@ def _compare_result(before: Entry, after: Entry, received: Side, found: Matching
         elif not (texts and ((_has(old, Other) and a in b) or (_has(new, Other) and b in a))):
             found.differences += _differences(old, new, a, b)
     if old.is_error and not is_marked:
-        verdict = Verdict.CORRUPTED if received.has_place_for(Place.ERROR_FLAG) else Verdict.ALTERED
+        verdict = (
+            Verdict.CORRUPTED if received.has_place_for(Feature.ERROR_FLAG) else Verdict.ALTERED
+        )
         dropped = one_sided(Happening.DROPPED, before.path, "error flag", True, verdict)
         found.differences.append(dropped)
     elif new.is_error and not old.is_error and "error" not in as_object(b):

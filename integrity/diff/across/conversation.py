@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 
-from ...dialects.dialect import Place
+from ...dialects.dialect import Feature
 from ...dialects.shape import Role
 from ...dialects.transcript import Citation, Media, Speaker, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
@@ -16,7 +16,7 @@ from .habits import Aspect, is_habit, weigh
 from .sides import Counterparts, Entry, Matching, Side
 from .texts import compare_texts, compare_thinking
 
-_NEEDS_A_PLACE = {"audio": Place.AUDIO, "video": Place.VIDEO, "application": Place.FILES}
+_NEEDS_A_PLACE = {"audio": Feature.AUDIO, "video": Feature.VIDEO, "application": Feature.FILES}
 
 
 def conversation_differences(sent: Side, received: Side) -> list[Difference]:
@@ -94,7 +94,7 @@ def _compare_citations(sent: Side, received: Side, found: Matching) -> None:
         if not citation.url and entry.key in (other.key for other in arrived):
             continue
         if not same:
-            has_place = received.is_reply and received.has_place_for(Place.CITATIONS)
+            has_place = received.is_reply and received.has_place_for(Feature.CITATIONS)
             is_due = has_place and not received.holds(citation.url)
             found.report(entry, Happening.DROPPED, Verdict.CORRUPTED if is_due else Verdict.ALTERED)
         elif not citation.url:

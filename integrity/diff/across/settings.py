@@ -7,11 +7,9 @@ that a transcript does not hold is reported as not compared.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from ...dialects.segments import Form, all_segments
-from ...dialects.shape import CODE_ROLES, Role, Shape
+from ...dialects.shape import CODE_ROLES, JsonKind, Role, Shape, all_segments
 from ...dialects.transcript import Aside, Part, Setting, Tool, ToolCall, ToolKind, ToolResult
-from ...jsontext.node import ABSENT, Node
-from ...jsontext.pointers import Path
+from ...jsontext.node import ABSENT, Node, Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
 from ..differences import Difference, Happening, Noun, changed, not_compared, weight_of
@@ -138,7 +136,7 @@ def _skipped_below(node: Node, shape: Shape, read: set[Path], entered: set[Path]
 
 
 def _has_content(node: Node, shape: Shape) -> bool:
-    strings = (s for s in all_segments(node.value, shape) if s.form is Form.STRING and s.text)
+    strings = (s for s in all_segments(node.value, shape) if s.form is JsonKind.STRING and s.text)
     return any(s.declared in _CONTENT_ROLES or s.noun in _CONTENT_NOUNS for s in strings)
 
 

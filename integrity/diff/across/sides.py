@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ...dialects.dialect import Direction, Place
+from ...dialects.dialect import Direction, Feature
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Role
 from ...dialects.transcript import (
@@ -29,8 +29,7 @@ from ...dialects.transcript import (
     Transcript,
     Turn,
 )
-from ...jsontext.node import Node
-from ...jsontext.pointers import Path
+from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
 from ..alignment import line_up
@@ -72,8 +71,8 @@ class Side:
         endpoint = self.endpoint
         return endpoint.is_main if self.is_reply else endpoint.request is endpoint.dialect.request
 
-    def has_place_for(self, place: Place) -> bool:
-        return place in self.endpoint.dialect.places
+    def has_place_for(self, place: Feature) -> bool:
+        return place in self.endpoint.dialect.features
 
     def holds(self, text: str) -> bool:
         """Say whether any string of the body contains the text.

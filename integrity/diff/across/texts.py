@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from ...dialects.dialect import Place
+from ...dialects.dialect import Feature
 from ...dialects.shape import PROSE, REASONING
 from ...dialects.transcript import Aside, Speaker, Thinking
 from ...verdicts import Verdict
@@ -106,7 +106,7 @@ def compare_thinking(sent: Side, received: Side, found: Matching) -> None:
     everything = received.all_text.translate(_URL_SAFE)
     # A model needs its signature back only to go on after a call.
     is_an_answer = received.is_reply and not sent.entries.calls
-    is_slight = is_an_answer or not received.has_place_for(Place.SIGNATURES)
+    is_slight = is_an_answer or not received.has_place_for(Feature.SIGNATURES)
     arrived = defaultdict[str, list[Entry]](list)
     for entry in reversed(received.entries.signatures):
         arrived[_plain(entry)].append(entry)

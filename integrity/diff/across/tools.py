@@ -7,11 +7,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from urllib.parse import unquote
 
-from ...dialects.dialect import Place
+from ...dialects.dialect import Feature
 from ...dialects.shape import OPAQUE, SCHEMA, Role
 from ...dialects.transcript import Tool, ToolKind
-from ...jsontext.node import Node
-from ...jsontext.pointers import Path, steps_of
+from ...jsontext.node import Node, Path, steps_of
 from ...jsontext.values import Json, Number, as_object, parse_if_json, spell
 from ...verdicts import Verdict
 from ..differences import Difference, Happening, Noun, changed, differences, one_sided
@@ -46,7 +45,7 @@ def tool_differences(sent: Side, received: Side) -> Iterator[Difference]:
             yield from _compare(tool, counterpart)
         elif not received.transcript.stored_context:  # A cache holds the tools too.
             has_place = tool.kind is ToolKind.FUNCTION or (
-                tool.kind is ToolKind.FREE_FORM and received.has_place_for(Place.FREE_FORM_TOOLS)
+                tool.kind is ToolKind.FREE_FORM and received.has_place_for(Feature.FREE_FORM_TOOLS)
             )
             yield _whole(tool, Happening.DROPPED, has_place, "tool", tool.name)
     has_built_in = any(tool.kind is ToolKind.BUILT_IN for tool in offered.values())

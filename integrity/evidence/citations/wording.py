@@ -175,15 +175,6 @@ def stems_of(text: str) -> set[str]:
     return {term.key for term in terms_of(phrases_of(text))}
 
 
-class Wording:  # MOVED
-    def __init__(self, text: str) -> None:
-        self.stems = stems_of(text) - stems_of(
-            """about after any because before both can could each here how if into may might more
-            most must or should so some such than then too up very what when where while why will
-            with would"""
-        )
-
-
 def phrases_of(text: str) -> list[Phrase]:
     phrases, direction, previous = [Phrase()], "", ""
     for token in _tokens(text):

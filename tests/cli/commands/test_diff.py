@@ -1,4 +1,4 @@
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import FENCED, ask, encode
 from support.commands import hopdiff
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import FENCED, LOOP, ask, with_tool_result
 from support.commands import hopdiff
 from support.proxies import DROP_CONTINUE, NAMES

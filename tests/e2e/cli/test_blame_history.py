@@ -2,7 +2,7 @@
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, ask
 from support.commands import hopdiff, hopdiff_here
 from support.ledgers import records

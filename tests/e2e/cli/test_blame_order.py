@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.ledger.reader import open_ledger
 from support.bodies import FENCED, PATHS, ask

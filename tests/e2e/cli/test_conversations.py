@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import DIALECTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.bodies import ALL_APIS, APIS, PATHS, ask, with_tool_result
 from support.commands import hopdiff, hopdiff_here
 from support.ledgers import everything_stored

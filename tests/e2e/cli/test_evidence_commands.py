@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import LOOP
 from support.commands import hopdiff
 

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, PATHS, ask, encode
 from support.commands import hopdiff_here, modes_in
 from support.proxies import NAMES

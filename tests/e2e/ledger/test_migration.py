@@ -6,7 +6,7 @@ import shutil
 import pytest
 from sqlalchemy import MetaData, create_engine, func, select
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.ledger import schema
 from hopdiff.proxy.ledger.database import connect
 from support.bodies import FENCED, ROOT, ask

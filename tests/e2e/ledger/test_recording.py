@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.config.locations import default_store
 from support.bodies import APIS, FENCED, ask, encode
 from support.ledgers import everything_stored, records, sql, stored_body, verified

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hopdiff.integrity import InputError
-from hopdiff.proxy.config.keys import kept_key
-from hopdiff.proxy.config.locations import data_folder
+from hopdiff.proxy.config.locations import data_folder, kept_key
 from hopdiff.proxy.config.settings import load_config
 from hopdiff.proxy.ledger.database import connect
 from hopdiff.proxy.ledger.writer import Writer

@@ -4,7 +4,7 @@ import pytest
 
 from hopdiff.integrity import InputError
 from hopdiff.integrity.evidence.quotes import Quote
-from hopdiff.proxy.diagnosis.blame.search import blame
+from hopdiff.proxy.diagnosis.blame_search import blame
 from hopdiff.proxy.ledger.reader import open_ledger
 from hopdiff.proxy.ledger.verify import parse_heads
 from support.bodies import CASES, ask

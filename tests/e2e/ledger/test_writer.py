@@ -16,12 +16,12 @@ from msgspec.structs import replace
 
 from hopdiff.integrity import InputError
 from hopdiff.proxy.config.locations import default_store
+from hopdiff.proxy.ledger.packer import Packer
 from support.bodies import PATHS, ask
 from support.commands import service
 from support.flows import Rig
 from support.ledgers import records, sql, verified, write
 from support.proxies import until
-from support.upstream import stream
 
 CHAT = PATHS["openai-chat"]
 
@@ -80,23 +80,19 @@ async def test_while_it_is_locked_records_wait(proxy):
     assert (len(records()), verified().gaps, verified().lost, verified().ok) == (1, 1, 0, True)
 
 
-async def test_a_reply_that_cannot_be_kept_costs_only_its_own_bodies(proxy, upstream):
-    nested = (
-        b'{"choices":[{"delta":{"x":' + b"[" * 900 + b"]" * 900 + b'},"finish_reason":"stop"}]}'
-    )
+async def test_an_exchange_that_cannot_be_kept_costs_only_its_own_bodies(proxy, monkeypatch):
+    def pack(packer, body, *others, whole=Packer.pack):
+        return 1 / 0 if b"Number 10." in body else whole(packer, body, *others)
 
-    async def answer(request):
-        is_odd = b"Number 10." in upstream.last.body
-        events = [b"data: " + nested + b"\n\n", b"data: [DONE]\n\n"]
-        return await stream(request, events if is_odd else upstream.reply.events("openai-chat"))
-
-    upstream.answer, running = answer, await proxy()
+    monkeypatch.setattr(Packer, "pack", pack)
+    running = await proxy()
     await asyncio.gather(*(running.post(ask(f"Number {n}.", stream=True)) for n in range(21)))
     await running.stop()
     (odd,) = (record for record in records() if record.notes.incomplete)
     assert (len(records()), verified().lost, verified().ok) == (21, 0, True)
     assert all(tap.digests.sha256 and not tap.body for tap in odd.taps)
     assert [event["exchange"] for event in running.events("ledger.incomplete")] == [odd.id]
+    assert [alert["event"] for alert in odd.alerts] == ["ledger.incomplete"]
 
 
 async def test_a_row_that_the_database_refuses_fails_alone(proxy):

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, PATHS, ask, with_tool_result
 from support.commands import hopdiff, hopdiff_here
 from support.ledgers import everything_stored, records, verified

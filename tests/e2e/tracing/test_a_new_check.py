@@ -4,8 +4,8 @@ import html
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.cli.viewer.rendering import Renderer
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.cli.viewer.server import Renderer
 from hopdiff.proxy.alerts import Alert
 from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.config.locations import default_store

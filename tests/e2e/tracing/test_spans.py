@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from opentelemetry import trace
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import APIS, FENCED, LOOP, PATHS, ask, with_tool_result
 from support.collector import CALLER, CALLER_ID, TRACE_ID
 from support.proxies import BLOCK, DROP_CONTINUE, NAMES, PASS, until

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.agent_runs import AgentRun
 from support.bodies import FENCED, ask
 from support.commands import hopdiff

@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.endpoint import (
     ForeignStream,
     decode_events,

@@ -16,7 +16,7 @@ from hopdiff.integrity.dialects.registry import (
 )
 from hopdiff.integrity.dialects.writing import prompt_of
 from hopdiff.integrity.diff.allowances import Allowances
-from hopdiff.integrity.diff.examination import examine
+from hopdiff.integrity.diff.compare import examine
 from hopdiff.integrity.restoring.restorer import Restorer
 from hopdiff.integrity.scrubbing.body import Scrubber
 from support.bodies import CASES, encode

@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import (
     DIALECTS,
     MAIN_ENDPOINTS,

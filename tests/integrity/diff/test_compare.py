@@ -5,10 +5,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.compare import Examination, examine
 from hopdiff.integrity.errors import InputError

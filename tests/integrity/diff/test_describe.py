@@ -9,7 +9,7 @@ from hopdiff.integrity.diff.describe import (
     kind_of_whole_text,
 )
 from hopdiff.integrity.diff.differences import Difference, Happening, changed
-from hopdiff.integrity.jsontext.pointers import pointer
+from hopdiff.integrity.jsontext.node import pointer
 from hopdiff.integrity.jsontext.values import Number
 from hopdiff.integrity.verdicts import Change, Verdict
 from support.bodies import ask, encode

@@ -8,7 +8,7 @@ import pytest
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS, find_endpoint
 from hopdiff.integrity.dialects.shape import Role
 from hopdiff.integrity.diff.differences import differences
-from hopdiff.integrity.jsontext.pointers import pointer
+from hopdiff.integrity.jsontext.node import pointer
 from support.bodies import ask, with_tool_result
 from support.wire import exact
 

@@ -6,10 +6,10 @@ from random import Random
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.compare import examine
 from support.bodies import ALL_APIS, APIS, CASES

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from support.bodies import FENCED, LOOP, ask, with_tool_result
 from support.proxies import DROP_CONTINUE
 from support.quoting import Watch, edit, fenced

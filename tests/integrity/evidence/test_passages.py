@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.writing import OfferedTool, Prompt, ToolUse
 from hopdiff.integrity.evidence.passages import Passage, passages, readings, sightings
 from hopdiff.integrity.evidence.quotes import Quote
 from support.bodies import APIS

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.dialects.scripts import ScriptedCall
+from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.evidence.quoted import quotes_in, quotes_in_answer
 from support.bodies import APIS
 

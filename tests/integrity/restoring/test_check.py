@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.integrity.dialects.payloads import read_payload
+from hopdiff.integrity.dialects.endpoint import read_payload
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.restoring.check import differs_only_by_values
 from support.bodies import encode

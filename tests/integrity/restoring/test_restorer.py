@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given as for_all
 from hypothesis import strategies as st
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
-from hopdiff.integrity.dialects.payloads import read_payload
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity.dialects.endpoint import read_payload
 from hopdiff.integrity.dialects.registry import DIALECTS, MAIN_ENDPOINTS
 from hopdiff.integrity.restoring.check import differs_only_by_values
 from hopdiff.integrity.restoring.restorer import Restorer

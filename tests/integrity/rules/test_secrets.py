@@ -4,8 +4,7 @@ import string
 
 import pytest
 
-from hopdiff.integrity.redaction.bodies import conceal
-from hopdiff.integrity.redaction.credentials import without_secrets
+from hopdiff.integrity.redaction import conceal, without_secrets
 from hopdiff.integrity.rules.secrets import find_secrets, may_hold_a_secret
 from hopdiff.integrity.rules.stand_ins import StandIns
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.alerts import Alert
 from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.checks.seen import Remembered, Seen

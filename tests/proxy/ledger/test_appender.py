@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.errors import InputError
 from hopdiff.proxy.ledger.appender import record_of
 from hopdiff.proxy.ledger.bodies import Pack

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hopdiff.cli.viewer.rendering import Renderer
+from hopdiff.cli.viewer.server import Renderer
 from hopdiff.proxy.ledger.schema import chains, exchanges, ledger, packs
 from support.bodies import FENCED, ask
 from support.commands import hopdiff_here

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hopdiff.ab_runs.calls.scripted_replies import ScriptedReply
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.evidence.quotes import Quote
 from hopdiff.proxy.config.settings import Limits
 from hopdiff.proxy.ledger.needles import all_words_but_one, any_case, may_carry

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from hopdiff.integrity.dialects.prompts import OfferedTool, Prompt, ToolUse
+from hopdiff.integrity.dialects.writing import OfferedTool, Prompt, ToolUse
 from support.bodies import APIS, ask
 from support.transcripts import request_for
 from support.translations import (

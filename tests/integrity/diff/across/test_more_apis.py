@@ -13,7 +13,7 @@ from hopdiff.integrity.dialects.registry import (
     MAIN_ENDPOINTS,
     find_endpoint,
 )
-from hopdiff.integrity.dialects.retelling import prompt_of
+from hopdiff.integrity.dialects.writing import prompt_of
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.compare import examine
 from support.bodies import ALL_APIS, CASES, LOOP, ask, encode, with_tool_result

@@ -1,2 +1,0 @@
-# MOVED
-from ..client import Target as Target

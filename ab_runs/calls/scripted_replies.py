@@ -1,2 +1,0 @@
-# MOVED
-from ..scripted_replies import ScriptedReply as ScriptedReply

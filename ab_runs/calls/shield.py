@@ -1,2 +1,0 @@
-# MOVED
-from ..shield import Shield as Shield

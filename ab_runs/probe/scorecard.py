@@ -1,2 +1,0 @@
-# MOVED
-from . import Scorecard as Scorecard

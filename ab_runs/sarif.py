@@ -1,2 +1,0 @@
-# MOVED
-from .report_formats import sarif as sarif

@@ -1,2 +1,0 @@
-# MOVED
-from .server import Renderer as Renderer

@@ -1,2 +1,0 @@
-# MOVED
-from .dialect import Provider as Provider

@@ -1,2 +1,0 @@
-# MOVED
-from .writing import prompt_of as prompt_of

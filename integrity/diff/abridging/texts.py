@@ -1,2 +1,0 @@
-# MOVED
-from ..abridged import CONTEXT_LINES as CONTEXT_LINES

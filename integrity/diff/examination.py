@@ -1,3 +1,0 @@
-# MOVED
-from .compare import Examination as Examination
-from .compare import examine as examine

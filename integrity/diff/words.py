@@ -1,2 +1,0 @@
-# MOVED
-from .alignment import word_diff as word_diff

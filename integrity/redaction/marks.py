@@ -1,2 +1,0 @@
-# MOVED
-from . import concealed_marks as concealed_marks

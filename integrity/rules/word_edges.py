@@ -1,2 +1,0 @@
-# MOVED
-from .ranges import UNSPACED as UNSPACED

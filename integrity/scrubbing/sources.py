@@ -1,2 +1,0 @@
-# MOVED
-from .sightings import Sources as Sources

@@ -1,2 +1,0 @@
-# MOVED
-from ..delimited import find_fences as find_fences

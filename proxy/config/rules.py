@@ -1,2 +1,0 @@
-# MOVED
-from .settings import RuleSettings as RuleSettings

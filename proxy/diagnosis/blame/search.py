@@ -1,2 +1,0 @@
-# MOVED
-from ..blame_search import blame as blame

@@ -1,2 +1,0 @@
-# MOVED
-from .log import queue_to as queue_to

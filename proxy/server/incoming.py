@@ -1,3 +1,0 @@
-# MOVED
-from .relay import raw_target as raw_target
-from .relay import read_body as read_body
