@@ -1,4 +1,4 @@
 """The command line parses flags and prints results, and leaves all logic to the packages below.
 
-`commands` has a file for each command, `views` prints for the terminal, and `viewer` is the page.
+`commands` has the commands, `views` prints for the terminal, and `viewer` is the page.
 """

@@ -10,8 +10,19 @@ from importlib import import_module
 
 import click
 
-COMMANDS = """demo serve run intercept scrub diff log alerts show blame summary export verify rekey
-    ui gate ab probe cite review judge""".split()
+_FILES = {
+    "demo": "demo",
+    "proxy": "serve run intercept",
+    "offline": "scrub diff",
+    "ledger": "log alerts summary verify rekey ui",
+    "show": "show",
+    "diagnosis": "blame export",
+    "ab": "ab",
+    "probe": "probe",
+    "evidence": "gate cite judge",
+    "review": "review",
+}
+COMMANDS = {name: file for file, names in _FILES.items() for name in names.split()}
 
 
 class _Commands(click.Group):
@@ -23,7 +34,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = import_module(f".commands.{cmd_name}", __package__)
+        module = import_module(f".commands.{COMMANDS[cmd_name]}", __package__)
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -1,3 +1,5 @@
+"""Commands that plan, run and report experiments."""
+
 import json
 import os
 import shlex
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
-from ..views.raw import print_json
+from ..views.streams import print_json
 
 if TYPE_CHECKING:
     from ...integrity.evidence.gate import Strictness
@@ -162,7 +164,7 @@ def run(
     from ...ab_runs.experiment.run_folder import RunFolder
     from ...ab_runs.experiment.runner import warnings_before
     from ...proxy.reporting.terminal import printable
-    from ..views.progress import progress_bar
+    from ..views.streams import progress_bar
 
     if override is not None and not override.strip():
         raise click.UsageError("--override needs a reason")

@@ -1,3 +1,5 @@
+"""The command that replays the incident."""
+
 import shlex
 import shutil
 import sys
@@ -6,7 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from .. import options
-from ..views.raw import print_json
+from ..views.streams import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.client import Target

@@ -1,10 +1,12 @@
+"""The command that tests a gateway, and its scorecard."""
+
 from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
-from ..views.raw import print_json
+from ..views.streams import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.client import Target
@@ -35,7 +37,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     from ...ab_runs.probe import direct, statistical
     from ...ab_runs.probe.direct import CHECKS
     from ...proxy.config.settings import Address
-    from ..views.progress import progress_bar
+    from ..views.streams import progress_bar
 
     if words and listen:
         raise click.UsageError("--word is for a hosted router; leave out --listen")

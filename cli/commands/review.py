@@ -1,3 +1,5 @@
+"""The command that reviews code, and its sign-off."""
+
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import options
-from ..views.raw import print_json
+from ..views.streams import print_json
 
 if TYPE_CHECKING:
     from ...ab_runs.client import Target
@@ -102,7 +104,7 @@ def review(
 
 def _bring_up_to_date(folder: "ReviewFolder", job: "Job", max_drafts: int) -> None:
     from ...ab_runs.review.running import ReviewRun
-    from ..views.progress import progress_bar
+    from ..views.streams import progress_bar
 
     run = ReviewRun(job, folder)
     with progress_bar("Drafting", lambda: len(run.missing)) as advance:

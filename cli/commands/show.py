@@ -1,10 +1,12 @@
+"""The command that prints an exchange or a conversation."""
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from .. import options
-from ..views.raw import print_bytes, print_json
+from ..views.streams import print_bytes, print_json
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -92,8 +94,7 @@ def _step_lines(step: "Step", last_turn: str | None) -> Iterator["Text"]:
     from rich.text import Text
 
     from ...proxy.reporting.terminal import alert_lines, comparison_lines, printable
-    from ..views.advice import advice
-    from ..views.records import other_alerts, summary_line
+    from ..views.records import advice, other_alerts, summary_line
 
     record, change, remarks = step.record, step.change, list(advice(step.record))
     if record.api and not step.is_turn:

@@ -25,7 +25,7 @@ from ...proxy.server.listener import listen
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
-from ..views.advice import advice
+from ..views.records import advice
 from .blocks import differing
 from .pages import FILTERS, PAGES
 

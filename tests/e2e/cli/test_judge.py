@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from hopdiff.ab_runs.judge import has_only_reserved_addresses
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
-from hopdiff.integrity.evidence.grounding import has_only_reserved_addresses
 from support.commands import hopdiff
 from support.proxies import NAMES, RESTORED_NAMES
 

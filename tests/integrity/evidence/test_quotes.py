@@ -1,10 +1,10 @@
 import pytest
 
+from hopdiff.ab_runs.judge import is_grounded
 from hopdiff.integrity.evidence.causes import TapTexts, trace
 from hopdiff.integrity.evidence.findings import Finding
 from hopdiff.integrity.evidence.free_answers import check_answer
 from hopdiff.integrity.evidence.gate import rule_on
-from hopdiff.integrity.evidence.grounding import is_grounded
 from hopdiff.integrity.evidence.passages import Passage
 from hopdiff.integrity.evidence.quoted import quotes_in_answer
 from hopdiff.integrity.evidence.quotes import Liberty, LineIndex, Quote

@@ -1,12 +1,30 @@
-"""Show a progress bar on stderr, if that is a terminal."""
+"""Keep stdout for what another program reads, and stderr for progress.
+
+Every command imports this, so it imports nothing slow until it is used.
+"""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+import click
+
+
+def print_json(value: object) -> None:
+    from ...proxy.reporting.log import ascii_json
+
+    click.echo(ascii_json(value))
+
+
+def print_bytes(content: bytes) -> None:
+    """Print the bytes exactly, unless a terminal would obey the control codes in them."""
+    if sys.stdout.isatty():
+        from ...proxy.reporting.terminal import printable
+
+        lines = content.decode(errors="replace").replace("\r\n", "\n").split("\n")
+        content = "\n".join(map(printable, lines)).encode()
+    click.echo(content, nl=False)
 
 
 @contextmanager
@@ -14,6 +32,9 @@ def progress_bar(
     label: str, total: Callable[[], int], after: float = 0
 ) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar, which appears only `after` that many seconds."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()

@@ -9,16 +9,16 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
-from ..edits import Edit, Mark, apply_edits
-from ..errors import Unreadable
-from ..jsontext.node import Node, Path, pointer
-from ..jsontext.parser import Located, Members, parse_located
-from ..jsontext.splice import respell
-from ..jsontext.values import Json, decode_text, well_formed
-from ..rules.ranges import merged
-from ..rules.secrets import find_secrets, may_hold_a_secret
-from ..rules.stand_ins import is_stood_in_for
-from ..rules.views import MAY_BE_COLOURED, uncoloured
+from .edits import Edit, Mark, apply_edits
+from .errors import Unreadable
+from .jsontext.node import Node, Path, pointer
+from .jsontext.parser import Located, Members, parse_located
+from .jsontext.splice import respell
+from .jsontext.values import Json, decode_text, well_formed
+from .rules.ranges import merged
+from .rules.secrets import find_secrets, may_hold_a_secret
+from .rules.stand_ins import is_stood_in_for
+from .rules.views import MAY_BE_COLOURED, uncoloured
 
 SECRET = "[SECRET]"
 

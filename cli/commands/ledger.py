@@ -1,0 +1,254 @@
+"""Commands that list, check and browse a ledger."""
+
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .. import options
+from ..views.streams import print_json
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
+
+
+@click.command()
+@options.ledger
+@click.option("--limit", type=click.IntRange(min=0), default=50, show_default=True)
+@click.option("--verdict", "verdicts", type=options.VERDICT, multiple=True, help="May be repeated.")
+@click.option("--route", metavar="PREFIX")
+@click.option("--model", help="Part of the name that was asked for, or that answered.")
+@options.since
+@options.conversation
+@click.option("--text", help="Only exchanges with this in a stored body.")
+@click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a rule's match.")
+@click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
+@options.as_json
+def log(
+    store: str | None,
+    rules: "list[Rule]",
+    limit: int,
+    verdicts: tuple[str, ...],
+    route: str | None,
+    model: str | None,
+    since: str | None,
+    conversation: str | None,
+    text: str | None,
+    sent_on: bool,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """List the ledger's exchanges, newest first.
+
+    \b
+    Example:
+      hopdiff log --verdict corrupted --since 2h
+    """
+    from ...integrity.errors import InputError
+    from ...integrity.scrubbing.dry_run import spellings_of
+    from ...proxy.ledger import search
+    from ...proxy.ledger.needles import any_case
+    from ...proxy.ledger.reader import Filters, open_ledger
+    from ...proxy.reporting.terminal import make_console
+    from ..views.records import damage_note, summary, summary_line
+
+    needle = any_case(spellings_of(text, rules)) if text else None
+    console = make_console()
+    with open_ledger(store) as reader:
+        filters = reader.resolve(Filters(verdicts, route, model, since, sent_on, conversation))
+        if follow:
+            records = search.follow(reader, filters, needle, limit)
+        else:
+            records = iter(search.listing(reader, filters, needle, limit)[0])
+        for record in records:
+            if as_json:
+                print_json(summary(record))
+            else:
+                console.print(summary_line(record))
+    if reader.damage:
+        raise InputError(damage_note(reader.damage))
+
+
+_FOR_A_PERSON = 50
+
+
+@click.command()
+@options.ledger
+@options.since
+@click.option("--route", metavar="PREFIX")
+@click.option(
+    "--event", "events", metavar="NAME", multiple=True, help="Such as stream.cut. May be repeated."
+)
+@options.conversation
+@click.option("--limit", type=click.IntRange(min=0), help="The default is 50, or all with --json.")
+@click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
+@options.as_json
+def alerts(
+    store: str | None,
+    since: str | None,
+    route: str | None,
+    events: tuple[str, ...],
+    conversation: str | None,
+    limit: int | None,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """List the warnings and errors about exchanges, newest first.
+
+    Only --json lists every repeat. An experiment's alerts need its --conversation.
+
+    \b
+    Example:
+      hopdiff alerts --since 2h --event quote.invented
+    """
+    from ...integrity.errors import InputError
+    from ...proxy.ledger.overviews import alerts_of, newest_alerts
+    from ...proxy.ledger.reader import Filters, open_ledger
+    from ...proxy.reporting.terminal import make_console
+    from ..views.overviews import dated_lines, with_few_repeats
+    from ..views.records import damage_note
+
+    if events:
+        from ...proxy.checks import refuse_unknown_events
+
+        refuse_unknown_events("--event", events)
+    limit = _FOR_A_PERSON if limit is None and not as_json else limit
+    fold, console, is_empty = iter if as_json else with_few_repeats, make_console(), True
+    with open_ledger(store) as reader:
+        scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
+        scope = scope._replace(has_alerts=True, no_experiments=not conversation)
+        arriving = reader.arrivals(scope)
+        newest = islice(fold(newest_alerts(reader, scope, events)), limit)
+        later = fold(alerts_of(chain.from_iterable(arriving), events))
+        for alert in chain(reversed(list(newest)), later) if follow else newest:
+            is_empty = False
+            print_json(alert) if as_json else console.print(*dated_lines(alert), sep="\n")
+    if reader.damage:
+        raise InputError(damage_note(reader.damage))
+    if is_empty and limit and not as_json:
+        click.echo("No alert is recorded.", err=True)
+
+
+@click.command()
+@options.since
+@options.conversation
+@click.option("--route", metavar="PREFIX")
+@options.ledger
+@options.as_json
+def summary(
+    since: str | None, conversation: str | None, route: str | None, store: str | None, as_json: bool
+) -> None:
+    """Say what each route changed, what was sent on, and which alerts there were.
+
+    \b
+    Example:
+      hopdiff summary --since 1d
+    """
+    from ...proxy.diagnosis.summary import summarise
+    from ...proxy.ledger.reader import Filters, open_ledger
+    from ...proxy.reporting.terminal import make_console
+    from ..views.overviews import summary_lines
+    from ..views.records import warn_of_damage
+
+    with open_ledger(store) as reader:
+        scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
+        found = summarise(reader, scope)
+        warn_of_damage(reader.damage)
+    if as_json:
+        print_json(found)
+    else:
+        make_console().print(*summary_lines(found, store), sep="\n")
+
+
+@click.command()
+@options.ledger
+@click.option("--head", help="A head that an earlier run printed. It must still be in the ledger.")
+@options.as_json
+def verify(store: str | None, head: str | None, as_json: bool) -> int:
+    """Check that no record was edited, removed or reordered, and no body damaged.
+
+    \b
+    Example:
+      hopdiff verify --head "$(cat kept-head.txt)"
+    """
+    from ...proxy.ledger import verify as checks
+    from ...proxy.ledger.reader import open_ledger
+    from ...proxy.reporting.terminal import printable
+
+    kept = checks.parse_heads(head or "")
+    with open_ledger(store) as reader:
+        result = checks.verify(reader, kept)
+    if as_json:
+        print_json(result)
+        return int(not result.ok)
+    for problem in result.problems:
+        click.echo(printable(problem))
+    counts = f"{result.records:,} records, and {result.pruned:,} pruned before them"
+    click.echo(f"{'Verified' if result.ok else 'NOT verified'}: {counts}.")
+    if result.gaps:
+        click.echo(f"Gaps recorded: {result.gaps:,}. Exchanges lost in them: {result.lost:,}.")
+    if result.ok and result.head:
+        click.echo(f"Keep this head elsewhere, for --head:\n{printable(result.head)}")
+    return int(not result.ok)
+
+
+@click.command()
+@click.option(
+    "--config",
+    "config_file",
+    type=options.FILE,
+    required=True,
+    help="The proxy's settings, which name the ledger and the key.",
+)
+def rekey(config_file: Path) -> None:
+    """Make a config's key the one that its ledger accepts.
+
+    Use it after you changed or lost the key. No record changes.
+
+    \b
+    Example:
+      hopdiff rekey --config hopdiff.toml
+    """
+    from ...proxy.config.locations import OFF, default_store, shared_fingerprint, shown
+    from ...proxy.config.settings import load_config
+    from ...proxy.ledger.writer import replace_key
+    from ...proxy.reporting.terminal import printable
+
+    config = load_config(config_file)
+    store = config.ledger.store or default_store()
+    if store == OFF or not (fingerprint := shared_fingerprint(config.server.key_file, store)):
+        click.echo("Nothing to do: with these settings, no ledger checks the key.")
+    elif replace_key(store, fingerprint):
+        click.echo(f"The ledger {printable(shown(store))} now accepts only this key.")
+        click.echo("Restart any replica that still runs with another.")
+    else:
+        click.echo(f"Nothing to do: the ledger {printable(shown(store))} has this key already.")
+
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
+
+
+@click.command()
+@options.ledger
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:0",
+    help="On loopback. The default is a free port.",
+)
+def ui(store: str | None, rules: "list[Rule]", listen: str) -> None:
+    """Browse the ledger in a read-only page.
+
+    \b
+    Example:
+      hopdiff ui
+    """
+    import asyncio
+
+    from ...proxy.config.settings import Address
+    from ..viewer.server import view
+
+    address = Address.parse(listen, "--listen")
+    asyncio.run(view(store, rules, address, lambda url: click.echo(f"Open {url}")))
