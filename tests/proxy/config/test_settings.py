@@ -190,7 +190,7 @@ def test_a_mistake_in_regions_is_one_clear_line(rule_from, text, message):
 
 def test_a_rule_without_regions_does_not_load_phonenumbers():
     script = (
-        "import sys; from hopdiff.proxy.config.rules import RuleSettings;"
+        "import sys; from hopdiff.proxy.config.settings import RuleSettings;"
         "RuleSettings(preset='phone').rule(); print('phonenumbers' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
