@@ -49,11 +49,14 @@ def starts(path):
 
 
 def without_a_fingerprint(store):
-    """A ledger from before keys were checked."""
+    """A ledger of format 2, which had none."""
     engine = connect(write([Rig().exchange(ask("Hi"))], store), writing=True)
     with engine.begin() as connection:
         for column in ("key_fingerprint", "keep_days", "max_bytes"):
             connection.exec_driver_sql(f"ALTER TABLE ledger DROP COLUMN {column}")
+        for index in ("alerts", "lessons"):
+            connection.exec_driver_sql(f"DROP INDEX exchanges_with_{index}")
+        connection.exec_driver_sql("UPDATE ledger SET version = 2")
     engine.dispose()
 
 
