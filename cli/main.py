@@ -1,7 +1,4 @@
-"""This is the `hopdiff` command.
-
-It exits 0 if all is fine, 1 on a finding, and 2 on wrong input.
-"""
+"""The `hopdiff` command. It exits 0 if all is fine, 1 on a finding, and 2 on wrong input."""
 
 import io
 import os
@@ -10,33 +7,59 @@ from importlib import import_module
 
 import click
 
-_FILES = {
-    "demo": "demo",
-    "proxy": "serve run intercept",
-    "offline": "scrub diff",
-    "ledger": "log alerts summary verify rekey ui",
-    "show": "show",
-    "diagnosis": "blame export",
-    "ab": "ab",
-    "probe": "probe",
-    "evidence": "gate cite judge",
-    "review": "review",
+# Each command's file, and the start of its help. A test holds that to its docstring.
+_COMMANDS = {
+    "demo": ("demo", "Watch a careless scrubber get a model blamed, and get caught."),
+    "serve": ("proxy", "Run the proxy."),
+    "run": ("proxy", "Run a command or a coding agent behind a proxy of its own."),
+    "intercept": ("proxy", "Run as an HTTP(S) proxy, for tools with no base-URL setting."),
+    "scrub": ("offline", "Try the rules on a text or a request, and send nothing."),
+    "diff": ("offline", "Say what changed between two saved bodies, and whether it matters."),
+    "log": ("ledger", "List the ledger's exchanges, newest first."),
+    "alerts": ("ledger", "List the warnings and errors about exchanges, newest first."),
+    "summary": (
+        "ledger",
+        "Say what each route changed, what was sent on, and which alerts there were.",
+    ),
+    "verify": (
+        "ledger",
+        "Check that no record was edited, removed or reordered, and no body damaged.",
+    ),
+    "rekey": ("ledger", "Make a config's key the one that its ledger accepts."),
+    "ui": ("ledger", "Browse the ledger in a read-only page."),
+    "show": ("show", "Show one exchange and what changed in it."),
+    "blame": (
+        "diagnosis",
+        "Say who put a line there: the client, a rule, the path or the upstream.",
+    ),
+    "export": ("diagnosis", "Write the proof of a change, for a vendor."),
+    "ab": ("ab", "Count fabrications through two paths or more, and say whose fault each was."),
+    "probe": ("probe", "Test a gateway, and print a scorecard."),
+    "gate": ("evidence", "Pass only findings whose quote is whole lines of their file."),
+    "cite": ("cite", "Check each cited claim against its source, by its words."),
+    "judge": ("evidence", "Have a model check a text against a policy."),
+    "review": ("review", "Review code: a model drafts, the gate culls, and you sign off."),
 }
-COMMANDS = {name: file for file, names in _FILES.items() for name in names.split()}
 
 
 class _Commands(click.Group):
-    """A command's file imports what it needs only when it runs, which keeps `--help` quick."""
+    """Imports only the file of the command that runs, and none for `hopdiff --help`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f".commands.{COMMANDS[cmd_name]}", __package__)
+        module = import_module(f".commands.{_COMMANDS[cmd_name][0]}", __package__)
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        room = formatter.width - 6 - max(map(len, _COMMANDS))
+        listed = (click.Command(name, help=text) for name, (_, text) in _COMMANDS.items())
+        with formatter.section("Commands"):
+            formatter.write_dl([(str(one.name), one.get_short_help_str(room)) for one in listed])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

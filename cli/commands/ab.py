@@ -1,21 +1,31 @@
 """Commands that plan, run and report experiments."""
 
+import asyncio
 import json
 import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from .. import options
-from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...integrity.evidence.gate import Strictness
-    from ...integrity.rules.rule import Rule
-    from ...proxy.config.settings import Config
+from ...ab_runs.atomic_files import is_read_only, save_bytes
+from ...ab_runs.experiment import runner
+from ...ab_runs.experiment.grading import score_again
+from ...ab_runs.experiment.planning import load_experiment
+from ...ab_runs.experiment.report import build_report, write_report
+from ...ab_runs.experiment.run_folder import RunFolder
+from ...ab_runs.prompts import SAMPLE_NAME, sample_source
+from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
+from ...integrity.errors import InputError
+from ...integrity.evidence.gate import Strictness
+from ...integrity.rules.rule import Rule
+from ...proxy.config.locations import is_url, shown
+from ...proxy.config.settings import Config
+from ...proxy.reporting.terminal import printable
+from .. import model_options, options
+from ..views.experiments import print_report
+from ..views.streams import print_json, progress_bar, warn
 
 _HEAD = """\
 # {command}
@@ -58,7 +68,7 @@ def init(
     exchange: str | None,
     quote: str | None,
     store: str | None,
-    rules: "list[Rule]",
+    rules: list[Rule],
 ) -> None:
     """Write a spec to start from.
 
@@ -66,12 +76,6 @@ def init(
     Example:
       hopdiff ab init --exchange 3fa85f64 --quote 'if (item.skip) ;'
     """
-    from ...ab_runs.atomic_files import save_bytes
-    from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
-    from ...integrity.errors import InputError
-    from ...proxy.config.locations import is_url, shown
-    from ...proxy.reporting.terminal import printable
-
     if (quote and not exchange) or (exchange and files):
         raise click.UsageError("--quote goes with --exchange, and --file does not")
     config = click.get_current_context().params["config_file"]
@@ -83,6 +87,7 @@ def init(
     head = _HEAD.format(command=printable(command))
     model, seen = "your-model", "http://127.0.0.1:4000/v1"
     if exchange:
+        # SQLAlchemy is slow to import.
         from ...ab_runs.experiment.replay import was_ever_replied
         from ...proxy.ledger.reader import open_ledger
 
@@ -90,8 +95,7 @@ def init(
             record = reader.find(exchange)
             reader.body_at(record, "client", "request")
             if quote and not was_ever_replied(reader, record, quote, rules):
-                warning = "that exchange does not carry the quote in its reply; check its spelling"
-                click.echo(f"warning: {warning}", err=True)
+                warn("that exchange does not carry the quote in its reply; check its spelling")
         called_as, url = record.way_to_call
         api, model, seen = str(called_as), record.model_asked or model, url or seen
         if store:
@@ -118,8 +122,6 @@ def init(
 
 
 def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
-    from ...ab_runs.prompts import SAMPLE_NAME, sample_source
-
     if not files:
         files = [spec.with_name(SAMPLE_NAME)]
         if not files[0].exists():
@@ -144,7 +146,7 @@ def run(
     retry_errors: bool,
     override: str | None,
     store: str | None,
-    config: "Config | None",
+    config: Config | None,
     as_json: bool,
 ) -> int:
     """Run an experiment, or resume it.
@@ -157,23 +159,14 @@ def run(
     Example:
       hopdiff ab run examples/real-ab.toml --out runs/real-ab
     """
-    import asyncio
-
-    from ...ab_runs.experiment import runner
-    from ...ab_runs.experiment.planning import load_experiment
-    from ...ab_runs.experiment.run_folder import RunFolder
-    from ...ab_runs.experiment.runner import warnings_before
-    from ...proxy.reporting.terminal import printable
-    from ..views.streams import progress_bar
-
     if override is not None and not override.strip():
         raise click.UsageError("--override needs a reason")
-    shield = click.get_current_context().with_resource(options.shield_of(config))
+    shield = model_options.shield_of(config)
     experiment, folder = load_experiment(spec, store, shield), RunFolder(out)
     click.get_current_context().with_resource(folder.locked())
     wanted = runner.pending(experiment, folder, retry_errors)
-    for warning in warnings_before(experiment, len(wanted)) if wanted else ():
-        click.echo(printable(f"warning: {warning}"), err=True)
+    for warning in runner.warnings_before(experiment, len(wanted)) if wanted else ():
+        warn(warning)
     try:
         with progress_bar("Trials", lambda: len(wanted)) as advance:
             asyncio.run(runner.run_trials(experiment, wanted, folder, advance))
@@ -202,33 +195,25 @@ def report(folder: Path, as_json: bool) -> None:
 @_folder
 @click.option("--match", type=options.MATCH, help="The default is what the run used.")
 @options.as_json
-def score(folder: Path, match: "Strictness | None", as_json: bool) -> None:
+def score(folder: Path, match: Strictness | None, as_json: bool) -> None:
     """Grade a run's saved replies again. No model is called.
 
     \b
     Example:
       hopdiff ab score runs/first --match exact
     """
-    from ...ab_runs.experiment.grading import score_again
-    from ...ab_runs.experiment.run_folder import RunFolder
-
     score_again(RunFolder(folder), match)
     _report(folder, as_json)
 
 
 def _report(path: Path, as_json: bool) -> bool:
-    from ...ab_runs.atomic_files import is_read_only
-    from ...ab_runs.experiment.report import build_report, write_report
-    from ...ab_runs.experiment.run_folder import RunFolder
-    from ..views.experiments import print_report
-
     folder = RunFolder(path)
     folder.convert()
     built = build_report(folder.plan(), folder.trials())
     if is_writable := not is_read_only(path):
         write_report(built, path)
     else:
-        click.echo(f"warning: {path} is read-only, so no report is written there.", err=True)
+        warn(f"{path} is read-only, so no report is written there.")
     if as_json:
         print_json(built.summary)
     else:

@@ -1,28 +1,33 @@
 """The command that replays the incident."""
 
+import asyncio
 import shlex
 import shutil
 import sys
-from typing import TYPE_CHECKING, TextIO
+from contextlib import nullcontext
+from typing import TextIO
 
 import click
 
-from .. import options
+from ...ab_runs.client import Target
+from ...ab_runs.demo import Scene, run_hidden_router, run_incident, stand_in_auditor
+from ...ab_runs.experiment.trials import Recording
+from ...proxy.alerts import LogEvent
+from ...proxy.config.locations import demo_store
+from ...proxy.reporting.log import Log
+from ...proxy.reporting.terminal import EventPrinter, printable
+from .. import model_options, options
+from ..views.experiments import print_report
 from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...ab_runs.client import Target
-    from ...ab_runs.demo import Scene
-    from ...proxy.reporting.log import Log
 
 
 @click.command()
-@options.model(required=False)
+@model_options.model(required=False)
 @click.option(
     "--trials", type=click.IntRange(1, 1000), help="For each arm. The default is 3 and 4."
 )
 @options.as_json
-def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
+def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
     """Watch a careless scrubber get a model blamed, and get caught.
 
     It needs no key and no network, unless --base-url and --model name a real model.
@@ -31,14 +36,6 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     Example:
       hopdiff demo
     """
-    import asyncio
-    from contextlib import nullcontext
-
-    from ...ab_runs.demo import run_hidden_router, run_incident, stand_in_auditor
-    from ...ab_runs.experiment.trials import Recording
-    from ...proxy.config.locations import demo_store
-    from ..views.experiments import print_report
-
     store, stream = demo_store(), sys.stderr if as_json else sys.stdout
     log = _introduce(stream, target.model if target else None)
 
@@ -55,12 +52,8 @@ def demo(target: "Target | None", trials: int | None, as_json: bool) -> None:
     _suggest_next(store, err=as_json)
 
 
-def _introduce(stream: TextIO, model: str | None) -> "Log":
+def _introduce(stream: TextIO, model: str | None) -> Log:
     """Return a log that shows the first alert only, because the rest would say the same."""
-    from ...proxy.alerts import LogEvent
-    from ...proxy.reporting.log import Log
-    from ...proxy.reporting.terminal import EventPrinter, printable
-
     auditor = printable(model) if model else "a rule-based stand-in, not a model"
     print(
         'One file is audited through two routes. "broken" drops the word "continue" everywhere.\n'
@@ -79,9 +72,7 @@ def _introduce(stream: TextIO, model: str | None) -> "Log":
     return Log(show)
 
 
-def _print_hidden_router(stream: TextIO, scene: "Scene") -> None:
-    from ...proxy.reporting.terminal import EventPrinter
-
+def _print_hidden_router(stream: TextIO, scene: Scene) -> None:
     print(
         "\nNow the same fault hides in a hosted router, where no tap can see it. hopdiff has one\n"
         "base URL and no other set-up, and the auditor reviews one small file after another.\n",

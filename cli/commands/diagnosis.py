@@ -1,16 +1,28 @@
 """Commands that find the cause of a change, and write its proof."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from rich.text import Text
 
+from ...integrity.errors import InputError
+from ...integrity.evidence.causes import Cause
+from ...integrity.evidence.quotes import Quote
+from ...integrity.margins import plain_lines
+from ...integrity.rules.rule import Rule
+from ...proxy.diagnosis import blame_report, blame_search
+from ...proxy.diagnosis.blame_search import Appearance, Blame
+from ...proxy.diagnosis.export import FILES, proof_of, readme
+from ...proxy.ledger.overviews import misquotes
+from ...proxy.ledger.reader import Filters, open_ledger
+from ...proxy.reporting.terminal import make_console, printable
+from ...proxy.text_files import read_source, read_text
+from ...proxy.times import local_time
+from ...proxy.wording import counts_line
 from .. import options
-from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...integrity.rules.rule import Rule
-    from ...proxy.diagnosis.blame_search import Appearance, Blame
+from ..views.overviews import print_misquotes
+from ..views.records import command, conversation_name, summary_line, warn_of_damage
+from ..views.streams import print_json, progress_bar, say
 
 
 @click.command()
@@ -28,7 +40,7 @@ def blame(
     conversation: str | None,
     since: str | None,
     store: str | None,
-    rules: "list[Rule]",
+    rules: list[Rule],
     as_json: bool,
 ) -> None:
     """Say who put a line there: the client, a rule, the path or the upstream.
@@ -39,16 +51,6 @@ def blame(
     Example:
       hopdiff blame --quote 'if (item.skip) ;' --file agent.js
     """
-    from ...integrity.evidence.quotes import Quote
-    from ...integrity.margins import plain_lines
-    from ...proxy.diagnosis import blame_search
-    from ...proxy.ledger.overviews import misquotes
-    from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.text_files import read_source, read_text
-    from ..views.overviews import print_misquotes
-    from ..views.records import warn_of_damage
-    from ..views.streams import progress_bar
-
     if file and quoted is None:
         raise click.UsageError("--file needs a --quote to look for")
     quoted = read_text(Path("-")) if quoted == "-" else quoted
@@ -72,11 +74,8 @@ def blame(
         _print_blame(found, store)
 
 
-def _blame_json(found: "Blame") -> dict[str, object]:
-    from ...integrity.evidence.causes import Cause
-    from ...proxy.diagnosis import blame_report as report
-
-    def place(one: "Appearance | None") -> dict[str, object]:
+def _blame_json(found: Blame) -> dict[str, object]:
+    def place(one: Appearance | None) -> dict[str, object]:
         cause, where = one.origin[:2] if one else (Cause.NOT_FOUND, None)
         return {
             "cause": cause,
@@ -85,37 +84,29 @@ def _blame_json(found: "Blame") -> dict[str, object]:
             "rule": where if cause is Cause.RULE else None,
             "hop": None if cause is Cause.RULE else where,
             "last_tap": one and one.record.last_tap,
-            "explanation": one and report.explanation(one),
+            "explanation": one and blame_report.explanation(one),
         }
 
     return place(found.first) | {
         "newest_exchange": found.newest and found.newest.id,
-        "explanation": report.sentence(found),
-        "is_sure": report.is_sure(found),
-        "note": report.note(found),
-        "stops": [stop._asdict() for stop in report.stops(found)],
+        "explanation": blame_report.sentence(found),
+        "is_sure": blame_report.is_sure(found),
+        "note": blame_report.note(found),
+        "stops": [stop._asdict() for stop in blame_report.stops(found)],
         "others": list(map(place, found.others)),
         "has_more": found.has_more,
-        "nearest": report.nearest(found),
+        "nearest": blame_report.nearest(found),
     }
 
 
-def _print_blame(found: "Blame", store: str | None) -> None:
-    from rich.text import Text
-
-    from ...integrity.evidence.causes import Cause
-    from ...proxy.diagnosis.blame_report import nearest, note, sentence, stops
-    from ...proxy.reporting.terminal import make_console, printable
-    from ...proxy.times import local_time
-    from ..views.records import command, conversation_name, summary_line
-
+def _print_blame(found: Blame, store: str | None) -> None:
     console, record = make_console(), found.first.record if found.first else None
     if record:
         console.print(summary_line(record))
         if found.newest and found.newest.id != record.id:
             console.print(f"It first appeared there, and last in {found.newest.id[:8]}.")
         console.print()
-    for place, has_quote, line, where in stops(found):
+    for place, has_quote, line, where in blame_report.stops(found):
         text = (
             (printable(line), "bold red" if has_quote else "") if line else ("(not there)", "dim")
         )
@@ -125,8 +116,10 @@ def _print_blame(found: "Blame", store: str | None) -> None:
         )
     cause = found.origin.cause
     gap = "\n" if record else ""
-    console.print(Text.assemble(gap, (cause.value, "bold"), ": ", printable(sentence(found))))
-    if more := note(found):
+    console.print(
+        Text.assemble(gap, (cause.value, "bold"), ": ", printable(blame_report.sentence(found)))
+    )
+    if more := blame_report.note(found):
         console.print(printable(more))
     if record and cause is Cause.UPSTREAM and not found.origin.from_history:
         replay = command(store, "ab", "init", "--exchange", record.id, "--quote", found.quote.bare)
@@ -134,7 +127,7 @@ def _print_blame(found: "Blame", store: str | None) -> None:
     elif record and found.origin.where == "gateway" and cause is not Cause.RULE:
         export = command(store, "export", record.id[:8], "--out", "proof")
         console.print(f"To write the proof, for whoever runs the gateway:\n  {export}")
-    if lines := nearest(found):
+    if lines := blame_report.nearest(found):
         console.print("\nThe nearest lines:", *(f"  {printable(line)}" for line in lines), sep="\n")
     if found.others:
         console.print("\nIn other conversations:")
@@ -148,16 +141,12 @@ def _print_blame(found: "Blame", store: str | None) -> None:
         console.print("There may be more. To narrow it down, give --since or --conversation.")
 
 
-if TYPE_CHECKING:
-    from ...integrity.rules.rule import Rule
-
-
 @click.command()
 @click.argument("exchange")
 @click.option("--out", type=options.FOLDER, required=True, help="The folder to write in.")
 @click.option("--whole", is_flag=True, help="Leave nothing out of the two bodies.")
 @options.ledger
-def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "list[Rule]") -> None:
+def export(exchange: str, out: Path, whole: bool, store: str | None, rules: list[Rule]) -> None:
     """Write the proof of a change, for a vendor. Nothing is sent.
 
     It writes the body on both sides of the hop, cut down to what changed, and a README.md.
@@ -167,12 +156,7 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "lis
     Example:
       hopdiff export 3fa85f64 --out proof
     """
-    from ...ab_runs.atomic_files import make_private_folder, save_bytes
-    from ...integrity.errors import InputError
-    from ...proxy.diagnosis.export import FILES, proof_of, readme
-    from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import printable
-    from ...proxy.wording import counts_line
+    from ...ab_runs.atomic_files import make_private_folder, save_bytes  # It brings in aiohttp.
 
     with open_ledger(store) as reader:
         proof = proof_of(reader, reader.find(exchange), whole, rules)
@@ -184,11 +168,11 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: "lis
     make_private_folder(out)
     for name, content in contents.items():
         save_bytes(out / name, content)
-        click.echo(printable(f"{out / name}  {len(content):,} bytes"))
+        say(f"{out / name}  {len(content):,} bytes")
     if proof.has_hidden_text and proof.censor.goes_by_lines:
         note = (
             f"The request sent on {counts_line(proof.record.sent_on)}, so every word of those lines"
             " is hidden. To hide only the matches, give the --config that it was recorded with."
         )
-        click.echo(printable(note), err=True)
+        say(note, err=True)
     click.echo("Nothing was sent. Read all three before you pass them on.")

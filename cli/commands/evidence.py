@@ -1,15 +1,26 @@
-"""Commands that check a model's answer against its sources."""
+"""Commands that hold a model to its evidence: a finding or a block must quote what is there."""
 
+import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from .. import options
+from ...ab_runs.atomic_files import indented_json
+from ...ab_runs.client import Target, open_shielded_client
+from ...ab_runs.judge import Judge, Judgement
+from ...ab_runs.report_formats import sarif
+from ...ab_runs.source_tree import SourceTree
+from ...integrity.errors import errors_from
+from ...integrity.evidence.findings import read_findings
+from ...integrity.evidence.free_answers import AnswerOutcome, outcome_of
+from ...integrity.evidence.gate import CAVEAT, Strictness
+from ...integrity.rules.pattern import Pattern
+from ...proxy.config.settings import Config
+from ...proxy.reporting.terminal import printable
+from ...proxy.text_files import read_text
+from .. import model_options, options
+from ..views.checks import print_rulings, print_sweeps
 from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...integrity.evidence.gate import Strictness
 
 
 @click.command()
@@ -30,7 +41,7 @@ def gate(
     file: Path | None,
     answer: Path | None,
     root: Path,
-    match: "Strictness",
+    match: Strictness,
     sarif_file: Path | None,
     patterns: tuple[str, ...],
     as_json: bool,
@@ -44,16 +55,6 @@ def gate(
     Example:
       hopdiff gate examples/findings.json --root examples --match trimmed
     """
-    from ...ab_runs.atomic_files import indented_json
-    from ...ab_runs.report_formats import sarif
-    from ...ab_runs.source_tree import SourceTree
-    from ...integrity.errors import errors_from
-    from ...integrity.evidence.findings import read_findings
-    from ...integrity.evidence.free_answers import AnswerOutcome, outcome_of
-    from ...integrity.evidence.gate import CAVEAT
-    from ...proxy.text_files import read_text
-    from ..views.checks import print_rulings, print_sweeps
-
     tree = SourceTree(root)
     if answer and not file:
         ruled = tree.rule_on_answer(read_text(answer), but=answer)
@@ -82,67 +83,10 @@ def gate(
 
 
 @click.command()
-@click.argument("answer", type=options.FILE_OR_STDIN)
-@click.option(
-    "--source",
-    "sources",
-    metavar="N=FILE",
-    multiple=True,
-    help="What [N] refers to. N may be a name.",
-)
-@click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1),
-    default=1.0,
-    show_default=True,
-    help="The share of a claim's words that one passage must have.",
-)
-@options.as_json
-def cite(answer: Path, sources: tuple[str, ...], threshold: float, as_json: bool) -> int:
-    """Check each cited claim against its source, by its words. No model is asked.
-
-    It exits 1 if a claim is unsupported, or if there were sources and no claim to check. A true
-    paraphrase can fail.
-
-    \b
-    Example:
-      hopdiff cite examples/citations/answer.md --source 1=examples/citations/source.txt
-    """
-    from ...integrity.evidence.citations import check_citations
-    from ...proxy.text_files import read_text
-    from ..views.checks import print_citations
-
-    files = _files_by_name(sources)
-    texts = {name: read_text(file) for name, file in files.items()}
-    file_names = {name: file.name for name, file in files.items()}
-    citations = check_citations(read_text(answer), texts, threshold, file_names)
-    (print_json if as_json else print_citations)(citations)
-    return int(not citations.passed)
-
-
-def _files_by_name(sources: tuple[str, ...]) -> dict[int | str, Path]:
-    files: dict[int | str, Path] = {}
-    for source in sources:
-        written, _, file = source.partition("=")
-        name = int(written) if written.strip().isdecimal() else written.strip()
-        if not (any(map(str.isalnum, written)) and file) or name in files:
-            raise click.UsageError(
-                f"--source {source}: write it like 1=notes.txt, each number or name once"
-            )
-        files[name] = Path(file).expanduser()
-    return files
-
-
-if TYPE_CHECKING:
-    from ...ab_runs.client import Target
-    from ...proxy.config.settings import Config
-
-
-@click.command()
 @click.argument("text_file", type=options.FILE_OR_STDIN)
 @click.option("--policy", type=options.FILE, required=True)
-@options.model()
-@options.rules
+@model_options.model()
+@model_options.rules
 @click.option("--first-model", help="A one-word judge that answers first.")
 @click.option(
     "--discount-reserved",
@@ -156,8 +100,8 @@ if TYPE_CHECKING:
 def judge(
     text_file: Path,
     policy: Path,
-    target: "Target",
-    config: "Config | None",
+    target: Target,
+    config: Config | None,
     first_model: str | None,
     discount_reserved: bool,
     discount: tuple[str, ...],
@@ -171,26 +115,17 @@ def judge(
     Example:
       hopdiff judge note.txt --policy policy.txt --base-url http://127.0.0.1:8080/v1 --model m
     """
-    import asyncio
-
-    from ...ab_runs.client import open_shielded_client
-    from ...ab_runs.judge import Judge, Judgement
-    from ...integrity.errors import errors_from
-    from ...integrity.rules.pattern import Pattern
-    from ...proxy.reporting.terminal import printable
-    from ...proxy.text_files import read_text
-
     with errors_from("--discount"):
         patterns = [Pattern(pattern) for pattern in discount]
     wording, text = read_text(policy), read_text(text_file)
-    with options.shield_of(config) as shield:
-        asked = Judge(wording, None, discount_reserved, patterns, shield.rules, text_file.name)
+    shield = model_options.shield_of(config)
+    asked = Judge(wording, None, discount_reserved, patterns, shield.rules, text_file.name)
 
-        async def decide() -> Judgement:
-            async with open_shielded_client(target, shield) as client:
-                return await asked.decide(client, text, first_model)
+    async def decide() -> Judgement:
+        async with open_shielded_client(target, shield) as client:
+            return await asked.decide(client, text, first_model)
 
-        judgement = asyncio.run(decide())
+    judgement = asyncio.run(decide())
     if as_json:
         print_json(judgement)
     else:

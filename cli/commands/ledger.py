@@ -1,33 +1,47 @@
 """Commands that list, check and browse a ledger."""
 
+import asyncio
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from ...integrity.errors import InputError
+from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.dry_run import spellings_of
+from ...proxy.config.locations import OFF, default_store, shared_fingerprint, shown
+from ...proxy.config.settings import Address, load_config
+from ...proxy.diagnosis.summary import summarise
+from ...proxy.ledger import search
+from ...proxy.ledger import verify as checks
+from ...proxy.ledger.needles import any_case
+from ...proxy.ledger.overviews import alerts_of, newest_alerts
+from ...proxy.ledger.reader import Filters, open_ledger
+from ...proxy.ledger.writer import replace_key
+from ...proxy.reporting.terminal import make_console, printable
 from .. import options
-from ..views.streams import print_json
+from ..views import records
+from ..views.overviews import dated_lines, summary_lines, with_few_repeats
+from ..views.streams import print_json, say
 
-if TYPE_CHECKING:
-    from ...integrity.rules.rule import Rule
+_FOR_A_PERSON = 50
 
 
 @click.command()
 @options.ledger
-@click.option("--limit", type=click.IntRange(min=0), default=50, show_default=True)
+@click.option("--limit", type=click.IntRange(min=0), default=_FOR_A_PERSON, show_default=True)
 @click.option("--verdict", "verdicts", type=options.VERDICT, multiple=True, help="May be repeated.")
-@click.option("--route", metavar="PREFIX")
+@options.route
 @click.option("--model", help="Part of the name that was asked for, or that answered.")
 @options.since
 @options.conversation
 @click.option("--text", help="Only exchanges with this in a stored body.")
 @click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a rule's match.")
-@click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
+@options.follow
 @options.as_json
 def log(
     store: str | None,
-    rules: "list[Rule]",
+    rules: list[Rule],
     limit: int,
     verdicts: tuple[str, ...],
     route: str | None,
@@ -45,44 +59,33 @@ def log(
     Example:
       hopdiff log --verdict corrupted --since 2h
     """
-    from ...integrity.errors import InputError
-    from ...integrity.scrubbing.dry_run import spellings_of
-    from ...proxy.ledger import search
-    from ...proxy.ledger.needles import any_case
-    from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.reporting.terminal import make_console
-    from ..views.records import damage_note, summary, summary_line
-
     needle = any_case(spellings_of(text, rules)) if text else None
     console = make_console()
     with open_ledger(store) as reader:
         filters = reader.resolve(Filters(verdicts, route, model, since, sent_on, conversation))
         if follow:
-            records = search.follow(reader, filters, needle, limit)
+            found = search.follow(reader, filters, needle, limit)
         else:
-            records = iter(search.listing(reader, filters, needle, limit)[0])
-        for record in records:
+            found = iter(search.listing(reader, filters, needle, limit)[0])
+        for record in found:
             if as_json:
-                print_json(summary(record))
+                print_json(records.summary(record))
             else:
-                console.print(summary_line(record))
+                console.print(records.summary_line(record))
     if reader.damage:
-        raise InputError(damage_note(reader.damage))
-
-
-_FOR_A_PERSON = 50
+        raise InputError(records.damage_note(reader.damage))
 
 
 @click.command()
 @options.ledger
 @options.since
-@click.option("--route", metavar="PREFIX")
+@options.route
 @click.option(
     "--event", "events", metavar="NAME", multiple=True, help="Such as stream.cut. May be repeated."
 )
 @options.conversation
 @click.option("--limit", type=click.IntRange(min=0), help="The default is 50, or all with --json.")
-@click.option("--follow", "-f", is_flag=True, help="Oldest first, and then wait for new ones.")
+@options.follow
 @options.as_json
 def alerts(
     store: str | None,
@@ -102,13 +105,6 @@ def alerts(
     Example:
       hopdiff alerts --since 2h --event quote.invented
     """
-    from ...integrity.errors import InputError
-    from ...proxy.ledger.overviews import alerts_of, newest_alerts
-    from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.reporting.terminal import make_console
-    from ..views.overviews import dated_lines, with_few_repeats
-    from ..views.records import damage_note
-
     if events:
         from ...proxy.checks import refuse_unknown_events
 
@@ -125,7 +121,7 @@ def alerts(
             is_empty = False
             print_json(alert) if as_json else console.print(*dated_lines(alert), sep="\n")
     if reader.damage:
-        raise InputError(damage_note(reader.damage))
+        raise InputError(records.damage_note(reader.damage))
     if is_empty and limit and not as_json:
         click.echo("No alert is recorded.", err=True)
 
@@ -133,7 +129,7 @@ def alerts(
 @click.command()
 @options.since
 @options.conversation
-@click.option("--route", metavar="PREFIX")
+@options.route
 @options.ledger
 @options.as_json
 def summary(
@@ -145,16 +141,10 @@ def summary(
     Example:
       hopdiff summary --since 1d
     """
-    from ...proxy.diagnosis.summary import summarise
-    from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.reporting.terminal import make_console
-    from ..views.overviews import summary_lines
-    from ..views.records import warn_of_damage
-
     with open_ledger(store) as reader:
         scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
         found = summarise(reader, scope)
-        warn_of_damage(reader.damage)
+        records.warn_of_damage(reader.damage)
     if as_json:
         print_json(found)
     else:
@@ -172,10 +162,6 @@ def verify(store: str | None, head: str | None, as_json: bool) -> int:
     Example:
       hopdiff verify --head "$(cat kept-head.txt)"
     """
-    from ...proxy.ledger import verify as checks
-    from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import printable
-
     kept = checks.parse_heads(head or "")
     with open_ledger(store) as reader:
         result = checks.verify(reader, kept)
@@ -183,7 +169,7 @@ def verify(store: str | None, head: str | None, as_json: bool) -> int:
         print_json(result)
         return int(not result.ok)
     for problem in result.problems:
-        click.echo(printable(problem))
+        say(problem)
     counts = f"{result.records:,} records, and {result.pruned:,} pruned before them"
     click.echo(f"{'Verified' if result.ok else 'NOT verified'}: {counts}.")
     if result.gaps:
@@ -194,13 +180,7 @@ def verify(store: str | None, head: str | None, as_json: bool) -> int:
 
 
 @click.command()
-@click.option(
-    "--config",
-    "config_file",
-    type=options.FILE,
-    required=True,
-    help="The proxy's settings, which name the ledger and the key.",
-)
+@options.config("The proxy's settings, which name the ledger and the key.", required=True)
 def rekey(config_file: Path) -> None:
     """Make a config's key the one that its ledger accepts.
 
@@ -210,11 +190,6 @@ def rekey(config_file: Path) -> None:
     Example:
       hopdiff rekey --config hopdiff.toml
     """
-    from ...proxy.config.locations import OFF, default_store, shared_fingerprint, shown
-    from ...proxy.config.settings import load_config
-    from ...proxy.ledger.writer import replace_key
-    from ...proxy.reporting.terminal import printable
-
     config = load_config(config_file)
     store = config.ledger.store or default_store()
     if store == OFF or not (fingerprint := shared_fingerprint(config.server.key_file, store)):
@@ -226,10 +201,6 @@ def rekey(config_file: Path) -> None:
         click.echo(f"Nothing to do: the ledger {printable(shown(store))} has this key already.")
 
 
-if TYPE_CHECKING:
-    from ...integrity.rules.rule import Rule
-
-
 @click.command()
 @options.ledger
 @click.option(
@@ -238,17 +209,14 @@ if TYPE_CHECKING:
     default="127.0.0.1:0",
     help="On loopback. The default is a free port.",
 )
-def ui(store: str | None, rules: "list[Rule]", listen: str) -> None:
+def ui(store: str | None, rules: list[Rule], listen: str) -> None:
     """Browse the ledger in a read-only page.
 
     \b
     Example:
       hopdiff ui
     """
-    import asyncio
-
-    from ...proxy.config.settings import Address
-    from ..viewer.server import view
+    from ..viewer.server import view  # The other commands here need no web server.
 
     address = Address.parse(listen, "--listen")
     asyncio.run(view(store, rules, address, lambda url: click.echo(f"Open {url}")))

@@ -2,23 +2,28 @@
 
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from ...integrity import compare
+from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.registry import Api
+from ...integrity.errors import errors_from
+from ...integrity.scrubbing.dry_run import dry_run
+from ...proxy.config.settings import load_config
+from ...proxy.reporting.terminal import comparison_lines, make_console
+from ...proxy.text_files import decode_utf8, read_bytes, read_saved_body
 from .. import options
+from ..views.scrub import explain_run, report_matches_in_code
 from ..views.streams import print_bytes, print_json
-
-if TYPE_CHECKING:
-    from ...integrity.dialects.registry import Api
 
 
 @click.command()
 @click.argument("file", type=options.FILE_OR_STDIN, default="-")
-@click.option("--config", "config_file", type=options.FILE, required=True, help="The rules.")
+@options.config("The rules.", required=True)
 @click.option("--api", type=options.API, help="FILE is a request body of this API.")
 @click.option("--explain", is_flag=True, help="Show prose, spans, edits and what is sent on.")
-def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> int:
+def scrub(file: Path, config_file: Path, api: Api | None, explain: bool) -> int:
     """Try the rules on a text or a request, and send nothing.
 
     With no FILE, or -, it reads stdin. It exits 1 if a rule would block the request.
@@ -27,12 +32,6 @@ def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> in
     Example:
       hopdiff scrub README.md --config config.example.toml --explain
     """
-    from ...integrity.errors import errors_from
-    from ...integrity.scrubbing.dry_run import dry_run
-    from ...proxy.config.settings import load_config
-    from ...proxy.text_files import decode_utf8, read_bytes
-    from ..views.scrub import explain_run, report_matches_in_code
-
     rules = load_config(config_file).compile_rules()
     content = decode_utf8(read_bytes(file), file)
     with errors_from(file):
@@ -43,11 +42,6 @@ def scrub(file: Path, config_file: Path, api: "Api | None", explain: bool) -> in
         print_bytes(run.output.encode())
     report_matches_in_code(run)
     return int(run.blocked)
-
-
-if TYPE_CHECKING:
-    from ...integrity.dialects.dialect import Direction
-    from ...integrity.dialects.registry import Api
 
 
 @click.command()
@@ -63,9 +57,9 @@ if TYPE_CHECKING:
 def diff(
     sent: Path,
     received: Path,
-    api: "Api | None",
-    received_api: "Api | None",
-    direction: "Direction | None",
+    api: Api | None,
+    received_api: Api | None,
+    direction: Direction | None,
     allow: tuple[str, ...],
     as_json: bool,
 ) -> int:
@@ -77,10 +71,6 @@ def diff(
     Example:
       hopdiff diff examples/sent.json examples/received.json
     """
-    from ...integrity import compare
-    from ...proxy.reporting.terminal import comparison_lines, make_console
-    from ...proxy.text_files import read_saved_body
-
     bodies = read_saved_body(sent), read_saved_body(received)
     entries = map(_allow_entry, allow)
     found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=entries)

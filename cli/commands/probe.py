@@ -1,20 +1,22 @@
 """The command that tests a gateway, and its scorecard."""
 
+import asyncio
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import click
+import msgspec
+from rich.text import Text
 
-from .. import options
-from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...ab_runs.client import Target
-    from ...ab_runs.probe import Scorecard
+from ...ab_runs.client import Target
+from ...ab_runs.probe import Scorecard, direct, statistical
+from ...proxy.config.settings import Address
+from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
+from .. import model_options, options
+from ..views.streams import print_json, progress_bar
 
 
 @click.command()
-@options.model()
+@model_options.model()
 @click.option(
     "--listen", metavar="HOST:PORT", help="Play the model here; the gateway must call it."
 )
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     "--word", "words", multiple=True, help="Try this word, and not the names of coding tools."
 )
 @options.as_json
-def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json: bool) -> int:
+def probe(target: Target, listen: str | None, words: tuple[str, ...], as_json: bool) -> int:
     """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
@@ -32,18 +34,11 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     Example:
       hopdiff probe --base-url http://127.0.0.1:4000/v1 --model m --listen 127.0.0.1:8788
     """
-    import asyncio
-
-    from ...ab_runs.probe import direct, statistical
-    from ...ab_runs.probe.direct import CHECKS
-    from ...proxy.config.settings import Address
-    from ..views.streams import progress_bar
-
     if words and listen:
         raise click.UsageError("--word is for a hosted router; leave out --listen")
     if not all(map(str.strip, words)):
         raise click.UsageError("--word is empty")
-    steps = len(CHECKS if listen else statistical.checks_of(words))
+    steps = len(direct.CHECKS if listen else statistical.checks_of(words))
     with progress_bar("Probing", lambda: steps) as advance:
         scorecard = asyncio.run(
             direct.probe_directly(target, Address.parse(listen, "--listen"), advance)
@@ -54,12 +49,7 @@ def probe(target: "Target", listen: str | None, words: tuple[str, ...], as_json:
     return int(any(check.verdict.is_finding for check in scorecard.checks))
 
 
-def _print_scorecard(scorecard: "Scorecard") -> None:
-    import msgspec
-    from rich.text import Text
-
-    from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
-
+def _print_scorecard(scorecard: Scorecard) -> None:
     console = make_console()
     for check in scorecard.checks:
         verdict = (f"{check.verdict:11}", VERDICT_STYLES[check.verdict])

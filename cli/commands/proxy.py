@@ -1,15 +1,19 @@
 """Commands that run the proxy."""
 
+import asyncio
 from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
+from ...proxy.config.settings import config_from
+from ...proxy.launch.run import run_wrapped
+from ...proxy.launch.serve import run_loop, serve_until_stopped
 from .. import options
 
 
 @click.command()
-@options.config
+@options.config()
 @options.listen
 @options.upstream
 def serve(config_file: Path | None, listen: str | None, upstream: str | None) -> None:
@@ -21,14 +25,11 @@ def serve(config_file: Path | None, listen: str | None, upstream: str | None) ->
     Example:
       hopdiff serve --config config.example.toml
     """
-    from ...proxy.config.settings import config_from
-    from ...proxy.launch.serve import run_loop, serve_until_stopped
-
     run_loop(serve_until_stopped(config_from(config_file, listen, upstream)))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@options.config
+@options.config()
 @options.upstream
 @click.option("--log", "log_file", type=options.FILE, help="Append the proxy's log to this file.")
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -45,16 +46,11 @@ def run(
       hopdiff run -- python my_agent.py
       hopdiff run --config rules.toml -- claude
     """
-    import asyncio
-
-    from ...proxy.config.settings import config_from
-    from ...proxy.launch.run import run_wrapped
-
     return asyncio.run(run_wrapped(command, config_from(config_file, upstream=upstream), log_file))
 
 
 @click.command()
-@options.config
+@options.config()
 @options.listen
 def intercept(config_file: Path | None, listen: str | None) -> None:
     """Run as an HTTP(S) proxy, for tools with no base-URL setting.
@@ -67,9 +63,6 @@ def intercept(config_file: Path | None, listen: str | None) -> None:
     """
     if find_spec("mitmproxy") is None:
         raise click.UsageError("intercept needs mitmproxy; in the checkout: pip install '.[mitm]'")
-    import asyncio
-
-    from ...proxy.config.settings import config_from
     from ...proxy.launch.intercept import intercept_until_stopped
 
     asyncio.run(intercept_until_stopped(config_from(config_file, listen)))

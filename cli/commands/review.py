@@ -3,22 +3,26 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from rich.text import Text
 
-from .. import options
-from ..views.streams import print_json
-
-if TYPE_CHECKING:
-    from ...ab_runs.client import Target
-    from ...ab_runs.review.folder import ReviewFolder
-    from ...ab_runs.review.golden import GoldenSet, Score
-    from ...ab_runs.review.job import Job
-    from ...ab_runs.review.state import Review, Survivor
-    from ...ab_runs.source_tree import Sweep
-    from ...integrity.evidence.gate import Strictness
-    from ...proxy.config.settings import Config
+from ...ab_runs.client import Target
+from ...ab_runs.review.culling import share_lines
+from ...ab_runs.review.folder import ReviewFolder, about, open_folder, tally
+from ...ab_runs.review.golden import GoldenSet, Score
+from ...ab_runs.review.job import Job
+from ...ab_runs.review.reviewed_code import ReviewedCode
+from ...ab_runs.review.running import ReviewRun
+from ...ab_runs.review.state import Review, Survivor
+from ...ab_runs.source_tree import SourceTree, Sweep
+from ...integrity.evidence.gate import Strictness
+from ...proxy.config.settings import Config
+from ...proxy.reporting.terminal import make_console, printable
+from ...proxy.text_files import read_source, read_text
+from .. import model_options, options
+from ..views.checks import print_sweeps
+from ..views.streams import print_json, progress_bar, say, warn
 
 _LENSES = "bugs security performance readability best-practices documentation".split()
 
@@ -27,8 +31,8 @@ _LENSES = "bugs security performance readability best-practices documentation".s
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--diff", type=options.FILE_OR_STDIN, help="Review only what this diff changed.")
 @click.option("--golden", type=options.FILE, help="Score the review on this set of known defects.")
-@options.model()
-@options.rules
+@model_options.model()
+@model_options.rules
 @click.option("--root", type=options.FOLDER, default=".", help="No file outside it is read.")
 @click.option("--out", type=options.FOLDER, default=".hopdiff-review", show_default=True)
 @click.option(
@@ -47,12 +51,12 @@ def review(
     paths: tuple[Path, ...],
     diff: Path | None,
     golden: Path | None,
-    target: "Target",
-    config: "Config | None",
+    target: Target,
+    config: Config | None,
     root: Path,
     out: Path,
     lenses: tuple[str, ...],
-    match: "Strictness",
+    match: Strictness,
     verify: bool,
     verifier_model: str | None,
     conventions: Path | None,
@@ -71,13 +75,6 @@ def review(
     Example:
       hopdiff review src --verify --base-url http://127.0.0.1:8080/v1 --model m
     """
-    from ...ab_runs.review.folder import open_folder
-    from ...ab_runs.review.golden import GoldenSet
-    from ...ab_runs.review.job import Job
-    from ...ab_runs.review.reviewed_code import ReviewedCode
-    from ...ab_runs.source_tree import SourceTree
-    from ...proxy.text_files import read_source, read_text
-
     if golden and (paths or diff or patterns or sign_off or revisit):
         raise click.UsageError("--golden takes no paths, --diff, --sweep, --sign-off or --revisit")
     known = GoldenSet(golden) if golden else None
@@ -85,7 +82,7 @@ def review(
     subject = known.subject if known else ReviewedCode(SourceTree(root), paths, changes)
     verifier = verifier_model or (target.model if verify else None)
     notes = read_text(conventions) if conventions else ""
-    shield = click.get_current_context().with_resource(options.shield_of(config))
+    shield = model_options.shield_of(config)
     job = Job(target, subject, lenses or _LENSES, match, verifier, notes, shield)
     if known:
         return _score(known, job, out / "golden", max_drafts, as_json)
@@ -96,24 +93,19 @@ def review(
         if sign_off is None:
             sign_off = revisit or (sys.stdin.isatty() and not as_json)
         if folder.is_read_only:
-            _say(f"warning: {out} is read-only, so nothing is asked or saved.", err=True)
+            warn(f"{out} is read-only, so nothing is asked or saved.")
         elif sign_off:
             _sign_off_each(folder, revisit)
     return _conclude(folder, sweeps, as_json)
 
 
-def _bring_up_to_date(folder: "ReviewFolder", job: "Job", max_drafts: int) -> None:
-    from ...ab_runs.review.running import ReviewRun
-    from ..views.streams import progress_bar
-
+def _bring_up_to_date(folder: ReviewFolder, job: Job, max_drafts: int) -> None:
     run = ReviewRun(job, folder)
     with progress_bar("Drafting", lambda: len(run.missing)) as advance:
         run.finish(max_drafts, advance)
 
 
-def _conclude(folder: "ReviewFolder", sweeps: list["Sweep"], as_json: bool) -> int:
-    from ..views.checks import print_sweeps
-
+def _conclude(folder: ReviewFolder, sweeps: list[Sweep], as_json: bool) -> int:
     result = folder.review
     if as_json:
         print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
@@ -125,10 +117,8 @@ def _conclude(folder: "ReviewFolder", sweeps: list["Sweep"], as_json: bool) -> i
     return int(bool(result.failures) or any(s.sign_off != "rejected" for s in result.findings))
 
 
-def _score(known: "GoldenSet", job: "Job", out: Path, max_drafts: int, as_json: bool) -> int:
+def _score(known: GoldenSet, job: Job, out: Path, max_drafts: int, as_json: bool) -> int:
     """It has a folder of its own, so that no sign-off can change the score."""
-    from ...ab_runs.review.folder import open_folder
-
     with open_folder(out, job) as folder:
         _bring_up_to_date(folder, job, max_drafts)
     score = known.score(folder.review, job)
@@ -136,21 +126,21 @@ def _score(known: "GoldenSet", job: "Job", out: Path, max_drafts: int, as_json: 
         print_json(score)
     else:
         for line in _score_lines(score):
-            _say(line)
+            say(line)
     return int(not score.passed)
 
 
-def _log_dropped(review: "Review") -> None:
+def _log_dropped(review: Review) -> None:
     for dropped in review.latest_drops:
         what = f"{dropped.finding.file}:{dropped.finding.line or '?'}: {dropped.finding.claim}"
-        _say(f"dropped ({dropped.stage}) {what} [{dropped.reason}]", err=True)
+        say(f"dropped ({dropped.stage}) {what} [{dropped.reason}]", err=True)
     for failure in review.failures:
-        _say(f"not reviewed: {failure}", err=True)
+        say(f"not reviewed: {failure}", err=True)
     for file in review.skipped:
-        _say(f"skipped: {file}", err=True)
+        say(f"skipped: {file}", err=True)
 
 
-def _sign_off_each(folder: "ReviewFolder", revisit: bool) -> None:
+def _sign_off_each(folder: ReviewFolder, revisit: bool) -> None:
     """Each answer is saved at once."""
     review = folder.review
     asked = [s for s in review.findings if revisit or s.sign_off == "unsigned"]
@@ -165,13 +155,7 @@ def _sign_off_each(folder: "ReviewFolder", revisit: bool) -> None:
             folder.publish()
 
 
-def _show(survivor: "Survivor", position: str, review: "Review") -> None:
-    from rich.text import Text
-
-    from ...ab_runs.review.culling import share_lines
-    from ...ab_runs.review.folder import about
-    from ...proxy.reporting.terminal import make_console, printable
-
+def _show(survivor: Survivor, position: str, review: Review) -> None:
     console, finding = make_console(sys.stderr), survivor.finding
     place, details = printable(f"{finding.file}:{finding.line}"), printable(about(survivor))
     console.print(Text.assemble(f"\n{position} ", (place, "bold"), (f"  {details}", "dim")))
@@ -184,18 +168,16 @@ def _show(survivor: "Survivor", position: str, review: "Review") -> None:
             console.print(printable(reminder), style="dim")
 
 
-def _print_outcome(review: "Review") -> None:
-    from ...ab_runs.review.folder import tally
-
+def _print_outcome(review: Review) -> None:
     for survivor in review.findings:
         finding = survivor.finding
         what = f"{finding.file}:{finding.line}: {finding.claim}"
         doubt = " [unverified]" if survivor.verification == "unverified" else ""
-        _say(f"{survivor.sign_off:9}{what}{doubt}")
+        say(f"{survivor.sign_off:9}{what}{doubt}")
     click.echo(tally(review))
 
 
-def _score_lines(score: "Score") -> Iterator[str]:
+def _score_lines(score: Score) -> Iterator[str]:
     for outcome in score.defects:
         defect, lost_at = outcome.defect, outcome.lost_at
         what = f"{defect.file}:{defect.line} {defect.name}".strip()
@@ -211,9 +193,3 @@ def _score_lines(score: "Score") -> Iterator[str]:
         f" files. Removed on the way: {removed or 'none'}."
     )
     yield "The set passes." if score.passed else "The set fails."
-
-
-def _say(line: str, err: bool = False) -> None:
-    from ...proxy.reporting.terminal import printable
-
-    click.echo(printable(line), err=err)

@@ -1,19 +1,22 @@
 """The command that prints an exchange or a conversation."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from itertools import chain
 
 import click
+import msgspec
+from rich.text import Text
 
+from ...integrity.dialects.dialect import Direction
+from ...integrity.history_entries import HistoryEntry
+from ...proxy.config.settings import MISQUOTES
+from ...proxy.diagnosis.stored import Step, sources_of, steps_of
+from ...proxy.ledger.reader import Filters, open_ledger
+from ...proxy.reporting.terminal import alert_lines, comparison_lines, make_console, printable
+from ...proxy.wording import counts_line
 from .. import options
-from ..views.streams import print_bytes, print_json
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from ...integrity.dialects.dialect import Direction
-    from ...integrity.history_entries import HistoryEntry
-    from ...proxy.diagnosis.stored import Step
+from ..views import records
+from ..views.streams import print_bytes, print_json, say
 
 
 @click.command()
@@ -28,7 +31,7 @@ def show(
     conversation: str | None,
     store: str | None,
     tap: str | None,
-    direction: "Direction",
+    direction: Direction,
     as_json: bool,
 ) -> None:
     """Show one exchange and what changed in it. The start of its id is enough.
@@ -48,15 +51,10 @@ def show(
 
 
 def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
-    from ...proxy.diagnosis.stored import steps_of
-    from ...proxy.ledger.reader import Filters, open_ledger
-    from ...proxy.reporting.terminal import make_console
-    from ..views.records import warn_of_damage
-
     with open_ledger(store) as reader:
         conversation = reader.find_conversation(prefix)
         pages = reader.oldest_first(Filters(conversation=conversation))
-        steps = steps_of(reader, (record for records in pages for record in records))
+        steps = steps_of(reader, chain.from_iterable(pages))
         if as_json:
             exchanges = list(map(_step_json, steps))
             print_json({"conversation": conversation, "exchanges": exchanges})
@@ -65,18 +63,15 @@ def _show_conversation(prefix: str, store: str | None, as_json: bool) -> None:
             for step in steps:
                 console.print(*_step_lines(step, last_turn), sep="\n")
                 last_turn = step.record.id if step.is_turn else last_turn
-    warn_of_damage(reader.damage)
+    records.warn_of_damage(reader.damage)
 
 
-def _step_json(step: "Step") -> dict[str, object]:
-    from ...proxy.config.settings import MISQUOTES
-    from ..views.records import other_alerts, summary
-
-    def shown(entry: "HistoryEntry | None") -> dict[str, str] | None:
+def _step_json(step: Step) -> dict[str, object]:
+    def shown(entry: HistoryEntry | None) -> dict[str, str] | None:
         fields = ("speaker", "kind", "text", "name", "pointer")
         return entry and {name: getattr(entry, name) for name in fields}
 
-    return summary(step.record) | {
+    return records.summary(step.record) | {
         "is_turn": step.is_turn,
         "request": list(map(shown, step.request)),
         "reply": list(map(shown, step.reply)),
@@ -86,22 +81,17 @@ def _step_json(step: "Step") -> dict[str, object]:
             for kind, before, after in step.change.revisions
         ],
         "alerts": step.record.events,
-        "findings": [one for one in other_alerts(step.record) if one["event"] in MISQUOTES],
+        "findings": [one for one in records.other_alerts(step.record) if one["event"] in MISQUOTES],
     }
 
 
-def _step_lines(step: "Step", last_turn: str | None) -> Iterator["Text"]:
-    from rich.text import Text
-
-    from ...proxy.reporting.terminal import alert_lines, comparison_lines, printable
-    from ..views.records import advice, other_alerts, summary_line
-
-    record, change, remarks = step.record, step.change, list(advice(step.record))
+def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
+    record, change, remarks = step.record, step.change, list(records.advice(step.record))
     if record.api and not step.is_turn:
         remarks.append(f"A side call to {record.path}, and no turn.")
     if change.continues not in (None, last_turn):
         remarks.append(f"This continues {change.continues!s:.8}.")
-    yield Text.assemble(("── ", "dim"), summary_line(record))
+    yield Text.assemble(("── ", "dim"), records.summary_line(record))
     yield from (Text(printable(sentence), "dim") for sentence in remarks)
     if change.revisions:
         yield Text(printable(f"The history changed: {change.summary}."), "yellow")
@@ -116,29 +106,21 @@ def _step_lines(step: "Step", last_turn: str | None) -> Iterator["Text"]:
     for hop in record.hops:
         if hop.verdict.is_finding:
             yield from comparison_lines(hop.comparison, f"{hop.direction}, hop {hop.hop}: ")
-    for alert in other_alerts(record):
+    for alert in records.other_alerts(record):
         yield from alert_lines(alert, Text())
     yield Text()
 
 
 def _show_exchange(
-    exchange: str, store: str | None, tap: str | None, direction: "Direction", as_json: bool
+    exchange: str, store: str | None, tap: str | None, direction: Direction, as_json: bool
 ) -> None:
-    import msgspec
-
-    from ...proxy.diagnosis.stored import sources_of
-    from ...proxy.ledger.reader import open_ledger
-    from ...proxy.reporting.terminal import make_console, printable
-    from ...proxy.wording import counts_line
-    from ..views.records import SENT_ON_MEANS, record_lines, sent_on_lines
-
     with open_ledger(store) as reader:
         record = reader.find(exchange)
         if tap:
             print_bytes(reader.body_at(record, tap, direction))
             if record.sent_on and direction == "request":
-                note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {SENT_ON_MEANS}"
-                click.echo(printable(note), err=True)
+                note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {records.SENT_ON_MEANS}"
+                say(note, err=True)
             return
         places = sources_of(reader, record)
     if as_json:
@@ -146,4 +128,6 @@ def _show_exchange(
         derived = {"changes": record.changes, "sent_on": sent_on, "alerts": record.events}
         print_json(msgspec.to_builtins(record) | derived)
     else:
-        make_console().print(*record_lines(record, sent_on_lines(record, places)), sep="\n")
+        make_console().print(
+            *records.record_lines(record, records.sent_on_lines(record, places)), sep="\n"
+        )

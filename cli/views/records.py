@@ -5,20 +5,15 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-import click
 from rich.text import Text
 
 from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
 from ...proxy.ledger.records import Place, Record, TapRecord
-from ...proxy.reporting.terminal import (
-    VERDICT_STYLES,
-    alert_lines,
-    comparison_lines,
-    printable,
-)
+from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, sighting_line
+from .streams import say
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
@@ -110,7 +105,7 @@ def damage_note(damage: Collection[str]) -> str:
 
 def warn_of_damage(damage: Collection[str]) -> None:
     if damage:
-        click.echo(printable(f"hopdiff: {damage_note(damage)}"), err=True)
+        say(f"hopdiff: {damage_note(damage)}", err=True)
 
 
 def digest_of(tap: TapRecord) -> str:

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-import click
 from rich.text import Text
 
 from ...integrity.jsontext.values import well_formed
@@ -12,6 +11,7 @@ from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import DecidedText, DryRun
 from ...integrity.scrubbing.text import SentOn, find_matches, spans_around
 from ...proxy.reporting.terminal import make_console, printable
+from .streams import say
 
 _SPAN, _EDIT, _SENT_ON = "cyan", "reverse green", "reverse yellow"
 
@@ -34,11 +34,10 @@ def report_matches_in_code(run: DryRun) -> None:
     for decided in run.texts:
         for (rule, start, _, _), action in _in_code(decided):
             if rule.in_code != "keep" or action == "refused":
-                place = (
-                    f"line {1 + decided.text.count(chr(10), 0, start)} {decided.pointer}".strip()
-                )
+                line = 1 + decided.text.count("\n", 0, start)
+                place = f"line {line} {decided.pointer}".strip()
                 note = f'rule.in_code: "{rule.name}" matches at {place}, which would be {action}'
-                click.echo(printable(note), err=True)
+                say(note, err=True)
 
 
 def _in_code(decided: DecidedText) -> list[tuple[SentOn, str]]:

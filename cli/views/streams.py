@@ -1,7 +1,4 @@
-"""Keep stdout for what another program reads, and stderr for progress.
-
-Every command imports this, so it imports nothing slow until it is used.
-"""
+"""Keep stdout for what another program reads, and stderr for warnings and progress."""
 
 import sys
 import time
@@ -9,19 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
+from rich.console import Console
+
+from ...proxy.reporting.log import ascii_json
+from ...proxy.reporting.terminal import printable
+
+
+def say(line: str, err: bool = False) -> None:
+    click.echo(printable(line), err=err)
+
+
+def warn(text: str) -> None:
+    say(f"warning: {text}", err=True)
 
 
 def print_json(value: object) -> None:
-    from ...proxy.reporting.log import ascii_json
-
     click.echo(ascii_json(value))
 
 
 def print_bytes(content: bytes) -> None:
     """Print the bytes exactly, unless a terminal would obey the control codes in them."""
     if sys.stdout.isatty():
-        from ...proxy.reporting.terminal import printable
-
         lines = content.decode(errors="replace").replace("\r\n", "\n").split("\n")
         content = "\n".join(map(printable, lines)).encode()
     click.echo(content, nl=False)
@@ -32,7 +37,6 @@ def progress_bar(
     label: str, total: Callable[[], int], after: float = 0
 ) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar, which appears only `after` that many seconds."""
-    from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

@@ -1,11 +1,13 @@
 import os
 import pty
 import subprocess
+import sys
 from importlib.metadata import version
 
 import click
 import pytest
 
+from hopdiff.cli import main
 from support.bodies import ROOT
 from support.commands import HOPDIFF, every_command, hopdiff
 
@@ -18,6 +20,25 @@ async def test_version():
 def test_every_help_has_an_example_of_its_own_command(words, command):
     example = command.get_help(click.Context(command)).partition("Example")[2]
     assert " ".join(["hopdiff", *words]) in example
+
+
+@pytest.mark.parametrize("width", [50, 78, 200])
+def test_the_list_of_commands_is_what_their_docstrings_give(width):
+    ours, clicks = (click.HelpFormatter(width=width) for _ in range(2))
+    context = click.Context(main.hopdiff)
+    main.hopdiff.format_commands(context, ours)
+    click.Group.format_commands(main.hopdiff, context, clicks)
+    assert ours.getvalue() == clicks.getvalue()
+
+
+def test_help_imports_no_command():
+    script = (
+        "import sys; from hopdiff.cli.main import hopdiff;"
+        " hopdiff.main(['--help'], standalone_mode=False);"
+        " print(sorted(name for name in sys.modules if name.startswith('hopdiff.')))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
+    assert printed.endswith("['hopdiff.cli', 'hopdiff.cli.main']\n")
 
 
 async def test_completion(monkeypatch):
