@@ -136,6 +136,7 @@ class Experiment:
             "text" if replay else spec.answers,
             case.spec.fabricated_if,
             dict(replay.altered) if replay else {},
+            dict(replay.lost) if replay else {},
         )
 
 

@@ -28,9 +28,6 @@ from ...proxy.ledger.search import Search
 from ..client import encode
 from .spec import ArmSpec, CaseSpec
 
-_CAP_THAT_IS_REQUIRED = f"{Setting.MAX_TOKENS} added"
-"""A writer adds a token cap only for an API that refuses a request without one."""
-
 
 @dataclass(frozen=True)
 class Replay:
@@ -43,7 +40,8 @@ class Replay:
     bodies: Mapping[str, Json]
     headers: Mapping[str, Mapping[str, str]]
     altered: Mapping[str, list[str]]
-    """The kinds of change that a translation made. The last three are keyed by arm."""
+    lost: Mapping[str, list[Setting]]
+    """These four are keyed by arm. The last two are as in `PlannedCase`."""
 
     warnings: Sequence[str]
 
@@ -69,12 +67,12 @@ def load_replay(
     if request.stored_context and not (case.quote or case.fabricated_if):
         raise InputError("the upstream keeps a part of that request, so give a quote to look for")
     own_api = [arm.name for arm in arms if MAIN_ENDPOINTS[arm.api] is endpoint]
-    bodies, altered = dict.fromkeys(own_api, body), {}
+    bodies, altered, lost = dict.fromkeys(own_api, body), {}, {}
     for arm in (arm for arm in arms if arm.name not in own_api):
-        bodies[arm.name], altered[arm.name] = _translated(body, endpoint, arm)
+        bodies[arm.name], altered[arm.name], lost[arm.name] = _translated(body, endpoint, arm)
     headers = dict.fromkeys(own_api, record.notes.feature_headers)
     warnings = list(_warnings(request, bool(asked.stored_conversation and not earlier), case))
-    return Replay(recorded, passages(request), bodies, headers, altered, warnings)
+    return Replay(recorded, passages(request), bodies, headers, altered, lost, warnings)
 
 
 def was_ever_replied(reader: Reader, record: Record, quote: str, rules: Sequence[Rule]) -> bool:
@@ -114,21 +112,26 @@ def _bodies_of(reader: Reader, record: Record) -> tuple[Json, Json]:
     return read("request"), read("response")
 
 
-def _translated(body: Json, endpoint: Endpoint, arm: ArmSpec) -> tuple[Json, list[str]]:
+def _translated(
+    body: Json, endpoint: Endpoint, arm: ArmSpec
+) -> tuple[Json, list[str], list[Setting]]:
     other = MAIN_ENDPOINTS[arm.api]
     translation = other.dialect.writer.request(prompt_of(endpoint.transcript(body, "request")))
     sides = encode(body), encode(translation) + b" "  # Equal bytes would not be read at all.
     strict = examine(*sides, (endpoint, other), "request", Allowances(()))
-    found = strict.with_differences(map(_with_thinking_excused, strict.differences)).comparison()
+    # A writer adds a token cap only for an API that refuses a request without one.
+    required = Happening.ADDED, Setting.MAX_TOKENS
+    differences = [d for d in strict.differences if (d.what, d.noun) != required]
+    found = strict.with_differences(map(_with_thinking_excused, differences)).comparison()
     if found.verdict.severity > Verdict.ALTERED.severity:
         why = found.reason or f"{found.changes[0].kind} at {found.changes[0].pointer}"
         raise InputError(
             f'it was recorded in {endpoint.dialect.name}, and in {arm.api} for arm "{arm.name}" it'
             f" would be {found.verdict}: {why}"
         )
-    kinds = dict.fromkeys(change.kind for change in found.changes)
-    kinds.pop(_CAP_THAT_IS_REQUIRED, None)
-    return translation, list(kinds)
+    kinds = list(dict.fromkeys(change.kind for change in found.changes))
+    dropped = {d.noun for d in differences if d.what is Happening.DROPPED}
+    return translation, kinds, [setting for setting in Setting if setting in dropped]
 
 
 def _with_thinking_excused(found: Difference) -> Difference:

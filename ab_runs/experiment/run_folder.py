@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from ...integrity.dialects.transcript import Setting
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause
 from ...integrity.evidence.findings import Finding
@@ -47,7 +48,10 @@ class PlannedCase(msgspec.Struct, frozen=True):
     fabricated_if: str | None = None
 
     altered: dict[str, list[str]] = {}
-    """For each arm that gets a translation, the kinds of change in it."""
+    """For each arm that gets a translation, the kinds of change in it, in words."""
+
+    lost: dict[str, list[Setting]] = {}
+    """For each such arm, the settings that its translation dropped."""
 
 
 class PlannedArm(msgspec.Struct, frozen=True):
@@ -188,7 +192,10 @@ class RunFolder:
     def plan(self) -> Plan:
         if not self._plan.is_file():
             raise InputError(f"{self.path}: no run is there; `hopdiff ab run` makes one")
-        return load_versioned(self._plan.read_bytes(), Plan, VERSION, self._plan)
+        plan = load_versioned(self._plan.read_bytes(), Plan, VERSION, self._plan)
+        if plan.version < VERSION:
+            plan = replace(plan, cases=list(map(_with_lost_settings, plan.cases)))
+        return plan
 
     def trials(self) -> list[Trial]:
         """The half line that a crash may have left is passed over."""
@@ -213,3 +220,12 @@ class RunFolder:
     def append(self, trial: Trial) -> None:
         with self._trials.open("ab") as file:
             file.write(msgspec.json.encode(trial) + b"\n")
+
+
+def _with_lost_settings(case: PlannedCase) -> PlannedCase:
+    """Versions 1 and 2 saved them only in these words, which can no longer change."""
+    lost = {
+        arm: [setting for setting in Setting if f"{setting} dropped" in kinds]
+        for arm, kinds in case.altered.items()
+    }
+    return replace(case, lost=lost)

@@ -39,13 +39,13 @@ from .statistics import (
 )
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
-_SHAPE_AN_ANSWER = (
+_SHAPE_AN_ANSWER = {
     Setting.THINKING,
     Setting.EFFORT,
     Setting.TEMPERATURE,
     Setting.TOP_P,
     Setting.TOP_K,
-)
+}
 _UNSETTLED = "Not enough evidence"
 _SHARED_HOP = "A hop that all of them share would look the same."
 _ONE_PATH = (
@@ -150,9 +150,8 @@ class Contrast:
         return Conclusion(None, f"{_UNSETTLED}: {finding}, but {why}. {self.remedies}".rstrip())
 
 
-def _lost_settings(plan: Plan, arm: PlannedArm) -> set[str]:
-    kinds = {kind for case in plan.cases for kind in case.altered.get(arm.name, ())}
-    return {setting for setting in _SHAPE_AN_ANSWER if f"{setting} dropped" in kinds}
+def _lost_settings(plan: Plan, arm: PlannedArm) -> set[Setting]:
+    return _SHAPE_AN_ANSWER & {one for case in plan.cases for one in case.lost.get(arm.name, ())}
 
 
 def _needs_a_cap(arm: PlannedArm) -> bool:

@@ -1,5 +1,6 @@
 """From a recorded turn to a verdict."""
 
+import json
 import re
 import tomllib
 
@@ -93,6 +94,21 @@ async def test_a_thinking_budget_that_one_arm_lost_is_a_confound(
     *run, _ = spec("trials = 5", case, arm("a", gateway), arm("b", upstream))
     advised = await hopdiff(*run, tmp_path / "advised", "--json")
     assert advised.json["conclusion"]["blames"] == "path"
+
+
+async def test_a_version_2_run_still_knows_what_a_translation_lost(
+    recorded, spec, upstream, gateway
+):
+    api, thinking = "anthropic-messages", {"type": "enabled", "budget_tokens": 2_000}
+    case = await recorded(ask(FENCED, api=api, max_tokens=4_000, thinking=thinking), api=api)
+    gateway.target, gateway.on_request = upstream.url, lambda body: body.replace(b"continue", b"")
+    words = spec("trials = 5", case, arm("a", gateway), arm("b", upstream, api=api))
+    first, saved = await hopdiff(*words, "--json"), words[-1] / "run.json"
+    plan = json.loads(saved.read_text())
+    lost = plan["cases"][0].pop("lost")
+    saved.write_text(json.dumps(plan | {"version": 2}))
+    assert (await hopdiff("ab", "report", words[-1], "--json")).json == first.json
+    assert json.loads(saved.read_text())["cases"][0]["lost"] == lost == {"a": ["thinking"]}
 
 
 async def test_an_altered_translation_is_reported(recorded, spec, upstream):
