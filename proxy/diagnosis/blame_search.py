@@ -126,7 +126,7 @@ def blame(
         found = min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
     if found.first:
         return found._replace(suspicion=_suspicion_about(reader, found.first, found.quote))
-    tallies = list(reader.tallies(scope))
+    tallies = reader.tallies(scope)
     return found._replace(
         searched=sum(one.records for one in tallies),
         without_bodies=sum(one.records for one in tallies if one.tally.no_bodies),

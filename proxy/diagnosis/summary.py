@@ -70,7 +70,7 @@ class LedgerSummary(msgspec.Struct):
 def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) -> LedgerSummary:
     """An experiment's calls also count if the `scope` names their conversation."""
     with_experiments = with_experiments or bool(scope.conversation)
-    every = sorted(reader.tallies(scope), key=lambda one: one.newest)
+    every = reader.tallies(scope)
     left_out = [one for one in every if one.tally.experiment and not with_experiments]
     counted = [one for one in every if not one.tally.experiment or with_experiments]
     verdicts, quotes = Counter[Verdict](), Counter(echoed=0, damaged=0, invented=0)

@@ -75,7 +75,7 @@ def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
     places = [reader.connection.scalar(query.order_by(*by)) for by in (OLDEST_FIRST, NEWEST_FIRST)]
     if not (ends := list(reader.at_places(list(filter(None, places))).values())):
         return None
-    tallied, alerts = list(reader.tallies(its_own)), Counter[str]()
+    tallied, alerts = reader.tallies(its_own), Counter[str]()
     for one in tallied:
         alerts.update({event: one.records * n for event, n in one.tally.alerts.items()})
     return Overview(

@@ -12,7 +12,7 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Text, func, literal, or_, select
 from sqlalchemy.exc import DBAPIError
 
 from ...integrity.dialects.dialect import Direction
@@ -40,6 +40,10 @@ _VERDICTS = frozenset(Verdict)
 
 OLDEST_FIRST = exchanges.c.time, exchanges.c.seq
 NEWEST_FIRST = exchanges.c.time.desc(), exchanges.c.seq.desc()
+
+_PLACE_DIGITS = 15
+_TIME_AND_PLACE = exchanges.c.time.concat((exchanges.c.seq + 10**_PLACE_DIGITS).cast(Text))
+"""One text that sorts as `OLDEST_FIRST` does, so that `max` finds the newest of a group."""
 
 
 class Filters(NamedTuple):
@@ -169,19 +173,26 @@ class Reader:
         query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
         return self.connection.execute(query.order_by(*OLDEST_FIRST)).yield_per(_PAGE)
 
-    def tallies(self, filters: Filters) -> Iterator[Tallied]:
-        """Yield each different tally once. Only records of format 1 have to be read for that."""
-        key = exchanges.c.route, exchanges.c.verdict, exchanges.c.tally
-        query = select(*key, func.count(), func.max(exchanges.c.seq)).where(*filters.conditions())
-        for route, verdict, tally, count, newest in self.connection.execute(query.group_by(*key)):
-            if tally is not None and verdict in _VERDICTS and isinstance(route, str | None):
-                yield Tallied(route, Verdict(verdict), self.tally_from(tally), count, newest)
-            elif tally is not None:
+    def tallies(self, filters: Filters) -> list[Tallied]:
+        """List each different tally once, with the one that was met most lately last.
+
+        Only records of format 1 have to be read for that.
+        """
+        key, found = (exchanges.c.route, exchanges.c.verdict, exchanges.c.tally), []
+        query = select(*key, func.count(), func.max(_TIME_AND_PLACE)).where(*filters.conditions())
+        for route, verdict, stored, count, last in self.connection.execute(query.group_by(*key)):
+            if stored is not None and verdict in _VERDICTS and isinstance(route, str | None):
+                tally, place = self.tally_from(stored), int(last[-_PLACE_DIGITS:])
+                found.append((last, Tallied(route, Verdict(verdict), tally, count, place)))
+            elif stored is not None:
                 self.damage.add("a record's verdict or route is damaged")
-        query = select(exchanges).where(*filters._replace(of_format_1=True).conditions())
+        older = filters._replace(of_format_1=True)
+        query = select(exchanges, _TIME_AND_PLACE.label("last")).where(*older.conditions())
         for row in self.connection.execute(query).mappings():
-            for record in self._records([row]):
-                yield Tallied(record.route, record.verdict, record.tally, 1, row["seq"])
+            for one in self._records([row]):
+                tallied = Tallied(one.route, one.verdict, one.tally, 1, row["seq"])
+                found.append((row["last"], tallied))
+        return [tallied for _, tallied in sorted(found, key=lambda pair: pair[0])]
 
     def at_places(self, places: Sequence[int]) -> dict[int, Record]:
         """They come in the order of `places`."""
