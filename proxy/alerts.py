@@ -115,7 +115,11 @@ class Alerts:
                 shown = alert.excerpts if self.logs_excerpts else {}
                 self.inform(subject, alert.event, **{**alert.fields, **shown})
             return []
-        is_known = alert.once_for is not None and not self.is_news(alert.event, alert.once_for)
+        # An experiment provokes faults on purpose, and its own report has them. What it met
+        # first is still news when a client meets it.
+        is_expected = subject.is_experiment and alert.event not in _NEVER_EXPECTED
+        key = alert.event, alert.once_for, is_expected
+        is_known = alert.once_for is not None and not self.is_news(*key)
         sent = Alert(
             alert.event,
             self._masked(alert.message),
@@ -125,8 +129,6 @@ class Alerts:
             is_repeat=alert.is_repeat or is_known,
             time=timestamp(time.time(), "microseconds"),
         )
-        # An experiment provokes faults on purpose, and its own report has them.
-        is_expected = subject.is_experiment and alert.event not in _NEVER_EXPECTED
         if not is_expected:
             self._count(subject.route or "", alert.event)
         if not sent.is_repeat:

@@ -33,8 +33,9 @@ def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Excha
 
 
 def _without_keys(alert: Alert, exchange: Exchange) -> Alert:
-    message, excerpts = without_secrets([alert.message, dict(alert.excerpts)], exchange.keys)
-    return replace(alert, message=message, excerpts=excerpts)
+    parts = [alert.message, dict(alert.fields), dict(alert.excerpts)]
+    message, fields, excerpts = without_secrets(parts, exchange.keys)
+    return replace(alert, message=message, fields=fields, excerpts=excerpts)
 
 
 class Worker:

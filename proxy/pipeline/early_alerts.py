@@ -146,7 +146,7 @@ def news_in(
     """
     if not found.size:
         return found
-    where = subject.route, found.direction
+    where = subject.route, subject.is_experiment, found.direction
 
     def is_new(difference: Difference) -> bool:
         if difference.verdict is not Verdict.CORRUPTED:
@@ -176,6 +176,8 @@ def news_in(
 def in_code_alerts(
     scrubbed: Scrubbed, is_sent: bool, sources: Sources, exchange: Exchange, alerts: Alerts
 ) -> Iterator[Alert]:
+    if "rule.in_code" in alerts.ignored_on(exchange.subject.route):
+        return  # Its matches stay news for the other routes.
     of = partial(_alerts_of, sources, exchange.conversation, alerts)
     yield from of(scrubbed.sent_on, "sent on" if is_sent else "refused")
     yield from of(scrubbed.omitted if is_sent else (), "omitted")

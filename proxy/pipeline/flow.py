@@ -275,9 +275,8 @@ class Flow(ABC):
             self.alert([Alert("stream.cut", exchange.cut, level="error")])
         if exchange.refusal:
             self.alert([refusal_alert(exchange.refusal)])
-        # An error may repeat a credential that came in the body, and other replies do not.
         if exchange.replies and exchange.has_failed:
-            self._note(keys=await workers(self.size_to_finish, partial(_all_keys, exchange)))
+            await self._note_keys_in_bodies(workers)
         self._on_finish(self.exchange)
         return self.exchange
 
@@ -348,6 +347,11 @@ class Flow(ABC):
             self.refuse(refusal)
         return delivered
 
+    async def _note_keys_in_bodies(self, workers: Workers) -> None:
+        """An error may repeat a credential that came in the body, and other replies do not."""
+        exchange = self.exchange
+        self._note(keys=await workers(exchange.bytes_held(), partial(_all_keys, exchange)))
+
     def _keep(self, found: HopVerdict) -> None:
         exchange, hops = self.exchange, dict(self.exchange.hops)
         if is_worse(exchange, found.place, found.comparison.verdict):
@@ -399,6 +403,5 @@ def _corrected(reported: Ending, reply: Reply) -> Ending:
 
 def _all_keys(exchange: Exchange) -> tuple[str, ...]:
     bodies = {capture.body for capture in exchange.requests.values() if capture.body}
-    return *exchange.keys, *(
-        k for body in bodies for k in credentials_in(body) if is_distinctive(k)
-    )
+    in_bodies = (key for body in bodies for key in credentials_in(body) if is_distinctive(key))
+    return tuple(dict.fromkeys([*exchange.keys, *in_bodies]))

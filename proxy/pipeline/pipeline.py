@@ -303,6 +303,8 @@ class ClientFlow(Flow):
             replies=MappingProxyType({**far.replies, **self.exchange.replies}),
             gateway=self.exchange.gateway._replace(upstream_ending=far.ending),
         )
+        if found.size and (far.has_failed or self.exchange.has_failed):
+            await self._note_keys_in_bodies(workers)
         self._keep(await self._weigh(workers, self.exchange, "gateway", "response", found))
 
     def _follow(self, history: HistoryKeys) -> None:

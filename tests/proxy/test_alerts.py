@@ -5,11 +5,17 @@ import pytest
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.proxy.alerts import Alert, Alerts, Subject
+from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.config.settings import Config
+from hopdiff.proxy.gateway.comparing import examine_reply
 from hopdiff.proxy.http.refusals import Refusal
+from hopdiff.proxy.pipeline.flow import in_place
+from hopdiff.proxy.routes import Route
 from support.bodies import FENCED, ask
 from support.flows import CHAT, Rig, give_reply
 from support.proxies import DROP_CONTINUE, NAMES
+
+KEY = "q7Lm2xVb9RtK4wZp8NcY"
 
 
 class Checking(Rig):
@@ -139,3 +145,42 @@ def test_an_ignored_match_is_neither_edited_nor_counted():
     assert b"Not noreply@corp.com or `noreply@corp.com`, but [EMAIL] here." in flow.outgoing
     give_reply(flow, {})
     assert flow.finish().sent_on == ()
+
+
+def test_an_experiment_does_not_use_up_the_news():
+    rig, _ = logged()
+    for headers in ({"X-Hopdiff-Experiment": "1"}, {}, {}):
+        rig.exchange({}, path="/v1" + CHAT, headers=headers, status=404)
+    assert [event["level"] for event in rig.logged("route.hint")] == ["info", "warning"]
+
+
+def test_a_route_that_ignores_an_alert_does_not_use_up_the_news():
+    other = '[[route]]\nprefix = "/quiet"\nupstream = "http://127.0.0.1:9"\n'
+    rule = '[[rule]]\nwords = ["Zephyrine"]\nreplace = "[NAME]"\nin_code = "alert"\n'
+    rig, _ = logged(rule + other + 'ignore = ["rule.in_code"]')
+    for route in rig.config.routes:
+        rig.route = Route(route)
+        rig.exchange(ask("See `Zephyrine`."))
+    assert [event["route"] for event in rig.logged("rule.in_code")] == ["/"]
+
+
+def test_a_key_is_taken_out_of_every_part_of_a_checks_alert(monkeypatch):
+    def careless(seen):
+        yield Alert("x", KEY, {"pointer": f"/{KEY}", "tokens": 7}, {"start": KEY})
+
+    monkeypatch.setitem(CHECKS, careless, ["x"])
+    rig, events = logged()
+    (alert,) = rig.exchange(ask("Hi"), headers={"Authorization": f"Bearer {KEY}"}).alerts
+    assert (KEY in repr([events, alert]), alert.fields["tokens"]) == (False, 7)
+
+
+async def test_a_key_from_the_body_is_not_quoted_where_a_gateway_changed_an_error():
+    rig, body = Rig(), {**ask("Hi"), "api_key": KEY}
+    near, far = rig.sent(body), rig.from_gateway(body)
+    for flow, said in ((far, f"{KEY} is not valid"), (near, f"{KEY} is valid")):
+        give_reply(flow, {"error": {"message": said}}, status=401)
+        await flow.read_reply(in_place)
+    found = examine_reply(far.exchange, near.exchange, rig.route.allowances, False)
+    await near.gateway_replied(in_place, far.exchange, found)
+    assert rig.logged("integrity.altered")[0]["changes"][0]["kind"] == "error changed"
+    assert KEY not in repr([rig.events, near.finish().hops])
