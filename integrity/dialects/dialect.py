@@ -7,8 +7,8 @@ dialect, and they share the API's name. From one form to another is a translatio
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum, auto
-from typing import Literal, NamedTuple
+from enum import Flag, IntEnum, auto
+from typing import Literal, NamedTuple, Self
 
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, as_object
@@ -26,11 +26,7 @@ class Provider(NamedTuple):
     """Also the prefix of the provider's default route."""
 
     url: str | None
-    """Its clients call this if nothing tells them otherwise."""
-
     base_url_variables: Sequence[str]
-    """Its official clients read these."""
-
     key_variable: str
     key_header: str = "Authorization"
 
@@ -51,7 +47,20 @@ class Provider(NamedTuple):
     """Matches the hosts that are certain to be this provider's."""
 
     as_url: Callable[[str], str] = str
-    """Reads a variable's value as the provider's clients do."""
+
+    @classmethod
+    def on_vertex(cls, name: str, url_variable: str, region_variable: str, version: str) -> Self:
+        """Vertex AI serves several APIs. With no region there is no URL, as another's fails."""
+        return cls(
+            name=name,
+            url=None,
+            hosts=r"([a-z0-9-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
+            base_url_variables=(url_variable,),
+            key_variable="GOOGLE_CLOUD_ACCESS_TOKEN",
+            version_path=version,
+            region_variables=(region_variable,),
+            url_in_region=_vertex_url_in,
+        )
 
     @property
     def key_scheme(self) -> str:
@@ -72,20 +81,6 @@ class Provider(NamedTuple):
         whole = base_url.strip().rstrip("/")
         root = whole.removesuffix(self.version_path)
         return root, whole[len(root) :]
-
-
-def on_vertex(name: str, base_url_variable: str, region_variable: str, version: str) -> Provider:
-    """Vertex AI serves several APIs. With no region there is no URL, as another region's fails."""
-    return Provider(
-        name=name,
-        url=None,
-        hosts=r"([a-z0-9-]+-)?aiplatform(\.\w+\.rep)?\.googleapis\.com",
-        base_url_variables=(base_url_variable,),
-        key_variable="GOOGLE_CLOUD_ACCESS_TOKEN",
-        version_path=version,
-        region_variables=(region_variable,),
-        url_in_region=_vertex_url_in,
-    )
 
 
 def _vertex_url_in(region: str) -> str:
@@ -139,7 +134,7 @@ class Sign(NamedTuple):
     """The body was meant for this path, if that is not the API's main one."""
 
 
-class Feature(Enum):
+class Feature(Flag):
     """Only some APIs have a place for each of these. A translation cannot keep what has none."""
 
     AUDIO = auto()
@@ -149,15 +144,12 @@ class Feature(Enum):
     FREE_FORM_TOOLS = auto()
     CITATIONS = auto()
     SIGNATURES = auto()
-
     FILES = auto()
-    """Attachments such as a PDF."""
 
     TURNS = auto()
     """Without this, a request is one text, and a translator has to write a conversation into it."""
 
-
-USUAL_FEATURES = frozenset({Feature.CITATIONS, Feature.FILES, Feature.SIGNATURES, Feature.TURNS})
+    USUAL = CITATIONS | FILES | SIGNATURES | TURNS
 
 
 class GenAiNames(NamedTuple):
@@ -181,8 +173,6 @@ class Wrapping(NamedTuple):
     """Only one of the two forms has these fields in a request, and a hop has to fill them in."""
 
     in_headers: Set[str] = frozenset()
-    """The usual form has these fields of a request in its headers."""
-
     request_at: Path = ()
     reply_at: Path = ()
 
@@ -195,10 +185,6 @@ class Wrapping(NamedTuple):
         }
 
 
-def _has_stream_flag(path: str, body: dict[str, Json]) -> bool:
-    return body.get("stream") is True
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dialect:
     name: str
@@ -209,9 +195,7 @@ class Dialect:
     """Matches the end of the path that asks a model for a reply."""
 
     side_paths: Sequence[SidePath]
-
     side_results: Sequence[str] = ()
-    """A side path's reply has its result in one of these fields."""
 
     lookalike_path: str | None = None
     """Matches paths that end like this API's and belong to another."""
@@ -224,14 +208,11 @@ class Dialect:
 
     request: Shape
     reply: Shape
-
     history_path: Path
-    """A request lists its messages here."""
-
     read_request: Callable[[Node], Transcript]
     read_reply: Callable[[Node], Transcript]
 
-    features: Set[Feature] = frozenset()
+    features: Feature
 
     signers: Set[Signer] = frozenset()
     """A request has a place for the thinking that these have signed."""
@@ -251,8 +232,7 @@ class Dialect:
     usage_switch: str | None = None
     """If a stream has its usage only on request, the request has a field of this name."""
 
-    asks_for_stream: Callable[[str, dict[str, Json]], bool] = _has_stream_flag
-    """Takes a request's path and body."""
+    asks_for_stream: Callable[[str, Json], bool] = lambda path, body: body.get("stream") is True
 
     owns_event: Callable[[dict[str, Json]], bool]
     assemble: Callable[[Iterable[dict[str, Json]]], Assembly]

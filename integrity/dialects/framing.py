@@ -51,7 +51,6 @@ class Framer(ABC):
     is_read_by_line: ClassVar[bool] = False
 
     spellings: Set[Spelling] = frozenset()
-    """The bytes so far have used these."""
 
     @staticmethod
     @abstractmethod
@@ -72,7 +71,6 @@ class Framer(ABC):
         """Write one event. In an array, it must not be the first."""
 
     def frame_error(self, event: Event, follows_events: bool) -> bytes:
-        """Write an error as the last event."""
         return self.frame(event)
 
     def cut_after_events(self, chunk: bytes) -> list[bytes]:

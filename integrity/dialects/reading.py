@@ -7,28 +7,15 @@ servers or clients refuse.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from ..jsontext.node import ABSENT, Node, Path
+from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, Number, parse_if_json
 from ..verdicts import Verdict
+from . import transcript as tr
 from .shape import TOOL_TRAFFIC, Role, Shape, segments
 from .streams import Flaw
-from .transcript import (
-    Citation,
-    Document,
-    OpenCalls,
-    Other,
-    Part,
-    Setting,
-    Speaker,
-    StopReason,
-    Structured,
-    Text,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-)
+from .transcript import Setting, Speaker, StopReason, Transcript, Turn
+
+_BlockReader = Callable[[Node], Iterable[tr.Part]]
 
 _MOST_TOKENS = 2**30
 _CAPITAL_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN")
@@ -46,29 +33,25 @@ def speaker_of(message: Node, unnamed: Speaker) -> Speaker:
     return _SPEAKERS.get(role, Speaker.USER) if role else unnamed
 
 
-def content_of(content: Node, read_block: Callable[[Node], Iterable[Part]]) -> list[Part]:
+def content_of(content: Node, read_block: _BlockReader) -> list[tr.Part]:
     """Content is a string, a block, or a list of either."""
-    parts: list[Part] = []
+    parts: list[tr.Part] = []
     for item in content.items():
         if isinstance(item.value, dict):
             parts += read_block(item)
         elif item.exists:
-            parts.append(Text(item) if isinstance(item.value, str) else Structured(item))
+            parts.append(tr.Text(item) if isinstance(item.value, str) else tr.Structured(item))
     return parts
 
 
-def turn_of(message: Node, unnamed: Speaker, read_block: Callable[[Node], Iterable[Part]]) -> Turn:
+def turn_of(message: Node, unnamed: Speaker, read_block: _BlockReader) -> Turn:
     parts = content_of(message.field("content"), read_block)
     return Turn(message.path, speaker_of(message, unnamed), parts)
 
 
-def as_documents(parts: Iterable[Part]) -> list[Part]:
-    return [Document(part.node) if isinstance(part, Text) else part for part in parts]
-
-
-def each(kind: Callable[[Node], Part], *nodes: Node) -> list[Part]:
-    """Return a part of that kind for each of the nodes that holds anything."""
-    return [kind(node) for node in nodes if node.value]
+def documents_in(content: Node, read_block: _BlockReader) -> list[tr.Part]:
+    parts = content_of(content, read_block)
+    return [tr.Document(part.node) if isinstance(part, tr.Text) else part for part in parts]
 
 
 def with_parts(*turns: Turn) -> list[Turn]:
@@ -83,22 +66,15 @@ def settings_in(
 ) -> dict[Setting, Node]:
     """Return those that are given. The fields with `names` need no more than to be looked up."""
     settings = {setting: field(holder, name) for setting, name in names.items()} | dict(others)
+    if stop := settings.get(Setting.STOP):
+        settings[Setting.STOP] = stop.meaning(sorted({item.text for item in stop.items()}))
     return {setting: node for setting, node in settings.items() if node.exists}
-
-
-def meaning(node: Node, value: Json) -> Node:
-    """Return a setting's place with its value in the shared form, if the setting is there."""
-    return Node(value, node.path) if node.exists else ABSENT
-
-
-def stop_sequences(node: Node) -> Node:
-    return meaning(node, sorted({item.text for item in node.items()}))
 
 
 def effort_settings(effort: Node) -> dict[Setting, Node]:
     """OpenAI's APIs turn thinking off with an effort of "none"."""
     is_off = effort.value == "none"
-    return {Setting.THINKING: meaning(effort, "off")} if is_off else {Setting.EFFORT: effort}
+    return {Setting.THINKING: effort.meaning("off")} if is_off else {Setting.EFFORT: effort}
 
 
 def limited_to(mode: str, names: Iterable[Node]) -> Json:
@@ -106,40 +82,37 @@ def limited_to(mode: str, names: Iterable[Node]) -> Json:
     return {mode: allowed} if (allowed := sorted(name.text for name in names)) else mode
 
 
-def after_calls(reasons: dict[Path, StopReason], turns: Iterable[Turn]) -> dict[Path, StopReason]:
-    """Turn `FINISHED` into `TOOL_CALLS` if the reply calls one of the client's tools.
-
-    Some APIs use the same stop reason for a finished reply and for one that waits for results.
-    """
-    calls = (part for turn in turns for part in turn.parts if isinstance(part, ToolCall))
-    if all(call.kind is ToolKind.BUILT_IN for call in calls):
-        return reasons
-    waiting = {StopReason.FINISHED: StopReason.TOOL_CALLS}
-    return {path: waiting.get(reason, reason) for path, reason in reasons.items()}
-
-
-def citations_in(holder: Node, answer: str = "") -> list[Part]:
+def citations_in(holder: Node, answer: str = "") -> list[tr.Part]:
     """A citation has its URL at the top, or one level down."""
-    citations: list[Part] = []
+    citations: list[tr.Part] = []
     for item in holder.items():
         inner = (node for node in item.members().values() if node.field("url", "uri").exists)
         source = next(inner, item)
-        start, end = (token_count(source.field(f"{edge}_index")) for edge in ("start", "end"))
+        start, end = (_count(source.field(f"{edge}_index")) for edge in ("start", "end"))
         covers = answer[start:end] if answer and None not in (start, end) else None
         url, title = source.field("url", "uri").text, source.field("title").text
-        citations.append(Citation(item, url, title, covers))
+        citations.append(tr.Citation(item, url, title, covers))
     return citations
 
 
-def stop_reasons_of(
-    nodes: Iterable[Node], names: Mapping[str, StopReason]
+def endings(
+    nodes: Iterable[Node], names: Mapping[str, StopReason], turns: Iterable[Turn] = ()
 ) -> dict[Path, StopReason]:
-    return {
-        node.path: names.get(node.text.lower(), StopReason.OTHER) for node in nodes if node.text
-    }
+    """Some APIs have one word for a finished reply and for one that waits for results.
+
+    Their readers give the `turns`, where a call of one of the client's tools tells the two apart.
+    """
+    waits = any(call.kind is not tr.ToolKind.BUILT_IN for turn in turns for call in turn.calls)
+    meant = {StopReason.FINISHED: StopReason.TOOL_CALLS} if waits else {}
+    said = {n.path: names.get(n.text.lower(), StopReason.OTHER) for n in nodes if n.text}
+    return {path: meant.get(reason, reason) for path, reason in said.items()}
 
 
-def token_count(*nodes: Node) -> int | None:
+def usage_of(read: Iterable[Node], written: Iterable[Node], cached: Node, path: Path) -> tr.Usage:
+    return tr.Usage(_count(*read), _count(*written), _count(cached), path)
+
+
+def _count(*nodes: Node) -> int | None:
     """Return their sum, or None if none of them is a count."""
     numbers = (node.value for node in nodes if isinstance(node.value, Number))
     counts = [int(n) for n in numbers if n.is_finite() and 0 <= n < _MOST_TOKENS]
@@ -148,8 +121,8 @@ def token_count(*nodes: Node) -> int | None:
 
 def read_by_shape(body: Node, shape: Shape) -> Transcript:
     """Read a request that is no conversation, such as one for embeddings. Each text is a turn."""
-    kinds: dict[Role, Callable[[Node], Part]] = {Role.PROSE: Text, Role.OPAQUE: Other}
-    kinds |= {Role.SCHEMA: Other} | dict.fromkeys([Role.DOCUMENT, *TOOL_TRAFFIC], Document)
+    kinds: dict[Role, Callable[[Node], tr.Part]] = {Role.PROSE: tr.Text, Role.OPAQUE: tr.Other}
+    kinds |= {Role.SCHEMA: tr.Other} | dict.fromkeys([Role.DOCUMENT, *TOOL_TRAFFIC], tr.Document)
     turns = [
         Turn(path, Speaker.USER, [kinds[role](Node(text, path))])
         for path, role, text, *_ in segments(body.value, shape, kinds)
@@ -187,7 +160,7 @@ def foreign_roles(body: Node, transcript: Transcript, own: Collection[str]) -> I
 def misplaced_values(transcript: Transcript, in_strings: bool = False) -> Iterator[Flaw]:
     """With `in_strings`, arguments belong in a string and images in a data URL, as at OpenAI."""
     for _, call in transcript.parts():
-        if isinstance(call, ToolCall) and call.kind is ToolKind.FUNCTION:
+        if isinstance(call, tr.ToolCall) and call.kind is tr.ToolKind.FUNCTION:
             is_an_object = isinstance(parse_if_json(call.arguments.value), dict)
             if is_an_object and isinstance(call.arguments.value, str) != in_strings:
                 wanted = "JSON in a string" if in_strings else "an object"
@@ -200,23 +173,20 @@ def misplaced_values(transcript: Transcript, in_strings: bool = False) -> Iterat
             yield Flaw(part.node.path, "bare base64 stands where a URL belongs")
 
 
-def results_kept_waiting(
-    transcript: Transcript, interrupts: Callable[[Turn, Turn], bool]
-) -> Iterator[Flaw]:
+def late_results(transcript: Transcript, by_any_turn: bool = False) -> Iterator[Flaw]:
     """Find each tool result that comes too late after its call.
 
-    `interrupts` is given the call's turn and the turn of a part that comes before the result, and
-    says whether the API forbids a part there.
+    Nothing that the user says may come between them, and with `by_any_turn` nothing from any turn
+    but the call's own.
     """
-    calls, uninterrupted = OpenCalls(), dict[int, Turn]()
+    calls, uninterrupted = tr.OpenCalls(), dict[int, Turn]()
     for turn, part in ((one, part) for one in transcript.turns for part in one.parts):
         if (call := calls.meet(turn.speaker, part)) and not uninterrupted.pop(id(call), None):
             yield Flaw(part.node.path, "something stands between a call and its result")
-        if not isinstance(part, ToolResult):
-            uninterrupted = {key: t for key, t in uninterrupted.items() if not interrupts(t, turn)}
-        if isinstance(part, ToolCall):
+        if not isinstance(part, tr.ToolResult):
+            if by_any_turn:
+                uninterrupted = {key: own for key, own in uninterrupted.items() if own is turn}
+            elif turn.speaker is Speaker.USER:
+                uninterrupted.clear()
+        if isinstance(part, tr.ToolCall):
             uninterrupted[id(part)] = turn
-
-
-def misshapen(node: Node, name: str) -> Flaw:
-    return Flaw(node.path, f"{name} has another API's shape")

@@ -101,7 +101,6 @@ class Guess(NamedTuple):
     direction: Direction | None = None
 
     endpoints: Mapping[str, Endpoint] = {}
-    """If the body belongs to one of these APIs, it was meant for this endpoint."""
 
     is_mixed: bool = False
     """True if the body has equally strong signs of each of `apis`."""

@@ -7,7 +7,7 @@ how much a difference matters. A field that no shape names is never prose.
 from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from ..jsontext.node import Path
@@ -42,6 +42,31 @@ class Role(Enum):
 
 TOOL_TRAFFIC = frozenset({Role.TOOL_CALL, Role.TOOL_RESULT})
 CODE_ROLES = TOOL_TRAFFIC | {Role.SCHEMA}
+
+
+class Noun(StrEnum):
+    """The nouns that decide how a value is treated. Any other is only shown, and is a string."""
+
+    MESSAGE = "message"
+    TEXT_BLOCK = "text block"
+    PART = "part"
+    NOTE = "note"
+    ROLE = "role"
+    CITATION = "citation"
+    MEDIA_TYPE = "media type"
+    BINARY = "binary data"
+    REASONING = "reasoning"
+    SIGNATURE = "signature"
+    SUMMARY = "summary"
+    SCHEMA = "schema"
+    TOOL_NAME = "tool name"
+    ARGUMENTS = "arguments"
+    CALL_ID = "call id"
+    CALL_ANSWERED = "call answered"
+    MODEL = "model"
+    ENDING = "ending"
+    ERROR = "error"
+    SNAPSHOT = "snapshot"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +109,7 @@ class Shape:
     """A signature covers the prose below, so no rule may edit it."""
 
     by_model: bool = False
-    """The model wrote what is below, in an earlier turn."""
-
     holds_result: bool = False
-    """All that is below belongs to one tool's result."""
 
     find_attached: Callable[[list[Json]], Container[int]] | None = None
     """Finds the items of a list that a client has spelled as prose, and that are files."""
@@ -98,7 +120,6 @@ class Shape:
     canonical_key: Callable[[str], str] = str
 
     def of(self, value: Json) -> "Shape":
-        """Return the shape that this particular value has."""
         return self.choose(value).of(value) if self.choose and isinstance(value, dict) else self
 
     def names(self, key: str) -> bool:
@@ -126,27 +147,27 @@ TOOL_CALL = _PLAIN[Role.TOOL_CALL]
 TOOL_RESULT = _PLAIN[Role.TOOL_RESULT]
 PROSE = Shape(Role.PROSE, other_fields=OPAQUE)
 
-ARGUMENTS = Shape(Role.TOOL_CALL, "arguments", canonical=parse_if_json)
-TOOL_NAME = Shape(Role.OPAQUE, "tool name")
-REASONING = Shape(Role.OPAQUE, "reasoning")
-SUMMARY = Shape(Role.OPAQUE, "summary")
+ARGUMENTS = Shape(Role.TOOL_CALL, Noun.ARGUMENTS, canonical=parse_if_json)
+TOOL_NAME = Shape(Role.OPAQUE, Noun.TOOL_NAME)
+REASONING = Shape(Role.OPAQUE, Noun.REASONING)
+SUMMARY = Shape(Role.OPAQUE, Noun.SUMMARY)
 """The provider wrote this in place of the turns that it compacted."""
 
-SIGNATURE = Shape(Role.OPAQUE, "signature")
-BINARY = Shape(Role.OPAQUE, "binary data")
-ENDING = Shape(Role.OPAQUE, "ending")
-MODEL = Shape(Role.SETTING, "model", is_address=True)
+SIGNATURE = Shape(Role.OPAQUE, Noun.SIGNATURE)
+BINARY = Shape(Role.OPAQUE, Noun.BINARY)
+ENDING = Shape(Role.OPAQUE, Noun.ENDING)
+MODEL = Shape(Role.SETTING, Noun.MODEL, is_address=True)
 ADDRESS = Shape(Role.SETTING, is_address=True)
 SWITCH = Shape(Role.SETTING, is_switch=True)
-ERROR = Shape(Role.SETTING, "error")
+ERROR = Shape(Role.SETTING, Noun.ERROR)
 REPORTED = Shape(Role.SETTING, optional=True)
 """A reply says this about itself, such as its token usage. Streams often leave it out."""
 
 
 def _json_schema() -> Shape:
     keywords: dict[str, Shape] = {}
-    schema = Shape(Role.SCHEMA, "schema", fields=keywords)
-    by_name = Shape(Role.SCHEMA, "schema", other_fields=schema)
+    schema = Shape(Role.SCHEMA, Noun.SCHEMA, fields=keywords)
+    by_name = Shape(Role.SCHEMA, Noun.SCHEMA, other_fields=schema)
     holding_schemas = """items prefixItems additionalItems additionalProperties unevaluatedItems
         unevaluatedProperties propertyNames contains anyOf any_of oneOf allOf not if then else"""
     keywords |= dict.fromkeys(holding_schemas.split(), schema)
@@ -216,7 +237,7 @@ def by_speaker(message: Shape, role: str, is_signed: Callable[[dict[str, Json]],
 def text_blocks(text: Shape, **fields: Shape) -> dict[str, Shape]:
     """Describe a block of text by each of its types. Lenient servers take those of any API."""
     typed = {
-        kind: record("text block", type=constant(kind), text=text, **fields)
+        kind: record(Noun.TEXT_BLOCK, type=constant(kind), text=text, **fields)
         for kind in ("text", "input_text", "output_text")
     }
     return typed | {"": any_block(text=text)}
@@ -246,9 +267,7 @@ class Within(NamedTuple):
     is_signed: bool = False
     is_models: bool = False
     is_attached: bool = False
-
     is_unnamed: bool = False
-    """It lies in a field that the API's shape does not name."""
 
     result: Path | None = None
     """The path of the tool's result that it is a part of."""
@@ -281,7 +300,6 @@ def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
 
 
 def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
-    """Return the strings that have one of `roles`."""
     found = all_segments(value, shape)
     return [
         segment for segment in found if segment.form is JsonKind.STRING and segment.role in roles

@@ -6,11 +6,11 @@ the assembler notes a flaw, and then reads on as the sender must have meant it.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Set
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
-from ..jsontext.node import Path
+from ..jsontext.node import Node, Path
 from ..jsontext.values import Json
 from ..verdicts import Verdict
 from .framing import Framer
@@ -25,13 +25,9 @@ class Flaw(NamedTuple):
     is_common: bool = False
     """Some servers stream like this themselves, and most clients cope."""
 
-
-class Contradiction(NamedTuple):
-    """A place where a stream's snapshot disagrees with what came before."""
-
-    path: Path
-    earlier: Json
-    later: Json
+    @classmethod
+    def misshapen(cls, node: Node, name: str) -> Self:
+        return cls(node.path, f"{name} has another API's shape")
 
 
 class Assembly(msgspec.Struct):
@@ -43,14 +39,15 @@ class Assembly(msgspec.Struct):
     ended: bool = False
     """Whether the API's terminal event arrived. An error event is one."""
 
-    contradictions: list[Contradiction] = []
+    contradictions: dict[Path, tuple[Json, Json]] = {}
+    """Where a snapshot first disagrees with what came before, the earlier and the later value."""
+
     flaws: set[Flaw] = set()
 
     framing: type[Framer] | None = None
     """None if the body was not a stream."""
 
     unreadable_events: tuple[str, ...] = ()
-    """The text of each event that holds no JSON object."""
 
     def note(self, what: str, *below: str | int, is_common: bool = False) -> None:
         """Note a flaw at a place in the model's output."""
@@ -115,6 +112,12 @@ class Delta(NamedTuple):
     path: Path
     text: str
 
+    @classmethod
+    def at(cls, holder: dict[str, Json], key: str, path: Path, *channel: Hashable) -> list[Self]:
+        """`holder` stands at `path` in its event. The list is empty unless `key` holds a string."""
+        text = holder.get(key)
+        return [cls(channel, (*path, key), text)] if isinstance(text, str) else []
+
 
 class End(NamedTuple):
     """No more text comes in any channel whose name begins with this."""
@@ -130,12 +133,6 @@ class Deltas(NamedTuple):
 
     address_keys: Set[str] = frozenset()
     """Below an event's top level, these fields say which channel a delta belongs to."""
-
-
-def delta_at(holder: dict[str, Json], key: str, path: Path, *channel: Hashable) -> list[Delta]:
-    """`holder` stands at `path` in its event. The list is empty unless `key` holds a string."""
-    text = holder.get(key)
-    return [Delta(channel, (*path, key), text)] if isinstance(text, str) else []
 
 
 def continuation(event: Json, path: Path, text: str, deltas: Deltas) -> tuple[Json, Path]:

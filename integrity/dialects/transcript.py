@@ -102,6 +102,11 @@ def content_strings(node: Node) -> Iterator[Node]:
 class Part(msgspec.Struct, frozen=True):
     node: Node
 
+    @classmethod
+    def each(cls, *nodes: Node) -> list["Part"]:
+        """Return a part of this kind for each of the nodes that holds anything."""
+        return [cls(node) for node in nodes if node.value]
+
     def said(self) -> Iterable[Node]:
         """Return the conversation's own strings: prose, attached text and tool traffic."""
         return ()
@@ -132,7 +137,6 @@ class Document(_Plain, frozen=True):
     """Attached text, which nobody in the conversation said."""
 
     file: str = ""
-    """Its name or its title, if it has one."""
 
 
 class Aside(_Plain, frozen=True):
@@ -183,6 +187,11 @@ class Media(Part, frozen=True):
     @property
     def is_an_image(self) -> bool:
         return self.media_type.startswith("image/")
+
+    @property
+    def url(self) -> str:
+        """Its source must be bare base64 or a URL, as in a prompt."""
+        return self.source if self.is_reference else f"data:{self.media_type};base64,{self.source}"
 
     @property
     def content(self) -> bytes | None:
@@ -244,8 +253,8 @@ class ToolResult(Part, frozen=True):
 
 class Tool(Part, frozen=True):
     name: str
-    description: Node
-    schema: Node
+    description: Node = ABSENT
+    schema: Node = ABSENT
     kind: ToolKind = ToolKind.FUNCTION
 
     strict: Node = ABSENT
@@ -264,10 +273,26 @@ def of_kind(kind: type[AnyPart], parts: Iterable[Part]) -> list[AnyPart]:
     return [part for part in parts if isinstance(part, kind)]
 
 
+def joined_text(parts: Iterable[Part]) -> str:
+    return "\n\n".join(text.node.text for text in of_kind(Text, parts))
+
+
 class Turn(msgspec.Struct, frozen=True):
     path: Path
     speaker: Speaker
     parts: Sequence[Part]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return of_kind(ToolCall, self.parts)
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return of_kind(ToolResult, self.parts)
+
+    @property
+    def texts_and_media(self) -> list[Part]:
+        return [part for part in self.parts if isinstance(part, Text | Media)]
 
 
 class Item(NamedTuple):
@@ -277,7 +302,6 @@ class Item(NamedTuple):
     part: Part
 
     call: ToolCall | None = None
-    """A result answers this call."""
 
     @property
     def is_by_model(self) -> bool:
@@ -384,7 +408,6 @@ class Transcript(msgspec.Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """Return all its prose in one string, which is how a reply's answer is read."""
         return "".join(part.node.text for _, part in self.parts() if isinstance(part, Text))
 
     @property

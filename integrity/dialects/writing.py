@@ -6,30 +6,16 @@ its texts and media, and then its calls. Media are bare base64, or a reference t
 """
 
 import base64
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, groupby
 from typing import NamedTuple
 
 from ..jsontext.node import ABSENT, Node
-from ..jsontext.values import Json, as_object, parse_if_json, spell
-from .transcript import (
-    Document,
-    Media,
-    Part,
-    Setting,
-    Speaker,
-    Structured,
-    Text,
-    Tool,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-    of_kind,
-)
+from ..jsontext.values import Json, as_object, parse_if_json, spell, without_empty
+from ..jsontext.values import as_text as as_text  # MOVED
+from . import transcript as tr
+from .transcript import Setting, Speaker, Transcript, Turn
 
 ScriptedEvent = tuple[str | None, Json]
 """A name, if the API gives its events one, and the data."""
@@ -67,7 +53,6 @@ class Prompt:
     tools: Sequence[OfferedTool] = ()
 
     schema: Json = None
-    """The answer must fit this JSON schema."""
 
     settings: Mapping[Setting, Json] = field(default_factory=dict)
     """A writer leaves out those that its API has no place for."""
@@ -79,19 +64,22 @@ class Prompt:
         for index, turn in enumerate(self.turns):
             if isinstance(turn, ToolUse):
                 call = _call(_call_id(index), turn.name, dict(turn.arguments))
-                result = ToolResult(ABSENT, call.id, _texts(turn.result), name=call.name)
+                result = tr.ToolResult(ABSENT, call.id, _texts(turn.result), name=call.name)
                 yield Turn((), Speaker.ASSISTANT, [call])
                 yield Turn((), Speaker.USER, [result])
+            elif isinstance(turn, str):
+                yield Turn((), next(speakers), [tr.Text(Node(turn))])
             else:
-                yield (
-                    Turn((), next(speakers), [Text(Node(turn))]) if isinstance(turn, str) else turn
-                )
+                yield turn
 
     def with_system_gathered(self) -> tuple[str, list[Turn]]:
         """Serve an API that has one place for system text."""
         turns = list(self.messages())
         system = [part for turn in turns if turn.speaker is Speaker.SYSTEM for part in turn.parts]
-        return joined_text(system), [turn for turn in turns if turn.speaker is not Speaker.SYSTEM]
+        return tr.joined_text(system), [t for t in turns if t.speaker is not Speaker.SYSTEM]
+
+    def declared_tools(self, schema_key: str = "parameters") -> list[dict[str, Json]]:
+        return [without_empty(name=n, description=d, **{schema_key: s}) for n, d, s in self.tools]
 
     def named(self, names: Mapping[Setting, str]) -> dict[str, Json]:
         return {names[key]: value for key, value in self.settings.items() if key in names}
@@ -129,10 +117,10 @@ class ReplyScript:
     def ending(self, plain: str, with_tools: str, capped: str) -> str:
         return capped if self.hit_token_cap else with_tools if self.tool_calls else plain
 
-    def calls(self, id_prefix: str) -> list[ToolCall]:
+    def calls(self, id_prefix: str) -> list[tr.ToolCall]:
         return [_call(f"{id_prefix}{n}", *call) for n, call in enumerate(self.tool_calls)]
 
-    def parts(self, id_prefix: str) -> list[Part]:
+    def parts(self, id_prefix: str) -> list[tr.Part]:
         return [*_texts(self.text), *self.calls(id_prefix)]
 
 
@@ -178,33 +166,13 @@ class ApiWriter(NamedTuple):
     """Finds the seconds to wait, where an API gives them in its error and not in a header."""
 
 
-def joined_text(parts: Iterable[Part]) -> str:
-    return "\n\n".join(text.node.text for text in of_kind(Text, parts))
-
-
-def as_content(parts: Sequence[Part], write_block: Callable[[Part], Json]) -> Json:
+def as_content(parts: Sequence[tr.Part], write_block: Callable[[tr.Part], Json]) -> Json:
     """Every server takes a bare string, so content that is all text is sent as one."""
-    is_all_text = all(isinstance(part, Text) for part in parts)
-    return joined_text(parts) if is_all_text else list(map(write_block, parts))
+    is_all_text = all(isinstance(part, tr.Text) for part in parts)
+    return tr.joined_text(parts) if is_all_text else list(map(write_block, parts))
 
 
-def said_in(turn: Turn) -> list[Part]:
-    return [part for part in turn.parts if isinstance(part, Text | Media)]
-
-
-def url_of(media: Media) -> str:
-    return media.source if media.is_reference else f"data:{media.media_type};base64,{media.source}"
-
-
-def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def without_empty(**fields: Json) -> dict[str, Json]:
-    return {key: value for key, value in fields.items() if value}
-
-
-def with_top_level_settings(
+def with_flat_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
     """Serve an API that takes the model, the sampling and `stream` as top-level fields."""
@@ -219,7 +187,7 @@ def prompt_of(request: Transcript) -> Prompt:
     """
     return Prompt(
         [turn for turn in _retold_turns(request) if turn.parts],
-        tools=[_offered(tool) for tool in request.tools if tool.kind is not ToolKind.BUILT_IN],
+        tools=[_offered(tool) for tool in request.tools if tool.kind is not tr.ToolKind.BUILT_IN],
         schema=request.answer_format and _json_schema(request.answer_format),
         settings={setting: node.value for setting, node in request.settings.items()},
     )
@@ -227,47 +195,47 @@ def prompt_of(request: Transcript) -> Prompt:
 
 def _retold_turns(request: Transcript) -> Iterator[Turn]:
     """Each call gets a new id, because some APIs have none and others refuse a foreign one."""
-    retold: dict[int, ToolCall] = {}
+    retold: dict[int, tr.ToolCall] = {}
     for speaker, items in groupby(request.items(), lambda item: item.speaker):
-        results, said, calls = list[Part](), list[Part](), list[Part]()
+        results, said, calls = list[tr.Part](), list[tr.Part](), list[tr.Part]()
         for _, part, answered in items:
-            if isinstance(part, ToolCall) and part.kind is not ToolKind.BUILT_IN:
+            if isinstance(part, tr.ToolCall) and part.kind is not tr.ToolKind.BUILT_IN:
                 calls.append(retold.setdefault(id(part), _retold_call(part, len(retold) + 1)))
-            elif isinstance(part, ToolResult) and (call := retold.get(id(answered))):
+            elif isinstance(part, tr.ToolResult) and (call := retold.get(id(answered))):
                 results.append(_retold_result(part, call))
             else:
                 said += _retold_content(part)
         yield Turn((), speaker, results + said + calls)
 
 
-def _retold_call(call: ToolCall, number: int) -> ToolCall:
-    is_free = call.kind is ToolKind.FREE_FORM
+def _retold_call(call: tr.ToolCall, number: int) -> tr.ToolCall:
+    is_free = call.kind is tr.ToolKind.FREE_FORM
     given = {"input": call.arguments.text} if is_free else parse_if_json(call.arguments.value)
     return _call(_call_id(number), _flat(call.namespace, call.name.text), given or {})
 
 
-def _retold_result(result: ToolResult, call: ToolCall) -> ToolResult:
+def _retold_result(result: tr.ToolResult, call: tr.ToolCall) -> tr.ToolResult:
     parts = [retold for part in result.content for retold in _retold_content(part)]
-    text = "\n".join(text.node.text for text in of_kind(Text, parts))
-    content = [*_texts(text), *of_kind(Media, parts)]
-    return ToolResult(ABSENT, call.id, content, result.is_error, call.name)
+    text = "\n".join(text.node.text for text in tr.of_kind(tr.Text, parts))
+    content = [*_texts(text), *tr.of_kind(tr.Media, parts)]
+    return tr.ToolResult(ABSENT, call.id, content, result.is_error, call.name)
 
 
-def _retold_content(part: Part) -> Iterator[Part]:
-    if isinstance(part, Text | Document | Structured) and part.node.value:
-        yield Text(Node(_text_in(part.node.value)))
-    elif isinstance(part, Media) and (content := part.content):
-        yield Media(ABSENT, base64.b64encode(content).decode(), _type_of(part, content))
-    elif isinstance(part, Media) and part.source.startswith("http"):
-        yield Media(ABSENT, part.source, part.media_type or "image/*", is_reference=True)
+def _retold_content(part: tr.Part) -> Iterator[tr.Part]:
+    if isinstance(part, tr.Text | tr.Document | tr.Structured) and part.node.value:
+        yield tr.Text(Node(_text_in(part.node.value)))
+    elif isinstance(part, tr.Media) and (content := part.content):
+        yield tr.Media(ABSENT, base64.b64encode(content).decode(), _type_of(part, content))
+    elif isinstance(part, tr.Media) and part.source.startswith("http"):
+        yield tr.Media(ABSENT, part.source, part.media_type or "image/*", is_reference=True)
 
 
-def _texts(text: str) -> list[Part]:
-    return [Text(Node(text))] if text else []
+def _texts(text: str) -> list[tr.Part]:
+    return [tr.Text(Node(text))] if text else []
 
 
-def _call(call_id: str, name: str, arguments: Json) -> ToolCall:
-    return ToolCall(ABSENT, call_id, Node(name), Node(arguments))
+def _call(call_id: str, name: str, arguments: Json) -> tr.ToolCall:
+    return tr.ToolCall(ABSENT, call_id, Node(name), Node(arguments))
 
 
 def _call_id(number: int) -> str:
@@ -275,7 +243,7 @@ def _call_id(number: int) -> str:
     return f"call{number:05}"
 
 
-def _type_of(media: Media, content: bytes) -> str:
+def _type_of(media: tr.Media, content: bytes) -> str:
     """One API takes an image without its type, and the others demand it."""
     known = (name for opening, name in _IMAGE_TYPES.items() if content.startswith(opening))
     return next(known, media.media_type) if "*" in media.media_type else media.media_type
@@ -288,9 +256,9 @@ def _text_in(value: Json) -> str:
     return inner if isinstance(inner, str) else spell(value)
 
 
-def _offered(tool: Tool) -> OfferedTool:
+def _offered(tool: tr.Tool) -> OfferedTool:
     name = _flat(tool.namespace.name if tool.namespace else "", tool.name)
-    schema = _ONE_TEXT if tool.kind is ToolKind.FREE_FORM else _json_schema(tool)
+    schema = _ONE_TEXT if tool.kind is tr.ToolKind.FREE_FORM else _json_schema(tool)
     return OfferedTool(name, tool.description.text, schema or _NO_ARGUMENTS)
 
 
@@ -298,7 +266,7 @@ def _flat(namespace: str, name: str) -> str:
     return f"{namespace}__{name}" if namespace else name
 
 
-def _json_schema(tool: Tool) -> Json:
+def _json_schema(tool: tr.Tool) -> Json:
     return _with_lower_types(tool.schema.value) if tool.keywords else tool.schema.value
 
 

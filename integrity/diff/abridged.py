@@ -58,13 +58,15 @@ def abridged(
 
     A `verdict` that is milder than their own asks for a form that leaves the worse changes out.
     """
-    whole = examine(*bodies, endpoints, direction, Allowances(()))
+    whole = examine(*bodies, endpoints, direction, Allowances())
     verdict, faithful = verdict or whole.verdict, []
     changes = _changes_in(whole, verdict)
     with suppress(Unreadable):
-        for sent, received in _shorter_forms(bodies, endpoints, direction, changes):
+        ends = zip(bodies, endpoints, strict=True)
+        sides = [Side(read_payload(body, end.dialect).value, end, direction) for body, end in ends]
+        for sent, received in _shorter_forms(sides, changes):
             pair = _written(sent), _written(received)
-            found = examine(*pair, endpoints, direction, Allowances(()))
+            found = examine(*pair, endpoints, direction, Allowances())
             if found.verdict is verdict and len(_changes_in(found, verdict)) <= len(changes):
                 faithful.append(pair)
     # What was left out may be what told the APIs apart, for somebody who does not name them.
@@ -72,16 +74,7 @@ def abridged(
     return next(iter(plain or faithful), None)
 
 
-def _shorter_forms(
-    bodies: Bodies,
-    endpoints: tuple[Endpoint, Endpoint],
-    direction: Direction,
-    changes: list[Difference],
-) -> Iterator[tuple[Json, Json]]:
-    sides = [
-        Side(read_payload(body, endpoint.dialect).value, endpoint, direction)
-        for body, endpoint in zip(bodies, endpoints, strict=True)
-    ]
+def _shorter_forms(sides: list[Side], changes: list[Difference]) -> Iterator[tuple[Json, Json]]:
     cutter = _Cutter(_texts_of(sides[0]), _texts_of(sides[1]))
     cutter.cut_shared_values(_values_of(sides[0]), _values_of(sides[1]))
     cutter.cut_shared_data()
@@ -89,7 +82,7 @@ def _shorter_forms(
     cutter.cut_joined_texts([change.path for change in changes])
     cutter.cut_shared_lines()
     sent, received = (_rewritten(Node(sides[n].body), cutter.done[n]) for n in (0, 1))
-    if direction == "request":
+    if not sides[0].is_reply:
         kept = _items_to_keep(sides, cutter.links, changes)
         yield _only(kept, 0, sent), _only(kept, 1, received)
     yield sent, received
@@ -115,11 +108,7 @@ class _LineOfText(NamedTuple):
     text: str
 
     gap: str
-    """What parts it from the line before."""
-
-    @property
-    def is_first(self) -> bool:
-        return not self.gap
+    """What parts it from the line before. It is empty for a text's first line."""
 
 
 class _Cutter:
@@ -199,9 +188,7 @@ class _Cutter:
             if i in needed[0] or j in needed[1]:
                 continue
             # A translator may join two texts, so a run ends wherever a text ends on either side.
-            goes_on = last_cut == (i - 1, j - 1) and not (
-                sides[0][i].is_first or sides[1][j].is_first
-            )
+            goes_on = last_cut == (i - 1, j - 1) and sides[0][i].gap and sides[1][j].gap
             shown[0][i] = shown[1][j] = None if goes_on else self._marker()
             last_cut = i, j
         for lines, texts, done in zip(sides, shown, self.done, strict=True):
@@ -223,7 +210,7 @@ class _Cutter:
             self.links += product({sent[i].path for i in before}, {received[j].path for j in after})
         for before, after in gaps:
             # A blank line that only parts two joined texts is no reason to show their ends.
-            if not before and before.start < len(sent) and sent[before.start].is_first:
+            if not before and before.start < len(sent) and not sent[before.start].gap:
                 changed[1].difference_update(j for j in after if not received[j].text)
         return changed, pairs
 
@@ -363,12 +350,9 @@ def _calls_and_results(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
 
 def _same_media(sides: Sequence[Side]) -> Iterator[tuple[_Item, _Item]]:
     """An API whose results cannot hold an image has it in a message of its own."""
-    places: dict[str, tuple[list[_Item], list[_Item]]] = defaultdict(lambda: ([], []))
-    for number, side in enumerate(sides):
-        for media in side.transcript.media():
-            places[media.digest][number].append(_item(number, media.node.path))
-    for sent, received in places.values():
-        yield from zip(sent, received, strict=False)
+    digests = ({m.node.path: m.digest for m in side.transcript.media()} for side in sides)
+    for sent, received in _places(*digests).values():
+        yield from ((_item(0, a), _item(1, b)) for a, b in zip(sent, received, strict=False))
 
 
 def _openings(sides: Sequence[Side]) -> Iterator[_Item]:
@@ -380,7 +364,7 @@ def _openings(sides: Sequence[Side]) -> Iterator[_Item]:
 def _tools_in_use(sides: Sequence[Side], kept: set[_Item]) -> Iterator[_Item]:
     """The first tool always stays, because a request's `tool_choice` needs one."""
     for number, side in enumerate(sides):
-        calls = (part for _, part in side.transcript.parts() if isinstance(part, ToolCall))
+        calls = (call for turn in side.transcript.turns for call in turn.calls)
         names = {call.name.text for call in calls if _item(number, call.node.path) in kept}
         for index, tool in enumerate(side.transcript.tools):
             if index == 0 or tool.name in names:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..dialects.dialect import Direction
-from ..dialects.shape import CODE_ROLES, Role
+from ..dialects.shape import CODE_ROLES, Noun, Role
 from ..dialects.transcript import content_strings
 from ..errors import InputError, errors_from
 from ..jsontext.node import Node, Path, pointer
@@ -18,7 +18,7 @@ from ..redaction import secret_edits
 from ..rules.pattern import Pattern
 from ..verdicts import Verdict
 from .alignment import changed_middle, hunks
-from .differences import Difference, Happening, Noun
+from .differences import Difference, Happening
 
 AllowEntry = str | Mapping[str, str]
 """A pointer such as "request:/model", or a table of a `pointer` and a `text`."""

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ..dialects.dialect import Direction
 from ..dialects.endpoint import Endpoint, read_payload
 from ..dialects.registry import Api, Guess, choose_endpoints, guess
+from ..dialects.shape import Noun
 from ..dialects.streams import Assembly
 from ..errors import InputError, TooDeep, Unreadable
 from ..jsontext.node import pointer
@@ -24,7 +25,7 @@ from .across import differences_between
 from .across.sides import Side
 from .allowances import Allowances, AllowEntry
 from .describe import describe
-from .differences import Difference, Noun
+from .differences import Difference
 from .replies import ending_changes, stream_differences, usage_differences
 
 MOST_CHANGES = 20

@@ -14,7 +14,7 @@ import msgspec
 from rapidfuzz.distance import Indel
 
 from ..dialects.dialect import Direction
-from ..dialects.shape import CODE_ROLES, Role
+from ..dialects.shape import CODE_ROLES, Noun, Role
 from ..edits import Edit, apply_edits
 from ..jsontext.node import Path, pointer
 from ..jsontext.values import Json, spell, well_formed
@@ -23,7 +23,7 @@ from ..spans import code_at
 from ..verdicts import Change
 from .alignment import TOKEN, ChangedLines, changed_middle, hunks, narrowed, word_diff
 from .allowances import entry_for
-from .differences import Difference, Happening, Noun
+from .differences import Difference, Happening
 
 _MOST_LINES_OF_ONE_TEXT = 10
 _NOT_READ_AS_TEXT = {
@@ -37,7 +37,7 @@ EXCERPT_CHARS = 200
 _LEAST_SHARED_CHARS = 12
 """Texts that share fewer characters in a row may do so by chance."""
 
-_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
+_INVISIBLE = frozenset({"Cc", "Cf", "Zs", "Zl", "Zp"})
 _OTHER_INVISIBLES = re.compile("[\u0300-\u036f\ufe00-\ufe0f\u115f\u1160\u2800\u3164\uffa0]")
 """Accents that stand apart from their letter, variation selectors, and blank letters."""
 
@@ -83,7 +83,7 @@ def _shown(value: Json, path: Path) -> str:
     safe = without_secrets(value, path=path)
     text = well_formed(safe if isinstance(safe, str) else spell(safe))
     if text and not text.strip(" \t\r\n\u200b\ufeff"):
-        text = text.encode("unicode_escape").decode().replace(" ", r"\x20")
+        text = _escaped(text).replace(" ", r"\x20")
     return text if len(text) <= EXCERPT_CHARS else text[:EXCERPT_CHARS] + "…"
 
 
@@ -255,9 +255,7 @@ def _spell(characters: list[str], text: str, changed: range) -> None:
     for at in changed:
         if text[at] == " ":
             characters[at] = r"\x20" if is_only_blank else " "
-        elif unicodedata.category(text[at]) in _INVISIBLE_CATEGORIES or _OTHER_INVISIBLES.match(
-            text[at]
-        ):
+        elif unicodedata.category(text[at]) in _INVISIBLE or _OTHER_INVISIBLES.match(text[at]):
             characters[at] = _escaped(text[at])
 
 

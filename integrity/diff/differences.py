@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from ..dialects import shape as shapes
 from ..dialects.shape import CODE_ROLES, Role, Shape
+from ..dialects.shape import Noun as Noun  # MOVED
 from ..jsontext.node import Path
 from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst
@@ -22,28 +22,6 @@ class Happening(StrEnum):
     BROKEN = "broken"
     REPAIRED = "repaired"
     NOT_COMPARED = "not compared"
-
-
-class Noun(StrEnum):
-    """The nouns that decide how a difference is weighed or described. Others are only shown."""
-
-    REASONING = shapes.REASONING.noun
-    SIGNATURE = shapes.SIGNATURE.noun
-    BINARY = shapes.BINARY.noun
-    ENDING = shapes.ENDING.noun
-    ERROR = shapes.ERROR.noun
-    SCHEMA = shapes.SCHEMA.noun
-    TOOL_NAME = shapes.TOOL_NAME.noun
-    MESSAGE = "message"
-    TEXT_BLOCK = "text block"
-    PART = "part"
-    NOTE = "note"
-    ROLE = "role"
-    CITATION = "citation"
-    MEDIA_TYPE = "media type"
-    SNAPSHOT = "snapshot"
-    CALL_ID = "call id"
-    CALL_ANSWERED = "call answered"
 
 
 class Difference(NamedTuple):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ..dialects.shape import Role
+from ..dialects.shape import Noun, Role
 from ..dialects.streams import Assembly, Flaw
 from ..dialects.transcript import Usage
 from ..jsontext.node import pointer
 from ..verdicts import Change, Verdict
 from .across.sides import Side
-from .differences import Difference, Happening, Noun, changed, differences, one_sided
+from .differences import Difference, Happening, changed, differences, one_sided
 
 
 def stream_differences(
@@ -41,7 +41,7 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
     Unless `is_strict`, an added field or reworded thinking is only `altered`.
     """
     shape = side.endpoint.reply
-    for path, earlier, later in stream.contradictions:
+    for path, (earlier, later) in stream.contradictions.items():
         whole = changed(path, Noun.SNAPSHOT, earlier, later)._replace(what=Happening.CONTRADICTED)
         if not (isinstance(earlier, dict) and isinstance(later, dict)):
             yield whole

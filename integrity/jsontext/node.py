@@ -64,13 +64,16 @@ class Node(msgspec.Struct, frozen=True):
             for child in self.children():
                 yield from child.strings()
 
+    def meaning(self, value: Json) -> "Node":
+        """Return this place with another form of its value, if it has one."""
+        return Node(value, self.path) if self.exists else ABSENT
+
     @property
     def exists(self) -> bool:
         return self.value is not None
 
     @property
     def text(self) -> str:
-        """Return the value if it is a string, and otherwise the empty string."""
         return self.value if isinstance(self.value, str) else ""
 
 

@@ -168,6 +168,14 @@ def spell(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def without_empty(**fields: Json) -> dict[str, Json]:
+    return {key: value for key, value in fields.items() if value}
+
+
 def objects(value: Json) -> list[dict[str, Json]]:
     """Return the objects in what should be a list of them. A payload may hold anything anywhere."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -5,92 +5,15 @@ from collections.abc import Iterator, Mapping
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
-from ..dialect import (
-    USUAL_FEATURES,
-    Certainty,
-    Dialect,
-    Feature,
-    GenAiNames,
-    Provider,
-    SidePath,
-    Sign,
-    on_vertex,
-)
+from .. import reading
+from .. import shape as sh
+from .. import transcript as tr
+from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import Spelling
-from ..reading import (
-    as_documents,
-    citations_in,
-    content_of,
-    each,
-    foreign_forms,
-    limited_to,
-    meaning,
-    misshapen,
-    results_kept_waiting,
-    settings_in,
-    stop_reasons_of,
-    stop_sequences,
-    token_count,
-    turn_of,
-    with_parts,
-)
-from ..shape import (
-    ARGUMENTS,
-    BINARY,
-    BOOKKEEPING,
-    DOCUMENT,
-    ENDING,
-    ERROR,
-    MODEL,
-    OPAQUE,
-    PROSE,
-    REASONING,
-    REPORTED,
-    SCHEMA,
-    SETTING,
-    SIGNATURE,
-    SUMMARY,
-    TOOL_CALL,
-    TOOL_NAME,
-    TOOL_RESULT,
-    Role,
-    Shape,
-    any_block,
-    by_speaker,
-    chosen,
-    constant,
-    extend,
-    many,
-    record,
-    setting,
-    settings,
-    tagged,
-    text_blocks,
-    tool_result,
-)
+from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
-from ..transcript import (
-    Aside,
-    Document,
-    Media,
-    Other,
-    Part,
-    Setting,
-    Signer,
-    Speaker,
-    StopReason,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-    Usage,
-)
+from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
-from .writing import SAMPLING_NAMES
 
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]{0,500}\n?")
 
@@ -101,53 +24,62 @@ def is_billing_line(block: dict[str, Json]) -> bool:
 
 
 def _blocks(text: Shape, others: Mapping[str, Shape]) -> Shape:
-    return tagged("type", {**text_blocks(text, citations=OPAQUE), **others}, _OTHER_BLOCK)
+    return sh.tagged("type", {**sh.text_blocks(text, citations=sh.OPAQUE), **others}, _OTHER_BLOCK)
 
 
-_OTHER_BLOCK = any_block(signature=SIGNATURE)
-_QUOTED = many(_blocks(DOCUMENT, {}), text=Role.DOCUMENT)
-_SOURCE = tagged(
+_OTHER_BLOCK = sh.any_block(signature=sh.SIGNATURE)
+_QUOTED = sh.many(_blocks(sh.DOCUMENT, {}), text=Role.DOCUMENT)
+_SOURCE = sh.tagged(
     "type",
-    {"text": any_block("", data=DOCUMENT), "content": any_block("", content=_QUOTED)},
-    otherwise=any_block("", data=BINARY),
+    {"text": sh.any_block("", data=sh.DOCUMENT), "content": sh.any_block("", content=_QUOTED)},
+    otherwise=sh.any_block("", data=sh.BINARY),
 )
 _ATTACHMENTS = {
-    "image": any_block("image", source=_SOURCE),
-    "document": any_block(
-        "document", source=_SOURCE, title=DOCUMENT, context=DOCUMENT, citations=SETTING
+    "image": sh.any_block("image", source=_SOURCE),
+    "document": sh.any_block(
+        "document", source=_SOURCE, title=sh.DOCUMENT, context=sh.DOCUMENT, citations=sh.SETTING
     ),
-    "search_result": any_block("document", content=_QUOTED, title=DOCUMENT, citations=SETTING),
+    "search_result": sh.any_block(
+        "document", content=_QUOTED, title=sh.DOCUMENT, citations=sh.SETTING
+    ),
 }
-_TOOL_USE = record(
-    "tool call", type=OPAQUE, id=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, incomplete=constant(False)
+_TOOL_USE = sh.record(
+    "tool call",
+    type=sh.OPAQUE,
+    id=sh.OPAQUE,
+    name=sh.TOOL_NAME,
+    input=sh.TOOL_CALL,
+    incomplete=sh.constant(False),
 )
-_TOOL_RESULT = tool_result(
-    type=OPAQUE,
-    tool_use_id=OPAQUE,
-    content=many(_blocks(TOOL_RESULT, _ATTACHMENTS), text=Role.TOOL_RESULT),
-    is_error=constant(False),
+_TOOL_RESULT = sh.tool_result(
+    type=sh.OPAQUE,
+    tool_use_id=sh.OPAQUE,
+    content=sh.many(_blocks(sh.TOOL_RESULT, _ATTACHMENTS), text=Role.TOOL_RESULT),
+    is_error=sh.constant(False),
 )
-_PRINTED = any_block(
-    "", **dict.fromkeys(["stdout", "stderr", "content", "lines", "text"], DOCUMENT)
+_PRINTED = sh.any_block(
+    "", **dict.fromkeys(["stdout", "stderr", "content", "lines", "text"], sh.DOCUMENT)
 )
-_FETCHED = any_block("", content=_ATTACHMENTS["document"])
+_FETCHED = sh.any_block("", content=_ATTACHMENTS["document"])
 _PRINTING = ("code_execution", "bash_code_execution", "text_editor_code_execution", "advisor")
 _BLOCK = _blocks(
-    PROSE,
+    sh.PROSE,
     {
-        "thinking": record("reasoning", type=OPAQUE, thinking=REASONING, signature=SIGNATURE),
-        "redacted_thinking": record("reasoning", type=OPAQUE, data=SIGNATURE),
-        "compaction": any_block(content=SUMMARY, encrypted_content=SIGNATURE),
+        "thinking": sh.record(
+            Noun.REASONING, type=sh.OPAQUE, thinking=sh.REASONING, signature=sh.SIGNATURE
+        ),
+        "redacted_thinking": sh.record(Noun.REASONING, type=sh.OPAQUE, data=sh.SIGNATURE),
+        "compaction": sh.any_block(content=sh.SUMMARY, encrypted_content=sh.SIGNATURE),
         **dict.fromkeys(["tool_use", "server_tool_use", "mcp_tool_use"], _TOOL_USE),
         **dict.fromkeys(["tool_result", "mcp_tool_result"], _TOOL_RESULT),
-        **{f"{tool}_tool_result": any_block(content=_PRINTED) for tool in _PRINTING},
-        "web_fetch_tool_result": any_block(content=_FETCHED),
+        **{f"{tool}_tool_result": sh.any_block(content=_PRINTED) for tool in _PRINTING},
+        "web_fetch_tool_result": sh.any_block(content=_FETCHED),
         **_ATTACHMENTS,
     },
 )
-_CONTENT = many(_BLOCK, text=Role.PROSE)
-_BILLING_BLOCK = record("billing line", type=BOOKKEEPING, text=SETTING)
-_SYSTEM_BLOCK = chosen(lambda block: _BILLING_BLOCK if is_billing_line(block) else _BLOCK)
+_CONTENT = sh.many(_BLOCK, text=Role.PROSE)
+_BILLING_BLOCK = sh.record("billing line", type=sh.BOOKKEEPING, text=sh.SETTING)
+_SYSTEM_BLOCK = sh.chosen(lambda block: _BILLING_BLOCK if is_billing_line(block) else _BLOCK)
 
 
 def _is_signed(message: dict[str, Json]) -> bool:
@@ -155,53 +87,57 @@ def _is_signed(message: dict[str, Json]) -> bool:
     return any(b.get("signature") or b.get("type") == "redacted_thinking" for b in blocks)
 
 
-_MESSAGE = by_speaker(record("message", role=OPAQUE, content=_CONTENT), "assistant", _is_signed)
-_TOOL = record(
+_MESSAGE = sh.record(Noun.MESSAGE, role=sh.OPAQUE, content=_CONTENT)
+_TOOL = sh.record(
     "tool",
-    type=constant("custom"),
-    name=OPAQUE,
-    description=OPAQUE,
-    input_schema=SCHEMA,
+    type=sh.constant("custom"),
+    name=sh.OPAQUE,
+    description=sh.OPAQUE,
+    input_schema=sh.SCHEMA,
     input_examples=Shape(Role.SCHEMA),
-    strict=setting(False),
+    strict=sh.setting(False),
 )
-_OUTPUT_FORMAT = settings(schema=SCHEMA)
-REQUEST = record(
-    model=MODEL,
-    system=many(_SYSTEM_BLOCK, text=Role.PROSE),
-    messages=many(_MESSAGE),
-    tools=many(_TOOL),
+_OUTPUT_FORMAT = sh.settings(schema=sh.SCHEMA)
+REQUEST = sh.record(
+    model=sh.MODEL,
+    system=sh.many(_SYSTEM_BLOCK, text=Role.PROSE),
+    messages=sh.many(sh.by_speaker(_MESSAGE, "assistant", _is_signed)),
+    tools=sh.many(_TOOL),
     output_format=_OUTPUT_FORMAT,
-    output_config=settings(format=_OUTPUT_FORMAT),
-    context_management=settings(edits=many(settings(instructions=PROSE), text=Role.SETTING)),
-    stream=setting(False),
-    stream_options=BOOKKEEPING,
-    service_tier=setting("auto"),
-    tool_choice=settings(type=setting("auto"), disable_parallel_tool_use=setting(False)),
+    output_config=sh.settings(format=_OUTPUT_FORMAT),
+    context_management=sh.settings(
+        edits=sh.many(sh.settings(instructions=sh.PROSE), text=Role.SETTING)
+    ),
+    stream=sh.setting(False),
+    stream_options=sh.BOOKKEEPING,
+    service_tier=sh.setting("auto"),
+    tool_choice=sh.settings(type=sh.setting("auto"), disable_parallel_tool_use=sh.setting(False)),
 )
-REPLY = record(
-    id=BOOKKEEPING,
-    type=BOOKKEEPING,
-    request_id=BOOKKEEPING,
-    role=constant("assistant"),
-    model=MODEL,
+REPLY = sh.record(
+    id=sh.BOOKKEEPING,
+    type=sh.BOOKKEEPING,
+    request_id=sh.BOOKKEEPING,
+    role=sh.constant("assistant"),
+    model=sh.MODEL,
     content=_CONTENT,
-    stop_reason=ENDING,
-    stop_sequence=ENDING,
-    usage=REPORTED,
-    error=ERROR,
+    stop_reason=sh.ENDING,
+    stop_sequence=sh.ENDING,
+    usage=sh.REPORTED,
+    error=sh.ERROR,
 )
-ACTED_ON = extend(
+ACTED_ON = sh.extend(
     REPLY,
     message=REPLY,
     content_block=_BLOCK,
-    delta=record(text=PROSE, partial_json=ARGUMENTS),
-    completion=PROSE,
+    delta=sh.record(text=sh.PROSE, partial_json=sh.ARGUMENTS),
+    completion=sh.PROSE,
 )
 
 
-BATCH_REQUEST = record(requests=many(record("request", custom_id=OPAQUE, params=REQUEST)))
-LEGACY_REQUEST = extend(REQUEST, prompt=PROSE)
+BATCH_REQUEST = sh.record(
+    requests=sh.many(sh.record("request", custom_id=sh.OPAQUE, params=REQUEST))
+)
+LEGACY_REQUEST = sh.extend(REQUEST, prompt=sh.PROSE)
 
 
 STOP_REASONS = {
@@ -222,29 +158,28 @@ _ANY_STOP_REASON = STOP_REASONS | {
 def read_request(body: Node) -> Transcript:
     system, management = body.field("system"), body.field("context_management")
     instructions = (edit.field("instructions") for edit in management.field("edits").items())
-    preamble = with_parts(
-        Turn(system.path, Speaker.SYSTEM, content_of(system, _block)),
-        Turn(management.path, Speaker.SYSTEM, each(Text, *instructions)),
+    preamble = reading.with_parts(
+        Turn(system.path, Speaker.SYSTEM, reading.content_of(system, _block)),
+        Turn(management.path, Speaker.SYSTEM, tr.Text.each(*instructions)),
     )
-    messages = (turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
+    messages = (reading.turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     output_format = body.at("output_config", "format")
     output_format = output_format if output_format.exists else body.field("output_format")
     schema, choice = output_format.field("schema"), body.field("tool_choice")
     thinking, serial = body.field("thinking"), choice.field("disable_parallel_tool_use")
     settings = {
         Setting.USER: body.at("metadata", "user_id"),
-        Setting.STOP: stop_sequences(body.field("stop_sequences")),
-        Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
+        Setting.THINKING: thinking.meaning(thinking_budget(thinking)),
         Setting.EFFORT: body.at("output_config", "effort"),
-        Setting.TOOL_CHOICE: meaning(choice, _tool_choice(choice)),
-        Setting.PARALLEL_TOOL_CALLS: meaning(serial, not serial.value),
-        Setting.OUTPUT_FORMAT: meaning(output_format, "json"),
+        Setting.TOOL_CHOICE: choice.meaning(_tool_choice(choice)),
+        Setting.PARALLEL_TOOL_CALLS: serial.meaning(not serial.value),
+        Setting.OUTPUT_FORMAT: output_format.meaning("json"),
     }
     return Transcript(
         turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in body.field("tools").items()],
-        answer_format=Tool(output_format, "", ABSENT, schema) if schema.exists else None,
-        settings=settings_in(body, SAMPLING_NAMES, settings),
+        answer_format=tr.Tool(output_format, "", ABSENT, schema) if schema.exists else None,
+        settings=reading.settings_in(body, writing.SETTING_NAMES, settings),
         model=body.field("model").text,
     )
 
@@ -256,99 +191,89 @@ def thinking_budget(thinking: Node) -> Json:
 
 def _tool_choice(choice: Node) -> Json:
     kind = choice.field("type").text or "auto"
-    return limited_to("required", choice.field("name").items()) if kind in ("any", "tool") else kind
+    is_forced = kind in ("any", "tool")
+    return reading.limited_to("required", choice.field("name").items()) if is_forced else kind
 
 
-def _tool(tool: Node) -> Tool:
+def _tool(tool: Node) -> tr.Tool:
     is_own = tool.field("type").text in ("", "custom")
-    return Tool(
-        tool,
-        tool.field("name", "type").text,
-        tool.field("description"),
-        tool.field("input_schema"),
-        ToolKind.FUNCTION if is_own else ToolKind.BUILT_IN,
-        tool.field("strict"),
-    )
+    kind = tr.ToolKind.FUNCTION if is_own else tr.ToolKind.BUILT_IN
+    name, description = tool.field("name", "type").text, tool.field("description")
+    return tr.Tool(tool, name, description, tool.field("input_schema"), kind, tool.field("strict"))
 
 
 def read_reply(body: Node) -> Transcript:
-    legacy = Turn((), Speaker.ASSISTANT, each(Text, body.field("completion")))
-    usage, cached = body.field("usage"), ("cache_read_input_tokens", "cache_creation_input_tokens")
+    legacy = Turn((), Speaker.ASSISTANT, tr.Text.each(body.field("completion")))
+    usage = body.field("usage")
+    read = usage.field("input_tokens", "prompt_tokens")
+    written = usage.field("output_tokens", "completion_tokens")
+    cached, stored = map(usage.field, ["cache_read_input_tokens", "cache_creation_input_tokens"])
     return Transcript(
-        turns=with_parts(turn_of(body, Speaker.ASSISTANT, _block), legacy),
+        turns=reading.with_parts(reading.turn_of(body, Speaker.ASSISTANT, _block), legacy),
         model=body.field("model").text,
         reply_id=body.field("id").text,
-        stop_reasons=stop_reasons_of([body.field("stop_reason")], _ANY_STOP_REASON),
-        usage=Usage(
-            token_count(usage.field("input_tokens", "prompt_tokens"), *map(usage.field, cached)),
-            token_count(usage.field("output_tokens", "completion_tokens")),
-            token_count(usage.field("cache_read_input_tokens")),
-            ("usage",),
-        ),
+        stop_reasons=reading.endings([body.field("stop_reason")], _ANY_STOP_REASON),
+        usage=reading.usage_of([read, cached, stored], [written], cached, ("usage",)),
         error=body.field("error"),
     )
 
 
-def _block(block: Node) -> list[Part]:
+def _block(block: Node) -> list[tr.Part]:
     match kind := block.field("type").text:
         case "text":
-            said = Aside if is_billing_line(block.value) else Text
-            return each(said, block.field("text")) + citations_in(block.field("citations"))
+            said = tr.Aside if is_billing_line(block.value) else tr.Text
+            return said.each(block.field("text")) + reading.citations_in(block.field("citations"))
         case "thinking" | "redacted_thinking":
-            signature = block.field("signature", "data").text
-            return [Thinking(block, block.field("thinking").text, signature, Signer.ANTHROPIC)]
+            text, signature = block.field("thinking").text, block.field("signature", "data").text
+            return [tr.Thinking(block, text, signature, tr.Signer.ANTHROPIC)]
         case "tool_use" | "server_tool_use" | "mcp_tool_use":
             name, arguments = block.field("name"), block.field("input")
-            tool_kind = ToolKind.FUNCTION if kind == "tool_use" else ToolKind.BUILT_IN
-            return [ToolCall(block, block.field("id").text, name, arguments, kind=tool_kind)]
+            tool_kind = tr.ToolKind.FUNCTION if kind == "tool_use" else tr.ToolKind.BUILT_IN
+            return [tr.ToolCall(block, block.field("id").text, name, arguments, kind=tool_kind)]
         case "tool_result" | "mcp_tool_result":
-            content = content_of(block.field("content"), _block)
+            content = reading.content_of(block.field("content"), _block)
             is_error = block.field("is_error").value is True
-            return [ToolResult(block, block.field("tool_use_id").text, content, is_error)]
+            return [tr.ToolResult(block, block.field("tool_use_id").text, content, is_error)]
         case "image" | "document" | "search_result":
-            return each(Aside, block.field("title"), block.field("context")) + _attached(block)
+            return tr.Aside.each(block.field("title"), block.field("context")) + _attached(block)
         case _:
-            return [Other(block)]
+            return [tr.Other(block)]
 
 
-def _attached(block: Node) -> list[Part]:
+def _attached(block: Node) -> list[tr.Part]:
     source = block.field("source")
     if block.field("type").text == "search_result":
-        return each(Aside, source) + _quoted(block.field("content"))
+        return tr.Aside.each(source) + reading.documents_in(block.field("content"), _block)
     match source.field("type").text:
         case "text":
             data = source.field("data")
-            return [Document(data, block.field("title").text)] if data.value else []
+            return [tr.Document(data, block.field("title").text)] if data.value else []
         case "content":
-            return _quoted(source.field("content"))
+            return reading.documents_in(source.field("content"), _block)
         case _:
             held, declared = source.field("data", "url", "file_id"), source.field("media_type")
-            return [Media(source, held.text, declared.text, "file_id" in held.path)]
-
-
-def _quoted(content: Node) -> list[Part]:
-    return as_documents(content_of(content, _block))
+            return [tr.Media(source, held.text, declared.text, "file_id" in held.path)]
 
 
 _ROLES = ("system", "user", "assistant")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_forms(body, transcript, _ROLES, STOP_REASONS)
-    yield from results_kept_waiting(transcript, lambda _, turn: turn.speaker is Speaker.USER)
+    yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
+    yield from reading.late_results(transcript)
     for name in ("stop_sequences", "tool_choice"):
         if body.field(name).text:
-            yield misshapen(body.field(name), name)
+            yield Flaw.misshapen(body.field(name), name)
     for turn in filter(_thinks_too_late, transcript.turns):
         yield Flaw(turn.path, "signed thinking comes after the call that it led to")
 
 
 def _thinks_too_late(turn: Turn) -> bool:
     is_signed = [
-        isinstance(part, Thinking)
+        isinstance(part, tr.Thinking)
         for part in turn.parts
-        if (isinstance(part, Thinking) and part.signature)
-        or (isinstance(part, ToolCall) and part.kind is ToolKind.FUNCTION)
+        if (isinstance(part, tr.Thinking) and part.signature)
+        or (isinstance(part, tr.ToolCall) and part.kind is tr.ToolKind.FUNCTION)
     ]
     return any(is_signed) and not is_signed[0]
 
@@ -390,7 +315,9 @@ DIALECT = Dialect(
         required_headers={"anthropic-version": "2023-06-01"},
     ),
     other_providers=[
-        on_vertex("anthropic-vertex", "ANTHROPIC_VERTEX_BASE_URL", "CLOUD_ML_REGION", "/v1")
+        Provider.on_vertex(
+            "anthropic-vertex", "ANTHROPIC_VERTEX_BASE_URL", "CLOUD_ML_REGION", "/v1"
+        )
     ],
     main_path="/messages|/publishers/anthropic/models/[^/]+:(streamR|r)awPredict",
     side_paths=[
@@ -407,8 +334,8 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    features={*USUAL_FEATURES, Feature.CALL_IDS, Feature.ERROR_FLAG},
-    signers={Signer.ANTHROPIC},
+    features=Feature.USUAL | Feature.CALL_IDS | Feature.ERROR_FLAG,
+    signers={tr.Signer.ANTHROPIC},
     sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,

@@ -3,17 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, parse_if_json
-from ..streams import (
-    Assembly,
-    Delta,
-    End,
-    append_text,
-    child,
-    delta_at,
-    in_order,
-    index_of,
-    overlay,
-)
+from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 # Each kind of delta has its piece under one key, and fits blocks whose type ends in one way.
 _DELTAS = {
@@ -31,122 +21,112 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembler, events = _MessageAssembler(), iter(events)
+    assembly, events, has_started = Assembly(content_path=("content",)), iter(events), False
+    message, blocks, unstopped = assembly.value, dict[int, dict[str, Json]](), set[int]()
     for event in events:
-        if event.get("type") == "error":
-            assembler.assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
+        if (kind := event.get("type")) == "error":
+            assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
             break
-        assembler.take(event)
-    return assembler.finish()
-
-
-class _MessageAssembler:
-    def __init__(self) -> None:
-        self.assembly = Assembly(content_path=("content",))
-        self._has_started = False
-        self._blocks: dict[int, dict[str, Json]] = {}
-        self._open: set[int] = set()
-
-    def take(self, event: dict[str, Json]) -> None:
-        message, kind = self.assembly.value, event.get("type")
-        if kind == "completion":  # The legacy /complete has no other event.
-            overlay(message, event, "completion")
-            append_text(message, "completion", event.get("completion"))
-            self.assembly.ended |= bool(event.get("stop_reason"))
-        elif kind == "message_start":
-            self._start(as_object(event.get("message")))
-        elif owns_event(event):
-            if not self._has_started:
-                self.assembly.note("an event comes before message_start")
-            self._continue(kind, event)
-
-    def finish(self) -> Assembly:
-        for block in self._blocks.values():
-            if arguments := block.pop("partial_json", None):
-                block["input"] = parse_if_json(arguments)
-        self.assembly.value["content"] = in_order(self._blocks)
-        return self.assembly
-
-    def _start(self, message: dict[str, Json]) -> None:
-        if self._has_started:
-            self.assembly.note("message_start comes twice")
-            return
-        self._has_started = True
-        overlay(self.assembly.value, message)
-        if not isinstance(message.get("usage"), dict):
-            self.assembly.note("message_start has no usage", is_common=True)
-        if not isinstance(content := message.get("content"), list):
-            self.assembly.note("message_start has no list of blocks")
-        else:
-            self._blocks |= enumerate(map(as_object, content))
-
-    def _continue(self, kind: Json, event: dict[str, Json]) -> None:
-        message, delta = self.assembly.value, as_object(event.get("delta"))
+        if owns_event(event) and not has_started and kind not in ("message_start", "completion"):
+            assembly.note("an event comes before message_start")
         match kind:
-            case "content_block_start":
-                index = self._index_in(event)
-                if index != len(self._blocks):
-                    self.assembly.note("the blocks are not numbered from 0")
-                self._blocks[index] = as_object(event.get("content_block"))
-                self._open.add(index)
-            case "content_block_delta":
-                self._apply(self._open_index_in(event), delta)
-            case "content_block_stop":
-                self._open.discard(index := self._open_index_in(event))
-                if event.get("incomplete") and index in self._blocks:
-                    # The SDK leaves such a block out, so that half a call is never run.
-                    self._blocks[index]["incomplete"] = True
+            case "completion":  # The legacy /complete has no other event.
+                overlay(message, event, "completion")
+                append_text(message, "completion", event.get("completion"))
+                assembly.ended |= bool(event.get("stop_reason"))
+            case "message_start" if has_started:
+                assembly.note("message_start comes twice")
+            case "message_start":
+                has_started = True
+                blocks |= enumerate(_start(as_object(event.get("message")), assembly))
+            case "content_block_start" | "content_block_delta" | "content_block_stop":
+                _continue(blocks, unstopped, event, assembly)
             case "message_delta":
-                overlay(message, delta)
-                message |= {key: delta.get(key) for key in ("stop_reason", "stop_sequence")}
-                overlay(message, event, "type", "delta", "usage")
-                overlay(child(message, "usage", dict), as_object(event.get("usage")))
-                if not isinstance(usage := event.get("usage"), dict):
-                    self.assembly.note("message_delta has no usage")
-                elif usage.get("output_tokens") is None:
-                    self.assembly.note_quirk("message_delta has no output_tokens", "usage")
+                _close(event, assembly)
             case "message_stop":
-                self.assembly.ended = True
-                for index in self._open:
-                    self.assembly.note("a block is never stopped", index)
+                assembly.ended = True
+                for index in unstopped:
+                    assembly.note("a block is never stopped", index)
+    for block in blocks.values():
+        if arguments := block.pop("partial_json", None):
+            block["input"] = parse_if_json(arguments)
+    message["content"] = in_order(blocks)
+    return assembly
 
-    def _index_in(self, event: dict[str, Json]) -> int:
-        if (index := index_of(event)) is None:
-            self.assembly.note("an event does not say which block it is for")
-        return index or 0
 
-    def _open_index_in(self, event: dict[str, Json]) -> int:
-        if (index := self._index_in(event)) not in self._open:
-            self.assembly.note("an event is for a block that is not open")
-        return index
+def _start(message: dict[str, Json], assembly: Assembly) -> Iterable[dict[str, Json]]:
+    """Return the blocks that the message already has."""
+    overlay(assembly.value, message)
+    if not isinstance(message.get("usage"), dict):
+        assembly.note("message_start has no usage", is_common=True)
+    if isinstance(content := message.get("content"), list):
+        return map(as_object, content)
+    assembly.note("message_start has no list of blocks")
+    return ()
 
-    def _apply(self, index: int, delta: dict[str, Json]) -> None:
-        block, kind = self._blocks.setdefault(index, {}), str(delta.get("type"))
-        if kind not in _DELTAS:  # The SDK passes over it, but a newer one may not.
-            child(block, "other_deltas", list).append(delta)
-            return
-        key, fitting = _DELTAS[kind]
-        if key not in delta or not str(block.get("type")).endswith(fitting):
-            self.assembly.note("a delta does not fit its block", index)
-        elif key == fitting and not isinstance(block.get(key), str):
-            self.assembly.note(f"a block starts with no {key} to add to", index, is_common=True)
-        if key == "citation":
-            child(block, "citations", list).append(delta.get(key))
-        elif key in ("signature", "content"):
-            overlay(block, delta, "type")
-        else:
-            append_text(block, key, delta.get(key))
+
+def _continue(
+    blocks: dict[int, Json], unstopped: set[int], event: dict[str, Json], assembly: Assembly
+) -> None:
+    if (index := index_of(event)) is None:
+        assembly.note("an event does not say which block it is for")
+        index = 0
+    if event["type"] == "content_block_start":
+        if index != len(blocks):
+            assembly.note("the blocks are not numbered from 0")
+        blocks[index] = as_object(event.get("content_block"))
+        unstopped.add(index)
+        return
+    if index not in unstopped:
+        assembly.note("an event is for a block that is not open")
+    if event["type"] == "content_block_delta":
+        _apply(blocks.setdefault(index, {}), index, as_object(event.get("delta")), assembly)
+        return
+    unstopped.discard(index)
+    if event.get("incomplete") and index in blocks:
+        # The SDK leaves such a block out, so that half a call is never run.
+        blocks[index]["incomplete"] = True
+
+
+def _apply(block: dict[str, Json], index: int, delta: dict[str, Json], assembly: Assembly) -> None:
+    if (kind := str(delta.get("type"))) not in _DELTAS:
+        # The SDK passes over it, but a newer one may not.
+        child(block, "other_deltas", list).append(delta)
+        return
+    key, fitting = _DELTAS[kind]
+    if key not in delta or not str(block.get("type")).endswith(fitting):
+        assembly.note("a delta does not fit its block", index)
+    elif key == fitting and not isinstance(block.get(key), str):
+        assembly.note(f"a block starts with no {key} to add to", index, is_common=True)
+    if key == "citation":
+        child(block, "citations", list).append(delta.get(key))
+    elif key in ("signature", "content"):
+        overlay(block, delta, "type")
+    else:
+        append_text(block, key, delta.get(key))
+
+
+def _close(event: dict[str, Json], assembly: Assembly) -> None:
+    message, delta = assembly.value, as_object(event.get("delta"))
+    overlay(message, delta)
+    message |= {key: delta.get(key) for key in ("stop_reason", "stop_sequence")}
+    overlay(message, event, "type", "delta", "usage")
+    overlay(child(message, "usage", dict), as_object(event.get("usage")))
+    if not isinstance(usage := event.get("usage"), dict):
+        assembly.note("message_delta has no usage")
+    elif usage.get("output_tokens") is None:
+        assembly.note_quirk("message_delta has no output_tokens", "usage")
 
 
 def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     match event.get("type"):
         case "content_block_delta":
             delta = as_object(event.get("delta"))
-            yield from delta_at(delta, "text", ("delta",), index_of(event))
-            yield from delta_at(delta, "partial_json", ("delta",), index_of(event))
+            yield from Delta.at(delta, "text", ("delta",), index_of(event))
+            yield from Delta.at(delta, "partial_json", ("delta",), index_of(event))
         case "content_block_stop":
             yield End((index_of(event),))
         case "completion":
-            yield from delta_at(event, "completion", (), "completion")
+            yield from Delta.at(event, "completion", (), "completion")
         case "message_delta" | "message_stop" | "error":
             yield End()

@@ -2,25 +2,16 @@
 
 from collections.abc import Iterator
 
-from ...jsontext.values import Json
+from ...jsontext.values import Json, as_text, without_empty
 from ..transcript import Media, Part, Setting, ToolCall, ToolResult, own_names
-from ..writing import (
-    ApiWriter,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_content,
-    as_text,
-    with_top_level_settings,
-    without_empty,
-)
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent, as_content, with_flat_settings
 
-SAMPLING_NAMES = own_names(Setting.MAX_TOKENS, Setting.TEMPERATURE, Setting.TOP_P, Setting.TOP_K)
+SETTING_NAMES = own_names(Setting.MAX_TOKENS, Setting.TEMPERATURE, Setting.TOP_P, Setting.TOP_K)
+SETTING_NAMES[Setting.STOP] = "stop_sequences"
 
 _TOKEN_CAP = 4096
 """Messages requires `max_tokens`, so this is sent if the prompt sets none."""
 
-_SETTING_NAMES = SAMPLING_NAMES | {Setting.STOP: "stop_sequences"}
 _REFUSED_BOUNDS = frozenset(
     """minLength maxLength maxItems minimum maximum exclusiveMinimum exclusiveMaximum
     multipleOf""".split()
@@ -35,10 +26,10 @@ def _request(prompt: Prompt) -> dict[str, Json]:
         max_tokens=_TOKEN_CAP,
         system=system,
         messages=[{"role": t.speaker.value, "content": as_content(t.parts, _block)} for t in turns],
-        tools=[without_empty(name=n, description=d, input_schema=p) for n, d, p in prompt.tools],
+        tools=prompt.declared_tools("input_schema"),
         tool_choice=_tool_choice(prompt),
         output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
-    ) | prompt.named(_SETTING_NAMES)
+    ) | prompt.named(SETTING_NAMES)
 
 
 def _block(part: Part) -> Json:
@@ -123,7 +114,7 @@ def _error_body(status: int, code: str, message: str) -> Json:
 WRITER = ApiWriter(
     lambda model, stream: "/v1/messages",
     _request,
-    with_top_level_settings,
+    with_flat_settings,
     _reply,
     _events,
     _error_body,

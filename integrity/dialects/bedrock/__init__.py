@@ -8,92 +8,15 @@ from dataclasses import replace
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects, parse_if_json
-from .. import anthropic_messages
+from .. import anthropic_messages, reading
+from .. import shape as sh
+from .. import transcript as tr
 from ..anthropic_messages import thinking_budget
-from ..dialect import (
-    USUAL_FEATURES,
-    Certainty,
-    Dialect,
-    Feature,
-    GenAiNames,
-    Provider,
-    SidePath,
-    Sign,
-)
-from ..reading import (
-    content_of,
-    each,
-    foreign_forms,
-    limited_to,
-    meaning,
-    misshapen,
-    results_kept_waiting,
-    settings_in,
-    stop_reasons_of,
-    stop_sequences,
-    token_count,
-    turn_of,
-    with_parts,
-)
-from ..shape import (
-    ADDRESS,
-    ARGUMENTS,
-    BINARY,
-    BOOKKEEPING,
-    DOCUMENT,
-    ENDING,
-    ERROR,
-    OPAQUE,
-    PROSE,
-    REASONING,
-    REPORTED,
-    SCHEMA,
-    SIGNATURE,
-    TOOL_CALL,
-    TOOL_NAME,
-    TOOL_RESULT,
-    Role,
-    Shape,
-    all_content,
-    by_speaker,
-    chosen,
-    constant,
-    extend,
-    many,
-    record,
-    setting,
-    settings,
-    tool_result,
-)
+from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
+from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
-from ..transcript import (
-    Aside,
-    Citation,
-    Document,
-    Media,
-    Other,
-    Part,
-    Setting,
-    Signer,
-    Speaker,
-    StopReason,
-    Structured,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-    Usage,
-)
+from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import invoke, stream, writing
-from .stream import EventFrames
-from .writing import DOCUMENT_TYPES, SAMPLING_NAMES
-
-MODEL_IN_PATH = r"/model/(.+)/(?:converse|invoke|count-tokens)[\w-]*$"
-"""A model may be named by an ARN, which has slashes of its own."""
 
 
 def _url_in(region: str) -> str:
@@ -111,11 +34,7 @@ PROVIDER = Provider(
 )
 
 
-def asks_for_stream(path: str, body: dict[str, Json]) -> bool:
-    return path.rstrip("/").endswith("-stream")
-
-
-def error_in(reply: Node) -> Node:
+def _error_in(reply: Node) -> Node:
     """A reply that is an error has only a `message`. In a stream, the framer adds an `error`."""
     message = reply.field("error", "message", "Message")
     return message if message.text or "error" in message.path else ABSENT
@@ -130,53 +49,59 @@ _CACHE_POINT = Shape(Role.SETTING, "cache point", elsewhere=_as_cache_control)
 
 def _blocks(**kinds: Shape) -> Shape:
     def holding(key: str, kind: Shape) -> Shape:
-        noun = kind.noun or ("text block" if key == "text" else "block")
+        noun = kind.noun or (Noun.TEXT_BLOCK if key == "text" else "block")
         return Shape(Role.OPAQUE, noun, kinds, holds_result=kind.holds_result)
 
     by_key = {key: holding(key, kind) for key, kind in kinds.items()}
-    by_key["cachePoint"], other = _CACHE_POINT, all_content("block", **kinds)
+    by_key["cachePoint"], other = _CACHE_POINT, sh.all_content("block", **kinds)
 
     def choose(block: dict[str, Json]) -> Shape:
         return by_key.get(next(iter(block)), other) if len(block) == 1 else other
 
-    return many(chosen(choose), text=kinds.get("text", OPAQUE).role)
+    return sh.many(sh.chosen(choose), text=kinds.get("text", sh.OPAQUE).role)
 
 
-_SOURCE = all_content(bytes=BINARY)
-_QUOTED = many(all_content("text block", text=DOCUMENT))
+_SOURCE = sh.all_content(bytes=sh.BINARY)
+_QUOTED = sh.many(sh.all_content(Noun.TEXT_BLOCK, text=sh.DOCUMENT))
 _ATTACHMENTS = {
-    **{kind: all_content(kind, source=_SOURCE) for kind in ("image", "video", "audio")},
-    "document": all_content(
+    **{kind: sh.all_content(kind, source=_SOURCE) for kind in ("image", "video", "audio")},
+    "document": sh.all_content(
         "document",
-        name=DOCUMENT,
-        context=DOCUMENT,
-        source=extend(_SOURCE, text=DOCUMENT, content=_QUOTED),
-        citations=settings(),
+        name=sh.DOCUMENT,
+        context=sh.DOCUMENT,
+        source=sh.extend(_SOURCE, text=sh.DOCUMENT, content=_QUOTED),
+        citations=sh.settings(),
     ),
-    "searchResult": all_content("document", title=DOCUMENT, content=_QUOTED, citations=settings()),
+    "searchResult": sh.all_content(
+        "document", title=sh.DOCUMENT, content=_QUOTED, citations=sh.settings()
+    ),
 }
-_GUARDED = all_content(
-    "text block", text=record(text=PROSE), image=all_content("image", source=_SOURCE)
+_GUARDED = sh.all_content(
+    Noun.TEXT_BLOCK, text=sh.record(text=sh.PROSE), image=sh.all_content("image", source=_SOURCE)
 )
-_TOOL_USE = record("tool call", toolUseId=OPAQUE, name=TOOL_NAME, input=TOOL_CALL, type=OPAQUE)
+_TOOL_USE = sh.record(
+    "tool call", toolUseId=sh.OPAQUE, name=sh.TOOL_NAME, input=sh.TOOL_CALL, type=sh.OPAQUE
+)
 _CONTENT = _blocks(
-    text=PROSE,
+    text=sh.PROSE,
     toolUse=_TOOL_USE,
-    toolResult=tool_result(
-        toolUseId=OPAQUE,
-        content=_blocks(text=TOOL_RESULT, json=TOOL_RESULT, **_ATTACHMENTS),
-        status=constant("success"),
+    toolResult=sh.tool_result(
+        toolUseId=sh.OPAQUE,
+        content=_blocks(text=sh.TOOL_RESULT, json=sh.TOOL_RESULT, **_ATTACHMENTS),
+        status=sh.constant("success"),
     ),
-    reasoningContent=all_content(
-        "reasoning",
-        reasoningText=all_content("reasoning", text=REASONING, signature=SIGNATURE),
-        redactedContent=SIGNATURE,
+    reasoningContent=sh.all_content(
+        Noun.REASONING,
+        reasoningText=sh.all_content(Noun.REASONING, text=sh.REASONING, signature=sh.SIGNATURE),
+        redactedContent=sh.SIGNATURE,
     ),
-    citationsContent=all_content("text block", content=many(all_content(text=PROSE))),
+    citationsContent=sh.all_content(
+        Noun.TEXT_BLOCK, content=sh.many(sh.all_content(text=sh.PROSE))
+    ),
     guardContent=_GUARDED,
     **_ATTACHMENTS,
 )
-_MESSAGE = record("message", role=OPAQUE, content=_CONTENT)
+_MESSAGE = sh.record(Noun.MESSAGE, role=sh.OPAQUE, content=_CONTENT)
 
 
 def _is_signed(message: dict[str, Json]) -> bool:
@@ -188,44 +113,46 @@ def _is_signed(message: dict[str, Json]) -> bool:
 
 
 _TOOLS = _blocks(
-    toolSpec=record(
+    toolSpec=sh.record(
         "tool",
-        name=OPAQUE,
-        description=OPAQUE,
-        inputSchema=all_content(json=SCHEMA),
-        strict=setting(False),
+        name=sh.OPAQUE,
+        description=sh.OPAQUE,
+        inputSchema=sh.all_content(json=sh.SCHEMA),
+        strict=sh.setting(False),
     )
 )
-_ANSWER_SCHEMA = settings(
-    schema=replace(SCHEMA, canonical=parse_if_json), name=ADDRESS, description=OPAQUE
+_ANSWER_SCHEMA = sh.settings(
+    schema=replace(sh.SCHEMA, canonical=parse_if_json), name=sh.ADDRESS, description=sh.OPAQUE
 )
-REQUEST = record(
-    system=_blocks(text=PROSE, guardContent=_GUARDED),
-    messages=many(by_speaker(_MESSAGE, "assistant", _is_signed)),
-    promptVariables=Shape(Role.OPAQUE, other_fields=all_content("text block", text=PROSE)),
-    toolConfig=record(
+REQUEST = sh.record(
+    system=_blocks(text=sh.PROSE, guardContent=_GUARDED),
+    messages=sh.many(sh.by_speaker(_MESSAGE, "assistant", _is_signed)),
+    promptVariables=Shape(Role.OPAQUE, other_fields=sh.all_content(Noun.TEXT_BLOCK, text=sh.PROSE)),
+    toolConfig=sh.record(
         tools=_TOOLS, toolChoice=Shape(Role.SETTING, default={"auto": {}}, is_switch=True)
     ),
-    outputConfig=record(textFormat=settings(structure=settings(jsonSchema=_ANSWER_SCHEMA))),
-    inferenceConfig=record(),
-    additionalModelRequestFields=record(),
+    outputConfig=sh.record(
+        textFormat=sh.settings(structure=sh.settings(jsonSchema=_ANSWER_SCHEMA))
+    ),
+    inferenceConfig=sh.record(),
+    additionalModelRequestFields=sh.record(),
 )
-COUNT_REQUEST = record(
-    input=record(converse=REQUEST, invokeModel=record(body=anthropic_messages.REQUEST))
+COUNT_REQUEST = sh.record(
+    input=sh.record(converse=REQUEST, invokeModel=sh.record(body=anthropic_messages.REQUEST))
 )
 
-REPLY = record(
-    output=record(message=extend(_MESSAGE, role=constant("assistant"))),
-    stopReason=ENDING,
-    usage=REPORTED,
-    metrics=BOOKKEEPING,
-    trace=REPORTED,
-    performanceConfig=REPORTED,
-    serviceTier=REPORTED,
-    message=ERROR,
-    error=ERROR,
+REPLY = sh.record(
+    output=sh.record(message=sh.extend(_MESSAGE, role=sh.constant("assistant"))),
+    stopReason=sh.ENDING,
+    usage=sh.REPORTED,
+    metrics=sh.BOOKKEEPING,
+    trace=sh.REPORTED,
+    performanceConfig=sh.REPORTED,
+    serviceTier=sh.REPORTED,
+    message=sh.ERROR,
+    error=sh.ERROR,
 )
-ACTED_ON = extend(REPLY, delta=record(text=PROSE, toolUse=record(input=ARGUMENTS)))
+ACTED_ON = sh.extend(REPLY, delta=sh.record(text=sh.PROSE, toolUse=sh.record(input=sh.ARGUMENTS)))
 
 
 STOP_REASONS = {
@@ -239,17 +166,16 @@ STOP_REASONS = {
 }
 # A translating gateway may leave the other API's word in place.
 _ANY_STOP_REASON = STOP_REASONS | {"length": StopReason.TOKEN_CAP, "refusal": StopReason.FILTERED}
-_CACHED_TOKENS = ("cacheReadInputTokens", "cacheWriteInputTokens")
 
 
 def read_request(body: Node) -> Transcript:
     system, variables = body.field("system"), body.field("promptVariables")
     values = (value.field("text") for value in variables.members().values())
-    preamble = with_parts(
-        Turn(system.path, Speaker.SYSTEM, content_of(system, _block)),
-        Turn(variables.path, Speaker.USER, each(Text, *values)),
+    preamble = reading.with_parts(
+        Turn(system.path, Speaker.SYSTEM, reading.content_of(system, _block)),
+        Turn(variables.path, Speaker.USER, tr.Text.each(*values)),
     )
-    messages = (turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
+    messages = (reading.turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     tools = body.at("toolConfig", "tools").items()
     return Transcript(
         turns=[*preamble, *messages],
@@ -264,107 +190,101 @@ def _settings(body: Node) -> dict[Setting, Node]:
     models_own, output = body.field("additionalModelRequestFields"), body.field("outputConfig")
     thinking, effort = models_own.field("thinking", "reasoning_config"), output.field("effort")
     others = {
-        Setting.STOP: stop_sequences(config.field("stopSequences")),
         Setting.TOP_K: models_own.field("top_k"),
-        Setting.THINKING: meaning(thinking, thinking_budget(thinking)),
+        Setting.THINKING: thinking.meaning(thinking_budget(thinking)),
         Setting.EFFORT: effort if effort.exists else models_own.at("output_config", "effort"),
-        Setting.TOOL_CHOICE: meaning(choice, _tool_choice(choice)),
-        Setting.OUTPUT_FORMAT: meaning(output.field("textFormat"), "json"),
+        Setting.TOOL_CHOICE: choice.meaning(_tool_choice(choice)),
+        Setting.OUTPUT_FORMAT: output.field("textFormat").meaning("json"),
     }
-    return settings_in(config, SAMPLING_NAMES, others)
+    return reading.settings_in(config, writing.SETTING_NAMES, others)
 
 
 def _tool_choice(choice: Node) -> Json:
-    is_forced = choice.field("any", "tool").exists
-    return limited_to("required", choice.at("tool", "name").items()) if is_forced else "auto"
+    names = choice.at("tool", "name").items()
+    return reading.limited_to("required", names) if choice.field("any", "tool").exists else "auto"
 
 
-def _tool(tool: Node) -> Tool:
+def _tool(tool: Node) -> tr.Tool:
     if not (spec := tool.field("toolSpec")).exists:
-        return Tool(tool, tool.at("systemTool", "name").text, ABSENT, ABSENT, ToolKind.BUILT_IN)
-    name, description = spec.field("name").text, spec.field("description")
-    return Tool(
-        tool, name, description, spec.at("inputSchema", "json"), strict=spec.field("strict")
-    )
+        return tr.Tool(tool, tool.at("systemTool", "name").text, kind=tr.ToolKind.BUILT_IN)
+    schema, strict = spec.at("inputSchema", "json"), spec.field("strict")
+    return tr.Tool(tool, spec.field("name").text, spec.field("description"), schema, strict=strict)
 
 
-def _answer_format(text_format: Node) -> Tool | None:
-    described = text_format.at("structure", "jsonSchema")
-    if not (spelled := described.field("schema")).exists:
+def _answer_format(text_format: Node) -> tr.Tool | None:
+    spec = text_format.at("structure", "jsonSchema")
+    if not (spelled := spec.field("schema")).exists:
         return None
-    schema = Node(parse_if_json(spelled.value), spelled.path)
-    return Tool(text_format, described.field("name").text, described.field("description"), schema)
+    schema = spelled.meaning(parse_if_json(spelled.value))
+    return tr.Tool(text_format, spec.field("name").text, spec.field("description"), schema)
 
 
 def read_reply(body: Node) -> Transcript:
-    usage = body.field("usage")
+    turn = reading.turn_of(body.at("output", "message"), Speaker.ASSISTANT, _block)
+    usage, cached = body.field("usage"), body.at("usage", "cacheReadInputTokens")
+    read = usage.field("inputTokens"), cached, usage.field("cacheWriteInputTokens")
     return Transcript(
-        turns=with_parts(turn_of(body.at("output", "message"), Speaker.ASSISTANT, _block)),
-        stop_reasons=stop_reasons_of([body.field("stopReason")], _ANY_STOP_REASON),
-        usage=Usage(
-            token_count(usage.field("inputTokens"), *map(usage.field, _CACHED_TOKENS)),
-            token_count(usage.field("outputTokens")),
-            token_count(usage.field("cacheReadInputTokens")),
-            ("usage",),
-        ),
-        error=error_in(body),
+        turns=reading.with_parts(turn),
+        stop_reasons=reading.endings([body.field("stopReason")], _ANY_STOP_REASON),
+        usage=reading.usage_of(read, [usage.field("outputTokens")], cached, ("usage",)),
+        error=_error_in(body),
     )
 
 
-def _block(block: Node) -> Iterator[Part]:
+def _block(block: Node) -> Iterator[tr.Part]:
     for kind, node in block.members().items():
         match kind if node.exists else "cachePoint":
             case "text":
-                yield from each(Text, node) if isinstance(node.value, str) else _block(node)
+                yield from tr.Text.each(node) if isinstance(node.value, str) else _block(node)
             case "json":
-                yield Structured(node)
+                yield tr.Structured(node)
             case "toolUse":
-                tool_kind = ToolKind.BUILT_IN if node.field("type").text else ToolKind.FUNCTION
+                use = tr.ToolKind.BUILT_IN if node.field("type").text else tr.ToolKind.FUNCTION
                 name, arguments = node.field("name"), node.field("input")
-                yield ToolCall(node, node.field("toolUseId").text, name, arguments, kind=tool_kind)
+                yield tr.ToolCall(node, node.field("toolUseId").text, name, arguments, kind=use)
             case "toolResult":
-                content = content_of(node.field("content"), _block)
+                content = reading.content_of(node.field("content"), _block)
                 is_error = node.field("status").text == "error"
-                yield ToolResult(node, node.field("toolUseId").text, content, is_error)
+                yield tr.ToolResult(node, node.field("toolUseId").text, content, is_error)
             case "reasoningContent":
                 yield _thinking(node)
             case "guardContent":
                 yield from _block(node)
             case "citationsContent":
-                yield from content_of(node.field("content"), _block)
+                yield from reading.content_of(node.field("content"), _block)
                 yield from map(_citation, node.field("citations").items())
             case "image" | "video" | "audio" | "document" | "searchResult":
                 yield from _attached(kind, node)
             case "cachePoint" | "qualifiers":
                 pass
             case _:
-                yield Other(node)
+                yield tr.Other(node)
 
 
-def _thinking(reasoning: Node) -> Thinking:
+def _thinking(reasoning: Node) -> tr.Thinking:
     """Of Bedrock's models, only Claude signs its thinking."""
     plain, redacted = reasoning.field("reasoningText"), reasoning.field("redactedContent")
     signature = plain.field("signature").text or redacted.text
-    return Thinking(reasoning, plain.field("text").text, signature, Signer.ANTHROPIC)
+    return tr.Thinking(reasoning, plain.field("text").text, signature, tr.Signer.ANTHROPIC)
 
 
-def _citation(citation: Node) -> Citation:
-    return Citation(
-        citation, citation.at("location", "web", "url").text, citation.field("title").text
-    )
+def _citation(citation: Node) -> tr.Citation:
+    url = citation.at("location", "web", "url").text
+    return tr.Citation(citation, url, citation.field("title").text)
 
 
-def _attached(kind: str, node: Node) -> Iterator[Part]:
+def _attached(kind: str, node: Node) -> Iterator[tr.Part]:
     name, source = node.field("name", "title"), node.field("source")
-    yield from each(Aside, name, node.field("context"), source if source.text else ABSENT)
+    yield from tr.Aside.each(name, node.field("context"), source if source.text else ABSENT)
     blocks = (*source.field("content").items(), *node.field("content").items(), source)
-    yield from (Document(text, name.text) for b in blocks if (text := b.field("text")).value)
+    yield from (tr.Document(text, name.text) for b in blocks if (text := b.field("text")).value)
     if (held := source.field("bytes", "s3Location")).exists:
-        form, is_a_file = node.field("format").text, kind == "document"
-        declared = DOCUMENT_TYPES.get(form, "application/*") if is_a_file else f"{kind}/{form}"
+        form = node.field("format").text
         # Only an image's format is sure to be the name of its media type.
-        declared = f"{kind}/*" if kind in ("audio", "video") else declared
-        yield Media(node, held.text or held.field("uri").text, declared, not held.text)
+        declared = f"{kind}/{'*' if kind in ('audio', 'video') else form}"
+        if kind == "document":
+            declared = writing.DOCUMENT_TYPES.get(form, "application/*")
+        yield tr.Media(node, held.text or held.field("uri").text, declared, not held.text)
 
 
 _ROLES = ("system", "user", "assistant")
@@ -372,25 +292,21 @@ _IMAGE_FORMATS = ("png", "jpeg", "gif", "webp")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from foreign_forms(body, transcript, _ROLES, STOP_REASONS)
-    yield from results_kept_waiting(transcript, lambda _, turn: turn.speaker is Speaker.USER)
-    yield from _wrong_fields(body, transcript)
-    contents = (message.field("content") for message in body.field("messages").items())
-    for content in (body.field("system"), *contents):
-        if content.text or any(block.field("type").exists for block in content.items()):
-            yield misshapen(content, "a message's content")
-
-
-def _wrong_fields(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+    yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
+    yield from reading.late_results(transcript)
     for message in body.field("messages").items():
         if not message.field("role").exists:
             yield Flaw(message.path, "a message has no role")
     for _, part in transcript.parts():
-        is_an_image = isinstance(part, Media) and part.node.path[-1] == "image"
+        is_an_image = isinstance(part, tr.Media) and part.node.path[-1] == "image"
         if is_an_image and part.node.field("format").text not in _IMAGE_FORMATS:
             yield Flaw(part.node.path, "an image's format is not one that Converse takes")
     if (answer := transcript.answer_format) and not body.at(*answer.schema.path).text:
-        yield misshapen(answer.schema, "the answer's schema")
+        yield Flaw.misshapen(answer.schema, "the answer's schema")
+    contents = (message.field("content") for message in body.field("messages").items())
+    for content in (body.field("system"), *contents):
+        if content.text or any(block.field("type").exists for block in content.items()):
+            yield Flaw.misshapen(content, "a message's content")
 
 
 _OWN_FIELDS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields", "promptVariables"}
@@ -417,21 +333,20 @@ DIALECT = Dialect(
     main_path="/model/.+/converse(-stream)?",
     side_paths=[
         SidePath(
-            "/model/.+/count-tokens",
-            COUNT_REQUEST,
-            packed_at=("input", "invokeModel", "body"),
+            "/model/.+/count-tokens", COUNT_REQUEST, packed_at=("input", "invokeModel", "body")
         )
     ],
-    model_in_path=MODEL_IN_PATH,
+    # A model may be named by an ARN, which has slashes of its own.
+    model_in_path=r"/model/(.+)/(?:converse|invoke|count-tokens)[\w-]*$",
     request=REQUEST,
     reply=REPLY,
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    features={*USUAL_FEATURES, Feature.AUDIO, Feature.VIDEO, Feature.CALL_IDS, Feature.ERROR_FLAG},
-    signers={Signer.ANTHROPIC},
-    framings=(EventFrames,),
-    asks_for_stream=asks_for_stream,
+    features=Feature.USUAL | Feature.AUDIO | Feature.VIDEO | Feature.CALL_IDS | Feature.ERROR_FLAG,
+    signers={tr.Signer.ANTHROPIC},
+    framings=(stream.EventFrames,),
+    asks_for_stream=lambda path, body: path.rstrip("/").endswith("-stream"),
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     deltas=Deltas(ACTED_ON, stream.steps_in),

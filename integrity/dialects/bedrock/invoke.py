@@ -6,7 +6,6 @@ each event of a stream comes in a binary frame.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import msgspec
 
@@ -26,6 +25,10 @@ _OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z]{2
 
 
 def beside(converse: Dialect) -> Dialect:
+    def read_reply(body: Node) -> Transcript:
+        error = converse.read_reply(body).error
+        return msgspec.structs.replace(MESSAGES.read_reply(body), error=error)
+
     return replace(
         MESSAGES,
         provider=converse.provider,
@@ -37,7 +40,7 @@ def beside(converse: Dialect) -> Dialect:
         model_in_path=converse.model_in_path,
         request=extend(LEGACY_REQUEST, anthropic_version=ADDRESS),
         reply=extend(REPLY, message=ERROR, **{"amazon-bedrock-invocationMetrics": BOOKKEEPING}),
-        read_reply=partial(_read_reply, converse),
+        read_reply=read_reply,
         framings=(ChunkFrames,),
         sdk_misreads=frozenset(),
         asks_for_stream=converse.asks_for_stream,
@@ -48,10 +51,6 @@ def beside(converse: Dialect) -> Dialect:
         called_as=converse.name,
         gen_ai=converse.gen_ai,
     )
-
-
-def _read_reply(converse: Dialect, body: Node) -> Transcript:
-    return msgspec.structs.replace(MESSAGES.read_reply(body), error=converse.read_reply(body).error)
 
 
 def _flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:

@@ -8,17 +8,7 @@ from zlib import crc32
 
 from ...jsontext.values import Json, as_object, objects, parse, parse_if_json, parse_or_none, spell
 from ..framing import UNNAMED, Event, Framer
-from ..streams import (
-    Assembly,
-    Delta,
-    End,
-    append_text,
-    child,
-    delta_at,
-    in_order,
-    index_of,
-    overlay,
-)
+from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 _OF_A_BLOCK = ("contentBlockStart", "contentBlockDelta", "contentBlockStop")
 _OF_THE_REPLY = ("messageStop", "metadata")
@@ -105,8 +95,8 @@ def _finished(block: dict[str, Json]) -> Json:
 def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     """An event's name is in its frame and not in its JSON, so here it is known by its fields."""
     block, delta = index_of(event, "contentBlockIndex"), as_object(event.get("delta"))
-    yield from delta_at(delta, "text", ("delta",), block)
-    yield from delta_at(as_object(delta.get("toolUse")), "input", ("delta", "toolUse"), block)
+    yield from Delta.at(delta, "text", ("delta",), block)
+    yield from Delta.at(as_object(delta.get("toolUse")), "input", ("delta", "toolUse"), block)
     if not event.keys() & {"start", "delta"}:
         yield End() if block is None else End((block,))
 

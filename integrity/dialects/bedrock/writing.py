@@ -5,23 +5,16 @@ from itertools import count, groupby
 from typing import Any
 from urllib.parse import quote
 
-from ...jsontext.values import Json, as_object, spell
+from ...jsontext.values import Json, as_object, as_text, spell, without_empty
 from ..anthropic_messages.writing import without_bounds
 from ..transcript import Media, Part, Setting, ToolCall, ToolResult
-from ..writing import (
-    ApiWriter,
-    OfferedTool,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_text,
-    without_empty,
-)
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent
 
-SAMPLING_NAMES = {
+SETTING_NAMES: dict[Any, str] = {
     Setting.MAX_TOKENS: "maxTokens",
     Setting.TEMPERATURE: "temperature",
     Setting.TOP_P: "topP",
+    Setting.STOP: "stopSequences",
 }
 DOCUMENT_TYPES = {
     "pdf": "application/pdf",
@@ -31,7 +24,6 @@ DOCUMENT_TYPES = {
     "html": "text/html",
 }
 
-_INFERENCE_NAMES: Mapping[Any, str] = SAMPLING_NAMES | {Setting.STOP: "stopSequences"}
 _DOCUMENT_FORMATS = {media_type: name for name, media_type in DOCUMENT_TYPES.items()}
 _MODELS_OWN = "additionalModelRequestFields"
 _TOP_LEVEL = (_MODELS_OWN, "inferenceConfig", "guardrailConfig", "performanceConfig", "serviceTier")
@@ -53,8 +45,8 @@ def _with_settings(
     """The model, and whether to stream, are in the path. An unknown setting is the model's own."""
     request = dict(body)
     for key, value in sampling.items():
-        name = _INFERENCE_NAMES.get(key, key)
-        group = "inferenceConfig" if name in _INFERENCE_NAMES.values() else _MODELS_OWN
+        name = SETTING_NAMES.get(key, key)
+        group = "inferenceConfig" if name in SETTING_NAMES.values() else _MODELS_OWN
         group, fields = (key, as_object(value)) if key in _TOP_LEVEL else (group, {name: value})
         request[group] = as_object(request.get(group)) | fields
     return request
@@ -68,13 +60,16 @@ def _request(prompt: Prompt) -> dict[str, Json]:
         {"role": speaker.value, "content": [_block(p, numbers) for t in run for p in t.parts]}
         for speaker, run in groupby(messages, lambda turn: turn.speaker)
     ]
-    tools = without_empty(tools=list(map(_tool, prompt.tools)), toolChoice=_tool_choice(prompt))
+    tools = [
+        {"toolSpec": without_empty(name=name, description=about, inputSchema={"json": schema})}
+        for name, about, schema in prompt.tools
+    ]
     return without_empty(
         system=system and [{"text": system}],
         messages=turns,
-        toolConfig=tools,
+        toolConfig=without_empty(tools=tools, toolChoice=_tool_choice(prompt)),
         outputConfig=prompt.schema and {"textFormat": _text_format(prompt.schema)},
-        inferenceConfig=prompt.named(_INFERENCE_NAMES),
+        inferenceConfig=prompt.named(SETTING_NAMES),
         additionalModelRequestFields=prompt.named({Setting.TOP_K: "top_k"}),
     )
 
@@ -95,11 +90,6 @@ def _block(part: Part, numbers: Iterator[int]) -> Json:
             form, title = _DOCUMENT_FORMATS.get(part.media_type, form), f"document {next(numbers)}"
             return {"document": {"format": form, "name": title, "source": source}}
     return {"text": part.node.text}
-
-
-def _tool(tool: OfferedTool) -> Json:
-    described = without_empty(name=tool.name, description=tool.description)
-    return {"toolSpec": described | {"inputSchema": {"json": tool.parameters}}}
 
 
 def _tool_choice(prompt: Prompt) -> Json:

@@ -4,93 +4,22 @@ Its JSON is protobuf's: a key is camelCase or snake_case, and bytes are in eithe
 """
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
-from .. import shape
-from ..dialect import (
-    USUAL_FEATURES,
-    Certainty,
-    Dialect,
-    Direction,
-    Feature,
-    GenAiNames,
-    Provider,
-    SidePath,
-    Sign,
-    on_vertex,
-)
+from .. import reading
+from .. import shape as sh
+from .. import transcript as tr
+from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
-from ..reading import (
-    after_calls,
-    citations_in,
-    content_of,
-    each,
-    foreign_roles,
-    limited_to,
-    meaning,
-    misplaced_values,
-    misshapen,
-    settings_in,
-    speaker_of,
-    stop_reasons_of,
-    stop_sequences,
-    token_count,
-    with_parts,
-)
-from ..shape import (
-    BOOKKEEPING,
-    ENDING,
-    ERROR,
-    MODEL,
-    OPAQUE,
-    PROSE,
-    REASONING,
-    REPORTED,
-    SCHEMA,
-    TOOL_CALL,
-    TOOL_NAME,
-    TOOL_RESULT,
-    Role,
-    Shape,
-    by_speaker,
-    chosen,
-    constant,
-    extend,
-    many,
-    setting,
-    tool_result,
-)
+from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
-from ..transcript import (
-    Document,
-    Media,
-    Other,
-    Part,
-    Setting,
-    Signer,
-    Speaker,
-    StopReason,
-    Structured,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-    Usage,
-    is_a_signature,
-    of_kind,
-)
+from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import code_assist, stream, writing
-from .stream import join_text_parts
-from .writing import SAMPLING_NAMES
 
 _URL_SAFE = str.maketrans("+/", "-_", "=")
 _ANNOUNCES_A_FILE = re.compile(r"\s*Content from @(\S[^\n]*):\s*")
@@ -115,126 +44,130 @@ def _attached_files(parts: list[Json]) -> set[int]:
 
 
 def _record(noun: str = "", /, **fields: Shape) -> Shape:
-    return replace(shape.record(noun, **fields), canonical_key=_camel_case)
+    return replace(sh.record(noun, **fields), canonical_key=_camel_case)
 
 
 def _result(**fields: Shape) -> Shape:
-    return replace(tool_result(**fields), canonical_key=_camel_case)
+    return replace(sh.tool_result(**fields), canonical_key=_camel_case)
 
 
 def _settings(**fields: Shape) -> Shape:
-    return replace(shape.settings(**fields), canonical_key=_camel_case)
+    return replace(sh.settings(**fields), canonical_key=_camel_case)
 
 
 _PART = _record(
-    "part",
-    text=PROSE,
-    thought=constant(False),
-    thoughtSignature=replace(shape.SIGNATURE, canonical=_one_base64),
-    inlineData=_record(mimeType=OPAQUE, data=replace(shape.BINARY, canonical=_one_base64)),
-    fileData=_record(mimeType=OPAQUE, fileUri=OPAQUE),
+    Noun.PART,
+    text=sh.PROSE,
+    thought=sh.constant(False),
+    thoughtSignature=replace(sh.SIGNATURE, canonical=_one_base64),
+    inlineData=_record(mimeType=sh.OPAQUE, data=replace(sh.BINARY, canonical=_one_base64)),
+    fileData=_record(mimeType=sh.OPAQUE, fileUri=sh.OPAQUE),
     functionCall=_record(
         "tool call",
-        id=OPAQUE,
-        name=TOOL_NAME,
-        args=TOOL_CALL,
-        partialArgs=TOOL_CALL,
-        willContinue=constant(False),
+        id=sh.OPAQUE,
+        name=sh.TOOL_NAME,
+        args=sh.TOOL_CALL,
+        partialArgs=sh.TOOL_CALL,
+        willContinue=sh.constant(False),
     ),
-    functionResponse=_result(id=OPAQUE, name=OPAQUE, response=TOOL_RESULT, parts=OPAQUE),
-    executableCode=_record("tool call", language=OPAQUE, code=TOOL_CALL),
-    codeExecutionResult=_result(outcome=OPAQUE, output=TOOL_RESULT),
-    toolCall=TOOL_CALL,
-    toolResponse=shape.DOCUMENT,
-    audioTranscription=_record(text=PROSE),
+    functionResponse=_result(
+        id=sh.OPAQUE, name=sh.OPAQUE, response=sh.TOOL_RESULT, parts=sh.OPAQUE
+    ),
+    executableCode=_record("tool call", language=sh.OPAQUE, code=sh.TOOL_CALL),
+    codeExecutionResult=_result(outcome=sh.OPAQUE, output=sh.TOOL_RESULT),
+    toolCall=sh.TOOL_CALL,
+    toolResponse=sh.DOCUMENT,
+    audioTranscription=_record(text=sh.PROSE),
 )
-_THOUGHT = extend(_PART, text=REASONING)
-_PARTS = many(chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
+_THOUGHT = sh.extend(_PART, text=sh.REASONING)
+_PARTS = sh.many(sh.chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
 _CONTENT = _record(
-    "message", role=constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
+    Noun.MESSAGE, role=sh.constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
 )
 
 
 def _is_signed(content: dict[str, Json]) -> bool:
     return any(
-        is_a_signature(part.get("thoughtSignature") or part.get("thought_signature"))
+        tr.is_a_signature(part.get("thoughtSignature") or part.get("thought_signature"))
         for part in objects(content.get("parts"))
     )
 
 
 _DECLARATION = _record(
     "tool",
-    name=OPAQUE,
-    description=OPAQUE,
-    parameters=SCHEMA,
-    parametersJsonSchema=SCHEMA,
-    response=SCHEMA,
-    responseJsonSchema=SCHEMA,
+    name=sh.OPAQUE,
+    description=sh.OPAQUE,
+    parameters=sh.SCHEMA,
+    parametersJsonSchema=sh.SCHEMA,
+    response=sh.SCHEMA,
+    responseJsonSchema=sh.SCHEMA,
 )
 # A built-in tool is switched on by an empty object, so there even emptiness is content.
 _TOOL = replace(
-    _record("tool", functionDeclarations=many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
+    _record("tool", functionDeclarations=sh.many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
 )
 REQUEST = _record(
-    model=MODEL,
-    systemInstruction=replace(extend(_CONTENT, role=BOOKKEEPING), role=Role.PROSE),
-    contents=many(by_speaker(_CONTENT, "model", _is_signed), text=Role.PROSE),
-    tools=many(_TOOL),
-    cachedContent=OPAQUE,
-    toolConfig=_settings(functionCallingConfig=_settings(mode=setting("AUTO"))),
+    model=sh.MODEL,
+    systemInstruction=replace(sh.extend(_CONTENT, role=sh.BOOKKEEPING), role=Role.PROSE),
+    contents=sh.many(sh.by_speaker(_CONTENT, "model", _is_signed), text=Role.PROSE),
+    tools=sh.many(_TOOL),
+    cachedContent=sh.OPAQUE,
+    toolConfig=_settings(functionCallingConfig=_settings(mode=sh.setting("AUTO"))),
     generationConfig=_settings(
-        responseSchema=SCHEMA,
-        responseJsonSchema=SCHEMA,
-        responseMimeType=setting("text/plain"),
-        candidateCount=setting(1),
-        thinkingConfig=_settings(includeThoughts=setting(False)),
+        responseSchema=sh.SCHEMA,
+        responseJsonSchema=sh.SCHEMA,
+        responseMimeType=sh.setting("text/plain"),
+        candidateCount=sh.setting(1),
+        thinkingConfig=_settings(includeThoughts=sh.setting(False)),
     ),
 )
 _CANDIDATE = _record(
     "candidate",
-    index=BOOKKEEPING,
+    index=sh.BOOKKEEPING,
     content=_record(
-        "message", role=constant("model"), parts=replace(_PARTS, canonical=join_text_parts)
+        Noun.MESSAGE,
+        role=sh.constant("model"),
+        parts=replace(_PARTS, canonical=stream.join_text_parts),
     ),
-    finishReason=ENDING,
-    citationMetadata=OPAQUE,
-    groundingMetadata=OPAQUE,
-    safetyRatings=REPORTED,
-    avgLogprobs=REPORTED,
+    finishReason=sh.ENDING,
+    citationMetadata=sh.OPAQUE,
+    groundingMetadata=sh.OPAQUE,
+    safetyRatings=sh.REPORTED,
+    avgLogprobs=sh.REPORTED,
 )
 REPLY = _record(
-    responseId=BOOKKEEPING,
-    createTime=BOOKKEEPING,
-    modelVersion=MODEL,
-    candidates=many(_CANDIDATE),
-    promptFeedback=_settings(blockReason=ENDING),
-    usageMetadata=REPORTED,
-    error=ERROR,
+    responseId=sh.BOOKKEEPING,
+    createTime=sh.BOOKKEEPING,
+    modelVersion=sh.MODEL,
+    candidates=sh.many(_CANDIDATE),
+    promptFeedback=_settings(blockReason=sh.ENDING),
+    usageMetadata=sh.REPORTED,
+    error=sh.ERROR,
 )
-EMBEDDING_REQUEST = _record("request", model=MODEL, content=_CONTENT, title=PROSE)
-EMBEDDINGS_REQUEST = _record(requests=many(EMBEDDING_REQUEST))
-COUNT_REQUEST = extend(REQUEST, generateContentRequest=REQUEST)
+EMBEDDING_REQUEST = _record("request", model=sh.MODEL, content=_CONTENT, title=sh.PROSE)
+EMBEDDINGS_REQUEST = _record(requests=sh.many(EMBEDDING_REQUEST))
+COUNT_REQUEST = sh.extend(REQUEST, generateContentRequest=REQUEST)
 
-_PICTURE = Shape(Role.OPAQUE, "image", {"bytesBase64Encoded": shape.BINARY})
-_BLOCKS = many(shape.tagged("type", shape.text_blocks(PROSE), OPAQUE), text=Role.PROSE)
-_SAID = _record("message", author=OPAQUE, role=OPAQUE, content=_BLOCKS)
+_PICTURE = Shape(Role.OPAQUE, "image", {"bytesBase64Encoded": sh.BINARY})
+_BLOCKS = sh.many(sh.tagged("type", sh.text_blocks(sh.PROSE), sh.OPAQUE), text=Role.PROSE)
+_SAID = _record(Noun.MESSAGE, author=sh.OPAQUE, role=sh.OPAQUE, content=_BLOCKS)
 _INSTANCE = _record(
     "request",
-    **dict.fromkeys(["content", "title", "prompt", "text", "context"], PROSE),
+    **dict.fromkeys(["content", "title", "prompt", "text", "context"], sh.PROSE),
     **dict.fromkeys(["image", "video", "lastFrame"], _PICTURE),
-    messages=many(_SAID),
-    examples=many(_record("example", input=_SAID, output=_SAID)),
-    referenceImages=OPAQUE,
+    messages=sh.many(_SAID),
+    examples=sh.many(_record("example", input=_SAID, output=_SAID)),
+    referenceImages=sh.OPAQUE,
 )
 PREDICT_REQUEST = _record(
-    instances=many(replace(_INSTANCE, role=Role.PROSE), text=Role.PROSE),
-    parameters=_settings(negativePrompt=PROSE),
+    instances=sh.many(replace(_INSTANCE, role=Role.PROSE), text=Role.PROSE),
+    parameters=_settings(negativePrompt=sh.PROSE),
 )
-TOKENS_REQUEST = extend(REQUEST, instances=PREDICT_REQUEST.fields["instances"])
+TOKENS_REQUEST = sh.extend(REQUEST, instances=PREDICT_REQUEST.fields["instances"])
 
 
 def batch_of(request: Shape) -> Shape:
-    inline = _record(requests=many(_record("request", request=request)))
+    inline = _record(requests=sh.many(_record("request", request=request)))
     return _record(batch=_record(inputConfig=_record(requests=inline)))
 
 
@@ -245,7 +178,7 @@ _STOP_REASONS = {
     "max_tokens": StopReason.TOKEN_CAP,
     **dict.fromkeys(_FILTERS.split(), StopReason.FILTERED),
 }
-_PLAIN_SETTINGS = SAMPLING_NAMES | {
+_PLAIN_SETTINGS = writing.SETTING_NAMES | {
     Setting.CHOICES: "candidateCount",
     Setting.LOGPROBS: "responseLogprobs",
     Setting.TOP_LOGPROBS: "logprobs",
@@ -260,11 +193,12 @@ _OPENAPI_KEYWORDS = frozenset(
 
 def read_request(body: Node) -> Transcript:
     system, config = _field(body, "systemInstruction"), _field(body, "generationConfig")
-    preamble = with_parts(Turn(system.path, Speaker.SYSTEM, _turn(system, Speaker.SYSTEM).parts))
+    preamble = Turn(system.path, Speaker.SYSTEM, _turn(system, Speaker.SYSTEM).parts)
+    messages = (_turn(content, Speaker.USER) for content in body.field("contents").items())
     schema = _field(config, "responseJsonSchema", "responseSchema")
-    answer_format = Tool(schema, "", ABSENT, schema, keywords=_keywords_of(schema))
+    answer_format = tr.Tool(schema, "", ABSENT, schema, keywords=_keywords_of(schema))
     return Transcript(
-        turns=[*preamble, *(_turn(c, Speaker.USER) for c in body.field("contents").items())],
+        turns=[*reading.with_parts(preamble), *messages],
         tools=[tool for group in body.field("tools").items() for tool in _tools(group)],
         answer_format=answer_format if schema.exists else None,
         settings=_read_settings(body, config),
@@ -275,26 +209,20 @@ def read_request(body: Node) -> Transcript:
 
 def _read_settings(body: Node, config: Node) -> dict[Setting, Node]:
     thinking, media_type = _field(config, "thinkingConfig"), _field(config, "responseMimeType")
-    budget, level = _field(thinking, "thinkingBudget"), _field(thinking, "thinkingLevel")
+    budget, level = _field(thinking, "thinkingBudget").value, _field(thinking, "thinkingLevel")
+    budget = "adaptive" if budget in (None, -1) else budget
     calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
     mode = calling.field("mode").text.lower() or "auto"
     allowed = _field(calling, "allowedFunctionNames").items()
     others = {
-        Setting.STOP: stop_sequences(_field(config, "stopSequences")),
-        Setting.THINKING: meaning(thinking, _budget(budget)),
-        Setting.EFFORT: meaning(level, level.text.lower()),
-        Setting.TOOL_CHOICE: meaning(
-            calling, limited_to("required" if mode == "any" else mode, allowed)
+        Setting.THINKING: thinking.meaning("off" if budget == 0 else budget),
+        Setting.EFFORT: level.meaning(level.text.lower()),
+        Setting.TOOL_CHOICE: calling.meaning(
+            reading.limited_to("required" if mode == "any" else mode, allowed)
         ),
-        Setting.OUTPUT_FORMAT: meaning(media_type, _FORMATS.get(media_type.text, media_type.text)),
+        Setting.OUTPUT_FORMAT: media_type.meaning(_FORMATS.get(media_type.text, media_type.text)),
     }
-    return settings_in(config, _PLAIN_SETTINGS, others, _field)
-
-
-def _budget(budget: Node) -> Json:
-    return (
-        "off" if budget.value == 0 else "adaptive" if budget.value in (None, -1) else budget.value
-    )
+    return reading.settings_in(config, _PLAIN_SETTINGS, others, _field)
 
 
 def _keywords_of(schema: Node) -> Set[str] | None:
@@ -309,28 +237,26 @@ def read_reply(body: Node) -> Transcript:
     for candidate in candidates:
         turn = _turn(candidate.field("content"), Speaker.ASSISTANT)
         turns.append(Turn(turn.path, turn.speaker, [*turn.parts, *_citations(candidate)]))
-    reasons = stop_reasons_of((_field(c, "finishReason") for c in candidates), _STOP_REASONS)
+    reasons = reading.endings((_field(c, "finishReason") for c in candidates), _STOP_REASONS, turns)
     if (blocked := _field(_field(body, "promptFeedback"), "blockReason")).text:
         reasons[blocked.path] = StopReason.FILTERED
+    written = _field(usage, "candidatesTokenCount"), _field(usage, "thoughtsTokenCount")
+    cached = _field(usage, "cachedContentTokenCount")
+    place = usage.path or (*body.path, "usageMetadata")
     return Transcript(
         turns=turns,
         model=_field(body, "modelVersion").text,
         reply_id=_field(body, "responseId").text,
-        stop_reasons=after_calls(reasons, turns),
-        usage=Usage(
-            token_count(_field(usage, "promptTokenCount")),
-            token_count(_field(usage, "candidatesTokenCount"), _field(usage, "thoughtsTokenCount")),
-            token_count(_field(usage, "cachedContentTokenCount")),
-            usage.path or (*body.path, "usageMetadata"),
-        ),
+        stop_reasons=reasons,
+        usage=reading.usage_of([_field(usage, "promptTokenCount")], written, cached, place),
         error=body.field("error"),
     )
 
 
-def _citations(candidate: Node) -> list[Part]:
+def _citations(candidate: Node) -> list[tr.Part]:
     recited = _field(_field(candidate, "citationMetadata"), "citationSources", "citations")
     grounds = _field(_field(candidate, "groundingMetadata"), "groundingChunks")
-    return citations_in(recited) + citations_in(grounds)
+    return reading.citations_in(recited) + reading.citations_in(grounds)
 
 
 def _field(node: Node, *names: str) -> Node:
@@ -344,65 +270,62 @@ def _snake_case(name: str) -> str:
 
 
 def _turn(content: Node, unnamed: Speaker) -> Turn:
-    parts = content_of(content if content.text else content.field("parts"), _part)
-    return Turn(content.path, speaker_of(content, unnamed), _with_file_names(parts))
+    parts = reading.content_of(content if content.text else content.field("parts"), _part)
+    for at, file in enumerate([file_announced(part.node.value) for part in parts[:-1]], start=1):
+        if file and isinstance(parts[at], tr.Text):
+            parts[at] = tr.Text(parts[at].node, file=file)
+    return Turn(content.path, reading.speaker_of(content, unnamed), parts)
 
 
-def _with_file_names(parts: Sequence[Part]) -> list[Part]:
-    files = ["", *(file_announced(part.node.value) for part in parts)]
-    return [
-        Text(part.node, file=file) if file and isinstance(part, Text) else part
-        for part, file in zip(parts, files, strict=False)
-    ]
-
-
-def _part(part: Node) -> Iterator[Part]:
+def _part(part: Node) -> Iterator[tr.Part]:
     text, signature = part.field("text"), _field(part, "thoughtSignature")
     if part.field("thought").value:
-        yield Thinking(part, text.text, signature.text, Signer.GOOGLE)
+        yield tr.Thinking(part, text.text, signature.text, tr.Signer.GOOGLE)
     else:
-        if is_a_signature(signature.text):
-            yield Thinking(signature, "", signature.text, Signer.GOOGLE)
-        yield from each(Text, text)
+        if tr.is_a_signature(signature.text):
+            yield tr.Thinking(signature, "", signature.text, tr.Signer.GOOGLE)
+        yield from tr.Text.each(text)
     if (media := _field(part, "inlineData", "fileData")).exists:
         source, declared = _field(media, "data", "fileUri"), _field(media, "mimeType")
-        yield Media(media, source.text, declared.text, "data" not in source.path)
+        yield tr.Media(media, source.text, declared.text, "data" not in source.path)
     yield from _tool_traffic(part)
 
 
-def _tool_traffic(part: Node) -> Iterator[Part]:
+def _tool_traffic(part: Node) -> Iterator[tr.Part]:
     if (call := _field(part, "functionCall")).exists:
         name, arguments = call.field("name"), call.field("args")
         # Vertex AI can stream a call in pieces, which the SDK does not put together either.
         is_a_piece = _field(call, "partialArgs", "willContinue").value or not name.exists
-        yield Other(call) if is_a_piece else ToolCall(call, call.field("id").text, name, arguments)
+        yield tr.Other(call) if is_a_piece else tr.ToolCall(call, _id(call), name, arguments)
     if (result := _field(part, "functionResponse")).exists:
         response = result.field("response")
-        content = [*each(Structured, response), *content_of(result.field("parts"), _part)]
+        content = tr.Structured.each(response) + reading.content_of(result.field("parts"), _part)
         is_error = response.field("error").exists
-        yield ToolResult(result, result.field("id").text, content, is_error, result.field("name"))
+        yield tr.ToolResult(result, _id(result), content, is_error, result.field("name"))
     if (code := _field(part, "executableCode")).exists:
-        yield ToolCall(
-            code, code.field("id").text, ABSENT, code.field("code"), kind=ToolKind.BUILT_IN
-        )
+        yield tr.ToolCall(code, _id(code), ABSENT, code.field("code"), kind=tr.ToolKind.BUILT_IN)
     if (run := _field(part, "codeExecutionResult")).exists:
         is_error = run.field("outcome").text not in ("", "OUTCOME_OK")
-        yield ToolResult(run, run.field("id").text, each(Text, run.field("output")), is_error)
+        yield tr.ToolResult(run, _id(run), tr.Text.each(run.field("output")), is_error)
     if (hosted := _field(part, "toolCall")).exists:
-        yield ToolCall(hosted, hosted.field("id").text, ABSENT, hosted, kind=ToolKind.BUILT_IN)
-    yield from each(Document, _field(part, "toolResponse"))
+        yield tr.ToolCall(hosted, _id(hosted), ABSENT, hosted, kind=tr.ToolKind.BUILT_IN)
+    yield from tr.Document.each(_field(part, "toolResponse"))
 
 
-def _tools(group: Node) -> Iterator[Tool]:
+def _id(node: Node) -> str:
+    return node.field("id").text
+
+
+def _tools(group: Node) -> Iterator[tr.Tool]:
     """A built-in tool is a field beside the list of functions."""
     functions = _field(group, "functionDeclarations")
     for function in functions.items():
         schema = _field(function, "parametersJsonSchema", "parameters")
         name, description = function.field("name").text, function.field("description")
-        yield Tool(function, name, description, schema, keywords=_keywords_of(schema))
+        yield tr.Tool(function, name, description, schema, keywords=_keywords_of(schema))
     for name, built_in in group.members().items():
         if built_in.path != functions.path:
-            yield Tool(built_in, name, ABSENT, ABSENT, ToolKind.BUILT_IN)
+            yield tr.Tool(built_in, name, kind=tr.ToolKind.BUILT_IN)
 
 
 _ROLES = ("user", "model", "function", "tool")
@@ -411,28 +334,26 @@ _HISTORY = frozenset({"contents", "candidates"})
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     # The role of the system instruction is ignored.
-    roles = foreign_roles(body, transcript, _ROLES)
+    roles = reading.foreign_roles(body, transcript, _ROLES)
     yield from (flaw for flaw in roles if not _HISTORY.isdisjoint(flaw.path))
-    yield from misplaced_values(transcript)
+    yield from reading.misplaced_values(transcript)
     for turn, following in pairwise(transcript.turns):
-        calls = [call for call in of_kind(ToolCall, turn.parts) if call.kind is ToolKind.FUNCTION]
-        if calls and len(_results(following)) not in (0, len(calls)):
+        calls = [call for call in turn.calls if call.kind is tr.ToolKind.FUNCTION]
+        results = following.results if following.speaker is Speaker.USER else []
+        if calls and len(results) not in (0, len(calls)):
             yield Flaw(following.path, "the results of one turn's calls are not in one turn")
-        for response in (result.node.field("response") for result in _results(following)):
+        for response in (result.node.field("response") for result in results):
             if response.exists and not isinstance(response.value, dict):
-                yield misshapen(response, "a result")
-
-
-def _results(turn: Turn) -> list[ToolResult]:
-    return of_kind(ToolResult, turn.parts) if turn.speaker is Speaker.USER else []
+                yield Flaw.misshapen(response, "a result")
 
 
 def recognise(body: dict[str, Json]) -> Sign | None:
     if body.keys() & {"candidates", "promptFeedback"}:
         return Sign("response", Certainty.OWN_LAYOUT)
-    if body.keys() & {"instances", "predictions"}:
-        direction: Direction = "request" if "instances" in body else "response"
-        return Sign(direction, Certainty.OWN_LAYOUT, side_path=":predict")
+    if "instances" in body:
+        return Sign("request", Certainty.OWN_LAYOUT, side_path=":predict")
+    if "predictions" in body:
+        return Sign("response", Certainty.OWN_LAYOUT, side_path=":predict")
     return Sign("request", Certainty.OWN_LAYOUT) if "contents" in body else None
 
 
@@ -446,7 +367,9 @@ DIALECT = Dialect(
         key_variable="GEMINI_API_KEY",
         key_header="x-goog-api-key",
     ),
-    other_providers=[on_vertex("vertex", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_CLOUD_LOCATION", "")],
+    other_providers=[
+        Provider.on_vertex("vertex", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_CLOUD_LOCATION", "")
+    ],
     main_path=":(streamG|g)enerateContent",
     side_paths=[
         SidePath(":countTokens", COUNT_REQUEST),
@@ -465,8 +388,8 @@ DIALECT = Dialect(
     history_path=("contents",),
     read_request=read_request,
     read_reply=read_reply,
-    features={*USUAL_FEATURES, Feature.AUDIO, Feature.VIDEO},
-    signers={Signer.GOOGLE},
+    features=Feature.USUAL | Feature.AUDIO | Feature.VIDEO,
+    signers={tr.Signer.GOOGLE},
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.
     framings=(LenientServerSentEvents, JsonArray),
     sdk_misreads=set(Spelling) - {Spelling.MISNAMED, Spelling.UNTYPED, Spelling.BLANK_LINE},

@@ -5,7 +5,6 @@ A request is under `request`, and a reply or an event is under `response`. An er
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import msgspec
 
@@ -28,15 +27,21 @@ _PROVIDER = Provider(
 
 
 def around(gemini: Dialect) -> Dialect:
-    request = replace(
-        record(
-            model=MODEL,
-            project=ADDRESS,
-            user_prompt_id=ADDRESS,
-            request=extend(gemini.request, sessionId=ADDRESS),
-        ),
-        envelope="request",
-    )
+    def read_request(body: Node) -> Transcript:
+        inner = gemini.read_request(body.field("request"))
+        return msgspec.structs.replace(inner, model=body.field("model").text or inner.model)
+
+    def read_reply(body: Node) -> Transcript:
+        inner = gemini.read_reply(Node(body.field("response").value, ("response",)))
+        return msgspec.structs.replace(inner, error=body.field("error"))
+
+    def recognise(body: dict[str, Json]) -> Sign | None:
+        inner = gemini.recognise(as_object(body.get("response") or body.get("request")))
+        return inner and Sign(inner.direction, Certainty.OWN_THROUGHOUT)
+
+    wrapped = extend(gemini.request, sessionId=ADDRESS)
+    request = record(model=MODEL, project=ADDRESS, user_prompt_id=ADDRESS, request=wrapped)
+    request = replace(request, envelope="request")
     reply = record(
         response=gemini.reply,
         traceId=BOOKKEEPING,
@@ -54,14 +59,14 @@ def around(gemini: Dialect) -> Dialect:
         request=request,
         reply=reply,
         history_path=("request", "contents"),
-        read_request=partial(_read_request, gemini),
-        read_reply=partial(_read_reply, gemini),
+        read_request=read_request,
+        read_reply=read_reply,
         framings=(ServerSentEvents, JsonArray),
         sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.NO_SPACE},
         owns_event=lambda event: stream.owns_event(as_object(event.get("response"))),
         assemble=_assemble,
         deltas=gemini.deltas._replace(acted_on=reply, steps_in=_steps_in),
-        recognise=partial(_recognise, gemini),
+        recognise=recognise,
         writer=_WRITER,
         wrapping=Wrapping(
             gemini,
@@ -71,16 +76,6 @@ def around(gemini: Dialect) -> Dialect:
         ),
         called_as=None,
     )
-
-
-def _read_request(gemini: Dialect, body: Node) -> Transcript:
-    request = gemini.read_request(body.field("request"))
-    return msgspec.structs.replace(request, model=body.field("model").text or request.model)
-
-
-def _read_reply(gemini: Dialect, body: Node) -> Transcript:
-    reply = gemini.read_reply(Node(body.field("response").value, ("response",)))
-    return msgspec.structs.replace(reply, error=body.field("error"))
 
 
 def _assemble(events: Iterable[dict[str, Json]]) -> Assembly:
@@ -103,11 +98,6 @@ def _assemble(events: Iterable[dict[str, Json]]) -> Assembly:
 def _steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     for step in stream.steps_in(as_object(event.get("response"))):
         yield step._replace(path=("response", *step.path)) if isinstance(step, Delta) else step
-
-
-def _recognise(gemini: Dialect, body: dict[str, Json]) -> Sign | None:
-    inner = gemini.recognise(as_object(body.get("response") or body.get("request")))
-    return inner and Sign(inner.direction, Certainty.OWN_THROUGHOUT)
 
 
 _WRITER = writing.WRITER._replace(

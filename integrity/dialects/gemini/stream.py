@@ -4,17 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
-from ..streams import (
-    Assembly,
-    Delta,
-    End,
-    append_text,
-    child,
-    delta_at,
-    in_order,
-    index_of,
-    overlay,
-)
+from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 _SOURCES = ("citationMetadata", "groundingMetadata")
 """Each piece may name more sources in these."""
@@ -95,7 +85,7 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
         for position, part in numbered_objects(as_object(update.get("content")).get("parts")):
             path = ("candidates", at, "content", "parts", position)
             if "text" in part and not part.get("thought"):
-                yield from delta_at(part, "text", path, candidate, "text")
+                yield from Delta.at(part, "text", path, candidate, "text")
             else:
                 yield End((candidate, "text"))
             # Vertex AI can stream a call's arguments, one value after another.
@@ -103,7 +93,7 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
             for index, argument in numbered_objects(arguments):
                 channel = (candidate, "argument", str(argument.get("jsonPath")))
                 below = (*path, "functionCall", "partialArgs", index)
-                yield from delta_at(argument, "stringValue", below, *channel)
+                yield from Delta.at(argument, "stringValue", below, *channel)
                 if not argument.get("willContinue"):
                     yield End(channel)
         if update.get("finishReason"):

@@ -6,29 +6,12 @@ from typing import Any
 from urllib.parse import quote
 
 from ...jsontext.node import Node
-from ...jsontext.values import Json, as_object
-from ..transcript import (
-    FOREIGN_CALL,
-    Media,
-    Part,
-    Setting,
-    Speaker,
-    ToolCall,
-    ToolResult,
-    Turn,
-    of_kind,
-)
-from ..writing import (
-    ApiWriter,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    joined_text,
-    said_in,
-    without_empty,
-)
+from ...jsontext.values import Json, as_object, without_empty
+from .. import transcript as tr
+from ..transcript import Setting, Speaker, Turn
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent
 
-SAMPLING_NAMES = {
+SETTING_NAMES: dict[Any, str] = {
     Setting.MAX_TOKENS: "maxOutputTokens",
     Setting.TEMPERATURE: "temperature",
     Setting.TOP_P: "topP",
@@ -36,9 +19,9 @@ SAMPLING_NAMES = {
     Setting.SEED: "seed",
     Setting.FREQUENCY_PENALTY: "frequencyPenalty",
     Setting.PRESENCE_PENALTY: "presencePenalty",
+    Setting.STOP: "stopSequences",
 }
 
-_SETTING_NAMES: Mapping[Any, str] = SAMPLING_NAMES | {Setting.STOP: "stopSequences"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
@@ -51,16 +34,14 @@ def _with_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
     """The model, and whether to stream, are in the path."""
-    named = {_SETTING_NAMES.get(key, key): value for key, value in sampling.items()}
+    named = {SETTING_NAMES.get(key, key): value for key, value in sampling.items()}
     settings = as_object(body.get("generationConfig")) | named
     return body | ({"generationConfig": settings} if settings else {})
 
 
 def _request(prompt: Prompt) -> dict[str, Json]:
     system, messages = prompt.with_system_gathered()
-    declared = [
-        without_empty(name=n, description=d, parametersJsonSchema=p) for n, d, p in prompt.tools
-    ]
+    declared = prompt.declared_tools("parametersJsonSchema")
     mode, names = prompt.tool_choice or ("", [])
     calling = without_empty(mode=_MODES.get(mode), allowedFunctionNames=names)
     as_json = without_empty(
@@ -72,30 +53,30 @@ def _request(prompt: Prompt) -> dict[str, Json]:
         contents=list(map(_content, messages)),
         tools=declared and [{"functionDeclarations": declared}],
         toolConfig=calling and {"functionCallingConfig": calling},
-        generationConfig=as_json | prompt.named(_SETTING_NAMES),
+        generationConfig=as_json | prompt.named(SETTING_NAMES),
     )
 
 
 def _content(turn: Turn) -> Json:
     # With no ids, only its place says which call a result answers.
-    results = sorted(of_kind(ToolResult, turn.parts), key=lambda result: result.call_id)
-    shown = [media for result in results for media in of_kind(Media, result.content)]
-    if calls := list(map(_part, of_kind(ToolCall, turn.parts))):
-        calls[0] |= {"thoughtSignature": FOREIGN_CALL}
+    results = sorted(turn.results, key=lambda result: result.call_id)
+    shown = [media for result in results for media in tr.of_kind(tr.Media, result.content)]
+    if calls := list(map(_part, turn.calls)):
+        calls[0] |= {"thoughtSignature": tr.FOREIGN_CALL}
     role = "model" if turn.speaker is Speaker.ASSISTANT else "user"
-    return {"role": role, "parts": [*map(_part, [*results, *shown, *said_in(turn)]), *calls]}
+    return {"role": role, "parts": [*map(_part, [*results, *shown, *turn.texts_and_media]), *calls]}
 
 
-def _part(part: Part) -> Json:
+def _part(part: tr.Part) -> Json:
     match part:
-        case ToolCall():
+        case tr.ToolCall():
             return {"functionCall": {"name": part.name.text, "args": part.arguments.value}}
-        case ToolResult():
-            response = {"error" if part.is_error else "output": joined_text(part.content)}
+        case tr.ToolResult():
+            response = {"error" if part.is_error else "output": tr.joined_text(part.content)}
             return {"functionResponse": {"name": part.name.text, "response": response}}
-        case Media(is_reference=True):
+        case tr.Media(is_reference=True):
             return {"fileData": {"fileUri": part.source}}
-        case Media():
+        case tr.Media():
             return {"inlineData": {"mimeType": part.media_type, "data": part.source}}
     return {"text": part.node.text}
 

@@ -11,71 +11,16 @@ from functools import partial
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
+from .. import reading
+from .. import shape as sh
+from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import JsonLines, Spelling
 from ..openai_chat import FUNCTION, read_tool
-from ..reading import (
-    after_calls,
-    content_of,
-    each,
-    foreign_forms,
-    meaning,
-    misshapen,
-    settings_in,
-    speaker_of,
-    stop_reasons_of,
-    stop_sequences,
-    token_count,
-    with_parts,
-)
-from ..shape import (
-    BINARY,
-    BOOKKEEPING,
-    DOCUMENT,
-    ENDING,
-    ERROR,
-    MODEL,
-    OPAQUE,
-    PROSE,
-    REASONING,
-    REPORTED,
-    SCHEMA,
-    TOOL_CALL,
-    TOOL_NAME,
-    TOOL_RESULT,
-    Role,
-    Shape,
-    chosen,
-    constant,
-    extend,
-    many,
-    record,
-    setting,
-    tagged,
-    text_blocks,
-)
+from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
-from ..transcript import (
-    Document,
-    Media,
-    Other,
-    Part,
-    Setting,
-    Speaker,
-    StopReason,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-    Transcript,
-    Turn,
-    Usage,
-    of_kind,
-)
+from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
-from .stream import is_of_chat, is_of_generate
-from .writing import OPTION_NAMES
 
 _PARTS = re.compile(r"(?P<host>\[.*\]|[^:/]*)(?::(?P<port>\d+))?(?P<path>.*)", re.DOTALL)
 _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
@@ -96,72 +41,79 @@ def as_url(value: str) -> str:
 
 def _content(text: Shape) -> Shape:
     """Ollama takes only a string. Other applications on the same path take blocks too."""
-    return many(replace(tagged("type", text_blocks(text), OPAQUE), role=text.role), text.role)
+    block = sh.tagged("type", sh.text_blocks(text), sh.OPAQUE)
+    return sh.many(replace(block, role=text.role), text.role)
 
 
-_IMAGES = Shape(Role.OPAQUE, "image", items=BINARY)
-_CALL = record(
+_IMAGES = Shape(Role.OPAQUE, "image", items=sh.BINARY)
+_CALL = sh.record(
     "tool call",
-    id=OPAQUE,
-    type=constant("function"),
-    function=record("tool call", index=BOOKKEEPING, name=TOOL_NAME, arguments=TOOL_CALL),
+    id=sh.OPAQUE,
+    type=sh.constant("function"),
+    function=sh.record(
+        "tool call", index=sh.BOOKKEEPING, name=sh.TOOL_NAME, arguments=sh.TOOL_CALL
+    ),
 )
-_MESSAGE = record(
-    "message",
-    role=OPAQUE,
-    content=_content(PROSE),
-    thinking=REASONING,
+_MESSAGE = sh.record(
+    Noun.MESSAGE,
+    role=sh.OPAQUE,
+    content=_content(sh.PROSE),
+    thinking=sh.REASONING,
     images=_IMAGES,
-    tool_calls=many(_CALL),
-    tool_name=OPAQUE,
-    tool_call_id=OPAQUE,
+    tool_calls=sh.many(_CALL),
+    tool_name=sh.OPAQUE,
+    tool_call_id=sh.OPAQUE,
 )
 _BY_ROLE = {
-    "tool": extend(_MESSAGE, content=_content(TOOL_RESULT)),
+    "tool": sh.extend(_MESSAGE, content=_content(sh.TOOL_RESULT)),
     "assistant": replace(_MESSAGE, by_model=True),
 }
 # The server takes a role in any case.
-_MESSAGES = many(chosen(lambda message: _BY_ROLE.get(str(message.get("role")).lower(), _MESSAGE)))
-_ANY_REQUEST = record(
-    model=MODEL,
-    # It is the word "json", or else a schema.
-    format=Shape(Role.SETTING, choose=lambda _: SCHEMA),
-    options=record(),
-    stream=setting(True),
-    logprobs=setting(False),
+_MESSAGES = sh.many(
+    sh.chosen(lambda message: _BY_ROLE.get(str(message.get("role")).lower(), _MESSAGE))
 )
-CHAT_REQUEST = extend(
+_ANY_REQUEST = sh.record(
+    model=sh.MODEL,
+    # It is the word "json", or else a schema.
+    format=Shape(Role.SETTING, choose=lambda _: sh.SCHEMA),
+    options=sh.record(),
+    stream=sh.setting(True),
+    logprobs=sh.setting(False),
+)
+CHAT_REQUEST = sh.extend(
     _ANY_REQUEST,
     messages=_MESSAGES,
-    tools=many(record("tool", type=constant("function"), function=FUNCTION)),
+    tools=sh.many(sh.record("tool", type=sh.constant("function"), function=FUNCTION)),
 )
-GENERATE_REQUEST = extend(
+GENERATE_REQUEST = sh.extend(
     _ANY_REQUEST,
-    system=PROSE,
-    prompt=PROSE,
-    suffix=PROSE,
-    template=DOCUMENT,
-    context=OPAQUE,
+    system=sh.PROSE,
+    prompt=sh.PROSE,
+    suffix=sh.PROSE,
+    template=sh.DOCUMENT,
+    context=sh.OPAQUE,
     images=_IMAGES,
-    raw=setting(False),
+    raw=sh.setting(False),
 )
-EMBEDDING_REQUEST = record(model=MODEL, input=PROSE, prompt=PROSE, truncate=setting(True))
+EMBEDDING_REQUEST = sh.record(
+    model=sh.MODEL, input=sh.PROSE, prompt=sh.PROSE, truncate=sh.setting(True)
+)
 
 _DURATIONS = ("total", "load", "prompt_eval", "eval")
-REPLY = record(
-    model=MODEL,
-    created_at=BOOKKEEPING,
-    message=extend(_MESSAGE, role=constant("assistant")),
-    response=PROSE,
-    thinking=REASONING,
-    image=BINARY,
-    context=OPAQUE,
-    done=ENDING,
-    done_reason=ENDING,
-    prompt_eval_count=REPORTED,
-    eval_count=REPORTED,
-    error=ERROR,
-    **{f"{name}_duration": BOOKKEEPING for name in _DURATIONS},
+REPLY = sh.record(
+    model=sh.MODEL,
+    created_at=sh.BOOKKEEPING,
+    message=sh.extend(_MESSAGE, role=sh.constant("assistant")),
+    response=sh.PROSE,
+    thinking=sh.REASONING,
+    image=sh.BINARY,
+    context=sh.OPAQUE,
+    done=sh.ENDING,
+    done_reason=sh.ENDING,
+    prompt_eval_count=sh.REPORTED,
+    eval_count=sh.REPORTED,
+    error=sh.ERROR,
+    **{f"{name}_duration": sh.BOOKKEEPING for name in _DURATIONS},
 )
 
 
@@ -181,33 +133,32 @@ def read_chat_request(body: Node) -> Transcript:
 
 def read_generate_request(body: Node) -> Transcript:
     system, template = body.field("system"), body.field("template")
-    asked = [*each(Text, body.field("prompt"), body.field("suffix")), *_images(body)]
-    turns = with_parts(
-        Turn(template.path, Speaker.SYSTEM, each(Document, template)),
-        Turn(system.path, Speaker.SYSTEM, each(Text, system)),
+    asked = [*tr.Text.each(body.field("prompt"), body.field("suffix")), *_images(body)]
+    turns = reading.with_parts(
+        Turn(template.path, Speaker.SYSTEM, tr.Document.each(template)),
+        Turn(system.path, Speaker.SYSTEM, tr.Text.each(system)),
         Turn(("prompt",), Speaker.USER, asked),
     )
     return _request(body, turns, ())
 
 
-def _request(body: Node, turns: Sequence[Turn], tools: Sequence[Tool]) -> Transcript:
+def _request(body: Node, turns: Sequence[Turn], tools: Sequence[tr.Tool]) -> Transcript:
     options, think, form = body.field("options"), body.field("think"), body.field("format")
     suffix = body.field("suffix")
     settings = {
-        Setting.STOP: stop_sequences(options.field("stop")),
-        Setting.THINKING: meaning(think, "adaptive" if think.value else "off"),
+        Setting.THINKING: think.meaning("adaptive" if think.value else "off"),
         Setting.EFFORT: think if think.text else ABSENT,
-        Setting.FILL_IN_THE_MIDDLE: meaning(suffix, True) if suffix.value else ABSENT,
+        Setting.FILL_IN_THE_MIDDLE: suffix.meaning(True) if suffix.value else ABSENT,
         Setting.LOGPROBS: body.field("logprobs"),
         Setting.TOP_LOGPROBS: body.field("top_logprobs"),
-        Setting.OUTPUT_FORMAT: meaning(form, "json" if form.value else "text"),
+        Setting.OUTPUT_FORMAT: form.meaning("json" if form.value else "text"),
     }
     earlier = name_of_context(body.field("context").value)
     return Transcript(
         turns=turns,
         tools=tools,
-        answer_format=Tool(form, "", ABSENT, form) if form.members() else None,
-        settings=settings_in(options, OPTION_NAMES, settings),
+        answer_format=tr.Tool(form, "", ABSENT, form) if form.members() else None,
+        settings=reading.settings_in(options, writing.OPTION_NAMES, settings),
         model=body.field("model").text,
         previous_reply=earlier,
         stored_context=[Node(earlier, ("context",))] if earlier else [],
@@ -225,10 +176,10 @@ def name_of_context(tokens: Json) -> str:
 
 
 def read_reply(body: Node) -> Transcript:
-    generated = [*_thinking(body), *each(Text, body.field("response")), *_images(body)]
+    generated = [*_thinking(body), *tr.Text.each(body.field("response")), *_images(body)]
     message = body.field("message")
-    turns = with_parts(
-        Turn(message.path, speaker_of(message, Speaker.ASSISTANT), _parts(message)),
+    turns = reading.with_parts(
+        Turn(message.path, reading.speaker_of(message, Speaker.ASSISTANT), _parts(message)),
         Turn((), Speaker.ASSISTANT, generated),
     )
     read, written = body.field("prompt_eval_count"), body.field("eval_count")
@@ -236,8 +187,8 @@ def read_reply(body: Node) -> Transcript:
         turns=turns,
         model=body.field("model").text,
         reply_id=name_of_context(body.field("context").value),
-        stop_reasons=after_calls(stop_reasons_of([_ending(body)], _STOP_REASONS), turns),
-        usage=Usage(token_count(read), token_count(written), path=written.path or read.path),
+        stop_reasons=reading.endings([_ending(body)], _STOP_REASONS, turns),
+        usage=reading.usage_of([read], [written], ABSENT, written.path or read.path),
         error=body.field("error"),
     )
 
@@ -245,21 +196,21 @@ def read_reply(body: Node) -> Transcript:
 def _ending(body: Node) -> Node:
     """Older servers only say that they are done."""
     reason, done = body.field("done_reason"), body.field("done")
-    return meaning(done, "stop") if done.value is True and not reason.text else reason
+    return done.meaning("stop") if done.value is True and not reason.text else reason
 
 
 def _turns(messages: Sequence[Node]) -> Iterator[Turn]:
-    waiting: list[ToolCall] = []
+    waiting: list[tr.ToolCall] = []
     for message in messages:
         parts = _parts(message)
         if message.field("role").text.lower() == "tool":
             parts = [_result(message, parts, waiting)]
-        elif calls := of_kind(ToolCall, parts):
+        elif calls := tr.of_kind(tr.ToolCall, parts):
             waiting = calls
-        yield Turn(message.path, speaker_of(message, Speaker.USER), parts)
+        yield Turn(message.path, reading.speaker_of(message, Speaker.USER), parts)
 
 
-def _result(message: Node, content: list[Part], waiting: list[ToolCall]) -> ToolResult:
+def _result(message: Node, content: list[tr.Part], waiting: list[tr.ToolCall]) -> tr.ToolResult:
     """A result need not say which call it answers. It then answers the first that is waiting."""
     call_id, name = message.field("tool_call_id").text, message.field("tool_name", "name")
     fitting = [call for call in waiting if call_id and call.id == call_id] or [
@@ -268,35 +219,32 @@ def _result(message: Node, content: list[Part], waiting: list[ToolCall]) -> Tool
     if fitting:
         waiting.remove(fitting[0])
         name = name if name.text else fitting[0].name
-    return ToolResult(message, call_id, content, name=name)
+    return tr.ToolResult(message, call_id, content, name=name)
 
 
-def _parts(message: Node) -> list[Part]:
-    content = content_of(message.field("content"), _block)
+def _parts(message: Node) -> list[tr.Part]:
+    content = reading.content_of(message.field("content"), _block)
     said = [part for part in content if part.node.value != ""]
     calls = map(_call, message.field("tool_calls").items())
     return [*_thinking(message), *said, *_images(message), *calls]
 
 
-def _block(block: Node) -> list[Part]:
-    return each(Text, block.field("text")) or [Other(block)]
+def _block(block: Node) -> list[tr.Part]:
+    return tr.Text.each(block.field("text")) or [tr.Other(block)]
 
 
-def _thinking(holder: Node) -> list[Part]:
-    return each(lambda thought: Thinking(thought, thought.text), holder.field("thinking"))
+def _thinking(holder: Node) -> list[tr.Part]:
+    thought = holder.field("thinking")
+    return [tr.Thinking(thought, thought.text)] if thought.value else []
 
 
-def _images(holder: Node) -> list[Part]:
-    return [
-        Media(image, image.text, "image/*") for image in holder.field("images", "image").items()
-    ]
+def _images(holder: Node) -> list[tr.Part]:
+    return [tr.Media(one, one.text, "image/*") for one in holder.field("images", "image").items()]
 
 
-def _call(call: Node) -> ToolCall:
-    function = call.field("function")
-    return ToolCall(
-        call, call.field("id").text, function.field("name"), function.field("arguments")
-    )
+def _call(call: Node) -> tr.ToolCall:
+    name, arguments = call.at("function", "name"), call.at("function", "arguments")
+    return tr.ToolCall(call, call.field("id").text, name, arguments)
 
 
 _ROLES = ("system", "user", "assistant", "tool")
@@ -305,11 +253,11 @@ _ROLES = ("system", "user", "assistant", "tool")
 def flaws_in(body: Node, transcript: Transcript, is_chat: bool = True) -> Iterator[Flaw]:
     of_the_other_form = body.field("response" if is_chat else "message")
     if of_the_other_form.text if is_chat else of_the_other_form.exists:
-        yield misshapen(of_the_other_form, "the reply")
-    yield from foreign_forms(body, transcript, _ROLES)
+        yield Flaw.misshapen(of_the_other_form, "the reply")
+    yield from reading.foreign_forms(body, transcript, _ROLES)
     for message in (*body.field("messages").items(), body.field("message")):
         if isinstance((content := message.field("content")).value, list):
-            yield misshapen(content, "a message's content")
+            yield Flaw.misshapen(content, "a message's content")
 
 
 _OWN_FIELDS = {"options", "keep_alive", "think", "format"}
@@ -320,7 +268,7 @@ _OWN_MESSAGE_FIELDS = {"thinking", "tool_name"}
 
 def recognise_chat(body: dict[str, Json]) -> Sign | None:
     """A plain chat request looks just like one of OpenAI's."""
-    if is_of_chat(body) and "message" in body:
+    if stream.is_of_chat(body) and "message" in body:
         return Sign("response", Certainty.OWN_THROUGHOUT)
     if body.keys() & {"embedding", "embeddings"}:
         return Sign("response", Certainty.POSSIBLE, side_path="/api/embed")
@@ -336,7 +284,7 @@ def recognise_chat(body: dict[str, Json]) -> Sign | None:
 
 
 def recognise_generate(body: dict[str, Json]) -> Sign | None:
-    if is_of_generate(body) and isinstance(body.get("response"), str):
+    if stream.is_of_generate(body) and isinstance(body.get("response"), str):
         return Sign("response", Certainty.OWN_THROUGHOUT)
     fits = body.keys() <= {"prompt", "suffix", *_OWN_GENERATE_FIELDS, *_SHARED_FIELDS}
     is_a_prompt = fits and isinstance(body.get("prompt"), str)
@@ -379,7 +327,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_chat_request,
     read_reply=read_reply,
-    features={Feature.TURNS},
+    features=Feature.TURNS,
     framings=(JsonLines,),
     sdk_misreads={Spelling.BLANK_LINE, Spelling.BYTE_ORDER_MARK, Spelling.UNICODE_BREAK},
     asks_for_stream=lambda path, body: body.get("stream") is not False,
@@ -400,7 +348,7 @@ OTHER_FORMS = [
         request=GENERATE_REQUEST,
         history_path=("prompt",),
         read_request=read_generate_request,
-        features=frozenset(),
+        features=Feature(0),
         keeps_history=True,
         owns_event=stream.is_of_generate,
         flaws_in=partial(flaws_in, is_chat=False),

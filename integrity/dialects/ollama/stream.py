@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, delta_at, overlay
+from ..streams import Assembly, Delta, End, append_text, child, overlay
 
 _TEXTS = ("content", "response", "thinking")
 _LISTS = ("tool_calls", "images", "logprobs")
@@ -57,7 +57,7 @@ def _add_to(whole: dict[str, Json], piece: dict[str, Json], *skip: str) -> None:
 
 
 def steps_in(line: dict[str, Json]) -> Iterator[Delta | End]:
-    yield from delta_at(as_object(line.get("message")), "content", ("message",), "text")
-    yield from delta_at(line, "response", (), "text")
+    yield from Delta.at(as_object(line.get("message")), "content", ("message",), "text")
+    yield from Delta.at(line, "response", (), "text")
     if line.get("done") or line.get("error"):
         yield End()

@@ -3,21 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...jsontext.values import Json, as_object
-from ..openai_chat.writing import SAMPLING_NAMES, function
-from ..transcript import Media, Part, Setting, ToolCall, ToolResult, Turn, of_kind
-from ..writing import (
-    ApiWriter,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    joined_text,
-    said_in,
-    without_empty,
-)
+from ...jsontext.values import Json, as_object, without_empty
+from ..openai_chat.writing import SAMPLING_NAMES
+from ..transcript import Media, Part, Setting, ToolCall, Turn, joined_text, of_kind
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent
 
-OPTION_NAMES = {Setting.MAX_TOKENS: "num_predict", Setting.TOP_K: "top_k"} | SAMPLING_NAMES
-_OPTION_NAMES: Mapping[Any, str] = OPTION_NAMES | {Setting.STOP: "stop"}
+OPTION_NAMES: dict[Any, str] = {Setting.MAX_TOKENS: "num_predict", Setting.TOP_K: "top_k"}
+OPTION_NAMES |= SAMPLING_NAMES | {Setting.STOP: "stop"}
 _BESIDE_THE_OPTIONS = ("think", "format", "keep_alive", "logprobs", "top_logprobs")
 _CREATED_AT = "2026-01-01T00:00:00Z"
 
@@ -25,18 +17,18 @@ _CREATED_AT = "2026-01-01T00:00:00Z"
 def _request(prompt: Prompt) -> dict[str, Json]:
     return without_empty(
         messages=[item for turn in prompt.messages() for item in _messages(turn)],
-        tools=[{"type": "function", "function": function(tool)} for tool in prompt.tools],
+        tools=[{"type": "function", "function": tool} for tool in prompt.declared_tools()],
         format=prompt.schema or (prompt.asks_for_json and "json"),
-        options=prompt.named(_OPTION_NAMES),
+        options=prompt.named(OPTION_NAMES),
     )
 
 
 def _messages(turn: Turn) -> Iterator[Json]:
-    for result in of_kind(ToolResult, turn.parts):
+    for result in turn.results:
         answered = {"tool_name": result.name.text, "tool_call_id": result.call_id}
         yield {"role": "tool", **_content(result.content), **answered}
-    calls = [{"id": call.id, **_call(call)} for call in of_kind(ToolCall, turn.parts)]
-    if calls or said_in(turn):
+    calls = [{"id": call.id, **_call(call)} for call in turn.calls]
+    if calls or turn.texts_and_media:
         yield {
             "role": turn.speaker.value,
             **_content(turn.parts),
@@ -57,7 +49,7 @@ def _with_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
     beside = {key: value for key, value in sampling.items() if key in _BESIDE_THE_OPTIONS}
-    named = {_OPTION_NAMES.get(key, key): sampling[key] for key in sampling if key not in beside}
+    named = {OPTION_NAMES.get(key, key): sampling[key] for key in sampling if key not in beside}
     # A setting may also be given as the request has it, in a table of options.
     options = as_object(body.get("options")) | as_object(named.pop("options", None)) | named
     return body | beside | without_empty(options=options) | {"model": model, "stream": stream}

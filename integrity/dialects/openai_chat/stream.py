@@ -5,17 +5,7 @@ from itertools import takewhile
 
 from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
-from ..streams import (
-    Assembly,
-    Delta,
-    End,
-    append_text,
-    child,
-    delta_at,
-    in_order,
-    index_of,
-    overlay,
-)
+from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 _WHOLE = frozenset({"role", "id", "type", "format"})
 """Servers send these whole, some of them in every chunk. All other strings come in pieces."""
@@ -29,79 +19,67 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
-    assembler, events = _CompletionAssembler(), iter(events)
+    assembly, events = Assembly(content_path=("choices",)), iter(events)
+    choices, has_usage_last = dict[int, dict[str, Json]](), False
     for chunk in events:
         if chunk.get("type") == DONE:
-            assembler.assembly.ended = True
+            assembly.ended = True
             break
         if chunk.get("error"):
             rest = takewhile(lambda later: later.get("type") != DONE, events)
             updates = (update for later in rest for update in objects(later.get("choices")))
-            assembler.assembly.fail(chunk["error"], has_more=any(map(_says_anything, updates)))
+            assembly.fail(chunk["error"], has_more=any(map(_says_anything, updates)))
             break
-        assembler.take(chunk)
-    return assembler.finish()
+        if chunk.get("object") in _CHUNK_OBJECTS:
+            has_usage_last = bool(chunk.get("usage"))
+        _take_chunk(choices, chunk, assembly)
+    if assembly.value.get("usage") and not has_usage_last:
+        assembly.note_quirk("the SDK loses usage that is not in the last chunk", "usage")
+    for index, choice in choices.items():
+        if (message := choice["message"]) and "role" not in message:
+            assembly.note_quirk("the message has no role", "choices", index)
+        if not all("type" in call for call in objects(message.get("tool_calls"))):
+            assembly.note_quirk("a tool call has no type", "choices", index)
+    assembly.value["choices"] = in_order(choices)
+    # Some compatible servers never send [DONE]. With every choice finished, nothing is missing.
+    assembly.ended |= bool(choices) and all(c.get("finish_reason") for c in choices.values())
+    return assembly
 
 
-class _CompletionAssembler:
-    def __init__(self) -> None:
-        self.assembly = Assembly(content_path=("choices",))
-        self._choices: dict[int, dict[str, Json]] = {}
-        self._has_usage_last = False
-
-    def take(self, chunk: dict[str, Json]) -> None:
-        completion, updates = self.assembly.value, objects(chunk.get("choices"))
-        overlay(completion, chunk, "choices", "type", *_FROM_THE_FIRST_CHUNK)
-        is_a_chunk = chunk.get("object") in _CHUNK_OBJECTS
-        if is_a_chunk:
-            self._has_usage_last = bool(chunk.get("usage"))
+def _take_chunk(choices: dict[int, Json], chunk: dict[str, Json], assembly: Assembly) -> None:
+    overlay(assembly.value, chunk, "choices", "type", *_FROM_THE_FIRST_CHUNK)
+    updates = objects(chunk.get("choices"))
+    if chunk.get("object") not in _CHUNK_OBJECTS:
         # Azure adds chunks with an empty `object`, which hold only what its filter found.
-        if not is_a_chunk and not any(map(_says_anything, updates)):
+        if not any(map(_says_anything, updates)):
             return
-        if not is_a_chunk:
-            self.assembly.note("a chunk's object is not chat.completion.chunk", is_common=True)
-        elif not isinstance(chunk.get("choices"), list):
-            self.assembly.note("a chunk has no list of choices", is_common=True)
-        if not self._choices:
-            completion |= {key: chunk[key] for key in _FROM_THE_FIRST_CHUNK if key in chunk}
-        for update in updates:
-            self._take_choice(update)
+        assembly.note("a chunk's object is not chat.completion.chunk", is_common=True)
+    elif not isinstance(chunk.get("choices"), list):
+        assembly.note("a chunk has no list of choices", is_common=True)
+    if not choices:
+        assembly.value |= {key: chunk[key] for key in _FROM_THE_FIRST_CHUNK if key in chunk}
+    for update in updates:
+        _take_choice(choices, update, assembly)
 
-    def finish(self) -> Assembly:
-        choices = self.assembly.value["choices"] = in_order(self._choices)
-        if self.assembly.value.get("usage") and not self._has_usage_last:
-            self.assembly.note_quirk("the SDK loses usage that is not in the last chunk", "usage")
-        for index, choice in self._choices.items():
-            if (message := choice["message"]) and "role" not in message:
-                self.assembly.note_quirk("the message has no role", "choices", index)
-            if not all("type" in call for call in objects(message.get("tool_calls"))):
-                self.assembly.note_quirk("a tool call has no type", "choices", index)
-        # Some compatible servers never send [DONE]. With every choice finished, nothing is missing.
-        self.assembly.ended |= bool(choices) and all(c.get("finish_reason") for c in choices)
-        return self.assembly
 
-    def _take_choice(self, update: dict[str, Json]) -> None:
-        index = index_of(update)
-        if index is None or index > len(self._choices):
-            self.assembly.note("the choices are not numbered from 0", is_common=index is None)
-        choice = self._choices.setdefault(index := index or 0, {})
-        overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
-        choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
-        if "text" in update:
-            append_text(choice, "text", update["text"])
-        if update.get("logprobs"):
-            _merge(choice, {"logprobs": update["logprobs"]})
-        if not isinstance(delta := update.get("delta"), dict) and "text" not in update:
-            self.assembly.note("a choice has no delta", index, is_common=True)
-        message, delta = child(choice, "message", dict), as_object(delta)
-        if delta.get("role") and "role" in message:
-            self.assembly.note_quirk(
-                "the role comes twice, and the SDK joins both", "choices", index
-            )
-        _merge(message, delta, skip="tool_calls")
-        for piece in objects(delta["tool_calls"]) if "tool_calls" in delta else ():
-            if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
-                self.assembly.note(flaw, index, "message", "tool_calls")
+def _take_choice(choices: dict[int, Json], update: dict[str, Json], assembly: Assembly) -> None:
+    if (index := index_of(update)) is None or index > len(choices):
+        assembly.note("the choices are not numbered from 0", is_common=index is None)
+    choice = choices.setdefault(index := index or 0, {})
+    overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
+    choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
+    append_text(choice, "text", update.get("text"))
+    if update.get("logprobs"):
+        _merge(choice, {"logprobs": update["logprobs"]})
+    if not isinstance(delta := update.get("delta"), dict) and "text" not in update:
+        assembly.note("a choice has no delta", index, is_common=True)
+    message, delta = child(choice, "message", dict), as_object(delta)
+    if delta.get("role") and "role" in message:
+        assembly.note_quirk("the role comes twice, and the SDK joins both", "choices", index)
+    _merge(message, delta, skip="tool_calls")
+    for piece in objects(delta.get("tool_calls")):
+        if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
+            assembly.note(flaw, index, "message", "tool_calls")
 
 
 def _says_anything(update: dict[str, Json]) -> bool:
@@ -155,14 +133,14 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
     for at, update in numbered_objects(chunk.get("choices")):
         choice, delta = index_of(update) or 0, as_object(update.get("delta"))
         path = ("choices", at, "delta")
-        yield from delta_at(update, "text", path[:2], choice, "text")
-        yield from delta_at(delta, "content", path, choice, "content")
-        yield from delta_at(delta, "refusal", path, choice, "refusal")
+        yield from Delta.at(update, "text", path[:2], choice, "text")
+        yield from Delta.at(delta, "content", path, choice, "content")
+        yield from Delta.at(delta, "refusal", path, choice, "refusal")
         if legacy := as_object(delta.get("function_call")):
-            yield from delta_at(legacy, "arguments", (*path, "function_call"), choice, "call")
+            yield from Delta.at(legacy, "arguments", (*path, "function_call"), choice, "call")
         for position, call in numbered_objects(delta.get("tool_calls")):
             for kind, key in (("function", "arguments"), ("custom", "input")):
                 holder, below = as_object(call.get(kind)), (*path, "tool_calls", position, kind)
-                yield from delta_at(holder, key, below, choice, "call", index_of(call))
+                yield from Delta.at(holder, key, below, choice, "call", index_of(call))
         if update.get("finish_reason"):
             yield End((choice,))

@@ -3,30 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from ...jsontext.values import Json, as_object, spell
+from ...jsontext.values import Json, as_object, as_text, spell, without_empty
+from .. import transcript as tr
 from ..framing import DONE
-from ..transcript import Media, Part, Setting, ToolCall, ToolResult, Turn, of_kind, own_names
-from ..writing import (
-    ApiWriter,
-    OfferedTool,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_content,
-    as_text,
-    joined_text,
-    said_in,
-    url_of,
-    with_top_level_settings,
-    without_empty,
-)
+from ..transcript import Setting, Turn
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent, as_content, with_flat_settings
 
 OF_TOOLS = {Setting.PARALLEL_TOOL_CALLS: "parallel_tool_calls"}
 """OpenAI refuses this in a request that has no tools."""
 
 _TOKEN_CAPS = ("max_tokens", "max_completion_tokens")
 _NOT_KNOWN = re.compile(r"(?i)support|unknown|unrecogni[sz]ed|not permitted|forbidden")
-SAMPLING_NAMES = own_names(
+SAMPLING_NAMES = tr.own_names(
     Setting.TEMPERATURE,
     Setting.TOP_P,
     Setting.SEED,
@@ -45,7 +33,7 @@ def _with_settings(
 ) -> dict[str, Json]:
     is_replaced = not sampling.keys().isdisjoint(_TOKEN_CAPS)
     kept = {key: value for key, value in body.items() if not (is_replaced and key in _TOKEN_CAPS)}
-    return with_top_level_settings(kept, model, sampling, stream)
+    return with_flat_settings(kept, model, sampling, stream)
 
 
 def _mended(request: dict[str, Json], error: str) -> dict[str, Json] | None:
@@ -57,7 +45,7 @@ def _mended(request: dict[str, Json], error: str) -> dict[str, Json] | None:
 
 
 def _request(prompt: Prompt) -> dict[str, Json]:
-    tools = [{"type": "function", "function": function(tool)} for tool in prompt.tools]
+    tools = [{"type": "function", "function": tool} for tool in prompt.declared_tools()]
     schema = prompt.schema and named_schema(prompt.schema)
     described = schema and {"type": "json_schema", "json_schema": schema}
     return without_empty(
@@ -69,34 +57,31 @@ def _request(prompt: Prompt) -> dict[str, Json]:
 
 
 def _messages(turn: Turn) -> Iterator[Json]:
-    shown: list[Part] = []  # A tool's message can hold only text.
-    for result in of_kind(ToolResult, turn.parts):
+    shown: list[tr.Part] = []  # A tool's message can hold only text.
+    for result in turn.results:
         yield {
             "role": "tool",
             "tool_call_id": result.call_id,
-            "content": joined_text(result.content),
+            "content": tr.joined_text(result.content),
         }
-        shown += of_kind(Media, result.content)
-    calls = [_call(call, spell) for call in of_kind(ToolCall, turn.parts)]
-    if own := without_empty(content=as_content(shown + said_in(turn), _part), tool_calls=calls):
+        shown += tr.of_kind(tr.Media, result.content)
+    calls = [_call(call, spell) for call in turn.calls]
+    content = as_content(shown + turn.texts_and_media, _part)
+    if own := without_empty(content=content, tool_calls=calls):
         yield {"role": turn.speaker.value, **own}
 
 
-def _call(call: ToolCall, write: Callable[[Json], str]) -> Json:
+def _call(call: tr.ToolCall, write: Callable[[Json], str]) -> Json:
     called = {"name": call.name.text, "arguments": write(call.arguments.value)}
     return {"id": call.id, "type": "function", "function": called}
 
 
-def _part(part: Part) -> Json:
-    if not isinstance(part, Media):
+def _part(part: tr.Part) -> Json:
+    if not isinstance(part, tr.Media):
         return {"type": "text", "text": part.node.text}
     if part.is_an_image:
-        return {"type": "image_url", "image_url": {"url": url_of(part)}}
-    return {"type": "file", "file": {"filename": "attachment", "file_data": url_of(part)}}
-
-
-def function(tool: OfferedTool) -> dict[str, Json]:
-    return without_empty(**tool._asdict())
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "file", "file": {"filename": "attachment", "file_data": part.url}}
 
 
 def tool_choice(prompt: Prompt, naming: Callable[[str], dict[str, Json]]) -> Json:

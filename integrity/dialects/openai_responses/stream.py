@@ -11,18 +11,7 @@ from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..framing import DONE
 from ..shape import ARGUMENTS, PROSE, TOOL_CALL, Shape
-from ..streams import (
-    Assembly,
-    Contradiction,
-    Delta,
-    End,
-    append_text,
-    child,
-    delta_at,
-    in_order,
-    index_of,
-    overlay,
-)
+from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 # Each topic writes to one field, which may be in a list of parts.
 _STREAMED: dict[str, tuple[str | None, str]] = {
@@ -70,7 +59,6 @@ class _ResponseAssembler:
         self._index_by_id: dict[str, int] = {}
         self._texts: dict[int, dict[Path, Json]] = {}
         """The deltas so far, or else the first snapshot, by item and then by path."""
-        self._contradictions: dict[Path, Contradiction] = {}
 
     def take(self, event: dict[str, Json]) -> None:
         topic, _, stage = str(event.get("type")).removeprefix("response.").rpartition(".")
@@ -94,7 +82,6 @@ class _ResponseAssembler:
                 if path[0] == "content":
                     holder.setdefault("type", "refusal" if "refusal" in path else "output_text")
         self.assembly.value["output"] = in_order(self._items)
-        self.assembly.contradictions = list(self._contradictions.values())
         return self.assembly
 
     def _take_text(self, event: dict[str, Json], parts: str | None, key: str, stage: str) -> None:
@@ -150,7 +137,7 @@ class _ResponseAssembler:
             self._contradict(("output", index, *path), known, snapshot)
 
     def _contradict(self, path: Path, earlier: Json, later: Json) -> None:
-        self._contradictions.setdefault(path, Contradiction(path, earlier, later))
+        self.assembly.contradictions.setdefault(path, (earlier, later))
 
     def _item_index(self, event: dict[str, Json]) -> int:
         """Some servers, llama.cpp among them, give an item's id and not its index."""
@@ -321,7 +308,7 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     item = index_of(event, "output_index") if "output_index" in event else _id_of_item(event)
     if kind.endswith(".delta") and streamed_by(kind):
         part = index_of(event, "content_index"), index_of(event, "command_index")
-        yield from delta_at(event, "delta", (), item, kind, part)
+        yield from Delta.at(event, "delta", (), item, kind, part)
     elif kind.endswith(".done"):
         yield End((item,))
     if "response" in event or kind == "error":

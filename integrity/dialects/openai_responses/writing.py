@@ -2,22 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...jsontext.values import Json, as_object, objects, spell
-from ..openai_chat.writing import OF_TOOLS, error_body, function, named_schema, tool_choice
-from ..transcript import Media, Part, Setting, Speaker, ToolCall, ToolResult, Turn, of_kind
-from ..writing import (
-    ApiWriter,
-    Prompt,
-    ReplyScript,
-    ScriptedEvent,
-    as_content,
-    as_text,
-    joined_text,
-    said_in,
-    url_of,
-    with_top_level_settings,
-    without_empty,
-)
+from ...jsontext.values import Json, as_object, as_text, objects, spell, without_empty
+from .. import transcript as tr
+from ..openai_chat.writing import OF_TOOLS, error_body, named_schema, tool_choice
+from ..transcript import Setting, Speaker, Turn
+from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent, as_content, with_flat_settings
 
 SAMPLING_NAMES = {
     Setting.MAX_TOKENS: "max_output_tokens",
@@ -30,7 +19,7 @@ def _with_settings(
     body: dict[str, Json], model: str, sampling: Mapping[str, Json], stream: bool
 ) -> dict[str, Json]:
     named = {"max_output_tokens" if k == "max_tokens" else k: v for k, v in sampling.items()}
-    return with_top_level_settings(body, model, named, stream)
+    return with_flat_settings(body, model, named, stream)
 
 
 def _standing_alone(
@@ -64,9 +53,9 @@ def _sent_back(reply: Json) -> Iterator[Json]:
 def _request(prompt: Prompt) -> dict[str, Json]:
     messages, instructions = list(prompt.messages()), None
     if messages and messages[0].speaker is Speaker.SYSTEM:
-        instructions = joined_text(messages.pop(0).parts)
+        instructions = tr.joined_text(messages.pop(0).parts)
     # A function is strict here unless it says otherwise, and in every other API it is not.
-    tools = [{"type": "function", **function(tool), "strict": False} for tool in prompt.tools]
+    tools = [{"type": "function", **tool, "strict": False} for tool in prompt.declared_tools()]
     described = prompt.schema and {"type": "json_schema", **named_schema(prompt.schema)}
     output_format = described or (prompt.asks_for_json and {"type": "json_object"})
     return without_empty(
@@ -80,24 +69,24 @@ def _request(prompt: Prompt) -> dict[str, Json]:
 
 
 def _items(turn: Turn) -> Iterator[Json]:
-    for result in of_kind(ToolResult, turn.parts):
+    for result in turn.results:
         output = as_content(result.content, _part)
         yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
-    if said := said_in(turn):
+    if said := turn.texts_and_media:
         yield {"role": turn.speaker.value, "content": as_content(said, _part)}
-    for call in of_kind(ToolCall, turn.parts):
+    for call in turn.calls:
         called = {"name": call.name.text, "arguments": spell(call.arguments.value)}
         yield {"type": "function_call", "call_id": call.id, **called}
 
 
-def _part(part: Part) -> Json:
-    if not isinstance(part, Media):
+def _part(part: tr.Part) -> Json:
+    if not isinstance(part, tr.Media):
         return {"type": "input_text", "text": part.node.text}
     if part.is_an_image:
-        return {"type": "input_image", "image_url": url_of(part)}
+        return {"type": "input_image", "image_url": part.url}
     if part.is_reference:
         return {"type": "input_file", "file_url": part.source}
-    return {"type": "input_file", "filename": "attachment", "file_data": url_of(part)}
+    return {"type": "input_file", "filename": "attachment", "file_data": part.url}
 
 
 def _reply(reply: ReplyScript) -> Json:

@@ -13,12 +13,12 @@ from itertools import dropwhile, zip_longest
 
 from ...dialects.dialect import Feature, Wrapping
 from ...dialects.endpoint import Endpoint
-from ...dialects.shape import Role
-from ...dialects.transcript import Speaker, StopReason, Text, ToolCall, ToolResult, content_strings
+from ...dialects.shape import Noun, Role
+from ...dialects.transcript import Speaker, StopReason, Text, ToolResult, content_strings
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, Noun, changed, differences, not_compared
+from ..differences import Difference, Happening, changed, differences, not_compared
 from .conversation import conversation_differences, form_differences
 from .habits import Aspect, is_habit
 from .settings import setting_differences, skipped_differences
@@ -136,7 +136,7 @@ def _outcome_differences(sent: Side, received: Side) -> Iterator[Difference]:
 
 
 def _ending_differences(sent: Side, received: Side) -> Iterator[Difference]:
-    has_calls = any(isinstance(part, ToolCall) for _, part in received.transcript.parts())
+    has_calls = any(turn.calls for turn in received.transcript.turns)
     # Some servers say that they have finished after a call, and some that they have called without.
     right_word = StopReason.TOOL_CALLS if has_calls else StopReason.FINISHED
     endings = zip_longest(_endings(sent), _endings(received), fillvalue=((), None))

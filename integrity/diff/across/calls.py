@@ -8,23 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
+from ...dialects import transcript as tr
 from ...dialects.dialect import Feature
-from ...dialects.shape import ARGUMENTS, TOOL_CALL, TOOL_RESULT
-from ...dialects.transcript import (
-    Aside,
-    Document,
-    Media,
-    Other,
-    Structured,
-    Text,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-)
+from ...dialects.shape import ARGUMENTS, TOOL_CALL, TOOL_RESULT, Noun
 from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object, objects, parse_if_json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, Noun, changed, differences, one_sided
+from ..differences import Difference, Happening, changed, differences, one_sided
 from .habits import Aspect, is_habit, weigh
 from .sides import Counterparts, Entry, Matching, Side
 from .texts import SEPARATORS
@@ -53,20 +43,20 @@ def compare_calls(sent: Side, received: Side, found: Matching) -> dict[Entry, En
     return became
 
 
-def _call(entry: Entry) -> ToolCall:
-    assert isinstance(entry.part, ToolCall)
+def _call(entry: Entry) -> tr.ToolCall:
+    assert isinstance(entry.part, tr.ToolCall)
     return entry.part
 
 
-def _arguments(call: ToolCall) -> Json:
-    if call.kind is ToolKind.FREE_FORM:
+def _arguments(call: tr.ToolCall) -> Json:
+    if call.kind is tr.ToolKind.FREE_FORM:
         return call.arguments.text
     return {} if call.arguments.value in (None, "") else parse_if_json(call.arguments.value)
 
 
-def _compare_arguments(old: ToolCall, new: ToolCall, is_reply: bool) -> list[Difference]:
+def _compare_arguments(old: tr.ToolCall, new: tr.ToolCall, is_reply: bool) -> list[Difference]:
     before, after, path = _arguments(old), _arguments(new), old.arguments.path or old.node.path
-    if ToolKind.FREE_FORM in (old.kind, new.kind):
+    if tr.ToolKind.FREE_FORM in (old.kind, new.kind):
         return differences(_only_text(before), _only_text(after), TOOL_CALL, path)
     if is_reply and new.arguments.value == "" != old.arguments.value:
         after = ""  # The client parses it, and an empty string is not JSON.
@@ -133,13 +123,13 @@ def _compare_result(before: Entry, after: Entry, received: Side, found: Matching
     is_marked = new.is_error or (old.is_error and "error" in as_object(a))
     if kept is None:
         texts = isinstance(a, str) and isinstance(b, str)
-        aspect = Aspect.TEXT_BESIDE_MEDIA if _has(old, Media) else Aspect.RESULT
+        aspect = Aspect.TEXT_BESIDE_MEDIA if _has(old, tr.Media) else Aspect.RESULT
         if texts and old.is_error and weigh(Aspect.FAILED_RESULT, a, b) is Verdict.EQUIVALENT:
             is_marked = True
         elif texts and is_habit(aspect, a, b):
             label = b.removesuffix(a) if b.endswith(a) else b.removeprefix(a)
             found.labelled(after, label.strip(), weigh(aspect, a, b))
-        elif not (texts and ((_has(old, Other) and a in b) or (_has(new, Other) and b in a))):
+        elif not (texts and ((_has(old, tr.Other) and a in b) or (_has(new, tr.Other) and b in a))):
             found.differences += _differences(old, new, a, b)
     if old.is_error and not is_marked:
         verdict = (
@@ -152,31 +142,31 @@ def _compare_result(before: Entry, after: Entry, received: Side, found: Matching
     if (called := _other_tool_called(after)) is not None and _other_tool_called(before) is None:
         found.changed(before, Noun.TOOL_NAME, called, new.name.text)
     for note in old.content:
-        if isinstance(note, Aside) and not received.holds(note.node.text):
+        if isinstance(note, tr.Aside) and not received.holds(note.node.text):
             found.lost[replace(before, part=note, value=note.node.text)] = Verdict.ALTERED
 
 
-def _result(entry: Entry) -> ToolResult:
-    assert isinstance(entry.part, ToolResult)
+def _result(entry: Entry) -> tr.ToolResult:
+    assert isinstance(entry.part, tr.ToolResult)
     return entry.part
 
 
-def _has(result: ToolResult, kind: type) -> bool:
+def _has(result: tr.ToolResult, kind: type) -> bool:
     return any(isinstance(part, kind) for part in result.content)
 
 
-def _pieces(result: ToolResult) -> list[Node]:
-    return [p.node for p in result.content if isinstance(p, Text | Document | Structured)]
+def _pieces(result: tr.ToolResult) -> list[Node]:
+    return [p.node for p in result.content if isinstance(p, tr.Text | tr.Document | tr.Structured)]
 
 
-def _content(result: ToolResult, separator: str = "\n") -> Json:
+def _content(result: tr.ToolResult, separator: str = "\n") -> Json:
     values = [piece.value for piece in _pieces(result)]
     if len(values) == 1:
         return values[0]
     return separator.join(value if isinstance(value, str) else spell(value) for value in values)
 
 
-def _forms(result: ToolResult) -> Iterator[Json]:
+def _forms(result: tr.ToolResult) -> Iterator[Json]:
     """Yield all that a result could be a faithful translation of, or be translated into.
 
     Gemini takes only an object, so translators parse a text, or wrap it under a key.
@@ -185,7 +175,7 @@ def _forms(result: ToolResult) -> Iterator[Json]:
         yield from (_content(result, separator) for separator in ("\n", *SEPARATORS))
         return
     yield (value := _content(result))
-    while _has(result, Structured) and isinstance(value, dict):
+    while _has(result, tr.Structured) and isinstance(value, dict):
         keys = value.keys() - {"name"}
         if len(keys) != 1 or not keys <= _WRAPPERS:
             return
@@ -215,7 +205,7 @@ def _closest(forms: list[tuple[Json, Json]]) -> tuple[Json, Json]:
     return (texts or alike or forms)[0]
 
 
-def _differences(old: ToolResult, new: ToolResult, a: Json, b: Json) -> list[Difference]:
+def _differences(old: tr.ToolResult, new: tr.ToolResult, a: Json, b: Json) -> list[Difference]:
     before, after = _pieces(old), _pieces(new)
     if len(before) == len(after) > 1:
         pairs = zip(before, after, strict=True)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 
 from ...dialects.dialect import Feature
-from ...dialects.shape import Role
+from ...dialects.shape import Noun, Role
 from ...dialects.transcript import Citation, Media, Speaker, Text, ToolCall, ToolResult
 from ...jsontext.node import Node
 from ...jsontext.values import parse_if_json
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, Noun, not_compared, one_sided
+from ..differences import Difference, Happening, not_compared, one_sided
 from .calls import compare_calls, compare_results
 from .habits import Aspect, is_habit, weigh
 from .sides import Counterparts, Entry, Matching, Side

@@ -7,12 +7,12 @@ that a transcript does not hold is reported as not compared.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from ...dialects.shape import CODE_ROLES, JsonKind, Role, Shape, all_segments
+from ...dialects.shape import CODE_ROLES, JsonKind, Noun, Role, Shape, all_segments
 from ...dialects.transcript import Aside, Part, Setting, Tool, ToolCall, ToolKind, ToolResult
 from ...jsontext.node import ABSENT, Node, Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, Noun, changed, not_compared, weight_of
+from ..differences import Difference, Happening, changed, not_compared, weight_of
 from .sides import Side
 
 _AS_IF_ABSENT: Mapping[Setting, Json] = {

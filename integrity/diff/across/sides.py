@@ -9,41 +9,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from ...dialects import transcript as tr
 from ...dialects.dialect import Direction, Feature
 from ...dialects.endpoint import Endpoint
-from ...dialects.shape import Role
-from ...dialects.transcript import (
-    Aside,
-    Citation,
-    Document,
-    Media,
-    Other,
-    Part,
-    Speaker,
-    Structured,
-    Text,
-    Thinking,
-    ToolCall,
-    ToolKind,
-    ToolResult,
-    Transcript,
-    Turn,
-)
+from ...dialects.shape import Noun, Role
+from ...dialects.transcript import Speaker, Transcript, Turn
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
 from ..alignment import line_up
-from ..differences import Difference, Happening, Noun, changed, one_sided
+from ..differences import Difference, Happening, changed, one_sided
 
-_KINDS: dict[type[Part], tuple[str, Role]] = {
-    Text: ("text", Role.PROSE),
-    Aside: (Noun.NOTE, Role.OPAQUE),
-    Document: ("document", Role.DOCUMENT),
-    Thinking: (Noun.REASONING, Role.OPAQUE),
-    Media: ("attachment", Role.OPAQUE),
-    Citation: (Noun.CITATION, Role.OPAQUE),
-    ToolCall: ("tool call", Role.TOOL_CALL),
-    ToolResult: ("tool result", Role.TOOL_RESULT),
+_KINDS: dict[type[tr.Part], tuple[str, Role]] = {
+    tr.Text: ("text", Role.PROSE),
+    tr.Aside: (Noun.NOTE, Role.OPAQUE),
+    tr.Document: ("document", Role.DOCUMENT),
+    tr.Thinking: (Noun.REASONING, Role.OPAQUE),
+    tr.Media: ("attachment", Role.OPAQUE),
+    tr.Citation: (Noun.CITATION, Role.OPAQUE),
+    tr.ToolCall: ("tool call", Role.TOOL_CALL),
+    tr.ToolResult: ("tool result", Role.TOOL_RESULT),
 }
 
 
@@ -89,7 +74,7 @@ class Side:
 
 @dataclass(eq=False)
 class Entry:
-    part: Part
+    part: tr.Part
     speaker: Speaker
 
     run: int
@@ -113,7 +98,7 @@ class Entry:
 
     @property
     def is_built_in(self) -> bool:
-        return isinstance(self.part, ToolCall) and self.part.kind is ToolKind.BUILT_IN
+        return isinstance(self.part, tr.ToolCall) and self.part.kind is tr.ToolKind.BUILT_IN
 
 
 @dataclass
@@ -202,22 +187,22 @@ def _entries_of(transcript: Transcript) -> Entries:
         if speaker not in (last_speaker, Speaker.SYSTEM):
             run, last_speaker = run + 1, speaker
         entry = Entry(part, speaker, run, position, part.node.value)
-        if isinstance(part, Thinking):
+        if isinstance(part, tr.Thinking):
             if part.text and id(part) not in repeats:
                 entries.thoughts.append(replace(entry, value=part.text))
             if part.signature:
                 entries.signatures.append(replace(entry, value=part.signature))
             continue
-        if isinstance(part, ToolCall):
+        if isinstance(part, tr.ToolCall):
             calls[id(part)] = entry
             if entries.signatures and entries.signatures[-1].position == position - 1:
                 entries.signatures[-1].call = entry
-        elif isinstance(part, ToolResult):
+        elif isinstance(part, tr.ToolResult):
             # To a server, a result with no id answers only a call of the name that it gives.
             if call and (part.call_id or part.name.text == call.name.text):
                 entry.call = calls[id(call)]
             for inner in part.content:
-                if isinstance(inner, Media | Other | Citation):
+                if isinstance(inner, tr.Media | tr.Other | tr.Citation):
                     _file(replace(entry, part=inner, value=inner.node.value), entries)
         _file(entry, entries)
     # Results may come in any order, so their attachments are put in the order of the calls.
@@ -227,30 +212,30 @@ def _entries_of(transcript: Transcript) -> Entries:
 
 def _file(entry: Entry, entries: Entries) -> None:
     match part := entry.part:
-        case Text() | Document() | Aside() | Structured():
+        case tr.Text() | tr.Document() | tr.Aside() | tr.Structured():
             entry.value = entry.key
             entries.texts += [entry] if entry.value else []
-        case Media() if part.media_type.startswith("text/") and not entry.call and part.content:
-            entry.part, entry.value = Document(part.node), part.content.decode(errors="replace")
+        case tr.Media() if part.media_type.startswith("text/") and not entry.call and part.content:
+            entry.part, entry.value = tr.Document(part.node), part.content.decode(errors="replace")
             entries.texts.append(entry)
-        case Media():
+        case tr.Media():
             entry.value = f"{part.media_type or 'file'}, SHA-256 {part.digest[:16]}"
             entries.media.append(entry)
-        case Citation():
+        case tr.Citation():
             entries.citations.append(entry)
-        case ToolCall() if not entry.is_built_in:
+        case tr.ToolCall() if not entry.is_built_in:
             entries.calls.append(entry)
-        case ToolResult() if not (entry.call and entry.call.is_built_in):
+        case tr.ToolResult() if not (entry.call and entry.call.is_built_in):
             entries.results.append(entry)
         case _:
             entries.unread.append(entry)
 
 
-def _repeated_thoughts(turn: Turn) -> Iterator[Thinking]:
+def _repeated_thoughts(turn: Turn) -> Iterator[tr.Thinking]:
     """A message may hold its thinking twice, as in `reasoning_content` and `thinking_blocks`."""
-    by_field = defaultdict[Path, list[Thinking]](list)
+    by_field = defaultdict[Path, list[tr.Thinking]](list)
     for part in turn.parts:
-        if isinstance(part, Thinking):
+        if isinstance(part, tr.Thinking):
             by_field[part.node.path[: len(turn.path) + 1]].append(part)
     later = set[str]()
     for parts in reversed(by_field.values()):

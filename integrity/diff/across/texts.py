@@ -10,11 +10,11 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ...dialects.dialect import Feature
-from ...dialects.shape import PROSE, REASONING
+from ...dialects.shape import PROSE, REASONING, Noun
 from ...dialects.transcript import Aside, Speaker, Thinking
 from ...verdicts import Verdict
 from ..alignment import unmatched
-from ..differences import Happening, Noun, differences, one_sided
+from ..differences import Happening, differences, one_sided
 from .habits import Aspect, weigh
 from .sides import Counterparts, Entry, Matching, Side
 

@@ -4,16 +4,16 @@ Schemas are compared by what they ask for, since APIs spell one schema in severa
 """
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from ...dialects.dialect import Feature
-from ...dialects.shape import OPAQUE, SCHEMA, Role
+from ...dialects.shape import OPAQUE, SCHEMA, Noun, Role
 from ...dialects.transcript import Tool, ToolKind
 from ...jsontext.node import Node, Path, steps_of
 from ...jsontext.values import Json, Number, as_object, parse_if_json, spell
 from ...verdicts import Verdict
-from ..differences import Difference, Happening, Noun, changed, differences, one_sided
+from ..differences import Difference, Happening, changed, differences, one_sided
 from .habits import Aspect, ToolName, weigh
 from .sides import Side
 from .texts import SEPARATORS
@@ -61,9 +61,7 @@ def answer_format_differences(sent: Side, received: Side) -> Iterator[Difference
     if before and (tool := _format_as_a_tool(sent, received)):
         yield _setting(before, "output schema", "a schema", f"the tool {tool.name}")
     elif before and after:
-        yield from _schema_differences(
-            before.schema, after.schema, after.keywords, before.schema.path
-        )
+        yield from _schema_differences(before, after)
         if before.description.text and not received.holds(before.description.text):
             yield _setting(before, "description", before.description.text, after.description.value)
         # An API with no such flag always holds the answer to the schema.
@@ -81,7 +79,7 @@ def _format_as_a_tool(sent: Side, received: Side) -> Tool | None:
     if wanted is None or received.transcript.answer_format:
         return None
     for tool in (tool for tool in received.transcript.tools if tool.name not in own):
-        changes = _schema_differences(wanted.schema, tool.schema, tool.keywords, ())
+        changes = _schema_differences(wanted, tool)
         if all(change.verdict is not Verdict.CORRUPTED for change in changes):
             return tool
     return None
@@ -124,8 +122,7 @@ def _compare(before: Tool, after: Tool) -> Iterator[Difference]:
             yield from _description_differences(before, after)
     else:
         yield from _description_differences(before, after)
-        path = before.schema.path or before.node.path
-        yield from _schema_differences(before.schema, after.schema, after.keywords, path)
+        yield from _schema_differences(before, after)
         if bool(before.strict.value) != bool(after.strict.value):
             yield _setting(before, "strict", before.strict.value, after.strict.value)
 
@@ -154,10 +151,8 @@ def _whole(tool: Tool, what: Happening, has_place: bool, noun: str, shown: Json)
     return one_sided(what, tool.node.path, noun, shown, verdict)
 
 
-def _schema_differences(
-    sent: Node, received: Node, keywords: Set[str] | None, path: Path
-) -> Iterator[Difference]:
-    """`keywords` are those that the received schema has a place for, if not all."""
+def _schema_differences(old: Tool, new: Tool) -> Iterator[Difference]:
+    sent, received, keywords = old.schema, new.schema, new.keywords
     if sent.value == received.value:
         return
     # A function with no schema takes an empty object.
@@ -168,7 +163,7 @@ def _schema_differences(
         has_no_place = keywords is not None and keyword is not None and keyword not in keywords
         is_slight = (keyword in _SLIGHT or has_no_place) and found.what is not Happening.CHANGED
         yield found._replace(
-            path=(*path, *_as_far_as_it_leads(sent.value, found.path)),
+            path=(*(sent.path or old.node.path), *_as_far_as_it_leads(sent.value, found.path)),
             verdict=Verdict.ALTERED if is_slight else found.verdict,
         )
 

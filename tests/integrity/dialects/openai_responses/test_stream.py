@@ -43,7 +43,7 @@ def test_a_snapshot_that_disagrees_with_the_deltas_is_noted_and_does_not_win():
     assembly = assemble(
         [delta("a"), {"type": "response.completed", "response": {"output": [message("b")]}}]
     )
-    assert assembly.contradictions == [(("output", 0, "content", 0, "text"), "a", "b")]
+    assert assembly.contradictions == {("output", 0, "content", 0, "text"): ("a", "b")}
     assert assembly.value["output"] == [message("a")]
 
 
