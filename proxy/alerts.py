@@ -6,7 +6,7 @@ trace. None of those knows an alert by its name.
 """
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
@@ -132,13 +132,19 @@ class Alerts:
         if not is_expected:
             self._count(subject.route or "", alert.event)
         if not sent.is_repeat:
-            names = {
-                "conversation": self._conversation(subject),
-                "model": self._masked(subject.model),
-            }
-            event = about(subject, sent.own_fields(self.logs_excerpts)) | names
+            conversation, model = self._conversation(subject), self._masked(subject.model)
+            named = subject._replace(conversation=conversation, model=model)
+            event = about(named, sent.own_fields(self.logs_excerpts))
             self._log(event | {"level": "info"} if is_expected else event)
         return [sent]
+
+    def send_all(self, subject: Subject, found: Iterable[Alert]) -> list[Alert]:
+        """A bug in a generator that is given as `found` becomes an alert too."""
+        kept: list[Alert] = []
+        with self.failing_open(subject, kept):
+            for alert in found:
+                kept += self.send(subject, alert)
+        return kept
 
     def inform(self, subject: Subject, event: str, **fields: object) -> None:
         """Log what is routine about an exchange, and so no alert."""
@@ -158,7 +164,7 @@ class Alerts:
             with suppress(Exception):  # It may lie in the very log that would report it.
                 kept += self.send(subject, Alert("observer.failed", said, level="error"))
 
-    def _conversation(self, subject: Subject) -> object:
+    def _conversation(self, subject: Subject) -> Any:
         is_ours = subject.conversation == subject.exchange
         return subject.conversation if is_ours else self._masked(subject.conversation)
 

@@ -77,7 +77,11 @@ def open_services(
         ]
         if tracer := start_tracing(rules, log) if may_trace else None:
             keepers.append(opened.enter_context(closing(tracer)).add)
-        if writer := _writer(store, config, log, metrics, alerts) if store else None:
+        writer = None
+        if store:
+            from .ledger.writer import Writer  # SQLAlchemy is slow to import.
+
+            writer = Writer(store, config, log, metrics, alerts)
             keepers.append(opened.enter_context(closing(writer)).add)
         worker = Worker(
             partial(checked, remembered=remembered, alerts=alerts),
@@ -124,12 +128,6 @@ def _log_exchange(alerts: Alerts, exchange: Exchange) -> None:
         client_left=exchange.client_left,
         ms=exchange.total_ms,
     )
-
-
-def _writer(store: str, config: Config, log: Log, metrics: Metrics, alerts: Alerts) -> "Writer":
-    from .ledger.writer import Writer  # SQLAlchemy is slow to import.
-
-    return Writer(store, config, log, metrics, alerts)
 
 
 def _resume(writer: "Writer", pipeline: Pipeline, remembered: Remembered) -> None:

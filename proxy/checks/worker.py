@@ -6,14 +6,14 @@ slow check costs alerts, and never a record or the order.
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from ...integrity.redaction import without_secrets
 from ..alerts import Alert, Alerts
 from ..exchange import Exchange
-from . import CHECKS
+from . import CHECKS, Check
 from .seen import Remembered, Seen
 
 _PATIENCE_SECONDS = 5
@@ -26,16 +26,15 @@ def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Excha
     ignored = alerts.ignored_on(subject.route)
     for check, events in CHECKS.items():
         if not ignored.issuperset(events):
-            with alerts.failing_open(subject, found):
-                for alert in check(seen):
-                    found += alerts.send(subject, _without_keys(alert, exchange))
+            found += alerts.send_all(subject, _without_keys(check, seen))
     return replace(exchange, alerts=tuple(found), learnt=seen.learnt, echoed=seen.echoed)
 
 
-def _without_keys(alert: Alert, exchange: Exchange) -> Alert:
-    parts = [alert.message, dict(alert.fields), dict(alert.excerpts)]
-    message, fields, excerpts = without_secrets(parts, exchange.keys)
-    return replace(alert, message=message, fields=fields, excerpts=excerpts)
+def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
+    for alert in check(seen):
+        parts = [alert.message, dict(alert.fields), dict(alert.excerpts)]
+        message, fields, excerpts = without_secrets(parts, seen.exchange.keys)
+        yield replace(alert, message=message, fields=fields, excerpts=excerpts)
 
 
 class Worker:

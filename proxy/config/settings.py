@@ -296,12 +296,6 @@ class Config(SettingsTable, frozen=True):
     def storing_in(self, store: str) -> "Config":
         return replace(self, ledger=replace(self.ledger, store=store))
 
-    def with_upstream(self, upstream: str) -> "Config":
-        """Send the route `/` to that upstream. The rest of that route's settings stay."""
-        root = next((route for route in self.routes if not route.mount), None)
-        root = replace(root, upstream=upstream) if root else RouteSettings(upstream=upstream)
-        return replace(self, routes=(*(r for r in self.routes if r.mount), root))
-
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:
     for name, times in Counter(names).items():
@@ -325,4 +319,9 @@ def config_from(
     """Return what a command's `--config`, `--listen` and `--upstream` add up to."""
     config = load_config(path) if path else Config()
     config = config.listening_on(listen) if listen else config
-    return config.with_upstream(upstream) if upstream else config
+    if not upstream:
+        return config
+    # The route `/` gets the upstream, and keeps the rest of its settings.
+    root = next((route for route in config.routes if not route.mount), None)
+    root = replace(root, upstream=upstream) if root else RouteSettings(upstream=upstream)
+    return replace(config, routes=(*(route for route in config.routes if route.mount), root))

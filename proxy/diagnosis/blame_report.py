@@ -100,6 +100,17 @@ def note(blame: Blame) -> str | None:
     return " ".join(filter(None, notes)) or None
 
 
+def is_sure(blame: Blame) -> bool:
+    """Say whether the ledger rules out that the other side had the quote first."""
+    first = blame.first
+    may_be_hidden = first and (first.is_clients or first.origin.cause is Cause.UPSTREAM)
+    return not (_doubt(blame) or (may_be_hidden and blame.is_history_hidden))
+
+
+def nearest(blame: Blame) -> list[str]:
+    return [_excerpt(line, blame.quote) for line in blame.nearest]
+
+
 def _doubt(blame: Blame) -> str | None:
     if not (sent := blame.first and blame.first.also_sent_in):
         return None
@@ -107,13 +118,6 @@ def _doubt(blame: Blame) -> str | None:
         f"This is not sure: the client also sent that text, in {sent.id[:8]}, and the ledger's"
         " times cannot tell which of the two had it first."
     )
-
-
-def is_sure(blame: Blame) -> bool:
-    """Say whether the ledger rules out that the other side had the quote first."""
-    first = blame.first
-    may_be_hidden = first and (first.is_clients or first.origin.cause is Cause.UPSTREAM)
-    return not (_doubt(blame) or (may_be_hidden and blame.is_history_hidden))
 
 
 def _of_the_cause(blame: Blame) -> str | None:
@@ -131,10 +135,6 @@ def _of_the_cause(blame: Blame) -> str | None:
             return _misled(blame) or _never_sent(blame)
         case _:
             return None
-
-
-def nearest(blame: Blame) -> list[str]:
-    return [_excerpt(line, blame.quote) for line in blame.nearest]
 
 
 def _advice(blame: Blame) -> str | None:

@@ -17,14 +17,8 @@ from rapidfuzz import fuzz, process
 
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError
-from ...integrity.evidence.causes import (
-    Cause,
-    Provenance,
-    TapTexts,
-    best_sighting,
-    placeholder_in,
-    trace,
-)
+from ...integrity.evidence import causes
+from ...integrity.evidence.causes import Cause, Provenance, TapTexts, best_sighting
 from ...integrity.evidence.passages import Passage, passages, readings
 from ...integrity.evidence.quotes import LONGEST_LINE, Quote
 from ...integrity.history import HistoryTurn, continues, retells
@@ -203,10 +197,8 @@ class _Search:
         first = min(found, key=lambda appearance: appearance.record.time)
         for other in found if first.is_clients else ():
             # A reply that only a history shows may be of any age.
-            is_later = not other.origin.from_history and self._came_before(
-                first.record, other.record
-            )
-            if other.is_replys and not is_later:
+            is_dated = not other.origin.from_history
+            if other.is_replys and not (is_dated and self._came_before(first.record, other.record)):
                 return other._replace(also_sent_in=first.record)
         return first
 
@@ -231,9 +223,9 @@ class _Search:
     def _parent_of(self, child: Appearance, passed: Container[str]) -> Appearance | None:
         if not (child.is_clients or child.is_replys or child.origin.from_history):
             return None
-        if self._kept_by_id(child.record):
+        if turns := self._kept_by_id(child.record):
             carrying = {carrier.exchange for carrier in self._like(child, _WHOLE_LEDGER)}
-            kept = (turn.id for turn in self._kept_by_id(child.record) if turn.id in carrying)
+            kept = (turn.id for turn in turns if turn.id in carrying)
             parents = (self._appearance_in(one) for one in kept if one not in passed)
             if parent := next(filter(None, parents), None):
                 return parent
@@ -273,9 +265,8 @@ class _Search:
             reply = stored_transcript(self._reader, record, "client", "response")
             if child.origin.from_history:
                 is_said = best_sighting(quote, passages(reply), in_reply=True)
-                return bool(is_said) and continues(
-                    self._turn(exchange), self._turn(child.record.id)
-                )
+                turn = self._turn
+                return bool(is_said) and continues(turn(exchange), turn(child.record.id))
             if best_sighting(quote, [Passage("", reply.text, True)], in_reply=True):
                 sent = child.tap_texts.requests.get("client", ())
                 first = next((passage for passage in sent if best_sighting(quote, [passage])), None)
@@ -315,7 +306,7 @@ class _Search:
         if appearance.origin.cause is Cause.UPSTREAM:
             edited = [turn for turn in self._kept_turns(appearance.record)[0] if turn.edits]
             for record in edited[-_MOST_EARLIER_EXCHANGES:]:
-                if origin := placeholder_in(self._quote, self._tap_texts(record)):
+                if origin := causes.placeholder_in(self._quote, self._tap_texts(record)):
                     return appearance._replace(origin=origin)
         return appearance
 
@@ -334,7 +325,7 @@ class _Search:
         except InputError as damage:
             self._reader.damage.add(str(damage).partition(";")[0])
             return None
-        origin = trace(self._quote, tap_texts, self._in_file)
+        origin = causes.trace(self._quote, tap_texts, self._in_file)
         return None if origin.cause is Cause.NOT_FOUND else Appearance(origin, record, tap_texts)
 
     def _read_turn(self, exchange: str) -> HistoryTurn:

@@ -141,8 +141,7 @@ def readme(proof: Proof) -> str:
         f" {hop}. `{FILES[0]}` is what went in, and `{FILES[1]}` is what came out; any diff tool"
         f" can compare them. {'Both are whole.' if proof.is_whole else _CUT_DOWN}"
         " Keys are in neither. Where a rule of hopdiff's replaced text, both have the replacement."
-        + _HIDDEN
-        * proof.has_hidden_text,
+        + (_HIDDEN if proof.has_hidden_text else ""),
         "## What changed",
         _block([f"$ {_diff_command(proof)}", *filter(None, changes)]),
         *([] if proof.comparison.verdict is proof.hop.verdict else [_ALLOWED]),
@@ -219,9 +218,8 @@ class Censor:
                     content.decode(encoding, "surrogateescape") if encoding else content.decode()
                 )
                 if (hidden := self._text(plain)) != plain:
-                    return (found[1] or "") + Encoded(0, plain, encoding or "utf-8").with_text(
-                        hidden
-                    )
+                    file = Encoded(0, plain, encoding or "utf-8")
+                    return (found[1] or "") + file.with_text(hidden)
         return self._text(text)
 
     def _text(self, text: str, by_words: bool = True) -> str:

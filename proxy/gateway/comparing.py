@@ -39,9 +39,8 @@ def _has_moved(field: Difference, sent: Headers, received: Headers) -> bool:
     headers, value = (sent, field.after) if is_added else (received, field.before)
     if field.role is not Role.SETTING or not isinstance(value, list):
         return False
-    return sorted(map(str, value)) == sorted(
-        _values(headers, str(field.path[-1]).replace("_", "-"))
-    )
+    name = str(field.path[-1]).replace("_", "-")
+    return sorted(map(str, value)) == sorted(_values(headers, name))
 
 
 def _values(headers: Headers, name: str) -> list[str]:

@@ -28,22 +28,9 @@ EXPERIMENT = "X-Hopdiff-Experiment"
 
 # RFC 9110 lists these in section 7.6.1. Host and Expect belong to one connection too.
 _HOP_BY_HOP = frozenset(
-    {
-        "connection",
-        "expect",
-        "host",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        TOKEN.lower(),
-        CONVERSATION.lower(),
-    }
-)
+    """connection expect host keep-alive proxy-authenticate proxy-authorization proxy-connection te
+    trailer transfer-encoding upgrade""".split()
+) | {TOKEN.lower(), CONVERSATION.lower()}
 _HOLD_NO_KEY = ("idempotency-key", "websocket-key", "cache-key", "headers", "cookie")
 
 DIGEST_MISMATCH = Change("", "Content-Digest mismatch", Verdict.CORRUPTED)

@@ -56,15 +56,6 @@ def too_large(cause: str, is_an_upload: bool = False) -> Refusal:
     return Refusal("too-large", message, 413)
 
 
-def signed_for_another_address() -> Refusal:
-    return Refusal(
-        "signed-host",
-        "this request is signed with AWS SigV4 for hopdiff's own address, so the upstream would"
-        " reject it; use a bearer key (AWS_BEARER_TOKEN_BEDROCK; botocore also needs"
-        " server.tls_cert), or keep SigV4 and use `hopdiff intercept`",
-    )
-
-
 def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
     """An agent resends its history, so the message has to say how a conversation can go on."""
     rule, line = sighting.rule, sighting.line
@@ -97,15 +88,6 @@ def unreadable_match(rule: Rule) -> Refusal:
         f'rule "{rule.name}" matched in a body whose shape hopdiff does not know, so it cannot be'
         " scrubbed. To go on, take the match out (`hopdiff scrub` does that for a file), or set"
         ' the route\'s unknown_paths to "pass" to send it as it is',
-    )
-
-
-def unknown_stand_in(token: str) -> Refusal:
-    return Refusal(
-        "unknown-stand-in",
-        f"the model put the stand-in {token} in a tool call, and its value is not known here, so"
-        " the call was not delivered. To go on, give the value again in a message, or have the"
-        " agent read the file that holds it, or start a new conversation",
     )
 
 

@@ -37,6 +37,10 @@ _STATE = select(
 ).with_for_update(read=True, of=ledger)
 """While this lock is held the epoch stays, so nothing that was stored in it is pruned."""
 
+_MOST_PLACES = 20
+_MOST_QUIET_PLACES = 3
+_LEFT_OUT = "only the log has the details"
+
 
 class Gap(NamedTuple):
     """A gap is a time when the ledger could not be written, or could not keep up."""
@@ -140,14 +144,13 @@ class Appender:
             return 0
         packed, epoch = self._packer.take(), {"epoch": self._epoch}
         if packed.packs:
-            connection.exec_driver_sql(
-                self._keep_packs, [p._asdict() | epoch for p in packed.packs]
-            )
+            new = [pack._asdict() | epoch for pack in packed.packs]
+            connection.exec_driver_sql(self._keep_packs, new)
         if packed.blobs:
             # Blobs go in one order, or two writers could each hold a row that the other waits for.
             new = [{"address": a, "data": d, **epoch} for a, d in sorted(packed.blobs.items())]
             connection.exec_driver_sql(self._keep_blobs, new)
-        return packed.growth
+        return packed.growth_bytes
 
     def _upsert(self, table: Table, *renewed: str) -> str:
         insert = (postgresql if self._engine.dialect.name == "postgresql" else sqlite).insert(table)
@@ -162,17 +165,12 @@ class Appender:
         return str(insert.inline().compile(self._engine, column_keys=columns))
 
 
-_MOST_PLACES = 20
-_MOST_QUIET_PLACES = 3
-_LEFT_OUT = "only the log has the details"
-
-
 def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     """With no `packer`, neither bodies nor excerpts of them are kept."""
-    hops = []
-    for (hop, direction), found in exchange.hops.items():
-        found = found if packer else found.without_excerpts()
-        hops.append(HopRecord(hop, direction, *msgspec.structs.astuple(found)))
+    hops = [
+        HopRecord(*place, *msgspec.structs.astuple(found if packer else found.without_excerpts()))
+        for place, found in exchange.hops.items()
+    ]
 
     def label(value: Json) -> str | None:
         return exchange.label(value) if isinstance(value, str) else None
@@ -186,7 +184,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.id,
         timestamp(exchange.started),
         exchange.verdict,
-        exchange.route.name if exchange.route else None,
+        exchange.subject.route,
         exchange.method,
         label(exchange.path) or "",
         exchange.endpoint.dialect.name if exchange.endpoint else None,

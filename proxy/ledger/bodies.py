@@ -34,6 +34,8 @@ from .schema import blobs, packs
 Part = Annotated[str, msgspec.Meta(pattern=r"^(=|[#*][0-9a-f]+\Z|[@%][0-9a-f]+:\d{1,18}:\w+\Z)")]
 Parts = tuple[Part, ...]
 
+_CACHE_BYTES = 64 * 1024 * 1024
+_PACKS_IN_A_QUERY = 64
 _GROUPS = "%*"
 _read_manifest = msgspec.json.Decoder(Parts).decode
 
@@ -102,6 +104,7 @@ class StoredPack(NamedTuple):
     contents: bytes
 
 
+PACKS = select(*(packs.c[name] for name in StoredPack._fields))
 _read_index = msgspec.msgpack.Decoder(Index).decode
 
 
@@ -215,11 +218,6 @@ class Pack:
         return InputError(f"pack {self.series}:{self.first} is damaged")
 
 
-_CACHE_BYTES = 64 * 1024 * 1024
-_PACKS_IN_A_QUERY = 64
-_PACKS = select(*(packs.c[name] for name in StoredPack._fields))
-
-
 class StoredBodies:
     """Its methods raise `InputError` for a part that is missing or damaged."""
 
@@ -256,7 +254,7 @@ class StoredBodies:
     def packs(self) -> Iterator[Pack]:
         """Yield them all, series by series and in order."""
         place = packs.c.series, packs.c.first
-        page = query = _PACKS.order_by(*place).limit(_PACKS_IN_A_QUERY)
+        page = query = PACKS.order_by(*place).limit(_PACKS_IN_A_QUERY)
         while rows := self._connection.execute(page).all():
             yield from (Pack(StoredPack(*row)) for row in rows)
             page = query.where(tuple_(*place) > tuple(rows[-1][:2]))
@@ -284,7 +282,7 @@ class StoredBodies:
             return None
         first = self._firsts[series][at - 1]
         if (pack := self._packs.get((series, first))) is None:
-            query = _PACKS.where(packs.c.series == series, packs.c.first == first)
+            query = PACKS.where(packs.c.series == series, packs.c.first == first)
             row = self._connection.execute(query).one()
             pack = Pack(StoredPack(*row))
             self._packs.add((series, first), pack, len(pack.text))

@@ -1,4 +1,4 @@
-"""Open connections. All that differs between SQLite and PostgreSQL is here."""
+"""All that differs between SQLite and PostgreSQL: connections, locks, and the care of a file."""
 
 import glob
 import sqlite3
@@ -12,11 +12,14 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from ...integrity.errors import InputError
-from ..config.locations import create_private, is_url
+from ...integrity.errors import InputError, errors_from
+from ..config.locations import create_private, is_url, shown
 
 _LOCK_SECONDS = 1
 _PAGES_IN_A_STEP = 1_000
+_BESIDE_IT = ("-wal", "-shm")
+_MOST_BYTES_TO_REBUILD = 64 * 1024 * 1024
+"""A larger file would keep other writers waiting for too long."""
 
 
 def connect(store: str, writing: bool) -> Engine:
@@ -119,10 +122,7 @@ def is_busy(error: BaseException) -> bool:
 
 
 def cause_of(error: BaseException) -> str:
-    """Give only the driver's first line.
-
-    Later ones, and other errors' messages, can quote a row.
-    """
+    """Give only the driver's first line. Later ones, and other errors, can quote a row."""
     if isinstance(error, DBAPIError):
         return str(error.orig).strip().partition("\n")[0]
     is_plain = isinstance(error, InputError | OSError | sqlite3.OperationalError)
@@ -130,16 +130,13 @@ def cause_of(error: BaseException) -> str:
 
 
 @contextmanager
-def as_input_errors() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        raise InputError(cause_of(error)) from None
-
-
-_BESIDE_IT = ("-wal", "-shm")
-_MOST_BYTES_TO_REBUILD = 64 * 1024 * 1024
-"""A larger file would keep other writers waiting for too long."""
+def errors_of(store: str) -> Iterator[None]:
+    """Raise what goes wrong as an `InputError` that names the store."""
+    with errors_from(f"ledger {shown(store)}"):
+        try:
+            yield
+        except DBAPIError as error:
+            raise InputError(cause_of(error)) from None
 
 
 class StoreFile:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
@@ -28,6 +28,8 @@ _MARGIN = rf"(?:\\+(?:[nr]|u000[aAdD])|[\n\r`])(?:{_SPACE}|[\w./\\:|+\x80-\xff-]
 _GAP = rf"(?:{_SPACE}|{_MARGIN})*"
 _BEFORE_A_WORD = r"(?:^|\W|\\[bfnrt]|\\u[0-9a-fA-F]{4})"
 _EDGE_OF_A_LINE = r'(?:^|$|["`\n\r]|\\+[nr"]|\\+u00(?i:0a|0d|22|60))'
+
+_Search = Callable[..., "re2._Match | None"]
 
 
 class Needle(NamedTuple):
@@ -92,9 +94,6 @@ def all_words_but_one(quote: Quote) -> Needle:
         return find
 
     return Needle(lambda content: sum(word not in content for word in words[:50]) <= 1, finder)
-
-
-_Search = Callable[..., "re2._Match | None"]
 
 
 def _compiled(pattern: str) -> _Search:
@@ -177,10 +176,7 @@ def _folded(text: str) -> str:
 def _unfolded() -> dict[str, list[str]]:
     """List, for each text that a character folds to, the characters that fold to it."""
     unfolded = defaultdict[str, list[str]](list)
-    for char in _cased(map(chr, range(0x1E922))):
+    cased = (char for char in map(chr, range(0x1E922)) if char.casefold() != char)
+    for char in ("ı", *cased):
         unfolded[_folded(char)].append(char)
     return dict(unfolded)
-
-
-def _cased(chars: Iterable[str]) -> list[str]:
-    return ["ı", *(char for char in chars if char.casefold() != char)]

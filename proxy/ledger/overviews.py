@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import false, func, select
+from sqlalchemy import false, func, select, tuple_
 
 from ...integrity.verdicts import Verdict, worst
 from ..alerts import LogEvent
@@ -15,6 +15,18 @@ from ..times import is_a_timestamp, timestamp
 from .reader import NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
 from .records import Record
 from .schema import CONVERSATION, exchanges
+
+_BUCKETS = 60
+# Each length of bucket keeps this many characters of a timestamp.
+_STEPS = {
+    16: timedelta(minutes=1),
+    15: timedelta(minutes=10),
+    13: timedelta(hours=1),
+    10: timedelta(days=1),
+}
+_EPOCH = "1970-01-01T00:00:00.000Z"
+_CLOCKS_DIFFER_SECONDS = 3_600
+_MOST_OF_A_KIND = 50
 
 
 class Overview(NamedTuple):
@@ -47,12 +59,8 @@ def newest_conversations(
     query = select(CONVERSATION, order[1]).group_by(CONVERSATION)
     if before is not None:
         name = reader.connection.scalar(select(CONVERSATION).where(exchanges.c.seq == before))
-        time = reader.connection.scalar(select(order[0]).where(name == CONVERSATION))
-        query = (
-            query.having((order[0] < time) | ((order[0] == time) & (order[1] < before)))
-            if time
-            else query.having(false())
-        )
+        last = reader.connection.scalar(select(order[0]).where(name == CONVERSATION))
+        query = query.having(tuple_(*order) < (last, before) if last else false())
     query = query.order_by(*(column.desc() for column in order)).limit(limit + 1)
     rows = reader.connection.execute(query).all()
     overviews = (_overview(reader, str(name), place) for name, place in rows[:limit])
@@ -89,18 +97,6 @@ def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
     )
 
 
-_BUCKETS = 60
-# Each length of bucket keeps this many characters of a timestamp.
-_STEPS = {
-    16: timedelta(minutes=1),
-    15: timedelta(minutes=10),
-    13: timedelta(hours=1),
-    10: timedelta(days=1),
-}
-_EPOCH = "1970-01-01T00:00:00.000Z"
-_CLOCKS_DIFFER_SECONDS = 3_600
-
-
 class Bucket(NamedTuple):
     start: str
     counts: dict[str, int]
@@ -127,16 +123,12 @@ def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
     return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()]
 
 
-_MOST_OF_A_KIND = 50
-
-
 def newest_alerts(
     reader: Reader, scope: Filters, events: Collection[str] = ()
 ) -> Iterator[LogEvent]:
     """With `events`, only those. Repeats are included."""
-    for page in reader.pages(scope._replace(has_alerts=True, events=tuple(events))):
-        for record in page.records:
-            yield from reversed(list(alerts_of([record], events)))
+    for record in reader.newest_first(scope._replace(has_alerts=True, events=tuple(events))):
+        yield from reversed(list(alerts_of([record], events)))
 
 
 def alerts_of(records: Iterable[Record], events: Collection[str] = ()) -> Iterator[LogEvent]:

@@ -6,7 +6,7 @@ turn to turn, and a turn costs little beyond what is new in it.
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -27,14 +27,13 @@ _LARGEST_BYTES = 512 * 1024
 """A pack is closed after the exchange that takes it past this, since it is always read whole."""
 
 
-class Packed(NamedTuple):
-    """This is what a batch has to write."""
+@dataclass
+class Packed:
+    """What a batch has to write."""
 
-    packs: list[StoredPack]
-    blobs: dict[str, bytes]
-
-    growth: int
-    """The ledger grows by about this many bytes."""
+    packs: list[StoredPack] = field(default_factory=list)
+    blobs: dict[str, bytes] = field(default_factory=dict)
+    growth_bytes: int = 0
 
 
 class Packer:
@@ -50,7 +49,7 @@ class Packer:
         self._numbers: dict[str, int] = {}
         self._concealing: set[str] = set()
         self._open = OpenPack(self.series, 0)
-        self._packed = Packed([], {}, 0)
+        self._packed = Packed()
         self._is_open_written = True
 
     def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> Parts:
@@ -100,13 +99,14 @@ class Packer:
     def take(self) -> Packed:
         if not self._is_open_written:
             self._put_by()
-        packed, self._packed = self._packed, Packed([], {}, 0)
-        return packed._replace(growth=packed.growth + sum(map(len, packed.blobs.values())))
+        packed, self._packed = self._packed, Packed()
+        packed.growth_bytes += sum(map(len, packed.blobs.values()))
+        return packed
 
     def _put_by(self) -> None:
         pack, before = self._open, self._open.stored_size
         self._packed.packs.append(pack.stored())
-        self._packed = self._packed._replace(growth=self._packed.growth + pack.stored_size - before)
+        self._packed.growth_bytes += pack.stored_size - before
         self._is_open_written = True
         if pack.size >= _FULL_BYTES:
             self._open = OpenPack(self.series, pack.next_number)

@@ -17,7 +17,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,11 +26,11 @@ from sqlalchemy import Connection, Engine, exists, func, select, tuple_
 from ...integrity.errors import InputError
 from ..config.settings import Config, LedgerSettings
 from ..times import timestamp
-from .bodies import Pack, StoredPack, members, open_blob
+from .bodies import PACKS, Pack, StoredPack, members, open_blob
 from .database import StoreFile, bytes_in_use, is_busy, release_free_pages, snapshot
 from .schema import blobs, chains, exchanges, gaps, ledger, packs
 
-_STEP = 1_000
+_ROWS_IN_A_STEP, _PACKS_IN_A_STEP = 1_000, 32
 _DAY_SECONDS = 86_400
 _INTERVAL_SECONDS = 3_600
 _REBUILD_SECONDS = 60
@@ -43,6 +43,11 @@ _SLACK = 0.05
 _SMALLEST_FILE_BYTES = 256 * 1024
 """Empty tables take half of this, so a lower cap on the file would leave room for no record."""
 
+_PART = re.compile(r'"([#*][0-9a-f]+|[@%][0-9a-f]+:\d{1,18})[":]')
+"""Parts are taken from a row's text, so that a row with damage elsewhere keeps its bodies."""
+
+_LOCKED_EPOCH = select(ledger.c.epoch).with_for_update()
+_END_THE_EPOCH = ledger.update().values(epoch=ledger.c.epoch + 1)
 _OLDEST = select(exchanges.c.id).order_by(exchanges.c.seq).limit(1)
 
 
@@ -148,9 +153,10 @@ class Pruner:
 def prune(engine: Engine, settings: LedgerSettings) -> Iterator[None]:
     """It yields between steps, so that the writer can keep up meanwhile."""
     with engine.begin() as connection:
-        end_epoch(connection)
+        connection.execute(_END_THE_EPOCH)
     with snapshot(engine) as connection:
-        cuts = _last_expired(connection, settings), _last_beyond_the_cap(connection, settings)
+        excess = _estimated_bytes(connection) - settings.max_bytes * _FILL
+        cuts = _last_expired(connection, settings), _last_within(connection, excess)
     cut = max(filter(None, cuts), default=None)
     while True:
         while cut and _remove_some(engine, cut):
@@ -166,6 +172,13 @@ def prune(engine: Engine, settings: LedgerSettings) -> Iterator[None]:
             break
     while release_free_pages(engine):
         yield
+
+
+@contextmanager
+def _locked(engine: Engine) -> Iterator[Connection]:
+    with engine.begin() as connection:
+        connection.execute(_LOCKED_EPOCH)
+        yield connection
 
 
 def _file_bytes(settings: LedgerSettings, share: float) -> int:
@@ -188,10 +201,6 @@ def _last_expired(connection: Connection, settings: LedgerSettings) -> _Cut | No
     return _Cut(*row) if row else None
 
 
-def _last_beyond_the_cap(connection: Connection, settings: LedgerSettings) -> _Cut | None:
-    return _last_within(connection, _estimated_bytes(connection) - settings.max_bytes * _FILL)
-
-
 def _last_beyond_the_file(connection: Connection, settings: LedgerSettings) -> _Cut | None:
     """A record's `size` leaves out unfilled pages, and what it shared with records now gone."""
     in_use = bytes_in_use(connection)
@@ -209,7 +218,7 @@ def _last_within(connection: Connection, excess: float) -> _Cut | None:
     """Return the record with which the oldest ones come to `excess` bytes."""
     query = select(exchanges.c.seq, exchanges.c.id, exchanges.c.size).order_by(exchanges.c.seq)
     page, cut = query, None
-    while excess > 0 and (rows := connection.execute(page.limit(_STEP)).all()):
+    while excess > 0 and (rows := connection.execute(page.limit(_ROWS_IN_A_STEP)).all()):
         for seq, id_, size in rows:
             cut, excess = _Cut(seq, id_), excess - (max(size, 1) if isinstance(size, int) else 1)
             if excess <= 0:
@@ -221,12 +230,13 @@ def _last_within(connection: Connection, excess: float) -> _Cut | None:
 def _remove_some(engine: Engine, cut: _Cut) -> bool:
     """Return False once the cut is gone, whoever removed it."""
     seq = exchanges.c.seq
-    with engine.begin() as connection:
-        connection.execute(select(ledger.c.epoch).with_for_update())
+    with _locked(engine) as connection:
         if connection.scalar(select(exchanges.c.id).where(seq == cut.seq)) != cut.id:
             return False
         links = select(seq, exchanges.c.writer, exchanges.c.position, exchanges.c.hash)
-        rows = connection.execute(links.where(seq <= cut.seq).order_by(seq).limit(_STEP)).all()
+        rows = connection.execute(
+            links.where(seq <= cut.seq).order_by(seq).limit(_ROWS_IN_A_STEP)
+        ).all()
         connection.execute(exchanges.delete().where(seq <= rows[-1].seq))
         for writer, last in {row.writer: row for row in rows}.items():
             connection.execute(
@@ -235,16 +245,6 @@ def _remove_some(engine: Engine, cut: _Cut) -> bool:
             start = chains.update().values(pruned_position=last.position, pruned_hash=last.hash)
             connection.execute(start.where(chains.c.writer == writer))
     return True
-
-
-_ROWS_IN_A_STEP = 1_000
-_PACKS_IN_A_STEP = 32
-
-_PART = re.compile(r'"([#*][0-9a-f]+|[@%][0-9a-f]+:\d{1,18})[":]')
-"""Parts are taken from a row's text, so that a row with damage elsewhere keeps its bodies."""
-
-_LOCKED_EPOCH = select(ledger.c.epoch).with_for_update()
-_PACKS = select(*(packs.c[name] for name in StoredPack._fields))
 
 
 class _Used:
@@ -268,10 +268,6 @@ class _Used:
                         self.add(connection, member)
 
 
-def end_epoch(connection: Connection) -> None:
-    connection.execute(ledger.update().values(epoch=ledger.c.epoch + 1))
-
-
 def remove_unused_bodies(engine: Engine) -> Iterator[None]:
     """It yields between steps."""
     with engine.begin() as connection:
@@ -280,7 +276,7 @@ def remove_unused_bodies(engine: Engine) -> Iterator[None]:
         epoch = current if oldest is None else oldest
         was_pruned = connection.scalar(select(exists().where(chains.c.pruned_position > 0)))
         if was_pruned and epoch == current:
-            end_epoch(connection)
+            connection.execute(_END_THE_EPOCH)
     if not isinstance(epoch, int):
         return
     while _remove_some_from_before(engine, epoch):
@@ -294,8 +290,7 @@ def remove_unused_bodies(engine: Engine) -> Iterator[None]:
 
 def _remove_some_from_before(engine: Engine, epoch: int) -> int:
     removed = 0
-    with engine.begin() as connection:
-        connection.execute(_LOCKED_EPOCH)
+    with _locked(engine) as connection:
         for table, step in ((blobs, _ROWS_IN_A_STEP), (packs, _PACKS_IN_A_STEP)):
             unused = select(*table.primary_key).where(table.c.epoch < epoch).limit(step)
             is_unused = tuple_(*table.primary_key).in_(unused)
@@ -327,8 +322,7 @@ def _sweep_blobs(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
         unused = [address for address in stored if address not in used.blobs]
     for start in range(0, len(unused), _ROWS_IN_A_STEP):
         is_unused = blobs.c.address.in_(unused[start : start + _ROWS_IN_A_STEP])
-        with engine.begin() as connection:
-            connection.execute(_LOCKED_EPOCH)
+        with _locked(engine) as connection:
             connection.execute(blobs.delete().where(is_unused, is_of_the_epoch))
         yield
 
@@ -342,8 +336,7 @@ def _sweep_packs(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
     places.sort(key=lambda place: place[1], reverse=True)
     damaged: set[str] = set()
     for start in range(0, len(places), _PACKS_IN_A_STEP):
-        with engine.begin() as connection:
-            connection.execute(_LOCKED_EPOCH)
+        with _locked(engine) as connection:
             for series, first in places[start : start + _PACKS_IN_A_STEP]:
                 try:
                     if series not in damaged:
@@ -355,7 +348,7 @@ def _sweep_packs(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
 
 def _sweep_pack(connection: Connection, series: str, first: int, used: _Used) -> None:
     is_this = packs.c.series == series, packs.c.first == first
-    if (row := connection.execute(_PACKS.where(*is_this)).first()) is None:
+    if (row := connection.execute(PACKS.where(*is_this)).first()) is None:
         return
     stored = StoredPack(*row)
     left = Pack(stored).reduced_to(used.exchanges, used.pieces[series])

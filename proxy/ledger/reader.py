@@ -16,23 +16,15 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, Text, func, litera
 from sqlalchemy.exc import DBAPIError
 
 from ...integrity.dialects.dialect import Direction
-from ...integrity.errors import InputError, errors_from
+from ...integrity.errors import InputError
 from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
+from . import schema
 from .bodies import Parts, StoredBodies
-from .database import as_input_errors, cause_of, connect
+from .database import cause_of, connect, errors_of
 from .records import Record, Tally, from_row, read_tally
-from .schema import (
-    CONVERSATION,
-    HAS_ALERTS,
-    HAS_LEARNT,
-    VERSION,
-    chains,
-    exchanges,
-    migrate,
-    version_of,
-)
+from .schema import CONVERSATION, chains, exchanges
 
 _PAGE = 200
 _POLL_SECONDS = 0.2
@@ -91,12 +83,12 @@ class Filters(NamedTuple):
             yield exchanges.c.time <= began
             yield (exchanges.c.time < began) | (exchanges.c.seq < self.before)
         if self.has_alerts:
-            yield HAS_ALERTS
+            yield schema.HAS_ALERTS
         if self.events:
             named = (exchanges.c.alerts.contains(f'"event":"{event}"') for event in self.events)
             yield or_(*named, exchanges.c.quotes.is_not(None))
         if self.has_learnt:
-            yield HAS_LEARNT
+            yield schema.HAS_LEARNT
         if self.no_experiments:
             yield exchanges.c.tally.is_(None) | ~_has_in_tally("experiment")
         if self.sent_on:
@@ -156,6 +148,9 @@ class Reader:
             if len(rows) < size:
                 return
             filters = filters._replace(before=rows[-1]["seq"])
+
+    def newest_first(self, filters: Filters, size: int = _PAGE) -> Iterator[Record]:
+        return (record for page in self.pages(filters, size) for record in page.records)
 
     def oldest_first(self, filters: Filters) -> Iterator[list[Record]]:
         query = select(exchanges.c.seq).where(*filters.conditions()).order_by(*OLDEST_FIRST)
@@ -324,20 +319,19 @@ def open_ledger(store: str | None) -> Iterator[Reader]:
     """Without a `store`, it opens the default one."""
     store = store or default_store()
     store = store if is_url(store) else str(Path(store).expanduser())
-    with errors_from(f"ledger {shown(store)}"), as_input_errors():
+    with errors_of(store):
         if store == OFF or not (is_url(store) or Path(store).is_file()):
-            demo = (
-                f"; the demo's is --ledger {demo_store()}" if Path(demo_store()).is_file() else ""
-            )
+            has_demo = Path(demo_store()).is_file()
+            demo = f"; the demo's is --ledger {demo_store()}" if has_demo else ""
             raise InputError(f"there is none; `hopdiff serve` makes one, and says where{demo}")
         engine = connect(store, writing=False)
         with engine.connect() as connection:
-            version = version_of(connection)
+            version = schema.version_of(connection)
         if not version:
             raise InputError("it is empty; `hopdiff serve` sets it up")
-        if version < VERSION:
+        if version < schema.VERSION:
             with connect(store, writing=True).begin() as connection:
-                migrate(connection)
+                schema.migrate(connection)
     try:
         with engine.connect() as connection:
             yield Reader(connection)

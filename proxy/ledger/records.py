@@ -65,22 +65,6 @@ def read_tally(text: str) -> Tally:
     return msgspec.structs.replace(stored, alerts=stored.alerts | {e: n for e, n in older if n})
 
 
-def habit_of(hop: str, direction: str, change: Change) -> str:
-    """One habit of a hop's changes many lines, so a change is known by its words alone."""
-    return _habit(hop, direction, change.kind, change.verdict, change.before, change.after)
-
-
-@lru_cache(maxsize=1024)
-def _habit(
-    hop: str, direction: str, kind: str, verdict: str, before: str | None, after: str | None
-) -> str:
-    sides = word_diff(before or "", after or "")
-    # A word that goes may leave two spaces behind, which is still the same habit.
-    words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]
-    habit = ascii([hop, direction, kind, str(verdict), words])
-    return hashlib.sha256(habit.encode()).hexdigest()[:12]
-
-
 class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     tap: TapName
     direction: Direction
@@ -228,8 +212,11 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def habits(self) -> dict[str, tuple[HopRecord, Change]]:
-        changes = ((hop, change) for hop in self.hops for change in hop.changes)
-        return {habit_of(hop.hop, hop.direction, change): (hop, change) for hop, change in changes}
+        return {
+            _habit(hop.hop, hop.direction, c.kind, c.verdict, c.before, c.after): (hop, c)
+            for hop in self.hops
+            for c in hop.changes
+        }
 
     @property
     def way_to_call(self) -> tuple[str | None, str | None]:
@@ -281,9 +268,8 @@ def to_row(record: Record) -> Row:
     for name in _JSON_COLUMNS:
         row[name] = msgspec.json.encode(row[name]).decode()
     row["tally"] = msgspec.json.encode(record.tally).decode()
-    return (
-        row | {n: None for n, empty in _NULL_IF_EMPTY.items() if row[n] == empty} | {"quotes": None}
-    )
+    empty = [name for name, text in _NULL_IF_EMPTY.items() if row[name] == text]
+    return row | dict.fromkeys([*empty, "quotes"])
 
 
 def from_row(row: Mapping[Any, Any]) -> Record:
@@ -344,3 +330,15 @@ def _filled_in(before: TapRecord, tap: TapRecord) -> TapRecord:
     if not tap.as_before:
         return tap
     return msgspec.structs.replace(before, tap=tap.tap, direction=tap.direction)
+
+
+@lru_cache(maxsize=1024)
+def _habit(
+    hop: str, direction: str, kind: str, verdict: str, before: str | None, after: str | None
+) -> str:
+    """One habit of a hop's changes many lines, so a change is known by its words alone."""
+    sides = word_diff(before or "", after or "")
+    # A word that goes may leave two spaces behind, which is still the same habit.
+    words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]
+    habit = ascii([hop, direction, kind, str(verdict), words])
+    return hashlib.sha256(habit.encode()).hexdigest()[:12]

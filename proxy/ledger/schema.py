@@ -9,26 +9,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    ColumnElement,
-    Connection,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    func,
-    inspect,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, Table, Text
 
 from ...integrity.errors import InputError
 
-_tables = MetaData()
+_tables = sa.MetaData()
 # Only a plain INTEGER key is SQLite's row id.
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
@@ -91,7 +77,7 @@ exchanges = Table(
     *ADDED_IN_VERSION_2,
     *ADDED_IN_VERSION_3,
 )
-CONVERSATION = func.coalesce(exchanges.c.conversation, exchanges.c.id)
+CONVERSATION = sa.func.coalesce(exchanges.c.conversation, exchanges.c.id)
 """A row of version 1 names no conversation, and counts as one of its own."""
 
 HAS_ALERTS = exchanges.c.alerts.is_not(None) | exchanges.c.quotes.is_not(None)
@@ -99,15 +85,11 @@ HAS_LEARNT = exchanges.c.learnt.is_not(None) | exchanges.c.quotes.is_not(None)
 """A row of version 2 has both in `quotes`."""
 
 
-def _index_by_time(name: str, where: ColumnElement[bool]) -> Index:
-    return Index(name, exchanges.c.time, sqlite_where=where, postgresql_where=where)
-
-
 _BY_CONVERSATION = Index("exchanges_by_conversation", exchanges.c.conversation)
-_INDEXES_OF_VERSION_3 = (
-    _index_by_time("exchanges_with_alerts", HAS_ALERTS),
-    _index_by_time("exchanges_with_lessons", HAS_LEARNT),
-)
+_INDEXES_OF_VERSION_3 = [
+    Index(f"exchanges_with_{name}", exchanges.c.time, sqlite_where=where, postgresql_where=where)
+    for name, where in (("alerts", HAS_ALERTS), ("lessons", HAS_LEARNT))
+]
 gaps = Table(
     "gaps",
     _tables,
@@ -123,7 +105,7 @@ blobs = Table(
     _tables,
     Column("address", Text, primary_key=True),
     Column("epoch", Integer, nullable=False, index=True),
-    Column("data", LargeBinary, nullable=False),
+    Column("data", sa.LargeBinary, nullable=False),
 )
 packs = Table(
     "packs",
@@ -131,8 +113,8 @@ packs = Table(
     Column("series", Text, primary_key=True),
     Column("first", BigInteger, primary_key=True),
     Column("epoch", Integer, nullable=False, index=True),
-    Column("contents", LargeBinary, nullable=False),
-    Column("data", LargeBinary, nullable=False),
+    Column("contents", sa.LargeBinary, nullable=False),
+    Column("data", sa.LargeBinary, nullable=False),
 )
 
 
@@ -151,7 +133,7 @@ def _add_alerts(connection: Connection) -> None:
 
 
 def _add_columns(connection: Connection, table: Table, columns: Sequence[Column[Any]]) -> None:
-    present = {column["name"] for column in inspect(connection).get_columns(table.name)}
+    present = {column["name"] for column in sa.inspect(connection).get_columns(table.name)}
     for column in (column for column in columns if column.name not in present):
         kind = column.type.compile(connection.dialect)
         connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column.name} {kind}")
@@ -165,12 +147,12 @@ VERSION = len(_MIGRATIONS) + 1
 
 def version_of(connection: Connection) -> int:
     """Return 0 for an empty database. Raises `InputError` for one that this hopdiff cannot use."""
-    names = set(inspect(connection).get_table_names())
+    names = set(sa.inspect(connection).get_table_names())
     if ledger.name not in names:
         if names & _tables.tables.keys() or (names and connection.dialect.name == "sqlite"):
             raise InputError("this database is not a hopdiff ledger")
         return 0
-    version = connection.scalar(select(ledger.c.version))
+    version = connection.scalar(sa.select(ledger.c.version))
     if version is None and packs.name in names:  # All of its tables were emptied.
         return 0
     if not isinstance(version, int) or version < 1:
@@ -184,7 +166,7 @@ def version_of(connection: Connection) -> int:
 
 def migrate(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":  # Replicas may start together.
-        connection.execute(select(func.pg_advisory_xact_lock(0x686F70)))
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x686F70)))
     version = version_of(connection)
     if not version:
         _tables.create_all(connection)

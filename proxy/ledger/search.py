@@ -4,7 +4,7 @@ A few records are searched through their manifests. For more, all packs are read
 indexes name the exchanges. Records of format 1 have no packs, and always take the first way.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
 
@@ -53,8 +53,8 @@ class Search:
             older = filters._replace(before=newest.oldest)
             wanted = [hit.exchange for hit in reversed(self._packed(older))]
             for start in range(0, len(wanted), _FEW_RECORDS):
-                some = Filters(ids=tuple(wanted[start : start + _FEW_RECORDS]))
-                yield from (r for page in self._reader.pages(some) for r in page.records)
+                some = Filters(ids=wanted[start : start + _FEW_RECORDS])
+                yield from self._reader.newest_first(some)
             for page in self._reader.pages(older._replace(of_format_1=True)):
                 yield from self.among(page.records)
 
@@ -131,12 +131,10 @@ def listing(
     reader: Reader, filters: Filters, needle: Needle | None, limit: int
 ) -> tuple[list[Record], bool]:
     """Return up to `limit` records, newest first, and whether there are more."""
-    records: Iterable[Record]
     if needle:
         records = Search(reader, needle).newest_first(filters)
     else:
-        pages = reader.pages(filters, min(limit + 1, 500))
-        records = (record for page in pages for record in page.records)
+        records = reader.newest_first(filters, min(limit + 1, 500))
     found = list(islice(records, limit + 1))
     return found[:limit], len(found) > limit
 

@@ -81,10 +81,8 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
         result.add(f"the gap at {row['time']} is in no chain")
     for head in unmet:
         pruned = stated[head.writer]["pruned_position"] if head.writer in stated else 0
-        was_pruned = head.position < _count(pruned)
-        fate = (
-            "was pruned, so it vouches for nothing here" if was_pruned else "is not in this ledger"
-        )
+        gone = "was pruned, so it vouches for nothing here"
+        fate = gone if head.position < _count(pruned) else "is not in this ledger"
         result.add(f"the kept head {head.writer}:{head.position} {fate}")
     live = (w for w, row in stated.items() if row["head_position"] != row["pruned_position"])
     result.head = ",".join(str(heads[writer]) for writer in sorted(live, key=str))
@@ -122,8 +120,7 @@ def _check_bodies(
 
     for row in rows:
         try:
-            check(
-                tuple(p for t in from_row(row).taps for p in (t.body or ()) + (t.assembled or ()))
-            )
+            taps = from_row(row).taps
+            check(tuple(part for tap in taps for part in (tap.body or ()) + (tap.assembled or ())))
         except InputError as error:
             result.add(f"a body of exchange {row['id']} cannot be rebuilt: {error}")

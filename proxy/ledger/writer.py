@@ -13,16 +13,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import Connection, select
-from sqlalchemy.exc import (
-    DataError,
-    IntegrityError,
-    InterfaceError,
-    OperationalError,
-    SQLAlchemyError,
-)
+from sqlalchemy import Connection, exc, select
 
-from ...integrity.errors import InputError, errors_from
+from ...integrity.errors import InputError
 from ..alerts import Alerts
 from ..config.locations import is_url, shared_fingerprint, shown
 from ..config.settings import Config
@@ -30,7 +23,7 @@ from ..exchange import Exchange
 from ..reporting.log import Log
 from ..reporting.metrics import Metrics
 from .appender import Appender, ChainLost, Gap, incomplete_alert
-from .database import StoreFile, as_input_errors, cause_of, connect, is_busy
+from .database import StoreFile, cause_of, connect, errors_of, is_busy
 from .pruning import Pruner
 from .reader import Filters, open_ledger
 from .records import Record
@@ -41,8 +34,18 @@ _RETRY_SECONDS = 0.5
 _FIRST_CHANCE_SECONDS = _LAST_CHANCE_SECONDS = 5
 _MOST_IN_A_BATCH = 500
 
-_OUTAGES = (OperationalError, InterfaceError, OSError)
-_BAD_ROWS = (DataError, IntegrityError)
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, OSError)
+_WRONG_PLACE = (PermissionError, NotADirectoryError, FileExistsError, IsADirectoryError)
+_BAD_ROWS = (exc.DataError, exc.IntegrityError)
+
+
+class OtherKey(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "it is used with another key, and replicas with two keys give two stand-ins for one"
+            " value; set server.key_file to the others' key, or ledger.store to another ledger;"
+            " if you changed or lost the key, run `hopdiff rekey --config FILE`"
+        )
 
 
 class Writer:
@@ -68,17 +71,12 @@ class Writer:
         self.late_refusal = Future[InputError]()
         """This is what would have been raised here, had the store not been away."""
 
-        with errors_from(f"ledger {shown(store)}"), as_input_errors():
+        with errors_of(store):
             self._engine = connect(store, writing=True)
             self._file = None if is_url(store) else StoreFile(Path(store), self._engine)
             try:
                 self._open_at_the_start()
-            except (
-                PermissionError,
-                NotADirectoryError,
-                FileExistsError,
-                IsADirectoryError,
-            ) as error:
+            except _WRONG_PLACE as error:
                 raise InputError(f"{error.strerror}; set ledger.store") from None
             except _OUTAGES as error:
                 self._failed(cause_of(error))
@@ -101,7 +99,7 @@ class Writer:
         """Return the newest records, oldest first. There are none if the store cannot be read."""
         if not self._is_migrated:
             return []
-        with suppress(InputError, SQLAlchemyError, OSError), open_ledger(self._store) as reader:
+        with suppress(InputError, exc.SQLAlchemyError, OSError), open_ledger(self._store) as reader:
             page = next(reader.pages(Filters(has_learnt=has_learnt), size=count), None)
             return page.records[::-1] if page else []
         return []
@@ -124,7 +122,7 @@ class Writer:
             except OtherKey:
                 self._engine.dispose()
                 raise
-            except OperationalError as error:
+            except exc.OperationalError as error:
                 if not is_busy(error) or time.monotonic() > give_up:
                     raise
                 time.sleep(_BATCH_SECONDS)
@@ -135,7 +133,7 @@ class Writer:
             self._file.create()
         with self._engine.begin() as connection:
             migrate(connection)
-            has_our_key = not self._fingerprint or claim(connection, self._fingerprint)
+            has_our_key = not self._fingerprint or _claim(connection, self._fingerprint)
         is_first, self._has_opened, self._is_migrated = not self._has_opened, True, True
         self._note_the_file()
         if is_first and not has_our_key:
@@ -212,7 +210,7 @@ class Writer:
     def _after_a_failure(self, error: Exception, count: int) -> bool:
         """A row that the database refuses is singled out, and is then tried without its texts."""
         cause = cause_of(error)
-        if isinstance(error, SQLAlchemyError | OSError) and not isinstance(error, _BAD_ROWS):
+        if isinstance(error, exc.SQLAlchemyError | OSError) and not isinstance(error, _BAD_ROWS):
             if not isinstance(error, _OUTAGES) or "no such table" in cause:
                 self._is_migrated = False
                 self._is_ready(is_suspect=True)
@@ -261,32 +259,23 @@ class Writer:
         return True
 
 
-class OtherKey(InputError):
-    def __init__(self) -> None:
-        super().__init__(
-            "it is used with another key, and replicas with two keys give two stand-ins for one"
-            " value; set server.key_file to the others' key, or ledger.store to another ledger;"
-            " if you changed or lost the key, run `hopdiff rekey --config FILE`"
-        )
-
-
-def claim(connection: Connection, fingerprint: str) -> bool:
-    """Say whether this is the ledger's key, which it becomes if the ledger has none."""
-    kept = ledger.c.key_fingerprint
-    if connection.scalar(select(kept)) is None:
-        connection.execute(ledger.update().where(kept.is_(None)).values({kept: fingerprint}))
-    return bool(connection.scalar(select(kept)) == fingerprint)
-
-
 def replace_key(store: str, fingerprint: str) -> bool:
     """Return False if the ledger had this key already."""
     with open_ledger(store):  # A mistyped name must not make a ledger.
         engine = connect(store, writing=True)
     try:
-        with errors_from(f"ledger {shown(store)}"), as_input_errors(), engine.begin() as connection:
+        with errors_of(store), engine.begin() as connection:
             migrate(connection)
             before = connection.scalar(select(ledger.c.key_fingerprint))
             connection.execute(ledger.update().values(key_fingerprint=fingerprint))
     finally:
         engine.dispose()
     return bool(before != fingerprint)
+
+
+def _claim(connection: Connection, fingerprint: str) -> bool:
+    """Say whether this is the ledger's key, which it becomes if the ledger has none."""
+    kept = ledger.c.key_fingerprint
+    if connection.scalar(select(kept)) is None:
+        connection.execute(ledger.update().where(kept.is_(None)).values({kept: fingerprint}))
+    return bool(connection.scalar(select(kept)) == fingerprint)

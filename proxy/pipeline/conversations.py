@@ -11,7 +11,7 @@ a history are read, however long it is, and a message is read once however often
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -74,21 +74,8 @@ class Fingerprint(NamedTuple):
     """A digest of all of a user's parts."""
 
 
+Fingerprints = Cache[Sequence[Fingerprint]]
 _NO_QUESTION = Fingerprint(Speaker.USER, b"")
-
-
-class Fingerprints:
-    def __init__(self, capacity: int) -> None:
-        self._known = Cache[Sequence[Fingerprint]](capacity)
-
-    def of(
-        self, endpoint: Endpoint, body: bytes, messages: Run, index: int, if_known: bool
-    ) -> Sequence[Fingerprint] | None:
-        key = endpoint, messages.keys[index]
-        if (prints := self._known.get(key)) is None and not if_known:
-            prints = _prints_in(endpoint.read_piece(body, messages, index))
-            self._known.add(key, prints, 1 + sum([len(one.words) for one in prints]) // 200)
-        return prints
 
 
 class HistoryKeys:
@@ -101,29 +88,21 @@ class HistoryKeys:
         path = endpoint.dialect.history_path
         self._messages = next((run for run in runs if run.is_list and run.path == path), None)
         self._read: dict[int, Sequence[Fingerprint]] = {}
-        self._rest = _NO_TRANSCRIPT
+        self.rest = _NO_TRANSCRIPT
         """All but the list of messages, where that has anything to say."""
 
         places = range(len(self._messages.byte_starts) if self._messages else 0)
         if endpoint.dialect.keeps_history or self._messages is None:
-            self._rest = endpoint.transcript(small_values(body, runs), "request")
-            self._read[-1], places = _prints_in(self._rest), range(-1, len(places))
+            self.rest = endpoint.transcript(small_values(body, runs), "request")
+            self._read[-1], places = _prints_in(self.rest), range(-1, len(places))
         self._newest_first = places[-_LAST_MESSAGES:][::-1]
         self.opening = self._users_print(places[:_FIRST_MESSAGES], 0).opening
         """A digest of the user's first turn. It is empty if there is none."""
 
-    @property
-    def stored_conversation(self) -> str:
-        return self._rest.stored_conversation
-
-    @property
-    def is_kept_elsewhere(self) -> bool:
-        return bool(self._rest.previous_reply)
-
     def keys_of_earlier_turns(self) -> Iterator[str]:
         """The newest turn comes first."""
-        if self._rest.previous_reply:
-            yield _reply_id_key(self._rest.previous_reply)
+        if self.rest.previous_reply:
+            yield _reply_id_key(self.rest.previous_reply)
         reply, replies, has_read_enough = list[Fingerprint](), 0, False
         for index in self._newest_first:
             prints = self._at(index, if_known=has_read_enough)
@@ -161,16 +140,17 @@ class HistoryKeys:
         return _NO_QUESTION
 
     def _at(self, index: int, if_known: bool = False) -> Sequence[Fingerprint] | None:
-        if (prints := self._read.get(index)) is None and self._messages:
-            start, end = self._messages.byte_starts[index], self._messages.byte_ends[index]
-            is_small = end - start <= _LARGEST_MESSAGE
-            prints = (
-                self._prints.of(self._endpoint, self._body, self._messages, index, if_known)
-                if is_small
-                else ()
-            )
-            if prints is not None:
-                self._read[index] = prints
+        """With `if_known`, a message that this proxy has not met is not read, and gives None."""
+        if (prints := self._read.get(index)) is not None or not (messages := self._messages):
+            return prints
+        if messages.byte_ends[index] - messages.byte_starts[index] > _LARGEST_MESSAGE:
+            return ()
+        if (prints := self._prints.get(key := (self._endpoint, messages.keys[index]))) is None:
+            if if_known:
+                return None
+            prints = _prints_in(self._endpoint.read_piece(self._body, messages, index))
+            self._prints.add(key, prints, 1 + sum([len(one.words) for one in prints]) // 200)
+        self._read[index] = prints
         return prints
 
 
@@ -236,16 +216,13 @@ def _answer(parts: Sequence[Part]) -> Fingerprint:
 
 
 def _squeezed(text: str) -> bytes:
-    text = text.strip()
-    ends = (
-        text if len(text) <= 8 * _MOST_CHARS else text[: 4 * _MOST_CHARS] + text[-4 * _MOST_CHARS :]
-    )
+    ends = _ends(text.strip(), 4 * _MOST_CHARS)
     return _ends(ends.encode(errors="replace").translate(None, _SPACES))
 
 
-def _ends(text: bytes) -> bytes:
+def _ends(text: AnyStr, length: int = _MOST_CHARS) -> AnyStr:
     """Of a long text, the two ends are enough to know it by."""
-    return text if len(text) <= 2 * _MOST_CHARS else text[:_MOST_CHARS] + text[-_MOST_CHARS:]
+    return text if len(text) <= 2 * length else text[:length] + text[-length:]
 
 
 def _reply_id_key(reply_id: str) -> str:

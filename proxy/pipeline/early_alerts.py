@@ -4,8 +4,7 @@ These should not wait for a long reply to end, and must never be skipped, so the
 Nothing here changes a flow, so any thread may run it.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -17,7 +16,6 @@ from ...integrity.diff.differences import Difference
 from ...integrity.digests import Digests
 from ...integrity.jsontext.values import spell
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.body import Scrubbed
 from ...integrity.scrubbing.sightings import Sighting, Sources
 from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..alerts import Alert, Alerts, Level, Subject
@@ -81,14 +79,6 @@ def hop_verdict(
             repeat = replace(verdict_alert(exchange, hop, direction, shown), is_repeat=True)
             sent += alerts.send(subject, repeat)
     return HopVerdict(place, shown, repeats, sent)
-
-
-def sent_alerts(found: Iterable[Alert], exchange: Exchange, alerts: Alerts) -> list[Alert]:
-    subject, sent = exchange.subject, list[Alert]()
-    with alerts.failing_open(subject, sent):
-        for alert in found:
-            sent += alerts.send(subject, alert)
-    return sent
 
 
 def verdict_alert(
@@ -174,29 +164,21 @@ def news_in(
 
 
 def in_code_alerts(
-    scrubbed: Scrubbed, is_sent: bool, sources: Sources, exchange: Exchange, alerts: Alerts
-) -> Iterator[Alert]:
-    if "rule.in_code" in alerts.ignored_on(exchange.subject.route):
-        return  # Its matches stay news for the other routes.
-    of = partial(_alerts_of, sources, exchange.conversation, alerts)
-    yield from of(scrubbed.sent_on, "sent on" if is_sent else "refused")
-    yield from of(scrubbed.omitted if is_sent else (), "omitted")
-
-
-def _alerts_of(
-    sources: Sources,
-    conversation: str,
-    alerts: Alerts,
     sightings: Sequence[Sighting],
     action: Literal["sent on", "refused", "omitted"],
+    sources: Sources,
+    subject: Subject,
+    alerts: Alerts,
 ) -> Iterator[Alert]:
     """Of all that an earlier turn has reported, a rule's newest match stands as its one repeat."""
+    if "rule.in_code" in alerts.ignored_on(subject.route):
+        return  # Its matches stay news for the other routes.
     known: dict[Rule, Sighting] = {}
     for found in sightings:
         # A request that another rule or a check stopped says nothing new of an alerting rule.
         if found.rule.in_code == "keep" or (action == "refused" and not found.is_refused):
             continue
-        lines = _lines_of_news(found, (found.rule.name, action), conversation, alerts)
+        lines = _lines_of_news(found, (found.rule.name, action), subject.conversation, alerts)
         for line in lines[:_MOST_VALUES_IN_A_STRING]:
             alert = _in_code(found, action, line, sources, sources.of(found.pointer, line))
             # With no excerpts, a source names no file and no command.
@@ -230,10 +212,8 @@ def _in_code(
 
 
 def unscrubbed_alert(exchange: Exchange) -> Alert:
-    message, path = (
-        _FOREIGN_BODY if exchange.endpoint else _UNKNOWN_PATH,
-        exchange.label(exchange.path),
-    )
+    path = exchange.label(exchange.path)
+    message = _FOREIGN_BODY if exchange.endpoint else _UNKNOWN_PATH
     return Alert("rule.not_applied", message, {"path": path}, once_for=path)
 
 

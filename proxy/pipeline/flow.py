@@ -35,24 +35,9 @@ from ...integrity.verdicts import Change, Comparison, Verdict, worst
 from ..alerts import Alert, Alerts
 from ..config.settings import Limits
 from ..exchange import Ending, Exchange, HopName, Reply, TapName
-from ..http.headers import (
-    DIGEST_MISMATCH,
-    AnyHeaders,
-    Headers,
-    end_to_end,
-    feature_headers,
-    own_headers,
-)
+from ..http import headers as http
 from ..http.refusals import Answer, Refusal
-from .early_alerts import (
-    HopVerdict,
-    header_alert,
-    header_changes,
-    hop_verdict,
-    is_worse,
-    refusal_alert,
-    sent_alerts,
-)
+from . import early_alerts
 from .replies import NOT_AS_DECLARED, ReplyCopy, RestoredReply
 
 Result = TypeVar("Result")
@@ -114,7 +99,7 @@ class Flow(ABC):
     def __init__(
         self,
         exchange: Exchange,
-        headers: AnyHeaders,
+        headers: http.AnyHeaders,
         limits: Limits,
         alerts: Alerts,
         on_finish: Callable[[Exchange], None],
@@ -124,7 +109,7 @@ class Flow(ABC):
         self.exchange = exchange
         """All that is known so far. It is frozen, and each step puts a newer one here."""
 
-        self.headers = end_to_end(headers)
+        self.headers = http.end_to_end(headers)
         """The headers to send on. `request_body` brings them up to date."""
 
         self.restoring: RestoredReply | None = None
@@ -161,10 +146,10 @@ class Flow(ABC):
     def upload_data(self, chunk: bytes) -> bytes:
         return chunk
 
-    def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
+    def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         """Return the headers to deliver."""
         self._move(State.REPLY, status=status)
-        headers = end_to_end(headers)
+        headers = http.end_to_end(headers)
         self._copy = ReplyCopy(status, headers, self.endpoint, self._limits.reply_copy_bytes)
         if self._copy.is_a_stream:
             # With a length, the client would know that the end had come before it was checked.
@@ -181,7 +166,7 @@ class Flow(ABC):
     @property
     def is_holding_back(self) -> bool:
         """While this is true, a driver calls `reply_stalled` if the next chunk is slow to come."""
-        return self.restoring is not None and self.restoring.is_waiting
+        return self.restoring is not None and self.restoring.restorer.is_waiting
 
     @property
     def holds_the_whole_reply(self) -> bool:
@@ -259,7 +244,7 @@ class Flow(ABC):
         await self.read_reply(workers)
         self._move(
             State.FINISHED,
-            feature_headers=feature_headers(self.headers),
+            feature_headers=http.feature_headers(self.headers),
             traceparent=self.headers.get("traceparent", ""),
             tracestate=tuple(self.headers.getall("tracestate", ())),
         )
@@ -270,11 +255,11 @@ class Flow(ABC):
             self.judge("hopdiff", "response", _SOUND.also(cut))
         # What a gateway did to a sound reply is on that gateway's hop.
         if exchange.given and exchange.given.belies_its_digest:
-            self.judge("hopdiff", "response", _SOUND.also(DIGEST_MISMATCH))
+            self.judge("hopdiff", "response", _SOUND.also(http.DIGEST_MISMATCH))
         if exchange.cut:
             self.alert([Alert("stream.cut", exchange.cut, level="error")])
         if exchange.refusal:
-            self.alert([refusal_alert(exchange.refusal)])
+            self.alert([early_alerts.refusal_alert(exchange.refusal)])
         if exchange.replies and exchange.has_failed:
             await self._note_keys_in_bodies(workers)
         self._on_finish(self.exchange)
@@ -282,22 +267,22 @@ class Flow(ABC):
 
     def judge(self, hop: HopName, direction: Direction, found: Examination) -> None:
         """It is for a verdict that is quick to describe. The worst on each hop is kept."""
-        self._keep(hop_verdict(self.exchange, hop, direction, found, self._alerts))
+        self._keep(early_alerts.hop_verdict(self.exchange, hop, direction, found, self._alerts))
 
     def headers_altered(self, direction: Direction, names: Sequence[str]) -> None:
         """The driver could not send these as they came. That adds to the verdict on the body."""
         place: tuple[HopName, Direction] = ("hopdiff", direction)
         exchange = self.exchange
-        changes = header_changes(exchange, direction, names)
+        changes = early_alerts.header_changes(exchange, direction, names)
         earlier = exchange.hops.get(place, Comparison(Verdict.IDENTICAL))
         if new := tuple(change for change in changes if change not in earlier.changes):
             verdict = worst([earlier.verdict, Verdict.ALTERED])
             both = replace(earlier, verdict=verdict, changes=earlier.changes + new)
             self._note(hops=MappingProxyType({**exchange.hops, place: both}))
-            self.alert([header_alert(exchange, direction, new)])
+            self.alert([early_alerts.header_alert(exchange, direction, new)])
 
     def alert(self, alerts: Iterable[Alert]) -> None:
-        self._add_alerts(sent_alerts(alerts, self.exchange, self._alerts))
+        self._add_alerts(self._alerts.send_all(self.exchange.subject, alerts))
 
     @property
     def has_ended(self) -> bool:
@@ -352,9 +337,9 @@ class Flow(ABC):
         exchange = self.exchange
         self._note(keys=await workers(exchange.bytes_held(), partial(_all_keys, exchange)))
 
-    def _keep(self, found: HopVerdict) -> None:
+    def _keep(self, found: early_alerts.HopVerdict) -> None:
         exchange, hops = self.exchange, dict(self.exchange.hops)
-        if is_worse(exchange, found.place, found.comparison.verdict):
+        if early_alerts.is_worse(exchange, found.place, found.comparison.verdict):
             hops[found.place] = found.comparison
         self._note(
             hops=MappingProxyType(hops),
@@ -368,7 +353,7 @@ class Flow(ABC):
     def _own_headers(self) -> dict[str, str]:
         verdicts = [hop.verdict for (_, way), hop in self.exchange.hops.items() if way == "request"]
         verdicts += [Verdict.UNVERIFIED] if self.has_verdict_to_come else []
-        return own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
+        return http.own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
 
     def _end(self, how: Ending, **fields: object) -> None:
         self._move(State.ENDED, ending=how, total_ms=self._elapsed_ms(), **fields)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from types import MappingProxyType
 
 from msgspec.structs import replace
@@ -26,26 +27,12 @@ from ...integrity.verdicts import Verdict
 from ..alerts import Alerts
 from ..config.settings import Config
 from ..exchange import Capture, Exchange, HopName, PairedBy
-from ..http.headers import (
-    EXCHANGE,
-    EXPERIMENT,
-    AnyHeaders,
-    Headers,
-    credentials_in,
-    encoding_of,
-)
+from ..http import headers as http
 from ..http.refusals import Refusal, corrupted
 from ..routes import Route
+from . import early_alerts
 from .conversations import ConversationIds, HistoryKeys, as_name, name_in
-from .early_alerts import (
-    HopVerdict,
-    hop_verdict,
-    in_code_alerts,
-    is_worse,
-    refusal_alert,
-    sent_alerts,
-    unscrubbed_alert,
-)
+from .early_alerts import HopVerdict, hop_verdict, in_code_alerts, is_worse
 from .flow import Flow, State, Workers
 from .replies import RestoredReply
 from .request_check import HUGE_BYTES, QUICK_BYTES, CheckedRequest, RequestChecker
@@ -74,10 +61,10 @@ class Pipeline:
         self.memory = Memory(config.limits.stand_in_bytes, digest_key)
 
     def begin(
-        self, route: Route | None, method: str, path: str, query: str, headers: AnyHeaders
+        self, route: Route | None, method: str, path: str, query: str, headers: http.AnyHeaders
     ) -> "ClientFlow":
         """`path` is the one that the next hop will see. With no `route`, it must be refused."""
-        credentials, recall = credentials_in(headers, query), None
+        credentials, recall = http.credentials_in(headers, query), None
         if route and self.restorable.labels:
             # A client is known by a digest of its route and keys, so no key outlives its request.
             client = repr((route.name, sorted(credentials)))
@@ -85,15 +72,15 @@ class Pipeline:
         return ClientFlow(self, _opened(route, method, path, headers, credentials), headers, recall)
 
     def begin_behind_gateway(
-        self, route: Route, method: str, path: str, query: str, headers: AnyHeaders
+        self, route: Route, method: str, path: str, query: str, headers: http.AnyHeaders
     ) -> "GatewayFlow":
-        exchange = _opened(route, method, path, headers, credentials_in(headers, query))
+        exchange = _opened(route, method, path, headers, http.credentials_in(headers, query))
         return GatewayFlow(exchange, headers, self.config.limits, self.alerts, self.on_finish)
 
     def take_in(
         self,
         exchange: Exchange,
-        headers: Headers,
+        headers: http.Headers,
         body: bytes,
         recall: Recall | None,
         must_be_quick: bool = False,
@@ -113,7 +100,7 @@ class Pipeline:
             return exchange, checked, None
         known = self.conversations
         history = HistoryKeys(endpoint, scrubbed.body, scrubbed.runs, known.fingerprints)
-        named = as_name(history.stored_conversation, exchange.keys)
+        named = as_name(history.rest.stored_conversation, exchange.keys)
         found = named or known.continued_by(history) or exchange.id
         exchange = replace(exchange, conversation=found, is_conversation_named=bool(named))
         # A side call, such as one that counts tokens, joins a conversation and never starts one.
@@ -121,7 +108,11 @@ class Pipeline:
 
 
 def _opened(
-    route: Route | None, method: str, path: str, headers: AnyHeaders, credentials: Sequence[str]
+    route: Route | None,
+    method: str,
+    path: str,
+    headers: http.AnyHeaders,
+    credentials: Sequence[str],
 ) -> Exchange:
     # A stray byte in a key may not be passed on as it is, and the rest may still be echoed.
     parts = (part for key in credentials for part in well_formed(key).split("\ufffd"))
@@ -131,7 +122,7 @@ def _opened(
         id=own_id,
         conversation=named or own_id,
         is_conversation_named=bool(named),
-        is_experiment=EXPERIMENT in headers,
+        is_experiment=http.EXPERIMENT in headers,
         started=time.time(),
         route=route,
         method=method,
@@ -161,12 +152,12 @@ class GatewayFlow(Flow):
     _altered: tuple[tuple[Direction, Sequence[str]], ...] = ()
 
     def admit(self) -> None:
-        self.named_exchange = self.headers.get(EXCHANGE)
-        self.headers.popall(EXCHANGE, None)
+        self.named_exchange = self.headers.get(http.EXCHANGE)
+        self.headers.popall(http.EXCHANGE, None)
         super().admit()
 
     async def request_body_on(self, workers: Workers, body: bytes) -> bytes:
-        coding = encoding_of(self.headers)
+        coding = http.encoding_of(self.headers)
         observe = partial(_observed, self.exchange, body, coding, self._limits.body_bytes)
         exchange = await workers(content_encoding.decoded_size(body, coding, HUGE_BYTES), observe)
         self._move(State.AWAITING_REPLY)
@@ -214,7 +205,11 @@ class ClientFlow(Flow):
     _is_opening = False
 
     def __init__(
-        self, pipeline: Pipeline, exchange: Exchange, headers: AnyHeaders, recall: Recall | None
+        self,
+        pipeline: Pipeline,
+        exchange: Exchange,
+        headers: http.AnyHeaders,
+        recall: Recall | None,
     ) -> None:
         limits = pipeline.config.limits
         super().__init__(exchange, headers, limits, pipeline.alerts, pipeline.on_finish)
@@ -234,7 +229,7 @@ class ClientFlow(Flow):
             # A long conversation is little work if only its last message is new.
             exchange, checked, history = take_in(must_be_quick=True)
         except OverBudget:
-            size = content_encoding.decoded_size(body, encoding_of(self.headers), HUGE_BYTES)
+            size = content_encoding.decoded_size(body, http.encoding_of(self.headers), HUGE_BYTES)
             size = max(size, QUICK_BYTES + 1)
             exchange, checked, history = await workers(size, take_in)
         self._move(State.AWAITING_REPLY)
@@ -253,7 +248,7 @@ class ClientFlow(Flow):
         self._upload.update(chunk)
         return chunk
 
-    def reply_headers(self, status: int, headers: AnyHeaders) -> Headers:
+    def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         if self.state is State.REQUEST and not self.needs_whole_body:
             self._record_upload()
         delivered = super().reply_headers(status, headers)
@@ -295,7 +290,7 @@ class ClientFlow(Flow):
         return corrupted(self.id, "gateway", judged.comparison) if is_blocked else None
 
     def gateway_call_failed(self, refusal: Refusal) -> None:
-        self.alert([refusal_alert(refusal)])
+        self.alert([early_alerts.refusal_alert(refusal)])
 
     async def gateway_replied(self, workers: Workers, far: Exchange, found: Examination) -> None:
         """Judge what the gateway made of the reply that the upstream gave to that attempt."""
@@ -309,7 +304,7 @@ class ClientFlow(Flow):
 
     def _follow(self, history: HistoryKeys) -> None:
         self._history = history
-        is_new = self.exchange.conversation == self.id and not history.is_kept_elsewhere
+        is_new = self.exchange.conversation == self.id and not history.rest.previous_reply
         if is_new and self._pipeline.conversations.take(history.opening):
             self._is_opening = True
             self._note(conversation=history.opening)
@@ -319,10 +314,13 @@ class ClientFlow(Flow):
         scrubbed, found, refusal = checked.scrubbed, checked.examination, checked.refusal
         is_blocked = found is not None and self.blocks(found.verdict)
         if checked.sources and (scrubbed.sent_on or scrubbed.omitted):
-            is_sent, exchange = not (refusal or is_blocked), self.exchange
-            alerts = in_code_alerts(scrubbed, is_sent, checked.sources, exchange, self._alerts)
-            send = partial(sent_alerts, alerts, exchange, self._alerts)
-            self._add_alerts(await workers(size, send))
+            subject, is_sent = self.exchange.subject, not (refusal or is_blocked)
+            where = checked.sources, subject, self._alerts
+            alerts = chain(
+                in_code_alerts(scrubbed.sent_on, "sent on" if is_sent else "refused", *where),
+                in_code_alerts(scrubbed.omitted if is_sent else (), "omitted", *where),
+            )
+            self._add_alerts(await workers(size, partial(self._alerts.send_all, subject, alerts)))
         if not refusal and (self.endpoint is None or scrubbed.is_foreign):
             self._note_unscrubbed(len(checked.outgoing))
         if found:
@@ -359,7 +357,7 @@ class ClientFlow(Flow):
             known.give_back(self.exchange.conversation)
         if not ((restoring := self.restoring) and reply and self._copy):
             return
-        counts, digests = restoring.restored, restoring.digests
+        counts, digests = dict(restoring.restorer.restored), restoring.digester.digests()
         digests = digests.keyed(self._pipeline.checker.digest_key) if counts else digests
         delivered = replace(reply, capture=reply.capture._replace(digests=digests))
         self._note(
@@ -381,4 +379,4 @@ class ClientFlow(Flow):
 
     def _note_unscrubbed(self, size: int) -> None:
         if size and self._pipeline.checker.rules:
-            self.alert([unscrubbed_alert(self.exchange)])
+            self.alert([early_alerts.unscrubbed_alert(self.exchange)])

@@ -12,7 +12,7 @@ from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import Endpoint, ForeignStream, has_ended, read_payload
 from ...integrity.dialects.framing import framing_for
 from ...integrity.diff.compare import Examination
-from ...integrity.digests import Digester, Digests
+from ...integrity.digests import Digester
 from ...integrity.errors import InputError, TooDeep, TooLarge, Unreadable
 from ...integrity.restoring.check import differs_only_by_values
 from ...integrity.restoring.restorer import Restorer
@@ -22,21 +22,14 @@ from ...integrity.verdicts import Change, Verdict
 from ..config.settings import Limits
 from ..exchange import Capture, Exchange, Reply
 from ..http.headers import ContentDigest, Headers, encoding_of, request_id
-from ..http.refusals import Refusal, as_refusal, unknown_stand_in
+from ..http.refusals import Refusal, as_refusal
 
 NOT_AS_DECLARED = Examination(Verdict.SCRUBBED).also(
     Change("", "restoring not as declared", Verdict.CORRUPTED)
 )
 _UNREADABLE = Examination(Verdict.UNVERIFIED, reason="the restored reply cannot be read")
 
-_VOUCH_FOR_THE_BYTES = (
-    "Content-Length",
-    "Content-Digest",
-    "Repr-Digest",
-    "Digest",
-    "Content-MD5",
-    "ETag",
-)
+_VOUCH_FOR_THE_BYTES = "Content-Length Content-Digest Repr-Digest Digest Content-MD5 ETag".split()
 
 
 class ReplyCopy:
@@ -144,13 +137,13 @@ class RestoredReply:
         self.scope, self._exchange_id, dialect = scope, exchange.id, scope.endpoint.dialect
         self._limit = max(limits.body_bytes, limits.reply_copy_bytes)
         self._content_type, self._coding = headers.get("Content-Type", ""), encoding_of(headers)
-        self._restorer = Restorer(scope.tokens, dialect, self._content_type)
+        self.restorer = Restorer(scope.tokens, dialect, self._content_type)
         self.is_a_stream = dialect.asks_for_stream(exchange.path, scope.settings) or bool(
             framing_for(self._content_type, dialect.framings)
         )
         self._decoder = content_encoding.Decoder(self._coding)
-        self._digester, self._copy = Digester(), bytearray()
-        self._is_closed = False
+        self.digester = Digester()  # It is given what was delivered.
+        self._copy, self._is_closed = bytearray(), False
 
         self._compressed: bytearray | None = None
         """A whole reply keeps its coding, so that one with no stand-in can keep its bytes."""
@@ -163,27 +156,14 @@ class RestoredReply:
             self._compressed = bytearray()
 
     @property
-    def restored(self) -> dict[str, int]:
-        return dict(self._restorer.restored)
-
-    @property
-    def is_waiting(self) -> bool:
-        return self._restorer.is_waiting
-
-    @property
     def bytes_held(self) -> int:
-        return self._restorer.bytes_held + len(self._compressed or b"")
-
-    @property
-    def digests(self) -> Digests:
-        """Return the digests of what was delivered."""
-        return self._digester.digests()
+        return self.restorer.bytes_held + len(self._compressed or b"")
 
     def feed(self, chunk: bytes) -> bytes:
         return self._guarded(partial(self._feed, chunk))
 
     def release(self) -> bytes:
-        return self._guarded(lambda: self._deliver(self._restorer.release()))
+        return self._guarded(lambda: self._deliver(self.restorer.release()))
 
     def close(self, last: bytes) -> bytes:
         delivered = self.feed(last) if last else b""
@@ -210,9 +190,8 @@ class RestoredReply:
     def _guarded(self, step: Callable[[], bytes]) -> bytes:
         try:
             delivered = step()
-            return (
-                delivered + self._stop(token) if (token := self._restorer.stopped_at) else delivered
-            )
+            token = self.restorer.stopped_at
+            return delivered + self._stop(token) if token else delivered
         except FailedCheck:
             message = f"restoring failed its own check; exchange {self._exchange_id}"
             self.refusal, self.has_failed_its_check = Refusal("corrupted", message), True
@@ -226,7 +205,7 @@ class RestoredReply:
         if self._is_closed:
             raise Unreadable("more of it came after its end")
         if self._compressed is None:
-            plain = self._restorer.feed(self._decoder.feed(chunk, self._limit))
+            plain = self.restorer.feed(self._decoder.feed(chunk, self._limit))
         else:
             plain = b""
             self._compressed += chunk
@@ -237,11 +216,11 @@ class RestoredReply:
     def _close(self) -> bytes:
         self._is_closed = True
         if not self._compressed:
-            return self._deliver(self._restorer.close())
+            return self._deliver(self.restorer.close())
         compressed, self._compressed = bytes(self._compressed), None
         given = content_encoding.decode(compressed, self._coding, self._limit)
-        plain = self._restorer.feed(given) + self._restorer.close()
-        if self._restorer.stopped_at:
+        plain = self.restorer.feed(given) + self.restorer.close()
+        if self.restorer.stopped_at:
             return b""
         is_same = plain == given
         return self._deliver(
@@ -249,14 +228,19 @@ class RestoredReply:
         )
 
     def _stop(self, token: str) -> bytes:
-        self.refusal = unknown_stand_in(token)
-        plain = self._restorer.error(json.loads(self.refusal.answer(self.scope.endpoint).body))
-        self.has_said_why = self._restorer.has_events
+        self.refusal = Refusal(
+            "unknown-stand-in",
+            f"the model put the stand-in {token} in a tool call, and its value is not known here,"
+            " so the call was not delivered. To go on, give the value again in a message, or have"
+            " the agent read the file that holds it, or start a new conversation",
+        )
+        plain = self.restorer.error(json.loads(self.refusal.answer(self.scope.endpoint).body))
+        self.has_said_why = self.restorer.has_events
         coding = "" if self.is_a_stream else self._coding
         return self._deliver(plain, content_encoding.encode(plain, coding))
 
     def _deliver(self, plain: bytes, encoded: bytes | None = None) -> bytes:
         if len(self._copy) <= self._limit:
             self._copy += plain
-        self._digester.update(on_the_wire := encoded or plain)
+        self.digester.update(on_the_wire := encoded or plain)
         return on_the_wire

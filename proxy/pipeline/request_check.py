@@ -34,14 +34,8 @@ from ...integrity.scrubbing.text import NOTHING, watch
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
 from ..exchange import Capture, Exchange, TapName
-from ..http.headers import (
-    DIGEST_MISMATCH,
-    Headers,
-    content_digest_holds,
-    encoding_of,
-    renew_digests,
-    signs_the_body,
-)
+from ..http import headers as http
+from ..http.headers import Headers, encoding_of
 from ..http.refusals import Refusal, as_refusal, forbidden, too_large, unreadable_match
 from ..routes import Route
 
@@ -107,7 +101,7 @@ class RequestChecker:
                 _refuse_if_forbidden(scrubbed, sources, headers)
             if scrubbed.is_foreign and scrubbed.sent_on and route.unknown_paths == "refuse":
                 raise unreadable_match(scrubbed.sent_on[0].rule)
-            is_intact = content_digest_holds(headers, body)
+            is_intact = http.content_digest_holds(headers, body)
             if plain is None or endpoint is None:
                 outgoing, sent, examination = body, Capture(incoming), _IDENTICAL
             else:
@@ -126,9 +120,9 @@ class RequestChecker:
 
         headers = self._with_omissions(headers)
         if not is_intact:
-            examination = examination.also(DIGEST_MISMATCH)
+            examination = examination.also(http.DIGEST_MISMATCH)
         elif outgoing is not body:
-            renew_digests(headers, outgoing)
+            http.renew_digests(headers, outgoing)
         digests = incoming.keyed(self.digest_key) if scrubbed.edited else incoming
         client = Capture(digests, None if plain is None else scrubbed.body, scrubbed.runs)
         captures: dict[TapName, Capture] = {"client": client, "hopdiff": sent}
@@ -226,7 +220,7 @@ def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers)
     for sighting in scrubbed.sent_on:
         if sighting.is_refused:
             raise forbidden(sighting, sources)
-    if scrubbed.edited and signs_the_body(headers):
+    if scrubbed.edited and http.signs_the_body(headers):
         message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
         raise Refusal("signed-body", message)
 

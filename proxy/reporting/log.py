@@ -11,7 +11,7 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from heapq import merge
@@ -24,18 +24,21 @@ from ..alerts import LogEvent
 from ..config.settings import LogSettings
 from ..times import timestamp
 
+_MOST_EVENTS = 2_000
+_MOST_IN_A_WRITE = 100
+_GATHER_SECONDS = 0.03
+"""Waking for each line would take the interpreter from the event loop far more often."""
+
+_PATIENCE_SECONDS = 2
+"""A proxy that is stopping gives up on its log after this long without progress."""
+
 
 class Log:
     def __init__(self, sink: Callable[[LogEvent], None]) -> None:
         self.sink = sink
 
     def write(self, level: str, event: str, **fields: object) -> None:
-        self.sink(stamped(level, event, fields))
-
-
-def stamped(level: str, event: str, fields: Mapping[str, object]) -> LogEvent:
-    now = timestamp(time.time(), "microseconds")
-    return {"event": event, "level": level, **fields, "time": now}
+        self.sink(_stamped(level, event, **fields))
 
 
 def printer_for(settings: LogSettings, stream: TextIO) -> Callable[[Sequence[LogEvent]], None]:
@@ -76,15 +79,6 @@ class LibraryErrors(logging.Handler):
         error = record.exc_info[1] if record.exc_info else None
         cause = type(error).__name__ if error else record.name
         self._log.write("warning", "http.error", message=f"a request could not be handled: {cause}")
-
-
-_MOST_EVENTS = 2_000
-_MOST_IN_A_WRITE = 100
-_GATHER_SECONDS = 0.03
-"""Waking for each line would take the interpreter from the event loop far more often."""
-
-_PATIENCE_SECONDS = 2
-"""A proxy that is stopping gives up on its log after this long without progress."""
 
 
 @contextmanager
@@ -162,9 +156,11 @@ class LogQueue:
 
 def _drop_notice(dropped: Counter[str]) -> LogEvent:
     total, alerts = dropped.total(), dropped["alerts"]
-    message = (
-        f"the log was not read fast enough; lines dropped: {total:,}, of them alerts: {alerts:,}"
-    )
-    return stamped(
-        "warning", "log.dropped", {"dropped": total, "alerts": alerts, "message": message}
-    )
+    lost = f"lines dropped: {total:,}, of them alerts: {alerts:,}"
+    message = f"the log was not read fast enough; {lost}"
+    return _stamped("warning", "log.dropped", dropped=total, alerts=alerts, message=message)
+
+
+def _stamped(level: str, event: str, /, **fields: object) -> LogEvent:
+    now = timestamp(time.time(), "microseconds")
+    return {"event": event, "level": level, **fields, "time": now}

@@ -1,10 +1,7 @@
-"""Print events and changes as a person reads them.
-
-Payload text is never markup or a control code.
-"""
+"""Print events and changes for a person. Payload text is never markup or a control code."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 import msgspec
@@ -42,15 +39,8 @@ def change_lines(change: Mapping[str, Any]) -> Iterator[Text]:
     line = f", line {change['line']}" if change["line"] else ""
     place = f" at {printable(change['pointer'][:200])}{line}" if change["pointer"] else ""
     yield Text.assemble("  ", (printable(change["kind"]), "bold"), place)
-    sides = word_diff(change["before"] or "", change["after"] or "")
-    for key, sign, colour, runs in zip(
-        ("before", "after"), "-+", ("red", "green"), sides, strict=True
-    ):
-        if change[key] is not None:
-            words = (
-                (printable(run), f"reverse {colour}" if differs else "") for run, differs in runs
-            )
-            yield Text.assemble((f"    {sign} ", colour), *words)
+    signs = ("    - ", "red"), ("    + ", "green")
+    yield from _marked_pair(signs, (change["before"], change["after"]), ("red", "green"))
     if change.get("allow"):
         yield Text(f"    if expected, allow {printable(change['allow'])}", "dim")
 
@@ -104,19 +94,22 @@ def alert_lines(alert: LogEvent, stamp: Text) -> Iterator[Text]:
     if alert.get("omitted"):
         yield Text(f"  and {alert['omitted']:,} more", "dim")
     for label, sent, quote in quotes_of(alert):
-        yield from _two_lines(label, sent, quote)
+        names = (f"    {label:8}", "dim"), ("    quoted  ", "dim")
+        texts = [text and text.replace("\n", " ⏎ ") for text in (sent, quote)]
+        yield from _marked_pair(names, texts, ("green", "red"))
     if alert.get("command"):
         yield Text(f"  To check it: {printable(alert['command'])}")
 
 
-def _two_lines(label: str, sent: str | None, quote: str | None) -> Iterator[Text]:
-    sides = word_diff(*((text or "").replace("\n", " ⏎ ") for text in (sent, quote)))
-    for name, text, colour, runs in zip(
-        (label, "quoted"), (sent, quote), ("green", "red"), sides, strict=True
-    ):
+def _marked_pair(
+    leads: Sequence[tuple[str, str]], texts: Sequence[str | None], colours: Sequence[str]
+) -> Iterator[Text]:
+    """Show two texts, each after its styled lead, with the words in which they differ marked."""
+    sides = word_diff(*(text or "" for text in texts))
+    for lead, text, colour, runs in zip(leads, texts, colours, sides, strict=True):
         if text is not None:
             words = ((printable(run), f"reverse {colour}" if new else "") for run, new in runs)
-            yield Text.assemble((f"    {name:8}", "dim"), *words)
+            yield Text.assemble(lead, *words)
 
 
 def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:

@@ -84,9 +84,8 @@ class Access:
 
     def _check_host(self, host: str) -> None:
         """A page whose own name now points at this machine sends no Origin with a GET."""
-        name = (
-            host.partition("]")[0][1:] if host.startswith("[") else host.partition(":")[0]
-        ).lower()
+        name = host.partition("]")[0][1:] if host.startswith("[") else host.partition(":")[0]
+        name = name.lower()
         if name not in self._hosts and _is_public_name(name):
             raise Refusal("host", "that Host is not this machine's (server.allowed_hosts)", 403)
         if len(self._hosts) < 100:

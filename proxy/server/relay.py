@@ -12,13 +12,7 @@ from ...integrity.dialects.dialect import Direction
 from ..config.settings import Limits
 from ..exchange import Ending
 from ..http.headers import Headers, signs_the_address
-from ..http.refusals import (
-    Answer,
-    Refusal,
-    as_refusal,
-    signed_for_another_address,
-    too_large,
-)
+from ..http.refusals import Answer, Refusal, as_refusal, too_large
 from ..http.sockets import reset_on_close
 from ..pipeline.flow import Flow
 from ..threads import off_loop_if_large
@@ -53,7 +47,12 @@ async def body_to_send(request: web.BaseRequest, flow: Flow, url: URL, limits: L
     if signs_the_address(request.headers, query):
         signed_for = request.headers.get("Host"), path
         if signed_for != (url.host_port_subcomponent, url.raw_path):
-            raise signed_for_another_address()
+            raise Refusal(
+                "signed-host",
+                "this request is signed with AWS SigV4 for hopdiff's own address, so the upstream"
+                " would reject it; use a bearer key (AWS_BEARER_TOKEN_BEDROCK; botocore also needs"
+                " server.tls_cert), or keep SigV4 and use `hopdiff intercept`",
+            )
     flow.admit()
     if request.body_exists and not flow.needs_whole_body:
         return _upload(request, flow, limits)
@@ -64,17 +63,15 @@ async def body_to_send(request: web.BaseRequest, flow: Flow, url: URL, limits: L
 async def read_body(request: web.BaseRequest, limits: Limits, is_an_upload: bool = False) -> bytes:
     chunks, size = [], 0
     if (request.content_length or 0) <= limits.body_bytes:
+        patience = None if request.content.is_eof() else limits.request_seconds
         try:
-            async with asyncio.timeout(
-                None if request.content.is_eof() else limits.request_seconds
-            ):
+            async with asyncio.timeout(patience):
                 while size <= limits.body_bytes and (chunk := await request.content.readany()):
                     chunks.append(chunk)
                     size += len(chunk)
         except TimeoutError:
-            raise Refusal(
-                "too-slow", "the body did not arrive in time (limits.request_seconds)", 408
-            ) from None
+            message = "the body did not arrive in time (limits.request_seconds)"
+            raise Refusal("too-slow", message, 408) from None
         except web.RequestPayloadError:
             raise Refusal("unreadable", "the body's HTTP framing is broken", 400) from None
         if size <= limits.body_bytes:

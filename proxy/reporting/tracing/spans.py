@@ -46,6 +46,11 @@ _SETTINGS = {
 LARGEST_NUMBER = 2**63 - 1
 """OTLP cannot encode a larger one."""
 
+_CODE = re.compile(r"[a-z-]+")
+
+_MOST_DIGITS = 4
+"""A pointer does not tell an index from a key of digits, which might be a telephone number."""
+
 
 def attributes_of(exchange: Exchange, rules: Sequence[Rule]) -> dict[str, Value]:
     described = {**_http(exchange), **_integrity(exchange, rules)}
@@ -60,6 +65,14 @@ def span_name(attributes: Mapping[str, Value]) -> str:
         return f"{operation} {attributes.get('gen_ai.request.model', '')}".rstrip()
     method = str(attributes["http.request.method"])
     return "HTTP" if method == "_OTHER" else method
+
+
+def events_of(exchange: Exchange) -> Iterator[tuple[str, dict[str, Value], int]]:
+    """The SDK drops a span's first events if it has too many, so the least urgent come first."""
+    for alert in sorted(exchange.alerts, key=lambda a: (a.level == "error", not a.is_repeat)):
+        time_ns = round(datetime.fromisoformat(alert.time).timestamp() * 1e9)
+        shown = {"level": alert.level, "repeat": alert.is_repeat, **_wordless(alert, exchange)}
+        yield alert.event, {f"hopdiff.{name}": value for name, value in shown.items()}, time_ns
 
 
 def _http(exchange: Exchange) -> _Described:
@@ -78,7 +91,7 @@ def _error_type(exchange: Exchange) -> str | None:
     """An upstream's own code for an error is not used, because it could be any text."""
     if exchange.refusal:
         return exchange.refusal.reason
-    if (exchange.status or 0) >= 400:
+    if exchange.has_failed:
         return str(exchange.status)
     if exchange.delivered and exchange.delivered.transcript.error.value:
         return "error-in-reply"
@@ -93,7 +106,7 @@ def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
     return {
         "hopdiff.exchange": exchange.id,
         "hopdiff.conversation": _name(exchange.conversation, exchange, rules),
-        "hopdiff.route": exchange.route.name if exchange.route else None,
+        "hopdiff.route": exchange.subject.route,
         "hopdiff.api": exchange.endpoint.dialect.name if exchange.endpoint else None,
         "hopdiff.verdict": exchange.verdict.value,
         **verdicts,
@@ -175,20 +188,6 @@ def _name(text: str | None, exchange: Exchange, rules: Sequence[Rule]) -> str | 
     """Rules edit only prose, so a model's name or an id may still hold what they replace."""
     name = exchange.label(text) if text else None
     return None if name and rules and watch(name, rules, "").sent_on else name
-
-
-_CODE = re.compile(r"[a-z-]+")
-
-_MOST_DIGITS = 4
-"""A pointer does not tell an index from a key of digits, which might be a telephone number."""
-
-
-def events_of(exchange: Exchange) -> Iterator[tuple[str, dict[str, Value], int]]:
-    """The SDK drops a span's first events if it has too many, so the least urgent come first."""
-    for alert in sorted(exchange.alerts, key=lambda a: (a.level == "error", not a.is_repeat)):
-        time_ns = round(datetime.fromisoformat(alert.time).timestamp() * 1e9)
-        shown = {"level": alert.level, "repeat": alert.is_repeat, **_wordless(alert, exchange)}
-        yield alert.event, {f"hopdiff.{name}": value for name, value in shown.items()}, time_ns
 
 
 def _wordless(alert: Alert, exchange: Exchange) -> dict[str, Value]:

@@ -17,7 +17,7 @@ from importlib.metadata import version
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import SERVICE_NAME, SERVICE_VERSION, Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -27,20 +27,21 @@ from ..log import Log
 from .spans import attributes_of, events_of, span_name
 
 _LAST_CHANCE_SECONDS = 4
+_PLACEHOLDER = re.compile(r"%[\d.]*[a-z]")
+_HIDDEN = "[...]"
 
 
 class Tracer:
     """`add` does not wait for the collector."""
 
     def __init__(self, rules: Sequence[Rule], log: Log) -> None:
-        self._rules, self._delivery = rules, DeliveryLog(log)
+        self._rules, self._delivery = rules, _DeliveryLog(log)
         with ExitStack() as opened:
-            opened.enter_context(sdk_log_diverted(self._delivery.sdk_complained))
+            opened.enter_context(_sdk_log_diverted(self._delivery.sdk_complained))
             # The SDK's own hook at exit would wait half a minute for a collector that hangs.
             provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
             opened.callback(provider.shutdown)
-            exporter = LoggedExporter(OTLPSpanExporter(), self._delivery)
-            provider.add_span_processor(BatchSpanProcessor(exporter))
+            provider.add_span_processor(BatchSpanProcessor(_LoggedExporter(self._delivery)))
             self._tracer = provider.get_tracer("hopdiff", version("hopdiff"))
             self._opened = opened.pop_all()
 
@@ -83,7 +84,7 @@ def _resource() -> Resource:
     return found.merge(Resource({SERVICE_NAME: "hopdiff", SERVICE_VERSION: release}))
 
 
-class DeliveryLog:
+class _DeliveryLog:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._lost = 0
@@ -122,29 +123,23 @@ class DeliveryLog:
             self._log.write(level, event, **fields)
 
 
-class LoggedExporter(SpanExporter):
-    def __init__(self, exporter: SpanExporter, delivery: DeliveryLog) -> None:
-        self._exporter, self._delivery = exporter, delivery
+class _LoggedExporter(OTLPSpanExporter):
+    def __init__(self, delivery: _DeliveryLog) -> None:
+        super().__init__()
+        self._delivery = delivery
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         result = SpanExportResult.FAILURE
         try:
             if not self._delivery.is_abandoned:
-                result = self._exporter.export(spans)
+                result = super().export(spans)
         finally:
             self._delivery.exported(len(spans), result is SpanExportResult.SUCCESS)
         return result
 
-    def shutdown(self) -> None:
-        self._exporter.shutdown()
-
-
-_PLACEHOLDER = re.compile(r"%[\d.]*[a-z]")
-_HIDDEN = "[...]"
-
 
 @contextmanager
-def sdk_log_diverted(on_complaint: Callable[[str, str], None]) -> Iterator[None]:
+def _sdk_log_diverted(on_complaint: Callable[[str, str], None]) -> Iterator[None]:
     """`on_complaint` takes the name of the SDK's module, and a message that is safe to log."""
     logger, handler = logging.getLogger("opentelemetry"), _Complaints(on_complaint)
     logger.addHandler(handler)

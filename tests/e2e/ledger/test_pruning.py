@@ -67,7 +67,6 @@ def prune_all(store, **settings):
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(pruning, "_STEP", 40)
     monkeypatch.setattr(pruning, "_ROWS_IN_A_STEP", 40)
     monkeypatch.setattr(pruning, "_PACKS_IN_A_STEP", 2)
 
