@@ -44,9 +44,7 @@ class Subject(NamedTuple):
 class Alert(msgspec.Struct, frozen=True):
     event: str
     message: str
-
-    fields: Mapping[str, Any] = {}
-    """Numbers, pointers and hopdiff's own words."""
+    fields: Mapping[str, Any] = {}  # Numbers, pointers and hopdiff's own words.
 
     excerpts: Mapping[str, Any] = {}
     """Fields that quote a payload. Where that is off, each is null, or else as `fields` has it.
@@ -59,9 +57,7 @@ class Alert(msgspec.Struct, frozen=True):
     once_for: Hashable = None
     """A later alert with the same event and `once_for` is a repeat. With None, each is news."""
 
-    is_repeat: bool = False
-    """A repeat is stored and counted, and not logged."""
-
+    is_repeat: bool = False  # A repeat is stored and counted, and not logged.
     time: str = ""
 
     def own_fields(self, with_excerpts: bool) -> LogEvent:

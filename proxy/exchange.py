@@ -37,7 +37,6 @@ HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 """A request passes the first of these taps before the hop, and the second after it."""
 
 HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
-"""What a sentence calls each hop."""
 
 PairedBy = Literal["header", "bytes", "segments", "words"]
 
@@ -57,7 +56,6 @@ class Ending(Enum):
 
     @property
     def cut_message(self) -> str | None:
-        """Say why the reply was cut, for people to read. It is None if the reply was not cut."""
         return _CUT_MESSAGES.get(self)
 
     @property
@@ -77,8 +75,7 @@ _CUT_MESSAGES = {
 class Capture(NamedTuple):
     """A body as it passed one tap."""
 
-    digests: Digests
-    """Of the bytes on the wire."""
+    digests: Digests  # Of the bytes on the wire.
 
     body: bytes | None = None
     """It has no content coding, and every edit stands in place of what it replaced.
@@ -86,9 +83,7 @@ class Capture(NamedTuple):
     A reply has its stand-ins at every tap.
     """
 
-    runs: Sequence[Run] = ()
-    """The body's outline, if it is at hand."""
-
+    runs: Sequence[Run] = ()  # The body's outline, if it is at hand.
     envelope: str = ""
 
     @property
@@ -107,9 +102,7 @@ class Reply(msgspec.Struct, frozen=True):
     capture: Capture
     provider_request_id: str | None = None
     transcript: Transcript = Transcript()
-
-    assembly: Assembly | None = None
-    """It is None if the reply could not be read."""
+    assembly: Assembly | None = None  # None if the reply could not be read.
 
     ended: bool | None = None
     """Whether the API's own ending is there. It is None if there is no way to tell."""
@@ -124,16 +117,12 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class GatewayHop(NamedTuple):
-    """The far tap adds this to an exchange that went through a gateway."""
+    """What the far tap adds to an exchange that went through a gateway."""
 
     attempts: int = 0
     paired_by: PairedBy | None = None
-
-    path: str | None = None
-    """The gateway called this path, which is another API's if it translates."""
-
-    upstream_ending: Ending | None = None
-    """The upstream's reply ended like this, which a gateway may hide from the client."""
+    path: str | None = None  # What the gateway called, which may be another API's path.
+    upstream_ending: Ending | None = None  # A gateway may hide this from the client.
 
 
 class Exchange(msgspec.Struct, frozen=True, kw_only=True):
@@ -141,13 +130,8 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     id: str
     conversation: str
-
-    is_conversation_named: bool
-    """The client gave the conversation's id, and hopdiff did not work it out."""
-
-    history_keys: Sequence[str] = ()
-    """A request that continues this exchange will have one of these."""
-
+    is_conversation_named: bool  # By the client; hopdiff did not work it out.
+    history_keys: Sequence[str] = ()  # A request that continues it will have one of these.
     is_experiment: bool
     started: float
     route: Route | None
@@ -157,15 +141,11 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     """The path as it was sent on. The query is left out, because it may hold a key."""
 
     endpoint: Endpoint | None
-
-    model_asked: str | None
-    """It is safe to log."""
-
+    model_asked: str | None  # It is safe to log.
     feature_headers: Mapping[str, str] = _NONE
 
     traceparent: str = ""
-    tracestate: Sequence[str] = ()
-    """The caller sent these headers, which may be empty or malformed."""
+    tracestate: Sequence[str] = ()  # Both are as the caller sent them, so may be malformed.
 
     keys: Sequence[str]
     """Its credentials, which are held so that an echo of one can be taken out."""
@@ -175,27 +155,16 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     """Both are in the order in which the taps were passed."""
 
     hops: Mapping[tuple[HopName, Direction], Comparison] = _NONE
-
-    repeats: int = 0
-    """An earlier alert had named this many of its changes."""
-
+    repeats: int = 0  # Changes that an earlier alert had named.
     edited: Sequence[EditedString] = ()
-
-    in_code: Sequence[Sighting] = ()
-    """The matches that were not replaced."""
-
-    sent_on: Sequence[Sighting] = ()
-    """The same matches, unless hopdiff refused the request before it left."""
+    in_code: Sequence[Sighting] = ()  # The matches that were not replaced.
+    sent_on: Sequence[Sighting] = ()  # The same, unless hopdiff refused the request.
 
     stand_ins: frozenset[str] = frozenset()
     """The tokens that could be restored in the reply. The values behind them are not here."""
 
-    restored: Mapping[str, int] = _NONE
-    """How many stand-ins of each rule were turned back."""
-
-    written: Sequence[Written] = ()
-    """How the model spelled each string of the reply."""
-
+    restored: Mapping[str, int] = _NONE  # The stand-ins that were turned back, by rule.
+    written: Sequence[Written] = ()  # How the model spelled each string of the reply.
     gateway: GatewayHop = GatewayHop()
 
     status: int | None = None
@@ -206,12 +175,9 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     first_byte_ms: float | None = None
     total_ms: float = 0.0
 
-    alerts: Sequence[Alert] = ()
-    """The flow's own come first. The checks add theirs on its way to the ledger."""
-
+    alerts: Sequence[Alert] = ()  # The flow's own, and then the checks'.
     learnt: Mapping[str, object] = {}
-    echoed: int = 0
-    """The checks fill these two in, as `Seen` describes."""
+    echoed: int = 0  # The checks fill these two in, as `Seen` describes.
 
     def __repr__(self) -> str:
         """Its fields hold keys and prompts, which no traceback should show."""

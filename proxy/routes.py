@@ -29,7 +29,6 @@ class Route:
         self.cut_stream = next((f for f in self.faults if isinstance(f, CutStream)), None)
 
     def upstream_path(self, raw_path: str) -> str:
-        """Return the path that the upstream will see."""
         return self.upstream.raw_path.rstrip("/") + raw_path
 
     def next_path(self, raw_path: str) -> str:

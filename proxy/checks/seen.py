@@ -48,9 +48,7 @@ class Seen:
         self.conversation, self.rules = exchange.conversation, remembered.rules
 
         self.learnt: dict[str, object] = {}
-        self.echoed = 0
-        """The lines that the reply quoted truly. The exchange's record keeps both."""
-
+        self.echoed = 0  # Lines quoted truly. The exchange's record keeps this and `learnt`.
         self._changes: dict[TapName, HistoryChange | None] = {}
 
     @cached_property

@@ -76,8 +76,7 @@ class Truncate(TextFault, frozen=True, tag="truncate"):
 
 
 class DropMessage(Fault, frozen=True, tag="drop-message"):
-    index: int = 0
-    """A negative index counts from the end."""
+    index: int = 0  # A negative index counts from the end.
 
     def damage(self, request: bytes, endpoint: Endpoint) -> bytes:
         lists = [turn.path[:-1] for turn in endpoint.read(request, "request").turns[-1:]]

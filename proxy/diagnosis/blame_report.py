@@ -19,10 +19,7 @@ _RESPELLED = "Values that a rule restores are shown as their stand-ins."
 class Stop(NamedTuple):
     place: str
     has_quote: bool
-
-    line: str | None = None
-    """The line with the quote, or else the nearest one."""
-
+    line: str | None = None  # The line with the quote, or else the nearest one.
     where: str = ""
 
 

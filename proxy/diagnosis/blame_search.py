@@ -72,9 +72,7 @@ class Blame(NamedTuple):
 
     carriers: Sequence[Hit]
     first: Appearance | None = None
-
-    newest: Record | None = None
-    """The last exchange that carries the quote, in any conversation."""
+    newest: Record | None = None  # The last exchange that carries the quote, in any conversation.
 
     is_history_hidden: bool = False
     """The model had read earlier turns, whose bodies the ledger does not have."""
@@ -89,8 +87,7 @@ class Blame(NamedTuple):
 
     searched: int = 0
     without_bodies: int = 0
-    nearest: Sequence[str] = ()
-    """These three are filled in only if the quote was not found."""
+    nearest: Sequence[str] = ()  # These three are filled in only if the quote was not found.
 
     @property
     def origin(self) -> Provenance:

@@ -81,9 +81,7 @@ class Proof(NamedTuple):
     bodies: Bodies
     """In each of these pairs, what went into the hop comes before what came out."""
 
-    comparison: Comparison
-    """What `hopdiff diff` says of the `bodies`."""
-
+    comparison: Comparison  # What `hopdiff diff` says of the `bodies`.
     is_whole: bool
 
     censor: "Censor"

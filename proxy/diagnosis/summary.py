@@ -23,42 +23,28 @@ class ChangeCount(msgspec.Struct):
 
     before: str | None
     after: str | None
-    exchange: str
-    """`before`, `after` and `exchange` are from the newest example."""
-
-    count: int = 0
-    """How many exchanges had such a change."""
+    exchange: str  # This, `before` and `after` are from the newest example.
+    count: int = 0  # The exchanges that had such a change.
 
 
 class SentOnCount(msgspec.Struct):
     rule: str
-
-    count: int = 0
-    """A match counts each time that it was sent."""
-
+    count: int = 0  # A match counts each time that it was sent.
     exchanges: int = 0
 
 
 class AlertCount(msgspec.Struct):
     route: str | None
     event: str
-
-    count: int
-    """The `repeats`, which were not logged, are included."""
-
+    count: int  # It includes the `repeats`, which were not logged.
     repeats: int
-
-    example: LogEvent
-    """The newest that was logged, or else the newest repeat."""
+    example: LogEvent  # The newest that was logged, or else the newest repeat.
 
 
 class LedgerSummary(msgspec.Struct):
     exchanges: int
     conversations: int
-
-    experiments: int
-    """The calls of experiments, which are left out of every other count."""
-
+    experiments: int  # Their calls are left out of every other count.
     verdicts: dict[Verdict, int]
     changes: list[ChangeCount]
     sent_on: list[SentOnCount]

@@ -67,10 +67,7 @@ class Attempt:
     """
 
     flow: GatewayFlow
-
-    flights: Sequence["Flight"]
-    """The attempt was paired with the first of these, and the others are that one's twins."""
-
+    flights: Sequence["Flight"]  # The one that it was paired with, and then that one's twins.
     paired_by: PairedBy
     distance: int
     examination: Examination

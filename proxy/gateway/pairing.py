@@ -37,9 +37,7 @@ class GatewayRequest:
     body: bytes
     path: str = ""
     headers: Headers = field(default_factory=Headers)
-
-    is_abandoned: bool = False
-    """Its client has gone, but the gateway may still send it on."""
+    is_abandoned: bool = False  # Its client has gone, but the gateway may still send it on.
 
     @cached_property
     def texts(self) -> Texts:

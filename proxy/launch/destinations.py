@@ -26,23 +26,16 @@ _MAY_BE_A_KEY = re.compile(r"[^/]{16,}")
 
 @dataclass(frozen=True)
 class Destination:
-    name: str
-    """It is also the prefix of its route."""
-
-    url: str
-    """The base URL as the client takes it, so it may end in the API's version."""
-
+    name: str  # It is also the prefix of its route.
+    url: str  # As the client takes it, so it may end in the API's version.
     provider: Provider | None = None
     variables: Sequence[str] = ()
-
-    source: str = ""
-    """The setting that holds the URL. It is empty for a provider's own host."""
+    source: str = ""  # The setting that holds the URL; empty for a provider's own host.
 
     in_use: bool = False
     """Something shows that the command will call it. The others are routed in case it does."""
 
-    doubt: str = ""
-    """Why `url` may be wrong, and how to settle that."""
+    doubt: str = ""  # Why `url` may be wrong, and how to settle that.
 
 
 @dataclass(frozen=True)
@@ -51,12 +44,8 @@ class Leg:
 
     destination: Destination
     route: Route
-
-    path: str
-    """The client's base URL is the proxy's origin and this."""
-
-    added: RouteSettings | None = None
-    """The route, if the config has none for the destination."""
+    path: str  # The client's base URL is the proxy's origin and this.
+    added: RouteSettings | None = None  # The route, if the config has none for the destination.
 
     def __str__(self) -> str:
         name, source = self.destination.name, self.destination.source

@@ -43,7 +43,7 @@ _LEFT_OUT = "only the log has the details"
 
 
 class Gap(NamedTuple):
-    """A gap is a time when the ledger could not be written, or could not keep up."""
+    """A time when the ledger could not be written, or could not keep up."""
 
     since: float
     lost: int
@@ -54,9 +54,7 @@ class Appended(NamedTuple):
     exchanges: int
     gap: Gap | None
     size: int
-
-    incomplete: dict[str, str]
-    """Of these exchanges only the digests were kept, for these causes."""
+    incomplete: dict[str, str]  # The cause, for each exchange that kept only its digests.
 
 
 class ChainLost(Exception):

@@ -96,7 +96,7 @@ class Index(msgspec.Struct, array_like=True):
 
 
 class StoredPack(NamedTuple):
-    """This is a row of `packs`, less its epoch."""
+    """A row of `packs`, less its epoch."""
 
     series: str
     first: int
@@ -114,7 +114,7 @@ def _stored(series: str, first: int, pieces: list[bytes], index: Index) -> Store
 
 
 class OpenPack:
-    """This pack still takes pieces. It is written after each batch, over its own earlier state."""
+    """A pack that still takes pieces. After each batch it is written over its earlier state."""
 
     def __init__(self, series: str, first: int) -> None:
         self.series, self.first, self.index = series, first, Index()

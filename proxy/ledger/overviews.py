@@ -32,16 +32,11 @@ _MOST_OF_A_KIND = 50
 class Overview(NamedTuple):
     first: Record
     newest: Record
-
-    place: int
-    """The list goes on after it with this as `before`."""
-
+    place: int  # The list goes on after it with this as `before`.
     exchanges: int
     verdict: Verdict
     sent_on: list[str]
-
-    alerts: Counter[str]
-    """Those that were logged, by their events."""
+    alerts: Counter[str]  # Those that were logged, by their events.
 
 
 class ListedTurn(NamedTuple):
@@ -137,11 +132,8 @@ def alerts_of(records: Iterable[Record], events: Collection[str] = ()) -> Iterat
 
 
 class Misquotes(NamedTuple):
-    findings: list[LogEvent]
-    """The oldest comes first."""
-
-    omitted: int
-    """This many older ones are not listed."""
+    findings: list[LogEvent]  # The oldest comes first.
+    omitted: int  # Older ones that are not listed.
 
 
 def misquotes(reader: Reader, scope: Filters) -> Misquotes:

@@ -41,9 +41,7 @@ class Packer:
 
     def __init__(self, capacity: int) -> None:
         self.series = secrets.token_hex(5)
-        self.new_bytes = 0
-        """This counts what was not met before, as it was before compression."""
-
+        self.new_bytes = 0  # What was not met before, uncompressed.
         self._capacity = capacity
         self._parts: dict[object, str] = {}
         self._numbers: dict[str, int] = {}

@@ -52,7 +52,7 @@ _OLDEST = select(exchanges.c.id).order_by(exchanges.c.seq).limit(1)
 
 
 class _Cut(NamedTuple):
-    """This is the last record to remove. SQLite uses a `seq` again once the table is empty."""
+    """The last record to remove. SQLite uses a `seq` again once the table is empty."""
 
     seq: int
     id: str
@@ -248,7 +248,7 @@ def _remove_some(engine: Engine, cut: _Cut) -> bool:
 
 
 class _Used:
-    """This is what the remaining records of one epoch need."""
+    """What the remaining records of one epoch need."""
 
     def __init__(self) -> None:
         self.exchanges: set[str] = set()

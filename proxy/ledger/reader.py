@@ -47,9 +47,7 @@ class Filters(NamedTuple):
     conversation: str | None = None
     exchange: str | None = None
     has_alerts: bool = False
-    events: Sequence[str] = ()
-    """This narrows the records down to those that may have one of these alerts."""
-
+    events: Sequence[str] = ()  # Only records that may have one of these alerts.
     has_learnt: bool = False
     no_experiments: bool = False
     ids: Sequence[str] | None = None
@@ -110,17 +108,12 @@ class Tallied(NamedTuple):
     verdict: Verdict
     tally: Tally
     records: int
-
-    newest: int
-    """This is the place in the ledger of the newest record that has it."""
+    newest: int  # The place of the newest record that has it.
 
 
 class Page(NamedTuple):
     records: list[Record]
-
-    oldest: int
-    """This is its last row's place in the ledger."""
-
+    oldest: int  # Its last row's place.
     is_full: bool
 
 

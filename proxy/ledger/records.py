@@ -32,18 +32,14 @@ from .schema import Row
 
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     experiment: bool = False
-
-    no_client: bool = False
-    """This is a gateway's call that paired with no client's request."""
-
+    no_client: bool = False  # A gateway's call that paired with no client's request.
     no_bodies: bool = False
     sent_on: dict[str, int] = {}
     echoed: int = 0
     habits: tuple[str, ...] = ()
 
     alerts: dict[str, int] = {}
-    repeats: dict[str, int] = {}
-    """These count the alerts that were logged, and the others, by their events."""
+    repeats: dict[str, int] = {}  # By event, the alerts that were logged, and the others.
 
     @property
     def is_from_a_client(self) -> bool:
@@ -70,12 +66,8 @@ class TapRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     direction: Direction
     digests: Digests = Digests()
     body: Parts | None = None
-
-    assembled: Parts | None = None
-    """For a stream, this is the reply that its deltas add up to."""
-
-    as_before: bool = False
-    """This is set only in a stored row, where it says that all else is as in the entry before."""
+    assembled: Parts | None = None  # The reply that a stream's deltas add up to.
+    as_before: bool = False  # Only in a stored row: all else is as in the entry before.
 
     @property
     def searched(self) -> Parts:
@@ -110,35 +102,20 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     cut: str | None = None
     client_left: bool = False
     attempts: int = 0
-
-    withheld: dict[str, int] = {}
-    """This counts, by rule, the matches that were not replaced, whether sent on or refused."""
-
-    far_path: str | None = None
-    """The gateway called this path."""
-
+    withheld: dict[str, int] = {}  # Matches that were not replaced, whether sent on or refused.
+    far_path: str | None = None  # What the gateway called.
     reply_id: str | None = None
-
-    next_hop: str | None = None
-    """This is the base URL of the route's gateway, or else of its upstream."""
-
-    sent_on: tuple[Place, ...] = ()
-    """These are each rule's newest places. A record by an older hopdiff has none."""
-
-    restored: dict[str, int] = {}
-    """This counts, by rule, the stand-ins that were turned back in the reply."""
+    next_hop: str | None = None  # The base URL of the route's gateway, or else of its upstream.
+    sent_on: tuple[Place, ...] = ()  # Each rule's newest places. Older records have none.
+    restored: dict[str, int] = {}  # The stand-ins that were turned back, by rule.
 
     history_keys: tuple[str, ...] = ()
     """By these digests, a server that starts later knows a request that continues this one."""
 
     echoed: int = 0
     experiment: bool = False
-
-    feature_headers: dict[str, str] = {}
-    """These headers turn on features of the API, and so a replay needs them."""
-
-    incomplete: str | None = None
-    """This says why the record has only its verdicts and digests."""
+    feature_headers: dict[str, str] = {}  # A replay needs them.
+    incomplete: str | None = None  # Why the record has only its verdicts and digests.
 
     written: tuple[Written, ...] = ()
     """With these, a server that starts later gives the model back its reply as it wrote it."""
@@ -171,9 +148,7 @@ class Record(msgspec.Struct, frozen=True):
     conversation: str
     """A record of format 1 is a conversation of its own, under its exchange's id."""
 
-    alerts: list[LogEvent]
-    """Each has only its own fields. `events` gives them as the log has them."""
-
+    alerts: list[LogEvent]  # Only their own fields; `events` gives them as the log has them.
     learnt: dict[str, Any]
 
     @property

@@ -78,7 +78,7 @@ class Search:
 
     @cached_property
     def _in_packs(self) -> dict[str, bool]:
-        """For each exchange that holds it, this says whether its reply does."""
+        """Map each exchange that holds it to whether its reply does."""
         exchanges: dict[str, bool] = {}
         for _, series in groupby(self._reader.bodies.packs(), key=lambda pack: pack.series):
             numbers: set[int] = set()

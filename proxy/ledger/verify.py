@@ -22,10 +22,7 @@ class Verification(msgspec.Struct):
     pruned: int = 0
 
     head: str = ""
-    """This is each chain's last link.
-
-    If it is kept elsewhere, it vouches for all that came before.
-    """
+    """Each chain's last link. If it is kept elsewhere, it vouches for all that came before."""
 
     problems: list[str] = []
 

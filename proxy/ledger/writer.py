@@ -62,14 +62,12 @@ class Writer:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._is_migrated = False
-        self._one_at_a_time = 0
-        """This many exchanges were in a batch that the database refused."""
-
+        self._one_at_a_time = 0  # The exchanges left of a batch that the database refused.
         self._why_bare = ""
         self._fingerprint = shared_fingerprint(config.server.key_file, store)
         self._has_opened = False
         self.late_refusal = Future[InputError]()
-        """This is what would have been raised here, had the store not been away."""
+        """What would have been raised here, had the store not been away."""
 
         with errors_of(store):
             self._engine = connect(store, writing=True)

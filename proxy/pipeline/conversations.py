@@ -69,9 +69,7 @@ class Fingerprint(NamedTuple):
     """For a user this digests the last part. For the assistant it is the prose, without spaces."""
 
     calls: bytes = b""
-
-    opening: str = ""
-    """A digest of all of a user's parts."""
+    opening: str = ""  # A digest of all of a user's parts.
 
 
 Fingerprints = Cache[Sequence[Fingerprint]]

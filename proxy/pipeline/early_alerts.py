@@ -39,10 +39,7 @@ _FOREIGN_BODY = "the body does not have this API's shape, so it is watched and n
 class HopVerdict(NamedTuple):
     place: tuple[HopName, Direction]
     comparison: Comparison
-
-    repeats: int
-    """An earlier alert had named this many of its changes."""
-
+    repeats: int  # Changes that an earlier alert had named.
     alerts: Sequence[Alert]
 
 

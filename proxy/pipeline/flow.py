@@ -50,10 +50,7 @@ class State(Enum):
     AWAITING_REPLY = auto()
     REPLY = auto()
     ENDED = auto()
-
-    READ = auto()
-    """The exchange has its replies, and its ending is corrected by what they say."""
-
+    READ = auto()  # The exchange has its replies, and its ending is corrected by what they say.
     FINISHED = auto()
 
 
@@ -147,7 +144,6 @@ class Flow(ABC):
         return chunk
 
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
-        """Return the headers to deliver."""
         self._move(State.REPLY, status=status)
         headers = http.end_to_end(headers)
         self._copy = ReplyCopy(status, headers, self.endpoint, self._limits.reply_copy_bytes)

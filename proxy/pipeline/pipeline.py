@@ -145,10 +145,7 @@ class GatewayFlow(Flow):
     """
 
     reply_taps = ("gateway",)
-
-    named_exchange: str | None = None
-    """The id in hopdiff's own header, if the gateway passed that on."""
-
+    named_exchange: str | None = None  # The id in hopdiff's own header, if that was passed on.
     _altered: tuple[tuple[Direction, Sequence[str]], ...] = ()
 
     def admit(self) -> None:

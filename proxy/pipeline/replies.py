@@ -128,9 +128,7 @@ class RestoredReply:
 
     refusal: Refusal | None = None
     has_failed_its_check = False
-
-    has_said_why = False
-    """The stream was ended with an error event."""
+    has_said_why = False  # The stream was ended with an error event.
 
     def __init__(self, exchange: Exchange, scope: Scope, headers: Headers, limits: Limits) -> None:
         """It takes out of `headers` whatever may not hold for the restored reply."""

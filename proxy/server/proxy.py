@@ -40,8 +40,7 @@ class Server:
         self._config, self._log = config, log
         self._on_exchange, self._may_trace = on_exchange, may_trace
         self._open = AsyncExitStack()
-        self.far_urls: dict[str, str] = {}
-        """By route, where each gateway must send."""
+        self.far_urls: dict[str, str] = {}  # By route, where each gateway must send.
 
     async def __aenter__(self) -> Self:
         config = self._config

@@ -94,7 +94,7 @@ class UpstreamReply:
         return b""
 
     def whole_body(self) -> bytes | None:
-        """Return the whole body, if it has all come already."""
+        """Return it only if it has all come already."""
         content = self.response.content
         if not content.is_eof() or self.ending is not Ending.COMPLETE:
             return None
