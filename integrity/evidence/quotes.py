@@ -8,8 +8,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from enum import Flag, StrEnum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, islice
+from operator import eq
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -125,9 +126,10 @@ class Quote:
         marked = _FENCED.fullmatch(self.text) or _TICKED.fullmatch(self.text)
         self.unwrapped = marked[2] if marked else self.text
         spellings = [self.text, self.unwrapped, _ARROW.sub("", self.unwrapped)]
-        lines = [read_copied(line) for line in spellings[-1].strip("\n").split("\n")]
-        if all(line.has_margin or not line.text.strip() for line in lines):
-            spellings.append("\n".join(line.text for line in lines))
+        lines = spellings[-1].strip("\n").split("\n")
+        copied = {line: read_copied(line) for line in set(lines)}
+        if all(one.has_margin or not one.text.strip() for one in copied.values()):
+            spellings.append("\n".join([copied[line].text for line in lines]))
         self.spellings = [spelling for spelling in dict.fromkeys(spellings) if spelling.strip()]
 
     @property
@@ -157,7 +159,8 @@ class Quote:
         text = self.unwrapped if "\n" in self.unwrapped else self.unwrapped.replace("\\n", "\n")
         lines = list(filter(None, map(str.strip, text.split("\n"))))
         may_have_remarks = may_have_remarks and len(lines) > 1
-        return ["" if _says_nothing(line, may_have_remarks) else line for line in lines]
+        idle = {line for line in set(lines) if _says_nothing(line, may_have_remarks)}
+        return ["" if line in idle else line for line in lines]
 
 
 class LineIndex:
@@ -197,7 +200,7 @@ class LineIndex:
     def nearest(self, wanted: str) -> NearLine | None:
         """Return the line most like the first of `wanted`'s lines that the text lacks."""
         stripped = list(map(str.strip, self.lines))
-        real, asked = set(stripped), list(filter(None, _trimmed(wanted))) or [""]
+        real, asked = self._stripped, list(filter(None, _trimmed(wanted))) or [""]
         target = next((line for line in asked if line not in real), asked[0])[:LONGEST_LINE]
         best = process.extractOne(target, stripped, scorer=fuzz.ratio, score_cutoff=1)
         return NearLine(best[2] + 1, self.lines[best[2]], best[1]) if best and best[0] else None
@@ -213,6 +216,10 @@ class LineIndex:
             at = self.text.find(word, end)
 
     @cached_property
+    def _stripped(self) -> set[str]:
+        return set(map(str.strip, self.lines))
+
+    @cached_property
     def _packed(self) -> tuple[str, str, list[int]]:
         """Return the text packed, that with one quotation mark for all, and each line's offset."""
         lines = _packed_lines(self.lines)
@@ -225,13 +232,20 @@ class LineIndex:
         wanted = "".join(_packed_lines(spelling.split("\n")))
         (packed, folded, starts), needle = self._packed, wanted.translate(_ONE_MARK)
         has_word, start = any(map(str.isalnum, wanted)), folded.find(needle)
+        plain = spelling.translate(_ONE_MARK)
+        rows, trimmed = plain.split("\n"), _trimmed(plain)
+        blanks = plain.count("\n", 0, len(plain) - len(plain.lstrip()))
         for _ in range(1 + _MOST_CHARS_COMPARED // (len(needle) + 50)):
             if start < 0:
                 return
             end = start + len(needle)
             first, last = bisect_right(starts, start), bisect_right(starts, end - 1)
             if start == starts[first - 1] and self._ends_a_line(end):
-                liberties = self._liberties_with_space(spelling, first, last)
+                real = "\n".join(self.lines[first - 1 : last]).translate(_ONE_MARK)
+                liberties = Liberty.SPACING if _trimmed(real) != trimmed else Liberty.INDENT
+                # Blank lines at a quote's ends lie outside what was matched.
+                if liberties is Liberty.INDENT and self._has_rows(rows, first - 1 - blanks):
+                    liberties = Liberty.NONE
             else:
                 edges = packed[max(start - 1, 0) : start + 1], packed[end - 1 : end + 1]
                 is_fragment = not has_word or any(map(_IN_A_WORD.match, edges))
@@ -246,24 +260,19 @@ class LineIndex:
         line_end = starts[bisect_right(starts, offset - 1)]
         return offset == line_end or (offset + 1 == line_end and packed[offset] == " ")
 
-    def _liberties_with_space(self, spelling: str, first: int, last: int) -> Liberty:
-        real = "\n".join(self.lines[first - 1 : last])
-        if _trimmed(real.translate(_ONE_MARK)) != _trimmed(spelling.translate(_ONE_MARK)):
-            return Liberty.SPACING
-        # Blank lines at a quote's ends lie outside what was matched.
-        top = first - 1 - spelling.count("\n", 0, len(spelling) - len(spelling.lstrip()))
-        real = "\n".join(self.lines[max(top, 0) : top + spelling.count("\n") + 1])
-        is_same = real.translate(_ONE_MARK) == spelling.translate(_ONE_MARK)
-        return Liberty.NONE if is_same else Liberty.INDENT
+    def _has_rows(self, rows: Sequence[str], top: int) -> bool:
+        real = (self.lines[at].translate(_ONE_MARK) for at in range(top, len(self.lines)))
+        return 0 <= top <= len(self.lines) - len(rows) and all(map(eq, rows, real))
 
     def _retouched(self, quote: Quote, allowed: Liberty, near: int) -> QuotePlace | None:
         """Lines must follow each other unless a gap is marked. Of a diff, either side will do."""
         lines = quote.lines()
         signs = "-+" if any(line.startswith(("+", "-")) for line in lines) else " "
+        find = cache(lambda text, near: self.find(Quote(text), allowed & ~Liberty.RETOUCHED, near))
         for side in ([line for line in lines if line[:1] != sign] for sign in signs):
             places = list[QuotePlace]()
             for stretch in self._stretches(side):
-                if not (place := self.find(Quote(stretch), allowed & ~Liberty.RETOUCHED, near)):
+                if not (place := find(stretch, near)):
                     places.clear()
                     break
                 places.append(place)
@@ -275,12 +284,13 @@ class LineIndex:
 
     def _stretches(self, lines: Sequence[str]) -> list[str]:
         """Return what lies between a quote's gaps, or nothing if one of its lines is not real."""
-        stretches = [list[str]()]
+        stretches, parts = [list[str]()], {"": ["", ""]}
         for line in lines:
-            parts = next(filter(None, map(self._parts_of, _readings(line))), None) if line else None
-            if line and not parts:
+            if line not in parts:
+                parts[line] = next(filter(None, map(self._parts_of, _readings(line))), [])
+            if not parts[line]:
                 return []
-            first, *others = parts or ("", "")
+            first, *others = parts[line]
             stretches[-1].append(first)
             stretches += ([part] for part in others)
         return [text for stretch in stretches if (text := "\n".join(stretch).strip())]
@@ -295,6 +305,8 @@ class LineIndex:
 
     def _without_added_ending(self, part: str) -> str | None:
         """A semicolon may be added only where a line ends, or `if (x) ;` would pass."""
+        if part in self._stripped:
+            return part
         stem = part.rstrip(";,.} \t")
         for spelling in filter(None, dict.fromkeys([part, stem])):
             places = islice(self._places_of(spelling), _MOST_PLACES_OF_A_PART)

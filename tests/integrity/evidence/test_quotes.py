@@ -70,3 +70,17 @@ def test_a_hop_that_changes_quotation_marks_is_still_blamed():
     requests = {tap: [Passage("", text, False)] for tap, text in taps.items()}
     found = trace(Quote("const name = 'bob';"), TapTexts(requests, [], None, []))
     assert found[:2] == ("request-path", "gateway")
+
+
+@pytest.mark.parametrize(
+    ("quote", "match"),
+    [
+        ("x = 1\n" * 50_000, "absent"),
+        ("x = 1\n...\n" * 5_000, "partial"),
+        ("x = 1" + "\n" * 200_000 + "y = 2", "partial"),
+        ("\n" * 200_000 + "x = 1", "trimmed"),
+    ],
+    ids=["repeated", "gaps", "blank inside", "blank before"],
+)
+def test_a_huge_quote_is_not_read_again_for_each_place_that_fits(quote, match):
+    assert rule_on(Finding("a", 1, quote), "a", "x = 1\ny = 2\n" * 2_000, "trimmed").match == match
