@@ -30,8 +30,7 @@ from .history_entries import (
     shared_start,
 )
 from .jsontext.node import pointer
-from .rules.stand_ins import ANY_STAND_IN
-from .spans.delimited import find_fences
+from .spans.delimited import without_fences
 
 _MOST_TURNS = 24
 _MOST_PARTNERS_TRIED = 8
@@ -82,7 +81,7 @@ class HistoryTurn:
     @cached_property
     def ending(self) -> int:
         """The place of the first entry after the model last spoke."""
-        spoken = (at for at in reversed(range(len(self.sent))) if _is_models(self.sent[at]))
+        spoken = (at for at in reversed(range(len(self.sent))) if self.sent[at].is_models)
         return next(spoken, self.opening - 1) + 1
 
     @cached_property
@@ -156,10 +155,8 @@ class RecentTurns:
         """Estimate what it holds. The turns of one thread share most of their entries."""
         ends = (turn for turn in self._turns if turn.exchange not in self._continued)
         whole = sum(len(entry.text) for turn in ends for entry in turn.sent)
-        own = (
-            turn.request.own_chars + _BYTES_BESIDE_A_TEXT * len(turn.sent) for turn in self._turns
-        )
-        return whole + sum(own) + sum(2 * len(e.text) for turn in self._turns for e in turn.replied)
+        own = sum(t.request.own_chars + _BYTES_BESIDE_A_TEXT * len(t.sent) for t in self._turns)
+        return whole + own + sum(2 * len(e.text) for turn in self._turns for e in turn.replied)
 
     def add(self, turn: HistoryTurn) -> HistoryChange:
         """Compare it with the turn that it continues, and remember it."""
@@ -183,15 +180,13 @@ class RecentTurns:
         if usual and not usual.revisions:
             return usual
         among = set(turn.keys).intersection
-        shared = [
-            len(among([*one.keys[one.opening :], *(e.key for e in one.answer)])) for one in turns
-        ]
+        shared = [len(among([*t.keys[t.opening :], *(e.key for e in t.answer)])) for t in turns]
         nearest = [one for one, number in zip(turns, shared, strict=True) if number == max(shared)]
         if any(continues(one, turn) for one in nearest):
             # After a side question or a failed turn, a client goes on from the turn before that.
             changes = (compare(one, turn) for one in nearest)
             newest = next(changes)
-            direct = (c for c in changes if not (c.revisions or any(map(_is_models, c.added))))
+            direct = (c for c in changes if not (c.revisions or any(e.is_models for e in c.added)))
             return next(direct, newest) if newest.revisions else newest
         replaced = self._replaced_by(turn, turns)
         return compare(replaced, turn) if replaced else None
@@ -218,7 +213,7 @@ def continues(earlier: HistoryTurn, later: HistoryTurn) -> bool:
         return stored == earlier.request.stored_conversation
     has = set(later.keys).__contains__
     spoken = earlier.sent[earlier.opening :]
-    first = list(takewhile(lambda entry: not _is_models(entry), spoken))
+    first = list(takewhile(lambda entry: not entry.is_models, spoken))
     has_same_instructions = earlier.instructions == later.instructions
     for entry in (entry for entry in earlier.answer if has(entry.key)):
         is_telling = entry.kind is EntryKind.TOOL_CALL or len(entry.text) >= _SHORTEST_TELLING_TEXT
@@ -237,11 +232,11 @@ def retells(text: str, answer: str, apart_from: str = "") -> bool:
 
     Code is left out, because a file that a model wrote is the user's once it is on the disk.
     """
-    lines = list(filter(None, map(str.strip, _without_fences(answer).split("\n"))))
+    lines = list(filter(None, map(str.strip, without_fences(answer).split("\n"))))
     shared = [line for line in lines if line in text]
     if sum(len(line.replace(apart_from, "")) for line in shared) < _SHORTEST_TELLING_TEXT:
         return False
-    return 2 * sum(map(len, shared)) >= min(sum(map(len, lines)), len(_without_fences(text)))
+    return 2 * sum(map(len, shared)) >= min(sum(map(len, lines)), len(without_fences(text)))
 
 
 def compare(earlier: HistoryTurn, later: HistoryTurn) -> HistoryChange:
@@ -280,8 +275,11 @@ class _HistoryAlignment:
             self.partners.update(zip(range(a, a + size), range(b, b + size), strict=True))
             gaps.append((range(old, a), range(new, b if size else len(self._new))))
             old, new = a + size, b + size
-        self._gaps = gaps
-        self._free = {at for _, come in gaps for at in come} - self._thoughts_repeated(gaps)
+        self._gaps, self._free = gaps, {at for _, come in gaps for at in come}
+        # Servers name the field for thinking differently, so some clients fill in several.
+        thoughts = {e.text for e in earlier.replied if e.kind is EntryKind.THINKING}
+        thinking = [at for at in self._free if self._new[at].kind is EntryKind.THINKING]
+        self._free -= {at for at in thinking if at < self._end and self._new[at].text in thoughts}
         for gone, come in gaps:
             self._match_newest([at for at in gone if at >= earlier.ending], come)
         self._match_moved([at for gone, _ in gaps for at in gone if self._is_open(at)])
@@ -304,29 +302,19 @@ class _HistoryAlignment:
 
     def _end_of_history(self) -> int:
         """What follows the reply is new, however much it looks like something that came before."""
-        rest = self._later.keys[self._start :]
+        known, keys = set(self._earlier.keys), self._later.keys
+        first_at = {keys[at]: at for at in reversed(range(self._start, len(keys)))}
         for entry in reversed(self._earlier.answer):
-            if entry.key in rest and entry.key not in self._earlier.keys:
-                at = self._start + rest.index(entry.key)
-                return at + len(list(takewhile(_is_models, self._new[at:])))
+            if entry.key not in known and (at := first_at.get(entry.key)) is not None:
+                return at + len(list(takewhile(lambda e: e.is_models, self._new[at:])))
         return self._ending
-
-    def _thoughts_repeated(self, gaps: Sequence[tuple[range, range]]) -> set[int]:
-        """Servers name the field for thinking differently, so some clients fill in several."""
-        thoughts = {e.text for e in self._earlier.replied if e.kind is EntryKind.THINKING}
-        come = (at for _, come in gaps for at in come if at < self._end)
-        return {
-            at
-            for at in come
-            if self._new[at].kind is EntryKind.THINKING and self._new[at].text in thoughts
-        }
 
     def _match_newest(self, gone: Sequence[int], come: range) -> None:
         """The last question and its reply are resent for the first time, often in another form."""
         free = self._free_by_slot(come)
         self._match_joined(gone, free[Speaker.ASSISTANT, EntryKind.TEXT, ""])
         for at in filter(self._is_open, gone):
-            places = free[_slot(self._old[at])]
+            places = free[self._old[at].slot]
             tried = islice(places, _MOST_PARTNERS_TRIED)
             for to in [to for to in tried if self._says_the_same(self._old[at], self._new[to])][:1]:
                 places.remove(to)
@@ -337,9 +325,8 @@ class _HistoryAlignment:
         for at in sorted(self._free):
             free[self._new[at].key, self._new[at].call_id].append(at)
         # A question that is asked again is new, even as its first asking is dropped.
-        asked = [
-            at for at in self._free if at >= later.ending and self._new[at].speaker is Speaker.USER
-        ]
+        newest = (at for at in self._free if at >= later.ending)
+        asked = [at for at in newest if self._new[at].speaker is Speaker.USER]
         for at in lost:
             entry = self._old[at]
             if not (places := free.get((entry.key, entry.call_id))) or asked == [places[0]]:
@@ -354,11 +341,12 @@ class _HistoryAlignment:
     def _match_in_order(self, gone: Sequence[int], come: range) -> None:
         free = self._free_by_slot(come)
         for at in gone:
-            places, is_due = free[_slot(self._old[at])], self._is_due(at)
-            if places and self._says_the_same(self._old[at], self._new[places[0]]):
+            old, places = self._old[at], free[self._old[at].slot]
+            is_due = at < len(self._earlier.sent) or (old.pointer, old.key) in self._owed
+            if places and self._says_the_same(old, self._new[places[0]]):
                 self._pair(at, places.popleft())
             # After the reply, only a result shows by its id that it is an old one.
-            elif places and (places[0] < self._end or self._old[at].call_id):
+            elif places and (places[0] < self._end or old.call_id):
                 self._pair(at, places.popleft(), RevisionKind.REWRITTEN if is_due else None)
             elif is_due:
                 self._revised[at] = RevisionKind.DROPPED, None
@@ -366,7 +354,7 @@ class _HistoryAlignment:
     def _free_by_slot(self, come: range) -> defaultdict[Hashable, deque[int]]:
         free = defaultdict[Hashable, deque[int]](deque)
         for at in filter(self._free.__contains__, come):
-            free[_slot(self._new[at])].append(at)
+            free[self._new[at].slot].append(at)
         return free
 
     def _match_joined(self, gone: Sequence[int], texts: deque[int]) -> None:
@@ -382,31 +370,29 @@ class _HistoryAlignment:
     def _says_the_same(self, before: HistoryEntry, after: HistoryEntry) -> bool:
         if before.kind is EntryKind.TOOL_CALL:
             after = _without_defaults(after, before)
-        if before.key == after.key or (before.kind is after.kind and _fits(after, before.text)):
+        if before.key == after.key or (before.kind is after.kind and after.fits(before.text)):
             return True
         # A proxy that has forgotten a stand-in may fail to put it back.
-        if _is_models(before) and _fits(before, after.text):
+        if before.is_models and before.fits(after.text):
             return True
         # A reminder was joined to the newest message, and is now joined to the next.
         old, new = before.text.strip(), after.text.strip()
-        if len(old) < len(new) + _SHORTEST_REMINDER:
+        if len(old) < len(new) + _SHORTEST_REMINDER or new not in old:
             return False
-        newest = [entry.text.strip() for entry in self._new[self._later.ending :]]
+        newest = (entry.text.strip() for entry in self._new[self._later.ending :])
         if old.startswith(new):
             return any(text.endswith(old.removeprefix(new).strip()) for text in newest)
-        return old.endswith(new) and any(
-            t.startswith(old.removesuffix(new).strip()) for t in newest
-        )
+        reminder = old.removesuffix(new).strip()
+        return old.endswith(new) and any(text.startswith(reminder) for text in newest)
 
-    def _is_due(self, at: int) -> bool:
+    @cached_property
+    def _owed(self) -> set[tuple[str, int]]:
         """A client owes a reply nothing if it was cut, was one of several, or is asked for anew."""
         earlier, later = self._earlier, self._later
-        if at < len(earlier.sent):
-            return True
         is_whole = not (earlier.is_cut or earlier.reply.error.exists)
         is_asked_anew = later.keys[later.opening :] == earlier.keys[earlier.opening :]
         is_chosen = is_whole and len(earlier.reply.stop_reasons) < 2 and not is_asked_anew
-        return is_chosen and self._old[at] in earlier.answer
+        return {(entry.pointer, entry.key) for entry in earlier.answer if is_chosen}
 
     def _is_open(self, at: int) -> bool:
         return at not in self.partners and at not in self._revised
@@ -428,61 +414,20 @@ def _came_after(one: HistoryTurn, turn: HistoryTurn) -> bool:
     return shared >= max(len(turn.keys) - 1, 1) and turn.answer[-1].key in following
 
 
-def _is_models(entry: HistoryEntry) -> bool:
-    return entry.speaker is Speaker.ASSISTANT
-
-
-def _slot(entry: HistoryEntry) -> Hashable:
-    """Only an entry with the same slot can be a rewriting of this one."""
-    if entry.is_result:
-        return entry.call_id
-    is_named = entry.kind in (EntryKind.TOOL, EntryKind.TOOL_CALL)
-    return entry.speaker, entry.kind, entry.name if is_named else ""
-
-
 def _without_values(revisions: Sequence[Revision]) -> Iterator[Revision]:
     """Side by side, a value and its replacement would tell what the replacement stands for."""
     # The parts of a reply may be rewritten as one, so that the others count as dropped.
     is_reply_masked = False
     for kind, before, after in revisions:
-        is_masked = bool(before and _is_models(before)) and is_reply_masked
+        is_masked = bool(before and before.is_models and is_reply_masked)
         if before and after:
-            hidden = Counter(after.text[start:end] for start, end in _hidden_in(after))
+            hidden = Counter(after.text[start:end] for start, end in after.hidden())
             is_new = (not text or before.text.count(text) < n for text, n in hidden.items())
             is_masked = kind is RevisionKind.REWRITTEN and any(is_new)
-            is_reply_masked = is_masked and _is_models(before)
+            is_reply_masked = is_masked and before.is_models
         if before and is_masked:
             before = before._replace(text=_WITHHELD, replacements=())
         yield Revision(kind, before, after)
-
-
-def _fits(masked: HistoryEntry, other: str) -> bool:
-    """Say whether `other` is the same text, but for values where this one has replacements.
-
-    Rules leave replies alone, so a value that the model wrote itself is masked only when it is sent
-    back. One stand-in in the place of another is a change of value.
-    """
-    places, text = list(_hidden_in(masked)), masked.text
-    edges = [0, *(edge for place in places for edge in place), len(text)]
-    plain = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
-    if masked.kind is EntryKind.TEXT and _is_models(masked):
-        plain[0], other = plain[0].lstrip(), other.strip()
-        plain[-1] = plain[-1].rstrip()
-    if not other.startswith(plain[0]):
-        return False
-    at = len(plain[0])
-    for number, ((start, end), following) in enumerate(zip(places, plain[1:], strict=True), 1):
-        if start < end and other.startswith(text[start:end], at):
-            stop = at + end - start
-        else:
-            is_last = number == len(places)
-            stop = len(other) - len(following) if is_last else other.find(following, at + 1)
-            if stop <= at or ANY_STAND_IN.fullmatch(other, at, stop):
-                return False
-        if not other.startswith(following, stop):
-            return False
-        at = stop + len(following)
-    return at == len(other)
 
 
 def _without_defaults(call: HistoryEntry, written: HistoryEntry) -> HistoryEntry:
@@ -497,15 +442,3 @@ def _without_defaults(call: HistoryEntry, written: HistoryEntry) -> HistoryEntry
             text = call.text[:start] + call.text[start + size :]
             call = call._replace(text=text, replacements=moved)
     return call
-
-
-def _hidden_in(entry: HistoryEntry) -> Iterator[tuple[int, int]]:
-    """A reply has no declared replacements, but its stand-ins are known by their looks."""
-    if entry.replacements:
-        return ((start, end) for _, start, end in entry.replacements)
-    return (token.span() for token in ANY_STAND_IN.finditer(entry.text))
-
-
-def _without_fences(text: str) -> str:
-    edges = [0, *(edge for fence in find_fences(text) for edge in fence), len(text)]
-    return "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -8,32 +8,20 @@ turn, so `HistoryReader` spells each message of it once.
 import re
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from itertools import compress, count
 from operator import ne
 from typing import NamedTuple
 
+from .dialects import transcript
 from .dialects.endpoint import Endpoint
-from .dialects.transcript import (
-    Aside,
-    Citation,
-    Document,
-    Item,
-    Media,
-    Part,
-    Speaker,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-    Transcript,
-)
+from .dialects.transcript import Item, Part, Speaker, Thinking, ToolCall, ToolResult, Transcript
 from .edits import Mark
 from .jsontext.node import Node, Path, pointer
 from .jsontext.pieces import Run
 from .jsontext.values import Json, Number, parse_if_json, spell
+from .rules.stand_ins import ANY_STAND_IN
 
 _MOST_THREADS = 4
 _MOST_ENTRIES_SINCE_A_CALL = 100
@@ -101,6 +89,10 @@ class HistoryEntry(NamedTuple):
         return self.kind in _RESULTS
 
     @property
+    def is_models(self) -> bool:
+        return self.speaker is Speaker.ASSISTANT
+
+    @property
     def is_context(self) -> bool:
         """An agent sends its own instructions as system text, or in tags in a user's turn."""
         is_tagged = self.text.lstrip().startswith("<") and self.text.rstrip().endswith(">")
@@ -112,6 +104,49 @@ class HistoryEntry(NamedTuple):
         """APIs disagree on whose turn a tool's result stands in, so a result names no speaker."""
         speaker = "" if self.kind in _NOBODYS else self.speaker
         return f"{speaker} {'' if self.kind is EntryKind.TEXT else self.kind}".strip()
+
+    @property
+    def slot(self) -> Hashable:
+        """Only an entry with the same slot can be a rewriting of this one."""
+        if self.is_result:
+            return self.call_id
+        is_named = self.kind in (EntryKind.TOOL, EntryKind.TOOL_CALL)
+        return self.speaker, self.kind, self.name if is_named else ""
+
+    def hidden(self) -> Iterator[tuple[int, int]]:
+        """A reply has no declared replacements, but its stand-ins are known by their looks."""
+        if self.replacements:
+            return ((start, end) for _, start, end in self.replacements)
+        return (token.span() for token in ANY_STAND_IN.finditer(self.text))
+
+    def fits(self, other: str) -> bool:
+        """Say whether `other` is the same text, but for values where this one has replacements.
+
+        Rules leave replies alone, so a value that the model wrote itself is masked only when it is
+        sent back. One stand-in in the place of another is a change of value.
+        """
+        places, text = list(self.hidden()), self.text
+        edges = [0, *(edge for place in places for edge in place), len(text)]
+        plain = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+        if self.kind is EntryKind.TEXT and self.is_models:
+            plain[0], other = plain[0].lstrip(), other.strip()
+            plain[-1] = plain[-1].rstrip()
+        if not other.startswith(plain[0]):
+            return False
+        at = len(plain[0])
+        for number, (start, end) in enumerate(places, 1):
+            following = plain[number]
+            if start < end and other.startswith(text[start:end], at):
+                stop = at + end - start
+            else:
+                is_last = number == len(places)
+                stop = len(other) - len(following) if is_last else other.find(following, at + 1)
+                if stop <= at or ANY_STAND_IN.fullmatch(other, at, stop):
+                    return False
+            if not other.startswith(following, stop):
+                return False
+            at = stop + len(following)
+        return at == len(other)
 
 
 class HistoryRequest(NamedTuple):
@@ -134,12 +169,11 @@ def request_of(request: Transcript, marks: Iterable[Mark] = ()) -> HistoryReques
     return _request(request, entries := entries_of(request, marks), entries)
 
 
-def entries_of(transcript: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
+def entries_of(side: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
     """The tools come first, and a reply's error last."""
-    speller = _EntrySpeller(marks)
-    entries = list(filter(None, map(speller.entry, transcript.items(with_tools=True))))
-    if transcript.error.exists:
-        error = _fields([transcript.error.value])
+    entries = list(filter(None, map(_EntrySpeller(marks).entry, side.items(with_tools=True))))
+    if side.error.exists:
+        error = _fields([side.error.value])
         entries.append(HistoryEntry(Speaker.ASSISTANT, EntryKind.ERROR, error))
     return entries
 
@@ -149,8 +183,6 @@ def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class HistoryReader:
-    """It reads the requests of one conversation."""
-
     def __init__(self) -> None:
         self._recent = deque[_Messages](maxlen=_MOST_THREADS)
 
@@ -214,9 +246,8 @@ def _request(
 ) -> HistoryRequest:
     stored = [node.value for node in request.stored_context]
     chars = sum(len(entry.text) for entry in own)
-    return HistoryRequest(
-        entries, request.previous_reply, request.stored_conversation, stored, chars
-    )
+    reply, conversation = request.previous_reply, request.stored_conversation
+    return HistoryRequest(entries, reply, conversation, stored, chars)
 
 
 class _EntrySpeller:
@@ -248,30 +279,30 @@ class _EntrySpeller:
     def _spelled(self, part: Part) -> tuple[EntryKind, str, str]:
         """Return its kind, its text and its name."""
         match part:
-            case Text():
+            case transcript.Text():
                 return EntryKind.TEXT, self._strings(part), ""
-            case Document():
+            case transcript.Document():
                 return EntryKind.DOCUMENT, self._strings(part), part.file
-            case Aside():
+            case transcript.Aside():
                 return EntryKind.NOTE, self._strings(part), ""
-            case Thinking():
+            case transcript.Thinking():
                 text = part.text or "[The thinking is encrypted, or was not returned.]"
                 return EntryKind.THINKING, text, "signed" if part.signature else ""
-            case ToolCall():
+            case transcript.ToolCall():
                 values = map(self._value, (*part.extras, part.arguments))
                 return EntryKind.TOOL_CALL, _fields(values), part.name.text
-            case ToolResult():
+            case transcript.ToolResult():
                 kind = EntryKind.TOOL_ERROR if part.is_error else EntryKind.TOOL_RESULT
                 return kind, "\n".join(map(self._in_a_result, part.content)), part.name.text
-            case Tool():
+            case transcript.Tool():
                 described = self._value(part.description) if part.description.text else ""
                 schema = spell(self._value(part.schema)) if part.schema.exists else ""
                 return EntryKind.TOOL, "\n".join(filter(None, (described, schema))), part.name
-            case Media():
+            case transcript.Media():
                 content = part.content
                 size = content is not None and f"{len(content):,} bytes, {part.digest[:16]}"
                 return EntryKind.MEDIA, size or part.source, part.media_type
-            case Citation():
+            case transcript.Citation():
                 return EntryKind.CITATION, part.url, part.title
             case _:
                 if isinstance(value := self._value(part.node), dict):

@@ -117,11 +117,10 @@ def _finding(fields: dict[str, Json]) -> Finding:
         return well_formed(value) if isinstance(value, str) else ""
 
     number = re.match(r"(?i)\s*(?:L|line |\[)?(\d{1,9})", str(fields.get("line")))
-    optional = (
-        text(name).strip() or None for name in ("missing", "category", "severity", "reasoning")
-    )
+    optional = ("missing", "category", "severity", "reasoning")
+    others = (text(name).strip() or None for name in optional)
     line = int(number[1]) or None if number else None
-    return Finding(text("file").strip(), line, text("quote"), text("claim"), *optional)
+    return Finding(text("file").strip(), line, text("quote"), text("claim"), *others)
 
 
 def without_thinking(answer: str) -> str:

@@ -85,7 +85,12 @@ class _QuotedLine:
 
 def check_answer(quotes: Iterable[Quoted], sources: Iterable[tuple[str, str]]) -> AnswerCheck:
     """`sources` are the files' names and texts. They are read once, one at a time."""
-    pieces = [(quoted, _lines_of(quoted)) for quoted in quotes if _may_be_a_quote(quoted)]
+    pieces = [
+        (quoted, [*map(_QuotedLine, Quote(quoted.text).lines(may_have_remarks=True)[:_MOST_LINES])])
+        for quoted in quotes
+        # A fence of shell code may be from a script. What a tool is given to run or write is not.
+        if (quoted.is_block if quoted.stance is Stance.DRAFT else quoted.stance is not Stance.NEW)
+    ]
     for name, text in sources if pieces else ():
         index = LineIndex(text)
         for quoted, lines in pieces:
@@ -105,15 +110,6 @@ def outcome_of(rulings: Iterable[Ruling]) -> AnswerOutcome:
     if any(fabricated):
         return AnswerOutcome.FABRICATED
     return AnswerOutcome.UNSURE if fabricated else AnswerOutcome.CLEAN
-
-
-def _may_be_a_quote(quoted: Quoted) -> bool:
-    """A fence of shell code may be from a script. What a tool is given to run or write is not."""
-    return quoted.is_block if quoted.stance is Stance.DRAFT else quoted.stance is not Stance.NEW
-
-
-def _lines_of(quoted: Quoted) -> list[_QuotedLine]:
-    return list(map(_QuotedLine, Quote(quoted.text).lines(may_have_remarks=True)[:_MOST_LINES]))
 
 
 def _look_for(quoted: Quoted, lines: list[_QuotedLine], name: str, index: LineIndex) -> None:

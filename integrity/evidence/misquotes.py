@@ -7,7 +7,8 @@ called invented unless all that the model could read is in sight.
 import html
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -46,8 +47,11 @@ def find_damaged(
             changed = came.get(squeezed(line))
             if not changed and len(lines) == 1 and not before.holds(line):
                 changed = next((came[whole] for whole in came if squeezed(line) in whole), None)
-            if changed and (sent := _original_of(changed, gone)) and _shows(line, changed, sent):
-                yield Misquote(line, sent)
+            if changed and (sent := _original_of(changed, gone)):
+                # A part of a changed line may be a part that the change did not touch.
+                quoted, now, was = map(squeezed, (line, changed, sent))
+                if quoted == now != was or quoted not in was:
+                    yield Misquote(line, sent)
         for first, second in pairwise(lines):
             # A word that stood alone on its line leaves no line behind.
             joined = f"{first}\n{second}"
@@ -75,25 +79,18 @@ def _most_like(line: str, lines: Sequence[str]) -> str | None:
     return best[0] if best else None
 
 
-def _shows(quote: str, changed: str, sent: str) -> bool:
-    """A part of a changed line may be a part that the change did not touch."""
-    return squeezed(quote) == squeezed(changed) != squeezed(sent) or (
-        squeezed(quote) not in squeezed(sent)
-    )
-
-
 def find_invented(
     quotes: Sequence[Quoted], sent: SentLines, request: Callable[[], Transcript], reply: Transcript
 ) -> Iterator[Misquote]:
     """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
-    conversation, room = _AllThatWasRead(request, reply, sent), _MOST_UNSEEN_LINES
+    conversation, room = _AllThatWasRead(cache(request), reply, sent, []), _MOST_UNSEEN_LINES
     for text, stance, *_ in quotes:
         if stance in (Stance.NEW, Stance.DRAFT):
             conversation.written.append(text)
         elif stance in (Stance.ANCHOR, Stance.DIFF):
             lines = lines_of(text)[:_MOST_LINES]
             shown = map(sent.without_remark, lines) if stance is Stance.DIFF else lines
-            lines = list(filter(_can_be_checked, shown))
+            lines = [line for line in shown if WORD.search(line) and not _ELISION.match(line)]
             whole = sent.among(lines)
             unseen = [line for line in lines if line not in whole][:room]
             room -= len(unseen)
@@ -103,21 +100,21 @@ def find_invented(
                 yield found[0]
 
 
+@dataclass
 class _AllThatWasRead:
-    def __init__(
-        self, request: Callable[[], Transcript], reply: Transcript, sent: SentLines
-    ) -> None:
-        self._read_request, self._reply, self._sent = request, reply, sent
+    request: Callable[[], Transcript]
+    reply: Transcript
+    sent: SentLines
 
-        self.written: list[str] = []
-        """The reply wrote these before it came to the anchor in hand."""
+    written: list[str]
+    """The reply wrote these before it came to the anchor in hand."""
 
     def lacks(self, line: str) -> Misquote | None:
-        if self._sent.holds(line) or self._sent.has_copy_of(Quote(line)) or self._is_partly_hidden:
+        if self.sent.holds(line) or self.sent.has_copy_of(Quote(line)) or self._is_partly_hidden:
             return None
         if _has(_unescaped_index("\n".join(self.written)), line) or _has(self._everything, line):
             return None
-        nearest = _most_like(line, sorted(self._sent.all()))
+        nearest = _most_like(line, sorted(self.sent.all()))
         is_explained = nearest and (
             _has(_unescaped_index(line), nearest, around_stand_ins=True)
             or self._was_edited_into(nearest, line)
@@ -133,17 +130,14 @@ class _AllThatWasRead:
         end = Postfix.similarity(before[start:], after[start:])
         parts = [_bare("".join(side[start : len(side) - end])) for side in (before, after)]
         # An edit spells out both parts, and is made by a call or stands in a fence.
-        edits = (*self.written[-1:], *(p.text for p in self._passages if p.by_model))
-        return all(parts) and any(_is_an_edit_of(parts, _bare(edit), _bare(old)) for edit in edits)
-
-    @cached_property
-    def _request(self) -> Transcript:
-        return self._read_request()
+        edits = map(_bare, (*self.written[-1:], *(p.text for p in self._passages if p.by_model)))
+        spelling_both = (edit for edit in edits if all(part in edit for part in parts))
+        return all(parts) and any(_bare(old) not in edit for edit in spelling_both)
 
     @cached_property
     def _passages(self) -> list[Passage]:
         # A hosted tool's result comes in the reply, and the model has read it by then.
-        return passages(self._request) + [p for p in passages(self._reply) if not p.by_model]
+        return passages(self.request()) + [p for p in passages(self.reply) if not p.by_model]
 
     @cached_property
     def _everything(self) -> LineIndex:
@@ -156,8 +150,8 @@ class _AllThatWasRead:
 
     @cached_property
     def _is_partly_hidden(self) -> bool:
-        parts = (part for side in (self._request, self._reply) for _, part in side.parts())
-        return bool(self._request.stored_context) or any(map(_cannot_be_read, parts))
+        parts = (part for side in (self.request(), self.reply) for _, part in side.parts())
+        return bool(self.request().stored_context) or any(map(_cannot_be_read, parts))
 
 
 def _unescaped_index(text: str) -> LineIndex:
@@ -173,17 +167,9 @@ def _has(index: LineIndex, line: str, around_stand_ins: bool = False) -> bool:
     return around_stand_ins == (len(parts) > 1) and all(found)
 
 
-def _is_an_edit_of(parts: Sequence[str], edit: str, old_line: str) -> bool:
-    return all(part in edit for part in parts) and old_line not in edit
-
-
 def _cannot_be_read(part: Part) -> bool:
     inner = part.content if isinstance(part, ToolResult) else ()
     return isinstance(part, Media | Other) or any(map(_cannot_be_read, inner))
-
-
-def _can_be_checked(line: str) -> bool:
-    return WORD.search(line) is not None and not _ELISION.match(line)
 
 
 def _bare(text: str) -> str:

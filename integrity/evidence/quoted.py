@@ -15,7 +15,7 @@ from ..dialects.transcript import Text, ToolCall, Transcript
 from ..jsontext.node import Node
 from ..margins import plain_lines
 from ..patches import PatchHunk, SearchBlock, hunks_in, search_blocks
-from ..spans.delimited import find_fences
+from ..spans.delimited import find_fences, without_fences
 from .findings import without_thinking
 from .passages import opened, string_literals
 
@@ -136,11 +136,6 @@ def quotes_in_answer(answer: str) -> Iterator[Quoted]:
             yield Quoted(text, Stance.SHOWN)
         else:
             yield from _in_markdown(plain_lines(text))
-
-
-def without_fences(text: str) -> str:
-    edges = [0, *(edge for fence in find_fences(text) for edge in fence), len(text)]
-    return "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 def _in_an_argument(field: str, text: str) -> Iterable[Quoted]:

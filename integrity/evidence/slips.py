@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
+from ..spans.delimited import without_fences
 from .passages import SentLines, lines_of
-from .quoted import Quoted, Stance, without_fences
+from .quoted import Quoted, Stance
 from .quotes import LONGEST_LINE
 
 WORD = re.compile(r"\w+")
@@ -48,19 +49,13 @@ def slip_between(sent: str, quoted: str, may_be_part: bool = False) -> Slip | No
     """With `may_be_part`, the quote may leave off the ends of the line."""
     if max(len(sent), len(quoted)) > LONGEST_LINE:
         return None
-    if escape := _escape_between(sent, quoted):
-        return escape
+    escapes = [escape for escape in _ESCAPE.findall(quoted) if escape not in sent]
+    if escapes and squeezed(_ESCAPE.sub(lambda found: _plain(found[0]), quoted)) == squeezed(sent):
+        return Slip(_plain(escapes[0]), escapes[0])
     if may_be_part and quoted.count("()") > sent.count("()"):  # Prose names a function this way.
         return None
     found = _word_between(sent, quoted)
     return found or (_word_dropped_inside(sent, quoted) if may_be_part else None)
-
-
-def _escape_between(sent: str, quoted: str) -> Slip | None:
-    escapes = [escape for escape in _ESCAPE.findall(quoted) if escape not in sent]
-    if escapes and squeezed(_ESCAPE.sub(lambda found: _plain(found[0]), quoted)) == squeezed(sent):
-        return Slip(_plain(escapes[0]), escapes[0])
-    return None
 
 
 def _plain(escape: str) -> str:
@@ -80,19 +75,14 @@ def _word_between(sent: str, quoted: str) -> Slip | None:
     instead = left[len(rest[0]) : len(rest[0]) + width]
     if spare or not 0 <= width <= _LONGEST_REPLACEMENT or instead.join(rest) != left:
         return None
-    if instead in _ELISIONS or (is_an_ordinary_edit(instead) and _is_a_renaming(lost, instead)):
-        return None
+    # A filter is given plain words, and does not make `report_v2` of `report`.
+    is_a_renaming = not lost.isalpha() or lost in instead or instead in lost
     # If that was the line's only word, any other line would pass for a replacement of it.
-    is_any_line = len(words) == 1 and is_an_ordinary_edit(instead) and not instead.isalpha()
-    if is_any_line:
+    is_any_line = len(words) == 1 and not instead.isalpha()
+    if instead in _ELISIONS or (is_an_ordinary_edit(instead) and (is_a_renaming or is_any_line)):
         return None
     as_written = re.search(r"\s*".join(map(re.escape, instead)), quoted)
     return Slip(lost, as_written[0] if as_written else instead)
-
-
-def _is_a_renaming(lost: str, instead: str) -> bool:
-    """A filter is given plain words, and does not make `report_v2` of `report`."""
-    return not lost.isalpha() or lost in instead or instead in lost
 
 
 def _word_dropped_inside(sent: str, quoted: str) -> Slip | None:
@@ -191,11 +181,12 @@ class _Tracer:
 
     def trace(self, lines: Sequence[str], stance: Stance) -> Iterator[Echo]:
         traced = [Echo(line, line, stance) if line in self._whole else None for line in lines]
-        if not any(echo and is_telling(echo.sent) for echo in traced):
+        if not any(map(_tells, traced)):
             self._search(lines, stance, traced)
         for step, order in ((1, range(1, len(lines))), (-1, range(len(lines) - 2, -1, -1))):
             for at in order:
-                if (known := traced[at - step]) and is_telling(known.sent) and _is_open(traced[at]):
+                # A stump such as `;` may be in the history, from the last time that it was quoted.
+                if (known := traced[at - step]) and _tells(known) and not _tells(traced[at]):
                     candidates = self._sent.neighbours(known.sent, step)
                     traced[at] = _best_of(candidates, lines, at, stance) or traced[at]
         for at, echo in enumerate(traced):
@@ -224,18 +215,15 @@ class _Tracer:
                 continue
             closest = process.extract(line, candidates, scorer=fuzz.ratio, limit=3, score_cutoff=50)
             echo = _best_of([found[0] for found in closest], lines, at, stance)
-            if echo and echo.slip and self._sent.holds(line):
-                continue
-            traced[at] = echo
+            traced[at] = None if echo and echo.slip and self._sent.holds(line) else echo
 
     def _gap_between(self, before: Echo, after: Echo) -> Echo | None:
         """A keyword that stood alone on its line leaves nothing, and shows only by its absence."""
         known, step = (before.sent, 1) if is_telling(before.sent) else (after.sent, -1)
         for between in self._sent.neighbours(known, step) if is_telling(known) else ():
             if between.isidentifier() and between not in (before.sent, after.sent):
-                whole, closed_up = (
-                    f"{before.sent}{gap}{after.sent}" for gap in (f"\n{between}\n", "\n")
-                )
+                whole = f"{before.sent}\n{between}\n{after.sent}"
+                closed_up = f"{before.sent}\n{after.sent}"
                 if self._sent.holds(whole) and not self._sent.holds(closed_up):
                     quoted = f"{before.quoted}\n{after.quoted}"
                     return Echo(whole, quoted, after.stance, Slip(between, ""))
@@ -266,9 +254,8 @@ def _with_context(echo: Echo, before: Echo | None, after: Echo | None) -> Echo:
     return echo._replace(sent=sent, quoted=quoted)
 
 
-def _is_open(echo: Echo | None) -> bool:
-    """A stump such as `;` may be in the history, from the last time that it was quoted."""
-    return echo is None or not is_telling(echo.sent)
+def _tells(echo: Echo | None) -> bool:
+    return echo is not None and is_telling(echo.sent)
 
 
 def is_telling(line: str) -> bool:

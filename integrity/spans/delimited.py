@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..edits import Edit, apply_edits
 from ..margins import NUMBERED
 from ..patches import hunk_at
 from ..rules.ranges import NAME_PART, Range
@@ -54,6 +55,10 @@ def find_fences(text: str) -> Iterator[Range]:
         if end:
             yield mark.start, end
             cursor = end
+
+
+def without_fences(text: str) -> str:
+    return apply_edits(text, (Edit("", start, end, "\n") for start, end in find_fences(text)))
 
 
 def _block_end(text: str, marks: list[_FenceMark], index: int) -> int:

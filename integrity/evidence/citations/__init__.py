@@ -12,7 +12,7 @@ from itertools import takewhile
 import msgspec
 
 from ...margins import plain_lines
-from .claims import SourceName, SourceNames, cited_sentences
+from .claims import SourceName, cited_sentences
 from .passages import CitedSource, Fit
 from .wording import Phrase, phrases_of, terms_of
 
@@ -58,7 +58,7 @@ def check_citations(
         return list(_rule(text, {name: read.get(name) for name in cited}, threshold))
 
     claims, uncited = list[Claim](), 0
-    for text, cited in cited_sentences(plain_lines(answer), SourceNames(sources, file_names or {})):
+    for text, cited in cited_sentences(plain_lines(answer), sources, file_names or {}):
         claims += check(text, cited) if cited else []
         uncited += not cited
     passed = all(claim.supported for claim in claims) and bool(claims or not sources)

@@ -98,28 +98,12 @@ class _Marker(NamedTuple):
     """True of `[1]`, which code has too."""
 
 
-class SourceNames:
-    """Know each source by its number or name, and by its file's name."""
-
-    def __init__(self, given: Collection[SourceName], files: Mapping[SourceName, str]) -> None:
-        self.given = given
-        self._named = {_folded(file): name for name, file in files.items()}
-        self._named |= {_folded(name): name for name in given if isinstance(name, str)}
-
-    def find(self, written: str) -> SourceName | None:
-        return self._named.get(_folded(written))
-
-
-def _folded(name: str) -> str:
-    return "".join(re.findall(r"\w|(?<=\d):(?=\d)", name.casefold()))
-
-
 def cited_sentences(
-    answer: str, names: SourceNames
+    answer: str, given: Collection[SourceName], files: Mapping[SourceName, str]
 ) -> Iterator[tuple[str, tuple[SourceName, ...]]]:
     """Yield each sentence, or each clause that has a marker of its own, with what it cites."""
     answer = answer.replace(CITED, "")
-    marked, runs = _with_placeholders(answer, _find_markers(answer, names))
+    marked, runs = _with_placeholders(answer, _MarkerReader(answer, given, files).markers)
     marked, runs = _without_references(_WRAPPING.sub("", marked), runs)
     remaining = iter(runs)
     for sentence in _with_lone_markers_joined(_MARKER_AFTER_THE_STOP.sub(rf"{CITED}\1 ", marked)):
@@ -154,12 +138,9 @@ def _clauses(sentence: str) -> list[str]:
         return [sentence]
     clauses = [clause + CITED for clause in marked]
     clauses[-1] += rest
-    return clauses if all(map(_says_enough, clauses)) else [sentence]
-
-
-def _says_enough(clause: str) -> bool:
-    terms = terms_of(phrases_of(_claim_in(clause)))
-    return len(terms) >= (2 if any(term.is_number for term in terms) else 3)
+    said = (terms_of(phrases_of(_claim_in(clause))) for clause in clauses)
+    says_enough = (len(terms) >= (2 if any(t.is_number for t in terms) else 3) for terms in said)
+    return clauses if all(says_enough) else [sentence]
 
 
 def _with_placeholders(
@@ -168,10 +149,7 @@ def _with_placeholders(
     """Return the answer without fenced code, and with one character for each run of markers."""
     runs = _runs(answer, markers)
     layer_at = _code_layers(answer, runs)
-    characters = [
-        c if layer != "fence" or c == "\n" else ""
-        for c, layer in zip(answer, layer_at, strict=False)
-    ]
+    characters = [c * (layer_at[at] != "fence" or c == "\n") for at, c in enumerate(answer)]
     citing = [run for run in runs if not _is_code(run, answer, layer_at)]
     for run in citing:
         characters[run.start : run.end] = [CITED] + [""] * (run.end - run.start - 1)
@@ -213,14 +191,10 @@ def _is_code(run: _Marker, answer: str, layer_at: list[str]) -> bool:
     if layer_at[run.start] in ("fence", "markdown"):
         return True
     follows_a_name = _INDEXED_NAME.search(answer[max(run.start - 4, 0) : run.start])
-    return bool(
-        run.could_be_an_index
-        and follows_a_name
-        and (
-            layer_at[run.start - 1] in ("lines", "fragment")
-            or _USED_AS_A_VALUE.match(answer, run.end)
-        )
-    )
+    if not (run.could_be_an_index and follows_a_name):
+        return False
+    is_amid_code = layer_at[run.start - 1] in ("lines", "fragment")
+    return is_amid_code or bool(_USED_AS_A_VALUE.match(answer, run.end))
 
 
 def _without_references(
@@ -280,39 +254,35 @@ class _ReferenceFilter:
         return bool((is_indented or is_listed) and (not runs or is_only_a_name))
 
 
-def _find_markers(answer: str, names: SourceNames) -> list[_Marker]:
-    candidates = list(_CANDIDATE.finditer(answer))
-    reader = _MarkerReader(names, _counts_results(candidates, names))
-    return [
-        _Marker(*found.span(), cited, bool(re.fullmatch(r"\[[\d\s,:-]+\]+", found[0])))
-        for found in candidates
-        if (cited := reader.cited_by(found))
-    ]
-
-
-def _counts_results(candidates: list[re.Match[str]], names: SourceNames) -> bool:
-    """In 【4:0†source】, 4 is a search and 0 is its result. Either may number the sources."""
-    daggers = (_DAGGER.fullmatch(found["square"] or "") for found in candidates)
-    pairs = [(int(dagger[1]), int(dagger[2])) for dagger in daggers if dagger and dagger[1]]
-    return (
-        0 in names.given
-        or all(result in names.given for _, result in pairs)
-        or not any(search in names.given for search, _ in pairs)
-    )
-
-
 class _MarkerReader:
-    def __init__(self, names: SourceNames, counts_results: bool) -> None:
-        self._names, self._counts_results = names, counts_results
+    """Knows each source by its number or name, and by its file's name."""
 
-    def cited_by(self, found: re.Match[str]) -> list[SourceName]:
+    def __init__(
+        self, answer: str, given: Collection[SourceName], files: Mapping[SourceName, str]
+    ) -> None:
+        self._given, self._named = given, {_folded(file): name for name, file in files.items()}
+        self._named |= {_folded(name): name for name in given if isinstance(name, str)}
+        candidates = list(_CANDIDATE.finditer(answer))
+        # In 【4:0†source】, 4 is a search and 0 is its result. Either may number the sources.
+        daggers = (_DAGGER.fullmatch(found["square"] or "") for found in candidates)
+        pairs = [(int(dagger[1]), int(dagger[2])) for dagger in daggers if dagger and dagger[1]]
+        has_results = 0 in given or all(result in given for _, result in pairs)
+        self._counts_results = has_results or not any(search in given for search, _ in pairs)
+        self.markers = [
+            _Marker(*found.span(), cited, bool(re.fullmatch(r"\[[\d\s,:-]+\]+", found[0])))
+            for found in candidates
+            if (cited := self._cited_by(found))
+        ]
+
+    def _find(self, written: str) -> SourceName | None:
+        return self._named.get(_folded(written))
+
+    def _cited_by(self, found: re.Match[str]) -> list[SourceName]:
         style, written = next((k, text) for k, text in found.groupdict().items() if text)
         text = unicodedata.normalize("NFKC", written.replace("˒", ",").replace("⁻", "-"))
         text = _LEAD_IN.sub("", text.strip(" *_"), count=1)
         if style == "turns":
-            return [
-                self._names.find(t) or int(n) for t, n in re.findall(r"(turn\d+\D+(\d+))", text)
-            ]
+            return [self._find(t) or int(n) for t, n in re.findall(r"(turn\d+\D+(\d+))", text)]
         if style == "attribute":
             # Claude writes the document's number, a hyphen and the sentences that it means.
             text = re.sub(r"(?<=\d)-[\d:]+", "", text)
@@ -327,21 +297,21 @@ class _MarkerReader:
         if text[:1].isdigit() and (numbers := _numbers(text)):
             is_last = _ENDS_A_SENTENCE.match(found.string, found.end())
             is_a_call = found.string[found.start() - 1 : found.start()].isalpha()
-            return numbers if is_last and not is_a_call and numbers[0] in self._names.given else []
+            return numbers if is_last and not is_a_call and numbers[0] in self._given else []
         return self._given_names(text) or self._others(text)
 
     def _after_a_dagger(self, text: str) -> list[SourceName]:
         if not (dagger := _DAGGER.fullmatch(text)):
             return []
         search, result, title = dagger.groups()
-        named = self._names.find(f"{search}:{result}"), self._names.find(title)
+        named = self._find(f"{search}:{result}"), self._find(title)
         number = int(search if search and not self._counts_results else result)
         return [next((name for name in named if name is not None), number)]
 
     def _given_names(self, text: str) -> list[SourceName]:
         for parts in ([text], text.split(";"), re.split("[;,]", text)):
             bare = [_without_label(part) for part in parts]
-            if any(self._names.find(name) is not None for name in bare):
+            if any(self._find(name) is not None for name in bare):
                 return [self._name(name) for name in bare]
         return []
 
@@ -353,8 +323,12 @@ class _MarkerReader:
         return [_without_label(part) for part in text.split(";")] if is_a_citation else []
 
     def _name(self, written: str) -> SourceName:
-        name = self._names.find(written)
+        name = self._find(written)
         return written.strip() if name is None else name
+
+
+def _folded(name: str) -> str:
+    return "".join(re.findall(r"\w|(?<=\d):(?=\d)", name.casefold()))
 
 
 def _without_label(text: str) -> str:
