@@ -171,7 +171,7 @@ def _value(text: str, start: int) -> Generator[DataField, None, int]:
             yield field
     elif line := _UP_TO_A_COMMENT.match(text, start):
         yield from (DataField(*line.span(group), Form.PLAIN) for group in (1, 2) if line[group])
-    return _line_end(text, start) + 1
+    return text.find("\n", start) + 1 or len(text) + 1
 
 
 def _records(text: str) -> Iterator[DataField]:
@@ -189,10 +189,6 @@ def _key_parts(text: str, start: int, end: int) -> Iterator[DataField]:
 def _unquoted(text: str, start: int, end: int) -> tuple[int, int]:
     is_quoted = end - start > 1 and text[start] == text[end - 1] in "\"'"
     return start + is_quoted, end - is_quoted
-
-
-def _line_end(text: str, start: int) -> int:
-    return end if (end := text.find("\n", start)) >= 0 else len(text)
 
 
 _READERS: dict[Kind, Callable[[str], Iterator[DataField]]] = {

@@ -313,10 +313,8 @@ def _answered_in(own: Traffic, *earlier: Traffic) -> list[tuple[Path, str, Origi
             if isinstance(part, _CallWithOrigin):
                 met.append(part)
             elif isinstance(part, ToolResult) and piece is own:
-                origin = (
-                    call.origin if isinstance(call, _CallWithOrigin) else _of_any(met, part.call_id)
-                )
-                answered.append((part.node.path, part.call_id, origin))
+                known = call.origin if isinstance(call, _CallWithOrigin) else None
+                answered.append((part.node.path, part.call_id, known or _of_any(met, part.call_id)))
     return answered
 
 

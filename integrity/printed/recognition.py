@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
+from ..rules.ranges import Range
 from ..spans import find_spans
 from ..spans.delimited import find_fences
 from ..spans.finder import blank_out
@@ -93,59 +94,53 @@ def data_blocks(text: str, named: Set[Kind]) -> list[Stretch]:
     return sorted(blocks, key=lambda block: block.char_start)
 
 
-def without(text: str, ranges: Iterable[tuple[int, int]]) -> str:
+def without(text: str, ranges: Iterable[Range]) -> str:
     """Make each range one line that is nothing else, so that offsets stay."""
     return apply_edits(text, (Edit("", a, b, "\0" * (b - a - 1) + "\n") for a, b in ranges))
 
 
-def _json_values(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+def _json_values(text: str, is_expected: bool) -> list[Range]:
     if is_expected:
-        yield from (found.span() for found in _JSON_LINE.finditer(text))
-        return
-    yield from sorted([*_whole_json(text), *_printed_dicts(text)])
+        return [found.span() for found in _JSON_LINE.finditer(text)]
+    # Python prints a record on one line, and with single quotes.
+    lines = ((line.span(), _parsed(line[0].strip())) for line in _DICT_LINE.finditer(text))
+    dicts = (place for place, nodes in lines if [*map(type, nodes)] == [ast.Expr])
+    return sorted([*_whole_json(text), *dicts])
 
 
-def _printed_dicts(text: str) -> Iterator[tuple[int, int]]:
-    """Python prints a record on one line, and with single quotes."""
-    for line in _DICT_LINE.finditer(text):
-        if [type(node) for node in _parsed(line[0].strip())] == [ast.Expr]:
-            yield line.span()
-
-
-def _whole_json(text: str) -> Iterator[tuple[int, int]]:
+def _whole_json(text: str) -> Iterator[Range]:
     cursor, tries = 0, _MOST_FALSE_STARTS
     while tries and (opening := _OPENS_JSON.search(text, cursor)):
         try:
             cursor = _read_json(text, opening.end())[1]
         except json.JSONDecodeError as error:
             cursor, tries = max(error.pos, opening.end() + 1), tries - 1
-        except RecursionError:
+        except RecursionError:  # `parse_at` gives up far sooner, and rules must read deep data.
             return
         else:
             if _ENDS_ITS_LINE(text, cursor):
                 yield opening.end(), cursor
 
 
-def _settings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+def _settings(text: str, is_expected: bool) -> list[Range]:
     tables = [found.span() for found in _TOML_TABLES.finditer(text) if "=" in found[0]]
     lines = (_ASSIGNMENTS if is_expected else _VARIABLES).finditer(without(text, tables))
-    return iter(sorted([*tables, *(found.span() for found in lines)]))
+    return sorted([*tables, *(found.span() for found in lines)])
 
 
-def _mappings(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+def _mappings(text: str, is_expected: bool) -> Iterator[Range]:
     for found in _MAPPING.finditer(text):
-        if is_expected or (
-            len(_PAIR.findall(found[0])) > 1 and not _IS_NO_MAPPING.search(found[0])
-        ):
+        block = found[0]
+        if is_expected or (len(_PAIR.findall(block)) > 1 and not _IS_NO_MAPPING.search(block)):
             yield found.span()
 
 
-def _tables(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+def _tables(text: str, is_expected: bool) -> list[Range]:
     drawn = [table.span() for table in _DRAWN_TABLE.finditer(text) if _IS_RULED.search(table[0])]
-    return iter(sorted([*drawn, *_rows(without(text, drawn), is_expected)]))
+    return sorted([*drawn, *_rows(without(text, drawn), is_expected)])
 
 
-def _rows(text: str, is_expected: bool) -> Iterator[tuple[int, int]]:
+def _rows(text: str, is_expected: bool) -> Iterator[Range]:
     for cells, run in groupby(_ROW.finditer(text), key=lambda row: _cells_in(row[0])):
         rows = list(run)
         if cells and (is_expected or len(rows) > 1):
@@ -156,13 +151,8 @@ def _cells_in(row: str) -> tuple[str, int] | None:
     """Return a row's delimiter, and how often it has that."""
     bare = _QUOTED.sub("x", row.rstrip("\r\n"))
     delimiter = max(DELIMITERS, key=bare.count)
-    if (
-        delimiter not in bare.rstrip(DELIMITERS)
-        or f"{delimiter} " in bare[:200]
-        or _IS_NO_ROW.search(bare)
-    ):
-        return None
-    return delimiter, bare.count(delimiter)
+    is_parted = delimiter in bare.rstrip(DELIMITERS) and f"{delimiter} " not in bare[:200]
+    return (delimiter, bare.count(delimiter)) if is_parted and not _IS_NO_ROW.search(bare) else None
 
 
 def may_hold_any_line(source: str) -> bool:

@@ -164,9 +164,8 @@ def _unheaded(text: str, start: int, end: int, origin: Origin) -> Iterator[Secti
 def _kind_of_hit(line: re.Match[str]) -> Kind | None:
     hit = HIT.match(line[0])
     # A program's message has one space after the colon, and so has a key in YAML.
-    if not hit or (
-        not hit["numbered"] and "/" not in hit["file"] and _ONE_SPACE(line[0], hit.end())
-    ):
+    is_a_place = hit and (hit["numbered"] or "/" in hit["file"])
+    if not hit or (not is_a_place and _ONE_SPACE(line[0], hit.end())):
         return None
     kind = stated_kind(hit["file"])
     return Kind.DOCUMENT if kind is Kind.UNKNOWN else kind

@@ -32,8 +32,11 @@ class Restorer:
     def __init__(self, tokens: Tokens, dialect: Dialect, content_type: str = "") -> None:
         self._tokens, self._dialect = tokens, dialect
         self._announced = framing_for(content_type, dialect.framings)
-        self._splicer = Splicer(tokens, dialect.deltas.acted_on)
-        self._held = HeldEvents(tokens, dialect.deltas)
+        self.restored = Counter[str]()
+        """The restored stand-ins, by rule. A snapshot's repeats count again."""
+
+        self._splicer = Splicer(tokens, dialect.deltas.acted_on, self.restored)
+        self._held = HeldEvents(tokens, dialect.deltas, self.restored)
         self._has_begun = False
         self._framer: Framer | None = None
         self._unframed = bytearray()
@@ -42,11 +45,6 @@ class Restorer:
 
         self.stopped_at: str | None = None
         """A tool call held this stand-in, whose value is not known. Nothing more is delivered."""
-
-    @property
-    def restored(self) -> Counter[str]:
-        """Count the restored stand-ins by rule. A snapshot's repeats count again."""
-        return self._held.restored + self._splicer.restored
 
     @property
     def bytes_held(self) -> int:

@@ -7,19 +7,9 @@ the model may know others, whose values are remembered or can be worked out agai
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ..dialects import transcript
 from ..dialects.endpoint import Endpoint
-from ..dialects.transcript import (
-    Document,
-    Other,
-    Part,
-    Setting,
-    Speaker,
-    Text,
-    Thinking,
-    ToolCall,
-    ToolResult,
-    Transcript,
-)
+from ..dialects.transcript import Part, Speaker, Text, Thinking, ToolCall, Transcript
 from ..edits import Edit, apply_edits
 from ..jsontext.node import ABSENT
 from ..jsontext.pieces import small_values
@@ -79,10 +69,12 @@ class Scope:
             return []
         memory, parts = self._recall.memory, [part for _, part in reply.parts()]
         calls = [part for part in parts if isinstance(part, ToolCall)]
-        thinking = self.endpoint.transcript(self.settings, "request").settings.get(Setting.THINKING)
+        thinking = self.endpoint.transcript(self.settings, "request").settings.get(
+            transcript.Setting.THINKING
+        )
         signatures = [p.signature for p in parts if isinstance(p, Thinking) and p.signature]
         anchors = [*(call.id for call in calls), *(signature[-24:] for signature in signatures), ""]
-        client = memory.digest(self._recall.owner.hex())
+        client = self._recall.client
         is_final = bool(signatures) or (thinking or ABSENT).value not in (None, "off")
 
         def written(text: str, anchor: str) -> Written:
@@ -115,7 +107,9 @@ class Scope:
     def _from_elsewhere(self, token: str) -> StandIn | None:
         """A client that only pastes a token learns no listed word, and no other client's value."""
         holders = [(speaker, part) for speaker, part, text in self._texts if token in text]
-        if any(isinstance(part, ToolResult | Document) for _, part in holders):
+        if any(
+            isinstance(part, transcript.ToolResult | transcript.Document) for _, part in holders
+        ):
             return StandIn("", token, token)
         may_be_listed = self._hides_history or any(
             speaker is Speaker.ASSISTANT or not isinstance(part, Text) for speaker, part in holders
@@ -142,7 +136,9 @@ class Scope:
         """The model may read what the server keeps, and what is encrypted."""
         request = self._transcript
         is_stored = request.previous_reply or request.stored_conversation or request.stored_context
-        is_sealed = any(isinstance(part, Thinking | Other) for _, part in request.parts())
+        is_sealed = any(
+            isinstance(part, Thinking | transcript.Other) for _, part in request.parts()
+        )
         return bool(is_stored or is_sealed or not self._request.body)
 
 

@@ -22,6 +22,8 @@ from ..jsontext.values import Json, spell
 from ..scrubbing.splice_check import differs_only_by
 from .tokens import Tokens
 
+_RESTORED_ROLES = (Role.PROSE, Role.TOOL_CALL)
+
 
 class FailedCheck(Exception):
     """What was about to be delivered differs from the reply by more than the declared edits."""
@@ -55,24 +57,12 @@ class _CharPlace(NamedTuple):
     char_index: int
 
 
-class _Begun(NamedTuple):
-    """A channel ends in this text, which may become a stand-in."""
-
-    text: str = ""
-    places: tuple[_CharPlace, ...] = ()
-
-
-_NOTHING_BEGUN = _Begun()
-
-
 class HeldEvents:
-    def __init__(self, tokens: Tokens, deltas: Deltas) -> None:
-        self._tokens, self._deltas = tokens, deltas
+    def __init__(self, tokens: Tokens, deltas: Deltas, restored: Counter[str]) -> None:
+        self._tokens, self._deltas, self._restored = tokens, deltas, restored
         self._queue = deque[HeldEvent]()
-        self._begun: dict[Channel, _Begun] = {}
-
-        self.restored = Counter[str]()
-        """It counts, by rule, the stand-ins in deltas."""
+        self._begun: dict[Channel, tuple[str, tuple[_CharPlace, ...]]] = {}
+        """A channel ends in a text that may become a stand-in, and came at these places."""
 
     def __bool__(self) -> bool:
         return bool(self._queue)
@@ -91,7 +81,7 @@ class HeldEvents:
             self._begun = {c: b for c, b in self._begun.items() if c[: len(channel)] != channel}
 
     def ready(self) -> Iterator[HeldEvent]:
-        waiting = {begun.places[0].held for begun in self._begun.values()}
+        waiting = {places[0].held for _, places in self._begun.values()}
         while self._queue and self._queue[0] not in waiting:
             yield self._queue.popleft()
 
@@ -107,12 +97,12 @@ class HeldEvents:
                 held.edits[path].append(Edit("", start, start + count, ""))
                 self._queue.insert(self._queue.index(held) + 1, added)
                 moved = (_CharPlace(added, new_path, index) for index in range(count))
-                self._begun[channel] = _Begun(text, (*moved, *places[count:]))
+                self._begun[channel] = text, (*moved, *places[count:])
 
     def _continue(self, held: HeldEvent, delta: Delta) -> None:
         held.edits[delta.path] = []
         held.channels.append(delta.channel)
-        before, earlier = self._begun.pop(delta.channel, _NOTHING_BEGUN)
+        before, earlier = self._begun.pop(delta.channel, ("", ()))
         text, cursor = before + delta.text, 0
 
         def places(start: int, end: int) -> tuple[_CharPlace, ...]:
@@ -124,9 +114,9 @@ class HeldEvents:
             held.unknown[delta.path] = unknown
         for edit in edits:
             _share_out(edit, places(edit.char_start, cursor := edit.char_end))
-            self.restored[edit.rule] += 1
+            self._restored[edit.rule] += 1
         if (start := self._tokens.unfinished_at(text, cursor)) < len(text):
-            self._begun[delta.channel] = _Begun(text[start:], places(start, len(text)))
+            self._begun[delta.channel] = text[start:], places(start, len(text))
 
 
 def _share_out(edit: Edit, places: tuple[_CharPlace, ...]) -> None:
@@ -139,22 +129,13 @@ def _share_out(edit: Edit, places: tuple[_CharPlace, ...]) -> None:
         held.edits[path].append(Edit(edit.rule, start, start + len(run), share))
 
 
-class _Lead(NamedTuple):
-    """What came before the opening quote of an event's only delta. A stream seldom changes it."""
-
-    channels: Sequence[Channel]
-    text: str
-
-
 class Splicer:
-    """It writes values into the JSON of one event, or of one whole reply."""
+    """Writes values into the JSON of one event, or of one whole reply."""
 
-    def __init__(self, tokens: Tokens, shape: Shape) -> None:
-        self._tokens, self._shape = tokens, shape
-        self._lead: _Lead | None = None
-
-        self.restored = Counter[str]()
-        """It counts, by rule, the stand-ins in strings that came whole."""
+    def __init__(self, tokens: Tokens, shape: Shape, restored: Counter[str]) -> None:
+        self._tokens, self._shape, self._restored = tokens, shape, restored
+        self._lead: tuple[Sequence[Channel], str] = (), ""
+        """The channel of an event's only delta, and what came before its opening quote."""
 
     def with_values(self, held: HeldEvent) -> str:
         """A delta gets the edits that were noted for it. Any other string is searched whole."""
@@ -162,36 +143,31 @@ class Splicer:
         needs_search = self._tokens.may_be_in(source) or bool(held.unknown)
         if not needs_search and not any(held.edits.values()):
             return source
-        changes = None if needs_search else self._after_the_same_lead(held)
-        patches, declared = patches_and_declaration(source, changes or self._by_parsing(held))
+        channels, lead = self._lead
+        # The same JSON leads to the same place, so such an event need not be parsed.
+        if not needs_search and channels == held.channels and source.startswith(f'{lead}"'):
+            changes = [StringEdits("", len(lead), edits) for edits in held.edits.values()]
+        else:
+            changes = self._by_parsing(held)
+        patches, declared = patches_and_declaration(source, changes)
         given = source.encode()
         restored = splice(given, patches)
         if not differs_only_by(given, restored, declared):
             raise FailedCheck
         return restored.decode()
 
-    def _after_the_same_lead(self, held: HeldEvent) -> list[StringEdits] | None:
-        """The same JSON leads to the same place, so such an event need not be parsed."""
-        lead = self._lead
-        if lead and lead.channels == held.channels and held.event.data.startswith(f'{lead.text}"'):
-            return [StringEdits("", len(lead.text), edits) for edits in held.edits.values()]
-        return None
-
     def _by_parsing(self, held: HeldEvent) -> list[StringEdits]:
         source, changes = held.event.data, []
         for segment in all_segments(parse_located(source), self._shape):
-            if segment.form is JsonKind.NUMBER or segment.declared not in (
-                Role.PROSE,
-                Role.TOOL_CALL,
-            ):
+            if segment.form is JsonKind.NUMBER or segment.declared not in _RESTORED_ROLES:
                 continue
             offset, unknown = offset_of(segment.text), held.unknown.get(segment.path)
             edits = held.edits.get(segment.path) if segment.form is JsonKind.STRING else None
             if edits is None:
                 edits, unknown = self._tokens.read(segment.text)
-                self.restored.update(edit.rule for edit in edits)
+                self._restored.update(edit.rule for edit in edits)
             elif len(held.channels) == 1:
-                self._lead = _Lead(held.channels, source[:offset])
+                self._lead = held.channels, source[:offset]
             if unknown and segment.declared is Role.TOOL_CALL:
                 raise Unrestorable(unknown)
             if edits:

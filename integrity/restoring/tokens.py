@@ -16,17 +16,9 @@ from ..dialects.transcript import Part, Text, Thinking, ToolCall, Transcript
 from ..edits import Edit
 from ..jsontext.node import Node, pointer
 from ..jsontext.values import parse_if_json
+from ..rules import stand_ins
 from ..rules.rule import Rule
-from ..rules.stand_ins import (
-    CODE,
-    CODE_ATOMS,
-    CODE_CHARS,
-    LONGEST_LABEL,
-    NOTE_OPENING,
-    NOTE_WORDS,
-    OMITTED_LABEL,
-    StandIn,
-)
+from ..rules.stand_ins import CODE, CODE_CHARS, NOTE_OPENING, NOTE_WORDS, OMITTED_LABEL, StandIn
 from ..spans.finder import delimited_spans
 
 LookUp = Callable[[str], StandIn | None]
@@ -40,7 +32,7 @@ _LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_L
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
 _SHORTEST_STUMP = 4
-_LABEL_SIZES = range(2, LONGEST_LABEL + 1)
+_LABEL_SIZES = range(2, stand_ins.LONGEST_LABEL + 1)
 
 
 class Tokens:
@@ -86,10 +78,10 @@ class Tokens:
 def _patterns(labels: frozenset[str]) -> tuple[re.Pattern[str], ...]:
     noted = f"{''.join(_NOTE)}(?P<noted>{OMITTED_LABEL}{CODE})"
     whole = f"(?P<token>(?:{'|'.join(sorted(labels))}){CODE})|{noted}"
-    forms = [[*label, *CODE_ATOMS[:-1]] for label in sorted(labels)]
+    forms = [[*label, *stand_ins.CODE_ATOMS[:-1]] for label in sorted(labels)]
     begun = [rf'{_starts_of(list(label))}"|{label}\d' for label in sorted(labels)]
     if OMITTED_LABEL in labels:
-        forms.append([*_NOTE, *OMITTED_LABEL, *CODE_ATOMS[:-1]])
+        forms.append([*_NOTE, *OMITTED_LABEL, *stand_ins.CODE_ATOMS[:-1]])
         opening = _NOTE[: len(NOTE_OPENING)]
         begun += [f'{_starts_of(opening)}"', "".join(opening)]
     unfinished = "|".join(rf"{_starts_of(form)}\Z" for form in forms)

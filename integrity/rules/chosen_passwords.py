@@ -217,9 +217,8 @@ def _password_after_name(text: str, start: int, end: int) -> Value | None:
     if name == _OF_ONE_CALL:
         return None
     after = text[value.end : value.end + _CONTEXT_CHARS]
-    place = (_place_if_set if gives["sets"] else _place_if_not_set)(
-        name, gives, value, before, after
-    )
+    place_of = _place_if_set if gives["sets"] else _place_if_not_set
+    place = place_of(name, gives, value, before, after)
     # Such a name as often holds a method, as in `SMTP_AUTH=plain`, so its place says nothing.
     if place and name.lower().endswith("_auth"):
         place = _Position.MENTION if gives["sets"] or gives["field"] or gives["default"] else None
@@ -227,11 +226,8 @@ def _password_after_name(text: str, start: int, end: int) -> Value | None:
         value = value._replace(text=value.text.rstrip(".:"))
     if not place or not _is_chosen(value, place) or not _suits_its_name(value, place, name):
         return None
-    if (
-        place is _Position.MENTION
-        and not gives["sets"]
-        and not _NAMES_A_PASSWORD.search(_words(name))
-    ):
+    is_only_mentioned = place is _Position.MENTION and not gives["sets"]
+    if is_only_mentioned and not _NAMES_A_PASSWORD.search(_words(name)):
         return None
     may_be_a_variable = place is _Position.BARE and _PLAIN_NAME.fullmatch(value.text)
     return None if may_be_a_variable and _is_among_code(text, start, value.end) else value
@@ -251,9 +247,8 @@ def _place_if_set(
     if sign == "=" and _IN_A_CONNECTION_STRING.search(before):
         return _Position.SETTING
     if _ENDS_A_LINE.match(after) and _OPENS_A_LINE.search(before):
-        return (
-            _Position.SETTING if name.isupper() and "_" in name and sign == ": " else _Position.BARE
-        )
+        is_a_variable = name.isupper() and "_" in name and sign == ": "
+        return _Position.SETTING if is_a_variable else _Position.BARE
     if sign == "=" and not after[:1].strip():
         return _Position.BARE
     is_statement = sign != "=" and after.startswith(";") and value.text.isidentifier()
@@ -321,11 +316,8 @@ def _is_chosen(value: Value, place: _Position) -> bool:
         return False
     if _TERM.search(text) and (" " in text or _NAME_IN_CODE.fullmatch(text)):
         return False
-    return _has_signs_of_a_password(text, place) or (
-        place is not _Position.MENTION
-        and bool(_LOWER_CASE_WORDS.fullmatch(text))
-        and not _SENTENCE.search(text)
-    )
+    is_words = _LOWER_CASE_WORDS.fullmatch(text) and not _SENTENCE.search(text)
+    return _has_signs_of_a_password(text, place) or bool(is_words and place != _Position.MENTION)
 
 
 def _stands_for_a_value(value: Value, place: _Position) -> bool:

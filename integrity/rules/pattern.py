@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from typing import NamedTuple
 
 import re2
@@ -22,9 +23,7 @@ class Pattern:
             self._as_written = LinearRegex(pattern)
             # A pattern that was pasted with decomposed accents means the composed ones too.
             spellings = dict.fromkeys([pattern, unicodedata.normalize("NFC", pattern)])
-            self._searches = [
-                _UnicodeSearch(_with_turkish_case(spelling)) for spelling in spellings
-            ]
+            self._searches = [_UnicodeSearch(_with_turkish_case(one)) for one in spellings]
         except re2.error as error:
             # The rest of RE2's message quotes the pattern, which may spell what it hides.
             cause = error.args[0].decode(errors="replace").partition(":")[0]
@@ -46,15 +45,15 @@ class Pattern:
 
 
 class _UnicodeSearch:
-    """It searches a text that is not ASCII. Its matches may overlap."""
+    """Searches a text that is not ASCII. Its matches may overlap."""
 
     def __init__(self, pattern: str) -> None:
         self.regex = LinearRegex(pattern)
-        try:
-            self._accented = _AccentedSearch(pattern) if _speaks_of_words(pattern) else None
-        except re2.error:
+        self._accented = None
+        if any(t.source in _BOUNDARIES or _is_word_class(t) for t in _tokens(pattern)):
             # A pattern near RE2's limit on size has no room to grow, and keeps its ASCII meaning.
-            self._accented = None
+            with suppress(re2.error):
+                self._accented = _AccentedSearch(pattern)
 
     def __call__(self, text: str) -> Ranges:
         for start, end in self.regex(text):
@@ -107,10 +106,6 @@ _OVERLAP_CHARS = 1000
 
 _BOUNDARIES = (r"\b", r"\B")
 _TAKES_WORD_CHARACTERS = re.compile(r"\\w|\[(?!\^)(?:\\.|[^\\])*?\\w.*", re.DOTALL)
-
-
-def _speaks_of_words(pattern: str) -> bool:
-    return any(token.source in _BOUNDARIES or _is_word_class(token) for token in _tokens(pattern))
 
 
 def _needs_accented_search(text: str, start: int, end: int) -> bool:

@@ -178,21 +178,17 @@ def _is_address(candidate: str, before: str) -> bool:
         return False
     if isinstance(address, ipaddress.IPv6Address):
         if address.ipv4_mapped is None:
-            return _is_routed(candidate)
+            # `a::b`, `Face::add` and the slice `1::2` are valid addresses too.
+            first = candidate.partition(":")[0]
+            is_routed = len(first) == 4 and first[0] in "23fF"
+            return is_routed and not candidate.replace(":", "").isalpha()
         address = address.ipv4_mapped
-    return not (
-        address.is_loopback or address.is_unspecified or _SPEAKS_OF_A_VERSION.search(before)
-    )
-
-
-def _is_routed(candidate: str) -> bool:
-    """`a::b`, `Face::add` and the slice `1::2` are valid addresses too."""
-    first = candidate.partition(":")[0]
-    return len(first) == 4 and first[0] in "23fF" and not candidate.replace(":", "").isalpha()
+    is_anybodys = address.is_loopback or address.is_unspecified
+    return not (is_anybodys or _SPEAKS_OF_A_VERSION.search(before))
 
 
 class Preset:
-    """It gives a matcher the plain view of each text, so the matcher knows only one spelling."""
+    """Gives a matcher the plain view of each text, so the matcher knows only one spelling."""
 
     def __init__(
         self, find: Matcher, may_match: Screen | None = None, finds_keys: bool = False

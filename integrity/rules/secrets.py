@@ -6,14 +6,8 @@ from urllib.parse import unquote
 
 import re2
 
-from .chosen_passwords import (
-    BEFORE_A_PASSWORD,
-    QUOTE,
-    SPACE,
-    VALUE_FIELD,
-    find_chosen_passwords,
-    value_at,
-)
+from . import chosen_passwords
+from .chosen_passwords import BEFORE_A_PASSWORD, QUOTE, SPACE, VALUE_FIELD
 from .ranges import NAME_PART, LinearRegex, Range, Ranges, merged
 from .stand_ins import is_stood_in_for
 
@@ -130,7 +124,7 @@ def find_secrets(text: str) -> Ranges:
             found += _find_keys(text, start, end)
             found += _find_assigned_secrets(text, start, end)
         found += _find_url_passwords(text, start, end)
-        found += find_chosen_passwords(text, start, end)
+        found += chosen_passwords.find_chosen_passwords(text, start, end)
     for start, end in merged(found) if found else ():
         if not is_stood_in_for(text[start:end]):
             yield start, end
@@ -163,12 +157,9 @@ def _find_url_passwords(text: str, start: int, end: int) -> Ranges:
     for login in _READS_A_LOGIN.finditer(text, start, end):
         user, password = login.groups()
         spellings = (password, unquote(password))
-        if password != user and not any(map(_stands_for_a_password, spellings)):
+        is_a_dummy = (len(set(s)) == 1 or _STANDS_FOR_A_PASSWORD.fullmatch(s) for s in spellings)
+        if password != user and not any(is_a_dummy):
             yield login.span(2)
-
-
-def _stands_for_a_password(password: str) -> bool:
-    return len(set(password)) == 1 or _STANDS_FOR_A_PASSWORD.fullmatch(password) is not None
 
 
 def _find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
@@ -187,12 +178,9 @@ def _find_assigned_secrets(text: str, start: int, end: int) -> Ranges:
 
 def _end_of_value(text: str, start: int, random_end: int) -> int:
     """A key may go on past a sign that keys seldom hold, as `id:secret` and `id|token` do."""
-    whole = value_at(text, start)
-    if (
-        not whole
-        or " " in whole.text
-        or (not whole.quote and not text.startswith((":", "|"), random_end))
-    ):
+    whole = chosen_passwords.value_at(text, start)
+    goes_on = whole and (whole.quote or text.startswith((":", "|"), random_end))
+    if not (whole and goes_on) or " " in whole.text:
         return random_end
     return max(random_end, whole.end if whole.quote else whole.start + len(whole.text.rstrip(".:")))
 

@@ -12,7 +12,6 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..jsontext.values import well_formed
@@ -66,9 +65,8 @@ class View:
     def caseless(self) -> "View":
         """Turkish pairs İ with i and I with ı. The language is unknown, so all four become i."""
         # Folding takes twelve bytes of scratch for each character, unless all of them are ASCII.
-        pieces = (
-            self.text[at : at + _PIECE_CHARS] for at in range(0, len(self.text), _PIECE_CHARS)
-        )
+        starts = range(0, len(self.text), _PIECE_CHARS)
+        pieces = (self.text[at : at + _PIECE_CHARS] for at in starts)
         text = "".join(piece.replace("İ", "i").casefold().replace("ı", "i") for piece in pieces)
         if len(text) == len(self.text):
             view = _Rewrite(text, self)
@@ -134,31 +132,22 @@ class _Rewrite(View):
         return edges, source_edges
 
 
-class _Alphabet(NamedTuple):
-    spellings: dict[str, str]
-    respelled: re.Pattern[str]
-    marked_letter: re.Pattern[str]
-    longer_without_case: re.Pattern[str]
-
-    unusual: re.Pattern[str]
-    """A text without one of these characters is plain already."""
-
-
-@cache
-def _alphabet() -> _Alphabet:
-    """Read Unicode's basic plane once, when the first text that is not ASCII arrives."""
-    chars = [chr(code) for code in range(0x80, 0x10000)]
-    spellings = {char: plain for char in chars if (plain := _plain_spelling(char)) != char}
-    marks = [char for char in chars if _joins_the_one_before(char)]
-    longer = [char for char in chars if len(char.casefold()) > 1 and char != "İ"]
-    return _Alphabet(
-        spellings,
-        respelled=re.compile(_any_of(spellings)),
+class _Alphabet:
+    def __init__(self) -> None:
+        chars = [chr(code) for code in range(0x80, 0x10000)]
+        self.spellings = {c: plain for c in chars if (plain := _plain_spelling(c)) != c}
+        self.respelled = re.compile(_any_of(self.spellings))
+        marks = [char for char in chars if _joins_the_one_before(char)]
         # Sorting marks takes quadratic time, and no real letter has this many.
-        marked_letter=re.compile(rf".{_any_of(marks)}{{1,30}}"),
-        longer_without_case=re.compile(_any_of(longer)),
-        unusual=re.compile(_any_of([*spellings, *marks])),
-    )
+        self.marked_letter = re.compile(rf".{_any_of(marks)}{{1,30}}")
+        longer = [char for char in chars if len(char.casefold()) > 1 and char != "İ"]
+        self.longer_without_case = re.compile(_any_of(longer))
+        # A text without one of these characters is plain already.
+        self.unusual = re.compile(_any_of([*self.spellings, *marks]))
+
+
+_alphabet = cache(_Alphabet)
+"""Unicode's basic plane is read once, when the first text that is not ASCII arrives."""
 
 
 def _plain_spelling(char: str) -> str:

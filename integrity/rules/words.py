@@ -61,14 +61,11 @@ class Words:
             searched = view.text.encode()
         # Matches come in the order of their ends, so each byte is decoded once at most.
         counted_bytes, char_end, is_ascii = 0, 0, searched.isascii()
-        for word, _, byte_end in self._automaton.find_matches_as_indexes(
-            searched, overlapping=True
-        ):
-            char_end = (
-                byte_end if is_ascii else char_end + len(searched[counted_bytes:byte_end].decode())
-            )
+        matches = self._automaton.find_matches_as_indexes(searched, overlapping=True)
+        for word, _, end in matches:
+            char_end = end if is_ascii else char_end + len(searched[counted_bytes:end].decode())
             spelling = self._spellings[word]
-            counted_bytes, char_start = byte_end, char_end - len(spelling)
+            counted_bytes, char_start = end, char_end - len(spelling)
             found = view.in_original(char_start, char_end) if view else (char_start, char_end)
             if self._has_edges(text, *found) and (
                 spelling not in self._needing_a_hump

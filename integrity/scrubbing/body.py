@@ -39,9 +39,7 @@ _MATCH_COST = 16
 
 _NO_KEYS = KnownKeys()
 _DEEPEST_PIECE = 3
-_UNREAD = PieceOutcome(
-    has_content=False, has_stray_text=False, has_models_words=False, matched=None
-)
+_UNREAD = PieceOutcome()
 """No rule matches such a piece, even inside a word. It may still hold a part of a value."""
 
 _FARTHEST_CALL = 200
@@ -71,14 +69,6 @@ class OverBudget(Exception):
     """What was worked out so far is remembered, so a second try goes on from there."""
 
 
-@dataclass
-class _RequestAtHand:
-    body: bytes
-    endpoint: Endpoint
-    recall: Recall | None
-    budget: float
-
-
 class _FieldOutcomes(NamedTuple):
     """One top-level value, with the key and the outcome of each of its pieces."""
 
@@ -97,83 +87,88 @@ class Scrubber:
         json_depth: int = DEEPEST,
         notes: Notes | None = None,
     ) -> None:
-        self._outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
-        self._traffic = Cache[Traffic](cache_entries)
-        self._restores = any(rule.labels for rule in rules)
+        self.outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
+        self.traffic = Cache[Traffic](cache_entries)
+        self.restores = any(rule.labels for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
-        self._seed = secrets.randbits(64)
-        self._rules = PieceRules(rules, json_depth, self._seed, notes)
-        self._is_unmatched = notes is None and prefilter_for(rules, json_depth - _DEEPEST_PIECE)
+        self.seed = secrets.randbits(64)
+        self.rules = PieceRules(rules, json_depth, self.seed, notes)
+        self.is_unmatched = notes is None and prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
     def scrub(
-        self,
-        body: bytes,
-        endpoint: Endpoint,
-        budget: float = inf,
-        recall: Recall | None = None,
+        self, body: bytes, endpoint: Endpoint, budget: float = inf, recall: Recall | None = None
     ) -> Scrubbed:
         """Raises `Unreadable` if the body is not a JSON object.
 
         Raises `OverBudget` rather than work on more than `budget` new bytes in which rules match.
         """
-        request = _RequestAtHand(body, endpoint, recall, budget)
-        fields = [self._field(request, run) for run in outline(body, endpoint.request.envelope)]
-        is_foreign = self._is_foreign(request, fields)
-        stand_ins = self._mask(request, fields) if self._restores else {}
-        return _put_together(body, fields, is_foreign, stand_ins)
+        return _Scrubbing(self, body, endpoint, budget, recall).run()
 
-    def _field(self, request: _RequestAtHand, run: Run) -> _FieldOutcomes:
-        place = request.endpoint.request, run.path, run.is_list
+
+@dataclass
+class _Scrubbing:
+    """The work on one request."""
+
+    scrubber: Scrubber
+    body: bytes
+    endpoint: Endpoint
+    budget: float
+    recall: Recall | None
+
+    def run(self) -> Scrubbed:
+        fields = [self._field(run) for run in outline(self.body, self.endpoint.request.envelope)]
+        is_foreign = self._is_foreign(fields)
+        stand_ins = self._mask(fields) if self.scrubber.restores else {}
+        return _put_together(self.body, fields, is_foreign, stand_ins)
+
+    def _field(self, run: Run) -> _FieldOutcomes:
+        place, cache = (self.endpoint.request, run.path, run.is_list), self.scrubber.outcomes
         keys = list(zip(repeat(place), run.keys))
         field = _FieldOutcomes(run, keys, [])
-        for at, known in enumerate(self._outcomes.get_all(keys)):
-            outcome = known or self._outcomes.get(keys[at]) or self._first_look(request, field, at)
+        for at, known in enumerate(cache.get_all(keys)):
+            outcome = known or cache.get(keys[at]) or self._first_look(field, at)
             # The same result may answer another call in another conversation.
-            origins = None if outcome.origins is None else self._origins(request, field, at)
+            origins = None if outcome.origins is None else self._origins(field, at)
             if origins is not None and origins != outcome.origins:
                 key = (keys[at], *origins.values())
-                outcome = self._outcomes.get(key) or self._work_out(request, field, at, key)
+                outcome = cache.get(key) or self._work_out(field, at, key)
             field.outcomes.append(outcome)
         return field
 
-    def _first_look(
-        self, request: _RequestAtHand, field: _FieldOutcomes, index: int
-    ) -> PieceOutcome:
-        raw, key = field.run.piece(request.body, index), field.keys[index]
+    def _first_look(self, field: _FieldOutcomes, index: int) -> PieceOutcome:
+        raw, key = field.run.piece(self.body, index), field.keys[index]
+        is_unmatched = self.scrubber.is_unmatched
         # A piece with no path is a body that the outline could not vouch for.
-        if not (self._is_unmatched and field.run.path and self._is_unmatched(raw)):
-            return self._work_out(request, field, index, key)
-        self._outcomes.add(key, _UNREAD)
+        if not (is_unmatched and field.run.path and is_unmatched(raw)):
+            return self._work_out(field, index, key)
+        self.scrubber.outcomes.add(key, _UNREAD)
         return _UNREAD
 
-    def _origins(
-        self, request: _RequestAtHand, field: _FieldOutcomes, index: int
-    ) -> dict[Path, Origin]:
+    def _origins(self, field: _FieldOutcomes, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
-            if (known := self._traffic.get(field.keys[at])) is None:
-                known = traffic_in(request.endpoint, request.body, field.run, at)
-                self._traffic.add(field.keys[at], known, 1 + len(known.parts))
+            if (known := self.scrubber.traffic.get(field.keys[at])) is None:
+                known = traffic_in(self.endpoint, self.body, field.run, at)
+                self.scrubber.traffic.add(field.keys[at], known, 1 + len(known.parts))
             return known
 
         earlier = range(index - 1, max(index - _FARTHEST_CALL, -1), -1)
-        remembered = request.recall.memory.origins.get if request.recall else lambda _: None
+        remembered = self.recall.memory.origins.get if self.recall else lambda _: None
         return origins_in(traffic(index), map(traffic, earlier), remembered)
 
-    def _is_foreign(self, request: _RequestAtHand, fields: Sequence[_FieldOutcomes]) -> bool:
+    def _is_foreign(self, fields: Sequence[_FieldOutcomes]) -> bool:
         """Unread pieces are read only until one shows that the body has its API's shape."""
         if any(outcome.has_content for field in fields for outcome in field.outcomes):
             return False
         for field in sorted(fields, key=lambda field: not field.run.is_list):
             _, keys, outcomes = field
             for index in (at for at, outcome in enumerate(outcomes) if outcome is _UNREAD):
-                outcomes[index] = self._work_out(request, field, index, keys[index])
+                outcomes[index] = self._work_out(field, index, keys[index])
                 if outcomes[index].has_content:
                     return False
         return any(outcome.has_stray_text for field in fields for outcome in field.outcomes)
 
     def _work_out(
         self,
-        request: _RequestAtHand,
         field: _FieldOutcomes,
         index: int,
         key: Hashable,
@@ -181,26 +176,24 @@ class Scrubber:
         known: KnownKeys = _NO_KEYS,
     ) -> PieceOutcome:
         run = field.run
-        if (size := run.byte_ends[index] - run.byte_starts[index]) > request.budget:
+        if (size := run.byte_ends[index] - run.byte_starts[index]) > self.budget:
             raise OverBudget
-        raw, path = run.piece(request.body, index), run.path_of(index)
-        origins = partial(self._origins, request, field, index)
-        outcome = self._rules.outcome(raw, request.endpoint.request, path, origins, mask, known)
-        self._outcomes.replace(key, outcome, _weight_of(outcome))
-        request.budget -= size / (1 if outcome.matched else _MATCH_COST)
+        raw, path = run.piece(self.body, index), run.path_of(index)
+        origins = partial(self._origins, field, index)
+        outcome = self.scrubber.rules.outcome(raw, self.endpoint, path, origins, mask, known)
+        self.scrubber.outcomes.replace(key, outcome, outcome.weight)
+        self.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _mask(
-        self, request: _RequestAtHand, fields: Sequence[_FieldOutcomes]
-    ) -> dict[str, StandIn]:
+    def _mask(self, fields: Sequence[_FieldOutcomes]) -> dict[str, StandIn]:
         """Read again each piece that depends on the turns before it, and return all stand-ins.
 
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
         system prompt comes before the conversation, wherever the body has it.
         """
-        stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self._seed), []
-        digest, owner = 0, request.recall.owner if request.recall else None
-        history = request.endpoint.dialect.history_path
+        stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed), []
+        digest, owner = 0, self.recall.owner if self.recall else None
+        history = self.endpoint.dialect.history_path
         for field in sorted(fields, key=lambda field: field.run.path == history):
             for index, first in enumerate(field.outcomes):
                 if first.matched and first.matched.stand_ins:
@@ -213,22 +206,22 @@ class Scrubber:
         for field, index, first, count, digest in pieces:
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
-            is_retold = first.may_be_retold and request.recall
+            is_retold = first.may_be_retold and self.recall
             may_be_models = first.has_models_words or (first is _UNREAD and count > first_part)
             needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
             if not (needs_reading or passwords):
                 continue
             key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
-            outcome = self._outcomes.get(key)
+            outcome = self.scrubber.outcomes.get(key)
             if outcome is None:
-                raw = field.run.piece(request.body, index)
+                raw = field.run.piece(self.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
                 if needs_reading or bare:
                     known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
-                    mask = Mask(spellings, count, request.recall, raw)
-                    outcome = self._work_out(request, field, index, key, mask, known)
+                    mask = Mask(spellings, count, self.recall, raw)
+                    outcome = self._work_out(field, index, key, mask, known)
                 else:
-                    self._outcomes.replace(key, outcome := first, _weight_of(first))
+                    self.scrubber.outcomes.replace(key, outcome := first, first.weight)
             field.outcomes[index] = outcome
             made_up = made_up | outcome.keys.made_up if outcome.keys.made_up else made_up
             if outcome.matched:
@@ -269,15 +262,8 @@ def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
     return "".join([stand_in.token for stand_in in more]).encode()
 
 
-def _weight_of(outcome: PieceOutcome) -> int:
-    return 1 + sum(map(len, outcome.matched[:-1])) if outcome.matched else 1
-
-
 def _put_together(
-    body: bytes,
-    fields: Sequence[_FieldOutcomes],
-    is_foreign: bool,
-    stand_ins: Mapping[str, StandIn],
+    body: bytes, fields: Sequence[_FieldOutcomes], is_foreign: bool, stand_ins: dict[str, StandIn]
 ) -> Scrubbed:
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()

@@ -51,19 +51,17 @@ def dry_run(content: str, rules: Sequence[Rule], api: Api | None = None, file: s
     if api is None:
         fields, origin = FieldRules(rules), origin_of_file(file)
         is_a_file = any(rule.stand_ins for rule in rules) and origin.kinds & {*DATA, Kind.SOURCE}
-        is_prose = not is_a_file
-        decide = fields.in_prose if is_prose else fields.in_a_file
-        decisions = decide(content, lambda: NO_ORIGIN if is_prose else origin)
+        decide = fields.in_a_file if is_a_file else fields.in_prose
+        decisions = decide(content, lambda: origin if is_a_file else NO_ORIGIN)
         refused = [match for match in decisions.sent_on if match.rule.in_code == "block"]
-        decided = DecidedText("", is_prose, content, decisions, refused)
+        decided = DecidedText("", not is_a_file, content, decisions, refused)
         stand_ins = {stand_in.token: stand_in for stand_in in decisions.stand_ins}
         return DryRun(apply_edits(content, decisions.edits), [decided], stand_ins)
     body, notes, texts = content.encode(), Notes(), []
     scrubbed = Scrubber(rules, notes=notes).scrub(body, endpoint_for(body, api))
     for segment, decisions in chain.from_iterable(notes.values()):
-        refused = [
-            m for m in decisions.sent_on if scrubbed.is_foreign or is_refused(m.rule, segment)
-        ]
+        sent_on = decisions.sent_on
+        refused = [m for m in sent_on if scrubbed.is_foreign or is_refused(m.rule, segment)]
         is_prose = segment.role is Role.PROSE
         texts.append(DecidedText(pointer(segment.path), is_prose, segment.text, decisions, refused))
     return DryRun(scrubbed.body.decode(), texts, scrubbed.stand_ins)

@@ -14,17 +14,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..cache import Cache
-from ..dialects.shape import (
-    BINARY,
-    CODE_ROLES,
-    MODEL,
-    REASONING,
-    SIGNATURE,
-    TOOL_TRAFFIC,
-    JsonKind,
-    Role,
-    Segment,
-)
+from ..dialects import shape
+from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment
 from ..edits import Edit, apply_edits
 from ..jsontext.node import Path
 from ..jsontext.values import well_formed
@@ -36,15 +27,7 @@ from ..rules.rule import Rule
 from .masking import Mask, Spellings, is_models_own
 from .omission import omit_matches, with_the_rest
 from .output import FindOrigin, Reach, decide_in_output, decide_in_prose, known
-from .text import (
-    NOTHING,
-    Decisions,
-    SentOn,
-    combined,
-    in_sequence,
-    replaced,
-    watch,
-)
+from .text import NOTHING, Decisions, SentOn, combined, in_sequence, replaced, watch
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000
@@ -197,7 +180,7 @@ def _is_outside(files: Sequence[Attachment], found: Edit | SentOn) -> bool:
 def _is_the_providers(segment: Segment) -> bool:
     """Thinking, and what a provider's own tool printed, came from there and may be signed."""
     is_in_a_turn = segment.within.is_models and not is_models_own(segment)
-    return is_in_a_turn or segment.noun == REASONING.noun
+    return is_in_a_turn or segment.noun == shape.REASONING.noun
 
 
 def is_omittable(segment: Segment) -> bool:
@@ -224,9 +207,9 @@ def is_exempt(segment: Segment) -> bool:
     if is_binary(segment):
         return True
     # A tool's own JSON may use any of the API's names, for anything.
-    if role in CODE_ROLES or role is Role.PROSE:
+    if role in shape.CODE_ROLES or role is Role.PROSE:
         return False
-    if noun in (MODEL.noun, SIGNATURE.noun) or is_credential(path):
+    if noun in (shape.MODEL.noun, shape.SIGNATURE.noun) or is_credential(path):
         return True
     exempt_names = _NAMES_A_TOKEN if _CLIENTS_OWN.isdisjoint(path) else _NAMES_AN_ID
     return bool(exempt_names.search(_name_of(segment))) and not _NOT_IN_A_TOKEN.search(text)
@@ -238,12 +221,9 @@ def is_binary(segment: Segment) -> bool:
         return bool(_DATA_URL.fullmatch(text))
     if len(text) > _LONGEST_KEY and "\n" not in text.rstrip():
         return bool(_BASE64.fullmatch(text))
-    is_declared = noun == BINARY.noun or (
-        role is Role.OPAQUE
-        and len(text) >= _FEWEST_DATA_CHARS
-        and _NAMES_DATA.search(_name_of(segment))
-    )
-    return bool(is_declared and _BASE64.fullmatch(text))
+    may_be_data = role is Role.OPAQUE and len(text) >= _FEWEST_DATA_CHARS
+    is_declared = may_be_data and _NAMES_DATA.search(_name_of(segment))
+    return bool((is_declared or noun == shape.BINARY.noun) and _BASE64.fullmatch(text))
 
 
 class Encoded(NamedTuple):
@@ -261,10 +241,9 @@ def encoded_text(segment: Segment) -> Encoded | None:
     """Read a document in base64, if it is text. Bytes that are not UTF-8 are kept as they are."""
     if segment.form is not JsonKind.STRING or segment.role is not Role.OPAQUE:
         return None
-    is_data = is_binary(segment) or (
-        _NAMES_DATA.search(_name_of(segment)) and _BASE64.fullmatch(segment.text)
-    )
-    if not is_data or segment.noun == SIGNATURE.noun or segment.within.is_models:
+    is_called_data = _NAMES_DATA.search(_name_of(segment))
+    is_data = is_binary(segment) or (is_called_data and _BASE64.fullmatch(segment.text))
+    if not is_data or segment.noun == shape.SIGNATURE.noun or segment.within.is_models:
         return None
     start = segment.text.find(",", 0, 220) + 1
     try:

@@ -24,7 +24,6 @@ from .text import (
     LONGEST_LEAD,
     Decisions,
     RuleMatch,
-    SentOn,
     combined,
     decide,
     find_matches,
@@ -79,15 +78,14 @@ class Spellings:
     @cached_property
     def _search(self) -> tuple[list[int], AhoCorasick]:
         """What a note stands for is ordinary code, such as a closing bracket."""
-        indexes = [
-            at for at, one in enumerate(self._stand_ins) if not one.token.startswith(OMITTED_LABEL)
-        ]
+        numbered = enumerate(self._stand_ins)
+        indexes = [at for at, one in numbered if not one.token.startswith(OMITTED_LABEL)]
         values = [self._stand_ins[at].value for at in indexes]
         return indexes, AhoCorasick(values, implementation=Implementation.ContiguousNFA)
 
 
 class Mask:
-    """It decides on the model's strings in one piece of a request."""
+    """Decides on the model's strings in one piece of a request."""
 
     def __init__(self, spellings: Spellings, count: int, recall: Recall | None, raw: bytes) -> None:
         self._spellings, self._count, self._recall, self._raw = spellings, count, recall, raw
@@ -100,7 +98,7 @@ class Mask:
         is_prose = segment.form is JsonKind.STRING and segment.role is Role.PROSE
         is_arguments = segment.form is JsonKind.STRING and segment.noun == ARGUMENTS.noun
         opens_as_json = _OPENS_AS_JSON.match(text)
-        if not (is_arguments or opens_as_json) or (not is_arguments and self._is_known(text)):
+        if not (is_arguments or opens_as_json) or (not is_arguments and self._written(text)):
             return self._in_text(text, rules, lead, is_prose)
         in_strings = in_sequence(self._in_json(text, rules))
         # Between the strings of arguments, a stand-in would not be valid JSON.
@@ -114,14 +112,12 @@ class Mask:
         """A client may hand the model's lines back in a summary, or in a subagent's report."""
         if not (self._recall and may_be_retold(decided)):
             return decided
-        lines = []
-        for line in TELLING_LINE.finditer(text):
-            if written := self._recall.written(line[0], b""):
-                lines.append(_as_written(line[0], written).shifted(line.start()))
-        return combined(decided, in_sequence(lines))
+        lines = ((m, self._recall.written(m[0], b"")) for m in TELLING_LINE.finditer(text))
+        known = (_as_written(m[0], written).shifted(m.start()) for m, written in lines if written)
+        return combined(decided, in_sequence(known))
 
-    def _is_known(self, text: str) -> bool:
-        return bool(self._recall and self._recall.written(text, self._raw))
+    def _written(self, text: str) -> Written | None:
+        return self._recall.written(text, self._raw) if self._recall else None
 
     def _in_json(self, source: str, rules: Sequence[Rule]) -> Iterator[Decisions]:
         """Keys are read too, and so are arguments that were cut short."""
@@ -138,8 +134,7 @@ class Mask:
     def _in_text(
         self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool = False
     ) -> Decisions:
-        written = self._recall.written(text, self._raw) if self._recall else None
-        if written is None:
+        if (written := self._written(text)) is None:
             return self._guessed(text, rules, lead, is_prose)
         exact = _as_written(text, written)
         settled = [rule for rule in rules if written.is_final or rule.finds_keys]
@@ -149,8 +144,8 @@ class Mask:
         wholly_own = set(keys).intersection(unedited_parts(keys, written.edits))
         self.made_up |= {text[start:end] for _, start, end in wholly_own}
         # The provider wrote these, so they are no leak, and there is nothing to leave out.
-        counted = [m for m in own if m.rule.in_code == "block" or not _is_harmless(m)]
-        exact = exact._replace(sent_on=counted)
+        counted = (m for m in own if m.rule.in_code == "block" or not m.rule.finds_keys)
+        exact = exact._replace(sent_on=[m for m in counted if m.rule.in_code != "omit"])
         if written.is_final:
             return exact
         others = [rule for rule in rules if not rule.finds_keys]
@@ -163,8 +158,7 @@ class Mask:
         decided = combined(by_rules, Decisions(known))
         restored = [m.match for m in decided.sent_on if self._may_be_restored(text, m.match)]
         decided = combined(decided, replaced(text, restored), self._plurals(text, rules))
-        decided = omit_matches(text, decided)
-        return decided._replace(omitted=())
+        return omit_matches(text, decided)._replace(omitted=())
 
     def _plurals(self, text: str, rules: Sequence[Rule]) -> Decisions:
         """No rule finds `Ann` in `Anns`."""
@@ -191,10 +185,6 @@ def _as_written(text: str, written: Written) -> Decisions:
         for rule, start, end, spelled in written.edits
     ]
     return Decisions(written.edits, stand_ins=stand_ins)
-
-
-def _is_harmless(match: SentOn) -> bool:
-    return match.rule.finds_keys or match.rule.in_code == "omit"
 
 
 def _without_lone_stubs(text: str, masked: Sequence[tuple[Edit, bool]]) -> Iterator[Edit]:

@@ -47,46 +47,29 @@ class Memory:
 
     def __init__(self, byte_limit: int, key: bytes) -> None:
         self._limit, self._key = byte_limit, key[:32]
-        self._values = OrderedDict[bytes, OrderedDict[str, StandIn]]()
+        self.values = OrderedDict[bytes, OrderedDict[str, StandIn]]()
         self._sizes: dict[bytes, int] = {}
         self._lock = threading.Lock()
-        self._written = Cache[Sequence[Written]](max(byte_limit // _BYTES_BESIDE_A_VALUE, 1_000))
+        self.strings = Cache[Sequence[Written]](max(byte_limit // _BYTES_BESIDE_A_VALUE, 1_000))
         self.origins = Cache[Origin](10_000)
         """Each is under its call's id. A request beside a stored history has only the results."""
 
     def digest(self, text: str) -> str:
-        spelled = text.encode(errors="replace")
-        return hashlib.blake2b(
-            spelled, digest_size=10, key=self._key, person=b"written"
-        ).hexdigest()
+        data = text.encode(errors="replace")
+        return hashlib.blake2b(data, digest_size=10, key=self._key, person=b"written").hexdigest()
 
     def note(self, strings: Iterable[Written]) -> None:
         for written in strings:
-            earlier = (w for w in self._written.get(written.digest) or () if w != written)
+            earlier = (w for w in self.strings.get(written.digest) or () if w != written)
             variants = [written, *earlier][:_MOST_VARIANTS]
-            self._written.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))
-
-    def written(self, owner: bytes, text: str, message: bytes) -> Written | None:
-        """The model may have written one string in two ways. In doubt, it had stand-ins.
-
-        A client's token may be renewed in a session, so an anchor is enough to show whose it is.
-        """
-        if not (variants := self._written.get(self.digest(text))):
-            return None
-        anchored = [w for w in variants if w.anchor and w.anchor.encode() in message]
-        client = self.digest(owner.hex())
-        own = [w for w in anchored or variants if w.client == client] or anchored
-        return max(own, key=lambda w: (len(w.edits), w.is_final), default=None)
-
-    def stand_in(self, owner: bytes, token: str) -> StandIn | None:
-        return kept.get(token) if (kept := self._values.get(owner)) else None
+            self.strings.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))
 
     def keep(self, owner: bytes, stand_ins: Collection[StandIn]) -> None:
         if not stand_ins:
             return
         with self._lock:
-            kept = self._values.setdefault(owner, OrderedDict())
-            self._values.move_to_end(owner)
+            kept = self.values.setdefault(owner, OrderedDict())
+            self.values.move_to_end(owner)
             size = self._sizes.get(owner, 0)
             for stand_in in stand_ins:
                 if stand_in.token in kept:
@@ -99,12 +82,12 @@ class Memory:
                 self._make_room()
 
     def _make_room(self) -> None:
-        if len(self._values) > _MOST_OWNERS:
-            del self._sizes[self._values.popitem(last=False)[0]]
+        if len(self.values) > _MOST_OWNERS:
+            del self._sizes[self.values.popitem(last=False)[0]]
         excess = sum(self._sizes.values()) - self._limit
         while excess > 0:
             largest = max(self._sizes, key=self._sizes.__getitem__)
-            kept = self._values[largest]
+            kept = self.values[largest]
             for _ in range(1 + len(kept) // 20):
                 freed = _size_of(kept.popitem(last=False)[1])
                 self._sizes[largest], excess = self._sizes[largest] - freed, excess - freed
@@ -120,8 +103,21 @@ class Recall(NamedTuple):
     memory: Memory
     owner: bytes
 
+    @property
+    def client(self) -> str:
+        return self.memory.digest(self.owner.hex())
+
     def written(self, text: str, message: bytes) -> Written | None:
-        return self.memory.written(self.owner, text, message)
+        """The model may have written one string in two ways. In doubt, it had stand-ins.
+
+        A client's token may be renewed in a session, so an anchor is enough to show whose it is.
+        """
+        if not (variants := self.memory.strings.get(self.memory.digest(text))):
+            return None
+        anchored = [w for w in variants if w.anchor and w.anchor.encode() in message]
+        client = self.client
+        own = [w for w in anchored or variants if w.client == client] or anchored
+        return max(own, key=lambda w: (len(w.edits), w.is_final), default=None)
 
     def stand_in(self, token: str) -> StandIn | None:
-        return self.memory.stand_in(self.owner, token)
+        return kept.get(token) if (kept := self.memory.values.get(self.owner)) else None

@@ -117,11 +117,8 @@ def _holder_of(match: RuleMatch, text: str, spans: Sequence[Span]) -> RuleMatch:
     before, after = _rest_of_line(text, start, end)
     if len(before) + len(after) >= _LONGEST_LINE:
         before, after = _runs_around(match, text, _IN_A_LITERAL, 4_000)
-        quotes = (
-            text[max(start - len(before) - 1, 0) : start - len(before)],
-            text[end + len(after) : end + len(after) + 1],
-        )
-        if not (quotes[0] == quotes[1] and quotes[0] in ('"', "'", "`")):
+        opens, closes = start - len(before), end + len(after)
+        if text[max(opens - 1, 0) : opens] + text[closes : closes + 1] not in ('""', "''", "``"):
             before = after = ""
     first, last = start - len(before), end + len(after)
     at = bisect_right(spans, start, key=attrgetter("char_end"))

@@ -275,7 +275,6 @@ def _is_plainly_data(value: str, match: RuleMatch) -> bool:
     if rule.finds_data and _IS_ONE_WORD(value.strip()):
         return True
     edges = (value[max(at - 1, 0) : at + 1] for at in (start, end))
-    is_a_label = _IS_A_DOMAIN(value.strip()) or (
-        value[start].isupper() and _IS_A_LABEL(value.strip())
-    )
+    bare = value.strip()
+    is_a_label = _IS_A_DOMAIN(bare) or (value[start].isupper() and _IS_A_LABEL(bare))
     return bool(is_a_label) and not any(map(_JOINS_A_WORD.fullmatch, edges))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment, Shape, all_segments
+from ..dialects.endpoint import Endpoint
+from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment, all_segments
 from ..edits import EditedString
 from ..errors import TooDeep, Unreadable
 from ..jsontext.node import Path, pointer
@@ -26,6 +27,7 @@ Notes = dict[Path, list[Decided]]
 """What the rules made of each piece, string by string."""
 
 _PASSWORD_LENGTHS = range(8, 128)
+_secrets_in = PRESETS["secret"]
 _CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
 
 _MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]{3,8};)").match
@@ -53,10 +55,10 @@ class Matched(NamedTuple):
 
 
 class PieceOutcome(NamedTuple):
-    has_content: bool
-    has_stray_text: bool
-    has_models_words: bool
-    matched: Matched | None
+    has_content: bool = False
+    has_stray_text: bool = False
+    has_models_words: bool = False
+    matched: Matched | None = None
 
     origins: Mapping[Path, Origin] | None = None
     """If it rests on where its results came from, it holds only for these."""
@@ -64,6 +66,10 @@ class PieceOutcome(NamedTuple):
     may_be_retold: bool = False
     has_keys: bool = False
     keys: KnownKeys = KnownKeys()
+
+    @property
+    def weight(self) -> int:
+        return 1 + sum(map(len, self.matched[:-1])) if self.matched else 1
 
 
 class PieceRules:
@@ -76,29 +82,27 @@ class PieceRules:
     def outcome(
         self,
         raw: bytes,
-        shape: Shape,
+        endpoint: Endpoint,
         path: Path,
         find_origins: Callable[[], Mapping[Path, Origin]],
         mask: Mask | None,
         keys: KnownKeys,
     ) -> PieceOutcome:
-        """`shape` is that of the whole body, and `raw` is its piece at `path`."""
-        source, origins = decode_text(raw), cache(find_origins)
-        value = parse_located(source, self._json_depth - len(path))
+        """`raw` is the request's piece at `path`."""
+        source, origins, depth = decode_text(raw), cache(find_origins), len(path)
+        value = parse_located(source, self._json_depth - depth)
         if not path and not isinstance(value, dict):
             raise Unreadable("not a JSON object")
-        segments = all_segments(value, shape, path)
+        segments = all_segments(value, endpoint.request, path)
         fields = self._fields.knowing(keys) if any(keys) else self._fields
         try:
-            decided = fields.decide(
-                segments, lambda at: origin_at(origins(), at[len(path) :]), mask
-            )
+            decided = fields.decide(segments, lambda at: origin_at(origins(), at[depth:]), mask)
         except RecursionError:  # A string may hold JSON whose strings do too, without end.
             raise TooDeep from None
         if self._notes is not None:
             self._notes[path] = decided
         changed = [pair for pair in decided if any(pair.decisions)]
-        matched = self._matched(source, changed, len(path)) if changed else None
+        matched = self._matched(source, changed, depth) if changed else None
         found = (*matched.sent_on, *matched.omitted) if matched else ()
         rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
         passwords = frozenset(self._passwords_in(changed))
@@ -116,17 +120,12 @@ class PieceRules:
     def _passwords_in(self, decided: Sequence[Decided]) -> Iterator[str]:
         """A word or a number would be found in much that is no password."""
         for segment, (edits, _, omitted, _) in decided:
-            hidden = [
-                e[1:3]
-                for e in edits
-                if e.rule in self._of_keys and NOTE_OPENING not in e.replacement
-            ]
+            of_keys = (edit for edit in edits if edit.rule in self._of_keys)
+            hidden = [edit[1:3] for edit in of_keys if NOTE_OPENING not in edit.replacement]
             for start, end in hidden + [match[1:3] for match in omitted if match.rule.finds_keys]:
                 value = well_formed(segment.text[start:end])
                 is_plain = value.isdigit() or (value.isalpha() and len(value) < 16)
-                if len(value) in _PASSWORD_LENGTHS and not (
-                    is_plain or any(PRESETS["secret"](value))
-                ):
+                if len(value) in _PASSWORD_LENGTHS and not is_plain and not any(_secrets_in(value)):
                     yield value
 
     def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:

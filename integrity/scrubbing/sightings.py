@@ -5,23 +5,16 @@ A `Sighting` has a pointer. `Sources` puts that in a person's words: which call,
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
+from ..dialects import transcript
 from ..dialects.endpoint import Endpoint
 from ..dialects.shape import Segment
-from ..dialects.transcript import (
-    Document,
-    Item,
-    Speaker,
-    Text,
-    Thinking,
-    Tool,
-    ToolCall,
-    ToolResult,
-)
+from ..dialects.transcript import Document, Item, Speaker, Text, ToolCall
 from ..errors import Unreadable
 from ..jsontext.node import pointer
 from ..jsontext.values import well_formed
@@ -101,6 +94,7 @@ def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:
     return counts
 
 
+@dataclass(repr=False)
 class Sources:
     """The request is read only when a place is asked for.
 
@@ -108,19 +102,14 @@ class Sources:
     name or a command.
     """
 
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        rules: Sequence[Rule] = (),
-        keys: Sequence[str] = (),
-        may_quote: bool = True,
-    ) -> None:
-        self._endpoint, self._body = endpoint, body
-        self._rules, self._keys, self._may_quote = rules, keys, may_quote
+    endpoint: Endpoint
+    body: bytes
+    rules: Sequence[Rule] = ()
+    keys: Sequence[str] = ()
+    may_quote: bool = True
 
     def safe_pointer(self, place: str) -> str:
-        return safe_label(place, self._keys)[:200]
+        return safe_label(place, self.keys)[:200]
 
     def of(self, place: str, line: int) -> str | None:
         """Return None for a place outside the conversation, which its pointer names best."""
@@ -130,15 +119,15 @@ class Sources:
             return None
         speaker, part, call = self._items[place]
         match part:
-            case ToolResult():
+            case transcript.ToolResult():
                 return f"the result of {self._call(call, part.name.text, part.call_id)}"
             case ToolCall():
                 return f"the call of {self._call(part, part.name.text, part.id)}"
-            case Tool():
+            case transcript.Tool():
                 return f"the definition of the tool {self._safe(part.name)}"
-            case Thinking():
+            case transcript.Thinking():
                 return "the model's thinking"
-            case Text() | Document() if self._may_quote and (file := _file_at(part, line)):
+            case Text() | Document() if self.may_quote and (file := _file_at(part, line)):
                 return f"the file {self._safe(file)}"
             case Document():
                 return "a document"
@@ -148,7 +137,7 @@ class Sources:
     @cached_property
     def _items(self) -> dict[str, Item]:
         try:
-            items = list(self._endpoint.read(self._body, "request").items(with_tools=True))
+            items = list(self.endpoint.read(self.body, "request").items(with_tools=True))
         except Unreadable:
             return {}
         # Of the parts that share a place, the first names it.
@@ -156,13 +145,13 @@ class Sources:
 
     def _call(self, call: ToolCall | None, name: str, call_id: str) -> str:
         name = self._safe((call.name.text if call else "") or name or "a tool")
-        subject = self._safe(_subject_of(call)) if call and self._may_quote else ""
+        subject = self._safe(_subject_of(call)) if call and self.may_quote else ""
         named = f"{name}({subject})" if subject else name
         return f"{named}, id {self._safe(call_id)}" if call_id else named
 
     def _safe(self, text: str) -> str:
-        text = without_matches(well_formed(text[:4_000]), self._rules)
-        line = " ".join(safe_label(text, self._keys).split())
+        text = without_matches(well_formed(text[:4_000]), self.rules)
+        line = " ".join(safe_label(text, self.keys).split())
         return line if len(line) <= _LONGEST_SUBJECT else f"{line[:_LONGEST_SUBJECT]}…"
 
 
@@ -182,8 +171,7 @@ def _file_at(part: Text | Document, line: int) -> str | None:
     at = sum(len(before) + 1 for before in text.split("\n", line - 1)[:-1])
     for start, end, layer in delimited_spans(text):
         if start <= at < end and layer in ("fence", "file tag"):
-            named = _NAME_IN_A_TAG.match(text, start) or _NAME_BEFORE.search(
-                text, max(start - 300, 0), start
-            )
+            before = max(start - 300, 0), start
+            named = _NAME_IN_A_TAG.match(text, start) or _NAME_BEFORE.search(text, *before)
             return named[1] if named else None
     return None

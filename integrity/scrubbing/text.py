@@ -112,11 +112,10 @@ def spans_around(
     only_inline: bool = False,
 ) -> list[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
-    data = [(start, end) for rule, start, end in matches if rule.finds_data]
-    text = as_words(text, data)
-    return (
-        inline_spans(text) if only_inline else find_spans(text, in_a_tool_result=in_a_tool_result)
-    )
+    text = as_words(text, [(start, end) for rule, start, end in matches if rule.finds_data])
+    if only_inline:
+        return inline_spans(text)
+    return find_spans(text, in_a_tool_result=in_a_tool_result)
 
 
 def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:
@@ -124,9 +123,8 @@ def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> 
     matches = find_matches(text, rules)
     decided = NOTHING
     if matches:
-        allowed, sent_on = outside_code(
-            text, matches, spans_around(text, matches, in_a_tool_result)
-        )
+        spans = spans_around(text, matches, in_a_tool_result)
+        allowed, sent_on = outside_code(text, matches, spans)
         decided = combined(replaced(text, allowed), Decisions(sent_on=sent_on))
     return _and_behind_escapes(decided, text, rules, "escaped text")
 
@@ -162,7 +160,10 @@ def replaced(
             spelled, parts = kind.spell(rule.name, line[0])
             edits.append(Edit(rule.name, *line.span(), spelled))
             stand_ins += parts
-    return Decisions(_never_blank(text, edits), stand_ins=stand_ins)
+    # APIs refuse a text block that is empty or blank.
+    if edits and not edits[0].replacement.strip() and not apply_edits(text, edits).strip():
+        edits[0] = edits[0]._replace(replacement=DEFAULT_REPLACEMENT)
+    return Decisions(edits, stand_ins=stand_ins)
 
 
 def unedited_parts(matches: Iterable[RuleMatch], edits: Sequence[Edit]) -> Iterator[RuleMatch]:
@@ -212,9 +213,7 @@ def named_by(lead: str, text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
         return []
     named, start = well_formed(f'{lead}{text}"'), len(lead)
     found = find_matches(named, (rule for rule in rules if rule.finds_data))
-    return [
-        RuleMatch(rule, a - start, b - start) for rule, a, b in found if start <= a < b < len(named)
-    ]
+    return [RuleMatch(r, a - start, b - start) for r, a, b in found if start <= a < b < len(named)]
 
 
 def watch(
@@ -267,11 +266,8 @@ def _and_behind_escapes(
     """The `n` of a line end in JSON joins the next word, and hides it from a plain search."""
     if not rules or (plain := unescaped(text)) is None:
         return decided
-    found = [
-        SentOn(rule, *plain.in_original(start, end), reason)
-        for rule, start, end in find_matches(plain.text, rules)
-    ]
-    return and_sent_on(decided, found)
+    found = find_matches(plain.text, rules)
+    return and_sent_on(decided, [SentOn(r, *plain.in_original(a, b), reason) for r, a, b in found])
 
 
 def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> str | None:
@@ -296,10 +292,3 @@ def merged(matches: Iterable[RuleMatch]) -> list[RuleMatch]:
         elif match.char_end > joined[-1].char_end:
             joined[-1] = joined[-1]._replace(char_end=match.char_end)
     return joined
-
-
-def _never_blank(text: str, edits: list[Edit]) -> list[Edit]:
-    """APIs refuse a text block that is empty or blank."""
-    if edits and not edits[0].replacement.strip() and not apply_edits(text, edits).strip():
-        edits[0] = edits[0]._replace(replacement=DEFAULT_REPLACEMENT)
-    return edits

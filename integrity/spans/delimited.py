@@ -109,11 +109,8 @@ def _loose_end(text: str, marks: list[_FenceMark], index: int) -> int | None:
     closer = marks[index + 1]
     if not closer.run.startswith(opener.run) or not text[opener.line_end : closer.start].strip():
         return None
-    if closer.starts_line and not (
-        closer.closes(opener) and (only_a_language or index + 2 == len(marks))
-    ):
-        return None
-    return closer.start + len(closer.run)
+    is_its_own = closer.closes(opener) and (only_a_language or index + 2 == len(marks))
+    return closer.start + len(closer.run) if is_its_own or not closer.starts_line else None
 
 
 # Prompts wrap prose in tags too. Each agent makes up its own, so a tag is judged by the words in

@@ -9,17 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..jsontext.values import well_formed
+from . import delimited
 from .contact_details import private_keys_as_words, without_contact_details
-from .delimited import (
-    find_fences,
-    find_file_tags,
-    find_headed_output,
-    find_listings,
-    find_output_tags,
-    find_patches,
-    find_unknown_tags,
-    without_heading,
-)
 from .fragments import find_fragments, find_identifiers
 from .layouts import find_lisp, find_markdown_code, find_output
 from .line_model import find_code_lines
@@ -29,17 +20,17 @@ Layer = Callable[[str], Iterable[tuple[int, int]]]
 NAME_LAYER = "name"
 
 _WRAPPERS: dict[str, Layer] = {
-    "output tag": find_output_tags,
-    "output heading": find_headed_output,
+    "output tag": delimited.find_output_tags,
+    "output heading": delimited.find_headed_output,
 }
 """These say only that a program printed the text, and nothing about what it printed."""
 
 _DELIMITED: dict[str, Layer] = {
-    "fence": find_fences,
-    "file tag": find_file_tags,
+    "fence": delimited.find_fences,
+    "file tag": delimited.find_file_tags,
     **_WRAPPERS,
-    "patch": find_patches,
-    "listing": find_listings,
+    "patch": delimited.find_patches,
+    "listing": delimited.find_listings,
 }
 _STAGES: list[dict[str, Layer]] = [
     _DELIMITED,
@@ -77,7 +68,7 @@ def find_spans(text: str, *, in_a_tool_result: bool = False) -> list[Span]:
         found = find_spans(text, in_a_tool_result=in_a_tool_result)
         return [Span(start + shift, end + shift, layer) for start, end, layer in found]
     text, spans = private_keys_as_words(well_formed(text)), list[Span]()
-    text = without_heading(text) if in_a_tool_result else text
+    text = delimited.without_heading(text) if in_a_tool_result else text
     for stage in _STAGES[-1:] if _ONLY_SENTENCES.fullmatch(text) else _STAGES:
         if in_a_tool_result:
             stage = {name: layer for name, layer in stage.items() if name not in _WRAPPERS}
@@ -97,7 +88,7 @@ def _tags_around_code(text: str, spans: list[Span]) -> Iterator[Span]:
     """If a tag of no known meaning holds mostly bare code, the rest of it was printed as well."""
     bare = [span for span in spans if span.layer not in ("fence", "markdown", "file tag")]
     rest = ""
-    for start, end in find_unknown_tags(text) if bare else ():
+    for start, end in delimited.find_unknown_tags(text) if bare else ():
         rest = rest or blank_out(text, bare)
         inside = slice(text.find(">", start), text.rfind("<", start, end))
         if 2 * len(rest[inside].split()) < len(text[inside].split()):

@@ -19,22 +19,15 @@ _SEED = re.compile(
 )
 _NOT_A_SEED = re.compile(r"://|\]\(")
 _OPERATOR = re.compile(r"[-+*/%|&:.!<>=^?~]{1,3}")
-_CONTROL = frozenset(
-    {"if", "for", "while", "switch", "catch", "foreach", "elif", "elsif", "unless"}
-)
-_LEADING = (
-    WORDS["statements"]
-    | WORDS["declarations"]
-    | _CONTROL
-    | {"my", "our", "use", "using", "new", "else", "case"}
-)
+_CONTROL = frozenset("if for while switch catch foreach elif elsif unless".split())
+_STATEMENTS = WORDS["statements"]
+_LEADING = _STATEMENTS | WORDS["declarations"] | _CONTROL
+_LEADING |= frozenset("my our use using new else case".split())
 _BEFORE_A_VERB = frozenset("us to we i you they please will can should not let's may must".split())
-_ENGLISH = frozenset(
-    {"stop_word", "personal_word", "shared_keyword", "foreign_word", "unspaced_script"}
-)
-_PLAIN = frozenset(
-    {"word", "capitalised", "hyphenated", "complaint", "abbreviation", "email", "dash"}
-)
+_ENGLISH = frozenset("stop_word personal_word shared_keyword foreign_word unspaced_script".split())
+_PLAIN = frozenset("word capitalised hyphenated complaint abbreviation email dash".split())
+_STOPS = tuple(".:;?!")
+_ARGUMENTS = ("path", "dotted", "url")
 _IN_A_SENTENCE = _PLAIN | {"number", "capitals", "pascal_case", "url", "version", "string"}
 _NEVER_ENGLISH = frozenset("sudo cd ssh mkdir rm ls grep chmod chown npx".split())
 _WORD_COMMANDS = WORDS["commands"] | {"go", "import"}
@@ -111,12 +104,8 @@ class _Sentence:
             is_plain = token.isalpha() and token not in _OPENING_WORDS and following[0] != "-"
             if is_plain or index < floor:
                 continue
-            found = (
-                self._expression(index, floor)
-                or self._statement(index, floor)
-                or self._command(index)
-            )
-            if found:
+            found = self._expression(index, floor) or self._statement(index, floor)
+            if found := found or self._command(index):
                 yield found
                 floor = found[1] + 1
 
@@ -128,7 +117,11 @@ class _Sentence:
         return not token or (kind_of(token) in _ENGLISH and len(token) != 1) or token in ("a", "I")
 
     def _ends_clause(self, index: int) -> bool:
-        return self._at(index).endswith((".", ",", ":", ";", "?", "!"))
+        return self._at(index).endswith((",", *_STOPS))
+
+    def _is_bound(self, index: int) -> bool:
+        """An operator holds this token and the next together."""
+        return any(map(_OPERATOR.fullmatch, self._tokens[index : index + 2]))
 
     def _expression(self, index: int, floor: int) -> tuple[int, int] | None:
         token = self._tokens[index]
@@ -146,7 +139,7 @@ class _Sentence:
         word = token.rstrip(".,?!;")
         if not (word and token.rstrip(".,?!").endswith(";")):
             return None
-        if word in WORDS["statements"]:
+        if word in _STATEMENTS:
             is_verb = self._at(index - 1).lower() in _BEFORE_A_VERB
             return None if is_verb else (index, index)
         first = None
@@ -155,9 +148,7 @@ class _Sentence:
             is_property = at < index and before.endswith(":") and before.islower()
             if at < index and (before in _LEADING or is_property) and not self._is_english(at + 1):
                 first = at
-            elif self._is_english(at) or (
-                at < index and self._ends_clause(at) and before[-1] != ","
-            ):
+            elif self._is_english(at) or (at < index and before.endswith(_STOPS)):
                 break
             elif kind_of(before) not in _IN_A_SENTENCE:
                 first = at
@@ -175,26 +166,16 @@ class _Sentence:
             return None
         if token == "import":
             is_code = self._ends_clause(index + 1) or self._is_english(index + 2)
-            return (
-                (index, index + 1)
-                if is_code and following.islower() and "'" not in following
-                else None
-            )
+            is_a_module = following.islower() and "'" not in following
+            return (index, index + 1) if is_code and is_a_module else None
         takes_anything = token in _NEVER_ENGLISH
         has_flag = kind_of(following) == "flag" and token.isalpha() and not self._is_english(index)
-        has_argument = following in WORDS["subcommands"] or kind_of(following) in (
-            "path",
-            "dotted",
-            "url",
-        )
+        has_argument = following in WORDS["subcommands"] or kind_of(following) in _ARGUMENTS
         if not (has_flag or takes_anything or (token in _WORD_COMMANDS and has_argument)):
             return None
-        last = index + 1
-        while (
-            last < index + _REACH and not self._ends_clause(last) and not self._is_english(last + 1)
-        ):
-            last += 1
-        return index, last
+        reach = range(index + 1, index + _REACH)
+        ends = (at for at in reach if self._ends_clause(at) or self._is_english(at + 1))
+        return index, next(ends, reach.stop)
 
     def _query(self, index: int) -> tuple[int, int] | None:
         last, keywords = index, 0
@@ -215,15 +196,10 @@ class _Sentence:
         for at in range(index - 1, max(index - _REACH, floor - 1), -1):
             token = self._tokens[at]
             depth += _depth(token)
-            bound = at + 1 == first and (
-                _OPERATOR.fullmatch(token) or _OPERATOR.fullmatch(self._tokens[first])
-            )
+            bound = at + 1 == first and self._is_bound(at)
             opens_it = _depth(token) > 0 and depth >= 0 and (at + 1 == first or "(" in token[1:])
-            if (
-                (token in _LEADING and at + 2 >= first and not self._is_english(at + 1))
-                or (bound and token not in ("-", "--", ":"))
-                or opens_it
-            ):
+            leads = token in _LEADING and at + 2 >= first and not self._is_english(at + 1)
+            if leads or opens_it or (bound and token not in ("-", "--", ":")):
                 first = at
             elif self._is_english(at) or self._ends_clause(at):
                 if depth >= 0:
@@ -241,25 +217,15 @@ class _Sentence:
             is_open = depth > 0 or quotes % 2
             if not is_open and (before.endswith((";", ".", "?")) or at > reached + 3):
                 break
-            bound = at == reached + 1 and (
-                _OPERATOR.fullmatch(before) or _OPERATOR.fullmatch(token)
-            )
-            is_code = (
-                token.rstrip(".,?").endswith(";") or token in ("{", "(") or token.startswith("{")
-            )
+            bound = at == reached + 1 and self._is_bound(at - 1)
+            is_code = token.rstrip(".,?").endswith(";") or token == "(" or token.startswith("{")
             if not (is_open or bound or is_code) and self._is_english(at) and token not in _LEADING:
                 break
             depth, quotes = depth + _depth(token), quotes + token.count('"')
             closes = is_open and depth <= 0 and not quotes % 2
-            continues = at == reached + 1 and (
-                kind_of(token) not in _PLAIN or token in WORDS["statements"]
-            )
-            if (
-                closes
-                or is_code
-                or (bound and token not in ("-", "--"))
-                or (continues and not self._is_english(at))
-            ):
+            may_continue = at == reached + 1 and not self._is_english(at)
+            continues = may_continue and (kind_of(token) not in _PLAIN or token in _STATEMENTS)
+            if closes or is_code or continues or (bound and token not in ("-", "--")):
                 reached = at
         return reached
 

@@ -23,7 +23,8 @@ _LEAD = re.compile(
     r"|(?P<hashes>#{2,6} )|(?P<hash>#)|(?P<double_dash>-- |;;)|(?P<checkbox>[-*] \[[ xX]\] )"
     r"|(?P<dash>- )|(?P<star>\* )|(?P<bullet>[•+–] )|(?P<numbered>\(?(?:\d\d?|[a-z])[.)] )"
 )
-_LIST_LEADS = frozenset({"checkbox", "dash", "star", "bullet", "numbered"})
+_BULLETS = frozenset({"dash", "star", "bullet"})
+_LIST_LEADS = _BULLETS | {"checkbox", "numbered"}
 _WRITTEN_STARTS = frozenset({"capital", "label", "bold", "backtick"})
 _COMMENT_LEADS = frozenset({"slashes", "double_dash"})
 _START = re.compile(
@@ -152,9 +153,8 @@ def _line(
         flags += _sentence_features(features, indent, lead, start, ending)
     features |= dict.fromkeys([*flags, *notes], 1.0)
     may_lead_in = not indent and start in _WRITTEN_STARTS and ending == "colon"
-    return LineLooks(
-        features, indent, lead, start, ending, None, _reads_as(kinds, lead, may_lead_in)
-    )
+    reads_as = _reads_as(kinds, lead, may_lead_in)
+    return LineLooks(features, indent, lead, start, ending, None, reads_as)
 
 
 def _reads_as(kinds: tuple[str, ...], lead: str, may_lead_in: bool) -> str:
@@ -263,44 +263,32 @@ def _punctuation(body: str) -> Iterator[str]:
 @lru_cache(maxsize=2_048)
 def step_features(before: LineLooks, after: LineLooks, apart: bool) -> tuple[str, ...]:
     """Whether two lines belong together depends most on whether a blank line parts them."""
-    features = ["any", f"after {before.ending or 'output or comment'}"]
-    features.append(f"{before.reads_as} then {after.reads_as}")
-    if before.indent != after.indent:
-        features.append("deeper" if after.indent > before.indent else "shallower")
-        if before.reads_as == "lead-in":
-            features.append("set off from a lead-in")
-    elif before.indent:
-        features.append("both indented")
-    if (before.lead, before.start) == (after.lead, after.start):
-        features.append("same start" if before.start != "capital" else "both capitals")
-    if before.ending in ("letter", ",") and after.start == "lower_case" and not after.lead:
-        features.append("runs on")
-    if before.ending in ("letter", ",") and before.reads_as == "sentence" and not after.lead:
-        features.append(f"unfinished sentence then {after.reads_as}")
-    if before.lead == "hash" or after.lead == "hash":
-        features.append(
-            "between hashes"
-            if before.lead == after.lead
-            else f"hash {'above' if before.lead == 'hash' else 'below'}"
-        )
-    if before.output and after.start == "lower_case" and not after.output:
-        features.append("output runs on")
-    if "introduces" in before.features:
-        features.append("after an introduction")
-    if "introduces" in after.features:
-        features.append("before an introduction")
-    if after.start == "label" and after.lead in ("dash", "star", "bullet"):
-        features.append("before a labelled item")
-    if after.start in _WRITTEN_STARTS and before.start in _WRITTEN_STARTS:
-        items = (before.lead in _LIST_LEADS) + (after.lead in _LIST_LEADS)
-        features.append(f"both start as written, {items} in a list")
-    if before.lead == "hashes":
-        features.append("after a heading")
-    if after.lead == "hashes":
-        features.append("before a heading")
-    if before.output:
-        features.append(f"after {before.output}")
-    if after.output:
-        features.append(f"before {after.output}")
-    gap = "blank" if apart else "tight"
-    return tuple(f"{gap}, {feature}" for feature in features)
+    is_unfinished = before.ending in ("letter", ",") and not after.lead
+    is_level, is_lower_case = before.indent == after.indent, after.start == "lower_case"
+    starts_alike = (before.lead, before.start) == (after.lead, after.start)
+    are_written = before.start in _WRITTEN_STARTS and after.start in _WRITTEN_STARTS
+    items = (before.lead in _LIST_LEADS) + (after.lead in _LIST_LEADS)
+    hashes = "hash above" if before.lead == "hash" else "hash below"
+    leads, reads_as = (before.lead, after.lead), after.reads_as
+    features = (
+        "any",
+        f"after {before.ending or 'output or comment'}",
+        f"{before.reads_as} then {after.reads_as}",
+        not is_level and ("deeper" if after.indent > before.indent else "shallower"),
+        not is_level and before.reads_as == "lead-in" and "set off from a lead-in",
+        is_level and before.indent and "both indented",
+        starts_alike and ("same start" if before.start != "capital" else "both capitals"),
+        is_unfinished and is_lower_case and "runs on",
+        is_unfinished and before.reads_as == "sentence" and f"unfinished sentence then {reads_as}",
+        "hash" in leads and ("between hashes" if before.lead == after.lead else hashes),
+        before.output and is_lower_case and not after.output and "output runs on",
+        "introduces" in before.features and "after an introduction",
+        "introduces" in after.features and "before an introduction",
+        after.start == "label" and after.lead in _BULLETS and "before a labelled item",
+        are_written and f"both start as written, {items} in a list",
+        before.lead == "hashes" and "after a heading",
+        after.lead == "hashes" and "before a heading",
+        before.output and f"after {before.output}",
+        after.output and f"before {after.output}",
+    )
+    return tuple(f"{'blank' if apart else 'tight'}, {feature}" for feature in features if feature)

@@ -148,23 +148,18 @@ def _is_sentence(line: LineLooks) -> bool:
 
 def _with_comments(units: list[Unit], labels: list[bool]) -> list[bool]:
     """A `#` line that touches code is a comment, though it reads like a heading."""
-    for index in range(1, len(units)):
-        labels[index] |= labels[index - 1] and _is_hash(units[index]) and _touch(units[index])
-    for index in reversed(range(len(units) - 1)):
-        labels[index] |= labels[index + 1] and _is_hash(units[index]) and _touch(units[index + 1])
+    touching = [at for at in range(1, len(units)) if units[at].step[0].startswith("tight")]
+    for at in touching:
+        labels[at] |= labels[at - 1] and _is_hash(units[at].line)
+    for at in reversed(touching):
+        labels[at - 1] |= labels[at] and _is_hash(units[at - 1].line)
     return labels
 
 
-def _is_hash(unit: Unit) -> bool:
+def _is_hash(line: LineLooks) -> bool:
     """A line with several hashes that is written as a title is left to its score."""
-    line = unit.line
     is_title = not line.indent and line.start == "capital" and line.ending != "full stop"
     return line.lead == "hash" or (line.lead == "hashes" and not is_title)
-
-
-def _touch(unit: Unit) -> bool:
-    """Say whether no blank line lies above it."""
-    return unit.step[0].startswith("tight")
 
 
 def _long_comments(text: str) -> Iterator[LongComment]:

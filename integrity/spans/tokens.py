@@ -75,11 +75,10 @@ _KIND_OF_WORD = {word: kind for kind, words in reversed(_VOCABULARIES.items()) f
 _IN_ANY_CASE = frozenset({"personal_word", "stop_word", "complaint"})
 
 
-def _first_of(patterns: dict[str, str]) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items()))
-
-
-_SYMBOL, _WORD = _first_of(_SYMBOL_SHAPES), _first_of(_WORD_SHAPES)
+_SYMBOL, _WORD = (
+    re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in shapes.items()))
+    for shapes in (_SYMBOL_SHAPES, _WORD_SHAPES)
+)
 
 
 def bare(token: str) -> str:
