@@ -1,6 +1,8 @@
 """An edit is what a rule declares that it will change."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -57,3 +59,10 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
         parts += [text[cursor : edit.char_start], edit.replacement]
         cursor = edit.char_end
     return "".join([*parts, text[cursor:]])
+
+
+def index_after(edits: Sequence[Edit]) -> Callable[[int], int]:
+    """Map an index into the edited text. One inside an edit goes to the replacement's end."""
+    starts, ends = [edit.char_start for edit in edits], [0, *(edit.char_end for edit in edits)]
+    shifts = [0, *accumulate(len(text) - (end - start) for _, start, end, text in edits)]
+    return lambda index: max(index, ends[at := bisect_left(starts, index)]) + shifts[at]

@@ -9,6 +9,7 @@ way of sending a reply back, and a rule's replacements are none.
 """
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import LCSseq
 
 from .dialects.transcript import Speaker, ToolCall, ToolKind, Transcript
+from .edits import Edit, apply_edits, index_after
 from .history_entries import (
     EntryKind,
     HistoryEntry,
@@ -34,6 +36,9 @@ from .spans.delimited import without_fences
 
 _MOST_TURNS = 24
 _MOST_PARTNERS_TRIED = 8
+_MOST_LINES_SOUGHT = 500
+"""Each search reads the whole text, so a sample stands for a longer reply."""
+
 _BYTES_BESIDE_A_TEXT = 50
 
 _SHORTEST_REMINDER = 8
@@ -41,6 +46,7 @@ _SHORTEST_TELLING_TEXT = 20
 """A shorter text, such as "Done.", turns up in any thread."""
 
 _SWITCHED_OFF = re.compile(r"\A(\w+): false(?:\n|\Z)|\n(\w+): false$", re.MULTILINE)
+_FIELD_NAME = re.compile(r"^(\w+):", re.MULTILINE)
 _WITHHELD = "[Not shown here, since it may hold what a rule replaced.]"
 
 
@@ -233,7 +239,8 @@ def retells(text: str, answer: str, apart_from: str = "") -> bool:
     Code is left out, because a file that a model wrote is the user's once it is on the disk.
     """
     lines = list(filter(None, map(str.strip, without_fences(answer).split("\n"))))
-    shared = [line for line in lines if line in text]
+    step = 1 + len(lines) // _MOST_LINES_SOUGHT
+    shared = [line for line in lines[::step] if line in text] * step
     if sum(len(line.replace(apart_from, "")) for line in shared) < _SHORTEST_TELLING_TEXT:
         return False
     return 2 * sum(map(len, shared)) >= min(sum(map(len, lines)), len(without_fences(text)))
@@ -377,13 +384,17 @@ class _HistoryAlignment:
             return True
         # A reminder was joined to the newest message, and is now joined to the next.
         old, new = before.text.strip(), after.text.strip()
-        if len(old) < len(new) + _SHORTEST_REMINDER or new not in old:
+        if len(old) < len(new) + _SHORTEST_REMINDER:
             return False
-        newest = (entry.text.strip() for entry in self._new[self._later.ending :])
+        forwards, backwards = self._newest_texts
         if old.startswith(new):
-            return any(text.endswith(old.removeprefix(new).strip()) for text in newest)
-        reminder = old.removesuffix(new).strip()
-        return old.endswith(new) and any(text.startswith(reminder) for text in newest)
+            return _has_one_starting(backwards, old.removeprefix(new).strip()[::-1])
+        return old.endswith(new) and _has_one_starting(forwards, old.removesuffix(new).strip())
+
+    @cached_property
+    def _newest_texts(self) -> tuple[list[str], list[str]]:
+        texts = [entry.text.strip() for entry in self._new[self._later.ending :]]
+        return sorted(texts), sorted(text[::-1] for text in texts)
 
     @cached_property
     def _owed(self) -> set[tuple[str, int]]:
@@ -432,13 +443,13 @@ def _without_values(revisions: Sequence[Revision]) -> Iterator[Revision]:
 
 def _without_defaults(call: HistoryEntry, written: HistoryEntry) -> HistoryEntry:
     """A client that checks a call against its schema fills in the switches that were left off."""
-    for found in reversed(list(_SWITCHED_OFF.finditer(call.text))):
-        if f"\n{found[1] or found[2]}:" not in f"\n{written.text}":
-            start, size = found.start(), len(found[0])
-            moved = [
-                Replacement(rule, *(at - size if at > start else at for at in places))
-                for rule, *places in call.replacements
-            ]
-            text = call.text[:start] + call.text[start + size :]
-            call = call._replace(text=text, replacements=moved)
-    return call
+    names, switches = set(_FIELD_NAME.findall(written.text)), _SWITCHED_OFF.finditer(call.text)
+    cuts = [Edit("", *m.span(), "") for m in switches if (m[1] or m[2]) not in names]
+    moved = index_after(cuts)
+    places = [Replacement(rule, moved(start), moved(end)) for rule, start, end in call.replacements]
+    return call._replace(text=apply_edits(call.text, cuts), replacements=places)
+
+
+def _has_one_starting(ordered: Sequence[str], start: str) -> bool:
+    at = bisect_left(ordered, start)
+    return at < len(ordered) and ordered[at].startswith(start)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
-from .edits import Edit, Mark, apply_edits
+from .edits import Edit, Mark, apply_edits, index_after
 from .errors import Unreadable
 from .jsontext.node import Node, Path, pointer
 from .jsontext.parser import Located, Members, parse_located
@@ -206,20 +206,10 @@ def concealed_marks(marks: Sequence[Mark], body: bytes, keys: Sequence[str]) -> 
     """Move the marks of `body`, which has its keys in it, to where they stand without them."""
     marked = {mark.pointer for mark in marks}
     concealed = {
-        place: edits_to_conceal(string.text, string.path, keys)
+        place: index_after(edits_to_conceal(string.text, string.path, keys))
         for string in Node(parse_located(decode_text(body))).strings()
         if (place := pointer(string.path)) in marked
     }
     for mark in marks:
-        edits = concealed.get(mark.pointer, [])
-        places = [(_moved(start, edits), _moved(end, edits)) for start, end in mark.places]
-        yield Mark(mark.rule, mark.pointer, places)
-
-
-def _moved(index: int, edits: Sequence[Edit]) -> int:
-    """An index inside a key moves to the end of what stands for that key."""
-    return index + sum(
-        len(replacement) - (min(end, index) - start)
-        for _, start, end, replacement in edits
-        if start < index
-    )
+        moved = concealed.get(mark.pointer) or index_after(())
+        yield Mark(mark.rule, mark.pointer, [(moved(a), moved(b)) for a, b in mark.places])

@@ -73,7 +73,8 @@ def read_findings(text: str) -> list[Finding]:
         if (found := _items_in(value)) is not None:
             is_a_new_answer = _replaces(lead, was_a_draft)
             was_a_draft = bool(_CALLS_IT_A_DRAFT.search(lead[-_LEAD_CHARS:]))
-            items, is_answer, lead = (found if is_a_new_answer else items + found), True, ""
+            items[0 if is_a_new_answer else len(items) :] = found
+            is_answer, lead = True, ""
     if not is_answer:
         raise Unreadable(
             'no findings in it; expected JSON with "file", "line", "quote" and "claim"'

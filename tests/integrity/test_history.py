@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.history import HistoryTurn, RecentTurns
+from hopdiff.integrity.history import HistoryTurn, RecentTurns, retells
 from hopdiff.integrity.history_entries import request_of
 from hopdiff.integrity.jsontext.pieces import outline
 
@@ -351,3 +351,10 @@ def test_recorded_runs_have_no_revision(how):
             last = REMINDED.get(how, lambda last: [last])(messages[at - 1])
             change = talk([*messages[: at - 1], *last], messages[at])
             assert (change.summary, int(change.continues or 0)) == ("", talk.count - 1)
+
+
+@pytest.mark.parametrize(("copied", "expected"), [(15_000, True), (5_000, False)])
+def test_a_very_long_reply_is_retold_if_most_of_it_is(copied, expected):
+    lines = [f"Step {number:05} went well." for number in range(20_000)]
+    text = "\n".join(lines[:copied] + ["Something else entirely."] * (20_000 - copied))
+    assert retells(text, "\n".join(lines)) is expected
