@@ -176,13 +176,8 @@ class Wrapping(NamedTuple):
     request_at: Path = ()
     reply_at: Path = ()
 
-    def place(self, direction: Direction) -> Path:
-        return self.request_at if direction == "request" else self.reply_at
-
     def without_addresses(self, request: Json) -> dict[str, Json]:
-        return {
-            key: value for key, value in as_object(request).items() if key not in self.addresses
-        }
+        return {k: v for k, v in as_object(request).items() if k not in self.addresses}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -83,9 +83,8 @@ class Endpoint:
     def read_piece(self, body: bytes, run: Run, index: int) -> Transcript:
         """Read one piece of a request, as if it were the only one. Its numbers are not exact."""
         piece = parse_quickly(run.piece(body, index))
-        return self.transcript(
-            with_value({}, run.path, [piece] if run.is_list else piece), "request"
-        )
+        alone = with_value({}, run.path, [piece] if run.is_list else piece)
+        return self.transcript(alone, "request")
 
     def read(self, body: bytes, direction: Direction) -> Transcript:
         """Raises `Unreadable`."""

@@ -179,14 +179,13 @@ def late_results(transcript: Transcript, by_any_turn: bool = False) -> Iterator[
     Nothing that the user says may come between them, and with `by_any_turn` nothing from any turn
     but the call's own.
     """
-    calls, uninterrupted = tr.OpenCalls(), dict[int, Turn]()
+    calls, uninterrupted, calling = tr.OpenCalls(), set[int](), None
     for turn, part in ((one, part) for one in transcript.turns for part in one.parts):
-        if (call := calls.meet(turn.speaker, part)) and not uninterrupted.pop(id(call), None):
+        if (call := calls.meet(turn.speaker, part)) and id(call) not in uninterrupted:
             yield Flaw(part.node.path, "something stands between a call and its result")
-        if not isinstance(part, tr.ToolResult):
-            if by_any_turn:
-                uninterrupted = {key: own for key, own in uninterrupted.items() if own is turn}
-            elif turn.speaker is Speaker.USER:
-                uninterrupted.clear()
+        interrupts = turn is not calling if by_any_turn else turn.speaker is Speaker.USER
+        if interrupts and not isinstance(part, tr.ToolResult):
+            uninterrupted.clear()
         if isinstance(part, tr.ToolCall):
-            uninterrupted[id(part)] = turn
+            uninterrupted.add(id(part))
+            calling = turn

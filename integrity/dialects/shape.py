@@ -301,9 +301,7 @@ def all_segments(value: Json, shape: Shape, path: Path = ()) -> list[Segment]:
 
 def segments(value: Json, shape: Shape, roles: Collection[Role]) -> list[Segment]:
     found = all_segments(value, shape)
-    return [
-        segment for segment in found if segment.form is JsonKind.STRING and segment.role in roles
-    ]
+    return [one for one in found if one.form is JsonKind.STRING and one.role in roles]
 
 
 def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[Segment]) -> None:

@@ -160,16 +160,12 @@ class EventFrames(Framer):
         return [*pieces, chunk[start:]]
 
     def with_data(self, raw: bytes, event: Event, data: str) -> bytes:
-        header_bytes, payload = _inside(raw)
-        return _frame(header_bytes, self._payload_with(payload, data).encode())
+        return _frame(_inside(raw)[0], data.encode())
 
     @property
     def is_unfinished(self) -> bool:
         """A client raises at a damaged frame, even at the usage after the terminal event."""
         return bool(self._buffer) or self._is_damaged
-
-    def _payload_with(self, payload: str, data: str) -> str:
-        return data
 
     def _event(self, headers: Mapping[str, str], payload: str) -> Event:
         if headers.get(":message-type") not in ("exception", "error"):
@@ -205,8 +201,8 @@ class ChunkFrames(EventFrames):
     def frame(event: Event) -> bytes:
         return _event_frame("chunk", _with_bytes("{}", event.data))
 
-    def _payload_with(self, payload: str, data: str) -> str:
-        return _with_bytes(payload, data)
+    def with_data(self, raw: bytes, event: Event, data: str) -> bytes:
+        return super().with_data(raw, event, _with_bytes(_inside(raw)[1], data))
 
     def _event(self, headers: Mapping[str, str], payload: str) -> Event:
         event = super()._event(headers, payload)

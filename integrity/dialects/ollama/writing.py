@@ -29,11 +29,7 @@ def _messages(turn: Turn) -> Iterator[Json]:
         yield {"role": "tool", **_content(result.content), **answered}
     calls = [{"id": call.id, **_call(call)} for call in turn.calls]
     if calls or turn.texts_and_media:
-        yield {
-            "role": turn.speaker.value,
-            **_content(turn.parts),
-            **without_empty(tool_calls=calls),
-        }
+        yield {"role": turn.speaker.value} | _content(turn.parts) | without_empty(tool_calls=calls)
 
 
 def _content(parts: Sequence[Part]) -> dict[str, Json]:

@@ -59,11 +59,8 @@ def _request(prompt: Prompt) -> dict[str, Json]:
 def _messages(turn: Turn) -> Iterator[Json]:
     shown: list[tr.Part] = []  # A tool's message can hold only text.
     for result in turn.results:
-        yield {
-            "role": "tool",
-            "tool_call_id": result.call_id,
-            "content": tr.joined_text(result.content),
-        }
+        text = tr.joined_text(result.content)
+        yield {"role": "tool", "tool_call_id": result.call_id, "content": text}
         shown += tr.of_kind(tr.Media, result.content)
     calls = [_call(call, spell) for call in turn.calls]
     content = as_content(shown + turn.texts_and_media, _part)

@@ -35,7 +35,7 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembler, events = _ResponseAssembler(), iter(events)
-    order = EventOrder(assembler.assembly)
+    order = _EventOrder(assembler.assembly)
     for event in events:
         if event.get("type") == DONE:
             break
@@ -214,7 +214,7 @@ _NEEDS = {
 }
 
 
-class EventOrder:
+class _EventOrder:
     """The SDK keeps items and parts in lists, and looks each event's indexes up in them.
 
     Servers leave out many of these events and fields, so most of the flaws here are common ones.
@@ -305,7 +305,8 @@ def streamed_by(event_type: str) -> Shape | None:
 def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     kind = str(event.get("type"))
     # Some servers give an item's id and not its index.
-    item = index_of(event, "output_index") if "output_index" in event else _id_of_item(event)
+    item_id = str(event.get("item_id") or as_object(event.get("item")).get("id"))
+    item = index_of(event, "output_index") if "output_index" in event else item_id
     if kind.endswith(".delta") and streamed_by(kind):
         part = index_of(event, "content_index"), index_of(event, "command_index")
         yield from Delta.at(event, "delta", (), item, kind, part)
@@ -313,7 +314,3 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
         yield End((item,))
     if "response" in event or kind == "error":
         yield End()
-
-
-def _id_of_item(event: dict[str, Json]) -> str:
-    return str(event.get("item_id") or as_object(event.get("item")).get("id"))

@@ -131,15 +131,13 @@ def _events(reply: ReplyScript) -> Iterator[ScriptedEvent]:
     for index, item in enumerate(whole["output"]):
         at = {"output_index": index, "item_id": item["id"]}
         empty: Json = {"content": []} if "content" in item else {"arguments": ""}
-        yield event(
-            "output_item.added", output_index=index, item={**item, **empty, "status": "in_progress"}
-        )
+        opening = {**item, **empty, "status": "in_progress"}
+        yield event("output_item.added", output_index=index, item=opening)
         if "content" in item:
             at["content_index"] = 0
             yield event("content_part.added", **at, part={**item["content"][0], "text": ""})
-            yield from (
-                event("output_text.delta", **at, delta=text) for text in reply.deltas(reply.text)
-            )
+            for piece in reply.deltas(reply.text):
+                yield event("output_text.delta", **at, delta=piece)
             yield event("output_text.done", **at, text=reply.text)
             yield event("content_part.done", **at, part=item["content"][0])
         else:

@@ -96,7 +96,8 @@ def _within_a_wrapping(sent: Side, received: Side, wrapping: Wrapping) -> list[D
 
 
 def _inner(side: Side, wrapping: Wrapping) -> tuple[Side, Path]:
-    place = wrapping.place(side.direction) if side.endpoint.dialect.wrapping else ()
+    wrapped_at = wrapping.reply_at if side.is_reply else wrapping.request_at
+    place = wrapped_at if side.endpoint.dialect.wrapping else ()
     inner = Node(side.body).at(*place).value
     body = as_object(inner) if side.is_reply else wrapping.without_addresses(inner)
     return Side(body, Endpoint.main(wrapping.usual), side.direction), place

@@ -112,7 +112,7 @@ def _without_swapped(pairs: list[Counterparts]) -> list[Counterparts]:
     """
     differing = [pair for pair in pairs if pair.sent.value != pair.received.value]
     sent, received = (sorted(pair[side].key for pair in differing) for side in (0, 1))
-    return [pair for pair in pairs if pair not in differing] if sent == received else pairs
+    return [p for p in pairs if p.sent.value == p.received.value] if sent == received else pairs
 
 
 def _compare_result(before: Entry, after: Entry, received: Side, found: Matching) -> None:

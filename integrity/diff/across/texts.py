@@ -33,12 +33,11 @@ def compare_texts(sent: Side, received: Side, found: Matching) -> None:
     a, b = sent.entries.texts, received.entries.texts
     a, b = _system_first(a, b), _system_first(b, a)
     # A note that became no text must not be taken for the old form of another text.
-    lost = {e for e in a if _is_a_lone_note(e, b)}
-    found.lost |= {e: Verdict.ALTERED for e in a if e in lost and not received.holds(e.key)}
-    a = [entry for entry in a if entry not in lost]
-    gained = {entry: Verdict.ALTERED for entry in b if _is_a_lone_note(entry, a)}
-    found.gained |= gained
-    b = [entry for entry in b if entry not in gained]
+    a, lost = _apart_from_lone_notes(a, b)
+    b, gained = _apart_from_lone_notes(b, a)
+    missing = {note for note in {entry.key for entry in lost} if not received.holds(note)}
+    found.lost |= {entry: Verdict.ALTERED for entry in lost if entry.key in missing}
+    found.gained |= dict.fromkeys(gained, Verdict.ALTERED)
     pairs = list(found.match(*_unjoined(a, b), weigh=_weigh_text))
     if received.is_reply:
         _check_joins(pairs, found)
@@ -79,10 +78,14 @@ def _system_first(texts: Sequence[Entry], others: Sequence[Entry]) -> list[Entry
     return sorted(texts, key=lambda e: not (e.speaker is Speaker.SYSTEM and is_gathered(e)))
 
 
-def _is_a_lone_note(entry: Entry, others: list[Entry]) -> bool:
-    return isinstance(entry.part, Aside) and not any(
-        text.key.startswith(entry.key) or f"\n{entry.key}\n" in text.key for text in others
-    )
+def _apart_from_lone_notes(
+    entries: list[Entry], others: list[Entry]
+) -> tuple[list[Entry], list[Entry]]:
+    """A speaker's name comes with every message, so each wording is looked for only once."""
+    notes, texts = {e.key for e in entries if isinstance(e.part, Aside)}, [e.key for e in others]
+    lone = {n for n in notes if not any(t.startswith(n) or f"\n{n}\n" in t for t in texts)}
+    alone = dict.fromkeys(e for e in entries if isinstance(e.part, Aside) and e.key in lone)
+    return [entry for entry in entries if entry not in alone], list(alone)
 
 
 def compare_thinking(sent: Side, received: Side, found: Matching) -> None:
@@ -114,6 +117,7 @@ def compare_thinking(sent: Side, received: Side, found: Matching) -> None:
         signature = _plain(entry)
         if arrived.get(signature):
             found.pairs.append(Counterparts(entry, arrived[signature].pop()))
+            continue
         was_unwrapped = any(_stands_whole(inner, signature) for inner in arrived)
         if not (was_unwrapped or _stands_whole(signature, everything)):
             verdict = Verdict.ALTERED if is_slight else weigh_loss(entry)
