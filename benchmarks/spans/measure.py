@@ -11,7 +11,7 @@ from itertools import starmap
 from hopdiff.integrity.rules.presets import PRESETS
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.words import Words
-from hopdiff.integrity.scrubbing.text import decide
+from hopdiff.integrity.scrubbing.decisions import decide
 from hopdiff.integrity.spans import find_spans
 
 from . import conversations, corpus, more_forms

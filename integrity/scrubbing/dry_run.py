@@ -14,9 +14,9 @@ from ..printed.origins import DATA, NO_ORIGIN, Kind, origin_of_file
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from .body import Scrubber
+from .decisions import Decisions, SentOn, find_matches, merged, replaced
 from .fields import FieldRules, is_refused
 from .piece import Notes
-from .text import Decisions, SentOn, find_matches, merged, replaced
 
 
 class Blocked(InputError):

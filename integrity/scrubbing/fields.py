@@ -24,10 +24,10 @@ from ..printed.sections import Attachment, attachments_in
 from ..redaction import is_credential
 from ..rules.presets import secrets_and
 from ..rules.rule import Rule
+from .decisions import NOTHING, Decisions, SentOn, combined, in_sequence, replaced, watch
 from .masking import Mask, Spellings, is_models_own
 from .omission import omit_matches, with_the_rest
 from .output import FindOrigin, Reach, decide_in_output, decide_in_prose, known
-from .text import NOTHING, Decisions, SentOn, combined, in_sequence, replaced, watch
 
 _LONGEST_NAME = 40
 _MOST_NAMES = 20_000

@@ -18,9 +18,7 @@ from ..edits import Edit
 from ..jsontext.values import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
-from .memory import TELLING_LINE, Recall, Written
-from .omission import omit_matches
-from .text import (
+from .decisions import (
     LONGEST_LEAD,
     Decisions,
     RuleMatch,
@@ -32,6 +30,8 @@ from .text import (
     unedited_parts,
     watch,
 )
+from .memory import TELLING_LINE, Recall, Written
+from .omission import omit_matches
 
 _REASON = "the model's turn"
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"?', re.DOTALL)

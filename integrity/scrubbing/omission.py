@@ -13,7 +13,7 @@ from ..edits import Edit
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .text import (
+from .decisions import (
     LINE,
     Decisions,
     RuleMatch,

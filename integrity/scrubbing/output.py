@@ -21,8 +21,7 @@ from ..printed.sections import Section, sections_of
 from ..rules.rule import Rule
 from ..rules.views import RAW_COLOUR, View
 from ..rules.words import Words
-from .omission import omit_lines, omit_matches, with_the_rest
-from .text import (
+from .decisions import (
     LONGEST_LEAD,
     NOTHING,
     Decisions,
@@ -41,6 +40,7 @@ from .text import (
     unedited_parts,
     watch,
 )
+from .omission import omit_lines, omit_matches, with_the_rest
 
 FindOrigin = Callable[[], Origin]
 """Finding a result's call takes work, so it is put off until a rule has matched."""

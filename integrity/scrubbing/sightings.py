@@ -21,8 +21,8 @@ from ..jsontext.values import well_formed
 from ..redaction import safe_label
 from ..rules.rule import Rule
 from ..spans.finder import delimited_spans
+from .decisions import SentOn, without_matches
 from .fields import is_omittable, is_refused
-from .text import SentOn, without_matches
 
 _NAMES_A_SUBJECT = re.compile(r"(path|file|filename|url|command|commands|cmd)$", re.IGNORECASE)
 _LONGEST_SUBJECT = 80

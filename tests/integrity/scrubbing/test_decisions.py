@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hopdiff.integrity import PRESETS, Pattern, Rule, Words, scrub
-from hopdiff.integrity.scrubbing.text import decide, watch
+from hopdiff.integrity.scrubbing.decisions import decide, watch
 from support.bodies import ask, with_tool_result
 
 
@@ -13,7 +13,7 @@ def rule(*words, replacement="[X]", **more):
 
 @pytest.fixture
 def no_span_finder(monkeypatch):
-    monkeypatch.setattr("hopdiff.integrity.scrubbing.text.find_spans", lambda text, **_: [])
+    monkeypatch.setattr("hopdiff.integrity.scrubbing.decisions.find_spans", lambda text, **_: [])
 
 
 @pytest.mark.parametrize(
