@@ -120,7 +120,12 @@ def quotes_in(reply: Transcript) -> Iterator[Quoted]:
             yield from quotes_in_answer(part.node.text)
         elif isinstance(part, ToolCall):
             for field, text in (found for string in part.said() for found in opened(string)):
-                yield from _in_an_argument(field, plain_lines(text))
+                if _OLD_FIELD.fullmatch(field):
+                    yield Quoted(plain_lines(text), Stance.ANCHOR)
+                elif _NEW_FIELD.fullmatch(field):
+                    yield Quoted(plain_lines(text), Stance.NEW)
+                else:
+                    yield from _in_a_command(plain_lines(text), bool(_PATCH_FIELD.fullmatch(field)))
 
 
 def quotes_in_answer(answer: str) -> Iterator[Quoted]:
@@ -136,14 +141,6 @@ def quotes_in_answer(answer: str) -> Iterator[Quoted]:
             yield Quoted(text, Stance.SHOWN)
         else:
             yield from _in_markdown(plain_lines(text))
-
-
-def _in_an_argument(field: str, text: str) -> Iterable[Quoted]:
-    if _OLD_FIELD.fullmatch(field):
-        return [Quoted(text, Stance.ANCHOR)]
-    if _NEW_FIELD.fullmatch(field):
-        return [Quoted(text, Stance.NEW)]
-    return _in_a_command(text, is_an_edit=bool(_PATCH_FIELD.fullmatch(field)))
 
 
 def _in_a_command(text: str, is_an_edit: bool = False) -> Iterator[Quoted]:

@@ -69,6 +69,8 @@ _SETTING = re.compile(
     r"[ \t]*+[=:][ \t]*+|[#;]++)?",
     re.MULTILINE,
 )
+# Each part of a dotted key is a key of its own.
+_KEY_PART = re.compile(r"\"[^\"]*\"|'[^']*'|[^.\"' ]+")
 _ENTRY = re.compile(
     r"(?P<indent>[ \t\ufeff]*+(?:- ++)*+)(?:#++|(?P<key>\"[^\"\n]*+\"|'[^'\n]*+'"
     r"|[^\s\"'\[{](?:[^:\n#]++|:(?=\S))*+):(?=\s|$)[ \t]*+)?(?:[&!]\S++[ \t]*+)*+"
@@ -142,7 +144,8 @@ def _settings(text: str) -> Iterator[DataField]:
     cursor = 0
     while cursor < len(text) and (line := _SETTING.match(text, cursor)):
         if name := line.lastgroup:
-            yield from _key_parts(text, *line.span(name))
+            for part in _KEY_PART.finditer(text, *line.span(name)):
+                yield DataField(*_unquoted(text, *part.span()), Form.KEY)
         cursor = yield from _value(text, line.end())
 
 
@@ -178,12 +181,6 @@ def _records(text: str) -> Iterator[DataField]:
     for part in _RECORD_PART.finditer(text):
         start, end = part.span(part.lastgroup or 0)
         yield DataField(start, end, Form.INDENTED if part["indented"] else Form.WORDS)
-
-
-def _key_parts(text: str, start: int, end: int) -> Iterator[DataField]:
-    """Each part of a dotted key is a key of its own."""
-    for part in re.compile(r"\"[^\"]*\"|'[^']*'|[^.\"' ]+").finditer(text, start, end):
-        yield DataField(*_unquoted(text, *part.span()), Form.KEY)
 
 
 def _unquoted(text: str, start: int, end: int) -> tuple[int, int]:

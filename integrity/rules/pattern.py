@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import re2
 
@@ -50,7 +50,7 @@ class _UnicodeSearch:
     def __init__(self, pattern: str) -> None:
         self.regex = LinearRegex(pattern)
         self._accented = None
-        if any(t.source in _BOUNDARIES or _is_word_class(t) for t in _tokens(pattern)):
+        if any(t in _BOUNDARIES or _is_word_class(t) for t in _tokens(pattern)):
             # A pattern near RE2's limit on size has no room to grow, and keeps its ASCII meaning.
             with suppress(re2.error):
                 self._accented = _AccentedSearch(pattern)
@@ -67,37 +67,28 @@ def _with_turkish_case(pattern: str) -> str:
     """RE2 pairs neither İ nor ı with any other letter."""
     if not _IGNORES_CASE_THROUGHOUT.match(pattern):
         return pattern
-    return "".join("[iİı]" if source in _TURKISH_I else source for source, _ in _tokens(pattern))
+    return "".join("[iİı]" if token in _TURKISH_I else token for token in _tokens(pattern))
 
+
+_STRUCTURE = re.compile(r"\(\?P?<\w+>|\(\?[a-zA-Z-]*[:)]|\{\d+(?:,\d*)?\}|\\[bBAz]|[()|*+?^$]")
+"""A bracket, a repeat or an assertion. Any other token matches one character."""
 
 _TOKEN = re.compile(
-    r"""
+    rf"""
     \\Q(?P<quoted>.*?)(?:\\E|\Z)
-    | (?P<structure> \(\?P?<\w+> | \(\?[a-zA-Z-]*[:)] | \{\d+(?:,\d*)?\} | \\[bBAz] | [()|*+?^$] )
+    | {_STRUCTURE.pattern}
     | \[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]
-    | \\[pPx]\{[^}]*\} | \\[pP]. | \\x.. | \\[0-7]{1,3} | \\.
+    | \\[pPx]\{{[^}}]*\}} | \\[pP]. | \\x.. | \\[0-7]{{1,3}} | \\.
     | .
     """,
     re.VERBOSE | re.DOTALL,
 )
 
 
-class _Token(NamedTuple):
-    source: str
-
-    is_character: bool
-    """It matches one character. Any other token is a bracket, a repeat or an assertion."""
-
-
-def _tokens(pattern: str) -> list[_Token]:
+def _tokens(pattern: str) -> Iterator[str]:
     """Cut up a valid RE2 pattern, so that it can be rewritten one token at a time."""
-    found: list[_Token] = []
     for token in _TOKEN.finditer(pattern):
-        if token["quoted"] is None:
-            found.append(_Token(token[0], is_character=not token["structure"]))
-        else:
-            found += [_Token(re2.escape(char), is_character=True) for char in token["quoted"]]
-    return found
+        yield from [token[0]] if token["quoted"] is None else map(re2.escape, token["quoted"])
 
 
 _CELL_CHARS = 4
@@ -105,7 +96,7 @@ _TILE_CHARS = 8000
 _OVERLAP_CHARS = 1000
 
 _BOUNDARIES = (r"\b", r"\B")
-_TAKES_WORD_CHARACTERS = re.compile(r"\\w|\[(?!\^)(?:\\.|[^\\])*?\\w.*", re.DOTALL)
+_is_word_class = re.compile(r"\\w|\[(?!\^)(?:\\.|[^\\])*?\\w.*", re.DOTALL).fullmatch
 
 
 def _needs_accented_search(text: str, start: int, end: int) -> bool:
@@ -156,19 +147,15 @@ class _Cells(dict[int, str]):
         return self[code]
 
 
-def _is_word_class(token: _Token) -> bool:
-    return _TAKES_WORD_CHARACTERS.fullmatch(token.source) is not None
-
-
-def _for_cells(token: _Token) -> str:
-    if not token.is_character:
-        return token.source
+def _for_cells(token: str) -> str:
+    if _STRUCTURE.fullmatch(token):
+        return token
     or_any_word_character = r"|_\x00._" if _is_word_class(token) else ""
-    return rf"(?:[_ \n]\x00(?:{token.source})[_ \n]{or_any_word_character})"
+    return rf"(?:[_ \n]\x00(?:{token})[_ \n]{or_any_word_character})"
 
 
-def _loosened(token: _Token) -> str:
+def _loosened(token: str) -> str:
     """The loosened pattern matches ordinary text wherever the one for cells could match."""
-    if token.source in _BOUNDARIES:
+    if token in _BOUNDARIES:
         return "(?:)"
-    return rf"(?:{token.source}|[^\x00-\x7f])" if _is_word_class(token) else token.source
+    return rf"(?:{token}|[^\x00-\x7f])" if _is_word_class(token) else token

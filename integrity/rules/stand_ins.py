@@ -65,7 +65,7 @@ class StandIn(NamedTuple):
 
 @dataclass(frozen=True)
 class StandIns:
-    """It gives a rule's values their stand-ins. `kind` tells the model what they are."""
+    """Gives a rule's values their stand-ins. `kind` tells the model what they are."""
 
     kind: str
     key: bytes = field(repr=False)

@@ -137,7 +137,8 @@ class _Alphabet:
         chars = [chr(code) for code in range(0x80, 0x10000)]
         self.spellings = {c: plain for c in chars if (plain := _plain_spelling(c)) != c}
         self.respelled = re.compile(_any_of(self.spellings))
-        marks = [char for char in chars if _joins_the_one_before(char)]
+        # Hangul's vowels and finals join the character before them, as marks do.
+        marks = [c for c in chars if "\u1161" <= c <= "\u11c2" or unicodedata.category(c)[0] == "M"]
         # Sorting marks takes quadratic time, and no real letter has this many.
         self.marked_letter = re.compile(rf".{_any_of(marks)}{{1,30}}")
         longer = [char for char in chars if len(char.casefold()) > 1 and char != "İ"]
@@ -162,11 +163,6 @@ def _plain_spelling(char: str) -> str:
         return "-"
     has_another_width = "\uff01" <= char <= "\uff9f" and char not in _WIDE_STOPS
     return unicodedata.normalize("NFKC" if has_another_width else "NFC", char)
-
-
-def _joins_the_one_before(char: str) -> bool:
-    is_hangul_vowel_or_final = "\u1161" <= char <= "\u11c2"
-    return is_hangul_vowel_or_final or unicodedata.category(char).startswith("M")
 
 
 def _any_of(chars: Iterable[str]) -> str:

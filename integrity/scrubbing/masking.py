@@ -18,18 +18,8 @@ from ..edits import Edit
 from ..jsontext.values import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
-from .decisions import (
-    LONGEST_LEAD,
-    Decisions,
-    RuleMatch,
-    combined,
-    decide,
-    find_matches,
-    in_sequence,
-    replaced,
-    unedited_parts,
-    watch,
-)
+from . import decisions
+from .decisions import LONGEST_LEAD, Decisions, RuleMatch, combined, replaced, watch
 from .memory import TELLING_LINE, Recall, Written
 from .omission import omit_matches
 
@@ -100,7 +90,7 @@ class Mask:
         opens_as_json = _OPENS_AS_JSON.match(text)
         if not (is_arguments or opens_as_json) or (not is_arguments and self._written(text)):
             return self._in_text(text, rules, lead, is_prose)
-        in_strings = in_sequence(self._in_json(text, rules))
+        in_strings = decisions.in_sequence(self._in_json(text, rules))
         # Between the strings of arguments, a stand-in would not be valid JSON.
         if not (is_arguments and opens_as_json):
             around = self._in_text(text, rules, lead, is_prose)
@@ -114,7 +104,7 @@ class Mask:
             return decided
         lines = ((m, self._recall.written(m[0], b"")) for m in TELLING_LINE.finditer(text))
         known = (_as_written(m[0], written).shifted(m.start()) for m, written in lines if written)
-        return combined(decided, in_sequence(known))
+        return combined(decided, decisions.in_sequence(known))
 
     def _written(self, text: str) -> Written | None:
         return self._recall.written(text, self._raw) if self._recall else None
@@ -141,7 +131,7 @@ class Mask:
         own = combined(exact, watch(text, settled, _REASON, lead)).sent_on
         keys = [seen.match for seen in own if seen.rule.finds_keys]
         # A key that has a restored value in it is not the model's, whatever the model added.
-        wholly_own = set(keys).intersection(unedited_parts(keys, written.edits))
+        wholly_own = set(keys).intersection(decisions.unedited_parts(keys, written.edits))
         self.made_up |= {text[start:end] for _, start, end in wholly_own}
         # The provider wrote these, so they are no leak, and there is nothing to leave out.
         counted = (m for m in own if m.rule.in_code == "block" or not m.rule.finds_keys)
@@ -154,7 +144,7 @@ class Mask:
     def _guessed(self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool) -> Decisions:
         names = {rule.name for rule in rules}
         known = [edit for edit in self._spellings.edits_in(text, self._count) if edit.rule in names]
-        by_rules = decide(text, rules) if is_prose else watch(text, rules, _REASON, lead)
+        by_rules = decisions.decide(text, rules) if is_prose else watch(text, rules, _REASON, lead)
         decided = combined(by_rules, Decisions(known))
         restored = [m.match for m in decided.sent_on if self._may_be_restored(text, m.match)]
         decided = combined(decided, replaced(text, restored), self._plurals(text, rules))
@@ -164,7 +154,7 @@ class Mask:
         """No rule finds `Ann` in `Anns`."""
         listing = [rule for rule in rules if rule.stand_ins and not rule.finds_data]
         singular = _PLURAL_OF_A_NAME.sub(r"\1 ", text) if self._recall and listing else text
-        found = find_matches(singular, listing) if singular != text else ()
+        found = decisions.find_matches(singular, listing) if singular != text else ()
         plurals = (m for m in found if text[m.char_end : m.char_end + 1] == "s")
         return replaced(text, (m for m in plurals if self._may_be_restored(text, m)))
 

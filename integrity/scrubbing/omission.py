@@ -13,17 +13,8 @@ from ..edits import Edit
 from ..rules.rule import Rule
 from ..rules.stand_ins import NOTES, StandIn
 from ..spans import Span
-from .decisions import (
-    LINE,
-    Decisions,
-    RuleMatch,
-    SentOn,
-    and_sent_on,
-    combined,
-    merged,
-    replaced,
-    unedited_parts,
-)
+from . import decisions
+from .decisions import LINE, Decisions, RuleMatch, SentOn, combined, replaced
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
 _LONGEST_LINE = 400
@@ -42,7 +33,9 @@ def omit_lines(text: str, decided: Decisions, spans: Sequence[Span] = ()) -> Dec
         return decided
     holders = [_holder_of(m, text, spans) for m in matches if not _is_in_a_path(m, text)]
     edits, stand_ins = list[Edit](), list[StandIn]()
-    for rule, start, end in merged(sorted(_widened(holders, decided.edits), key=lambda m: m[1])):
+    for rule, start, end in decisions.merged(
+        sorted(_widened(holders, decided.edits), key=lambda m: m[1])
+    ):
         for line in LINE.finditer(text, start, end):
             is_a_part = "".join(_rest_of_line(text, *line.span())).strip()
             spelled, parts = _note(rule, line[0], "text" if is_a_part else "line")
@@ -56,7 +49,7 @@ def omit_matches(text: str, decided: Decisions) -> Decisions:
     matches = _to_omit(decided)
     if not matches:
         return decided
-    parts = list(unedited_parts(matches, decided.edits))
+    parts = list(decisions.unedited_parts(matches, decided.edits))
     paths = [part for part in parts if _is_in_a_path(part, text)]
     in_paths = replaced(text, paths, attrgetter("for_omissions"))
     others = replaced(text, parts, lambda rule: rule.stand_ins or rule.for_omissions)
@@ -65,7 +58,7 @@ def omit_matches(text: str, decided: Decisions) -> Decisions:
 
 def with_the_rest(text: str, decided: Decisions, seen: Sequence[SentOn]) -> Decisions:
     """Add those of the `seen` matches that `decided` has missed. Each is omitted or sent on."""
-    return omit_matches(text, and_sent_on(decided, seen))
+    return omit_matches(text, decisions.and_sent_on(decided, seen))
 
 
 def _to_omit(decided: Decisions) -> list[RuleMatch]:

@@ -21,23 +21,15 @@ from ..printed.sections import Section, sections_of
 from ..rules.rule import Rule
 from ..rules.views import RAW_COLOUR, View
 from ..rules.words import Words
+from . import decisions
 from .decisions import (
-    LONGEST_LEAD,
     NOTHING,
     Decisions,
     RuleMatch,
     SentOn,
     combined,
-    decide,
     find_matches,
-    in_order,
-    in_sequence,
-    named_by,
-    outside_code,
     replaced,
-    spans_around,
-    uncovered,
-    unedited_parts,
     watch,
 )
 from .omission import omit_lines, omit_matches, with_the_rest
@@ -87,13 +79,13 @@ _SCRIPT = known(Origin(frozenset({Kind.SOURCE})))
 
 
 def decide_in_prose(text: str, reach: Reach, in_a_tool_result: bool = False) -> Decisions:
-    decided = decide(text, reach.editing, in_a_tool_result)
+    decided = decisions.decide(text, reach.editing, in_a_tool_result)
     if reach.watching:
         decided = combined(decided, watch(text, reach.watching, _REASON))
     if not any(match.rule.in_code == "omit" for match in decided.sent_on):
         return decided
     text = well_formed(text)
-    spans = spans_around(text, find_matches(text, reach.all), in_a_tool_result)
+    spans = decisions.spans_around(text, find_matches(text, reach.all), in_a_tool_result)
     return omit_lines(text, decided, spans)
 
 
@@ -114,7 +106,7 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
         decided = _in_a_string(text, origin, reach, lead)
     elif seen or _may_hide_a_match(text, rules):
         sections = (s for s in sections_of(text, origin()) if s.char_start < s.char_end)
-        decided = in_sequence(_in_section(text, section, reach) for section in sections)
+        decided = decisions.in_sequence(_in_section(text, section, reach) for section in sections)
     else:
         return NOTHING
     # These are in margins and headings, or lie across two sections.
@@ -122,6 +114,7 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
 
 
 def _is_json(text: str) -> bool:
+    """`parse` gives up far sooner, and names in deeper data would then be sent on."""
     with suppress(ValueError, RecursionError):
         json.loads(text.lstrip("\ufeff"), parse_int=str)
         return True
@@ -159,7 +152,9 @@ def _in_data(text: str, section: Section, reach: Reach) -> Decisions:
     in_values = _in_fields(text, fields, seen, _DATA_FILE, reach)
     if not plain:
         return in_values
-    return omit_lines(text, combined(in_values, decide(text, plain, in_a_tool_result=True)))
+    return omit_lines(
+        text, combined(in_values, decisions.decide(text, plain, in_a_tool_result=True))
+    )
 
 
 def _in_fields(
@@ -176,15 +171,17 @@ def _in_fields(
         lead = f'{name}: "' if form is Form.CELL and _NAMES_A_SECRET(name) else ""
         if first < after or is_escaped or lead or (reads_all and form is Form.QUOTED):
             inside = [m.match for m in seen[first:after] if m.char_end <= end]
-            named = named_by(lead, text[start:end], reach.all)
+            named = decisions.named_by(lead, text[start:end], reach.all)
             inside += {RuleMatch(rule, a + start, b + start) for rule, a, b in named} - {*inside}
             parts.append(_in_field(text, field, inside, origin, reach))
             if form is not Form.KEY:
                 across += [m.match for m in seen[first:after] if m.char_end > end]
     # A first name and a surname may stand in two cells, and a key may have a comma.
     across = [match for match in across if reach.restores(match.rule)]
-    decided = in_sequence(parts)
-    decided = combined(decided, replaced(text, unedited_parts(in_order(across), decided.edits)))
+    decided = decisions.in_sequence(parts)
+    decided = combined(
+        decided, replaced(text, decisions.unedited_parts(decisions.in_order(across), decided.edits))
+    )
     return with_the_rest(text, decided, seen)
 
 
@@ -197,7 +194,7 @@ def _in_field(
     if form is Form.QUOTED:
         with suppress(ValueError):
             decoded = well_formed(json.loads(f'"{value}"'))
-            lead = text[max(start - LONGEST_LEAD, 0) : start]
+            lead = text[max(start - decisions.LONGEST_LEAD, 0) : start]
             decided = _in_a_string(decoded, _SCRIPT if is_a_script else origin, reach, lead)
             return decided.respelled(text, start - 1)
     if form is Form.INDENTED:
@@ -207,7 +204,7 @@ def _in_field(
         return decided.moved(block.in_original).shifted(start)
     if is_a_script:
         return _in_source(value, reach).shifted(start)
-    matches = in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
+    matches = decisions.in_order(RuleMatch(rule, a - start, b - start) for rule, a, b in matches)
     if form in (Form.KEY, Form.NUMBER):
         whole = [m for m in matches if _is_all_of(value, m) and reach.restores(m.rule)]
         is_data = whole and Kind.SOURCE not in origin().kinds
@@ -220,7 +217,7 @@ def _in_a_string(text: str, origin: FindOrigin, reach: Reach, lead: str = "") ->
     if "\n" in text.strip() or (text[:1] in "[{" and _is_json(text)):
         return decide_in_output(text, lambda: _of_a_string(text, origin()), reach)
     found = find_matches(text, rules := reach.all)
-    matches = in_order({*found, *named_by(lead, text, rules)})
+    matches = decisions.in_order({*found, *decisions.named_by(lead, text, rules)})
     if not matches:
         return omit_matches(text, watch(text, rules, _REASON, found=found))
     kinds = origin().kinds
@@ -258,11 +255,11 @@ def _in_value(
         is_code = is_source if "\n" in value.strip() else is_a_statement
         if not (is_words or _IS_ONE_WORD(value.strip())) and is_code(words):
             return omit_lines(value, Decisions(sent_on=[SentOn(*m, "source") for m in matches]))
-        spans = spans_around(words, editable, True, only_inline=is_words)
-        more, in_code = outside_code(words, in_doubt, spans)
-        allowed, sent_on = in_order([*allowed, *more]), [*sent_on, *in_code]
+        spans = decisions.spans_around(words, editable, True, only_inline=is_words)
+        more, in_code = decisions.outside_code(words, in_doubt, spans)
+        allowed, sent_on = decisions.in_order([*allowed, *more]), [*sent_on, *in_code]
     decided = replaced(value, allowed)
-    return omit_lines(value, decided._replace(sent_on=uncovered(sent_on, decided.edits)))
+    return omit_lines(value, decided._replace(sent_on=decisions.uncovered(sent_on, decided.edits)))
 
 
 def _is_plainly_data(value: str, match: RuleMatch) -> bool:
