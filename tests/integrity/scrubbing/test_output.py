@@ -89,3 +89,9 @@ def test_numbered_source_that_is_nearly_all_comment_is_kept(opens, closes):
     prose = "We asked Ann about this, and she said that the order does not matter.\n\n" * 9
     text = numbered(f"{prose}{closes}\nlimit = 3\n{opens}\n{prose}", first=40)
     assert decided(text, [ANN])[0] == text
+
+
+@pytest.mark.parametrize("lead", ["", "Fetched:\n"])
+def test_data_is_edited_deeper_than_other_json_is_read(lead):
+    text = lead + '{"a":' * 150 + '"Ann"' + "}" * 150
+    assert decided(text, [ANN]) == (text.replace("Ann", "[X]"), [])
