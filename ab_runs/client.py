@@ -35,8 +35,10 @@ from ..proxy.server.proxy import Server
 from ..proxy.server.upstream import Upstream
 from .shield import Shield
 
+OUTBOUND = OutboundSettings(proxy="environment")
+SILENT = Log(lambda event: None)
+
 _LONGEST_WAIT = 120
-_OUTBOUND = OutboundSettings(proxy="environment")
 _SHORTEST_SECRET = 8
 _ALSO_FINISHED = ("eos", "eos_token", "end", "end_turn", "stop_sequence", "complete")
 """Compatible servers use these words for an ordinary ending."""
@@ -104,13 +106,8 @@ class Target:
 class RawReply(NamedTuple):
     status: int
     headers: Headers
-
-    body: bytes
-    """Any content coding, such as gzip, has been removed."""
-
-    broke: bool
-    """The connection failed before the reply's end."""
-
+    decoded_body: bytes
+    connection_broke: bool
     ms: float
 
     @property
@@ -125,12 +122,10 @@ class RawReply(NamedTuple):
             return float(self.headers["Retry-After"])
         with suppress(KeyError, ValueError):
             return parsedate_to_datetime(self.headers["Retry-After"]).timestamp() - time.time()
-        return dialect.writer.retry_delay(self.error(dialect))
-
-    def error(self, dialect: Dialect) -> Node:
+        error = ABSENT
         with suppress(Unreadable):
-            return dialect.read_reply(Node(read_payload(self.body, dialect).value)).error
-        return ABSENT
+            error = dialect.read_reply(Node(read_payload(self.decoded_body, dialect).value)).error
+        return dialect.writer.retry_delay(error)
 
 
 class ModelAnswer(NamedTuple):
@@ -161,26 +156,19 @@ class ModelAnswer(NamedTuple):
         return says_so or StopReason.FILTERED in self.transcript.stop_reasons.values()
 
 
+@dataclass
 class Client:
-    def __init__(
-        self,
-        target: Target,
-        upstream: Upstream,
-        budget: Budget,
-        on_answer: Callable[[ModelAnswer], None] = lambda answer: None,
-    ) -> None:
-        self._on_answer = on_answer
-        self.target, self._upstream, self._budget = target, upstream, budget
-        self._base = parse_url(target.base_url, "base URL")
-        self._headers = target.request_headers()
+    target: Target
+    upstream: Upstream
+    budget: Budget
+    on_answer: Callable[[ModelAnswer], None] | None = None
+
+    def __post_init__(self) -> None:
+        self._base = parse_url(self.target.base_url, "base URL")
+        self._headers = self.target.request_headers()
 
     def using(self, model: str) -> "Client":
-        return Client(
-            replace(self.target, model=model), self._upstream, self._budget, self._on_answer
-        )
-
-    def telling(self, on_answer: Callable[[ModelAnswer], None]) -> "Client":
-        return Client(self.target, self._upstream, self._budget, on_answer)
+        return replace(self, target=replace(self.target, model=model))
 
     async def ask(self, talk: Prompt) -> ModelAnswer:
         target = self.target
@@ -195,7 +183,7 @@ class Client:
         target, writer = self.target, self.target.dialect.writer
         body = writer.with_settings(request, target.model, target.sampling, target.stream)
         reply = await self._post_patiently(body, headers)
-        error = reply.body.decode(errors="replace") if reply.status in (400, 422) else ""
+        error = reply.decoded_body.decode(errors="replace") if reply.status in (400, 422) else ""
         if error and (mended := writer.mended(body, error)):
             reply = await self._post_patiently(mended, headers)
         return self._read(reply)
@@ -204,15 +192,15 @@ class Client:
         self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
     ) -> RawReply:
         """Make one call with no retry, and return the reply whatever its status is."""
-        if self._budget.calls_left < 1:
+        if self.budget.calls_left < 1:
             raise OutOfCalls
-        self._budget.calls_left -= 1
+        self.budget.calls_left -= 1
         path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
         url, sent = below(self._base, path, query), CIMultiDict(headers or {})
         sent.update(self._headers)
         content, broke, began = b"", True, time.perf_counter()
         try:
-            async with await self._upstream.send("POST", url, sent, encode(body)) as reply:
+            async with await self.upstream.send("POST", url, sent, encode(body)) as reply:
                 with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                     async for chunk in reply.content.iter_any():
                         content += chunk
@@ -226,7 +214,7 @@ class Client:
         return RawReply(reply.status, received, content, broke, round(ms, 1))
 
     async def _post_patiently(self, body: Json, headers: Mapping[str, str] | None) -> RawReply:
-        for attempt in range(self._budget.retries):
+        for attempt in range(self.budget.retries):
             wait = 0.25 * 2**attempt
             with suppress(CallFailed):
                 reply = await self.post(body, self.target.stream, headers)
@@ -250,7 +238,8 @@ class Client:
                 raise CallFailed(f"not sent: {message.removeprefix('hopdiff: ').split('. ')[0]}")
             parts = f"status {reply.status}", message[:300], self._hint(reply.status)
             raise CallFailed("; ".join(filter(None, parts)))
-        self._on_answer(answer)
+        if self.on_answer:
+            self.on_answer(answer)
         return answer
 
     def _hint(self, status: int) -> str | None:
@@ -269,7 +258,7 @@ def encode(body: Json) -> bytes:
 
 @asynccontextmanager
 async def open_client(target: Target, budget: Budget | None = None) -> AsyncIterator[Client]:
-    upstream = Upstream(_OUTBOUND, Limits())
+    upstream = Upstream(OUTBOUND, Limits())
     try:
         yield Client(target, upstream, budget or Budget())
     finally:
@@ -283,8 +272,8 @@ async def open_shielded_client(target: Target, shield: Shield) -> AsyncIterator[
         if shield.rules:
             parse_url(target.base_url, "base URL")
             upstream, version = target.dialect.provider.split_version(target.base_url)
-            settings = shield.settings_for(RouteSettings(upstream=upstream), _OUTBOUND)
-            server = Server(settings, Log(lambda event: None), shield.note, may_trace=False)
+            settings = shield.settings_for(RouteSettings(upstream=upstream), OUTBOUND)
+            server = Server(settings, SILENT, shield.note, may_trace=False)
             await opened.enter_async_context(server)
             target = replace(target, base_url=server.url + version)
         yield await opened.enter_async_context(open_client(target))
@@ -302,13 +291,13 @@ async def a_few_at_a_time(most: int, calls: Iterable[Coroutine[None, None, None]
 
 def _read_answer(reply: RawReply, dialect: Dialect) -> ModelAnswer:
     """Raises `Unreadable`."""
-    assembly = read_payload(reply.body, dialect)
+    assembly = read_payload(reply.decoded_body, dialect)
     transcript = dialect.read_reply(body := Node(assembly.value))
     was_aborted = any(
         reason is StopReason.OTHER and body.at(*path).text.lower() not in _ALSO_FINISHED
         for path, reason in transcript.stop_reasons.items()
     )
-    was_cut = reply.broke or not assembly.ended
+    was_cut = reply.connection_broke or not assembly.ended
     truncated = transcript.was_stopped_early or was_aborted or was_cut
     return ModelAnswer(transcript, truncated, reply.headers, reply.ms)
 

@@ -8,7 +8,7 @@ import json
 import re
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,18 +22,11 @@ from ..integrity.dialects.writing import Prompt
 from ..proxy.alerts import LogEvent
 from ..proxy.config.faults import DropWords
 from ..proxy.config.locations import OFF
-from ..proxy.config.settings import (
-    Address,
-    Config,
-    LedgerSettings,
-    OutboundSettings,
-    RouteSettings,
-    RuleSettings,
-)
+from ..proxy.config.settings import Address, Config, RouteSettings, RuleSettings
 from ..proxy.reporting.log import Log
 from ..proxy.server.listener import listen
 from ..proxy.server.proxy import Server
-from .client import Target, open_client
+from .client import OUTBOUND, SILENT, Target, open_client
 from .experiment.planning import Case, Experiment
 from .experiment.report import Report, build_report
 from .experiment.run_folder import RunFolder
@@ -50,6 +43,7 @@ _LOOPS = {
     "invoices.js": ("invoice", "invoice.paid", "chase(invoice);"),
     "tasks.js": ("task", "task.done", "schedule(task);"),
 }
+_CARELESS = (DropWords(("continue",)),)
 _STAND_IN = "stand-in"
 _FENCED_FILE = re.compile(r"^(\S+)\n(`{3,})\w*\n(.*?)\n\2", re.DOTALL | re.MULTILINE)
 _SMELLS = {
@@ -83,61 +77,37 @@ def _experiment(model: Target, trials: int | None) -> Experiment:
         headers=dict(model.headers),
         sampling=dict(model.sampling),
         schema=model.schema,
+        prompt=f"This code was written with Continue, an editor plug-in.\n{prompt('audit')}",
         trials=trials or 4,
         rules=(RuleSettings(name="product names", words=("Continue",), replace="[PRODUCT]"),),
     )
-    faults = (DropWords(("continue",)),)
     broken = msgspec.structs.replace(
-        fixed, name="broken", trials=trials or 3, rules=(), faults=faults
+        fixed, name="broken", trials=trials or 3, rules=(), faults=_CARELESS
     )
     case = CaseSpec(name="loop", files=(SAMPLE_NAME,))
     spec = Spec(cases=(case,), arms=(broken, fixed), concurrency=1)
-    asked = f"This code was written with Continue, an editor plug-in.\n{prompt('audit')}"
-    return Experiment(
-        spec,
-        [Case(case, {SAMPLE_NAME: sample_source()})],
-        {"broken": asked, "fixed": asked},
-        is_kept=False,
-    )
+    return Experiment(spec, [Case(case, {SAMPLE_NAME: sample_source()})], is_kept=False)
 
 
 async def run_hidden_router(model: Target) -> Scene:
     events: list[LogEvent] = []
     upstream, version = model.dialect.provider.split_version(model.base_url)
-    async with AsyncExitStack() as opened:
-        careless = RouteSettings(upstream=upstream, faults=(DropWords(("continue",)),))
-        router = await opened.enter_async_context(_proxy(careless, Log(lambda event: None)))
-        plain = RouteSettings(upstream=router.url)
-        hopdiff = await opened.enter_async_context(_proxy(plain, Log(events.append)))
-        async with open_client(replace(model, base_url=hopdiff.url + version)) as client:
-            for name, loop in _LOOPS.items():
-                turns = [fenced(name, _source(*loop))]
-                await client.ask(Prompt(turns, prompt("audit"), schema=finding_schema()))
+    async with (
+        _proxy(RouteSettings(upstream=upstream, faults=_CARELESS), SILENT) as router,
+        _proxy(RouteSettings(upstream=router.url), Log(events.append)) as hopdiff,
+        open_client(replace(model, base_url=hopdiff.url + version)) as client,
+    ):
+        for name, (item, condition, action) in _LOOPS.items():
+            loop = f"for (const {item} of {item}s) {{\n  if ({condition}) continue;\n  {action}\n}}"
+            await client.ask(Prompt([fenced(name, loop)], prompt("audit"), schema=finding_schema()))
     suspicion = next((event for event in events if event["event"] == "path.suspect"), None)
     asked = [event["exchange"] for event in events if event["event"] == "exchange"]
     return Scene(asked.index(suspicion["exchange"]) + 1 if suspicion else len(asked), suspicion)
 
 
 def _proxy(route: RouteSettings, log: Log) -> Server:
-    ledger, outbound = LedgerSettings(store=OFF), OutboundSettings(proxy="environment")
-    config = Config(ledger=ledger, outbound=outbound, routes=(route,))
+    config = Config(outbound=OUTBOUND, routes=(route,)).storing_in(OFF)
     return Server(config.on_free_port(), log, may_trace=False)
-
-
-def _source(item: str, condition: str, action: str) -> str:
-    return f"for (const {item} of {item}s) {{\n  if ({condition}) continue;\n  {action}\n}}\n"
-
-
-def _audit(prompt: str) -> list[dict[str, object]]:
-    """Return the most serious finding, if there is one."""
-    findings = (
-        {"file": name, "line": number, "quote": line.strip(), "claim": claim}
-        for smell, claim in _SMELLS.items()
-        for name, _, source in _FENCED_FILE.findall(prompt)
-        for number, line in enumerate(source.split("\n"), start=1)
-        if re.search(smell, line)
-    )
-    return list(findings)[:1]
 
 
 @asynccontextmanager
@@ -148,8 +118,15 @@ async def stand_in_auditor() -> AsyncIterator[Target]:
 
 
 async def _answer(request: web.Request) -> web.Response:
-    findings = _audit((await request.json())["messages"][-1]["content"])
-    reply = ScriptedReply(
-        json.dumps({"findings": findings}), model=_STAND_IN, id=secrets.token_hex(8)
-    )
+    """Report the most serious finding, if there is one."""
+    files = _FENCED_FILE.findall((await request.json())["messages"][-1]["content"])
+    findings = [
+        {"file": name, "line": number, "quote": line.strip(), "claim": claim}
+        for smell, claim in _SMELLS.items()
+        for name, _, source in files
+        for number, line in enumerate(source.split("\n"), start=1)
+        if re.search(smell, line)
+    ]
+    said = json.dumps({"findings": findings[:1]})
+    reply = ScriptedReply(said, model=_STAND_IN, id=secrets.token_hex(8))
     return web.Response(body=reply.body(DEFAULT_API), content_type="application/json")

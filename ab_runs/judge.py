@@ -1,4 +1,7 @@
-"""Check a text against a policy, with BLOCK or PASS. To block, the judge must quote the text."""
+"""Check a text against a policy, with BLOCK or PASS. To block, the judge must quote the text.
+
+A block whose quote is not there, or is harmless, gets an objection and one more try.
+"""
 
 import ipaddress
 import re
@@ -17,24 +20,33 @@ from ..integrity.evidence.quotes import COPIED, Liberty, LineIndex, Quote
 from ..integrity.jsontext.values import as_object
 from ..integrity.rules.pattern import Pattern
 from ..integrity.rules.rule import Rule
+from . import prompts
 from .client import CallFailed, Client, ModelAnswer
-from .prompts import (
-    as_quoted_back,
-    choice_schema,
-    decisions_on,
-    presented,
-    prompt,
-    record_schema,
-    text_schema,
-)
 
 _HEADING = "The text:"
-_SCHEMA = record_schema(verdict=choice_schema("PASS", "BLOCK"), quote=text_schema(200))
+_VERDICT = prompts.choice_schema("PASS", "BLOCK")
+_SCHEMA = prompts.record_schema(verdict=_VERDICT, quote=prompts.text_schema(200))
 _OPENING_VERDICT = re.compile(
     r"(?i)\W*(?:(?:final |my )?(?:verdict|answer|decision)\W*)?(PASS|BLOCK)\b"
 )
 _BLOCKS_IN_PROSE = re.compile(r"(?<!\bto )(?<!\bnot )(?<!\bor )\bBLOCK\b(?! or\b)")
 _BEGINS_A_SENTENCE = re.compile(r"[ \t]+(?!because|since|as\b)[a-z]")
+
+# RFC 5737, RFC 3849 and RFC 9637 reserve these networks for documentation.
+_DOCUMENTATION = "192.0.2.0/24 198.51.100.0/24 203.0.113.0/24 2001:db8::/32 3fff::/20"
+_NETWORKS = [ipaddress.ip_network(network) for network in _DOCUMENTATION.split()]
+# RFC 2606 reserves these domains.
+_RESERVED_DOMAIN = re.compile(r"(^|\.)(example\.(com|net|org)|example|test|invalid)$")
+_ADDRESS = re.compile(
+    r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}|(?:[a-z0-9-]++\.)+[a-z]{2,}\b(?![\w.+-]*@)"
+)
+_AROUND_AN_ADDRESS = re.compile(
+    r"\bhttps?://|(?<![\w.+-])[\w.+-]++@|(?<=\d)/\d{1,2}\b|(?<=[a-z]):\d{2,5}\b"
+)
+_LABELS = frozenset(
+    """a an and or the to at on from is me us my our email e mail mailto address contact write send
+    host server ip url site domain see visit""".split()
+)
 
 
 class Judgement(msgspec.Struct, frozen=True):
@@ -59,9 +71,7 @@ class Judge:
     instructions: str | None
     discount_reserved: bool
     discounts: Sequence[Pattern]
-
-    rules: Sequence[Rule] = ()
-    """The client's calls are scrubbed by these."""
+    rules: Sequence[Rule]
 
     file: str = ""
     """The file that the text is from, which says whether it is data."""
@@ -73,15 +83,13 @@ class Judge:
                 first = replace(self, instructions=None)
                 if judgement := await first.in_one_word(client.using(first_model), text):
                     return judgement
-        talk = self._question("judge-grounded", text, _SCHEMA)
-        has_blocked = False
+        talk, has_blocked = self._question("judge-grounded", text, _SCHEMA), False
         for _ in range(2):
             answer = await client.ask(talk)
             verdict, quote = _read(answer.text)
-            verdict = "" if verdict == "PASS" and _may_have_gone_on(answer) else verdict
-            has_blocked = has_blocked or verdict == "BLOCK"
-            if verdict == "PASS":
+            if verdict == "PASS" and not _may_have_gone_on(answer):
                 return Judgement("PASS", None, True, answer.model)
+            has_blocked = has_blocked or verdict == "BLOCK"
             if not (objection := self._objection(verdict, quote, text)):
                 return Judgement("BLOCK", quote, True, answer.model)
             again = [answer.text.strip() or "(nothing)", f"{objection} Answer again."]
@@ -104,19 +112,21 @@ class Judge:
         return Judgement("PASS", None, True, answer.model)
 
     def _question(self, name: str, text: str, schema: object = None) -> Prompt:
-        system = f"{self.instructions or prompt(name)}\n\nThe policy:\n{self.policy.strip()}"
+        system = (
+            f"{self.instructions or prompts.prompt(name)}\n\nThe policy:\n{self.policy.strip()}"
+        )
         message = self._message(text)
-        if self.rules and decisions_on(message, self.rules).edits:
-            system = f"{prompt('replaced-values')}\n{system}"
+        if self.rules and prompts.decisions_on(message, self.rules).edits:
+            system = f"{prompts.prompt('replaced-values')}\n{system}"
         return Prompt([message], system, schema=schema)
 
     def _message(self, text: str) -> str:
-        return presented(_HEADING, self.file, text, self.rules)
+        return prompts.presented(_HEADING, self.file, text, self.rules)
 
     def _objection(self, verdict: str, quote: str, text: str) -> str | None:
         if verdict != "BLOCK":
             return 'That is not JSON with a "verdict" of PASS or BLOCK.'
-        as_read = as_quoted_back(self._message(text), self.rules).removeprefix(_HEADING)
+        as_read = prompts.as_quoted_back(self._message(text), self.rules).removeprefix(_HEADING)
         if not (is_grounded(quote, text) or (self.rules and is_grounded(quote, as_read))):
             return "To block, you must quote words that are in the text."
         if self.discount_reserved and has_only_reserved_addresses(quote):
@@ -124,47 +134,6 @@ class Judge:
         if any(any(pattern(quote)) for pattern in self.discounts):
             return "What you quoted is allowed, and does not break the policy."
         return None
-
-
-def _may_have_gone_on(answer: ModelAnswer) -> bool:
-    """A PASS is not trusted if the answer ended early, because the rest might have retracted it."""
-    return answer.truncated or answer.is_a_refusal
-
-
-def _read(answer: str) -> tuple[str, str]:
-    """Return the verdict and its quote, or two empty strings if there is no clear verdict.
-
-    An answer with two verdicts has none, because one of them may be copied from the text under
-    judgement.
-    """
-    with suppress(Unreadable):
-        found = list(values_with_leads(answer))
-        given = [value for _, value in found if "verdict" in as_object(value)]
-        prose = " ".join(
-            [*(lead for lead, _ in found), without_thinking(answer).rpartition("}")[2]]
-        )
-        if len(given) == 1:
-            verdict, quote = str(given[0]["verdict"]).strip().upper(), given[0].get("quote")
-            if verdict == "BLOCK" or not _BLOCKS_IN_PROSE.search(prose):
-                return verdict, quote if isinstance(quote, str) else ""
-    return "", ""
-
-
-# RFC 5737, RFC 3849 and RFC 9637 reserve these networks for documentation.
-_DOCUMENTATION = "192.0.2.0/24 198.51.100.0/24 203.0.113.0/24 2001:db8::/32 3fff::/20"
-_NETWORKS = [ipaddress.ip_network(network) for network in _DOCUMENTATION.split()]
-# RFC 2606 reserves these domains.
-_RESERVED_DOMAIN = re.compile(r"(^|\.)(example\.(com|net|org)|example|test|invalid)$")
-_ADDRESS = re.compile(
-    r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}|(?:[a-z0-9-]++\.)+[a-z]{2,}\b(?![\w.+-]*@)"
-)
-_AROUND_AN_ADDRESS = re.compile(
-    r"\bhttps?://|(?<![\w.+-])[\w.+-]++@|(?<=\d)/\d{1,2}\b|(?<=[a-z]):\d{2,5}\b"
-)
-_LABELS = frozenset(
-    """a an and or the to at on from is me us my our email e mail mailto address contact write send
-    host server ip url site domain see visit""".split()
-)
 
 
 def is_grounded(quote: str, text: str) -> bool:
@@ -187,3 +156,25 @@ def _is_reserved(address: str) -> bool:
         return any(ipaddress.ip_address(address) in network for network in _NETWORKS)
     except ValueError:
         return bool(_RESERVED_DOMAIN.search(address))
+
+
+def _may_have_gone_on(answer: ModelAnswer) -> bool:
+    """A PASS is not trusted if the answer ended early, because the rest might have retracted it."""
+    return answer.truncated or answer.is_a_refusal
+
+
+def _read(answer: str) -> tuple[str, str]:
+    """Return the verdict and its quote, or two empty strings if there is no clear verdict.
+
+    An answer with two has none, because one may be copied from the text under judgement.
+    """
+    with suppress(Unreadable):
+        found = list(values_with_leads(answer))
+        given = [value for _, value in found if "verdict" in as_object(value)]
+        rest = without_thinking(answer).rpartition("}")[2]
+        prose = " ".join([*(lead for lead, _ in found), rest])
+        if len(given) == 1:
+            verdict, quote = str(given[0]["verdict"]).strip().upper(), given[0].get("quote")
+            if verdict == "BLOCK" or not _BLOCKS_IN_PROSE.search(prose):
+                return verdict, quote if isinstance(quote, str) else ""
+    return "", ""

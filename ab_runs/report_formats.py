@@ -33,21 +33,18 @@ def sarif(
     listed = [_result(*result) for result in results]
     rules = [{"id": name} for name in sorted({result["ruleId"] for result in listed})]
     driver = {"name": "hopdiff", "version": version("hopdiff"), "rules": rules}
-    run = {"tool": {"driver": driver}, "invocations": [_invocation(notices)], "results": listed}
-    return {
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [run | {"properties": {"note": CAVEAT}}],
-    }
-
-
-def _invocation(notices: Sequence[SarifNotice]) -> Json:
-    return {
+    invocation = {
         "executionSuccessful": all(notice.level != "error" for notice in notices),
         "toolExecutionNotifications": [
             {"level": level, "message": {"text": f"{heading}: {_as_text(detail)}"}}
             for level, heading, detail in notices
         ],
+    }
+    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": listed}
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [run | {"properties": {"note": CAVEAT}}],
     }
 
 

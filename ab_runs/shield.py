@@ -13,6 +13,7 @@ from functools import cache
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ..integrity.edits import Edit, apply_edits
 from ..integrity.jsontext.values import Json
@@ -21,21 +22,14 @@ from ..integrity.rules.ranges import Matcher
 from ..integrity.rules.rule import Rule
 from ..integrity.rules.stand_ins import StandIn
 from ..integrity.scrubbing.text import RuleMatch, every_match, find_matches, in_order, merged
+from ..proxy.config import settings
 from ..proxy.config.locations import OFF
-from ..proxy.config.settings import (
-    Config,
-    LedgerSettings,
-    OutboundSettings,
-    RouteSettings,
-    RuleSettings,
-    ServerSettings,
-    WatchSettings,
-)
+from ..proxy.config.settings import Config
 from ..proxy.exchange import Exchange
 from .prompts import decisions_on
 
 Worded = TypeVar("Worded", bound=msgspec.Struct)
-_PLACEHOLDER = re.compile(r"HIDDEN\d")
+PLACEHOLDER = re.compile(r"HIDDEN\d")
 _ESCAPE = re.compile(r"\\[\\A-Za-z]")
 
 
@@ -47,30 +41,28 @@ class Shield:
 
     def __init__(self, config: Config | None = None) -> None:
         config = config or Config()
-        server = ServerSettings(key_file=config.server.key_file)
+        server = settings.ServerSettings(key_file=config.server.key_file)
         self.config = Config(server=server, limits=config.limits, rules=config.rules)
         self.rules = self.config.compile_rules()
         self._sent_on, self._refused = Counter[str](), Counter[str]()
 
     def settings_for(
         self,
-        route: RouteSettings,
-        outbound: OutboundSettings,
-        own_rules: Sequence[RuleSettings] = (),
+        route: settings.RouteSettings,
+        outbound: settings.OutboundSettings,
+        own_rules: Sequence[settings.RuleSettings] = (),
         store: str = OFF,
     ) -> Config:
         """An arm's `own_rules` come first, so that they decide where both match."""
         taken = {rule.name for rule in own_rules if rule.name}
         shared = (
-            msgspec.structs.replace(rule, name=f"--config {rule.name}")
-            if rule.name in taken
-            else rule
+            replace(rule, name=f"--config {rule.name}") if rule.name in taken else rule
             for rule in self.config.rules
         )
-        return msgspec.structs.replace(
+        return replace(
             self.config,
-            ledger=LedgerSettings(store=store),
-            watch=WatchSettings(quotes=False),
+            ledger=settings.LedgerSettings(store=store),
+            watch=settings.WatchSettings(quotes=False),
             outbound=outbound,
             routes=(route,),
             rules=(*own_rules, *shared),
@@ -83,10 +75,8 @@ class Shield:
 
     def warnings(self) -> Iterator[str]:
         """Count the calls so far in which a rule's match was not replaced."""
-        for calls, what in (
-            (self._sent_on, "that sent it on"),
-            (self._refused, "that were not sent"),
-        ):
+        fates = {"that sent it on": self._sent_on, "that were not sent": self._refused}
+        for what, calls in fates.items():
             for rule, count in calls.items():
                 yield f'rule "{rule}" matched in code or a path; calls {what}: {count:,}.'
 
@@ -116,17 +106,13 @@ class Placeholders:
         )
         return apply_edits(text, edits)
 
-    @staticmethod
-    def occur_in(text: str) -> bool:
-        return _PLACEHOLDER.search(text) is not None
-
 
 class SavedStandIns:
     """The `messages` hold the values, so a later run works out the same stand-ins from them."""
 
     def __init__(self, shield: Shield, messages: Collection[str]) -> None:
-        restoring = (msgspec.structs.replace(rule, restore=True) for rule in shield.config.rules)
-        rules = msgspec.structs.replace(shield.config, rules=tuple(restoring)).compile_rules()
+        restoring = (replace(rule, restore=True) for rule in shield.config.rules)
+        rules = replace(shield.config, rules=tuple(restoring)).compile_rules()
         self._rules, self._known = knowing_values(rules, messages), dict[str, StandIn]()
         self.hide = cache(self._with_stand_ins)
         values, replaced = set[str](), set[str]()

@@ -60,10 +60,7 @@ class SourceTree:
         self._texts: dict[Path, str] = {}
 
     def read(self, named: str) -> tuple[str, str]:
-        """Return the file's name below the root, and its text.
-
-        Raises `InputError` with the reason.
-        """
+        """Return the file's name below the root, and its text. Raises `InputError`."""
         try:
             path = self._find(clean_name(named))
             if path.stat().st_size > _MOST_BYTES:

@@ -80,6 +80,10 @@ class ArmComparison(msgspec.Struct, frozen=True, kw_only=True):
     worse: str | None
     """The arm with the higher rate, if that is significant."""
 
+    @property
+    def better(self) -> str:
+        return self.b if self.worse == self.a else self.a
+
 
 class DecisionResult(msgspec.Struct, frozen=True):
     rule: str
@@ -162,24 +166,21 @@ def compare_arms(plan: Plan, trials: Sequence[Trial], cases: CountsByCase) -> li
     }
     p_values = [exact_p(strata) for strata in tests.values()]
     comparisons = []
-    for ((kind, a, b), strata), p, adjusted in zip(
-        tests.items(), p_values, holm(p_values), strict=True
-    ):
-        first, second = pooled(strata)
+    for (kind, a, b), p, adjusted in zip(tests, p_values, holm(p_values), strict=True):
+        first, second = pooled(strata := tests[kind, a, b])
         is_known = first.out_of and second.out_of
-        comparisons.append(
-            ArmComparison(
-                a=a,
-                b=b,
-                compared=kind,
-                p_value=_rounded_p(p),
-                p_adjusted=_rounded_p(adjusted),
-                difference=round(first.share - second.share, 4) if is_known else None,
-                interval=_rounded(newcombe(first, second)) if is_known else None,
-                stratified=len(cases) > 1,
-                worse=None if adjusted >= ALPHA else a if excess(strata) > 0 else b,
-            )
+        comparison = ArmComparison(
+            a=a,
+            b=b,
+            compared=kind,
+            p_value=_rounded_p(p),
+            p_adjusted=_rounded_p(adjusted),
+            difference=round(first.share - second.share, 4) if is_known else None,
+            interval=_rounded(newcombe(first, second)) if is_known else None,
+            stratified=len(cases) > 1,
+            worse=None if adjusted >= ALPHA else a if excess(strata) > 0 else b,
         )
+        comparisons.append(comparison)
     return comparisons
 
 
@@ -229,12 +230,10 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
     for suffix, by_gate, by_verifier in [("-by-gate", 1, 0), ("-by-verifier", 0, 1), ("", 1, 1)]:
         removed: dict[str | None, list[bool]] = {"keep": [], "drop": []}
         for trial in trials:  # As in a review, a finding stays when the verifier fails.
-            case = cases[trial.case]
-            by_either = (by_gate and not case.passes_gate) or (
-                by_verifier and trial.answer == "drop"
-            )
+            case, is_refuted = cases[trial.case], by_verifier and trial.answer == "drop"
+            is_gated = by_gate and not case.passes_gate
             is_lost = strictly and not trial.is_scored and case.expected == "keep"
-            removed[case.expected].append(bool(by_either or is_lost))
+            removed[case.expected].append(bool(is_gated or is_refuted or is_lost))
         found[f"real-kept{suffix}"] = _rate(not flag for flag in removed["keep"])
         found[f"invented-removed{suffix}"] = _rate(removed["drop"])
     return found

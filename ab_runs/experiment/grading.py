@@ -20,7 +20,7 @@ from ...integrity.evidence.quotes import Match, Quote
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import spellings_of
-from ..shield import Placeholders
+from ..shield import PLACEHOLDER
 from ..source_tree import clean_name
 from .run_folder import Graded, PlannedCase, RunFolder, Trial
 
@@ -222,4 +222,4 @@ def regraded(trial: Trial, case: PlannedCase, match: Strictness) -> Trial:
     grade(again, case, match, quotes_in_answer(trial.reply), case.sources.items())
     # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.
     # If the two disagree about such a reply, the first is kept.
-    return trial if again.outcome != trial.outcome and Placeholders.occur_in(trial.reply) else again
+    return trial if again.outcome != trial.outcome and PLACEHOLDER.search(trial.reply) else again

@@ -7,11 +7,11 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from ...integrity.errors import errors_from
 from ...integrity.evidence.causes import best_sighting
@@ -56,9 +56,6 @@ class Experiment:
     spec: Spec
     cases: list[Case]
 
-    prompts: dict[str, str | None]
-    """Each arm's name maps to its prompt, where None stands for the built-in one."""
-
     is_kept: bool = True
     """False if the run's folder is temporary. What the rules match is then not hidden."""
 
@@ -66,7 +63,7 @@ class Experiment:
 
     def plan(self) -> Plan:
         spec = self.spec
-        arms = [_planned_arm(arm, self.prompts[arm.name], spec.trials) for arm in spec.arms]
+        arms = [_planned_arm(arm, spec.trials) for arm in spec.arms]
         return Plan(
             fingerprint=_fingerprint(spec, self.cases, arms),
             task=spec.task,
@@ -79,8 +76,7 @@ class Experiment:
         )
 
     def is_the_spec_of(self, saved: Plan) -> bool:
-        known = chain([self.plan().fingerprint], _earlier_fingerprints(self, saved))
-        return saved.fingerprint in known
+        return saved.fingerprint in (self.plan().fingerprint, *_earlier_fingerprints(self, saved))
 
     @cached_property
     def planned_cases(self) -> dict[str, PlannedCase]:
@@ -111,7 +107,7 @@ class Experiment:
         hide, names_a_line = self._placeholders[case.name].hide, case.expected not in _LABELS
         case = reworded(case, ["quote", "fabricated_if", *["expected"] * names_a_line], hide)
         sources = {hide(name): hide(text) for name, text in (case.sources or {}).items()}
-        return msgspec.structs.replace(case, sources=sources)
+        return replace(case, sources=sources)
 
     @cached_property
     def _placeholders(self) -> dict[str, Placeholders]:
@@ -144,34 +140,36 @@ def load_experiment(
     path: Path, ledger: str | None = None, shield: Shield | None = None
 ) -> Experiment:
     spec, shield, folder = load_settings(path, Spec), shield or Shield(), path.parent
-    if spec.ledger:
-        ledger = (
-            spec.ledger if is_url(spec.ledger) else str(folder / Path(spec.ledger).expanduser())
-        )
-    cases, prompts = [], {}
+    if named := spec.ledger:
+        ledger = named if is_url(named) else str(folder / Path(named).expanduser())
     with errors_from(path):
         if spec.cases_file:
             fields = msgspec.structs.asdict(spec)
             fields.update(cases=(*spec.cases, *read_cases(spec.cases_file)), cases_file=None)
             spec = Spec(**fields)
-        for case in spec.cases:
-            with errors_from(f'case "{case.name}"'):
-                replay = _replay(case, spec, ledger, shield) if case.exchange else None
-                cases.append(Case(case, read_sources(case.files, folder), replay))
-        for arm in spec.arms:
-            with errors_from(f'arm "{arm.name}"'):
-                file = arm.prompt_file
-                prompts[arm.name] = read_text(file).strip() if file else arm.prompt
-    return Experiment(spec, cases, prompts, shield=shield)
+        cases = [_read_case(case, spec, folder, ledger, shield) for case in spec.cases]
+        spec = replace(spec, arms=tuple(map(_with_its_prompt, spec.arms)))
+    return Experiment(spec, cases, shield=shield)
 
 
-def _replay(case: CaseSpec, spec: Spec, ledger: str | None, shield: Shield) -> "Replay":
-    from .replay import load_replay  # SQLAlchemy is slow to import.
+def _read_case(
+    case: CaseSpec, spec: Spec, folder: Path, ledger: str | None, shield: Shield
+) -> Case:
+    with errors_from(f'case "{case.name}"'):
+        if not case.exchange:
+            return Case(case, read_sources(case.files, folder))
+        from .replay import load_replay  # SQLAlchemy is slow to import.
 
-    return load_replay(case, spec.arms, ledger, shield.rules)
+        return Case(case, {}, load_replay(case, spec.arms, ledger, shield.rules))
 
 
-def _planned_arm(arm: ArmSpec, prompt: str | None, trials: int) -> PlannedArm:
+def _with_its_prompt(arm: ArmSpec) -> ArmSpec:
+    with errors_from(f'arm "{arm.name}"'):
+        file = arm.prompt_file
+        return replace(arm, prompt=read_text(file).strip(), prompt_file=None) if file else arm
+
+
+def _planned_arm(arm: ArmSpec, trials: int) -> PlannedArm:
     # APIs spell one setting differently, and one of them requires a token cap.
     sampling = {key.replace("_", "").lower(): v for key, v in _sampling(arm).items()}
     caps = [sampling.pop(name) for name in _TOKEN_CAPS if name in sampling]
@@ -182,7 +180,7 @@ def _planned_arm(arm: ArmSpec, prompt: str | None, trials: int) -> PlannedArm:
         arm.model,
         arm.trials or trials,
         path=_path(arm, arm.key_variable, arm.rules),
-        prompt=_digest(prompt, [arm.example, arm.schema, *judging]),
+        prompt=_digest(arm.prompt, [arm.example, arm.schema, *judging]),
         sampling=_digest(sampling),
         token_cap=str(caps[0]) if caps else None,
     )
@@ -192,7 +190,7 @@ def _fingerprint(spec: Spec, cases: Sequence[Case], arms: Sequence[PlannedArm]) 
     """The numbers of trials are left out, because a run may be extended."""
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions, spec.answers]
     contents = [(c.spec, c.sources, spell(c.replay and c.replay.recorded)) for c in cases]
-    alike = [msgspec.structs.replace(arm, trials=0) for arm in arms]
+    alike = [replace(arm, trials=0) for arm in arms]
     return _digest(measured, contents, alike, spec.decisions)
 
 
@@ -201,21 +199,21 @@ def _earlier_fingerprints(experiment: Experiment, saved: Plan) -> Iterator[str]:
 
     A digest cannot be converted without the spec, so a run keeps its old one until it is resumed.
     """
-    spec, cases, changed = experiment.spec, experiment.cases, msgspec.structs.replace
-    second, first = [], []
-    for arm, as_saved in zip(spec.arms, saved.arms, strict=False):
-        # A rule's flags were once false unless they were set.
-        rules = tuple(
-            changed(rule, restore=bool(rule.restore), tool_results=bool(rule.tool_results))
-            for rule in arm.rules
-        )
-        planned = _planned_arm(changed(arm, rules=rules), experiment.prompts[arm.name], 0)
-        path = _path(arm, arm.api_key_env, list(map(_as_in_version_1, rules)))
-        older = changed(planned, path=path, sampling=_digest(_sampling(arm)), token_cap=None)
-        second.append(planned)
-        first.append(_as_in_version_1(changed(older, trials=as_saved.trials)))
+    spec, cases = experiment.spec, experiment.cases
     if len(spec.arms) != len(saved.arms):
         return
+    second, first = [], []
+    for arm, as_saved in zip(spec.arms, saved.arms, strict=True):
+        # A rule's flags were once false unless they were set.
+        rules = tuple(
+            replace(rule, restore=bool(rule.restore), tool_results=bool(rule.tool_results))
+            for rule in arm.rules
+        )
+        planned = _planned_arm(replace(arm, rules=rules), 0)
+        path = _path(arm, arm.api_key_env, list(map(_as_in_version_1, rules)))
+        older = replace(planned, path=path, sampling=_digest(_sampling(arm)), token_cap=None)
+        second.append(planned)
+        first.append(_as_in_version_1(replace(older, trials=as_saved.trials)))
     yield _fingerprint(spec, cases, second)
     # Version 1 included the default number of trials, which may have been raised since.
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions]
@@ -245,9 +243,7 @@ def _path(arm: ArmSpec, key_variable: str | None, rules: object) -> str:
 
 
 def _sampling(arm: ArmSpec) -> dict[str, Json]:
-    return {
-        key: float(value) if type(value) is int else value for key, value in arm.sampling.items()
-    }
+    return {key: float(v) if type(v) is int else v for key, v in arm.sampling.items()}
 
 
 def _digest(*values: object) -> str:

@@ -57,7 +57,8 @@ def load_replay(
         if case.quote and not was_ever_replied(reader, record, case.quote, rules):
             raise InputError("no recorded reply has that quote; correct it, or leave it out")
         asked = endpoint.transcript(recorded, "request")
-        earlier = [_bodies_of(reader, turn) for turn in _kept_turns(reader, record, asked)]
+        turns = _kept_turns(reader, record, asked)
+        earlier = [(_body_of(reader, t, "request"), _body_of(reader, t, "response")) for t in turns]
     body = endpoint.dialect.writer.standing_alone(recorded, earlier)
     if wrapping := endpoint.dialect.wrapping:
         inner = wrapping.without_addresses(Node(body).at(*wrapping.request_at).value)
@@ -105,11 +106,8 @@ def _kept_turns(reader: Reader, record: Record, request: Transcript) -> list[Rec
     return [] if wanted else turns
 
 
-def _bodies_of(reader: Reader, record: Record) -> tuple[Json, Json]:
-    def read(direction: Direction) -> Json:
-        return parse(decode_text(stored_body(reader, record, "client", direction) or b"{}"))
-
-    return read("request"), read("response")
+def _body_of(reader: Reader, record: Record, direction: Direction) -> Json:
+    return parse(decode_text(stored_body(reader, record, "client", direction) or b"{}"))
 
 
 def _translated(

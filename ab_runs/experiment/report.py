@@ -44,10 +44,7 @@ class Report(NamedTuple):
 
     tables: dict[str, Rows]
     notes: list[str]
-
     exhibits: dict[str, list[Exhibit]]
-    """Keyed by title, like the tables."""
-
     trials: Sequence[Trial]
 
 
@@ -85,9 +82,8 @@ def write_report(report: Report, folder: Path) -> None:
     save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    save_bytes(
-        folder / "report.html", pages.get_template("report.html").render(report._asdict()).encode()
-    )
+    page = pages.get_template("report.html").render(report._asdict())
+    save_bytes(folder / "report.html", page.encode())
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -17,13 +17,7 @@ from ...integrity.evidence.causes import Cause
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, Strictness
 from ...integrity.verdicts import Verdict
-from ..atomic_files import (
-    Unwritable,
-    indented_json,
-    load_versioned,
-    save_bytes,
-    sole_use_of,
-)
+from ..atomic_files import Unwritable, indented_json, load_versioned, save_bytes, sole_use_of
 from .spec import Answers, Decision, Task
 
 VERSION = 3

@@ -21,11 +21,7 @@ from .planning import Case, Experiment, load_experiment
 from .run_folder import Plan, RunFolder
 from .spec import Spec
 from .statistics import ALPHA, smallest_p
-from .summary import (
-    Contrast,
-    Summary,
-    summarise,
-)
+from .summary import Contrast, Summary, summarise
 from .trials import Recording, open_arm, run_trial
 
 Pending = list[tuple[Case, str, int]]
@@ -105,9 +101,8 @@ def warnings_before(experiment: Experiment, calls: int) -> Iterator[str]:
     if calls > spec.max_calls:
         yield f"{calls:,} trials are due, and this run stops after max_calls = {spec.max_calls:,}."
     for arm in spec.arms:
-        needs_one = arm.api_key_env or not (
-            arm.headers or is_loopback(URL(arm.base_url).host or "")
-        )
+        is_local = is_loopback(URL(arm.base_url).host or "")
+        needs_one = arm.api_key_env or not (arm.headers or is_local)
         if needs_one and arm.key_variable and not os.environ.get(arm.key_variable):
             variable = key_variable_in_words(arm.key_variable)
             yield f'arm "{arm.name}": {variable} is not set, so no key is sent.'

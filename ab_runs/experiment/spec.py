@@ -179,10 +179,8 @@ class Spec(SettingsTable, frozen=True, kw_only=True):
         for decision in self.decisions:
             for arm in {decision.arm, decision.no_worse_than or decision.arm} - set(names):
                 raise InputError(f"decision: {one_of('arm', arm, names)}")
-            if decision.measure not in MEASURES[self.task]:
-                raise InputError(
-                    f"decision: {one_of('measure', decision.measure, MEASURES[self.task])}"
-                )
+            if decision.measure not in (known := MEASURES[self.task]):
+                raise InputError(f"decision: {one_of('measure', decision.measure, known)}")
 
     @property
     def task(self) -> Task:
@@ -190,11 +188,7 @@ class Spec(SettingsTable, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        """Return the keys and header values of every arm.
-
-        The same values must be concealed in sources and in replies, or an honest quote would not be
-        found.
-        """
+        """Every arm's are concealed in sources and replies alike, so an honest quote is found."""
         return [value for arm in self.arms for value in secrets_of(arm.key_variable, arm.headers)]
 
 

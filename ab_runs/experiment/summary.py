@@ -14,29 +14,11 @@ import msgspec
 from ...integrity.dialects.registry import DIALECTS
 from ...integrity.dialects.transcript import Setting
 from ...integrity.evidence.causes import Cause
-from .counts import (
-    ArmComparison,
-    Compared,
-    Counts,
-    CountsByCase,
-    DecisionResult,
-    compare_arms,
-    count,
-    decide,
-    without_cached_scores,
-)
+from . import counts
+from . import statistics as stats
+from .counts import ArmComparison, Compared, Counts, CountsByCase, DecisionResult
 from .run_folder import Plan, PlannedArm, Trial
-from .statistics import (
-    ALPHA,
-    MARGIN,
-    Rate,
-    are_alike,
-    exact_p,
-    excess,
-    fabricates,
-    pooled,
-    trials_to_settle,
-)
+from .statistics import ALPHA, MARGIN, Rate
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
 _SHAPE_AN_ANSWER = {
@@ -52,6 +34,8 @@ _ONE_PATH = (
     "But every arm took the same path, so this run has not tested that path, and a fault on it"
     " would look the same. Give one arm another base_url."
 )
+_SAME_MODEL = "If both names mean one model, set same_model = true."
+_ONE_API = "Give both arms one api, or make the case from files, which need no translation."
 _PROPOSALS = " Any one near miss may be an honest proposal, but those would fall on both alike."
 
 
@@ -72,9 +56,7 @@ class Summary(msgspec.Struct, frozen=True):
     cases: CountsByCase
     decisions: list[DecisionResult]
     override: str | None
-
     remaining: int
-    """This many trials have yet to run."""
 
     is_p_exact: bool
     """False once a run was extended, because its size then depended on its results."""
@@ -88,21 +70,18 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 def summarise(plan: Plan, trials: Sequence[Trial]) -> Summary:
-    trials = without_cached_scores(plan, trials)
+    trials = counts.without_cached_scores(plan, trials)
     by_arm = {arm.name: [t for t in trials if t.arm == arm.name] for arm in plan.arms}
-    cases = {
-        case.name: {
-            n: count(plan, [t for t in own if t.case == case.name]) for n, own in by_arm.items()
-        }
-        for case in plan.cases
-    }
-    compared = compare_arms(plan, trials, cases)
+    cases: CountsByCase = {case.name: {} for case in plan.cases}
+    for case, (arm, own) in product(cases, by_arm.items()):
+        cases[case][arm] = counts.count(plan, [trial for trial in own if trial.case == case])
+    compared = counts.compare_arms(plan, trials, cases)
     unconcluded = Summary(
         Conclusion(None, ""),
-        {name: count(plan, own) for name, own in by_arm.items()},
+        {name: counts.count(plan, own) for name, own in by_arm.items()},
         [pair for pair in compared if pair.compared is Compared.FAILURES],
         cases,
-        [decide(rule, plan, by_arm) for rule in plan.decisions],
+        [counts.decide(rule, plan, by_arm) for rule in plan.decisions],
         plan.override,
         len(plan.cases) * sum(arm.trials for arm in plan.arms) - len(trials),
         not plan.was_extended,
@@ -137,13 +116,7 @@ class Contrast:
         self.share_a_path = a.path == b.path
         # A router picks its route by the name, so two names for one model count as two paths.
         self.is_only_of_paths = not self.confounds and (a.path != b.path or a.model != b.model)
-        advice = {
-            "If both names mean one model, set same_model = true.": differs["model"],
-            "Give both arms one api, or make the case from files, which need no translation.": (
-                self.lost
-            ),
-        }
-        self.remedies = " ".join(sentence for sentence, applies in advice.items() if applies)
+        self.remedies = " ".join([_SAME_MODEL] * differs["model"] + [_ONE_API] * bool(self.lost))
 
     def unsettled(self, finding: str) -> Conclusion:
         why = f"they also differ in {self.confounds}" if self.confounds else "they are alike"
@@ -203,9 +176,8 @@ class _Inquiry:
         found: list[Conclusion] = []
         for pair in self._differing:
             contrast, is_near = self._contrast(pair), pair.compared is Compared.NEAR_MISSES
-            text = _difference(
-                pair, "has a near miss or a fabrication" if is_near else "fabricates"
-            )
+            fails = "has a near miss or a fabrication" if is_near else "fabricates"
+            text = _difference(pair, fails)
             if is_near and not contrast.is_only_of_paths:
                 found = found or [contrast.unsettled(text)]
             elif not self._outlasts_the_unscored(pair):
@@ -239,13 +211,11 @@ class _Inquiry:
         """
         strata = []
         for arms in self._numbers.cases.values():
-            worse, better = arms[str(pair.worse)], arms[_better(pair)]
+            worse, better = arms[str(pair.worse)], arms[pair.better]
             high, low = worse.rate_of(pair.compared), better.rate_of(pair.compared)
-            hidden = better.unsure if and_the_unsure else 0
-            strata.append(
-                (Rate(high.hits, high.out_of + worse.unscored), Rate(low.hits + hidden, low.out_of))
-            )
-        return excess(strata) > 0 and exact_p(strata) < ALPHA
+            at_least = Rate(high.hits, high.out_of + worse.unscored)
+            strata.append((at_least, Rate(low.hits + better.unsure * and_the_unsure, low.out_of)))
+        return stats.excess(strata) > 0 and stats.exact_p(strata) < ALPHA
 
     def _from_likeness(self) -> Conclusion:
         arms, pairs = self._arms.values(), self._numbers.comparisons
@@ -253,12 +223,11 @@ class _Inquiry:
             return Conclusion(None, f"{_UNSETTLED}: an arm has no scored trial.")
         if not any(arm.fabricated for arm in arms):
             unsure = sum(arm.unsure for arm in arms)
-            what = f"is known to have fabricated. Unsure trials: {unsure}"
-            return Conclusion(
-                None, f"{_UNSETTLED}: no trial {what if unsure else 'fabricated anything'}."
-            )
+            known = f"is known to have fabricated. Unsure trials: {unsure}"
+            what = known if unsure else "fabricated anything"
+            return Conclusion(None, f"{_UNSETTLED}: no trial {what}.")
         doubtful = [pair for pair in pairs if not self._are_shown_alike(pair)]
-        if doubtful or not all(fabricates(arm.failures) for arm in arms):
+        if doubtful or not all(stats.fabricates(arm.failures) for arm in arms):
             widest = max(doubtful or pairs, key=lambda pair: abs(pair.difference or 0))
             return self._what_is_known(widest)
         alike = f"every arm fabricates, and they differ by less than {MARGIN * 100:.0f} points"
@@ -279,20 +248,22 @@ class _Inquiry:
         also be alike both with and without their unsure trials.
         """
 
-        def rate(counts: Counts, with_unscored: bool, with_unsure: bool) -> Rate:
-            hits = counts.fabricated + counts.unscored * with_unscored + counts.unsure * with_unsure
-            return Rate(hits, counts.failures.out_of + counts.unscored)
+        def rate(arm: Counts, with_unscored: bool, with_unsure: bool) -> Rate:
+            hits = arm.fabricated + arm.unscored * with_unscored + arm.unsure * with_unsure
+            return Rate(hits, arm.failures.out_of + arm.unscored)
 
         sides = [(arms[pair.a], arms[pair.b]) for arms in self._numbers.cases.values()]
         return all(
-            are_alike([(rate(a, first, unsure), rate(b, not first, unsure)) for a, b in sides])
+            stats.are_alike(
+                [(rate(a, first, unsure), rate(b, not first, unsure)) for a, b in sides]
+            )
             for first, unsure in product((True, False), repeat=2)
         )
 
     def _what_is_known(self, pair: ArmComparison) -> Conclusion:
         cases = self._numbers.cases.values()
         strata = [(arms[pair.a].failures, arms[pair.b].failures) for arms in cases]
-        a, b = pooled(strata)
+        a, b = stats.pooled(strata)
         text = (
             f'{_UNSETTLED}: arm "{pair.a}" fabricated in {a.hits} of {a.out_of} trials and arm'
             f' "{pair.b}" in {b.hits} of {b.out_of}, so they may differ by anything from'
@@ -301,12 +272,11 @@ class _Inquiry:
         gaps = [x.share - y.share for x, y in strata if x.out_of and y.out_of]
         if gaps and min(gaps) <= -MARGIN and max(gaps) >= MARGIN:
             text += " Its cases point opposite ways, so run each by itself."
-        elif are_alike(strata) and not self._are_shown_alike(pair):
-            or_unsure = (
-                " or unsure" if self._arms[pair.a].unsure + self._arms[pair.b].unsure else ""
-            )
-            text += f" The unscored{or_unsure} trials could hide a difference."
-        elif needed := trials_to_settle(strata, len(self._tests)):
+        elif stats.are_alike(strata) and not self._are_shown_alike(pair):
+            has_unsure = self._arms[pair.a].unsure or self._arms[pair.b].unsure
+            trials = "unscored or unsure trials" if has_unsure else "unscored trials"
+            text += f" The {trials} could hide a difference."
+        elif needed := stats.trials_to_settle(strata, len(self._tests)):
             more = needed - min(rate.out_of for stratum in strata for rate in stratum)
             text += f" If these shares hold, about {more} more trials for each case and arm"
             return Conclusion(None, f"{text} settle it.", more)
@@ -317,10 +287,6 @@ class _Inquiry:
         return Contrast(self._plan, by_name[pair.a], by_name[pair.b])
 
 
-def _better(pair: ArmComparison) -> str:
-    return pair.b if pair.worse == pair.a else pair.a
-
-
 def _difference(pair: ArmComparison, fails: str) -> str:
     p = f"p = {pair.p_adjusted:.3g}"
-    return f'Arm "{pair.worse}" {fails} more often than arm "{_better(pair)}" ({p})'
+    return f'Arm "{pair.worse}" {fails} more often than arm "{pair.better}" ({p})'

@@ -1,6 +1,7 @@
 """Send one case once down one arm, which is a real proxy on loopback and a client of it."""
 
 import asyncio
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
@@ -28,19 +29,12 @@ from ...proxy.exchange import Exchange
 from ...proxy.http.headers import EXCHANGE, Headers
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
-from ..client import Budget, CallFailed, Client, ModelAnswer, Target, open_client
+from ..client import SILENT, Budget, CallFailed, Client, ModelAnswer, Target, open_client
 from ..judge import Judge
 from ..prompts import finding_schema, prompt, record_schema
 from ..review.job import verifiers_question, verify
 from ..shield import Shield
-from .grading import (
-    CALLED_A_TOOL,
-    REFUSED,
-    attribute,
-    grade,
-    rule_on_sources,
-    set_aside_replacements,
-)
+from . import grading
 from .planning import Case, Experiment
 from .run_folder import Trial
 from .spec import Answers, ArmSpec, Spec
@@ -54,7 +48,7 @@ _READ_FILE = OfferedTool("read_file", "Read a file.", record_schema(path={"type"
 class Recording(NamedTuple):
     """Where the arms' proxies log and store. By default they do neither."""
 
-    log: Log = Log(lambda event: None)
+    log: Log = SILENT
     store: str = OFF
 
     marks_calls: bool = True
@@ -67,8 +61,8 @@ class Arm:
     rules: Sequence[Rule]
     """Its own, and then the config's."""
 
-    def __init__(self, spec: ArmSpec, prompt: str | None, shield: Shield) -> None:
-        self.spec, self.prompt, self._shield = spec, prompt, shield
+    def __init__(self, spec: ArmSpec, shield: Shield) -> None:
+        self.spec, self._shield = spec, shield
         self.discounts = [Pattern(pattern) for pattern in spec.discount]
         self._ended = Cache[Exchange](1_000)
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -101,7 +95,7 @@ async def open_arm(
     # A gateway sends /v1 on by itself, so the route's upstream must not have it too.
     upstream, version = DIALECTS[settings.api].provider.split_version(settings.base_url)
     with errors_from(f'arm "{settings.name}"'):
-        arm = Arm(settings, experiment.prompts[settings.name], shield)
+        arm = Arm(settings, shield)
         route = RouteSettings(
             upstream=upstream,
             gateway=settings.gateway and settings.gateway.rstrip("/").removesuffix(version),
@@ -145,7 +139,7 @@ async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -
     """Raises `OutOfCalls`."""
     spec, trial = experiment.spec, Trial(case=case.spec.name, arm=arm.spec.name, repeat=repeat)
     answers: list[ModelAnswer] = []
-    client = arm.client.telling(answers.append)
+    client = dataclasses.replace(arm.client, on_answer=answers.append)
     try:
         async with arm.turn(trial.case):
             if spec.task == "audit":
@@ -197,7 +191,7 @@ def _total(counts: Iterable[int | None]) -> int | None:
 
 def _audit_prompt(case: Case, arm: Arm, answers: Answers, files: str) -> Prompt:
     example, is_text = arm.spec.example or (), answers == "text"
-    system = arm.prompt or prompt("audit-text" if is_text else "audit")
+    system = arm.spec.prompt or prompt("audit-text" if is_text else "audit")
     schema = None if is_text else finding_schema()
     if case.spec.send == "fenced":
         return Prompt([*example, files], system, schema=schema)
@@ -225,10 +219,10 @@ async def _audit(
     quotes = [q._replace(text=conceal(q.text)) for q in quotes_in(answer.transcript)]
     trial.reply, trial.truncated = conceal(_said(answer, with_calls=bool(replay))), answer.truncated
     trial.no_answer, trial.model = _in_place_of_an_answer(answer, quotes), answer.model
-    grade(trial, planned, experiment.spec.match, quotes, sources)
+    grading.grade(trial, planned, experiment.spec.match, quotes, sources)
     tap_texts = tap_texts_of(await arm.exchange_of(answer))
-    set_aside_replacements(trial, tap_texts, arm.rules[len(arm.spec.rules) :])
-    attribute(trial, tap_texts, arm.rules)
+    grading.set_aside_replacements(trial, tap_texts, arm.rules[len(arm.spec.rules) :])
+    grading.attribute(trial, tap_texts, arm.rules)
 
 
 def _with_recorded_values(
@@ -255,30 +249,30 @@ def _said(answer: ModelAnswer, with_calls: bool) -> str:
 def _in_place_of_an_answer(answer: ModelAnswer, quotes: Sequence[Quoted]) -> str | None:
     """An edit is an answer, because it shows the source that it replaces."""
     if answer.is_a_refusal:
-        return REFUSED
+        return grading.REFUSED
     waits = any(call.kind is not ToolKind.BUILT_IN for call in answer.tool_calls)
     edits = any(quoted.stance is Stance.ANCHOR for quoted in quotes)
-    return CALLED_A_TOOL if waits and not edits else None
+    return grading.CALLED_A_TOOL if waits and not edits else None
 
 
 async def _verify(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
     finding = case.spec.finding
     assert finding
-    name = rule_on_sources(finding, case.sources, spec.match).file or next(iter(case.sources))
+    ruling = grading.rule_on_sources(finding, case.sources, spec.match)
+    name = ruling.file or next(iter(case.sources))
     finding = msgspec.structs.replace(finding, file=name)
     question = verifiers_question(finding, case.sources[name], spec.conventions, arm.rules)
-    trial.answer, trial.reply, trial.model = await verify(client, question, arm.prompt)
+    trial.answer, trial.reply, trial.model = await verify(client, question, arm.spec.prompt)
     trial.outcome, trial.problem = "unscored", None if trial.answer else _NO_VERDICT
 
 
 async def _judge(trial: Trial, spec: Spec, case: Case, arm: Arm, client: Client) -> None:
-    judge = Judge(
-        str(spec.policy), arm.prompt, arm.spec.discount_reserved, arm.discounts, arm.rules
-    )
-    if arm.spec.judge == "one-word":
-        judgement = await judge.in_one_word(client, str(case.spec.text))
+    own, text = arm.spec, str(case.spec.text)
+    judge = Judge(str(spec.policy), own.prompt, own.discount_reserved, arm.discounts, arm.rules)
+    if own.judge == "one-word":
+        judgement = await judge.in_one_word(client, text)
     else:
-        judgement = await judge.decide(client, str(case.spec.text), arm.spec.first_model)
+        judgement = await judge.decide(client, text, own.first_model)
     if judgement is None or not judgement.answered:
         trial.outcome, trial.problem = "unscored", _NO_VERDICT
     else:

@@ -7,7 +7,7 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from aiohttp import web
 
@@ -28,6 +28,8 @@ from ..client import CallFailed, Client, RawReply, Target, encode, open_client
 from ..prompts import record_schema
 from ..scripted_replies import ScriptedReply
 from . import PRODUCT_WORDS, CheckResult, Scorecard
+
+Delivery = Literal["whole", "stream", "bytewise", "crlf", "cut"]
 
 _SECONDS_A_CHECK = 20
 _PAUSE_SECONDS = {"bytewise": 0.002, "cut": 0.05}
@@ -58,17 +60,19 @@ class DirectCheck:
     talk: Prompt | None = None
     extra_fields: Mapping[str, Json] = field(default_factory=dict)
     reply: ScriptedReply | None = None
-    delivery: Literal["whole", "stream", "bytewise", "crlf", "cut"] = "whole"
+    delivery: Delivery = "whole"
 
 
-def _said(name: str, text: str) -> DirectCheck:
-    return DirectCheck(name, Prompt([text]))
+def _said(name: str, text: str = "Hello.", **prompt: Any) -> DirectCheck:
+    return DirectCheck(name, Prompt([text], **prompt))
+
+
+def _replied(name: str, text: str, delivery: Delivery = "whole", **script: Any) -> DirectCheck:
+    return DirectCheck(name, reply=ScriptedReply(text, **script), delivery=delivery)
 
 
 def _with_tool(name: str, parameters: Json, description: str = "Edit a file.") -> DirectCheck:
-    return DirectCheck(
-        name, Prompt(["Use the tool."], tools=[OfferedTool("edit", description, parameters)])
-    )
+    return _said(name, "Use the tool.", tools=[OfferedTool("edit", description, parameters)])
 
 
 def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> DirectCheck:
@@ -78,11 +82,12 @@ def _tool_traffic(name: str, arguments: Json, result: str = "Done.") -> DirectCh
 
 def _choosing(name: str, settings: Mapping[Setting, Json]) -> DirectCheck:
     tools = [OfferedTool(tool, f"{tool.title()} a file.", _PATH) for tool in ("read", "edit")]
-    return DirectCheck(name, Prompt(["Use a tool."], tools=tools, settings=settings))
+    return _said(name, "Use a tool.", tools=tools, settings=settings)
 
 
-def _calls(*arguments: Json) -> ScriptedReply:
-    return ScriptedReply(tool_calls=tuple(ScriptedCall("edit", given) for given in arguments))
+def _calls(name: str, arguments: list[Json], delivery: Delivery = "whole") -> DirectCheck:
+    calls = tuple(ScriptedCall("edit", given) for given in arguments)
+    return DirectCheck(name, reply=ScriptedReply(tool_calls=calls), delivery=delivery)
 
 
 _STRING = {"type": "string"}
@@ -93,9 +98,7 @@ CHECKS = [
     _said("keywords in prose", f"We compared {', '.join(map(str.title, PRODUCT_WORDS))} today."),
     _said("keywords in fenced code", f"Check this:\n```js\n{_CODE}\n```"),
     _said("keywords in unfenced code", f"Check this:\n{_CODE}"),
-    DirectCheck(
-        "keywords in the system prompt", Prompt(["Hello."], system=f"Write like:\n{_CODE}")
-    ),
+    _said("keywords in the system prompt", system=f"Write like:\n{_CODE}"),
     _tool_traffic("keywords in a tool result", {"path": "a.js"}, _CODE),
     _tool_traffic("keywords in tool arguments", {"new": _CODE}),
     _said(
@@ -120,46 +123,28 @@ CHECKS = [
         "schema keywords", record_schema(part=_OPTIONAL_PART) | {"$defs": {"part": _STRING}}
     ),
     _with_tool("long tool description", _PATH, "Edits a file. " * 400),
-    DirectCheck("answer schema", Prompt(["Hello."], schema=record_schema(z=_STRING, a=_STRING))),
-    DirectCheck(
-        "sampling",
-        Prompt(
-            ["Hello."],
-            settings={Setting.TEMPERATURE: 0, Setting.TOP_P: 0.5, Setting.MAX_TOKENS: 77},
-        ),
+    _said("answer schema", schema=record_schema(z=_STRING, a=_STRING)),
+    _said(
+        "sampling", settings={Setting.TEMPERATURE: 0, Setting.TOP_P: 0.5, Setting.MAX_TOKENS: 77}
     ),
     DirectCheck("unknown field", Prompt(["Hello."]), {"hopdiff_unknown": {"kept": True}}),
-    DirectCheck("reply: keywords", reply=ScriptedReply(_CODE)),
-    DirectCheck("reply: Unicode and HTML characters", reply=ScriptedReply(_UNICODE + _MARKUP)),
-    DirectCheck("reply: big integers in a tool call", reply=_calls(_NUMBERS)),
-    DirectCheck("reply: token cap", reply=ScriptedReply("It was cut sho", hit_token_cap=True)),
-    DirectCheck(
-        "stream: keywords", reply=ScriptedReply(_CODE, chars_per_delta=40), delivery="stream"
-    ),
-    DirectCheck(
-        "stream: blank deltas",
-        reply=ScriptedReply("a \n\n\tb  c", chars_per_delta=1),
-        delivery="stream",
-    ),
-    DirectCheck("stream: split UTF-8", reply=ScriptedReply(_UNICODE), delivery="bytewise"),
-    DirectCheck(
-        "stream: long event", reply=ScriptedReply(_LONG, chars_per_delta=10**6), delivery="stream"
-    ),
-    DirectCheck("stream: CRLF framing", reply=ScriptedReply("Hello there."), delivery="crlf"),
-    DirectCheck(
-        "stream: parallel tool calls", reply=_calls({"new": _CODE}, _NUMBERS), delivery="stream"
-    ),
-    DirectCheck(
-        "stream: cut", reply=ScriptedReply("This reply never gets to its end."), delivery="cut"
-    ),
+    _replied("reply: keywords", _CODE),
+    _replied("reply: Unicode and HTML characters", _UNICODE + _MARKUP),
+    _calls("reply: big integers in a tool call", [_NUMBERS]),
+    _replied("reply: token cap", "It was cut sho", hit_token_cap=True),
+    _replied("stream: keywords", _CODE, "stream", chars_per_delta=40),
+    _replied("stream: blank deltas", "a \n\n\tb  c", "stream", chars_per_delta=1),
+    _replied("stream: split UTF-8", _UNICODE, "bytewise"),
+    _replied("stream: long event", _LONG, "stream", chars_per_delta=10**6),
+    _replied("stream: CRLF framing", "Hello there.", "crlf"),
+    _calls("stream: parallel tool calls", [{"new": _CODE}, _NUMBERS], "stream"),
+    _replied("stream: cut", "This reply never gets to its end.", "cut"),
     _said("capitalised keywords in code", f"```js\n{_CODE.title()}\n```"),
     _said("names in prose", f"{_PEOPLE[0]} met {_PEOPLE[1]} of Acme Corp in Lisbon on Monday."),
     _said("names in code", f"```py\nclass Claude(Cursor):\n    owners = {_PEOPLE}\n```"),
     _said("secrets in code", _SECRETS),
     _tool_traffic("secrets in a tool result", {"path": ".env"}, _SECRETS),
-    DirectCheck(
-        "stop sequences", Prompt(["Hello."], settings={Setting.STOP: ["END", "STOP HERE"]})
-    ),
+    _said("stop sequences", settings={Setting.STOP: ["END", "STOP HERE"]}),
     _choosing("tool choice: one tool", {Setting.TOOL_CHOICE: {"required": ["edit"]}}),
     _choosing("tool choice: any tool", {Setting.TOOL_CHOICE: "required"}),
     _choosing("tool choice: none", {Setting.TOOL_CHOICE: "none"}),
@@ -227,23 +212,21 @@ async def _stream(
 async def probe_directly(
     target: Target, address: Address, progress: Callable[[int], None]
 ) -> Scorecard:
-    model, results = _Model(), list[CheckResult]()
+    model, results, keys = _Model(), list[CheckResult](), [target.key] if target.key else []
     async with listen(address, model.handle, Config()), open_client(target) as client:
         for number, check in enumerate(CHECKS):
             model.number, model.arrivals = number, []
-            found = (await _run(client, model, check)).comparison(
-                [target.key] if target.key else []
-            )
+            found = (await _run(client, model, check)).comparison(keys)
             results.append(CheckResult(check.name, found.verdict, found.reason, found.changes[:3]))
             progress(1)
     return Scorecard("direct", results)
 
 
 async def _run(client: Client, model: _Model, check: DirectCheck) -> Examination:
-    api, is_streamed = client.target.api, check.delivery != "whole"
+    target, is_streamed = client.target, check.delivery != "whole"
     talk = check.talk or Prompt(["Hello."])
     talk = replace(talk, system=f"Check {model.number} of the probe. {talk.system}".strip())
-    writer, target = client.target.dialect.writer, client.target
+    writer, near = target.dialect.writer, MAIN_ENDPOINTS[target.api]
     body = writer.with_settings(writer.request(talk), target.model, target.sampling, is_streamed)
     body |= check.extra_fields
     reply, failure = None, "the gateway answered without calling the probe's listener"
@@ -255,13 +238,11 @@ async def _run(client: Client, model: _Model, check: DirectCheck) -> Examination
         failure = str(error) or "the gateway did not answer in time"
     if model.arrivals and check.talk:
         first = model.arrivals[0]
-        return examine(
-            encode(body), first.request, (MAIN_ENDPOINTS[api], first.endpoint), "request", _EXPECTED
-        )
+        return examine(encode(body), first.request, (near, first.endpoint), "request", _EXPECTED)
     if model.arrivals and check.delivery == "cut" and (reply is None or reply.status >= 400):
         return Examination(Verdict.EQUIVALENT)  # The client learnt that it failed.
     if model.arrivals and reply and reply.status < 400:
-        return _examine_reply(model.arrivals[-1], reply, MAIN_ENDPOINTS[api], check)
+        return _examine_reply(model.arrivals[-1], reply, near, check)
     return Examination(Verdict.UNVERIFIED, reason=failure)
 
 
@@ -269,16 +250,19 @@ def _examine_reply(
     given: _Arrival, reply: RawReply, near: Endpoint, check: DirectCheck
 ) -> Examination:
     if check.delivery != "cut":
-        bodies, endpoints = (given.reply, reply.body), (given.endpoint, near)
+        bodies, endpoints = (given.reply, reply.decoded_body), (given.endpoint, near)
         return examine(*bodies, endpoints, "response", _EXPECTED, has_asked_for_usage=False)
     if not given.is_streamed:
         return Examination(Verdict.UNVERIFIED, reason="the gateway did not ask for a stream")
     try:
-        told = reply.broke or as_object(read_payload(reply.body, near.dialect).value).get("error")
+        told = reply.connection_broke or as_object(
+            read_payload(reply.decoded_body, near.dialect).value
+        ).get("error")
     except Unreadable:
         told = False
     if told:
-        return Examination(Verdict.IDENTICAL if given.reply == reply.body else Verdict.EQUIVALENT)
-    return Examination(Verdict.IDENTICAL).also(
-        Change("", "cut stream ended cleanly", Verdict.CORRUPTED)
-    )
+        return Examination(
+            Verdict.IDENTICAL if given.reply == reply.decoded_body else Verdict.EQUIVALENT
+        )
+    cut = Change("", "cut stream ended cleanly", Verdict.CORRUPTED)
+    return Examination(Verdict.IDENTICAL).also(cut)

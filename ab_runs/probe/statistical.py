@@ -5,7 +5,7 @@ misses beside a control word that gets through.
 """
 
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from ...integrity.dialects.transcript import Setting
@@ -41,20 +41,18 @@ class _Controls:
 
 def checks_of(words: Sequence[str]) -> dict[str, Check]:
     """With no `words`, it tries those that routers are known to touch, and two settings."""
-    checks = dict(check for word in words or PRODUCT_WORDS for check in _checks_of_a_word(word))
+    checks: dict[str, Check] = {}
+    for word in words or PRODUCT_WORDS:
+        checks[f"echo: {word} in code"] = partial(_check_echo, _IN_CODE, word)
+        checks[f"echo: {word} in prose"] = partial(_check_echo, _IN_PROSE, word)
+        if (name := word.capitalize()) != word and word.islower():
+            checks[f"echo: {name} as a name"] = partial(_check_echo, _IN_PROSE, name)
+        checks[f"token count: {word}"] = partial(_check_count, word)
     if not words:
         checks[f"echo: {_PERSON} as a name"] = partial(_check_echo, _IN_PROSE, _PERSON)
         checks["echo: a password in code"] = _check_password
         checks |= {"setting: stop": _check_stop, "setting: tool_choice": _check_tool_choice}
     return checks
-
-
-def _checks_of_a_word(word: str) -> Iterator[tuple[str, Check]]:
-    yield f"echo: {word} in code", partial(_check_echo, _IN_CODE, word)
-    yield f"echo: {word} in prose", partial(_check_echo, _IN_PROSE, word)
-    if (name := word.capitalize()) != word and word.islower():
-        yield f"echo: {name} as a name", partial(_check_echo, _IN_PROSE, name)
-    yield f"token count: {word}", partial(_check_count, word)
 
 
 async def probe_statistically(
@@ -132,10 +130,8 @@ async def _check_tool_choice(client: Client, controls: _Controls) -> Found:
     answer = await client.ask(Prompt(["Say hello. Use no tool."], tools=[_NOTE], settings=forced))
     if answer.tool_calls:
         return Verdict.EQUIVALENT, "the tool that was forced was called"
-    return (
-        Verdict.UNVERIFIED,
-        "no tool was called: the choice was dropped, or the server ignores it",
-    )
+    reason = "no tool was called: the choice was dropped, or the server ignores it"
+    return Verdict.UNVERIFIED, reason
 
 
 async def _input_tokens(client: Client, text: str) -> int | None:
@@ -159,7 +155,5 @@ async def _check_count(word: str, client: Client, controls: _Controls) -> Found:
             return Verdict.UNVERIFIED, "the reported counts are missing or unsteady"
         if cost:
             return Verdict.EQUIVALENT, f"it adds {cost} tokens; a replacement would too"
-    return (
-        Verdict.CORRUPTED,
-        f"it adds no token in {_COUNT_REPEATS} tries, and the control word {control}",
-    )
+    reason = f"it adds no token in {_COUNT_REPEATS} tries, and the control word {control}"
+    return Verdict.CORRUPTED, reason

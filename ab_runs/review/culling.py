@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ _COMMON = stems_of(
     both can could each how if into may might more most must or should so some such than then too up
     very what when where while why will with would"""
 )
+_stems = lru_cache(maxsize=4096)(stems_of)
+_said = attrgetter("finding.category", "finding.claim")
+_identity = attrgetter("stage", "finding")
 
 
 def cull(review: Review, job: Job, places: Places, errors: Mapping[str, str]) -> None:
@@ -91,7 +95,7 @@ class _Culling:
         elif not _is_under_review(survivor, self._job):
             self.dropped.append(Dropped("scope", OUT_OF_SCOPE, survivor.finding))
         elif twin := self._twin_of(survivor, is_merged):
-            if id(twin) in self._drafted or not _is_the_same(twin, survivor):
+            if id(twin) in self._drafted or _said(twin) != _said(survivor):
                 reason = f"it repeats a finding under {twin.finding.category}"
                 self.dropped.append(Dropped("duplicate", reason, survivor.finding))
             self._drafted[id(twin)] = twin
@@ -120,15 +124,9 @@ class _Culling:
         return None if ruling.accepted else ruling.reason
 
     def _twin_of(self, survivor: Survivor, is_merged: bool) -> Survivor | None:
-        """Return the earlier finding that this one repeats, if there is one."""
         twins = [s for s in self._by_file[survivor.finding.file] if _repeats(survivor, s)]
-        same = [twin for twin in twins if _is_the_same(twin, survivor)]
+        same = [twin for twin in twins if _said(twin) == _said(survivor)]
         return next(iter(same if same or is_merged else twins), None)
-
-
-def _is_the_same(one: Survivor, other: Survivor) -> bool:
-    said = [(s.finding.category, s.finding.claim) for s in (one, other)]
-    return said[0] == said[1]
 
 
 def _with_history(latest: list[Dropped], before: list[Dropped]) -> list[Dropped]:
@@ -137,10 +135,6 @@ def _with_history(latest: list[Dropped], before: list[Dropped]) -> list[Dropped]
     kept = [replace(dropped, earlier=_identity(dropped) not in current) for dropped in before]
     known, now = set(map(_identity, before)), timestamp(time.time())
     return kept + [replace(d, first_seen=now) for key, d in current.items() if key not in known]
-
-
-def _identity(dropped: Dropped) -> object:
-    return dropped.stage, dropped.finding
 
 
 def share_lines(one: Survivor, other: Survivor) -> bool:
@@ -165,8 +159,3 @@ def _repeats(one: Survivor, other: Survivor) -> bool:
     untelling = _COMMON | _stems(one.finding.quote) | _stems(other.finding.quote)
     ours, theirs = (_stems(survivor.finding.claim) - untelling for survivor in (one, other))
     return 2 * len(ours & theirs) > min(len(ours), len(theirs))
-
-
-@lru_cache(maxsize=4096)
-def _stems(text: str) -> frozenset[str]:
-    return frozenset(stems_of(text))

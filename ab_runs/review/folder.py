@@ -6,13 +6,7 @@ from pathlib import Path
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.gate import CAVEAT
-from ..atomic_files import (
-    indented_json,
-    is_read_only,
-    load_versioned,
-    save_bytes,
-    sole_use_of,
-)
+from ..atomic_files import indented_json, is_read_only, load_versioned, save_bytes, sole_use_of
 from ..prompts import fenced
 from ..report_formats import SarifNotice, escape, sarif, table
 from ..shield import SavedStandIns, reworded

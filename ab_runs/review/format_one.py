@@ -6,7 +6,8 @@ fingerprint can tell which drafts the outcome stands for, and it need not be the
 
 import hashlib
 
-from .job import DraftRequest, Job
+from ...integrity.evidence.findings import Finding
+from .job import Job
 from .places import anchor_from_its_quote
 from .reviewed_code import Excerpt
 from .state import VERSION, Draft, Review, SavedOpinion, Survivor
@@ -35,33 +36,31 @@ def _adopt_answers(review: Review, older: Review, job: Job) -> None:
     if not drafts:
         return
 
-    def draft_of(file: str, line: int | None, lens: str | None) -> Draft:
-        return drafts[max(drafts, key=lambda key: _fit(job.requests[key], file, line or 1, lens))]
+    def draft_of(finding: Finding) -> Draft:
+        def fit(key: str) -> tuple[int, ...]:
+            (file, first, *_), lens, _ = job.requests[key]
+            return (
+                file == finding.file,
+                lens == finding.category,
+                first <= (finding.line or 1),
+                first,
+            )
+
+        return drafts[max(drafts, key=fit)]
 
     for survivor in older.findings:
-        finding = survivor.finding
-        home = draft_of(finding.file, finding.line, finding.category)
-        home.passed.append(Survivor(finding, survivor.ruling))
+        draft_of(survivor.finding).passed.append(Survivor(survivor.finding, survivor.ruling))
         if survivor.verification != "not asked":
-            review.verdicts.setdefault(
-                job.verdict_key(survivor), SavedOpinion(survivor.verification)
-            )
+            opinion = SavedOpinion(survivor.verification)
+            review.verdicts.setdefault(job.verdict_key(survivor), opinion)
     for dropped in older.dropped:
-        finding = dropped.finding
-        draft_of(finding.file, finding.line, finding.category).dropped.append(dropped)
+        draft_of(dropped.finding).dropped.append(dropped)
     review.drafts = drafts | review.drafts
 
 
 def _was_shown(excerpt: Excerpt) -> bool:
     """Format 1 passed over a file that a diff deleted or emptied."""
     return bool(excerpt.text.strip() or not excerpt.rows)
-
-
-def _fit(
-    request: DraftRequest, file: str, line: int, lens: str | None
-) -> tuple[bool, bool, bool, int]:
-    first_line = request.excerpt.first_line
-    return request.excerpt.file == file, request.lens == lens, first_line <= line, first_line
 
 
 def _fingerprint(job: Job) -> str:

@@ -19,17 +19,9 @@ from ...integrity.evidence.gate import Strictness
 from ...integrity.jsontext.values import as_object
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.text import find_matches, replaced
+from .. import prompts
 from ..client import Client, Target
-from ..prompts import (
-    choice_schema,
-    decisions_on,
-    finding_schema,
-    presented,
-    presented_change,
-    prompt,
-    record_schema,
-    text_schema,
-)
+from ..prompts import choice_schema, finding_schema, record_schema, text_schema
 from ..shield import Shield, knowing_values
 from .reviewed_code import Excerpt, ReviewedCode, lines_of
 from .state import SEVERITIES, Survivor
@@ -46,9 +38,7 @@ class DraftRequest(NamedTuple):
 
     excerpt: Excerpt
     lens: str
-
     message: str
-    """Shows the excerpt, and is the same for every lens."""
 
     @property
     def label(self) -> str:
@@ -56,9 +46,9 @@ class DraftRequest(NamedTuple):
 
     @property
     def prompt(self) -> Prompt:
-        instructions = [prompt(f"lens-{self.lens}"), prompt("review")]
+        instructions = [prompts.prompt(f"lens-{self.lens}"), prompts.prompt("review")]
         if self.excerpt.rows:
-            instructions.append(prompt("review-diff"))
+            instructions.append(prompts.prompt("review-diff"))
         return Prompt([self.message], "\n".join(instructions), schema=_SCHEMA)
 
 
@@ -88,9 +78,9 @@ class Job:
         (file, first_line, text), rules = excerpt[:3], self.shield.rules
         heading = file + (f", from line {first_line}" if first_line > 1 else "")
         above = lines_of(self.subject.source(file))[: first_line - 1] if rules else ()
-        shown = [presented(heading, file, text, rules, above=above)] if text.strip() else []
+        shown = [prompts.presented(heading, file, text, rules, above=above)] if text.strip() else []
         if excerpt.rows:
-            shown.append(presented_change(file, excerpt.diff, rules))
+            shown.append(prompts.presented_change(file, excerpt.diff, rules))
         return "\n\n".join(shown)
 
     @property
@@ -100,14 +90,15 @@ class Job:
     def question_about(self, survivor: Survivor) -> str:
         file, lines = survivor.finding.file, survivor.lines
         near = range(lines.start - _CONTEXT_LINES, lines.stop + _CONTEXT_LINES)
-        diff = "\n@@\n".join(
-            e.diff for e in self.subject.by_file[file] if e.rows and e.covers(near)
-        )
+        excerpts = self.subject.by_file[file]
+        diff = "\n@@\n".join(e.diff for e in excerpts if e.rows and e.covers(near))
         source, rules = self.subject.source(file), self.shield.rules
         return verifiers_question(survivor.finding, source, self.conventions, rules, diff)
 
     def verdict_key(self, survivor: Survivor) -> str:
-        return self._key(self.verifier_model, prompt("verifier"), self.question_about(survivor))
+        return self._key(
+            self.verifier_model, prompts.prompt("verifier"), self.question_about(survivor)
+        )
 
     def _key(self, *asked: object) -> str:
         """Digest a request. API keys and headers are left out, because they change no answer."""
@@ -121,15 +112,13 @@ def _digest(*values: object) -> str:
 
 class Opinion(NamedTuple):
     verdict: Literal["keep", "drop"] | None
-    """None if the verifier's answer cannot be read."""
-
     refutation: str
     model: str | None
 
 
 async def verify(client: Client, question: str, instructions: str | None = None) -> Opinion:
-    """Ask a second model to refute a finding. Raises `CallFailed`."""
-    system = instructions or prompt("verifier")
+    """Ask a second model to refute a finding. An unreadable answer has no verdict."""
+    system = instructions or prompts.prompt("verifier")
     answer = await client.ask(Prompt([question], system, schema=_OPINION))
     with suppress(Unreadable):
         for fields in map(as_object, json_values("" if answer.truncated else answer.text)):
@@ -144,7 +133,11 @@ async def verify(client: Client, question: str, instructions: str | None = None)
 
 def _shown_conventions(conventions: str, rules: Sequence[Rule]) -> str:
     heading = "The project's conventions:"
-    return presented(heading, "conventions.md", conventions, rules) if conventions.strip() else ""
+    return (
+        prompts.presented(heading, "conventions.md", conventions, rules)
+        if conventions.strip()
+        else ""
+    )
 
 
 def verifiers_question(
@@ -159,12 +152,14 @@ def verifiers_question(
     heading = f"{file}, from line {first}:"
     parts = [
         _shown_conventions(conventions, rules),
-        presented(heading, file, "\n".join(shown), rules, above=above) if source else "",
-        presented_change(file, diff, rules) if diff else "",
+        prompts.presented(heading, file, "\n".join(shown), rules, above=above) if source else "",
+        prompts.presented_change(file, diff, rules) if diff else "",
     ]
     about = "\n\n".join(filter(None, parts))
     if rules:
-        sent_on = {about[m.char_start : m.char_end] for m in decisions_on(about, rules).sent_on}
+        sent_on = {
+            about[m.char_start : m.char_end] for m in prompts.decisions_on(about, rules).sent_on
+        }
         known = knowing_values(rules, [source, diff, conventions])
         said |= {k: _scrubbed(v, known, sent_on) for k, v in said.items() if isinstance(v, str)}
     return f"{about}\n\nThe finding:\n{json.dumps(said, ensure_ascii=False)}".lstrip("\n")

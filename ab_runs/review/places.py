@@ -68,14 +68,10 @@ def anchor_from_its_quote(survivor: Survivor) -> Anchor:
 
 
 def _deleted_rows(excerpt: Excerpt) -> list[DiffRow]:
-    """Return the deleted rows, with a gap in place of every other row.
-
-    The gaps keep a quote from running from one deletion into the next.
-    """
+    """A gap stands for every other row, so that no quote runs from one deletion into the next."""
     gap = DiffRow("\0", 0)
-    return [DiffRow(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows] + [
-        gap
-    ]
+    rows = (DiffRow(text[1:], line) if text[0] == "-" else gap for text, line in excerpt.rows)
+    return [*rows, gap]
 
 
 class _Listing:

@@ -1,18 +1,19 @@
 """Make the calls that a review still lacks. Each answer is gated and saved as it comes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-import msgspec
+from msgspec.structs import replace
 
 from ...integrity.diff.alignment import unmatched
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.findings import Finding, read_findings
 from ...integrity.rules.rule import Rule
-from ..client import CallFailed, Client, Target, a_few_at_a_time, open_shielded_client
+from ..client import CallFailed, Client, a_few_at_a_time, open_shielded_client
 from ..prompts import as_quoted_back
-from ..source_tree import SourceTree, clean_name
+from ..shield import reworded
+from ..source_tree import clean_name
 from .culling import cull
 from .folder import ReviewFolder
 from .job import DraftRequest, Job, verify
@@ -20,6 +21,7 @@ from .places import Places
 from .state import SEVERITIES, Draft, Dropped, SavedOpinion, Survivor
 
 _AT_A_TIME = 6
+_MAY_HOLD_A_KEY = ("file", "quote", "claim", "missing", "reasoning")
 
 
 class ReviewRun:
@@ -60,15 +62,33 @@ class ReviewRun:
                 await a_few_at_a_time(_AT_A_TIME, (self._verify(verifier, s) for s in unsigned))
 
     async def _draft(self, client: Client, key: str, progress: Callable[[int], None]) -> None:
-        job = self._job
-        request, tree, rules = job.requests[key], job.subject.tree, job.shield.rules
+        request = self._job.requests[key]
         try:
-            self._review.drafts[key] = await _drafted(client, request, tree, self._places, rules)
+            answer = await client.ask(request.prompt)
+            if answer.truncated:
+                raise Unreadable("the answer was cut short")
+            self._review.drafts[key] = self._gated(answer.text, request, client.target.conceal)
         except (CallFailed, Unreadable) as error:
             self._errors[key] = client.target.conceal(str(error))
         else:
             self._folder.save()
         progress(1)
+
+    def _gated(self, answer: str, request: DraftRequest, conceal: Callable[[str], str]) -> Draft:
+        draft, excerpt, places = Draft(), request.excerpt, self._places
+        for finding in _findings_in(answer, request, self._job.shield.rules):
+            ruling = self._job.subject.tree.rule_on(finding, "trimmed")
+            survivor = places.pin(finding, ruling) if ruling.accepted else None
+            is_in_scope = survivor and excerpt.covers(survivor.lines)
+            names_it = excerpt.file in (ruling.file, clean_name(finding.file).as_posix())
+            if excerpt.rows and names_it and not is_in_scope:
+                survivor = places.pin_to_deleted_lines(finding, excerpt) or survivor
+            shown = reworded(survivor.finding if survivor else finding, _MAY_HOLD_A_KEY, conceal)
+            if survivor:
+                draft.passed.append(replace(survivor, finding=shown))
+            else:
+                draft.dropped.append(Dropped("gate", conceal(ruling.reason), shown))
+        return draft
 
     async def _verify(self, client: Client, survivor: Survivor) -> None:
         """A call that fails leaves no verdict, so the next run tries it again."""
@@ -84,57 +104,18 @@ class ReviewRun:
                 self._folder.save()
 
 
-async def _drafted(
-    client: Client, request: DraftRequest, tree: SourceTree, places: Places, rules: Sequence[Rule]
-) -> Draft:
-    """Raises `CallFailed` or `Unreadable`."""
-    answer = await client.ask(request.prompt)
-    if answer.truncated:
-        raise Unreadable("the answer was cut short")
-    drafted, file = Draft(), request.excerpt.file
-    originals = _replaced_lines(request.message, rules)
-    for finding in (_completed(finding, request) for finding in read_findings(answer.text)):
-        if originals:
-            lines = (originals.get(line.strip(), line) for line in finding.quote.split("\n"))
-            finding = msgspec.structs.replace(finding, quote="\n".join(lines))
-        ruling = tree.rule_on(finding, "trimmed")
-        survivor = places.pin(finding, ruling) if ruling.accepted else None
-        is_in_scope = survivor and request.excerpt.covers(survivor.lines)
-        if request.excerpt.rows and not is_in_scope and _names(finding, ruling.file, file):
-            survivor = places.pin_to_deleted_lines(finding, request.excerpt) or survivor
-        if survivor:
-            survivor.finding = _concealed(survivor.finding, client.target)
-            drafted.passed.append(survivor)
-        else:
-            reason = client.target.conceal(ruling.reason)
-            drafted.dropped.append(Dropped("gate", reason, _concealed(finding, client.target)))
-    return drafted
-
-
-def _replaced_lines(message: str, rules: Sequence[Rule]) -> dict[str, str]:
-    """Nothing restores a plain replacement, so map each line that has one to the file's own."""
-    own, read = message.split("\n"), as_quoted_back(message, rules).split("\n")
-    originals: dict[str, str] = {}
-    for was, now in unmatched(own, read):
-        originals |= {read[j].strip(): own[i] for i, j in zip(was, now, strict=False)}
-    return {line: original for line, original in originals.items() if line}
-
-
-def _completed(finding: Finding, request: DraftRequest) -> Finding:
-    severity = str(finding.severity).lower()
-    return msgspec.structs.replace(
-        finding,
-        file=finding.file or request.excerpt.file,
-        category=request.lens,
-        severity=severity if severity in SEVERITIES else "medium",
-    )
-
-
-def _names(finding: Finding, resolved: str | None, file: str) -> bool:
-    return file in (resolved, clean_name(finding.file).as_posix())
-
-
-def _concealed(finding: Finding, target: Target) -> Finding:
-    texts = {name: getattr(finding, name) for name in ("quote", "claim", "missing", "reasoning")}
-    masked = {name: target.conceal(text) for name, text in texts.items() if text}
-    return msgspec.structs.replace(finding, file=target.conceal(finding.file), **masked)
+def _findings_in(answer: str, request: DraftRequest, rules: Sequence[Rule]) -> Iterator[Finding]:
+    """Nothing restores a plain replacement, so a line that has one is mapped to the file's own."""
+    own, read = request.message.split("\n"), as_quoted_back(request.message, rules).split("\n")
+    pairs = (pair for was, now in unmatched(own, read) for pair in zip(was, now, strict=False))
+    originals = {line: own[i] for i, j in pairs if (line := read[j].strip())}
+    for finding in read_findings(answer):
+        lines = (originals.get(line.strip(), line) for line in finding.quote.split("\n"))
+        severity = str(finding.severity).lower()
+        yield replace(
+            finding,
+            file=finding.file or request.excerpt.file,
+            quote="\n".join(lines),
+            category=request.lens,
+            severity=severity if severity in SEVERITIES else "medium",
+        )

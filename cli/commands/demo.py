@@ -83,11 +83,8 @@ def _print_hidden_router(stream: TextIO, scene: Scene) -> None:
         EventPrinter(stream)({k: v for k, v in scene.suspicion.items() if k != "command"})
         print(f"\nThe replies alone gave it away, after {scene.exchanges} exchanges.", file=stream)
     else:
-        print(
-            f"In {scene.exchanges} replies the auditor quoted too few damaged lines, so nothing"
-            " is suspected.",
-            file=stream,
-        )
+        outcome = "the auditor quoted too few damaged lines, so nothing is suspected"
+        print(f"In {scene.exchanges} replies {outcome}.", file=stream)
 
 
 def _suggest_next(store: str, err: bool) -> None:

@@ -1,6 +1,7 @@
 """Commands that find the cause of a change, and write its proof."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.text import Text
@@ -36,12 +37,10 @@ from ..views.streams import print_json, progress_bar, say
 def blame(
     quoted: str | None,
     file: Path | None,
-    exchange: str | None,
-    conversation: str | None,
-    since: str | None,
     store: str | None,
     rules: list[Rule],
     as_json: bool,
+    **filters: Any,
 ) -> None:
     """Say who put a line there: the client, a rule, the path or the upstream.
 
@@ -56,7 +55,7 @@ def blame(
     quoted = read_text(Path("-")) if quoted == "-" else quoted
     source = plain_lines(read_source(file)) if file else None
     with open_ledger(store) as reader:
-        scope = reader.resolve(Filters(since=since, conversation=conversation, exchange=exchange))
+        scope = reader.resolve(Filters(**filters))
         if quoted is None:
             listed = misquotes(reader, scope)
             warn_of_damage(reader.damage)
@@ -107,13 +106,10 @@ def _print_blame(found: Blame, store: str | None) -> None:
             console.print(f"It first appeared there, and last in {found.newest.id[:8]}.")
         console.print()
     for place, has_quote, line, where in blame_report.stops(found):
-        text = (
-            (printable(line), "bold red" if has_quote else "") if line else ("(not there)", "dim")
-        )
-        mark = "▶" if has_quote else " "
-        console.print(
-            Text.assemble(f"  {place:17}{mark} ", text, (f"   {printable(where)}", "dim"))
-        )
+        style, mark = ("bold red", "▶") if has_quote else ("", " ")
+        text = (printable(line), style) if line else ("(not there)", "dim")
+        source = (f"   {printable(where)}", "dim")
+        console.print(Text.assemble(f"  {place:17}{mark} ", text, source))
     cause = found.origin.cause
     gap = "\n" if record else ""
     console.print(
@@ -160,9 +156,7 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: list
 
     with open_ledger(store) as reader:
         proof = proof_of(reader, reader.find(exchange), whole, rules)
-    contents = dict(
-        zip((*FILES, "README.md"), (*proof.bodies, readme(proof).encode()), strict=True)
-    )
+    contents = dict(zip(FILES, proof.bodies, strict=True)) | {"README.md": readme(proof).encode()}
     if taken := [name for name in contents if (out / name).exists()]:
         raise InputError(f"{out / taken[0]}: it exists; name another folder")
     make_private_folder(out)

@@ -3,6 +3,7 @@
 import asyncio
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -43,15 +44,10 @@ def log(
     store: str | None,
     rules: list[Rule],
     limit: int,
-    verdicts: tuple[str, ...],
-    route: str | None,
-    model: str | None,
-    since: str | None,
-    conversation: str | None,
     text: str | None,
-    sent_on: bool,
     follow: bool,
     as_json: bool,
+    **filters: Any,
 ) -> None:
     """List the ledger's exchanges, newest first.
 
@@ -62,11 +58,11 @@ def log(
     needle = any_case(spellings_of(text, rules)) if text else None
     console = make_console()
     with open_ledger(store) as reader:
-        filters = reader.resolve(Filters(verdicts, route, model, since, sent_on, conversation))
+        scope = reader.resolve(Filters(**filters))
         if follow:
-            found = search.follow(reader, filters, needle, limit)
+            found = search.follow(reader, scope, needle, limit)
         else:
-            found = iter(search.listing(reader, filters, needle, limit)[0])
+            found = iter(search.listing(reader, scope, needle, limit)[0])
         for record in found:
             if as_json:
                 print_json(records.summary(record))
@@ -89,13 +85,11 @@ def log(
 @options.as_json
 def alerts(
     store: str | None,
-    since: str | None,
-    route: str | None,
     events: tuple[str, ...],
-    conversation: str | None,
     limit: int | None,
     follow: bool,
     as_json: bool,
+    **filters: Any,
 ) -> None:
     """List the warnings and errors about exchanges, newest first.
 
@@ -112,8 +106,8 @@ def alerts(
     limit = _FOR_A_PERSON if limit is None and not as_json else limit
     fold, console, is_empty = iter if as_json else with_few_repeats, make_console(), True
     with open_ledger(store) as reader:
-        scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
-        scope = scope._replace(has_alerts=True, no_experiments=not conversation)
+        scope = reader.resolve(Filters(**filters))
+        scope = scope._replace(has_alerts=True, no_experiments=not filters["conversation"])
         arriving = reader.arrivals(scope)
         newest = islice(fold(newest_alerts(reader, scope, events)), limit)
         later = fold(alerts_of(chain.from_iterable(arriving), events))
@@ -132,9 +126,7 @@ def alerts(
 @options.route
 @options.ledger
 @options.as_json
-def summary(
-    since: str | None, conversation: str | None, route: str | None, store: str | None, as_json: bool
-) -> None:
+def summary(store: str | None, as_json: bool, **filters: Any) -> None:
     """Say what each route changed, what was sent on, and which alerts there were.
 
     \b
@@ -142,8 +134,7 @@ def summary(
       hopdiff summary --since 1d
     """
     with open_ledger(store) as reader:
-        scope = reader.resolve(Filters(route=route, since=since, conversation=conversation))
-        found = summarise(reader, scope)
+        found = summarise(reader, reader.resolve(Filters(**filters)))
         records.warn_of_damage(reader.damage)
     if as_json:
         print_json(found)

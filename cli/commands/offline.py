@@ -2,11 +2,11 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ...integrity import compare
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import Api
 from ...integrity.errors import errors_from
 from ...integrity.scrubbing.dry_run import dry_run
@@ -54,15 +54,7 @@ def scrub(file: Path, config_file: Path, api: Api | None, explain: bool) -> int:
     "--allow", multiple=True, metavar="ENTRY", help="Such as request:/model, or one as printed."
 )
 @options.as_json
-def diff(
-    sent: Path,
-    received: Path,
-    api: Api | None,
-    received_api: Api | None,
-    direction: Direction | None,
-    allow: tuple[str, ...],
-    as_json: bool,
-) -> int:
+def diff(sent: Path, received: Path, allow: tuple[str, ...], as_json: bool, **known: Any) -> int:
     """Say what changed between two saved bodies, and whether it matters.
 
     Each holds JSON or an event stream. It exits 1 from `altered` up.
@@ -72,8 +64,7 @@ def diff(
       hopdiff diff examples/sent.json examples/received.json
     """
     bodies = read_saved_body(sent), read_saved_body(received)
-    entries = map(_allow_entry, allow)
-    found = compare(*bodies, api=api, received_api=received_api, direction=direction, allow=entries)
+    found = compare(*bodies, allow=map(_allow_entry, allow), **known)
     if as_json:
         print_json(found)
     else:

@@ -58,8 +58,7 @@ def _print_scorecard(scorecard: Scorecard) -> None:
         for change in check.changes[:1]:
             console.print(*change_lines(msgspec.structs.asdict(change)), sep="\n")
     counts = Counter(check.verdict for check in scorecard.checks).most_common()
-    console.print(
-        f"\n{', '.join(f'{n} {v}' for v, n in counts)}. The evidence is {scorecard.evidence}."
-    )
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts)
+    console.print(f"\n{tally}. The evidence is {scorecard.evidence}.")
     if scorecard.evidence == "direct" and counts[0] == ("unverified", len(scorecard.checks)):
         console.print("No request came through. Does the gateway send to the --listen address?")

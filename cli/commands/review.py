@@ -111,7 +111,11 @@ def _conclude(folder: ReviewFolder, sweeps: list[Sweep], as_json: bool) -> int:
         print_json(result.printed() | {"sweeps": [sweep._asdict() for sweep in sweeps]})
     else:
         print_sweeps(sweeps)
-        _print_outcome(result)
+        for survivor in result.findings:
+            finding = survivor.finding
+            doubt = " [unverified]" if survivor.verification == "unverified" else ""
+            say(f"{survivor.sign_off:9}{finding.file}:{finding.line}: {finding.claim}{doubt}")
+        click.echo(tally(result))
         if not folder.is_read_only:
             click.echo(f"Reports: {folder.path / 'review.md'}, {folder.path / 'review.sarif'}")
     return int(bool(result.failures) or any(s.sign_off != "rejected" for s in result.findings))
@@ -166,15 +170,6 @@ def _show(survivor: Survivor, position: str, review: Review) -> None:
         if signed.sign_off != "unsigned" and share_lines(signed, survivor):
             reminder = f"On these lines you {signed.sign_off}: {signed.finding.claim}"
             console.print(printable(reminder), style="dim")
-
-
-def _print_outcome(review: Review) -> None:
-    for survivor in review.findings:
-        finding = survivor.finding
-        what = f"{finding.file}:{finding.line}: {finding.claim}"
-        doubt = " [unverified]" if survivor.verification == "unverified" else ""
-        say(f"{survivor.sign_off:9}{what}{doubt}")
-    click.echo(tally(review))
 
 
 def _score_lines(score: Score) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,10 +17,7 @@ from ...integrity.jsontext.node import Node, pointer
 from ...integrity.jsontext.values import parse_if_json
 from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range
-from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.spans import find_spans
-from ...proxy.ledger.needles import places_in_any_case
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record, TapRecord
 
@@ -37,10 +34,7 @@ _CHARS_BEFORE, _CHARS_AFTER = 50, 90
 class Marking(NamedTuple):
     start: int
     end: int
-
-    style: str
-    """A class of the style sheet."""
-
+    css_class: str
     title: str = ""
 
 
@@ -84,7 +78,7 @@ def blocks_of(
     hits: Places | None = None,
 ) -> list[Block]:
     own = _edits if direction == "request" else _misquotes
-    return [_block(entry, [*own(entry, record), *_hits(entry, hits)]) for entry in entries]
+    return [_block(entry, [*own(entry, record)], hits) for entry in entries]
 
 
 def differing(before: str | None, after: str | None) -> list[list[MarkedText] | None]:
@@ -94,11 +88,6 @@ def differing(before: str | None, after: str | None) -> list[list[MarkedText] | 
         None if text is None else runs_of(text, [*_unshared(words), *_directions(text, [])])
         for text, words in zip((before, after), sides, strict=True)
     ]
-
-
-def places_asked_for(query: Mapping[str, str], rules: Sequence[Rule]) -> Places | None:
-    text = query.get("text", "").strip()
-    return places_in_any_case(spellings_of(text, rules)) if text else None
 
 
 def snippet_of(reader: Reader, record: Record, places: Places) -> Snippet | None:
@@ -121,31 +110,19 @@ def runs_of(text: str, markings: Iterable[Marking]) -> list[MarkedText]:
             closing[marking.end].append(marking)
     runs, active = list[MarkedText](), list[Marking]()
     for start, end in pairwise([*sorted({0, len(text), *opening, *closing}), len(text)]):
-        runs += [MarkedText("", (m.style,), m.title) for m in opening[start] if m.end == start]
+        runs += [MarkedText("", (m.css_class,), m.title) for m in opening[start] if m.end == start]
         active = [m for m in active + opening[start] if m.end > start]
         # Half of a CRLF would be shown as a stray control code.
         piece = text[start:end].removesuffix("\r" if text[end : end + 1] == "\n" else "")
         if piece:
-            styles = tuple(dict.fromkeys(marking.style for marking in active))
+            styles = tuple(dict.fromkeys(marking.css_class for marking in active))
             runs.append(MarkedText(piece, styles, "; ".join(m.title for m in active if m.title)))
     return runs
 
 
-def _right_to_left_lines(text: str) -> Iterator[int]:
-    """Yield the start of each line most of whose words are written from right to left.
-
-    A browser goes by a line's first letter, which is wrong for one that opens with a Latin name.
-    """
-    start = 0
-    for line in text.split("\n") if _MAY_BE_RIGHT_TO_LEFT.search(text) else ():
-        kinds = Counter(unicodedata.bidirectional(word[0]) for word in re.findall(r"\w+", line))
-        if kinds["R"] + kinds["AL"] > kinds["L"]:
-            yield start
-        start += len(line) + 1
-
-
-def _block(entry: HistoryEntry, markings: list[Marking]) -> Block:
+def _block(entry: HistoryEntry, markings: list[Marking], hits: Places | None) -> Block:
     text = entry.text
+    markings += [Marking(start, end, "hit") for start, end in hits(text)] if hits else []
     is_prose = entry.kind in (EntryKind.TEXT, EntryKind.THINKING)
     spans = find_spans(text) if is_prose and len(text) <= _LONGEST_WITH_SPANS else []
     code = [Marking(start, end, "span", f"code: {layer}") for start, end, layer in spans]
@@ -155,7 +132,7 @@ def _block(entry: HistoryEntry, markings: list[Marking]) -> Block:
         return Block(entry, runs_of(text, markings), None)
     start = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES]).rstrip()
     within = (m._replace(end=min(m.end, len(start))) for m in markings if m.start < len(start))
-    preview = runs_of(start, (marking for marking in within if marking.style != "hit"))
+    preview = runs_of(start, (marking for marking in within if marking.css_class != "hit"))
     return Block(entry, runs_of(text, markings), preview)
 
 
@@ -167,21 +144,13 @@ def _edits(entry: HistoryEntry, record: Record) -> Iterator[Marking]:
             yield Marking(start, end, "edit", f'replaced by the rule "{rule}"')
 
 
-def _hits(entry: HistoryEntry, hits: Places | None) -> list[Marking]:
-    return [Marking(start, end, "hit") for start, end in hits(entry.text)] if hits else []
-
-
 def _misquotes(entry: HistoryEntry, record: Record) -> Iterator[Marking]:
-    quotes = [
-        (example.get("quote"), alert["event"])
-        for alert in record.alerts
-        for example in alert.get("examples", [alert])
-        if example.get("exchange", record.id) == record.id
-    ]
-    for quote, event in quotes:
-        if line := (quote or "").strip("… \t"):
-            places = re.finditer(re.escape(line), entry.text)
-            yield from (Marking(*place.span(), "misquote", event) for place in places)
+    for alert in record.alerts:
+        for example in alert.get("examples", [alert]):
+            line = (example.get("quote") or "").strip("… \t")
+            if line and example.get("exchange", record.id) == record.id:
+                places = re.finditer(re.escape(line), entry.text)
+                yield from (Marking(*place.span(), "misquote", alert["event"]) for place in places)
 
 
 def _unshared(words: Iterable[tuple[str, bool]]) -> Iterator[Marking]:
@@ -193,9 +162,17 @@ def _unshared(words: Iterable[tuple[str, bool]]) -> Iterator[Marking]:
 
 
 def _directions(text: str, code: list[Marking]) -> Iterator[Marking]:
-    for start in _right_to_left_lines(text):
-        if not any(span.start <= start < span.end for span in code):
+    """Mark the start of each line of prose most of whose words are written from right to left.
+
+    A browser goes by a line's first letter, which is wrong for one that opens with a Latin name.
+    """
+    start = 0
+    for line in text.split("\n") if _MAY_BE_RIGHT_TO_LEFT.search(text) else ():
+        kinds = Counter(unicodedata.bidirectional(word[0]) for word in re.findall(r"\w+", line))
+        is_right_to_left = kinds["R"] + kinds["AL"] > kinds["L"]
+        if is_right_to_left and not any(span.start <= start < span.end for span in code):
             yield Marking(start, start, "right-to-left")
+        start += len(line) + 1
 
 
 def _newest_first(body: str) -> Iterator[tuple[str, str]]:

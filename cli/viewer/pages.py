@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 
@@ -20,20 +19,13 @@ from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence
 from ...proxy.diagnosis.blame_search import blame
 from ...proxy.diagnosis.stored import Step, sources_of, steps_of, stored_entries
 from ...proxy.diagnosis.summary import summarise
-from ...proxy.ledger.needles import any_case
+from ...proxy.ledger.needles import any_case, places_in_any_case
 from ...proxy.ledger.overviews import Bucket, newest_conversations, turns_of, verdicts_over_time
 from ...proxy.ledger.reader import Filters, Reader
 from ...proxy.ledger.records import Record
 from ...proxy.ledger.search import listing
 from ..views.records import sent_on_lines
-from .blocks import (
-    Block,
-    MarkedText,
-    blocks_of,
-    differing,
-    places_asked_for,
-    snippet_of,
-)
+from .blocks import MarkedText, Places, blocks_of, differing, snippet_of
 
 Query = Mapping[str, str]
 Values = dict[str, object]
@@ -73,7 +65,7 @@ def exchanges_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Value
         sent_on=bool(asked["sent_on"]),
         conversation=asked["conversation"],
     )
-    before, places = _number_in(query, "before"), places_asked_for(query, rules)
+    before, places = _number_in(query, "before"), _places_asked_for(query, rules)
     needle = any_case(spellings_of(asked["text"], rules)) if places else None
     records, has_more = listing(reader, filters._replace(before=before), needle, _EXCHANGES)
     return {
@@ -107,7 +99,7 @@ def conversation_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Va
 
 
 def exchange_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
-    record, places = reader.find(query.get("id", "")), places_asked_for(query, rules)
+    record, places = reader.find(query.get("id", "")), _places_asked_for(query, rules)
     request = blocks_of(stored_entries(reader, record, "request"), record, "request", places)
     reply = blocks_of(stored_entries(reader, record, "response"), record, "response", places)
     tools = [block for block in request if block.entry.kind is EntryKind.TOOL]
@@ -195,27 +187,22 @@ def _topic(reader: Reader, first: Record) -> str:
     return " ".join(typed[-1].text.lstrip()[:1_000].split()) if typed else ""
 
 
+def _places_asked_for(query: Query, rules: Sequence[Rule]) -> Places | None:
+    text = query.get("text", "").strip()
+    return places_in_any_case(spellings_of(text, rules)) if text else None
+
+
 def _number_in(query: Query, name: str) -> int | None:
     return int(digits[:18]) if (digits := query.get(name, "")).isdecimal() else None
 
 
-class ShownStep(NamedTuple):
-    step: Step
-
-    groups: list[tuple[bool, list[Block]]]
+def _shown(step: Step) -> tuple[Step, object, object]:
     """The blocks come in runs, each with whether it is folded away as an agent's own context."""
-
-    revisions: list[tuple[str, list[list[MarkedText] | None]]]
-
-
-def _shown(step: Step) -> ShownStep:
     blocks = blocks_of(step.request, step.record, "request")
     blocks += blocks_of(step.reply, step.record, "response")
     runs = (list(run) for _, run in groupby(blocks, key=lambda block: block.entry.is_context))
     groups = [(run[0].entry.is_context and len(run) > _MOST_UNFOLDED_CONTEXT, run) for run in runs]
-    return ShownStep(
-        step, groups, [(one.description, _sides(one)) for one in step.change.revisions]
-    )
+    return step, groups, [(one.description, _sides(one)) for one in step.change.revisions]
 
 
 def _sides(revision: Revision) -> list[list[MarkedText] | None]:
@@ -234,28 +221,13 @@ def _sides(revision: Revision) -> list[list[MarkedText] | None]:
     return differing(before, after)
 
 
-class Bar(NamedTuple):
-    column: int
-    y: float
-    height: float
-    verdict: str
-    exchanges: int
-    start: str
-
-
-class Chart(NamedTuple):
-    buckets: list[Bucket]
-    bars: list[Bar]
-    totals: dict[Verdict, int]
-
-
-def _chart_of(reader: Reader, filters: Filters) -> Chart:
+def _chart_of(reader: Reader, filters: Filters) -> Values:
     buckets = verdicts_over_time(reader, filters)
     totals = {v: n for v in Verdict if (n := sum(bucket.counts.get(v, 0) for bucket in buckets))}
-    return Chart(buckets, list(_bars(buckets)), totals)
+    return {"buckets": buckets, "bars": list(_bars(buckets)), "totals": totals}
 
 
-def _bars(buckets: list[Bucket]) -> Iterator[Bar]:
+def _bars(buckets: list[Bucket]) -> Iterator[Values]:
     tallest = max((sum(bucket.counts.values()) for bucket in buckets), default=0)
     for column, (start, counts) in enumerate(buckets):
         y = _CHART_HEIGHT + 12.0
@@ -264,4 +236,5 @@ def _bars(buckets: list[Bucket]) -> Iterator[Bar]:
                 # One corruption among thousands must still be seen.
                 height = max(count / tallest * _CHART_HEIGHT, 2)
                 y -= height
-                yield Bar(column, round(y, 1), round(height, 1), verdict, count, start)
+                place = {"column": column, "y": round(y, 1), "height": round(height, 1)}
+                yield place | {"verdict": verdict, "exchanges": count, "start": start}

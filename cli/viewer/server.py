@@ -7,6 +7,7 @@ import asyncio
 import hmac
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.resources import files
 from urllib.parse import urlencode
 
@@ -25,7 +26,6 @@ from ...proxy.server.listener import listen
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
-from ..views.records import advice
 from .blocks import differing
 from .pages import FILTERS, PAGES
 
@@ -42,7 +42,7 @@ _LONGEST_URL = 4 * 1024 * 1024
 _WORDING = (
     *(records.called, records.remarks, records.warnings, records.conversation_name),
     *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
-    *(advice, counts_line, details_of, path_of, quotes_of, some, local_time),
+    *(records.advice, counts_line, details_of, path_of, quotes_of, some, local_time),
 )
 """The pages use the same words as the terminal does."""
 
@@ -52,39 +52,33 @@ async def view(
 ) -> None:
     if not is_loopback(address.host):
         raise InputError("--listen: the viewer listens only on loopback; reach it through ssh -L")
+    secret = secrets.token_urlsafe(16)
     # A fault in the ledger is better reported here than on a page.
     with open_ledger(store):
-        viewer = Viewer(store or default_store(), rules)
-    stopping = stop_signal()
-    async with listen(
-        address, viewer.handle, Config(limits=Limits(header_bytes=_LONGEST_URL))
-    ) as url:
-        opened(f"{url}/{viewer.token}/")
+        handle = partial(_handle, secret, Renderer(store or default_store(), rules, f"/{secret}/"))
+    stopping, config = stop_signal(), Config(limits=Limits(header_bytes=_LONGEST_URL))
+    async with listen(address, handle, config) as url:
+        opened(f"{url}/{secret}/")
         await stopping.wait()
 
 
-class Viewer:
-    def __init__(self, store: str, rules: Sequence[Rule] = ()) -> None:
-        self.token = secrets.token_urlsafe(16)
-        self._renderer = Renderer(store, rules, f"/{self.token}/")
-
-    async def handle(self, request: web.Request) -> web.Response:
-        token, _, name = request.path[1:].partition("/")
-        is_ours = hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
-        host = request.host.rpartition(":")[0].strip("[]") or request.host
-        if not (is_ours and is_loopback(host)):
-            return web.Response(status=403, text="Open the whole URL that `hopdiff ui` printed.")
-        if request.method not in ("GET", "HEAD"):
-            return web.Response(status=405, text="This page is read-only.")
-        if name == "style.css":
-            style = files(__package__).joinpath("templates", name).read_text("utf-8")
-            return web.Response(text=style, content_type="text/css")
-        status, page = await asyncio.to_thread(self._renderer.render, name, request.query)
-        reply = web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)
-        # On Back, Chrome revives even a no-store page, with whatever was last typed into its
-        # filter, unless a cookie has changed meanwhile. This cookie has no other use.
-        reply.set_cookie("page", secrets.token_hex(4), path=f"/{self.token}/", httponly=True)
-        return reply
+async def _handle(secret: str, renderer: "Renderer", request: web.Request) -> web.Response:
+    token, _, name = request.path[1:].partition("/")
+    is_ours = hmac.compare_digest(token.encode(errors="replace"), secret.encode())
+    host = request.host.rpartition(":")[0].strip("[]") or request.host
+    if not (is_ours and is_loopback(host)):
+        return web.Response(status=403, text="Open the whole URL that `hopdiff ui` printed.")
+    if request.method not in ("GET", "HEAD"):
+        return web.Response(status=405, text="This page is read-only.")
+    if name == "style.css":
+        style = files(__package__).joinpath("templates", name).read_text("utf-8")
+        return web.Response(text=style, content_type="text/css")
+    status, page = await asyncio.to_thread(renderer.render, name, request.query)
+    reply = web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)
+    # On Back, Chrome revives even a no-store page, with whatever was last typed into its
+    # filter, unless a cookie has changed meanwhile. This cookie has no other use.
+    reply.set_cookie("page", secrets.token_hex(4), path=f"/{secret}/", httponly=True)
+    return reply
 
 
 class Renderer:
@@ -118,9 +112,8 @@ class Renderer:
         except InputError as error:
             page = self._templates.get_template("problem.html")
             return 404, page.render(problem=str(error), damage=())
-        return 200, self._templates.get_template(f"{name}.html").render(
-            values, damage=reader.damage
-        )
+        page = self._templates.get_template(f"{name}.html")
+        return 200, page.render(values, damage=reader.damage)
 
     def _link(self, page: str = "", **query: object) -> str:
         given = urlencode({k: v for k, v in query.items() if v}, errors="replace")

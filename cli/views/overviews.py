@@ -7,14 +7,8 @@ from rich.text import Text
 from ...proxy.alerts import LogEvent
 from ...proxy.diagnosis.summary import ChangeCount, LedgerSummary
 from ...proxy.ledger.overviews import Misquotes
-from ...proxy.reporting.terminal import (
-    LEVEL_STYLES,
-    VERDICT_STYLES,
-    alert_lines,
-    change_lines,
-    make_console,
-    printable,
-)
+from ...proxy.reporting import terminal
+from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, printable
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, some
 from .records import command
@@ -65,7 +59,7 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
 def _change_lines(change: ChangeCount) -> Iterator[Text]:
     where = f"route {change.route}, hop {change.hop}, {change.direction}"
     shown = {"kind": change.kind, "before": change.before, "after": change.after}
-    heading, *sides = change_lines(shown | {"pointer": "", "line": None})
+    heading, *sides = terminal.change_lines(shown | {"pointer": "", "line": None})
     count = f": {some(change.count, 'exchange')}, last {change.exchange[:8]}"
     verdict = (change.verdict.value, VERDICT_STYLES[change.verdict])
     yield Text.assemble(heading, ", ", verdict, count, (printable(f"  {where}"), "dim"))
@@ -74,7 +68,9 @@ def _change_lines(change: ChangeCount) -> Iterator[Text]:
 
 def dated_lines(alert: LogEvent) -> Iterator[Text]:
     stamp = printable(f"{local_time(alert['time'])} {alert['exchange'][:8]} ")
-    return alert_lines(alert, Text.assemble((stamp + "again " * ("repeat" in alert), "dim")))
+    return terminal.alert_lines(
+        alert, Text.assemble((stamp + "again " * ("repeat" in alert), "dim"))
+    )
 
 
 def with_few_repeats(alerts: Iterable[LogEvent]) -> Iterator[LogEvent]:
@@ -87,7 +83,7 @@ def with_few_repeats(alerts: Iterable[LogEvent]) -> Iterator[LogEvent]:
 
 
 def print_misquotes(found: Misquotes) -> None:
-    console = make_console()
+    console = terminal.make_console()
     if found.omitted:
         console.print(f"{found.omitted:,} older ones are left out.")
     for alert in found.findings:
