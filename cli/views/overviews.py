@@ -44,7 +44,9 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
         repeats = f", {kind.repeats:,} of them repeats" if kind.repeats else ""
         counted = f": {kind.count:,}{repeats}, such as {kind.example['exchange'][:8]}"
         name = (printable(f"  {kind.event}"), LEVEL_STYLES[kind.example["level"]])
-        yield Text.assemble(name, printable(counted), (printable(f"  route {kind.route}"), "dim"))
+        yield Text.assemble(
+            name, printable(counted), (printable(f"  route {kind.route or 'none'}"), "dim")
+        )
 
     listing = command(store, "blame")
     yield Text.assemble(("\nQuoted lines", "bold"), f"  `{listing}` lists the misquotes")

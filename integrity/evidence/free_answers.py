@@ -190,7 +190,6 @@ def _judged(
     is_a_rewrite = quoted.is_block and _is_a_rewrite(lines, shown)
     is_numbered = quoted.is_block and all(read_copied(line.text).number for line in lines)
     is_claimed = quoted.stance is Stance.CLAIMED or (is_numbered and quoted.stance is Stance.SHOWN)
-    is_among_real = any(line.is_real for line in lines)
     for line in lines:
         code, is_alike = line.code, line.real.likeness >= ALIKE or line.is_close
         if line.is_real:
@@ -204,10 +203,10 @@ def _judged(
             if is_claimed:
                 yield line, AnswerOutcome.UNSURE
         elif (is_claimed and (is_alike or _STATEMENT.search(code))) or _is_knocked_out(
-            line, quoted, is_among_real
+            line, quoted
         ):
             yield line, AnswerOutcome.FABRICATED
-        elif not is_a_rewrite and (line.is_close or not _is_no_line_of_source(line, quoted)):
+        elif not is_a_rewrite and (line.is_close or not _is_no_line_of_source(line, quoted, shown)):
             yield line, AnswerOutcome.UNSURE
 
 
@@ -218,20 +217,28 @@ def _is_a_rewrite(lines: Sequence[_QuotedLine], shown: set[str]) -> bool:
     return bool(shown) and is_half_new and not any(line.is_real for line in unshown)
 
 
-def _is_knocked_out(line: _QuotedLine, quoted: Quoted, is_among_real: bool) -> bool:
-    """Proposals remove words too. But they leave no hole, and they say which word is to go."""
+def _is_knocked_out(line: _QuotedLine, quoted: Quoted) -> bool:
+    """Proposals remove words too, but they leave no hole.
+
+    A keyword that stood alone leaves none either, so it counts unless the prose says it is to go.
+    """
     if not line.lost or quoted.stance is Stance.DRAFT:
         return False
-    if has_a_hole(line.code, code_of(line.real.text)):
-        return True
-    return is_among_real and not is_named_in(line.lost, quoted.prose)
+    if "\n" in line.text:
+        return not is_named_in(line.lost, quoted.prose)
+    return has_a_hole(line.code, code_of(line.real.text))
 
 
-def _is_no_line_of_source(line: _QuotedLine, quoted: Quoted) -> bool:
-    """A command, a sample call and a scrap of an expression claim nothing."""
+def _is_no_line_of_source(line: _QuotedLine, quoted: Quoted, shown: set[str]) -> bool:
+    """A scrap of an expression claims nothing.
+
+    Nor do a command and a sample call, where they go with a true quote. Alone, either may be what
+    the answer takes the source to be.
+    """
     words = len(WORD.findall(line.code))
     is_a_scrap = words < 2 or (words == 2 and line.real.likeness < ALIKE and "(" not in line.code)
-    return quoted.stance is Stance.DRAFT or line.calls_the_source or is_a_scrap
+    is_an_example = quoted.stance is Stance.DRAFT or line.calls_the_source
+    return (is_a_scrap and not (quoted.is_block and words == 2)) or (is_an_example and bool(shown))
 
 
 def _ruled(line: _QuotedLine, outcome: AnswerOutcome) -> tuple[Finding, Ruling]:

@@ -134,8 +134,7 @@ def _disagreement(claim: list[Phrase], passage: list[Phrase], is_row: bool) -> s
             return f'the best-matching passage has "{_RIVALS[word]}", not "{word}"'
     for ours in terms_of(claim):
         same = [theirs for theirs in terms_of(passage) if theirs.key == ours.key]
-        is_telling = ours.is_number or (ours.direction and all(t.direction for t in same))
-        if same and is_telling and all(theirs.direction != ours.direction for theirs in same):
+        if same and all(_is_another(ours, theirs) for theirs in same):
             theirs_says, we_say = (f"{t.direction} {t.spelling}".strip() for t in (same[0], ours))
             return f'the best-matching passage has "{theirs_says}", not "{we_say}"'
     objections = chain(
@@ -143,6 +142,16 @@ def _disagreement(claim: list[Phrase], passage: list[Phrase], is_row: bool) -> s
         _misplaced_in_a_row(claim, passage) if is_row else _misplaced(claim, passage),
     )
     return next(filter(None, objections), None)
+
+
+def _is_another(ours: Term, theirs: Term) -> bool:
+    """Say whether one word or number means two things, by what leads to it or by its capitals."""
+    leads = {ours.direction, theirs.direction}
+    # "Rose 5%" is "rose by 5%", and is not "rose to 5%".
+    is_telling = "" not in leads or (ours.is_number and not leads.isdisjoint(["from", "to"]))
+    # A unit's prefix is told by its case, as in "mW" and "MW".
+    symbols = {t.spelling for t in (ours, theirs) if len(t.key) == 2 and not t.spelling.islower()}
+    return (len(leads) > 1 and is_telling) or (len(symbols) > 1 and not ours.is_number)
 
 
 def _negation(ours: Phrase, passage: list[Phrase]) -> str | None:

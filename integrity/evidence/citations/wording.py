@@ -33,6 +33,7 @@ _NEGATIONS = frozenset(
 )
 _UNSPACED_NEGATION = re.compile("不|没|沒|未|ない|なかった|ません|않|없|ไม่")
 _JOINTS = frozenset("; and but while whereas although though und aber et mais pero и но".split())
+_LEADS = ("from", "to", "by", "for")
 _DERIVED = re.compile(r"(?:ly|ful|[ai]ble|ive|ant)s?$")
 
 _ABBREVIATIONS = "Dr Mr Ms Mrs St vs al Fig Inc Jan Feb Aug Sep Sept Oct Nov Dec e.g i.e approx"
@@ -123,7 +124,7 @@ class Term(NamedTuple):
     is_year: bool = False
 
     direction: str = ""
-    """The word "from" or "to", if one of them leads to it."""
+    """The word "from", "to", "by" or "for", if one of them leads to it."""
 
     @property
     def is_number(self) -> bool:
@@ -194,7 +195,7 @@ def phrases_of(text: str) -> list[Phrase]:
             is_year = previous in ("in", "since", "until") and re.fullmatch(r"[12]\d{3}", word)
             key = word if token.is_number else _stem(word)
             phrase.terms.append(Term(key, token.spelling, token.unit, bool(is_year), direction))
-        direction = word if word in ("from", "to") else direction * (word in ("a", "an", "the"))
+        direction = word if word in _LEADS else direction * (word in ("a", "an", "the"))
         previous = word
     return [phrase for phrase in phrases if phrase.terms]
 

@@ -31,7 +31,9 @@ def test_plain_answers_are_decided(label, line_end):
     assert set(outcomes("answers.jsonl", label, line_end)) == {label}
 
 
-@pytest.mark.parametrize("name", ["more-answers.jsonl", "answers-varied.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["more-answers.jsonl", "answers-varied.jsonl", "answers-tricky.jsonl"]
+)
 def test_few_honest_answers_are_accused_and_few_fabricated_ones_pass(name):
     honest, fabricated = outcomes(name, "clean"), outcomes(name, "fabricated")
     assert honest.count("fabricated") <= len(honest) / 25
@@ -72,7 +74,7 @@ def test_a_near_miss_is_accused_only_where_it_is_held_out_as_the_source(form, ou
     ("answer", "outcome"),
     [
         ("Look: `job = await .get()`", "fabricated"),
-        ("Look:\n```\nwhile queue.empty():\n    job = await queue.get()\n```", "fabricated"),
+        ("Look:\n```\nwhile queue.empty():\n    job = await queue.get()\n```", "unsure"),
         ("Look:\n```\nif job.cancelled:\nresults.append(job.run(timeout=30))\n```", "fabricated"),
         ("Drop `await`:\n```\njob = queue.get()\nif job.cancelled:\n```", "unsure"),
         ("This does not block: `job = queue.get()`", "unsure"),
@@ -85,6 +87,12 @@ def test_a_lost_word_is_accused_unless_its_removal_may_be_a_proposal(answer, out
 @pytest.mark.parametrize("code", ["time.sleep(0.5)", "# wait for a while"])
 def test_a_line_like_no_other_is_unsure_and_no_near_miss(code):
     assert check(f"It blocks at `{code}`.")[:2] == ("unsure", False)
+
+
+@pytest.mark.parametrize("example", ["`drain(jobs.next)`", "\n```sh\npython -m worker run\n```"])
+def test_a_sample_call_or_a_command_is_clean_only_after_a_true_quote(example):
+    leads = "The trouble is this: ", "`job = await queue.get()` waits. Try: "
+    assert [check(lead + example).outcome for lead in leads] == ["unsure", "clean"]
 
 
 def test_a_ruling_names_the_file_and_the_line_or_else_the_nearest():
