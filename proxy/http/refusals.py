@@ -19,11 +19,16 @@ class Answer(NamedTuple):
 
 
 class Refusal(Exception):
-    """`reason` is a short code for scripts. `message` is for people, and is safe to log."""
+    """`reason` is a short code for scripts. `message` is for people, and is safe to log.
 
-    def __init__(self, reason: str, message: str, status: int | None = None) -> None:
+    `excerpt` is the part of the message, if any, that quotes the request.
+    """
+
+    def __init__(
+        self, reason: str, message: str, status: int | None = None, excerpt: str = ""
+    ) -> None:
         super().__init__(message)
-        self.reason, self.message, self._status = reason, message, status
+        self.reason, self.message, self._status, self.excerpt = reason, message, status, excerpt
 
     @property
     def is_failure(self) -> bool:
@@ -31,7 +36,7 @@ class Refusal(Exception):
 
     def again(self) -> "Refusal":
         """Return a copy without the traceback, whose frames hold the body."""
-        return Refusal(self.reason, self.message, self._status)
+        return Refusal(self.reason, self.message, self._status, self.excerpt)
 
     def answer(self, endpoint: Endpoint | None) -> Answer:
         """Its body has the API's own error shape."""
@@ -56,23 +61,19 @@ def too_large(cause: str, is_an_upload: bool = False) -> Refusal:
     return Refusal("too-large", message, 413)
 
 
-def forbidden(sighting: Sighting, sources: Sources) -> Refusal:
+def forbidden(sighting: Sighting, sources: Sources, may_quote: bool) -> Refusal:
     """An agent resends its history, so the message has to say how a conversation can go on."""
     rule, line = sighting.rule, sighting.line
     place = f"line {line} of {sources.safe_pointer(sighting.pointer)}"
-    sentences = [f'rule "{rule.name}" matched in code, at {place}, and blocks that']
-    if source := sources.of(sighting.pointer, line):
-        sentences.append(f"It is in {source}")
-    settings = '"alert" to send it on'
-    if sighting.is_omittable:
-        settings = f'"omit" to leave out its line, or to {settings}'
-    else:
-        sentences.append("Nothing can be left out there")
-    sentences.append(
-        "To go on, take it out of the request (rewind the conversation, or start a new one), "
-        f"or set the rule's in_code to {settings}"
+    where = f" It is in {source}." if (source := sources.of(sighting.pointer, line)) else ""
+    omit = '"omit" to leave out its line, or to ' if sighting.is_omittable else ""
+    no_omission = "" if omit else " Nothing can be left out there."
+    message = (
+        f'rule "{rule.name}" matched in code, at {place}, and blocks that.{where}{no_omission}'
+        " To go on, take it out of the request (rewind the conversation, or start a new one),"
+        f' or set the rule\'s in_code to {omit}"alert" to send it on'
     )
-    return Refusal("rule", ". ".join(sentences))
+    return Refusal("rule", message, excerpt=where if may_quote else "")
 
 
 def corrupted(exchange_id: str, hop: str, found: Comparison) -> Refusal:

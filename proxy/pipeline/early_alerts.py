@@ -218,4 +218,5 @@ def refusal_alert(refusal: Refusal) -> Alert:
     fields = {"reason": refusal.reason}
     if refusal.is_failure:
         return Alert("request.failed", refusal.message, fields, level="error")
-    return Alert("request.refused", refusal.message, fields)
+    excerpts = {"message": refusal.message} if refusal.excerpt else {}
+    return Alert("request.refused", refusal.message.replace(refusal.excerpt, ""), fields, excerpts)

@@ -45,6 +45,7 @@ QUICK_BYTES = 64 * 1024
 HUGE_BYTES = 1024 * 1024
 
 _UNREADABLE = "rules apply to this body, but it cannot be read"
+_SIGNED = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
 _IDENTICAL = Examination(Verdict.IDENTICAL)
 
 _MEDIA = ("image/", "audio/", "video/")
@@ -98,7 +99,7 @@ class RequestChecker:
                 self._search(headers, body, must_be_quick)
             if endpoint and plain:
                 sources = Sources(endpoint, plain, self.rules, exchange.keys, self._may_quote)
-                _refuse_if_forbidden(scrubbed, sources, headers)
+                self._refuse_if_forbidden(scrubbed, sources, headers)
             if scrubbed.is_foreign and scrubbed.sent_on and route.unknown_paths == "refuse":
                 raise unreadable_match(scrubbed.sent_on[0].rule)
             is_intact = http.content_digest_holds(headers, body)
@@ -132,6 +133,13 @@ class RequestChecker:
         """Say whether a body on an unknown path must be searched before it is sent on."""
         is_text = not headers.get("Content-Type", "").lower().startswith(_MEDIA)
         return bool(self.rules) and route.unknown_paths == "refuse" and is_text
+
+    def _refuse_if_forbidden(self, scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:
+        for sighting in scrubbed.sent_on:
+            if sighting.is_refused:
+                raise forbidden(sighting, sources, self._may_quote)
+        if scrubbed.edited and http.signs_the_body(headers):
+            raise Refusal("signed-body", _SIGNED)
 
     def _with_omissions(self, given: Headers) -> Headers:
         """Codex repeats its metadata, with the paths in it, as JSON in a header."""
@@ -214,15 +222,6 @@ def _may_be_slow(route: Route, headers: Headers, body: bytes) -> bool:
     coding = encoding_of(headers)
     most = QUICK_BYTES if route.faults or coding else HUGE_BYTES
     return content_encoding.decoded_size(body, coding, most) > most
-
-
-def _refuse_if_forbidden(scrubbed: Scrubbed, sources: Sources, headers: Headers) -> None:
-    for sighting in scrubbed.sent_on:
-        if sighting.is_refused:
-            raise forbidden(sighting, sources)
-    if scrubbed.edited and http.signs_the_body(headers):
-        message = "a rule matched, but the body is signed and cannot be edited; use a bearer key"
-        raise Refusal("signed-body", message)
 
 
 def _examine(

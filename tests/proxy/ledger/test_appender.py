@@ -6,7 +6,7 @@ from hopdiff.proxy.ledger.appender import record_of
 from hopdiff.proxy.ledger.bodies import Pack
 from hopdiff.proxy.ledger.packer import Packer
 from hopdiff.proxy.ledger.records import from_row, to_row
-from support.bodies import APIS, FENCED, PATHS, ask
+from support.bodies import APIS, FENCED, PATHS, ask, with_tool_result
 from support.flows import JSON, Rig
 from support.proxies import DROP_CONTINUE, NAMES
 from support.wire import as_lines
@@ -53,3 +53,14 @@ def test_a_damaged_row_names_its_exchange():
     row = to_row(record_of(Rig().exchange(ask("Hi")), None))
     with pytest.raises(InputError, match=f"exchange {row['id']} is damaged"):
         from_row(row | {"taps": "["})
+
+
+@pytest.mark.parametrize("excerpts", ["true", "false"])
+def test_without_a_packer_a_refusal_names_no_file_or_command(excerpts):
+    rig = Rig(f'[log]\nexcerpts = {excerpts}\n{NAMES}in_code = "block"')
+    exchange = rig.refused(with_tool_result("call(Zephyrine);", '{"path": "merger.js"}'))
+    (logged,) = rig.logged("request.refused")
+    assert logged["message"] == exchange.refusal.message
+    assert "It is in the result of read" in logged["message"]
+    assert ("merger.js" in repr(record_of(exchange, Packer(100)))) == (excerpts == "true")
+    assert "merger.js" not in repr(record_of(exchange, None))
