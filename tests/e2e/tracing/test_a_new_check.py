@@ -27,10 +27,12 @@ def shouting(seen):
 def shouted(proxy, upstream, monkeypatch):
     monkeypatch.setitem(CHECKS, shouting, ["reply.shouts"])
 
-    async def twice(settings="", text="No <b>way</b>!!"):
+    async def twice(settings="", text="No <b>way</b>!!", spans=None):
         running, upstream.reply = await proxy(settings), ScriptedReply(text)
         for question in ("Why?", "Really?"):
             await running.post(ask(question), headers={"x-api-key": KEY})
+        if spans:  # The collector shares this event loop, so cannot answer while the proxy stops.
+            await spans(2)
         running.metrics = running.server.services.metrics.exposition().decode()
         await running.stop()
         return running
@@ -39,7 +41,7 @@ def shouted(proxy, upstream, monkeypatch):
 
 
 async def test_it_shows_in_the_log_metrics_traces_ledger_summary_and_viewer(spans, shouted):
-    running = await shouted()
+    running = await shouted(spans=spans)
     (logged,), first = running.events("reply.shouts"), running.exchanges[0]
     about = {"exchange": first.id, "conversation": first.conversation, "route": "/", "model": "m"}
     assert logged == logged | about | {"level": "warning", "marks": 2, "said": "No <b>way</b>!!"}
