@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from hopdiff.proxy.diagnosis.summary import summarise
+from hopdiff.proxy.ledger.overviews import newest_conversations
 from hopdiff.proxy.ledger.reader import Filters, open_ledger
 from support.bodies import FENCED, ask
 from support.flows import Rig
@@ -18,3 +19,14 @@ def test_the_newest_example_goes_by_time_and_not_by_row(any_store, has_own_tally
         found = summarise(reader, Filters())
     assert [(change.exchange, change.count) for change in found.changes] == [(newer.id, 2)]
     assert [alert.example["exchange"] for alert in found.alerts] == [newer.id]
+
+
+def test_conversations_are_paged_by_time_and_then_by_row(any_store):
+    made = [Rig().exchange(ask(f"Question {n}?")) for n in range(4)]
+    ages = zip(made, (0, 60, 30, 30), strict=True)
+    exchanges = [replace(one, started=made[0].started - age) for one, age in ages]
+    listed, before = [], None
+    with open_ledger(write(exchanges, any_store)) as reader:
+        while page := newest_conversations(reader, before, 1)[0]:
+            listed, before = [*listed, page[0].newest.id], page[0].place
+    assert listed == [made[n].id for n in (0, 3, 2, 1)]
