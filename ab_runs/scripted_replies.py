@@ -3,7 +3,8 @@
 from ..integrity.dialects.dialect import Dialect
 from ..integrity.dialects.framing import UNNAMED, Event
 from ..integrity.dialects.registry import DIALECTS
-from ..integrity.dialects.writing import ReplyScript, as_text
+from ..integrity.dialects.writing import ReplyScript
+from ..integrity.jsontext.values import as_text
 
 
 class ScriptedReply(ReplyScript):

@@ -21,7 +21,7 @@ from ..integrity.restoring.tokens import Tokens
 from ..integrity.rules.ranges import Matcher
 from ..integrity.rules.rule import Rule
 from ..integrity.rules.stand_ins import StandIn
-from ..integrity.scrubbing.text import RuleMatch, every_match, find_matches, in_order, merged
+from ..integrity.scrubbing.decisions import RuleMatch, every_match, find_matches, in_order, merged
 from ..proxy.config import settings
 from ..proxy.config.locations import OFF
 from ..proxy.config.settings import Config

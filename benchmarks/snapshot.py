@@ -178,9 +178,8 @@ def through_a_proxy(calls: Iterable[Call], rules: str, then: Iterable[str] = ())
     for line in sorted(map(stable_json, records)):
         yield "record", line
     yield "summary", stable(run("summary", "--ledger", "ledger"))
-    for conversation in sorted(
-        {json.loads(line)["conversation"] for line in records} if then else ()
-    ):
+    conversations = dict.fromkeys(json.loads(line)["conversation"] for line in records)
+    for conversation in conversations if then else ():
         yield "conversation", stable(run(*then, conversation, "--ledger", "ledger"))
 
 

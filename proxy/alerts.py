@@ -16,7 +16,7 @@ import msgspec
 from ..integrity.cache import Cache
 from ..integrity.jsontext.values import well_formed
 from ..integrity.rules.rule import Rule
-from ..integrity.scrubbing.text import without_matches
+from ..integrity.scrubbing.decisions import without_matches
 from .config.settings import Config
 from .http.refusals import place_of
 from .times import timestamp
@@ -28,6 +28,7 @@ OWN_WORDS = frozenset("action api cause direction hop kind last_tap method rule 
 """A field with one of these names holds hopdiff's own word or a setting's, and no payload's."""
 
 _NEVER_MASKED = OWN_WORDS | {"exchange", "route", "sha256", "xxh3", "hmac"}
+_MOST_CHARS = 1_000
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
 
 
@@ -167,8 +168,9 @@ class Alerts:
     def _masked(self, value: Any) -> Any:
         """What was sent on in code may come back in any excerpt, path or model's name."""
         if isinstance(value, str):
-            text = well_formed(value)
-            return self._without_matches(text) if self._rules else text
+            # It is cut twice, so that a match which lies across the last cut is still known.
+            text = well_formed(value[: 4 * _MOST_CHARS])
+            return (self._without_matches(text) if self._rules else text)[:_MOST_CHARS]
         if isinstance(value, dict):
             return {k: v if k in _NEVER_MASKED else self._masked(v) for k, v in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import MAIN_ENDPOINTS
+from ...integrity.dialects.shape import Noun
 from ...integrity.dialects.transcript import Setting, Transcript
 from ...integrity.dialects.writing import prompt_of
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.compare import examine
-from ...integrity.diff.differences import Difference, Happening, Noun
+from ...integrity.diff.differences import Difference, Happening
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import best_sighting
 from ...integrity.evidence.passages import Passage, passages

@@ -19,8 +19,8 @@ from ...integrity.evidence.passages import readings
 from ...integrity.evidence.quoted import Quoted, Stance, quotes_in
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.decisions import find_matches
 from ...integrity.scrubbing.dry_run import with_stand_ins
-from ...integrity.scrubbing.text import find_matches
 from ...proxy.config.faults import AnyFault, DropWords, Replace
 from ...proxy.config.locations import OFF
 from ...proxy.config.settings import RouteSettings

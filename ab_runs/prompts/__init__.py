@@ -13,8 +13,8 @@ from ...integrity.jsontext.values import Json
 from ...integrity.markdown import code_block
 from ...integrity.printed.origins import DATA, Kind, kind_of_file
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.decisions import Decisions, watch
 from ...integrity.scrubbing.dry_run import dry_run
-from ...integrity.scrubbing.text import Decisions, watch
 
 SAMPLE_NAME = "agent.js"
 

@@ -18,7 +18,7 @@ from ...integrity.evidence.findings import Finding, json_values
 from ...integrity.evidence.gate import Strictness
 from ...integrity.jsontext.values import as_object
 from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.text import find_matches, replaced
+from ...integrity.scrubbing.decisions import find_matches, replaced
 from .. import prompts
 from ..client import Client, Target
 from ..prompts import choice_schema, finding_schema, record_schema, text_schema

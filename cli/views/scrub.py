@@ -8,8 +8,8 @@ from rich.text import Text
 
 from ...integrity.jsontext.values import well_formed
 from ...integrity.rules.rule import Rule
+from ...integrity.scrubbing.decisions import SentOn, find_matches, spans_around
 from ...integrity.scrubbing.dry_run import DecidedText, DryRun
-from ...integrity.scrubbing.text import SentOn, find_matches, spans_around
 from ...proxy.reporting.terminal import make_console, printable
 from .streams import say
 

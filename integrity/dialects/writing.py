@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from ..jsontext.node import ABSENT, Node
 from ..jsontext.values import Json, as_object, parse_if_json, spell, without_empty
-from ..jsontext.values import as_text as as_text  # MOVED
 from . import transcript as tr
 from .transcript import Setting, Speaker, Transcript, Turn
 

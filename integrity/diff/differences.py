@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from ..dialects.shape import CODE_ROLES, Role, Shape
-from ..dialects.shape import Noun as Noun  # MOVED
+from ..dialects.shape import CODE_ROLES, Noun, Role, Shape
 from ..jsontext.node import Path
 from ..jsontext.values import Json, as_object, spell
 from ..verdicts import Verdict, worst

@@ -31,8 +31,8 @@ from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range, merged
 from ...integrity.rules.rule import Rule
 from ...integrity.rules.views import unescaped
+from ...integrity.scrubbing.decisions import watch
 from ...integrity.scrubbing.fields import Encoded, encoding_of_text
-from ...integrity.scrubbing.text import watch
 from ...integrity.verdicts import Comparison
 from ..exchange import HOP_TAPS, HOP_WORDS
 from ..ledger.reader import Reader

@@ -24,13 +24,13 @@ from ...integrity.printed.origins import NO_ORIGIN
 from ...integrity.redaction import is_credential
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed, Scrubber
+from ...integrity.scrubbing.decisions import NOTHING, watch
 from ...integrity.scrubbing.fields import encoded_text, encoding_of_text, is_binary
 from ...integrity.scrubbing.memory import Recall
 from ...integrity.scrubbing.omission import omit_matches
 from ...integrity.scrubbing.output import Reach, decide_in_output
 from ...integrity.scrubbing.sightings import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
-from ...integrity.scrubbing.text import NOTHING, watch
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
 from ..exchange import Capture, Exchange, TapName

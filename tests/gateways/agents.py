@@ -15,7 +15,8 @@ from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.framing import UNNAMED, Event
 from hopdiff.integrity.dialects.registry import DIALECTS, ENDPOINTS_OF_FORMS
 from hopdiff.integrity.dialects.transcript import ToolResult
-from hopdiff.integrity.dialects.writing import ScriptedCall, as_text
+from hopdiff.integrity.dialects.writing import ScriptedCall
+from hopdiff.integrity.jsontext.values import as_text
 from support.thinking import thinking_events
 from support.upstream import stream
 

@@ -19,7 +19,7 @@ from ....integrity.dialects.shape import Shape
 from ....integrity.dialects.transcript import Setting, StopReason, Transcript
 from ....integrity.jsontext.pieces import small_values
 from ....integrity.rules.rule import Rule
-from ....integrity.scrubbing.text import watch
+from ....integrity.scrubbing.decisions import watch
 from ...alerts import OWN_WORDS, Alert
 from ...exchange import Exchange
 

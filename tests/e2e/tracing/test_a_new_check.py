@@ -75,6 +75,13 @@ async def test_it_shows_no_key_and_no_match_of_a_rule(shouted):
     assert [alert["said"] for alert in running.events("reply.shouts")] == ["[NAME] has [SECRET]!"]
 
 
+@pytest.mark.parametrize("value", ["Zephyrine", KEY])
+async def test_a_long_text_is_cut_only_once_it_is_safe(shouted, value):
+    running = await shouted(NAMES, "So, " * 249 + f"{value}, " * 900 + "no!")
+    (alert,) = running.events("reply.shouts")
+    assert (len(alert["said"]), alert["said"][996]) == (1_000, "[")
+
+
 async def test_it_can_be_ignored(shouted):
     running = await shouted('[watch]\nignore = ["reply.shouts"]')
     assert (running.events("reply.shouts"), hopdiff_here("alerts", "--json").out) == ([], "")
