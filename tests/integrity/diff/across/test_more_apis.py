@@ -197,9 +197,7 @@ def test_a_change_inside_an_envelope_has_its_whole_pointer():
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])
-@pytest.mark.parametrize(
-    ("far", "near"), list(permutations(FORMS, 2)), ids=lambda f: f.main_path[:16]
-)
+@pytest.mark.parametrize(("far", "near"), list(permutations(FORMS, 2)), ids=FORMS.index)
 def test_a_reply_that_is_passed_on_untranslated(far, near, is_streamed):
     reply, endpoints = acting_on("Ada"), (ENDPOINTS_OF_FORMS[far], ENDPOINTS_OF_FORMS[near])
     body = b"".join(reply.events(far)) if is_streamed else reply.body(far)
