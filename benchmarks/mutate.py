@@ -28,6 +28,8 @@ AREAS = {
 TESTS = [
     "tests/integrity/diff",
     "tests/integrity/jsontext",
+    "tests/integrity/printed",
+    "tests/integrity/restoring",
     "tests/integrity/scrubbing",
     "tests/proxy/gateway",
     "tests/proxy/pipeline",

@@ -19,9 +19,8 @@ def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
         if isinstance(node, ast.Constant) and node.value in DIALECTS
     }
     folders = {f"integrity/dialects/{folder}/__init__.py" for folder in API_FOLDERS}
-    # A flag's default is needed for `--help`, which does not wait for the registry to load.
     # Codex has a provider with the same name as Ollama's API.
-    others = {"cli/options.py", "proxy/launch/clients/codex.py"}
+    others = {"proxy/launch/clients/codex.py"}
     assert naming == folders | others | {"integrity/dialects/registry.py"}
 
 
