@@ -304,3 +304,10 @@ def test_whatever_is_printed_comes_back(printed, name):
     reply = json.dumps({"choices": [{"message": {"content": read}}]})
     restored = json.loads(restore(reply, request, RULES, api="openai-chat"))
     assert restored["choices"][0]["message"]["content"] == printed
+
+
+def test_a_block_of_lines_in_yaml_keeps_its_indent_and_loses_its_values():
+    text = "id: 7\nnotes: |\n  Write to ann@example.com today.\n  Then close it.\nopen: true\n"
+    read = as_read(text, "cat ticket.yaml")
+    assert "ann@example.com" not in read
+    assert (read[:26], read[-36:]) == (text[:26], text[-36:])

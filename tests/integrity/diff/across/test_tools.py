@@ -133,3 +133,21 @@ def test_a_long_chain_of_references_is_compared_to_its_end(leaf, verdict):
         return {"$ref": "#/$defs/d0", "$defs": links | {"d900": {"type": leaf}}, **more}
 
     assert schema_verdict(chain("string"), chain(leaf, **{"$comment": "Copied."})) == verdict
+
+
+def test_a_function_that_may_stand_for_a_built_in_tool_is_no_corruption():
+    received = offering({"name": "lookup"})
+    built_in = turns(tools=[{"type": "web_search_20250305", "name": "web_search"}])
+    verdicts = [compared(sent, received, (MESSAGES, CHAT)).verdict for sent in (turns(), built_in)]
+    assert verdicts == ["corrupted", "altered"]
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "allOf", "prefixItems"])
+def test_a_schema_in_a_list_of_schemas_may_be_spelled_in_another_way_too(keyword):
+    def having(kind):
+        return taking(
+            a={keyword: [{"type": kind, "minLength": 1}, {"type": "integer", "minimum": 1}]}
+        )
+
+    assert schema_verdict(having("string"), having("STRING")) == "equivalent"
+    assert schema_verdict(having("string"), having("BOOLEAN")) == "corrupted"
