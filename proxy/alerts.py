@@ -5,7 +5,6 @@ out what a rule matches, logs it and counts it. The exchange then carries it to 
 trace. None of those knows an alert by its name.
 """
 
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
@@ -19,7 +18,7 @@ from ..integrity.rules.rule import Rule
 from ..integrity.scrubbing.decisions import without_matches
 from .config.settings import Config
 from .http.refusals import place_of
-from .times import timestamp
+from .times import log_time
 
 Level = Literal["info", "warning", "error"]
 LogEvent = dict[str, Any]
@@ -124,7 +123,7 @@ class Alerts:
             self._masked(alert.excerpts),
             alert.level,
             is_repeat=alert.is_repeat or is_known,
-            time=timestamp(time.time(), "microseconds"),
+            time=log_time(),
         )
         if not is_expected:
             self._count(subject.route or "", alert.event)
@@ -149,7 +148,7 @@ class Alerts:
         line["conversation"] = self._conversation(subject)
         line |= self._masked(fields) if self._rules else fields
         line |= {"experiment": True} if subject.is_experiment else {}
-        self._log(line | {"time": timestamp(time.time(), "microseconds")})
+        self._log(line | {"time": log_time()})
 
     @contextmanager
     def failing_open(self, subject: Subject, kept: list[Alert]) -> Iterator[None]:

@@ -15,6 +15,10 @@ def timestamp(seconds: float, precision: str = "milliseconds") -> str:
     return datetime.fromtimestamp(max(seconds, 0), UTC).isoformat(timespec=precision)[:-6] + "Z"
 
 
+def log_time() -> str:
+    return timestamp(time.time(), "microseconds")
+
+
 def is_a_timestamp(value: object) -> bool:
     try:
         return bool(_STORED.fullmatch(str(value)) and datetime.fromisoformat(str(value)))

@@ -4,10 +4,11 @@ To add one, write a function from `Seen` to alerts in a file here, and list it b
 events. The log, the metrics, traces, the ledger and all that reads it then show those alerts.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from ...integrity.errors import InputError
 from ..alerts import Alert
+from ..config.settings import MISQUOTES
 from ..pipeline.early_alerts import EVENTS
 from .base_url import wrong_base_url
 from .placeholders import stray_placeholders
@@ -16,10 +17,10 @@ from .seen import Seen
 
 Check = Callable[[Seen], Iterable[Alert]]
 
-CHECKS: dict[Check, list[str]] = {
+CHECKS: dict[Check, Sequence[str]] = {
     wrong_base_url: ["route.hint"],
     stray_placeholders: ["rule.placeholder"],
-    misquotes: ["quote.damaged", "quote.invented", "path.suspect"],
+    misquotes: MISQUOTES,
 }
 
 

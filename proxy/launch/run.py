@@ -27,7 +27,7 @@ from ..reporting.terminal import EventPrinter, printable
 from ..routes import Routes
 from ..server.proxy import Server
 from ..services import Services
-from ..wording import counts_line
+from ..wording import counts_line, some
 from .clients import client_for
 from .clients.program import Program
 from .destinations import Leg, leg_to
@@ -165,7 +165,7 @@ def _summarise(tally: _Tally, services: Services) -> None:
         return
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common())
     total = tally.verdicts.total()
-    _say(f"{total:,} exchange{'' if total == 1 else 's'}: {verdicts}. Edits: {tally.edits:,}.")
+    _say(f"{some(total, 'exchange')}: {verdicts}. Edits: {tally.edits:,}.")
     is_default = not (services.store and services.config.ledger.store)
     where = "" if is_default else f" --ledger {shlex.quote(shown(services.store or ''))}"
     if services.store:

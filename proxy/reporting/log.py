@@ -22,7 +22,7 @@ import msgspec
 
 from ..alerts import LogEvent
 from ..config.settings import LogSettings
-from ..times import timestamp
+from ..times import log_time
 
 _MOST_EVENTS = 2_000
 _MOST_IN_A_WRITE = 100
@@ -162,5 +162,4 @@ def _drop_notice(dropped: Counter[str]) -> LogEvent:
 
 
 def _stamped(level: str, event: str, /, **fields: object) -> LogEvent:
-    now = timestamp(time.time(), "microseconds")
-    return {"event": event, "level": level, **fields, "time": now}
+    return {"event": event, "level": level, **fields, "time": log_time()}
