@@ -22,11 +22,10 @@ from .dialect import Dialect, Direction
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 from .reading import read_by_shape
 from .shape import Shape
-from .streams import Assembly
+from .streams import KEEP_ALIVES, Assembly
 from .transcript import Transcript
 
 _OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
-_KEEP_ALIVES = ("ping", "keepalive")
 _AFTER_A_KEY = re.compile(r"\s*:\s*")
 _read_value = json.JSONDecoder(parse_int=str).raw_decode
 
@@ -171,11 +170,11 @@ def decode_events(events: Iterable[Event]) -> Decoded:
     for name, data in events:
         if isinstance(payload := _payload_in(data), dict):
             decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
-            if (kind := payload.get("type", UNNAMED)) != name and kind not in _KEEP_ALIVES:
+            if (kind := payload.get("type", UNNAMED)) != name and kind not in KEEP_ALIVES:
                 decoded.spellings.add(Spelling.UNTYPED if kind is UNNAMED else Spelling.MISNAMED)
         elif data.lstrip().startswith(DONE):
             decoded.payloads.append({"type": DONE})
-        elif data.strip() and name not in _KEEP_ALIVES:
+        elif data.strip() and name not in KEEP_ALIVES:
             decoded.unreadable.append(data)
         else:
             decoded.spellings.add(Spelling.NO_JSON)
@@ -194,7 +193,7 @@ def _payload_in(data: str) -> Json:
 
 def _has_content(payload: dict[str, Json]) -> bool:
     """Pings, errors and the closing sentinel look much the same in every API."""
-    return "error" not in payload and payload.get("type") not in ("error", DONE, *_KEEP_ALIVES)
+    return "error" not in payload and payload.get("type") not in ("error", DONE, *KEEP_ALIVES)
 
 
 def _around(body: bytes, path: Path) -> tuple[bytes, bytes, bytes] | None:

@@ -88,7 +88,7 @@ def citations_in(holder: Node, answer: str = "") -> list[tr.Part]:
     for item in holder.items():
         inner = (node for node in item.members().values() if node.field("url", "uri").exists)
         source = next(inner, item)
-        start, end = (_count(source.field(f"{edge}_index")) for edge in ("start", "end"))
+        start, end = (count(source.field(f"{edge}_index")) for edge in ("start", "end"))
         covers = answer[start:end] if answer and None not in (start, end) else None
         url, title = source.field("url", "uri").text, source.field("title").text
         citations.append(tr.Citation(item, url, title, covers))
@@ -108,11 +108,7 @@ def endings(
     return {path: meant.get(reason, reason) for path, reason in said.items()}
 
 
-def usage_of(read: Iterable[Node], written: Iterable[Node], cached: Node, path: Path) -> tr.Usage:
-    return tr.Usage(_count(*read), _count(*written), _count(cached), path)
-
-
-def _count(*nodes: Node) -> int | None:
+def count(*nodes: Node) -> int | None:
     """Return their sum, or None if none of them is a count."""
     numbers = (node.value for node in nodes if isinstance(node.value, Number))
     counts = [int(n) for n in numbers if n.is_finite() and 0 <= n < _MOST_TOKENS]

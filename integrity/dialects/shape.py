@@ -67,6 +67,7 @@ class Noun(StrEnum):
     ENDING = "ending"
     ERROR = "error"
     SNAPSHOT = "snapshot"
+    REFERENCE = "reference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,9 @@ class Shape:
 
     optional: bool = False
     """Adding or dropping this is bookkeeping, but changing it is not."""
+
+    is_reported: bool = False
+    """Dropping this is bookkeeping only if one of the two replies is a stream."""
 
     is_address: bool = False
     """Says which model, project or version a request is for. A translator must fill it in."""
@@ -156,12 +160,18 @@ SUMMARY = Shape(Role.OPAQUE, Noun.SUMMARY)
 SIGNATURE = Shape(Role.OPAQUE, Noun.SIGNATURE)
 BINARY = Shape(Role.OPAQUE, Noun.BINARY)
 ENDING = Shape(Role.OPAQUE, Noun.ENDING)
+REFERENCE = Shape(Role.OPAQUE, Noun.REFERENCE)
+"""Names something that the server stores, such as an earlier reply, a file or a container."""
+
 MODEL = Shape(Role.SETTING, Noun.MODEL, is_address=True)
 ADDRESS = Shape(Role.SETTING, is_address=True)
 SWITCH = Shape(Role.SETTING, is_switch=True)
 ERROR = Shape(Role.SETTING, Noun.ERROR)
-REPORTED = Shape(Role.SETTING, optional=True)
-"""A reply says this about itself, such as its token usage. Streams often leave it out."""
+OPTIONAL = Shape(Role.SETTING, optional=True)
+"""Servers and clients differ in whether they write this at all."""
+
+REPORTED = Shape(Role.SETTING, optional=True, is_reported=True)
+"""A reply says this about itself, such as its token usage. Only a stream may leave it out."""
 
 
 def _json_schema() -> Shape:

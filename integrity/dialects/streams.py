@@ -16,6 +16,8 @@ from ..verdicts import Verdict
 from .framing import Framer
 from .shape import Shape
 
+KEEP_ALIVES = ("ping", "keepalive")
+
 
 class Flaw(NamedTuple):
     path: Path
@@ -48,6 +50,14 @@ class Assembly(msgspec.Struct):
     """None if the body was not a stream."""
 
     unreadable_events: tuple[str, ...] = ()
+
+    unknown_events: list[Json] = []
+    """Some client may act on these, so a hop that changes, drops or adds one is `unverified`."""
+
+    def pass_over(self, event: dict[str, Json], *bookkeeping: str) -> None:
+        """Keep an event, or a part of one, that the assembler has no place for."""
+        if event.get("type") not in KEEP_ALIVES:
+            self.unknown_events.append({k: v for k, v in event.items() if k not in bookkeeping})
 
     def note(self, what: str, *below: str | int, is_common: bool = False) -> None:
         """Note a flaw at a place in the model's output."""

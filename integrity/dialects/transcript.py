@@ -349,14 +349,21 @@ class OpenCalls:
         return None
 
 
-class Usage(msgspec.Struct, frozen=True):
+class Usage(msgspec.Struct, frozen=True, kw_only=True):
+    """The tokens that a reply reports. A count that it does not give is None."""
+
     input_tokens: int | None = None
-    """Tokens that were read from a cache are included."""
+    """All that was billed as input, over every pass that the server made, cached or not."""
 
     output_tokens: int | None = None
-    """Tokens that were spent on thinking are included."""
+    """All that was billed as output, thinking included."""
+
+    prompt_tokens: int | None = None
+    """The size of the prompt. Where a reply tells its passes apart, this is that of one pass."""
 
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
     path: Path = ()
 
 

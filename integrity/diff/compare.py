@@ -216,6 +216,9 @@ def _examine(
     if verdict is not Verdict.CORRUPTED and before.unreadable_events != after.unreadable_events:
         verdict = Verdict.UNVERIFIED
         reason = "the stream as sent has events that are not JSON, and those were changed"
+    if verdict is not Verdict.CORRUPTED and before.unknown_events != after.unknown_events:
+        verdict = Verdict.UNVERIFIED
+        reason = "events that hopdiff does not know were changed, dropped or added"
     models = (sides[0].transcript.model, sides[1].transcript.model) if is_translated else None
     return Examination(verdict, found, whole, reason, direction, models)
 

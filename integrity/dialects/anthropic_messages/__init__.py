@@ -213,7 +213,13 @@ def read_reply(body: Node) -> Transcript:
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings([body.field("stop_reason")], _ANY_STOP_REASON),
-        usage=reading.usage_of([read, cached, stored], [written], cached, ("usage",)),
+        usage=tr.Usage(
+            input_tokens=reading.count(read, cached, stored),
+            output_tokens=reading.count(written),
+            prompt_tokens=reading.count(read, cached, stored),
+            cached_tokens=reading.count(cached),
+            path=("usage",),
+        ),
         error=body.field("error"),
     )
 

@@ -226,7 +226,13 @@ def read_reply(body: Node) -> Transcript:
     return Transcript(
         turns=reading.with_parts(turn),
         stop_reasons=reading.endings([body.field("stopReason")], _ANY_STOP_REASON),
-        usage=reading.usage_of(read, [usage.field("outputTokens")], cached, ("usage",)),
+        usage=tr.Usage(
+            input_tokens=reading.count(*read),
+            output_tokens=reading.count(usage.field("outputTokens")),
+            prompt_tokens=reading.count(*read),
+            cached_tokens=reading.count(cached),
+            path=("usage",),
+        ),
         error=_error_in(body),
     )
 

@@ -248,7 +248,13 @@ def read_reply(body: Node) -> Transcript:
         model=_field(body, "modelVersion").text,
         reply_id=_field(body, "responseId").text,
         stop_reasons=reasons,
-        usage=reading.usage_of([_field(usage, "promptTokenCount")], written, cached, place),
+        usage=tr.Usage(
+            input_tokens=reading.count(_field(usage, "promptTokenCount")),
+            output_tokens=reading.count(*written),
+            prompt_tokens=reading.count(_field(usage, "promptTokenCount")),
+            cached_tokens=reading.count(cached),
+            path=place,
+        ),
         error=body.field("error"),
     )
 

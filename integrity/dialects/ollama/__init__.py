@@ -188,7 +188,12 @@ def read_reply(body: Node) -> Transcript:
         model=body.field("model").text,
         reply_id=name_of_context(body.field("context").value),
         stop_reasons=reading.endings([_ending(body)], _STOP_REASONS, turns),
-        usage=reading.usage_of([read], [written], ABSENT, written.path or read.path),
+        usage=tr.Usage(
+            input_tokens=reading.count(read),
+            output_tokens=reading.count(written),
+            prompt_tokens=reading.count(read),
+            path=written.path or read.path,
+        ),
         error=body.field("error"),
     )
 

@@ -227,7 +227,13 @@ def read_reply(body: Node) -> Transcript:
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings((c.field("finish_reason") for c in choices), _STOP_REASONS),
-        usage=reading.usage_of([read], [written], cached, ("usage",)),
+        usage=tr.Usage(
+            input_tokens=reading.count(read),
+            output_tokens=reading.count(written),
+            prompt_tokens=reading.count(read),
+            cached_tokens=reading.count(cached),
+            path=("usage",),
+        ),
         error=body.field("error"),
     )
 

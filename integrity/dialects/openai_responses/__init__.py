@@ -38,7 +38,7 @@ _ANSWERED_IN_TEXT = ("function", "custom_tool", "local_shell", "apply_patch", "m
 
 
 def _items(status: Shape) -> Shape:
-    common = {"type": sh.OPAQUE, "id": sh.REPORTED, "status": status, "call_id": sh.OPAQUE}
+    common = {"type": sh.OPAQUE, "id": sh.OPTIONAL, "status": status, "call_id": sh.OPAQUE}
     call = sh.record(
         "tool call",
         **common,
@@ -115,7 +115,7 @@ REQUEST = sh.record(
 )
 REPLY = sh.extend(
     # A reply repeats the request's settings, and servers differ in which ones.
-    sh.record(**dict.fromkeys(REQUEST.fields, sh.REPORTED)),
+    sh.record(**dict.fromkeys(REQUEST.fields, sh.OPTIONAL)),
     id=sh.BOOKKEEPING,
     object=sh.BOOKKEEPING,
     created_at=sh.BOOKKEEPING,
@@ -208,7 +208,13 @@ def read_reply(body: Node) -> Transcript:
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings([ending], _STOP_REASONS, turns),
-        usage=reading.usage_of([read], [written], cached, ("usage",)),
+        usage=tr.Usage(
+            input_tokens=reading.count(read),
+            output_tokens=reading.count(written),
+            prompt_tokens=reading.count(read),
+            cached_tokens=reading.count(cached),
+            path=("usage",),
+        ),
         error=body.field("error"),
     )
 

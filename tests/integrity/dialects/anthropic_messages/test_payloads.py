@@ -57,4 +57,6 @@ def test_every_kind_of_block():
 
 def test_cached_input_is_counted_apart_and_added():
     usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
-    assert read(API, {"usage": usage}, "response").usage == Usage(321, None, 20, ("usage",))
+    assert read(API, {"usage": usage}, "response").usage == Usage(
+        input_tokens=321, prompt_tokens=321, cached_tokens=20, path=("usage",)
+    )

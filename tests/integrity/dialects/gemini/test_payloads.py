@@ -67,4 +67,6 @@ def test_thinking_counts_as_output_and_is_no_part_of_the_answer():
     }
     transcript = read(API, reply, "response")
     assert (transcript.text, transcript.reply_id) == ("Yes.", "r")
-    assert transcript.usage == Usage(1, 32, path=("usageMetadata",))
+    assert transcript.usage == Usage(
+        input_tokens=1, output_tokens=32, prompt_tokens=1, path=("usageMetadata",)
+    )

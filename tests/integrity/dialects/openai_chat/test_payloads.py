@@ -1,6 +1,6 @@
 import pytest
 
-from hopdiff.integrity.dialects.transcript import Thinking, ToolResult, Usage
+from hopdiff.integrity.dialects.transcript import Thinking, ToolResult
 from support.transcripts import outline_of, parts_of, read, said_in
 
 API = "openai-chat"
@@ -92,4 +92,5 @@ def test_each_choice_is_a_turn_with_its_own_ending():
     ],
 )
 def test_usage_counts_cached_input_once_and_nonsense_never(usage, counts):
-    assert read(API, {"usage": usage}, "response").usage == Usage(*counts, path=("usage",))
+    found = read(API, {"usage": usage}, "response").usage
+    assert (found.input_tokens, found.output_tokens, found.cached_tokens)[: len(counts)] == counts
