@@ -8,7 +8,7 @@ RELEASE := e5e0e6e
 SECONDS ?= 180
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
+.PHONY: demo test lint format bench bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -34,6 +34,9 @@ bench-spans: .venv/.installed
 
 bench-quotes: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.quotes.measure $(CONVERSATIONS) $(ARGS)
+
+bench-providers: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.providers $(RECORDINGS) $(ARGS)
 
 fit-spans: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.spans.fit

@@ -5,27 +5,21 @@ public API, so it also runs on an older commit. Ids and times are left out.
 """
 
 import argparse
-import base64
 import hashlib
 import json
-import lzma
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import chdir, contextmanager, suppress
-from http.client import HTTPConnection, IncompleteRead
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
 
 from click.testing import CliRunner
 
+from benchmarks.rig.recordings import Call, Case, cases_in, recorded_call, send, serving
 from hopdiff.cli.main import hopdiff
 from hopdiff.integrity import InputError, compare, find_spans
 from hopdiff.proxy import start_proxy
 
-Case = dict[str, Any]
 Outputs = Iterator[tuple[str, object]]
 
 _RULES = """
@@ -40,21 +34,8 @@ _VARYING = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+Z?|\b\d\d:\d\d:\d\d\b|127\.0\.
 _VARYING_KEYS = re.compile(r"(.*_)?ms|time|hash|previous|seq")
 
 
-class Call(NamedTuple):
-    name: str
-    path: str
-    request: bytes
-    reply: bytes
-    method: str = "POST"
-    status: int = 200
-    request_type: str = "application/json"
-    reply_type: str = "application/json"
-
-
 def cases(folder: Path, pattern: str) -> Iterator[Case]:
-    for path in sorted(folder.glob(pattern)):
-        content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-        yield from map(json.loads, content.splitlines())
+    return (case for path in sorted(folder.glob(pattern)) for case in cases_in(path))
 
 
 def digest(content: bytes) -> str:
@@ -99,14 +80,7 @@ def answers(folder: Path) -> Outputs:
 
 
 def recorded_calls(folder: Path) -> Iterator[Call]:
-    def body(case: Case, side: str) -> bytes:
-        encoded = case.get(f"{side}_b64")
-        return base64.b64decode(encoded) if encoded else (case.get(side) or "").encode()
-
-    for case in cases(folder, "recordings/providers*"):
-        bodies = body(case, "request"), body(case, "response")
-        types = case["request_type"] or "", case["response_type"] or ""
-        yield Call(case["id"], case["path"], *bodies, case["method"], case["status"], *types)
+    return map(recorded_call, cases(folder, "recordings/providers*"))
 
 
 def conversation_calls(folder: Path) -> Iterator[Call]:
@@ -121,32 +95,11 @@ def conversation_calls(folder: Path) -> Iterator[Call]:
                 yield Call(name, "/v1/chat/completions", request.encode(), reply.encode())
 
 
-@contextmanager
-def upstream(answer: Callable[[bytes], Call]) -> Iterator[str]:
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-        def respond(self) -> None:
-            call = answer(self.rfile.read(int(self.headers.get("Content-Length", 0))))
-            self.send_response_only(call.status)
-            self.send_header("Content-Type", call.reply_type)
-            self.send_header("Content-Length", str(len(call.reply)))
-            self.end_headers()
-            self.wfile.write(call.reply)
-
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def through_a_proxy(calls: Iterable[Call], rules: str, then: Iterable[str] = ()) -> Outputs:
     """`then` is a command to run on each conversation."""
     names, arrived = dict[str, str](), list[str]()
 
-    def answer(body: bytes) -> Call:
+    def answer(body: bytes, _: object) -> Call:
         arrived.append(digest(body))
         return call
 
@@ -159,19 +112,12 @@ def through_a_proxy(calls: Iterable[Call], rules: str, then: Iterable[str] = ())
         return stable(json.dumps({k: v for k, v in sorted(fields) if not _VARYING_KEYS.match(k)}))
 
     Path("config").write_text(f'[server]\nkey_file = "key"\n[ledger]\nstore = "ledger"\n{rules}')
-    with upstream(answer) as url, start_proxy(url, config="config") as proxy:
+    with serving(answer) as url, start_proxy(url, config="config") as proxy:
         for call in calls:
-            connection = HTTPConnection(proxy.url.removeprefix("http://"))
-            headers = {"Content-Type": call.request_type}
-            connection.request(call.method, call.path, call.request, headers)
-            exchange = (reply := connection.getresponse()).headers["X-Hopdiff-Exchange"]
+            exchange, status, body = send(proxy.url, call)
             names |= {exchange: call.name, exchange[:8]: call.name}
-            try:
-                delivered = digest(stable(reply.read().decode("latin-1")).encode())
-            except IncompleteRead:
-                delivered = "broken off"
-            connection.close()
-            yield call.name, (reply.status, arrived.pop() if arrived else None, delivered)
+            delivered = body and digest(stable(body.decode("latin-1")).encode())
+            yield call.name, (status, arrived.pop() if arrived else None, delivered)
     for line in sorted(stable_json(json.dumps(event)) for event in proxy.events):
         yield "event", line
     records = run("log", "--ledger", "ledger", "--json", "--limit", "99999").splitlines()[:-1]

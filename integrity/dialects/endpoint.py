@@ -148,11 +148,12 @@ def has_ended(tail: bytes, framer: Framer, dialect: Dialect) -> bool | None:
 
 
 def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
-    payloads, unreadable, spellings = decode_events([*framer.feed(body), *framer.close()])
+    events = [*framer.feed(body), *framer.close()]
+    payloads, unreadable, spellings = decode_events(events)
     assembly = dialect.assemble(payloads)
     if not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads)):
         raise ForeignStream(dialect, framer, assembly.ended)
-    assembly.ended = framer.is_whole(assembly.ended)
+    assembly.ended, assembly.events = framer.is_whole(assembly.ended), events
     assembly.framing, assembly.unreadable_events = type(framer), tuple(unreadable)
     if body.startswith(codecs.BOM_UTF8):
         spellings.add(Spelling.BYTE_ORDER_MARK)

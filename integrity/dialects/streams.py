@@ -5,7 +5,7 @@ it hide one. Where the API's official SDK would fail, or would make something el
 the assembler notes a flaw, and then reads on as the sender must have meant it.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from typing import NamedTuple, Self
 
 import msgspec
@@ -13,7 +13,7 @@ import msgspec
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json
 from ..verdicts import Verdict
-from .framing import Framer
+from .framing import Event, Framer
 from .shape import Shape
 
 KEEP_ALIVES = ("ping", "keepalive")
@@ -49,6 +49,7 @@ class Assembly(msgspec.Struct):
     framing: type[Framer] | None = None
     """None if the body was not a stream."""
 
+    events: Sequence[Event] = ()
     unreadable_events: tuple[str, ...] = ()
 
     unknown_events: list[Json] = []

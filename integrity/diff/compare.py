@@ -26,7 +26,7 @@ from .across.sides import Side
 from .allowances import Allowances, AllowEntry
 from .describe import describe
 from .differences import Difference
-from .replies import ending_changes, stream_differences, usage_differences
+from .replies import ending_changes, passing_differences, stream_differences, usage_differences
 
 MOST_CHANGES = 20
 
@@ -204,6 +204,8 @@ def _examine(
     is_translated = endpoints[0].dialect is not endpoints[1].dialect
     found = differences_between(*sides)
     found += stream_differences(before, after, sides[1], is_translated)
+    if before.events and after.events and not is_translated:
+        found += passing_differences(before, after, endpoints[1].dialect.deltas)
     if direction == "response" and after.ended:
         is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
         found += list(usage_differences(*sides, is_due, found))

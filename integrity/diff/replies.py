@@ -1,14 +1,22 @@
 """Find what a hop did to a reply beside its content: to its stream, its ending and its usage."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ..dialects.shape import Noun, Role
-from ..dialects.streams import Assembly, Flaw
+from ..dialects.streams import Assembly, Delta, Deltas, Flaw
 from ..dialects.transcript import Usage
-from ..jsontext.node import pointer
+from ..jsontext.node import Node, Path, pointer
+from ..jsontext.values import as_object, parse_quickly
 from ..verdicts import Change, Verdict
 from .across.sides import Side
 from .differences import Difference, Happening, changed, differences, one_sided
+
+_LABELS = frozenset(
+    {"type", "object", "id", "item_id", "response_id", "responseId", "traceId", "event_id"}
+    | {"created", "updated", "created_at", "createTime", "system_fingerprint", "obfuscation", "p"}
+)
+"""An event has its name, its time or its padding under these keys."""
 
 
 def stream_differences(
@@ -55,6 +63,37 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
                 before=found.before,
                 after=found.after,
             )
+
+
+def passing_differences(before: Assembly, after: Assembly, deltas: Deltas) -> Iterator[Difference]:
+    """Find a changed string that the assembled reply lacks, because a later event replaces it.
+
+    A client that reads the events one by one sees it all the same.
+    """
+    sent, kept = _strings_by_place(before), ""
+    for place, strings in _strings_by_place(after, deltas).items():
+        if place not in sent or not (new := strings.keys() - sent[place].keys()):
+            continue
+        # A hop may cut thinking into other pieces, so this looks inside the reply's strings.
+        kept = kept or "\0".join(string.text for string in Node(after.value).strings())
+        for text in [text for text in strings if text in new and text not in kept][:1]:
+            was = next((old for old in sent[place] if old not in strings), None)
+            was = next(iter(sent[place])) if was is None else was
+            noun = "value in a passing event"
+            yield changed(strings[text], noun, was, text, Verdict.ALTERED, Role.SETTING)
+
+
+def _strings_by_place(stream: Assembly, but: Deltas | None = None) -> dict[Path, dict[str, Path]]:
+    """A place is an event's type and the keys below it. Each string comes with its own path."""
+    found = defaultdict[Path, dict[str, Path]](dict)
+    for name, data in stream.events:
+        event = {"type": name} | as_object(parse_quickly(data))
+        pieces = {s.path for s in but.steps_in(event) if isinstance(s, Delta)} if but else ()
+        for string in Node(event).strings():
+            if string.path[-1] not in _LABELS and string.path not in pieces:
+                keys = (step for step in string.path if isinstance(step, str))
+                found[(str(event["type"]), *keys)].setdefault(string.text, string.path)
+    return found
 
 
 def ending_changes(

@@ -1,57 +1,18 @@
 """What each official SDK makes of a stream, less the bookkeeping such as ids and times."""
 
-import functools
-import io
 from collections import defaultdict
 
-import anthropic
-import httpx
-import ollama
-import openai
-import urllib3
-from botocore.awsrequest import AWSResponse
-from google import genai
-
+from benchmarks.providers.sdks import MESSAGES, client_that_gets
 from hopdiff.integrity.jsontext.values import parse_if_json
-
-from .forms import bedrock_client
-
-_BASE_URL = "http://127.0.0.1:9"
-_MESSAGES = [{"role": "user", "content": "Hi."}]
-_served = [b""]
 
 
 def result_of(api, stream):
     """If the SDK fails, the result is None."""
-    _served[0] = stream
+    client = client_that_gets(api, stream)
     try:
-        return _READERS[api](_client(api))
+        return _READERS[api](client)
     except Exception:
         return None
-
-
-@functools.cache
-def _client(api):
-    def answer(request):
-        headers = {"Content-Type": "text/event-stream"}
-        return httpx.Response(200, headers=headers, content=iter(_served))
-
-    def answer_as_aws(request, **_):
-        body = urllib3.HTTPResponse(io.BytesIO(_served[0]), preload_content=False)
-        return AWSResponse(request.url, 200, {}, body)
-
-    if api == "bedrock-converse":
-        client = bedrock_client(_BASE_URL)
-        client.meta.events.register("before-send", answer_as_aws)
-        return client
-    if api == "ollama":
-        return ollama.Client(_BASE_URL, transport=httpx.MockTransport(answer))
-    http = httpx.Client(transport=httpx.MockTransport(answer))
-    if api == "gemini":
-        options = {"base_url": _BASE_URL, "httpx_client": http}
-        return genai.Client(api_key="dummy", http_options=options)
-    sdk = anthropic.Anthropic if api == "anthropic-messages" else openai.OpenAI
-    return sdk(api_key="dummy", base_url=_BASE_URL, http_client=http, max_retries=0)
 
 
 def _plain(model, *bookkeeping):
@@ -70,7 +31,7 @@ def _counts(usage, *names):
 
 
 def _chat(client):
-    with client.chat.completions.stream(model="m", messages=_MESSAGES) as events:
+    with client.chat.completions.stream(model="m", messages=MESSAGES) as events:
         shown = "".join(event.delta for event in events if event.type == "content.delta")
         final = events.current_completion_snapshot
     choices = [_plain(choice) for choice in final.choices]
@@ -98,7 +59,7 @@ def _item(item):
 
 
 def _messages(client):
-    with client.messages.stream(model="m", max_tokens=9, messages=_MESSAGES) as events:
+    with client.messages.stream(model="m", max_tokens=9, messages=MESSAGES) as events:
         shown, final = "".join(events.text_stream), events.get_final_message()
     counts = _counts(final.usage, "input_tokens", "output_tokens")
     return shown, [_plain(block) for block in final.content], final.stop_reason, counts
@@ -121,7 +82,7 @@ def _gemini(client):
 
 def _ollama(client):
     """The client adds nothing up, so this does what the examples in its docs do."""
-    lines = list(client.chat("m", _MESSAGES, stream=True))
+    lines = list(client.chat("m", MESSAGES, stream=True))
     return (
         "".join(line.message.content or "" for line in lines),
         "".join(line.message.thinking or "" for line in lines),

@@ -1,0 +1,1 @@
+"""Hold hopdiff's reading against recorded exchanges with real providers."""
