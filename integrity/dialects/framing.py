@@ -19,6 +19,7 @@ _OPENS_AS_EVENTS = re.compile(rb"(\xef\xbb\xbf)?\s*((data|event|id|retry)[:\r\n]
 _OPENS_AS_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[")
 _OPENS_AS_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _REST_OF_A_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_A_STRING = re.compile(b'"%b"?' % _REST_OF_A_STRING.pattern)
 _QUOTE_OR_BRACKET = re.compile(rb'["\[\]{}]')
 
 UNNAMED = "message"
@@ -189,23 +190,51 @@ class ServerSentEvents(Framer):
                 if len(data) == len(value):
                     self.spellings.add(Spelling.NO_SPACE)
             else:
-                self.spellings.add(Spelling.NOT_DATA)
-                if key == b"event":
-                    self._name = value.removeprefix(b" ")
-                self._has_id |= key == b"id"
-                self._has_retry |= key == b"retry"
+                events += self._read_other(line)
         return events
+
+    def _read_other(self, line: bytes) -> list[Event]:
+        key, _, value = line.partition(b":")
+        self.spellings.add(Spelling.NOT_DATA)
+        if key == b"event":
+            self._name = value.removeprefix(b" ")
+        self._has_id |= key == b"id"
+        self._has_retry |= key == b"retry"
+        return []
 
 
 class LenientServerSentEvents(ServerSentEvents):
-    """For an API whose SDK also reads a last event that no blank line follows."""
+    """For an API whose SDK also reads a last event that no blank line follows, and bare JSON.
+
+    Google's servers write an error in mid-stream that way, over several lines.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bare: list[bytes] = []
+        self._open_braces = 0
+
+    def _read_other(self, line: bytes) -> list[Event]:
+        if not (self._bare or line.startswith(b"{")):
+            return super()._read_other(line)
+        self._bare.append(line)
+        outside = _A_STRING.sub(b"", line)
+        self._open_braces += outside.count(b"{") - outside.count(b"}")
+        if self._open_braces > 0:
+            return []
+        lines, self._bare, self._open_braces = self._bare, [], 0
+        return [_event(b"\n".join(lines))]
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self._bare) or super().is_unfinished
 
     def _needs_no_blank_line(self, last: Event) -> bool:
         return last.data == DONE or _is_an_object(last)
 
     def is_whole(self, has_terminal_event: bool) -> bool:
         """That SDK raises at half an event, even after the terminal one."""
-        return has_terminal_event and not self._has_dropped_the_last
+        return has_terminal_event and not (self._has_dropped_the_last or self._bare)
 
 
 class JsonLines(Framer):

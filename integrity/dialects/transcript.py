@@ -392,6 +392,9 @@ class Transcript(msgspec.Struct, frozen=True):
 
     reply_id: str = ""
 
+    is_pending: bool = False
+    """The reply says that the server is still at work on it. A client can fetch it by its id."""
+
     stop_reasons: Mapping[Path, StopReason] = {}
     """Each choice of a reply says why it ended. The key is the place where it says so."""
 

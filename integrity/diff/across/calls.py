@@ -20,6 +20,8 @@ from .sides import Counterparts, Entry, Matching, Side
 from .texts import SEPARATORS
 
 _WRAPPERS = frozenset({"output", "result", "content", "response", "error"})
+_WRAPPERS_OF_SUCCESS = frozenset({"output", "result"})
+"""Gemini's manual and its SDK set these against "error". Any other key says nothing."""
 
 
 def compare_calls(sent: Side, received: Side, found: Matching) -> dict[Entry, Entry]:
@@ -132,9 +134,9 @@ def _compare_result(before: Entry, after: Entry, received: Side, found: Matching
         elif not (texts and ((_has(old, tr.Other) and a in b) or (_has(new, tr.Other) and b in a))):
             found.differences += _differences(old, new, a, b)
     if old.is_error and not is_marked:
-        verdict = (
-            Verdict.CORRUPTED if received.has_place_for(Feature.ERROR_FLAG) else Verdict.ALTERED
-        )
+        added = as_object(_content(new)).keys() - as_object(parse_if_json(_content(old))).keys()
+        has_place = added & _WRAPPERS_OF_SUCCESS or received.has_place_for(Feature.ERROR_FLAG)
+        verdict = Verdict.CORRUPTED if has_place else Verdict.ALTERED
         dropped = one_sided(Happening.DROPPED, before.path, "error flag", True, verdict)
         found.differences.append(dropped)
     elif new.is_error and not old.is_error and "error" not in as_object(b):
