@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
@@ -13,7 +14,7 @@ from ..framing import Spelling
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
-from . import stream, writing
+from . import refusals, stream, writing
 
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]{0,500}\n?")
 
@@ -32,7 +33,7 @@ _QUOTED = sh.many(_blocks(sh.DOCUMENT, {}), text=Role.DOCUMENT)
 _SOURCE = sh.tagged(
     "type",
     {"text": sh.any_block("", data=sh.DOCUMENT), "content": sh.any_block("", content=_QUOTED)},
-    otherwise=sh.any_block("", data=sh.BINARY),
+    otherwise=sh.any_block("", data=sh.BINARY, file_id=sh.REFERENCE),
 )
 _ATTACHMENTS = {
     "image": sh.any_block("image", source=_SOURCE),
@@ -49,7 +50,9 @@ _TOOL_USE = sh.record(
     id=sh.OPAQUE,
     name=sh.TOOL_NAME,
     input=sh.TOOL_CALL,
-    incomplete=sh.constant(False),
+    server_name=sh.TOOL_NAME,
+    toolset_name=sh.TOOL_NAME,
+    caller=replace(sh.settings(tool_id=sh.OPAQUE), default={"type": "direct"}),
 )
 _TOOL_RESULT = sh.tool_result(
     type=sh.OPAQUE,
@@ -62,6 +65,7 @@ _PRINTED = sh.any_block(
 )
 _FETCHED = sh.any_block("", content=_ATTACHMENTS["document"])
 _PRINTING = ("code_execution", "bash_code_execution", "text_editor_code_execution", "advisor")
+_A_MODEL = sh.record(model=sh.MODEL)
 _BLOCK = _blocks(
     sh.PROSE,
     {
@@ -69,7 +73,8 @@ _BLOCK = _blocks(
             Noun.REASONING, type=sh.OPAQUE, thinking=sh.REASONING, signature=sh.SIGNATURE
         ),
         "redacted_thinking": sh.record(Noun.REASONING, type=sh.OPAQUE, data=sh.SIGNATURE),
-        "compaction": sh.any_block(content=sh.SUMMARY, encrypted_content=sh.SIGNATURE),
+        "compaction": sh.extend(_OTHER_BLOCK, content=sh.SUMMARY, encrypted_content=sh.SIGNATURE),
+        "fallback": sh.record("block", type=sh.OPAQUE, to=_A_MODEL, **{"from": _A_MODEL}),
         **dict.fromkeys(["tool_use", "server_tool_use", "mcp_tool_use"], _TOOL_USE),
         **dict.fromkeys(["tool_result", "mcp_tool_result"], _TOOL_RESULT),
         **{f"{tool}_tool_result": sh.any_block(content=_PRINTED) for tool in _PRINTING},
@@ -98,8 +103,15 @@ _TOOL = sh.record(
     strict=sh.setting(False),
 )
 _OUTPUT_FORMAT = sh.settings(schema=sh.SCHEMA)
+_SKILL = sh.all_content("skill", skill_id=sh.REFERENCE, version=sh.constant("latest"))
+_CONTAINER = replace(sh.record(id=sh.REFERENCE, skills=sh.many(_SKILL)), noun=Noun.REFERENCE)
+_RESUMPTION = sh.settings(token=sh.REFERENCE)
 REQUEST = sh.record(
     model=sh.MODEL,
+    thread=sh.settings(previous_message_id=sh.REFERENCE),
+    container=_CONTAINER,
+    resumption=_RESUMPTION,
+    compaction=sh.settings(instructions=sh.PROSE),
     system=sh.many(_SYSTEM_BLOCK, text=Role.PROSE),
     messages=sh.many(sh.by_speaker(_MESSAGE, "assistant", _is_signed)),
     tools=sh.many(_TOOL),
@@ -113,6 +125,7 @@ REQUEST = sh.record(
     service_tier=sh.setting("auto"),
     tool_choice=sh.settings(type=sh.setting("auto"), disable_parallel_tool_use=sh.setting(False)),
 )
+_INCOMPLETE = sh.all_content("block", text=sh.PROSE, partial_json=sh.ARGUMENTS)
 REPLY = sh.record(
     id=sh.BOOKKEEPING,
     type=sh.BOOKKEEPING,
@@ -120,6 +133,10 @@ REPLY = sh.record(
     role=sh.constant("assistant"),
     model=sh.MODEL,
     content=_CONTENT,
+    # No client acts on such a block or sends it back, so a hop may leave it out.
+    incomplete_content=replace(sh.many(_INCOMPLETE), optional=True),
+    container=_CONTAINER,
+    stop_details=sh.settings(resumption=_RESUMPTION),
     stop_reason=sh.ENDING,
     stop_sequence=sh.ENDING,
     usage=sh.REPORTED,
@@ -146,7 +163,10 @@ STOP_REASONS = {
     "tool_use": StopReason.TOOL_CALLS,
     "max_tokens": StopReason.TOKEN_CAP,
     "model_context_window_exceeded": StopReason.TOKEN_CAP,
+    "server_timeout": StopReason.TOKEN_CAP,
     "refusal": StopReason.FILTERED,
+    # The client must discard this reply, and run none of its calls.
+    "schema_enforcement_failed": StopReason.FILTERED,
 }
 # A translating gateway may leave the other API's word in place.
 _ANY_STOP_REASON = STOP_REASONS | {
@@ -158,9 +178,11 @@ _ANY_STOP_REASON = STOP_REASONS | {
 def read_request(body: Node) -> Transcript:
     system, management = body.field("system"), body.field("context_management")
     instructions = (edit.field("instructions") for edit in management.field("edits").items())
+    compaction, earlier = body.field("compaction"), body.at("thread", "previous_message_id")
     preamble = reading.with_parts(
         Turn(system.path, Speaker.SYSTEM, reading.content_of(system, _block)),
         Turn(management.path, Speaker.SYSTEM, tr.Text.each(*instructions)),
+        Turn(compaction.path, Speaker.SYSTEM, tr.Text.each(compaction.field("instructions"))),
     )
     messages = (reading.turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     output_format = body.at("output_config", "format")
@@ -175,12 +197,15 @@ def read_request(body: Node) -> Transcript:
         Setting.PARALLEL_TOOL_CALLS: serial.meaning(not serial.value),
         Setting.OUTPUT_FORMAT: output_format.meaning("json"),
     }
+    skills = (skill.field("skill_id") for skill in body.at("container", "skills").items())
     return Transcript(
         turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in body.field("tools").items()],
         answer_format=tr.Tool(output_format, "", ABSENT, schema) if schema.exists else None,
         settings=reading.settings_in(body, writing.SETTING_NAMES, settings),
         model=body.field("model").text,
+        previous_reply=earlier.text,
+        stored_context=[node for node in (earlier, *skills) if node.text],
     )
 
 
@@ -204,23 +229,39 @@ def _tool(tool: Node) -> tr.Tool:
 
 def read_reply(body: Node) -> Transcript:
     legacy = Turn((), Speaker.ASSISTANT, tr.Text.each(body.field("completion")))
-    usage = body.field("usage")
-    read = usage.field("input_tokens", "prompt_tokens")
-    written = usage.field("output_tokens", "completion_tokens")
-    cached, stored = map(usage.field, ["cache_read_input_tokens", "cache_creation_input_tokens"])
     return Transcript(
         turns=reading.with_parts(reading.turn_of(body, Speaker.ASSISTANT, _block), legacy),
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings([body.field("stop_reason")], _ANY_STOP_REASON),
-        usage=tr.Usage(
-            input_tokens=reading.count(read, cached, stored),
-            output_tokens=reading.count(written),
-            prompt_tokens=reading.count(read, cached, stored),
-            cached_tokens=reading.count(cached),
-            path=("usage",),
-        ),
+        usage=_usage(body.field("usage")),
         error=body.field("error"),
+    )
+
+
+_CACHE_READ, _CACHE_WRITE = "cache_read_input_tokens", "cache_creation_input_tokens"
+_INPUT = ("input_tokens", _CACHE_READ, _CACHE_WRITE)
+
+
+def _usage(usage: Node) -> tr.Usage:
+    """The counts at the top leave out a compaction's pass, and an advisor's."""
+    listed = usage.field("iterations").items()
+    passes = listed or [usage]
+    answering = [one for one in listed if one.field("type").text in ("message", "fallback_message")]
+
+    def total(among: list[Node], *names: str) -> int | None:
+        # A translating gateway may leave the other API's names in place.
+        foreign = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
+        return reading.count(*(one.field(n, foreign.get(n, n)) for one in among for n in names))
+
+    return tr.Usage(
+        input_tokens=total(passes, *_INPUT),
+        output_tokens=total(passes, "output_tokens"),
+        prompt_tokens=total(answering[-1:] if listed else passes, *_INPUT),
+        cached_tokens=total(passes, _CACHE_READ),
+        cache_write_tokens=total(passes, _CACHE_WRITE),
+        reasoning_tokens=reading.count(usage.at("output_tokens_details", "thinking_tokens")),
+        path=("usage",),
     )
 
 
@@ -235,13 +276,16 @@ def _block(block: Node) -> list[tr.Part]:
         case "tool_use" | "server_tool_use" | "mcp_tool_use":
             name, arguments = block.field("name"), block.field("input")
             tool_kind = tr.ToolKind.FUNCTION if kind == "tool_use" else tr.ToolKind.BUILT_IN
-            return [tr.ToolCall(block, block.field("id").text, name, arguments, kind=tool_kind)]
+            call_id, toolset = block.field("id").text, block.field("toolset_name").text
+            return [tr.ToolCall(block, call_id, name, arguments, (), tool_kind, toolset)]
         case "tool_result" | "mcp_tool_result":
             content = reading.content_of(block.field("content"), _block)
             is_error = block.field("is_error").value is True
             return [tr.ToolResult(block, block.field("tool_use_id").text, content, is_error)]
         case "image" | "document" | "search_result":
             return tr.Aside.each(block.field("title"), block.field("context")) + _attached(block)
+        case "fallback":  # It marks where another model took over, and no model reads it.
+            return []
         case _:
             return [tr.Other(block)]
 
@@ -267,26 +311,18 @@ _ROLES = ("system", "user", "assistant")
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from reading.late_results(transcript)
-    for name in ("stop_sequences", "tool_choice"):
-        if body.field(name).text:
-            yield Flaw.misshapen(body.field(name), name)
-    for turn in filter(_thinks_too_late, transcript.turns):
-        yield Flaw(turn.path, "signed thinking comes after the call that it led to")
-
-
-def _thinks_too_late(turn: Turn) -> bool:
-    is_signed = [
-        isinstance(part, tr.Thinking)
-        for part in turn.parts
-        if (isinstance(part, tr.Thinking) and part.signature)
-        or (isinstance(part, tr.ToolCall) and part.kind is tr.ToolKind.FUNCTION)
-    ]
-    return any(is_signed) and not is_signed[0]
+    yield from refusals.unannounced_calls(transcript)
+    yield from refusals.of_any_server(body, transcript)
+    # A body that is addressed to no model is only a part of a request.
+    if body.field("messages").exists and body.field("model", "anthropic_version").exists:
+        yield from refusals.of_anthropic(body, transcript)
 
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
 _OWN_CHOICES = ("auto", "any", "tool", "none")
-_OWN_FIELDS = {"stop_sequences", "anthropic_version", "output_config", "context_management"}
+_OWN_FIELDS = set(
+    "stop_sequences anthropic_version output_config context_management thread compaction".split()
+)
 
 
 def recognise(body: dict[str, Json]) -> Sign | None:
@@ -342,7 +378,8 @@ DIALECT = Dialect(
     read_reply=read_reply,
     features=Feature.USUAL | Feature.CALL_IDS | Feature.ERROR_FLAG,
     signers={tr.Signer.ANTHROPIC},
-    sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED},
+    keeps_history=True,
+    sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED, Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     deltas=Deltas(ACTED_ON, stream.steps_in, address_keys={"type"}),

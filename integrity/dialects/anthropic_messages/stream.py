@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, parse_if_json
+from ..framing import DONE
 from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
 # Each kind of delta has its piece under one key, and fits blocks whose type ends in one way.
@@ -14,6 +15,8 @@ _DELTAS = {
     "input_json_delta": ("partial_json", "tool_use"),
     "compaction_delta": ("content", "compaction"),
 }
+_OF_A_GUARDRAIL = ("amazon-bedrock-guardrailAction", "amazon-bedrock-trace")
+"""Bedrock adds these to any event, and to a whole reply."""
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -25,10 +28,13 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     message, blocks, unstopped = assembly.value, dict[int, dict[str, Json]](), set[int]()
     for event in events:
         if (kind := event.get("type")) == "error":
+            if assembly.ended:
+                assembly.note("an error comes after the reply was closed")
             assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
             break
         if owns_event(event) and not has_started and kind not in ("message_start", "completion"):
             assembly.note("an event comes before message_start")
+        message |= {key: event[key] for key in _OF_A_GUARDRAIL if key in event}
         match kind:
             case "completion":  # The legacy /complete has no other event.
                 overlay(message, event, "completion")
@@ -47,6 +53,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
                 assembly.ended = True
                 for index in unstopped:
                     assembly.note("a block is never stopped", index)
+            case _ if event and kind != DONE:
+                assembly.pass_over(event)
     for block in blocks.values():
         if arguments := block.pop("partial_json", None):
             block["input"] = parse_if_json(arguments)
@@ -58,7 +66,7 @@ def _start(message: dict[str, Json], assembly: Assembly) -> Iterable[dict[str, J
     """Return the blocks that the message already has."""
     overlay(assembly.value, message)
     if not isinstance(message.get("usage"), dict):
-        assembly.note("message_start has no usage", is_common=True)
+        assembly.note("message_start has no usage")
     if isinstance(content := message.get("content"), list):
         return map(as_object, content)
     assembly.note("message_start has no list of blocks")
@@ -76,28 +84,38 @@ def _continue(
             assembly.note("the blocks are not numbered from 0")
         blocks[index] = as_object(event.get("content_block"))
         unstopped.add(index)
+        if blocks[index].get("type") == "fallback":
+            overlay(assembly.value, {"model": as_object(blocks[index].get("to")).get("model")})
         return
     if index not in unstopped:
         assembly.note("an event is for a block that is not open")
     if event["type"] == "content_block_delta":
-        _apply(blocks.setdefault(index, {}), index, as_object(event.get("delta")), assembly)
+        _apply(blocks.setdefault(index, {}), index, event, assembly)
         return
     unstopped.discard(index)
     if event.get("incomplete") and index in blocks:
-        # The SDK leaves such a block out, so that half a call is never run.
-        blocks[index]["incomplete"] = True
+        child(assembly.value, "incomplete_content", list).append(_left_out(blocks.pop(index)))
 
 
-def _apply(block: dict[str, Json], index: int, delta: dict[str, Json], assembly: Assembly) -> None:
+def _left_out(block: dict[str, Json]) -> Json:
+    """The SDK sets an unfinished block aside, so that half a call is never run.
+
+    The next block, if a fallback model writes one, takes its index.
+    """
+    kept = {key: value for key, value in block.items() if key not in ("id", "input", "signature")}
+    return kept | {"type": f"incomplete_{block.get('type')}", "tool_use_id": block.get("id")}
+
+
+def _apply(block: dict[str, Json], index: int, event: dict[str, Json], assembly: Assembly) -> None:
+    delta = as_object(event.get("delta"))
     if (kind := str(delta.get("type"))) not in _DELTAS:
-        # The SDK passes over it, but a newer one may not.
-        child(block, "other_deltas", list).append(delta)
+        assembly.pass_over(event)
         return
     key, fitting = _DELTAS[kind]
     if key not in delta or not str(block.get("type")).endswith(fitting):
         assembly.note("a delta does not fit its block", index)
     elif key == fitting and not isinstance(block.get(key), str):
-        assembly.note(f"a block starts with no {key} to add to", index, is_common=True)
+        assembly.note(f"a block starts with no {key} to add to", index)
     if key == "citation":
         child(block, "citations", list).append(delta.get(key))
     elif key in ("signature", "content"):

@@ -12,11 +12,12 @@ from .. import anthropic_messages, reading
 from .. import shape as sh
 from .. import transcript as tr
 from ..anthropic_messages import thinking_budget
+from ..anthropic_messages.refusals import unannounced_calls
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
-from . import invoke, stream, writing
+from . import invoke, refusals, stream, writing
 
 
 def _url_in(region: str) -> str:
@@ -61,7 +62,7 @@ def _blocks(**kinds: Shape) -> Shape:
     return sh.many(sh.chosen(choose), text=kinds.get("text", sh.OPAQUE).role)
 
 
-_SOURCE = sh.all_content(bytes=sh.BINARY)
+_SOURCE = sh.all_content(bytes=sh.BINARY, s3Location=sh.all_content(uri=sh.REFERENCE))
 _QUOTED = sh.many(sh.all_content(Noun.TEXT_BLOCK, text=sh.DOCUMENT))
 _ATTACHMENTS = {
     **{kind: sh.all_content(kind, source=_SOURCE) for kind in ("image", "video", "audio")},
@@ -80,7 +81,11 @@ _GUARDED = sh.all_content(
     Noun.TEXT_BLOCK, text=sh.record(text=sh.PROSE), image=sh.all_content("image", source=_SOURCE)
 )
 _TOOL_USE = sh.record(
-    "tool call", toolUseId=sh.OPAQUE, name=sh.TOOL_NAME, input=sh.TOOL_CALL, type=sh.OPAQUE
+    "tool call",
+    toolUseId=sh.OPAQUE,
+    name=sh.TOOL_NAME,
+    input=sh.TOOL_CALL,
+    type=sh.constant("tool_use"),
 )
 _CONTENT = _blocks(
     text=sh.PROSE,
@@ -134,6 +139,7 @@ REQUEST = sh.record(
     outputConfig=sh.record(
         textFormat=sh.settings(structure=sh.settings(jsonSchema=_ANSWER_SCHEMA))
     ),
+    guardrailConfig=sh.settings(guardrailIdentifier=sh.REFERENCE, guardrailVersion=sh.REFERENCE),
     inferenceConfig=sh.record(),
     additionalModelRequestFields=sh.record(),
 )
@@ -182,6 +188,8 @@ def read_request(body: Node) -> Transcript:
         tools=[_tool(tool) for tool in tools if not tool.field("cachePoint").exists],
         answer_format=_answer_format(body.at("outputConfig", "textFormat")),
         settings=_settings(body),
+        # They fill in a stored prompt, which the path names.
+        stored_context=[variables] if variables.value else [],
     )
 
 
@@ -222,15 +230,18 @@ def _answer_format(text_format: Node) -> tr.Tool | None:
 def read_reply(body: Node) -> Transcript:
     turn = reading.turn_of(body.at("output", "message"), Speaker.ASSISTANT, _block)
     usage, cached = body.field("usage"), body.at("usage", "cacheReadInputTokens")
-    read = usage.field("inputTokens"), cached, usage.field("cacheWriteInputTokens")
+    stored = usage.field("cacheWriteInputTokens")
+    read = reading.count(usage.field("inputTokens"), cached, stored)
     return Transcript(
         turns=reading.with_parts(turn),
+        model=body.at("trace", "promptRouter", "invokedModelId").text,
         stop_reasons=reading.endings([body.field("stopReason")], _ANY_STOP_REASON),
         usage=tr.Usage(
-            input_tokens=reading.count(*read),
+            input_tokens=read,
             output_tokens=reading.count(usage.field("outputTokens")),
-            prompt_tokens=reading.count(*read),
+            prompt_tokens=read,
             cached_tokens=reading.count(cached),
+            cache_write_tokens=reading.count(stored),
             path=("usage",),
         ),
         error=_error_in(body),
@@ -245,7 +256,8 @@ def _block(block: Node) -> Iterator[tr.Part]:
             case "json":
                 yield tr.Structured(node)
             case "toolUse":
-                use = tr.ToolKind.BUILT_IN if node.field("type").text else tr.ToolKind.FUNCTION
+                is_servers = node.field("type").text not in ("", "tool_use")
+                use = tr.ToolKind.BUILT_IN if is_servers else tr.ToolKind.FUNCTION
                 name, arguments = node.field("name"), node.field("input")
                 yield tr.ToolCall(node, node.field("toolUseId").text, name, arguments, kind=use)
             case "toolResult":
@@ -294,25 +306,13 @@ def _attached(kind: str, node: Node) -> Iterator[tr.Part]:
 
 
 _ROLES = ("system", "user", "assistant")
-_IMAGE_FORMATS = ("png", "jpeg", "gif", "webp")
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from reading.late_results(transcript)
-    for message in body.field("messages").items():
-        if not message.field("role").exists:
-            yield Flaw(message.path, "a message has no role")
-    for _, part in transcript.parts():
-        is_an_image = isinstance(part, tr.Media) and part.node.path[-1] == "image"
-        if is_an_image and part.node.field("format").text not in _IMAGE_FORMATS:
-            yield Flaw(part.node.path, "an image's format is not one that Converse takes")
-    if (answer := transcript.answer_format) and not body.at(*answer.schema.path).text:
-        yield Flaw.misshapen(answer.schema, "the answer's schema")
-    contents = (message.field("content") for message in body.field("messages").items())
-    for content in (body.field("system"), *contents):
-        if content.text or any(block.field("type").exists for block in content.items()):
-            yield Flaw.misshapen(content, "a message's content")
+    yield from unannounced_calls(transcript)
+    yield from refusals.of_converse(body, transcript) if body.field("messages").exists else ()
 
 
 _OWN_FIELDS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields", "promptVariables"}

@@ -27,6 +27,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     unstopped = set[int]()
     for event in events:
         if (kind := event.get("type")) == "error":
+            if assembly.ended:
+                assembly.note("an error comes after the reply was closed")
             assembly.fail(event.get("error"), has_more=any(map(owns_event, events)))
             break
         if kind == "messageStart":
@@ -43,6 +45,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
                 assembly.note("a block's event is not between messageStart and messageStop")
             _continue(blocks.setdefault(index or 0, {}), event, assembly)
             (unstopped.discard if kind == "contentBlockStop" else unstopped.add)(index or 0)
+        elif event.keys() - {_PADDING}:
+            assembly.pass_over(event, _PADDING)
     for index in unstopped if assembly.ended and "error" not in assembly.value else ():
         assembly.note("a block is never stopped", index)
     message["content"] = [_finished(block) for block in in_order(blocks) if block]
@@ -70,8 +74,10 @@ def _continue(block: dict[str, Json], event: dict[str, Json], assembly: Assembly
                 _think(child(block, kind, dict), as_object(piece))
             case "citation":
                 child(block, "citations", list).append(piece)
+            case "image":
+                _draw(child(block, kind, dict), as_object(piece))
             case _:
-                overlay(child(block, kind, dict), as_object(piece))
+                assembly.pass_over(event, _PADDING)
     if len(block.keys() - {"citations"}) > 1:
         assembly.note("a delta does not fit its block")
 
@@ -81,6 +87,13 @@ def _think(reasoning: dict[str, Json], piece: dict[str, Json]) -> None:
     for key in ("text", "signature"):
         if key in piece:
             append_text(child(reasoning, "reasoningText", dict), key, piece[key])
+
+
+def _draw(image: dict[str, Json], piece: dict[str, Json]) -> None:
+    source, more = child(image, "source", dict), as_object(piece.get("source"))
+    overlay(image, piece, "source")
+    overlay(source, more, "bytes")
+    append_text(source, "bytes", more.get("bytes"))
 
 
 def _finished(block: dict[str, Json]) -> Json:

@@ -91,7 +91,7 @@ GENERATE_REQUEST = sh.extend(
     prompt=sh.PROSE,
     suffix=sh.PROSE,
     template=sh.DOCUMENT,
-    context=sh.OPAQUE,
+    context=sh.REFERENCE,
     images=_IMAGES,
     raw=sh.setting(False),
 )
@@ -107,10 +107,11 @@ REPLY = sh.record(
     response=sh.PROSE,
     thinking=sh.REASONING,
     image=sh.BINARY,
-    context=sh.OPAQUE,
+    context=sh.REFERENCE,
     done=sh.ENDING,
     done_reason=sh.ENDING,
     prompt_eval_count=sh.REPORTED,
+    prompt_eval_cached_count=sh.REPORTED,
     eval_count=sh.REPORTED,
     error=sh.ERROR,
     **{f"{name}_duration": sh.BOOKKEEPING for name in _DURATIONS},
@@ -192,6 +193,7 @@ def read_reply(body: Node) -> Transcript:
             input_tokens=reading.count(read),
             output_tokens=reading.count(written),
             prompt_tokens=reading.count(read),
+            cached_tokens=reading.count(body.field("prompt_eval_cached_count")),
             path=written.path or read.path,
         ),
         error=body.field("error"),
@@ -263,6 +265,12 @@ def flaws_in(body: Node, transcript: Transcript, is_chat: bool = True) -> Iterat
     for message in (*body.field("messages").items(), body.field("message")):
         if isinstance((content := message.field("content")).value, list):
             yield Flaw.misshapen(content, "a message's content")
+    if (stop := body.at("options", "stop")).text:
+        yield Flaw.misshapen(stop, "stop")
+    if (form := body.field("format")).text not in ("", "json"):
+        yield Flaw.misshapen(form, "format")
+    for image in (media for media in transcript.media() if "://" in media.source):
+        yield Flaw(image.node.path, "a URL stands where bare base64 belongs")
 
 
 _OWN_FIELDS = {"options", "keep_alive", "think", "format"}

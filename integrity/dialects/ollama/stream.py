@@ -26,6 +26,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     has_lacked_a_message = False
     for line in events:
         if line.get("error"):
+            if assembly.ended:
+                assembly.note("an error comes after the reply was closed")
             assembly.fail(line["error"], has_more=any("done" in later for later in events))
             break
         if line.get("type") == DONE:
@@ -40,7 +42,10 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
                 assembly.note("a piece of the message has no role")
         else:
             has_lacked_a_message = True
-        _add_to(assembly.value, line, "message")
+        if line.keys() & {"done", "message", "response"}:
+            _add_to(assembly.value, line, "message")
+        elif line:
+            assembly.pass_over(line)
         assembly.ended |= line.get("done") is True
     if has_lacked_a_message and "message" in assembly.value:
         assembly.note("a line has no message")

@@ -1,5 +1,8 @@
+import pytest
+
 from hopdiff.integrity.dialects.transcript import Thinking, ToolResult, Usage
 from support.transcripts import outline_of, parts_of, read, said_in
+from support.translations import chat_call, compared, found, message, tool_use, turns
 
 API = "anthropic-messages"
 IMAGE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
@@ -58,5 +61,81 @@ def test_every_kind_of_block():
 def test_cached_input_is_counted_apart_and_added():
     usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
     assert read(API, {"usage": usage}, "response").usage == Usage(
-        input_tokens=321, prompt_tokens=321, cached_tokens=20, path=("usage",)
+        input_tokens=321,
+        prompt_tokens=321,
+        cached_tokens=20,
+        cache_write_tokens=300,
+        path=("usage",),
     )
+
+
+def one_pass(kind, read, written, cached=0):
+    counts = {"input_tokens": read, "output_tokens": written, "cache_read_input_tokens": cached}
+    return {"type": kind, **counts}
+
+
+@pytest.mark.parametrize(
+    ("passes", "billed", "prompt"),
+    [
+        ([one_pass("compaction", 100, 50, 9000), one_pass("message", 70, 5)], (9170, 55), 70),
+        ([one_pass("message", 70, 5, 2), one_pass("advisor_message", 200, 9)], (272, 14), 72),
+        ([one_pass("message", 60, 1), one_pass("fallback_message", 70, 5)], (130, 6), 70),
+        ([one_pass("compaction", 100, 50)], (100, 50), None),
+        ([], (70, 5), 70),
+    ],
+)
+def test_every_pass_is_billed_and_the_last_that_answers_has_the_prompt(passes, billed, prompt):
+    details = {"output_tokens_details": {"thinking_tokens": 3}}
+    given = {"input_tokens": 70, "output_tokens": 5, "iterations": passes, **details}
+    usage = read(API, {"usage": given}, "response").usage
+    assert (usage.input_tokens, usage.output_tokens) == billed
+    assert (usage.prompt_tokens, usage.reasoning_tokens) == (prompt, 3)
+
+
+def naming(stored):
+    file = {"type": "document", "source": {"type": "file", "file_id": stored}}
+    return {
+        "thread": {"thread": {"type": "continue", "previous_message_id": stored}},
+        "container": {"container": stored},
+        "container's id": {"container": {"id": stored}},
+        "skill": {"container": {"skills": [{"type": "custom", "skill_id": stored}]}},
+        "skill's version": {"container": {"skills": [{"skill_id": "s", "version": stored}]}},
+        "resumption": {"resumption": {"type": "enabled", "token": stored}},
+        "file": turns(("user", [file])),
+    }
+
+
+@pytest.mark.parametrize("kind", naming(""))
+def test_a_reference_that_is_changed_or_lost_is_corrupted(kind):
+    plain = turns(("user", "Hi."))
+    sent = plain | naming("one")[kind]
+    for received in (plain | naming("two")[kind], plain):
+        assert compared(sent, received, (API, API)).verdict == "corrupted"
+
+
+@pytest.mark.parametrize("kind", ["thread", "skill"])
+def test_a_translation_may_not_lose_what_the_model_would_have_read(kind):
+    plain = turns(("user", "Hi."))
+    assert compared(plain | naming("one")[kind], plain).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("ending", "became", "verdict"),
+    [
+        ("server_timeout", "length", "equivalent"),
+        ("server_timeout", "stop", "corrupted"),
+        ("schema_enforcement_failed", "stop", "corrupted"),
+        ("compaction", "stop", "altered"),
+    ],
+)
+def test_a_reply_that_is_not_whole_may_not_be_shown_as_finished(ending, became, verdict):
+    received = {"choices": [{"message": {"content": "Hi."}, "finish_reason": became}]}
+    sent = message(text("Hi."), stop=ending)
+    assert compared(sent, received, direction="response").verdict == verdict
+
+
+def test_a_translation_needs_no_fallback_mark_and_no_direct_caller():
+    mark = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    sent = message(mark, tool_use("c") | {"caller": {"type": "direct"}}, stop="tool_use")
+    choice = {"message": {"tool_calls": [chat_call("c")]}, "finish_reason": "tool_calls"}
+    assert found(sent, {"choices": [choice]}, direction="response") == []

@@ -1,5 +1,7 @@
 import pytest
 
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.integrity import compare
 from hopdiff.integrity.dialects.anthropic_messages.stream import assemble
 from support.transcripts import read
 from support.wire import exact
@@ -37,13 +39,9 @@ def test_each_kind_of_delta_goes_to_its_block():
     assert assembly.value["content"] == [
         {"type": "thinking", "thinking": "Hm.", "signature": "s"},
         {"type": "tool_use", "input": {"a": "b"}},
-        {
-            "type": "text",
-            "text": "",
-            "citations": [{"cited_text": "c"}],
-            "other_deltas": [{"type": "new_delta", "text": "d"}],
-        },
+        {"type": "text", "text": "", "citations": [{"cited_text": "c"}]},
     ]
+    assert assembly.unknown_events == [delta(2, "new", text="d")]
     assert assembly.flaws == set()
 
 
@@ -57,6 +55,7 @@ def test_each_kind_of_delta_goes_to_its_block():
         ([START, event("stop", 0)], "an event is for a block that is not open"),
         ([START, start(0, "text"), {"type": "message_stop"}], "a block is never stopped"),
         ([START, {"type": "message_delta"}], "message_delta has no usage"),
+        ([START, {"type": "message_stop"}, {"type": "error"}], "an error comes after the reply"),
     ],
 )
 def test_what_a_client_would_misread_is_noted(events, flaw):
@@ -88,3 +87,52 @@ def test_a_legacy_completion_ends_with_its_stop_reason():
     ]
     assert (assemble(events[:1]).ended, assemble(events).ended) == (False, True)
     assert read("anthropic-messages", assemble(events).value, "response").text == "ab"
+
+
+def test_a_fallback_model_takes_the_place_of_an_unfinished_block():
+    mark = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    assembly = assemble(
+        [
+            START,
+            event("start", 0, content_block={"type": "tool_use", "id": "c", "input": {}}),
+            delta(0, "input_json", partial_json='{"a'),
+            event("stop", 0, incomplete=True),
+            event("start", 0, content_block=mark),
+            event("stop", 0),
+        ]
+    )
+    assert assembly.flaws == set()
+    assert (assembly.value["model"], assembly.value["content"]) == ("b", [mark])
+    assert assembly.value["incomplete_content"] == [
+        {"type": "incomplete_tool_use", "tool_use_id": "c", "partial_json": '{"a'}
+    ]
+
+
+API, REPLY = "anthropic-messages", ScriptedReply("Hello.")
+FIRST, *REST = REPLY.events(API)
+
+
+def verdict(sent, *received):
+    return compare(sent, b"".join(received), api=API, direction="response").verdict
+
+
+@pytest.mark.parametrize(
+    ("added", "expected"),
+    [
+        (b"event: ping\ndata: {}\n\n", "equivalent"),
+        (b"data: [DONE]\n\n", "equivalent"),
+        (b'event: notice\ndata: {"type": "notice", "text": "Hi."}\n\n', "unverified"),
+    ],
+)
+def test_an_added_event_is_harmless_only_if_it_says_nothing(added, expected):
+    assert verdict(b"".join([FIRST, *REST]), FIRST, added, *REST) == expected
+
+
+def test_an_event_needs_its_type_as_well_as_its_name():
+    sent = b"".join([FIRST, *REST])
+    assert verdict(sent, sent.replace(b'"type": "content_block_delta", ', b"")) == "corrupted"
+
+
+def test_a_stream_that_is_made_of_a_whole_reply_needs_usage_at_its_start():
+    assert verdict(REPLY.body(API), FIRST, *REST) == "equivalent"
+    assert verdict(REPLY.body(API), FIRST.replace(b'"usage"', b'"used"'), *REST) == "corrupted"

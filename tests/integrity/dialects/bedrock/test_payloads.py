@@ -1,7 +1,11 @@
 import json
 
-from hopdiff.integrity import Rule, Words, scrub
+import pytest
+
+from hopdiff.integrity import Rule, Words, compare, scrub
 from support.bodies import encode
+from support.transcripts import read
+from support.translations import turns
 
 
 def request(prose):
@@ -33,3 +37,21 @@ def test_only_prose_is_scrubbed():
     rules = [Rule("clients", Words(["Zephyrine"]), "[NAME]")]
     scrubbed = scrub(encode(request("Ask Zephyrine.")).decode(), rules, api="bedrock-converse")
     assert json.loads(scrubbed) == request("Ask [NAME].")
+
+
+@pytest.mark.parametrize("changed", [b"rail1", b"7", b"plan1"])
+def test_a_changed_reference_is_corrupted(changed):
+    video = {"format": "mp4", "source": {"s3Location": {"uri": "s3://bucket/plan1"}}}
+    guardrail = {"guardrailIdentifier": "rail1", "guardrailVersion": "7"}
+    sent = encode(turns(("user", [{"video": video}]), guardrailConfig=guardrail))
+    assert compare(sent, sent.replace(changed, b"2")).verdict == "corrupted"
+
+
+def test_a_stored_prompt_is_out_of_sight():
+    assert read("bedrock-converse", {"promptVariables": {"topic": {"text": "tea"}}}).stored_context
+
+
+def test_the_cache_is_counted_apart_and_added():
+    counts = {"inputTokens": 1, "cacheReadInputTokens": 20, "cacheWriteInputTokens": 300}
+    usage = read("bedrock-converse", {"usage": counts}, "response").usage
+    assert (usage.prompt_tokens, usage.cached_tokens, usage.cache_write_tokens) == (321, 20, 300)

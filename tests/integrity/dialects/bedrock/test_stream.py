@@ -8,6 +8,8 @@ from hopdiff.integrity.dialects.bedrock.stream import ChunkFrames, EventFrames
 from hopdiff.integrity.dialects.endpoint import read_payload
 from hopdiff.integrity.dialects.framing import Event
 from hopdiff.integrity.dialects.registry import DIALECTS
+from hopdiff.integrity.dialects.transcript import ToolKind
+from hopdiff.integrity.jsontext.node import Node
 from support.aws_frames import event_frame, exception_frame
 from support.sdk_results import result_of
 
@@ -125,3 +127,25 @@ def test_a_rewritten_chunk_keeps_its_headers_and_its_padding():
     assert event == Event("message", "{}")
     assert read_by_botocore(rewritten) == ['{"bytes":"W10=","p":"abcdefg"}']
     assert rewritten[12:60] == raw[12:60]
+
+
+def test_an_ordinary_call_may_say_its_type():
+    start = {"toolUse": CALL | {"type": "tool_use"}}
+    typed = event_frame("contentBlockStart", contentBlockIndex=2, start=start)
+    sent = b"".join([*EVENTS[:9], typed, *EVENTS[10:]])
+    assert compare(sent, b"".join(EVENTS)).verdict == "equivalent"
+    dialect = DIALECTS["bedrock-converse"]
+    (turn,) = dialect.read_reply(Node(read_payload(sent, dialect).value)).turns
+    assert [call.kind for call in turn.calls] == [ToolKind.FUNCTION]
+
+
+@pytest.mark.parametrize("added", [event_frame("notice", text="Hi."), delta(1, sound={"a": "b"})])
+def test_an_event_or_a_delta_that_is_not_known_is_not_passed_as_harmless(added):
+    received = b"".join([*EVENTS[:5], added, *EVENTS[5:]])
+    assert compare(b"".join(EVENTS), received).verdict == "unverified"
+
+
+def test_an_image_comes_in_pieces():
+    pieces = [delta(0, image={"source": {"bytes": piece}}) for piece in ("AAAA", "BBBB")]
+    reply = read_payload(b"".join([EVENTS[0], *pieces]), DIALECTS["bedrock-converse"]).value
+    assert reply["output"]["message"]["content"] == [{"image": {"source": {"bytes": "AAAABBBB"}}}]
