@@ -1,13 +1,8 @@
-"""Gemini, at Google AI and on Vertex AI: its payloads, and how they are read.
-
-Its JSON is protobuf's: a key is camelCase or snake_case, and bytes are in either kind of base64.
-"""
+"""Gemini, at Google AI and on Vertex AI: its payloads, and how they are read."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from itertools import pairwise
 
 from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
@@ -17,20 +12,14 @@ from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import JsonArray, LenientServerSentEvents, Spelling
 from ..shape import Noun, Role, Shape
-from ..streams import Deltas, Flaw
+from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import code_assist, stream, writing
+from . import protobuf as pb
+from .flaws import flaws_in
+from .protobuf import field
 
-_URL_SAFE = str.maketrans("+/", "-_", "=")
 _ANNOUNCES_A_FILE = re.compile(r"\s*Content from @(\S[^\n]*):\s*")
-
-
-def _camel_case(key: str) -> str:
-    return re.sub(r"_([a-z])", lambda found: found[1].upper(), key) if "_" in key else key
-
-
-def _one_base64(value: Json) -> Json:
-    return value.translate(_URL_SAFE) if isinstance(value, str) else value
 
 
 def file_announced(text: Json) -> str | None:
@@ -43,26 +32,14 @@ def _attached_files(parts: list[Json]) -> set[int]:
     return {at + 1 for at, part in enumerate(parts) if file_announced(as_object(part).get("text"))}
 
 
-def _record(noun: str = "", /, **fields: Shape) -> Shape:
-    return replace(sh.record(noun, **fields), canonical_key=_camel_case)
-
-
-def _result(**fields: Shape) -> Shape:
-    return replace(sh.tool_result(**fields), canonical_key=_camel_case)
-
-
-def _settings(**fields: Shape) -> Shape:
-    return replace(sh.settings(**fields), canonical_key=_camel_case)
-
-
-_PART = _record(
+_PART = pb.record(
     Noun.PART,
     text=sh.PROSE,
     thought=sh.constant(False),
-    thoughtSignature=replace(sh.SIGNATURE, canonical=_one_base64),
-    inlineData=_record(mimeType=sh.OPAQUE, data=replace(sh.BINARY, canonical=_one_base64)),
-    fileData=_record(mimeType=sh.OPAQUE, fileUri=sh.OPAQUE),
-    functionCall=_record(
+    thoughtSignature=pb.SIGNATURE,
+    inlineData=pb.record(mimeType=sh.OPAQUE, data=pb.BINARY),
+    fileData=pb.record(mimeType=sh.OPAQUE, fileUri=sh.REFERENCE),
+    functionCall=pb.record(
         "tool call",
         id=sh.OPAQUE,
         name=sh.TOOL_NAME,
@@ -70,18 +47,23 @@ _PART = _record(
         partialArgs=sh.TOOL_CALL,
         willContinue=sh.constant(False),
     ),
-    functionResponse=_result(
+    functionResponse=pb.result(
         id=sh.OPAQUE, name=sh.OPAQUE, response=sh.TOOL_RESULT, parts=sh.OPAQUE
     ),
-    executableCode=_record("tool call", language=sh.OPAQUE, code=sh.TOOL_CALL),
-    codeExecutionResult=_result(outcome=sh.OPAQUE, output=sh.TOOL_RESULT),
+    executableCode=pb.record(
+        "tool call", language=replace(sh.OPAQUE, canonical=pb.language), code=sh.TOOL_CALL
+    ),
+    codeExecutionResult=pb.result(
+        outcome=replace(sh.OPAQUE, canonical=pb.outcome), output=sh.TOOL_RESULT
+    ),
     toolCall=sh.TOOL_CALL,
     toolResponse=sh.DOCUMENT,
-    audioTranscription=_record(text=sh.PROSE),
+    audioTranscription=pb.record(text=sh.PROSE),
+    speechMetadata=pb.settings(style=sh.PROSE),
 )
 _THOUGHT = sh.extend(_PART, text=sh.REASONING)
 _PARTS = sh.many(sh.chosen(lambda part: _THOUGHT if part.get("thought") else _PART))
-_CONTENT = _record(
+_CONTENT = pb.record(
     Noun.MESSAGE, role=sh.constant("user"), parts=replace(_PARTS, find_attached=_attached_files)
 )
 
@@ -93,89 +75,109 @@ def _is_signed(content: dict[str, Json]) -> bool:
     )
 
 
-_DECLARATION = _record(
+_OPENAPI_SCHEMA = replace(sh.SCHEMA, canonical=pb.with_types_named)
+_DECLARATION = pb.record(
     "tool",
     name=sh.OPAQUE,
     description=sh.OPAQUE,
-    parameters=sh.SCHEMA,
+    parameters=_OPENAPI_SCHEMA,
     parametersJsonSchema=sh.SCHEMA,
-    response=sh.SCHEMA,
+    response=_OPENAPI_SCHEMA,
     responseJsonSchema=sh.SCHEMA,
 )
 # A built-in tool is switched on by an empty object, so there even emptiness is content.
 _TOOL = replace(
-    _record("tool", functionDeclarations=sh.many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
+    pb.record("tool", functionDeclarations=sh.many(_DECLARATION)), other_fields=Shape(Role.SCHEMA)
 )
-REQUEST = _record(
+_CALLING_MODE = replace(sh.setting("AUTO"), canonical=pb.calling_mode)
+REQUEST = pb.record(
     model=sh.MODEL,
     systemInstruction=replace(sh.extend(_CONTENT, role=sh.BOOKKEEPING), role=Role.PROSE),
     contents=sh.many(sh.by_speaker(_CONTENT, "model", _is_signed), text=Role.PROSE),
     tools=sh.many(_TOOL),
-    cachedContent=sh.OPAQUE,
-    toolConfig=_settings(functionCallingConfig=_settings(mode=sh.setting("AUTO"))),
-    generationConfig=_settings(
-        responseSchema=sh.SCHEMA,
+    cachedContent=sh.REFERENCE,
+    continuationToken=sh.REFERENCE,
+    modelArmorConfig=pb.settings(
+        promptTemplateName=sh.REFERENCE, responseTemplateName=sh.REFERENCE
+    ),
+    toolConfig=pb.settings(functionCallingConfig=pb.settings(mode=_CALLING_MODE)),
+    generationConfig=pb.settings(
+        responseSchema=_OPENAPI_SCHEMA,
         responseJsonSchema=sh.SCHEMA,
         responseMimeType=sh.setting("text/plain"),
         candidateCount=sh.setting(1),
-        thinkingConfig=_settings(includeThoughts=sh.setting(False)),
+        thinkingConfig=pb.settings(includeThoughts=sh.setting(False)),
     ),
 )
-_CANDIDATE = _record(
+_CANDIDATE = pb.record(
     "candidate",
     index=sh.BOOKKEEPING,
-    content=_record(
+    content=pb.record(
         Noun.MESSAGE,
         role=sh.constant("model"),
         parts=replace(_PARTS, canonical=stream.join_text_parts),
     ),
-    finishReason=sh.ENDING,
+    finishReason=replace(sh.ENDING, canonical=pb.finish_reason),
+    finishMessage=sh.REPORTED,
+    continuationToken=sh.REFERENCE,
     citationMetadata=sh.OPAQUE,
     groundingMetadata=sh.OPAQUE,
     safetyRatings=sh.REPORTED,
     avgLogprobs=sh.REPORTED,
 )
-REPLY = _record(
+REPLY = pb.record(
     responseId=sh.BOOKKEEPING,
     createTime=sh.BOOKKEEPING,
     modelVersion=sh.MODEL,
     candidates=sh.many(_CANDIDATE),
-    promptFeedback=_settings(blockReason=sh.ENDING),
+    promptFeedback=pb.settings(blockReason=replace(sh.ENDING, canonical=pb.block_reason)),
     usageMetadata=sh.REPORTED,
     error=sh.ERROR,
 )
-EMBEDDING_REQUEST = _record("request", model=sh.MODEL, content=_CONTENT, title=sh.PROSE)
-EMBEDDINGS_REQUEST = _record(requests=sh.many(EMBEDDING_REQUEST))
+_GROUNDING = pb.record(
+    groundingSupports=sh.many(pb.record(segment=pb.record(text=sh.PROSE))),
+    **dict.fromkeys(["webSearchQueries", "imageSearchQueries", "retrievalQueries"], sh.PROSE),
+)
+_ACTED_ON = pb.record(
+    candidates=sh.many(sh.extend(_CANDIDATE, groundingMetadata=_GROUNDING, finishMessage=sh.PROSE))
+)
+"""These fields repeat the model's words, and clients show them."""
+
+EMBEDDING_REQUEST = pb.record("request", model=sh.MODEL, content=_CONTENT, title=sh.PROSE)
+EMBEDDINGS_REQUEST = pb.record(requests=sh.many(EMBEDDING_REQUEST))
 COUNT_REQUEST = sh.extend(REQUEST, generateContentRequest=REQUEST)
 
 _PICTURE = Shape(Role.OPAQUE, "image", {"bytesBase64Encoded": sh.BINARY})
 _BLOCKS = sh.many(sh.tagged("type", sh.text_blocks(sh.PROSE), sh.OPAQUE), text=Role.PROSE)
-_SAID = _record(Noun.MESSAGE, author=sh.OPAQUE, role=sh.OPAQUE, content=_BLOCKS)
-_INSTANCE = _record(
+_SAID = pb.record(Noun.MESSAGE, author=sh.OPAQUE, role=sh.OPAQUE, content=_BLOCKS)
+_INSTANCE = pb.record(
     "request",
     **dict.fromkeys(["content", "title", "prompt", "text", "context"], sh.PROSE),
     **dict.fromkeys(["image", "video", "lastFrame"], _PICTURE),
     messages=sh.many(_SAID),
-    examples=sh.many(_record("example", input=_SAID, output=_SAID)),
+    examples=sh.many(pb.record("example", input=_SAID, output=_SAID)),
     referenceImages=sh.OPAQUE,
 )
-PREDICT_REQUEST = _record(
+PREDICT_REQUEST = pb.record(
     instances=sh.many(replace(_INSTANCE, role=Role.PROSE), text=Role.PROSE),
-    parameters=_settings(negativePrompt=sh.PROSE),
+    parameters=pb.settings(negativePrompt=sh.PROSE),
 )
 TOKENS_REQUEST = sh.extend(REQUEST, instances=PREDICT_REQUEST.fields["instances"])
 
 
 def batch_of(request: Shape) -> Shape:
-    inline = _record(requests=sh.many(_record("request", request=request)))
-    return _record(batch=_record(inputConfig=_record(requests=inline)))
+    inline = pb.record(requests=sh.many(pb.record("request", request=request)))
+    return pb.record(batch=pb.record(inputConfig=pb.record(requests=inline, fileName=sh.REFERENCE)))
 
 
 _FILTERS = """safety recitation prohibited_content blocklist spii image_safety image_recitation
-    image_prohibited_content"""
+    image_prohibited_content language escalation pup_limited_disabled model_armor 7 8"""
+"""The numbers 7 and 8 name one filter at Google AI, and another on Vertex AI."""
+
 _STOP_REASONS = {
     "stop": StopReason.FINISHED,
     "max_tokens": StopReason.TOKEN_CAP,
+    "continuation": StopReason.TOKEN_CAP,
     **dict.fromkeys(_FILTERS.split(), StopReason.FILTERED),
 }
 _PLAIN_SETTINGS = writing.SETTING_NAMES | {
@@ -192,28 +194,28 @@ _OPENAPI_KEYWORDS = frozenset(
 
 
 def read_request(body: Node) -> Transcript:
-    system, config = _field(body, "systemInstruction"), _field(body, "generationConfig")
+    system, config = field(body, "systemInstruction"), field(body, "generationConfig")
     preamble = Turn(system.path, Speaker.SYSTEM, _turn(system, Speaker.SYSTEM).parts)
     messages = (_turn(content, Speaker.USER) for content in body.field("contents").items())
-    schema = _field(config, "responseJsonSchema", "responseSchema")
-    answer_format = tr.Tool(schema, "", ABSENT, schema, keywords=_keywords_of(schema))
+    schema = field(config, "responseJsonSchema", "responseSchema")
+    stored = field(body, "cachedContent"), field(body, "continuationToken")
     return Transcript(
         turns=[*reading.with_parts(preamble), *messages],
         tools=[tool for group in body.field("tools").items() for tool in _tools(group)],
-        answer_format=answer_format if schema.exists else None,
+        answer_format=_described(schema, schema) if schema.exists else None,
         settings=_read_settings(body, config),
         model=body.field("model").text,
-        stored_context=_field(body, "cachedContent").items(),
+        stored_context=[node for node in stored if node.value],
     )
 
 
 def _read_settings(body: Node, config: Node) -> dict[Setting, Node]:
-    thinking, media_type = _field(config, "thinkingConfig"), _field(config, "responseMimeType")
-    budget, level = _field(thinking, "thinkingBudget").value, _field(thinking, "thinkingLevel")
+    thinking, media_type = field(config, "thinkingConfig"), field(config, "responseMimeType")
+    budget, level = field(thinking, "thinkingBudget").value, field(thinking, "thinkingLevel")
     budget = "adaptive" if budget in (None, -1) else budget
-    calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
-    mode = calling.field("mode").text.lower() or "auto"
-    allowed = _field(calling, "allowedFunctionNames").items()
+    calling = field(field(body, "toolConfig"), "functionCallingConfig")
+    mode = pb.calling_mode(calling.field("mode").value).lower() or "auto"
+    allowed = field(calling, "allowedFunctionNames").items()
     others = {
         Setting.THINKING: thinking.meaning("off" if budget == 0 else budget),
         Setting.EFFORT: level.meaning(level.text.lower()),
@@ -222,57 +224,52 @@ def _read_settings(body: Node, config: Node) -> dict[Setting, Node]:
         ),
         Setting.OUTPUT_FORMAT: media_type.meaning(_FORMATS.get(media_type.text, media_type.text)),
     }
-    return reading.settings_in(config, _PLAIN_SETTINGS, others, _field)
+    return reading.settings_in(config, _PLAIN_SETTINGS, others, field)
 
 
-def _keywords_of(schema: Node) -> Set[str] | None:
+def _described(holder: Node, schema: Node, name: str = "", description: Node = ABSENT) -> tr.Tool:
     """Each schema has two fields: one takes JSON Schema, and the older takes a part of OpenAPI."""
-    takes_json_schema = schema.path and "json" in str(schema.path[-1]).lower()
-    return None if takes_json_schema else _OPENAPI_KEYWORDS
+    if schema.path and "json" in str(schema.path[-1]).lower():
+        return tr.Tool(holder, name, description, schema)
+    if schema.field("type").exists and not schema.field("type").text:
+        schema = schema.meaning(pb.with_types_named(schema.value))
+    return tr.Tool(holder, name, description, schema, keywords=_OPENAPI_KEYWORDS)
 
 
 def read_reply(body: Node) -> Transcript:
-    candidates, usage = body.field("candidates").items(), _field(body, "usageMetadata")
+    candidates, usage = body.field("candidates").items(), field(body, "usageMetadata")
     turns = []
     for candidate in candidates:
         turn = _turn(candidate.field("content"), Speaker.ASSISTANT)
         turns.append(Turn(turn.path, turn.speaker, [*turn.parts, *_citations(candidate)]))
-    reasons = reading.endings((_field(c, "finishReason") for c in candidates), _STOP_REASONS, turns)
-    if (blocked := _field(_field(body, "promptFeedback"), "blockReason")).text:
+    endings = (field(candidate, "finishReason") for candidate in candidates)
+    named = (ending.meaning(pb.finish_reason(ending.value)) for ending in endings)
+    reasons = reading.endings(named, _STOP_REASONS, turns)
+    blocked = field(field(body, "promptFeedback"), "blockReason")
+    if pb.block_reason(blocked.value):
         reasons[blocked.path] = StopReason.FILTERED
-    written = _field(usage, "candidatesTokenCount"), _field(usage, "thoughtsTokenCount")
-    cached = _field(usage, "cachedContentTokenCount")
-    place = usage.path or (*body.path, "usageMetadata")
+    prompt, thoughts = field(usage, "promptTokenCount"), field(usage, "thoughtsTokenCount")
     return Transcript(
         turns=turns,
-        model=_field(body, "modelVersion").text,
-        reply_id=_field(body, "responseId").text,
+        model=field(body, "modelVersion").text,
+        reply_id=field(body, "responseId").text,
         stop_reasons=reasons,
         usage=tr.Usage(
-            input_tokens=reading.count(_field(usage, "promptTokenCount")),
-            output_tokens=reading.count(*written),
-            prompt_tokens=reading.count(_field(usage, "promptTokenCount")),
-            cached_tokens=reading.count(cached),
-            path=place,
+            input_tokens=reading.count(prompt, field(usage, "toolUsePromptTokenCount")),
+            output_tokens=reading.count(field(usage, "candidatesTokenCount"), thoughts),
+            prompt_tokens=reading.count(prompt),
+            cached_tokens=reading.count(field(usage, "cachedContentTokenCount")),
+            reasoning_tokens=reading.count(thoughts),
+            path=usage.path or (*body.path, "usageMetadata"),
         ),
         error=body.field("error"),
     )
 
 
 def _citations(candidate: Node) -> list[tr.Part]:
-    recited = _field(_field(candidate, "citationMetadata"), "citationSources", "citations")
-    grounds = _field(_field(candidate, "groundingMetadata"), "groundingChunks")
+    recited = field(field(candidate, "citationMetadata"), "citationSources", "citations")
+    grounds = field(field(candidate, "groundingMetadata"), "groundingChunks")
     return reading.citations_in(recited) + reading.citations_in(grounds)
-
-
-def _field(node: Node, *names: str) -> Node:
-    """Find a field by either spelling of its name."""
-    return node.field(*names, *map(_snake_case, names))
-
-
-@cache
-def _snake_case(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
 def _turn(content: Node, unnamed: Speaker) -> Turn:
@@ -284,38 +281,40 @@ def _turn(content: Node, unnamed: Speaker) -> Turn:
 
 
 def _part(part: Node) -> Iterator[tr.Part]:
-    text, signature = part.field("text"), _field(part, "thoughtSignature")
+    text, signature = part.field("text"), field(part, "thoughtSignature")
     if part.field("thought").value:
         yield tr.Thinking(part, text.text, signature.text, tr.Signer.GOOGLE)
     else:
         if tr.is_a_signature(signature.text):
             yield tr.Thinking(signature, "", signature.text, tr.Signer.GOOGLE)
         yield from tr.Text.each(text)
-    if (media := _field(part, "inlineData", "fileData")).exists:
-        source, declared = _field(media, "data", "fileUri"), _field(media, "mimeType")
+    if (media := field(part, "inlineData", "fileData")).exists:
+        source, declared = field(media, "data", "fileUri"), field(media, "mimeType")
         yield tr.Media(media, source.text, declared.text, "data" not in source.path)
     yield from _tool_traffic(part)
+    if not any(map(_PART.names, part.value)):
+        yield from tr.Other.each(part)
 
 
 def _tool_traffic(part: Node) -> Iterator[tr.Part]:
-    if (call := _field(part, "functionCall")).exists:
+    if (call := field(part, "functionCall")).exists:
         name, arguments = call.field("name"), call.field("args")
-        # Vertex AI can stream a call in pieces, which the SDK does not put together either.
-        is_a_piece = _field(call, "partialArgs", "willContinue").value or not name.exists
+        # A call that Vertex AI streamed is left in pieces by a cut, and in the SDK's history.
+        is_a_piece = field(call, "partialArgs", "willContinue").value or not name.exists
         yield tr.Other(call) if is_a_piece else tr.ToolCall(call, _id(call), name, arguments)
-    if (result := _field(part, "functionResponse")).exists:
+    if (result := field(part, "functionResponse")).exists:
         response = result.field("response")
         content = tr.Structured.each(response) + reading.content_of(result.field("parts"), _part)
         is_error = response.field("error").exists
         yield tr.ToolResult(result, _id(result), content, is_error, result.field("name"))
-    if (code := _field(part, "executableCode")).exists:
+    if (code := field(part, "executableCode")).exists:
         yield tr.ToolCall(code, _id(code), ABSENT, code.field("code"), kind=tr.ToolKind.BUILT_IN)
-    if (run := _field(part, "codeExecutionResult")).exists:
-        is_error = run.field("outcome").text not in ("", "OUTCOME_OK")
+    if (run := field(part, "codeExecutionResult")).exists:
+        is_error = pb.outcome(run.field("outcome").value) not in ("", "OUTCOME_OK")
         yield tr.ToolResult(run, _id(run), tr.Text.each(run.field("output")), is_error)
-    if (hosted := _field(part, "toolCall")).exists:
+    if (hosted := field(part, "toolCall")).exists:
         yield tr.ToolCall(hosted, _id(hosted), ABSENT, hosted, kind=tr.ToolKind.BUILT_IN)
-    yield from tr.Document.each(_field(part, "toolResponse"))
+    yield from tr.Document.each(field(part, "toolResponse"))
 
 
 def _id(node: Node) -> str:
@@ -324,33 +323,15 @@ def _id(node: Node) -> str:
 
 def _tools(group: Node) -> Iterator[tr.Tool]:
     """A built-in tool is a field beside the list of functions."""
-    functions = _field(group, "functionDeclarations")
+    functions = field(group, "functionDeclarations")
     for function in functions.items():
-        schema = _field(function, "parametersJsonSchema", "parameters")
-        name, description = function.field("name").text, function.field("description")
-        yield tr.Tool(function, name, description, schema, keywords=_keywords_of(schema))
+        schema = field(function, "parametersJsonSchema", "parameters")
+        yield _described(
+            function, schema, function.field("name").text, function.field("description")
+        )
     for name, built_in in group.members().items():
         if built_in.path != functions.path:
             yield tr.Tool(built_in, name, kind=tr.ToolKind.BUILT_IN)
-
-
-_ROLES = ("user", "model", "function", "tool")
-_HISTORY = frozenset({"contents", "candidates"})
-
-
-def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    # The role of the system instruction is ignored.
-    roles = reading.foreign_roles(body, transcript, _ROLES)
-    yield from (flaw for flaw in roles if not _HISTORY.isdisjoint(flaw.path))
-    yield from reading.misplaced_values(transcript)
-    for turn, following in pairwise(transcript.turns):
-        calls = [call for call in turn.calls if call.kind is tr.ToolKind.FUNCTION]
-        results = following.results if following.speaker is Speaker.USER else []
-        if calls and len(results) not in (0, len(calls)):
-            yield Flaw(following.path, "the results of one turn's calls are not in one turn")
-        for response in (result.node.field("response") for result in results):
-            if response.exists and not isinstance(response.value, dict):
-                yield Flaw.misshapen(response, "a result")
 
 
 def recognise(body: dict[str, Json]) -> Sign | None:
@@ -403,7 +384,7 @@ DIALECT = Dialect(
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     deltas=Deltas(
-        REPLY, stream.steps_in, address_keys={"index", "role", "jsonPath", "willContinue"}
+        _ACTED_ON, stream.steps_in, address_keys={"index", "role", "jsonPath", "willContinue"}
     ),
     flaws_in=flaws_in,
     recognise=recognise,

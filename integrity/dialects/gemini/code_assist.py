@@ -49,6 +49,7 @@ def around(gemini: Dialect) -> Dialect:
         remainingCredits=REPORTED,
         error=ERROR,
     )
+    acted_on = record(response=gemini.deltas.acted_on)
     return replace(
         gemini,
         provider=_PROVIDER,
@@ -65,7 +66,7 @@ def around(gemini: Dialect) -> Dialect:
         sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.NO_SPACE},
         owns_event=lambda event: stream.owns_event(as_object(event.get("response"))),
         assemble=_assemble,
-        deltas=gemini.deltas._replace(acted_on=reply, steps_in=_steps_in),
+        deltas=gemini.deltas._replace(acted_on=acted_on, steps_in=_steps_in),
         recognise=recognise,
         writer=_WRITER,
         wrapping=Wrapping(

@@ -1,13 +1,20 @@
 """Add up Gemini's partial responses, and find the texts that they continue."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
 from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from .protobuf import block_reason, finish_reason
 
-_SOURCES = ("citationMetadata", "groundingMetadata")
+_SOURCES = ("citationMetadata", "groundingMetadata", "urlContextMetadata")
 """Each piece may name more sources in these."""
+
+_ABOUT_THE_REPLY = frozenset({"responseId", "modelVersion", "createTime", "modelStatus"})
+_PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+_JSON_PATH = re.compile(rf"\$(?:{_PATH_STEP.pattern}){{1,50}}")
+_VALUE_KEYS = frozenset({"stringValue", "numberValue", "boolValue", "nullValue"})
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -23,27 +30,34 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             break
         if chunk.get("type") == DONE:
             assembly.note("the stream has a [DONE], which is not JSON")
-        assembly.ended |= bool(as_object(chunk.get("promptFeedback")).get("blockReason"))
+        elif not (owns_event(chunk) or chunk.keys() <= _ABOUT_THE_REPLY):
+            assembly.pass_over(chunk, *_ABOUT_THE_REPLY)
+            continue
+        feedback = as_object(chunk.get("promptFeedback"))
+        assembly.ended |= bool(block_reason(feedback.get("blockReason")))
         overlay(assembly.value, chunk, "candidates", "type")
         for update in objects(chunk.get("candidates")):
             candidate = candidates.setdefault(index := index_of(update) or 0, {})
-            if len({c["finishReason"] for c in (candidate, update) if _is_finished(c)}) > 1:
+            if len({_ending(candidate), _ending(update)} - {""}) > 1:
                 assembly.note("a candidate ends twice, for two reasons", index, "finishReason")
             _add_to(candidate, update)
     for candidate in candidates.values():
-        candidate["content"]["parts"] = join_text_parts(candidate["content"]["parts"])
+        content = candidate["content"]
+        content["parts"] = join_text_parts(_join_calls(content["parts"]))
     assembly.value["candidates"] = in_order(candidates)
     # There is no sentinel: the last piece of each candidate says why it finished.
-    assembly.ended |= bool(candidates) and all(map(_is_finished, candidates.values()))
+    assembly.ended |= bool(candidates) and all(map(_ending, candidates.values()))
     return assembly
 
 
-def _is_finished(candidate: dict[str, Json]) -> bool:
-    return isinstance(reason := candidate.get("finishReason"), str) and reason != ""
+def _ending(candidate: dict[str, Json]) -> str:
+    return finish_reason(candidate.get("finishReason") or None)
 
 
 def _add_to(candidate: dict[str, Json], update: dict[str, Json]) -> None:
-    overlay(candidate, update, "content", *_SOURCES)
+    overlay(candidate, update, "content", "finishReason", *_SOURCES)
+    if _ending(update):
+        candidate["finishReason"] = update["finishReason"]
     content, more = child(candidate, "content", dict), as_object(update.get("content"))
     overlay(content, more, "parts")
     child(content, "parts", list).extend(objects(more.get("parts")))
@@ -54,6 +68,53 @@ def _add_to(candidate: dict[str, Json], update: dict[str, Json]) -> None:
                 known += [source for source in value if source not in known]
             else:
                 sources[key] = value
+
+
+def _join_calls(parts: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    """Vertex AI can stream a call: its name, then its values one by one, each with its path."""
+    joined: list[dict[str, Json]] = []
+    unfinished: dict[str, Json] = {}
+    for part in parts:
+        piece = part.get("functionCall")
+        if not isinstance(piece, dict):
+            joined.append(part)
+            continue
+        if piece.get("name") or not unfinished:
+            joined.append(unfinished := part | {"functionCall": {}})
+        overlay(unfinished, part, "functionCall")
+        call = unfinished["functionCall"]
+        overlay(call, piece, "partialArgs", "willContinue")
+        for argument in objects(piece.get("partialArgs")):
+            if not _place(argument, child(call, "args", dict)):
+                child(call, "partialArgs", list).append(argument)
+        call["willContinue"] = True
+        if not piece.get("willContinue"):
+            del call["willContinue"]
+            unfinished = {}
+    return joined
+
+
+def _place(argument: dict[str, Json], holder: Json) -> bool:
+    """Write a value into a call's arguments, and say whether its path led to a place."""
+    path, kinds = str(argument.get("jsonPath")), argument.keys() & _VALUE_KEYS
+    if len(kinds) != 1 or not _JSON_PATH.fullmatch(path):
+        return False
+    found = _PATH_STEP.findall(path)
+    steps: list[Json] = [int(groups[1]) if groups[1] else "".join(groups) for groups in found]
+    for step, following in zip(steps, [*steps[1:], None], strict=True):
+        empty: Json = None if following is None else [] if isinstance(following, int) else {}
+        if isinstance(holder, dict) and isinstance(step, str):
+            holder.setdefault(step, empty)
+        elif isinstance(holder, list) and isinstance(step, int) and step <= len(holder):
+            holder += [empty] if step == len(holder) else []
+        else:
+            return False
+        parent, holder = holder, holder[step]
+    value = None if kinds == {"nullValue"} else argument[kinds.pop()]
+    if holder is not None and not (isinstance(holder, str) and isinstance(value, str)):
+        return False
+    parent[steps[-1]] = value if holder is None else holder + value
+    return True
 
 
 def join_text_parts(parts: Json) -> Json:
@@ -96,5 +157,5 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
                 yield from Delta.at(argument, "stringValue", below, *channel)
                 if not argument.get("willContinue"):
                     yield End(channel)
-        if update.get("finishReason"):
+        if _ending(update):
             yield End((candidate,))
