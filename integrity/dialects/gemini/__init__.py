@@ -122,6 +122,7 @@ _CANDIDATE = pb.record(
     continuationToken=sh.REFERENCE,
     citationMetadata=sh.OPAQUE,
     groundingMetadata=sh.OPAQUE,
+    urlContextMetadata=sh.OPAQUE,
     safetyRatings=sh.REPORTED,
     avgLogprobs=sh.REPORTED,
 )

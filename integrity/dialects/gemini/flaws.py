@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 from ...jsontext.node import Node
 from ...jsontext.values import as_object
@@ -72,17 +71,19 @@ def _in_schema(schema: Node) -> Iterator[Flaw]:
 
 
 def _in_history(body: Node, transcript: Transcript) -> Iterator[Flaw]:
+    """Several of the model's turns in a row count as one."""
+    calls = 0
     for turn in transcript.turns:
         if body.at(*turn.path, "parts").value == []:
             yield Flaw(turn.path, "a message has no parts")
         for response in (result.node.field("response") for result in turn.results):
             if response.exists and not isinstance(response.value, dict):
                 yield Flaw.misshapen(response, "a result")
-    for turn, following in pairwise(transcript.turns):
-        calls = [call for call in turn.calls if call.kind is ToolKind.FUNCTION]
-        results = following.results if following.speaker is Speaker.USER else []
-        if calls and len(results) not in (0, len(calls)):
-            yield Flaw(following.path, "the results of one turn's calls are not in one turn")
+        if turn.speaker is Speaker.USER:
+            if calls and len(turn.results) not in (0, calls):
+                yield Flaw(turn.path, "the results of one turn's calls are not in one turn")
+            calls = 0
+        calls += sum(call.kind is ToolKind.FUNCTION for call in turn.calls)
 
 
 def _foreign_fields(body: Node, transcript: Transcript) -> Iterator[Flaw]:

@@ -110,7 +110,7 @@ def _place(argument: dict[str, Json], holder: Json) -> bool:
         else:
             return False
         parent, holder = holder, holder[step]
-    value = None if kinds == {"nullValue"} else argument[kinds.pop()]
+    value: Json = None if kinds == {"nullValue"} else argument[kinds.pop()]
     if holder is not None and not (isinstance(holder, str) and isinstance(value, str)):
         return False
     parent[steps[-1]] = value if holder is None else holder + value

@@ -1,8 +1,11 @@
 import json
 import re
 
+import pytest
+
 from hopdiff.integrity.dialects.transcript import ToolResult, Usage
 from support.transcripts import outline_of, parts_of, read, said_in
+from support.translations import MESSAGES, compared, contents, tool_result, tool_use, turns
 
 API = "gemini"
 BODY = {
@@ -60,6 +63,7 @@ def test_snake_case_reads_the_same_and_keeps_its_own_pointers():
 def test_thinking_counts_as_output_and_is_no_part_of_the_answer():
     parts = [{"text": "Hm.", "thought": True}, {"text": "Yes."}]
     usage = {"promptTokenCount": 1, "candidatesTokenCount": 2, "thoughtsTokenCount": 30}
+    usage |= {"toolUsePromptTokenCount": 400, "cachedContentTokenCount": 1}
     reply = {
         "candidates": [{"content": {"parts": parts}}],
         "usageMetadata": usage,
@@ -68,5 +72,98 @@ def test_thinking_counts_as_output_and_is_no_part_of_the_answer():
     transcript = read(API, reply, "response")
     assert (transcript.text, transcript.reply_id) == ("Yes.", "r")
     assert transcript.usage == Usage(
-        input_tokens=1, output_tokens=32, prompt_tokens=1, path=("usageMetadata",)
+        input_tokens=401,
+        output_tokens=32,
+        prompt_tokens=1,
+        cached_tokens=1,
+        reasoning_tokens=30,
+        path=("usageMetadata",),
     )
+
+
+@pytest.mark.parametrize(
+    ("ending", "meant"),
+    [
+        (1, "FINISHED"),
+        (2, "TOKEN_CAP"),
+        (3, "FILTERED"),
+        (8, "FILTERED"),
+        (9, "OTHER"),
+        ("CONTINUATION", "TOKEN_CAP"),
+        ("MODEL_ARMOR", "FILTERED"),
+    ],
+)
+def test_endings(ending, meant):
+    reasons = read(API, {"candidates": [{"finishReason": ending}]}, "response").stop_reasons
+    assert [reason.name for reason in reasons.values()] == [meant]
+
+
+def test_other_enums_may_be_numbers():
+    def body(object_, string, any_, failed):
+        schema = {"type": object_, "properties": {"a": {"type": string}}}
+        return contents(
+            ("model", [{"codeExecutionResult": {"outcome": failed}}]),
+            tools=[{"functionDeclarations": [{"name": "f", "parameters": schema}]}],
+            toolConfig={"functionCallingConfig": {"mode": any_}},
+        )
+
+    numbered, named = body(6, 1, 2, 2), body("OBJECT", "STRING", "ANY", "OUTCOME_FAILED")
+    assert compared(numbered, named, (API, API)).verdict == "equivalent"
+    assert compared(numbered, body(6, 2, 2, 2), (API, API)).verdict == "corrupted"
+    transcript = read(API, numbered)
+    assert transcript.tools[0].schema == read(API, named).tools[0].schema
+    assert transcript.settings["tool_choice"].value == "required"
+    assert parts_of(transcript, ToolResult)[0].is_error
+    assert read(API, {"promptFeedback": {"blockReason": 1}}, "response").was_stopped_early
+
+
+@pytest.mark.parametrize("name", ["cachedContent", "continuation_token"])
+def test_a_changed_reference_is_corrupted(name):
+    assert compared(contents(**{name: "a"}), contents(**{name: "b"}), (API, API)).verdict == (
+        "corrupted"
+    )
+
+
+def translated(schema, key="parameters", name="f", **more):
+    tool = {"name": name, "input_schema": schema}
+    tools = [{"functionDeclarations": [{"name": name, key: schema}]}]
+    received = contents(("user", [{"text": "Hi."}]), tools=tools, **more)
+    return compared(turns(("user", "Hi."), tools=[tool], **more), received, (MESSAGES, API)).verdict
+
+
+@pytest.mark.parametrize(
+    ("inner", "verdict"),
+    [
+        ({"type": "object", "properties": {"const": {"type": "string"}}}, "equivalent"),
+        ({"type": "object", "additionalProperties": False}, "altered"),
+        ({"$schema": "https://json-schema.org/draft/2020-12/schema"}, "corrupted"),
+        ({"anyOf": [{"const": "a"}]}, "corrupted"),
+        ({"type": "array", "items": {"exclusiveMinimum": 0}}, "corrupted"),
+        ({"type": "array"}, "corrupted"),
+        ({"type": ["string", "null"]}, "corrupted"),
+        ({"enum": [1, 2]}, "corrupted"),
+        ({"type": "object", "required": ["b"]}, "corrupted"),
+        (True, "corrupted"),
+    ],
+)
+def test_a_schema_that_gemini_refuses_in_its_older_field(inner, verdict):
+    schema = {"type": "object", "properties": {"a": inner}}
+    assert translated(schema) == verdict
+    assert translated(schema, "parametersJsonSchema") == "equivalent"
+
+
+@pytest.mark.parametrize("odd", [{"name": "2fa"}, {"name": "a/b"}, {"stream": True}])
+def test_names_and_fields_that_gemini_refuses(odd):
+    assert translated({"type": "object"}, **odd) == "corrupted"
+
+
+@pytest.mark.parametrize(
+    ("key", "verdict"), [("error", "equivalent"), ("content", "altered"), ("output", "corrupted")]
+)
+def test_a_failure_must_not_be_sent_as_a_success(key, verdict):
+    sent = turns(("assistant", [tool_use("c")]), ("user", [tool_result("c", "No.", is_error=True)]))
+    received = contents(
+        ("model", [{"functionCall": {"name": "read", "args": {}}}]),
+        ("user", [{"functionResponse": {"name": "read", "response": {key: "No."}}}]),
+    )
+    assert compared(sent, received, (MESSAGES, API)).verdict == verdict
