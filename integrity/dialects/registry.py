@@ -12,17 +12,39 @@ from urllib.parse import unquote
 
 from ..errors import TooDeep, Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse
-from . import anthropic_messages, bedrock, gemini, ollama, openai_chat, openai_responses
+from . import (
+    anthropic_messages,
+    bedrock,
+    gemini,
+    gemini_interactions,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from .dialect import Certainty, Dialect, Direction, SidePath, Sign
 from .endpoint import Endpoint, decode_events
 from .framing import Framer, LenientServerSentEvents
 from .shape import OPAQUE, extend
 
 Api = Literal[
-    "openai-chat", "openai-responses", "anthropic-messages", "gemini", "ollama", "bedrock-converse"
+    "openai-chat",
+    "openai-responses",
+    "anthropic-messages",
+    "gemini",
+    "ollama",
+    "bedrock-converse",
+    "gemini-interactions",
 ]
 
-_FOLDERS = (openai_chat, openai_responses, anthropic_messages, gemini, ollama, bedrock)
+_FOLDERS = (
+    openai_chat,
+    openai_responses,
+    anthropic_messages,
+    gemini,
+    ollama,
+    bedrock,
+    gemini_interactions,
+)
 
 DIALECTS: dict[str, Dialect] = {folder.DIALECT.name: folder.DIALECT for folder in _FOLDERS}
 """The APIs' usual forms. Where a body fits several equally well, the earlier is taken."""
