@@ -69,7 +69,7 @@ HI = "Hi Zephyrine, see `zephyrine.run()`."
     ],
 )
 def test_prose_is_scrubbed_wherever_it_stands(body):
-    scrubbed = scrub(json.dumps(body), [restoring_rule()], api=API)
+    scrubbed = scrub(json.dumps(body), [restoring_rule(tool_results=True)], api=API)
     assert "Zephyrine" not in scrubbed and "zephyrine.run()" in scrubbed
 
 
