@@ -94,7 +94,10 @@ def _chat(client: Any, is_stream: bool) -> Reading:
     for chunk in _plain(reply if is_stream else [reply]):
         usage = chunk.get("usage") or chunk.get("x_groq", {}).get("usage") or usage
         for choice in chunk.get("choices", ()):
-            at, message = choice.get("index", 0), choice.get("delta") or choice.get("message", {})
+            at, message = (
+                choice.get("index", 0),
+                choice.get("delta" if is_stream else "message", {}),
+            )
             content = message.get("content", "")
             blocks = content if isinstance(content, list) else [{"text": content}]
             said = "".join(block.get("text", "") for block in blocks) + message.get("refusal", "")

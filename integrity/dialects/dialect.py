@@ -149,7 +149,11 @@ class Feature(Flag):
     TURNS = auto()
     """Without this, a request is one text, and a translator has to write a conversation into it."""
 
+    LATE_SYSTEM = auto()
+    """A system message may stand anywhere in the conversation."""
+
     USUAL = CITATIONS | FILES | SIGNATURES | TURNS
+    OF_OPENAI = CALL_IDS | FREE_FORM_TOOLS | LATE_SYSTEM
 
 
 class GenAiNames(NamedTuple):

@@ -17,7 +17,15 @@ from ..errors import TooDeep, Unreadable
 from ..jsontext.node import Node, Path, pointer
 from ..jsontext.parser import Members, offset_of, parse_located
 from ..jsontext.pieces import Run, with_value
-from ..jsontext.values import LINE_BREAKS, Json, as_object, decode_text, parse, parse_quickly
+from ..jsontext.values import (
+    LINE_BREAKS,
+    Json,
+    as_object,
+    decode_text,
+    parse,
+    parse_if_json,
+    parse_quickly,
+)
 from .dialect import Dialect, Direction
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 from .reading import read_by_shape
@@ -101,12 +109,24 @@ class Decoded(NamedTuple):
 class ForeignStream(Unreadable):
     """A stream has none of its API's events, so nothing says what it adds up to."""
 
-    def __init__(self, dialect: Dialect, framer: Framer, has_terminal_event: bool) -> None:
+    def __init__(
+        self, dialect: Dialect, framer: Framer, events: list[Event], has_terminal_event: bool
+    ) -> None:
         super().__init__(f"a stream with no event of {dialect.name}")
+        self._framer, self._events = framer, events
         # In the API's own framing a client waits for the API's terminal event. In any other,
         # nothing says where the stream should end, and only half an event shows a cut.
         is_awaited = type(framer) in dialect.framings and not dialect.shares_its_path
         self.looks_cut = not has_terminal_event if is_awaited else framer.is_unfinished
+
+    def has_the_events_of(self, other: bytes) -> bool:
+        """Say whether another body is this stream, with its JSON spelled in any way."""
+        framer = type(self._framer)()
+        ours, theirs = (
+            [(name, parse_if_json(data)) for name, data in events]
+            for events in (self._events, [*framer.feed(other), *framer.close()])
+        )
+        return ours == theirs and framer.is_unfinished == self._framer.is_unfinished
 
 
 def read_payload(body: bytes, dialect: Dialect, content_type: str = "") -> Assembly:
@@ -152,7 +172,7 @@ def _read_stream(body: bytes, framer: Framer, dialect: Dialect) -> Assembly:
     payloads, unreadable, spellings = decode_events(events)
     assembly = dialect.assemble(payloads)
     if not any(map(dialect.owns_event, payloads)) and any(map(_has_content, payloads)):
-        raise ForeignStream(dialect, framer, assembly.ended)
+        raise ForeignStream(dialect, framer, events, assembly.ended)
     assembly.ended, assembly.events = framer.is_whole(assembly.ended), events
     assembly.framing, assembly.unreadable_events = type(framer), tuple(unreadable)
     if body.startswith(codecs.BOM_UTF8):
@@ -171,7 +191,9 @@ def decode_events(events: Iterable[Event]) -> Decoded:
     for name, data in events:
         if isinstance(payload := _payload_in(data), dict):
             decoded.payloads.append(payload if name == UNNAMED else {"type": name, **payload})
-            if (kind := payload.get("type", UNNAMED)) != name and kind not in KEEP_ALIVES:
+            # SDKs know a ping and an error by the name alone.
+            kind = payload.get("type", name if name in ("error", *KEEP_ALIVES) else UNNAMED)
+            if kind != name and kind not in KEEP_ALIVES:
                 decoded.spellings.add(Spelling.UNTYPED if kind is UNNAMED else Spelling.MISNAMED)
         elif data.lstrip().startswith(DONE):
             decoded.payloads.append({"type": DONE})

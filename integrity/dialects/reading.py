@@ -5,7 +5,8 @@ hiding a translation that was left half done: they find the form of another API,
 servers or clients refuse.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, Number, parse_if_json
@@ -58,6 +59,23 @@ def with_parts(*turns: Turn) -> list[Turn]:
     return [turn for turn in turns if turn.parts]
 
 
+def without_repeats(parts: Sequence[tr.Part], holder: Path) -> list[tr.Part]:
+    """A message may hold its thinking in several fields. The last of them has the signatures."""
+    kept, later = list[tr.Part](), set[str]()
+    for _, same_field in groupby(reversed(parts), lambda part: part.node.path[len(holder) :][:1]):
+        thoughts = tr.of_kind(tr.Thinking, field := list(same_field))
+        text = squeezed("".join(thought.text for thought in reversed(thoughts)))
+        if not (text and text in later) or any(thought.signature for thought in thoughts):
+            kept += field
+        later.add(text)
+    return kept[::-1]
+
+
+def squeezed(text: str) -> str:
+    """Copies of one text differ in the space between its pieces."""
+    return "".join(text.split())
+
+
 def settings_in(
     holder: Node,
     names: Mapping[Setting, str],
@@ -83,14 +101,14 @@ def limited_to(mode: str, names: Iterable[Node]) -> Json:
 
 
 def citations_in(holder: Node, answer: str = "") -> list[tr.Part]:
-    """A citation has its URL at the top, or one level down."""
+    """A citation is a URL, or has one at the top, or one level down."""
     citations: list[tr.Part] = []
     for item in holder.items():
         inner = (node for node in item.members().values() if node.field("url", "uri").exists)
         source = next(inner, item)
         start, end = (count(source.field(f"{edge}_index")) for edge in ("start", "end"))
         covers = answer[start:end] if answer and None not in (start, end) else None
-        url, title = source.field("url", "uri").text, source.field("title").text
+        url, title = item.text or source.field("url", "uri").text, source.field("title").text
         citations.append(tr.Citation(item, url, title, covers))
     return citations
 

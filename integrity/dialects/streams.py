@@ -44,6 +44,9 @@ class Assembly(msgspec.Struct):
     contradictions: dict[Path, tuple[Json, Json]] = {}
     """Where a snapshot first disagrees with what came before, the earlier and the later value."""
 
+    superseded: dict[Path, str] = {}
+    """Clients act on these, though `value` lacks them: a preview, or a signature's earlier form."""
+
     flaws: set[Flaw] = set()
 
     framing: type[Framer] | None = None

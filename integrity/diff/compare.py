@@ -12,7 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..dialects.dialect import Direction
-from ..dialects.endpoint import Endpoint, read_payload
+from ..dialects.endpoint import Endpoint, ForeignStream, read_payload
 from ..dialects.registry import Api, Guess, choose_endpoints, guess
 from ..dialects.shape import Noun
 from ..dialects.streams import Assembly
@@ -26,7 +26,14 @@ from .across.sides import Side
 from .allowances import Allowances, AllowEntry
 from .describe import describe
 from .differences import Difference
-from .replies import ending_changes, passing_differences, stream_differences, usage_differences
+from .replies import (
+    ending_changes,
+    passing_differences,
+    stream_differences,
+    superseded_differences,
+    take_signatures_as_handed_on,
+    usage_differences,
+)
 
 MOST_CHANGES = 20
 
@@ -190,6 +197,8 @@ def _examine(
     except TooDeep:
         return _TOO_DEEP
     except Unreadable as error:
+        if isinstance(error, ForeignStream) and error.has_the_events_of(received):
+            return Examination(Verdict.EQUIVALENT)
         return Examination(Verdict.UNVERIFIED, reason=f"the body as sent is {error}")
     try:
         after = read_payload(received, endpoints[1].dialect)
@@ -200,12 +209,18 @@ def _examine(
     except Unreadable as error:
         broken = Change("", "made unreadable", Verdict.CORRUPTED, after=str(error))
         return Examination(Verdict.CORRUPTED, about_the_whole=[broken])
-    sides = Side(before.value, endpoints[0], direction), Side(after.value, endpoints[1], direction)
+    take_signatures_as_handed_on(before, after)
+    sides = (
+        Side(before.value, endpoints[0], direction, bool(before.framing)),
+        Side(after.value, endpoints[1], direction, bool(after.framing)),
+    )
     is_translated = endpoints[0].dialect is not endpoints[1].dialect
     found = differences_between(*sides)
     found += stream_differences(before, after, sides[1], is_translated)
-    if before.events and after.events and not is_translated:
-        found += passing_differences(before, after, endpoints[1].dialect.deltas)
+    is_intact = all(difference.verdict is not Verdict.CORRUPTED for difference in found)
+    if is_intact and before.events and after.events and not is_translated:
+        replaced = list(superseded_differences(before, after))
+        found += replaced or passing_differences(before, after, endpoints[1].dialect.deltas)
     if direction == "response" and after.ended:
         is_due = _is_usage_due(before, after, endpoints, has_asked_for_usage)
         found += list(usage_differences(*sides, is_due, found))

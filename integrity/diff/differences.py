@@ -75,6 +75,10 @@ class _Cursor(NamedTuple):
     """Inside a schema or tool traffic, even a null means something."""
 
     optional: bool = False
+    is_reported: bool = False
+
+    are_reports_due: bool = False
+    """Neither side is a stream, so what a reply says about itself should still be there."""
 
     in_string: bool = False
     """Below this the sent body has a string, so its pointer goes no deeper."""
@@ -88,6 +92,8 @@ class _Cursor(NamedTuple):
             shape.noun if shape.noun in _WHOLES else self.noun,
             shape.role in CODE_ROLES and shape.items is None,
             self.optional or shape.optional,
+            self.is_reported or shape.is_reported,
+            self.are_reports_due,
             self.in_string,
             (*self.inside, sent) if self.in_string else (),
         )
@@ -99,10 +105,12 @@ _WHOLES = {Noun.REASONING, Noun.SIGNATURE, Noun.BINARY, Noun.ENDING, Noun.ERROR,
 _VERDICT_OF_A_CHANGE = {Role.BOOKKEEPING: Verdict.EQUIVALENT, Role.SETTING: Verdict.ALTERED}
 
 
-def differences(sent: Json, received: Json, shape: Shape, path: Path = ()) -> list[Difference]:
+def differences(
+    sent: Json, received: Json, shape: Shape, path: Path = (), are_reports_due: bool = False
+) -> list[Difference]:
     """Return the differences that are worse than `equivalent`, in the order of the sent body."""
     place = _Cursor(path, path, in_code=shape.role in CODE_ROLES, in_string=bool(path))
-    found = _walk(sent, received, shape, place)
+    found = _walk(sent, received, shape, place._replace(are_reports_due=are_reports_due))
     return [difference for difference in found if difference.verdict is not Verdict.EQUIVALENT]
 
 
@@ -246,11 +254,24 @@ def _alone(what: Happening, value: Json, shape: Shape, place: _Cursor) -> Differ
     verdict = weight_of(value, shape)
     if place.in_code:
         verdict = Verdict.CORRUPTED
+    elif (
+        what is Happening.DROPPED
+        and place.are_reports_due
+        and (place.is_reported or shape.is_reported)
+    ):
+        verdict = Verdict.ALTERED if _says_anything(value) else Verdict.EQUIVALENT
     elif place.optional:
         verdict = Verdict.EQUIVALENT
     noun = shape.noun or (shape.items.of(value).noun if shape.items else "") or place.noun
     path = place.received if what is Happening.ADDED else place.sent
     return one_sided(what, path, noun, value, verdict, shape.role)._replace(inside=place.inside)
+
+
+def _says_anything(value: Json) -> bool:
+    """A count of zero says no more than no count."""
+    if isinstance(value, dict | list):
+        return any(map(_says_anything, value.values() if isinstance(value, dict) else value))
+    return bool(value)
 
 
 def weight_of(value: Json, shape: Shape) -> Verdict:

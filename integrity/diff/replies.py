@@ -12,6 +12,7 @@ from ..verdicts import Change, Verdict
 from .across.sides import Side
 from .differences import Difference, Happening, changed, differences, one_sided
 
+_CACHE_WRITES, _REASONING = "tokens written to the cache", "reasoning tokens"
 _LABELS = frozenset(
     {"type", "object", "id", "item_id", "response_id", "responseId", "traceId", "event_id"}
     | {"created", "updated", "created_at", "createTime", "system_fingerprint", "obfuscation", "p"}
@@ -65,34 +66,55 @@ def _contradictions(stream: Assembly, side: Side, is_strict: bool) -> Iterator[D
             )
 
 
+def take_signatures_as_handed_on(before: Assembly, after: Assembly) -> None:
+    """A stream may encrypt one thing anew in each snapshot, and a hop may hand on either form."""
+    strings = Node(after.value).strings() if before.superseded else ()
+    arrived = "\0".join(string.text for string in strings)
+    for path, earlier in before.superseded.items():
+        holder, key = as_object(Node(before.value).at(*path[:-1]).value), str(path[-1])
+        if isinstance(last := holder.get(key), str) and last not in arrived and earlier in arrived:
+            holder[key], before.superseded[path] = earlier, last
+
+
+def superseded_differences(before: Assembly, after: Assembly) -> Iterator[Difference]:
+    for path, new in after.superseded.items():
+        old, last = before.superseded.get(path), Node(before.value).at(*path).value
+        if new not in (old, last):
+            yield changed(path, Noun.SNAPSHOT, old or last, new)
+    for path, old in before.superseded.items():
+        if path not in after.superseded and not Node(before.value).at(*path).exists:
+            yield one_sided(Happening.DROPPED, path, Noun.SNAPSHOT, old, Verdict.ALTERED)
+
+
 def passing_differences(before: Assembly, after: Assembly, deltas: Deltas) -> Iterator[Difference]:
     """Find a changed string that the assembled reply lacks, because a later event replaces it.
 
     A client that reads the events one by one sees it all the same.
     """
-    sent, kept = _strings_by_place(before), ""
-    for place, strings in _strings_by_place(after, deltas).items():
-        if place not in sent or not (new := strings.keys() - sent[place].keys()):
+    sent, received = (_strings_by_place(stream, deltas) for stream in (before, after))
+    kept = {string.text for string in Node(after.value).strings()}
+    for place in (place for place in received if place in sent):
+        old, new = ([string.text for string in side[place]] for side in (sent, received))
+        # A hop may cut thinking into other pieces.
+        if old == new or sorted("".join(old)) == sorted("".join(new)):
             continue
-        # A hop may cut thinking into other pieces, so this looks inside the reply's strings.
-        kept = kept or "\0".join(string.text for string in Node(after.value).strings())
-        for text in [text for text in strings if text in new and text not in kept][:1]:
-            was = next((old for old in sent[place] if old not in strings), None)
-            was = next(iter(sent[place])) if was is None else was
+        known, still_there = kept.union(old), set(new)
+        if found := next((string for string in received[place] if string.text not in known), None):
+            was = next((text for text in old if text not in still_there), old[0])
             noun = "value in a passing event"
-            yield changed(strings[text], noun, was, text, Verdict.ALTERED, Role.SETTING)
+            yield changed(found.path, noun, was, found.text, Verdict.ALTERED, Role.SETTING)
 
 
-def _strings_by_place(stream: Assembly, but: Deltas | None = None) -> dict[Path, dict[str, Path]]:
-    """A place is an event's type and the keys below it. Each string comes with its own path."""
-    found = defaultdict[Path, dict[str, Path]](dict)
+def _strings_by_place(stream: Assembly, deltas: Deltas) -> dict[Path, list[Node]]:
+    """A place is an event's type and the keys below it. Deltas are always assembled."""
+    found = defaultdict[Path, list[Node]](list)
     for name, data in stream.events:
         event = {"type": name} | as_object(parse_quickly(data))
-        pieces = {s.path for s in but.steps_in(event) if isinstance(s, Delta)} if but else ()
+        assembled = {step.path for step in deltas.steps_in(event) if isinstance(step, Delta)}
         for string in Node(event).strings():
-            if string.path[-1] not in _LABELS and string.path not in pieces:
+            if string.path[-1] not in _LABELS and string.path not in assembled:
                 keys = (step for step in string.path if isinstance(step, str))
-                found[(str(event["type"]), *keys)].setdefault(string.text, string.path)
+                found[(str(event["type"]), *keys)].append(string)
     return found
 
 
@@ -128,16 +150,20 @@ def usage_differences(
 
     Within one API a count that was changed is already `known`, at its own field.
     """
-    path = sent.transcript.usage.path
+    before, after = sent.transcript.usage, received.transcript.usage
+    path, old, new = before.path, _counts(before), _counts(after)
     is_known = path and any(d.path[: len(path)] == path for d in known)
     if is_known or received.transcript.error.value:
         return
-    before, after = _counts(sent.transcript.usage), _counts(received.transcript.usage)
-    if before and not after and is_due:
-        yield one_sided(Happening.DROPPED, path, "usage", before, Verdict.ALTERED, Role.SETTING)
-    for noun, count in before.items():
-        if after and count != after.get(noun, 0):
-            yield changed(path, noun, count, after.get(noun), Verdict.ALTERED, Role.SETTING)
+    if old and not new and is_due:
+        yield one_sided(Happening.DROPPED, path, "usage", old, Verdict.ALTERED, Role.SETTING)
+    # Where a server made several passes, a translator may give their sum or the prompt's size.
+    if after.input_tokens == before.prompt_tokens:
+        old.pop("input tokens", None)
+    for noun, count in old.items() if new else ():
+        # Not every API has a place for each detail.
+        if count != (new.get(noun) or (count if noun in (_CACHE_WRITES, _REASONING) else 0)):
+            yield changed(path, noun, count, new.get(noun), Verdict.ALTERED, Role.SETTING)
 
 
 def _counts(usage: Usage) -> dict[str, int]:
@@ -145,5 +171,7 @@ def _counts(usage: Usage) -> dict[str, int]:
         "input tokens": usage.input_tokens,
         "output tokens": usage.output_tokens,
         "cached tokens": usage.cached_tokens,
+        _CACHE_WRITES: usage.cache_write_tokens,
+        _REASONING: usage.reasoning_tokens,
     }
     return {noun: count for noun, count in named.items() if count is not None}

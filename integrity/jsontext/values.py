@@ -31,21 +31,33 @@ _MAY_SPELL_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 
 
 class Number(Decimal):
-    """An exact JSON number, which is never equal to a boolean."""
+    """An exact JSON number, which is never equal to a boolean.
+
+    Libraries print one double with more or fewer digits, and those prints are equal.
+    """
 
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, bool):
             return False
-        both_nan = self.is_nan() and isinstance(other, Decimal) and other.is_nan()
-        return both_nan or Decimal.__eq__(self, other)
+        if not isinstance(other, Number):
+            return Decimal.__eq__(self, other)
+        if Decimal.__eq__(self, other) or (self.is_nan() and other.is_nan()):
+            return True
+        return float(self) == float(other) and _prints_a_double(self) and _prints_a_double(other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
-        return 0 if self.is_nan() else Decimal.__hash__(self)
+        return 0 if self.is_nan() else hash(float(self))
+
+
+def _prints_a_double(number: Decimal) -> bool:
+    """Say whether every digit is the nearest double's own. An integer is never taken for one."""
+    _, digits, exponent = number.as_tuple()
+    return exponent != 0 and Decimal(f"{float(number):.{len(digits)}g}") == Decimal(number)
 
 
 def _keep_property_order(members: dict[str, Json]) -> dict[str, Json]:

@@ -6,7 +6,7 @@ Responses and Ollama describe their tools in the same way, and use the public na
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...jsontext.node import Node
+from ...jsontext.node import ABSENT, Node
 from ...jsontext.values import Json, as_object, objects
 from .. import reading
 from .. import shape as sh
@@ -24,6 +24,8 @@ def _content(text: Shape) -> Shape:
     blocks = sh.text_blocks(text)
     blocks["image_url"] = sh.record("image", type=sh.OPAQUE, image_url=source)
     blocks["refusal"] = sh.record(Noun.TEXT_BLOCK, type=sh.OPAQUE, refusal=text)
+    blocks["thinking"] = sh.all_content(Noun.REASONING, closed=sh.BOOKKEEPING)
+    blocks["file"] = sh.any_block(file=sh.all_content(file_id=sh.REFERENCE))
     part = sh.tagged("type", blocks, sh.any_block())
     return sh.many(replace(part, role=text.role), text=text.role)
 
@@ -41,6 +43,11 @@ _TOOL_CALL = sh.record(
     custom=sh.record(name=sh.TOOL_NAME, input=sh.TOOL_CALL),
     extra_content=sh.SIGNATURE,
 )
+_EXECUTED_TOOL = sh.all_content(
+    "tool call", index=sh.BOOKKEEPING, arguments=sh.ARGUMENTS, output=sh.DOCUMENT
+)
+"""Groq reports here what its own tools did."""
+
 _MESSAGE = sh.record(
     Noun.MESSAGE,
     role=sh.OPAQUE,
@@ -55,6 +62,9 @@ _MESSAGE = sh.record(
     annotations=sh.OPAQUE,
     **dict.fromkeys(_REASONING_FIELDS, sh.REASONING),
     extra_content=sh.SIGNATURE,
+    thought_signature=sh.SIGNATURE,
+    executed_tools=sh.many(_EXECUTED_TOOL),
+    token_id=sh.BOOKKEEPING,
 )
 _TOOL_MESSAGE = sh.extend(_MESSAGE, content=_content(sh.TOOL_RESULT))
 _MODELS_MESSAGE = replace(_MESSAGE, by_model=True)
@@ -106,6 +116,7 @@ _CHOICE = sh.record(
     message=sh.extend(_MESSAGE, role=sh.constant("assistant")),
     text=sh.PROSE,
     finish_reason=sh.ENDING,
+    error=sh.ERROR,
 )
 REPLY = sh.record(
     id=sh.BOOKKEEPING,
@@ -113,10 +124,14 @@ REPLY = sh.record(
     created=sh.BOOKKEEPING,
     system_fingerprint=sh.BOOKKEEPING,
     obfuscation=sh.BOOKKEEPING,
+    p=sh.BOOKKEEPING,
     model=sh.MODEL,
     choices=sh.many(_CHOICE),
     usage=sh.REPORTED,
+    x_groq=sh.settings(id=sh.BOOKKEEPING, usage=sh.REPORTED),
     service_tier=sh.REPORTED,
+    citations=sh.OPAQUE,
+    search_results=sh.OPAQUE,
     error=sh.ERROR,
 )
 ACTED_ON = sh.record(choices=sh.many(sh.extend(_CHOICE, delta=_MESSAGE)))
@@ -142,7 +157,7 @@ _STOP_REASONS = {
         StopReason.FILTERED,
     ),
 }
-_BEFORE_CONTENT = (*_REASONING_FIELDS, "extra_content")
+_BEFORE_CONTENT = (*_REASONING_FIELDS, "extra_content", "executed_tools")
 _AFTER_CONTENT = "refusal audio images name annotations tool_calls function_call".split()
 _PLAIN_SETTINGS = {
     **writing.SAMPLING_NAMES,
@@ -151,6 +166,9 @@ _PLAIN_SETTINGS = {
     Setting.CHOICES: "n",
 }
 _MEDIA_TYPES = {"image_url": "image/*", "video_url": "video/*", "input_audio": "audio/*"}
+_MEDIA_TYPES |= dict.fromkeys(["audio_url", "file", "file_url", "document_url"], "")
+_CACHE_READS = "cached_tokens num_cached_tokens prompt_cache_hit_tokens cache_read_input_tokens"
+_CACHE_WRITES = "cache_write_tokens cache_creation_tokens cache_creation_input_tokens"
 _TOOL_KINDS = {
     "": tr.ToolKind.FUNCTION,
     "function": tr.ToolKind.FUNCTION,
@@ -213,28 +231,61 @@ def answer_format(output_format: Node, described: Node) -> tr.Tool | None:
 
 
 def read_reply(body: Node) -> Transcript:
-    choices, usage = body.field("choices").items(), body.field("usage")
-    turns = []
+    choices, turns = body.field("choices").items(), list[Turn]()
     for choice in choices:
-        if (legacy_text := choice.field("text")).value:
-            turns.append(Turn(choice.path, Speaker.ASSISTANT, [tr.Text(legacy_text)]))
-        turns += reading.with_parts(_turn(choice.field("message"), Speaker.ASSISTANT))
-    read = usage.field("prompt_tokens", "input_tokens")
-    written = usage.field("completion_tokens", "output_tokens")
-    cached = usage.at("prompt_tokens_details", "cached_tokens")
+        turn, legacy = _turn(choice.field("message"), Speaker.ASSISTANT), choice.field("text")
+        # Some servers write the answer in both places.
+        if legacy.value and legacy.text != tr.joined_text(turn.parts):
+            turns.append(Turn(choice.path, Speaker.ASSISTANT, [tr.Text(legacy)]))
+        turns += reading.with_parts(turn)
+    if turns and (sources := body.field("search_results", "citations")).value:
+        parts = [*turns[0].parts, *reading.citations_in(sources)]
+        turns[0] = Turn(turns[0].path, Speaker.ASSISTANT, parts)
+    usage = body.field("usage") if body.field("usage").value else body.at("x_groq", "usage")
+    errors = (holder.field("error") for holder in [body, *choices])
     return Transcript(
         turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings((c.field("finish_reason") for c in choices), _STOP_REASONS),
-        usage=tr.Usage(
-            input_tokens=reading.count(read),
-            output_tokens=reading.count(written),
-            prompt_tokens=reading.count(read),
-            cached_tokens=reading.count(cached),
-            path=("usage",),
-        ),
-        error=body.field("error"),
+        usage=read_usage(usage),
+        error=next((error for error in errors if error.exists), ABSENT),
+    )
+
+
+def read_usage(usage: Node) -> tr.Usage:
+    """Read the usage of Responses too. Compatible servers mix the two APIs' names with their own.
+
+    Some leave thinking out of the output's count, or sound or the cache out of the input's. The
+    total shows it.
+    """
+
+    def detail(side: Node, names: str) -> int | None:
+        counts = [reading.count(holder.field(*names.split())) for holder in (side, usage)]
+        return max((count for count in counts if count is not None), default=None)
+
+    of_input = usage.field("prompt_tokens_details", "input_tokens_details")
+    of_output = usage.field("completion_tokens_details", "output_tokens_details")
+    read = reading.count(usage.field("prompt_tokens", "input_tokens"))
+    written = reading.count(usage.field("completion_tokens", "output_tokens"))
+    cached, stored = detail(of_input, _CACHE_READS), detail(of_input, _CACHE_WRITES)
+    prompt = read
+    if read is not None and written is not None:
+        apart = max((reading.count(usage.field("total_tokens")) or 0) - read - written, 0)
+        if apart == (cached or 0) + (stored or 0):
+            prompt = read = read + apart
+        elif apart == detail(of_input, "audio_tokens"):
+            read += apart
+        else:
+            written += apart
+    return tr.Usage(
+        input_tokens=read,
+        output_tokens=written,
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        cache_write_tokens=stored,
+        reasoning_tokens=detail(of_output, "reasoning_tokens"),
+        path=usage.path or ("usage",),
     )
 
 
@@ -249,13 +300,17 @@ def _turn(message: Node, unnamed: Speaker) -> Turn:
         [part for key in keys if fields.get(key) for part in _parts_in(key, message)]
         for keys in (_BEFORE_CONTENT, _AFTER_CONTENT)
     )
-    return Turn(message.path, reading.speaker_of(message, unnamed), thoughts + content + rest)
+    parts = reading.without_repeats(thoughts, message.path) + content + rest
+    return Turn(message.path, reading.speaker_of(message, unnamed), parts)
 
 
 def _parts_in(key: str, message: Node) -> list[tr.Part]:
     """Return the parts in one field of a message, other than its content."""
     node = message.field(key)
     match key:
+        # Some servers write out every field that their types have, each with an empty value.
+        case _ if not any(string.text for string in node.strings()):
+            return []
         case "refusal":
             return [tr.Text(node, is_refusal=True)]
         case "audio":
@@ -272,6 +327,8 @@ def _parts_in(key: str, message: Node) -> list[tr.Part]:
             return [part for signature, call in signed for part in (*signature, _call(call))]
         case "extra_content":
             return _signature(node)
+        case "executed_tools":
+            return [part for tool in node.items() for part in _executed(tool)]
         case _:
             return [_thinking(thought) for thought in node.items()]
 
@@ -280,10 +337,12 @@ def _block(block: Node) -> list[tr.Part]:
     match kind := block.field("type").text:
         case "text" | "refusal":
             return [tr.Text(text, kind == "refusal")] if (text := block.field(kind)).value else []
-        case "image_url" | "video_url" | "input_audio" | "file":
+        case "thinking":
+            return [_thinking(block)]
+        case _ if kind in _MEDIA_TYPES:
             holder = block.field(kind)
             source = holder.field("url", "data", "file_data", "file_id")
-            declared = _MEDIA_TYPES.get(kind, "")
+            declared = _MEDIA_TYPES[kind]
             return [tr.Media(block, source.text or holder.text, declared, "file_id" in source.path)]
         case _:
             return [tr.Other(block)]
@@ -297,8 +356,16 @@ def _call(call: Node) -> tr.ToolCall:
     return tr.ToolCall(call, call.field("id").text, name, arguments, kind=kind)
 
 
+def _executed(tool: Node) -> list[tr.Part]:
+    name, arguments = tool.field("name", "type"), tool.field("arguments")
+    call = tr.ToolCall(tool, "", name, arguments, kind=tr.ToolKind.BUILT_IN)
+    return [call, *tr.Document.each(tool.field("output"))]
+
+
 def _thinking(thought: Node) -> tr.Thinking:
-    text = thought.text or thought.field("thinking", "text", "summary").text
+    """Mistral has a list of text blocks where others have a string."""
+    said = thought if thought.text else thought.field("thinking", "text", "summary")
+    text = "".join(piece.text or piece.field("text").text for piece in said.items())
     signed_by = tr.Signer.ANTHROPIC if "thinking_blocks" in thought.path else None
     return tr.Thinking(thought, text, thought.field("signature", "data").text, signed_by)
 
@@ -393,12 +460,12 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
-    features=Feature.USUAL | Feature.AUDIO | Feature.CALL_IDS | Feature.FREE_FORM_TOOLS,
+    features=Feature.USUAL | Feature.OF_OPENAI | Feature.AUDIO,
     sdk_misreads=SDK_MISREADS,
     usage_switch="include_usage",
     owns_event=stream.owns_event,
     assemble=stream.assemble,
-    deltas=Deltas(ACTED_ON, stream.steps_in, address_keys={"index"}),
+    deltas=Deltas(ACTED_ON, stream.steps_in, address_keys={"index", "type"}),
     flaws_in=flaws_in,
     recognise=recognise,
     writer=writing.WRITER,

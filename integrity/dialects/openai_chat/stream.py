@@ -7,10 +7,11 @@ from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
 from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
-_WHOLE = frozenset({"role", "id", "type", "format"})
+_WHOLE = frozenset({"role", "id", "type", "format", "channel"})
 """Servers send these whole, some of them in every chunk. All other strings come in pieces."""
 
 _FROM_THE_FIRST_CHUNK = ("id", "object", "created", "model")
+_BOOKS = ("usage", "model", "provider")
 _CHUNK_OBJECTS = ("chat.completion.chunk", "text_completion")
 
 
@@ -26,16 +27,24 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             assembly.ended = True
             break
         if chunk.get("error"):
-            rest = takewhile(lambda later: later.get("type") != DONE, events)
+            rest = list(takewhile(lambda later: later.get("type") != DONE, events))
+            for last in (chunk, *rest):  # What was used before the failure is billed all the same.
+                overlay(assembly.value, {key: last[key] for key in _BOOKS if key in last})
+            has_usage_last = True
             updates = (update for later in rest for update in objects(later.get("choices")))
             assembly.fail(chunk["error"], has_more=any(map(_says_anything, updates)))
             break
+        if not (owns_event(chunk) or chunk.get("usage")):
+            assembly.pass_over(chunk, *_FROM_THE_FIRST_CHUNK)
         if chunk.get("object") in _CHUNK_OBJECTS:
             has_usage_last = bool(chunk.get("usage"))
         _take_chunk(choices, chunk, assembly)
     if assembly.value.get("usage") and not has_usage_last:
         assembly.note_quirk("the SDK loses usage that is not in the last chunk", "usage")
     for index, choice in choices.items():
+        so_far, content = choice.pop("so_far", None), choice["message"].get("content")
+        if so_far and so_far != content:
+            assembly.contradictions["choices", index, "message", "content"] = content, so_far
         if (message := choice["message"]) and "role" not in message:
             assembly.note_quirk("the message has no role", "choices", index)
         if not all("type" in call for call in objects(message.get("tool_calls"))):
@@ -69,6 +78,8 @@ def _take_choice(choices: dict[int, Json], update: dict[str, Json], assembly: As
     overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
     choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
     append_text(choice, "text", update.get("text"))
+    # Perplexity repeats the whole text so far beside each delta.
+    overlay(choice, {"so_far": as_object(update.get("message")).get("content") or None})
     if update.get("logprobs"):
         _merge(choice, {"logprobs": update["logprobs"]})
     if not isinstance(delta := update.get("delta"), dict) and "text" not in update:
@@ -76,10 +87,37 @@ def _take_choice(choices: dict[int, Json], update: dict[str, Json], assembly: As
     message, delta = child(choice, "message", dict), as_object(delta)
     if delta.get("role") and "role" in message:
         assembly.note_quirk("the role comes twice, and the SDK joins both", "choices", index)
-    _merge(message, delta, skip="tool_calls")
+    _merge(message, delta, "tool_calls", "content", "executed_tools")
+    _add_content(message, "content", delta.get("content"))
+    for tool in objects(
+        delta.get("executed_tools")
+    ):  # Each comes whole, and again with its output.
+        tools = child(message, "executed_tools", list)
+        tools[:] = [*(other for other in tools if index_of(other) != index_of(tool)), tool]
     for piece in objects(delta.get("tool_calls")):
         if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
             assembly.note(flaw, index, "message", "tool_calls")
+
+
+def _add_content(holder: dict[str, Json], key: str, more: Json) -> None:
+    """Content comes as strings, as lists of blocks, or as both in turn. Like continues like."""
+    if not isinstance(more, list) and not isinstance(holder.get(key), list):
+        return _merge(holder, {key: more})
+    blocks = holder[key] = _as_blocks(holder.get(key))
+    for block in _as_blocks(more):
+        last, kind = as_object(blocks[-1] if blocks else None), as_object(block).get("type")
+        if kind in ("text", "thinking") and last.get("type") == kind:
+            _add_content(last, kind, block.get(kind))
+            overlay(last, block, kind)
+        else:
+            blocks.append(block)
+    return None
+
+
+def _as_blocks(content: Json) -> list[Json]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []
 
 
 def _says_anything(update: dict[str, Json]) -> bool:
@@ -105,9 +143,9 @@ def _add_to_calls(calls: list[dict[str, Json]], piece: dict[str, Json]) -> str |
     return flaw
 
 
-def _merge(target: dict[str, Json], delta: dict[str, Json], skip: str | None = None) -> None:
+def _merge(target: dict[str, Json], delta: dict[str, Json], *skip: str) -> None:
     for key, value in delta.items():
-        if key == skip:
+        if key in skip:
             continue
         if isinstance(value, dict):
             _merge(child(target, key, dict), value)
@@ -124,7 +162,9 @@ def _merge(target: dict[str, Json], delta: dict[str, Json], skip: str | None = N
 def _merge_item(items: list[Json], item: Json) -> None:
     if isinstance(item, dict) and "index" in item:
         for earlier in reversed(objects(items)):
-            if earlier.get("index") == item["index"]:
+            # OpenRouter gives a summary of the thinking and its encrypted form one index.
+            is_alike = item.get("type") in (None, earlier.get("type"))
+            if is_alike and earlier.get("index") == item["index"]:
                 return _merge(earlier, item)
     return items.append(item)
 
@@ -135,6 +175,8 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
         path = ("choices", at, "delta")
         yield from Delta.at(update, "text", path[:2], choice, "text")
         yield from Delta.at(delta, "content", path, choice, "content")
+        for position, block in numbered_objects(delta.get("content")):
+            yield from Delta.at(block, "text", (*path, "content", position), choice, "content")
         yield from Delta.at(delta, "refusal", path, choice, "refusal")
         if legacy := as_object(delta.get("function_call")):
             yield from Delta.at(legacy, "arguments", (*path, "function_call"), choice, "call")

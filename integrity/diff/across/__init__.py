@@ -14,7 +14,15 @@ from itertools import dropwhile, zip_longest
 from ...dialects.dialect import Feature, Wrapping
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Noun, Role
-from ...dialects.transcript import Speaker, StopReason, Text, ToolResult, content_strings
+from ...dialects.transcript import (
+    Speaker,
+    StopReason,
+    Text,
+    Thinking,
+    ToolResult,
+    content_strings,
+    of_kind,
+)
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object
 from ...verdicts import Verdict
@@ -41,10 +49,42 @@ def differences_between(sent: Side, received: Side) -> list[Difference]:
 
 
 def _within_one_api(sent: Side, received: Side) -> list[Difference]:
-    """A gateway may give a later system message to the user even if it keeps the API."""
-    found = differences(sent.body, received.body, sent.endpoint.shape(sent.direction))
-    if sent.is_reply or not any(d.verdict is Verdict.CORRUPTED for d in found):
+    shape, are_whole = (
+        sent.endpoint.shape(sent.direction),
+        not (sent.is_stream or received.is_stream),
+    )
+    found = differences(sent.body, received.body, shape, are_reports_due=are_whole)
+    if not any(d.verdict is Verdict.CORRUPTED for d in found):
         return found
+    found = _accept_moved_thinking(sent, received, found)
+    return found if sent.is_reply else _accept_demoted_system_text(sent, received, found)
+
+
+def _accept_moved_thinking(sent: Side, received: Side, found: list[Difference]) -> list[Difference]:
+    """Servers of one API keep thinking in different fields, and a gateway may pick its own."""
+
+    def is_a_move(d: Difference) -> bool:
+        return d.noun == Noun.REASONING and d.what in (Happening.DROPPED, Happening.ADDED)
+
+    if not any(map(is_a_move, found)) or _thinking_by_turn(sent) != _thinking_by_turn(received):
+        return found
+    return [d._replace(verdict=Verdict.ALTERED) if is_a_move(d) else d for d in found]
+
+
+def _thinking_by_turn(side: Side) -> list[tuple[str, list[str]]]:
+    return [
+        (
+            "".join(one.text for one in thoughts),
+            [one.signature for one in thoughts if one.signature],
+        )
+        for thoughts in (of_kind(Thinking, turn.parts) for turn in side.transcript.turns)
+    ]
+
+
+def _accept_demoted_system_text(
+    sent: Side, received: Side, found: list[Difference]
+) -> list[Difference]:
+    """A gateway may give a later system message to the user even if it keeps the API."""
     later = dropwhile(lambda turn: turn.speaker is Speaker.SYSTEM, sent.transcript.turns)
     turns = [turn for turn in later if turn.speaker is Speaker.SYSTEM]
     if not turns:
@@ -100,7 +140,7 @@ def _inner(side: Side, wrapping: Wrapping) -> tuple[Side, Path]:
     place = wrapped_at if side.endpoint.dialect.wrapping else ()
     inner = Node(side.body).at(*place).value
     body = as_object(inner) if side.is_reply else wrapping.without_addresses(inner)
-    return Side(body, Endpoint.main(wrapping.usual), side.direction), place
+    return Side(body, Endpoint.main(wrapping.usual), side.direction, side.is_stream), place
 
 
 def _across_two_apis(sent: Side, received: Side) -> list[Difference]:

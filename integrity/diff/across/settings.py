@@ -7,6 +7,8 @@ that a transcript does not hold is reported as not compared.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from ...dialects import transcript as tr
+from ...dialects.reading import squeezed
 from ...dialects.shape import CODE_ROLES, JsonKind, Noun, Role, Shape, all_segments
 from ...dialects.transcript import Aside, Part, Setting, Tool, ToolCall, ToolKind, ToolResult
 from ...jsontext.node import ABSENT, Node, Path
@@ -118,7 +120,15 @@ def _skipped(side: Side) -> dict[str, Path]:
     parts += filter(None, [*transcript.tools, transcript.answer_format])
     read = {node.path for node in _nodes_read(parts) if node.exists}
     entered = {path[:depth] for path in read for depth in range(len(path) + 1)}
-    return {spell(f.value): f.path for f in _skipped_below(Node(side.body), shape, read, entered)}
+    skipped = list(_skipped_below(Node(side.body), shape, read, entered))
+    # A reader takes a turn's text or thinking once, though a server may write it in two places.
+    copies = {text for turn in transcript.turns for text in _wordings(turn)} if skipped else ()
+    return {spell(f.value): f.path for f in skipped if squeezed(f.text) not in copies}
+
+
+def _wordings(turn: tr.Turn) -> Iterator[str]:
+    thinking = "".join(thought.text for thought in tr.of_kind(tr.Thinking, turn.parts))
+    return filter(None, map(squeezed, [thinking, tr.joined_text(turn.parts)]))
 
 
 def _skipped_below(node: Node, shape: Shape, read: set[Path], entered: set[Path]) -> Iterator[Node]:

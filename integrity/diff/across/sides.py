@@ -37,6 +37,7 @@ class Side:
     body: Json
     endpoint: Endpoint
     direction: Direction
+    is_stream: bool = False
 
     @cached_property
     def transcript(self) -> Transcript:

@@ -43,6 +43,11 @@ def compare_texts(sent: Side, received: Side, found: Matching) -> None:
         _check_joins(pairs, found)
     for before, after in pairs:
         found.differences += differences(before.value, after.value, PROSE, before.path)
+        is_hoisted = (
+            before.speaker is after.speaker is Speaker.SYSTEM and before.run and not after.run
+        )
+        if is_hoisted and received.has_place_for(Feature.LATE_SYSTEM):
+            found.report(before, Happening.MOVED, Verdict.ALTERED)
         if before.speaker is not after.speaker:
             speakers = before.speaker.value, after.speaker.value
             found.changed(before, Noun.ROLE, *speakers, weigh(Aspect.SPEAKER, *speakers))

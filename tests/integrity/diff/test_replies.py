@@ -12,12 +12,12 @@ from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
 from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.compare import examine
-from support.bodies import ALL_APIS, APIS, CASES
+from support.bodies import ALL_APIS, APIS, CASES, encode
 from support.sdk_results import result_of
 from support.stream_damage import damaged, events_in
 from support.thinking import framed, thinking_events
 from support.translations import CHAT, MESSAGES, completion, found, message
-from support.wire import REAL_STREAMS
+from support.wire import REAL_STREAMS, sse
 
 CALLS = tuple(ScriptedCall("read", {"path": path}) for path in ("a.js", "b.js"))
 REPLY = ScriptedReply("I will look.", CALLS, chars_per_delta=8)
@@ -151,3 +151,71 @@ def test_a_chat_stream_owes_its_usage_only_to_a_client_that_asked(has_asked, ver
     assert (
         examine(sent, received, endpoints, "response", Allowances(), has_asked).verdict == verdict
     )
+
+
+def chunks(*deltas, last=()):
+    choices = ({"index": 0, "delta": delta} for delta in deltas)
+    events = [{"object": "chat.completion.chunk", "model": "m", "choices": [c]} for c in choices]
+    events[-1]["choices"][0] |= {"finish_reason": "stop", **dict(last)}
+    return sse(*events)
+
+
+def test_a_changed_word_in_a_list_of_content_is_corrupted():
+    def stream(first):
+        return chunks({"content": [{"type": "text", "text": first}]}, {"content": "44"})
+
+    assert changes(stream("1"), stream("2")) == ["corrupted: word replaced"]
+    assert changes(stream("1"), chunks({"content": "14"}, {"content": "4"})) == []
+
+
+def test_a_changed_value_is_seen_though_a_later_event_replaces_it():
+    sent = chunks({"content": "a"}, {"content": "b"})
+    received = b'"other"'.join(sent.rsplit(b'"m"', 1))
+    assert changes(sent, received) == ["altered: value in a passing event changed"]
+
+
+def test_thinking_in_other_pieces_is_no_change():
+    sent = chunks({"reasoning": "One "}, {"reasoning": "two."})
+    assert changes(sent, chunks({"reasoning": "On"}, {"reasoning": "e two."})) == []
+
+
+def test_a_text_that_is_repeated_whole_must_agree_with_its_deltas():
+    sent, received = (chunks({"content": "a"}, last={"message": {"content": s}}) for s in "ab")
+    assert [change.partition(":")[0] for change in changes(sent, received)] == ["corrupted"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [(["b", "c"], "unverified"), (["c"], "unverified"), (["a", "c"], "equivalent")],
+)
+def test_an_unknown_event_is_never_passed_over_as_harmless(steps, verdict):
+    def stream(*steps):
+        return sse(*({"progress": step} for step in steps)) + chunks({"content": "a"})
+
+    assert compare(stream("a", "c"), b"\n" + stream(*steps), api=CHAT).verdict == verdict
+
+
+@pytest.mark.parametrize(("value", "verdict"), [("a", "equivalent"), ("b", "unverified")])
+def test_a_stream_of_another_api_is_equivalent_only_if_its_events_are(value, verdict):
+    received = f'data:{{ "value": "{value}" }}\n\n'
+    assert compare(sse({"value": "a"}), received, api=CHAT).verdict == verdict
+
+
+def test_only_a_stream_may_leave_out_what_a_reply_reports():
+    content = {"content": {"parts": [{"text": "Hi."}]}, "finishReason": "STOP"}
+    rated = {"candidates": [content | {"safetyRatings": [{"probability": "LOW"}]}]}
+    bare = {"candidates": [content]}
+    assert changes(encode(rated), encode(bare), "gemini") == ["altered: field dropped"]
+    assert changes(encode(rated), sse(bare), "gemini") == []
+    assert changes(encode(bare), encode(rated), "gemini") == []
+
+
+def test_a_dropped_count_of_zero_is_no_loss():
+    sent = completion(content="a", usage={"prompt_tokens": 3, "details": {"audio_tokens": 0}})
+    assert changes(encode(sent), encode(completion(content="a", usage={"prompt_tokens": 3}))) == []
+
+
+@pytest.mark.parametrize(("thinking", "verdict"), [("Hm.", "altered"), ("Ah.", "corrupted")])
+def test_thinking_may_move_to_another_field_of_the_same_api(thinking, verdict):
+    sent, received = completion(reasoning="Hm."), completion(reasoning_content=thinking)
+    assert compare(encode(sent), encode(received)).verdict == verdict

@@ -25,7 +25,12 @@ from hopdiff.integrity.jsontext.values import (
         ('{"a": 1}', '{"a": true}'),
         ("null", "0"),
         ("98765432109876543211", "98765432109876543000"),
-        ("0.1", "0.10000000000000001"),
+        ("0.1", "0.100000000000000002"),
+        ("3.14159265358979323846", "3.141592653589793"),
+        ("9007199254740993", "9007199254740992.0"),
+        ("9007199254740993.0", "9007199254740992.0"),
+        ("100000000000000000000000", "9.9999999999999992e22"),
+        ("1e999", "2e999"),
         ('"1"', "1"),
         ('{"properties": {"a": 1, "b": 2}}', '{"properties": {"b": 2, "a": 1}}'),
     ],
@@ -127,3 +132,9 @@ def test_strings_in_strings_are_not_opened_without_end():
     for _ in range(50):
         text = '"' + text.replace("\\", "\\u005c").replace('"', "\\u0022") + '"'
     assert parse_if_json(text) is text
+
+
+@pytest.mark.parametrize("double", [0.1, -0.3, 1 / 3, -1.9073486e-07, 1e23, 5e-324])
+def test_a_double_is_the_same_however_many_of_its_digits_are_printed(double):
+    short, long = parse(repr(double)), parse(f"{double:.17g}")
+    assert short == long and hash(short) == hash(long)

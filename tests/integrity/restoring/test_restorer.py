@@ -181,3 +181,11 @@ def test_thinking_that_a_gateway_repeats_in_a_field_of_its_own_is_untouched():
     thinking = {"thinking_blocks": [{"thinking": TOKEN, "signature": "AA"}]}
     body = encode({"choices": [{"message": thinking | {"provider_specific_fields": thinking}}]})
     assert restored([body]) == body
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_stand_in_is_restored_across_lists_and_strings_of_content(stalls):
+    pieces = [{"type": "text", "text": f"Ask {TOKEN[:4]}"}], TOKEN[4:], "."
+    choices = ({"index": 0, "delta": {"content": piece}} for piece in pieces)
+    stream = sse(*({"object": "chat.completion.chunk", "choices": [c]} for c in choices))
+    assert read(restored(bytewise(stream), stalls=stalls), "openai-chat") == (f"Ask {VALUE}.", [])

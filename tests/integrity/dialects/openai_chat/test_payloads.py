@@ -94,3 +94,77 @@ def test_each_choice_is_a_turn_with_its_own_ending():
 def test_usage_counts_cached_input_once_and_nonsense_never(usage, counts):
     found = read(API, {"usage": usage}, "response").usage
     assert (found.input_tokens, found.output_tokens, found.cached_tokens)[: len(counts)] == counts
+
+
+def reply(**message):
+    return read(API, {"choices": [{"message": message}]}, "response")
+
+
+def usage(prompt, completion, total, **more):
+    return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total} | more
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (
+            {"x_groq": {"usage": usage(50, 7, 57)}},
+            {"input_tokens": 50, "prompt_tokens": 50, "output_tokens": 7},
+        ),
+        (
+            {"usage": usage(50, 7, 57, completion_tokens_details={"reasoning_tokens": 4})},
+            {"output_tokens": 7, "reasoning_tokens": 4},
+        ),
+        (
+            {"usage": usage(50, 7, 87, completion_tokens_details={"reasoning_tokens": 30})},
+            {"input_tokens": 50, "output_tokens": 37, "reasoning_tokens": 30},
+        ),
+        (
+            {"usage": usage(5, 7, 312, prompt_tokens_details={"audio_tokens": 300})},
+            {"input_tokens": 305, "prompt_tokens": 5, "output_tokens": 7},
+        ),
+        (
+            {"usage": usage(5, 7, 912, cache_read_input_tokens=800, cache_creation_tokens=100)},
+            {"prompt_tokens": 905, "cached_tokens": 800, "cache_write_tokens": 100},
+        ),
+        (
+            {"usage": usage(50, 7, 57, prompt_cache_hit_tokens=32)},
+            {"prompt_tokens": 50, "cached_tokens": 32},
+        ),
+    ],
+)
+def test_usage_is_read_from_each_servers_own_fields(body, expected):
+    found = read(API, body, "response").usage
+    assert {name: getattr(found, name) for name in expected} == expected
+
+
+def test_an_answer_in_both_text_and_message_is_read_once():
+    choice = {"text": "Low tide.", "message": {"content": "Low tide."}}
+    assert read(API, {"choices": [choice]}, "response").text == "Low tide."
+
+
+@pytest.mark.parametrize(
+    ("plain", "expected"), [("One.\n\nTwo.", ["One.", "Two."]), ("Six.", ["Six.", "One.", "Two."])]
+)
+def test_thinking_in_two_fields_is_read_once_unless_they_differ(plain, expected):
+    details = [{"type": "reasoning.text", "text": text} for text in ("One.", "Two.")]
+    thoughts = parts_of(reply(reasoning=plain, reasoning_details=details), Thinking)
+    assert [thought.text for thought in thoughts] == expected
+
+
+def test_fields_that_are_written_out_empty_are_no_parts():
+    empty = {"function_call": {"name": "", "arguments": ""}, "audio": {"id": "", "expires_at": 0}}
+    assert outline_of(reply(content="Hi.", **empty)) == [
+        "assistant Text /choices/0/message/content"
+    ]
+
+
+def test_a_thinking_block_in_the_content_is_thinking():
+    block = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    transcript = reply(content=[block, {"type": "text", "text": "So."}])
+    assert (parts_of(transcript, Thinking)[0].text, transcript.text) == ("Hm.", "So.")
+
+
+def test_an_error_inside_a_choice_is_the_replys():
+    body = {"choices": [{"finish_reason": "error", "error": {"message": "Busy."}}]}
+    assert read(API, body, "response").error.field("message").text == "Busy."

@@ -65,3 +65,41 @@ def test_nothing_after_the_sentinel_is_read():
 def test_a_legacy_completion():
     events = [{"choices": [{"text": "a"}]}, {"choices": [{"text": "b", "finish_reason": "stop"}]}]
     assert (assemble(events).value["choices"][0]["text"], assemble(events).ended) == ("ab", True)
+
+
+def text(said):
+    return {"type": "text", "text": said}
+
+
+def thought(said):
+    return {"type": "thinking", "thinking": [text(said)]}
+
+
+def message_of(*deltas):
+    return assemble(map(chunk, deltas)).value["choices"][0]["message"]
+
+
+def test_content_may_come_as_lists_and_strings_in_turn():
+    pieces = "", [thought("Six by ")], [thought("six."), text("3")], "6", [text(".")]
+    content = message_of(*({"content": piece} for piece in pieces))["content"]
+    assert content == [thought("Six by six."), text("36.")]
+
+
+def test_details_of_two_types_under_one_index_stay_apart():
+    details = [{"index": 0, "type": "summary", "summary": "a"}, {"index": 0, "type": "encrypted"}]
+    assert message_of(*({"reasoning_details": [one]} for one in details)) == {
+        "reasoning_details": details
+    }
+
+
+def test_a_tool_that_the_server_ran_comes_whole_each_time():
+    begun = {"index": 0, "type": "search", "arguments": "{}"}
+    done = begun | {"output": "Found."}
+    assert message_of({"executed_tools": [begun]}, {"executed_tools": [done]}) == {
+        "executed_tools": [done]
+    }
+
+
+def test_usage_that_comes_with_an_error_is_kept():
+    failure = {"error": {"message": "Busy."}, "usage": {"prompt_tokens": 4}}
+    assert assemble([chunk({"content": "a"}), failure]).value["usage"] == {"prompt_tokens": 4}
