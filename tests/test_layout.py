@@ -28,6 +28,8 @@ def test_only_the_registry_imports_an_apis_folder_from_outside():
     folders = "|".join(API_FOLDERS)
     outside = [path for path in FILES if not re.search(folders, path.parent.name)]
     importing = [
-        p.name for p in outside if re.search(rf"(?m)^\s*from .*\b({folders})\b", p.read_text())
+        p.name
+        for p in outside
+        if re.search(rf"(?m)^\s*from .*(\([^)]*)?\b({folders})\b", p.read_text())
     ]
     assert importing == ["registry.py"]

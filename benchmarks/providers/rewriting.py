@@ -15,7 +15,7 @@ _LINE_OF_JSON = re.compile(rb"^(?:data: ?)?(\{.*\})[ \r]*$", re.MULTILINE)
 _WORD = re.compile(r"[^\W_]+")
 
 LABELS = """id item_id response_id responseId request_id traceId object type event_type created_at
-    createTime obfuscation p system_fingerprint"""
+    createTime created updated interaction_id obfuscation p system_fingerprint"""
 """These say which reply or event this is, or pad it. They hold no word of the reply."""
 
 

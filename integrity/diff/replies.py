@@ -16,6 +16,7 @@ _CACHE_WRITES, _REASONING = "tokens written to the cache", "reasoning tokens"
 _LABELS = frozenset(
     {"type", "object", "id", "item_id", "response_id", "responseId", "traceId", "event_id"}
     | {"created", "updated", "created_at", "createTime", "system_fingerprint", "obfuscation", "p"}
+    | {"interaction_id"}
 )
 """An event has its name, its time or its padding under these keys."""
 

@@ -91,6 +91,7 @@ def test_every_setting_and_its_default(as_released, release, tmp_path):
     }
     for rule in (rule for config in settings.values() for rule in config["rule"]):
         rule["tool_results"] = bool(rule["tool_results"])  # Unset, it now follows `restore`.
+    settings["defaults"]["limits"]["upstream_silence_seconds"] = 600  # It is over an hour now.
     as_released("settings", settings)
 
 

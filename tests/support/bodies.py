@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "tests" / "cases"
 APIS = ["openai-chat", "openai-responses", "anthropic-messages", "gemini"]
-ALL_APIS = [*APIS, "ollama", "bedrock-converse"]
+ALL_APIS = [*APIS, "ollama", "bedrock-converse", "gemini-interactions"]
 PATHS = {
     "openai-chat": "/v1/chat/completions",
     "openai-responses": "/v1/responses",

@@ -1,7 +1,8 @@
-"""Ollama, Bedrock and Code Assist, each through its official client where Python has one."""
+"""Ollama, Bedrock, Interactions and Code Assist, each through its official client if it has one."""
 
 import asyncio
 import json
+from itertools import cycle
 from typing import NamedTuple
 
 import anthropic
@@ -10,6 +11,7 @@ import botocore
 import httpx
 import ollama
 from botocore.config import Config
+from google import genai
 
 from .bodies import ask
 
@@ -86,6 +88,24 @@ def _invoke(url, texts, stream):
         return invoke(client, texts, stream)
 
 
+def interactions_client(url, **options):
+    return genai.Client(api_key=KEY, http_options={"base_url": url}, **options)
+
+
+def _interactions(url, texts, stream):
+    kinds = cycle(["user_input", "model_output"])
+    given = [{"type": next(kinds), "content": [{"type": "text", "text": text}]} for text in texts]
+    with interactions_client(url) as client:
+        reply = client.interactions.create(model="m", input=given, stream=stream)
+        if not stream:
+            calls = [step.arguments for step in reply.steps if step.type == "function_call"]
+            return Said(reply.steps[0].content[0].text, calls)
+        deltas = [event.delta for event in reply if event.event_type == "step.delta"]
+    spelled = "".join(delta.arguments for delta in deltas if delta.type == "arguments_delta")
+    calls = [json.loads(spelled)] if spelled else []
+    return Said("".join(delta.text for delta in deltas if delta.type == "text"), calls)
+
+
 def in_envelope(request):
     return {"model": "m", "project": "p", "user_prompt_id": "u", "request": request}
 
@@ -109,8 +129,14 @@ FORMS = {
     "converse": lambda url, texts, stream: converse(bedrock_client(url, attempts=3), texts, stream),
     "invoke": _invoke,
     "code assist": _code_assist,
+    "interactions": _interactions,
 }
-API_OF = {"converse": "bedrock-converse", "invoke": "anthropic-messages", "code assist": "gemini"}
+API_OF = {
+    "converse": "bedrock-converse",
+    "invoke": "anthropic-messages",
+    "code assist": "gemini",
+    "interactions": "gemini-interactions",
+}
 
 
 async def call(form, url, *texts, stream=False):

@@ -80,6 +80,28 @@ def _gemini(client):
     )
 
 
+def _interactions(client):
+    """The SDK adds nothing up. This keeps each step by its index, and takes it at its stop."""
+    shown, steps, stopped, ending = "", {}, {}, None
+    for event in client.interactions.create(model="m", input="Hi.", stream=True):
+        match getattr(event, "event_type", None):
+            case "step.start":
+                steps[event.index] = defaultdict(str, _plain(event.step))
+            case "step.delta":
+                piece = event.delta.model_dump(warnings=False, exclude_none=True)
+                shown += piece.get("text", "") if piece["type"] == "text" else ""
+                for key, text in piece.get("content", piece).items():
+                    steps[event.index][piece["type"], key] += text if key != "type" else ""
+            case "step.stop":
+                stopped[event.index] = {k: parse_if_json(v) for k, v in steps[event.index].items()}
+            case "interaction.completed":
+                counts = _counts(
+                    event.interaction.usage, "total_input_tokens", "total_output_tokens"
+                )
+                ending = event.interaction.status, counts
+    return shown, [stopped[index] for index in sorted(stopped)], ending
+
+
 def _ollama(client):
     """The client adds nothing up, so this does what the examples in its docs do."""
     lines = list(client.chat("m", MESSAGES, stream=True))
@@ -119,4 +141,5 @@ _READERS = {
     "openai-responses": _responses,
     "anthropic-messages": _messages,
     "gemini": _gemini,
+    "gemini-interactions": _interactions,
 }

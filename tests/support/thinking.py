@@ -84,6 +84,22 @@ def _in_gemini(events, pieces, signature):
     ]
 
 
+def _in_interactions(events, pieces, signature):
+    def event(name, **fields):
+        return name, {"index": 0, **fields, "event_type": name}
+
+    opening, *rest = events
+    deltas = [{"type": "thought_summary", "content": {"type": "text", "text": p}} for p in pieces]
+    deltas.append({"type": "thought_signature", "signature": signature})
+    return [
+        opening,
+        event("step.start", step={"type": "thought"}),
+        *(event("step.delta", delta=delta) for delta in deltas),
+        event("step.stop"),
+        *_shifted(rest, "index"),
+    ]
+
+
 def _in_converse(events, pieces, signature):
     opening, *rest = events
     thoughts = [*({"text": piece} for piece in pieces), {"signature": signature}]
@@ -111,6 +127,7 @@ _ADDERS = {
     "anthropic-messages": _in_messages,
     "openai-responses": _in_responses,
     "gemini": _in_gemini,
+    "gemini-interactions": _in_interactions,
     "bedrock-converse": _in_converse,
     "ollama": _in_ollama,
 }

@@ -55,7 +55,7 @@ async def test_the_contracts_own_example(spec, upstream, tmp_path, monkeypatch):
 async def test_every_api_and_way_of_sending(summary, upstream, send, more):
     arms = (arm(api, upstream, DROP_CONTINUE + more, api) for api in ALL_APIS)
     found = await summary("trials = 1", f'{CASE}send = "{send}"', *arms)
-    assert [counts.causes for counts in found.arms.values()] == [{"request-path": 1}] * 6
+    assert [counts.causes for counts in found.arms.values()] == [{"request-path": 1}] * 7
     assert {received.api for received in upstream.received} == set(ALL_APIS)
 
 

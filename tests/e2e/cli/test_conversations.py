@@ -86,12 +86,16 @@ def sent_back(api, reply):
             return [{"role": "assistant", "content": reply["content"]}]
         case "gemini":
             return [reply["candidates"][0]["content"]]
+        case "gemini-interactions":
+            return reply["steps"]
         case "ollama":
             return [reply["message"]]
     return [reply["output"]["message"]]
 
 
 def asking(api, text):
+    if api == "gemini-interactions":
+        return "input", {"type": "user_input", "content": [{"type": "text", "text": text}]}
     if api == "bedrock-converse":
         return "messages", {"role": "user", "content": [{"text": text}]}
     key = {"openai-responses": "input", "gemini": "contents"}.get(api, "messages")

@@ -103,7 +103,7 @@ def test_half_an_event_after_the_last_is_harmless_only_where_the_sdk_drops_it(ap
     events = REPLY.events(api)
     sent, received = b"".join(events), b"".join([*events, events[0][:40]])
     is_cut = "corrupted: stream cut" in changes(sent, received, api)
-    assert is_cut == (api in ("gemini", "ollama", "bedrock-converse"))
+    assert is_cut == (api in ("gemini", "gemini-interactions", "ollama", "bedrock-converse"))
     assert is_cut or result_of(api, received) == result_of(api, sent)
 
 
