@@ -11,7 +11,7 @@ from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint
 from ..integrity.dialects.registry import find_endpoint
 from ..integrity.dialects.streams import Assembly
-from ..integrity.dialects.transcript import Transcript
+from ..integrity.dialects.transcript import Transcript, Usage
 from ..integrity.digests import Digests
 from ..integrity.edits import EditedString
 from ..integrity.jsontext.pieces import Run, outline, piece_value
@@ -39,6 +39,8 @@ HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
 
 PairedBy = Literal["header", "bytes", "segments", "words"]
+
+TOKEN_COUNTS = tuple(name for name in Usage.__struct_fields__ if name.endswith("_tokens"))
 
 _BYTES_BESIDE_BODIES = 4_096
 _NONE: Mapping[Any, Any] = MappingProxyType({})
@@ -141,6 +143,13 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     """The path as it was sent on. The query is left out, because it may hold a key."""
 
     endpoint: Endpoint | None
+
+    fetched_from: Endpoint | None = None
+    """The request has no prompt, and its reply is the answer to an earlier one at this endpoint."""
+
+    is_idle_poll: bool = False
+    """It asked after a stored reply that was not ready, or whose answer had been seen already."""
+
     model_asked: str | None  # It is safe to log.
     feature_headers: Mapping[str, str] = _NONE
 
@@ -189,6 +198,11 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
         return Subject(self.id, self.conversation, route, self.model_asked, self.is_experiment)
 
     @property
+    def answering(self) -> Endpoint | None:
+        """Return the endpoint whose reply this exchange has."""
+        return self.endpoint or self.fetched_from
+
+    @property
     def verdict(self) -> Verdict:
         """The worst verdict on any hop, or `unverified` if none was judged."""
         return worst([hop.verdict for hop in self.hops.values()], Verdict.UNVERIFIED)
@@ -215,6 +229,18 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     def delivered(self) -> Reply | None:
         """Return the reply at the tap nearest to the client."""
         return self.replies.get("client") or self.given
+
+    @property
+    def usage(self) -> Usage:
+        """The upstream's own count comes first, since a gateway may hide it or make one up."""
+        reported = [reply.transcript.usage for reply in self.replies.values()]
+        counted = (usage for usage in reported if usage.input_tokens or usage.output_tokens)
+        return next(counted, reported[-1] if reported else Usage())
+
+    @property
+    def usage_to_add_up(self) -> Usage:
+        """A gateway's unpaired call may have answered a request, whose exchange counts it too."""
+        return self.usage if "client" in self.requests else Usage()
 
     @property
     def cut(self) -> str | None:

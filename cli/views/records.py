@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
+from ...proxy.exchange import TOKEN_COUNTS
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
@@ -17,12 +18,12 @@ from .streams import say
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
-_SUMMARY = """time verdict api status route path model_asked model_answered total_ms input_tokens
-    output_tokens last_tap sent_on conversation""".split()
+_SUMMARY = """time verdict api status route path model_asked model_answered total_ms last_tap
+    sent_on conversation""".split()
 
 
 def summary(record: Record) -> dict[str, object]:
-    fields = {name: getattr(record, name) for name in _SUMMARY}
+    fields = {name: getattr(record, name) for name in (*_SUMMARY, *TOKEN_COUNTS)}
     return {"exchange": record.id, **fields, "experiment": record.notes.experiment}
 
 
@@ -35,13 +36,16 @@ def conversation_name(record: Record) -> str:
 
 
 def called(record: Record) -> str:
-    what = (record.api, record.model_asked) if record.api else (record.method, record.path)
+    models = " → ".join(dict.fromkeys(filter(None, (record.model_asked, record.model_answered))))
+    what = (record.api, models) if record.api else (record.method, record.path)
     return " ".join(filter(None, what))
 
 
 def remarks(record: Record) -> list[str]:
     notes = [*(change.kind for change in record.changes[:1]), record.notes.cut]
     notes += [(hop.reason or "").partition(":")[0] for hop in record.hops]
+    notes += ["pending"] if record.notes.pending and not record.notes.cut else []
+    notes += ["fetched"] if record.notes.fetched else []
     notes += ["experiment"] if record.notes.experiment else []
     return [note for note in (*notes, refusal_of(record)) if note]
 
@@ -71,7 +75,6 @@ def summary_line(record: Record) -> Text:
 
 
 def facts(record: Record) -> dict[str, str]:
-    tokens = f"{record.input_tokens} in, {record.output_tokens} out"
     times = {"added": record.added_ms, "first byte": record.first_byte_ms, "whole": record.total_ms}
     paired = f"by {record.paired_by}; attempts: {record.notes.attempts}"
     found = {
@@ -81,7 +84,7 @@ def facts(record: Record) -> dict[str, str]:
         "model asked": record.model_asked,
         "model answered": record.model_answered,
         "provider's id": record.provider_request_id,
-        "tokens": record.input_tokens is not None and tokens,
+        "tokens": _tokens(record),
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
         "paired": record.paired_by and paired,
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
@@ -90,6 +93,25 @@ def facts(record: Record) -> dict[str, str]:
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
+
+
+def _tokens(record: Record) -> str:
+    """Such as "900 in (800 cached), 50 out (20 reasoning)"."""
+    prompt = None if record.prompt_tokens == record.input_tokens else record.prompt_tokens
+    of_input = {
+        "in the prompt": prompt,
+        "cached": record.cached_tokens,
+        "written to the cache": record.cache_write_tokens,
+    }
+    sides = []
+    for side, total, parts in (
+        ("in", record.input_tokens, of_input),
+        ("out", record.output_tokens, {"reasoning": record.reasoning_tokens}),
+    ):
+        details = ", ".join(f"{count:,} {name}" for name, count in parts.items() if count)
+        if total is not None:
+            sides.append(f"{total:,} {side} ({details})" if details else f"{total:,} {side}")
+    return ", ".join(sides)
 
 
 def command(store: str | None, *words: str) -> str:
@@ -189,6 +211,10 @@ def advice(record: Record) -> Iterator[str]:
         yield f"{refusal.capitalize()}. {step}"
     if notes.cut:
         yield f"The reply was cut: {notes.cut}."
+    if notes.fetched:
+        yield f"This fetched the answer to an earlier request, whose reply is {notes.reply_id}."
+    elif notes.pending:
+        yield "Its answer was not ready. If a client fetched it later, it is in this conversation."
     if notes.incomplete:
         yield f"Only its verdicts and digests were kept: {notes.incomplete}."
     elif record.lacks_its_bodies:

@@ -161,6 +161,7 @@ class _Search:
         others = [other for other in origins.values() if other.record is not first.record]
         others.sort(key=lambda other: other.origin.cause is first.origin.cause)
         turns, is_whole = self._kept_turns(first.record)
+        is_whole = is_whole and not first.record.notes.fetched  # Its own request was not found.
         return Blame(
             self._quote,
             self._source,
@@ -290,12 +291,13 @@ class _Search:
             turn = own.get(reply_id) or self._by_reply_id(Filters(ids=ids)).get(reply_id)
             if turn is None or turn.id in turns:
                 break
-            turns[turn.id] = record = turn
+            turns[turn.id] = record = self._reader.with_its_request(turn)
         return list(turns.values())[:0:-1]
 
     def _read_reply_ids(self, among: Filters) -> dict[str | None, Record]:
-        """Of two replies with one id, the older is taken."""
+        """Of two replies with one id, the older is taken, unless it was not finished."""
         records = [record for page in self._reader.oldest_first(among) for record in page]
+        records.sort(key=lambda record: record.notes.pending)
         return {record.notes.reply_id: record for record in reversed(records)}
 
     def _with_earlier_edits(self, appearance: Appearance) -> Appearance:
@@ -317,7 +319,7 @@ class _Search:
 
     def _read(self, exchange: str) -> Appearance | None:
         try:
-            record = self._reader.find(exchange)
+            record = self._reader.with_its_request(self._reader.find(exchange))
             tap_texts = self._tap_texts(record)
         except InputError as damage:
             self._reader.damage.add(str(damage).partition(";")[0])

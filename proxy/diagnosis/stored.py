@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Speaker, Transcript
 from ...integrity.edits import Mark, marks_of
 from ...integrity.errors import InputError, Unreadable
@@ -59,8 +58,8 @@ def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]
         return reader.body((part,))
 
     for record in oldest_first:
-        tap, change = _first_tap(record), None
-        endpoint, sent = record.endpoint_at(tap), record.at(tap, "request")
+        tap, change, whole = _first_tap(record), None, reader.with_its_request(record)
+        endpoint, sent = record.endpoint_at(tap), whole.at(tap, "request")
         reply, replied = _read(reader, record, "response")
         if endpoint and not endpoint.has_ending:  # What is only counted or embedded was never said.
             change = HistoryChange(())
@@ -68,8 +67,10 @@ def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]
             with suppress(InputError):
                 body = b"".join(map(content_of, sent.body))
                 runs = outline(body, endpoint.request.envelope)
-                if (request := turns.reader.read(endpoint, body, runs, record.edits)).entries:
+                if (request := turns.reader.read(endpoint, body, runs, whole.edits)).entries:
                     change = turns.add(HistoryTurn(record.id, request, reply, _is_cut(record)))
+        if record.notes.fetched:  # Its request is an earlier step's, and is shown there.
+            change = HistoryChange(())
         yield Step(
             record, change or HistoryChange(stored_entries(reader, record, "request")), replied
         )
@@ -81,6 +82,7 @@ def stored_entries(reader: "Reader", record: Record, direction: Direction) -> li
 
 
 def stored_turn(reader: "Reader", record: Record) -> HistoryTurn:
+    record = reader.with_its_request(record)
     read = partial(stored_transcript, reader, record, _first_tap(record))
     request = request_of(read("request"), record.edits)
     return HistoryTurn(record.id, request, read("response"), _is_cut(record))
@@ -104,7 +106,7 @@ def stored_body(
 
 def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
     body_at = partial(stored_body, reader, record)
-    return _tap_texts(body_at, record.path, record.notes.far_path, record.edits)
+    return _tap_texts(body_at, record.endpoint_at, record.edits)
 
 
 def tap_texts_of(exchange: Exchange) -> TapTexts:
@@ -113,7 +115,7 @@ def tap_texts_of(exchange: Exchange) -> TapTexts:
             return exchange.requests[tap].body if tap in exchange.requests else None
         return exchange.replies[tap].capture.body if tap in exchange.replies else None
 
-    return _tap_texts(body_at, exchange.path, exchange.gateway.path, marks_of(exchange.edited))
+    return _tap_texts(body_at, exchange.endpoint_at, marks_of(exchange.edited))
 
 
 def sources_of(reader: "Reader", record: Record) -> list[tuple[Place, str | None]]:
@@ -142,17 +144,18 @@ def _read(
         return Transcript(), [HistoryEntry(speaker, EntryKind.MISSING, reason)]
     transcript = _transcript(body, record.endpoint_at(tap), direction) or Transcript()
     entries = entries_of(transcript, record.edits if is_request else ())
-    if body and not entries:
+    if body and not (entries or transcript.is_pending):
         has_failed = not is_request and (record.status or 0) >= 400
         kind = EntryKind.ERROR if has_failed else EntryKind.BODY
         entries = [HistoryEntry(speaker, kind, body.decode(errors="replace"))]
     return transcript, entries
 
 
-def _tap_texts(body_at: BodyAt, path: str, far_path: str | None, marks: Sequence[Mark]) -> TapTexts:
+def _tap_texts(
+    body_at: BodyAt, endpoint_at: Callable[[TapName], Endpoint | None], marks: Sequence[Mark]
+) -> TapTexts:
     def texts(tap: TapName, direction: Direction) -> list[Passage] | None:
-        body = body_at(tap, direction)
-        endpoint = find_endpoint(far_path if far_path and tap == "gateway" else path)
+        body, endpoint = body_at(tap, direction), endpoint_at(tap)
         if body is None or not endpoint:
             return None
         if transcript := _transcript(body, endpoint, direction):

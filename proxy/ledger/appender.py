@@ -176,8 +176,8 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     delivered = exchange.delivered.transcript if exchange.delivered else Transcript()
     given = exchange.given.transcript if exchange.given else delivered
     request_ids = (reply.provider_request_id for reply in exchange.replies.values())
-    keeps_history = exchange.endpoint and exchange.endpoint.dialect.keeps_history
-    taps = _taps(exchange, packer)
+    keeps_history = exchange.answering and exchange.answering.dialect.keeps_history
+    taps, usage = _taps(exchange, packer), exchange.usage
     return Record(
         exchange.id,
         timestamp(exchange.started),
@@ -185,7 +185,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.subject.route,
         exchange.method,
         label(exchange.path) or "",
-        exchange.endpoint.dialect.name if exchange.endpoint else None,
+        exchange.answering.dialect.name if exchange.answering else None,
         exchange.model_asked,
         label(given.model or None),
         exchange.status,
@@ -193,8 +193,12 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.added_ms,
         exchange.first_byte_ms,
         exchange.total_ms,
-        delivered.usage.input_tokens,
-        delivered.usage.output_tokens,
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.prompt_tokens,
+        usage.cached_tokens,
+        usage.cache_write_tokens,
+        usage.reasoning_tokens,
         exchange.gateway.paired_by,
         exchange.last_tap,
         taps,
@@ -216,6 +220,8 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.is_experiment,
             {name: exchange.label(value) for name, value in exchange.feature_headers.items()},
             written=tuple(exchange.written),
+            pending=delivered.is_pending,
+            fetched=exchange.fetched_from is not None,
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(packer)) for alert in exchange.alerts],
@@ -229,7 +235,10 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         place: Comparison(found.verdict, omitted=len(found.changes) + found.omitted)
         for place, found in exchange.hops.items()
     }
-    replies = {tap: Reply(Capture(r.capture.digests)) for tap, r in exchange.replies.items()}
+    counts = Transcript(usage=exchange.usage)
+    replies = {
+        t: Reply(Capture(r.capture.digests), None, counts) for t, r in exchange.replies.items()
+    }
     bare = msgspec.structs.replace(
         exchange,
         conversation=_ascii(exchange.conversation),

@@ -12,6 +12,7 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, RowMapping, Text, func, literal, or_, select
 from sqlalchemy.exc import DBAPIError
 
@@ -46,6 +47,7 @@ class Filters(NamedTuple):
     sent_on: bool = False
     conversation: str | None = None
     exchange: str | None = None
+    reply_id: str | None = None
     has_alerts: bool = False
     events: Sequence[str] = ()  # Only records that may have one of these alerts.
     has_learnt: bool = False
@@ -71,6 +73,8 @@ class Filters(NamedTuple):
             yield (exchanges.c.conversation == self.conversation) | is_its_own
         if self.exchange:
             yield exchanges.c.id == self.exchange
+        if self.reply_id:
+            yield exchanges.c.notes.contains(f'"reply_id":"{self.reply_id}"', autoescape=True)
         if self.ids is not None:
             yield exchanges.c.id.in_(self.ids)
         if self.of_format_1:
@@ -221,6 +225,22 @@ class Reader:
         """Return the earlier exchanges of its conversation, with the oldest first."""
         turns = chain.from_iterable(self.oldest_first(Filters(conversation=record.conversation)))
         return list(takewhile(lambda turn: turn.id != record.id, turns))
+
+    def with_its_request(self, record: Record) -> Record:
+        """Give a fetched answer the request that it answers, if the ledger has that."""
+        if not record.notes.fetched:
+            return record
+        # A replica that did not see the request could not tell the conversation.
+        known = None if record.conversation == record.id else record.conversation
+        among = Filters(conversation=known, reply_id=record.notes.reply_id)
+        found = (one for one in self.newest_first(among, 1) if not one.notes.fetched)
+        if not (asked := record.notes.reply_id and next(found, None)):
+            return record
+        taps = [tap for tap in asked.taps if tap.direction == "request"]
+        taps += [tap for tap in record.taps if tap.direction == "response"]
+        notes = replace(record.notes, far_path=asked.notes.far_path, fetched=False)
+        theirs = {name: getattr(asked, name) for name in ("method", "path", "model_asked", "edits")}
+        return replace(record, taps=taps, notes=notes, **theirs)
 
     def arrivals(self, filters: Filters) -> Iterator[list[Record]]:
         """Wait for ever, and yield each batch of the records that are written after this call."""

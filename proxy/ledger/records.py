@@ -15,7 +15,7 @@ import msgspec
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.registry import find_endpoint
+from ...integrity.dialects.registry import endpoint_of_history, find_endpoint
 from ...integrity.diff.alignment import word_diff
 from ...integrity.digests import Digests
 from ...integrity.edits import Mark
@@ -120,6 +120,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     written: tuple[Written, ...] = ()
     """With these, a server that starts later gives the model back its reply as it wrote it."""
 
+    pending: bool = False  # The server was still at work on the reply.
+    fetched: bool = False  # Its reply is the answer to an earlier exchange with this `reply_id`.
+
 
 class Record(msgspec.Struct, frozen=True):
     id: str = msgspec.field(name="exchange")
@@ -138,6 +141,10 @@ class Record(msgspec.Struct, frozen=True):
     total_ms: float | None
     input_tokens: int | None
     output_tokens: int | None
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
     paired_by: str | None
     last_tap: TapName
     taps: list[TapRecord]
@@ -165,7 +172,8 @@ class Record(msgspec.Struct, frozen=True):
 
     def endpoint_at(self, tap: str) -> Endpoint | None:
         path = self.notes.far_path if tap == "gateway" else None
-        return find_endpoint(path or self.path) if self.api else None
+        path = path or self.path
+        return (find_endpoint(path) or endpoint_of_history(path)) if self.api else None
 
     @property
     def is_from_a_client(self) -> bool:
@@ -203,8 +211,9 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def lacks_its_bodies(self) -> bool:
-        """A model answered, and nothing was kept of what it was asked."""
-        is_kept = any(tap.body for tap in self.taps if tap.direction == "request")
+        """A model answered, and nothing was kept of what it was asked, or of a fetched answer."""
+        side = "response" if self.notes.fetched else "request"
+        is_kept = any(tap.searched for tap in self.taps if tap.direction == side)
         return bool(self.api) and not self.notes.refused and not is_kept
 
     @property

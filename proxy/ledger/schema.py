@@ -19,7 +19,14 @@ _tables = sa.MetaData()
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
 ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
-ADDED_IN_VERSION_3 = (Column("alerts", Text), Column("learnt", Text))
+ADDED_IN_VERSION_3 = (
+    Column("alerts", Text),
+    Column("learnt", Text),
+    Column("prompt_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("cache_write_tokens", BigInteger),
+    Column("reasoning_tokens", BigInteger),
+)
 _SHARED_SETTINGS = (
     Column("key_fingerprint", Text),
     Column("keep_days", Double),

@@ -85,6 +85,8 @@ class Writer:
         self._thread.start()
 
     def add(self, exchange: Exchange) -> None:
+        if exchange.is_idle_poll and not exchange.alerts:
+            return
         size = exchange.size_in_a_queue()
         with self._lock:
             if not self._queue or self._queued_bytes + size <= self._config.ledger.queue_bytes:

@@ -117,9 +117,7 @@ class HistoryKeys:
     def keys_with(self, reply: Transcript) -> list[str]:
         """Return the keys that a request which continues this exchange will have."""
         question = self._users_print(self._newest_first, -1).words
-        keys = self._keys_of(question, [_answer([part for _, part in reply.parts()])])
-        is_kept = self._endpoint.dialect.keeps_history and reply.reply_id
-        return [*keys, _reply_id_key(reply.reply_id)] if is_kept else keys
+        return self._keys_of(question, [_answer([part for _, part in reply.parts()])])
 
     def _keys_of(self, question: bytes, reply: Sequence[Fingerprint]) -> list[str]:
         """A client may rewrite an old question, or respell an old answer, but seldom both."""
@@ -173,6 +171,11 @@ class ConversationIds:
             doubtful = doubtful or claim
         return doubtful.conversation if doubtful else None
 
+    def of_stored_reply(self, reply: Transcript) -> tuple[str | None, bool]:
+        """Return its conversation if that is known, and whether its answer has been seen."""
+        claim = self._claims.get(_reply_id_key(reply.reply_id))
+        return claim and claim.conversation, bool(self._claims.get(_answered_key(reply.reply_id)))
+
     def take(self, name: str) -> bool:
         """Say whether the name was free."""
         if not name or self._taken.get(name):
@@ -190,6 +193,14 @@ class ConversationIds:
         for key in keys:
             if not self._claims.add(key, own) and self._claims.get(key) != own:
                 self._claims.replace(key, _Claim(conversation, is_shared=True))
+
+
+def stored_reply_keys(endpoint: Endpoint | None, reply: Transcript) -> list[str]:
+    """By these, a reply that the server keeps is known when it is continued or fetched."""
+    if not (endpoint and endpoint.dialect.keeps_history and reply.reply_id):
+        return []
+    has_answer = endpoint.dialect.history_in_path and not reply.is_pending
+    return [_reply_id_key(reply.reply_id), *([_answered_key(reply.reply_id)] if has_answer else [])]
 
 
 def _is_telling(reply: Sequence[Fingerprint]) -> bool:
@@ -221,6 +232,10 @@ def _squeezed(text: str) -> bytes:
 def _ends(text: AnyStr, length: int = _MOST_CHARS) -> AnyStr:
     """Of a long text, the two ends are enough to know it by."""
     return text if len(text) <= 2 * length else text[:length] + text[-length:]
+
+
+def _answered_key(reply_id: str) -> str:
+    return _reply_id_key(f"answered {reply_id}")
 
 
 def _reply_id_key(reply_id: str) -> str:

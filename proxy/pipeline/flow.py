@@ -27,6 +27,7 @@ from typing import ClassVar, Protocol, TypeVar
 from msgspec.structs import replace
 
 from ...integrity.dialects.dialect import Direction
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.compare import Examination
 from ...integrity.redaction import credentials_in, is_distinctive
 from ...integrity.restoring.scope import Scope
@@ -93,6 +94,9 @@ class Flow(ABC):
 
     reply_taps: ClassVar[Sequence[TapName]]
 
+    _stored_at: Endpoint | None = None
+    """The request has no prompt, and its path names something that this API's server keeps."""
+
     def __init__(
         self,
         exchange: Exchange,
@@ -146,7 +150,9 @@ class Flow(ABC):
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         self._move(State.REPLY, status=status)
         headers = http.end_to_end(headers)
-        self._copy = ReplyCopy(status, headers, self.endpoint, self._limits.reply_copy_bytes)
+        stored_at = self._stored_at if 200 <= status < 300 else None
+        limit = self._limits.reply_copy_bytes
+        self._copy = ReplyCopy(status, headers, self.endpoint, limit, stored_at)
         if self._copy.is_a_stream:
             # With a length, the client would know that the end had come before it was checked.
             headers.popall("Content-Length", None)
@@ -206,7 +212,8 @@ class Flow(ABC):
             self._end(how)
             # Without a length, only the reply itself shows a cut. And how a restored one was
             # written must be remembered before the client can send it back.
-            if self.restoring or (how is Ending.COMPLETE and not self._has_length):
+            may_be_cut = how is Ending.COMPLETE and not (self._has_length or self._stored_at)
+            if self.restoring or may_be_cut:
                 await self.read_reply(workers)
         is_refused = self.exchange.ending is Ending.REFUSED
         return (is_refused or self.was_broken_off) and not self._has_said_why

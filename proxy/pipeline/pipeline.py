@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ...integrity import content_encoding
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import endpoint_of_history, find_endpoint, model_in_path
+from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.compare import Examination
 from ...integrity.digests import Digester, digest
 from ...integrity.errors import InputError
@@ -26,12 +27,12 @@ from ...integrity.scrubbing.memory import Memory, Recall
 from ...integrity.verdicts import Verdict
 from ..alerts import Alerts
 from ..config.settings import Config
-from ..exchange import Capture, Exchange, HopName, PairedBy
+from ..exchange import Capture, Ending, Exchange, HopName, PairedBy, Reply
 from ..http import headers as http
 from ..http.refusals import Refusal, corrupted
 from ..routes import Route
 from . import early_alerts
-from .conversations import ConversationIds, HistoryKeys, as_name, name_in
+from .conversations import ConversationIds, HistoryKeys, as_name, name_in, stored_reply_keys
 from .early_alerts import HopVerdict, hop_verdict, in_code_alerts, is_worse
 from .flow import Flow, State, Workers
 from .replies import RestoredReply
@@ -211,6 +212,7 @@ class ClientFlow(Flow):
         limits = pipeline.config.limits
         super().__init__(exchange, headers, limits, pipeline.alerts, pipeline.on_finish)
         self._pipeline, self._recall = pipeline, recall
+        self._stored_at = None if self.endpoint else endpoint_of_history(exchange.path)
 
     @property
     def needs_whole_body(self) -> bool:
@@ -251,11 +253,11 @@ class ClientFlow(Flow):
         delivered = super().reply_headers(status, headers)
         self._note(first_byte_ms=self._elapsed_ms())
         delivered.update(self._own_headers())
-        route, path = self.exchange.route, self.exchange.path
+        route = self.exchange.route
         assert self._copy and route
         if route.cut_stream and self._copy.framing:
             self._cut_at = route.cut_stream.cutter(self._copy.framing())
-        endpoint = self.endpoint or endpoint_of_history(path)
+        endpoint = self.endpoint or self._stored_at
         if self._recall and endpoint and endpoint.is_restored and 200 <= status < 300:
             self._recall.memory.keep(self._recall.owner, self._scrubbed.stand_ins.values())
             scope = Scope(self._pipeline.restorable, endpoint, self._scrubbed, self._recall)
@@ -346,12 +348,10 @@ class ClientFlow(Flow):
         return await workers(size, weigh)
 
     async def _settle(self, workers: Workers) -> None:
-        reply, known = self.exchange.delivered, self._pipeline.conversations
-        if self._history and reply and reply.transcript.turns:
-            self._note(history_keys=self._history.keys_with(reply.transcript))
-            known.remember(self.exchange.conversation, self.exchange.history_keys)
-        elif self._is_opening:
-            known.give_back(self.exchange.conversation)
+        if self._stored_at and self.exchange.delivered:
+            self._take_fetched(self.exchange.delivered)
+        reply = self.exchange.delivered
+        self._remember(reply.transcript if reply else Transcript())
         if not ((restoring := self.restoring) and reply and self._copy):
             return
         counts, digests = dict(restoring.restorer.restored), restoring.digester.digests()
@@ -363,10 +363,37 @@ class ClientFlow(Flow):
             restored=counts,
         )
         if counts:
-            # A reply that was fetched by its id is not read, so only its events were checked.
+            # What was fetched by its id may be no whole reply, so only its events were checked.
             is_whole = self._copy.is_whole and self.endpoint is not None
             found = await workers(self._copy.size, partial(restoring.examine, reply, is_whole))
             self.judge("hopdiff", "response", found)
+
+    def _take_fetched(self, reply: Reply) -> None:
+        """Of all that a client fetches, only the first sight of a finished reply is kept."""
+        said, exchange = reply.transcript, self.exchange
+        is_a_reply = said.reply_id and (said.stop_reasons or said.is_pending)
+        conversation, was_seen = self._pipeline.conversations.of_stored_reply(said)
+        if is_a_reply and conversation:
+            self._note(conversation=conversation)
+        if is_a_reply and not (said.is_pending or was_seen):
+            self._note(fetched_from=self._stored_at)
+            return
+        capture = Capture(reply.capture.digests)
+        unread = replace(reply, capture=capture, transcript=Transcript(), assembly=None)
+        self._note(
+            replies=MappingProxyType(dict.fromkeys(self.reply_taps, unread)),
+            is_idle_poll=bool(is_a_reply) and exchange.method == "GET",
+        )
+
+    def _remember(self, reply: Transcript) -> None:
+        exchange, known = self.exchange, self._pipeline.conversations
+        is_a_turn = reply.turns or (reply.is_pending and exchange.ending is Ending.COMPLETE)
+        keys = self._history.keys_with(reply) if self._history and is_a_turn else []
+        if keys := keys + stored_reply_keys(exchange.answering, reply):
+            self._note(history_keys=keys)
+            known.remember(exchange.conversation, keys)
+        if self._is_opening and not is_a_turn:
+            known.give_back(exchange.conversation)
 
     def _record_upload(self) -> None:
         capture = Capture((self._upload or Digester()).digests())

@@ -9,8 +9,15 @@ from functools import partial
 import msgspec
 
 from ...integrity import content_encoding
-from ...integrity.dialects.endpoint import Endpoint, ForeignStream, has_ended, read_payload
+from ...integrity.dialects.endpoint import (
+    Endpoint,
+    ForeignStream,
+    decode_events,
+    has_ended,
+    read_payload,
+)
 from ...integrity.dialects.framing import framing_for
+from ...integrity.dialects.streams import Assembly
 from ...integrity.diff.compare import Examination
 from ...integrity.digests import Digester
 from ...integrity.errors import InputError, TooDeep, TooLarge, Unreadable
@@ -36,8 +43,14 @@ class ReplyCopy:
     """Nothing is added once its flow has ended, so from then on any thread may read it."""
 
     def __init__(
-        self, status: int, headers: Headers, endpoint: Endpoint | None, limit: int
+        self,
+        status: int,
+        headers: Headers,
+        endpoint: Endpoint | None,
+        limit: int,
+        stored_at: Endpoint | None = None,
     ) -> None:
+        """What is fetched from `stored_at` is read too, but is never taken for cut."""
         self.size, self.is_whole = 0, False
         self.has_length = "Content-Length" in headers
         self._content_type = headers.get("Content-Type", "")
@@ -48,7 +61,8 @@ class ReplyCopy:
         """It is None unless the content type announces a stream."""
 
         self.is_a_stream = bool(self.framing and endpoint)
-        self._endpoint, self._limit = endpoint, limit if endpoint else 0
+        self._endpoint, self._is_fetched = endpoint or stored_at, stored_at is not None
+        self._limit = limit if self._endpoint else 0
         self._must_end = bool(endpoint and endpoint.has_ending and status == 200)
         self._coding, self._request_id = encoding_of(headers), request_id(headers)
         self._digester, self._claimed = Digester(), ContentDigest(headers)
@@ -96,6 +110,8 @@ class ReplyCopy:
             body = content_encoding.decode(kept, self._coding, self._limit)
             capture = Capture(capture.digests, body)
             assembly = read_payload(body, endpoint.dialect, self._content_type)
+            if self._is_fetched:
+                assembly = _as_it_ended(body, assembly, endpoint)
             transcript = endpoint.transcript(assembly.value, "response")
         except (TooLarge, TooDeep):
             return Reply(capture, self._request_id)
@@ -118,6 +134,17 @@ class ReplyCopy:
         if not (self.framing and self._must_end) or self._coding:
             return None
         return has_ended(tail, self.framing(), endpoint.dialect)
+
+
+def _as_it_ended(body: bytes, assembly: Assembly, endpoint: Endpoint) -> Assembly:
+    """A resumed stream lacks its first deltas, but its last event may repeat the whole answer."""
+    if not (assembly.framing and assembly.ended):
+        return assembly
+    framer, dialect = assembly.framing(), endpoint.dialect
+    events = decode_events([*framer.feed(body), *framer.close()]).payloads
+    last = dialect.assemble(list(filter(dialect.owns_event, events))[-1:]).value
+    has_it = endpoint.transcript(last, "response").turns
+    return msgspec.structs.replace(assembly, value=last) if has_it else assembly
 
 
 class RestoredReply:

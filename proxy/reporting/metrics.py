@@ -7,10 +7,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from ...integrity.verdicts import Verdict
 from ..config.settings import MISQUOTES
-from ..exchange import Exchange
+from ..exchange import TOKEN_COUNTS, Exchange
 
 _FINDINGS = ("echoed", "damaged", "invented", "suspect")
 """`quotes_total` names a misquote by the end of its event."""
+
+_KINDS_OF_TOKENS = {name.removesuffix("_tokens"): name for name in TOKEN_COUNTS}
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
@@ -44,6 +46,8 @@ class Metrics:
             registry=registry,
         )
         self._quotes = labelled("quotes", "What the quote watch found.", "route", "finding")
+        # A client chooses its model's name, so that would be a label without bounds.
+        self._tokens = labelled("tokens", "Tokens that replies reported.", "route", "kind")
         self.unwatched = counter("unwatched_exchanges", "Exchanges that the checks skipped.")
         self.log_drops = counter("log_dropped", "Lines that the log's reader was too slow for.")
         self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
@@ -60,6 +64,8 @@ class Metrics:
                 self._alerts(route, event)
             for finding in _FINDINGS:
                 self._quotes(route, finding)
+            for kind in _KINDS_OF_TOKENS:
+                self._tokens(route, kind)
 
     def count(self, exchange: Exchange) -> None:
         route = exchange.route.name if exchange.route else ""
@@ -82,7 +88,11 @@ class Metrics:
         self._alerts(route, event).inc()
 
     def count_quotes(self, exchange: Exchange) -> None:
-        route = exchange.route.name if exchange.route else ""
+        """The checks' worker calls this, so no request waits for it."""
+        route, usage = exchange.subject.route or "", exchange.usage_to_add_up
+        for kind, name in _KINDS_OF_TOKENS.items():
+            if tokens := getattr(usage, name):
+                self._tokens(route, kind).inc(tokens)
         if exchange.echoed:
             self._quotes(route, "echoed").inc(exchange.echoed)
         for alert in exchange.alerts:

@@ -54,9 +54,9 @@ _MOST_DIGITS = 4
 
 def attributes_of(exchange: Exchange, rules: Sequence[Rule]) -> dict[str, Value]:
     described = {**_http(exchange), **_integrity(exchange, rules)}
-    if exchange.endpoint:
-        described |= _gen_ai(exchange, exchange.endpoint, rules)
-        described |= {**_settings(exchange, exchange.endpoint), **_usage(exchange)}
+    if endpoint := exchange.answering:
+        described |= _gen_ai(exchange, endpoint, rules)
+        described |= {**_settings(exchange, endpoint), **_usage(exchange)}
     return {name: value for name, value in described.items() if value is not None}
 
 
@@ -107,7 +107,7 @@ def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
         "hopdiff.exchange": exchange.id,
         "hopdiff.conversation": _name(exchange.conversation, exchange, rules),
         "hopdiff.route": exchange.subject.route,
-        "hopdiff.api": exchange.endpoint.dialect.name if exchange.endpoint else None,
+        "hopdiff.api": exchange.answering.dialect.name if exchange.answering else None,
         "hopdiff.verdict": exchange.verdict.value,
         **verdicts,
         "hopdiff.last_tap": exchange.last_tap,
@@ -169,19 +169,15 @@ def _is_encodable(value: object) -> bool:
 
 
 def _usage(exchange: Exchange) -> _Described:
-    # A gateway's unpaired call may still have answered a request, whose span counts the tokens.
-    if "client" not in exchange.requests:
-        return {}
-    # A gateway keeps the usage from a client that did not ask for it.
-    for reply in filter(None, (exchange.delivered, exchange.given)):
-        usage = reply.transcript.usage
-        if usage.input_tokens or usage.output_tokens:
-            return {
-                "gen_ai.usage.input_tokens": usage.input_tokens,
-                "gen_ai.usage.output_tokens": usage.output_tokens,
-                "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
-            }
-    return {}
+    usage = exchange.usage_to_add_up
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+        "hopdiff.prompt_tokens": usage.prompt_tokens,
+    }
 
 
 def _name(text: str | None, exchange: Exchange, rules: Sequence[Rule]) -> str | None:
