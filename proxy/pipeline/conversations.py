@@ -34,9 +34,11 @@ _LONGEST_NAME = 200
 _FIRST_MESSAGES = 4
 _LAST_MESSAGES = 40
 _MOST_REPLIES = 6
+_MOST_NEW_REPLIES = 2
 """The reply that a request continues is nearly always its newest that is not very short.
 
-One that is further back counts only if this proxy has met it before.
+A client may put one of its own after that, as aider does with the files that it sends anew. One
+that is still further back counts only if this proxy has met it before.
 """
 
 _SHORTEST_TELLING_REPLY = 40
@@ -101,9 +103,9 @@ class HistoryKeys:
         """The newest turn comes first."""
         if self.rest.previous_reply:
             yield _reply_id_key(self.rest.previous_reply)
-        reply, replies, has_read_enough = list[Fingerprint](), 0, False
+        reply, replies, telling = list[Fingerprint](), 0, 0
         for index in self._newest_first:
-            prints = self._at(index, if_known=has_read_enough)
+            prints = self._at(index, if_known=telling >= _MOST_NEW_REPLIES)
             if prints is None or replies == _MOST_REPLIES:
                 return
             for one in reversed(prints):
@@ -111,7 +113,7 @@ class HistoryKeys:
                     reply.insert(0, one)
                 elif reply:
                     yield from self._keys_of(one.words, reply)
-                    has_read_enough |= _is_telling(reply)
+                    telling += _is_telling(reply)
                     reply, replies = [], replies + 1
 
     def keys_with(self, reply: Transcript) -> list[str]:

@@ -30,6 +30,14 @@ def test_a_history_whose_start_was_dropped_still_belongs():
     assert conversation(rig, "And?", TWO, "Go on.") == first
 
 
+def test_a_client_may_send_its_files_anew_after_the_last_reply():
+    rig, noted = Rig(), "Understood. I will take these files as they now stand, and no others."
+    first = conversation(rig, "x = 0", noted, "Set it to 1.")
+    after_an_edit = "Set it to 1.", ONE, "It is saved.", "Ok.", "x = 1", noted, "Now to 2."
+    assert conversation(rig, *after_an_edit, says=TWO) == first
+    assert conversation(rig, "x = 1", noted, "Explain it.") != first
+
+
 def test_a_history_that_the_upstream_keeps_belongs_by_its_id():
     rig, api = Rig(), "openai-responses"
     first = conversation(rig, "Hi.", api=api)
