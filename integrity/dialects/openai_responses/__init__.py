@@ -4,26 +4,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...jsontext.node import Node
-from ...jsontext.values import Json
+from ...jsontext.values import Json, as_object
 from .. import openai_chat, reading
 from .. import shape as sh
 from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, SidePath, Sign
 from ..framing import Spelling
 from ..shape import Noun, Role, Shape
-from ..streams import Deltas, Flaw
+from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
+from .refused import flaws_in
+
+_IMAGE = sh.record("image", image_url=sh.BINARY, file_id=sh.REFERENCE)
 
 
 def _content(text: Shape) -> Shape:
     blocks = sh.text_blocks(text, annotations=sh.OPAQUE)
     blocks["refusal"] = sh.record(Noun.TEXT_BLOCK, type=sh.OPAQUE, refusal=text)
-    blocks["input_image"] = sh.record(
-        "image", type=sh.OPAQUE, image_url=sh.BINARY, file_id=sh.OPAQUE, detail=sh.setting("auto")
-    )
-    return sh.many(sh.tagged("type", blocks, sh.any_block()), text=text.role)
+    blocks["input_image"] = sh.extend(_IMAGE, type=sh.OPAQUE, detail=sh.setting("auto"))
+    return sh.many(sh.tagged("type", blocks, sh.any_block(file_id=sh.REFERENCE)), text=text.role)
 
+
+_SANDBOX = replace(
+    sh.REFERENCE,
+    fields=dict.fromkeys(["container_id", "file_ids", "skills"], sh.REFERENCE),
+    other_fields=sh.SETTING,
+)
+"""A container's id, or else how to make a container and what to put in it."""
 
 _TOOL_FIELDS: dict[str, Shape] = {
     **openai_chat.FUNCTION.fields,
@@ -31,13 +39,17 @@ _TOOL_FIELDS: dict[str, Shape] = {
     "format": sh.OPAQUE,
     "output_schema": sh.SCHEMA,
     "strict": sh.SETTING,
+    "input_image_mask": _IMAGE,
+    **dict.fromkeys(["container", "environment"], _SANDBOX),
+    **dict.fromkeys(["vector_store_ids", "connector_id", "tunnel_id"], sh.REFERENCE),
 }
 _TOOLS = sh.many(replace(openai_chat.FUNCTION, fields=_TOOL_FIELDS))
 _TOOL_FIELDS["tools"] = _TOOLS  # A namespace holds tools of its own.
 _ANSWERED_IN_TEXT = ("function", "custom_tool", "local_shell", "apply_patch", "multi_agent")
 
 
-def _items(status: Shape) -> Shape:
+def _items(status: Shape, stored_id: Shape) -> Shape:
+    """`stored_id` is the id of an item that leaves its content for the server to look up."""
     common = {"type": sh.OPAQUE, "id": sh.OPTIONAL, "status": status, "call_id": sh.OPAQUE}
     call = sh.record(
         "tool call",
@@ -54,7 +66,7 @@ def _items(status: Shape) -> Shape:
     known = {
         "message": message,
         "agent_message": sh.extend(message, type=sh.OPAQUE, author=sh.OPAQUE, recipient=sh.OPAQUE),
-        **dict.fromkeys(["function_call", "custom_tool_call"], call),
+        **dict.fromkeys(["function_call", "custom_tool_call", "mcp_approval_request"], call),
         **{f"{tool}_call_output": result for tool in _ANSWERED_IN_TEXT},
         "program": sh.extend(call, code=sh.TOOL_CALL, fingerprint=sh.SIGNATURE),
         "program_output": sh.extend(result, result=sh.TOOL_RESULT),
@@ -66,33 +78,51 @@ def _items(status: Shape) -> Shape:
             content=sh.REASONING,
             encrypted_content=sh.SIGNATURE,
         ),
+        "item_reference": sh.record("item", type=sh.constant("item_reference"), id=sh.REFERENCE),
         "mcp_approval_response": sh.all_content("item", **common, reason=sh.PROSE),
     }
     results = dict.fromkeys(["output", "outputs", "results"], sh.DOCUMENT)
-    hosted_fields = {**call.fields, **results, "result": sh.BINARY}
+    hosted_fields = {**call.fields, **results, "result": sh.BINARY, "id": stored_id}
     hosted_call = Shape(Role.TOOL_CALL, "tool call", hosted_fields, by_model=True)
     other = sh.all_content("item", **common, tools=_TOOLS, encrypted_content=sh.SIGNATURE)
 
     models_message = replace(message, by_model=True)
+    stored_thinking = sh.extend(known["reasoning"], id=stored_id)
 
     def choose(item: dict[str, Json]) -> Shape:
-        kind = str(item.get("type") or "message")
+        kind = _kind_of(item)
         if kind == "message" and item.get("role") == "assistant":
             return models_message
+        if kind == "reasoning" and not item.get("encrypted_content"):
+            return stored_thinking
         return known.get(kind) or (hosted_call if kind.endswith("_call") else other)
 
     return sh.many(sh.chosen(choose, text=Role.PROSE), text=Role.PROSE)
 
 
-_INPUT = _items(status=sh.BOOKKEEPING)
+def _kind_of(item: dict[str, Json]) -> str:
+    is_only_an_id = "id" in item and item.keys() <= {"id", "type"}
+    return str(item.get("type") or ("item_reference" if is_only_an_id else "message"))
+
+
+def _conversation_id(conversation: Json) -> Json:
+    is_wrapped = isinstance(conversation, dict) and conversation.keys() == {"id"}
+    return conversation["id"] if is_wrapped else conversation
+
+
+_INPUT = _items(status=sh.BOOKKEEPING, stored_id=replace(sh.REFERENCE, optional=True))
 REQUEST = sh.record(
     model=sh.MODEL,
     instructions=_INPUT,
-    prompt=sh.settings(variables=Shape(Role.OPAQUE, other_fields=_content(sh.PROSE))),
+    prompt=sh.settings(
+        id=sh.REFERENCE,
+        version=sh.REFERENCE,
+        variables=Shape(Role.OPAQUE, other_fields=_content(sh.PROSE)),
+    ),
     input=_INPUT,
     tools=_TOOLS,
-    previous_response_id=sh.OPAQUE,
-    conversation=sh.OPAQUE,
+    previous_response_id=sh.REFERENCE,
+    conversation=replace(sh.REFERENCE, canonical=_conversation_id),
     text=sh.settings(
         format=sh.settings(
             type=sh.setting("text"),
@@ -121,7 +151,8 @@ REPLY = sh.extend(
     created_at=sh.BOOKKEEPING,
     completed_at=sh.BOOKKEEPING,
     model=sh.MODEL,
-    output=_items(status=replace(sh.ENDING, default="completed")),
+    output=_items(status=replace(sh.ENDING, default="completed"), stored_id=sh.OPTIONAL),
+    audio=sh.record(data=sh.BINARY, transcript=sh.PROSE),
     status=sh.ENDING,
     incomplete_details=sh.ENDING,
     usage=sh.REPORTED,
@@ -138,8 +169,7 @@ _SNAPSHOT = sh.record(
 
 def _acted_on(payload: dict[str, Json]) -> Shape:
     if text := stream.streamed_by(str(payload.get("type"))):
-        names = ("delta", "text", "refusal", "arguments", "input", "code", "diff", "command")
-        return sh.record(**dict.fromkeys(names, text))
+        return sh.record(**dict.fromkeys(stream.TEXT_KEYS, text))
     return _REPLY_OR_EVENT
 
 
@@ -157,7 +187,8 @@ _STOP_REASONS = {
 }
 _CALL_KINDS = {"function_call": tr.ToolKind.FUNCTION, "custom_tool_call": tr.ToolKind.FREE_FORM}
 _ITEM_LABELS = ("type", "id", "status", "call_id")
-_HOSTED_RESULTS = ("output", "results", "result")
+_HOSTED_RESULTS = ("output", "outputs", "results", "error")
+_CALLS_BY_OTHER_NAMES = ("program", "mcp_approval_request")
 
 
 def read_request(body: Node) -> Transcript:
@@ -197,42 +228,54 @@ def read_request(body: Node) -> Transcript:
 
 
 def read_reply(body: Node) -> Transcript:
-    reason, usage = body.at("incomplete_details", "reason"), body.field("usage")
+    reason = body.at("incomplete_details", "reason")
     turns = [_turn(item, Speaker.ASSISTANT) for item in body.field("output").items()]
     ending = reason if reason.text else body.field("status")
-    read = usage.field("input_tokens", "prompt_tokens")
-    written = usage.field("output_tokens", "completion_tokens")
-    cached = usage.at("input_tokens_details", "cached_tokens")
     return Transcript(
         turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
         stop_reasons=reading.endings([ending], _STOP_REASONS, turns),
-        usage=tr.Usage(
-            input_tokens=reading.count(read),
-            output_tokens=reading.count(written),
-            prompt_tokens=reading.count(read),
-            cached_tokens=reading.count(cached),
-            path=("usage",),
-        ),
+        usage=_usage(body.field("usage")),
         error=body.field("error"),
     )
 
 
+def _usage(usage: Node) -> tr.Usage:
+    read = usage.field("input_tokens", "prompt_tokens")
+    written = usage.field("output_tokens", "completion_tokens")
+    of_input = usage.field("input_tokens_details", "prompt_tokens_details")
+    of_output = usage.field("output_tokens_details", "completion_tokens_details")
+    thought, total = of_output.field("reasoning_tokens"), usage.field("total_tokens")
+    # xAI has counted reasoning both in the output and apart from it. The total tells which.
+    is_apart = reading.count(total) == reading.count(read, written, thought)
+    return tr.Usage(
+        input_tokens=reading.count(read),
+        output_tokens=reading.count(written, thought) if is_apart else reading.count(written),
+        prompt_tokens=reading.count(read),
+        cached_tokens=reading.count(of_input.field("cached_tokens")),
+        cache_write_tokens=reading.count(of_input.field("cache_write_tokens")),
+        reasoning_tokens=reading.count(thought),
+        path=("usage",),
+    )
+
+
 def _turn(item: Node, unnamed: Speaker) -> Turn:
-    kind = item.field("type").text or "message"
+    kind = _kind_of(as_object(item.value))
     if isinstance(item.value, str):
         return Turn(item.path, unnamed, [tr.Text(item)])
     if kind == "message":
         return reading.turn_of(item, unnamed, _block)
     if kind == "reasoning":
         return Turn(item.path, Speaker.ASSISTANT, list(_thinking(item)))
-    if kind.endswith("_call"):
+    if kind.endswith("_call") or kind in _CALLS_BY_OTHER_NAMES:
         return Turn(item.path, Speaker.ASSISTANT, _call(item))
-    if kind.endswith("_call_output"):
-        content = reading.content_of(item.field("output"), _block)
+    if kind.endswith("_output"):
+        content = reading.content_of(item.field("output", "result"), _block)
+        content += tr.Other.each(item.field("tools"))
         result = tr.ToolResult(item, item.field("call_id").text, content)
-        return Turn(item.path, Speaker.USER, [result])
+        is_hosted = kind == "program_output" or item.field("execution").text == "server"
+        return Turn(item.path, Speaker.ASSISTANT if is_hosted else unnamed, [result])
     return Turn(item.path, unnamed, list(_rest(item, kind)))
 
 
@@ -262,14 +305,17 @@ def _thinking(item: Node) -> Iterator[tr.Thinking]:
 def _call(item: Node) -> list[tr.Part]:
     """The call of a hosted tool holds its result too."""
     name, arguments = item.field("name"), item.field("arguments", "input")
-    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "name", "namespace", "arguments", "input")
-    extras = [node for key, node in item.members().items() if key not in known]
+    known = (*_ITEM_LABELS, *_HOSTED_RESULTS, "result", "name", "namespace", "arguments", "input")
+    members = item.members()
+    extras = [node for key, node in members.items() if key not in (*known, "fingerprint")]
     generated = item.field("result")
-    call_id, namespace = item.field("call_id", "id").text, item.field("namespace").text
+    # A search for tools that the server runs has a null `call_id`, and so has its result.
+    call_id = members.get("call_id", item.field("id")).text
+    namespace = item.field("namespace").text
     kind = _CALL_KINDS.get(item.field("type").text, tr.ToolKind.BUILT_IN)
     return [
         tr.ToolCall(item, call_id, name, arguments, extras, kind, namespace),
-        *tr.Document.each(item.field("output"), item.field("results")),
+        *tr.Document.each(*map(item.field, _HOSTED_RESULTS)),
         *([tr.Media(generated, generated.text)] if generated.exists else []),
     ]
 
@@ -286,16 +332,6 @@ def _tools(holder: Node, namespace: tr.Tool | None = None) -> Iterator[tr.Tool]:
     for node in holder.field("tools").items():
         tool = openai_chat.read_tool(node, namespace)
         yield from _tools(node, tool) if node.field("type").text == "namespace" else [tool]
-
-
-_ROLES = ("system", "developer", "user", "assistant")
-
-
-def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from reading.foreign_forms(body, transcript, _ROLES, in_strings=True)
-    for node in [*body.field("tools").items(), body.field("tool_choice")]:
-        if node.field("function").exists and not node.field("name").exists:
-            yield Flaw.misshapen(node, "a tool or the choice of one")
 
 
 def recognise(body: dict[str, Json]) -> Sign | None:

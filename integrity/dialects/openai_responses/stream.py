@@ -5,28 +5,44 @@ item and the response. Clients differ in which they trust: a terminal prints the
 on each item's snapshot, and the SDK returns the last one. So they must all agree.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..framing import DONE
 from ..shape import ARGUMENTS, PROSE, TOOL_CALL, Shape
 from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from .event_order import EventOrder
 
-# Each topic writes to one field, which may be in a list of parts.
-_STREAMED: dict[str, tuple[str | None, str]] = {
-    "output_text": ("content", "text"),
-    "refusal": ("content", "refusal"),
-    "reasoning_text": ("content", "text"),
-    "reasoning_summary_text": ("summary", "text"),
-    "function_call_arguments": (None, "arguments"),
-    "mcp_call_arguments": (None, "arguments"),
-    "custom_tool_call_input": (None, "input"),
-    "code_interpreter_call_code": (None, "code"),
+_PLACES: dict[str, tuple[str, ...]] = {
+    "content_part": ("content", "content_index"),
+    "reasoning_part": ("content", "content_index"),
+    "reasoning_summary_part": ("summary", "summary_index"),
+    "output_text": ("content", "content_index", "text"),
+    "output_text.annotation": ("content", "content_index", "annotations", "annotation_index"),
+    "refusal": ("content", "content_index", "refusal"),
+    "reasoning": ("content", "content_index", "text"),
+    "reasoning_text": ("content", "content_index", "text"),
+    "reasoning_summary_text": ("summary", "summary_index", "text"),
+    "function_call_arguments": ("arguments",),
+    "mcp_call_arguments": ("arguments",),
+    "custom_tool_call_input": ("input",),
+    "code_interpreter_call_code": ("code",),
+    "apply_patch_call_operation_diff": ("operation", "diff"),
+    "shell_call_command": ("action", "commands", "command_index"),
+    "shell_call_output_content": ("output", "command_index"),
 }
-_PART_LISTS = {"content_part": "content", "reasoning_summary_part": "summary"}
+"""Where in its item each topic writes. The event gives the number for a step named `_index`."""
+
+_TEXTS = ("text", "refusal", "arguments", "input", "code", "diff", "command")
+TEXT_KEYS = ("delta", *_TEXTS)
+_SPOKEN = {"audio": "data", "audio.transcript": "transcript"}
+_PROGRESS = ("in_progress", "searching", "interpreting", "generating", "compacting", "completed")
+_OPENING = ("response.created", "response.queued", "response.in_progress")
 # OpenAI ends with one of the first three. Some gateways end with `response.done`.
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_SIGNATURES = ("encrypted_content", "fingerprint")
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -35,109 +51,167 @@ def owns_event(event: dict[str, Json]) -> bool:
 
 def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembler, events = _ResponseAssembler(), iter(events)
-    order = _EventOrder(assembler.assembly)
+    order = EventOrder(assembler.assembly)
     for event in events:
         if event.get("type") == DONE:
             break
         if event.get("type") == "error" or event.get("error"):
-            details = {key: event.get(key) for key in ("code", "message", "param")}
-            # OpenAI follows an error with the response that failed.
-            rest = (e for e in events if e.get("type") != "response.failed")
-            assembler.assembly.fail(event.get("error") or details, any(map(owns_event, rest)))
+            assembler.fail(event, [later for later in events if owns_event(later)])
             break
         order.check(event)
-        if owns_event(event):
-            assembler.take(event)
+        assembler.take(event)
     return assembler.finish()
 
 
 class _ResponseAssembler:
     def __init__(self) -> None:
         self.assembly = Assembly(content_path=("output",))
-        self._items: dict[int, dict[str, Json]] = {}
+        self._is_resumed: bool | None = None
+        self._items = defaultdict[int, dict[str, Json]](dict)
         self._done: set[int] = set()
         self._index_by_id: dict[str, int] = {}
-        self._texts: dict[int, dict[Path, Json]] = {}
+        self._positions = defaultdict[int, dict[str | int, int]](dict)
+        self._superseded: dict[tuple[int, Path], str] = {}
+        self._audio: dict[str, Json] = {}
+        self._said = defaultdict[int, dict[Path, Json]](dict)
         """The deltas so far, or else the first snapshot, by item and then by path."""
 
     def take(self, event: dict[str, Json]) -> None:
-        topic, _, stage = str(event.get("type")).removeprefix("response.").rpartition(".")
-        if topic in _STREAMED:
-            self._take_text(event, *_STREAMED[topic], stage)
-        elif topic in _PART_LISTS:
-            index, path = self._place(event, _PART_LISTS[topic])
-            part = as_object(event.get("part"))
-            self._holder(index, path).update(part)
-            self._take_texts(index, _texts_of_part(path, part), stage == "done")
-        elif topic == "output_item":
+        kind = str(event.get("type"))
+        topic, stage = _topic_and_stage(kind)
+        if self._is_resumed is None:
+            self._is_resumed = kind != _OPENING[0] and bool(index_of(event, "sequence_number"))
+        if kind in _TERMINAL:
+            self._take_closing(as_object(event.get("response")))
+        elif kind in _OPENING:
+            overlay(self.assembly.value, response := as_object(event.get("response")), "output")
+            for item in objects(response.get("output")):
+                self.assembly.pass_over(item)
+        elif topic == "output_item" and stage in ("added", "done"):
             self._take_item(self._item_index(event), as_object(event.get("item")), stage == "done")
-        else:
-            self._take_response(as_object(event.get("response")), event.get("type") in _TERMINAL)
+        elif topic in _PLACES and stage in ("added", "delta", "done"):
+            self._take_piece(event, _PLACES[topic], stage)
+        elif topic in _SPOKEN and stage in ("delta", "done"):
+            append_text(self._audio, _SPOKEN[topic], event.get("delta"))
+        elif stage == "partial_image":
+            path = "partial_images", index_of(event, "partial_image_index") or 0
+            self._superseded[self._item_index(event), path] = str(event.get("partial_image_b64"))
+        elif topic and stage == "failed":
+            self._superseded[self._item_index(event), ("failure",)] = kind
+        elif not (topic and stage in _PROGRESS):
+            self.assembly.pass_over(event, "sequence_number", "obfuscation")
+
+    def fail(self, event: dict[str, Json], rest: list[dict[str, Json]]) -> None:
+        """OpenAI follows an error with the response that failed, which words it as a reply does."""
+        error = event.get("error") or {key: event.get(key) for key in ("code", "message", "param")}
+        failed = [e for e in (event, *rest) if e.get("type") == "response.failed"]
+        for closing in failed[-1:]:
+            self.take(closing)
+        repeated = as_object(self.assembly.value.get("error"))
+        if repeated and repeated.get("message") == as_object(error).get("message"):
+            error = repeated
+        self.assembly.fail(error, any(e["type"] != "response.failed" for e in rest))
 
     def finish(self) -> Assembly:
-        for index, texts in self._texts.items():
-            for path, text in texts.items():
-                holder = self._holder(index, path[:-1])
-                holder[path[-1]] = text
-                if path[0] == "content":
-                    holder.setdefault("type", "refusal" if "refusal" in path else "output_text")
+        for index, said in self._said.items():
+            for path, value in said.items():
+                _put(self._items[index], path, value)
+                if path[0] == "content" and path[2:] in (("text",), ("refusal",)):
+                    part = as_object(Node(self._items[index]).at(*path[:2]).value)
+                    part.setdefault("type", "refusal" if "refusal" in path else "output_text")
+        positions = {index: position for position, index in enumerate(sorted(self._items))}
+        for (index, path), text in self._superseded.items():
+            self.assembly.superseded["output", positions.get(index, index), *path] = text
         self.assembly.value["output"] = in_order(self._items)
+        if self._audio:
+            self.assembly.value["audio"] = self._audio
         return self.assembly
 
-    def _take_text(self, event: dict[str, Json], parts: str | None, key: str, stage: str) -> None:
-        index, path = self._place(event, parts)
+    def _take_piece(self, event: dict[str, Json], place: tuple[str, ...], stage: str) -> None:
+        index = self._item_index(event)
+        path = self._path(index, place, event)
+        piece = Node(event).field("delta" if stage == "delta" else "part", "annotation", *_TEXTS)
         if stage == "delta":
-            append_text(self._texts.setdefault(index, {}), (*path, key), event.get("delta"))
-        elif key in event:
-            self._check(index, (*path, key), event[key])
+            for text in Node(piece.value, path).strings():
+                append_text(self._said[index], text.path, text.text)
+        elif piece.path == ("part",):
+            _put(self._items[index], path, dict(part := as_object(piece.value)))
+            self._take_snapshot(index, _said_in_part(Node(part, path)), stage == "done")
+        elif piece.exists:
+            is_whole = stage == "done" or piece.path == ("annotation",)
+            self._take_snapshot(index, _leaves(Node(piece.value, path)), is_whole)
+        # A shell's output comes as a list: of this command's alone, or of every command's.
+        for position, printed in enumerate(outputs := objects(event.get("output"))):
+            at = path if len(outputs) == 1 else (*path[:-1], position)
+            self._take_snapshot(index, _leaves(Node(printed, at)), is_whole=True)
 
     def _take_item(self, index: int, item: dict[str, Json], is_done: bool) -> None:
-        texts, known = dict(_texts_of(item)), self._texts.get(index, {})
+        said, known = {n.path: n for n in _said_in_item(Node(item))}, self._said[index]
         if is_done:
-            for path in [path for path in known if path not in texts]:
+            texts = [node.value for node in said.values()]
+            for path in [path for path in known if path not in said]:
                 # LiteLLM streams thinking as a summary, and repeats it as content.
-                if item.get("type") == "reasoning" and known[path] in texts.values():
+                if item.get("type") == "reasoning" and known[path] in texts:
                     del known[path]
                 else:
-                    texts[path] = ""
-            if index in self._done and (earlier := self._items[index]) != item:
-                self._contradict(("output", index), _without_texts(earlier), _without_texts(item))
+                    told = Node(item).at(*path)
+                    said[path] = told if told.exists else Node("", path)
+            if index in self._done and self._items[index] != item:
+                self._compare_snapshots(index, item, {p for p in said if p[-1] != "type"})
             self._done.add(index)
-        self._take_texts(index, texts.items(), is_done)
+        elif item.get("type") == "tool_search_call":
+            said.pop(("call_id",), None)  # OpenAI gives it another once the search is written.
+        self._take_snapshot(index, said.values(), is_done)
         self._items[index] = item
 
-    def _take_texts(self, index: int, texts: Iterable[tuple[Path, str]], is_done: bool) -> None:
-        """What an opening snapshot already holds comes before the deltas."""
-        for path, text in texts:
-            if is_done:
-                self._check(index, path, text)
-            elif text:
-                self._texts.setdefault(index, {}).setdefault(path, text)
+    def _compare_snapshots(self, index: int, later: dict[str, Json], checked: set[Path]) -> None:
+        """What is `checked` is held to its first telling, so only the rest is compared here."""
+        earlier = self._items[index]
+        for key in _SIGNATURES:
+            old, new = Node(earlier).field(key).text, Node(later).field(key).text
+            if old and new and old != new:
+                self._superseded[index, (key,)] = old
+                checked |= {(key,)} if _is_encrypted_anew(old, new) else set()
+        rests = _without(Node(earlier), checked), _without(Node(later), checked)
+        if rests[0] != rests[1]:
+            self.assembly.contradictions.setdefault(("output", index), rests)
 
-    def _take_response(self, response: dict[str, Json], is_terminal: bool) -> None:
-        if not is_terminal:
-            overlay(self.assembly.value, response, "output")
-            return
+    def _take_snapshot(self, index: int, said: Iterable[Node], is_whole: bool) -> None:
+        """What an opening snapshot already holds comes before the deltas."""
+        for node in said:
+            if is_whole:
+                self._check(index, node.path, node.value)
+            elif node.value:
+                self._said[index].setdefault(node.path, node.value)
+
+    def _take_closing(self, response: dict[str, Json]) -> None:
         self.assembly.ended = True
         self.assembly.value = response or self.assembly.value
         # Some servers leave `output` empty here, having sent each item already.
-        if output := objects(response.get("output")):
-            indexes = sorted(self._items)
-            for index in indexes[len(output) :]:
-                self._contradict(("output", index), self._items[index], None)
-            unseen = range(max(indexes, default=-1) + 1, 2**31)
-            for index, item in zip([*indexes, *unseen[: len(output)]], output, strict=False):
-                self._take_item(index, item, is_done=True)
+        output, indexes = objects(response.get("output")), sorted(self._items.keys() | self._said)
+        for index in indexes[len(output) :] if output else ():
+            self.assembly.contradictions.setdefault(("output", index), (self._items[index], None))
+        # Gaps in the numbers are closed, unless the items that were never streamed fill them.
+        after = max(indexes, default=-1) + 1
+        places = indexes if after > len(output) <= len(indexes) else range(len(output))
+        for index, item in zip(places, output, strict=False):
+            self._take_item(index, item, is_done=True)
 
     def _check(self, index: int, path: Path, snapshot: Json) -> None:
-        known = self._texts.setdefault(index, {}).setdefault(path, snapshot)
-        if known != snapshot and not (
-            path == ("arguments",) and parse_if_json(known) == parse_if_json(snapshot)
-        ):
-            self._contradict(("output", index, *path), known, snapshot)
-
-    def _contradict(self, path: Path, earlier: Json, later: Json) -> None:
-        self.assembly.contradictions.setdefault(path, (earlier, later))
+        """The first telling stands, until two snapshots agree on another."""
+        first = self._said[index].setdefault(path, snapshot)
+        if first == snapshot:
+            return
+        if path == ("arguments",) and parse_if_json(first) == parse_if_json(snapshot):
+            return
+        place = "output", index, *path
+        _, latest = self.assembly.contradictions.get(place, (None, first))
+        lacks_its_start = self._is_resumed and str(snapshot).endswith(str(first))
+        if snapshot == latest or (lacks_its_start and index not in self._done):
+            self._said[index][path] = snapshot
+        else:
+            # The latest is kept, so that a server's own contradiction hides none that a hop adds.
+            self.assembly.contradictions[place] = latest, snapshot
 
     def _item_index(self, event: dict[str, Json]) -> int:
         """Some servers, llama.cpp among them, give an item's id and not its index."""
@@ -149,153 +223,78 @@ class _ResponseAssembler:
         self._index_by_id[item_id] = index
         return index
 
-    def _place(self, event: dict[str, Json], parts: str | None) -> tuple[int, Path]:
-        path: Path = (parts, index_of(event, f"{parts}_index") or 0) if parts else ()
-        return self._item_index(event), path
-
-    def _holder(self, index: int, path: Path) -> dict[Json, Json]:
-        """Return the item, or the part of it at `path`, and make it if it was never announced."""
-        item = self._items.setdefault(index, {})
-        if not path:
-            return item
-        parts, position = child(item, str(path[0]), list), int(path[1])
-        if position >= len(parts) or not isinstance(parts[position], dict):
-            parts.append({})
-            position = -1
-        return as_object(parts[position])
+    def _path(self, index: int, place: tuple[str, ...], event: dict[str, Json]) -> Path:
+        path = [(index_of(event, step) or 0) if step.endswith("_index") else step for step in place]
+        # Some servers number the parts through the whole reply. The SDK appends each to its item.
+        if place[0] == "content" and not self._is_resumed:
+            positions, parts = self._positions[index], self._items[index].get("content")
+            following = max(len(parts) if isinstance(parts, list) else 0, len(positions))
+            path[1] = positions.setdefault(path[1], min(int(path[1]), following))
+        return tuple(path)
 
 
-def _texts_of(item: dict[str, Json]) -> Iterable[tuple[Path, str]]:
-    for key in ("type", "name", "call_id", "arguments", "input", "code"):
-        if isinstance(item.get(key), str):
-            yield (key,), item[key]
-    for parts in _PART_LISTS.values():
-        for position, part in enumerate(objects(item.get(parts))):
-            yield from _texts_of_part((parts, position), part)
+def _topic_and_stage(event_type: str) -> tuple[str, str]:
+    if not event_type.startswith("response."):
+        return "", ""
+    topic, _, stage = event_type.removeprefix("response.").rpartition(".")
+    return topic, stage
 
 
-def _texts_of_part(path: Path, part: dict[str, Json]) -> Iterable[tuple[Path, str]]:
-    """The SDK finds a message's text by its part's type, so that must be repeated too."""
-    keys = ("text", "refusal", *(["type"] if part.get("type") == "output_text" else []))
-    return (((*path, key), part[key]) for key in keys if isinstance(part.get(key), str))
-
-
-def _without_texts(item: dict[str, Json]) -> Json:
-    """The texts are held to their deltas, so only the rest of two snapshots is compared."""
-    paths = {path for path, _ in _texts_of(item) if path[-1] != "type"}
-
-    def rest(node: Node) -> Json:
-        if isinstance(node.value, list):
-            return [rest(inner) for inner in node.items()]
-        if isinstance(node.value, dict):
-            return {key: rest(n) for key, n in node.members().items() if n.path not in paths}
-        return node.value
-
-    return rest(Node(item))
-
-
-_IN_A_PART = ("response.output_text.delta", "response.output_text.done")
-
-_ADDS_TO = {
-    "response.content_part.added": "content",
-    "response.function_call_arguments.delta": "arguments",
-}
-"""Each of these events adds to a field that its item must already have."""
-
-_NEEDS = {
-    "response.created": "response",
-    "response.output_item.added": "item",
-    "response.output_item.done": "item",
-    "response.content_part.added": "part",
-    "response.output_text.delta": "delta",
-    "response.output_text.done": "text",
-    "response.function_call_arguments.delta": "delta",
-    "response.completed": "response",
-}
-
-
-class _EventOrder:
-    """The SDK keeps items and parts in lists, and looks each event's indexes up in them.
-
-    Servers leave out many of these events and fields, so most of the flaws here are common ones.
-    """
-
-    def __init__(self, assembly: Assembly) -> None:
-        self._assembly = assembly
-        self._is_created = False
-        self._items: list[dict[str, Json]] = []
-        self._parts: list[list[dict[str, Json]]] = []
-        self._items_done: list[int] = []
-        self._has_text_deltas = False
-
-    def check(self, event: dict[str, Json]) -> None:
-        kind, index = str(event.get("type")), index_of(event, "output_index")
-        if self._assembly.ended and kind.startswith("response."):
-            self._assembly.note("the stream goes on after its last event")
-        if (kind == "response.created") == self._is_created:
-            self._note("response.created is not the first event, or comes twice")
-        self._is_created = True
-        if kind in _NEEDS and event.get(_NEEDS[kind]) is None:
-            self._note(f"{kind} has no {_NEEDS[kind]}")
-        self._has_text_deltas |= kind == "response.output_text.delta"
-        if kind == "response.created":
-            if not isinstance(as_object(event.get("response")).get("output"), list):
-                self._note("the opening snapshot has no output to add to")
-        elif kind == "response.output_item.added":
-            if index != len(self._items):
-                self._assembly.note("the items are not numbered from 0", is_common=index is None)
-            self._items.append(item := as_object(event.get("item")))
-            if not item.get("type"):
-                self._note("an item starts with no type")
-            self._parts.append(list(objects(item.get("content"))))
-        elif kind == "response.output_item.done":
-            self._items_done.append(len(self._items_done) if index is None else index)
-        elif kind in _IN_A_PART or kind in _ADDS_TO:
-            self._check_place(kind, index, event)
-            ids = [item.get("id") for item in self._items[index or 0 :][:1]]
-            if event.get("item_id") not in (None, *ids):
-                self._assembly.note_quirk("an event has another id than its item", "output")
-        elif kind == "response.completed":
-            self._check_closing(as_object(event.get("response")).get("output"))
-
-    def _check_place(self, kind: str, index: int | None, event: dict[str, Json]) -> None:
-        if index is None:
-            self._note("an event does not say which item it is for")
-        elif index >= len(self._items):
-            self._note("an event is for an item that was never added")
-        elif kind in _ADDS_TO:
-            item, key = self._items[index], _ADDS_TO[kind]
-            if item.get(key) is None and item.get("type") != "reasoning":
-                self._note(f"an item starts with no {key} to add to")
-            self._parts[index] += objects([event.get("part")])
+def _put(holder: Json, path: Path, value: Json) -> None:
+    """Make whatever was never announced on the way. A number past a list's end adds one entry."""
+    for step, following in zip(path, (*path[1:], None), strict=True):
+        if isinstance(step, int) and step >= len(holder):
+            step = len(holder)
+            holder.append(None)
+        kind = list if isinstance(following, int) else dict
+        if following is None:
+            holder[step] = value
+        elif isinstance(step, str):
+            holder = child(holder, step, kind)
         else:
-            at, parts = index_of(event, "content_index"), self._parts[index]
-            if at is None or at >= len(parts) or parts[at].get("type") != "output_text":
-                self._note("a text is for a part that was never added")
-            elif parts[at].get("text") is None:
-                self._note("a part starts with no text to add to")
+            holder[step] = holder[step] if isinstance(holder[step], kind) else kind()
+            holder = holder[step]
 
-    def _check_closing(self, output: Json) -> None:
-        items = objects(output)
-        if self._items_done and not items:
-            self._note("the closing snapshot has no output")
-        elif sorted(self._items_done) != list(range(len(items))):
-            self._note("an item has no output_item.done, or has two")
-        elif (calls := [n for n in self._items_done if "call_id" in items[n]]) != sorted(calls):
-            self._assembly.note_quirk("the calls are done out of their order", "output")
-        messages = (item for item in items if item.get("type") == "message")
-        texts = (part.get("text") for item in messages for part in objects(item.get("content")))
-        if any(texts) and not self._has_text_deltas:
-            self._note("a text has no deltas")
 
-    def _note(self, what: str) -> None:
-        self._assembly.note(what, is_common=True)
+def _leaves(node: Node) -> Iterator[Node]:
+    if not isinstance(node.value, dict | list):
+        yield from [node] if node.exists else ()
+    for inner in node.children():
+        yield from _leaves(inner)
+
+
+def _said_in_item(item: Node) -> Iterator[Node]:
+    """Yield what the stream tells more than once, and must tell alike."""
+    fields = [item.field(key) for key in ("type", "name", "call_id", "arguments", "input", "code")]
+    fields += [item.at("operation", "diff"), *item.at("action", "commands").items()]
+    yield from (node for node in fields if isinstance(node.value, str))
+    for part in (*item.field("content").items(), *item.field("summary").items()):
+        yield from _said_in_part(part)
+
+
+def _said_in_part(part: Node) -> Iterator[Node]:
+    """The SDK finds a message's text by its part's type, so that must be repeated too."""
+    keys = ("text", "refusal", *(["type"] if part.field("type").text == "output_text" else []))
+    return (node for key in (*keys, "annotations") for node in _leaves(part.field(key)))
+
+
+def _without(node: Node, paths: Container[Path]) -> Json:
+    if isinstance(node.value, list):
+        return [_without(inner, paths) for inner in node.items() if inner.path not in paths]
+    if isinstance(node.value, dict):
+        return {k: _without(n, paths) for k, n in node.members().items() if n.path not in paths}
+    return node.value
+
+
+def _is_encrypted_anew(old: str, new: str) -> bool:
+    """That keeps the length and changes nearly every character. Damage does not do both."""
+    return len(old) == len(new) and sum(map(str.__ne__, old, new)) > len(old) / 2
 
 
 def streamed_by(event_type: str) -> Shape | None:
     """Return the shape of the text that such an event carries, if a client acts on that text."""
-    topic = event_type.removeprefix("response.").rpartition(".")[0]
-    if topic in ("output_text", "refusal"):
+    topic, _ = _topic_and_stage(event_type)
+    if topic in ("output_text", "refusal", "audio.transcript"):
         return PROSE
     if topic.endswith("_call_arguments"):
         return ARGUMENTS
