@@ -83,7 +83,8 @@ class EventOrder:
     def _check_done(self, index: int, item: dict[str, Json]) -> None:
         self._items_done.append(index)
         added = self._items.get(index, item)
-        if _identity(added) != _identity(item) or not _keeps_id(added.get("id"), item):
+        is_the_same = _identity(added) == _identity(item) and _keeps_id(added.get("id"), item)
+        if added.get("type") and not is_the_same:
             self._note("an item's id changes")
         if self._done_as.setdefault(_identity(item), (index, item.get("id")))[0] != index:
             self._note("two items have one id")

@@ -20,7 +20,6 @@ _REQUIRED = {
 }
 _TOOL_NAME = re.compile("[a-zA-Z0-9_-]+")
 _LONGEST_CALL_ID = 64
-_LOWEST_CAP = 16
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
@@ -57,9 +56,7 @@ def _beyond_openai(body: Node, transcript: Transcript) -> Iterator[tuple[Node, s
     for key in _FOREIGN_FIELDS.split():
         if body.field(key).exists:
             yield body.field(key), f"{key} is not a field of this API"
-    cap, output_format = body.field("max_output_tokens"), body.at("text", "format")
-    if (reading.count(cap) or _LOWEST_CAP) < _LOWEST_CAP:
-        yield cap, f"the cap on tokens is below {_LOWEST_CAP}"
+    output_format = body.at("text", "format")
     if output_format.field("schema").exists and not output_format.field("name").text:
         yield output_format, "the output schema has no name"
     for tool in transcript.tools:

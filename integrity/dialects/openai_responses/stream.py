@@ -42,6 +42,7 @@ _PROGRESS = ("in_progress", "searching", "interpreting", "generating", "compacti
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 # OpenAI ends with one of the first three. Some gateways end with `response.done`.
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_REPEATED = ("type", "call_id", "namespace", "server_label", "name", "arguments", "input", "code")
 _SIGNATURES = ("encrypted_content", "fingerprint")
 
 
@@ -198,7 +199,7 @@ class _ResponseAssembler:
             self._take_item(index, item, is_done=True)
 
     def _check(self, index: int, path: Path, snapshot: Json) -> None:
-        """The first telling stands, until two snapshots agree on another."""
+        """The first telling stands, unless two snapshots agree that some of it was lost."""
         first = self._said[index].setdefault(path, snapshot)
         if first == snapshot:
             return
@@ -206,12 +207,13 @@ class _ResponseAssembler:
             return
         place = "output", index, *path
         _, latest = self.assembly.contradictions.get(place, (None, first))
-        lacks_its_start = self._is_resumed and str(snapshot).endswith(str(first))
-        if snapshot == latest or (lacks_its_start and index not in self._done):
+        if self._is_resumed and index not in self._done and str(snapshot).endswith(str(first)):
             self._said[index][path] = snapshot
-        else:
+        elif snapshot != latest:
             # The latest is kept, so that a server's own contradiction hides none that a hop adds.
             self.assembly.contradictions[place] = latest, snapshot
+        elif len(str(snapshot)) > len(str(first)):
+            self._said[index][path] = snapshot
 
     def _item_index(self, event: dict[str, Json]) -> int:
         """Some servers, llama.cpp among them, give an item's id and not its index."""
@@ -265,8 +267,8 @@ def _leaves(node: Node) -> Iterator[Node]:
 
 def _said_in_item(item: Node) -> Iterator[Node]:
     """Yield what the stream tells more than once, and must tell alike."""
-    fields = [item.field(key) for key in ("type", "name", "call_id", "arguments", "input", "code")]
-    fields += [item.at("operation", "diff"), *item.at("action", "commands").items()]
+    fields = [*map(item.field, _REPEATED), *item.field("operation").children()]
+    fields += item.at("action", "commands").items()
     yield from (node for node in fields if isinstance(node.value, str))
     for part in (*item.field("content").items(), *item.field("summary").items()):
         yield from _said_in_part(part)
