@@ -77,6 +77,7 @@ def _items(status: Shape, stored_id: Shape) -> Shape:
             summary=sh.REASONING,
             content=sh.REASONING,
             encrypted_content=sh.SIGNATURE,
+            signature=sh.SIGNATURE,
         ),
         "item_reference": sh.record("item", type=sh.constant("item_reference"), id=sh.REFERENCE),
         "mcp_approval_response": sh.all_content("item", **common, reason=sh.PROSE),
@@ -181,9 +182,10 @@ ITEMS_REQUEST = sh.record(items=_INPUT)
 
 _STOP_REASONS = {
     "completed": StopReason.FINISHED,
-    "max_output_tokens": StopReason.TOKEN_CAP,
-    "max_tokens": StopReason.TOKEN_CAP,
     "content_filter": StopReason.FILTERED,
+    **dict.fromkeys(["max_output_tokens", "max_tokens", "max_messages"], StopReason.TOKEN_CAP),
+    # These leave the answer unfinished too, and other APIs have only the cap's word for that.
+    **dict.fromkeys(["reasoning_deadline_exceeded", "steered"], StopReason.TOKEN_CAP),
 }
 _CALL_KINDS = {"function_call": tr.ToolKind.FUNCTION, "custom_tool_call": tr.ToolKind.FREE_FORM}
 _ITEM_LABELS = ("type", "id", "status", "call_id")
@@ -231,11 +233,13 @@ def read_reply(body: Node) -> Transcript:
     reason = body.at("incomplete_details", "reason")
     turns = [_turn(item, Speaker.ASSISTANT) for item in body.field("output").items()]
     ending = reason if reason.text else body.field("status")
+    is_pending = ending.text in ("queued", "in_progress")
     return Transcript(
         turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
-        stop_reasons=reading.endings([ending], _STOP_REASONS, turns),
+        stop_reasons={} if is_pending else reading.endings([ending], _STOP_REASONS, turns),
+        is_pending=is_pending,
         usage=_usage(body.field("usage")),
         error=body.field("error"),
     )
@@ -267,7 +271,8 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
     if kind == "message":
         return reading.turn_of(item, unnamed, _block)
     if kind == "reasoning":
-        return Turn(item.path, Speaker.ASSISTANT, list(_thinking(item)))
+        thoughts = reading.without_repeats(list(_thinking(item)), item.path)
+        return Turn(item.path, Speaker.ASSISTANT, thoughts)
     if kind.endswith("_call") or kind in _CALLS_BY_OTHER_NAMES:
         return Turn(item.path, Speaker.ASSISTANT, _call(item))
     if kind.endswith("_output"):
@@ -298,7 +303,7 @@ def _block(block: Node) -> list[tr.Part]:
 def _thinking(item: Node) -> Iterator[tr.Thinking]:
     for thought in (*item.field("summary").items(), *item.field("content").items()):
         yield tr.Thinking(thought, thought.text or thought.field("text").text)
-    if (encrypted := item.field("encrypted_content")).text:
+    if (encrypted := item.field("encrypted_content", "signature")).text:
         yield tr.Thinking(encrypted, signature=encrypted.text)
 
 

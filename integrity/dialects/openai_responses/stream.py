@@ -131,11 +131,12 @@ class _ResponseAssembler:
     def _take_piece(self, event: dict[str, Json], place: tuple[str, ...], stage: str) -> None:
         index = self._item_index(event)
         path = self._path(index, place, event)
-        piece = Node(event).field("delta" if stage == "delta" else "part", "annotation", *_TEXTS)
         if stage == "delta":
-            for text in Node(piece.value, path).strings():
+            for text in Node(event.get("delta"), path).strings():
                 append_text(self._said[index], text.path, text.text)
-        elif piece.path == ("part",):
+            return
+        piece = Node(event).field("part", "annotation", *_TEXTS)
+        if piece.path == ("part",):
             _put(self._items[index], path, dict(part := as_object(piece.value)))
             self._take_snapshot(index, _said_in_part(Node(part, path)), stage == "done")
         elif piece.exists:

@@ -157,3 +157,21 @@ def test_a_translation_that_the_api_refuses_is_not_equivalent(items, verdict):
     ]
     changes = found({"messages": messages}, {"input": items}, (CHAT, API))
     assert [c.partition(" at ")[0] for c in changes] == [f"{verdict}: form broken"] * bool(verdict)
+
+
+@pytest.mark.parametrize("reason", ["max_messages", "reasoning_deadline_exceeded", "steered"])
+def test_endings_that_leave_the_answer_unfinished(reason):
+    body = {"status": "incomplete", "incomplete_details": {"reason": reason}, "output": []}
+    assert read(API, body, "response").was_stopped_early
+
+
+@pytest.mark.parametrize("status", ["queued", "in_progress", "completed", "cancelled"])
+def test_a_background_reply_has_no_ending_while_it_is_pending(status):
+    reply = read(API, {"status": status, "output": []}, "response")
+    assert reply.is_pending == (not reply.stop_reasons) == (status in ("queued", "in_progress"))
+
+
+def test_thinking_that_is_both_summary_and_content_is_read_once():
+    item = {"type": "reasoning", "summary": [{"text": "Hm."}], "content": [{"text": "Hm."}]}
+    transcript = read(API, {"output": [item]}, "response")
+    assert outline_of(transcript) == ["assistant Thinking /output/0/content/0"]
