@@ -51,7 +51,7 @@ async def test_blame_follows_that_history(proxy, upstream):
 
 
 @pytest.mark.parametrize("is_streamed", [False, True])
-async def test_a_background_interaction_is_restored_when_fetched(proxy, upstream, is_streamed):
+async def test_a_background_interaction_is_restored_and_recorded(proxy, upstream, is_streamed):
     async def answer(request):
         if request.method == "POST":
             return web.json_response({"id": "v1_1", "status": "in_progress"})
@@ -70,6 +70,8 @@ async def test_a_background_interaction_is_restored_when_fetched(proxy, upstream
         assert got.output_text == "Hi Zephyrine."
     await hop.stop()
     assert [event for event in hop.events() if event["level"] != "info"] == []
+    begin, fetch = records()
+    assert (fetch.conversation, fetch.output_tokens) == (begin.conversation, 5)
 
 
 async def test_a_stream_ends_in_an_error_before_a_call_that_cannot_be_restored(proxy, upstream):
