@@ -10,6 +10,7 @@ a history are read, however long it is, and a message is read once however often
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import AnyStr, NamedTuple
 
@@ -17,7 +18,7 @@ from xxhash import xxh3_64_hexdigest
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript
+from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript, of_kind
 from ...integrity.jsontext.pieces import Run, small_values
 from ...integrity.redaction import safe_label
 from ..http.headers import CONVERSATION, AnyHeaders
@@ -43,6 +44,9 @@ that is still further back counts only if this proxy has met it before.
 
 _SHORTEST_TELLING_REPLY = 40
 """A client may put a short reply, such as "Ok.", into a history by itself."""
+
+_RANDOM_ID = re.compile(r"[A-Za-z0-9]{20}(?![\w:])")
+"""Some servers only number their calls, as in "call_0" or "functions.read:0"."""
 
 _MOST_CHARS = 1_000
 _LARGEST_MESSAGE = 1024 * 1024
@@ -72,6 +76,7 @@ class Fingerprint(NamedTuple):
 
     calls: bytes = b""
     opening: str = ""  # A digest of all of a user's parts.
+    has_random_id: bool = False
 
 
 Fingerprints = Cache[Sequence[Fingerprint]]
@@ -113,8 +118,11 @@ class HistoryKeys:
                     reply.insert(0, one)
                 elif reply:
                     yield from self._keys_of(one.words, reply)
+                    # After a summary, a client's own acknowledgement may run into a real reply.
+                    yield from _answer_keys(reply[1:])
                     telling += _is_telling(reply)
                     reply, replies = [], replies + 1
+        yield from _answer_keys(reply)  # A trimmed history may begin with a reply.
 
     def keys_with(self, reply: Transcript) -> list[str]:
         """Return the keys that a request which continues this exchange will have."""
@@ -123,11 +131,7 @@ class HistoryKeys:
 
     def _keys_of(self, question: bytes, reply: Sequence[Fingerprint]) -> list[str]:
         """A client may rewrite an old question, or respell an old answer, but seldom both."""
-        prose = _ends(b"".join([one.words for one in reply]))
-        answer = b"".join([prose, *[one.calls for one in reply]])
-        keys = [xxh3_64_hexdigest(b"both %b %b" % (question, answer))]
-        if len(answer) >= _SHORTEST_TELLING_REPLY:
-            keys.append(xxh3_64_hexdigest(b"answer %b" % answer))
+        keys = [xxh3_64_hexdigest(b"both %b %b" % (question, _whole(reply))), *_answer_keys(reply)]
         return [*keys, xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))]
 
     def _users_print(self, indexes: range, which: int) -> Fingerprint:
@@ -205,6 +209,18 @@ def stored_reply_keys(endpoint: Endpoint | None, reply: Transcript) -> list[str]
     return [_reply_id_key(reply.reply_id), *([_answered_key(reply.reply_id)] if has_answer else [])]
 
 
+def _whole(reply: Sequence[Fingerprint]) -> bytes:
+    prose = _ends(b"".join([one.words for one in reply]))
+    return b"".join([prose, *[one.calls for one in reply]])
+
+
+def _answer_keys(reply: Sequence[Fingerprint]) -> list[str]:
+    """There is one if the reply can be known without its question."""
+    answer = _whole(reply)
+    is_unique = len(answer) >= _SHORTEST_TELLING_REPLY or any(one.has_random_id for one in reply)
+    return [xxh3_64_hexdigest(b"answer %b" % answer)] if is_unique else []
+
+
 def _is_telling(reply: Sequence[Fingerprint]) -> bool:
     return any(one.calls or len(one.words) >= _SHORTEST_TELLING_REPLY for one in reply)
 
@@ -222,8 +238,10 @@ def _question(parts: Sequence[Part]) -> Fingerprint:
 
 def _answer(parts: Sequence[Part]) -> Fingerprint:
     prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
-    calls = "".join([part.id or part.name.text for part in parts if isinstance(part, ToolCall)])
-    return Fingerprint(Speaker.ASSISTANT, _squeezed(prose), calls.encode(errors="replace"))
+    calls = of_kind(ToolCall, parts)
+    ids = "".join([call.id or call.name.text for call in calls]).encode(errors="replace")
+    has_random_id = any(_RANDOM_ID.search(call.id) for call in calls)
+    return Fingerprint(Speaker.ASSISTANT, _squeezed(prose), ids, has_random_id=has_random_id)
 
 
 def _squeezed(text: str) -> bytes:

@@ -6,6 +6,8 @@ from contextlib import suppress
 import pytest
 from aiohttp import ClientPayloadError, web
 
+from hopdiff.cli.viewer.server import Renderer
+from hopdiff.proxy.config.locations import default_store
 from support.commands import hopdiff_here
 from support.ledgers import everything_stored, records, verified
 from support.proxies import RESTORED_NAMES
@@ -37,13 +39,13 @@ QUEUED, DONE = response("queued"), response("completed", ANSWER)
 
 @pytest.fixture
 def call(upstream, http):
-    async def through(running, reply, method="GET", path=STORED, body=None, **options):
+    async def through(running, reply, method="GET", path=None, body=None, **options):
         async def answer(request):
             is_stream = isinstance(reply, str)
             return web.Response(text=reply, headers=SSE) if is_stream else web.json_response(reply)
 
         upstream.answer, before = answer, len(running.exchanges)
-        method, path = ("POST", RESPONSES) if body else (method, path)
+        method, path = ("POST", path or RESPONSES) if body else (method, path or STORED)
         async with http.request(method, running.url + path, json=body, **options) as got:
             with suppress(ClientPayloadError):
                 await got.read()
@@ -142,6 +144,23 @@ async def test_blame_has_doubts_about_an_answer_whose_request_it_never_saw(proxy
     await call(running, DONE)
     await running.stop()
     assert "the ledger lacks" in hopdiff_here("blame", "--quote", ANSWER).out
+
+
+async def test_an_interaction_is_fetched_in_the_same_way_and_the_viewer_shows_it(proxy, call):
+    running, path = await proxy(), "/v1beta/interactions"
+    pending = {"id": "v1_a", "status": "in_progress", "model": "m"}
+    steps = [{"type": "model_output", "content": [{"type": "text", "text": ANSWER}]}]
+    usage = {"total_input_tokens": 1_030, "total_output_tokens": 12}
+    done = pending | {"status": "completed", "steps": steps, "usage": usage}
+    await call(running, pending, path=path, body=ASKED)
+    for reply in (pending, done, done):
+        await call(running, reply, path=f"{path}/v1_a")
+    await running.stop()
+    asked, fetched = records()
+    render = Renderer(default_store(), (), "/").render
+    assert render("conversation", {"id": asked.conversation})[1].count(ANSWER) == 1
+    page = render("exchange", {"id": fetched.id})[1]
+    assert (ANSWER in page, "1,030 in, 12 out" in page) == (True, True)
 
 
 async def test_what_else_is_fetched_is_recorded_without_its_body(proxy, call):

@@ -38,6 +38,26 @@ def test_a_client_may_send_its_files_anew_after_the_last_reply():
     assert conversation(rig, "x = 1", noted, "Explain it.") != first
 
 
+SUMMARY = [
+    {"role": "user", "content": "Here is a summary of the work so far."},
+    {"role": "assistant", "content": "Thank you."},
+]
+
+
+@pytest.mark.parametrize("start", [[], SUMMARY], ids=["trimmed", "compacted"])
+@pytest.mark.parametrize(
+    ("call_id", "belongs"),
+    [("call_q3Zt81LmWx0aPe5RbN7cYd2K", True), ("call_0", False), ("", False)],
+)
+def test_a_call_with_a_random_id_is_enough_to_know_a_history_by(start, call_id, belongs):
+    function = {"name": "lookUpTheTideTablesForToday", "arguments": "{}"}
+    call = {"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]}
+    rig, result = Rig(), {"role": "tool", "tool_call_id": call_id, "content": "Noon."}
+    first = rig.exchange(ask("Hi."), {"choices": [{"message": call, "finish_reason": "stop"}]})
+    later = rig.exchange({"model": "m", "messages": [*start, call, result]})
+    assert (later.conversation == first.conversation) == belongs
+
+
 def test_a_history_that_the_upstream_keeps_belongs_by_its_id():
     rig, api = Rig(), "openai-responses"
     first = conversation(rig, "Hi.", api=api)
