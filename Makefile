@@ -6,15 +6,21 @@ PEERS ?= $(CURDIR)/build/peers
 CONVERSATIONS ?= $(HOPDIFF_CONVERSATIONS)
 RELEASE := e5e0e6e
 SECONDS ?= 180
+SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_results|forms|interactions))
+SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test lint format bench bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
+.PHONY: demo test test-sdks lint format bench bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -rs
+
+# On Python 3.11, mitmproxy holds the SDKs in .venv a major version behind.
+test-sdks: build/sdks/.installed
+	build/sdks/bin/pytest -q -rs $(SDK_TESTS)
 
 # mypy needs to see the folders under the name that they are installed as.
 lint: .venv/.installed-dev
@@ -35,8 +41,8 @@ bench-spans: .venv/.installed
 bench-quotes: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.quotes.measure $(CONVERSATIONS) $(ARGS)
 
-bench-providers: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.providers $(RECORDINGS) $(ARGS)
+bench-providers: build/sdks/.installed
+	build/sdks/bin/python -m benchmarks.providers $(RECORDINGS) $(ARGS)
 
 fit-spans: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.spans.fit
@@ -109,6 +115,11 @@ build/SmolLM2-%.gguf:
 	$(PYTHON) -m venv build/convert
 	build/convert/bin/pip install --quiet gguf huggingface_hub numpy
 	build/convert/bin/python benchmarks/real_model/to_gguf.py HuggingFaceTB/SmolLM2-$* $@
+
+build/sdks/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --upgrade --editable '.[test]' anthropic google-genai openai
+	@touch $@
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
