@@ -72,7 +72,7 @@ def open_services(
         )
         alerts = Alerts(config, rules, log.sink, metrics.count_alert)
         keepers: list[Callable[[Exchange], None]] = [
-            metrics.count_quotes,
+            metrics.count_checked,
             partial(_log_exchange, alerts),
         ]
         if tracer := start_tracing(rules, log) if may_trace else None:
@@ -118,7 +118,7 @@ def _log_exchange(alerts: Alerts, exchange: Exchange) -> None:
         method=exchange.method,
         route=exchange.subject.route,
         path=exchange.label(exchange.path),
-        api=exchange.endpoint.dialect.name if exchange.endpoint else None,
+        api=exchange.answering.dialect.name if exchange.answering else None,
         status=exchange.status,
         edits=sum(len(string.edits) for string in exchange.edited),
         sent_on=counts_by_rule(exchange.sent_on),

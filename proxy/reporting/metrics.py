@@ -87,7 +87,7 @@ class Metrics:
     def count_alert(self, route: str, event: str) -> None:
         self._alerts(route, event).inc()
 
-    def count_quotes(self, exchange: Exchange) -> None:
+    def count_checked(self, exchange: Exchange) -> None:
         """The checks' worker calls this, so no request waits for it."""
         route, usage = exchange.subject.route or "", exchange.usage_to_add_up
         for kind, name in _KINDS_OF_TOKENS.items():

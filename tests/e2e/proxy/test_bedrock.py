@@ -86,6 +86,7 @@ async def test_botocore_sends_its_bearer_key_over_tls(
 
 
 async def test_sigv4_survives_intercept(stack, certificate, tmp_path, monkeypatch):
+    pytest.importorskip("mitmproxy")
     serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     certificate.configure_cert(serving)
     upstream = await stack.enter_async_context(FakeUpstream(serving))

@@ -18,7 +18,7 @@ from support.translations import CHAT, blocks, turns
 from support.wire import as_array, as_lines, sse
 
 PAIRS = json_lines("pairs.jsonl")
-TRANSLATED = json_lines("pairs-translated.jsonl")
+TRANSLATED = json_lines("pairs-translated.jsonl") + json_lines("pairs-reported.jsonl")
 TEXT = st.text(min_size=1, max_size=30)
 REPLIES = st.builds(
     ScriptedReply,

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from importlib.metadata import version
 from random import Random
 
 import pytest
@@ -16,12 +17,16 @@ from support.bodies import ALL_APIS, APIS, CASES, encode
 from support.sdk_results import result_of
 from support.stream_damage import damaged, events_in
 from support.thinking import framed, thinking_events
-from support.translations import CHAT, MESSAGES, completion, found, message
+from support.translations import CHAT, MESSAGES, RESPONSES, completion, found, message
 from support.wire import REAL_STREAMS, sse
 
 CALLS = tuple(ScriptedCall("read", {"path": path}) for path in ("a.js", "b.js"))
 REPLY = ScriptedReply("I will look.", CALLS, chars_per_delta=8)
 RECORDED = REAL_STREAMS | {"ollama": (CASES / "streams/ollama-chat.jsonl").read_bytes()}
+
+
+def major_version(package):
+    return int(version(package).partition(".")[0])
 
 
 def changes(sent, received, api="openai-chat"):
@@ -59,8 +64,10 @@ def test_undoing_an_escape_is_damage_only_where_the_sdk_cuts_the_line_there(api,
     sent = sent.replace(character.encode(), escape := b"\\u%04x" % ord(character))
     received = sent.replace(escape, character.encode())
     is_misread = result_of(api, received) != result_of(api, sent)
-    assert is_misread == (api in ("gemini", "ollama") and character != "é")
-    assert changes(sent, received, api) == ["corrupted: stream broken"] * is_misread
+    is_damage = api in ("gemini", "ollama") and character != "é"
+    # Gemini's SDK cuts the line only before version 3, which many users still have.
+    assert is_misread == (is_damage and (api != "gemini" or major_version("google-genai") < 3))
+    assert changes(sent, received, api) == ["corrupted: stream broken"] * is_damage
 
 
 @pytest.mark.parametrize("api", [*APIS, "ollama"])
@@ -94,8 +101,9 @@ def test_a_whole_body_may_become_a_stream_in_a_common_way_but_not_in_a_broken_on
 def test_a_later_snapshot_does_not_make_up_for_what_an_opening_one_lacks(lost):
     sent = b"".join(REPLY.events("openai-responses"))
     received = sent.replace(lost, b"", 1)
-    assert result_of("openai-responses", received) != result_of("openai-responses", sent)
-    assert changes(sent, received, "openai-responses") == ["corrupted: stream broken"]
+    copes = b"output" in lost and major_version("openai") >= 3
+    assert (result_of(RESPONSES, received) == result_of(RESPONSES, sent)) is copes
+    assert changes(sent, received, RESPONSES) == ["corrupted: stream broken"]
 
 
 @pytest.mark.parametrize("api", ALL_APIS)
