@@ -197,7 +197,9 @@ def read_request(body: Node) -> Transcript:
         Setting.PARALLEL_TOOL_CALLS: serial.meaning(not serial.value),
         Setting.OUTPUT_FORMAT: output_format.meaning("json"),
     }
-    skills = (skill.field("skill_id") for skill in body.at("container", "skills").items())
+    container = body.field("container")
+    skills = (skill.field("skill_id") for skill in container.field("skills").items())
+    stored = earlier, container, container.field("id"), *skills
     return Transcript(
         turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in body.field("tools").items()],
@@ -205,7 +207,7 @@ def read_request(body: Node) -> Transcript:
         settings=reading.settings_in(body, writing.SETTING_NAMES, settings),
         model=body.field("model").text,
         previous_reply=earlier.text,
-        stored_context=[node for node in (earlier, *skills) if node.text],
+        stored_context=[node for node in stored if node.text],
     )
 
 

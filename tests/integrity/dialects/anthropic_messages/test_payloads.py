@@ -113,7 +113,7 @@ def test_a_reference_that_is_changed_or_lost_is_corrupted(kind):
         assert compared(sent, received, (API, API)).verdict == "corrupted"
 
 
-@pytest.mark.parametrize("kind", ["thread", "skill"])
+@pytest.mark.parametrize("kind", ["thread", "container", "container's id", "skill"])
 def test_a_translation_may_not_lose_what_the_model_would_have_read(kind):
     plain = turns(("user", "Hi."))
     assert compared(plain | naming("one")[kind], plain).verdict == "corrupted"
