@@ -20,7 +20,7 @@ from ..transcript import Transcript
 from .stream import ChunkFrames
 
 _METHOD = "/invoke(-with-response-stream)?"
-_OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z]{2}.*"
+_OF_ANOTHER_VENDOR = r"/model/(?!.*(anthropic|claude)).*([a-z]{2}|ai21)\.[a-z][a-z0-9].*"
 """A model's id has its vendor's name before a dot. An ARN with no such id may be Claude's."""
 
 

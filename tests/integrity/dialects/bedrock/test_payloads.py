@@ -3,6 +3,7 @@ import json
 import pytest
 
 from hopdiff.integrity import Rule, Words, compare, scrub
+from hopdiff.integrity.dialects.registry import find_endpoint
 from support.bodies import encode
 from support.transcripts import read
 from support.translations import turns
@@ -55,3 +56,8 @@ def test_the_cache_is_counted_apart_and_added():
     counts = {"inputTokens": 1, "cacheReadInputTokens": 20, "cacheWriteInputTokens": 300}
     usage = read("bedrock-converse", {"usage": counts}, "response").usage
     assert (usage.prompt_tokens, usage.cached_tokens, usage.cache_write_tokens) == (321, 20, 300)
+
+
+@pytest.mark.parametrize("model", ["ai21.j2-mid-v1", "us.deepseek.r1-v1:0"])
+def test_another_vendors_model_is_not_taken_for_claude(model):
+    assert find_endpoint(f"/model/{model}/invoke") is None
