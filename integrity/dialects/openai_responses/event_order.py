@@ -35,24 +35,22 @@ _NEEDS = {
 class EventOrder:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
-        self._is_created = False
         self._response_ids: set[str] = set()
         self._items: dict[int, dict[str, Json]] = {}
         self._parts: dict[int, list[dict[str, Json]]] = {}
         self._items_done: list[int] = []
         self._done_as: dict[_Identity, tuple[int, Json]] = {}
-        self._has_text_deltas = False
+        self._kinds: set[str] = set()
 
     def check(self, event: dict[str, Json]) -> None:
         kind, index = str(event.get("type")), index_of(event, "output_index")
         if self._assembly.ended and kind.startswith("response."):
             self._assembly.note("the stream goes on after its last event")
-        if (kind == "response.created") == self._is_created:
+        if (kind == "response.created") == bool(self._kinds):
             self._note("response.created is not the first event, or comes twice")
-        self._is_created = True
+        self._kinds.add(kind)
         if kind in _NEEDS and event.get(_NEEDS[kind]) is None:
             self._note(f"{kind} has no {_NEEDS[kind]}")
-        self._has_text_deltas |= kind == "response.output_text.delta"
         response, item = as_object(event.get("response")), as_object(event.get("item"))
         if response:
             self._response_ids.add(str(response.get("id")))
@@ -117,9 +115,12 @@ class EventOrder:
         elif (calls := [n for n in self._items_done if "call_id" in items[n]]) != sorted(calls):
             self._assembly.note_quirk("the calls are done out of their order", "output")
         messages = (item for item in items if item.get("type") == "message")
-        texts = (part.get("text") for item in messages for part in objects(item.get("content")))
-        if any(texts) and not self._has_text_deltas:
+        parts = [part for item in messages for part in objects(item.get("content"))]
+        if any(p.get("text") for p in parts) and "response.output_text.delta" not in self._kinds:
             self._note("a text has no deltas")
+        is_cited = any(part.get("annotations") for part in parts)
+        if is_cited and "response.output_text.annotation.added" not in self._kinds:
+            self._assembly.note_quirk("a citation has no event of its own", "output")
 
     def _note(self, what: str) -> None:
         self._assembly.note(what, is_common=True)

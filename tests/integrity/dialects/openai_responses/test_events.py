@@ -138,9 +138,14 @@ def test_a_servers_own_contradiction_hides_no_change():
         assert verdict(events, with_change(events, at, "harbour", "gardens")) == "corrupted"
 
 
-def test_a_lost_preview_is_altered_and_a_false_failure_is_corrupted():
-    events, called = drawn("AAAA"), mcp("{}")
-    assert verdict(events, [*events[:2], *events[3:]]) == "altered"
+@pytest.mark.parametrize(("make", "lost"), [(drawn, "partial_image"), (cited, "annotation.added")])
+def test_losing_what_a_client_shows_on_the_way_is_altered(make, lost):
+    events = make("Hello there.")
+    assert verdict(events, [one for one in events if not one["type"].endswith(lost)]) == "altered"
+
+
+def test_a_false_failure_of_a_hosted_tool_is_corrupted():
+    called = mcp("{}")
     assert verdict(called, with_change(called, -3, "completed", "failed")) == "corrupted"
 
 
