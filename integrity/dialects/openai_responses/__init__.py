@@ -201,6 +201,7 @@ def read_request(body: Node) -> Transcript:
         for item in body.field("instructions").items()
     )
     items, conversation = body.field("input").items(), body.field("conversation")
+    conversation = conversation if conversation.text else conversation.field("id")
     output_format = body.at("text", "format")
     settings = {
         Setting.USER: body.field("user", "safety_identifier"),
@@ -224,7 +225,7 @@ def read_request(body: Node) -> Transcript:
         settings=reading.settings_in(body, writing.SAMPLING_NAMES, settings),
         model=body.field("model").text,
         previous_reply=body.field("previous_response_id").text,
-        stored_conversation=conversation.text or conversation.field("id").text,
+        stored_conversation=conversation.text,
         stored_context=[node for node in stored if node.value],
     )
 

@@ -128,6 +128,15 @@ def test_a_changed_reference_is_corrupted(body):
     assert {change.partition(":")[0] for change in changes} == {"corrupted"}
 
 
+@pytest.mark.parametrize("conversation", ["conv_1", {"id": "conv_1"}])
+def test_a_translation_that_loses_the_conversation_is_corrupted(conversation):
+    said = [{"role": "user", "content": "Hi."}]
+    (change,) = found(
+        {"input": said, "conversation": conversation}, {"messages": said}, (API, CHAT)
+    )
+    assert change.startswith("corrupted: stored context dropped at /conversation")
+
+
 def test_a_conversation_has_two_spellings():
     assert found({"conversation": "c"}, {"conversation": {"id": "c"}}, (API, API)) == []
 
