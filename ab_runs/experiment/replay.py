@@ -51,7 +51,7 @@ def load_replay(
     case: CaseSpec, arms: Sequence[ArmSpec], ledger: str | None, rules: Sequence[Rule]
 ) -> Replay:
     with open_ledger(ledger) as reader:
-        record = reader.find(str(case.exchange))
+        record = reader.with_its_request(reader.find(str(case.exchange)))
         recorded = parse(decode_text(reader.body_at(record, "client", "request")))
         if not (endpoint := record.endpoint_at("client")) or not endpoint.is_main:
             raise InputError("that exchange did not ask a model for a reply")
@@ -96,7 +96,8 @@ def _kept_turns(reader: Reader, record: Record, request: Transcript) -> list[Rec
     """Return the exchanges that the upstream put before this one, if the ledger has them all."""
     if not (request.previous_reply or request.stored_conversation):
         return []
-    answered = [turn for turn in reader.turns_before(record) if turn.notes.reply_id]
+    finished = (turn for turn in reader.turns_before(record) if not turn.notes.pending)
+    answered = [reader.with_its_request(turn) for turn in finished if turn.notes.reply_id]
     turns, wanted = list[Record](), request.previous_reply
     for turn in reversed(answered):
         asked = stored_transcript(reader, turn, "client", "request")

@@ -18,7 +18,15 @@ from xxhash import xxh3_64_hexdigest
 
 from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.transcript import Part, Speaker, Text, ToolCall, Transcript, of_kind
+from ...integrity.dialects.transcript import (
+    Other,
+    Part,
+    Speaker,
+    Text,
+    ToolCall,
+    Transcript,
+    of_kind,
+)
 from ...integrity.jsontext.pieces import Run, small_values
 from ...integrity.redaction import safe_label
 from ..http.headers import CONVERSATION, AnyHeaders
@@ -238,6 +246,8 @@ def _question(parts: Sequence[Part]) -> Fingerprint:
 
 def _answer(parts: Sequence[Part]) -> Fingerprint:
     prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
+    if len(parts) == 1 and isinstance(parts[0], Other):  # A provider's summary comes alone.
+        prose = max([string.text for string in parts[0].strings()], key=len, default="")
     calls = of_kind(ToolCall, parts)
     ids = "".join([call.id or call.name.text for call in calls]).encode(errors="replace")
     has_random_id = any(_RANDOM_ID.search(call.id) for call in calls)

@@ -71,7 +71,8 @@ def test_init_never_gives_the_suspects_address_to_the_other_arm(tmp_path):
 async def test_a_router_against_a_provider_of_another_api_with_no_quote(
     recorded, summary, upstream, gateway, api
 ):
-    case = await recorded(with_tool_result(LOOP))
+    tool = {"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}
+    case = await recorded(with_tool_result(LOOP) | {"tools": [tool]})
     gateway.target, gateway.on_request = upstream.url, lambda body: body.replace(b"continue", b"")
     direct = arm("direct", upstream, api=api, model="other-name")
     found = await summary("trials = 5\nsame_model = true", case, arm("router", gateway), direct)
