@@ -18,11 +18,14 @@ from ..integrity.errors import InputError
 from .config.settings import Config, load_config
 from .exchange import Ending
 from .http.headers import TOKEN, Headers, connection_options
-from .http.refusals import Answer, Refusal, as_refusal
+from .http.refusals import Answer, Refusal, as_refusal, timed_out
 from .http.sockets import reset_on_close
 from .pipeline.pipeline import ClientFlow
 from .services import Services, open_services
 from .threads import off_loop_if_large
+
+TIMED_OUT, ANSWER = "hopdiff.timed_out", "hopdiff.answer"
+"""In a flow's metadata, `intercept` says that time ran out, and is told what to answer."""
 
 _NO_BODY = (204, 304)
 _UPLOAD_FRAMING = ("Content-Length", "Expect", "Transfer-Encoding")
@@ -145,10 +148,14 @@ class Addon:
         # that, and it gives the same message when an HTTP/2 upstream resets the request.
         was_reset = mitm.request.is_http2 and "by client" in str(mitm.error)
         client_left = was_reset or not mitm.client_conn.connected
-        flow = self._open_flows.get(mitm)
+        flow, is_late = self._open_flows.get(mitm), TIMED_OUT in mitm.metadata
         if flow and not (client_left or flow.has_reply):
-            flow.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
-        await self._end(mitm, Ending.CLIENT_LEFT if client_left else Ending.UPSTREAM_BROKE)
+            if is_late:
+                mitm.metadata[ANSWER] = _response(flow.refuse(timed_out("the upstream")))
+            else:
+                flow.refuse(Refusal("upstream-unreachable", "no answer from the upstream", 502))
+        how = Ending.UPSTREAM_SILENT if is_late else Ending.UPSTREAM_BROKE
+        await self._end(mitm, Ending.CLIENT_LEFT if client_left else how)
 
     async def _end(self, mitm: http.HTTPFlow, how: Ending) -> None:
         if (flow := self._open_flows.pop(mitm, None)) is None:

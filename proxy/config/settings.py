@@ -201,12 +201,17 @@ class Limits(SettingsTable, frozen=True):
     header_bytes: Positive = 64 * 1024
     request_seconds: Seconds = 120
     connect_seconds: Seconds = 10
-    upstream_silence_seconds: Seconds = 600
+    upstream_silence_seconds: Seconds = 3660  # A provider may work on a request for an hour.
     reply_copy_bytes: Positive = 16 * MEGABYTE
     cache_entries: Positive = 50_000
     stand_in_bytes: Positive = 32 * MEGABYTE
     awaiting_pairing: Positive = 10_000
     watch_bytes: Positive = 64 * MEGABYTE
+
+    @property
+    def stall_seconds(self) -> float:
+        """Return how long an upstream may leave a request unread. Reading needs no thought."""
+        return min(self.request_seconds, self.upstream_silence_seconds)
 
 
 class AllowedText(SettingsTable, frozen=True):

@@ -61,6 +61,10 @@ def too_large(cause: str, is_an_upload: bool = False) -> Refusal:
     return Refusal("too-large", message, 413)
 
 
+def timed_out(origin: object) -> Refusal:
+    return Refusal("upstream-timeout", f"{origin} did not answer in time", 504)
+
+
 def forbidden(sighting: Sighting, sources: Sources, may_quote: bool) -> Refusal:
     """An agent resends its history, so the message has to say how a conversation can go on."""
     rule, line = sighting.rule, sighting.line

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 from mitmproxy.addons import default_addons
@@ -17,16 +18,20 @@ from ..addon import Addon
 from ..config.settings import Address, Config, default_routes, is_loopback
 from ..routes import Routes
 from ..server.listener import cannot_listen
-from ..server.upstream import proxy_for
+from ..server.upstream import verifying
 from .destinations import destinations_in, leg_to
+from .mitm_outbound import Outbound
 from .outbound import TRUST_VARIABLES, write_trust_bundle
 from .serve import announce, raise_if_refused, stop_signal, wait_to_stop
+
+_HANG_UP_SECONDS = 2
 
 
 async def intercept_until_stopped(config: Config) -> None:
     address = Address.parse(config.server.listen, "listen")
     if not is_loopback(address.host):
         raise InputError("listen: intercept tunnels to any host, so it listens only on loopback")
+    verifying(config.outbound)  # It says what is wrong with a `ca_file`.
     stopping, addon = stop_signal(), Addon(_with_own_hosts(config))
     assert addon.services
     try:
@@ -36,8 +41,7 @@ async def intercept_until_stopped(config: Config) -> None:
         running = asyncio.create_task(master.run())
         url = f"http://{address.for_clients(await _bound_port(master, address))}"
         announce(addon.services, url, {}, by_base_url=False)
-        authority = Path(master.options.confdir).expanduser() / "mitmproxy-ca-cert.pem"
-        bundle = write_trust_bundle(authority, config.outbound.ca_file, os.environ)
+        authority, bundle = _set_up_trust(master.options, config.outbound.ca_file)
         settings = [f"HTTPS_PROXY={url}", *(f"{name}={bundle}" for name in TRUST_VARIABLES)]
         message = "Set these for the one tool. hopdiff does not install the certificate authority."
         addon.services.log.write(
@@ -47,6 +51,7 @@ async def intercept_until_stopped(config: Config) -> None:
         await addon.drained(config.server.drain_seconds)
         master.shutdown()  # type: ignore[no-untyped-call]
         await running
+        await _hang_up(master)
     finally:
         addon.done()
     raise_if_refused(addon.services)
@@ -64,19 +69,33 @@ def _with_own_hosts(config: Config) -> Config:
 
 
 def _master(config: Config, address: Address, addon: Addon) -> Master:
-    outbound = proxy_for(config.outbound, "https", "upstream.invalid")
-    url = URL(outbound) if outbound else None
-    mode = f"upstream:{url.with_user(None)}" if url else "regular"
-    master = Master(Options(listen_host=address.host, listen_port=address.port, mode=[mode]))
-    master.addons.add(*default_addons(), addon)  # type: ignore[no-untyped-call]
-    options = master.options
-    options.connection_strategy = "lazy"
-    if url and url.user:
-        options.upstream_auth = f"{url.user}:{url.password or ''}"
-    if config.outbound.ca_file:
-        options.ssl_verify_upstream_trusted_ca = str(config.outbound.ca_file)
-        options.ssl_verify_upstream_trusted_confdir = ssl.get_default_verify_paths().capath
+    master = Master(Options(listen_host=address.host, listen_port=address.port))
+    master.addons.add(*default_addons(), Outbound(config), addon)  # type: ignore[no-untyped-call]
+    master.options.connection_strategy = "lazy"
+    # TCP keepalive does their job, and pings would make a silent upstream look busy for ever.
+    master.options.http2_ping_keepalive = 0
     return master
+
+
+def _set_up_trust(options: Options, ca_file: Path | None) -> tuple[Path, Path]:
+    """Trust what the tool would have. Return mitmproxy's authority, and the tool's new bundle."""
+    authority = Path(options.confdir).expanduser() / "mitmproxy-ca-cert.pem"
+    upstreams = write_trust_bundle(authority, ca_file, os.environ, for_upstreams=True)
+    options.ssl_verify_upstream_trusted_ca = str(upstreams)
+    options.ssl_verify_upstream_trusted_confdir = ssl.get_default_verify_paths().capath
+    return authority, write_trust_bundle(authority, ca_file, os.environ)
+
+
+async def _hang_up(master: Master) -> None:
+    """mitmproxy leaves its connections open, and asyncio prints a traceback for each of those."""
+    server = master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
+    await server.servers.update([])
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_HANG_UP_SECONDS):
+            while server.connections:
+                for handler in server.connections.values():
+                    await handler.on_timeout()
+                await asyncio.sleep(0.01)
 
 
 async def _bound_port(master: Master, address: Address) -> int:

@@ -1,7 +1,6 @@
 """How a tool leaves the machine: through which proxy, and trusting which authorities."""
 
 import hashlib
-import ipaddress
 import os
 import re
 import ssl
@@ -10,10 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import certifi
-from yarl import URL
 
-from ...integrity.errors import InputError
-from ..config.settings import is_loopback
+from ..config.proxies import Proxies
 
 PROXY_VARIABLES = tuple(
     spelling
@@ -28,59 +25,11 @@ _AUTHORITY_VARIABLES = (*TRUST_VARIABLES, "CURL_CA_BUNDLE", "CODEX_CA_CERTIFICAT
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
-class Proxies:
-    """The proxies that an environment names, read as curl and the SDKs read them."""
-
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        def value(name: str) -> str:
-            return (environment.get(name) or environment.get(name.upper(), "")).strip()
-
-        named = {s: value(f"{s}_proxy") or value("all_proxy") for s in ("https", "http")}
-        self._urls = {s: u if "://" in u else f"http://{u}" for s, u in named.items() if u}
-        self._exempt = value("no_proxy").replace(",", " ").split()
-
-    def __bool__(self) -> bool:
-        return bool(self._urls)
-
-    def exempts(self, url: URL) -> bool:
-        """An entry is a network, or a name that covers its subdomains and may have a port."""
-        host = url.host or ""
-        endings = tuple(f".{entry.lstrip('*.').lower()}" for entry in self._exempt)
-        is_named = f".{host}".endswith(endings) or f".{host}:{url.port}".endswith(endings)
-        return is_named or any(each == "*" or _is_in_network(host, each) for each in self._exempt)
-
-    def to(self, url: URL) -> URL | None:
-        """Raises `InputError` for a proxy that hopdiff cannot use."""
-        if url.scheme not in self._urls or is_loopback(url.host or "") or self.exempts(url):
-            return None
-        with suppress(ValueError):
-            if (proxy := URL(self._urls[url.scheme])).scheme in ("http", "https") and proxy.host:
-                return proxy
-        raise InputError(
-            f"the proxy for {url.host} is not an http:// or https:// URL, and hopdiff cannot use "
-            f"SOCKS; set {url.scheme}_proxy to an HTTP proxy, or add the host to no_proxy"
-        )
-
-    def for_the_command(self) -> dict[str, str]:
-        """A call to hopdiff must not go to the proxy, which would read it before any rule has."""
-        if not self or self._exempt == ["*"]:
-            return {}
-        return dict.fromkeys(["no_proxy", "NO_PROXY"], ",".join([*self._exempt, LOOPBACK]))
-
-    def for_hopdiff(self, next_hops: Iterable[URL]) -> dict[str, str]:
-        """Say the same in the plain form that `outbound.proxy = "environment"` reads."""
-        if not self:
-            return {}
-        direct = [url.host or "" for url in next_hops if self.exempts(url)]
-        proxies = {f"{scheme}_proxy": url for scheme, url in self._urls.items()}
-        return proxies | {"no_proxy": ",".join([*self._exempt, *direct])}
-
-
-def _is_in_network(host: str, network: str) -> bool:
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
-    except ValueError:
-        return False
+def exempting_hopdiff(environment: Mapping[str, str]) -> dict[str, str]:
+    """A call to hopdiff must not go to the proxy, which would read it before any rule has."""
+    if not (proxies := Proxies(environment)) or proxies.exempt == ["*"]:
+        return {}
+    return dict.fromkeys(["no_proxy", "NO_PROXY"], ",".join([*proxies.exempt, LOOPBACK]))
 
 
 def write_authorities(
@@ -97,14 +46,16 @@ def write_authorities(
     return bundle
 
 
-def write_trust_bundle(authority: Path, also: Path | None, environment: Mapping[str, str]) -> Path:
-    """Write the authorities for a tool that runs behind `intercept`.
+def write_trust_bundle(
+    authority: Path, also: Path | None, environment: Mapping[str, str], for_upstreams: bool = False
+) -> Path:
+    """Write the authorities for a tool that runs behind `intercept`, or for its upstreams.
 
     `SSL_CERT_FILE` and its like replace what a tool trusts. It needs mitmproxy's authority for the
     hosts that are inspected, and still needs its usual ones for those that are tunnelled.
     """
-    named = [environment.get(name) for name in TRUST_VARIABLES]
-    files = [authority, also, *named, ssl.get_default_verify_paths().cafile, certifi.where()]
+    named = [None if for_upstreams else authority, *map(environment.get, TRUST_VARIABLES)]
+    files = [also, *named, ssl.get_default_verify_paths().cafile, certifi.where()]
     # On Windows the system's authorities are in no file.
     system = ssl.create_default_context().get_ca_certs(binary_form=True)
     certificates = [ssl.DER_cert_to_PEM_cert(der).strip().encode() for der in system]

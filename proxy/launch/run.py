@@ -14,12 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
-from yarl import URL
 
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..alerts import LogEvent
 from ..config.locations import shown
+from ..config.proxies import Proxies, proxy_choice
 from ..config.settings import Config, LogSettings, OutboundSettings
 from ..exchange import Exchange
 from ..reporting.log import LibraryErrors, Log, queue_to
@@ -31,7 +31,8 @@ from ..wording import counts_line, some
 from .clients import client_for
 from .clients.program import Program
 from .destinations import Leg, leg_to
-from .outbound import PROXY_VARIABLES, Proxies, write_authorities
+from .outbound import PROXY_VARIABLES, write_authorities
+from .serve import handle_signals
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _MOST_ALERTS = 5
@@ -69,10 +70,10 @@ async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | N
     if not shutil.which(program := client.program[0], path=client.inherited.get("PATH")):
         raise InputError(f"cannot run {program}: there is no executable file of that name")
     legs = [leg_to(destination, configured) for destination in client.destinations()]
-    itinerary = _itinerary(legs, config.outbound, Proxies(client.environment))
     with ExitStack() as files:
         folder = Path(files.enter_context(TemporaryDirectory(prefix="hopdiff-")))
         config = _in_place_of(client, legs, config, folder)
+        itinerary = _itinerary(legs, config.outbound)
         file = log_file and files.enter_context(log_file.open("a"))
         tally = _Tally(files.enter_context(queue_to(file, LogSettings("json"))) if file else None)
         log = Log(tally)
@@ -90,10 +91,10 @@ async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | N
 
 def _in_place_of(client: Program, legs: Sequence[Leg], config: Config, folder: Path) -> Config:
     """Complete the config, and this process's environment, to connect as the client would have."""
-    if proxies := Proxies(client.environment).for_hopdiff(leg.route.next_hop for leg in legs):
+    if Proxies(client.environment):
         for name in PROXY_VARIABLES:
             os.environ.pop(name, None)
-        os.environ.update(proxies)
+        os.environ.update({n: v for n, v in client.environment.items() if n in PROXY_VARIABLES})
     outbound = OutboundSettings(
         ca_file=write_authorities(client.environment, config.outbound.ca_file, folder),
         proxy=config.outbound.proxy or "environment",
@@ -102,15 +103,15 @@ def _in_place_of(client: Program, legs: Sequence[Leg], config: Config, folder: P
     return replace(config, routes=routes, outbound=outbound).on_free_port()
 
 
-def _itinerary(legs: Sequence[Leg], outbound: OutboundSettings, proxies: Proxies) -> list[str]:
+def _itinerary(legs: Sequence[Leg], outbound: OutboundSettings) -> list[str]:
     """Say where traffic goes: to the destinations in use, or to all if nothing shows which are."""
-    fixed = URL(outbound.proxy) if outbound.proxy and outbound.proxy != "environment" else None
+    proxy_to = proxy_choice(outbound)
     by_route: dict[str, Leg] = {}
     for leg in [leg for leg in legs if leg.destination.in_use] or legs:
         by_route.setdefault(leg.route.name, leg)
     lines = []
     for leg in by_route.values():
-        proxy = fixed or proxies.to(leg.route.next_hop)
+        proxy = proxy_to(leg.route.next_hop)
         lines.append(f"{leg}, by the proxy {proxy.origin()}" if proxy else str(leg))
     return lines
 
@@ -130,9 +131,7 @@ async def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
                 process.send_signal(await received.get())
 
     # The handlers stay afterwards, so that a late signal cannot cut the ledger's last write short.
-    for name in _PASSED_ON:
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), note)
+    handle_signals([getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)], note)
     try:
         process = await asyncio.create_subprocess_exec(*command, env=environment)
     except OSError as error:

@@ -1,9 +1,10 @@
 """Call the next hop, with every default that would change a request or a reply switched off."""
 
 import asyncio
+import errno
 import os
+import socket
 import ssl
-import urllib.request
 from collections.abc import AsyncIterable
 from functools import cache
 
@@ -11,24 +12,37 @@ import aiohttp
 from yarl import URL
 
 from ...integrity.errors import InputError
-from ..config.settings import Limits, OutboundSettings, is_loopback
+from ..config.proxies import proxy_choice
+from ..config.settings import Limits, OutboundSettings
 from ..exchange import Ending
 from ..http.headers import Headers
-from ..http.refusals import Refusal
+from ..http.refusals import Refusal, timed_out
+from ..http.sockets import keep_watch
 
 Body = bytes | AsyncIterable[bytes]
+
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
+_ONLY_WHEN_STRICT = range(80, 95)
+"""Both are OpenSSL's `X509_V_ERR` codes."""
 
 
 class Upstream:
     """Make it inside the running event loop."""
 
     def __init__(self, outbound: OutboundSettings, limits: Limits) -> None:
-        self._proxy = cache(lambda scheme, host: proxy_for(outbound, scheme, host))
+        def open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+            keep_watch(connection := socket.socket(*address[:3]), limits.stall_seconds)
+            return connection
+
+        self._proxy_to = cache(proxy_choice(outbound))
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_verifying(outbound)),
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=verifying(outbound), socket_factory=open_socket
+            ),
             timeout=aiohttp.ClientTimeout(
                 total=None,
-                sock_connect=limits.connect_seconds,
+                # Unlike `sock_connect`, this covers a proxy's CONNECT, and TLS inside that.
+                connect=limits.connect_seconds,
                 sock_read=limits.upstream_silence_seconds,
             ),
             auto_decompress=False,
@@ -42,7 +56,6 @@ class Upstream:
         self, method: str, url: URL, headers: Headers, body: Body
     ) -> aiohttp.ClientResponse:
         """Return when the reply's headers have come. Raises `Refusal` if they do not."""
-        proxy = self._proxy(url.scheme, url.host)
         # A middleware has a cost, and aiohttp never repeats a POST.
         middlewares = () if method == "POST" else (_fail_without_retrying,)
         try:
@@ -52,10 +65,11 @@ class Upstream:
                 headers=headers,
                 data=body or None,
                 allow_redirects=False,
-                proxy=proxy,
+                # aiohttp's `trust_env` would also add logins from ~/.netrc.
+                proxy=self._proxy_to(url.origin()),
                 middlewares=middlewares,
             )
-        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+        except (InputError, aiohttp.ClientError, OSError) as error:
             raise _refusal_for(error, url) from None
 
     async def close(self) -> None:
@@ -101,15 +115,7 @@ class UpstreamReply:
         return (self._held or b"") + content.read_nowait()
 
 
-def proxy_for(outbound: OutboundSettings, scheme: str, host: str) -> str | None:
-    if outbound.proxy != "environment":
-        return outbound.proxy
-    # aiohttp's `trust_env` would do this too, but it also adds logins from ~/.netrc.
-    bypassed = is_loopback(host) or urllib.request.proxy_bypass(host)
-    return None if bypassed else urllib.request.getproxies().get(scheme)
-
-
-def _verifying(outbound: OutboundSettings) -> ssl.SSLContext | bool:
+def verifying(outbound: OutboundSettings) -> ssl.SSLContext | bool:
     if outbound.ca_file is None:
         return True
     context = ssl.create_default_context()
@@ -127,22 +133,25 @@ async def _fail_without_retrying(
     """aiohttp repeats a GET, PUT or DELETE after one of its own errors, but not after ours."""
     try:
         return await handler(request)
-    except (TimeoutError, aiohttp.ClientError, OSError) as error:
+    except (aiohttp.ClientError, OSError) as error:
         raise _refusal_for(error, request.url) from None
 
 
 def _refusal_for(error: Exception, url: URL) -> Refusal:
-    if isinstance(error, TimeoutError):
-        return Refusal("upstream-timeout", f"{url.origin()} did not answer in time", 504)
+    if isinstance(error, TimeoutError) or getattr(error, "errno", None) == errno.ETIMEDOUT:
+        return timed_out(url.origin())
     return Refusal("upstream-unreachable", f"no answer from {url.origin()}: {_cause(error)}", 502)
 
 
 def _cause(error: Exception) -> str:
     """Give the cause in our own words, because aiohttp's repeat the URL, which may hold a key."""
     match error:
-        case aiohttp.ClientConnectorCertificateError():
-            why = getattr(error.certificate_error, "verify_message", "it cannot be verified")
-            return f"its certificate is not trusted ({why}); for a private CA, set outbound.ca_file"
+        case InputError():
+            return str(error)
+        case aiohttp.ClientConnectorCertificateError(
+            certificate_error=ssl.SSLCertVerificationError(verify_code=code, verify_message=why)
+        ):
+            return f"its certificate is not trusted ({why}){_advice_on_certificate(code)}"
         case aiohttp.ClientSSLError():
             return "the TLS handshake failed; should the URL start with http://?"
         case aiohttp.ClientHttpProxyError():
@@ -157,3 +166,12 @@ def _cause(error: Exception) -> str:
             return os.strerror(number).lower()
         case _:
             return "it closed the connection"
+
+
+def _advice_on_certificate(code: int) -> str:
+    if code in _ONLY_WHEN_STRICT:
+        return (
+            "; Python 3.13 and later check certificates strictly, those in outbound.ca_file too."
+            " Have it issued again without that fault, or run hopdiff on Python 3.12"
+        )
+    return "; for a private CA, set outbound.ca_file" if code in _UNKNOWN_AUTHORITY else ""

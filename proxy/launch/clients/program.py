@@ -12,9 +12,10 @@ from dotenv import dotenv_values
 from yarl import URL
 
 from ....integrity.errors import InputError
+from ...config.proxies import Proxies
 from ...text_files import read_source
 from ..destinations import Destination, Leg, destinations_in
-from ..outbound import LOOPBACK, Proxies
+from ..outbound import LOOPBACK, exempting_hopdiff
 
 Launch = tuple[list[str], dict[str, str]]
 """A command and its environment."""
@@ -62,7 +63,7 @@ class Program:
 
     def variables(self, origin: str, legs: Sequence[Leg]) -> dict[str, str]:
         urls = {name: origin + leg.path for leg in legs for name in leg.destination.variables}
-        return urls | Proxies(self.environment).for_the_command()
+        return urls | exempting_hopdiff(self.environment)
 
     def doubted_by(self, dotenv: Path | None) -> list[Destination]:
         """Return the destinations, with a doubt on each that the file would change.

@@ -110,6 +110,19 @@ async def test_a_signal_is_passed_on(number):
     assert process.returncode == 128 + number
 
 
+@pytest.mark.parametrize("name", ["HUP", "INT"])
+async def test_a_signal_that_was_ignored_stays_ignored(name):
+    """`nohup` ignores the first, and a script does the second for what it starts with `&`."""
+    process = await asyncio.create_subprocess_exec(
+        *("sh", "-c", f'trap "" {name}; exec "$@"', "sh", HOPDIFF, "run", "--"),
+        *("sh", "-c", f"kill -{name} $PPID $$; exit 7"),
+        stderr=PIPE,
+        start_new_session=True,
+    )
+    await process.communicate()
+    assert process.returncode == 7
+
+
 async def test_a_missing_command_gets_one_line():
     assert "cannot run nonesuch" in (await hopdiff("run", "nonesuch")).complaint()
 

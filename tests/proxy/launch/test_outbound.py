@@ -3,46 +3,8 @@ import ssl
 import certifi
 import pytest
 import trustme
-from yarl import URL
 
-from hopdiff.integrity import InputError
-from hopdiff.proxy.config.settings import OutboundSettings
-from hopdiff.proxy.launch.outbound import Proxies, write_trust_bundle
-from hopdiff.proxy.server.upstream import proxy_for
-
-PROXY = "http://p:3128"
-
-
-@pytest.mark.parametrize(
-    ("environment", "url", "proxy"),
-    [
-        ({"HTTPS_PROXY": PROXY}, "https://h", PROXY),
-        ({"HTTPS_PROXY": PROXY}, "http://h", None),
-        ({"HTTPS_PROXY": "http://other", "https_proxy": PROXY}, "https://h", PROXY),
-        ({"ALL_PROXY": PROXY}, "https://h", PROXY),
-        ({"all_proxy": "socks5://s", "HTTPS_PROXY": "p:3128"}, "https://h", PROXY),
-        ({"ALL_PROXY": PROXY}, "http://localhost:1", None),
-        ({"ALL_PROXY": PROXY, "NO_PROXY": "*"}, "https://h", None),
-        ({"ALL_PROXY": PROXY, "NO_PROXY": "a, .corp"}, "https://h.corp", None),
-        ({"ALL_PROXY": PROXY, "NO_PROXY": "*.corp"}, "https://h.corp", None),
-        ({"ALL_PROXY": PROXY, "NO_PROXY": "corp"}, "https://hcorp", PROXY),
-        ({"ALL_PROXY": PROXY, "no_proxy": "h:8443"}, "https://h:8443", None),
-        ({"ALL_PROXY": PROXY, "no_proxy": "h:8443"}, "https://h", PROXY),
-        ({"ALL_PROXY": PROXY, "no_proxy": "10.0.0.0/8"}, "https://10.1.2.3", None),
-    ],
-)
-def test_the_proxy_that_is_shown_is_the_one_that_is_used(monkeypatch, environment, url, proxy):
-    url, proxies = URL(url), Proxies(environment)
-    assert proxies.to(url) == (proxy and URL(proxy))
-    for name, value in proxies.for_hopdiff([url]).items():
-        monkeypatch.setenv(name, value)
-    assert proxy_for(OutboundSettings(proxy="environment"), url.scheme, url.host) == proxy
-
-
-def test_a_socks_proxy_is_refused_and_not_skipped():
-    with pytest.raises(InputError, match="SOCKS; set https_proxy") as refusal:
-        Proxies({"ALL_PROXY": "socks5://me:hunter2@s"}).to(URL("https://h"))
-    assert "hunter2" not in str(refusal.value)
+from hopdiff.proxy.launch.outbound import exempting_hopdiff, write_trust_bundle
 
 
 @pytest.mark.parametrize(
@@ -51,13 +13,14 @@ def test_a_socks_proxy_is_refused_and_not_skipped():
         ({"NO_PROXY": "a"}, None),
         ({"HTTPS_PROXY": "p"}, "127.0.0.1"),
         ({"http_proxy": "p"}, "127.0.0.1"),
+        ({"http_proxy": "", "HTTP_PROXY": "p"}, "127.0.0.1"),
         ({"ALL_PROXY": "p", "NO_PROXY": "a"}, "a,127.0.0.1"),
         ({"HTTP_PROXY": "p", "no_proxy": "*"}, None),
     ],
 )
 def test_loopback_bypasses_a_corporate_proxy(environment, hosts):
     expected = dict.fromkeys(["no_proxy", "NO_PROXY"], hosts) if hosts else {}
-    assert Proxies(environment).for_the_command() == expected
+    assert exempting_hopdiff(environment) == expected
 
 
 def authority_at(path):
@@ -99,3 +62,9 @@ def test_a_second_proxy_leaves_the_first_ones_bundle_alone(tmp_path):
     first = write_trust_bundle(tmp_path / "own", tmp_path / "company", {})
     second = write_trust_bundle(tmp_path / "own", None, {})
     assert (company in trusted_by(first), company in trusted_by(second)) == (True, False)
+
+
+def test_an_upstream_is_not_trusted_on_mitmproxys_word(tmp_path):
+    own, company = authority_at(tmp_path / "own"), authority_at(tmp_path / "company")
+    bundle = write_trust_bundle(tmp_path / "own", tmp_path / "company", {}, for_upstreams=True)
+    assert (own in trusted_by(bundle), company in trusted_by(bundle)) == (False, True)
