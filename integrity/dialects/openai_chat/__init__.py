@@ -17,6 +17,7 @@ from ..shape import Noun, Shape
 from ..streams import Deltas, Flaw
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
+from .usage import read_usage
 
 
 def _content(text: Shape) -> Shape:
@@ -167,8 +168,6 @@ _PLAIN_SETTINGS = {
 }
 _MEDIA_TYPES = {"image_url": "image/*", "video_url": "video/*", "input_audio": "audio/*"}
 _MEDIA_TYPES |= dict.fromkeys(["audio_url", "file", "file_url", "document_url"], "")
-_CACHE_READS = "cached_tokens num_cached_tokens prompt_cache_hit_tokens cache_read_input_tokens"
-_CACHE_WRITES = "cache_write_tokens cache_creation_tokens cache_creation_input_tokens"
 _TOOL_KINDS = {
     "": tr.ToolKind.FUNCTION,
     "function": tr.ToolKind.FUNCTION,
@@ -250,42 +249,6 @@ def read_reply(body: Node) -> Transcript:
         stop_reasons=reading.endings((c.field("finish_reason") for c in choices), _STOP_REASONS),
         usage=read_usage(usage),
         error=next((error for error in errors if error.exists), ABSENT),
-    )
-
-
-def read_usage(usage: Node) -> tr.Usage:
-    """Read the usage of Responses too. Compatible servers mix the two APIs' names with their own.
-
-    Some leave thinking out of the output's count, or sound or the cache out of the input's. The
-    total shows it.
-    """
-
-    def detail(side: Node, names: str) -> int | None:
-        counts = [reading.count(holder.field(*names.split())) for holder in (side, usage)]
-        return max((count for count in counts if count is not None), default=None)
-
-    of_input = usage.field("prompt_tokens_details", "input_tokens_details")
-    of_output = usage.field("completion_tokens_details", "output_tokens_details")
-    read = reading.count(usage.field("prompt_tokens", "input_tokens"))
-    written = reading.count(usage.field("completion_tokens", "output_tokens"))
-    cached, stored = detail(of_input, _CACHE_READS), detail(of_input, _CACHE_WRITES)
-    prompt = read
-    if read is not None and written is not None:
-        apart = max((reading.count(usage.field("total_tokens")) or 0) - read - written, 0)
-        if apart == (cached or 0) + (stored or 0):
-            prompt = read = read + apart
-        elif apart == detail(of_input, "audio_tokens"):
-            read += apart
-        else:
-            written += apart
-    return tr.Usage(
-        input_tokens=read,
-        output_tokens=written,
-        prompt_tokens=prompt,
-        cached_tokens=cached,
-        cache_write_tokens=stored,
-        reasoning_tokens=detail(of_output, "reasoning_tokens"),
-        path=usage.path or ("usage",),
     )
 
 

@@ -10,6 +10,7 @@ from .. import shape as sh
 from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, SidePath, Sign
 from ..framing import Spelling
+from ..openai_chat.usage import read_usage
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
@@ -241,27 +242,8 @@ def read_reply(body: Node) -> Transcript:
         reply_id=body.field("id").text,
         stop_reasons={} if is_pending else reading.endings([ending], _STOP_REASONS, turns),
         is_pending=is_pending,
-        usage=_usage(body.field("usage")),
+        usage=read_usage(body.field("usage")),
         error=body.field("error"),
-    )
-
-
-def _usage(usage: Node) -> tr.Usage:
-    read = usage.field("input_tokens", "prompt_tokens")
-    written = usage.field("output_tokens", "completion_tokens")
-    of_input = usage.field("input_tokens_details", "prompt_tokens_details")
-    of_output = usage.field("output_tokens_details", "completion_tokens_details")
-    thought, total = of_output.field("reasoning_tokens"), usage.field("total_tokens")
-    # xAI has counted reasoning both in the output and apart from it. The total tells which.
-    is_apart = reading.count(total) == reading.count(read, written, thought)
-    return tr.Usage(
-        input_tokens=reading.count(read),
-        output_tokens=reading.count(written, thought) if is_apart else reading.count(written),
-        prompt_tokens=reading.count(read),
-        cached_tokens=reading.count(of_input.field("cached_tokens")),
-        cache_write_tokens=reading.count(of_input.field("cache_write_tokens")),
-        reasoning_tokens=reading.count(thought),
-        path=("usage",),
     )
 
 
@@ -364,7 +346,7 @@ DIALECT = Dialect(
     history_path=("input",),
     read_request=read_request,
     read_reply=read_reply,
-    features=Feature.USUAL | Feature.CALL_IDS | Feature.FREE_FORM_TOOLS,
+    features=Feature.USUAL | Feature.OF_OPENAI,
     keeps_history=True,
     history_in_path=r"/(?:responses|conversations)/(?!compact$|input_tokens$)[^/]+(?:/\w+)?$",
     sdk_misreads=openai_chat.SDK_MISREADS | {Spelling.UNTYPED},

@@ -68,7 +68,9 @@ def _compare_media(sent: Side, received: Side, found: Matching) -> None:
         if old.digest != new.digest:
             # A gateway may fetch a URL or upload a file, and then only one side has the bytes.
             is_named_once = (old.content is None) != (new.content is None)
-            if is_named_once or (old.is_reference and new.is_reference):
+            # One provider's APIs share their files, and another provider has ids of its own.
+            is_elsewhere = sent.endpoint.dialect.provider != received.endpoint.dialect.provider
+            if is_named_once or (old.is_reference and new.is_reference and is_elsewhere):
                 found.report(before, Happening.NOT_COMPARED, Verdict.UNVERIFIED)
             else:
                 found.changed(before, Noun.BINARY, before.value, after.value)

@@ -3,7 +3,6 @@
 Laying a conversation out flat means that the way an API groups it into messages does not matter.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from ...dialects import transcript as tr
 from ...dialects.dialect import Direction, Feature
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Noun, Role
-from ...dialects.transcript import Speaker, Transcript, Turn
+from ...dialects.transcript import Speaker, Transcript
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, spell
 from ...verdicts import Verdict
@@ -182,14 +181,13 @@ class Matching:
 
 def _entries_of(transcript: Transcript) -> Entries:
     entries, calls = Entries(), dict[int, Entry]()
-    repeats = {id(part) for turn in transcript.turns for part in _repeated_thoughts(turn)}
     run, last_speaker = 0, None
     for position, (speaker, part, call) in enumerate(transcript.items()):
         if speaker not in (last_speaker, Speaker.SYSTEM):
             run, last_speaker = run + 1, speaker
         entry = Entry(part, speaker, run, position, part.node.value)
         if isinstance(part, tr.Thinking):
-            if part.text and id(part) not in repeats:
+            if part.text:
                 entries.thoughts.append(replace(entry, value=part.text))
             if part.signature:
                 entries.signatures.append(replace(entry, value=part.signature))
@@ -230,16 +228,3 @@ def _file(entry: Entry, entries: Entries) -> None:
             entries.results.append(entry)
         case _:
             entries.unread.append(entry)
-
-
-def _repeated_thoughts(turn: Turn) -> Iterator[tr.Thinking]:
-    """A message may hold its thinking twice, as in `reasoning_content` and `thinking_blocks`."""
-    by_field = defaultdict[Path, list[tr.Thinking]](list)
-    for part in turn.parts:
-        if isinstance(part, tr.Thinking):
-            by_field[part.node.path[: len(turn.path) + 1]].append(part)
-    later = set[str]()
-    for parts in reversed(by_field.values()):
-        text = "".join("".join(part.text.split()) for part in parts)
-        yield from parts if text in later else ()
-        later.add(text)

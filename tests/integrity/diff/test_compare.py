@@ -346,3 +346,12 @@ def test_a_stream_that_became_json_lines_is_lost_on_the_apis_clients(api):
 def test_an_array_that_lost_its_bracket_is_corrupted(ending):
     array = as_array(REPLY.events("gemini"))
     assert examined(array, array[:-1] + ending, ("gemini",) * 2).verdict == "corrupted"
+
+
+@pytest.mark.parametrize(("file_id", "verdict"), [("f1", "equivalent"), ("f2", "corrupted")])
+def test_a_file_keeps_its_id_between_two_apis_of_one_provider(file_id, verdict):
+    sent = turns(("user", [{"type": "file", "file": {"file_id": "f1"}}]))
+    received = {
+        "input": [{"role": "user", "content": [{"type": "input_file", "file_id": file_id}]}]
+    }
+    assert compare(encode(sent), encode(received)).verdict == verdict
