@@ -14,7 +14,7 @@ from ..framing import Spelling
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
-from . import refusals, stream, writing
+from . import flaws, stream, writing
 
 _BILLING_LINE = re.compile(r"x-anthropic-billing-header:[^\n]{0,500}\n?")
 
@@ -313,11 +313,11 @@ _ROLES = ("system", "user", "assistant")
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from reading.late_results(transcript)
-    yield from refusals.unannounced_calls(transcript)
-    yield from refusals.of_any_server(body, transcript)
+    yield from flaws.unannounced_calls(transcript)
+    yield from flaws.of_any_server(body, transcript)
     # A body that is addressed to no model is only a part of a request.
     if body.field("messages").exists and body.field("model", "anthropic_version").exists:
-        yield from refusals.of_anthropic(body, transcript)
+        yield from flaws.of_anthropic(body, transcript)
 
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}

@@ -12,12 +12,12 @@ from .. import anthropic_messages, reading
 from .. import shape as sh
 from .. import transcript as tr
 from ..anthropic_messages import thinking_budget
-from ..anthropic_messages.refusals import unannounced_calls
+from ..anthropic_messages.flaws import unannounced_calls
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
-from . import invoke, refusals, stream, writing
+from . import flaws, invoke, stream, writing
 
 
 def _url_in(region: str) -> str:
@@ -312,7 +312,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     yield from reading.foreign_forms(body, transcript, _ROLES, STOP_REASONS)
     yield from reading.late_results(transcript)
     yield from unannounced_calls(transcript)
-    yield from refusals.of_converse(body, transcript) if body.field("messages").exists else ()
+    yield from flaws.of_converse(body, transcript) if body.field("messages").exists else ()
 
 
 _OWN_FIELDS = {"inferenceConfig", "toolConfig", "additionalModelRequestFields", "promptVariables"}

@@ -15,7 +15,7 @@ from ..shape import Noun, Role, Shape
 from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
-from .refused import flaws_in
+from .flaws import flaws_in
 
 _IMAGE = sh.record("image", image_url=sh.BINARY, file_id=sh.REFERENCE)
 

@@ -93,3 +93,4 @@ async def test_a_summary_carries_on_the_conversation_that_it_replaces(proxy, ups
     reply = await running.post(history | {"messages": messages}, API)
     assert upstream.last.json["messages"] == messages
     assert json.loads(reply.data)["content"][0]["text"] == "Zephyrine"
+    assert len({exchange.conversation for exchange in running.exchanges}) == 1

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from ...jsontext.node import Node
 from .. import transcript as tr
-from ..anthropic_messages.refusals import IMAGE_FORMATS, ill_named, own_calls
+from ..anthropic_messages.flaws import IMAGE_FORMATS, ill_named, own_calls
 from ..streams import Flaw
 from ..transcript import Transcript
 
