@@ -194,7 +194,7 @@ _AFTER_A_REFUSAL = {
     "upstream-unreachable": "The upstream did not answer. Check the route's `upstream`, and the"
     " [outbound] settings.",
     "upstream-timeout": "The upstream did not answer in time. Check it, or raise"
-    " limits.connect_seconds or limits.upstream_silence_seconds.",
+    " limits.connect_seconds, limits.request_seconds or limits.upstream_silence_seconds.",
     "internal-error": "This is a bug in hopdiff. The log has its place; please report it.",
 }
 

@@ -32,7 +32,6 @@ from .clients import client_for
 from .clients.program import Program
 from .destinations import Leg, leg_to
 from .outbound import PROXY_VARIABLES, write_authorities
-from .serve import handle_signals
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _MOST_ALERTS = 5
@@ -131,7 +130,10 @@ async def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
                 process.send_signal(await received.get())
 
     # The handlers stay afterwards, so that a late signal cannot cut the ledger's last write short.
-    handle_signals([getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)], note)
+    for number in [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]:
+        # One that is ignored, as under `nohup`, stays so. Only then does the program inherit that.
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, note)
     try:
         process = await asyncio.create_subprocess_exec(*command, env=environment)
     except OSError as error:

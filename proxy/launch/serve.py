@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Mapping
 from typing import TypeVar
 
 from ..config.locations import shown
@@ -47,20 +47,12 @@ def stop_signal() -> asyncio.Event:
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def stop(number: int, frame: object) -> None:
-        handle_signals([signal.SIGINT], signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         loop.call_soon_threadsafe(stopping.set)
 
-    handle_signals([signal.SIGTERM, signal.SIGINT], stop)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
     return stopping
-
-
-def handle_signals(
-    numbers: Iterable[int], handler: Callable[[int, object], None] | signal.Handlers
-) -> None:
-    """A signal that is ignored, as under `nohup`, stays so. Only then does a child inherit that."""
-    for number in numbers:
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, handler)
 
 
 async def wait_to_stop(stopping: asyncio.Event, services: Services) -> None:
