@@ -16,7 +16,7 @@ from ..verdicts import Verdict
 from .framing import Event, Framer
 from .shape import Shape
 
-KEEP_ALIVES = ("ping", "keepalive")
+KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 
 
 class Flaw(NamedTuple):
@@ -60,7 +60,7 @@ class Assembly(msgspec.Struct):
 
     def pass_over(self, event: dict[str, Json], *bookkeeping: str) -> None:
         """Keep an event, or a part of one, that the assembler has no place for."""
-        if event.get("type") not in KEEP_ALIVES:
+        if event and event.get("type") not in KEEP_ALIVES:
             self.unknown_events.append({k: v for k, v in event.items() if k not in bookkeeping})
 
     def note(self, what: str, *below: str | int, is_common: bool = False) -> None:

@@ -88,35 +88,44 @@ def superseded_differences(before: Assembly, after: Assembly) -> Iterator[Differ
 
 
 def passing_differences(before: Assembly, after: Assembly, deltas: Deltas) -> Iterator[Difference]:
-    """Find a changed string that the assembled reply lacks, because a later event replaces it.
+    """Find a changed word or flag that the assembled reply lacks, since a later event replaces it.
 
     A client that reads the events one by one sees it all the same.
     """
-    sent, received = (_strings_by_place(stream, deltas) for stream in (before, after))
-    kept = {string.text for string in Node(after.value).strings()}
+    sent, received = (_values_by_place(stream, deltas) for stream in (before, after))
+    kept = {(node.path[-1:], node.value) for node in _words_and_flags(Node(after.value))}
     for place in (place for place in received if place in sent):
-        old, new = ([string.text for string in side[place]] for side in (sent, received))
+        old, new = ([node.value for node in side[place]] for side in (sent, received))
         # A hop may cut thinking into other pieces.
-        if old == new or sorted("".join(old)) == sorted("".join(new)):
+        if old == new or sorted("".join(map(str, old))) == sorted("".join(map(str, new))):
             continue
-        known, still_there = kept.union(old), set(new)
-        if found := next((string for string in received[place] if string.text not in known), None):
-            was = next((text for text in old if text not in still_there), old[0])
+        known, still_there = set(old), set(new)
+        unknown = (node for node in received[place] if node.value not in known)
+        if found := next((n for n in unknown if (n.path[-1:], n.value) not in kept), None):
+            was = next((value for value in old if value not in still_there), old[0])
             noun = "value in a passing event"
-            yield changed(found.path, noun, was, found.text, Verdict.ALTERED, Role.SETTING)
+            yield changed(found.path, noun, was, found.value, Verdict.ALTERED, Role.SETTING)
 
 
-def _strings_by_place(stream: Assembly, deltas: Deltas) -> dict[Path, list[Node]]:
+def _values_by_place(stream: Assembly, deltas: Deltas) -> dict[Path, list[Node]]:
     """A place is an event's type and the keys below it. Deltas are always assembled."""
     found = defaultdict[Path, list[Node]](list)
     for name, data in stream.events:
         event = {"type": name} | as_object(parse_quickly(data))
         assembled = {step.path for step in deltas.steps_in(event) if isinstance(step, Delta)}
-        for string in Node(event).strings():
-            if string.path[-1] not in _LABELS and string.path not in assembled:
-                keys = (step for step in string.path if isinstance(step, str))
-                found[(str(event["type"]), *keys)].append(string)
+        for node in _words_and_flags(Node(event)):
+            if node.path[-1] not in _LABELS and node.path not in assembled:
+                keys = (step for step in node.path if isinstance(step, str))
+                found[(str(event["type"]), *keys)].append(node)
     return found
+
+
+def _words_and_flags(node: Node) -> Iterator[Node]:
+    """Numbers are left out, because events are numbered and timed anew by many gateways."""
+    if isinstance(node.value, str | bool):
+        yield node
+    for child in node.children():
+        yield from _words_and_flags(child)
 
 
 def ending_changes(

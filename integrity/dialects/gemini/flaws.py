@@ -41,9 +41,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
 
 
 def _in_tools(transcript: Transcript) -> Iterator[Flaw]:
-    for tool in transcript.tools:
-        if tool.kind is ToolKind.FUNCTION and not _FUNCTION_NAME.fullmatch(tool.name):
-            yield Flaw(tool.node.path, "a function has a name that Gemini refuses")
+    yield from ill_named_functions(transcript)
     for tool in filter(None, [*transcript.tools, transcript.answer_format]):
         for schema in pb.schemas_in(tool.schema) if tool.keywords else ():
             yield from _in_schema(schema)
@@ -93,3 +91,9 @@ def _foreign_fields(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     for node in (body.field(*_FOREIGN_SETTINGS), *marks):
         if node.exists:
             yield Flaw(node.path, "a field is another API's")
+
+
+def ill_named_functions(transcript: Transcript) -> Iterator[Flaw]:
+    for tool in transcript.tools:
+        if tool.kind is ToolKind.FUNCTION and not _FUNCTION_NAME.fullmatch(tool.name):
+            yield Flaw(tool.node.path, "a function has a name that Gemini refuses")

@@ -25,12 +25,9 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
     assembly, events = Assembly(content_path=("candidates",)), iter(events)
     candidates: dict[int, dict[str, Json]] = {}
     for chunk in events:
-        if chunk.get("error"):
-            assembly.fail(chunk["error"], has_more=any(map(owns_event, events)))
-            break
         if chunk.get("type") == DONE:
             assembly.note("the stream has a [DONE], which is not JSON")
-        elif not (owns_event(chunk) or chunk.keys() <= _ABOUT_THE_REPLY):
+        elif not (owns_event(chunk) or chunk.get("error") or chunk.keys() <= _ABOUT_THE_REPLY):
             assembly.pass_over(chunk, *_ABOUT_THE_REPLY)
             continue
         feedback = as_object(chunk.get("promptFeedback"))
@@ -41,6 +38,9 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             if len({_ending(candidate), _ending(update)} - {""}) > 1:
                 assembly.note("a candidate ends twice, for two reasons", index, "finishReason")
             _add_to(candidate, update)
+        if chunk.get("error"):
+            assembly.fail(chunk["error"], has_more=any(map(owns_event, events)))
+            break
     for candidate in candidates.values():
         content = candidate["content"]
         content["parts"] = join_text_parts(_join_calls(content["parts"]))

@@ -10,6 +10,7 @@ from .. import shape as sh
 from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Sign
 from ..framing import LenientServerSentEvents
+from ..gemini.flaws import ill_named_functions
 from ..gemini.protobuf import BINARY, SIGNATURE
 from ..shape import Noun, Role, Shape
 from ..streams import Deltas, Flaw
@@ -39,6 +40,7 @@ _MEDIA = {
 }
 _BLOCKS = sh.text_blocks(sh.PROSE, annotations=sh.OPAQUE) | _MEDIA
 _CONTENT = sh.many(sh.tagged("type", _BLOCKS, sh.any_block()), text=Role.PROSE)
+_ANSWER_BLOCKS = replace(_CONTENT, canonical=stream.join_texts)
 _RESULT_BLOCKS = {"text": sh.text_blocks(sh.TOOL_RESULT)["text"], **_MEDIA}
 _RESULT = Shape(Role.TOOL_RESULT, items=sh.tagged("type", _RESULT_BLOCKS, sh.TOOL_RESULT))
 """A list holds blocks. An object is the tool's own, whatever `type` it has."""
@@ -66,7 +68,7 @@ _ITEMS = _BLOCKS | {
     "": sh.extend(_MESSAGE, text=sh.PROSE),
     "user_input": _MESSAGE,
     "system_input": _MESSAGE,
-    "model_output": replace(_MESSAGE, by_model=True),
+    "model_output": replace(sh.extend(_MESSAGE, content=_ANSWER_BLOCKS), by_model=True),
     "thought": sh.record(Noun.REASONING, **_COMMON, summary=sh.REASONING),
     "function_result": sh.tool_result(**_ANSWER, result=_RESULT),
 }
@@ -271,6 +273,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     for tool in body.field("tools").items():
         if tool.field("function").exists:
             yield Flaw.misshapen(tool, "a tool")
+    yield from ill_named_functions(transcript)
 
 
 _OWN_FIELDS = {"previous_interaction_id", "system_instruction", "generation_config", "agent"}

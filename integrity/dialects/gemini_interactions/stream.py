@@ -4,8 +4,9 @@ The SDK adds nothing up. It tells events apart by their `event_type`, and never 
 """
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 
-from ...jsontext.values import Json, as_object, numbered_objects, objects, parse_if_json
+from ...jsontext.values import Json, as_object, numbered_objects, parse_if_json
 from ..framing import DONE
 from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
 
@@ -93,20 +94,37 @@ def _apply(delta: dict[str, Json], step: dict[str, Json]) -> bool:
         case "thought_summary":
             _add_block(as_object(delta.get("content")), child(step, "summary", list))
         case "text_annotation_delta" | "image_annotation_delta":
-            blocks = objects(step.get("content"))
-            annotated = (b for b in reversed(blocks) if b.get("type") == kind.partition("_")[0])
+            blocks = map(as_object, reversed(child(step, "content", list)))
+            annotated = (block for block in blocks if block.get("type") == kind.partition("_")[0])
             _add_fields(delta, next(annotated, step))
         case "arguments_delta":
             append_text(step, "partial_arguments", delta.get("arguments"))
-        case _ if kind == "thought_signature" or kind.endswith(("_call", "_result")):
+        # A second set of arguments would overwrite the first, and no client is known to add them.
+        case _ if delta.get("arguments") and step.get("arguments") not in (
+            None,
+            {},
+            delta["arguments"],
+        ):
+            return False
+        case _ if kind in ("thought_signature", step.get("type")):
             _add_fields(delta, step)
         case _:
             return False
     return True
 
 
-def _add_block(block: dict[str, Json], blocks: list[Json]) -> None:
-    if blocks and block.get("type") == as_object(blocks[-1]).get("type") == "text":
+def join_texts(content: Json) -> Json:
+    """A stream does not say where one block of text ends and the next begins."""
+    if not isinstance(content, list):
+        return content
+    joined: list[Json] = []
+    for block in deepcopy(content):
+        _add_block(block, joined)
+    return joined
+
+
+def _add_block(block: Json, blocks: list[Json]) -> None:
+    if blocks and as_object(block).get("type") == as_object(blocks[-1]).get("type") == "text":
         _add_fields(block, blocks[-1])
     else:
         blocks.append(block)

@@ -3,7 +3,6 @@
 Responses and Ollama describe their tools in the same way, and use the public names here.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ...jsontext.node import ABSENT, Node
@@ -14,9 +13,10 @@ from .. import transcript as tr
 from ..dialect import Certainty, Dialect, Feature, GenAiNames, Provider, SidePath, Sign
 from ..framing import Spelling
 from ..shape import Noun, Shape
-from ..streams import Deltas, Flaw
+from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
+from .flaws import flaws_in
 from .usage import read_usage
 
 
@@ -58,7 +58,7 @@ _MESSAGE = sh.record(
     tool_calls=sh.many(_TOOL_CALL),
     function_call=_FUNCTION_CALL,
     tool_call_id=sh.OPAQUE,
-    audio=sh.BINARY,
+    audio=sh.extend(sh.BINARY, id=sh.REFERENCE, transcript=sh.PROSE),
     images=sh.BINARY,
     annotations=sh.OPAQUE,
     **dict.fromkeys(_REASONING_FIELDS, sh.REASONING),
@@ -110,6 +110,8 @@ REQUEST = sh.record(
     service_tier=sh.setting("auto"),
     tool_choice=sh.setting("auto"),
     web_search_options=sh.SWITCH,
+    cached_content=sh.REFERENCE,
+    extra_body=sh.settings(google=sh.settings(cached_content=sh.REFERENCE)),
 )
 _CHOICE = sh.record(
     "choice",
@@ -349,18 +351,6 @@ def read_tool(tool: Node, namespace: tr.Tool | None = None) -> tr.Tool:
 
 def _unwrapped(node: Node, *wrappers: str) -> Node:
     return inner if (inner := node.field(*wrappers)).exists else node
-
-
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
-
-
-def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from reading.foreign_forms(body, transcript, _ROLES, _ENDINGS, in_strings=True)
-    yield from reading.late_results(transcript, by_any_turn=True)
-    for node in [*body.field("tools").items(), body.field("tool_choice")]:
-        if node.field("name").exists and not node.field("function", "custom").exists:
-            yield Flaw.misshapen(node, "a tool or the choice of one")
 
 
 _OWN_FIELDS = """max_completion_tokens response_format functions stop seed n reasoning_effort

@@ -28,6 +28,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
             break
         if chunk.get("error"):
             rest = list(takewhile(lambda later: later.get("type") != DONE, events))
+            for update in filter(_says_anything, objects(chunk.get("choices"))):
+                _take_choice(choices, update, assembly)
             for last in (chunk, *rest):  # What was used before the failure is billed all the same.
                 overlay(assembly.value, {key: last[key] for key in _BOOKS if key in last})
             has_usage_last = True
@@ -45,6 +47,8 @@ def assemble(events: Iterable[dict[str, Json]]) -> Assembly:
         so_far, content = choice.pop("so_far", None), choice["message"].get("content")
         if so_far and so_far != content:
             assembly.contradictions["choices", index, "message", "content"] = content, so_far
+        if tools := choice.pop("executed", None):
+            choice["message"]["executed_tools"] = in_order(tools)
         if (message := choice["message"]) and "role" not in message:
             assembly.note_quirk("the message has no role", "choices", index)
         if not all("type" in call for call in objects(message.get("tool_calls"))):
@@ -89,11 +93,9 @@ def _take_choice(choices: dict[int, Json], update: dict[str, Json], assembly: As
         assembly.note_quirk("the role comes twice, and the SDK joins both", "choices", index)
     _merge(message, delta, "tool_calls", "content", "executed_tools")
     _add_content(message, "content", delta.get("content"))
-    for tool in objects(
-        delta.get("executed_tools")
-    ):  # Each comes whole, and again with its output.
-        tools = child(message, "executed_tools", list)
-        tools[:] = [*(other for other in tools if index_of(other) != index_of(tool)), tool]
+    # Each of these comes whole, and again with its output.
+    for tool in objects(delta.get("executed_tools")):
+        child(choice, "executed", dict)[index_of(tool) or 0] = tool
     for piece in objects(delta.get("tool_calls")):
         if flaw := _add_to_calls(child(message, "tool_calls", list), piece):
             assembly.note(flaw, index, "message", "tool_calls")
@@ -177,6 +179,9 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
         yield from Delta.at(delta, "content", path, choice, "content")
         for position, block in numbered_objects(delta.get("content")):
             yield from Delta.at(block, "text", (*path, "content", position), choice, "content")
+        yield from Delta.at(
+            as_object(delta.get("audio")), "transcript", (*path, "audio"), choice, "audio"
+        )
         yield from Delta.at(delta, "refusal", path, choice, "refusal")
         if legacy := as_object(delta.get("function_call")):
             yield from Delta.at(legacy, "arguments", (*path, "function_call"), choice, "call")

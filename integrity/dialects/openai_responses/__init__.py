@@ -99,7 +99,18 @@ def _items(status: Shape, stored_id: Shape) -> Shape:
             return stored_thinking
         return known.get(kind) or (hosted_call if kind.endswith("_call") else other)
 
-    return sh.many(sh.chosen(choose, text=Role.PROSE), text=Role.PROSE)
+    item = replace(sh.chosen(choose, text=Role.PROSE), canonical=_without_unset_fields)
+    return sh.many(item, text=Role.PROSE)
+
+
+def _without_unset_fields(item: Json) -> Json:
+    """A hosted tool's call is typed by the API, so a null in it or its action says nothing."""
+    if not _kind_of(as_object(item)).endswith("_call"):
+        return item
+    fields = {key: value for key, value in item.items() if value is not None}
+    if isinstance(action := fields.get("action"), dict):
+        fields["action"] = {key: value for key, value in action.items() if value is not None}
+    return fields
 
 
 def _kind_of(item: dict[str, Json]) -> str:
@@ -153,6 +164,7 @@ REPLY = sh.extend(
     created_at=sh.BOOKKEEPING,
     completed_at=sh.BOOKKEEPING,
     model=sh.MODEL,
+    conversation=replace(REQUEST.fields["conversation"], optional=True),
     output=_items(status=replace(sh.ENDING, default="completed"), stored_id=sh.OPTIONAL),
     audio=sh.record(data=sh.BINARY, transcript=sh.PROSE),
     status=sh.ENDING,

@@ -1,13 +1,13 @@
 """Find what a translator may write into a Responses payload, and the API does not take."""
 
-import re
 from collections.abc import Iterator
 
 from ...jsontext.node import Node
 from ...verdicts import Verdict
 from .. import reading
+from ..openai_chat.flaws import tools_beyond_openai
 from ..streams import Flaw
-from ..transcript import ToolKind, Transcript
+from ..transcript import Transcript
 
 _ROLES = ("system", "developer", "user", "assistant")
 _FOREIGN_BLOCKS = ("text", "image", "image_url", "file", "document", "tool_use", "tool_result")
@@ -18,7 +18,6 @@ _REQUIRED = {
     "function_call_output": ("output",),
     "reasoning": ("summary",),
 }
-_TOOL_NAME = re.compile("[a-zA-Z0-9_-]+")
 _LONGEST_CALL_ID = 64
 
 
@@ -36,6 +35,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
         # OpenAI refuses these, and other servers may not, so the content may yet arrive whole.
         for node, what in _beyond_openai(body, transcript):
             yield Flaw(node.path, what, Verdict.ALTERED)
+        yield from tools_beyond_openai(transcript)
 
 
 def _flaws_in_item(item: Node) -> Iterator[Flaw]:
@@ -59,9 +59,6 @@ def _beyond_openai(body: Node, transcript: Transcript) -> Iterator[tuple[Node, s
     output_format = body.at("text", "format")
     if output_format.field("schema").exists and not output_format.field("name").text:
         yield output_format, "the output schema has no name"
-    for tool in transcript.tools:
-        if tool.kind is ToolKind.FUNCTION and not _TOOL_NAME.fullmatch(tool.name):
-            yield tool.node, "a tool's name has a character that this API does not take"
     for item in body.field("input").items():
         if len(item.field("call_id").text) > _LONGEST_CALL_ID:
             yield item, f"a call's id is longer than {_LONGEST_CALL_ID} characters"

@@ -10,6 +10,7 @@ by name.
 
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, zip_longest
+from typing import Literal
 
 from ...dialects.dialect import Feature, Wrapping
 from ...dialects.endpoint import Endpoint
@@ -64,21 +65,30 @@ def _accept_moved_thinking(sent: Side, received: Side, found: list[Difference]) 
     """Servers of one API keep thinking in different fields, and a gateway may pick its own."""
 
     def is_a_move(d: Difference) -> bool:
+        if d.noun == Noun.SIGNATURE:
+            return sent.is_reply and d.what is Happening.DROPPED and bool(sent.entries.signatures)
         return d.noun == Noun.REASONING and d.what in (Happening.DROPPED, Happening.ADDED)
 
-    if not any(map(is_a_move, found)) or _thinking_by_turn(sent) != _thinking_by_turn(received):
+    if not any(map(is_a_move, found)) or _by_turn(sent, "text") != _by_turn(received, "text"):
+        return found
+    # LiteLLM moves a reply's signatures to a field of its own.
+    are_held = all(
+        theirs.holds(entry.key)
+        for ours, theirs in ((sent, received), (received, sent))
+        for entry in ours.entries.signatures
+    )
+    if not (
+        are_held
+        if sent.is_reply
+        else _by_turn(sent, "signature") == _by_turn(received, "signature")
+    ):
         return found
     return [d._replace(verdict=Verdict.ALTERED) if is_a_move(d) else d for d in found]
 
 
-def _thinking_by_turn(side: Side) -> list[tuple[str, list[str]]]:
-    return [
-        (
-            "".join(one.text for one in thoughts),
-            [one.signature for one in thoughts if one.signature],
-        )
-        for thoughts in (of_kind(Thinking, turn.parts) for turn in side.transcript.turns)
-    ]
+def _by_turn(side: Side, field: Literal["text", "signature"]) -> list[str]:
+    turns = (of_kind(Thinking, turn.parts) for turn in side.transcript.turns)
+    return ["".join(getattr(thought, field) for thought in thoughts) for thoughts in turns]
 
 
 def _accept_demoted_system_text(

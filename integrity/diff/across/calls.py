@@ -112,9 +112,9 @@ def _without_swapped(pairs: list[Counterparts]) -> list[Counterparts]:
     The caller then pairs them by content, so that they are reported as answering another call and
     not as rewritten.
     """
-    differing = [pair for pair in pairs if pair.sent.value != pair.received.value]
+    differing = [pair for pair in pairs if pair.sent.key != pair.received.key]
     sent, received = (sorted(pair[side].key for pair in differing) for side in (0, 1))
-    return [p for p in pairs if p.sent.value == p.received.value] if sent == received else pairs
+    return [p for p in pairs if p.sent.key == p.received.key] if sent == received else pairs
 
 
 def _compare_result(before: Entry, after: Entry, received: Side, found: Matching) -> None:

@@ -227,3 +227,53 @@ def test_a_dropped_count_of_zero_is_no_loss():
 def test_thinking_may_move_to_another_field_of_the_same_api(thinking, verdict):
     sent, received = completion(reasoning="Hm."), completion(reasoning_content=thinking)
     assert compare(encode(sent), encode(received)).verdict == verdict
+
+
+def test_a_flag_is_seen_though_a_later_event_replaces_it():
+    def stream(first):
+        choices = ({"delta": {"content": "a"}, "filter": {"hit": hit}} for hit in (first, False))
+        return sse(*({"choices": [choice]} for choice in choices))
+
+    assert changes(stream(False), stream(True)) == ["altered: value in a passing event changed"]
+
+
+@pytest.mark.parametrize(
+    ("api", "beside"),
+    [
+        (CHAT, lambda text: {"choices": [{"index": 0, "delta": {"content": text}}]}),
+        ("gemini", lambda text: {"candidates": [{"content": {"parts": [{"text": text}]}}]}),
+    ],
+)
+def test_text_that_comes_with_an_error_is_compared(api, beside):
+    sent, received = (sse(beside(text) | {"error": {"message": "Busy."}}) for text in ("yes", "no"))
+    assert changes(sent, received, api) == ["corrupted: word replaced"]
+
+
+@pytest.mark.parametrize("event", [{}, {"type": "heartbeat"}])
+def test_a_keep_alive_is_no_unknown_event(event):
+    sent = chunks({"content": "a"})
+    assert compare(sent, sse(event) + sent, api=CHAT).verdict == "equivalent"
+
+
+def test_a_hosted_call_loses_nothing_with_its_nulls():
+    call = {"type": "shell_call", "action": {"commands": ["ls"]}}
+    spelled_out = call | {"error": None, "action": call["action"] | {"timeout_ms": None}}
+    sent, received = (encode({"output": [item]}) for item in (spelled_out, call))
+    assert changes(sent, received, RESPONSES) == []
+
+
+@pytest.mark.parametrize(("kept", "verdict"), [("c2ln", "altered"), ("", "corrupted")])
+def test_a_replys_signature_may_move_to_a_gateways_own_field(kept, verdict):
+    sent = completion(reasoning="Hm.", reasoning_details=[{"data": "c2ln"}])
+    received = completion(reasoning_content="Hm.", own_fields={"details": kept})
+    assert compare(encode(sent), encode(received)).verdict == verdict
+
+
+def test_two_blocks_of_text_may_be_streamed_as_one():
+    def whole(*texts):
+        content = [{"type": "text", "text": text} for text in texts]
+        return encode(
+            {"status": "completed", "steps": [{"type": "model_output", "content": content}]}
+        )
+
+    assert changes(whole("One. ", "Two."), whole("One. Two."), "gemini-interactions") == []

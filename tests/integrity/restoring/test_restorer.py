@@ -189,3 +189,10 @@ def test_a_stand_in_is_restored_across_lists_and_strings_of_content(stalls):
     choices = ({"index": 0, "delta": {"content": piece}} for piece in pieces)
     stream = sse(*({"object": "chat.completion.chunk", "choices": [c]} for c in choices))
     assert read(restored(bytewise(stream), stalls=stalls), "openai-chat") == (f"Ask {VALUE}.", [])
+
+
+def test_a_stand_in_is_restored_in_the_transcript_of_a_spoken_answer():
+    deltas = ({"audio": {"transcript": piece}} for piece in (TOKEN[:4], TOKEN[4:]))
+    delivered = restored([sse(*({"choices": [{"delta": delta}]} for delta in deltas))])
+    (choice,) = read_payload(delivered, DIALECTS["openai-chat"]).value["choices"]
+    assert choice["message"]["audio"]["transcript"] == VALUE

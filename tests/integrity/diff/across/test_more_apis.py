@@ -236,3 +236,21 @@ def test_a_suffix_that_becomes_more_prompt():
 @pytest.mark.parametrize("field", ["embedding", "embeddings", "predictions", "data"])
 def test_a_saved_vector_that_changed(field):
     assert verdict(*({field: [{"embedding": [n]}]} for n in (0.5, 0.6))) == "corrupted"
+
+
+def test_a_result_in_compact_json_still_answers_its_own_call():
+    sent = turns(chat_calls(chat_call("c")), chat_result("c", '{"a":1}'))
+    call = {"role": "model", "parts": [{"functionCall": {"name": "read", "args": {}}}]}
+    result = {"parts": [{"functionResponse": {"name": "read", "response": {"a": 1}}}]}
+    assert found(sent, {"contents": [call, result]}, (CHAT, "gemini")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "member"), [("a" * 65, {"type": "string"}), ("read", {"type": "array"})]
+)
+def test_a_tool_that_openai_refuses_is_not_equivalent(name, member):
+    schema = {"type": "object", "properties": {"paths": member}}
+    sent = turns(("user", "Hi"), tools=[{"name": name, "input_schema": schema}])
+    tool = {"type": "function", "function": {"name": name, "parameters": schema}}
+    (change,) = found(sent, turns(("user", "Hi"), tools=[tool]))
+    assert change.startswith("altered: form broken")
