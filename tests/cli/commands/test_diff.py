@@ -37,7 +37,8 @@ async def test_the_entry_that_is_printed_can_be_pasted(tmp_path):
 
 
 async def test_it_asks_for_the_other_api_if_the_verdict_depends_on_it(tmp_path):
-    sent = encode(ask("Hi.", api="gemini", generationConfig={"stopSequences": ["END"]}))
-    mixed = encode(ask("Hi.", stop_sequences=["END"], user=None))
+    config = {"stopSequences": ["END"], "maxOutputTokens": 9}
+    sent = encode(ask("Hi.", api="gemini", generationConfig=config))
+    mixed = encode(ask("Hi.", stop_sequences=["END"], max_tokens=9, user=None))
     assert "--received-api" in (await diff(tmp_path, sent, mixed, "--api", "gemini")).complaint()
     assert (await diff(tmp_path, sent, mixed, "--received-api", "anthropic-messages")).code == 0

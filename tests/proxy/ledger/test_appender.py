@@ -27,7 +27,10 @@ def test_the_columns_of_a_record_and_its_way_through_a_row(api, is_streamed):
         5,
         {"clients": 1},
     )
-    assert record.notes.reply_id == ("resp_1" if api == "openai-responses" else None)
+    assert record.notes.reply_id == {
+        "openai-responses": "resp_1",
+        "anthropic-messages": "msg_1",
+    }.get(api)
     assert (record.at("client", "response").assembled is not None) == is_streamed
     assert from_row(to_row(record)) == record
 
