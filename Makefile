@@ -10,7 +10,7 @@ SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_result
 SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test test-sdks lint format bench bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
+.PHONY: demo test test-sdks lint format bench bench-alerts bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -40,6 +40,9 @@ bench-spans: .venv/.installed
 
 bench-quotes: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.quotes.measure $(CONVERSATIONS) $(ARGS)
+
+bench-alerts: .venv/.installed
+	$(BIN)/python -m benchmarks.alerts $(CASES) $(ARGS)
 
 bench-providers: build/sdks/.installed
 	build/sdks/bin/python -m benchmarks.providers $(RECORDINGS) $(ARGS)

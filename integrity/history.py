@@ -176,6 +176,9 @@ class RecentTurns:
             self._continued.discard(oldest.exchange)
         return change
 
+    def find(self, exchange: str | None) -> HistoryTurn | None:
+        return next((turn for turn in self._turns if turn.exchange == exchange), None)
+
     def _change_in(self, turn: HistoryTurn) -> HistoryChange | None:
         turns = [one for one in self._turns if not _came_after(one, turn)]
         if not turns:
@@ -213,10 +216,10 @@ class RecentTurns:
 
 def continues(earlier: HistoryTurn, later: HistoryTurn) -> bool:
     """Shared instructions show nothing, and nor does a block that an agent gives every thread."""
-    if reply_id := later.request.previous_reply:
+    if reply_id := later.request.head.previous_reply:
         return reply_id == earlier.reply.reply_id
-    if stored := later.request.stored_conversation:
-        return stored == earlier.request.stored_conversation
+    if stored := later.request.head.stored_conversation:
+        return stored == earlier.request.head.stored_conversation
     has = set(later.keys).__contains__
     spoken = earlier.sent[earlier.opening :]
     first = list(takewhile(lambda entry: not entry.is_models, spoken))

@@ -14,13 +14,15 @@ from itertools import compress, count
 from operator import ne
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from .dialects import transcript
 from .dialects.endpoint import Endpoint
 from .dialects.transcript import Item, Part, Speaker, Thinking, ToolCall, ToolResult, Transcript
 from .edits import Mark
 from .jsontext.node import Node, Path, pointer
-from .jsontext.pieces import Run
-from .jsontext.values import Json, Number, parse_if_json, spell
+from .jsontext.pieces import Run, key_of, with_value
+from .jsontext.values import Json, Number, decode_text, parse, parse_if_json, spell
 from .rules.stand_ins import ANY_STAND_IN
 
 _MOST_THREADS = 4
@@ -43,6 +45,7 @@ class EntryKind(StrEnum):
     MEDIA = "media"
     CITATION = "citation"
     DATA = "data"
+    SUMMARY = "summary"
     ERROR = "error"
 
     BODY = "body"
@@ -83,6 +86,9 @@ class HistoryEntry(NamedTuple):
 
     exact_key: int = 0
     """It also covers what only a provider's cache minds: ids, signatures and spelling."""
+
+    is_opaque: bool = False
+    """The model reads something here that the text only names, such as an image."""
 
     @property
     def is_result(self) -> bool:
@@ -152,21 +158,24 @@ class HistoryEntry(NamedTuple):
 class HistoryRequest(NamedTuple):
     entries: Sequence[HistoryEntry]
 
-    previous_reply: str = ""
-    stored_conversation: str = ""
-    stored_context: Sequence[Json] = ()
-    """These three name what the upstream keeps, as in a transcript."""
+    head: Transcript
+    """Its tools, its settings and whatever it names that the upstream keeps. It has no turns."""
 
     own_chars: int = 0
     """The length of the texts that it does not share with a request that was read before."""
 
     @property
+    def stored_context(self) -> list[Json]:
+        return [node.value for node in self.head.stored_context]
+
+    @property
     def is_kept_upstream(self) -> bool:
-        return bool(self.previous_reply or self.stored_conversation)
+        return bool(self.head.previous_reply or self.head.stored_conversation)
 
 
 def request_of(request: Transcript, marks: Iterable[Mark] = ()) -> HistoryRequest:
-    return _request(request, entries := entries_of(request, marks), entries)
+    entries = entries_of(request, marks)
+    return HistoryRequest(entries, replace(request, turns=()), _chars_in(entries))
 
 
 def entries_of(side: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
@@ -187,7 +196,7 @@ class HistoryReader:
         self._recent = deque[_Messages](maxlen=_MOST_THREADS)
 
     def read(
-        self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], marks: Iterable[Mark]
+        self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], marks: Sequence[Mark]
     ) -> HistoryRequest:
         """Skip the messages that a recent request began with too. Raises `Unreadable`."""
         path = endpoint.dialect.history_path
@@ -198,31 +207,41 @@ class HistoryReader:
         starts = ((one.reusable(run.keys), one) for one in recent)
         skipped, known = max(starts, key=lambda start: start[0], default=(0, None))
         reused = bisect_left(known.numbers, skipped) if known else 0
-        rest = body[: run.byte_starts[0]] + body[run.byte_starts[skipped] :]
-        request = endpoint.read(rest, "request")
+        around = body[: run.byte_starts[0]] + body[run.byte_ends[-1] :]
+        key = key_of(around)
+        # An agent's tools and instructions may be most of its request, and they seldom change.
+        same = (one.rest for one in self._recent if (one.endpoint, one.rest_key) == (endpoint, key))
+        known_rest = next(same, None)
+        rest = known_rest or request_of(endpoint.read(around, "request"), marks)
+        news = parse(decode_text(b"[%b]" % body[run.byte_starts[skipped] : run.byte_ends[-1]]))
+        request = endpoint.transcript(with_value({}, path, news), "request")
 
         def number_of(place: Path) -> int:
-            is_in_a_message = place[: len(path)] == path and len(place) > len(path)
-            return int(place[len(path)]) + skipped if is_in_a_message else -1
+            return int(place[len(path)]) + skipped
 
         def place_of(place: Path) -> str:
-            at = number_of(place)
-            return pointer(place if at < 0 else (*path, at, *place[len(path) + 1 :]))
+            return pointer((*path, number_of(place), *place[len(path) + 1 :]))
 
-        speller, outside = _EntrySpeller(marks, place_of), list[HistoryEntry]()
+        speller = _EntrySpeller(marks, place_of)
         entries, numbers = (known.entries[:reused], known.numbers[:reused]) if known else ([], [])
         # Codex offers its tools in a message, and a transcript lists those first.
         items = ((number_of(item.part.node.path), item) for item in request.items(with_tools=True))
         for number, item in sorted(items, key=lambda numbered: numbered[0]):
             if entry := speller.entry(item):
-                (outside if number < 0 else entries).append(entry)
-                numbers += [] if number < 0 else [number]
-        self._recent.appendleft(_Messages(endpoint, run.keys, entries, numbers))
-        return _request(request, outside + entries, outside + entries[reused:])
+                entries.append(entry)
+                numbers.append(number)
+        self._recent.appendleft(_Messages(endpoint, key, rest, run.keys, entries, numbers))
+        own_chars = _chars_in(entries[reused:]) + (0 if known_rest else rest.own_chars)
+        return HistoryRequest([*rest.entries, *entries], rest.head, own_chars)
 
 
 class _Messages(NamedTuple):
     endpoint: Endpoint
+    rest_key: int
+
+    rest: HistoryRequest
+    """The request without its messages."""
+
     keys: Sequence[int]
     entries: list[HistoryEntry]
 
@@ -241,13 +260,8 @@ class _Messages(NamedTuple):
         return shared if first_call is None else first_call
 
 
-def _request(
-    request: Transcript, entries: Sequence[HistoryEntry], own: Iterable[HistoryEntry]
-) -> HistoryRequest:
-    stored = [node.value for node in request.stored_context]
-    chars = sum(len(entry.text) for entry in own)
-    reply, conversation = request.previous_reply, request.stored_conversation
-    return HistoryRequest(entries, reply, conversation, stored, chars)
+def _chars_in(entries: Iterable[HistoryEntry]) -> int:
+    return sum(len(entry.text) for entry in entries)
 
 
 class _EntrySpeller:
@@ -274,7 +288,11 @@ class _EntrySpeller:
         trim = str.strip if speaker is Speaker.ASSISTANT else str.rstrip
         said = trim(text) if kind in (EntryKind.TEXT, EntryKind.THINKING) else text
         key = hash((speaker, kind, "" if entry.is_result else name, said))
-        return entry._replace(key=key, exact_key=hash((key, text, call_id, _unshown(part))))
+        exact_key = hash((key, text, call_id, _unshown(part)))
+        # What a hosted tool gave is in the model's turn, and the server has its own copy.
+        is_hosted = entry.is_models and (entry.is_result or kind is EntryKind.DOCUMENT)
+        is_opaque = is_hosted or _is_opaque(part)
+        return entry._replace(key=key, exact_key=exact_key, is_opaque=is_opaque)
 
     def _spelled(self, part: Part) -> tuple[EntryKind, str, str]:
         """Return its kind, its text and its name."""
@@ -307,7 +325,8 @@ class _EntrySpeller:
             case _:
                 if isinstance(value := self._value(part.node), dict):
                     value = {key: one for key, one in value.items() if key != "cache_control"}
-                return EntryKind.DATA, spell(value), ""
+                is_summary = isinstance(part, transcript.Summary)
+                return EntryKind.SUMMARY if is_summary else EntryKind.DATA, spell(value), ""
 
     def _in_a_result(self, part: Part) -> str:
         kind, text, name = self._spelled(part)
@@ -348,6 +367,14 @@ class _EntrySpeller:
             return found[2]
 
         return (_WRAPPED.sub(unwrap, wrapped), replacements) if rules else (wrapped, ())
+
+
+def _is_opaque(part: Part) -> bool:
+    if isinstance(part, ToolResult):
+        return any(map(_is_opaque, part.content))
+    if isinstance(part, ToolCall | transcript.Tool):
+        return part.kind is transcript.ToolKind.BUILT_IN
+    return isinstance(part, transcript.Media | transcript.Other)
 
 
 def _unshown(part: Part) -> str:

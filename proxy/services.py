@@ -16,7 +16,7 @@ from ..integrity.errors import InputError
 from ..integrity.scrubbing.sightings import counts_by_rule
 from .alerts import Alert, Alerts
 from .checks import known_events, refuse_unknown_events
-from .checks.seen import Remembered
+from .checks.seen import LESSONS_TO_RESUME, Remembered
 from .checks.worker import Worker, checked
 from .config.locations import KEY_BYTES, OFF, default_store, digest_key
 from .config.settings import Config, default_routes
@@ -60,7 +60,7 @@ def open_services(
     """`on_exchange` is given each exchange once it is checked and logged, on another thread."""
     refuse_unknown_events("ignore", chain(*map(config.ignored_on, [None, *config.routes])))
     routes, rules = Routes(config.routes or default_routes(os.environ)), config.compile_rules()
-    metrics, remembered = Metrics(), Remembered(rules, config.limits)
+    metrics, remembered = Metrics(), Remembered(rules, config.limits, config.ledger.bodies)
     metrics.expect([route.name for route in routes.all], known_events())
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
     # Whoever brings a log or a listener of their own is waiting to hear.
@@ -136,5 +136,5 @@ def _resume(writer: "Writer", pipeline: Pipeline, remembered: Remembered) -> Non
         pipeline.memory.note(record.notes.written)
         if record.notes.history_keys:
             pipeline.conversations.remember(record.conversation, record.notes.history_keys)
-    for record in writer.recent(_RECORDS_TO_RESUME, has_learnt=True):
+    for record in writer.recent(LESSONS_TO_RESUME, has_learnt=True):
         remembered.resume(record.subject, record.learnt)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import groupby
 
 from ..jsontext.node import Node, Path
-from ..jsontext.values import Json, Number, parse_if_json
+from ..jsontext.values import Json, Number, as_object, parse_if_json
 from ..verdicts import Verdict
 from . import transcript as tr
 from .shape import TOOL_TRAFFIC, Role, Shape, segments
@@ -18,6 +18,7 @@ from .transcript import Setting, Speaker, StopReason, Transcript, Turn
 
 _BlockReader = Callable[[Node], Iterable[tr.Part]]
 
+_SWITCHED_OFF: tuple[Json, ...] = (None, False, [], "disabled", "error")
 _MOST_TOKENS = 2**30
 _CAPITAL_TYPES = ("OBJECT", "ARRAY", "STRING", "NUMBER", "INTEGER", "BOOLEAN")
 _SPEAKERS = {
@@ -87,6 +88,12 @@ def settings_in(
     if stop := settings.get(Setting.STOP):
         settings[Setting.STOP] = stop.meaning(sorted({item.text for item in stop.items()}))
     return {setting: node for setting, node in settings.items() if node.exists}
+
+
+def asks_for(body: Node, features: str) -> bool:
+    """Say whether any of those fields, named with spaces between them, switches something on."""
+    fields = as_object(body.value)
+    return any(fields.get(name) not in _SWITCHED_OFF for name in features.split())
 
 
 def effort_settings(effort: Node) -> dict[Setting, Node]:

@@ -151,6 +151,10 @@ class Other(Part, frozen=True):
     """hopdiff keeps this content, such as a block of an unknown type, and cannot interpret it."""
 
 
+class Summary(Other, frozen=True):
+    """The provider wrote this, and reads it in place of all that stands before it."""
+
+
 class Citation(Part, frozen=True):
     url: str = ""
     """Empty if what is cited is a document of the request."""
@@ -264,6 +268,11 @@ class Tool(Part, frozen=True):
 
     keywords: Set[str] | None = None
     """If the schema may have only some of JSON Schema's keywords, these are they."""
+
+    @property
+    def is_deferred(self) -> bool:
+        """The model is shown such a tool only once it has searched for it."""
+        return self.node.field("defer_loading").value is True
 
 
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -390,7 +399,16 @@ class Transcript(msgspec.Struct, frozen=True):
     stored_context: Sequence[Node] = ()
     """Each of these names something that the server keeps, and that the model reads first."""
 
+    may_be_shortened: bool = False
+    """The request lets the server truncate or compact its history."""
+
+    may_be_added_to: bool = False
+    """Beside any built-in tool, it has the server look something up, or make several passes."""
+
     reply_id: str = ""
+
+    provider: str = ""
+    """A router may say here who ran the model."""
 
     is_pending: bool = False
     """The reply says that the server is still at work on it. A client can fetch it by its id."""

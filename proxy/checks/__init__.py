@@ -11,15 +11,19 @@ from ..alerts import Alert
 from ..config.settings import MISQUOTES
 from ..pipeline.early_alerts import EVENTS
 from .base_url import wrong_base_url
+from .context import lost_context
 from .placeholders import stray_placeholders
 from .quotes import misquotes
 from .seen import Seen
+from .unexplained import unexplained_tokens
 
 Check = Callable[[Seen], Iterable[Alert]]
 
 CHECKS: dict[Check, Sequence[str]] = {
     wrong_base_url: ["route.hint"],
     stray_placeholders: ["rule.placeholder"],
+    lost_context: ["context.lost"],
+    unexplained_tokens: ["tokens.unexplained"],
     misquotes: MISQUOTES,
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -19,15 +19,26 @@ from ..exchange import Exchange, TapName
 
 Kind = TypeVar("Kind")
 
-_MOST_FOR_ROUTES = 512
+LESSONS_TO_RESUME = 2_000
+
+_MOST_FOR_ROUTES = 2_048
 _MOST_FOR_CONVERSATIONS = 8_192
+
+
+class Step(NamedTuple):
+    """A turn at one tap, the turn that it continues, and how it differs from that."""
+
+    turn: HistoryTurn
+    before: HistoryTurn | None
+    change: HistoryChange
 
 
 class Remembered:
     """All that one proxy's checks keep between exchanges. What was used longest ago is dropped."""
 
-    def __init__(self, rules: Sequence[Rule], limits: Limits) -> None:
-        self.rules, self.limits = rules, limits
+    def __init__(self, rules: Sequence[Rule], limits: Limits, stores_text: bool = True) -> None:
+        self.rules, self.limits, self.stores_text = rules, limits, stores_text
+        self.lessons = 0
         self.of_proxy: dict[Hashable, Any] = {}
         self.of_routes = Cache[Any](_MOST_FOR_ROUTES)
         self.of_conversations = Cache[Any](_MOST_FOR_CONVERSATIONS)
@@ -49,7 +60,8 @@ class Seen:
 
         self.learnt: dict[str, object] = {}
         self.echoed = 0  # Lines quoted truly. The exchange's record keeps this and `learnt`.
-        self._changes: dict[TapName, HistoryChange | None] = {}
+        self._steps: dict[TapName, Step | None] = {}
+        self._results: dict[Hashable, Any] = {}
 
     @cached_property
     def request(self) -> Transcript:
@@ -68,21 +80,42 @@ class Seen:
         return reply.transcript if reply else Transcript()
 
     @property
-    def since_last_turn(self) -> HistoryChange | None:
-        """How the client's request differs from the turn that it continues."""
-        return self.since_last_turn_at("client")
+    def is_answered(self) -> bool:
+        """A model has answered a client's turn, and all of the answer has come."""
+        exchange = self.exchange
+        reply, endpoint = exchange.replies.get(exchange.last_tap), exchange.endpoint
+        is_a_turn = "client" in exchange.requests and endpoint and endpoint.is_main
+        is_whole = exchange.status == 200 and not (exchange.cut or exchange.client_left)
+        return bool(
+            is_a_turn and is_whole and reply and reply.assembly and not self.reply.is_pending
+        )
 
-    def since_last_turn_at(self, tap: TapName) -> HistoryChange | None:
+    @property
+    def step(self) -> Step | None:
+        """The turn as it left the last tap. This is much cheaper than `request`."""
+        return self.step_at(self.exchange.last_tap)
+
+    def step_at(self, tap: TapName) -> Step | None:
         """Return None if the exchange is no turn, or its request cannot be read at that tap.
 
         Only a turn that was asked about is remembered, so a check that needs this asks on every
         turn. That is cheap, since a message is read once.
         """
-        if tap not in self._changes:
-            self._changes[tap] = None
+        route = self.exchange.route
+        # The ledger's copy of the client's request has the edits, so only a drill tells them apart.
+        tap = "client" if tap == "hopdiff" and not (route and route.faults) else tap
+        if tap not in self._steps:
+            self._steps[tap] = None
             with suppress(Unreadable):
-                self._changes[tap] = self._compared_at(tap)
-        return self._changes[tap]
+                self._steps[tap] = self._compared_at(tap)
+        return self._steps[tap]
+
+    def once(self, work: Callable[["Seen"], Kind]) -> Kind:
+        """Return `work(self)`, which is done only once, however many checks need it."""
+        results: dict[Hashable, Kind] = self._results
+        if work not in results:
+            results[work] = work(self)
+        return results[work]
 
     def of_conversation(self, kind: Callable[[], Kind]) -> Kind:
         """Return this conversation's own `kind()`, which the check may change."""
@@ -99,9 +132,29 @@ class Seen:
             shared[kind] = kind(self._remembered.limits)
         return shared[kind]
 
-    def learn(self, name: str, lesson: object) -> None:
+    def known(self, name: str, kind: type[Kind]) -> Kind:
+        """Return what was last noted of this route and model, or else `kind()`."""
+        notes = self._remembered.of_routes
+        for _, lesson in self.learnt_before(name, kind):
+            notes.replace((self.route, self.model, name), (lesson, 0))
+        found: tuple[Kind, int] | None = notes.get((self.route, self.model, name))
+        return found[0] if found else kind()
+
+    def note(self, name: str, lesson: object) -> None:
+        """Keep a frozen value for `known`, also over a restart. It must quote no payload."""
+        remembered, key = self._remembered, (self.route, self.model, name)
+        before, stored_at = remembered.of_routes.get(key) or (None, 0)
+        # A restart reads only the newest lessons, so one that is in use is stored again in time.
+        is_due = lesson != before or remembered.lessons - stored_at > LESSONS_TO_RESUME // 2
+        if is_due and not self.exchange.is_experiment:
+            remembered.of_routes.replace(key, (lesson, remembered.lessons))
+            self.learn(name, lesson, has_text=False)
+
+    def learn(self, name: str, lesson: object, has_text: bool = True) -> None:
         """Store a lesson with the exchange, for `learnt_before` to give after a restart."""
-        self.learnt[name] = msgspec.to_builtins(lesson)
+        if self._remembered.stores_text or not has_text:
+            self.learnt[name] = msgspec.to_builtins(lesson)
+            self._remembered.lessons += 1
 
     def learnt_before(self, name: str, kind: type[Kind]) -> Iterator[tuple[str, Kind]]:
         """Yield the stored lessons of this route and model, each once, with its conversation."""
@@ -109,7 +162,7 @@ class Seen:
             with suppress(msgspec.ValidationError):
                 yield conversation, msgspec.convert(lesson, kind)
 
-    def _compared_at(self, tap: TapName) -> HistoryChange | None:
+    def _compared_at(self, tap: TapName) -> Step | None:
         exchange, key = self.exchange, (self.conversation, tap)
         sent, endpoint = exchange.requests.get(tap), exchange.endpoint_at(tap)
         if not (sent and sent.body and endpoint and endpoint.is_main):
@@ -119,9 +172,9 @@ class Seen:
         request = turns.reader.read(endpoint, sent.body, sent.outline, marks)
         answer = reply.transcript if reply else Transcript()
         is_cut = bool(exchange.cut or exchange.client_left)
-        change = turns.add(HistoryTurn(exchange.id, request, answer, is_cut))
+        change = turns.add(turn := HistoryTurn(exchange.id, request, answer, is_cut))
         self._remembered.turns.replace(key, turns, turns.size_bytes)
-        return change
+        return Step(turn, turns.find(change.continues), change)
 
 
 def _kept_in(cache: Cache[Any], key: Hashable, kind: Callable[[], Kind]) -> Kind:

@@ -283,7 +283,7 @@ class _Search:
         endpoint, turns = record.endpoint_at("client"), {record.id: record}
         if not (endpoint and endpoint.dialect.keeps_history):
             return []
-        while reply_id := self._turn(record.id).request.previous_reply:
+        while reply_id := self._turn(record.id).request.head.previous_reply:
             own = self._by_reply_id(Filters(conversation=record.conversation))
             # A replica that did not see a turn begins another conversation.
             carrying = self._carriers(_WHOLE_LEDGER)[:_MOST_RECORDS]
@@ -330,7 +330,7 @@ class _Search:
     def _read_turn(self, exchange: str) -> HistoryTurn:
         with suppress(InputError):
             return stored_turn(self._reader, self._reader.find(exchange))
-        return HistoryTurn(exchange, HistoryRequest(()), Transcript())
+        return HistoryTurn(exchange, HistoryRequest((), Transcript()), Transcript())
 
     def _tap_texts(self, record: Record) -> TapTexts:
         tap_texts = stored_tap_texts(self._reader, record)

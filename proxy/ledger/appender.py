@@ -225,7 +225,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(packer)) for alert in exchange.alerts],
-        dict(exchange.learnt) if packer else {},
+        dict(exchange.learnt),
     )
 
 

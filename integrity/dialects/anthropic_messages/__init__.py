@@ -208,7 +208,15 @@ def read_request(body: Node) -> Transcript:
         model=body.field("model").text,
         previous_reply=earlier.text,
         stored_context=[node for node in stored if node.text],
+        may_be_shortened=compaction.exists or edits_history(management),
+        may_be_added_to=reading.asks_for(body, "mcp_servers plugins"),
     )
+
+
+def edits_history(management: Node) -> bool:
+    """Claude Code always asks to clear old thinking, which a server may do anyway."""
+    kinds = (edit.field("type").text for edit in management.field("edits").items())
+    return not all(kind.startswith("clear_thinking") for kind in kinds)
 
 
 def thinking_budget(thinking: Node) -> Json:
@@ -235,6 +243,7 @@ def read_reply(body: Node) -> Transcript:
         turns=reading.with_parts(reading.turn_of(body, Speaker.ASSISTANT, _block), legacy),
         model=body.field("model").text,
         reply_id=body.field("id").text,
+        provider=body.field("provider").text,
         stop_reasons=reading.endings([body.field("stop_reason")], _ANY_STOP_REASON),
         usage=_usage(body.field("usage")),
         error=body.field("error"),
@@ -286,6 +295,8 @@ def _block(block: Node) -> list[tr.Part]:
             return [tr.ToolResult(block, block.field("tool_use_id").text, content, is_error)]
         case "image" | "document" | "search_result":
             return tr.Aside.each(block.field("title"), block.field("context")) + _attached(block)
+        case "compaction":
+            return [tr.Summary(block)]
         case "fallback":  # It marks where another model took over, and no model reads it.
             return []
         case _:

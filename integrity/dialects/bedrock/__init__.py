@@ -183,6 +183,7 @@ def read_request(body: Node) -> Transcript:
     )
     messages = (reading.turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
     tools = body.at("toolConfig", "tools").items()
+    management = body.at("additionalModelRequestFields", "context_management")
     return Transcript(
         turns=[*preamble, *messages],
         tools=[_tool(tool) for tool in tools if not tool.field("cachePoint").exists],
@@ -190,6 +191,7 @@ def read_request(body: Node) -> Transcript:
         settings=_settings(body),
         # They fill in a stored prompt, which the path names.
         stored_context=[variables] if variables.value else [],
+        may_be_shortened=anthropic_messages.edits_history(management),
     )
 
 

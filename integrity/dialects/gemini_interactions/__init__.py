@@ -158,6 +158,7 @@ def read_request(body: Node) -> Transcript:
         model=body.field("model", "agent").text,
         previous_reply=body.field("previous_interaction_id").text,
         stored_context=[node for node in map(body.field, _STORED) if node.value],
+        may_be_added_to=body.field("agent").exists,
     )
 
 

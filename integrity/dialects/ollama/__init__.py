@@ -163,6 +163,7 @@ def _request(body: Node, turns: Sequence[Turn], tools: Sequence[tr.Tool]) -> Tra
         model=body.field("model").text,
         previous_reply=earlier,
         stored_context=[Node(earlier, ("context",))] if earlier else [],
+        may_be_shortened=reading.asks_for(body, "truncate"),
     )
 
 

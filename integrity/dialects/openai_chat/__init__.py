@@ -170,6 +170,10 @@ _PLAIN_SETTINGS = {
 }
 _MEDIA_TYPES = {"image_url": "image/*", "video_url": "video/*", "input_audio": "audio/*"}
 _MEDIA_TYPES |= dict.fromkeys(["audio_url", "file", "file_url", "document_url"], "")
+_SHORTENING = """transforms plugins truncate_prompt_tokens prompt_truncate_len context_management
+    context_length_exceeded_behavior"""
+_LOOKING_UP = """web_search_options search_parameters search_settings enable_search plugins preset
+    data_sources documents cached_content extra_body compound_custom"""
 _TOOL_KINDS = {
     "": tr.ToolKind.FUNCTION,
     "function": tr.ToolKind.FUNCTION,
@@ -190,6 +194,8 @@ def read_request(body: Node) -> Transcript:
         answer_format=answer_format(output_format, output_format.field("json_schema")),
         settings=_settings(body) if has_settings else {},
         model=body.field("model").text,
+        may_be_shortened=has_settings and reading.asks_for(body, _SHORTENING),
+        may_be_added_to=has_settings and reading.asks_for(body, _LOOKING_UP),
     )
 
 
@@ -248,6 +254,7 @@ def read_reply(body: Node) -> Transcript:
         turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
+        provider=body.field("provider").text,
         stop_reasons=reading.endings((c.field("finish_reason") for c in choices), _STOP_REASONS),
         usage=read_usage(usage),
         error=next((error for error in errors if error.exists), ABSENT),

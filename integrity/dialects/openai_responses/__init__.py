@@ -226,6 +226,7 @@ def read_request(body: Node) -> Transcript:
         **reading.effort_settings(body.at("reasoning", "effort")),
     }
     stored = body.field("previous_response_id"), conversation, body.at("prompt", "id")
+    has_passes = body.at("reasoning", "mode").text not in ("", "standard")
     return Transcript(
         turns=[
             *reading.with_parts(Turn(variables.path[:1], Speaker.SYSTEM, filled_in)),
@@ -240,6 +241,8 @@ def read_request(body: Node) -> Transcript:
         previous_reply=body.field("previous_response_id").text,
         stored_conversation=conversation.text,
         stored_context=[node for node in stored if node.value],
+        may_be_shortened=reading.asks_for(body, "truncation context_management plugins"),
+        may_be_added_to=has_passes or reading.asks_for(body, "plugins preset"),
     )
 
 
@@ -252,6 +255,7 @@ def read_reply(body: Node) -> Transcript:
         turns=turns,
         model=body.field("model").text,
         reply_id=body.field("id").text,
+        provider=body.field("provider").text,
         stop_reasons={} if is_pending else reading.endings([ending], _STOP_REASONS, turns),
         is_pending=is_pending,
         usage=read_usage(body.field("usage")),
@@ -267,9 +271,11 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
         return reading.turn_of(item, unnamed, _block)
     if kind == "reasoning":
         thoughts = reading.without_repeats(list(_thinking(item)), item.path)
-        return Turn(item.path, Speaker.ASSISTANT, thoughts)
+        return Turn(item.path, Speaker.ASSISTANT, thoughts or [tr.Thinking(item)])
     if kind.endswith("_call") or kind in _CALLS_BY_OTHER_NAMES:
         return Turn(item.path, Speaker.ASSISTANT, _call(item))
+    if kind == "compaction":
+        return Turn(item.path, unnamed, [tr.Summary(item)])
     if kind.endswith("_output"):
         content = reading.content_of(item.field("output", "result"), _block)
         content += tr.Other.each(item.field("tools"))

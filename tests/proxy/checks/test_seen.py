@@ -6,7 +6,6 @@ from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.alerts import Alert
 from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.checks.seen import Remembered, Seen
-from hopdiff.proxy.checks.worker import checked
 from support.bodies import APIS, FENCED, PATHS, ask
 from support.flows import Rig
 from support.proxies import DROP_CONTINUE, NAMES
@@ -15,7 +14,7 @@ ANSWER = "Zephyrine wrote this, and it is long enough to tell."
 
 
 def broken_prefix(seen):
-    if (change := seen.since_last_turn) and change.revisions:
+    if seen.step and (change := seen.step.change).revisions:
         yield Alert("prefix.broken", change.summary, {"pointer": change.first_difference})
 
 
@@ -40,8 +39,8 @@ def test_a_call_that_counts_tokens_is_no_turn():
     first = exchange(rig, "One?", api=api)
     counting = exchange(rig, "One?", ANSWER, "Two?", api=api, path=f"{PATHS[api]}/count_tokens")
     second = exchange(rig, "One?", ANSWER, "Two?", api=api)
-    changes = [Seen(one, remembered).since_last_turn for one in (first, counting, second)]
-    assert (changes[1], changes[2].continues, len(changes[2].added)) == (None, first.id, 1)
+    steps = [Seen(one, remembered).step for one in (first, counting, second)]
+    assert (steps[1], steps[2].before, len(steps[2].change.added)) == (None, steps[0].turn, 1)
 
 
 def test_each_tap_has_its_own_comparison():
@@ -49,15 +48,8 @@ def test_each_tap_has_its_own_comparison():
     remembered = Remembered([], rig.config.limits)
     for texts in ([FENCED], [FENCED.replace("continue", ""), ANSWER, "Two?"]):
         seen = Seen(exchange(rig, *texts), remembered)
-        places = [seen.since_last_turn_at(tap).first_difference for tap in ("client", "hopdiff")]
-    assert (places, seen.since_last_turn_at("gateway")) == (["/messages/0/content", None], None)
-
-
-def test_nothing_is_kept_unless_a_check_asks():
-    rig = Rig()
-    remembered = Remembered([], rig.config.limits)
-    checked(exchange(rig, "One?"), remembered, rig.alerts)
-    assert Seen(exchange(rig, "One?", ANSWER, "Two?"), remembered).since_last_turn.continues is None
+        places = [seen.step_at(tap).change.first_difference for tap in ("client", "hopdiff")]
+    assert (places, seen.step_at("gateway")) == (["/messages/0/content", None], None)
 
 
 def test_the_conversations_that_rested_longest_are_forgotten():
@@ -65,7 +57,7 @@ def test_the_conversations_that_rested_longest_are_forgotten():
     remembered, long = Remembered([], rig.config.limits), "word " * 2_000
 
     def change(name, *more):
-        return Seen(exchange(rig, long, *more, name=name), remembered).since_last_turn
+        return Seen(exchange(rig, long, *more, name=name), remembered).step.change
 
     for number in range(30):
         change(str(number))

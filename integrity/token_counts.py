@@ -1,0 +1,237 @@
+"""Say how many tokens a request can hold, with no tokenizer, to judge a server's count by.
+
+Two kinds of bound are kept, and the tighter one holds. A text has at least one token for each word,
+in any tokenizer in use. And a turn that extends another must grow by about what was added to it,
+whatever the tokenizer and the server's template made of the rest.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from .dialects.transcript import Citation, Document, Other, Setting, Speaker, ToolCall, ToolKind
+from .history import HistoryChange, HistoryTurn
+from .history_entries import EntryKind, HistoryEntry, shared_start
+
+_TOKENS_A_WORD = 0.9
+"""A tokenizer may take a contraction, or a common run of marks and letters, as one token."""
+
+_TEMPLATE_TOKENS = 12
+_PREAMBLE_TOKENS = 1_000
+"""A provider may add this much of its own, and as much again to describe how tools are called."""
+
+_FAR_FEWER = 150
+_FALL_TOKENS, _FALL_SHARE, _RISE_TOKENS = 600, 0.04, 1_200
+"""Providers of one model count one history differently, so a count may fall or rise by so much."""
+
+_THINKING_TAG = "think>"
+_UNREAD = (EntryKind.NOTE, EntryKind.CITATION)
+"""A server may leave these out of the prompt."""
+
+
+def _class_of(byte: int) -> str:
+    """A script with no spaces gets `w` for each character, and any other letter gets `a` or `A`."""
+    if byte > 127:
+        return "w" if 0xE3 <= byte <= 0xED else "u"
+    character = chr(byte)
+    if character.isalnum():
+        return "0" if character.isdigit() else "A" if character.isupper() else "a"
+    return " " if character == " " else "\n" if character.isspace() else "."
+
+
+_CLASSES = "".join(map(_class_of, range(256))).encode()
+_BROAD_CLASSES = bytes.maketrans(b"Auw\n", b"aaa ")
+
+
+class Size(NamedTuple):
+    least: float = 0
+    most: float = 0
+
+    @classmethod
+    def of_text(cls, text: str) -> "Size":
+        """Counting pairs of classes finds where runs begin, many times faster than a pattern."""
+        classes = text.encode(errors="replace").translate(_CLASSES)
+        fine, broad = classes.count, (b" " + classes.translate(_BROAD_CLASSES)).count
+        # Tokenizers cut before each run, except that a word takes the mark before it.
+        runs = sum(map(broad, [b" a", b"0a", b" 0", b"a0", b".0", b" .", b"a.", b"0."]))
+        # The costliest have a token for each digit, each mark, and each byte of a foreign letter.
+        singles = len(classes) - fine(b"a") - fine(b"A") - fine(b" ")
+        most = singles + fine(b"a") / 2.5 + fine(b"A") / 1.2 + fine(b"  ")
+        return cls(_TOKENS_A_WORD * max(runs, fine(b"w") / 3), max(most, runs))
+
+    @classmethod
+    def of(cls, entries: Iterable[HistoryEntry], counts_tools: bool = True) -> "Size":
+        least = most = 0.0
+        for entry in entries:
+            whole, read = cls.of_text(entry.text), _surely_read(entry, counts_tools)
+            least += whole.least if read is entry.text else cls.of_text(read).least
+            most += inf if entry.is_opaque else whole.most + len(entry.name) + _TEMPLATE_TOKENS
+        return cls(least, most)
+
+
+def _surely_read(entry: HistoryEntry, counts_tools: bool) -> str:
+    if entry.kind is EntryKind.TOOL:  # Servers write a schema in many ways, some of them short.
+        return entry.text.rpartition("\n")[0] if counts_tools else ""
+    return "" if entry.kind in _UNREAD or entry.is_opaque or _has_thinking(entry) else entry.text
+
+
+def _has_thinking(entry: HistoryEntry) -> bool:
+    """A template that strips thinking from a text may take the whole text with it."""
+    return entry.kind is EntryKind.THINKING or (entry.is_models and _THINKING_TAG in entry.text)
+
+
+class TokenCount(NamedTuple):
+    """The count that a reply gave for its request, its bounds, and what the next turn needs."""
+
+    reported: int
+
+    size: Size
+    """By its text alone."""
+
+    low: float
+    high: float
+    """Its size as this server would count all of it, by this count and those before it."""
+
+    thinking: float = 0
+    """So much of `low` may be thinking, which servers strip when the user next speaks."""
+
+    stripped: float = 0
+    """Another provider may put this thinking back."""
+
+    unexplained: float = 0
+    earlier: Sequence[int] = ()  # The counts of the last few turns.
+    added: Size = Size()
+
+    at_least: int = 0
+
+    at_most: float = inf
+    """It is infinite where the model reads something that is out of sight."""
+
+    @property
+    def is_too_low(self) -> bool:
+        return self.reported < self.at_least - _FAR_FEWER
+
+    @property
+    def is_too_high(self) -> bool:
+        return self.reported > self.at_most
+
+
+def count_of(
+    turn: HistoryTurn, change: HistoryChange, before: HistoryTurn | None, known: TokenCount | None
+) -> TokenCount | None:
+    """`known` is the count of the turn `before`. Return None if the reply gives no count."""
+    # A server that does not count fills in a number such as 0, 1 or 10.
+    if (reported := _prompt_size(turn)) <= _TEMPLATE_TOKENS:
+        return None
+    if before and known and _is_counted_alike(before, turn):
+        return _judged(turn, _grown(turn, change, before, known, reported))
+    size = Size.of(turn.sent, _shows_its_tools(turn))
+    if not any(map(_has_thinking, turn.sent)):
+        return _judged(turn, TokenCount(reported, size, size.least, inf))
+    # What a signature stands for may be far longer than the thinking that is shown.
+    thinking = max(reported - size.least, 0)
+    return _judged(turn, TokenCount(reported, Size(size.least, inf), size.least, inf, thinking))
+
+
+def _prompt_size(turn: HistoryTurn) -> int:
+    """Some gateways leave what was cached out of a count that should include it."""
+    prompt, cached = turn.reply.usage.prompt_tokens or 0, turn.reply.usage.cached_tokens or 0
+    return prompt + cached if cached > prompt else prompt
+
+
+def _shows_its_tools(turn: HistoryTurn) -> bool:
+    head = turn.request.head
+    choice = head.settings.get(Setting.TOOL_CHOICE)
+    return not (choice and choice.value == "none") and not any(t.is_deferred for t in head.tools)
+
+
+def _is_counted_alike(*turns: HistoryTurn) -> bool:
+    ways = {(t.request.head.model, t.reply.model, _shows_its_tools(t)) for t in turns}
+    return len(ways) == 1 and not any(t.request.stored_context or _is_shortened(t) for t in turns)
+
+
+def _is_shortened(turn: HistoryTurn) -> bool:
+    has_summary = any(entry.kind is EntryKind.SUMMARY for entry in (*turn.sent, *turn.replied))
+    return has_summary or turn.request.head.may_be_shortened
+
+
+def _is_added_to(turn: HistoryTurn) -> bool:
+    """A server that has tools of its own describes them, and may add up the passes that it made."""
+    request, reply = turn.request, turn.reply
+    has_tools = any(entry.kind is EntryKind.TOOL for entry in turn.sent)
+    ran_tools = any(
+        isinstance(part, Citation | Document | Other)
+        or (isinstance(part, ToolCall) and (part.kind is ToolKind.BUILT_IN or not has_tools))
+        for _, part in reply.parts()
+    )
+    has_own_tools = any(tool.kind is ToolKind.BUILT_IN for tool in request.head.tools)
+    is_stored = request.stored_context or request.is_kept_upstream
+    # Some servers count the prompt once for each choice.
+    has_choices = len(reply.stop_reasons) > 1
+    return bool(
+        ran_tools or has_own_tools or is_stored or has_choices or request.head.may_be_added_to
+    )
+
+
+def _grown(
+    turn: HistoryTurn, change: HistoryChange, before: HistoryTurn, known: TokenCount, reported: int
+) -> TokenCount:
+    """Move the bounds of the turn before by what has come and gone since."""
+    come, gone = _only_in(turn, before), _only_in(before, turn)
+    new, counts_tools = {entry.key for entry in change.added}, _shows_its_tools(turn)
+    resent = Size.of(entry for entry in come if entry.is_models and entry.key not in new)
+    others = Size.of((e for e in come if not e.is_models or e.key in new), counts_tools)
+    added, removed = Size(*map(sum, zip(resent, others, strict=True))), Size.of(gone, counts_tools)
+    thinks, output = any(map(_has_thinking, come)), before.reply.usage.output_tokens or 0
+    most = inf if thinks else known.size.most + added.most
+    size, low = Size(known.size.least + added.least - removed.least, most), known.low + added.least
+    low -= removed.most
+
+    speaks = any(entry.speaker is Speaker.USER and not entry.is_result for entry in come)
+    is_switched = before.reply.provider != turn.reply.provider
+    may_strip = speaks or is_switched or any(map(_has_thinking, gone))
+    stripped = min(known.thinking, max(low - reported, 0)) if may_strip else 0
+    kept = min(max(reported - low, 0), output or inf) if thinks else 0
+
+    # The last reply costs what it cost to write, with all of its thinking, however little is shown.
+    is_told = output >= resent.least and output > 0 and resent.most < inf
+    high = known.high + others.most + (output if is_told else inf if thinks else resent.most)
+    high = inf if any(map(_has_thinking, change.added)) else high
+    return known._replace(
+        reported=reported,
+        size=size,
+        low=low - stripped,
+        high=high,
+        thinking=known.thinking - stripped + kept,
+        stripped=known.stripped + stripped,
+        earlier=(*known.earlier[-3:], known.reported),
+        added=added,
+    )
+
+
+def _only_in(turn: HistoryTurn, other: HistoryTurn) -> list[HistoryEntry]:
+    start = shared_start(turn.keys, other.keys)
+    spare, found = Counter(other.keys[start:]), []
+    for entry in turn.sent[start:]:
+        spare[entry.key] -= 1
+        found += [entry] if spare[entry.key] < 0 else []
+    return found
+
+
+def _judged(turn: HistoryTurn, count: TokenCount) -> TokenCount:
+    """Set the bounds on this count, and then let the count tighten them for the next turn."""
+    reported, size, low = count.reported, count.size, max(count.low, count.size.least)
+    # Only a cut gives a growing history the very same count three times.
+    is_stuck = list(count.earlier[-2:]) == [reported] * 2
+    leeway = 0 if is_stuck else max(_FALL_TOKENS, _FALL_SHARE * low) - _FAR_FEWER
+    at_least = 0 if _is_shortened(turn) else round(max(size.least, low - leeway))
+    if _is_added_to(turn):
+        return count._replace(at_least=at_least, at_most=inf, low=low, high=inf)
+    preamble = _PREAMBLE_TOKENS * (2 if turn.request.head.tools else 1)
+    at_most = min(size.most + preamble, count.high + count.stripped + _RISE_TOKENS)
+    count = count._replace(at_least=at_least, at_most=at_most)
+    # What is not explained may go again, and what was lost may come back.
+    unexplained = reported - low if count.is_too_high else count.unexplained
+    high = count.high if count.is_too_low else max(reported, low)
+    return count._replace(low=max(low, reported - unexplained), high=high, unexplained=unexplained)
