@@ -59,6 +59,9 @@ class HistoryTurn:
     reply: Transcript
     is_cut: bool = False
 
+    model: str | None = None
+    """The one that was asked for, which some APIs name only in the path."""
+
     @property
     def sent(self) -> Sequence[HistoryEntry]:
         return self.request.entries

@@ -172,7 +172,8 @@ class Seen:
         request = turns.reader.read(endpoint, sent.body, sent.outline, marks)
         answer = reply.transcript if reply else Transcript()
         is_cut = bool(exchange.cut or exchange.client_left)
-        change = turns.add(turn := HistoryTurn(exchange.id, request, answer, is_cut))
+        turn = HistoryTurn(exchange.id, request, answer, is_cut, request.head.model or self.model)
+        change = turns.add(turn)
         self._remembered.turns.replace(key, turns, turns.size_bytes)
         return Step(turn, turns.find(change.continues), change)
 
