@@ -11,7 +11,9 @@ from ..alerts import Alert
 from ..config.settings import MISQUOTES
 from ..pipeline.early_alerts import EVENTS
 from .base_url import wrong_base_url
+from .cache import lost_cache
 from .context import lost_context
+from .history import changed_history
 from .placeholders import stray_placeholders
 from .quotes import misquotes
 from .seen import Seen
@@ -24,6 +26,8 @@ CHECKS: dict[Check, Sequence[str]] = {
     stray_placeholders: ["rule.placeholder"],
     lost_context: ["context.lost"],
     unexplained_tokens: ["tokens.unexplained"],
+    lost_cache: ["cache.lost"],
+    changed_history: ["history.changed"],
     misquotes: MISQUOTES,
 }
 
