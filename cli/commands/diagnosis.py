@@ -83,6 +83,7 @@ def _blame_json(found: Blame) -> dict[str, object]:
             "rule": where if cause is Cause.RULE else None,
             "hop": None if cause is Cause.RULE else where,
             "last_tap": one and one.record.last_tap,
+            "unseen": one and one.unseen,
             "explanation": one and blame_report.explanation(one),
         }
 
@@ -117,7 +118,9 @@ def _print_blame(found: Blame, store: str | None) -> None:
     )
     if more := blame_report.note(found):
         console.print(printable(more))
-    if record and cause is Cause.UPSTREAM and not found.origin.from_history:
+    if found.first and found.first.unseen:
+        console.print(f"To check: {printable(found.first.loss['command'])}")
+    elif record and cause is Cause.UPSTREAM and not found.origin.from_history:
         replay = command(store, "ab", "init", "--exchange", record.id, "--quote", found.quote.bare)
         console.print(f"To tell which, replay it down two paths:\n  {replay}")
     elif record and found.origin.where == "gateway" and cause is not Cause.RULE:
@@ -127,10 +130,11 @@ def _print_blame(found: Blame, store: str | None) -> None:
         console.print("\nThe nearest lines:", *(f"  {printable(line)}" for line in lines), sep="\n")
     if found.others:
         console.print("\nIn other conversations:")
-    for origin, record, *_ in found.others:
+    for origin, record, *_, unseen in found.others:
         when = (f"  {local_time(record.time)} ", "dim")
         named = (printable(f"  in {conversation_name(record)}"), "dim")
-        hop = printable(f" ({origin.where})" if origin.where else "")
+        detail = f"the line was {unseen} lost" if unseen else origin.where
+        hop = printable(f" ({detail})" if detail else "")
         short = printable(f"{record.id[:8]} ")
         console.print(Text.assemble(when, short, (origin.cause.value, "bold"), hop, named))
     if found.has_more:

@@ -127,7 +127,7 @@ def alerts(
 @options.ledger
 @options.as_json
 def summary(store: str | None, as_json: bool, **filters: Any) -> None:
-    """Say what each route changed, what was sent on, and which alerts there were.
+    """Give each route's health and alerts, what it changed, and what was sent on.
 
     \b
     Example:

@@ -1,11 +1,13 @@
 """Print what lies across a ledger's records: its summary, and its alerts."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
 from ...proxy.alerts import LogEvent
-from ...proxy.diagnosis.summary import ChangeCount, LedgerSummary
+from ...proxy.diagnosis.summary import AlertCount, ChangeCount, LedgerSummary
+from ...proxy.ledger.health import RouteHealth
 from ...proxy.ledger.overviews import Misquotes
 from ...proxy.reporting import terminal
 from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, printable
@@ -15,6 +17,7 @@ from .records import command
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
+_MOST_NAMES = 6
 
 
 def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
@@ -24,6 +27,11 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
         yield Text.assemble((f"  {verdict:11}", VERDICT_STYLES[verdict]), f"{count:,}")
     if summary.experiments:
         yield Text(f"  Experiments made {summary.experiments:,} more, which are left out.", "dim")
+
+    for health in summary.routes:
+        yield from _health_lines(health, [a for a in summary.alerts if a.route == health.route])
+    if summary.alerts:
+        yield Text(f"\n`{command(store, 'alerts')}` lists the alerts.")
 
     yield Text(f"\n{'Changed on the way' if summary.changes else _NO_CHANGE_FOUND}", "bold")
     for change in summary.changes[:_MOST_CHANGES]:
@@ -38,16 +46,6 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
         matches = counts_line({rule.rule: rule.count})
         yield Text(printable(f"  {matches}, in {some(rule.exchanges, 'exchange')}"))
 
-    if summary.alerts:
-        yield Text.assemble(("\nAlerts", "bold"), f"  `{command(store, 'alerts')}` lists them")
-    for kind in summary.alerts:
-        repeats = f", {kind.repeats:,} of them repeats" if kind.repeats else ""
-        counted = f": {kind.count:,}{repeats}, such as {kind.example['exchange'][:8]}"
-        name = (printable(f"  {kind.event}"), LEVEL_STYLES[kind.example["level"]])
-        yield Text.assemble(
-            name, printable(counted), (printable(f"  route {kind.route or 'none'}"), "dim")
-        )
-
     listing = command(store, "blame")
     yield Text.assemble(("\nQuoted lines", "bold"), f"  `{listing}` lists the misquotes")
     yield Text("  " + ", ".join(f"{count:,} {name}" for name, count in summary.quotes.items()))
@@ -56,6 +54,33 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
     for suspect in summary.suspects:
         yield Text()
         yield from dated_lines(suspect)
+
+
+def _health_lines(health: RouteHealth, alerts: Iterable[AlertCount]) -> Iterator[Text]:
+    name = printable(f"Route {health.route}" if health.route else "No route")
+    yield Text.assemble("\n", (name, "bold"), f"  {some(health.exchanges, 'exchange')}")
+    share, statuses = health.cached_share, _commonest(health.failures_by_status)
+    cached = "not reported" if share is None else f"{share:.0%} of {health.input_tokens:,} tokens"
+    facts = {
+        "models": _commonest(health.models),
+        "providers": _commonest(health.providers),
+        "cached": cached,
+        "failures": f"{health.failures:,}" + (f", with status {statuses}" if statuses else ""),
+        "refused": f"{health.refused:,}" if health.refused else "",
+        "cut streams": f"{health.cut_streams:,}",
+    }
+    yield from (Text.assemble((f"  {k:13}", "dim"), printable(v)) for k, v in facts.items() if v)
+    for kind in alerts:
+        repeats = f", {kind.repeats:,} of them repeats" if kind.repeats else ""
+        counted = f": {kind.count:,}{repeats}, such as {kind.example['exchange'][:8]}"
+        event = (printable(f"  {kind.event}"), LEVEL_STYLES[kind.example["level"]])
+        yield Text.assemble(event, printable(counted))
+
+
+def _commonest(counts: Counter[str]) -> str:
+    named = [f"{name[:60]} ({count:,})" for name, count in counts.most_common(_MOST_NAMES)]
+    rest = len(counts) - len(named)
+    return ", ".join(named) + (f" and {rest:,} more" if rest else "")
 
 
 def _change_lines(change: ChangeCount) -> Iterator[Text]:

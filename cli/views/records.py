@@ -18,8 +18,8 @@ from .streams import say
 
 SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
 
-_SUMMARY = """time verdict api status route path model_asked model_answered total_ms last_tap
-    sent_on conversation""".split()
+_SUMMARY = """time verdict api status route path model_asked model_answered provider total_ms
+    last_tap sent_on conversation""".split()
 
 
 def summary(record: Record) -> dict[str, object]:
@@ -57,9 +57,10 @@ def warnings(record: Record) -> list[str]:
     return [*sent_on, *dict.fromkeys(events)]
 
 
-def other_alerts(record: Record) -> list[LogEvent]:
-    """Return the logged alerts that say more than the record's verdicts, cut and matches do."""
-    news = (alert for alert in record.events if not alert.keys() & {"repeat", "digests"})
+def other_alerts(record: Record, with_repeats: bool = False) -> list[LogEvent]:
+    """Return the alerts that say more than the record's verdicts, cut and matches do."""
+    left_out = {"digests"} if with_repeats else {"digests", "repeat"}
+    news = (alert for alert in record.events if not alert.keys() & left_out)
     return [a for a in news if a["message"] != record.notes.cut and a.get("action") != "sent on"]
 
 
@@ -83,6 +84,7 @@ def facts(record: Record) -> dict[str, str]:
         "request": f"{record.method} {record.path}, route {record.route}",
         "model asked": record.model_asked,
         "model answered": record.model_answered,
+        "provider": record.provider,
         "provider's id": record.provider_request_id,
         "tokens": _tokens(record),
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
@@ -165,7 +167,7 @@ def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
         yield Text(f"  and more, in {len(record.edits) - 20} texts", "dim")
     for hop in record.hops:
         yield from comparison_lines(hop.comparison, f"\n{hop.direction}, hop {hop.hop}: ")
-    for alert in other_alerts(record):
+    for alert in other_alerts(record, with_repeats=True):
         yield from alert_lines(alert, Text("\n"))
 
 

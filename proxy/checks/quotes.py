@@ -12,6 +12,7 @@ import msgspec
 
 from ...integrity.dialects.registry import DEFAULT_API
 from ...integrity.errors import Unreadable
+from ...integrity.evidence.lost_lines import how_unseen, why_unseen
 from ...integrity.evidence.misquotes import Misquote, find_damaged, find_invented
 from ...integrity.evidence.passages import RequestReader, SentLines
 from ...integrity.evidence.quoted import Quoted, quotes_in
@@ -23,10 +24,12 @@ from ...integrity.verdicts import Verdict
 from ..alerts import Alert
 from ..config.settings import Limits
 from ..exchange import HOP_TAPS, HOP_WORDS, Exchange, TapName
+from .context import lost_context
 from .seen import Seen
 
 LESSON = "quotes"
 
+_NOWHERE = "an edit looks for a line that is nowhere in the conversation"
 _MOST_OF_A_KIND = 5
 _MOST_EXAMPLES = 6
 _LARGEST_REQUEST = 16 * 1024 * 1024
@@ -58,8 +61,7 @@ def damaged_alert(quote: str | None, sent: str | None, hop: str, conversation: s
 
 def invented_alert(quote: str | None, nearest: str | None, conversation: str = "") -> Alert:
     message = (
-        "an edit looks for a line that is nowhere in the conversation; the model made it up, or"
-        " something beyond the last tap changed what it read"
+        f"{_NOWHERE}; the model made it up, or something beyond the last tap changed what it read"
     )
     excerpts = {"quote": quote, "nearest": nearest}
     return Alert("quote.invented", message, {}, excerpts, once_for=(conversation, quote, nearest))
@@ -108,13 +110,25 @@ def _damaged(seen: Seen, quotes: Sequence[Quoted]) -> Iterator[Alert]:
 def _invented(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
     for one in find_invented(quotes, sent, lambda: seen.request, seen.reply):
         quote, nearest = _fit_to_show(seen.exchange, one, sent)
-        yield invented_alert(quote, nearest, seen.conversation)
+        alert, loss = invented_alert(quote, nearest, seen.conversation), seen.once(_loss)
+        if loss and (unseen := how_unseen(one.quote, seen.request, loss.fields)):
+            message = f"{_NOWHERE}. {why_unseen(unseen, loss.fields)}"
+            fields = {"unseen": unseen.value, "command": loss.fields["command"]}
+            alert = msgspec.structs.replace(alert, message=message, fields=fields)
+        yield alert
+
+
+def _loss(seen: Seen) -> Alert | None:
+    return next(lost_context(seen), None)
 
 
 def _suspects(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
     exchange, answer = seen.exchange, seen.reply.text
     echoes = [one for one in echoes_in(quotes, sent) if not may_be_meant(one, sent.newest, answer)]
     seen.echoed = sum(not echo.slip for echo in echoes)
+    if any(echo.slip for echo in echoes) and seen.once(_loss):
+        # A model that saw only a part of the request may be guessing at the line.
+        echoes = [echo for echo in echoes if not echo.slip]
     if not echoes:
         return
     cases = seen.of_route(Cases)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...integrity.evidence.causes import Cause, best_sighting
+from ...integrity.evidence.lost_lines import why_unseen
 from ...integrity.evidence.passages import Passage, readings
 from ...integrity.evidence.quotes import ALIKE, LineIndex, Quote
 from ...integrity.redaction import without_secrets
@@ -48,6 +49,9 @@ def explanation(appearance: Appearance) -> str:
     beyond = f"the model wrote it, or a hop beyond the last tap ({last_tap}), which is unobserved"
     if cause is Cause.UPSTREAM and from_history:
         return f"It came in a model's earlier reply, whose exchange is not in the ledger: {beyond}."
+    if appearance.unseen:
+        why = why_unseen(appearance.unseen, appearance.loss)
+        return f"That text first appears in the upstream's reply. {why}"
     if placeholder:
         return (
             f'The model copied {placeholder}, which hopdiff\'s rule "{where}" put in its request.'
@@ -98,8 +102,10 @@ def note(blame: Blame) -> str | None:
 
 
 def is_sure(blame: Blame) -> bool:
-    """Say whether the ledger rules out that the other side had the quote first."""
+    """Say whether the ledger rules out that the other side had the quote first, or a lost line."""
     first = blame.first
+    if first and first.unseen:
+        return False
     may_be_hidden = first and (first.is_clients or first.origin.cause is Cause.UPSTREAM)
     return not (_doubt(blame) or (may_be_hidden and blame.is_history_hidden))
 

@@ -19,6 +19,7 @@ from ...integrity.dialects.transcript import Transcript
 from ...integrity.errors import InputError
 from ...integrity.evidence import causes
 from ...integrity.evidence.causes import Cause, Provenance, TapTexts, best_sighting
+from ...integrity.evidence.lost_lines import Unseen, how_unseen
 from ...integrity.evidence.passages import Passage, passages, readings
 from ...integrity.evidence.quotes import LONGEST_LINE, Quote
 from ...integrity.history import HistoryTurn, continues, retells
@@ -27,7 +28,7 @@ from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import with_stand_ins
 from ..alerts import LogEvent
 from ..ledger.needles import all_words_but_one, may_carry
-from ..ledger.overviews import newest_alerts
+from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
 from ..ledger.search import Hit, Progress, Search
@@ -54,6 +55,14 @@ class Appearance(NamedTuple):
 
     also_sent_in: Record | None = None
     """The client sent the quote in that exchange, which may have been the earlier one."""
+
+    unseen: Unseen | None = None
+    """The model may not have seen the line that it misquoted, because of the `loss`."""
+
+    @property
+    def loss(self) -> LogEvent:
+        """Its exchange's `context.lost`, which is empty if there was none."""
+        return next(alerts_of([self.record], ["context.lost"]), {})
 
     @property
     def is_clients(self) -> bool:
@@ -188,7 +197,7 @@ class _Search:
         is_unlinked = self._root_of(start).is_clients and appearance.is_replys
         if is_unlinked and not self._came_before(appearance.record, start.record, has_ended=True):
             appearance = appearance._replace(also_sent_in=start.record)
-        return self._with_earlier_edits(appearance)
+        return self._with_lost_context(self._with_earlier_edits(appearance))
 
     def _earliest(self, found: Sequence[Appearance]) -> Appearance:
         """The client is said to have had the quote first only if nothing speaks against that."""
@@ -308,6 +317,13 @@ class _Search:
                 if origin := causes.placeholder_in(self._quote, self._tap_texts(record)):
                     return appearance._replace(origin=origin)
         return appearance
+
+    def _with_lost_context(self, appearance: Appearance) -> Appearance:
+        origin, record = appearance.origin, appearance.record
+        if origin.cause is not Cause.UPSTREAM or origin.from_history or not appearance.loss:
+            return appearance
+        request = stored_transcript(self._reader, record, record.last_tap, "request")
+        return appearance._replace(unseen=how_unseen(self._quote.bare, request, appearance.loss))
 
     def _like(self, appearance: Appearance, among: Filters) -> list[Hit]:
         """An experiment's calls and a client's never explain each other."""

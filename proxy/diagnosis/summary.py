@@ -1,4 +1,4 @@
-"""Add up a ledger: what each route changed, what was sent on, and which alerts were raised.
+"""Add up a ledger: each route's health, what it changed, what was sent on, and the alerts.
 
 A client resends its history on every turn, so each count says what it counts.
 """
@@ -10,6 +10,7 @@ import msgspec
 
 from ...integrity.verdicts import Verdict
 from ..alerts import LogEvent
+from ..ledger.health import RouteHealth, health_of_routes
 from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader, Tallied
 
@@ -46,6 +47,7 @@ class LedgerSummary(msgspec.Struct):
     conversations: int
     experiments: int  # Their calls are left out of every other count.
     verdicts: dict[Verdict, int]
+    routes: list[RouteHealth]  # The busiest comes first.
     changes: list[ChangeCount]
     sent_on: list[SentOnCount]
     alerts: list[AlertCount]
@@ -71,14 +73,22 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
             total.count += records * matches
             total.exchanges += records
     has_suspects = any("path.suspect" in one.tally.alerts for one in counted)
+    counted_scope = scope._replace(no_experiments=bool(left_out))
+    routes = health_of_routes(reader, counted_scope)
+    alerts = sorted(
+        _alerts(reader, counted), key=lambda a: (a.example["level"] != "error", -a.count)
+    )
+    for kind in alerts:
+        routes.setdefault(kind.route, RouteHealth(kind.route)).alerts[kind.event] = kind.count
     return LedgerSummary(
         verdicts.total(),
-        reader.conversations(scope._replace(no_experiments=bool(left_out))),
+        reader.conversations(counted_scope),
         sum(one.records for one in left_out),
         {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
+        sorted(routes.values(), key=lambda health: (-health.exchanges, health.route or "")),
         sorted(_changes(reader, counted), key=lambda c: (-c.verdict.severity, -c.count)),
         sorted(sent_on.values(), key=lambda rule: -rule.count),
-        sorted(_alerts(reader, counted), key=lambda a: (a.example["level"] != "error", -a.count)),
+        alerts,
         dict(quotes),
         list(newest_alerts(reader, scope, ["path.suspect"]) if has_suspects else ())[::-1],
     )

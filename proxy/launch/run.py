@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,7 +35,7 @@ from .destinations import Leg, leg_to
 from .outbound import PROXY_VARIABLES, write_authorities
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-_MOST_ALERTS = 5
+_MOST_OF_A_KIND = 3
 
 
 class _Tally:
@@ -42,8 +43,8 @@ class _Tally:
 
     def __init__(self, to_file: Callable[[LogEvent], None] | None) -> None:
         self.verdicts, self.edits = Counter[str](), 0
-        self.alerts: list[LogEvent] = []
-        self.more_alerts = 0
+        self.alerts: dict[tuple[str, str | None], list[LogEvent]] = {}
+        self.more_alerts = Counter[str]()
         self.sent_on: dict[tuple[str, int], Sighting] = {}
         self._to_file = to_file
 
@@ -56,9 +57,11 @@ class _Tally:
             self.verdicts[event["verdict"]] += 1
             self.edits += event["edits"]
         elif event["level"] != "info":
-            ranked = sorted([*self.alerts, event], key=lambda alert: alert["level"] != "error")
-            self.alerts = ranked[:_MOST_ALERTS]
-            self.more_alerts += len(ranked) - len(self.alerts)
+            alike = self.alerts.setdefault((event["event"], event.get("kind")), [])
+            if len(alike) < _MOST_OF_A_KIND:
+                alike.append(event)
+            else:
+                self.more_alerts[event["event"]] += 1
         if self._to_file:
             self._to_file(event)
 
@@ -155,10 +158,11 @@ def _has_the_terminal() -> bool:
 
 
 def _summarise(tally: _Tally, services: Services) -> None:
-    for alert in tally.alerts:
-        EventPrinter(sys.stderr)(alert)
-    if tally.more_alerts:
-        _say(f"and {tally.more_alerts:,} more alerts")
+    print_event, alerts = EventPrinter(sys.stderr), chain(*tally.alerts.values())
+    for alert in sorted(alerts, key=lambda alert: alert["level"] != "error"):
+        print_event(alert)
+    for event, count in tally.more_alerts.items():
+        _say(f"and {count:,} more of {event}")
     if not tally.verdicts:
         _say("WARNING: no request arrived, so nothing was scrubbed or checked.")
         _say("If a script starts a coding agent, put `hopdiff run --` directly before the agent.")
@@ -171,6 +175,8 @@ def _summarise(tally: _Tally, services: Services) -> None:
     where = "" if is_default else f" --ledger {shlex.quote(shown(services.store or ''))}"
     if services.store:
         _say(f"to list them: hopdiff log{where}")
+    if tally.alerts and services.store:
+        _say(f"to list the alerts: hopdiff alerts{where}")
     if tally.sent_on:
         _say(f"sent on: {counts_line(counts_by_rule(tally.sent_on.values()))}")
     if tally.sent_on and services.store:

@@ -188,6 +188,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.answering.dialect.name if exchange.answering else None,
         exchange.model_asked,
         label(given.model or None),
+        label(given.provider or delivered.provider or None),
         exchange.status,
         label(next(filter(None, request_ids), None)),
         exchange.added_ms,

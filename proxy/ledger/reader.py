@@ -92,14 +92,14 @@ class Filters(NamedTuple):
         if self.has_learnt:
             yield schema.HAS_LEARNT
         if self.no_experiments:
-            yield exchanges.c.tally.is_(None) | ~_has_in_tally("experiment")
+            yield exchanges.c.tally.is_(None) | ~has_in_tally("experiment")
         if self.sent_on:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
             has = partial(exchanges.c.notes.contains, autoescape=True)
             yield has('"withheld":{') & (has('"sent_on":[') | ~has('"refused":"'))
 
 
-def _has_in_tally(flag: str) -> ColumnElement[bool]:
+def has_in_tally(flag: str) -> ColumnElement[bool]:
     """A rule's name is a key there too, but its value is a number."""
     return exchanges.c.tally.contains(f'"{flag}":true')
 
@@ -160,7 +160,7 @@ class Reader:
 
         The oldest comes first. Records of format 1 are left out.
         """
-        is_from_a_client = ~(_has_in_tally("experiment") | _has_in_tally("no_client"))
+        is_from_a_client = ~(has_in_tally("experiment") | has_in_tally("no_client"))
         query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
         query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
         return self.connection.execute(query.order_by(*OLDEST_FIRST)).yield_per(_PAGE)

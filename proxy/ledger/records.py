@@ -134,6 +134,7 @@ class Record(msgspec.Struct, frozen=True):
     api: str | None
     model_asked: str | None
     model_answered: str | None
+    provider: str | None  # Who ran the model, if a router said so.
     status: int | None
     provider_request_id: str | None
     added_ms: float | None

@@ -26,6 +26,7 @@ ADDED_IN_VERSION_3 = (
     Column("cached_tokens", BigInteger),
     Column("cache_write_tokens", BigInteger),
     Column("reasoning_tokens", BigInteger),
+    Column("provider", Text),
 )
 _SHARED_SETTINGS = (
     Column("key_fingerprint", Text),

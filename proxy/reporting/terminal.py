@@ -22,6 +22,7 @@ VERDICT_STYLES = {
     "corrupted": "bold red",
 }
 LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
+_BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z])")
 # These are control codes, line separators, lone surrogates, and marks that reverse text.
 _UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -88,7 +89,9 @@ def alert_lines(alert: LogEvent, stamp: Text) -> Iterator[Text]:
     name = (printable(alert["event"]), LEVEL_STYLES[alert["level"]])
     where = f" {path}:" if (path := path_of(alert)) else ""
     details = (printable("".join(f" {one}" for one in details_of(alert))), "dim")
-    yield Text.assemble(stamp, name, printable(f"{where} {alert.get('message', '')}"), details)
+    first, *others = map(printable, _BETWEEN_SENTENCES.split(alert.get("message", "")))
+    yield Text.assemble(stamp, name, f"{printable(where)} {first}", details)
+    yield from (Text(f"  {sentence}") for sentence in others)
     for change in alert.get("changes", ()):
         yield from change_lines(change)
     if alert.get("omitted"):
@@ -98,7 +101,7 @@ def alert_lines(alert: LogEvent, stamp: Text) -> Iterator[Text]:
         texts = [text and text.replace("\n", " ⏎ ") for text in (sent, quote)]
         yield from _marked_pair(names, texts, ("green", "red"))
     if alert.get("command"):
-        yield Text(f"  To check it: {printable(alert['command'])}")
+        yield Text(f"  To check: {printable(alert['command'])}")
 
 
 def _marked_pair(

@@ -3,8 +3,8 @@
 The path is left out, because it may name a user's file. The only words that come from a client or
 an upstream are the names of models and the ids, and each of those goes through `_name`.
 
-Of an alert's fields, only numbers and hopdiff's own words are copied, and pointers as far as the
-API itself names their steps. The keys of a tool's arguments or of metadata are payload text too.
+Of an alert's fields, only numbers, models and hopdiff's own words are copied, and pointers as far
+as the API names their steps. The keys of a tool's arguments or of metadata are payload text too.
 """
 
 import re
@@ -25,6 +25,11 @@ from ...exchange import Exchange
 
 Value = str | int | float | bool | Sequence[str]
 _Described = Mapping[str, Value | None]
+
+_SIDES = ("request", "response")
+_OWN_WORDS = OWN_WORDS | {"unseen"}
+_MODELS = ("asked", "answered", "before")
+"""An alert's fields with these names hold the name of a model."""
 
 _FINISH_REASONS = {
     StopReason.FINISHED: "stop",
@@ -67,11 +72,17 @@ def span_name(attributes: Mapping[str, Value]) -> str:
     return "HTTP" if method == "_OTHER" else method
 
 
-def events_of(exchange: Exchange) -> Iterator[tuple[str, dict[str, Value], int]]:
+def events_of(
+    exchange: Exchange, rules: Sequence[Rule]
+) -> Iterator[tuple[str, dict[str, Value], int]]:
     """The SDK drops a span's first events if it has too many, so the least urgent come first."""
     for alert in sorted(exchange.alerts, key=lambda a: (a.level == "error", not a.is_repeat)):
         time_ns = round(datetime.fromisoformat(alert.time).timestamp() * 1e9)
-        shown = {"level": alert.level, "repeat": alert.is_repeat, **_wordless(alert, exchange)}
+        shown = {
+            "level": alert.level,
+            "repeat": alert.is_repeat,
+            **_wordless(alert, exchange, rules),
+        }
         yield alert.event, {f"hopdiff.{name}": value for name, value in shown.items()}, time_ns
 
 
@@ -186,24 +197,34 @@ def _name(text: str | None, exchange: Exchange, rules: Sequence[Rule]) -> str | 
     return None if name and rules and watch(name, rules, "").sent_on else name
 
 
-def _wordless(alert: Alert, exchange: Exchange) -> dict[str, Value]:
+def _wordless(alert: Alert, exchange: Exchange, rules: Sequence[Rule]) -> dict[str, Value]:
     fields = alert.fields
 
     def place(pointer: str) -> str:
-        direction = fields.get("direction", "request")
-        return known_part(pointer, exchange.endpoint.shape(direction)) if exchange.endpoint else ""
+        """An alert that names no direction may point into the request or the reply."""
+        endpoint, sides = (
+            exchange.endpoint,
+            [fields["direction"]] if "direction" in fields else _SIDES,
+        )
+        shapes = [endpoint.shape(side) for side in sides] if endpoint else []
+        return max((known_part(pointer, shape) for shape in shapes), key=len, default="")
 
     shown: dict[str, Value] = {
         name: value
         for name, value in fields.items()
         if (isinstance(value, int | float) and abs(value) <= LARGEST_NUMBER)
-        or (isinstance(value, str) and name in OWN_WORDS)
+        or (isinstance(value, str) and name in _OWN_WORDS)
     }
     # A refusal's reason is a short code. That of a verdict is a sentence, which may quote a body.
     if _CODE.fullmatch(fields.get("reason", "")):
         shown["reason"] = fields["reason"]
     if fields.get("pointer") is not None:
         shown["pointer"] = place(fields["pointer"])
+    if isinstance(lost := fields.get("lost"), dict):
+        shown |= {f"lost.{end}": place(lost[end]) for end in ("first", "last")}
+    named = (field for field in _MODELS if isinstance(fields.get(field), str))
+    models = {field: _name(fields[field], exchange, rules) for field in named}
+    shown |= {field: model for field, model in models.items() if model}
     if changes := fields.get("changes"):
         shown["changes"] = len(changes) + fields.get("omitted", 0)
         shown["kinds"] = [exchange.label(change["kind"]) for change in changes]

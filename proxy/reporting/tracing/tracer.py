@@ -58,7 +58,7 @@ class Tracer:
             start_time=start_ns,
         )
         if span.is_recording():
-            for name, described, time_ns in events_of(exchange):
+            for name, described, time_ns in events_of(exchange, self._rules):
                 # The checks look once the exchange has ended, and an event belongs within its span.
                 span.add_event(name, described, min(time_ns, end_ns))
             if "error.type" in attributes:

@@ -6,9 +6,11 @@ import sys
 import pytest
 import trustme
 
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import ask
 from support.commands import HOPDIFF, PIPE, hopdiff
 from support.proxies import NAMES
+from support.quoting import edit
 from support.upstream import FakeUpstream
 
 CALL = """import openai, sys
@@ -130,3 +132,27 @@ async def test_a_missing_command_gets_one_line():
 async def test_an_upstream_can_be_named_without_a_config(upstream):
     result = await hopdiff("run", "--upstream", upstream.url, "--", sys.executable, "-c", CALL)
     assert (result.code, upstream.last.json) == (7, ask("Hi Zephyrine"))
+
+
+MANY_CALLS = """import openai
+client = openai.OpenAI(api_key="dummy", max_retries=0)
+for n in range(8):
+    text = f"Gate {n} closes at dusk and opens at dawn. " * (900 if n < 7 else 1)
+    client.chat.completions.create(model="m", messages=[{"role": "user", "content": text}])"""
+
+
+async def test_every_kind_of_alert_is_listed_at_the_end_the_last_exchanges_too(
+    upstream, monkeypatch
+):
+    def reply(received):
+        is_last = "Gate 7" in received.json["messages"][0]["content"]
+        return edit("launch(rockets);") if is_last else ScriptedReply("Yes.", input_tokens=2_048)
+
+    upstream.reply = reply
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{upstream.url}/v1")
+    err = (await hopdiff("run", "--", sys.executable, "-c", MANY_CALLS)).err
+    assert "and 4 more of context.lost" in err and "launch(rockets);" in err
+    first, second, *_, last = err[err.index("context.lost") :].splitlines()[:5]
+    assert first.endswith("and the server counted 2,048.")
+    assert second == "  The model probably did not see part of it."
+    assert last.startswith("  To check: hopdiff probe --exchange ")

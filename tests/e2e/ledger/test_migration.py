@@ -79,3 +79,17 @@ async def test_the_evidence_in_format_2_still_counts(proxy, upstream, released):
     upstream.reply = ScriptedReply(source.replace("continue", ""))
     await running.post(ask(source) | {"model": "n"})
     assert [len(alert["examples"]) for alert in running.events("path.suspect")] == [3]
+
+
+@pytest.mark.parametrize("folder", HEADS)
+def test_its_routes_health_agrees_with_its_records(released):
+    routes = hopdiff_here("summary", "--json", "--ledger", released).json["routes"]
+    counted = [record for record in records(released) if not record.notes.experiment]
+    assert {health["route"] for health in routes} == {record.route for record in counted}
+    for health in routes:
+        own = [record for record in counted if record.route == health["route"]]
+        assert health["exchanges"] == len(own)
+        assert health["cut_streams"] == sum(bool(record.notes.cut) for record in own)
+        assert health["failures"] + health["refused"] == sum((r.status or 0) >= 400 for r in own)
+        assert health["models"].keys() == {record.model_answered for record in own} - {None}
+        assert (health["providers"], health["cached_share"]) == ({}, None)

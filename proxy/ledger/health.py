@@ -1,0 +1,70 @@
+"""Count how each route's exchanges went. The database adds them up, and no record is read."""
+
+from collections import Counter
+
+import msgspec
+from sqlalchemy import BigInteger, ColumnElement, Double, func, select
+
+from .reader import Filters, Reader, has_in_tally
+from .schema import exchanges
+
+
+class RouteHealth(msgspec.Struct):
+    route: str | None
+    exchanges: int = 0
+    alerts: Counter[str] = msgspec.field(default_factory=Counter)  # With their repeats.
+    models: Counter[str] = msgspec.field(default_factory=Counter)
+    providers: Counter[str] = msgspec.field(default_factory=Counter)
+
+    failures: int = 0
+    failures_by_status: Counter[str] = msgspec.field(default_factory=Counter)
+    refused: int = 0  # hopdiff turned these down, which is no failure of the route's.
+    cut_streams: int = 0
+
+    input_tokens: int = 0  # Without records from before the cached ones were counted.
+    cached_tokens: int = 0
+    cached_share: float | None = None  # None if no reply said how many were cached.
+
+
+def health_of_routes(reader: Reader, scope: Filters) -> dict[str | None, RouteHealth]:
+    """The caller adds the alerts, which the tallies have."""
+    row = exchanges.c
+    # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
+    is_refused = (row.notes.contains('"refused":"') & (row.status < 500)).label("is_refused")
+    is_cut = row.notes.contains('"cut":"').label("is_cut")
+    # A gateway's unpaired call may repeat the counts of a client's.
+    has_counts = row.prompt_tokens.is_not(None) | row.cached_tokens.is_not(None)
+    adds_up = (has_counts & ~has_in_tally("no_client")).label("adds_up")
+    columns = row.route, row.model_answered, row.provider, row.status
+    totals = func.count(), _total(row.input_tokens), _total(row.cached_tokens)
+    query = select(*columns, is_refused, is_cut, adds_up, *totals).where(*scope.conditions())
+    groups = reader.connection.execute(query.group_by(*columns, "is_refused", "is_cut", "adds_up"))
+
+    routes: dict[str | None, RouteHealth] = {}
+    say_what_is_cached = set[str | None]()
+    for route, model, provider, status, refused, cut, counted, count, tokens, cached in groups:
+        if not isinstance(route, str | None):  # `Reader.tallies` reports the damage.
+            continue
+        health = routes.setdefault(route, RouteHealth(route))
+        health.exchanges += count
+        for names, name in ((health.models, model), (health.providers, provider)):
+            names.update({str(name): count} if name else {})
+        health.cut_streams += count if cut else 0
+        if refused:
+            health.refused += count
+        elif isinstance(status, int) and status >= 400:
+            health.failures += count
+            health.failures_by_status[str(status)] += count
+        if counted:
+            health.input_tokens += int(tokens or 0)
+            health.cached_tokens += int(cached or 0)
+            say_what_is_cached.update([] if cached is None else [route])
+    for health in map(routes.__getitem__, say_what_is_cached):
+        if health.input_tokens:
+            health.cached_share = round(min(health.cached_tokens / health.input_tokens, 1.0), 4)
+    return routes
+
+
+def _total(tokens: ColumnElement[int]) -> ColumnElement[float]:
+    """An upstream may report any count, and SQLite fails where a sum of integers overflows."""
+    return func.sum(tokens.cast(BigInteger).cast(Double))
