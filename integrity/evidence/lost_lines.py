@@ -8,17 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from functools import partial
-from itertools import chain
+from itertools import compress
 from typing import Any
 
 from rapidfuzz import fuzz, process
 
-from ..dialects.transcript import Speaker, Transcript
+from ..dialects.transcript import Part, Speaker, Transcript
 from ..jsontext.node import pointer
-from .passages import Passage, lines_of, readings
+from .passages import lines_of, opened
 from .quotes import LONGEST_LINE
 
 _MOST_LINES = 20
+_BYTES_IN_A_DENSE_TOKEN = 3
 _SHORTEST_SENTENCE = 24
 _SURELY_MEANT = 70
 """Unrelated lines of one program are often half alike."""
@@ -40,7 +41,7 @@ def how_unseen(quote: str, request: Transcript, loss: Mapping[str, Any]) -> Unse
         return Unseen.PERHAPS
     sent: dict[str, Unseen | None] = {}
     for text, unseen in _texts(request, loss["lost"], loss["reported"]):
-        for line in chain(*map(lines_of, readings(Passage("", text, by_model=False)))):
+        for line in lines_of(text):
             sent[line] = min(sent.get(line, unseen), unseen, key=_LEAST_FIRST.index)
     quoted = lines_of(quote)
     wrong = [line for line in quoted if line not in sent] or quoted
@@ -76,15 +77,29 @@ def _texts(
     if not {lost["first"], lost["last"]} <= set(pointers):
         return
     dropped = range(pointers.index(lost["first"]), pointers.index(lost["last"]) + 1)
+    texts = [_text_of(item.part) for item in items]
+    newest = len(items) - len(request.turns[-1].parts)
     # The newest message is never dropped whole. If it does not fit, the system text goes too.
-    newest = len(items) - (0 if lost["keeps_system"] else len(request.turns[-1].parts))
-    for at, item in enumerate(items[:newest]):
-        unseen = Unseen.PROBABLY if at in dropped else None
-        if item.speaker is Speaker.SYSTEM:
-            unseen = None if lost["keeps_system"] else Unseen.PERHAPS
-        yield from ((string.text, unseen) for string in item.part.strings())
-    texts = (string.text for item in items[newest:] for string in item.part.strings())
-    yield from _cut_from_the_start("\n".join(texts), kept_tokens)
+    is_cut, system = not lost["keeps_system"], [i.speaker is Speaker.SYSTEM for i in items]
+    last = "\n".join(texts[newest:])
+    yield from _cut_from_the_start(last, kept_tokens) if is_cut else [(last, None)]
+    room = _BYTES_IN_A_DENSE_TOKEN * kept_tokens - _bytes_in(last, *compress(texts, system))
+    for at in reversed(range(newest)):
+        if system[at]:
+            yield texts[at], Unseen.PERHAPS if is_cut else None
+        elif at in dropped:
+            yield texts[at], Unseen.PROBABLY
+        else:  # The alert names too few messages rather than too many.
+            room -= _bytes_in(texts[at])
+            yield texts[at], Unseen.PERHAPS if room < 0 else None
+
+
+def _text_of(part: Part) -> str:
+    return "\n".join(text for string in part.strings() for _, text in opened(string, True))
+
+
+def _bytes_in(*texts: str) -> int:
+    return sum(len(text.encode(errors="replace")) for text in texts)
 
 
 def _cut_from_the_start(text: str, kept_tokens: int) -> Iterator[tuple[str, Unseen | None]]:
@@ -92,7 +107,7 @@ def _cut_from_the_start(text: str, kept_tokens: int) -> Iterator[tuple[str, Unse
     stretches = defaultdict[Unseen | None, list[str]](list)
     words_after = bytes_from_here = 0
     for line in reversed(text.split("\n")):
-        bytes_from_here += len(line.encode(errors="replace")) + 1
+        bytes_from_here += _bytes_in(line) + 1
         unseen = Unseen.PROBABLY if words_after >= kept_tokens else Unseen.PERHAPS
         stretches[unseen if bytes_from_here > kept_tokens else None].append(line)
         words_after += len(line.split())

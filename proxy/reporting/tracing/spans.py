@@ -14,6 +14,7 @@ from decimal import Decimal
 from http import HTTPMethod
 from urllib.parse import unquote
 
+from ....integrity.dialects.dialect import Direction
 from ....integrity.dialects.endpoint import Endpoint
 from ....integrity.dialects.shape import Shape
 from ....integrity.dialects.transcript import Setting, StopReason, Transcript
@@ -26,7 +27,7 @@ from ...exchange import Exchange
 Value = str | int | float | bool | Sequence[str]
 _Described = Mapping[str, Value | None]
 
-_SIDES = ("request", "response")
+_SIDES: Sequence[Direction] = ("request", "response")
 _OWN_WORDS = OWN_WORDS | {"unseen"}
 _MODELS = ("asked", "answered", "before")
 """An alert's fields with these names hold the name of a model."""

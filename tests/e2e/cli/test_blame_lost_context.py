@@ -13,6 +13,7 @@ from support.flows import Rig
 from support.ledgers import write
 from support.quoting import NOUNS, edit, fenced, loop
 from support.transcripts import request_for
+from support.translations import chat_call, chat_calls, chat_result
 
 CODE, QUOTE = fenced(loop("order")), "if (order.skip) return;"
 LONG, SHORT = prose(9_000), prose(100, "pier")
@@ -38,6 +39,8 @@ def store(tmp_path):
         ([CODE, LONG, SHORT], {"tokens": 11_000}, None),
         ([SHORT, LONG, CODE], {}, None),
         ([CODE, LONG, CODE], {}, None),
+        ([LONG, CODE, SHORT], {}, None),
+        ([LONG, CODE, prose(1_500)], {}, "perhaps"),
         ([SHORT, LONG, SHORT], {"system": CODE}, None),
         ([SHORT, LONG, SHORT], {}, "perhaps"),
         ([CODE, LONG], {}, "probably"),
