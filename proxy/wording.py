@@ -5,7 +5,7 @@ from typing import Any
 
 _SHOWN_APART = frozenset(
     """event level time exchange conversation route model message repeat experiment omitted command
-    quote sent nearest direction hop line matches unseen""".split()
+    excerpt quote sent nearest direction hop line matches unseen""".split()
 )
 
 

@@ -90,8 +90,12 @@ def alert_lines(alert: LogEvent, stamp: Text) -> Iterator[Text]:
     where = f" {path}:" if (path := path_of(alert)) else ""
     details = (printable("".join(f" {one}" for one in details_of(alert))), "dim")
     first, *others = map(printable, _BETWEEN_SENTENCES.split(alert.get("message", "")))
-    yield Text.assemble(stamp, name, f"{printable(where)} {first}", details)
-    yield from (Text(f"  {sentence}") for sentence in others)
+    lines = [Text.assemble(stamp, name, f"{printable(where)} {first}")]
+    lines += (Text(f"  {sentence}") for sentence in others)
+    lines[-1].append(*details)
+    yield from lines
+    if alert.get("excerpt"):
+        yield Text.assemble(("    excerpt ", "dim"), printable(alert["excerpt"]))
     for change in alert.get("changes", ()):
         yield from change_lines(change)
     if alert.get("omitted"):

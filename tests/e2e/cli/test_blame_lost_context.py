@@ -90,3 +90,12 @@ def test_with_no_excerpts_and_no_bodies_the_alert_quotes_nothing(store):
     stored = hopdiff_here("alerts", "--json", "--ledger", store).out
     for said in (json.dumps(rig.events), stored):
         assert "probably lost" in said and "order.skip" not in said
+
+
+def test_a_line_is_found_in_a_tools_json_result():
+    rig, read = Rig(), chat_result("a", json.dumps({"text": loop("order")}))
+    asked = [{"role": "user", "content": text} for text in ("Mend it.", LONG, SHORT)]
+    body = {"model": "m", "messages": [asked[0], chat_calls(chat_call("a")), read, *asked[1:]]}
+    reply = ScriptedReply("", edit(QUOTE).tool_calls, input_tokens=2_048).body("openai-chat")
+    rig.checked(rig.exchange(body, json.loads(reply) | {"system_fingerprint": "fp_ollama"}))
+    assert [alert["unseen"] for alert in rig.logged("quote.invented")] == ["probably"]
