@@ -5,7 +5,7 @@ dialect, and they share the API's name. From one form to another is a translatio
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Flag, IntEnum, auto
 from typing import Literal, NamedTuple, Self
@@ -212,6 +212,9 @@ class Dialect:
     read_reply: Callable[[Node], Transcript]
 
     features: Feature
+
+    endings: Collection[str] = ()
+    """Its own words for why a model stopped, if it has a field for just that."""
 
     signers: Set[Signer] = frozenset()
     """A request has a place for the thinking that these have signed."""

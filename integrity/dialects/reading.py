@@ -96,6 +96,12 @@ def asks_for(body: Node, features: str) -> bool:
     return any(fields.get(name) not in _SWITCHED_OFF for name in features.split())
 
 
+def fallback_models(body: Node) -> list[str]:
+    """Anthropic and routers each have a field for them, with names or with objects."""
+    listed = body.field("fallbacks", "models").items()
+    return [one.text or one.field("model").text for one in listed]
+
+
 def effort_settings(effort: Node) -> dict[Setting, Node]:
     """OpenAI's APIs turn thinking off with an effort of "none"."""
     is_off = effort.value == "none"

@@ -32,6 +32,10 @@ class Flaw(NamedTuple):
         return cls(node.path, f"{name} has another API's shape")
 
 
+class FatalFlaw(Flaw):
+    """Common as it may be, it leaves the official SDK nowhere to put the answer."""
+
+
 class Assembly(msgspec.Struct):
     value: Json = {}
 

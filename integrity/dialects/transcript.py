@@ -390,6 +390,9 @@ class Transcript(msgspec.Struct, frozen=True):
 
     model: str = ""
 
+    fallback_models: Sequence[str] = ()
+    """A request lets these answer in its model's place, or a reply says that they took over."""
+
     previous_reply: str = ""
     """Where the server keeps the history, this is the id of the reply that a request continues."""
 

@@ -206,6 +206,7 @@ def read_request(body: Node) -> Transcript:
         answer_format=tr.Tool(output_format, "", ABSENT, schema) if schema.exists else None,
         settings=reading.settings_in(body, writing.SETTING_NAMES, settings),
         model=body.field("model").text,
+        fallback_models=reading.fallback_models(body),
         previous_reply=earlier.text,
         stored_context=[node for node in stored if node.text],
         may_be_shortened=compaction.exists or edits_history(management),
@@ -239,9 +240,11 @@ def _tool(tool: Node) -> tr.Tool:
 
 def read_reply(body: Node) -> Transcript:
     legacy = Turn((), Speaker.ASSISTANT, tr.Text.each(body.field("completion")))
+    successors = (block.at("to", "model") for block in body.field("content").items())
     return Transcript(
         turns=reading.with_parts(reading.turn_of(body, Speaker.ASSISTANT, _block), legacy),
         model=body.field("model").text,
+        fallback_models=[name.text for name in successors if name.text],
         reply_id=body.field("id").text,
         provider=body.field("provider").text,
         stop_reasons=reading.endings([body.field("stop_reason")], _ANY_STOP_REASON),
@@ -389,6 +392,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
+    endings=STOP_REASONS,
     features=Feature.USUAL | Feature.CALL_IDS | Feature.ERROR_FLAG,
     signers={tr.Signer.ANTHROPIC},
     keeps_history=True,

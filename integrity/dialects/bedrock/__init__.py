@@ -351,6 +351,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
+    endings=STOP_REASONS,
     features=Feature.USUAL | Feature.AUDIO | Feature.VIDEO | Feature.CALL_IDS | Feature.ERROR_FLAG,
     signers={tr.Signer.ANTHROPIC},
     framings=(stream.EventFrames,),

@@ -376,6 +376,7 @@ DIALECT = Dialect(
     history_path=("contents",),
     read_request=read_request,
     read_reply=read_reply,
+    endings=[word.upper() for word in _STOP_REASONS],
     features=Feature.USUAL | Feature.AUDIO | Feature.VIDEO,
     signers={tr.Signer.GOOGLE},
     # Without `alt=sse`, Gemini streams its partial responses as one JSON array.

@@ -341,6 +341,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_chat_request,
     read_reply=read_reply,
+    endings=("stop", "length"),
     features=Feature.TURNS | Feature.LATE_SYSTEM,
     framings=(JsonLines,),
     sdk_misreads={Spelling.BLANK_LINE, Spelling.BYTE_ORDER_MARK, Spelling.UNICODE_BREAK},

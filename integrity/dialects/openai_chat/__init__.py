@@ -16,7 +16,7 @@ from ..shape import Noun, Shape
 from ..streams import Deltas
 from ..transcript import Setting, Speaker, StopReason, Transcript, Turn
 from . import stream, writing
-from .flaws import flaws_in
+from .flaws import ENDINGS, flaws_in
 from .usage import read_usage
 
 
@@ -194,6 +194,7 @@ def read_request(body: Node) -> Transcript:
         answer_format=answer_format(output_format, output_format.field("json_schema")),
         settings=_settings(body) if has_settings else {},
         model=body.field("model").text,
+        fallback_models=reading.fallback_models(body),
         may_be_shortened=has_settings and reading.asks_for(body, _SHORTENING),
         may_be_added_to=has_settings and reading.asks_for(body, _LOOKING_UP),
     )
@@ -420,6 +421,7 @@ DIALECT = Dialect(
     history_path=("messages",),
     read_request=read_request,
     read_reply=read_reply,
+    endings=ENDINGS,
     features=Feature.USUAL | Feature.OF_OPENAI | Feature.AUDIO,
     sdk_misreads=SDK_MISREADS,
     usage_switch="include_usage",

@@ -14,13 +14,13 @@ from ..streams import Flaw
 from ..transcript import Setting, ToolKind, Transcript
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
+ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
 _TOOL_NAME = re.compile("[a-zA-Z0-9_-]{1,64}")
 _MOST_STOPS = 4
 
 
 def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
-    yield from reading.foreign_forms(body, transcript, _ROLES, _ENDINGS, in_strings=True)
+    yield from reading.foreign_forms(body, transcript, _ROLES, ENDINGS, in_strings=True)
     yield from reading.late_results(transcript, by_any_turn=True)
     for node in [*body.field("tools").items(), body.field("tool_choice")]:
         if node.field("name").exists and not node.field("function", "custom").exists:

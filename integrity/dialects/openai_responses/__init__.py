@@ -238,6 +238,7 @@ def read_request(body: Node) -> Transcript:
         answer_format=openai_chat.answer_format(output_format, output_format),
         settings=reading.settings_in(body, writing.SAMPLING_NAMES, settings),
         model=body.field("model").text,
+        fallback_models=reading.fallback_models(body),
         previous_reply=body.field("previous_response_id").text,
         stored_conversation=conversation.text,
         stored_context=[node for node in stored if node.value],

@@ -6,7 +6,7 @@ so most of the flaws here are common ones.
 """
 
 from ...jsontext.values import Json, as_object, objects
-from ..streams import Assembly, index_of
+from ..streams import Assembly, FatalFlaw, index_of
 
 _Identity = tuple[str, ...]
 
@@ -91,7 +91,7 @@ class EventOrder:
         if index is None:
             self._note("an event does not say which item it is for")
         elif index not in self._items:
-            self._note("an event is for an item that was never added")
+            self._note_fatal("an event is for an item that was never added")
         elif kind in _ADDS_TO:
             item, key = self._items[index], _ADDS_TO[kind]
             if item.get(key) is None and item.get("type") != "reasoning":
@@ -100,7 +100,7 @@ class EventOrder:
         else:
             at, parts = index_of(event, "content_index"), self._parts[index]
             if at is None or at >= len(parts) or parts[at].get("type") != "output_text":
-                self._note("a text is for a part that was never added")
+                self._note_fatal("a text is for a part that was never added")
             elif parts[at].get("text") is None:
                 self._note("a part starts with no text to add to")
 
@@ -124,6 +124,9 @@ class EventOrder:
 
     def _note(self, what: str) -> None:
         self._assembly.note(what, is_common=True)
+
+    def _note_fatal(self, what: str) -> None:
+        self._assembly.flaws.add(FatalFlaw(self._assembly.content_path, what, is_common=True))
 
 
 def _identity(item: dict[str, Json]) -> _Identity:

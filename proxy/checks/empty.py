@@ -1,0 +1,72 @@
+"""A reply that ends as if all were well, and holds neither an answer nor a call."""
+
+from collections.abc import Iterator
+
+from ...integrity.dialects.reading import count
+from ...integrity.dialects.transcript import Part, Setting, Speaker, StopReason, Text, Thinking
+from ...integrity.history import HistoryTurn
+from ...integrity.jsontext.node import ABSENT, Node
+from ..alerts import Alert
+from .seen import Seen
+
+_NORMAL = {StopReason.FINISHED, StopReason.TOOL_CALLS}
+
+
+def empty_reply(seen: Seen) -> Iterator[Alert]:
+    if not (ended_normally(seen) and seen.step) or answer_parts(seen):
+        return
+    if _has_a_reason(seen, seen.step.turn):
+        return
+    has_thought = any(isinstance(part, Thinking) for _, part in seen.reply.parts())
+    written = seen.reply.usage.output_tokens
+    message = (
+        f"the reply ended normally with {'thinking, but ' * has_thought}no answer and no tool call."
+        + (f" The server counted {written:,} output tokens." if written else "")
+        + " The model may have written none, or something beyond the last tap lost it."
+    )
+    yield Alert("reply.empty", message, to_show(seen), once_for=(seen.route, seen.model))
+
+
+def _has_a_reason(seen: Seen, turn: HistoryTurn) -> bool:
+    settings, assembly = (
+        turn.request.head.settings,
+        seen.exchange.replies[seen.exchange.last_tap].assembly,
+    )
+    limit = count(settings.get(Setting.MAX_TOKENS, ABSENT))
+    # Most APIs have one word for the end of a turn and for a `stop` that hit.
+    is_end_of_turn = "end_turn" in ending_words(seen)
+    is_claude = is_end_of_turn or "claude" in f"{seen.model} {seen.reply.model}".lower()
+    return bool(
+        not turn.sent  # It only has Ollama load a model, or has an agent go on.
+        or turn.sent[-1].is_models  # A prefill may be the whole answer.
+        or (limit is not None and (seen.reply.usage.output_tokens or 0) >= limit)
+        or (settings.get(Setting.STOP, ABSENT).value and not is_end_of_turn)
+        or (is_claude and any(entry.is_result for entry in turn.sent[turn.ending :]))
+        or (assembly and assembly.unknown_events)
+    )
+
+
+def ended_normally(seen: Seen) -> bool:
+    reasons = set(seen.reply.stop_reasons.values())
+    return seen.is_answered and bool(reasons) and reasons <= _NORMAL and not seen.reply.error.value
+
+
+def ending_words(seen: Seen) -> list[str]:
+    """Return why each choice ended, as the server spelled it."""
+    assembly = seen.exchange.replies[seen.exchange.last_tap].assembly
+    body = Node(assembly.value) if assembly else ABSENT
+    return [body.at(*path).text for path in seen.reply.stop_reasons]
+
+
+def answer_parts(seen: Seen) -> list[Part]:
+    """Return all that the model gave, other than thinking and blank text."""
+    return [
+        part
+        for speaker, part in seen.reply.parts()
+        if speaker is not Speaker.USER and not isinstance(part, Thinking)
+        if not isinstance(part, Text) or part.node.text.strip()
+    ]
+
+
+def to_show(seen: Seen) -> dict[str, str]:
+    return {"command": f"hopdiff show {seen.exchange.id[:8]}"}
