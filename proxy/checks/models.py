@@ -74,9 +74,10 @@ def changed_model(seen: Seen) -> Iterator[Alert]:
         return
     answered, before = seen.exchange.label(reply.model), seen.known("model", str)
     fallbacks, name = seen.step.turn.request.head.fallback_models, _read(answered)
-    has_changed = bool(before and not fallbacks) and not name.is_same_as(_read(before))
+    is_one_model = not (fallbacks or _FAMILY.fullmatch(asked.lower()))
+    has_changed = bool(before and is_one_model) and not name.is_same_as(_read(before))
     # A name with no date must not make it forget the date that it knew.
-    if not fallbacks and (has_changed or name.date or not before):
+    if is_one_model and (has_changed or name.date or not before):
         seen.note("model", answered)
     if all(name.conflicts_with(_read(seen.exchange.label(one))) for one in (asked, *fallbacks)):
         said = f"the request asks for {asked}, and the reply says that {answered} answered."

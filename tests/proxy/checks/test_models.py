@@ -60,3 +60,11 @@ def test_a_fallback_that_was_asked_for_is_no_alert():
     assert alerts_of(Rig(), request, reply, api)
     reply["content"].insert(0, {"type": "fallback", "to": {"model": "claude-opus-5"}})
     assert not alerts_of(Rig(), request, reply, api)
+
+
+@pytest.mark.parametrize(("asked", "logged"), [("house", 1), ("auto", 0), ("m", 0), ("qwen", 0)])
+def test_a_name_that_goes_back_and_forth_is_logged_once_unless_it_leaves_the_choice(asked, logged):
+    rig = Rig()
+    for answered in ["qwen3-max", "qwen3-coder"] * 2:
+        alerts_of(rig, *bodies(asked, answered))
+    assert len(rig.logged("model.changed")) == logged
