@@ -15,7 +15,7 @@ from .history import HistoryChange, HistoryTurn
 from .history_entries import EntryKind, HistoryEntry, shared_start
 
 _TOKENS_A_WORD = 0.9
-"""A tokenizer may take a contraction, or a common run of marks and letters, as one token."""
+"""A tokenizer may take a common run of marks and letters as one token."""
 
 _TEMPLATE_TOKENS = 12
 _PREAMBLE_TOKENS = 1_000
@@ -31,10 +31,12 @@ _UNREAD = (EntryKind.NOTE, EntryKind.CITATION)
 
 
 def _class_of(byte: int) -> str:
-    """A script with no spaces gets `w` for each character, and any other letter gets `a` or `A`."""
+    """Han and Hangul get a `w` for each character. Kana do not, as one token may hold ten."""
     if byte > 127:
-        return "w" if 0xE3 <= byte <= 0xED else "u"
+        return "w" if 0xE4 <= byte <= 0xED else "u"
     character = chr(byte)
+    if character == "'":  # A contraction may be one token.
+        return "u"
     if character.isalnum():
         return "0" if character.isdigit() else "A" if character.isupper() else "a"
     return " " if character == " " else "\n" if character.isspace() else "."
@@ -57,7 +59,10 @@ class Size(NamedTuple):
         runs = sum(map(broad, [b" a", b"0a", b" 0", b"a0", b".0", b" .", b"a.", b"0."]))
         # The costliest have a token for each digit, each mark, and each byte of a foreign letter.
         singles = len(classes) - fine(b"a") - fine(b"A") - fine(b" ")
-        most = singles + fine(b"a") / 2.5 + fine(b"A") / 1.2 + fine(b"  ")
+        # A space that no word takes is a token, and encoded data is cut where its class changes.
+        cuts = sum(map(fine, [b"  ", b" 0", b"aA", b"0a"]))
+        # A language that a tokenizer hardly knows takes over twice the tokens of English.
+        most = singles + cuts + fine(b"a") / 1.8 + fine(b"A") / 1.2
         return cls(_TOKENS_A_WORD * max(runs, fine(b"w") / 3), max(most, runs))
 
     @classmethod

@@ -19,12 +19,16 @@ EVENT = "context.lost"
 _MOST_TURNS = 24
 _SMALLEST_WINDOW = 512
 _SHORTEST_TELLING_PROMPT = 300
+_DENSITY_OF_CODE = 1.5
 _OLLAMA_PORT = ":11434"
 
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    density: float = 1.3
-    """The tokens that this route counts for each one that a text holds at the least."""
+    density: float = 1.1
+    """The tokens that this route counts for each one that a text holds at the least.
+
+    It starts at that of the plainest prose, so that too few messages are named, and not too many.
+    """
 
 
 class _Counts(dict[str, TokenCount]):
@@ -65,16 +69,18 @@ def lost_context(seen: Seen) -> Iterator[Alert]:
     lost = _dropped_by_ollama(step.turn, count, density) if is_ollama else None
     if lost:
         fields["lost"] = lost._asdict()
-    said.append(f"The model probably did not see {lost.description if lost else 'part of it'}.")
+    if window or is_ollama:
+        said.append(f"The model probably did not see {lost.description if lost else 'part of it'}.")
     if window:
         fields["window"] = window
         said.append(f"Its window seems to be {window:,} tokens.")
     if is_ollama:
-        said.append(f"To raise it: {_ollama_setting(seen, count, density)}.")
+        setting = _ollama_setting(seen, step.turn, count, density)
+        said.append(f"To raise the window, up to the model's own limit: {setting}.")
     elif window:
         said.append("Raise the server's window, or have the client shorten the conversation.")
     else:
-        said.append("A window or a gateway may have cut it, or the count may be wrong.")
+        said.append("Either the model did not see part of it, or the count is wrong.")
     fields["command"] = f"hopdiff probe --exchange {seen.exchange.id[:8]}"
     yield Alert(EVENT, " ".join(said), fields, once_for=seen.conversation)
 
@@ -101,20 +107,26 @@ def _window(count: TokenCount) -> int | None:
 
 
 def _is_ollama(seen: Seen) -> bool:
-    exchange = seen.exchange
-    endpoint, reply = exchange.endpoint_at(exchange.last_tap), exchange.replies[exchange.last_tap]
+    exchange, reply = seen.exchange, seen.exchange.replies[seen.exchange.last_tap]
     fingerprint = Node(reply.assembly and reply.assembly.value).field("system_fingerprint").text
     is_at_its_port = exchange.route and _OLLAMA_PORT in str(exchange.route.upstream)
-    is_its_api = endpoint and endpoint.dialect.name == "ollama"
-    return bool(is_its_api or is_at_its_port or fingerprint == "fp_ollama")
+    return bool(_is_ollamas_api(seen) or is_at_its_port or fingerprint == "fp_ollama")
 
 
-def _ollama_setting(seen: Seen, count: TokenCount, density: float) -> str:
-    """The setting in a request overrules the server's. The window must hold the answer too."""
-    needed = max(count.at_least, density * count.size.least)
+def _is_ollamas_api(seen: Seen) -> bool:
+    endpoint = seen.exchange.endpoint_at(seen.exchange.last_tap)
+    return bool(endpoint and endpoint.dialect.name == "ollama")
+
+
+def _ollama_setting(seen: Seen, turn: HistoryTurn, count: TokenCount, density: float) -> str:
+    """The window must hold what the floor leaves out, such as tools' schemas, and the answer."""
+    whole = sum(Size.of_text(entry.text).least for entry in turn.sent)
+    needed = max(count.at_least, max(density, _DENSITY_OF_CODE) * whole)
     size = 2 ** int(log2(1.1 * needed) + 1)
+    # A request's own setting overrules the server's, but only the native API reads it.
     body = seen.exchange.requests[seen.exchange.last_tap].body or b""
-    return f"options.num_ctx = {size}" if b'"num_ctx"' in body else f"OLLAMA_CONTEXT_LENGTH={size}"
+    is_set_there = _is_ollamas_api(seen) and b'"num_ctx"' in body
+    return f"options.num_ctx = {size}" if is_set_there else f"OLLAMA_CONTEXT_LENGTH={size}"
 
 
 class LostPart(NamedTuple):
@@ -148,7 +160,9 @@ def _dropped_by_ollama(turn: HistoryTurn, count: TokenCount, density: float) -> 
     dropped = f"{_some(numbers[: last + 1])}, nor " if last >= 0 else ""
     is_cut = needs[last + 1] > count.reported
     start = f"the start of message {numbers[-1]}" if is_cut else "the start of its instructions"
-    return LostPart(turn.sent[0].pointer, spoken[last + is_cut].pointer, False, dropped + start)
+    instructions = turn.sent[max(turn.sent.index(spoken[0]) - 1, 0)]
+    end = spoken[last + is_cut] if last + is_cut >= 0 else instructions
+    return LostPart(turn.sent[0].pointer, end.pointer, False, dropped + start)
 
 
 def _message_number(pointer: str) -> int:

@@ -12,8 +12,8 @@ def unexplained_tokens(seen: Seen) -> Iterator[Alert]:
         at_most = int(count.at_most)
         message = (
             f"this request explains at most {at_most:,} tokens, and the server counted"
-            f" {count.reported:,}. Something beyond the last tap probably adds to the prompt, or"
-            " pads the count."
+            f" {count.reported:,}. Something beyond the last tap may add to the prompt, or pad the"
+            " count."
         )
         fields = {"reported": count.reported, "at_most": at_most}
         command = f"hopdiff probe --exchange {seen.exchange.id[:8]}"

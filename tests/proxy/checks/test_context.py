@@ -55,11 +55,43 @@ def test_ollamas_way_of_cutting_is_known(system, texts, lost):
     assert lost in alert.message and "OLLAMA_CONTEXT_LENGTH=16384" in alert.message
 
 
+def test_a_question_after_long_instructions_is_not_in_the_lost_part():
+    (alert,) = counted(Rig(), ["And?"], 4_090, system=prose(9_000), reply=OLLAMA)
+    assert alert.fields["lost"]["last"] == "/messages/0/content"
+
+
 def test_a_window_that_the_request_sets_is_raised_there():
     (alert,) = counted(
         Rig(), [prose(3_000)], 2_048, "ollama", request={"options": {"num_ctx": 2048}}
     )
-    assert "options.num_ctx = 4096" in alert.message
+    assert "options.num_ctx = 8192" in alert.message
+
+
+def test_only_ollamas_own_api_reads_a_requests_window():
+    ignored = {"options": {"num_ctx": 8192}}
+    (alert,) = counted(Rig(), [prose(3_000)], 2_048, request=ignored, reply=OLLAMA)
+    assert "OLLAMA_CONTEXT_LENGTH=8192" in alert.message
+
+
+def test_the_advised_window_has_room_for_the_tools_schemas():
+    schema = {"type": "object", "description": prose(6_000)}
+    tools = [{"type": "function", "function": {"name": "gate", "parameters": schema}}]
+    (alert,) = counted(Rig(), [prose(3_000)], 2_048, request={"tools": tools}, reply=OLLAMA)
+    assert "OLLAMA_CONTEXT_LENGTH=16384" in alert.message
+
+
+@pytest.mark.parametrize(
+    ("line", "fewest", "most"),
+    [
+        ("I don't know, it's fine, we're here and they've gone. ", 13, 17),
+        ("ありがとうございます。よろしくお願いいたします。これはテストではありません。", 8, 66),
+        ("Ngiyakuthanda kakhulu ukuthi ngikwazi ukukhuluma nawe namhlanje ngokuqhubekayo ", 20, 37),
+        ("0 0 0 0 ", 4, 8),
+    ],
+)
+def test_what_real_tokenizers_count_raises_nothing(line, fewest, most):
+    for tokens in (fewest, most):
+        assert counted(Rig(), [line * 1_000], tokens * 1_000) == ()
 
 
 def test_an_ollama_that_counts_only_what_is_new_has_lost_nothing():
