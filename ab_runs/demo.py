@@ -1,7 +1,8 @@
-"""Play two scenes over loopback sockets, with a stand-in auditor or with a real model.
+"""Play three scenes over loopback sockets.
 
-The first is the founding incident as an experiment, where a tap sees the damage. The second has the
-same fault beyond the last tap, where only the replies show it.
+In the first, a server drops what does not fit its window, and only its token count shows that. The
+second is the founding incident as an experiment, where a tap sees the damage. The third has the
+same fault beyond the last tap. In those two, a real model can take the stand-in auditor's place.
 """
 
 import json
@@ -50,6 +51,39 @@ _SMELLS = {
     r"\bif \(.*\) ;$": "The body of this `if` is empty, so nothing is skipped.",
     r" == ": "Loose equality converts types; use ===.",
 }
+
+WINDOW = 2_048
+FACT, QUESTION = "The door code is 4721.", "What is the door code?"
+
+
+class Forgetting(NamedTuple):
+    answer: str
+    alerts: list[LogEvent]
+
+
+async def run_small_window() -> Forgetting:
+    turns = [FACT, "Noted."]
+    for day in range(1, 9):
+        visits = (f"On day {day}, van {van} came to the gate and left again." for van in range(47))
+        turns += ["\n".join(visits), "Noted."]
+    events: list[LogEvent] = []
+    async with (
+        listen(Address("127.0.0.1", 0), _answer_from_what_fits, Config()) as url,
+        _proxy(RouteSettings(upstream=url), Log(events.append)) as hopdiff,
+        open_client(Target(f"{hopdiff.url}/v1", _STAND_IN)) as client,
+    ):
+        answer = await client.ask(Prompt([*turns, QUESTION]))
+    return Forgetting(answer.text, [event for event in events if event["event"] == "context.lost"])
+
+
+async def _answer_from_what_fits(request: web.Request) -> web.Response:
+    """Drop the oldest messages as Ollama does, and sign the reply as it does."""
+    texts = [message["content"] for message in (await request.json())["messages"]]
+    while (tokens := len(re.findall(r"\w+|\S", " ".join(texts))) + 4 * len(texts)) > WINDOW:
+        del texts[0]
+    said = next((text for text in texts if "code is" in text), "You have not given me a door code.")
+    reply = ScriptedReply(said, model=_STAND_IN, input_tokens=tokens).body(DEFAULT_API)
+    return web.json_response(json.loads(reply) | {"system_fingerprint": "fp_ollama"})
 
 
 class Scene(NamedTuple):

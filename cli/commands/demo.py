@@ -1,4 +1,4 @@
-"""The command that replays the incident."""
+"""The command that shows three faults being caught."""
 
 import asyncio
 import shlex
@@ -10,7 +10,17 @@ from typing import TextIO
 import click
 
 from ...ab_runs.client import Target
-from ...ab_runs.demo import Scene, run_hidden_router, run_incident, stand_in_auditor
+from ...ab_runs.demo import (
+    FACT,
+    QUESTION,
+    WINDOW,
+    Forgetting,
+    Scene,
+    run_hidden_router,
+    run_incident,
+    run_small_window,
+    stand_in_auditor,
+)
 from ...ab_runs.experiment.trials import Recording
 from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import demo_store
@@ -28,7 +38,7 @@ from ..views.streams import print_json
 )
 @options.as_json
 def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
-    """Watch a careless scrubber get a model blamed, and get caught.
+    """Watch a small window and a careless scrubber get a model blamed.
 
     It needs no key and no network, unless --base-url and --model name a real model.
 
@@ -37,9 +47,10 @@ def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
       hopdiff demo
     """
     store, stream = demo_store(), sys.stderr if as_json else sys.stdout
-    log = _introduce(stream, target.model if target else None)
 
     async def play() -> None:
+        _print_small_window(stream, await run_small_window())
+        log = _introduce(stream, target.model if target else None)
         async with nullcontext(target) if target else stand_in_auditor() as model:
             report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
             if as_json:
@@ -52,11 +63,28 @@ def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
     _suggest_next(store, err=as_json)
 
 
+def _print_small_window(stream: TextIO, scene: Forgetting) -> None:
+    print(
+        "hopdiff has one base URL and no other set-up. Behind it is a stand-in for Ollama, which\n"
+        f"drops the oldest messages to fit {WINDOW:,} tokens, and answers 200 all the same.\n\n"
+        f"  user:   {FACT}\n          (eight long messages follow)\n"
+        f"  user:   {QUESTION}\n  server: {scene.answer}\n",
+        file=stream,
+    )
+    for alert in scene.alerts:
+        _print_alert(stream, alert)
+
+
+def _print_alert(stream: TextIO, alert: LogEvent) -> None:
+    """The scene's servers are gone by now, so the alert's command would find nothing to probe."""
+    EventPrinter(stream)({name: value for name, value in alert.items() if name != "command"})
+
+
 def _introduce(stream: TextIO, model: str | None) -> Log:
     """Return a log that shows the first alert only, because the rest would say the same."""
     auditor = printable(model) if model else "a rule-based stand-in, not a model"
     print(
-        'One file is audited through two routes. "broken" drops the word "continue" everywhere.\n'
+        '\nNext, a file is audited through two routes. "broken" drops every "continue".\n'
         '"fixed" has a rule for the same word, which leaves code alone.\n'
         f"The auditor is {auditor}. It reads what really reaches it.\n",
         file=stream,
@@ -79,8 +107,7 @@ def _print_hidden_router(stream: TextIO, scene: Scene) -> None:
         file=stream,
     )
     if scene.suspicion:
-        # The router is gone by now, so its command would find nothing to probe.
-        EventPrinter(stream)({k: v for k, v in scene.suspicion.items() if k != "command"})
+        _print_alert(stream, scene.suspicion)
         print(f"\nThe replies alone gave it away, after {scene.exchanges} exchanges.", file=stream)
     else:
         outcome = "the auditor quoted too few damaged lines, so nothing is suspected"
@@ -91,7 +118,7 @@ def _suggest_next(store: str, err: bool) -> None:
     program = "hopdiff" if shutil.which("hopdiff") else shlex.quote(sys.argv[0])
     ledger = f"--ledger {shlex.quote(store)}"
     click.echo(
-        f"\nThe first scene is in a ledger. To look into it:\n  {program} ui {ledger}\n"
+        f"\nThe audit through two routes is in a ledger. To look into it:\n  {program} ui {ledger}\n"
         f"  {program} blame --quote 'if (item.skip) ;' {ledger}",
         err=err,
     )

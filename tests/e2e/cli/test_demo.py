@@ -7,6 +7,11 @@ from support.ledgers import records
 async def test_it_shows_the_alert_and_then_the_table():
     out = (await hopdiff("demo")).out
     order = [
+        "The door code is 4721.",
+        "You have not given me a door code.",
+        "context.lost",
+        "messages 1 to 11",
+        "OLLAMA_CONTEXT_LENGTH=8192",
         "not a model",
         "integrity.corrupted",
         "+     if (item.skip) ;",
