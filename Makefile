@@ -10,7 +10,7 @@ SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_result
 SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test test-sdks lint format bench bench-alerts bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways peers real-ab real-checks
+.PHONY: demo test test-sdks lint format bench bench-alerts bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways test-local-servers peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -74,6 +74,16 @@ snapshot: .venv/.installed
 
 test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/aider/bin/aider
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
+
+test-local-servers: .venv/.installed-dev build/SmolLM2-135M-Instruct.gguf \
+		$(addprefix $(PEERS)/,ollama/bin/ollama llama/bin/llama-server aider/bin/aider agents/node_modules)
+	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/local_servers.py $(ARGS)
+
+$(PEERS)/ollama/bin/ollama:
+	micromamba create -y -p $(PEERS)/ollama -c conda-forge 'ollama=0.24.0=cpu*'
+
+$(PEERS)/llama/bin/llama-server:
+	micromamba create -y -p $(PEERS)/llama -c conda-forge 'llama.cpp=9222=cpu*'
 
 peers: $(addprefix $(PEERS)/,litellm/bin/litellm portkey/node_modules ferro/bin/ferrogw release/bin/hopdiff)
 
