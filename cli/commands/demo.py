@@ -118,7 +118,7 @@ def _suggest_next(store: str, err: bool) -> None:
     program = "hopdiff" if shutil.which("hopdiff") else shlex.quote(sys.argv[0])
     ledger = f"--ledger {shlex.quote(store)}"
     click.echo(
-        f"\nThe audit through two routes is in a ledger. To look into it:\n  {program} ui {ledger}\n"
+        f"\nThe two routes' audit is in a ledger. To look into it:\n  {program} ui {ledger}\n"
         f"  {program} blame --quote 'if (item.skip) ;' {ledger}",
         err=err,
     )
