@@ -13,7 +13,11 @@ from ..pipeline.early_alerts import EVENTS
 from .base_url import wrong_base_url
 from .cache import lost_cache
 from .context import lost_context
+from .empty import empty_reply
 from .history import changed_history
+from .malformed import malformed_reply
+from .models import changed_model
+from .off_spec import off_spec_reply
 from .placeholders import stray_placeholders
 from .quotes import misquotes
 from .seen import Seen
@@ -28,6 +32,10 @@ CHECKS: dict[Check, Sequence[str]] = {
     unexplained_tokens: ["tokens.unexplained"],
     lost_cache: ["cache.lost"],
     changed_history: ["history.changed"],
+    changed_model: ["model.changed"],
+    empty_reply: ["reply.empty"],
+    malformed_reply: ["reply.malformed"],
+    off_spec_reply: ["reply.off_spec"],
     misquotes: MISQUOTES,
 }
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import jsonschema  # type: ignore[import-not-found, import-untyped, unused-ignore]
+import jsonschema
 import msgspec
 import re2
 
