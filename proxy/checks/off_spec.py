@@ -44,14 +44,18 @@ def _without_thinking(text: str) -> str:
 
 
 def _past_limit(seen: Seen, head: Transcript) -> Iterator[Fault]:
-    """The answer's own words must show it. A count may include thinking that no limit covers."""
+    """Thinking may lie outside the limit, so a count shows it only where all thinking is told."""
     limit, reply = count(head.settings.get(Setting.MAX_TOKENS, ABSENT)), seen.reply
     if not limit or 0 < (reply.usage.output_tokens or 0) <= limit or _has_own_tools(head):
         return
     arguments = (s.text for call in function_calls(seen) for s in call.inputs()[0].strings())
     words = len(_WORD.findall(" ".join([_without_thinking(reply.text), *arguments])))
+    has_thought = "think>" in reply.text or tr.of_kind(tr.Thinking, (p for _, p in reply.parts()))
+    # A server that stopped for the limit keeps to it, however it counts.
+    if not (reply.hit_token_cap or (has_thought and not reply.usage.reasoning_tokens)):
+        words = max(words, (reply.usage.output_tokens or 0) - (reply.usage.reasoning_tokens or 0))
     if words > (limit * _SLACK_SHARE + _SLACK_TOKENS) * max(len(reply.stop_reasons), 1):
-        said = f"the limit is {limit:,} tokens, and the answer holds at least {words:,}."
+        said = f"the limit is {limit:,} tokens, and the answer took at least {words:,}."
         yield Fault("token_limit", f"{said} {_IGNORED}")
 
 

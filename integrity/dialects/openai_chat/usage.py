@@ -22,7 +22,7 @@ def read_usage(usage: Node) -> Usage:
     read = count(usage.field("prompt_tokens", "input_tokens"))
     written = count(usage.field("completion_tokens", "output_tokens"))
     cached, stored = detail(of_input, _CACHE_READS), detail(of_input, _CACHE_WRITES)
-    prompt = read
+    prompt, thought = read, detail(of_output, "reasoning_tokens")
     if read is not None and written is not None:
         apart = max((count(usage.field("total_tokens")) or 0) - read - written, 0)
         if apart == (cached or 0) + (stored or 0):
@@ -30,13 +30,13 @@ def read_usage(usage: Node) -> Usage:
         elif apart == detail(of_input, "audio_tokens"):
             read += apart
         else:
-            written += apart
+            written, thought = written + apart, thought or apart
     return Usage(
         input_tokens=read,
         output_tokens=written,
         prompt_tokens=prompt,
         cached_tokens=cached,
         cache_write_tokens=stored,
-        reasoning_tokens=detail(of_output, "reasoning_tokens"),
+        reasoning_tokens=thought,
         path=usage.path or ("usage",),
     )

@@ -73,7 +73,8 @@ def _items(turn: Turn) -> Iterator[Json]:
         output = as_content(result.content, _part)
         yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
     if said := turn.texts_and_media:
-        yield {"role": turn.speaker.value, "content": as_content(said, _part)}
+        # llama.cpp refuses an earlier answer that has no type.
+        yield {"type": "message", "role": turn.speaker.value, "content": as_content(said, _part)}
     for call in turn.calls:
         called = {"name": call.name.text, "arguments": spell(call.arguments.value)}
         yield {"type": "function_call", "call_id": call.id, **called}

@@ -58,3 +58,17 @@ def test_a_tool_may_be_offered_elsewhere():
     earlier = [QUESTION, {"role": "assistant", **calls("other")}, QUESTION]
     assert kinds({"messages": earlier}, calls("other")) == []
     assert kinds({"tools": [*TOOLS, {"type": "mcp"}]}, calls("other")) == []
+
+
+@pytest.mark.parametrize(
+    ("usage", "ending", "expected"),
+    [
+        ({}, "stop", ["token_limit"]),
+        ({}, "length", []),
+        ({"completion_tokens_details": {"reasoning_tokens": 290}}, "stop", []),
+        ({"completion_tokens": 10, "total_tokens": 330}, "stop", []),
+    ],
+)
+def test_a_count_shows_a_broken_limit_unless_thinking_explains_it(usage, ending, expected):
+    usage = {"prompt_tokens": 30, "completion_tokens": 300} | usage
+    assert kinds({"max_tokens": 16}, "Oban", ending, usage=usage) == expected
