@@ -9,7 +9,7 @@ import click
 
 # Each command's file, and the start of its help. A test holds that to its docstring.
 _COMMANDS = {
-    "demo": ("demo", "Watch a careless scrubber get a model blamed, and get caught."),
+    "demo": ("demo", "Watch a small window and a careless scrubber get a model blamed."),
     "serve": ("proxy", "Run the proxy."),
     "run": ("proxy", "Run a command or a coding agent behind a proxy of its own."),
     "intercept": ("proxy", "Run as an HTTP(S) proxy, for tools with no base-URL setting."),
@@ -19,7 +19,7 @@ _COMMANDS = {
     "alerts": ("ledger", "List the warnings and errors about exchanges, newest first."),
     "summary": (
         "ledger",
-        "Say what each route changed, what was sent on, and which alerts there were.",
+        "Give each route's health and alerts, what it changed, and what was sent on.",
     ),
     "verify": (
         "ledger",

@@ -141,8 +141,12 @@ def count_of(
 
 def _prompt_size(turn: HistoryTurn) -> int:
     """Some gateways leave what was cached out of a count that should include it."""
-    prompt, cached = turn.reply.usage.prompt_tokens or 0, turn.reply.usage.cached_tokens or 0
-    return prompt + cached if cached > prompt else prompt
+    usage = turn.reply.usage
+    prompt, cached = (
+        usage.prompt_tokens or 0,
+        [usage.cached_tokens or 0, usage.cache_write_tokens or 0],
+    )
+    return prompt + sum(cached) if max(cached) > prompt else prompt
 
 
 def _shows_its_tools(turn: HistoryTurn) -> bool:

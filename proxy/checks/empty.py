@@ -10,6 +10,7 @@ from ..alerts import Alert
 from .seen import Seen
 
 _NORMAL = {StopReason.FINISHED, StopReason.TOOL_CALLS}
+_LONGEST_STOP_TOKENS = 20
 
 
 def empty_reply(seen: Seen) -> Iterator[Alert]:
@@ -17,8 +18,7 @@ def empty_reply(seen: Seen) -> Iterator[Alert]:
         return
     if _has_a_reason(seen, seen.step.turn):
         return
-    has_thought = any(isinstance(part, Thinking) for _, part in seen.reply.parts())
-    written = seen.reply.usage.output_tokens
+    has_thought, written = thinks(seen), seen.reply.usage.output_tokens
     message = (
         f"the reply ended normally with {'thinking, but ' * has_thought}no answer and no tool call."
         + (f" The server counted {written:,} output tokens." if written else "")
@@ -36,11 +36,13 @@ def _has_a_reason(seen: Seen, turn: HistoryTurn) -> bool:
     # Most APIs have one word for the end of a turn and for a `stop` that hit.
     is_end_of_turn = "end_turn" in ending_words(seen)
     is_claude = is_end_of_turn or "claude" in f"{seen.model} {seen.reply.model}".lower()
+    written = (seen.reply.usage.output_tokens or 0) - (seen.reply.usage.reasoning_tokens or 0)
+    may_have_hit = not is_end_of_turn and (written <= _LONGEST_STOP_TOKENS or thinks(seen))
     return bool(
         not turn.sent  # It only has Ollama load a model, or has an agent go on.
         or turn.sent[-1].is_models  # A prefill may be the whole answer.
         or (limit is not None and (seen.reply.usage.output_tokens or 0) >= limit)
-        or (settings.get(Setting.STOP, ABSENT).value and not is_end_of_turn)
+        or (settings.get(Setting.STOP, ABSENT).value and may_have_hit)
         or (is_claude and any(entry.is_result for entry in turn.sent[turn.ending :]))
         or (assembly and assembly.unknown_events)
     )
@@ -58,14 +60,28 @@ def ending_words(seen: Seen) -> list[str]:
     return [body.at(*path).text for path in seen.reply.stop_reasons]
 
 
+def thinks(seen: Seen) -> bool:
+    reply = seen.reply
+    return "think>" in reply.text or any(isinstance(part, Thinking) for _, part in reply.parts())
+
+
+def without_thinking(text: str) -> str:
+    return text.rpartition("</think>")[2] if "</think>" in text or "<think>" not in text else ""
+
+
 def answer_parts(seen: Seen) -> list[Part]:
     """Return all that the model gave, other than thinking and blank text."""
     return [
         part
         for speaker, part in seen.reply.parts()
         if speaker is not Speaker.USER and not isinstance(part, Thinking)
-        if not isinstance(part, Text) or part.node.text.strip()
+        if not isinstance(part, Text) or _says_anything(part.node.text)
     ]
+
+
+def _says_anything(text: str) -> bool:
+    """An answer may speak of the tag, but thinking opens with it."""
+    return bool((without_thinking(text) if text.lstrip().startswith("<think>") else text).strip())
 
 
 def to_show(seen: Seen) -> dict[str, str]:

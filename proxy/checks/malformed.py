@@ -23,7 +23,8 @@ _FAILED_ENDING = re.compile("error|malformed", re.IGNORECASE)
 
 _TOKEN = re.compile(
     r"""<[|｜][\w▁:."-]{1,40}[|｜]?> | <\w{1,40}\|> | </?｜\w{1,20}｜
-    | <(?:start|end|begin)_of_\w{1,20}> | <(?:/s|eos)>\s*\Z | \[/?(?:INST|TOOL_[A-Z]{1,20})\]""",
+    | <(?:start|end|begin)_of_\w{1,20}> | <(?:/s|eos)>\s*\Z
+    | \[/?(?:INST|TOOL_CALLS|TOOL_RESULTS)\]""",
     re.VERBOSE,
 )
 _CALL_TAG = r"(?:\w{1,20}:)?(?:(?:tool|function)[_-](?:call|use|code)s?|arg_(?:key|value))"
@@ -38,7 +39,11 @@ _CALL_IN_JSON = re.compile(
 _CALL_IN_PYTHON = re.compile(r"\[([\w.-]{1,200})\((?:\w+=.*)?\)\]", re.DOTALL)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _ONE_FENCE = re.compile(r"\A```\w*\s([^`]*)```\Z")
-_ON_THE_SUBJECT = re.compile(r"token|template|chatml|(tool|function)[ _-]?call", re.IGNORECASE)
+_ON_THE_SUBJECT = re.compile(
+    r"(special|stop|control|eos|bos|end.of.\w+) token|tokeni[sz]er|(chat|prompt) (template|format)"
+    r"|chatml|(tool|function)[ _-]?call",
+    re.IGNORECASE,
+)
 
 
 class Fault(NamedTuple):
@@ -141,7 +146,7 @@ def _in_text(seen: Seen) -> Iterator[Fault]:
     if token.startswith("</s>") and "<s>" in prose:
         token = ""
     # Many servers leave thinking in the text on purpose, but then with both of its tags.
-    if "</think>" in prose and "<think>" not in prose:
+    if "</think>" in prose.replace(" </think> ", "") and "<think>" not in prose:
         token = token or "</think>"
     if token and not _is_discussed(seen, token):
         said = "the answer holds a chat template's token."
@@ -155,8 +160,11 @@ def _call_in(text: str, prose: str, turn: HistoryTurn) -> str:
     names = {tool.name for tool in head.tools}
     if not names or head.settings.get(Setting.TOOL_CHOICE, ABSENT).value == "none":
         return ""
-    if markup := _CALL_MARKUP.search(prose):
-        return markup[0]
+    # Ordinary XML has functions and parameters too, but not under an offered tool's name.
+    for markup in _CALL_MARKUP.finditer(prose):
+        named = prose[markup.end() : markup.end() + 200].lstrip("\"'")
+        if not markup[0].endswith("=") or named.startswith(tuple(names)):
+            return markup[0]
     bare = _ONE_FENCE.sub(r"\1", text).strip()
     call = _CALL_IN_JSON.search(_CODE.sub("", bare)) or _CALL_IN_PYTHON.fullmatch(bare)
     wants_json = head.settings.get(Setting.OUTPUT_FORMAT, ABSENT).value == "json"

@@ -17,11 +17,14 @@ _FAMILY = re.compile(
 )
 _TIERS = set("opus sonnet haiku fable mini nano flash pro small medium large".split())
 _BILLIONS = re.compile(r"(?<![a-z\d])(?<!\d\.)(\d{1,4}(?:\.\d)?)b(?![a-z\d])")
+_EXPERTS = re.compile(r"(?<![a-z\d])(?:\d+b-\d+e|a\d+b)(?![a-z\d])")
+"""These give the parameters that are active at once, and not the model's size."""
+
 _ROUNDING = 1.2
 _DATE = re.compile(r"(?<!\d)(?:20\d\d-?\d\d-?\d\d|\d\d-(?:20)?\d\d|\d{4})(?![a-z\d])")
 _PACKAGING = re.compile(
     r"-v\d:\d.*|\.gguf$|:(?!\d).*|(?<![a-z\d])(?:latest|preview|exp|instruct|it|versatile|instant"
-    r"|00\d|\d+k|(?:fp|bf|int)\d+|q\d\w*)(?![a-z\d])"
+    r"|(?<=instruct-)turbo|00\d|\d+k|(?:fp|bf|int)\d+|q\d\w*)(?![a-z\d])"
 )
 _ROUTER = re.compile(r"(?<![a-z])(auto|router|preset|compound)(?![a-z])|^openrouter/[^/]*$|^.$")
 """These leave the choice to the server. So does one character, which only fills the field."""
@@ -34,7 +37,7 @@ class ModelName(NamedTuple):
     date: str
 
     identity: tuple[frozenset[str], str]
-    """Its words and digits, without what differs between the providers of one model."""
+    """Its words and digits, without its size and what differs between one model's providers."""
 
     def conflicts_with(self, other: "ModelName") -> bool:
         smaller, larger = sorted([self.billions, other.billions])
@@ -46,7 +49,8 @@ class ModelName(NamedTuple):
 
     def is_same_as(self, other: "ModelName") -> bool:
         shorter, longer = sorted([self.date, other.date], key=len)
-        return self.identity == other.identity and longer.endswith(shorter)
+        is_alike = self.identity == other.identity and not self.conflicts_with(other)
+        return is_alike and longer.endswith(shorter)
 
 
 @lru_cache(256)
@@ -54,8 +58,9 @@ def _read(spelled: str) -> ModelName:
     name = spelled.lower().rpartition("/")[2]
     if family := _FAMILY.search(name):
         name = name[family.start() :]  # A region or a vendor may stand before it.
+    name = _EXPERTS.sub("", name)
     date, size = _DATE.search(name), _BILLIONS.search(name)
-    rest = _PACKAGING.sub("", _DATE.sub("", name))
+    rest = _PACKAGING.sub("", _BILLIONS.sub("", _DATE.sub("", name)))
     words = frozenset(re.findall(r"[^\W\d_]+", rest))
     return ModelName(
         families=frozenset(one.replace("mixtral", "mistral") for one in _FAMILY.findall(name)),

@@ -8,9 +8,9 @@ from ...integrity.dialects.reading import count
 from ...integrity.dialects.transcript import Setting, ToolKind, Transcript
 from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import ABSENT, pointer
-from ...integrity.jsontext.values import Json, as_object, parse_if_json, spell
+from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ..alerts import Alert
-from .empty import answer_parts, ended_normally
+from .empty import answer_parts, ended_normally, thinks, without_thinking
 from .malformed import Fault, function_calls, is_broken_json
 from .seen import Seen
 
@@ -39,21 +39,17 @@ def _setting(head: Transcript, setting: Setting) -> Json:
     return head.settings.get(setting, ABSENT).value
 
 
-def _without_thinking(text: str) -> str:
-    return text.rpartition("</think>")[2] if "</think>" in text or "<think>" not in text else ""
-
-
 def _past_limit(seen: Seen, head: Transcript) -> Iterator[Fault]:
     """Thinking may lie outside the limit, so a count shows it only where all thinking is told."""
     limit, reply = count(head.settings.get(Setting.MAX_TOKENS, ABSENT)), seen.reply
     if not limit or 0 < (reply.usage.output_tokens or 0) <= limit or _has_own_tools(head):
         return
     arguments = (s.text for call in function_calls(seen) for s in call.inputs()[0].strings())
-    words = len(_WORD.findall(" ".join([_without_thinking(reply.text), *arguments])))
-    has_thought = "think>" in reply.text or tr.of_kind(tr.Thinking, (p for _, p in reply.parts()))
+    words = len(_WORD.findall(" ".join([without_thinking(reply.text), *arguments])))
     # A server that stopped for the limit keeps to it, however it counts.
-    if not (reply.hit_token_cap or (has_thought and not reply.usage.reasoning_tokens)):
-        words = max(words, (reply.usage.output_tokens or 0) - (reply.usage.reasoning_tokens or 0))
+    thought = reply.usage.reasoning_tokens
+    if (thought or (thought == 0 and not thinks(seen))) and not reply.hit_token_cap:
+        words = max(words, (reply.usage.output_tokens or 0) - thought)
     if words > (limit * _SLACK_SHARE + _SLACK_TOKENS) * max(len(reply.stop_reasons), 1):
         said = f"the limit is {limit:,} tokens, and the answer took at least {words:,}."
         yield Fault("token_limit", f"{said} {_IGNORED}")
@@ -63,7 +59,7 @@ def _past_stop(seen: Seen, head: Transcript) -> Iterator[Fault]:
     """Some servers leave the sequence itself at the end."""
     for stop in filter(None, _setting(head, Setting.STOP) or ()):
         for text in tr.of_kind(tr.Text, answer_parts(seen)):
-            if _without_thinking(text.node.text).lstrip().partition(stop)[2].strip():
+            if without_thinking(text.node.text).lstrip().partition(stop)[2].strip():
                 yield Fault("stop", f"the answer goes on after a stop sequence. {_IGNORED}", stop)
 
 
@@ -86,7 +82,8 @@ def _in_choice(seen: Seen, head: Transcript) -> Iterator[Fault]:
         )
     if _has_own_tools(head):
         return
-    if mode == "required" and head.tools and _is_plain_answer(seen, head):
+    is_due = mode == "required" and head.tools and not _setting(head, Setting.STOP)
+    if is_due and _is_plain_answer(seen, head):
         yield Fault("tool_choice", f"tool_choice demands a call, and none came. {_IGNORED}")
     for call in (c for c in called if allowed and c.name.text not in allowed and not c.namespace):
         said = "the reply calls another tool than tool_choice allows."
@@ -113,7 +110,8 @@ def _is_unknown(seen: Seen, head: Transcript, name: str) -> bool:
     if not head.tools or head.stored_context or _has_own_tools(head):
         return False
     body = seen.exchange.requests[seen.exchange.last_tap].body or b""
-    return not name or (name.isascii() and spell(name).encode() not in body)
+    named = rb'[nN]ame\\?"\s*:\s*\\?"' + re.escape(name.encode(errors="replace")) + rb'\\?"'
+    return not name or (name.isascii() and not re.search(named, body))
 
 
 def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[Fault]:
@@ -127,7 +125,7 @@ def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[Fault]:
         "".join(t.node.text for t in tr.of_kind(tr.Text, one.parts)) for one in seen.reply.turns
     ]
     for text in list(filter(str.strip, texts))[-len(seen.reply.stop_reasons) :]:
-        answer = _without_thinking(text) if is_broken_json(text) else text
+        answer = without_thinking(text) if is_broken_json(text) else text
         if is_broken_json(answer):
             said = "the request asks for JSON, and the answer is not JSON."
             yield Fault("json", f"{said} {_IGNORED}", text[:200])
@@ -146,10 +144,11 @@ def _in_value(kind: str, what: str, tool: tr.Tool, value: Json) -> Iterator[Faul
 
 
 def _is_plain_answer(seen: Seen, head: Transcript) -> bool:
-    """It is all text, and neither a refusal nor what a `stop` may have cut short."""
+    """It is all text, and neither a refusal nor JSON that a `stop` may have cut short."""
     parts = [part for part in answer_parts(seen) if not isinstance(part, tr.Citation)]
     is_text = all(isinstance(part, tr.Text) and not part.is_refusal for part in parts)
-    return bool(parts) and is_text and not _setting(head, Setting.STOP)
+    may_be_cut = _setting(head, Setting.STOP) and seen.reply.text.lstrip().startswith(("{", "["))
+    return bool(parts) and is_text and not may_be_cut
 
 
 def _has_own_tools(head: Transcript) -> bool:

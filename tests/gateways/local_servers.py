@@ -60,8 +60,6 @@ def ask(url, api, turns, stream=False, **more):
     writer = DIALECTS[api].writer
     request = writer.request(Prompt(turns, "Answer briefly."))
     body = writer.with_settings(request, "smol", {"max_tokens": 4}, stream) | more
-    for item in body.get("input", ()):  # llama.cpp refuses a past reply that has no type.
-        item["type"] = "message"
     path = ("/v1" if api.startswith("openai") else "") + writer.path("smol", stream)
     return send(url, Call("", path, json.dumps(body).encode(), b""))
 

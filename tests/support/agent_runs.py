@@ -41,7 +41,7 @@ class AgentRun:
 
 def long_run(settings=""):
     """It has 62 turns. The second reads a long file, and the last makes up a line of it."""
-    run = AgentRun(settings)
+    run = AgentRun(f'{settings}\n[watch]\nignore = ["reply.off_spec"]')  # Only one tool is offered.
     run.turn("Zephyrine wants it tidied.", thinking("Read it."), call("read_file", path="a.js"))
     for n in range(60):
         output = SOURCE if n == 0 else f"order {n} is gone"

@@ -187,6 +187,7 @@ def read_request(body: Node) -> Transcript:
     messages = (_turn(message, Speaker.USER) for message in body.field("messages").items())
     tools = [*body.field("tools").items(), *body.field("functions").items()]
     output_format = body.field("response_format")
+    is_online = body.field("model").text.endswith(":online")
     has_settings = not as_object(body.value).keys() <= {"model", "messages"}
     return Transcript(
         turns=[*reading.with_parts(Turn(prediction.path[:1], Speaker.USER, predicted)), *messages],
@@ -196,7 +197,7 @@ def read_request(body: Node) -> Transcript:
         model=body.field("model").text,
         fallback_models=reading.fallback_models(body),
         may_be_shortened=has_settings and reading.asks_for(body, _SHORTENING),
-        may_be_added_to=has_settings and reading.asks_for(body, _LOOKING_UP),
+        may_be_added_to=is_online or (has_settings and reading.asks_for(body, _LOOKING_UP)),
     )
 
 

@@ -80,6 +80,8 @@ def _take_choice(choices: dict[int, Json], update: dict[str, Json], assembly: As
         assembly.note("the choices are not numbered from 0", is_common=index is None)
     choice = choices.setdefault(index := index or 0, {})
     overlay(choice, update, "delta", "message", "logprobs", "text", "finish_reason")
+    if choice.get("finish_reason") and as_object(update.get("delta")).get("tool_calls"):
+        assembly.note("a call goes on after its choice has ended", index, "message", "tool_calls")
     choice["finish_reason"] = update.get("finish_reason") or choice.get("finish_reason")
     append_text(choice, "text", update.get("text"))
     # Perplexity repeats the whole text so far beside each delta.

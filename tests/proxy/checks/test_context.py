@@ -174,3 +174,8 @@ def test_a_placeholder_is_no_count(tokens):
 def test_a_cached_part_that_is_counted_apart_is_not_lost():
     usage = {"prompt_tokens": 40, "prompt_tokens_details": {"cached_tokens": 9_000}}
     assert counted(Rig(), [prose(9_000)], 0, reply={"usage": usage}) == ()
+
+
+def test_a_part_that_was_written_to_the_cache_and_counted_apart_is_not_lost():
+    usage = {"prompt_tokens": 40, "cache_creation_input_tokens": 9_000}
+    assert counted(Rig(), [prose(9_000)], 0, reply={"usage": usage}) == ()

@@ -52,3 +52,17 @@ def test_only_claude_ends_its_turn_after_a_result(model, expected):
     messages = [QUESTION, {"role": "assistant", "tool_calls": [call]}, result]
     reply = json.loads(ScriptedReply().body("openai-chat"))
     assert events(alerts_of(Rig(), {"model": model, "messages": messages}, reply)) == expected
+
+
+@pytest.mark.parametrize(("written", "expected"), [(2, []), (300, ["reply.empty"])])
+def test_a_stop_explains_only_a_reply_of_few_tokens(written, expected):
+    choice = {"message": {"content": ""}, "finish_reason": "stop"}
+    reply = {"choices": [choice], "usage": {"completion_tokens": written}}
+    assert events(alerts_of(Rig(), {"messages": [QUESTION], "stop": "END"}, reply)) == expected
+
+
+def test_thinking_in_tags_is_no_answer():
+    choice = {"message": {"content": "<think>Hm.</think>\n"}, "finish_reason": "stop"}
+    assert events(alerts_of(Rig(), {"messages": [QUESTION]}, {"choices": [choice]})) == [
+        "reply.empty"
+    ]

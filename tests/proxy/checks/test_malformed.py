@@ -3,6 +3,7 @@ import pytest
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.counted import alerts_of
 from support.flows import Rig
+from support.wire import sse
 
 TOOLS = [{"type": "function", "function": {"name": "tide"}}]
 
@@ -64,3 +65,25 @@ def test_a_stream_that_adds_to_what_it_never_opened(api, lost):
     stream = [event for event in ScriptedReply("At noon.").events(api) if lost not in event]
     (alert,) = alerts_of(Rig(), {"model": "m"}, stream, api)
     assert (alert.event, alert.fields["kind"]) == ("reply.malformed", "stream")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['<parameter name="browser"/>', "[TOOL_CHANGER]", "Split on </think> and keep the rest."],
+)
+def test_other_languages_markup_is_no_fault(text):
+    assert kinds({"content": text}) == []
+
+
+def test_an_everyday_token_is_not_a_templates():
+    found = kinds({"content": "Done.<|im_end|>"}, question="Fix the token in my email template.")
+    assert found == ["template_token"]
+
+
+def test_arguments_that_come_after_the_ending_break_a_client():
+    call = {"index": 0, "id": "c", "type": "function", "function": {"name": "tide"}}
+    deltas = {"tool_calls": [call]}, {"tool_calls": [{"index": 0, "function": {"arguments": "{}"}}]}
+    choices = ({"index": 0, "delta": delta, "finish_reason": "tool_calls"} for delta in deltas)
+    stream = [sse({"object": "chat.completion.chunk", "choices": [one]}) for one in choices]
+    request = {"model": "m", "messages": [{"role": "user", "content": "When?"}]}
+    assert [alert.fields["kind"] for alert in alerts_of(Rig(), request, stream)] == ["stream"]

@@ -25,6 +25,7 @@ def bodies(asked, answered, api="openai-chat", **fields):
         ("claude-sonnet-4.6", "anthropic/claude-4.6-sonnet-20260217", False),
         ("deepseek-r1:70b", "deepseek-r1-distill-llama-70b", False),
         ("llama3.1:8b", "/models/Meta-Llama-3.1-8B-Q4_K_M.gguf", False),
+        ("llama4:109b", "Llama-4-Scout-17B-16E", False),
         ("small", "mistral-large", False),
         ("gpt-router", "claude-opus-5", False),
     ],
@@ -36,6 +37,9 @@ def test_a_name_is_held_to_what_it_states(asked, answered, is_another):
 @pytest.mark.parametrize(
     ("before", "now", "is_another"),
     [
+        ("Llama-3.3-70B-Instruct-Turbo", "llama-3.3-70b-versatile", False),
+        ("llama-4-maverick", "Llama-4-Maverick-17B-128E-Instruct-FP8", False),
+        ("qwen3-32b", "qwen3-8b", True),
         ("gpt-4o", "gpt-4o-mini", True),
         ("gpt-4o-2024-08-06", "gpt-4o-2024-11-20", True),
         ("claude-sonnet-4-5", "claude-sonnet-4-6", True),

@@ -63,8 +63,8 @@ def test_a_tool_may_be_offered_elsewhere():
 @pytest.mark.parametrize(
     ("usage", "ending", "expected"),
     [
-        ({}, "stop", ["token_limit"]),
-        ({}, "length", []),
+        ({"completion_tokens_details": {"reasoning_tokens": 0}}, "stop", ["token_limit"]),
+        ({"completion_tokens_details": {"reasoning_tokens": 0}}, "length", []),
         ({"completion_tokens_details": {"reasoning_tokens": 290}}, "stop", []),
         ({"completion_tokens": 10, "total_tokens": 330}, "stop", []),
     ],
@@ -72,3 +72,12 @@ def test_a_tool_may_be_offered_elsewhere():
 def test_a_count_shows_a_broken_limit_unless_thinking_explains_it(usage, ending, expected):
     usage = {"prompt_tokens": 30, "completion_tokens": 300} | usage
     assert kinds({"max_tokens": 16}, "Oban", ending, usage=usage) == expected
+
+
+def test_a_stop_excuses_only_json_that_it_may_have_cut():
+    fields = {"response_format": {"type": "json_object"}, "stop": "END"}
+    assert (kinds(fields, '{"pier": '), kinds(fields, "Pier two.")) == ([], ["json"])
+
+
+def test_a_word_of_the_request_is_no_tool():
+    assert kinds({}, calls("user")) == ["unknown_tool"]

@@ -39,6 +39,7 @@ def test_it_is_logged_once_for_each_route_and_model():
             turns(("user", "Hi"), {"role": "assistant", "reasoning_details": [{"data": "c2ln"}]}),
         ),
         (CHAT, {"web_search_options": {}}),
+        (CHAT, {"model": "m:online"}),
         (RESPONSES, {"previous_response_id": "resp_1"}),
         (RESPONSES, {"prompt": {"id": "pmpt_1"}}),
         (RESPONSES, {"tools": [{"type": "web_search"}]}),
