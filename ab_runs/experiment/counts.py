@@ -210,7 +210,10 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
     cases = {case.name: case for case in plan.cases}
     counted = [trial for trial in trials if strictly or trial.is_scored]
     if plan.task == "audit":
-        labelled = (t for t in counted if cases[t.case].expected is not None)
+        known = {c.name for c in plan.cases if c.expected is not None or c.correct_if}
+        labelled = (
+            t for t in trials if t.case in known and (strictly or t.as_expected is not None)
+        )
         return {
             "fabricated": _rate(t.outcome == "fabricated" or not t.is_scored for t in counted),
             "as-expected": _rate(bool(trial.as_expected) for trial in labelled),

@@ -82,6 +82,8 @@ def grade(
     trial.partial = trial.outcome == "clean" and is_loose
     is_labelled = case.expected is not None and trial.outcome != "unscored"
     trial.as_expected = _is_as_expected(trial, case) if is_labelled else None
+    if case.correct_if:  # A tool call, or an answer that was cut short, may hold it too.
+        trial.as_expected = any(Pattern(case.correct_if)(without_thinking(trial.reply)))
     _pick_cause(trial)
 
 
@@ -222,4 +224,5 @@ def regraded(trial: Trial, case: PlannedCase, match: Strictness) -> Trial:
     grade(again, case, match, quotes_in_answer(trial.reply), case.sources.items())
     # The first grading saw the real text where this one sees a placeholder such as HIDDEN1.
     # If the two disagree about such a reply, the first is kept.
-    return trial if again.outcome != trial.outcome and PLACEHOLDER.search(trial.reply) else again
+    differs = (again.outcome, again.as_expected) != (trial.outcome, trial.as_expected)
+    return trial if differs and PLACEHOLDER.search(trial.reply) else again

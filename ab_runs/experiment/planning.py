@@ -36,7 +36,15 @@ if TYPE_CHECKING:
 _LABELS = ("keep", "drop", "pass", "block", "none")
 _WORDED_FIELDS = {*Finding.__struct_fields__, "reason", "source_line", "reply", "problem"}
 _TOKEN_CAPS = ("maxtokens", "maxcompletiontokens", "maxoutputtokens")
-_NOT_IN_VERSION_1 = ("fabricated_if", "ignore", "regions", "restore", "token_cap")
+_NOT_IN_VERSION_2 = ("correct_if",)
+_NOT_IN_VERSION_1 = (
+    *_NOT_IN_VERSION_2,
+    "fabricated_if",
+    "ignore",
+    "regions",
+    "restore",
+    "token_cap",
+)
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,8 @@ class Experiment:
 
     def _hidden_case(self, case: PlannedCase) -> PlannedCase:
         hide, names_a_line = self._placeholders[case.name].hide, case.expected not in _LABELS
-        case = reworded(case, ["quote", "fabricated_if", *["expected"] * names_a_line], hide)
+        worded = ["quote", "fabricated_if", "correct_if", *["expected"] * names_a_line]
+        case = reworded(case, worded, hide)
         sources = {hide(name): hide(text) for name, text in (case.sources or {}).items()}
         return replace(case, sources=sources)
 
@@ -133,6 +142,7 @@ class Experiment:
             case.spec.fabricated_if,
             dict(replay.altered) if replay else {},
             dict(replay.lost) if replay else {},
+            case.spec.correct_if,
         )
 
 
@@ -189,7 +199,7 @@ def _planned_arm(arm: ArmSpec, trials: int) -> PlannedArm:
 def _fingerprint(spec: Spec, cases: Sequence[Case], arms: Sequence[PlannedArm]) -> str:
     """The numbers of trials are left out, because a run may be extended."""
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions, spec.answers]
-    contents = [(c.spec, c.sources, spell(c.replay and c.replay.recorded)) for c in cases]
+    contents = _contents(cases, _NOT_IN_VERSION_2)
     alike = [replace(arm, trials=0) for arm in arms]
     return _digest(measured, contents, alike, spec.decisions)
 
@@ -210,29 +220,33 @@ def _earlier_fingerprints(experiment: Experiment, saved: Plan) -> Iterator[str]:
             for rule in arm.rules
         )
         planned = _planned_arm(replace(arm, rules=rules), 0)
-        path = _path(arm, arm.api_key_env, list(map(_as_in_version_1, rules)))
+        path = _path(arm, arm.api_key_env, [_without(_NOT_IN_VERSION_1, rule) for rule in rules])
         older = replace(planned, path=path, sampling=_digest(_sampling(arm)), token_cap=None)
         second.append(planned)
-        first.append(_as_in_version_1(replace(older, trials=as_saved.trials)))
+        first.append(_without(_NOT_IN_VERSION_1, replace(older, trials=as_saved.trials)))
     yield _fingerprint(spec, cases, second)
     # Version 1 included the default number of trials, which may have been raised since.
     measured = [spec.seed, spec.match, spec.same_model, spec.policy, spec.conventions]
-    contents = [
-        (_as_in_version_1(c.spec), c.sources, spell(c.replay and c.replay.recorded)) for c in cases
-    ]
+    contents = _contents(cases, _NOT_IN_VERSION_1)
     if spec.answers == "findings":
         for default in (spec.trials, *(arm.trials for arm in saved.arms)):
             yield _digest([default, *measured], contents, first, spec.decisions)
 
 
-def _as_in_version_1(section: msgspec.Struct) -> msgspec.Raw:
-    """Encode a section without the fields that version 1 lacked, unless they are set.
+def _contents(cases: Sequence[Case], newer: Sequence[str]) -> list[object]:
+    return [
+        (_without(newer, c.spec), c.sources, spell(c.replay and c.replay.recorded)) for c in cases
+    ]
 
-    It is encoded here because `_digest` would sort a dictionary's keys, and version 1 hashed the
+
+def _without(newer: Sequence[str], section: msgspec.Struct) -> msgspec.Raw:
+    """Encode a section without the fields that an earlier version lacked, unless they are set.
+
+    It is encoded here because `_digest` would sort a dictionary's keys, and that version hashed the
     fields in their declared order.
     """
     fields = msgspec.structs.asdict(section).items()
-    kept = {name: value for name, value in fields if value or name not in _NOT_IN_VERSION_1}
+    kept = {name: value for name, value in fields if value or name not in newer}
     return msgspec.Raw(msgspec.json.encode(kept, enc_hook=lambda path: ""))
 
 

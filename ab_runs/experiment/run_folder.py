@@ -47,6 +47,8 @@ class PlannedCase(msgspec.Struct, frozen=True):
     lost: dict[str, list[Setting]] = {}
     """For each such arm, the settings that its translation dropped."""
 
+    correct_if: str | None = None
+
 
 class PlannedArm(msgspec.Struct, frozen=True):
     name: str

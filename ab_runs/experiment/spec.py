@@ -63,17 +63,21 @@ class CaseSpec(SettingsTable, frozen=True, kw_only=True):
     text: str | None = None
     expected: str | None = None
     fabricated_if: str | None = None
+    correct_if: str | None = None
 
     def __post_init__(self) -> None:
         if bool(self.files) + bool(self.exchange) + (self.text is not None) != 1:
             raise InputError("give exactly one of files, exchange and text")
         if self.quote is not None and not (self.exchange and self.quote.strip()):
             raise InputError("a quote goes with an exchange, and cannot be empty")
-        if self.fabricated_if is not None:
-            if self.task != "audit":
-                raise InputError("fabricated_if goes with files to audit, or with an exchange")
-            with errors_from("fabricated_if"):
-                Pattern(self.fabricated_if)
+        for name in ("fabricated_if", "correct_if"):
+            if (pattern := getattr(self, name)) is not None:
+                if self.task != "audit":
+                    raise InputError(f"{name} goes with files to audit, or with an exchange")
+                with errors_from(name):
+                    Pattern(pattern)
+        if self.correct_if is not None and self.expected is not None:
+            raise InputError("give expected or correct_if, not both")
         if self.finding and not self.files:
             raise InputError("a finding needs the files that it is about")
         known = _EXPECTED.get(self.task)
