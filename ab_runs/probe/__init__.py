@@ -6,6 +6,8 @@ import msgspec
 
 from ...integrity.verdicts import Change, Verdict
 
+ProbeEvidence = Literal["direct", "statistical"]
+
 PRODUCT_WORDS = ("continue", "cursor", "cline", "aider", "windsurf", "codex", "copilot", "claude")
 
 
@@ -16,6 +18,19 @@ class CheckResult(msgspec.Struct, frozen=True):
     changes: tuple[Change, ...] = ()
 
 
-class Scorecard(msgspec.Struct, frozen=True):
-    evidence: Literal["direct", "statistical"]
+class SinceBaseline(msgspec.Struct, frozen=True):
+    worse: dict[str, Verdict]
+    better: dict[str, Verdict]  # Both give the earlier verdict of each check.
+    new: list[str]
+
+
+class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True):
+    evidence: ProbeEvidence
     checks: list[CheckResult]
+    baseline: SinceBaseline | None = None
+
+    @property
+    def fails(self) -> bool:
+        if self.baseline:
+            return bool(self.baseline.worse)
+        return any(check.verdict.is_finding for check in self.checks)

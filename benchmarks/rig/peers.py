@@ -114,7 +114,11 @@ def ferro(folder: Path, port: int, target: str) -> Launch | None:
 
 
 def litellm(
-    folder: Path, port: int, target: str, models: Mapping[str, Mapping[str, object]] = _MODELS
+    folder: Path,
+    port: int,
+    target: str,
+    models: Mapping[str, Mapping[str, object]] = _MODELS,
+    **more_settings: object,
 ) -> Launch | None:
     """`models` has LiteLLM's parameters for each name that a client may ask for."""
     program, config = _PEERS / "litellm/bin/litellm", folder / "litellm.yaml"
@@ -123,7 +127,7 @@ def litellm(
         for name, model in models.items()
     ]
     settings = {"general_settings": {"master_key": _MASTER_KEY}, "model_list": served}
-    config.write_text(json.dumps(settings))
+    config.write_text(json.dumps(settings | more_settings))
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     environment = {f"LITELLM_LOCAL_{name}": "True" for name in local.split()}
     environment |= {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HF_HUB_OFFLINE": "1"}

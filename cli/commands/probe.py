@@ -1,17 +1,18 @@
 """The command that tests a gateway, and its scorecard."""
 
 import asyncio
-from collections import Counter
+import sys
+from pathlib import Path
+from typing import TextIO
 
 import click
-import msgspec
-from rich.text import Text
 
 from ...ab_runs.client import Target
-from ...ab_runs.probe import Scorecard, direct, statistical
+from ...ab_runs.probe import ProbeEvidence, direct, statistical
+from ...ab_runs.probe.baseline import held_against, read_baseline
 from ...proxy.config.settings import Address
-from ...proxy.reporting.terminal import VERDICT_STYLES, change_lines, make_console, printable
 from .. import model_options, options
+from ..views.scorecards import markdown_of, print_scorecard
 from ..views.streams import print_json, progress_bar
 
 
@@ -23,8 +24,26 @@ from ..views.streams import print_json, progress_bar
 @click.option(
     "--word", "words", multiple=True, help="Try this word, and not the names of coding tools."
 )
+@click.option(
+    "--baseline",
+    "baseline_file",
+    type=options.FILE,
+    help="An earlier --json. Exit 1 only for a check that got worse.",
+)
+@click.option(
+    "--markdown",
+    type=click.File("w", encoding="utf-8", lazy=False),
+    help="Also write a Markdown table here. With --listen, a pipe gets one anyway.",
+)
 @options.as_json
-def probe(target: Target, listen: str | None, words: tuple[str, ...], as_json: bool) -> int:
+def probe(
+    target: Target,
+    listen: str | None,
+    words: tuple[str, ...],
+    baseline_file: Path | None,
+    markdown: TextIO | None,
+    as_json: bool,
+) -> int:
     """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
@@ -38,6 +57,8 @@ def probe(target: Target, listen: str | None, words: tuple[str, ...], as_json: b
         raise click.UsageError("--word is for a hosted router; leave out --listen")
     if not all(map(str.strip, words)):
         raise click.UsageError("--word is empty")
+    evidence: ProbeEvidence = "direct" if listen else "statistical"
+    baseline = read_baseline(baseline_file, evidence) if baseline_file else None
     steps = len(direct.CHECKS if listen else statistical.checks_of(words))
     with progress_bar("Probing", lambda: steps) as advance:
         scorecard = asyncio.run(
@@ -45,20 +66,14 @@ def probe(target: Target, listen: str | None, words: tuple[str, ...], as_json: b
             if listen
             else statistical.probe_statistically(target, words, advance)
         )
-    (print_json if as_json else _print_scorecard)(scorecard)
-    return int(any(check.verdict.is_finding for check in scorecard.checks))
-
-
-def _print_scorecard(scorecard: Scorecard) -> None:
-    console = make_console()
-    for check in scorecard.checks:
-        verdict = (f"{check.verdict:11}", VERDICT_STYLES[check.verdict])
-        reason = (printable(f"  {check.reason}") if check.reason else "", "dim")
-        console.print(Text.assemble(verdict, check.name, reason))
-        for change in check.changes[:1]:
-            console.print(*change_lines(msgspec.structs.asdict(change)), sep="\n")
-    counts = Counter(check.verdict for check in scorecard.checks).most_common()
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts)
-    console.print(f"\n{tally}. The evidence is {scorecard.evidence}.")
-    if scorecard.evidence == "direct" and counts[0] == ("unverified", len(scorecard.checks)):
-        console.print("No request came through. Does the gateway send to the --listen address?")
+    if baseline is not None:
+        scorecard = held_against(baseline, scorecard)
+    if markdown:
+        markdown.write(markdown_of(scorecard))
+    if as_json:
+        print_json(scorecard)
+    elif listen and not sys.stdout.isatty():
+        click.echo(markdown_of(scorecard), nl=False)
+    else:
+        print_scorecard(scorecard)
+    return int(scorecard.fails)
