@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
+from ..integrity.diff.alignment import Runs
 from ..integrity.evidence.findings import Finding
 from ..integrity.evidence.gate import CAVEAT, Ruling
 from ..integrity.jsontext.values import Json
@@ -13,7 +14,10 @@ from ..integrity.redaction import without_secrets
 from ..proxy.reporting.terminal import printable
 
 _LEVELS = {"critical": "error", "high": "error", "low": "note"}
-_SPECIAL = re.compile(r"[\\`*_\[\]|#~!]")
+_SPECIAL = re.compile(r"[\\`*_\[\]|#~!$]|:(?=//)|(?<=www)\.")
+"""The last two would turn a bare address into a link."""
+
+_OPENS_A_BLOCK = re.compile(r"^(\s*(?:\d+(?=[.)] )|(?=[-+] |-+\s*$)))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -70,8 +74,24 @@ def _result(finding: Finding, ruling: Ruling, properties: Mapping[str, str]) -> 
     }
 
 
+def visible_lines(text: object) -> str:
+    """Spell out control and direction characters, where a line break can be shown as one."""
+    return "\n".join(map(printable, re.split(r"\r?\n", str(text))))
+
+
 def escape(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+    inline = _SPECIAL.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
+    return _OPENS_A_BLOCK.sub(r"\1\\", inline)
+
+
+def with_bold(runs: Runs) -> str:
+    return "".join(_bold(run) if is_marked else escape(run) for run, is_marked in runs)
+
+
+def _bold(run: str) -> str:
+    """Asterisks are sure to work only next to a letter or a digit."""
+    form = r"**\g<0>**" if run.strip()[:1].isalnum() and run.strip()[-1].isalnum() else None
+    return re.sub(r"\S(?:.*\S)?", form or r"<strong>\g<0></strong>", escape(run))
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

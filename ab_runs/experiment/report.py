@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+from rapidfuzz import fuzz
 
+from ...integrity.diff.alignment import Runs, word_diff
+from ...integrity.evidence.quotes import Match
 from ..atomic_files import save_bytes
-from ..report_formats import escape, table
+from ..report_formats import escape, table, visible_lines, with_bold
 from .counts import ArmComparison, without_cached_scores
 from .run_folder import Plan, Trial
 from .statistics import Rate
@@ -29,14 +32,36 @@ class Exhibit(NamedTuple):
 
     arm: str
     cause: str
+
     place: str
+    """It has the gate's reason too, where the two lines do not show what is wrong."""
+
     quote: str
     source_line: str
     times: int
 
+    @property
+    def caption(self) -> str:
+        return f"{self.arm}, {self.times} × {self.cause or 'unknown cause'}, {self.place}"
+
+    @property
+    def marked(self) -> dict[str, Runs]:
+        """Mark the words that differ. Only one line of a longer quote has its source here."""
+        if not self.source_line:
+            return {"quoted": [(self.quote, False)]}
+        nearest = max(self.quote.split("\n"), key=lambda line: fuzz.ratio(line, self.source_line))
+        above, line, below = self.quote.partition(nearest.strip() or self.quote or " ")
+        source, quoted = word_diff(self.source_line, line)
+        return {"source": source, "quoted": [(above, False), *quoted, (below, False)]}
+
 
 class Report(NamedTuple):
     summary: Summary
+
+    heading: str
+    """The conclusion, after any arm that never got an answer."""
+
+    example: Exhibit | None
     measure: str
 
     warnings: list[str]
@@ -67,12 +92,18 @@ def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
     }
     shown = {title: rows for title, rows in tables.items() if len(rows) > 1}
     warnings, notes = list(_warnings(summary)), list(_notes(plan, summary, trials))
-    return Report(summary, measure, warnings, shown, notes, _exhibits(trials), trials)
+    heading = " ".join([*_failed_arms(summary, trials), summary.conclusion.text])
+    exhibits = _exhibits(trials)
+    example = _example(summary, exhibits)
+    return Report(summary, heading, example, measure, warnings, shown, notes, exhibits, trials)
 
 
 def write_report(report: Report, folder: Path) -> None:
-    blocks = [f"**{escape(report.summary.conclusion.text)}**"]
+    blocks = [f"**{escape(report.heading)}**"]
     blocks += [f"> **{escape(warning)}**" for warning in report.warnings]
+    if example := report.example:
+        lines = (f"- {label}: {with_bold(runs)}" for label, runs in example.marked.items())
+        blocks += ["## Example", escape(example.caption), "\n".join(lines)]
     for title, rows in report.tables.items():
         blocks += [f"## {title}", table(rows)]
     blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))
@@ -81,7 +112,8 @@ def write_report(report: Report, folder: Path) -> None:
         blocks += [f"## {title}", table(rows + [list(map(str, e)) for e in exhibits])]
     save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
 
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    loader = jinja2.PackageLoader(__package__, ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, finalize=visible_lines)
     page = pages.get_template("report.html").render(report._asdict())
     save_bytes(folder / "report.html", page.encode())
 
@@ -169,6 +201,15 @@ def _cases(plan: Plan, summary: Summary) -> Rows:
     return [["Case", *summary.arms], *(rows if len(plan.cases) > 1 else [])]
 
 
+def _failed_arms(summary: Summary, trials: Sequence[Trial]) -> Iterator[str]:
+    for name, arm in summary.arms.items():
+        if arm.errors == arm.trials > 0:
+            problems = Counter(str(trial.problem) for trial in trials if trial.arm == name)
+            ((problem, times),) = problems.most_common(1)
+            share = f" ({times} of {arm.trials} in this way)" * (times < arm.trials)
+            yield f'Every call of arm "{name}" failed: {problem.rstrip(".")}{share}.'
+
+
 def _warnings(summary: Summary) -> Iterator[str]:
     if summary.remaining:
         yield f"Unfinished: {summary.remaining:,} trials have yet to run. Run it again to resume."
@@ -205,13 +246,22 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
             yield f"{case.name}: its translation for {name} is {what}."
 
 
+def _example(summary: Summary, exhibits: Mapping[str, Sequence[Exhibit]]) -> Exhibit | None:
+    """Take the commonest in an arm that did worse. An unsure quote counts only in such an arm."""
+    worse = {pair.worse for pair in summary.comparisons + summary.near_miss_comparisons}
+    unsure = (one for one in exhibits.get("Unsure", ()) if one.arm in worse)
+    found = [*exhibits.get("Fabrications", ()), *unsure]
+    return max(found, key=lambda one: (one.arm in worse, bool(one.source_line)), default=None)
+
+
 def _exhibits(trials: Sequence[Trial]) -> dict[str, list[Exhibit]]:
     fabricated, unsure = Counter[Exhibit](), Counter[Exhibit]()
     for trial in trials:
         for graded in trial.findings:
             ruling, quote = graded.ruling, graded.finding.quote.strip()[:500]
             place = ":".join(str(part) for part in (ruling.file or trial.case, ruling.line) if part)
-            real = (ruling.source_line or ruling.reason).strip()
+            real = (ruling.source_line or "").strip()
+            place += "" if real and ruling.match is Match.ABSENT else f" ({ruling.reason})"
             if ruling.fabricated or trial.is_unsure_of(graded):
                 exhibit = Exhibit(trial.arm, str(graded.cause or ""), place, quote, real, 0)
                 (fabricated if ruling.fabricated else unsure)[exhibit] += 1

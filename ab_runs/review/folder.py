@@ -8,7 +8,7 @@ from ...integrity.errors import InputError
 from ...integrity.evidence.gate import CAVEAT
 from ..atomic_files import indented_json, is_read_only, load_versioned, save_bytes, sole_use_of
 from ..prompts import fenced
-from ..report_formats import SarifNotice, escape, sarif, table
+from ..report_formats import SarifNotice, escape, sarif, table, visible_lines
 from ..shield import SavedStandIns, reworded
 from ..source_tree import Sweep
 from .format_one import convert
@@ -115,7 +115,7 @@ def _finding(survivor: Survivor) -> list[str]:
     return [
         f"## {mark}: {escape(finding.claim)}",
         escape(about(survivor)),
-        fenced(escape(f"{finding.file}:{finding.line}"), finding.quote),
+        fenced(escape(f"{finding.file}:{finding.line}"), visible_lines(finding.quote)),
         escape(finding.reasoning or ""),
     ]
 

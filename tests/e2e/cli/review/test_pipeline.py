@@ -106,3 +106,12 @@ async def test_a_models_words_stay_text_and_no_key_is_stored(project, monkeypatc
     assert "\\[click\\](" in project.sarif()["results"][0]["message"]["text"]
     assert "<b>" not in (project.out / "review.md").read_text()
     assert json.loads((project.out / "review.json").read_text())["version"] == 2
+
+
+async def test_a_quote_cannot_turn_the_text_of_the_report_round(project):
+    line = "use(y); // \u202e\u200f\x1b[2J"
+    source = project.out.parent / "a.js"
+    source.write_text(f"{source.read_text()}\n{line}\n")
+    project.drafts["a.js"] = [finding(line, "It is odd")]
+    await project.review("a.js")
+    assert "use(y); // \\u202e\\u200f\\x1b[2J\n" in (project.out / "review.md").read_text()
