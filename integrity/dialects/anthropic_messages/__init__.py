@@ -318,7 +318,8 @@ def _attached(block: Node) -> list[tr.Part]:
             return reading.documents_in(source.field("content"), _block)
         case _:
             held, declared = source.field("data", "url", "file_id"), source.field("media_type")
-            return [tr.Media(source, held.text, declared.text, "file_id" in held.path)]
+            place = source if source.exists else block
+            return [tr.Media(place, held.text, declared.text, "file_id" in held.path)]
 
 
 _ROLES = ("system", "user", "assistant")
