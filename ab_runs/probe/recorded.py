@@ -81,6 +81,7 @@ def load_recorded(
         raise InputError("hopdiff cannot call that form of the API")
     if not (base_url := given.base_url or record.way_to_call[1]):
         raise InputError("the ledger does not say where that request went; give --base-url")
+    parse_url(base_url, "base URL")  # It is about to be shown, and may hold a login.
     provider = dialect.provider
     variable = given.api_key_env or provider.key_variable
     key = replace(given, api_key_env=variable).key

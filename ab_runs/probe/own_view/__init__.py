@@ -19,8 +19,8 @@ from .counts import by_counts
 from .finding import Evidence, PartCost
 from .servers import reported_view
 
-MOST_CALLS = 21
-"""Two to learn the limit, two for alerts, six to find the server's kind, and eleven for counts."""
+MOST_CALLS = 20
+"""Two to learn the limit, two for alerts, six to find the server's kind, and ten for counts."""
 
 
 class OwnView(msgspec.Struct, frozen=True):

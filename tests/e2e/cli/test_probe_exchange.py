@@ -90,7 +90,7 @@ async def test_an_honest_upstream_is_cleared_in_a_few_small_calls(record, upstre
     result = await probe(await record(request_in(api), api), "--json")
     assert (result.code, result.json["verdict"]) == (0, "equivalent"), result
     assert len(result.json["parts"]) == 8
-    assert result.json["calls"] == len(upstream.received) <= 21
+    assert result.json["calls"] == len(upstream.received) <= 20
     assert f"at {upstream.url}" in result.err
     for asked in (one for one in upstream.received if one.api):
         limit = MAIN_ENDPOINTS[api].read(asked.body, "request").settings["max_tokens"].value
@@ -284,6 +284,21 @@ async def test_nothing_is_run_stored_or_given_away(record, upstream, stack, monk
     for asked in (one for one in other.received if one.api):
         assert b"Zephyrine" not in asked.body
         assert (asked.json["store"], asked.json.keys() & more) == (False, set())
+
+
+async def test_a_rule_that_was_added_since_applies_too(record, upstream, tmp_path):
+    exchange = await record(request_in("openai-chat", Prompt(["Ask Zephyrine about the gate."])))
+    (config := tmp_path / "later.toml").write_text(RESTORED_NAMES)
+    await probe(exchange, "--config", config)
+    assert b"about the gate" in upstream.received[0].body
+    assert not any(b"Zephyrine" in asked.body for asked in upstream.received)
+
+
+async def test_a_recorded_stream_is_streamed_again_with_its_usage(record, upstream):
+    upstream.reply = counting(window=900)
+    result = await probe(await record(request_in("openai-chat", stream=True)), "--json")
+    assert upstream.received[0].json["stream_options"] == {"include_usage": True}
+    assert kinds(result) == ["prompt cut", "the oldest messages dropped"]
 
 
 async def test_a_redirect_is_not_followed(record, upstream, stack):
