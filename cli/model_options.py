@@ -72,17 +72,19 @@ def model(required: bool = True) -> Decorator:
 
 def _take_target(given: dict[str, Any]) -> Target | None:
     base_url, model, api, headers = map(given.pop, ("base_url", "model", "api", "headers"))
-    if bool(base_url) != bool(model):
+    is_recorded = bool(given.get("recorded_id"))  # The ledger then says what is not given.
+    if not is_recorded and bool(base_url) != bool(model):
         raise click.UsageError("give both --base-url and --model")
     if not all(re.match(r"[\w-]+:", header) for header in headers):
         raise click.UsageError("write --header as 'Name: value'")
     named = {name: value.strip() for name, _, value in (h.partition(":") for h in headers)}
-    variable = given.pop("api_key_env") or DIALECTS[api].provider.key_variable
+    usual = None if is_recorded else DIALECTS[api].provider.key_variable
+    variable = given.pop("api_key_env") or usual
     flags = {name: given.pop(name) for name in ("temperature", "top_p", "max_tokens")}
     fields = dict(map(_field, given.pop("sampling")))
     fields |= {name: value for name, value in flags.items() if value is not None}
     target = Target(base_url, model, api, variable, named, fields, schema=given.pop("schema"))
-    return target if base_url else None
+    return target if base_url or is_recorded else None
 
 
 def _field(typed: str) -> tuple[str, object]:

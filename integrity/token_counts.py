@@ -10,18 +10,27 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from .dialects.transcript import Citation, Document, Other, Setting, Speaker, ToolCall, ToolKind
+from .dialects.transcript import (
+    Citation,
+    Document,
+    Other,
+    Setting,
+    Speaker,
+    ToolCall,
+    ToolKind,
+    Usage,
+)
 from .history import HistoryChange, HistoryTurn
 from .history_entries import EntryKind, HistoryEntry, shared_start
 
 _TOKENS_A_WORD = 0.9
 """A tokenizer may take a common run of marks and letters as one token."""
 
-_TEMPLATE_TOKENS = 12
-_PREAMBLE_TOKENS = 1_000
+TEMPLATE_TOKENS = 12
+PREAMBLE_TOKENS = 1_000
 """A provider may add this much of its own, and as much again to describe how tools are called."""
 
-_FAR_FEWER = 150
+FAR_FEWER = 150
 _FALL_TOKENS, _FALL_SHARE, _RISE_TOKENS = 600, 0.04, 1_200
 """Providers of one model count one history differently, so a count may fall or rise by so much."""
 
@@ -71,7 +80,7 @@ class Size(NamedTuple):
         for entry in entries:
             whole, read = cls.of_text(entry.text), _surely_read(entry, counts_tools)
             least += whole.least if read is entry.text else cls.of_text(read).least
-            most += inf if entry.is_opaque else whole.most + len(entry.name) + _TEMPLATE_TOKENS
+            most += inf if entry.is_opaque else whole.most + len(entry.name) + TEMPLATE_TOKENS
         return cls(least, most)
 
 
@@ -115,7 +124,7 @@ class TokenCount(NamedTuple):
 
     @property
     def is_too_low(self) -> bool:
-        return self.reported < self.at_least - _FAR_FEWER
+        return self.reported < self.at_least - FAR_FEWER
 
     @property
     def is_too_high(self) -> bool:
@@ -127,7 +136,7 @@ def count_of(
 ) -> TokenCount | None:
     """`known` is the count of the turn `before`. Return None if the reply gives no count."""
     # A server that does not count fills in a number such as 0, 1 or 10.
-    if (reported := _prompt_size(turn)) <= _TEMPLATE_TOKENS:
+    if (reported := prompt_size(turn.reply.usage)) <= TEMPLATE_TOKENS:
         return None
     if before and known and _is_counted_alike(before, turn):
         return _judged(turn, _grown(turn, change, before, known, reported))
@@ -139,9 +148,8 @@ def count_of(
     return _judged(turn, TokenCount(reported, Size(size.least, inf), size.least, inf, thinking))
 
 
-def _prompt_size(turn: HistoryTurn) -> int:
+def prompt_size(usage: Usage) -> int:
     """Some gateways leave what was cached out of a count that should include it."""
-    usage = turn.reply.usage
     prompt, cached = (
         usage.prompt_tokens or 0,
         [usage.cached_tokens or 0, usage.cache_write_tokens or 0],
@@ -233,11 +241,11 @@ def _judged(turn: HistoryTurn, count: TokenCount) -> TokenCount:
     reported, size, low = count.reported, count.size, max(count.low, count.size.least)
     # Only a cut gives a growing history the very same count three times.
     is_stuck = list(count.earlier[-2:]) == [reported] * 2
-    leeway = 0 if is_stuck else max(_FALL_TOKENS, _FALL_SHARE * low) - _FAR_FEWER
+    leeway = 0 if is_stuck else max(_FALL_TOKENS, _FALL_SHARE * low) - FAR_FEWER
     at_least = 0 if _is_shortened(turn) else round(max(size.least, low - leeway))
     if _is_added_to(turn):
         return count._replace(at_least=at_least, at_most=inf, low=low, high=inf)
-    preamble = _PREAMBLE_TOKENS * (2 if turn.request.head.tools else 1)
+    preamble = PREAMBLE_TOKENS * (2 if turn.request.head.tools else 1)
     at_most = min(size.most + preamble, count.high + count.stripped + _RISE_TOKENS)
     count = count._replace(at_least=at_least, at_most=at_most)
     # What is not explained may go again, and what was lost may come back.

@@ -10,6 +10,7 @@ import click
 from ...ab_runs.client import Target
 from ...ab_runs.probe import ProbeEvidence, direct, statistical
 from ...ab_runs.probe.baseline import held_against, read_baseline
+from ...integrity.rules.rule import Rule
 from ...proxy.config.settings import Address
 from .. import model_options, options
 from ..views.scorecards import markdown_of, print_scorecard
@@ -17,7 +18,11 @@ from ..views.streams import print_json, progress_bar
 
 
 @click.command()
-@model_options.model()
+@model_options.model(required=False)
+@click.option(
+    "--exchange", "recorded_id", metavar="ID", help="Ask the upstream about this recorded request."
+)
+@options.ledger
 @click.option(
     "--listen", metavar="HOST:PORT", help="Play the model here; the gateway must call it."
 )
@@ -37,7 +42,10 @@ from ..views.streams import print_json, progress_bar
 )
 @options.as_json
 def probe(
-    target: Target,
+    target: Target | None,
+    recorded_id: str | None,
+    store: str | None,
+    rules: list[Rule],
     listen: str | None,
     words: tuple[str, ...],
     baseline_file: Path | None,
@@ -53,6 +61,14 @@ def probe(
     Example:
       hopdiff probe --base-url http://127.0.0.1:4000/v1 --model m --listen 127.0.0.1:8788
     """
+    if target is None:
+        raise click.UsageError("give --base-url and --model, or --exchange")
+    if recorded_id:
+        if target.model or target.sampling or listen or words or baseline_file or markdown:
+            raise click.UsageError("--exchange sends the request as it was, and runs no checks")
+        from ..views.own_view import show_own_view  # The ledger is slow to import.
+
+        return show_own_view(recorded_id, store, rules, target, as_json)
     if words and listen:
         raise click.UsageError("--word is for a hosted router; leave out --listen")
     if not all(map(str.strip, words)):

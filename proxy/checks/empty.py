@@ -24,7 +24,7 @@ def empty_reply(seen: Seen) -> Iterator[Alert]:
         + (f" The server counted {written:,} output tokens." if written else "")
         + " The model may have written none, or something beyond the last tap lost it."
     )
-    yield Alert("reply.empty", message, to_show(seen), once_for=(seen.route, seen.model))
+    yield Alert("reply.empty", message, to_probe(seen), once_for=(seen.route, seen.model))
 
 
 def _has_a_reason(seen: Seen, turn: HistoryTurn) -> bool:
@@ -84,5 +84,5 @@ def _says_anything(text: str) -> bool:
     return bool((without_thinking(text) if text.lstrip().startswith("<think>") else text).strip())
 
 
-def to_show(seen: Seen) -> dict[str, str]:
-    return {"command": f"hopdiff show {seen.exchange.id[:8]}"}
+def to_probe(seen: Seen) -> dict[str, str]:
+    return {"command": f"hopdiff probe --exchange {seen.exchange.id[:8]}"}

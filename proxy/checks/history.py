@@ -74,7 +74,8 @@ def changed_history(seen: Seen) -> Iterator[Alert]:
         said, fields = broken.description, broken.fields(seen)
     else:
         said = "hopdiff has not seen the turn before, so it cannot say who changed it."
-        fields = {"cause": None, "pointer": None, "command": f"hopdiff show {seen.exchange.id[:8]}"}
+        command = f"hopdiff probe --exchange {seen.exchange.id[:8]}"
+        fields = {"cause": None, "pointer": None, "command": command}
     advice = "Send each turn back as it was, to the same model and account."
     yield Alert(
         EVENT, f"the provider {complaint}. {said} {advice}", fields, once_for=seen.conversation

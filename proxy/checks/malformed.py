@@ -15,7 +15,7 @@ from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import parse
 from ...integrity.verdicts import Verdict
 from ..alerts import Alert
-from .empty import answer_parts, ending_words, to_show
+from .empty import answer_parts, ending_words, to_probe
 from .seen import Seen
 
 _ENDINGS = {word for dialect in DIALECTS.values() for word in dialect.endings}
@@ -52,7 +52,7 @@ class Fault(NamedTuple):
     excerpt: str = ""
 
     def alert(self, event: str, seen: Seen) -> Alert:
-        fields = {"kind": self.kind} | to_show(seen)
+        fields = {"kind": self.kind} | to_probe(seen)
         excerpts = {"excerpt": self.excerpt} if self.excerpt else {}
         once_for = seen.route, seen.model, self.kind
         return Alert(event, self.message, fields, excerpts, once_for=once_for)

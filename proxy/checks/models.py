@@ -26,7 +26,7 @@ _PACKAGING = re.compile(
     r"-v\d:\d.*|\.gguf$|:(?!\d).*|(?<![a-z\d])(?:latest|preview|exp|instruct|it|versatile|instant"
     r"|(?<=instruct-)turbo|00\d|\d+k|(?:fp|bf|int)\d+|q\d\w*)(?![a-z\d])"
 )
-_ROUTER = re.compile(r"(?<![a-z])(auto|router|preset|compound)(?![a-z])|^openrouter/[^/]*$|^.$")
+ROUTER_NAME = re.compile(r"(?<![a-z])(auto|router|preset|compound)(?![a-z])|^openrouter/[^/]*$|^.$")
 """These leave the choice to the server. So does one character, which only fills the field."""
 
 
@@ -54,7 +54,7 @@ class ModelName(NamedTuple):
 
 
 @lru_cache(256)
-def _read(spelled: str) -> ModelName:
+def read_name(spelled: str) -> ModelName:
     name = spelled.lower().rpartition("/")[2]
     if family := _FAMILY.search(name):
         name = name[family.start() :]  # A region or a vendor may stand before it.
@@ -75,16 +75,16 @@ def changed_model(seen: Seen) -> Iterator[Alert]:
     asked, reply = seen.model, seen.reply
     if not (seen.is_answered and seen.step and asked and reply.model):
         return
-    if reply.fallback_models or _ROUTER.search(asked.lower()):
+    if reply.fallback_models or ROUTER_NAME.search(asked.lower()):
         return
     answered, before = seen.exchange.label(reply.model), seen.known("model", str)
-    fallbacks, name = seen.step.turn.request.head.fallback_models, _read(answered)
+    fallbacks, name = seen.step.turn.request.head.fallback_models, read_name(answered)
     is_one_model = not (fallbacks or _FAMILY.fullmatch(asked.lower()))
-    has_changed = bool(before and is_one_model) and not name.is_same_as(_read(before))
+    has_changed = bool(before and is_one_model) and not name.is_same_as(read_name(before))
     # A name with no date must not make it forget the date that it knew.
     if is_one_model and (has_changed or name.date or not before):
         seen.note("model", answered)
-    if all(name.conflicts_with(_read(seen.exchange.label(one))) for one in (asked, *fallbacks)):
+    if all(name.conflicts_with(read_name(seen.exchange.label(one))) for one in (asked, *fallbacks)):
         said = f"the request asks for {asked}, and the reply says that {answered} answered."
         cause = "The server probably maps that name to another model, or fell back."
         pair = asked, answered
