@@ -157,6 +157,11 @@ def prompt_size(usage: Usage) -> int:
     return prompt + sum(cached) if max(cached) > prompt else prompt
 
 
+def honest_gap(tokens: float) -> float:
+    """Two counts of one prompt that are further apart are an alert, whichever came first."""
+    return max(_RISE_TOKENS, _FALL_SHARE * tokens)
+
+
 def _shows_its_tools(turn: HistoryTurn) -> bool:
     head = turn.request.head
     choice = head.settings.get(Setting.TOOL_CHOICE)

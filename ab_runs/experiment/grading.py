@@ -15,7 +15,7 @@ from ...integrity.evidence.findings import Finding, declines, read_findings, wit
 from ...integrity.evidence.free_answers import check_answer
 from ...integrity.evidence.gate import Ruling, Strictness, rule_on
 from ...integrity.evidence.passages import Passage
-from ...integrity.evidence.quoted import Quoted, quotes_in_answer
+from ...integrity.evidence.quoted import Quoted, Stance, quotes_in_answer
 from ...integrity.evidence.quotes import Match, Quote
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
@@ -63,7 +63,7 @@ def grade(
     ruled: Ruled = []
     trial.near_miss = None
     if case.quote:
-        ruled = _suspect_quote(trial.reply, case)
+        ruled = _suspect_quote(trial, case, sources)
     elif case.answers == "text":
         _, trial.near_miss, ruled = check_answer(quotes, sources)
     elif not unusable:
@@ -100,12 +100,15 @@ def _findings(
     return ruled, "a finding has no quote" if lacks_a_quote else None
 
 
-def _suspect_quote(reply: str, case: PlannedCase) -> Ruled:
-    quote, said = str(case.quote), Passage("", without_thinking(reply), True)
+def _suspect_quote(trial: Trial, case: PlannedCase, sources: Iterable[tuple[str, str]]) -> Ruled:
+    """The recorded request is not saved, so a later grading keeps the real line of the first."""
+    quote, said = str(case.quote), Passage("", without_thinking(trial.reply), True)
     if case.quote_was_sent or not best_sighting(Quote(quote), [said], in_reply=True):
         return []
     ruling = Ruling(False, Match.ABSENT, "the quote is not in the recorded request", True)
-    return [(Finding(quote=quote), ruling)]
+    _, is_near, lines = check_answer([Quoted(quote, Stance.ANCHOR)], sources)
+    rulings = [r for _, r in lines] if is_near else [graded.ruling for graded in trial.findings]
+    return [(Finding(quote=quote), next((r for r in rulings if r.fabricated), ruling))]
 
 
 def _pattern_matches(reply: str, case: PlannedCase) -> Ruled:

@@ -29,8 +29,14 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True):
     checks: list[CheckResult]
     baseline: SinceBaseline | None = None
 
+    optional: tuple[str, ...] = ()
+    """These checks may be `unverified`, since an honest model may lack what they need."""
+
     @property
     def fails(self) -> bool:
         if self.baseline:
             return bool(self.baseline.worse)
-        return any(check.verdict.is_finding for check in self.checks)
+        findings = (check for check in self.checks if check.verdict.is_finding)
+        return any(
+            c.verdict is not Verdict.UNVERIFIED or c.name not in self.optional for c in findings
+        )

@@ -23,8 +23,11 @@ VERDICT_STYLES = {
 }
 LEVEL_STYLES = {"info": "bold", "warning": "bold yellow", "error": "bold red"}
 _BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z])")
-# These are control codes, line separators, lone surrogates, and marks that reverse text.
-_UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# These are control codes, line separators, lone surrogates, and marks that turn or hide text.
+# The two joiners stay, because emoji and some scripts are spelled with them.
+_UNPRINTABLE = re.compile(
+    "[\0-\x08\n-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff]"
+)
 
 
 def printable(text: object) -> str:
