@@ -26,6 +26,7 @@ from ..integrity.errors import InputError, Unreadable
 from ..integrity.jsontext.node import ABSENT, Node
 from ..integrity.jsontext.values import Json, as_object, spell, well_formed
 from ..integrity.redaction import without_secrets
+from ..integrity.token_counts import TEMPLATE_TOKENS
 from ..proxy.config.settings import Limits, OutboundSettings, RouteSettings, parse_url
 from ..proxy.http.headers import EXPERIMENT, REFUSED, Headers, encoding_of
 from ..proxy.http.refusals import Refusal
@@ -47,6 +48,11 @@ _ALSO_FINISHED = ("eos", "eos_token", "end", "end_turn", "stop_sequence", "compl
 class CallFailed(InputError):
     """A call gave no answer. The message is safe to show, because it holds no API key."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.is_a_refusal = status in (400, 413, 422)
+        """The server declined this very request, so another may get through."""
+
 
 class OutOfCalls(Exception):
     pass
@@ -58,6 +64,9 @@ class Budget:
 
     calls_left: float = float("inf")
     retries: int = 2
+
+    tokens_left: float = float("inf")
+    """Of input. A token is taken to be four bytes of a request."""
 
 
 @dataclass(frozen=True)
@@ -192,15 +201,18 @@ class Client:
         self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
     ) -> RawReply:
         """Make one call with no retry, and return the reply whatever its status is."""
-        if self.budget.calls_left < 1:
+        encoded = encode(body)
+        tokens = len(encoded) / 4 + TEMPLATE_TOKENS
+        if self.budget.calls_left < 1 or self.budget.tokens_left < tokens:
             raise OutOfCalls
         self.budget.calls_left -= 1
+        self.budget.tokens_left -= tokens
         path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
         url, sent = below(self._base, path, query), CIMultiDict(headers or {})
         sent.update(self._headers)
         content, broke, began = b"", True, time.perf_counter()
         try:
-            async with await self.upstream.send("POST", url, sent, encode(body)) as reply:
+            async with await self.upstream.send("POST", url, sent, encoded) as reply:
                 with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                     async for chunk in reply.content.iter_any():
                         content += chunk
@@ -237,7 +249,7 @@ class Client:
                 # The rest of it tells an agent's user how to go on with a conversation.
                 raise CallFailed(f"not sent: {message.removeprefix('hopdiff: ').split('. ')[0]}")
             parts = f"status {reply.status}", message[:300], self._hint(reply.status)
-            raise CallFailed("; ".join(filter(None, parts)))
+            raise CallFailed("; ".join(filter(None, parts)), reply.status)
         if self.on_answer:
             self.on_answer(answer)
         return answer

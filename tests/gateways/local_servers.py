@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from gateways.agents import PEERS, Aider, ClaudeCode, Codex, run
 
 from benchmarks.rig.processes import Launch, free_port, running
 from benchmarks.rig.recordings import Call, send
+from hopdiff.ab_runs.client import Target
+from hopdiff.ab_runs.probe.hosted import plan_probe, probe_hosted
 from hopdiff.integrity.dialects.registry import DIALECTS
 from hopdiff.integrity.dialects.writing import Prompt
 from hopdiff.proxy import start_proxy
@@ -44,16 +47,21 @@ def ollama(tmp_path_factory):
     return serving
 
 
-@pytest.fixture(scope="module")
-def llama(tmp_path_factory):
+@contextmanager
+def serving_llama(folder, window):
     port, program = free_port(), PEERS / "llama/bin/llama-server"
-    options = f"--alias smol --host 127.0.0.1 --port {port} -c 512 -n 4 -t 1 -np 1".split()
-    log = tmp_path_factory.mktemp("llama") / "log"
-    with running(Launch([program, "-m", MODEL, *options]), port, log) as server:
+    options = f"--alias smol --host 127.0.0.1 --port {port} -c {window} -n 4 -t 1 -np 1".split()
+    with running(Launch([program, "-m", MODEL, *options]), port, folder / "log") as server:
         # It listens before it has loaded the model.
         while send(server.url, Call("", "/health", b"", b"", "GET")).status == 503:
             time.sleep(0.1)
         yield server.url
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    with serving_llama(tmp_path_factory.mktemp("llama"), 512) as url:
+        yield url
 
 
 def ask(url, api, turns, stream=False, **more):
@@ -175,3 +183,28 @@ def test_llama_cpp_refuses_what_does_not_fit_so_nothing_is_lost(llama, api):
         refusal = ask(proxy.url, api, history(9, 120))
     assert (refusal.status, events(proxy)) == (400, [])
     assert b"exceeds the available context size" in refusal.body
+
+
+async def probed(url, api="openai-chat", names=()):
+    """Return the reasons of the checks that convict. A long prompt is slow, so it is modest."""
+    target = Target(url + "/v1" * api.startswith("openai"), "smol", api, sampling={"max_tokens": 4})
+    card = await probe_hosted(target, plan_probe((), names, 900), lambda steps: None)
+    print(*(f"{check.verdict} {check.name}: {check.reason}" for check in card.checks), sep="\n")
+    return {c.name: c.reason for c in card.checks if c.verdict in ("altered", "corrupted")}
+
+
+async def test_the_probe_does_not_convict_ollama(ollama):
+    with ollama(2_048) as url:
+        assert not await probed(url)
+
+
+async def test_the_probe_does_not_convict_llama_cpp(tmp_path):
+    with serving_llama(tmp_path, 2_048) as url:
+        assert not await probed(url)
+
+
+async def test_the_probe_finds_ollamas_small_window(ollama):
+    with ollama(512) as url:
+        reason = (await probed(url, "ollama", ["context"]))["context"]
+    assert "the start is lost" in reason
+    assert 400 < int(re.search(r"\d+", reason)[0]) <= 512
