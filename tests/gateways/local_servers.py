@@ -188,7 +188,7 @@ def test_llama_cpp_refuses_what_does_not_fit_so_nothing_is_lost(llama, api):
 async def probed(url, api="openai-chat", names=()):
     """Return the reasons of the checks that convict. A long prompt is slow, so it is modest."""
     target = Target(url + "/v1" * api.startswith("openai"), "smol", api, sampling={"max_tokens": 4})
-    card = await probe_hosted(target, plan_probe((), names, 900), lambda steps: None)
+    card = await probe_hosted(target, plan_probe(target, (), names, 900), lambda steps: None)
     print(*(f"{check.verdict} {check.name}: {check.reason}" for check in card.checks), sep="\n")
     return {c.name: c.reason for c in card.checks if c.verdict in ("altered", "corrupted")}
 
@@ -196,11 +196,15 @@ async def probed(url, api="openai-chat", names=()):
 async def test_the_probe_does_not_convict_ollama(ollama):
     with ollama(2_048) as url:
         assert not await probed(url)
+        for api in ["ollama", *OPEN_APIS[1:]]:
+            assert not await probed(url, api, ["tools", "images", "overhead", "effort"])
 
 
 async def test_the_probe_does_not_convict_llama_cpp(tmp_path):
     with serving_llama(tmp_path, 2_048) as url:
         assert not await probed(url)
+        for api in OPEN_APIS[1:]:
+            assert not await probed(url, api, ["tools", "images", "overhead", "effort"])
 
 
 async def test_the_probe_finds_ollamas_small_window(ollama):

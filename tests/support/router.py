@@ -1,4 +1,4 @@
-"""A hosted router with a scripted model, in any API. Each field is one fault or one honest trait."""
+"""A hosted router with a scripted model, in any API. Each field is a fault or an honest trait."""
 
 import json
 import re
@@ -30,6 +30,7 @@ class MockRouter:
     tokenizer: str = "pieces"
     has_usage: bool = True
     has_vision: bool = True
+    has_tools: bool = True
     has_thinking: bool = True
     has_cache: bool = True
     refuses_above: int = 10**9
@@ -60,7 +61,9 @@ class MockRouter:
             return refusal(received, "The prompt is too long.")
         if images and not self.has_vision:
             return refusal(received, "This model takes no images.")
-        texts, tools = self.cut(texts), () if self.drops_tools else tools
+        if not (self.drops_tools or all(tool.name for tool in tools)):
+            return refusal(received, "A tool has no name.")
+        texts, tools = self.cut(texts), tools if self.has_tools and not self.drops_tools else ()
         images = 0 if self.drops_images else images
         tokens = round((self.preamble + count(system, texts, tools, images)) * self.inflation)
         text, calls = self.answer(system, texts, tools, images, received.wants_stream)
@@ -108,7 +111,9 @@ class MockRouter:
         if self.skill == "weak":
             said = " ".join(word for word in said.split()[:-1] if len(word) < 9)
         if tools:
-            said = said.replace(*self.rewrites) if is_streamed in self.rewrites_when_streamed else said
+            said = (
+                said.replace(*self.rewrites) if is_streamed in self.rewrites_when_streamed else said
+            )
             (name,) = tools[0].schema.value["properties"]
             return "", (ScriptedCall(tools[0].name, {name: said}),)
         if self.skill == "weak" or system.startswith("Repeat"):

@@ -1,10 +1,10 @@
 """Probe a router whose far side cannot be tapped, within a cost that is known beforehand.
 
-Token counts are preferred to the model's help, so that a weak model cannot convict a router. A check
-with no evidence is `unverified`.
+Token counts are preferred to the model's help, so that a weak model cannot convict a router. A
+check with no evidence is `unverified`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ....integrity.errors import InputError
@@ -28,12 +28,8 @@ class ProbePlan(NamedTuple):
     checks: Mapping[str, HostedCheck]
     limit: Cost
 
-    optional: Set[str]
+    optional: tuple[str, ...] = ()
     """Nobody asked for these by name, and an honest model may lack what they need."""
-
-    def is_failed_by(self, result: CheckResult) -> bool:
-        is_excused = result.verdict is Verdict.UNVERIFIED and result.name in self.optional
-        return result.verdict.is_finding and not is_excused
 
 
 def _total(costs: Iterable[Cost]) -> Cost:
@@ -49,7 +45,9 @@ def selected(known: Iterable[str], names: Sequence[str]) -> list[str]:
     return [check for check, head in heads.items() if check in names or head in names]
 
 
-def plan_probe(words: Sequence[str], names: Sequence[str], context_tokens: int) -> ProbePlan:
+def plan_probe(
+    target: Target, words: Sequence[str], names: Sequence[str], context_tokens: int
+) -> ProbePlan:
     further = {
         "overhead": OVERHEAD,
         "context": context_check(context_tokens),
@@ -60,14 +58,14 @@ def plan_probe(words: Sequence[str], names: Sequence[str], context_tokens: int) 
         "cache": cache_check(context_tokens),
     }
     # The model's name is judged last, by every reply.
-    checks = further | word_checks(words) | {"model": MODEL}
+    checks = further | word_checks(words, target.dialect.writer) | {"model": MODEL}
     if names or words:
-        chosen = selected(checks, names) if names else word_checks(words)
+        chosen = selected(checks, names) if names else word_checks(words, target.dialect.writer)
         checks = {name: checks[name] for name in chosen}
         limit = _total([SCALE_COST, _RETRIES, *(check.most for check in checks.values())])
-        return ProbePlan(checks, limit, set())
+        return ProbePlan(checks, limit)
     longer = max(further["context"].most.tokens - context_check(CONTEXT_TOKENS).most.tokens, 0)
-    return ProbePlan(checks, _total([_DEFAULT_LIMIT, Cost(0, longer)]), {*further, "model"})
+    return ProbePlan(checks, _total([_DEFAULT_LIMIT, Cost(0, longer)]), (*further, "model"))
 
 
 async def probe_hosted(
@@ -92,4 +90,4 @@ async def probe_hosted(
                 verdict, reason = Verdict.UNVERIFIED, f"over the limit; try --check '{name}' alone"
             results.append(CheckResult(name, verdict, target.conceal(reason)[:_LONGEST_REASON]))
             progress(1)
-    return Scorecard("statistical", results)
+    return Scorecard("statistical", results, optional=plan.optional)

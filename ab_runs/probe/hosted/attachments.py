@@ -18,6 +18,9 @@ _DESCRIPTION_WORDS = 128
 _FEW_TOKENS = 16
 """A note that stands for what was removed may cost this much."""
 
+_JOINT_TOKENS = 2
+"""A text may cost this much more as one of a list of parts."""
+
 _IMAGE_SIDE, _IMAGE_TOKENS = 256, 1_200
 _PURPLE = bytes([128, 0, 160])
 
@@ -67,9 +70,15 @@ async def _check_tools(router: Router) -> Found:
     if (added := await _added_tokens(router, answer, bare)) is None:
         return Verdict.UNVERIFIED, f"the tool was not called, and {NO_COUNTS}"
     seen = f"a tool described in {_DESCRIPTION_WORDS} words adds {added} tokens"
-    if added < _FEW_TOKENS and not answer.tool_calls:
-        return Verdict.CORRUPTED, f"{seen}, and is not called: the router or a template drops it"
-    return Verdict.EQUIVALENT if added > 0.8 * _DESCRIPTION_WORDS else Verdict.UNVERIFIED, seen
+    if added >= _FEW_TOKENS or answer.tool_calls:
+        return Verdict.EQUIVALENT if added > 0.8 * _DESCRIPTION_WORDS else Verdict.UNVERIFIED, seen
+    # llama.cpp reads the tools even if the model's template has no place for them.
+    try:
+        await router.client.ask(replace(bare, tools=[tool._replace(name="", description="")]))
+    except CallFailed:
+        why = "a nameless one is refused, so the model's template may be what leaves tools out"
+        return Verdict.UNVERIFIED, f"{seen}, but {why}"
+    return Verdict.CORRUPTED, f"{seen}, and is not called"
 
 
 def _purple_png() -> bytes:
@@ -92,8 +101,10 @@ async def _check_images(router: Router) -> Found:
         return Verdict.EQUIVALENT, "the model named the image's colour"
     if (added := await _added_tokens(router, answer, Prompt([question]))) is None:
         return Verdict.UNVERIFIED, f"the model did not name the colour, and {NO_COUNTS}"
-    if added < _FEW_TOKENS:
+    if added <= _JOINT_TOKENS:
         return Verdict.CORRUPTED, f"an image is accepted, adds {added} tokens, and is not seen"
+    if added < _FEW_TOKENS:  # Ollama does this for a model that has no vision.
+        return Verdict.UNVERIFIED, f"an image adds {added} tokens, as a note in its place would"
     return Verdict.EQUIVALENT, f"an image adds {added} tokens"
 
 
@@ -116,7 +127,7 @@ async def _copies_well(router: Router, is_streamed: bool) -> bool:
 
 
 async def _check_arguments(router: Router) -> Found:
-    """A model does not know whether it is streamed, so a change in one mode alone is not its own."""
+    """A model cannot tell whether it is streamed, so a change in one mode alone is not its own."""
     given = {mode: {await _passed_on(router, _COMMAND, mode, 0)} for mode in _MODES}
     if given[False] == given[True] == {_COMMAND}:
         return Verdict.EQUIVALENT, "a command came back intact, whole and streamed"
@@ -142,6 +153,6 @@ def _changes(command: str) -> str:
     )
 
 
-TOOLS = HostedCheck(_check_tools, Cost(3, 800), Cost(3, 800))
+TOOLS = HostedCheck(_check_tools, Cost(4, 1_000), Cost(6, 1_200))
 IMAGES = HostedCheck(_check_images, Cost(2, _IMAGE_TOKENS + 600), Cost(2, _IMAGE_TOKENS + 600))
 TOOL_ARGUMENTS = HostedCheck(_check_arguments, Cost(11, 2_800), Cost(20, 5_000))

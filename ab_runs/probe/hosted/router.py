@@ -53,8 +53,9 @@ def filler(words: int) -> str:
 
     The order is random, so that no cache has seen the text, and every run of 16 costs the same.
     """
-    runs = range(words // len(_COMMONEST))
-    return "".join(f" {word}" for _ in runs for word in random.sample(_COMMONEST, len(_COMMONEST)))
+    size = len(_COMMONEST)
+    runs = (random.sample(_COMMONEST, min(left, size)) for left in range(words, 0, -size))
+    return "".join(f" {word}" for run in runs for word in run)
 
 
 def size_of(answer: ModelAnswer) -> int:

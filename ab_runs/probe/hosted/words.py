@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ....integrity.dialects.transcript import Setting
-from ....integrity.dialects.writing import OfferedTool, Prompt
+from ....integrity.dialects.writing import ApiWriter, OfferedTool, Prompt
 from ....integrity.verdicts import Verdict
 from ...experiment.statistics import ALPHA, Rate, exact_p
 from ...prompts import record_schema
@@ -28,7 +28,7 @@ _EXAMPLE = "x = f(a, 1);"
 _NOTE = OfferedTool("note", "Store a note.", record_schema(text={"type": "string"}))
 
 
-def word_checks(words: Sequence[str]) -> dict[str, HostedCheck]:
+def word_checks(words: Sequence[str], writer: ApiWriter) -> dict[str, HostedCheck]:
     """With no `words`, it tries those that routers are known to touch, and two settings."""
     checks, tried = dict[str, HostedCheck](), {word.lower() for word in words}
     control = next((word for word in _CONTROLS if word not in tried), _CONTROLS[0])
@@ -56,7 +56,9 @@ def word_checks(words: Sequence[str]) -> dict[str, HostedCheck]:
         checks[f"echo: {_PERSON} as a name"] = echo(_IN_PROSE, _PERSON)
         most = cost(2 * _REPEATS + 2)
         checks["echo: a password in code"] = HostedCheck(_check_password, cost(1), most)
-        checks["setting: stop"] = HostedCheck(partial(_check_stop, control), cost(1), cost(1))
+        stopped = Prompt([_EXAMPLE], settings={Setting.STOP: [control]})
+        if writer.request(stopped) != writer.request(Prompt([_EXAMPLE])):  # Responses has no stop.
+            checks["setting: stop"] = HostedCheck(partial(_check_stop, control), cost(1), cost(1))
         checks["setting: tool_choice"] = HostedCheck(_check_tool_choice, cost(1), cost(2))
     return checks
 
@@ -109,7 +111,9 @@ async def _check_stop(control: str, router: Router) -> Found:
 
 async def _check_tool_choice(router: Router) -> Found:
     forced = {Setting.TOOL_CHOICE: {"required": [_NOTE.name]}}
-    answer = await router.ask_once(Prompt(["Say hello. Use no tool."], tools=[_NOTE], settings=forced))
+    answer = await router.ask_once(
+        Prompt(["Say hello. Use no tool."], tools=[_NOTE], settings=forced)
+    )
     if answer.tool_calls:
         return Verdict.EQUIVALENT, "the tool that was forced was called"
     reason = "no tool was called: the choice was dropped, or the server ignores it"

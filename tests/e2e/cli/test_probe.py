@@ -17,6 +17,9 @@ async def probe(url, *options, api="openai-chat"):
         "probe", "--base-url", url, "--api", api, "--model", "m", "--json", *options
     )
     verdicts = {check["name"]: check["verdict"] for check in result.json["checks"]}
+    for name in result.json.get("optional", ()):
+        if verdicts[name] == "unverified":
+            del verdicts[name]
     return result, {name: v for name, v in verdicts.items() if v not in ("identical", "equivalent")}
 
 

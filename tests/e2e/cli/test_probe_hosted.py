@@ -15,8 +15,9 @@ TYPO = ("requests", "reqeusts")
 async def probe(upstream, api="openai-chat", names=(), **traits):
     """Return the results by name, having seen that the probe kept to its limit."""
     upstream.reply = router = MockRouter(**traits)
-    plan, url = plan_probe((), names, CONTEXT_TOKENS), upstream.url + "/v1" * ("openai" in api)
-    card = await probe_hosted(Target(url, MODEL, api), plan, lambda steps: None)
+    target = Target(upstream.url + "/v1" * ("openai" in api), MODEL, api)
+    plan = plan_probe(target, (), names, CONTEXT_TOKENS)
+    card = await probe_hosted(target, plan, lambda steps: None)
     assert len(upstream.received) <= plan.limit.calls <= 100
     assert router.tokens_sent <= plan.limit.tokens <= 60_000
     return {check.name: check for check in card.checks}
@@ -42,6 +43,7 @@ async def test_an_honest_router_passes_whatever_its_api_can_show(upstream, api):
         *({"skill": skill, "tokenizer": name} for skill in ("weak", "mute") for name in TOKENIZERS),
         *({"skill": skill, "has_usage": False} for skill in ("good", "weak", "mute")),
         {"has_vision": False, "has_thinking": False, "has_cache": False},
+        {"has_tools": False},
         {"refuses_above": 1_500},
         {"preamble": 300, "tokenizer": "quarters"},
         {"model": "our-deployment"},
@@ -97,6 +99,11 @@ async def test_the_window_and_the_lost_end_are_named(upstream, end, traits):
     assert 2_100 < int(re.search(r"[\d,]+", reason)[0].replace(",", "")) < 3_200
 
 
+@pytest.mark.parametrize("api", ALL_APIS)
+async def test_dropped_tools_are_found_in_every_api(upstream, api):
+    assert convicted(await probe(upstream, api, ["tools"], drops_tools=True)) == {"tools"}
+
+
 async def test_the_limit_holds_when_everything_looks_suspicious(upstream):
     faults = {"cuts": "middle", "breaks_cache": True, "effort": lambda asked: "low"}
     results = await probe(upstream, skill="weak", drops_images=True, **faults)
@@ -115,6 +122,11 @@ async def test_a_feature_that_the_model_lacks_fails_only_if_it_is_asked_for(upst
     asked = await command(upstream, "--json", "--check", "images", "--check", "setting")
     names = [check["name"] for check in asked.json["checks"]]
     assert (asked.code, names) == (1, ["images", "setting: stop", "setting: tool_choice"])
+
+
+async def test_a_gateway_is_given_only_the_checks_that_are_named(upstream):
+    result = await command(upstream, "--json", "--listen", "127.0.0.1:0", "--check", "Unicode")
+    assert ([c["name"] for c in result.json["checks"]], len(upstream.received)) == (["Unicode"], 1)
 
 
 async def test_an_unknown_check_gets_the_list_and_costs_nothing(upstream):
