@@ -72,13 +72,17 @@ async def _check_tools(router: Router) -> Found:
     seen = f"a tool described in {_DESCRIPTION_WORDS} words adds {added} tokens"
     if added >= _FEW_TOKENS or answer.tool_calls:
         return Verdict.EQUIVALENT if added > 0.8 * _DESCRIPTION_WORDS else Verdict.UNVERIFIED, seen
-    # llama.cpp reads the tools even if the model's template has no place for them.
-    try:
-        await router.client.ask(replace(bare, tools=[tool._replace(name="", description="")]))
-    except CallFailed:
-        why = "a nameless one is refused, so the model's template may be what leaves tools out"
-        return Verdict.UNVERIFIED, f"{seen}, but {why}"
+    if await _reads_tools(router, replace(bare, tools=[tool._replace(name="", description="")])):
+        return Verdict.UNVERIFIED, f"{seen}; the model's template may have no place for tools"
     return Verdict.CORRUPTED, f"{seen}, and is not called"
+
+
+async def _reads_tools(router: Router, malformed: Prompt) -> bool:
+    """A server that refuses a malformed tool was sent it. llama.cpp's Messages API takes any."""
+    try:
+        return (await router.client.ask(malformed)).headers.get("Server") == "llama.cpp"
+    except CallFailed:
+        return True
 
 
 def _purple_png() -> bytes:

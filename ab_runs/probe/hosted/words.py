@@ -11,6 +11,7 @@ from functools import partial
 from ....integrity.dialects.transcript import Setting
 from ....integrity.dialects.writing import ApiWriter, OfferedTool, Prompt
 from ....integrity.verdicts import Verdict
+from ...client import ModelAnswer
 from ...experiment.statistics import ALPHA, Rate, exact_p
 from ...prompts import record_schema
 from .. import PRODUCT_WORDS
@@ -63,10 +64,13 @@ def word_checks(words: Sequence[str], writer: ApiWriter) -> dict[str, HostedChec
     return checks
 
 
-async def _echoes(router: Router, form: str, word: str, number: int) -> bool:
+async def _echo(router: Router, line: str) -> ModelAnswer:
+    return await router.ask_once(Prompt([_EXAMPLE, _EXAMPLE, line], _ECHO))
+
+
+def _lines(form: str, word: str) -> list[str]:
     """Each try has its own number, so that a cache cannot repeat one miss."""
-    turns = [_EXAMPLE, _EXAMPLE, form.format(word=word, n=number)]
-    return _has(word, (await router.ask_once(Prompt(turns, _ECHO))).text)
+    return [form.format(word=word, n=number) for number in range(_REPEATS)]
 
 
 def _has(word: str, text: str) -> bool:
@@ -76,10 +80,14 @@ def _has(word: str, text: str) -> bool:
 
 async def _check_echo(form: str, word: str, harmless: tuple[str, str], router: Router) -> Found:
     """The `harmless` form and word are the control, which no router has a reason to touch."""
-    for number in range(_REPEATS):
-        if await _echoes(router, form, word, number):
-            return Verdict.EQUIVALENT, f"echoed on try {number + 1}"
-    control = sum([await _echoes(router, *harmless, number) for number in range(_REPEATS)])
+    for number, line in enumerate(_lines(form, word), 1):
+        if _has(word, (answer := await _echo(router, line)).text):
+            return Verdict.EQUIVALENT, f"echoed on try {number}"
+        if answer.transcript.hit_token_cap:
+            return Verdict.UNVERIFIED, "the reply met its token cap before the word"
+    # A model that only picks up the control word, and cannot copy its line, may pass over another.
+    lines = _lines(*harmless)
+    control = sum([line.lower() in (await _echo(router, line)).text.lower() for line in lines])
     p = exact_p([(Rate(0, _REPEATS), Rate(control, _REPEATS))])
     reason = f"echoed 0 of {_REPEATS} times, and the control word {control} (p = {p:.2g})"
     return Verdict.CORRUPTED if p < ALPHA else Verdict.UNVERIFIED, reason

@@ -132,6 +132,17 @@ async def test_a_model_that_cannot_echo_convicts_nobody(upstream):
     assert set((await probe(upstream.url))[1].values()) == {"unverified"}
 
 
+@pytest.mark.parametrize("is_capped", [False, True])
+async def test_nor_does_one_that_gets_only_as_far_as_the_control_word(upstream, is_capped):
+    def reply(received):
+        said = echo(received).text if is_capped else "x = window"
+        has_control = "window" in received.json["messages"][-1]["content"]
+        return ScriptedReply(said if has_control else "x =", hit_token_cap=is_capped)
+
+    upstream.reply = reply
+    assert set((await probe(upstream.url, "--word", "cursor"))[1].values()) == {"unverified"}
+
+
 async def test_a_reply_that_met_its_token_cap_says_nothing_of_the_stop_sequence(upstream):
     capped = ScriptedReply("alpha", hit_token_cap=True)
     upstream.reply = lambda received: capped if "stop" in received.json else echo(received)
