@@ -5,7 +5,7 @@ Both ends are then seen, and no model is paid for.
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -210,11 +210,13 @@ async def _stream(
 
 
 async def probe_directly(
-    target: Target, address: Address, progress: Callable[[int], None]
+    target: Target, address: Address, names: Collection[str], progress: Callable[[int], None]
 ) -> Scorecard:
     model, results, keys = _Model(), list[CheckResult](), [target.key] if target.key else []
     async with listen(address, model.handle, Config()), open_client(target) as client:
         for number, check in enumerate(CHECKS):
+            if check.name not in names:
+                continue
             model.number, model.arrivals = number, []
             found = (await _run(client, model, check)).comparison(keys)
             results.append(CheckResult(check.name, found.verdict, found.reason, found.changes[:3]))

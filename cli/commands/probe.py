@@ -2,19 +2,21 @@
 
 import asyncio
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 import click
 
 from ...ab_runs.client import Target
-from ...ab_runs.probe import ProbeEvidence, direct, statistical
+from ...ab_runs.probe import ProbeEvidence, direct, hosted
 from ...ab_runs.probe.baseline import held_against, read_baseline
+from ...ab_runs.probe.hosted.context import SHORTEST_CONTEXT
 from ...integrity.rules.rule import Rule
 from ...proxy.config.settings import Address
 from .. import model_options, options
 from ..views.scorecards import markdown_of, print_scorecard
-from ..views.streams import print_json, progress_bar
+from ..views.streams import print_json, progress_bar, say
 
 
 @click.command()
@@ -28,6 +30,14 @@ from ..views.streams import print_json, progress_bar
 )
 @click.option(
     "--word", "words", multiple=True, help="Try this word, and not the names of coding tools."
+)
+@click.option("--check", "names", metavar="NAME", multiple=True, help="Run only this check.")
+@click.option(
+    "--context-tokens",
+    type=click.IntRange(SHORTEST_CONTEXT, 10**7),
+    default=hosted.CONTEXT_TOKENS,
+    show_default=True,
+    help="The longest prompt to try on a hosted router.",
 )
 @click.option(
     "--baseline",
@@ -48,6 +58,8 @@ def probe(
     rules: list[Rule],
     listen: str | None,
     words: tuple[str, ...],
+    names: tuple[str, ...],
+    context_tokens: int,
     baseline_file: Path | None,
     markdown: TextIO | None,
     as_json: bool,
@@ -55,7 +67,7 @@ def probe(
     """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
-    router, it is statistical and takes 50 small calls or a few more.
+    router, it is statistical and first says how many calls and tokens it may take.
 
     \b
     Example:
@@ -64,7 +76,7 @@ def probe(
     if target is None:
         raise click.UsageError("give --base-url and --model, or --exchange")
     if recorded_id:
-        if target.model or target.sampling or listen or words or baseline_file or markdown:
+        if target.model or target.sampling or any([listen, words, names, baseline_file, markdown]):
             raise click.UsageError("--exchange sends the request as it was, and runs no checks")
         from ..views.own_view import show_own_view  # The ledger is slow to import.
 
@@ -75,13 +87,17 @@ def probe(
         raise click.UsageError("--word is empty")
     evidence: ProbeEvidence = "direct" if listen else "statistical"
     baseline = read_baseline(baseline_file, evidence) if baseline_file else None
-    steps = len(direct.CHECKS if listen else statistical.checks_of(words))
-    with progress_bar("Probing", lambda: steps) as advance:
-        scorecard = asyncio.run(
-            direct.probe_directly(target, Address.parse(listen, "--listen"), advance)
-            if listen
-            else statistical.probe_statistically(target, words, advance)
-        )
+    if listen:
+        known = [check.name for check in direct.CHECKS]
+        checks = hosted.selected(known, names) if names else known
+        run = partial(direct.probe_directly, target, Address.parse(listen, "--listen"), checks)
+    else:
+        plan = hosted.plan_probe(target, words, names, context_tokens)
+        checks, run = list(plan.checks), partial(hosted.probe_hosted, target, plan)
+        calls, tokens = plan.limit
+        say(f"This takes at most {calls} calls and {tokens:,} tokens of input.", err=True)
+    with progress_bar("Probing", lambda: len(checks)) as advance:
+        scorecard = asyncio.run(run(advance))
     if baseline is not None:
         scorecard = held_against(baseline, scorecard)
     if markdown:

@@ -10,7 +10,7 @@ from ...proxy.reporting.terminal import make_console, printable
 
 _MOST_EXHIBITS = 5
 _UNTITLED = ("Arms", "Comparisons", "Fabrications")
-_COLOURS = {"source": "green", "quoted": "red"}
+_COLOURS = {"source": "green", "quoted": "red", "right": "green", "wrong": "red"}
 
 
 def print_report(report: Report) -> None:
