@@ -1,19 +1,38 @@
 """Count a run's trials by arm, compare the arms, and hold them to the decision rules."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from itertools import combinations
 from statistics import median
+from typing import NamedTuple
 
 import msgspec
 
 from ...integrity.verdicts import Verdict
 from .run_folder import Plan, Trial
-from .spec import Decision
-from .statistics import ALPHA, Rate, exact_p, excess, holm, newcombe, pooled, wilson
+from .signs import Flags, signs_in
+from .spec import ONE_TAP_ALERTS, Decision
+from .statistics import (
+    ALPHA,
+    Rate,
+    Stratum,
+    can_differ,
+    exact_p,
+    excess,
+    holm,
+    newcombe,
+    pooled,
+    wilson,
+)
 
-_LOWER_IS_BETTER = ("fabricated", "false-blocks", "missed-blocks", "ungrounded-blocks")
+_LOWER_IS_BETTER = (
+    "fabricated",
+    "false-blocks",
+    "missed-blocks",
+    "ungrounded-blocks",
+    *ONE_TAP_ALERTS,
+)
 _SURELY_RANDOM_CHARS = 28
 
 
@@ -54,7 +73,7 @@ class Counts(msgspec.Struct, frozen=True, kw_only=True):
     output_tokens: int
     median_latency_ms: float | None
 
-    def rate_of(self, compared: Compared) -> Rate:
+    def rate_of(self, compared: str) -> Rate:
         return self.failures if compared is Compared.FAILURES else self.near_misses
 
 
@@ -65,13 +84,17 @@ CountsByCase = dict[str, dict[str, Counts]]
 class ArmComparison(msgspec.Struct, frozen=True, kw_only=True):
     a: str
     b: str
-    compared: Compared
+
+    compared: str
+    """One of `Compared`, or a sign."""
+
+    rates: Stratum
 
     p_value: float
     """From Fisher's exact test, stratified by case if there are several."""
 
     p_adjusted: float
-    """After Holm's correction over all the comparisons, of failures and near misses together."""
+    """After Holm's correction over all the comparisons, of every measure together."""
 
     difference: float | None
     interval: tuple[float, float] | None
@@ -118,11 +141,7 @@ def without_cached_scores(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
 
 def count(plan: Plan, trials: Sequence[Trial]) -> Counts:
     outcomes, scored = Counter(t.outcome for t in trials), [t for t in trials if t.is_scored]
-    is_an_audit = plan.task == "audit"
-    failures = _rate(
-        t.outcome == "fabricated" if is_an_audit else not t.as_expected for t in scored
-    )
-    free_form = (trial for trial in scored if trial.near_miss is not None)
+    failures = _rate(_failures(plan, trials))
     ids = Counter((trial.reply_id, trial.reply) for trial in trials if trial.reply_id)
     models = Counter(trial.model for trial in trials if trial.model)
     latencies = [trial.latency_ms for trial in trials if trial.latency_ms is not None]
@@ -142,7 +161,7 @@ def count(plan: Plan, trials: Sequence[Trial]) -> Counts:
         failures=failures,
         rate=round(failures.share, 4) if scored else None,
         interval=_rounded(wilson(failures)),
-        near_misses=_rate(t.near_miss or t.outcome == "fabricated" for t in free_form),
+        near_misses=_rate(_near_misses(trials)),
         cached=max(sum(trial.cache_hit for trial in trials), ids.total() - len(ids)),
         distinct_replies=len({trial.reply for trial in trials if trial.outcome != "error"}),
         models=dict(models),
@@ -155,40 +174,101 @@ def count(plan: Plan, trials: Sequence[Trial]) -> Counts:
     )
 
 
-def compare_arms(plan: Plan, trials: Sequence[Trial], cases: CountsByCase) -> list[ArmComparison]:
-    """Near misses are compared only if some are unsure, or else one test would be made twice."""
+class _Test(NamedTuple):
+    a: str
+    b: str
+
+    flags: tuple[tuple[Flags, Flags], ...]
+    """For each case, those of the two arms. Two measures that flag the same trials are one test."""
+
+    @property
+    def strata(self) -> list[Stratum]:
+        return [(_rate(first), _rate(second)) for first, second in self.flags]
+
+    @property
+    def has_hits(self) -> bool:
+        return any(rate.hits for rate in pooled(self.strata))
+
+
+def compare_arms(plan: Plan, trials: Sequence[Trial]) -> list[ArmComparison]:
+    """Near misses are compared only if some are unsure, and a sign only if a trial shows it."""
     has_near_misses = any(trial.outcome == "unsure" and trial.near_miss for trial in trials)
-    kinds = list(Compared) if has_near_misses else [Compared.FAILURES]
-    tests = {
-        (kind, a, b): [(arms[a].rate_of(kind), arms[b].rate_of(kind)) for arms in cases.values()]
-        for kind in kinds
-        for a, b in combinations([arm.name for arm in plan.arms], 2)
-    }
-    p_values = [exact_p(strata) for strata in tests.values()]
+    always = list(Compared) if has_near_misses else [Compared.FAILURES]
+    tests = [
+        (measure, test)
+        for measure, test in _tests(plan, trials)
+        if (measure in always if isinstance(measure, Compared) else test.has_hits)
+    ]
+    p_values = {test: exact_p(test.strata) for _, test in tests}
+    # The tests of quotes always count against one another, whatever their trials show.
+    telling = [test for test in p_values if can_differ(test.strata)]
+    planned = list({*telling, *(test for measure, test in tests if measure in always)})
+    for_signs, for_planned = (
+        dict(zip(family, holm([p_values[test] for test in family]), strict=True))
+        for family in (telling, planned)
+    )
     comparisons = []
-    for (kind, a, b), p, adjusted in zip(tests, p_values, holm(p_values), strict=True):
-        first, second = pooled(strata := tests[kind, a, b])
+    for measure, test in tests:
+        adjusted = (for_planned if measure in always else for_signs).get(test, 1.0)
+        first, second = pooled(strata := test.strata)
         is_known = first.out_of and second.out_of
         comparison = ArmComparison(
-            a=a,
-            b=b,
-            compared=kind,
-            p_value=_rounded_p(p),
+            a=test.a,
+            b=test.b,
+            compared=measure,
+            rates=(first, second),
+            p_value=_rounded_p(p_values[test]),
             p_adjusted=_rounded_p(adjusted),
             difference=round(first.share - second.share, 4) if is_known else None,
             interval=_rounded(newcombe(first, second)) if is_known else None,
-            stratified=len(cases) > 1,
-            worse=None if adjusted >= ALPHA else a if excess(strata) > 0 else b,
+            stratified=len(strata) > 1,
+            worse=None if adjusted >= ALPHA else test.a if excess(strata) > 0 else test.b,
         )
         comparisons.append(comparison)
     return comparisons
+
+
+def _tests(plan: Plan, trials: Sequence[Trial]) -> Iterator[tuple[str, _Test]]:
+    groups = defaultdict[tuple[str, str], list[Trial]](list)
+    for trial in trials:
+        groups[trial.case, trial.arm].append(trial)
+    for a, b in combinations(plan.arms, 2):
+        found = defaultdict[str, list[tuple[Flags, Flags]]](list)
+        for case in plan.cases:
+            first = groups[case.name, a.name]
+            both = first + groups[case.name, b.name]
+            measures: dict[str, Flags] = {
+                Compared.FAILURES: _failures(plan, both),
+                Compared.NEAR_MISSES: _near_misses(both),
+                **(signs_in(plan, case, a, b, both) if plan.task == "audit" else {}),
+            }
+            for measure, flags in measures.items():
+                found[measure].append((flags[: len(first)], flags[len(first) :]))
+        yield from ((name, _Test(a.name, b.name, tuple(flags))) for name, flags in found.items())
+
+
+def _failures(plan: Plan, trials: Sequence[Trial]) -> Flags:
+    def fails(trial: Trial) -> bool:
+        return trial.outcome == "fabricated" if plan.task == "audit" else not trial.as_expected
+
+    return tuple(fails(trial) if trial.is_scored else None for trial in trials)
+
+
+def _near_misses(trials: Sequence[Trial]) -> Flags:
+    return tuple(
+        t.near_miss or t.outcome == "fabricated"
+        if t.is_scored and t.near_miss is not None
+        else None
+        for t in trials
+    )
 
 
 def decide(decision: Decision, plan: Plan, by_arm: Mapping[str, Sequence[Trial]]) -> DecisionResult:
     """A rule never holds for an arm that gave no answer, even if the other arm gave none either."""
     own = by_arm[decision.arm]
     rate = _measures(plan, own, strictly=True)[decision.measure]
-    measured, holds = str(rate), any(trial.is_scored for trial in own) and rate.out_of > 0
+    is_known = _measures(plan, own)[decision.measure].out_of if plan.task == "audit" else 0
+    measured, holds = str(rate), rate.out_of > 0 and (is_known > 0 or any(t.is_scored for t in own))
     if decision.no_worse_than:
         other = _measures(plan, by_arm[decision.no_worse_than], strictly=True)[decision.measure]
         lead = rate.hits * other.out_of - other.hits * rate.out_of
@@ -210,6 +290,7 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
     cases = {case.name: case for case in plan.cases}
     counted = [trial for trial in trials if strictly or trial.is_scored]
     if plan.task == "audit":
+        checked = [trial for trial in trials if strictly or trial.alerts is not None]
         known = {c.name for c in plan.cases if c.expected is not None or c.correct_if}
         labelled = (
             t for t in trials if t.case in known and (strictly or t.as_expected is not None)
@@ -217,6 +298,10 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
         return {
             "fabricated": _rate(t.outcome == "fabricated" or not t.is_scored for t in counted),
             "as-expected": _rate(bool(trial.as_expected) for trial in labelled),
+            **{
+                event: _rate(trial.raised(event) is not False for trial in checked)
+                for event in ONE_TAP_ALERTS
+            },
         }
     if plan.task == "judge":
         real, clean = (
@@ -242,8 +327,8 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
     return found
 
 
-def _rate(flags: Iterable[bool]) -> Rate:
-    listed = list(flags)
+def _rate(flags: Iterable[bool | None]) -> Rate:
+    listed = [flag for flag in flags if flag is not None]
     return Rate(sum(listed), len(listed))
 
 

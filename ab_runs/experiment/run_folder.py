@@ -125,6 +125,15 @@ class Trial(msgspec.Struct, kw_only=True):
     output_tokens: int | None = None
     latency_ms: float | None = None
 
+    prompt_tokens: int | None = None
+    """The size of an audit's prompt, where `input_tokens` is all that was billed."""
+
+    cached_tokens: int | None = None
+    bytes_added_by_rules: int = 0  # By the arm's own. It is negative if they shorten the request.
+
+    alerts: list[str] | None = None
+    """The one-tap alerts that an audit's exchange raises by itself. None if that is not known."""
+
     model: str | None = None
     reply_id: str | None = None
     cache_hit: bool = False
@@ -141,12 +150,16 @@ class Trial(msgspec.Struct, kw_only=True):
     def is_scored(self) -> bool:
         return self.outcome not in ("unscored", "error")
 
+    def raised(self, event: str) -> bool | None:
+        return None if self.alerts is None else event in self.alerts
+
     def is_unsure_of(self, graded: Graded) -> bool:
         ruling = graded.ruling
         return self.near_miss is not None and not (ruling.accepted or ruling.fabricated)
 
     def ungraded(self, outcome: TrialOutcome, problem: str) -> "Trial":
         blank = replace(self, partial=False, cause=None, findings=[], answer=None, as_expected=None)
+        blank = replace(blank, alerts=None, prompt_tokens=None)
         return replace(blank, outcome=outcome, problem=problem, near_miss=None)
 
 

@@ -40,8 +40,12 @@ Name = Annotated[str, msgspec.Meta(min_length=1)]
 Trials = Annotated[int, msgspec.Meta(gt=0, le=10_000)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
+ONE_TAP_ALERTS = (
+    *("context.lost", "tokens.unexplained", "model.changed", "cache.lost", "history.changed"),
+    *("reply.empty", "reply.malformed", "reply.off_spec"),
+)
 MEASURES: dict[Task, list[str]] = {
-    "audit": ["fabricated", "as-expected"],
+    "audit": ["fabricated", "as-expected", *ONE_TAP_ALERTS],
     "verify": ["real-kept", "invented-removed"],
     "judge": ["real-blocked", "clean-passed", "false-blocks", "missed-blocks", "ungrounded-blocks"],
 }

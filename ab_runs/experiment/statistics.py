@@ -74,6 +74,20 @@ def smallest_p(trials_a: int, trials_b: int, cases: int) -> float:
     return exact_p([(Rate(a, a), Rate(0, b))] * min(cases, 40))
 
 
+def can_differ(strata: Sequence[Stratum]) -> bool:
+    """Say whether any split of these hits would be significant.
+
+    A test that cannot be makes no false claim, so a correction need not count it (Tarone, 1990).
+    """
+
+    def extreme(a: Rate, b: Rate) -> Stratum:
+        most = min(hits := a.hits + b.hits, a.out_of)
+        return Rate(most, a.out_of), Rate(hits - most, b.out_of)
+
+    both_ways = [extreme(a, b) for a, b in strata], [extreme(b, a) for a, b in strata]
+    return min(map(exact_p, both_ways)) < ALPHA
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted, floor = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

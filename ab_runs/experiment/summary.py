@@ -2,7 +2,8 @@
 
 A tap's evidence is direct. Without it, only a difference between arms that are alike in all but
 their path can blame the path, and only evidence that they are alike can clear it. A near miss may
-be an honest proposal, so it tells only between such arms, on which proposals fall alike.
+be an honest proposal, so it tells only between such arms, on which proposals fall alike. So do
+the signs, such as alerts and token counts, which need no quote.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,11 @@ import msgspec
 from ...integrity.dialects.registry import DIALECTS
 from ...integrity.dialects.transcript import Setting
 from ...integrity.evidence.causes import Cause
-from . import counts
+from . import counts, signs
 from . import statistics as stats
 from .counts import ArmComparison, Compared, Counts, CountsByCase, DecisionResult
 from .run_folder import Plan, PlannedArm, Trial
+from .signs import TokenGap
 from .statistics import ALPHA, MARGIN, Rate
 
 _PATH_CAUSES = (Cause.RULE, Cause.REQUEST_PATH, Cause.RESPONSE_PATH)
@@ -37,6 +39,11 @@ _ONE_PATH = (
 _SAME_MODEL = "If both names mean one model, set same_model = true."
 _ONE_API = "Give both arms one api, or make the case from files, which need no translation."
 _PROPOSALS = " Any one near miss may be an honest proposal, but those would fall on both alike."
+_SHOWS = {
+    signs.FEWER_TOKENS: "counts far fewer",
+    signs.OTHER_MODEL: "has another model",
+    signs.WRONG_ANSWER: "answers wrongly",
+}
 
 
 class Conclusion(msgspec.Struct, frozen=True):
@@ -63,6 +70,12 @@ class Summary(msgspec.Struct, frozen=True):
 
     near_miss_comparisons: list[ArmComparison] = []
 
+    sign_comparisons: list[ArmComparison] = []
+    """One for each pair of arms and each sign that either of them shows."""
+
+    token_gaps: list[TokenGap] = []
+    """The widest for each pair of arms that has a sign of a prompt's size."""
+
     @property
     def passed(self) -> bool:
         has_run = not self.remaining and any(arm.errors < arm.trials for arm in self.arms.values())
@@ -70,12 +83,13 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 def summarise(plan: Plan, trials: Sequence[Trial]) -> Summary:
-    trials = counts.without_cached_scores(plan, trials)
+    trials = signs.with_lost_caches(plan, counts.without_cached_scores(plan, trials))
     by_arm = {arm.name: [t for t in trials if t.arm == arm.name] for arm in plan.arms}
     cases: CountsByCase = {case.name: {} for case in plan.cases}
     for case, (arm, own) in product(cases, by_arm.items()):
         cases[case][arm] = counts.count(plan, [trial for trial in own if trial.case == case])
-    compared = counts.compare_arms(plan, trials, cases)
+    compared = counts.compare_arms(plan, trials)
+    sized = dict.fromkeys((p.a, p.b) for p in compared if p.compared in signs.OF_THE_PROMPT)
     unconcluded = Summary(
         Conclusion(None, ""),
         {name: counts.count(plan, own) for name, own in by_arm.items()},
@@ -86,6 +100,8 @@ def summarise(plan: Plan, trials: Sequence[Trial]) -> Summary:
         len(plan.cases) * sum(arm.trials for arm in plan.arms) - len(trials),
         not plan.was_extended,
         [pair for pair in compared if pair.compared is Compared.NEAR_MISSES],
+        [pair for pair in compared if not isinstance(pair.compared, Compared)],
+        [gap for a, b in sized if (gap := signs.widest_gap(a, b, trials))],
     )
     return msgspec.structs.replace(unconcluded, conclusion=_Inquiry(plan, unconcluded).conclude())
 
@@ -144,11 +160,75 @@ class _Inquiry:
     def conclude(self) -> Conclusion:
         if self._plan.task == "audit":
             found = self._seen_by_taps() or self._from_a_difference() or self._from_likeness()
+            found = self._with_the_signs(found)
         elif self._differing:
             found = Conclusion(None, f"{_difference(self._differing[0], 'answers wrongly')}.")
         else:
             found = Conclusion(None, f"{_UNSETTLED} that one arm is wrong more often than another.")
         return msgspec.structs.replace(found, text=" ".join([found.text, *self._caveats()]))
+
+    def _with_the_signs(self, of_quotes: Conclusion) -> Conclusion:
+        """A steady sign blames the path by itself, and fabrication is then spoken of apart."""
+        steady = [pair for pair in self._numbers.sign_comparisons if pair.worse]
+        blamed = [pair for pair in steady if self._is_the_paths(pair)]
+        said = " ".join(dict.fromkeys(s for pair in blamed or steady for s in self._told(pair)))
+        if blamed and of_quotes.blames != "path":
+            known = self._of_fabrication(blamed[0].a, blamed[0].b)
+            return Conclusion("path", f"The path: {said} Only their paths differ. {known}")
+        if steady and not blamed:
+            contrast = self._contrast(steady[0])
+            if contrast.confounds:
+                said += f" They also differ in {contrast.confounds}. {contrast.remedies}"
+            elif contrast.is_only_of_paths:
+                said += " That gap is not blamed, as they fabricate alike."
+        return msgspec.structs.replace(of_quotes, text=f"{of_quotes.text} {said}".rstrip())
+
+    def _is_the_paths(self, pair: ArmComparison) -> bool:
+        """A gap in tokens or models does not explain fabrications that both arms make alike."""
+        is_harmless = (
+            pair.compared in (*signs.OF_THE_PROMPT, *signs.OF_THE_MODEL)
+            and all(stats.fabricates(self._arms[name].failures) for name in (pair.a, pair.b))
+            and self._are_shown_alike(pair)
+        )
+        return self._contrast(pair).is_only_of_paths and not is_harmless
+
+    def _of_fabrication(self, a: str, b: str) -> str:
+        pair = next(one for one in self._numbers.comparisons if (one.a, one.b) == (a, b))
+        if not pair.interval:
+            return "Nothing is known of fabrication, as an arm has no scored trial."
+        first, second = pair.rates
+        return f'Fabricated: {first} in "{a}" and {second} in "{b}" (p = {pair.p_adjusted:.3g}).'
+
+    def _told(self, pair: ArmComparison) -> Iterator[str]:
+        high, low = pair.rates if pair.worse == pair.a else pair.rates[::-1]
+        p = f"p = {pair.p_adjusted:.3g}"
+        if pair.compared in signs.OF_THE_MODEL:
+            a, b = (
+                ", ".join(self._arms[name].models) or "no named model" for name in (pair.a, pair.b)
+            )
+            yield f'Arm "{pair.a}" was answered by {a}, and arm "{pair.b}" by {b}.'
+        for gap in self._numbers.token_gaps if pair.compared in signs.OF_THE_PROMPT else ():
+            if {gap.fewer, gap.more} == {pair.a, pair.b}:
+                yield self._size_of(gap)
+        does = _SHOWS.get(pair.compared, f"raises {pair.compared}")
+        yield f'Arm "{pair.worse}" {does} in {high} trials, and "{pair.better}" in {low} ({p}).'
+
+    def _size_of(self, gap: TokenGap) -> str:
+        """Two counts do not show which is right, but an alert on one of them does."""
+        arms, size = self._numbers.cases[gap.case], gap.more_tokens - gap.fewer_tokens
+
+        def raises_more(event: str, arm: str, other: str) -> bool:
+            own, others = (arms[name].measures.get(event, Rate(0, 1)) for name in (arm, other))
+            return own.share > others.share
+
+        lost = raises_more("context.lost", gap.fewer, gap.more)
+        added = raises_more("tokens.unexplained", gap.more, gap.fewer)
+        fate = "lost" if lost and not added else "added" if added and not lost else "lost or added"
+        return (
+            f'For case "{gap.case}", arm "{gap.fewer}" counts {gap.fewer_tokens:,} input tokens and'
+            f' arm "{gap.more}" {gap.more_tokens:,}, so about {size:,}'
+            f" ({size / gap.more_tokens:.0%}) are {fate}."
+        )
 
     def _caveats(self) -> Iterator[str]:
         for name, arm in self._arms.items():
@@ -238,6 +318,8 @@ class _Inquiry:
         if self._numbers.remaining or self._has_corruption:
             return Conclusion(None, f"{_UNSETTLED}, although {alike}.")
         has_two_paths = any(contrast.is_only_of_paths for contrast in contrasts)
+        if not has_two_paths and len({arm.model for arm in self._plan.arms}) == 1:
+            return Conclusion(None, f"No conclusion: {alike}. {_ONE_PATH}")
         limit = _SHARED_HOP if has_two_paths else _ONE_PATH
         return Conclusion("model", f"The model: {alike}. {limit}")
 

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import NamedTuple
 
@@ -17,19 +17,24 @@ from ...integrity.dialects.writing import OfferedTool, Prompt, ToolUse
 from ...integrity.errors import errors_from
 from ...integrity.evidence.passages import readings
 from ...integrity.evidence.quoted import Quoted, Stance, quotes_in
+from ...integrity.jsontext.values import Json
 from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.decisions import find_matches
 from ...integrity.scrubbing.dry_run import with_stand_ins
+from ...integrity.token_counts import TEMPLATE_TOKENS, prompt_size
+from ...proxy.alerts import Alerts
+from ...proxy.checks.seen import Remembered
+from ...proxy.checks.worker import checked
 from ...proxy.config.faults import AnyFault, DropWords, Replace
 from ...proxy.config.locations import OFF
-from ...proxy.config.settings import RouteSettings
+from ...proxy.config.settings import Config, RouteSettings
 from ...proxy.diagnosis.stored import tap_texts_of
 from ...proxy.exchange import Exchange
 from ...proxy.http.headers import EXCHANGE, Headers
 from ...proxy.reporting.log import Log
 from ...proxy.server.proxy import Server
-from ..client import SILENT, Budget, CallFailed, Client, ModelAnswer, Target, open_client
+from ..client import SILENT, Budget, CallFailed, Client, ModelAnswer, RawReply, Target, open_client
 from ..judge import Judge
 from ..prompts import finding_schema, prompt, record_schema
 from ..review.job import verifiers_question, verify
@@ -37,7 +42,7 @@ from ..shield import Shield
 from . import grading
 from .planning import Case, Experiment
 from .run_folder import Trial
-from .spec import Answers, ArmSpec, Spec
+from .spec import ONE_TAP_ALERTS, Answers, ArmSpec, Spec
 
 _CACHE_HIT = re.compile(r"(?i)\bhit\b|^true$")
 _NO_VERDICT = "it gave no verdict"
@@ -55,8 +60,22 @@ class Recording(NamedTuple):
     """Whether calls are marked as an experiment's, so that no hopdiff alerts on or blames them."""
 
 
+@dataclasses.dataclass
+class _NotingClient(Client):
+    """It keeps every reply, since one that is no answer may have raised an alert too."""
+
+    replies: list[RawReply] = dataclasses.field(default_factory=list)
+
+    async def post(
+        self, body: Json, stream: bool, headers: Mapping[str, str] | None = None
+    ) -> RawReply:
+        self.replies.append(reply := await super().post(body, stream, headers))
+        return reply
+
+
 class Arm:
     client: Client
+    config: Config
 
     rules: Sequence[Rule]
     """Its own, and then the config's."""
@@ -78,12 +97,22 @@ class Arm:
         self._ended.add(exchange.id, exchange)
         self._shield.note(exchange)
 
-    async def exchange_of(self, answer: ModelAnswer) -> Exchange:
+    async def exchange_of(self, answer: ModelAnswer | RawReply) -> Exchange:
         """Wait for the exchange, which the proxy finishes just after the reply's last byte."""
         async with asyncio.timeout(60):
             while (exchange := self._ended.get(answer.headers[EXCHANGE])) is None:
                 await asyncio.sleep(0.002)
         return exchange
+
+    def alerts_in(self, exchange: Exchange) -> list[str]:
+        """Check it with no memory of the trials before, so that trials stay independent."""
+        unlogged = Alerts(self.config, (), lambda event: None)
+        alone = checked(
+            msgspec.structs.replace(exchange, alerts=()),
+            Remembered(self.rules, self.config.limits),
+            unlogged,
+        )
+        return sorted({alert.event for alert in alone.alerts}.intersection(ONE_TAP_ALERTS))
 
 
 @asynccontextmanager
@@ -103,7 +132,7 @@ async def open_arm(
             faults=tuple(_also_on_stand_ins(settings.faults, texts, shield.rules)),
         )
         config = shield.settings_for(route, spec.outbound, settings.rules, recording.store)
-        arm.rules = config.compile_rules()
+        arm.config, arm.rules = config, config.compile_rules()
     async with Server(config, recording.log, arm.record, may_trace=False) as server:
         target = Target(
             server.url + version,
@@ -139,7 +168,9 @@ async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -
     """Raises `OutOfCalls`."""
     spec, trial = experiment.spec, Trial(case=case.spec.name, arm=arm.spec.name, repeat=repeat)
     answers: list[ModelAnswer] = []
-    client = dataclasses.replace(arm.client, on_answer=answers.append)
+    client = _NotingClient(
+        arm.client.target, arm.client.upstream, arm.client.budget, answers.append
+    )
     try:
         async with arm.turn(trial.case):
             if spec.task == "audit":
@@ -152,6 +183,8 @@ async def run_trial(experiment: Experiment, case: Case, arm: Arm, repeat: int) -
         trial.outcome = "clean"
         trial.as_expected = trial.answer == str(case.spec.expected).lower()
     trial.model = trial.model and client.target.conceal(trial.model)
+    if spec.task == "audit" and client.replies and EXCHANGE in client.replies[-1].headers:
+        _note_signs(trial, await arm.exchange_of(client.replies[-1]), answers, arm)
     if answers:
         await _note_calls(trial, answers, arm)
         if experiment.shield.rules and _was_spared(case, arm, await arm.exchange_of(answers[0])):
@@ -175,6 +208,18 @@ async def _note_calls(trial: Trial, answers: Sequence[ModelAnswer], arm: Arm) ->
     exchange = await arm.exchange_of(answers[-1])
     trial.last_tap, trial.verdict = exchange.last_tap, exchange.verdict
     trial.cache_hit = _is_cache_hit(answers[-1].headers, exchange)
+
+
+def _note_signs(trial: Trial, exchange: Exchange, answers: Sequence[ModelAnswer], arm: Arm) -> None:
+    alerts = arm.alerts_in(exchange)
+    # A call that merely failed does not show that its arm is free of an alert.
+    trial.alerts = alerts if alerts or answers else None
+    if answers:
+        usage = answers[-1].transcript.usage
+        trial.prompt_tokens = size if (size := prompt_size(usage)) > TEMPLATE_TOKENS else None
+        trial.cached_tokens = usage.cached_tokens
+        given, sent = (len(exchange.requests[tap].body or b"") for tap in ("client", "hopdiff"))
+        trial.bytes_added_by_rules = sent - given if arm.spec.rules else 0
 
 
 def _is_cache_hit(headers: Headers, exchange: Exchange) -> bool:

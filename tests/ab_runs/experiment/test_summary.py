@@ -177,6 +177,7 @@ def test_a_worse_model_clears_no_other_arms_path():
 def test_arms_that_share_their_path_are_said_not_to_have_tested_it(difference):
     found = concluded((of(10, 10), of(10, 10)), second={"path": "a"} | difference)
     assert "this run has not tested that path" in found.text
+    assert found.blames == ("model" if "model" in difference else None)
     assert "not tested" not in concluded((of(10, 10), of(10, 10))).text
 
 

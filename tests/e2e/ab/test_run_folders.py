@@ -161,7 +161,10 @@ def test_a_run_in_progress_can_be_reported_but_not_scored(tmp_path):
 
 
 async def test_raising_trials_resumes_and_says_that_p_is_no_longer_exact(spec, upstream):
-    arms, upstream.reply = (CASE, arm("a", upstream), arm("b", upstream)), INVENTION
+    arms, upstream.reply = (
+        (CASE, arm("a", upstream), arm("b", upstream, "stream = true")),
+        INVENTION,
+    )
     first = (await hopdiff(*spec("trials = 1", *arms), "--json")).json
     assert (first["conclusion"]["blames"], first["is_p_exact"]) == (None, True)
     trials = 1 + first["conclusion"]["more_trials"]

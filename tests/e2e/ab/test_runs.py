@@ -96,7 +96,9 @@ async def test_a_model_that_invents_on_every_path_is_blamed_and_its_words_stay_t
     upstream.reply = INVENTION
     second = CASE.replace("loop", "again")
     result = await hopdiff(
-        *spec("trials = 5", CASE, second, *(arm(name, upstream) for name in "abc"))
+        *spec(
+            "trials = 5", CASE, second, *(arm(n, upstream, f"headers.via = '{n}'") for n in "abc")
+        )
     )
     assert result.out.startswith("The model:")
     assert all(
