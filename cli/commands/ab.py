@@ -1,7 +1,6 @@
 """Commands that plan, run and report experiments."""
 
 import asyncio
-import json
 import os
 import shlex
 from collections.abc import Sequence
@@ -15,10 +14,11 @@ from ...ab_runs.experiment.grading import score_again
 from ...ab_runs.experiment.planning import load_experiment
 from ...ab_runs.experiment.report import build_report, write_report
 from ...ab_runs.experiment.run_folder import RunFolder
+from ...ab_runs.experiment.starter import Suspect, starter_spec, suspect_of, untestable_alerts
 from ...ab_runs.prompts import SAMPLE_NAME, sample_source
-from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.errors import InputError
 from ...integrity.evidence.gate import Strictness
+from ...integrity.jsontext.values import decode_text, parse_if_json
 from ...integrity.rules.rule import Rule
 from ...proxy.config.locations import is_url, shown
 from ...proxy.config.settings import Config
@@ -26,20 +26,6 @@ from ...proxy.reporting.terminal import printable
 from .. import model_options, options
 from ..views.experiments import print_report
 from ..views.streams import print_json, progress_bar, warn
-
-_HEAD = """\
-# {command}
-trials = 10     # for each case and arm; 3 against 3 cannot reach significance
-# same_model = true     # if the arms call one model by different names
-# answers = "text"      # to grade free-form answers in place of JSON
-"""
-_SUSPECT = """\
-# If that is a gateway which sends through `hopdiff serve`, keep that running. To have this run tap
-# both its sides, stop `hopdiff serve`, and put these three lines in place of base_url:
-# base_url = "https://the-provider.example{version}"
-# gateway = {gateway}
-# gateway_returns_to = "127.0.0.1:8788"
-"""
 
 _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
@@ -59,7 +45,7 @@ def ab() -> None:
 @click.option(
     "--file", "files", type=click.Path(exists=True, path_type=Path), multiple=True, help="To audit."
 )
-@click.option("--exchange", metavar="ID", help="Replay this recorded exchange.")
+@click.option("--exchange", metavar="ID", help="Replay this exchange, and test its alerts.")
 @click.option("--quote", help="With --exchange, count only this line.")
 @options.ledger
 def init(
@@ -83,9 +69,7 @@ def init(
     command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", "runs/first"])
     if spec.exists():
         raise InputError(f"{spec}: it exists; name another file")
-    api: str = DEFAULT_API
-    head = _HEAD.format(command=printable(command))
-    model, seen = "your-model", "http://127.0.0.1:4000/v1"
+    suspect, ledger, case = Suspect(), None, dict[str, str | list[str]]()
     if exchange:
         # SQLAlchemy is slow to import.
         from ...ab_runs.experiment.replay import was_ever_replied
@@ -93,32 +77,24 @@ def init(
 
         with open_ledger(store) as reader:
             record = reader.find(exchange)
-            reader.body_at(record, "client", "request")
+            request = parse_if_json(decode_text(reader.body_at(record, "client", "request")))
             if quote and not was_ever_replied(reader, record, quote, rules):
                 warn("that exchange does not carry the quote in its reply; check its spelling")
-        called_as, url = record.way_to_call
-        api, model, seen = str(called_as), record.model_asked or model, url or seen
+        suspect = suspect_of(record, request if isinstance(request, dict) else {})
+        for reason in untestable_alerts(record, suspect):
+            warn(printable(reason))
         if store:
-            place = shown(store) if is_url(store) else str(Path(store).absolute())
-            head += f"ledger = {_toml(place)}\n"
-        case = f"exchange = {_toml(record.id)}" + (f"\nquote = {_toml(quote)}" if quote else "")
+            ledger = shown(store) if is_url(store) else str(Path(store).absolute())
+        case |= {"exchange": record.id} | ({"quote": quote} if quote else {})
     else:
-        case = f"files = [{', '.join(map(_toml, _named_beside(spec, files)))}]"
-
-    def arm(name: str, url: str, note: str) -> str:
-        return (
-            f'\n[[arm]]\nname = "{name}"\napi = "{api}"\nbase_url = {_toml(url)}     # {note}\n'
-            f'model = {_toml(model)}\napi_key_env = "{DIALECTS[api].provider.key_variable}"\n'
-        )
-
-    version = DIALECTS[api].provider.version_path
-    # This is no provider's address, so a spec that was not finished spends nothing by surprise.
-    other = f"http://127.0.0.1:{9001 if ':9000' in seen else 9000}{version}"
-    arms = arm("suspect", seen, "the path in doubt")
-    arms += _SUSPECT.format(version=version, gateway=_toml(seen))
-    arms += arm("direct", other, "change this to the provider's own base URL")
-    save_bytes(spec, f'{head}\n[[case]]\nname = "first"\n{case}\n{arms}'.encode())
-    click.echo(f"Wrote {spec}. Check its arms, then: {command}")
+        case["files"] = _named_beside(spec, files)
+    save_bytes(spec, starter_spec(command, case, suspect, ledger).encode())
+    if suspect.events:
+        tested = " and ".join(suspect.events)
+        click.echo(f'Wrote {spec}, which tests {tested}. Give the arm "direct" its base_url, then:')
+        click.echo(f"  {command}")
+    else:
+        click.echo(f"Wrote {spec}. Check its arms, then: {command}")
 
 
 def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
@@ -127,10 +103,6 @@ def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:
         if not files[0].exists():
             files[0].write_text(sample_source(), "utf-8")
     return [Path(os.path.relpath(file, spec.parent)).as_posix() for file in files]
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 @ab.command()
