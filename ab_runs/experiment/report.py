@@ -14,6 +14,7 @@ from ..atomic_files import save_bytes
 from ..report_formats import escape, table, visible_lines, with_bold
 from .counts import ArmComparison, without_cached_scores
 from .run_folder import Plan, Trial
+from .signs import WRONG_ANSWER
 from .statistics import Rate
 from .summary import Summary, in_points, summarise
 
@@ -28,7 +29,7 @@ _SHOWN = {
 
 
 class Exhibit(NamedTuple):
-    """A quote that is not in the source, beside the line that is."""
+    """A quote that is not in the source, beside the line that is. Or a wrong and a right answer."""
 
     arm: str
     cause: str
@@ -39,6 +40,7 @@ class Exhibit(NamedTuple):
     quote: str
     source_line: str
     times: int
+    labels: tuple[str, str] = "source", "quoted"
 
     @property
     def caption(self) -> str:
@@ -48,11 +50,11 @@ class Exhibit(NamedTuple):
     def marked(self) -> dict[str, Runs]:
         """Mark the words that differ. Only one line of a longer quote has its source here."""
         if not self.source_line:
-            return {"quoted": [(self.quote, False)]}
+            return {self.labels[1]: [(self.quote, False)]}
         nearest = max(self.quote.split("\n"), key=lambda line: fuzz.ratio(line, self.source_line))
         above, line, below = self.quote.partition(nearest.strip() or self.quote or " ")
         source, quoted = word_diff(self.source_line, line)
-        return {"source": source, "quoted": [(above, False), *quoted, (below, False)]}
+        return {self.labels[0]: source, self.labels[1]: [(above, False), *quoted, (below, False)]}
 
 
 class Report(NamedTuple):
@@ -94,7 +96,7 @@ def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
     warnings, notes = list(_warnings(summary)), list(_notes(plan, summary, trials))
     heading = " ".join([*_failed_arms(summary, trials), summary.conclusion.text])
     exhibits = _exhibits(trials)
-    example = _example(summary, exhibits)
+    example = _example(summary, exhibits, trials)
     return Report(summary, heading, example, measure, warnings, shown, notes, exhibits, trials)
 
 
@@ -109,7 +111,7 @@ def write_report(report: Report, folder: Path) -> None:
     blocks.append("\n".join(f"- {escape(note)}" for note in report.notes))
     for title, exhibits in report.exhibits.items():
         rows = [["Arm", "Cause", "Place", "Quoted", "In the source", "Times"]]
-        blocks += [f"## {title}", table(rows + [list(map(str, e)) for e in exhibits])]
+        blocks += [f"## {title}", table(rows + [list(map(str, e[:-1])) for e in exhibits])]
     save_bytes(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
 
     loader = jinja2.PackageLoader(__package__, ".")
@@ -246,12 +248,28 @@ def _notes(plan: Plan, summary: Summary, trials: Sequence[Trial]) -> Iterator[st
             yield f"{case.name}: its translation for {name} is {what}."
 
 
-def _example(summary: Summary, exhibits: Mapping[str, Sequence[Exhibit]]) -> Exhibit | None:
+def _example(
+    summary: Summary, exhibits: Mapping[str, Sequence[Exhibit]], trials: Sequence[Trial]
+) -> Exhibit | None:
     """Take the commonest in an arm that did worse. An unsure quote counts only in such an arm."""
     worse = {pair.worse for pair in summary.comparisons + summary.near_miss_comparisons}
     unsure = (one for one in exhibits.get("Unsure", ()) if one.arm in worse)
     found = [*exhibits.get("Fabrications", ()), *unsure]
-    return max(found, key=lambda one: (one.arm in worse, bool(one.source_line)), default=None)
+    best = max(found, key=lambda one: (one.arm in worse, bool(one.source_line)), default=None)
+    return best if best and best.arm in worse else _wrong_answer(summary, trials) or best
+
+
+def _wrong_answer(summary: Summary, trials: Sequence[Trial]) -> Exhibit | None:
+    """Set the commonest wrong answer of an arm that gave more of them beside a right one."""
+    worse = {pair.worse for pair in summary.sign_comparisons if pair.compared == WRONG_ANSWER}
+    wrong = Counter(
+        (t.arm, t.case, t.reply) for t in trials if t.arm in worse and t.as_expected is False
+    )
+    for (arm, case, reply), times in wrong.most_common(1):
+        right = Counter(t.reply for t in trials if t.case == case and t.as_expected)
+        texts = reply.strip()[:500], max(right, key=right.__getitem__, default="").strip()[:500]
+        return Exhibit(arm, "this wrong answer", case, *texts, times, ("right", "wrong"))
+    return None
 
 
 def _exhibits(trials: Sequence[Trial]) -> dict[str, list[Exhibit]]:

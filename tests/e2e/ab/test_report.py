@@ -81,3 +81,13 @@ def test_markdown_shows_text_as_it_is(text):
 def test_any_change_can_be_marked_in_markdown(changed):
     marked = with_bold([("a", False), (changed, True), ("z", False)])
     assert MarkdownIt().renderInline(marked) == f"a<strong>{changed}</strong>z"
+
+
+async def test_a_wrong_answer_is_set_beside_a_right_one(spec, upstream):
+    upstream.reply = lambda sent: ScriptedReply(f"It is {sent.headers['Says']}.")
+    arms = (arm(name, upstream, f'headers.Says = "{name}"') for name in ("Max", "Rex"))
+    words = spec('trials = 5\nanswers = "text"', CASE + 'correct_if = "Rex"', *arms)
+    printed, markdown, page = formats(await hopdiff(*words), words[-1])
+    assert "Max, 5 × this wrong answer, loop\n  right  It is Rex." in printed
+    assert "- right: It is **Rex**.\n- wrong: It is **Max**." in markdown
+    assert "It is <mark>Max</mark>." in page
