@@ -77,8 +77,7 @@ test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/
 
 test-local-servers: .venv/.installed-dev build/SmolLM2-135M-Instruct.gguf \
 		$(addprefix $(PEERS)/,ollama/bin/ollama llama/bin/llama-server aider/bin/aider agents/node_modules)
-	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/local_servers.py \
-		tests/gateways/local_exchange.py $(ARGS)
+	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/local_*.py $(ARGS)
 
 $(PEERS)/ollama/bin/ollama:
 	micromamba create -y -p $(PEERS)/ollama -c conda-forge 'ollama=0.24.0=cpu*'

@@ -85,6 +85,13 @@ def build_report(plan: Plan, trials: Sequence[Trial]) -> Report:
         "By the model that answered": _by_model(plan, summary),
         "Comparisons": _comparisons(summary.comparisons, has_several_tests),
         "Near misses and fabrications together": _comparisons(summary.near_miss_comparisons, True),
+        "Other signs": [
+            ["Arms", "Sign", "Trials that show it", "p, Holm"],
+            *(
+                [f"{c.a}, {c.b}", c.compared, ", ".join(map(str, c.rates)), f"{c.p_adjusted:.3g}"]
+                for c in summary.sign_comparisons
+            ),
+        ],
         "Decision rules": [
             ["Rule", "Measured", "Result"],
             *([d.rule, d.measured, "holds" if d.passed else "FAILS"] for d in summary.decisions),
