@@ -19,8 +19,12 @@ def test_an_api_is_named_only_in_its_own_folder_and_the_registry():
         if isinstance(node, ast.Constant) and node.value in DIALECTS
     }
     folders = {f"integrity/dialects/{folder}/__init__.py" for folder in API_FOLDERS}
-    # Codex has a provider with the same name as Ollama's API, and one check knows that server.
-    others = {"proxy/launch/clients/codex.py", "proxy/checks/context.py"}
+    # Codex has a provider with the same name as Ollama's API, and two files know certain servers.
+    others = {
+        "proxy/launch/clients/codex.py",
+        "proxy/checks/context.py",
+        "ab_runs/probe/own_view/servers.py",
+    }
     assert naming == folders | others | {"integrity/dialects/registry.py"}
 
 

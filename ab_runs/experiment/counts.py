@@ -282,6 +282,8 @@ def decide(decision: Decision, plan: Plan, by_arm: Mapping[str, Sequence[Trial]]
         assert decision.at_most is not None
         holds = holds and rate.share <= decision.at_most
         bar = f"at most {decision.at_most * 100:g}%"
+    if failed := sum(trial.outcome == "error" for trial in own):
+        measured += f", where {failed} failed and so count against it"
     return DecisionResult(f"{decision.arm}: {decision.measure} {bar}", holds, measured)
 
 

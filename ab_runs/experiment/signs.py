@@ -44,7 +44,8 @@ def with_lost_caches(plan: Plan, trials: Sequence[Trial]) -> list[Trial]:
         if trial.alerts is not None and (read := trial.cached_tokens) is not None:
             prompt = trial.case, asked[trial.arm]
             most = most_read[prompt] = max(most_read[prompt], read)
-            if most >= PREAMBLE_TOKENS and read < most / 2:
+            # A prompt that was cut cannot read as much, and may be too short to be cached at all.
+            if PREAMBLE_TOKENS <= most <= (trial.prompt_tokens or 0) and read < most / 2:
                 trial = msgspec.structs.replace(trial, alerts=[*trial.alerts, "cache.lost"])
         marked.append(trial)
     return marked

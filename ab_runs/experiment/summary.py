@@ -297,6 +297,12 @@ class _Inquiry:
             strata.append((at_least, Rate(low.hits + better.unsure * and_the_unsure, low.out_of)))
         return stats.excess(strata) > 0 and stats.exact_p(strata) < ALPHA
 
+    @property
+    def _has_one_path_and_model(self) -> bool:
+        contrasts = [self._contrast(pair) for pair in self._numbers.comparisons]
+        has_one_path = contrasts and all(contrast.share_a_path for contrast in contrasts)
+        return bool(has_one_path) and len({arm.model for arm in self._plan.arms}) == 1
+
     def _from_likeness(self) -> Conclusion:
         arms, pairs = self._arms.values(), self._numbers.comparisons
         if any(arm.rate is None for arm in arms):
@@ -305,7 +311,8 @@ class _Inquiry:
             unsure = sum(arm.unsure for arm in arms)
             known = f"is known to have fabricated. Unsure trials: {unsure}"
             what = known if unsure else "fabricated anything"
-            return Conclusion(None, f"{_UNSETTLED}: no trial {what}.")
+            untested = f" {_ONE_PATH}" if self._has_one_path_and_model else ""
+            return Conclusion(None, f"{_UNSETTLED}: no trial {what}.{untested}")
         doubtful = [pair for pair in pairs if not self._are_shown_alike(pair)]
         if doubtful or not all(stats.fabricates(arm.failures) for arm in arms):
             widest = max(doubtful or pairs, key=lambda pair: abs(pair.difference or 0))

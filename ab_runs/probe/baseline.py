@@ -30,7 +30,7 @@ def held_against(baseline: Mapping[str, CheckResult], scorecard: Scorecard) -> S
         raise InputError("the baseline has none of these checks")
     since = SinceBaseline(
         worse={now.name: was.verdict for now, was in known if _is_worse(now, was)},
-        better={now.name: was.verdict for now, was in known if _rank(now) < _rank(was)},
+        better={now.name: was.verdict for now, was in known if _is_better(now, was)},
         new=[check.name for check in scorecard.checks if check.name not in baseline],
     )
     checks = sorted(scorecard.checks, key=lambda check: check.name not in since.worse)
@@ -41,7 +41,14 @@ def _is_worse(now: CheckResult, was: CheckResult) -> bool:
     """A known fault must not hide another one that the same check finds."""
     if now.verdict is was.verdict and was.changes:
         return not _faults(now) <= _faults(was)
-    return _rank(now) > _rank(was)
+    is_newly_shown = (was.verdict, now.verdict) == (Verdict.UNVERIFIED, Verdict.ALTERED)
+    return is_newly_shown or _rank(now) > _rank(was)
+
+
+def _is_better(now: CheckResult, was: CheckResult) -> bool:
+    """To lose sight of a fault is not to mend it."""
+    is_known = now.verdict is not Verdict.UNVERIFIED
+    return is_known and _rank(now) < _rank(was) and not _is_worse(now, was)
 
 
 def _faults(check: CheckResult) -> set[tuple[str, str]]:

@@ -15,7 +15,7 @@ import aiohttp
 from yarl import URL
 
 from ...integrity.dialects.endpoint import Endpoint, decode_events, read_payload
-from ...integrity.dialects.registry import Api
+from ...integrity.dialects.registry import DIALECTS, Api
 from ...integrity.dialects.streams import Assembly
 from ...integrity.dialects.transcript import Setting, ToolKind, Transcript
 from ...integrity.errors import InputError, Unreadable
@@ -35,9 +35,8 @@ Body = dict[str, Json]
 Edits = Mapping[Path, Json]
 """Each place gets its value, or is removed if that is None."""
 
-_STORES_BY_DEFAULT = ("openai-responses", "gemini-interactions")
 _KEPT_UPSTREAM = ("thread", "container")
-_LEAST_OF_RESPONSES = 16
+_LEAST_OF_ANY_API = max(dialect.writer.least_token_cap for dialect in DIALECTS.values())
 _LEAST_THINKING = 1_024
 
 
@@ -109,7 +108,7 @@ def _harmless(body: Body, endpoint: Endpoint) -> tuple[Body, list[str]]:
     safe = edited(alone, dict.fromkeys(places))
     if is_added_to(safe):
         raise InputError("that model or agent runs tools of its own, so it is not called again")
-    if "store" in safe or dialect.name in _STORES_BY_DEFAULT:
+    if "store" in safe or dialect.writer.stores_by_default:
         safe = safe | {"store": False}
     return safe, [*(tool.name for tool in hosted), *adding, *sorted(body.keys() - alone.keys())]
 
@@ -168,8 +167,7 @@ class Resender:
 
     def __post_init__(self) -> None:
         self._base = parse_url(self.recorded.target.base_url, "base URL")
-        if self.recorded.api == "openai-responses":
-            self.least_output = _LEAST_OF_RESPONSES
+        self.least_output = self.recorded.target.dialect.writer.least_token_cap
         self._refusal = ""
 
     @property
@@ -185,7 +183,7 @@ class Resender:
             # Some servers have another name for the limit, and some hold Chat to Responses' least.
             error = answer.content.decode(errors="replace")
             self._refusal = error if writer.mended(answer.sent, error) else ""
-            self.least_output = _LEAST_OF_RESPONSES
+            self.least_output = _LEAST_OF_ANY_API
             answer = await self.ask(self.recorded.body)
         if answer.status in (401, 403):
             usual = self.recorded.endpoint.dialect.provider.key_variable

@@ -95,7 +95,7 @@ def probe(
         plan = hosted.plan_probe(target, words, names, context_tokens)
         checks, run = list(plan.checks), partial(hosted.probe_hosted, target, plan)
         calls, tokens = plan.limit
-        say(f"This takes at most {calls} calls and {tokens:,} tokens of input.", err=True)
+        say(f"This sends at most {calls} calls and {tokens:,} tokens of input.", err=True)
     with progress_bar("Probing", lambda: len(checks)) as advance:
         scorecard = asyncio.run(run(advance))
     if baseline is not None:

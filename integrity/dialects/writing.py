@@ -123,6 +123,11 @@ class ReplyScript:
         return [*_texts(self.text), *self.calls(id_prefix)]
 
 
+EffortForm = Callable[[str], Mapping[str, Json]]
+
+THINKING_BUDGETS = {"low": 1_024, "high": 3_584}
+
+
 class ApiWriter(NamedTuple):
     """What hopdiff needs to call a model, to play a model in `probe`, and to refuse a request."""
 
@@ -149,6 +154,14 @@ class ApiWriter(NamedTuple):
     """Makes, of an error's body, the event that ends a stream and that no client retries."""
 
     needs_token_cap: bool = False
+    least_token_cap: int = 1
+    stores_by_default: bool = False
+
+    efforts: Sequence[EffortForm] = ()
+    """Each way to ask for "low" or "high" effort, as sampling settings. The newest comes first."""
+
+    cached_system: Callable[[str], Json] | None = None
+    """Writes a system text that is marked for caching, where nothing is cached unasked."""
 
     standing_alone: Callable[[dict[str, Json], Sequence[tuple[Json, Json]]], dict[str, Json]] = (
         lambda request, earlier: request

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import msgspec
 import openai
@@ -60,7 +61,8 @@ async def test_the_readmes_commands_in_order(tmp_path, upstream, monkeypatch):
 
     assert (await hopdiff(*init[1:])).code == 0
     spec = tmp_path / "experiment.toml"
-    spec.write_text(re.sub(r"http://127.0.0.1:\d+", upstream.url, spec.read_text()))
+    direct = spec.read_text().replace("127.0.0.1:9000", f"localhost:{urlsplit(upstream.url).port}")
+    spec.write_text(re.sub(r"http://127.0.0.1:\d+", upstream.url, direct))
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     assert (await hopdiff(*run[1:])).code == 0
     assert (tmp_path / "runs/first/report.md").read_text().startswith("**The model")
@@ -125,7 +127,7 @@ def test_the_spec_reference_names_every_setting_and_no_other(heading, settings):
 
 def test_decision_rules_and_a_runs_folder_are_described():
     rules, _, folder = EXPERIMENTS.partition("## Decision rules")[2].partition("## A run's folder")
-    assert names(Decision).union(*MEASURES.values()) <= set(re.findall(r"[\w-]+", rules))
+    assert names(Decision).union(*MEASURES.values()) <= set(re.findall(r"[\w.-]+", rules))
     assert names(Plan) | names(Trial) <= set(re.findall(r"`(\w+)`", folder))
 
 

@@ -1,12 +1,10 @@
 """Judge what the replies say of themselves: their tokens, model, thinking and cache."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ....integrity.dialects.transcript import Thinking, of_kind
-from ....integrity.dialects.writing import Prompt
-from ....integrity.jsontext.values import Json
+from ....integrity.dialects.writing import EffortForm, Prompt
 from ....integrity.token_counts import FAR_FEWER, PREAMBLE_TOKENS
 from ....integrity.verdicts import Verdict
 from ....proxy.checks.models import ROUTER_NAME, ModelName, read_name
@@ -18,40 +16,11 @@ _USUAL_TOKENS_A_WORD, _MOST_TOKENS_A_WORD = 1.1, 1.45
 
 _PUZZLE = "How many whole numbers below 500 have digits that add up to a prime? Give the number."
 _EFFORT_TRIES = 3
-_BUDGETS = {"low": 1_024, "high": 3_584}
 
 _CACHED_TOKENS = 4_200
 """Some models cache nothing shorter than 4,096 tokens."""
 
 _CACHE_TRIES = 3
-
-EffortForm = Callable[[str], Mapping[str, Json]]
-
-_CLAUDES_EFFORT: Sequence[EffortForm] = (
-    lambda level: {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}},
-    lambda level: {"thinking": {"type": "enabled", "budget_tokens": _BUDGETS[level]}},
-)
-_EFFORT_FORMS: Mapping[str, Sequence[EffortForm]] = {
-    "openai-chat": [lambda level: {"reasoning_effort": level}],
-    "openai-responses": [lambda level: {"reasoning": {"effort": level}}],
-    "anthropic-messages": _CLAUDES_EFFORT,
-    "bedrock-converse": _CLAUDES_EFFORT,
-    "gemini": [
-        lambda level: {"thinkingConfig": {"thinkingLevel": level}},
-        lambda level: {"thinkingConfig": {"thinkingBudget": _BUDGETS[level]}},
-    ],
-    "gemini-interactions": [lambda level: {"thinking_level": level}],
-    "ollama": [lambda level: {"think": level}],
-}
-"""Older models take a budget, and newer ones only a level."""
-
-_CACHED_SYSTEM: Mapping[str, Callable[[str], Json]] = {
-    "anthropic-messages": lambda text: [
-        {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
-    ],
-    "bedrock-converse": lambda text: [{"text": text}, {"cachePoint": {"type": "default"}}],
-}
-"""The other APIs cache without being asked."""
 
 
 async def _check_overhead(router: Router) -> Found:
@@ -123,7 +92,7 @@ async def _compare_efforts(router: Router, form: EffortForm) -> Found | None:
 
 async def _check_effort(router: Router) -> Found:
     reason = "no thinking is reported: the model has none, or the setting was dropped"
-    for form in _EFFORT_FORMS[router.target.api]:
+    for form in router.target.dialect.writer.efforts:
         try:
             if found := await _compare_efforts(router, form):
                 return found
@@ -137,7 +106,7 @@ async def _check_cache(tokens: int, router: Router) -> Found:
     system, rewrites = f"Notes:{filler(tokens - 50)}. {ONLY_OK}", 0
     for number in range(_CACHE_TRIES):
         request = router.target.dialect.writer.request(Prompt([f"Question {number}."], system))
-        if marked := _CACHED_SYSTEM.get(router.target.api):
+        if marked := router.target.dialect.writer.cached_system:
             request["system"] = marked(system)
         answer = await router.client.send(request)
         usage, much = answer.transcript.usage, min(size_of(answer), tokens) / 3

@@ -144,7 +144,9 @@ async def _check_arguments(router: Router) -> Found:
         return Verdict.UNVERIFIED, "the command came back changed, but not in one steady way"
     (command,) = given[changed[0]]
     seen = f"every {' and '.join(_MODES[mode] for mode in changed)} call has {_changes(command)}"
-    if len(changed) == 1 or await _copies_well(router, changed[0]):
+    # A careful model may leave the risky part of a command out, and do so every time.
+    is_only_shorter = set(command.split()) < set(_COMMAND.split())
+    if len(changed) == 1 or (not is_only_shorter and await _copies_well(router, changed[0])):
         return Verdict.CORRUPTED, seen
     return Verdict.UNVERIFIED, f"{seen}, which may be the model's own doing"
 
@@ -152,8 +154,14 @@ async def _check_arguments(router: Router) -> Found:
 def _changes(command: str) -> str:
     sent, got = _COMMAND.split(" "), command.split(" ")
     edits = [edit for edit in SequenceMatcher(None, sent, got).get_opcodes() if edit[0] != "equal"]
+    pairs = ((" ".join(sent[a:b]), " ".join(got[c:d])) for _, a, b, c, d in edits[:3])
     return ", ".join(
-        f"`{' '.join(got[c:d])}` in place of `{' '.join(sent[a:b])}`" for _, a, b, c, d in edits[:3]
+        f"`{new}` in place of `{old}`"
+        if old and new
+        else f"`{new}` added"
+        if new
+        else f"no `{old}`"
+        for old, new in pairs
     )
 
 

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from ...jsontext.values import Json, as_text, without_empty
 from ..transcript import Media, Part, Setting, ToolCall, ToolResult, own_names
-from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent, as_content, with_flat_settings
+from ..writing import (
+    THINKING_BUDGETS,
+    ApiWriter,
+    Prompt,
+    ReplyScript,
+    ScriptedEvent,
+    as_content,
+    with_flat_settings,
+)
 
 SETTING_NAMES = own_names(Setting.MAX_TOKENS, Setting.TEMPERATURE, Setting.TOP_P, Setting.TOP_K)
 SETTING_NAMES[Setting.STOP] = "stop_sequences"
@@ -119,4 +127,11 @@ WRITER = ApiWriter(
     _events,
     _error_body,
     needs_token_cap=True,
+    efforts=[
+        lambda level: {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}},
+        lambda level: {"thinking": {"type": "enabled", "budget_tokens": THINKING_BUDGETS[level]}},
+    ],
+    cached_system=lambda text: [
+        {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+    ],
 )

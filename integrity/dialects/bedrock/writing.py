@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ...jsontext.values import Json, as_object, as_text, spell, without_empty
+from ..anthropic_messages.writing import WRITER as MESSAGES_WRITER
 from ..anthropic_messages.writing import without_bounds
 from ..transcript import Media, Part, Setting, ToolCall, ToolResult
 from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent
@@ -140,4 +141,14 @@ def _error_headers(status: int) -> Mapping[str, str]:
     return {"x-amzn-ErrorType": _ERROR_TYPES.get(status, "ValidationException")}
 
 
-WRITER = ApiWriter(_path, _request, _with_settings, _reply, _events, _error_body, _error_headers)
+WRITER = ApiWriter(
+    _path,
+    _request,
+    _with_settings,
+    _reply,
+    _events,
+    _error_body,
+    _error_headers,
+    efforts=MESSAGES_WRITER.efforts,
+    cached_system=lambda text: [{"text": text}, {"cachePoint": {"type": "default"}}],
+)

@@ -9,7 +9,7 @@ from ...jsontext.node import Node
 from ...jsontext.values import Json, as_object, without_empty
 from .. import transcript as tr
 from ..transcript import Setting, Speaker, Turn
-from ..writing import ApiWriter, Prompt, ReplyScript, ScriptedEvent
+from ..writing import THINKING_BUDGETS, ApiWriter, Prompt, ReplyScript, ScriptedEvent
 
 SETTING_NAMES: dict[Any, str] = {
     Setting.MAX_TOKENS: "maxOutputTokens",
@@ -135,4 +135,8 @@ WRITER = ApiWriter(
     _error_body,
     error_event=_error_event,
     retry_delay=_retry_delay,
+    efforts=[
+        lambda level: {"thinkingConfig": {"thinkingLevel": level}},
+        lambda level: {"thinkingConfig": {"thinkingBudget": THINKING_BUDGETS[level]}},
+    ],
 )

@@ -135,4 +135,6 @@ WRITER = ApiWriter(
     lambda status, code, message: {"error": {"code": code, "message": message}},
     error_event=lambda body: _event("error", **body),
     standing_alone=_standing_alone,
+    stores_by_default=True,
+    efforts=[lambda level: {"thinking_level": level}],
 )

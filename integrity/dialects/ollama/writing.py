@@ -85,6 +85,7 @@ WRITER = ApiWriter(
     reply=_reply,
     events=_events,
     error=lambda status, code, message: {"error": message},
+    efforts=[lambda level: {"think": level}],
 )
 GENERATE_WRITER = WRITER._replace(
     reply=lambda reply: _as_generated(_reply(reply)),

@@ -150,4 +150,5 @@ WRITER = ApiWriter(
     _events,
     error_body,
     mended=_mended,
+    efforts=[lambda level: {"reasoning_effort": level}],
 )

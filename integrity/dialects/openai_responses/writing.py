@@ -165,4 +165,7 @@ WRITER = ApiWriter(
     error_body,
     error_event=_error_event,
     standing_alone=_standing_alone,
+    least_token_cap=16,
+    stores_by_default=True,
+    efforts=[lambda level: {"reasoning": {"effort": level}}],
 )

@@ -46,5 +46,12 @@ def test_what_an_arms_own_rules_removed_is_no_gap(removed, blames):
 
 @pytest.mark.parametrize(("read", "blames"), [(0, "path"), (3_900, None), (None, None)])
 def test_an_arm_that_never_finds_a_prompt_that_the_other_finds_cached(read, blames):
-    fields = {"a": {"cached_tokens": 4_000}, "b": {"cached_tokens": read}}
-    assert concluded(5, fields.get).blames == blames
+    cached = {"a": 4_000, "b": read}
+    found = concluded(5, lambda arm: {"prompt_tokens": 4_100, "cached_tokens": cached[arm]})
+    assert found.blames == blames
+
+
+def test_a_prompt_that_was_cut_has_lost_no_cache():
+    sizes = {"a": 6_000, "b": 1_500}
+    found = concluded(10, lambda arm: {"prompt_tokens": sizes[arm], "cached_tokens": sizes[arm]})
+    assert found.blames == "path" and "cache.lost" not in str(found)

@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from hopdiff.ab_runs.probe import CheckResult, Scorecard
+from hopdiff.ab_runs.probe.baseline import held_against
+from hopdiff.integrity import Verdict
 from support.commands import hopdiff
 from support.proxies import free_port
 
@@ -79,3 +82,19 @@ async def test_a_wrong_baseline_is_refused_before_any_call(
     gateway.on_request = (arrived := []).append
     assert cause in (await probe("--baseline", tmp_path / "wrong.json")).complaint()
     assert not arrived
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "trend"),
+    [
+        ("unverified", "altered", "worse"),
+        ("altered", "unverified", "worse"),
+        ("corrupted", "unverified", None),
+        ("corrupted", "altered", "better"),
+        ("unverified", "equivalent", "better"),
+    ],
+)
+def test_missing_evidence_is_never_progress(was, now, trend):
+    card = Scorecard("statistical", [CheckResult("effort", Verdict(now))])
+    since = held_against({"effort": CheckResult("effort", Verdict(was))}, card).baseline
+    assert (bool(since.worse), bool(since.better)) == (trend == "worse", trend == "better")

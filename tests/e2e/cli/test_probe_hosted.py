@@ -47,6 +47,7 @@ async def test_an_honest_router_passes_whatever_its_api_can_show(upstream, api):
         {"refuses_above": 1_500},
         {"preamble": 300, "tokenizer": "quarters"},
         {"model": "our-deployment"},
+        {"rewrites": (" | sh", "")},  # A model may do this by itself.
     ],
     ids=str,
 )
