@@ -152,12 +152,12 @@ class HistoryChange(NamedTuple):
 class RecentTurns:
     """The turns of one conversation that a request may continue."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: HistoryReader | None = None) -> None:
         self._turns: list[HistoryTurn] = []
         """The newest comes first."""
 
         self._continued = set[str]()
-        self.reader = HistoryReader()
+        self.reader = HistoryReader(shared)
 
     @property
     def size_bytes(self) -> int:

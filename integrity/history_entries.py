@@ -192,8 +192,11 @@ def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class HistoryReader:
-    def __init__(self) -> None:
+    """Readers that have one `shared` use each other's newest requests, as of one agent's runs."""
+
+    def __init__(self, shared: "HistoryReader | None" = None) -> None:
         self._recent = deque[_Messages](maxlen=_MOST_THREADS)
+        self._shared = shared._recent if shared else deque[_Messages](maxlen=0)
 
     def read(
         self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], marks: Sequence[Mark]
@@ -203,14 +206,14 @@ class HistoryReader:
         run = next((run for run in runs if run.is_list and run.path == path and run.keys), None)
         if run is None:
             return request_of(endpoint.read(body, "request"), marks)
-        recent = (one for one in self._recent if one.endpoint is endpoint)
+        recent = [one for one in (*self._recent, *self._shared) if one.endpoint is endpoint]
         starts = ((one.reusable(run.keys), one) for one in recent)
         skipped, known = max(starts, key=lambda start: start[0], default=(0, None))
         reused = bisect_left(known.numbers, skipped) if known else 0
         around = body[: run.byte_starts[0]] + body[run.byte_ends[-1] :]
         key = key_of(around)
         # An agent's tools and instructions may be most of its request, and they seldom change.
-        same = (one.rest for one in self._recent if (one.endpoint, one.rest_key) == (endpoint, key))
+        same = (one.rest for one in recent if one.rest_key == key)
         known_rest = next(same, None)
         rest = known_rest or request_of(endpoint.read(around, "request"), marks)
         news = parse(decode_text(b"[%b]" % body[run.byte_starts[skipped] : run.byte_ends[-1]]))
@@ -230,7 +233,9 @@ class HistoryReader:
             if entry := speller.entry(item):
                 entries.append(entry)
                 numbers.append(number)
-        self._recent.appendleft(_Messages(endpoint, key, rest, run.keys, entries, numbers))
+        messages = _Messages(endpoint, key, rest, run.keys, entries, numbers)
+        self._recent.appendleft(messages)
+        self._shared.appendleft(messages)
         own_chars = _chars_in(entries[reused:]) + (0 if known_rest else rest.own_chars)
         return HistoryRequest([*rest.entries, *entries], rest.head, own_chars)
 

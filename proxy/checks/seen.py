@@ -12,10 +12,11 @@ from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
 from ...integrity.errors import Unreadable
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
+from ...integrity.history_entries import HistoryReader
 from ...integrity.rules.rule import Rule
 from ..alerts import Subject
 from ..config.settings import Limits
-from ..exchange import Exchange, TapName
+from ..exchange import TAPS, Exchange, TapName
 
 Kind = TypeVar("Kind")
 
@@ -43,6 +44,7 @@ class Remembered:
         self.of_routes = Cache[Any](_MOST_FOR_ROUTES)
         self.of_conversations = Cache[Any](_MOST_FOR_CONVERSATIONS)
         self.turns = Cache[RecentTurns](limits.watch_bytes // 2)
+        self.readers = {tap: HistoryReader() for tap in TAPS}
         self.stored: dict[Hashable, list[tuple[str, object]]] = {}
 
     def resume(self, subject: Subject, learnt: Mapping[str, object]) -> None:
@@ -167,7 +169,8 @@ class Seen:
         sent, endpoint = exchange.requests.get(tap), exchange.endpoint_at(tap)
         if not (sent and sent.body and endpoint and endpoint.is_main):
             return None
-        turns, reply = self._remembered.turns.get(key) or RecentTurns(), exchange.replies.get(tap)
+        turns, reply = self._remembered.turns.get(key), exchange.replies.get(tap)
+        turns = turns or RecentTurns(self._remembered.readers[tap])
         marks = marks_of(exchange.edited) if tap == "client" else []
         request = turns.reader.read(endpoint, sent.body, sent.outline, marks)
         answer = reply.transcript if reply else Transcript()

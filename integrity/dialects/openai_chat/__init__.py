@@ -160,6 +160,7 @@ _STOP_REASONS = {
         StopReason.FILTERED,
     ),
 }
+_PLAIN_FIELDS = frozenset({"role", "content"})
 _BEFORE_CONTENT = (*_REASONING_FIELDS, "extra_content", "executed_tools")
 _AFTER_CONTENT = "refusal audio images name annotations tool_calls function_call".split()
 _PLAIN_SETTINGS = {
@@ -270,6 +271,8 @@ def _turn(message: Node, unnamed: Speaker) -> Turn:
         result = tr.ToolResult(message, call_id, content, name=name)
         return Turn(message.path, Speaker.USER, [result])
     fields = as_object(message.value)
+    if fields.keys() <= _PLAIN_FIELDS:
+        return Turn(message.path, reading.speaker_of(message, unnamed), content)
     thoughts, rest = (
         [part for key in keys if fields.get(key) for part in _parts_in(key, message)]
         for keys in (_BEFORE_CONTENT, _AFTER_CONTENT)
