@@ -330,7 +330,7 @@ class _EntrySpeller:
             case _:
                 if isinstance(value := self._value(part.node), dict):
                     value = {key: one for key, one in value.items() if key != "cache_control"}
-                is_summary = isinstance(part, transcript.Summary)
+                is_summary = isinstance(part, transcript.Compaction)
                 return EntryKind.SUMMARY if is_summary else EntryKind.DATA, spell(value), ""
 
     def _in_a_result(self, part: Part) -> str:

@@ -55,7 +55,7 @@ _TESTS = {
 }
 
 
-class Suspect(NamedTuple):
+class SuspectPath(NamedTuple):
     """The path in doubt, and the alerts that a replay through it can test."""
 
     api: str = DEFAULT_API
@@ -65,21 +65,21 @@ class Suspect(NamedTuple):
     stream: bool = False
 
 
-def suspect_of(record: "Record", request: Json) -> Suspect:
-    (api, url), blank = record.way_to_call, Suspect()
+def suspect_of(record: "Record", request: Json) -> SuspectPath:
+    (api, url), blank = record.way_to_call, SuspectPath()
     tested = (a["event"] for a in record.alerts if a["event"] in _TESTS and not _was_sent_so(a))
     events, endpoint = list(dict.fromkeys(tested)), record.endpoint_at("client")
     # Some faults show only in a stream.
     is_a_stream = endpoint and endpoint.dialect.asks_for_stream(record.path, request)
     model = record.model_asked or blank.model
-    return Suspect(str(api), url or blank.base_url, model, events, bool(events and is_a_stream))
+    return SuspectPath(str(api), url or blank.base_url, model, events, bool(events and is_a_stream))
 
 
 def _was_sent_so(alert: LogEvent) -> bool:
     return alert.get("cause") in ("client", "hopdiff")
 
 
-def untestable_alerts(record: "Record", suspect: Suspect) -> Iterator[str]:
+def untestable_alerts(record: "Record", suspect: SuspectPath) -> Iterator[str]:
     for alert in record.alerts:
         cannot = f"an A/B of single requests cannot test {alert['event']}"
         if _was_sent_so(alert):
@@ -96,7 +96,7 @@ def untestable_alerts(record: "Record", suspect: Suspect) -> Iterator[str]:
 
 
 def starter_spec(
-    command: str, case: dict[str, str | list[str]], suspect: Suspect, ledger: str | None
+    command: str, case: dict[str, str | list[str]], suspect: SuspectPath, ledger: str | None
 ) -> str:
     tests = {event: _TESTS[event] for event in suspect.events}
     provider = DIALECTS[suspect.api].provider

@@ -136,7 +136,7 @@ def edited(body: Body, edits: Edits) -> Body:
     return as_object(rebuilt(Node(body)))
 
 
-class Answer(NamedTuple):
+class ResentReply(NamedTuple):
     sent: Body
     status: int
     content: bytes
@@ -176,7 +176,7 @@ class Resender:
         hosts = self.recorded.endpoint.dialect.provider.hosts
         return bool(hosts and re.fullmatch(hosts, self._base.host or ""))
 
-    async def ask_first(self) -> Answer:
+    async def ask_first(self) -> ResentReply:
         """Learn how this server takes a limit on its output. Raises `CallFailed`."""
         answer, writer = await self.ask(self.recorded.body), self.recorded.endpoint.dialect.writer
         if answer.status in (400, 422):
@@ -192,10 +192,10 @@ class Resender:
             raise CallFailed(f"the request is not answered now: {self.failure(answer)}")
         return answer
 
-    async def ask(self, body: Body) -> Answer:
+    async def ask(self, body: Body) -> ResentReply:
         return await self.send(self._limited(body))
 
-    async def send(self, body: Body) -> Answer:
+    async def send(self, body: Body) -> ResentReply:
         """Send it to the recorded path, with whatever limit it has."""
         endpoint, path = self.recorded.endpoint, self.recorded.path
         dialect = endpoint.dialect
@@ -208,7 +208,7 @@ class Resender:
         with suppress(Unreadable):
             assembly = read_payload(content, dialect)
         reply = endpoint.transcript(assembly.value, "response")
-        return Answer(body, status, content, assembly, reply)
+        return ResentReply(body, status, content, assembly, reply)
 
     async def beside(self, path: str, body: Body | None = None) -> Node:
         """Call one of a server's own paths, which lie above its /v1. It may have no such path."""
@@ -222,7 +222,7 @@ class Resender:
             )
         return ABSENT
 
-    def failure(self, answer: Answer) -> str:
+    def failure(self, answer: ResentReply) -> str:
         error = answer.transcript.error
         message = self.recorded.target.conceal(error.field("message").text or error.text)
         return f"status {answer.status}" + (f", {message[:300]}" if message else "")

@@ -12,7 +12,7 @@ from ...proxy.checks.seen import Remembered, Seen
 from ...proxy.config.settings import Limits
 from ...proxy.exchange import Capture, Exchange, Reply
 from ..client import encode
-from .recorded import Answer, Recorded, Resender
+from .recorded import Recorded, Resender, ResentReply
 
 _OF_A_WHOLE_REPLY = ("reply.empty", "reply.malformed", "reply.off_spec")
 
@@ -30,7 +30,7 @@ def needs_a_whole_reply(recorded: Recorded) -> bool:
     return any(alert["event"] in _OF_A_WHOLE_REPLY for alert in recorded.record.alerts)
 
 
-async def recurrences(resender: Resender, first: Answer) -> AsyncIterator[Recurrence]:
+async def recurrences(resender: Resender, first: ResentReply) -> AsyncIterator[Recurrence]:
     recorded = resender.recorded
     whole = await resender.send(recorded.body) if needs_a_whole_reply(recorded) else first
     for alert in recorded.record.alerts:
@@ -48,7 +48,7 @@ async def recurrences(resender: Resender, first: Answer) -> AsyncIterator[Recurr
         yield Recurrence(event, again, recorded.target.conceal(reason))
 
 
-def seen_in(answer: Answer, recorded: Recorded) -> Seen:
+def seen_in(answer: ResentReply, recorded: Recorded) -> Seen:
     """Give the checks an answer as they would get it from the proxy, with no turn before it."""
     capture, assembly = Capture(Digests(), answer.content), answer.assembly
     sent = Capture(Digests(), encode(answer.sent), envelope=recorded.endpoint.request.envelope)
@@ -71,12 +71,14 @@ def seen_in(answer: Answer, recorded: Recorded) -> Seen:
     return Seen(exchange, Remembered([], Limits()))
 
 
-def _raised(event: str, answer: Answer, recorded: Recorded) -> list[Alert]:
+def _raised(event: str, answer: ResentReply, recorded: Recorded) -> list[Alert]:
     check = next(check for check, events in CHECKS.items() if event in events)
     return list(check(seen_in(answer, recorded)))
 
 
-def _by_its_count(alert: LogEvent, answer: Answer, recorded: Recorded) -> tuple[bool | None, str]:
+def _by_its_count(
+    alert: LogEvent, answer: ResentReply, recorded: Recorded
+) -> tuple[bool | None, str]:
     """The alert's own bounds hold, since they may rest on the turns before it."""
     if not answer.tokens:
         return None, "the server gives no count now"
@@ -88,21 +90,25 @@ def _by_its_count(alert: LogEvent, answer: Answer, recorded: Recorded) -> tuple[
     return count.is_too_low or count.is_too_high, reason
 
 
-def _by_its_model(alert: LogEvent, answer: Answer, recorded: Recorded) -> tuple[bool | None, str]:
+def _by_its_model(
+    alert: LogEvent, answer: ResentReply, recorded: Recorded
+) -> tuple[bool | None, str]:
     if not (model := answer.transcript.model):
         return None, "the reply names no model now"
     again = model == alert["answered"] or bool(_raised(alert["event"], answer, recorded))
     return again, f"{model} answers now"
 
 
-def _by_its_cache(second: Answer) -> tuple[bool | None, str]:
+def _by_its_cache(second: ResentReply) -> tuple[bool | None, str]:
     cached = second.transcript.usage.cached_tokens
     if second.has_failed or cached is None:
         return None, "the server does not say what it read from its cache"
     return not cached, f"sent twice, the request had {cached:,} tokens read from the cache"
 
 
-def _by_its_check(alert: LogEvent, answer: Answer, resender: Resender) -> tuple[bool | None, str]:
+def _by_its_check(
+    alert: LogEvent, answer: ResentReply, resender: Resender
+) -> tuple[bool | None, str]:
     for raised in _raised(alert["event"], answer, resender.recorded):
         if raised.fields.get("kind") == alert.get("kind"):
             return True, "the new reply shows it too"

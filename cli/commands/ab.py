@@ -14,7 +14,7 @@ from ...ab_runs.experiment.grading import score_again
 from ...ab_runs.experiment.planning import load_experiment
 from ...ab_runs.experiment.report import build_report, write_report
 from ...ab_runs.experiment.run_folder import RunFolder
-from ...ab_runs.experiment.starter import Suspect, starter_spec, suspect_of, untestable_alerts
+from ...ab_runs.experiment.starter import SuspectPath, starter_spec, suspect_of, untestable_alerts
 from ...ab_runs.prompts import SAMPLE_NAME, sample_source
 from ...integrity.errors import InputError
 from ...integrity.evidence.gate import Strictness
@@ -69,7 +69,7 @@ def init(
     command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", "runs/first"])
     if spec.exists():
         raise InputError(f"{spec}: it exists; name another file")
-    suspect, ledger, case = Suspect(), None, dict[str, str | list[str]]()
+    suspect, ledger, case = SuspectPath(), None, dict[str, str | list[str]]()
     if exchange:
         # SQLAlchemy is slow to import.
         from ...ab_runs.experiment.replay import was_ever_replied

@@ -151,7 +151,7 @@ class Other(Part, frozen=True):
     """hopdiff keeps this content, such as a block of an unknown type, and cannot interpret it."""
 
 
-class Summary(Other, frozen=True):
+class Compaction(Other, frozen=True):
     """The provider wrote this, and reads it in place of all that stands before it."""
 
 

@@ -25,7 +25,7 @@ from ...integrity.jsontext.node import ABSENT, Node, pointer
 from ..alerts import Alert
 from ..exchange import Capture, TapName
 from .prefix import Divergence, PrefixBreak, PromptPart, divergences, steps_by_tap, who_broke
-from .seen import Seen, Step
+from .seen import Seen, TurnAtTap
 
 EVENT = "cache.lost"
 
@@ -143,7 +143,7 @@ def lost_cache(seen: Seen) -> Iterator[Alert]:
 
 
 def _learn(
-    seen: Seen, step: Step, caching: Caching, before: _CacheUse | None, use: _CacheUse
+    seen: Seen, step: TurnAtTap, caching: Caching, before: _CacheUse | None, use: _CacheUse
 ) -> None:
     if use.held < _FEWEST_TOKENS:
         return
@@ -174,7 +174,7 @@ def _expected(seen: Seen, caching: Caching, before: _CacheUse, use: _CacheUse) -
 
 
 def _break_in(
-    seen: Seen, step: Step, caching: Caching, before: _CacheUse, use: _CacheUse, expected: int
+    seen: Seen, step: TurnAtTap, caching: Caching, before: _CacheUse, use: _CacheUse, expected: int
 ) -> PrefixBreak | None:
     """Return None if the miss is one that a healthy conversation has."""
     steps, found = steps_by_tap(seen), dict[TapName, list[Divergence]]()
@@ -201,7 +201,7 @@ def _break_in(
     return broken if is_explained or is_total or is_unchanged else None
 
 
-def _is_another_prompt(step: Step, before: _CacheUse, use: _CacheUse) -> bool:
+def _is_another_prompt(step: TurnAtTap, before: _CacheUse, use: _CacheUse) -> bool:
     """The client chose another model, or let the server shorten the history."""
     turn, earlier = step.turn, step.before or step.turn
     entries = (*earlier.replied, *step.change.added, *turn.replied)
@@ -212,7 +212,7 @@ def _is_another_prompt(step: Step, before: _CacheUse, use: _CacheUse) -> bool:
     )
 
 
-def _is_compacted(step: Step) -> bool:
+def _is_compacted(step: TurnAtTap) -> bool:
     """The client dropped what somebody said, or made it much shorter."""
     saved = 0
     for _, old, new in step.change.revisions:
@@ -221,7 +221,7 @@ def _is_compacted(step: Step) -> bool:
     return saved >= _FEWEST_CHARS_COMPACTED
 
 
-def _matters(place: Divergence, step: Step, caching: Caching, before: _CacheUse) -> bool:
+def _matters(place: Divergence, step: TurnAtTap, caching: Caching, before: _CacheUse) -> bool:
     earlier = step.before or step.turn
     is_at_the_end = place.part is PromptPart.HISTORY and place.old in earlier.sent[earlier.ending :]
     if is_at_the_end and not step.change.revisions:
@@ -237,7 +237,7 @@ def _share_before(place: Divergence, earlier: HistoryTurn) -> float:
     return sum(len(e.text) for e in same) / max(sum(len(e.text) for e in earlier.sent), 1)
 
 
-def _changed_settings(step: Step) -> Iterator[Divergence]:
+def _changed_settings(step: TurnAtTap) -> Iterator[Divergence]:
     old, new = (step.before or step.turn).request.head, step.turn.request.head
     stored = [node for node in old.stored_context if node not in new.stored_context]
     if stored and not step.turn.request.is_kept_upstream:

@@ -8,7 +8,7 @@ from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.values import spell
 from ..alerts import Alert
 from .prefix import Divergence, PrefixBreak, PromptPart, divergences, steps_by_tap, who_broke
-from .seen import Seen, Step
+from .seen import Seen, TurnAtTap
 
 EVENT = "history.changed"
 
@@ -50,7 +50,7 @@ _CACHE_MISS_REASONS = {
 }
 
 
-class _Complaints(dict[str, PrefixBreak]):
+class _Breaks(dict[str, PrefixBreak]):
     """The conversation's newest, by exchange. A provider repeats it while the damage is resent."""
 
 
@@ -66,7 +66,7 @@ def changed_history(seen: Seen) -> Iterator[Alert]:
             ]
             for tap, at_tap in steps.items()
         }
-        broken, complaints = who_broke(seen, step, found), seen.of_conversation(_Complaints)
+        broken, complaints = who_broke(seen, step, found), seen.of_conversation(_Breaks)
         if broken.cause == "upstream":
             broken = complaints.get(step.before.exchange, broken)
         complaints.clear()
@@ -100,7 +100,7 @@ def _complaint(seen: Seen) -> str | None:
     )
 
 
-def _changed_model_or_reply(step: Step) -> Iterator[Divergence]:
+def _changed_model_or_reply(step: TurnAtTap) -> Iterator[Divergence]:
     """A cache does not hold the last reply yet, but a signature covers it."""
     turn, before, change = step
     if before and before.model != turn.model:

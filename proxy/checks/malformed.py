@@ -46,7 +46,7 @@ _ON_THE_SUBJECT = re.compile(
 )
 
 
-class Fault(NamedTuple):
+class ReplyFault(NamedTuple):
     kind: str
     message: str
     excerpt: str = ""
@@ -78,7 +78,7 @@ def function_calls(seen: Seen) -> list[tr.ToolCall]:
     return [call for call in calls if call.kind is ToolKind.FUNCTION]
 
 
-def _in_stream(stream: Assembly) -> Iterator[Fault]:
+def _in_stream(stream: Assembly) -> Iterator[ReplyFault]:
     grave = (f for f in stream.flaws if f.verdict is Verdict.CORRUPTED)
     found = sorted(f.what for f in grave if isinstance(f, FatalFlaw) or not f.is_common)
     found += ["an event is not JSON"] if stream.unreadable_events else []
@@ -87,39 +87,41 @@ def _in_stream(stream: Assembly) -> Iterator[Fault]:
         found.append("a snapshot contradicts the deltas before it")
     if found:
         said = f"an SDK would fail on this stream, or misread it: {found[0]}."
-        yield Fault("stream", f"{said} Try the request without streaming.")
+        yield ReplyFault("stream", f"{said} Try the request without streaming.")
 
 
-def _in_ending(seen: Seen) -> Iterator[Fault]:
+def _in_ending(seen: Seen) -> Iterator[ReplyFault]:
     reply, words = seen.reply, ending_words(seen)
     failures = [text.text for text in reply.error.strings() if text.text]
     if failures := failures or list(filter(_FAILED_ENDING.search, words)):
         said = "the status is 200, but the reply reports an error, which a client may not retry."
-        yield Fault("error", said, ": ".join(failures))
+        yield ReplyFault("error", said, ": ".join(failures))
     endpoint = seen.exchange.endpoint_at(seen.exchange.last_tap)
     own = endpoint.dialect.endings if endpoint else ()
     for word in (word for word in words if own and word in _ENDINGS and word not in own):
         said = f"the reply ends with {word!r}, which is another API's word. Clients may misread it."
-        yield Fault("ending", f"{said} A translator probably left it.")
+        yield ReplyFault("ending", f"{said} A translator probably left it.")
     parts = answer_parts(seen)
     is_only_text = parts and all(isinstance(part, tr.Text) for part in parts)
     if is_only_text and StopReason.TOOL_CALLS in reply.stop_reasons.values():
         said = "the reply ends for a tool call, and holds none. A parser probably dropped it."
-        yield Fault("missing_call", said)
+        yield ReplyFault("missing_call", said)
 
 
-def _in_calls(seen: Seen) -> Iterator[Fault]:
+def _in_calls(seen: Seen) -> Iterator[ReplyFault]:
     is_whole = not (seen.reply.was_stopped_early or seen.reply.error.value)
     for call in function_calls(seen):
         place, spelled = pointer(call.node.path), call.arguments.text
         if is_whole and spelled.strip() and is_broken_json(spelled):
             said = f"the arguments at {place} are not JSON, though the reply hit no limit."
-            yield Fault("arguments", f"{said} They may have been cut, or joined wrongly.", spelled)
+            yield ReplyFault(
+                "arguments", f"{said} They may have been cut, or joined wrongly.", spelled
+            )
         for string in call.inputs()[0].strings():
             if (markup := _stray_markup(string.text)) and not _is_discussed(seen, markup):
                 said = f"an argument at {place} holds the markup of a call."
                 cause = "The server's tool parser probably missed where it ends."
-                yield Fault("markup_in_argument", f"{said} {cause}", markup)
+                yield ReplyFault("markup_in_argument", f"{said} {cause}", markup)
 
 
 def _stray_markup(argument: str) -> str:
@@ -132,7 +134,7 @@ def _stray_markup(argument: str) -> str:
     return next((t[0] for t in _TOKEN.finditer(tail) if t.end() == len(tail) and "|" in t[0]), "")
 
 
-def _in_text(seen: Seen) -> Iterator[Fault]:
+def _in_text(seen: Seen) -> Iterator[ReplyFault]:
     text = seen.reply.text.strip()
     if not (seen.step and any(sign in text for sign in ("<", "[", "{", "to="))):
         return
@@ -140,7 +142,7 @@ def _in_text(seen: Seen) -> Iterator[Fault]:
     if (call := _call_in(text, prose, seen.step.turn)) and not _is_discussed(seen, call):
         said = "a tool call came as text, so no client will run it."
         cause = "The server's tool parser probably does not fit the model."
-        yield Fault("call_as_text", f"{said} {cause}", call)
+        yield ReplyFault("call_as_text", f"{said} {cause}", call)
         return
     token = found[0] if (found := _TOKEN.search(prose)) else ""
     if token.startswith("</s>") and "<s>" in prose:
@@ -151,7 +153,7 @@ def _in_text(seen: Seen) -> Iterator[Fault]:
     if token and not _is_discussed(seen, token):
         said = "the answer holds a chat template's token."
         cause = "The server's template or stop tokens probably do not fit the model."
-        yield Fault("template_token", f"{said} {cause}", token)
+        yield ReplyFault("template_token", f"{said} {cause}", token)
 
 
 def _call_in(text: str, prose: str, turn: HistoryTurn) -> str:

@@ -11,7 +11,7 @@ from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ..alerts import Alert
 from .empty import answer_parts, ended_normally, thinks, without_thinking
-from .malformed import Fault, function_calls, is_broken_json
+from .malformed import ReplyFault, function_calls, is_broken_json
 from .seen import Seen
 
 _WORD = re.compile(r"[\u3040-\ud7af]{1,6}|[^\W\u3040-\ud7af]+")
@@ -39,7 +39,7 @@ def _setting(head: Transcript, setting: Setting) -> Json:
     return head.settings.get(setting, ABSENT).value
 
 
-def _past_limit(seen: Seen, head: Transcript) -> Iterator[Fault]:
+def _past_limit(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     """Thinking may lie outside the limit, so a count shows it only where all thinking is told."""
     limit, reply = count(head.settings.get(Setting.MAX_TOKENS, ABSENT)), seen.reply
     if not limit or 0 < (reply.usage.output_tokens or 0) <= limit or _has_own_tools(head):
@@ -52,45 +52,49 @@ def _past_limit(seen: Seen, head: Transcript) -> Iterator[Fault]:
         words = max(words, (reply.usage.output_tokens or 0) - thought)
     if words > (limit * _SLACK_SHARE + _SLACK_TOKENS) * max(len(reply.stop_reasons), 1):
         said = f"the limit is {limit:,} tokens, and the answer took at least {words:,}."
-        yield Fault("token_limit", f"{said} {_IGNORED}")
+        yield ReplyFault("token_limit", f"{said} {_IGNORED}")
 
 
-def _past_stop(seen: Seen, head: Transcript) -> Iterator[Fault]:
+def _past_stop(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     """Some servers leave the sequence itself at the end."""
     for stop in filter(None, _setting(head, Setting.STOP) or ()):
         for text in tr.of_kind(tr.Text, answer_parts(seen)):
             if without_thinking(text.node.text).lstrip().partition(stop)[2].strip():
-                yield Fault("stop", f"the answer goes on after a stop sequence. {_IGNORED}", stop)
+                yield ReplyFault(
+                    "stop", f"the answer goes on after a stop sequence. {_IGNORED}", stop
+                )
 
 
-def _in_numbers(seen: Seen, head: Transcript) -> Iterator[Fault]:
+def _in_numbers(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     asked, given = count(head.settings.get(Setting.CHOICES, ABSENT)), len(seen.reply.stop_reasons)
     if asked and asked != given:
-        yield Fault("choices", f"the request asks for {asked} choices, and got {given}. {_IGNORED}")
+        yield ReplyFault(
+            "choices", f"the request asks for {asked} choices, and got {given}. {_IGNORED}"
+        )
     is_serial = _setting(head, Setting.PARALLEL_TOOL_CALLS) is False
     if is_serial and (calls := len(function_calls(seen))) > given:
         said = f"the request forbids parallel calls, and the reply makes {calls}."
-        yield Fault("parallel_calls", f"{said} {_IGNORED}")
+        yield ReplyFault("parallel_calls", f"{said} {_IGNORED}")
 
 
-def _in_choice(seen: Seen, head: Transcript) -> Iterator[Fault]:
+def _in_choice(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     choice, called = _setting(head, Setting.TOOL_CHOICE), function_calls(seen)
     mode, allowed = next(iter(as_object(choice).items()), (choice, ()))
     if mode == "none" and called:
-        yield Fault(
+        yield ReplyFault(
             "tool_choice", f"tool_choice forbids calls, and the reply makes one. {_IGNORED}"
         )
     if _has_own_tools(head):
         return
     is_due = mode == "required" and head.tools and not _setting(head, Setting.STOP)
     if is_due and _is_plain_answer(seen, head):
-        yield Fault("tool_choice", f"tool_choice demands a call, and none came. {_IGNORED}")
+        yield ReplyFault("tool_choice", f"tool_choice demands a call, and none came. {_IGNORED}")
     for call in (c for c in called if allowed and c.name.text not in allowed and not c.namespace):
         said = "the reply calls another tool than tool_choice allows."
-        yield Fault("tool_choice", f"{said} {_IGNORED}", call.name.text)
+        yield ReplyFault("tool_choice", f"{said} {_IGNORED}", call.name.text)
 
 
-def _in_calls(seen: Seen, head: Transcript) -> Iterator[Fault]:
+def _in_calls(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     for call in function_calls(seen):
         name, place = call.name.text, pointer(call.node.path)
         tools = [tool for tool in head.tools if tool.name == name]
@@ -98,7 +102,7 @@ def _in_calls(seen: Seen, head: Transcript) -> Iterator[Fault]:
         if not tools and _is_unknown(seen, head, name):
             said = f"the call at {place} is of a tool that was not offered."
             cause = "The model made it up, or something beyond the last tap added or renamed it."
-            yield Fault("unknown_tool", f"{said} {cause}", name)
+            yield ReplyFault("unknown_tool", f"{said} {cause}", name)
         # Namespaces may share a name, and what is no JSON is `reply.malformed`.
         elif len(tools) == 1 and arguments is not call.arguments.text:
             what = f"the call at {place} breaks its tool's schema"
@@ -114,7 +118,7 @@ def _is_unknown(seen: Seen, head: Transcript, name: str) -> bool:
     return not name or (name.isascii() and not re.search(named, body))
 
 
-def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[Fault]:
+def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[ReplyFault]:
     head = turn.request.head
     form = _setting(head, Setting.OUTPUT_FORMAT) or (head.answer_format and "json")
     is_prefilled = turn.sent and turn.sent[-1].is_models
@@ -128,19 +132,19 @@ def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[Fault]:
         answer = without_thinking(text) if is_broken_json(text) else text
         if is_broken_json(answer):
             said = "the request asks for JSON, and the answer is not JSON."
-            yield Fault("json", f"{said} {_IGNORED}", text[:200])
+            yield ReplyFault("json", f"{said} {_IGNORED}", text[:200])
         elif head.answer_format and (value := parse_if_json(answer)) is not answer:
             what = "the answer breaks its schema"
             yield from _in_value("output_schema", what, head.answer_format, value)
 
 
-def _in_value(kind: str, what: str, tool: tr.Tool, value: Json) -> Iterator[Fault]:
+def _in_value(kind: str, what: str, tool: tr.Tool, value: Json) -> Iterator[ReplyFault]:
     # The library is slow to import, and most commands never need it.
     from .schema import breach_of
 
     if tool.schema.value and (breach := breach_of(tool.schema.value, value)):
         place = f"{tool.name} {breach.pointer}".strip()
-        yield Fault(kind, f"{what}, at the keyword {breach.keyword!r}. {_UNENFORCED}", place)
+        yield ReplyFault(kind, f"{what}, at the keyword {breach.keyword!r}. {_UNENFORCED}", place)
 
 
 def _is_plain_answer(seen: Seen, head: Transcript) -> bool:

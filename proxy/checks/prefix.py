@@ -13,7 +13,7 @@ from ...integrity.history_entries import EntryKind, HistoryEntry, shared_start
 from ...integrity.jsontext.node import pointer
 from ...integrity.scrubbing.decisions import without_matches
 from ..exchange import TapName
-from .seen import Seen, Step
+from .seen import Seen, TurnAtTap
 
 Cause = Literal["client", "hopdiff", "gateway", "provider-switch", "upstream"]
 
@@ -58,7 +58,7 @@ class PrefixBreak(NamedTuple):
         return {"cause": self.cause, "pointer": where, "command": command}
 
 
-def steps_by_tap(seen: Seen) -> dict[TapName, Step]:
+def steps_by_tap(seen: Seen) -> dict[TapName, TurnAtTap]:
     """Ask on every turn, so that each tap remembers it."""
     return {tap: step for tap in seen.exchange.requests if (step := seen.step_at(tap))}
 
@@ -91,7 +91,9 @@ def _by_part(turn: HistoryTurn, unseen: str | None) -> dict[PromptPart, list[His
     return parts
 
 
-def who_broke(seen: Seen, step: Step, found: Mapping[TapName, Sequence[Divergence]]) -> PrefixBreak:
+def who_broke(
+    seen: Seen, step: TurnAtTap, found: Mapping[TapName, Sequence[Divergence]]
+) -> PrefixBreak:
     """`step` is the last tap's, and `found` has what differs at each tap."""
     last_tap = seen.exchange.last_tap
     if not found[last_tap]:
@@ -130,7 +132,7 @@ def _is_a_rules_doing(seen: Seen, place: Divergence) -> bool:
     )
 
 
-def _beyond_the_taps(step: Step) -> PrefixBreak:
+def _beyond_the_taps(step: TurnAtTap) -> PrefixBreak:
     same = "The request repeats the turn before"
     earlier, later = (step.before or step.turn).reply, step.turn.reply
     asked = (step.before or step.turn).model, step.turn.model

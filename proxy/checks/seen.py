@@ -26,7 +26,7 @@ _MOST_FOR_ROUTES = 2_048
 _MOST_FOR_CONVERSATIONS = 8_192
 
 
-class Step(NamedTuple):
+class TurnAtTap(NamedTuple):
     """A turn at one tap, the turn that it continues, and how it differs from that."""
 
     turn: HistoryTurn
@@ -62,7 +62,7 @@ class Seen:
 
         self.learnt: dict[str, object] = {}
         self.echoed = 0  # Lines quoted truly. The exchange's record keeps this and `learnt`.
-        self._steps: dict[TapName, Step | None] = {}
+        self._steps: dict[TapName, TurnAtTap | None] = {}
         self._results: dict[Hashable, Any] = {}
 
     @cached_property
@@ -93,11 +93,11 @@ class Seen:
         )
 
     @property
-    def step(self) -> Step | None:
+    def step(self) -> TurnAtTap | None:
         """The turn as it left the last tap. This is much cheaper than `request`."""
         return self.step_at(self.exchange.last_tap)
 
-    def step_at(self, tap: TapName) -> Step | None:
+    def step_at(self, tap: TapName) -> TurnAtTap | None:
         """Return None if the exchange is no turn, or its request cannot be read at that tap.
 
         Only a turn that was asked about is remembered, so a check that needs this asks on every
@@ -164,7 +164,7 @@ class Seen:
             with suppress(msgspec.ValidationError):
                 yield conversation, msgspec.convert(lesson, kind)
 
-    def _compared_at(self, tap: TapName) -> Step | None:
+    def _compared_at(self, tap: TapName) -> TurnAtTap | None:
         exchange, key = self.exchange, (self.conversation, tap)
         sent, endpoint = exchange.requests.get(tap), exchange.endpoint_at(tap)
         if not (sent and sent.body and endpoint and endpoint.is_main):
@@ -178,7 +178,7 @@ class Seen:
         turn = HistoryTurn(exchange.id, request, answer, is_cut, request.head.model or self.model)
         change = turns.add(turn)
         self._remembered.turns.replace(key, turns, turns.size_bytes)
-        return Step(turn, turns.find(change.continues), change)
+        return TurnAtTap(turn, turns.find(change.continues), change)
 
 
 def _kept_in(cache: Cache[Any], key: Hashable, kind: Callable[[], Kind]) -> Kind:

@@ -19,9 +19,9 @@ from xxhash import xxh3_64_hexdigest
 from ...integrity.cache import Cache
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import (
+    Compaction,
     Part,
     Speaker,
-    Summary,
     Text,
     ToolCall,
     Transcript,
@@ -246,7 +246,7 @@ def _question(parts: Sequence[Part]) -> Fingerprint:
 
 def _answer(parts: Sequence[Part]) -> Fingerprint:
     prose = "".join([part.node.text for part in parts if isinstance(part, Text)])
-    if len(parts) == 1 and isinstance(parts[0], Summary):
+    if len(parts) == 1 and isinstance(parts[0], Compaction):
         prose = max([string.text for string in parts[0].strings()], key=len, default="")
     calls = of_kind(ToolCall, parts)
     ids = "".join([call.id or call.name.text for call in calls]).encode(errors="replace")

@@ -14,7 +14,7 @@ from ....integrity.jsontext.values import Json
 from ....integrity.verdicts import Change, Verdict
 from ....proxy.checks.context import token_count
 from ....proxy.checks.empty import without_thinking
-from ..recorded import Answer, Edits, Resender, edited, tool_settings
+from ..recorded import Edits, Resender, ResentReply, edited, tool_settings
 from ..recorded_alerts import seen_in
 from .finding import PartCost, UpstreamFinding
 from .rendered import shown_tools
@@ -41,14 +41,14 @@ class _Part(NamedTuple):
         return Change(pointer(next(iter(self.blanking))), f"{self.name} {what}", Verdict.CORRUPTED)
 
 
-async def by_counts(resender: Resender, whole: Answer) -> UpstreamFinding:
+async def by_counts(resender: Resender, whole: ResentReply) -> UpstreamFinding:
     recorded = resender.recorded
 
-    async def ask_without(gone: Iterable[_Part]) -> Answer:
+    async def ask_without(gone: Iterable[_Part]) -> ResentReply:
         edits = {path: blank for part in gone for path, blank in part.blanking.items()}
         return await resender.ask(edited(recorded.body, edits))
 
-    def tokens_in(answer: Answer) -> int | None:
+    def tokens_in(answer: ResentReply) -> int | None:
         """Another model or provider counts in another way."""
         ways = {(one.transcript.model, one.transcript.provider) for one in (answer, whole)}
         return answer.tokens if len(ways) == 1 else None
@@ -105,7 +105,7 @@ def _losses(parts: Sequence[_Part], costs: dict[str, int]) -> Iterator[Change]:
             yield part.change(f"shortened: {cost:,} tokens counted for {part.words:,} words")
 
 
-def _unexplained(answers: Sequence[Answer], resender: Resender) -> Iterator[Change]:
+def _unexplained(answers: Sequence[ResentReply], resender: Resender) -> Iterator[Change]:
     for answer in answers:
         if (count := token_count(seen_in(answer, resender.recorded))) and count.is_too_high:
             kind = f"tokens added: {count.reported:,} counted, and {int(count.at_most):,} explained"

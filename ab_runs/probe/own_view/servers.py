@@ -13,7 +13,7 @@ from ....integrity.diff.differences import Difference, Happening
 from ....integrity.token_counts import Size
 from ....integrity.verdicts import Change, Verdict, worst
 from ...client import CallFailed, encode
-from ..recorded import Answer, Body, Resender, places_of
+from ..recorded import Body, Resender, ResentReply, places_of
 from .finding import UpstreamFinding
 from .rendered import examine_prompt
 
@@ -25,7 +25,7 @@ _LEAST_OF_A_FULL_WINDOW = 0.45
 """Some versions of Ollama cut a prompt to half of the window."""
 
 
-async def reported_view(resender: Resender, first: Answer) -> UpstreamFinding | None:
+async def reported_view(resender: Resender, first: ResentReply) -> UpstreamFinding | None:
     if resender.is_at_its_maker or resender.recorded.api not in _SERVED_LOCALLY:
         return None
     ways = [_ollama, _llama_cpp, _vllm, _openrouter]
@@ -37,7 +37,7 @@ async def reported_view(resender: Resender, first: Answer) -> UpstreamFinding | 
     return None
 
 
-async def _ollama(resender: Resender, first: Answer) -> UpstreamFinding | None:
+async def _ollama(resender: Resender, first: ResentReply) -> UpstreamFinding | None:
     recorded, loaded = resender.recorded, (await resender.beside("/api/ps")).field("models")
     is_marked = recorded.api == "ollama" or first.last_at("system_fingerprint").text == "fp_ollama"
     if not (loaded.exists or is_marked):
@@ -53,7 +53,7 @@ async def _ollama(resender: Resender, first: Answer) -> UpstreamFinding | None:
     return _of_a_prompt("Ollama", prompt.text, resender, first, window)
 
 
-async def _llama_cpp(resender: Resender, first: Answer) -> UpstreamFinding | None:
+async def _llama_cpp(resender: Resender, first: ResentReply) -> UpstreamFinding | None:
     properties = await resender.beside("/props")
     if not (properties.exists or first.last_at("timings").exists):
         return None
@@ -66,7 +66,7 @@ async def _llama_cpp(resender: Resender, first: Answer) -> UpstreamFinding | Non
     return _of_a_prompt("llama.cpp", prompt.text, resender, first, window, tokens or None)
 
 
-async def _vllm(resender: Resender, first: Answer) -> UpstreamFinding | None:
+async def _vllm(resender: Resender, first: ResentReply) -> UpstreamFinding | None:
     if resender.recorded.api != "openai-chat":
         return None
     answer = await resender.send(
@@ -76,7 +76,7 @@ async def _vllm(resender: Resender, first: Answer) -> UpstreamFinding | None:
     return _of_a_prompt("vLLM", prompt, resender, first) if prompt else None
 
 
-async def _openrouter(resender: Resender, first: Answer) -> UpstreamFinding | None:
+async def _openrouter(resender: Resender, first: ResentReply) -> UpstreamFinding | None:
     if (recorded := resender.recorded).api not in _OF_OPENAI:
         return None
     answer = await resender.send(
@@ -99,7 +99,7 @@ def _is_a_default(found: Difference) -> bool:
     return found.what is Happening.ADDED and found.role is Role.SETTING
 
 
-def _in_api(api: str, resender: Resender, first: Answer) -> Body:
+def _in_api(api: str, resender: Resender, first: ResentReply) -> Body:
     """Return the request in that API, with no stream."""
     recorded, writer = resender.recorded, DIALECTS[api].writer
     request = recorded.read(first.sent)
@@ -111,7 +111,7 @@ def _of_a_prompt(
     server: str,
     prompt: str,
     resender: Resender,
-    first: Answer,
+    first: ResentReply,
     window: int | None = None,
     tokens: int | None = None,
 ) -> UpstreamFinding:

@@ -299,7 +299,7 @@ def _block(block: Node) -> list[tr.Part]:
         case "image" | "document" | "search_result":
             return tr.Aside.each(block.field("title"), block.field("context")) + _attached(block)
         case "compaction":
-            return [tr.Summary(block)]
+            return [tr.Compaction(block)]
         case "fallback":  # It marks where another model took over, and no model reads it.
             return []
         case _:

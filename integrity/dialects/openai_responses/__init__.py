@@ -276,7 +276,7 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
     if kind.endswith("_call") or kind in _CALLS_BY_OTHER_NAMES:
         return Turn(item.path, Speaker.ASSISTANT, _call(item))
     if kind == "compaction":
-        return Turn(item.path, unnamed, [tr.Summary(item)])
+        return Turn(item.path, unnamed, [tr.Compaction(item)])
     if kind.endswith("_output"):
         content = reading.content_of(item.field("output", "result"), _block)
         content += tr.Other.each(item.field("tools"))

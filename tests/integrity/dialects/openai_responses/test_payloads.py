@@ -42,7 +42,7 @@ def test_every_kind_of_item():
         "assistant ToolCall /input/5",
         "assistant Document /input/5/output",
         "user Text /input/6/reason",
-        "user Summary /input/7",
+        "user Compaction /input/7",
     ]
     assert said_in(transcript) == ["Rome", "Be brief.", "ls", "out", "err", "{}", "found", "Fine."]
     assert [call.id for call in parts_of(transcript, ToolCall)] == ["c1", "m1"]
