@@ -24,7 +24,9 @@ async def test_it_does_its_task_and_no_name_goes_out(proxy, upstream, tmp_path, 
     assert [(e.verdict, e.cut, e.model_asked) for e in turns] == [("scrubbed", None, model)] * 4
     assert len({exchange.conversation for exchange in turns}) == 1
     assert not any(b"Zephyrine" in received.body for received in upstream.received)
-    assert {e["event"] for e in hop.events() if e["level"] != "info"} <= {"rule.not_applied"}
+    # Those ask for one token, and the scripted model says more.
+    alerts = [e for e in hop.events() if e["level"] != "info" and e.get("kind") != "token_limit"]
+    assert {alert["event"] for alert in alerts} <= {"rule.not_applied"}
 
 
 async def test_claude_code_shows_a_refusal_and_does_not_try_again(proxy, upstream, tmp_path):

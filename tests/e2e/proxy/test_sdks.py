@@ -37,6 +37,7 @@ async def test_a_block_is_shown_and_not_retried(proxy, upstream, api):
     with pytest.raises(Exception, match="corrupted on its way"):
         await sdks.call(api, hop.url, FENCED, retries=2)
 
+    await hop.ended()
     assert [e.status for e in hop.exchanges] == [424 if api == "anthropic-messages" else 400]
     assert not upstream.received
 
