@@ -276,7 +276,7 @@ def _place_of(request: Capture, option: re.Match[bytes]) -> str:
 
 
 def _created(seen: Seen) -> float | None:
-    assembly = seen.exchange.replies[seen.exchange.last_tap].assembly
+    assembly = seen.assembly
     reply = Node(assembly and assembly.value)
     inner = reply.field("response")
     time = (inner if inner.exists else reply).field("created", "created_at", "createTime")

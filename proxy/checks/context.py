@@ -81,7 +81,7 @@ def lost_context(seen: Seen) -> Iterator[Alert]:
         said.append("Raise the server's window, or have the client shorten the conversation.")
     else:
         said.append("Either the model did not see part of it, or the count is wrong.")
-    fields["command"] = f"hopdiff probe --exchange {seen.exchange.id[:8]}"
+    fields["command"] = seen.probe_command
     yield Alert(EVENT, " ".join(said), fields, once_for=seen.conversation)
 
 
@@ -107,8 +107,8 @@ def _window(count: TokenCount) -> int | None:
 
 
 def _is_ollama(seen: Seen) -> bool:
-    exchange, reply = seen.exchange, seen.exchange.replies[seen.exchange.last_tap]
-    fingerprint = Node(reply.assembly and reply.assembly.value).field("system_fingerprint").text
+    exchange, assembly = seen.exchange, seen.assembly
+    fingerprint = Node(assembly and assembly.value).field("system_fingerprint").text
     is_at_its_port = exchange.route and _OLLAMA_PORT in str(exchange.route.upstream)
     return bool(_is_ollamas_api(seen) or is_at_its_port or fingerprint == "fp_ollama")
 

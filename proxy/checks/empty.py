@@ -24,14 +24,13 @@ def empty_reply(seen: Seen) -> Iterator[Alert]:
         + (f" The server counted {written:,} output tokens." if written else "")
         + " The model may have written none, or something beyond the last tap lost it."
     )
-    yield Alert("reply.empty", message, to_probe(seen), once_for=(seen.route, seen.model))
+    yield Alert(
+        "reply.empty", message, {"command": seen.probe_command}, once_for=(seen.route, seen.model)
+    )
 
 
 def _has_a_reason(seen: Seen, turn: HistoryTurn) -> bool:
-    settings, assembly = (
-        turn.request.head.settings,
-        seen.exchange.replies[seen.exchange.last_tap].assembly,
-    )
+    settings, assembly = turn.request.head.settings, seen.assembly
     limit = count(settings.get(Setting.MAX_TOKENS, ABSENT))
     # Most APIs have one word for the end of a turn and for a `stop` that hit.
     is_end_of_turn = "end_turn" in ending_words(seen)
@@ -55,7 +54,7 @@ def ended_normally(seen: Seen) -> bool:
 
 def ending_words(seen: Seen) -> list[str]:
     """Return why each choice ended, as the server spelled it."""
-    assembly = seen.exchange.replies[seen.exchange.last_tap].assembly
+    assembly = seen.assembly
     body = Node(assembly.value) if assembly else ABSENT
     return [body.at(*path).text for path in seen.reply.stop_reasons]
 
@@ -82,7 +81,3 @@ def answer_parts(seen: Seen) -> list[Part]:
 def _says_anything(text: str) -> bool:
     """An answer may speak of the tag, but thinking opens with it."""
     return bool((without_thinking(text) if text.lstrip().startswith("<think>") else text).strip())
-
-
-def to_probe(seen: Seen) -> dict[str, str]:
-    return {"command": f"hopdiff probe --exchange {seen.exchange.id[:8]}"}

@@ -74,7 +74,7 @@ def changed_history(seen: Seen) -> Iterator[Alert]:
         said, fields = broken.description, broken.fields(seen)
     else:
         said = "hopdiff has not seen the turn before, so it cannot say who changed it."
-        command = f"hopdiff probe --exchange {seen.exchange.id[:8]}"
+        command = seen.probe_command
         fields = {"cause": None, "pointer": None, "command": command}
     advice = "Send each turn back as it was, to the same model and account."
     yield Alert(

@@ -1,7 +1,7 @@
 """A reply that came with a 200, and that a client cannot take for what the model meant."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...integrity.dialects import transcript as tr
@@ -15,7 +15,7 @@ from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import parse
 from ...integrity.verdicts import Verdict
 from ..alerts import Alert
-from .empty import answer_parts, ending_words, to_probe
+from .empty import answer_parts, ending_words
 from .seen import Seen
 
 _ENDINGS = {word for dialect in DIALECTS.values() for word in dialect.endings}
@@ -52,17 +52,21 @@ class ReplyFault(NamedTuple):
     excerpt: str = ""
 
     def alert(self, event: str, seen: Seen) -> Alert:
-        fields = {"kind": self.kind} | to_probe(seen)
+        fields = {"kind": self.kind, "command": seen.probe_command}
         excerpts = {"excerpt": self.excerpt} if self.excerpt else {}
         once_for = seen.route, seen.model, self.kind
         return Alert(event, self.message, fields, excerpts, once_for=once_for)
 
 
 def malformed_reply(seen: Seen) -> Iterator[Alert]:
-    if seen.is_answered and (assembly := seen.exchange.replies[seen.exchange.last_tap].assembly):
+    if seen.is_answered and (assembly := seen.assembly):
         faults = *_in_stream(assembly), *_in_ending(seen), *_in_calls(seen), *_in_text(seen)
-        for fault in {fault.kind: fault for fault in reversed(faults)}.values():
-            yield fault.alert("reply.malformed", seen)
+        yield from first_of_each_kind("reply.malformed", faults, seen)
+
+
+def first_of_each_kind(event: str, faults: Sequence[ReplyFault], seen: Seen) -> Iterator[Alert]:
+    for fault in {fault.kind: fault for fault in reversed(faults)}.values():
+        yield fault.alert(event, seen)
 
 
 def is_broken_json(text: str) -> bool:

@@ -95,6 +95,6 @@ def changed_model(seen: Seen) -> Iterator[Alert]:
     else:
         return
     fields = {"asked": asked, "answered": answered, "before": before or None}
-    command = {"command": f"hopdiff probe --exchange {seen.exchange.id[:8]}"}
+    command = {"command": seen.probe_command}
     once_for = seen.route, frozenset(pair)
     yield Alert("model.changed", f"{said} {cause}", fields | command, once_for=once_for)

@@ -11,7 +11,7 @@ from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ..alerts import Alert
 from .empty import answer_parts, ended_normally, thinks, without_thinking
-from .malformed import ReplyFault, function_calls, is_broken_json
+from .malformed import ReplyFault, first_of_each_kind, function_calls, is_broken_json
 from .seen import Seen
 
 _WORD = re.compile(r"[\u3040-\ud7af]{1,6}|[^\W\u3040-\ud7af]+")
@@ -31,8 +31,7 @@ def off_spec_reply(seen: Seen) -> Iterator[Alert]:
     if ended_normally(seen):
         faults += [*_in_numbers(seen, head), *_in_choice(seen, head)]
         faults += [*_in_calls(seen, head), *_in_format(seen, turn)]
-    for fault in {fault.kind: fault for fault in reversed(faults)}.values():
-        yield fault.alert("reply.off_spec", seen)
+    yield from first_of_each_kind("reply.off_spec", faults, seen)
 
 
 def _setting(head: Transcript, setting: Setting) -> Json:

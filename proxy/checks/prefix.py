@@ -53,7 +53,7 @@ class PrefixBreak(NamedTuple):
 
     def fields(self, seen: Seen) -> dict[str, object]:
         is_seen = self.cause != "upstream"
-        command = f"hopdiff {'show' if is_seen else 'probe --exchange'} {seen.exchange.id[:8]}"
+        command = f"hopdiff show {seen.exchange.id[:8]}" if is_seen else seen.probe_command
         where = self.place.pointer if self.place else None
         return {"cause": self.cause, "pointer": where, "command": command}
 

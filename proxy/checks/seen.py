@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from ...integrity.cache import Cache
+from ...integrity.dialects.streams import Assembly
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import marks_of
 from ...integrity.errors import Unreadable
@@ -80,6 +81,17 @@ class Seen:
         """The reply as it reached the last tap. Like the request, it is empty if it is unknown."""
         reply = self.exchange.replies.get(self.exchange.last_tap)
         return reply.transcript if reply else Transcript()
+
+    @property
+    def assembly(self) -> Assembly | None:
+        """That same reply as JSON, for what a transcript leaves out."""
+        reply = self.exchange.replies.get(self.exchange.last_tap)
+        return reply.assembly if reply else None
+
+    @property
+    def probe_command(self) -> str:
+        """It asks the upstream about this request, which settles most alerts."""
+        return f"hopdiff probe --exchange {self.exchange.id[:8]}"
 
     @property
     def is_answered(self) -> bool:

@@ -16,6 +16,6 @@ def unexplained_tokens(seen: Seen) -> Iterator[Alert]:
             " count."
         )
         fields = {"reported": count.reported, "at_most": at_most}
-        command = f"hopdiff probe --exchange {seen.exchange.id[:8]}"
+        command = seen.probe_command
         once_for = seen.route, seen.model
         yield Alert("tokens.unexplained", message, fields | {"command": command}, once_for=once_for)
