@@ -19,12 +19,13 @@ from functools import partial
 from ...integrity.cache import Cache
 from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict
-from ..config.settings import Limits
+from ..config.settings import Config, Limits
 from ..exchange import Ending, Exchange, PairedBy
 from ..http.headers import EXCHANGE
 from ..http.refusals import Refusal, corrupted
 from ..pipeline.flow import Flow
 from ..pipeline.pipeline import ClientFlow, GatewayFlow
+from ..reporting.log import Log
 from ..routes import Route
 from ..threads import off_loop_if_large
 from .comparing import examine_reply, examine_request
@@ -356,6 +357,20 @@ class Bracket:
         if refusal:
             attempt.refusal = refusal
             self._refused.add(attempt.flow.received.digests.sha256, refusal.again())
+
+
+class Brackets:
+    """A proxy has one of these for as long as it runs."""
+
+    def __init__(self, config: Config, store: str | None, log: Log) -> None:
+        self._limits = config.limits
+        self._all: dict[str, Bracket] = {}
+
+    def of(self, route: Route) -> Bracket:
+        return self._all.setdefault(route.name, Bracket(route, self._limits))
+
+    async def close(self) -> None:
+        self._all.clear()
 
 
 def _unverified(flow: Flow, reason: str) -> None:
