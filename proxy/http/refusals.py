@@ -81,10 +81,20 @@ def forbidden(sighting: Sighting, sources: Sources, may_quote: bool) -> Refusal:
 
 
 def corrupted(exchange_id: str, hop: str, found: Comparison) -> Refusal:
-    first = found.changes[0]
-    what = f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
+    what = _first_change(found, hop)
     message = f"the request was corrupted on its way ({what}) and was not sent to the model"
     return Refusal("corrupted", f"{message}; exchange {exchange_id}")
+
+
+def corrupted_reply(exchange_id: str, found: Comparison) -> Refusal:
+    what = _first_change(found, "gateway")
+    message = f"the reply was corrupted on its way ({what}) and was stopped"
+    return Refusal("corrupted", f"{message}; exchange {exchange_id}")
+
+
+def _first_change(found: Comparison, hop: str) -> str:
+    first = found.changes[0]
+    return f"{first.kind} at {first.pointer[:200] or '/'}, hop {hop}"
 
 
 def unreadable_match(rule: Rule) -> Refusal:

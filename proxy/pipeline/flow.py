@@ -116,8 +116,8 @@ class Flow(ABC):
         self.restoring: RestoredReply | None = None
         """If there is one, a driver calls `reply_end` before it delivers the reply's last bytes."""
 
-        self.has_verdict_to_come = False
-        """The reply begins before the gateway's hop can be judged."""
+        self.verdict_to_come: Verdict | None = None
+        """The reply's headers count it, since they go out before the gateway's hop is recorded."""
 
         self._limits, self._alerts, self._on_finish = limits, alerts, on_finish
         self._clock = time.perf_counter()
@@ -125,6 +125,7 @@ class Flow(ABC):
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
         self._has_said_why = False
+        self._on_call: Callable[[str], None] | None = None
 
     def admit(self) -> None:
         """Raises `Refusal` for a request that its headers alone rule out."""
@@ -146,6 +147,10 @@ class Flow(ABC):
 
     def upload_data(self, chunk: bytes) -> bytes:
         return chunk
+
+    def watch_calls(self, on_call: Callable[[str], None]) -> None:
+        """It will get the digest of each tool call of a stream, before the call's end goes out."""
+        self._on_call = on_call
 
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         self._move(State.REPLY, status=status)
@@ -224,6 +229,12 @@ class Flow(ABC):
         if not self.has_ended:
             self._end(Ending.REFUSED, refusal=refusal.again(), status=answer.status)
         return answer._replace(headers=answer.headers | self._own_headers())
+
+    def withhold(self, refusal: Refusal) -> Answer:
+        """Refuse a reply that has ended. The exchange keeps it, as evidence."""
+        answer = self.refuse(refusal)
+        self._note(ending=Ending.REFUSED, refusal=refusal.again(), status=answer.status)
+        return answer
 
     async def read_reply(self, workers: Workers) -> None:
         """Take an ended flow to `READ`, unless it is there already."""
@@ -355,7 +366,7 @@ class Flow(ABC):
 
     def _own_headers(self) -> dict[str, str]:
         verdicts = [hop.verdict for (_, way), hop in self.exchange.hops.items() if way == "request"]
-        verdicts += [Verdict.UNVERIFIED] if self.has_verdict_to_come else []
+        verdicts += [self.verdict_to_come] if self.verdict_to_come else []
         return http.own_headers(self.id, worst(verdicts, Verdict.UNVERIFIED))
 
     def _end(self, how: Ending, **fields: object) -> None:

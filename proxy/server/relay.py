@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from typing import Protocol
 
 import aiohttp
 from aiohttp import web
@@ -31,6 +32,16 @@ _BLANKS_SECONDS = 20
 
 STOPPED = web.RequestKey("stopped", bool)
 """A listener sets this on a request before it cancels that request's handler to shut down."""
+
+
+class Referee(Protocol):
+    """Compares a gateway's reply with what the far tap saw. Each answer comes within seconds."""
+
+    async def has_seen(self, calls: Sequence[str]) -> bool:
+        """Say whether the calls with these digests may go out. If not, they wait for `ruling`."""
+
+    async def ruling(self) -> Refusal | None:
+        """Return a refusal if the reply is corrupted. The flow must have ended."""
 
 
 def raw_target(request: web.BaseRequest) -> tuple[str, str]:
@@ -109,12 +120,20 @@ def as_response(answer: Answer) -> web.Response:
     return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
 
 
-async def relay(request: web.BaseRequest, flow: Flow, reply: UpstreamReply) -> web.StreamResponse:
+async def relay(
+    request: web.BaseRequest, flow: Flow, reply: UpstreamReply, referee: Referee | None = None
+) -> web.StreamResponse:
     upstream = reply.response
     headers = flow.reply_headers(upstream.status, upstream.headers)
     make_writable(flow, "response", headers)
     # A body that has all come can go out in one write with its headers.
     body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
+    if referee and body is not None and upstream.status == 200:
+        body = flow.reply_data(body)
+        await flow.reply_end_on(off_loop_if_large, Ending.COMPLETE)
+        if refusal := await referee.ruling():
+            return as_response(flow.withhold(refusal))
+        return web.Response(headers=headers, body=body)
     opening = await _while_held(flow, reply) if flow.holds_the_whole_reply else b""
     if error := flow.answer_instead():
         return as_response(error)
