@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -74,6 +75,10 @@ def hopdiff() -> None:
 
 
 def main() -> None:
+    # These reload on SIGHUP, which must not end them while they are still being imported.
+    reloads = sys.argv[1:2] in (["serve"], ["intercept"]) and sys.platform != "win32"
+    if reloads and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda number, frame: None)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A payload may hold any character, and not every terminal's encoding can.
         sys.stdout.reconfigure(errors="backslashreplace")

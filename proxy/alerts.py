@@ -7,8 +7,10 @@ trace. None of those knows an alert by its name.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
+from weakref import WeakSet
 
 import msgspec
 
@@ -87,13 +89,30 @@ class Alerts:
         log: Callable[[LogEvent], None],
         count: Callable[[str, str], None] = lambda route, event: None,
     ) -> None:
-        self._log, self._count, self._rules = log, count, rules
-        self.logs_excerpts = config.log.excerpts
+        self._log, self._count = log, count
+        self._met = Cache[bool](config.limits.cache_entries)
+        self._in_use = WeakSet[Alerts]()
+        self._adopt(config, rules)
+
+    def under(self, config: Config, rules: Sequence[Rule]) -> "Alerts":
+        """Return those of a reloaded config. Exchanges that are still open hide its matches too."""
+        for earlier in self._in_use:
+            earlier._hide([*earlier.rules, *rules])
+        later = copy(self)
+        later._adopt(config, rules)
+        return later
+
+    def _adopt(self, config: Config, rules: Sequence[Rule]) -> None:
+        self.rules, self.logs_excerpts = rules, config.log.excerpts
         self._ignored = {route.mount or "/": config.ignored_on(route) for route in config.routes}
         self._always_ignored = config.ignored_on(None)
-        self._met = Cache[bool](config.limits.cache_entries)
+        self._hide(rules)
+        self._in_use.add(self)
+
+    def _hide(self, rules: Sequence[Rule]) -> None:
         # Every exchange logs a path and a conversation, and most of them are not new.
         self._without_matches = lru_cache(256)(partial(without_matches, rules=rules))
+        self.hidden = rules
 
     def ignored_on(self, route: str | None) -> frozenset[str]:
         return self._ignored.get(route or "", self._always_ignored)
@@ -146,7 +165,7 @@ class Alerts:
         """Log what is routine about an exchange, and so no alert."""
         line: LogEvent = {"event": event, "level": "info", "exchange": subject.exchange}
         line["conversation"] = self._conversation(subject)
-        line |= self._masked(fields) if self._rules else fields
+        line |= self._masked(fields) if self.hidden else fields
         line |= {"experiment": True} if subject.is_experiment else {}
         self._log(line | {"time": log_time()})
 
@@ -169,7 +188,7 @@ class Alerts:
         if isinstance(value, str):
             # It is cut twice, so that a match which lies across the last cut is still known.
             text = well_formed(value[: 4 * _MOST_CHARS])
-            return (self._without_matches(text) if self._rules else text)[:_MOST_CHARS]
+            return (self._without_matches(text) if self.hidden else text)[:_MOST_CHARS]
         if isinstance(value, dict):
             return {k: v if k in _NEVER_MASKED else self._masked(v) for k, v in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value

@@ -267,7 +267,7 @@ class Bracket:
             raise refusal
         if not flight.attempts:
             _unverified(flight.flow, _NEVER_SENT_ON)
-        flight.flow.has_verdict_to_come = flight.is_unsure
+        flight.flow.verdict_to_come = Verdict.UNVERIFIED if flight.is_unsure else None
 
     async def settle_reply(self, flight: Flight) -> None:
         """The client's flow has ended. Compare its reply, if it got all that the gateway gave."""
