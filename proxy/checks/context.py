@@ -49,17 +49,23 @@ def token_count(seen: Seen) -> TokenCount | None:
 
 
 def lost_context(seen: Seen) -> Iterator[Alert]:
+    if loss := seen.once(context_loss):
+        yield loss
+
+
+def context_loss(seen: Seen) -> Alert | None:
+    """Ask through `seen.once`, because this learns from the turn."""
     if not ((count := seen.once(token_count)) and (step := seen.step)):
-        return
+        return None
     density = seen.known("tokenizer", Tokenizer).density
     if not count.is_too_low:
         _learn_density(seen, count, density)
-        return
+        return None
     is_ollama = _is_ollama(seen)
     # A few versions of Ollama count only what they had not cached, which is about what was added.
     has_fallen = count.earlier and count.reported < max(count.earlier) / 2
     if is_ollama and has_fallen and count.added.least <= count.reported <= count.added.most:
-        return
+        return None
     window = _window(count)
     fields: dict[str, object] = {"reported": count.reported, "at_least": count.at_least}
     said = [
@@ -82,7 +88,7 @@ def lost_context(seen: Seen) -> Iterator[Alert]:
     else:
         said.append("Either the model did not see part of it, or the count is wrong.")
     fields["command"] = seen.probe_command
-    yield Alert(EVENT, " ".join(said), fields, once_for=seen.conversation)
+    return Alert(EVENT, " ".join(said), fields, once_for=seen.conversation)
 
 
 def _learn_density(seen: Seen, count: TokenCount, density: float) -> None:

@@ -96,5 +96,5 @@ def changed_model(seen: Seen) -> Iterator[Alert]:
         return
     fields = {"asked": asked, "answered": answered, "before": before or None}
     command = {"command": seen.probe_command}
-    once_for = seen.route, frozenset(pair)
+    once_for = seen.route, *sorted(pair)
     yield Alert("model.changed", f"{said} {cause}", fields | command, once_for=once_for)

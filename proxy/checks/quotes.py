@@ -17,14 +17,14 @@ from ...integrity.evidence.misquotes import Misquote, find_damaged, find_invente
 from ...integrity.evidence.passages import RequestReader, SentLines
 from ...integrity.evidence.quoted import Quoted, quotes_in
 from ...integrity.evidence.slips import Echo, echoes_in, may_be_meant
-from ...integrity.evidence.suspicion import Cases, Evidence
+from ...integrity.evidence.suspicion import Cases, Evidence, Suspect
 from ...integrity.redaction import SECRET, safe_label
 from ...integrity.rules.stand_ins import ANY_STAND_IN
 from ...integrity.verdicts import Verdict
 from ..alerts import Alert
 from ..config.settings import Limits
 from ..exchange import HOP_TAPS, HOP_WORDS, Exchange, TapName
-from .context import lost_context
+from .context import context_loss
 from .seen import Seen
 
 LESSON = "quotes"
@@ -110,7 +110,7 @@ def _damaged(seen: Seen, quotes: Sequence[Quoted]) -> Iterator[Alert]:
 def _invented(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
     for one in find_invented(quotes, sent, lambda: seen.request, seen.reply):
         quote, nearest = _fit_to_show(seen.exchange, one, sent)
-        alert, loss = invented_alert(quote, nearest, seen.conversation), seen.once(_loss)
+        alert, loss = invented_alert(quote, nearest, seen.conversation), seen.once(context_loss)
         if loss and (unseen := how_unseen(one.quote, seen.request, loss.fields)):
             message = f"{_NOWHERE}. {why_unseen(unseen, loss.fields)}"
             fields = {"unseen": unseen.value, "command": loss.fields["command"]}
@@ -118,33 +118,43 @@ def _invented(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator
         yield alert
 
 
-def _loss(seen: Seen) -> Alert | None:
-    return next(lost_context(seen), None)
-
-
 def _suspects(seen: Seen, quotes: Sequence[Quoted], sent: SentLines) -> Iterator[Alert]:
     exchange, answer = seen.exchange, seen.reply.text
     echoes = [one for one in echoes_in(quotes, sent) if not may_be_meant(one, sent.newest, answer)]
     seen.echoed = sum(not echo.slip for echo in echoes)
-    if any(echo.slip for echo in echoes) and seen.once(_loss):
+    if any(echo.slip for echo in echoes) and seen.once(context_loss):
         # A model that saw only a part of the request may be guessing at the line.
         echoes = [echo for echo in echoes if not echo.slip]
     if not echoes:
         return
     cases = seen.of_route(Cases)
-    for conversation, stored in seen.learnt_before(LESSON, Evidence):
-        cases.add(conversation, stored)
+    # A true quote is evidence only against an open case, which another replica may have opened.
+    suspects = _add_what_others_found(seen, cases)
     usable = [fit for echo in echoes if (fit := _as_evidence(echo, exchange, sent))]
     if (evidence := cases.evidence_in(usable, exchange.id)) != Evidence():
         seen.learn(LESSON, evidence)
-    for suspect in cases.add(seen.conversation, evidence):
+        # Of two replicas that find the last two pieces at once, one now hears of the other's.
+        suspects += _add_what_others_found(seen, cases)
+    for suspect in suspects + cases.add(seen.conversation, evidence):
         assert exchange.route and exchange.endpoint
         api, url = exchange.endpoint.dialect.way_to_call(
             exchange.route.next_hop_name, exchange.path
         )
         examples = msgspec.to_builtins(suspect.examples)
         way = api, url and exchange.label(url)
-        yield suspect_alert(suspect.lost, suspect.instead, examples, seen.model, way)
+        alert = suspect_alert(suspect.lost, suspect.instead, examples, seen.model, way)
+        yield msgspec.structs.replace(alert, once_for=(seen.route, seen.model, suspect.lost))
+
+
+def _add_what_others_found(seen: Seen, cases: Cases) -> list[Suspect]:
+    """Another replica may not have known that it completed a case, so this one reports it too."""
+    seen.catch_up(LESSON)
+    return [
+        suspect
+        for lesson in seen.learnt_elsewhere(LESSON, Evidence)
+        for suspect in cases.add(lesson.conversation, lesson.value)
+        if not lesson.is_resumed
+    ]
 
 
 def _request_reader(limits: Limits) -> RequestReader:

@@ -1,9 +1,11 @@
 """What a check is given: an exchange, its transcripts, and what is remembered from earlier ones."""
 
+import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -35,8 +37,26 @@ class TurnAtTap(NamedTuple):
     change: HistoryChange
 
 
+class Lesson(NamedTuple):
+    """What was learnt from an exchange that another process checked."""
+
+    conversation: str
+    value: Any
+    is_resumed: bool  # From before this process started. Else another replica has just told it.
+    number: int  # Of the lessons that this process has stored or heard.
+
+
+class Peers(Protocol):
+    """The other replicas, as `ledger.replicas` reaches them."""
+
+    def tell(self, subject: Subject, name: str, lesson: object) -> None: ...
+    def catch_up(self, moment: float) -> None: ...
+
+
 class Remembered:
     """All that one proxy's checks keep between exchanges. What was used longest ago is dropped."""
+
+    peers: Peers | None = None
 
     def __init__(self, rules: Sequence[Rule], limits: Limits, stores_text: bool = True) -> None:
         self.rules, self.limits, self.stores_text = rules, limits, stores_text
@@ -46,13 +66,19 @@ class Remembered:
         self.of_conversations = Cache[Any](_MOST_FOR_CONVERSATIONS)
         self.turns = Cache[RecentTurns](limits.watch_bytes // 2)
         self.readers = {tap: HistoryReader() for tap in TAPS}
-        self.stored: dict[Hashable, list[tuple[str, object]]] = {}
+        self.unread = Cache[deque[Lesson]](4 * _MOST_FOR_ROUTES)
 
     def resume(self, subject: Subject, learnt: Mapping[str, object]) -> None:
         """Take up what the checks learnt from an exchange before this process started."""
         for name, lesson in learnt.items():
-            lessons = self.stored.setdefault((subject.route, subject.model, name), [])
-            lessons.append((subject.conversation, lesson))
+            self.hear(subject, name, lesson, is_resumed=True)
+
+    def hear(self, subject: Subject, name: str, lesson: object, is_resumed: bool = False) -> None:
+        """Any thread may call this. The lesson waits until a check asks for it."""
+        self.lessons += not is_resumed
+        key = subject.route, subject.model, name
+        unread = _kept_in(self.unread, key, lambda: deque(maxlen=LESSONS_TO_RESUME))
+        unread.append(Lesson(subject.conversation, lesson, is_resumed, self.lessons))
 
 
 class Seen:
@@ -149,8 +175,8 @@ class Seen:
     def known(self, name: str, kind: type[Kind]) -> Kind:
         """Return what was last noted of this route and model, or else `kind()`."""
         notes = self._remembered.of_routes
-        for _, lesson in self.learnt_before(name, kind):
-            notes.replace((self.route, self.model, name), (lesson, 0))
+        for lesson in self.learnt_elsewhere(name, kind):
+            notes.replace((self.route, self.model, name), (lesson.value, lesson.number))
         found: tuple[Kind, int] | None = notes.get((self.route, self.model, name))
         return found[0] if found else kind()
 
@@ -165,16 +191,26 @@ class Seen:
             self.learn(name, lesson, has_text=False)
 
     def learn(self, name: str, lesson: object, has_text: bool = True) -> None:
-        """Store a lesson with the exchange, for `learnt_before` to give after a restart."""
+        """Store a lesson with the exchange, for `learnt_elsewhere` to give in other processes."""
         if self._remembered.stores_text or not has_text:
             self.learnt[name] = msgspec.to_builtins(lesson)
             self._remembered.lessons += 1
+            if peers := self._remembered.peers:
+                peers.tell(self.exchange.subject, name, self.learnt[name])
 
-    def learnt_before(self, name: str, kind: type[Kind]) -> Iterator[tuple[str, Kind]]:
-        """Yield the stored lessons of this route and model, each once, with its conversation."""
-        for conversation, lesson in self._remembered.stored.pop((self.route, self.model, name), ()):
+    def catch_up(self, name: str) -> None:
+        """Wait briefly to hear all that replicas told before this exchange's lesson, or its end."""
+        if (peers := self._remembered.peers) and self._remembered.stores_text:
+            ended = self.exchange.started + (self.exchange.total_ms or 0) / 1_000
+            peers.catch_up(time.time() if name in self.learnt else ended)
+
+    def learnt_elsewhere(self, name: str, kind: type) -> Iterator[Lesson]:
+        """Yield other processes' lessons of this route and model, each once, as a `kind`."""
+        unread = self._remembered.unread.get((self.route, self.model, name))
+        while unread:
+            lesson = unread.popleft()
             with suppress(msgspec.ValidationError):
-                yield conversation, msgspec.convert(lesson, kind)
+                yield lesson._replace(value=msgspec.convert(lesson.value, kind))
 
     def _compared_at(self, tap: TapName) -> TurnAtTap | None:
         exchange, key = self.exchange, (self.conversation, tap)

@@ -27,7 +27,8 @@ def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Excha
     for check, events in CHECKS.items():
         if not ignored.issuperset(events):
             found += alerts.send_all(subject, _without_keys(check, seen))
-    return replace(exchange, alerts=tuple(found), learnt=seen.learnt, echoed=seen.echoed)
+    settled = tuple([alert.settled(may_wait=True) for alert in found])
+    return replace(exchange, alerts=settled, learnt=seen.learnt, echoed=seen.echoed)
 
 
 def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
@@ -106,4 +107,6 @@ class Worker:
 
     def _skip_oldest(self) -> None:
         self._on_skip()
-        self._pass_on(self._take_oldest())
+        exchange = self._take_oldest()
+        settled = tuple([alert.settled(may_wait=False) for alert in exchange.alerts])
+        self._pass_on(replace(exchange, alerts=settled))

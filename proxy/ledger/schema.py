@@ -125,6 +125,29 @@ packs = Table(
     Column("data", sa.LargeBinary, nullable=False),
 )
 
+_between_replicas = sa.MetaData()
+"""Only PostgreSQL has these. They hold no record and no reader needs them, so they may be lost."""
+
+
+def _unlogged(name: str, *columns: Column[Any]) -> Table:
+    return Table(name, _between_replicas, *columns, prefixes=["UNLOGGED"])
+
+
+_MOMENT = sa.DateTime(timezone=True)
+_unlogged(
+    "live_replicas",
+    Column("replica", Text, primary_key=True),
+    Column("started", _MOMENT),
+    Column("seen", _MOMENT),
+)
+_unlogged("alert_claims", Column("digest", Text, primary_key=True), Column("time", _MOMENT))
+_unlogged(
+    "shared_lessons",
+    Column("time", _MOMENT, index=True),
+    Column("replica", Text),
+    Column("lessons", Text),
+)
+
 
 def _add_conversations_and_packs(connection: Connection) -> None:
     packs.create(connection)
@@ -183,6 +206,8 @@ def migrate(connection: Connection) -> None:
         for step in _MIGRATIONS[version - 1 :]:
             step(connection)
         connection.execute(ledger.update().values(version=VERSION))
+    if connection.dialect.name == "postgresql":
+        _between_replicas.create_all(connection)
 
 
 Row = dict[str, Any]

@@ -62,15 +62,23 @@ def hop_verdict(
     shown = shown if may_quote else shown.without_excerpts()
     if not is_worse(exchange, place, found.verdict):
         return HopVerdict(place, shown, repeats, sent)
+    parts: list[tuple[Hashable, ...]] = []
+
+    def is_news(*keys: Hashable) -> bool:
+        if is_new := alerts.is_news(*keys):
+            parts.append(keys)
+        return is_new
+
     with alerts.failing_open(subject, sent):
         news: Examination | None = found
         if hop == "gateway":
             request = exchange.requests.get("hopdiff")
-            news = news_in(found, subject, request and request.digests, alerts.is_news)
+            news = news_in(found, subject, request and request.digests, is_news)
         repeats = found.size - (news.size if news else 0)
         if news:
             fresh = news.comparison(exchange.keys) if repeats else shown
-            sent += alerts.send(subject, verdict_alert(exchange, hop, direction, fresh))
+            alert = verdict_alert(exchange, hop, direction, fresh)
+            sent += alerts.send(subject, replace(alert, parts=parts))
         # New changes that are milder must not hide that the old damage is still there.
         if not news or news.verdict is not found.verdict:
             repeat = replace(verdict_alert(exchange, hop, direction, shown), is_repeat=True)
@@ -129,7 +137,7 @@ def news_in(
 
     A conversation is resent on every turn, and its damage with it, so damage is news once for each
     conversation, and not in a request that is only sent again. A change that is less than damage
-    is a gateway's habit, and is news once for a route.
+    is a gateway's habit, and is news once for a route. What is always news is asked with no key.
     """
     if not found.size:
         return found
@@ -137,20 +145,21 @@ def news_in(
 
     def is_new(difference: Difference) -> bool:
         if difference.verdict is not Verdict.CORRUPTED:
-            return is_news(*where, difference.topic)
+            return is_news((where, difference.topic))
         if found.direction == "response":  # A reply is never resent.
-            return True
+            return is_news()
         damage = difference.path, difference.what, spell([difference.before, difference.after])
-        return is_news(*where, subject.conversation, damage) & is_news(*where, request, damage)
+        return is_news((where, subject.conversation, damage), (where, request, damage))
 
     differences = list(filter(is_new, found.differences))
     whole = [
         change
         for change in found.about_the_whole
-        if change.verdict is not Verdict.ALTERED or is_news(*where, change.kind)
+        if (is_news((where, change.kind)) if change.verdict is Verdict.ALTERED else is_news())
     ]
     verdicts = [*(one.verdict for one in differences), *(change.verdict for change in whole)]
-    if found.reason and all(one.verdict is not Verdict.UNVERIFIED for one in found.differences):
+    is_explained = any(one.verdict is Verdict.UNVERIFIED for one in found.differences)
+    if found.reason and not is_explained and is_news():
         verdicts.append(Verdict.UNVERIFIED)
     if not verdicts:
         return None
@@ -176,8 +185,9 @@ def in_code_alerts(
         if found.rule.in_code == "keep" or (action == "refused" and not found.is_refused):
             continue
         lines = _lines_of_news(found, (found.rule.name, action), subject.conversation, alerts)
-        for line in lines[:_MOST_VALUES_IN_A_STRING]:
+        for line, key in lines[:_MOST_VALUES_IN_A_STRING]:
             alert = _in_code(found, action, line, sources, sources.of(found.pointer, line))
+            alert = replace(alert, parts=[(key,)])
             # With no excerpts, a source names no file and no command.
             sourced = replace(alert, fields={**alert.fields, **alert.excerpts})
             yield alert if alerts.logs_excerpts else sourced
@@ -187,12 +197,15 @@ def in_code_alerts(
         yield replace(repeat, is_repeat=True)
 
 
-def _lines_of_news(found: Sighting, what: Hashable, conversation: str, alerts: Alerts) -> list[int]:
+def _lines_of_news(
+    found: Sighting, what: Hashable, conversation: str, alerts: Alerts
+) -> list[tuple[int, Hashable]]:
     """A value that would be restored is news once in a conversation, and other matches once."""
-    if not alerts.is_news(what, bool(found.values) and conversation, found.fingerprint, "text"):
+    text = what, bool(found.values) and conversation, found.fingerprint, "text"
+    if not alerts.is_news(text):
         return []
-    new = [line for value, line in found.values if alerts.is_news(what, conversation, value)]
-    return new if found.values else [found.line]
+    values = [(line, (what, conversation, value)) for value, line in found.values]
+    return [one for one in values if alerts.is_news(one[1])] if values else [(found.line, text)]
 
 
 def _in_code(
