@@ -77,7 +77,7 @@ class Remembered:
         """Any thread may call this. The lesson waits until a check asks for it."""
         self.lessons += not is_resumed
         key = subject.route, subject.model, name
-        unread = _kept_in(self.unread, key, lambda: deque(maxlen=LESSONS_TO_RESUME))
+        unread = _kept_in(self.unread, key, lambda: deque[Lesson](maxlen=LESSONS_TO_RESUME))
         unread.append(Lesson(subject.conversation, lesson, is_resumed, self.lessons))
 
 
