@@ -58,6 +58,7 @@ def changed_history(seen: Seen) -> Iterator[Alert]:
     steps = steps_by_tap(seen)
     if not ("client" in steps and (step := seen.step) and (complaint := _complaint(seen))):
         return
+    broken = None
     if step.before:
         found = {
             tap: [
@@ -71,6 +72,9 @@ def changed_history(seen: Seen) -> Iterator[Alert]:
             broken = complaints.get(step.before.exchange, broken)
         complaints.clear()
         complaints[seen.exchange.id] = broken
+    # Another replica saw a newer reply, and the client may have changed that one.
+    has_gap = any(entry.is_models for entry in step.change.added)
+    if broken and (broken.place or not has_gap):
         said, fields = broken.description, broken.fields(seen)
     else:
         said = "hopdiff has not seen the turn before, so it cannot say who changed it."

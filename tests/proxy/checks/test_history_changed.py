@@ -52,6 +52,16 @@ def test_a_refusal_names_the_place_and_so_does_its_retry(changes, expected):
     assert len(rig.logged("history.changed")) == 1
 
 
+def test_the_upstream_is_not_blamed_if_a_turn_went_to_another_replica():
+    body = second_turn(rig := Rig())
+    unseen = [THOUGHT | {"signature": "Y3V0"}, {"type": "text", "text": "Then it stays shut."}]
+    body["messages"] += [
+        {"role": "assistant", "content": unseen},
+        {"role": "user", "content": "For how long?"},
+    ]
+    assert named(rig, body, error(BAD_SIGNATURE), 400) == (None, None)
+
+
 def test_a_rule_that_masks_what_the_model_wrote_is_hopdiffs_doing():
     said = [{"type": "text", "text": f"Ask Zephyrine. {ANSWER}"}]
     body = second_turn(rig := Rig(NAMES), said, said)

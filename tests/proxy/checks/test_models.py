@@ -57,6 +57,18 @@ def test_the_answer_to_a_name_is_remembered_over_a_restart(before, now, is_anoth
     assert [alert.fields["before"] for alert in alerts] == [before] * is_another
 
 
+def test_the_answer_that_another_replica_had_is_the_one_before():
+    other, rig = Rig(), Rig()
+    remembered, alerts = Remembered(rig.rules, rig.config.limits), []
+    for name in ("qwen3-32b", "qwen3-8b"):
+        told = other.checked(other.exchange(*bodies("house", name)))
+        remembered.hear(told.subject, "model", told.learnt["model"])
+        alerts += checked(
+            rig.exchange(*bodies("house", "qwen3-32b")), remembered, rig.alerts
+        ).alerts
+    assert [alert.fields["before"] for alert in alerts] == ["qwen3-8b"]
+
+
 def test_a_fallback_that_was_asked_for_is_no_alert():
     assert not alerts_of(Rig(), *bodies("gpt-5", "grok-4", models=["x-ai/grok-4"]))
     assert alerts_of(Rig(), *bodies("gpt-5", "qwen3", models=["x-ai/grok-4"]))
