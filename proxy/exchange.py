@@ -118,10 +118,24 @@ class Reply(msgspec.Struct, frozen=True):
         return self.assembly.value if self.assembly and self.assembly.framing else None
 
 
+class Tried(msgspec.Struct, frozen=True):
+    """One call that a gateway made for an exchange. `route` is that of the far tap which saw it."""
+
+    route: str
+    upstream: str
+    path: str
+    model: str | None
+    status: int | None
+    verdict: Verdict  # On its request.
+    paired_by: PairedBy
+    refused: bool = False  # By hopdiff, so the upstream never got it.
+    answered: bool = False  # The client got its reply.
+
+
 class GatewayHop(NamedTuple):
     """What the far tap adds to an exchange that went through a gateway."""
 
-    attempts: int = 0
+    tried: Sequence[Tried] = ()
     paired_by: PairedBy | None = None
     path: str | None = None  # What the gateway called, which may be another API's path.
     upstream_ending: Ending | None = None  # A gateway may hide this from the client.

@@ -1,11 +1,14 @@
 import os
+import secrets
 from contextlib import AsyncExitStack
 
 import aiohttp
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.gateway import FakeGateway
+from support.postgres import Postgres, find_programs
 from support.proxies import start_proxy
 from support.upstream import FakeUpstream
 
@@ -92,3 +95,22 @@ def bracketed(proxy, gateway):
         return running
 
     return start
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    if not (programs := find_programs()):
+        pytest.skip("PostgreSQL's server is not installed")
+    server = Postgres(programs)
+    server.start()
+    yield server
+    server.stop()
+    server.remove()
+
+
+@pytest.fixture
+def store(postgres):
+    name = f"test_{secrets.token_hex(4)}"
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return postgres.url(name)

@@ -224,7 +224,7 @@ def _note_signs(trial: Trial, exchange: Exchange, answers: Sequence[ModelAnswer]
 
 def _is_cache_hit(headers: Headers, exchange: Exchange) -> bool:
     says_so = any("cache" in name.lower() and _CACHE_HIT.search(v) for name, v in headers.items())
-    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.attempts
+    never_left = exchange.route and exchange.route.far_address and not exchange.gateway.tried
     is_aged = headers.get("Age", "0") != "0"
     return bool(says_so or never_left or is_aged or "x-litellm-cache-key" in headers)
 

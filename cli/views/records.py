@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
-from ...proxy.exchange import TOKEN_COUNTS
+from ...proxy.exchange import TOKEN_COUNTS, Tried
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
@@ -89,12 +89,20 @@ def facts(record: Record) -> dict[str, str]:
         "tokens": _tokens(record),
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
         "paired": record.paired_by and paired,
+        **{f"attempt {n}": _attempt(one) for n, one in enumerate(record.notes.tried, 1)},
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
         "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
+
+
+def _attempt(tried: Tried) -> str:
+    """Such as "https://api.openai.com (route /openai, gpt-4o): equivalent, 200, answered"."""
+    outcome = "refused by hopdiff" if tried.refused else tried.status or "no reply"
+    via = ", ".join(filter(None, [f"route {tried.route}", tried.model]))
+    return f"{tried.upstream} ({via}): {tried.verdict}, {outcome}" + ", answered" * tried.answered
 
 
 def _tokens(record: Record) -> str:

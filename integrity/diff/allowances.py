@@ -38,7 +38,8 @@ class Allowances:
     """Each pointer, such as `request:/messages/*/name`, covers what lies below it too."""
 
     def __init__(self, entries: Iterable[AllowEntry] = ()) -> None:
-        self._all = [_parse(entry) for entry in entries]
+        self.entries = tuple(entries)
+        self._all = [_parse(entry) for entry in self.entries]
 
     def cover(self, direction: Direction, path: Path) -> bool:
         """Say whether any change at all is expected there."""

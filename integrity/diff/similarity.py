@@ -90,6 +90,11 @@ def is_plausible(sent: Texts, received: Texts) -> bool:
     return newest_survives and shared + in_both >= _LEAST_OVERLAP * (shared + in_shorter) > 0
 
 
+def are_alike(one: Iterable[str], other: Iterable[str]) -> bool:
+    """Say whether most words of the shorter of two replies are in the longer."""
+    return _mostly_in(*sorted(map(_words, (one, other)), key=Counter.total))
+
+
 def _unshared(sent: Texts, received: Texts) -> list[list[str]]:
     a, b = sent.counted, received.counted
     return [list((a - b).elements()), list((b - a).elements())]

@@ -70,7 +70,7 @@ def _turns_on_a_feature(name: str) -> bool:
     return is_a_version or ("beta" in name and not _holds_a_key(name))
 
 
-def encoding_of(headers: Headers) -> str:
+def encoding_of(headers: AnyHeaders) -> str:
     return ",".join(headers.getall("Content-Encoding", ()))
 
 

@@ -18,7 +18,7 @@ from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
 from ..alerts import Alert
 from ..config.settings import Config
-from ..exchange import Capture, Exchange, Reply
+from ..exchange import Capture, Exchange, Reply, Tried
 from ..times import timestamp
 from .bodies import Parts
 from .database import cause_of
@@ -209,7 +209,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             exchange.refusal.reason if exchange.refusal else None,
             exchange.cut,
             exchange.client_left,
-            exchange.gateway.attempts,
+            len(exchange.gateway.tried),
             counts_by_rule(exchange.in_code),
             label(exchange.gateway.path),
             label(delivered.reply_id or None) if keeps_history else None,
@@ -223,6 +223,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             written=tuple(exchange.written),
             pending=delivered.is_pending,
             fetched=exchange.fetched_from is not None,
+            tried=tuple(exchange.gateway.tried),
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(packer)) for alert in exchange.alerts],
@@ -252,6 +253,7 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         sent_on=(),
         feature_headers={},
         written=(),
+        gateway=exchange.gateway._replace(tried=[_bare(one) for one in exchange.gateway.tried]),
         alerts=[
             Alert(a.event, _LEFT_OUT, {}, {}, a.level, None, a.is_repeat, a.time)
             for a in exchange.alerts
@@ -261,6 +263,10 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
     record.alerts.append(incomplete_alert(_ascii(cause)).own_fields(False) | {"time": record.time})
     notes = msgspec.structs.replace(record.notes, incomplete=_ascii(cause))
     return msgspec.structs.replace(record, notes=notes)
+
+
+def _bare(tried: Tried) -> Tried:
+    return msgspec.structs.replace(tried, path=_ascii(tried.path), model=None)
 
 
 def incomplete_alert(cause: str) -> Alert:

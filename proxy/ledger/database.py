@@ -52,19 +52,25 @@ def _sqlite(path: str, writing: bool) -> Engine:
     return engine
 
 
-def _postgresql(store: str, writing: bool) -> Engine:
+def postgresql_url(store: str) -> URL:
     if not store.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
         raise InputError('expected a file name, a postgresql:// URL or "off"')
-    if find_spec("psycopg") is None:
-        raise InputError("PostgreSQL needs psycopg; in the checkout: pip install '.[postgres]'")
+    if missing := [name for name in ("psycopg", "cryptography") if find_spec(name) is None]:
+        raise InputError(
+            f"PostgreSQL needs {missing[0]}; in the checkout: pip install '.[postgres]'"
+        )
     try:
         url = make_url(store).set(drivername="postgresql+psycopg")
     except (ArgumentError, ValueError):
         raise InputError("write the URL like postgresql://user:password@host:5432/name") from None
     patience = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+    return url.set(query=patience | dict(url.query))
+
+
+def _postgresql(store: str, writing: bool) -> Engine:
     # Nothing here belongs to a session, because PgBouncer lends out a new one for each transaction.
     engine = create_engine(
-        url.set(query=patience | dict(url.query)),
+        postgresql_url(store),
         connect_args={"prepare_threshold": None},
         # A SQL_ASCII database would otherwise give its texts as bytes.
         client_encoding="utf8",

@@ -24,7 +24,7 @@ from ...integrity.scrubbing.memory import Written
 from ...integrity.verdicts import Change, Comparison, Verdict
 from ..alerts import Level, LogEvent, Subject, about
 from ..config.settings import MISQUOTES
-from ..exchange import HopName, TapName
+from ..exchange import HopName, TapName, Tried
 from ..times import is_a_timestamp
 from .bodies import Parts
 from .schema import Row
@@ -122,6 +122,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 
     pending: bool = False  # The server was still at work on the reply.
     fetched: bool = False  # Its reply is the answer to an earlier exchange with this `reply_id`.
+    tried: tuple[Tried, ...] = ()  # Each of the `attempts`. Older records have only their number.
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -27,9 +27,9 @@ from ...integrity.scrubbing.memory import Memory, Recall
 from ...integrity.verdicts import Verdict
 from ..alerts import Alerts
 from ..config.settings import Config
-from ..exchange import Capture, Ending, Exchange, HopName, PairedBy, Reply
+from ..exchange import Capture, Ending, Exchange, HopName, PairedBy, Reply, Tried
 from ..http import headers as http
-from ..http.refusals import Refusal, corrupted
+from ..http.refusals import corrupted
 from ..routes import Route
 from . import early_alerts
 from .conversations import ConversationIds, HistoryKeys, as_name, name_in, stored_reply_keys
@@ -37,6 +37,8 @@ from .early_alerts import HopVerdict, hop_verdict, in_code_alerts, is_worse
 from .flow import Flow, State, Workers
 from .replies import RestoredReply
 from .request_check import HUGE_BYTES, QUICK_BYTES, CheckedRequest, RequestChecker
+
+AlteredHeaders = tuple[tuple[Direction, Sequence[str]], ...]
 
 _ids = random.Random()  # The system seeds it, so a test's `random.seed` cannot repeat an id.
 
@@ -146,8 +148,8 @@ class GatewayFlow(Flow):
     """
 
     reply_taps = ("gateway",)
-    named_exchange: str | None = None  # The id in hopdiff's own header, if that was passed on.
-    _altered: tuple[tuple[Direction, Sequence[str]], ...] = ()
+    named_exchange: str | None = None  # What hopdiff's own header says, if it was passed on.
+    altered: AlteredHeaders = ()
 
     def admit(self) -> None:
         self.named_exchange = self.headers.get(http.EXCHANGE)
@@ -168,17 +170,14 @@ class GatewayFlow(Flow):
 
     def headers_altered(self, direction: Direction, names: Sequence[str]) -> None:
         """Whose exchange this is may not be known yet. One with no endpoint is nobody's."""
-        self._altered += ((direction, names),)
         if self.endpoint is None:
-            self.report_headers_to(self)
-
-    def report_headers_to(self, owner: Flow) -> None:
-        altered, self._altered = self._altered, ()
-        for direction, names in altered:
-            Flow.headers_altered(owner, direction, names)
+            super().headers_altered(direction, names)
+        else:
+            self.altered += ((direction, names),)
 
     async def _settle(self, workers: Workers) -> None:
-        self.report_headers_to(self)
+        for direction, names in self.altered:
+            super().headers_altered(direction, names)
 
 
 def _observed(exchange: Exchange, body: bytes, coding: str, limit: int) -> Exchange:
@@ -272,32 +271,39 @@ class ClientFlow(Flow):
         return verdict is Verdict.CORRUPTED and self._pipeline.config.server.mode == "block"
 
     async def gateway_sent(
-        self, workers: Workers, far: GatewayFlow, paired_by: PairedBy, found: Examination
-    ) -> Refusal | None:
-        """Judge one attempt of the gateway's, and keep the worst. Block mode may refuse it."""
-        self._note(keys=tuple(dict.fromkeys([*self.exchange.keys, *far.exchange.keys])))
-        requests = MappingProxyType({**self.exchange.requests, "gateway": far.received})
+        self, workers: Workers, far: Exchange, paired_by: PairedBy, found: Examination
+    ) -> None:
+        """Judge one attempt. The record keeps the first one's body, unless another is corrupted."""
+        self._note(keys=tuple(dict.fromkeys([*self.exchange.keys, *far.keys])))
+        requests = MappingProxyType({**self.exchange.requests, **far.requests})
         with_it = replace(self.exchange, requests=requests)
         judged = await self._weigh(workers, with_it, "gateway", "request", found)
-        hop = self.exchange.gateway._replace(attempts=self.exchange.gateway.attempts + 1)
-        if is_worse(self.exchange, judged.place, found.verdict):
-            hop = hop._replace(paired_by=paired_by, path=far.exchange.path)
-            self._note(requests=requests)
-        self._note(gateway=hop)
+        is_evidence = found.verdict is Verdict.CORRUPTED
+        if "gateway" not in self.exchange.requests or (
+            is_evidence and is_worse(self.exchange, judged.place, found.verdict)
+        ):
+            hop = self.exchange.gateway._replace(paired_by=paired_by, path=far.path)
+            self._note(requests=requests, gateway=hop)
         self._keep(judged)
-        is_blocked = self.blocks(found.verdict)
-        return corrupted(self.id, "gateway", judged.comparison) if is_blocked else None
+        if far.refusal and far.refusal.is_failure:
+            self.alert([early_alerts.refusal_alert(far.refusal)])
 
-    def gateway_call_failed(self, refusal: Refusal) -> None:
-        self.alert([early_alerts.refusal_alert(refusal)])
+    def gateway_tried(self, tried: Sequence[Tried]) -> None:
+        self._note(gateway=self.exchange.gateway._replace(tried=tried))
 
-    async def gateway_replied(self, workers: Workers, far: Exchange, found: Examination) -> None:
+    async def gateway_replied(
+        self, workers: Workers, far: Exchange | None, found: Examination
+    ) -> None:
         """Judge what the gateway made of the reply that the upstream gave to that attempt."""
-        self._note(
-            replies=MappingProxyType({**far.replies, **self.exchange.replies}),
-            gateway=self.exchange.gateway._replace(upstream_ending=far.ending),
-        )
-        if found.size and (far.has_failed or self.exchange.has_failed):
+        near = self.exchange
+        self._note(keys=tuple(dict.fromkeys([*near.keys, *(far.keys if far else ())])))
+        # A tap's request and reply are read as one API's.
+        if far and far.given and far.endpoint is near.endpoint_at("gateway"):
+            self._note(
+                replies=MappingProxyType({**far.replies, **near.replies}),
+                gateway=near.gateway._replace(upstream_ending=far.ending),
+            )
+        if found.size and (near.has_failed or (far and far.has_failed)):
             await self._note_keys_in_bodies(workers)
         self._keep(await self._weigh(workers, self.exchange, "gateway", "response", found))
 

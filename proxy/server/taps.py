@@ -6,7 +6,9 @@ from collections.abc import Coroutine
 from aiohttp import ClientResponse, web
 from yarl import URL
 
-from ..gateway.bracket import Attempt, Bracket, Brackets, Flight
+from ..gateway.bracket import Brackets
+from ..gateway.far_side import FarSide
+from ..gateway.near_side import NearSide
 from ..http.refusals import Refusal
 from ..pipeline.flow import Flow
 from ..pipeline.request_check import QUICK_BYTES
@@ -22,6 +24,7 @@ class Taps:
         self._services, self._upstream = services, upstream
         self._finishing: set[asyncio.Task[object]] = set()
         self._pipeline, self._limits = services.pipeline, services.config.limits
+        self._finish_attempt = brackets.finish
         self._brackets = {r: brackets.of(r) for r in services.routes.all if r.far_address}
 
     async def near(self, request: web.Request) -> web.StreamResponse:
@@ -34,33 +37,34 @@ class Taps:
         sent_on = route.next_path(rest) if route else path
         flow = self._pipeline.begin(route, request.method, sent_on, query, request.headers)
         bracket = self._brackets.get(route) if route and flow.endpoint else None
-        flight: Flight | None = None
+        near: NearSide | None = None
 
         async def forward() -> web.StreamResponse:
-            nonlocal flight
+            nonlocal near
             if route is None:
                 raise self._services.routes.not_found()
             url = below(route.next_hop, rest, query)
             body = await body_to_send(request, flow, url, self._limits)
-            flight = bracket.track(flow, body) if bracket and isinstance(body, bytes) else None
+            if bracket and isinstance(body, bytes):
+                near = bracket.track(flow, body, self._limits)
+                await bracket.announce(near)
             try:
                 response = await self._send(flow, url, body)
             except Refusal as failure:
-                # A gateway may hang up because the far tap refused it, and that is the real cause.
-                raise (flight and flight.refusal) or failure from None
+                raise (near and await near.refusal()) or failure from None
             async with response:
                 reply = UpstreamReply(response)
-                if bracket and flight:
-                    if flight.is_unsure:  # Some gateways send their headers before they call on.
-                        await reply.wait_for_data()
-                    await bracket.settle_request(flight, response.status)
-                return await relay(request, flow, reply)
+                if near:
+                    await near.answered(response.status, response.headers, reply.wait_for_data)
+                return await relay(
+                    request, flow, reply, near if near and near.flight.blocks else None
+                )
 
         try:
             return await answer(request, flow, forward())
         finally:
-            if bracket and flight:
-                self._in_background(_finish_flight(bracket, flight))
+            if bracket and near:
+                self._in_background(bracket.land(near))
             else:
                 self._finish(flow)
 
@@ -70,7 +74,7 @@ class Taps:
         flow = self._pipeline.begin_behind_gateway(
             route, request.method, route.upstream_path(path), query, request.headers
         )
-        attempt: Attempt | None = None
+        attempt: FarSide | None = None
 
         async def forward() -> web.StreamResponse:
             nonlocal attempt
@@ -79,21 +83,17 @@ class Taps:
             attempt = await bracket.pair_attempt(flow) if flow.endpoint else None
             if attempt:
                 await bracket.admit(attempt)
-            try:
-                response = await self._send(flow, url, body)
-            except Refusal as failure:
-                if attempt and not attempt.is_disowned:
-                    attempt.client_flow.gateway_call_failed(failure)
-                raise
-            async with response:
-                return await relay(request, flow, UpstreamReply(response))
+            async with await self._send(flow, url, body) as response:
+                reply = UpstreamReply(response)
+                if attempt:
+                    await attempt.answered(response.status, response.headers, reply.wait_for_data)
+                return await relay(request, flow, reply)
 
         try:
             return await answer(request, flow, forward())
         finally:
             if attempt:
-                attempt.ended.set()
-                self._in_background(_finish_attempt(attempt))
+                self._finish_attempt(attempt)
             elif flow.endpoint:
                 self._finish(flow)
 
@@ -116,16 +116,3 @@ class Taps:
     async def _send(self, flow: Flow, url: URL, body: Body) -> ClientResponse:
         make_writable(flow, "request", flow.headers)
         return await self._upstream.send(flow.exchange.method, url, flow.headers, body)
-
-
-async def _finish_flight(bracket: Bracket, flight: Flight) -> None:
-    try:
-        await bracket.settle_reply(flight)
-    finally:
-        await flight.flow.finish_on(off_loop_if_large)
-
-
-async def _finish_attempt(attempt: Attempt) -> None:
-    await attempt.flow.read_reply(off_loop_if_large)  # If it was cut, the gateway may try again.
-    if await attempt.is_an_exchange_of_its_own():
-        await attempt.flow.finish_on(off_loop_if_large)

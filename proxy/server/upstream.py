@@ -84,8 +84,10 @@ class UpstreamReply:
         self.ending = Ending.COMPLETE
         self._held: bytes | None = None
 
-    async def wait_for_data(self) -> None:
+    async def wait_for_data(self) -> bytes:
+        """Return the next chunk, which is still to be read."""
         self._held = await self.next_chunk()
+        return self._held
 
     async def has_stalled(self, seconds: float) -> bool:
         try:

@@ -127,7 +127,7 @@ def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
         "hopdiff.edits": sum(len(string.edits) for string in exchange.edited),
         "hopdiff.sent_on": sum(found.matches for found in exchange.sent_on),
         "hopdiff.restored": sum(exchange.restored.values()),
-        "hopdiff.attempts": exchange.gateway.attempts or None,
+        "hopdiff.attempts": len(exchange.gateway.tried) or None,
         "hopdiff.added_ms": exchange.added_ms,
         "hopdiff.first_byte_ms": exchange.first_byte_ms,
         "hopdiff.experiment": exchange.is_experiment or None,

@@ -124,8 +124,10 @@ async def test_a_refusal_wins_over_a_gateway_that_sent_its_headers_first(bracket
     assert (await running.post(ask(FENCED))).headers["X-Hopdiff-Refused"] == "corrupted"
 
 
-async def test_a_corrupted_reply_alerts_and_is_still_delivered(bracketed, gateway, upstream):
-    running = await bracketed(BLOCK)
+async def test_in_alert_mode_a_corrupted_reply_alerts_and_is_still_delivered(
+    bracketed, gateway, upstream
+):
+    running = await bracketed()
     upstream.reply, gateway.on_reply = ScriptedReply(FENCED), drop_continue
     reply = await running.post(ask("Hi"))
     assert (reply.status, reply.headers["X-Hopdiff-Verdict"]) == (200, "equivalent")
@@ -150,7 +152,7 @@ async def test_a_retry_pairs_with_the_same_request(bracketed, gateway, upstream)
     replies = [ScriptedReply("At last."), web.json_response({"error": {}}, status=429)]
     gateway.retries, upstream.reply = 1, lambda received: replies.pop()
     await running.post(ask("Hi"))
-    assert [(e.gateway.attempts, e.verdict) for e in running.exchanges] == [(2, "equivalent")]
+    assert [(len(e.gateway.tried), e.verdict) for e in running.exchanges] == [(2, "equivalent")]
 
 
 async def test_a_cache_hit_is_unverified_and_not_blocked(bracketed, gateway):
@@ -189,7 +191,7 @@ A, B = (ask(f"Please look up order {n} and say where it is.") for n in (4711, 47
 async def test_a_near_twin_that_comes_out_first_is_not_held_against_the_gateway(
     bracketed, gateway, upstream, http, monkeypatch, settings, forwards_header, sender
 ):
-    monkeypatch.setattr("hopdiff.proxy.gateway.bracket._HOLD_SECONDS", 300)
+    monkeypatch.setattr("hopdiff.proxy.gateway.far_side._HOLD_SECONDS", 300)
     running, inside, arrived = await bracketed(settings), [], []
     gateway.forwards |= {"x-hopdiff-exchange"} if forwards_header else set()
     pair_attempt = Bracket.pair_attempt

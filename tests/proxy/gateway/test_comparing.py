@@ -4,7 +4,6 @@ from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.verdicts import Change, Verdict
 from hopdiff.proxy.exchange import Ending
-from hopdiff.proxy.gateway.bracket import Bracket
 from hopdiff.proxy.gateway.comparing import examine_reply, examine_request
 from hopdiff.proxy.gateway.pairing import GatewayRequest
 from support.bodies import PATHS, ask
@@ -18,12 +17,11 @@ ERROR = {"error": {"message": "busy"}}
 
 def request_examined(sent_headers=(), headers=(), paths=(CHAT, CHAT), allow=(), bodies=({}, {})):
     rig = Rig()
-    flight = Bracket(rig.route, rig.config.limits).track(
-        rig.sent(bodies[0], paths[0], sent_headers), b"{}"
-    )
+    near = rig.sent(bodies[0], paths[0], sent_headers)
+    sent = GatewayRequest(None, near.endpoint, near.sent.body, paths[0], near.headers)
     far = rig.from_gateway(bodies[1], paths[1], headers)
     came = GatewayRequest(None, far.endpoint, far.received.body, paths[1], far.headers)
-    return examine_request(flight.request, came, Allowances(allow))
+    return examine_request(sent, came, Allowances(allow))
 
 
 def request_changes(*arguments, **options):
