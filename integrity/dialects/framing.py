@@ -74,6 +74,13 @@ class Framer(ABC):
     def frame_error(self, event: Event, follows_events: bool) -> bytes:
         return self.frame(event)
 
+    def keep_alive(self, in_events: bytes) -> bytes:
+        """Return what clients pass over before an event. `in_events` is the API's own, for SSE.
+
+        JSON may open with a space, whereas a blank line makes Ollama's client raise.
+        """
+        return b" "
+
     def cut_after_events(self, chunk: bytes) -> list[bytes]:
         """Cut the next chunk at every place where an event may end, and perhaps at others."""
         return chunk.splitlines(keepends=True)
@@ -158,6 +165,9 @@ class ServerSentEvents(Framer):
         name = "" if event.name == UNNAMED else f"event: {event.name}\n"
         return f"{name}data: {event.data}\n\n".encode()
 
+    def keep_alive(self, in_events: bytes) -> bytes:
+        return in_events
+
     def _needs_no_blank_line(self, last: Event) -> bool:
         """Say whether a last event counts although no blank line follows it.
 
@@ -168,7 +178,7 @@ class ServerSentEvents(Framer):
 
     @property
     def is_unfinished(self) -> bool:
-        return bool(self._data or self._lines.unfinished)
+        return bool(self._name or self._data or self._lines.unfinished)
 
     def is_whole(self, has_terminal_event: bool) -> bool:
         """By the standard, a client drops half an event."""

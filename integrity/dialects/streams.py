@@ -6,6 +6,7 @@ the assembler notes a flaw, and then reads on as the sender must have meant it.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from enum import IntEnum, auto
 from typing import NamedTuple, Self
 
 import msgspec
@@ -143,11 +144,41 @@ class End(NamedTuple):
     channel: Channel = ()
 
 
+class CallPiece(NamedTuple):
+    """An event says something of a tool call, which is open until an `End` names it."""
+
+    call: Channel
+
+    arguments: str = ""
+    """Where no event closes a call, this is its next piece of JSON, whose last brace does."""
+
+
+class Closing(IntEnum):
+    """An event makes the reply look complete."""
+
+    FINISH = auto()
+    """It says why the model stopped. The usage, or other choices, may follow."""
+
+    LAST_FINISH = auto()
+    """The same, in an API that has no terminal event."""
+
+    TERMINAL = auto()
+
+
+Mark = CallPiece | End | Closing
+
+
 class Deltas(NamedTuple):
     acted_on: Shape
     """Fits a whole reply and every event. Its prose and tool calls get their values back."""
 
     steps_in: Callable[[dict[str, Json]], Iterable[Delta | End]]
+
+    marks_in: Callable[[dict[str, Json]], Iterable[Mark]]
+    """Finds what block mode holds back. Errors and the sentinel are alike in every API."""
+
+    keep_alive: bytes = b": keep-alive\n\n"
+    """In server-sent events, every client of the API passes over this."""
 
     address_keys: Set[str] = frozenset()
     """Below an event's top level, these fields say which channel a delta belongs to."""

@@ -10,11 +10,12 @@ from contextlib import suppress
 
 from ..dialects.dialect import Dialect
 from ..dialects.endpoint import framing_of
-from ..dialects.framing import UNNAMED, Event, Framer, JsonLines, framing_for
+from ..dialects.filtering import EventFilter
+from ..dialects.framing import UNNAMED, Event
 from ..dialects.registry import Api, endpoint_for
 from ..edits import apply_edits
 from ..errors import InputError, Unreadable
-from ..jsontext.values import Json, as_object, decode_text, parse_quickly, spell
+from ..jsontext.values import as_object, decode_text, parse_quickly
 from ..rules.rule import Rule
 from ..scrubbing.body import Scrubbed
 from ..scrubbing.dry_run import dry_run
@@ -22,26 +23,19 @@ from .scope import Restorable, Scope
 from .splicing import HeldEvent, HeldEvents, Splicer, Unrestorable
 from .tokens import Tokens
 
-_BLANK = b" \t\r\n\xef\xbb\xbf"
-"""White space and the bytes of a byte order mark."""
 
-
-class Restorer:
+class Restorer(EventFilter):
     """Its methods raise `FailedCheck`, and `Unreadable` for JSON that is nested too deeply."""
 
     def __init__(self, tokens: Tokens, dialect: Dialect, content_type: str = "") -> None:
-        self._tokens, self._dialect = tokens, dialect
-        self._announced = framing_for(content_type, dialect.framings)
+        super().__init__(dialect, content_type)
+        self._tokens = tokens
         self.restored = Counter[str]()
         """The restored stand-ins, by rule. A snapshot's repeats count again."""
 
         self._splicer = Splicer(tokens, dialect.deltas.acted_on, self.restored)
         self._held = HeldEvents(tokens, dialect.deltas, self.restored)
-        self._has_begun = False
-        self._framer: Framer | None = None
-        self._unframed = bytearray()
         self._in_events = 0
-        self._has_delivered = False
 
         self.stopped_at: str | None = None
         """A tool call held this stand-in, whose value is not known. Nothing more is delivered."""
@@ -54,22 +48,6 @@ class Restorer:
     def is_waiting(self) -> bool:
         """Say whether an event waits for the rest of what may be a stand-in."""
         return bool(self._held)
-
-    @property
-    def has_events(self) -> bool:
-        return self._framer is not None
-
-    def feed(self, chunk: bytes) -> bytes:
-        lead = b""
-        if not self._has_begun:
-            # Some servers send blanks to keep the connection open while the model works.
-            opening = chunk.lstrip(_BLANK)
-            lead, chunk = chunk[: len(chunk) - len(opening)], opening
-            self._has_begun, self._framer = bool(opening), self._framer_for(opening[:1])
-        if self._framer is None:
-            self._unframed += chunk
-            return lead
-        return lead + self._through(self._framer, chunk)
 
     def release(self) -> bytes:
         """The stream has stalled. Give all the text that cannot be the start of a stand-in."""
@@ -92,36 +70,7 @@ class Restorer:
         self._held.end()
         return delivered + self._ready() + self._take_unframed()
 
-    def error(self, body: Json) -> bytes:
-        """Return what ends the reply with that error, in place of all that was not delivered."""
-        if self._framer is None:
-            return spell(body).encode()
-        name, data = self._dialect.writer.error_event(body)
-        return self._framer.frame_error(Event(name or UNNAMED, spell(data)), self._has_delivered)
-
-    def _framer_for(self, first_byte: bytes) -> Framer | None:
-        """Choose the framer by the first byte, because servers mislabel replies.
-
-        Only `{` needs the Content-Type, since it may open either a whole reply or JSON lines.
-        """
-        if first_byte in (b"", b"{"):
-            return JsonLines() if self._announced is JsonLines else None
-        fitting = (framing for framing in self._dialect.framings if framing.opens(first_byte))
-        return next(fitting, self._announced or self._dialect.framings[0])()
-
-    def _through(self, framer: Framer, chunk: bytes) -> bytes:
-        ready = []
-        for piece in framer.cut_after_events(chunk):
-            self._unframed += piece
-            for event in framer.feed(piece)[-1:]:
-                ready.append(self._take(event))
-        # What lies between events, such as a comment that keeps the connection open, need not wait.
-        if not self._held and not framer.is_unfinished:
-            ready.append(self._take_unframed())
-        return b"".join(ready)
-
     def _take(self, event: Event) -> bytes:
-        """Return what can be delivered, now that this event has come."""
         raw = self._take_unframed()
         if not self._held and not self._tokens.may_begin_in(event.data):
             self._has_delivered |= bool(raw)
@@ -155,7 +104,7 @@ class Restorer:
         return self._framer.with_data(raw, event, data) if self._framer else data.encode()
 
     def _take_unframed(self) -> bytes:
-        taken, self._unframed = bytes(self._unframed), bytearray()
+        taken = super()._take_unframed()
         return b"" if self.stopped_at else taken
 
 

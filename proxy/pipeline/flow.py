@@ -9,6 +9,7 @@
     flow.finish()                       # the frozen exchange, which goes on to the checks too
 
 While `holds_the_whole_reply`, the headers wait too, and `answer_instead` may replace all of it.
+After `hold_reply`, calls wait for `release_calls`, and `withhold` may refuse the ended reply.
 `refuse` and `reply_end` may come at any point before `finish`, and the first ending stands.
 
 A step that may take long has a form for an event loop, such as `await flow.finish_on(workers)`.
@@ -16,6 +17,7 @@ Workers are given values and return values, and never see the flow. So only the 
 the result of a step that was cancelled is simply dropped.
 """
 
+import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence
@@ -29,6 +31,7 @@ from msgspec.structs import replace
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.compare import Examination
+from ...integrity.jsontext.pieces import small_values
 from ...integrity.redaction import credentials_in, is_distinctive
 from ...integrity.restoring.scope import Scope
 from ...integrity.scrubbing.memory import Written
@@ -39,6 +42,7 @@ from ..exchange import Ending, Exchange, HopName, Reply, TapName
 from ..http import headers as http
 from ..http.refusals import Answer, Refusal
 from . import early_alerts
+from .held_reply import CallWatch, HeldReply
 from .replies import NOT_AS_DECLARED, ReplyCopy, RestoredReply
 
 Result = TypeVar("Result")
@@ -116,6 +120,8 @@ class Flow(ABC):
         self.restoring: RestoredReply | None = None
         """If there is one, a driver calls `reply_end` before it delivers the reply's last bytes."""
 
+        self.holding: HeldReply | None = None
+
         self.verdict_to_come: Verdict | None = None
         """The reply's headers count it, since they go out before the gateway's hop is recorded."""
 
@@ -124,8 +130,9 @@ class Flow(ABC):
         self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
-        self._has_said_why = False
+        self._has_said_why = self._is_held = False
         self._on_call: Callable[[str], None] | None = None
+        self._call_watch: CallWatch | None = None
 
     def admit(self) -> None:
         """Raises `Refusal` for a request that its headers alone rule out."""
@@ -152,6 +159,10 @@ class Flow(ABC):
         """It will get the digest of each tool call of a stream, before the call's end goes out."""
         self._on_call = on_call
 
+    def hold_reply(self) -> None:
+        """Call it before `reply_headers`. A reply with an error status is not held."""
+        self._is_held = True
+
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         self._move(State.REPLY, status=status)
         headers = http.end_to_end(headers)
@@ -161,6 +172,15 @@ class Flow(ABC):
         if self._copy.is_a_stream:
             # With a length, the client would know that the end had come before it was checked.
             headers.popall("Content-Length", None)
+        if (self._is_held or self._on_call) and self.endpoint and 200 <= status < 300:
+            dialect, request = self.endpoint.dialect, self.exchange.requests[self.exchange.last_tap]
+            is_a_stream = self._copy.is_a_stream or dialect.asks_for_stream(
+                self.exchange.path, small_values(request.body or b"", request.runs)
+            )
+            if self._is_held:
+                self.holding = HeldReply(dialect, headers, is_a_stream, limit)
+            elif self._on_call and is_a_stream:
+                self._call_watch = CallWatch(dialect, headers, limit, self._on_call)
         return headers
 
     def reply_data(self, chunk: bytes) -> bytes:
@@ -168,7 +188,14 @@ class Flow(ABC):
         if self.has_ended:
             return b""
         chunk = self._copied(chunk)
-        return self._restored(self.restoring.feed(chunk)) if self.restoring and chunk else chunk
+        if self._call_watch:
+            self._call_watch.feed(chunk)
+        return self._past_the_restorer(self.holding.feed(chunk) if self.holding else chunk)
+
+    def release_calls(self) -> bytes:
+        """Return the bytes of the complete calls that are held, and of the text after them."""
+        assert self.holding
+        return self._past_the_restorer(self.holding.gate.release())
 
     @property
     def is_holding_back(self) -> bool:
@@ -178,6 +205,8 @@ class Flow(ABC):
     @property
     def holds_the_whole_reply(self) -> bool:
         """If so, a driver should wait with the headers, since the answer may yet be an error."""
+        if self.holding and self._copy and not self.holding.has_given_up:
+            return not (self._copy.is_a_stream or self.holding.gate.has_events)
         return self.restoring is not None and not self.restoring.is_a_stream
 
     def reply_stalled(self) -> bytes:
@@ -191,9 +220,14 @@ class Flow(ABC):
 
     async def reply_rest_on(self, workers: Workers, last: bytes = b"") -> bytes:
         """No more data comes after `last`. Return all that is still to be delivered."""
-        if self.has_ended or (restoring := self.restoring) is None:
-            return self.reply_data(last)
-        close = partial(restoring.close, self._copied(last))
+        if self.has_ended:
+            return b""
+        last = self._copied(last)
+        if self.holding:
+            last = self.holding.feed(last) + self.holding.close()
+        if (restoring := self.restoring) is None:
+            return last
+        close = partial(restoring.close, last)
         # A restorer has state, so the flow lets go of it for as long as a worker has it.
         self.restoring = None
         self._note(stand_ins=frozenset(restoring.scope.stand_ins))
@@ -220,6 +254,10 @@ class Flow(ABC):
             may_be_cut = how is Ending.COMPLETE and not (self._has_length or self._stored_at)
             if self.restoring or may_be_cut:
                 await self.read_reply(workers)
+        return self.must_break
+
+    @property
+    def must_break(self) -> bool:
         is_refused = self.exchange.ending is Ending.REFUSED
         return (is_refused or self.was_broken_off) and not self._has_said_why
 
@@ -235,6 +273,14 @@ class Flow(ABC):
         answer = self.refuse(refusal)
         self._note(ending=Ending.REFUSED, refusal=refusal.again(), status=answer.status)
         return answer
+
+    def break_off(self, refusal: Refusal) -> bytes:
+        """Withhold the rest of a reply that has begun. Return the bytes to send in its place."""
+        assert self.holding
+        if self.has_lost_its_upstream:
+            return b""
+        self._has_said_why = self.holding.gate.has_events
+        return self.holding.gate.error(json.loads(self.withhold(refusal).body))
 
     async def read_reply(self, workers: Workers) -> None:
         """Take an ended flow to `READ`, unless it is there already."""
@@ -313,6 +359,11 @@ class Flow(ABC):
         return ending.is_cut and not (ending is Ending.NO_TERMINAL_EVENT and self._has_length)
 
     @property
+    def has_lost_its_upstream(self) -> bool:
+        """Its client gets a broken connection and no refusal, so that it may try again."""
+        return self.exchange.ending in (Ending.UPSTREAM_BROKE, Ending.UPSTREAM_SILENT)
+
+    @property
     def size_to_finish(self) -> int:
         """The most bytes that a step of `finish` works on."""
         searched = self.exchange.bytes_held() if self.exchange.has_failed else 0
@@ -336,6 +387,9 @@ class Flow(ABC):
         if end is not None:
             self._end(Ending.CUT_BY_FAULT)
         return chunk
+
+    def _past_the_restorer(self, data: bytes) -> bytes:
+        return self._restored(self.restoring.feed(data)) if self.restoring and data else data
 
     def _restored(self, delivered: bytes) -> bytes:
         """A reply that cannot be restored is broken off, or its stand-ins would pass for values."""

@@ -36,7 +36,7 @@ NOT_AS_DECLARED = Examination(Verdict.SCRUBBED).also(
 )
 _UNREADABLE = Examination(Verdict.UNVERIFIED, reason="the restored reply cannot be read")
 
-_VOUCH_FOR_THE_BYTES = "Content-Length Content-Digest Repr-Digest Digest Content-MD5 ETag".split()
+VOUCH_FOR_THE_BYTES = "Content-Length Content-Digest Repr-Digest Digest Content-MD5 ETag".split()
 
 
 class ReplyCopy:
@@ -173,7 +173,7 @@ class RestoredReply:
         self._compressed: bytearray | None = None
         """A whole reply keeps its coding, so that one with no stand-in can keep its bytes."""
 
-        for name in _VOUCH_FOR_THE_BYTES:
+        for name in VOUCH_FOR_THE_BYTES:
             headers.popall(name, None)
         if self.is_a_stream:
             headers.popall("Content-Encoding", None)

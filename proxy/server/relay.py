@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Sequence
-from typing import Protocol
+from collections.abc import AsyncIterator, Awaitable
 
 import aiohttp
 from aiohttp import web
@@ -17,6 +16,7 @@ from ..http.refusals import Answer, Refusal, as_refusal, too_large
 from ..http.sockets import reset_on_close
 from ..pipeline.flow import Flow
 from ..threads import off_loop_if_large
+from .holding import STALL_SECONDS, Referee, relay_held
 from .upstream import Body, UpstreamReply
 
 _UNWANTED = web.ResponseKey("unwanted", list)
@@ -24,24 +24,11 @@ _UNWANTED = web.ResponseKey("unwanted", list)
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 """aiohttp refuses control characters, and drops the surrogates that stand for non-UTF-8 bytes."""
 
-_STALL_SECONDS = 0.25
-"""After this long, text that only waits beside the start of a stand-in goes out without it."""
-
 _BLANKS_SECONDS = 20
 """After this long, the blanks that keep a connection open go out, and so does the status."""
 
 STOPPED = web.RequestKey("stopped", bool)
 """A listener sets this on a request before it cancels that request's handler to shut down."""
-
-
-class Referee(Protocol):
-    """Compares a gateway's reply with what the far tap saw. Each answer comes within seconds."""
-
-    async def has_seen(self, calls: Sequence[str]) -> bool:
-        """Say whether the calls with these digests may go out. If not, they wait for `ruling`."""
-
-    async def ruling(self) -> Refusal | None:
-        """Return a refusal if the reply is corrupted. The flow must have ended."""
 
 
 def raw_target(request: web.BaseRequest) -> tuple[str, str]:
@@ -123,18 +110,23 @@ def as_response(answer: Answer) -> web.Response:
 async def relay(
     request: web.BaseRequest, flow: Flow, reply: UpstreamReply, referee: Referee | None = None
 ) -> web.StreamResponse:
+    """With a `referee`, a reply's calls and its ending wait for it, as does all of a whole one."""
     upstream = reply.response
+    if referee:
+        flow.hold_reply()
     headers = flow.reply_headers(upstream.status, upstream.headers)
     make_writable(flow, "response", headers)
     # A body that has all come can go out in one write with its headers.
-    body = reply.whole_body() if upstream.content_length and "Content-Length" in headers else None
-    if referee and body is not None and upstream.status == 200:
-        body = flow.reply_data(body)
-        await flow.reply_end_on(off_loop_if_large, Ending.COMPLETE)
-        if refusal := await referee.ruling():
-            return as_response(flow.withhold(refusal))
-        return web.Response(headers=headers, body=body)
+    has_length = upstream.content_length and "Content-Length" in headers
+    body = reply.whole_body() if has_length and not flow.holding else None
     opening = await _while_held(flow, reply) if flow.holds_the_whole_reply else b""
+    if referee and flow.holding:
+        if not flow.has_ended:
+            headers.popall("Content-Length", None)  # An error may yet take the place of the rest.
+        elif refusal := await referee.ruling():
+            if not flow.has_lost_its_upstream:
+                return as_response(flow.withhold(refusal))
+            opening = b""
     if error := flow.answer_instead():
         return as_response(error)
     # A reason phrase means nothing (RFC 9112, section 4), so the usual one can stand in for it.
@@ -151,23 +143,32 @@ async def relay(
     try:
         await response.prepare(request)
         await response.write(opening)
-        last = b""
-        while not flow.has_ended and (chunk := await reply.next_chunk()):
-            last = flow.reply_data(chunk)
-            if flow.restoring and upstream.content.at_eof():
-                break
-            await response.write(last)
-            last = b""
-            if flow.is_holding_back and await reply.has_stalled(_STALL_SECONDS):
-                await response.write(flow.reply_stalled())
-        last += await flow.reply_rest_on(off_loop_if_large)
-        must_break = await flow.reply_end_on(off_loop_if_large, reply.ending)
-        await response.write(last)
+        if referee and flow.holding and not flow.has_ended:
+            must_break = await relay_held(response, flow, reply, referee)
+        else:
+            must_break = await _relay_rest(response, flow, reply)
     except ConnectionError:
         must_break = flow.reply_end(Ending.CLIENT_LEFT)
     if must_break:
         _break_connection(request)
     return response
+
+
+async def _relay_rest(response: web.StreamResponse, flow: Flow, reply: UpstreamReply) -> bool:
+    """Say whether to break the connection."""
+    last = b""
+    while not flow.has_ended and (chunk := await reply.next_chunk()):
+        last = flow.reply_data(chunk)
+        if flow.restoring and reply.response.content.at_eof():
+            break
+        await response.write(last)
+        last = b""
+        if flow.is_holding_back and await reply.has_stalled(STALL_SECONDS):
+            await response.write(flow.reply_stalled())
+    last += await flow.reply_rest_on(off_loop_if_large)
+    must_break = await flow.reply_end_on(off_loop_if_large, reply.ending)
+    await response.write(last)
+    return must_break
 
 
 def make_writable(flow: Flow, direction: Direction, headers: Headers) -> None:
@@ -187,7 +188,8 @@ async def _while_held(flow: Flow, reply: UpstreamReply) -> bytes:
     deadline = clock() + _BLANKS_SECONDS
     while not flow.has_ended and (chunk := await reply.next_chunk()):
         held += flow.reply_data(chunk)
-        if held and not flow.has_ended and (held.strip() or clock() > deadline):
+        must_go = held and (held.strip() or clock() > deadline)
+        if not flow.has_ended and (must_go or not flow.holds_the_whole_reply):
             return held
     held += await flow.reply_rest_on(off_loop_if_large)
     await flow.reply_end_on(off_loop_if_large, reply.ending)

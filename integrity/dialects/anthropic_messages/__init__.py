@@ -400,7 +400,7 @@ DIALECT = Dialect(
     sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.MISNAMED, Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
-    deltas=Deltas(ACTED_ON, stream.steps_in, address_keys={"type"}),
+    deltas=Deltas(ACTED_ON, stream.steps_in, stream.marks_in, stream.PING, address_keys={"type"}),
     flaws_in=flaws_in,
     recognise=recognise,
     writer=writing.WRITER,

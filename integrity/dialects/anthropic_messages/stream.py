@@ -2,9 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...jsontext.values import Json, as_object, parse_if_json
+from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
 
 # Each kind of delta has its piece under one key, and fits blocks whose type ends in one way.
 _DELTAS = {
@@ -17,6 +29,8 @@ _DELTAS = {
 }
 _OF_A_GUARDRAIL = ("amazon-bedrock-guardrailAction", "amazon-bedrock-trace")
 """Bedrock adds these to any event, and to a whole reply."""
+
+PING = b'event: ping\ndata: {"type": "ping"}\n\n'
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -148,3 +162,25 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
             yield from Delta.at(event, "completion", (), "completion")
         case "message_delta" | "message_stop" | "error":
             yield End()
+
+
+def marks_in(event: dict[str, Json]) -> Iterator[Mark]:
+    block = (index_of(event),)
+    match event.get("type"):
+        case "message_start":  # A call that the model's own code makes is here, whole.
+            for _ in filter(_is_a_call, objects(as_object(event.get("message")).get("content"))):
+                yield from (CallPiece(block), End(block))
+        case "content_block_start" if _is_a_call(as_object(event.get("content_block"))):
+            yield CallPiece(block)
+        case "content_block_delta" if "partial_json" in as_object(event.get("delta")):
+            yield CallPiece(block)
+        case "content_block_stop":
+            yield End(block)
+        case "message_delta":
+            yield Closing.FINISH
+        case kind if kind == "message_stop" or event.get("stop_reason"):
+            yield Closing.TERMINAL
+
+
+def _is_a_call(block: dict[str, Json]) -> bool:
+    return str(block.get("type")).endswith("tool_use")

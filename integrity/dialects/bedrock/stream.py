@@ -8,7 +8,19 @@ from zlib import crc32
 
 from ...jsontext.values import Json, as_object, objects, parse, parse_if_json, parse_or_none, spell
 from ..framing import UNNAMED, Event, Framer
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
 
 _OF_A_BLOCK = ("contentBlockStart", "contentBlockDelta", "contentBlockStop")
 _OF_THE_REPLY = ("messageStop", "metadata")
@@ -114,6 +126,19 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
         yield End() if block is None else End((block,))
 
 
+def marks_in(event: dict[str, Json]) -> Iterator[Mark]:
+    block = (index_of(event, "contentBlockIndex"),)
+    if any("toolUse" in as_object(event.get(key)) for key in ("start", "delta")):
+        yield CallPiece(block)
+    match event.get("type"):
+        case "contentBlockStop":
+            yield End(block)
+        case "messageStop":
+            yield Closing.FINISH
+        case "metadata":
+            yield Closing.TERMINAL
+
+
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_BYTES = 4
 _STRING = 7
@@ -161,6 +186,10 @@ class EventFrames(Framer):
 
     def frame_error(self, event: Event, follows_events: bool) -> bytes:
         return _event_frame("validationException", event.data, "exception")
+
+    def keep_alive(self, in_events: bytes) -> bytes:
+        """AWS's SDKs pass over an event that they do not know."""
+        return _event_frame("ping", "{}")
 
     def cut_after_events(self, chunk: bytes) -> list[bytes]:
         pieces, start, begun = [], 0, len(self._buffer)

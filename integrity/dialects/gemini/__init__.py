@@ -386,7 +386,11 @@ DIALECT = Dialect(
     owns_event=stream.owns_event,
     assemble=stream.assemble,
     deltas=Deltas(
-        _ACTED_ON, stream.steps_in, address_keys={"index", "role", "jsonPath", "willContinue"}
+        _ACTED_ON,
+        stream.steps_in,
+        stream.marks_in,
+        stream.BLANK_LINES,
+        address_keys={"index", "role", "jsonPath", "willContinue"},
     ),
     flaws_in=flaws_in,
     recognise=recognise,

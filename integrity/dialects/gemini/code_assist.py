@@ -66,7 +66,11 @@ def around(gemini: Dialect) -> Dialect:
         sdk_misreads={Spelling.BYTE_ORDER_MARK, Spelling.NO_SPACE},
         owns_event=lambda event: stream.owns_event(as_object(event.get("response"))),
         assemble=_assemble,
-        deltas=gemini.deltas._replace(acted_on=acted_on, steps_in=_steps_in),
+        deltas=gemini.deltas._replace(
+            acted_on=acted_on,
+            steps_in=_steps_in,
+            marks_in=lambda event: stream.marks_in(as_object(event.get("response"))),
+        ),
         recognise=recognise,
         writer=_WRITER,
         wrapping=Wrapping(

@@ -5,8 +5,20 @@ from collections.abc import Iterable, Iterator
 
 from ...jsontext.values import Json, as_object, numbered_objects, objects
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
-from .protobuf import block_reason, finish_reason
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
+from .protobuf import block_reason, camel_case, finish_reason
 
 _SOURCES = ("citationMetadata", "groundingMetadata", "urlContextMetadata")
 """Each piece may name more sources in these."""
@@ -15,6 +27,9 @@ _ABOUT_THE_REPLY = frozenset({"responseId", "modelVersion", "createTime", "model
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _JSON_PATH = re.compile(rf"\$(?:{_PATH_STEP.pattern}){{1,50}}")
 _VALUE_KEYS = frozenset({"stringValue", "numberValue", "boolValue", "nullValue"})
+
+BLANK_LINES = b"\n\n"
+"""Google's SDK for Python takes a comment for JSON, and raises."""
 
 
 def owns_event(event: dict[str, Json]) -> bool:
@@ -159,3 +174,18 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
                     yield End(channel)
         if _ending(update):
             yield End((candidate,))
+
+
+def marks_in(chunk: dict[str, Json]) -> Iterator[Mark]:
+    for update in objects(chunk.get("candidates")):
+        candidate = index_of(update) or 0
+        for part in objects(as_object(update.get("content")).get("parts")):
+            for key, call in part.items():
+                if call and camel_case(key) in ("functionCall", "executableCode", "toolCall"):
+                    yield CallPiece((candidate, key))
+                    if not as_object(call).get("willContinue"):
+                        yield End((candidate, key))
+        if _ending(update):
+            yield Closing.LAST_FINISH
+    if block_reason(as_object(chunk.get("promptFeedback")).get("blockReason")):
+        yield Closing.TERMINAL

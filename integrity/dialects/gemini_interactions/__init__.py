@@ -314,7 +314,7 @@ DIALECT = Dialect(
     framings=(LenientServerSentEvents,),
     owns_event=stream.owns_event,
     assemble=stream.assemble,
-    deltas=Deltas(_ACTED_ON, stream.steps_in, address_keys={"type"}),
+    deltas=Deltas(_ACTED_ON, stream.steps_in, stream.marks_in, address_keys={"type"}),
     flaws_in=flaws_in,
     recognise=recognise,
     writer=writing.WRITER,

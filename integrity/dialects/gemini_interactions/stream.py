@@ -6,9 +6,21 @@ The SDK adds nothing up. It tells events apart by their `event_type`, and never 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
-from ...jsontext.values import Json, as_object, numbered_objects, parse_if_json
+from ...jsontext.values import Json, as_object, numbered_objects, objects, parse_if_json
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
 
 MEDIA = ("image", "audio", "video", "document")
 PENDING = ("queued", "in_progress")
@@ -153,3 +165,25 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
             yield End((index,))
         case "interaction.completed" | "error":
             yield End()
+
+
+def marks_in(event: dict[str, Json]) -> Iterator[Mark]:
+    step, delta = (index_of(event),), as_object(event.get("delta"))
+    opened_with = objects(as_object(event.get("interaction")).get("steps"))
+    match _kind(event):
+        case "interaction.created" if any(map(_is_a_call, opened_with)):
+            yield CallPiece(())
+        case "step.start" if _is_a_call(as_object(event.get("step"))):
+            yield CallPiece(step)
+        case "step.delta" if _is_a_call(delta) or "arguments" in delta:
+            yield CallPiece(step)
+        case "step.stop":
+            yield End(step)
+        case "interaction.status_update" if event.get("status") not in (None, *PENDING):
+            yield Closing.FINISH
+        case "interaction.completed":
+            yield Closing.TERMINAL
+
+
+def _is_a_call(step: dict[str, Json]) -> bool:
+    return str(step.get("type")).endswith("_call")

@@ -348,7 +348,7 @@ DIALECT = Dialect(
     asks_for_stream=lambda path, body: body.get("stream") is not False,
     owns_event=stream.is_of_chat,
     assemble=stream.assemble,
-    deltas=Deltas(REPLY, stream.steps_in, address_keys={"role"}),
+    deltas=Deltas(REPLY, stream.steps_in, stream.marks_in, address_keys={"role"}),
     flaws_in=flaws_in,
     recognise=recognise_chat,
     writer=writing.WRITER,

@@ -5,9 +5,9 @@ A call always comes whole, and the last line says that the stream is done.
 
 from collections.abc import Iterable, Iterator
 
-from ...jsontext.values import Json, as_object
+from ...jsontext.values import Json, as_object, objects
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, overlay
+from ..streams import Assembly, CallPiece, Closing, Delta, End, Mark, append_text, child, overlay
 
 _TEXTS = ("content", "response", "thinking")
 _LISTS = ("tool_calls", "images", "logprobs")
@@ -66,3 +66,11 @@ def steps_in(line: dict[str, Json]) -> Iterator[Delta | End]:
     yield from Delta.at(line, "response", (), "text")
     if line.get("done") or line.get("error"):
         yield End()
+
+
+def marks_in(line: dict[str, Json]) -> Iterator[Mark]:
+    for holder in (line, as_object(line.get("message"))):
+        for _ in objects(holder.get("tool_calls")):
+            yield from (CallPiece(()), End())
+    if line.get("done"):
+        yield Closing.TERMINAL

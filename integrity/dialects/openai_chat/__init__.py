@@ -431,7 +431,7 @@ DIALECT = Dialect(
     usage_switch="include_usage",
     owns_event=stream.owns_event,
     assemble=stream.assemble,
-    deltas=Deltas(ACTED_ON, stream.steps_in, address_keys={"index", "type"}),
+    deltas=Deltas(ACTED_ON, stream.steps_in, stream.marks_in, address_keys={"index", "type"}),
     flaws_in=flaws_in,
     recognise=recognise,
     writer=writing.WRITER,

@@ -3,9 +3,21 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from ...jsontext.values import Json, as_object, numbered_objects, objects
+from ...jsontext.values import Json, as_object, as_text, numbered_objects, objects
 from ..framing import DONE
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
 
 _WHOLE = frozenset({"role", "id", "type", "format", "channel"})
 """Servers send these whole, some of them in every chunk. All other strings come in pieces."""
@@ -193,3 +205,20 @@ def steps_in(chunk: dict[str, Json]) -> Iterator[Delta | End]:
                 yield from Delta.at(holder, key, below, choice, "call", index_of(call))
         if update.get("finish_reason"):
             yield End((choice,))
+
+
+def marks_in(chunk: dict[str, Json]) -> Iterator[Mark]:
+    for update in objects(chunk.get("choices")):
+        choice, delta = index_of(update) or 0, as_object(update.get("delta"))
+        legacy = {"function": delta.get("function_call")}
+        for piece in (*objects(delta.get("tool_calls")), legacy):
+            function = as_object(piece.get("function"))
+            arguments = as_text(function.get("arguments") or "")
+            if arguments.strip() or function.get("name") or piece.get("id") or piece.get("custom"):
+                yield CallPiece((choice, index_of(piece)), arguments)
+        for _ in objects(delta.get("executed_tools")):
+            yield from (CallPiece((choice, "executed")), End((choice, "executed")))
+        if as_object(update.get("message")).get("tool_calls"):
+            yield CallPiece((choice, "repeated"))
+        if update.get("finish_reason"):
+            yield from (End((choice,)), Closing.FINISH)

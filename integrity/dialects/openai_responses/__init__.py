@@ -203,7 +203,6 @@ _STOP_REASONS = {
 _CALL_KINDS = {"function_call": tr.ToolKind.FUNCTION, "custom_tool_call": tr.ToolKind.FREE_FORM}
 _ITEM_LABELS = ("type", "id", "status", "call_id")
 _HOSTED_RESULTS = ("output", "outputs", "results", "error")
-_CALLS_BY_OTHER_NAMES = ("program", "mcp_approval_request")
 
 
 def read_request(body: Node) -> Transcript:
@@ -273,7 +272,7 @@ def _turn(item: Node, unnamed: Speaker) -> Turn:
     if kind == "reasoning":
         thoughts = reading.without_repeats(list(_thinking(item)), item.path)
         return Turn(item.path, Speaker.ASSISTANT, thoughts or [tr.Thinking(item)])
-    if kind.endswith("_call") or kind in _CALLS_BY_OTHER_NAMES:
+    if stream.is_a_call(kind):
         return Turn(item.path, Speaker.ASSISTANT, _call(item))
     if kind == "compaction":
         return Turn(item.path, unnamed, [tr.Compaction(item)])
@@ -371,7 +370,7 @@ DIALECT = Dialect(
     sdk_misreads=openai_chat.SDK_MISREADS | {Spelling.UNTYPED},
     owns_event=stream.owns_event,
     assemble=stream.assemble,
-    deltas=Deltas(ACTED_ON, stream.steps_in),
+    deltas=Deltas(ACTED_ON, stream.steps_in, stream.marks_in),
     flaws_in=flaws_in,
     recognise=recognise,
     writer=writing.WRITER,

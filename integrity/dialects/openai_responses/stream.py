@@ -12,7 +12,19 @@ from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, as_object, objects, parse_if_json
 from ..framing import DONE
 from ..shape import ARGUMENTS, PROSE, TOOL_CALL, Shape
-from ..streams import Assembly, Delta, End, append_text, child, in_order, index_of, overlay
+from ..streams import (
+    Assembly,
+    CallPiece,
+    Closing,
+    Delta,
+    End,
+    Mark,
+    append_text,
+    child,
+    in_order,
+    index_of,
+    overlay,
+)
 from .event_order import EventOrder
 
 _PLACES: dict[str, tuple[str, ...]] = {
@@ -306,9 +318,7 @@ def streamed_by(event_type: str) -> Shape | None:
 
 def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
     kind = str(event.get("type"))
-    # Some servers give an item's id and not its index.
-    item_id = str(event.get("item_id") or as_object(event.get("item")).get("id"))
-    item = index_of(event, "output_index") if "output_index" in event else item_id
+    item = _item_of(event)
     if kind.endswith(".delta") and streamed_by(kind):
         part = index_of(event, "content_index"), index_of(event, "command_index")
         yield from Delta.at(event, "delta", (), item, kind, part)
@@ -316,3 +326,27 @@ def steps_in(event: dict[str, Json]) -> Iterator[Delta | End]:
         yield End((item,))
     if "response" in event or kind == "error":
         yield End()
+
+
+def marks_in(event: dict[str, Json]) -> Iterator[Mark]:
+    """Codex runs a call at its item's last snapshot, so that is compared with the deltas."""
+    kind, item = str(event.get("type")), (_item_of(event),)
+    snapshots = [event.get("item"), *objects(as_object(event.get("response")).get("output"))]
+    has_a_call = any(is_a_call(str(as_object(snapshot).get("type"))) for snapshot in snapshots)
+    if kind in _TERMINAL:
+        yield Closing.TERMINAL
+    elif has_a_call or streamed_by(kind) not in (None, PROSE):
+        yield CallPiece(item)
+    if kind == "response.output_item.done":
+        yield End(item)
+
+
+def is_a_call(item_type: str) -> bool:
+    return item_type.endswith("_call") or item_type in ("program", "mcp_approval_request")
+
+
+def _item_of(event: dict[str, Json]) -> int | str | None:
+    """Some servers give an item's id and not its index."""
+    item = as_object(event.get("item"))
+    item_id = str(event.get("item_id") or item.get("id") or item.get("call_id"))
+    return index_of(event, "output_index") if "output_index" in event else item_id

@@ -1,0 +1,71 @@
+"""Block mode holds back a gateway's reply, and watches for the same calls at the far tap."""
+
+from collections.abc import Callable
+
+from ...integrity import content_encoding
+from ...integrity.dialects.dialect import Dialect
+from ...integrity.errors import InputError
+from ...integrity.holding import Gate
+from ..http.headers import Headers, encoding_of
+from ..http.refusals import Refusal
+from .replies import VOUCH_FOR_THE_BYTES
+
+
+class HeldReply:
+    """It comes before the restorer, since the far tap sees stand-ins too."""
+
+    def __init__(self, dialect: Dialect, headers: Headers, is_a_stream: bool, limit: int) -> None:
+        """A stream is delivered decoded, so `headers` loses whatever may not hold for it."""
+        coding = encoding_of(headers)
+        is_a_stream &= content_encoding.is_known(coding)
+        self.gate = Gate(dialect, headers.get("Content-Type", ""))
+        self.is_compressed, self._limit = bool(coding), limit
+        self._decoder = content_encoding.Decoder(coding if is_a_stream else "")
+        self._whole = bytearray()
+        self._is_read = is_a_stream
+
+        self.has_given_up = False
+        """Too much would have had to be held, so the reply goes out unjudged."""
+
+        for name in (*VOUCH_FOR_THE_BYTES, "Content-Encoding") if is_a_stream else ():
+            headers.popall(name, None)
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Return the bytes that need not wait. Raises `Refusal` if the coding is damaged."""
+        try:
+            plain = self._decoder.feed(chunk, self._limit)
+        except InputError as error:
+            raise Refusal("unreadable-reply", f"the reply cannot be read: {error}", 502) from None
+        if self.has_given_up:
+            return plain
+        if self._is_read:
+            plain = self.gate.feed(plain)
+        elif self._whole or self.is_compressed or plain.strip():
+            self._whole += plain
+            plain = b""
+        self.has_given_up = len(self._whole) + self.gate.bytes_held > self._limit
+        return plain + self.close() if self.has_given_up else plain
+
+    def close(self) -> bytes:
+        self.gate.shut()
+        whole, self._whole = bytes(self._whole), bytearray()
+        return whole + self.gate.close()
+
+
+class CallWatch:
+    """Tells of a stream's calls as they are completed. It holds nothing back, and never raises."""
+
+    def __init__(
+        self, dialect: Dialect, headers: Headers, limit: int, on_call: Callable[[str], None]
+    ) -> None:
+        self._reply, self._on_call = HeldReply(dialect, headers.copy(), True, limit), on_call
+
+    def feed(self, chunk: bytes) -> None:
+        reply = self._reply
+        try:
+            reply.feed(b"" if reply.has_given_up else chunk)
+        except Refusal:
+            reply.has_given_up = True
+        for digest in reply.gate.calls:
+            self._on_call(digest)
+        reply.gate.release()
