@@ -24,7 +24,7 @@ from .far_side import PAIRS_WITH_NONE, FarSide, Paired
 from .flights import ABANDONED_SECONDS, Flight, unverified
 from .near_side import OUT_OF_VIEW, NearSide
 from .pairing import GatewayRequest, Pair, pair
-from .replicas import InView, Replicas
+from .board import InView, Board
 from .sources import Sources
 
 _MOST_ABANDONED = 1_000
@@ -65,10 +65,10 @@ class Abandoned:
 
 
 class Bracket:
-    def __init__(self, gateway: str, replicas: Replicas) -> None:
-        self._gateway, self._replicas, self._sources = gateway, replicas, Sources()
+    def __init__(self, gateway: str, board: Board) -> None:
+        self._gateway, self._board, self._sources = gateway, board, Sources()
         self._flights: dict[str, Flight] = {}
-        self._abandoned = Abandoned(replicas.forget)
+        self._abandoned = Abandoned(board.forget)
 
     def track(self, flow: ClientFlow, body: bytes, limits: Limits) -> NearSide:
         """Register a request that is about to go to the gateway. Raises `Refusal`."""
@@ -80,10 +80,10 @@ class Bracket:
         body, blocks = flow.sent.body or body, flow.blocks(Verdict.CORRUPTED)
         request = GatewayRequest(flow.id, flow.endpoint, body, flow.exchange.path, flow.headers)
         self._flights[flow.id] = Flight(flow.id, self._gateway, request, route.allowances, blocks)
-        return NearSide(flow, self._flights[flow.id], self._replicas, self._sources)
+        return NearSide(flow, self._flights[flow.id], self._board, self._sources)
 
     async def announce(self, near: NearSide) -> None:
-        near.flow.headers[EXCHANGE] = await self._replicas.announce(near.flight)
+        near.flow.headers[EXCHANGE] = await self._board.announce(near.flight)
 
     async def land(self, near: NearSide) -> None:
         """Its flow has ended. Judge the gateway's hop, and finish the exchange."""
@@ -91,7 +91,7 @@ class Bracket:
             await near.judge()
         finally:
             flight = self._flights.pop(near.flight.id)
-            self._replicas.landed(flight)
+            self._board.landed(flight)
             if flight.request.is_abandoned:
                 self._abandoned.add(flight)
             await near.flow.finish_on(off_loop_if_large)
@@ -103,7 +103,7 @@ class Bracket:
         """
         named, paired, reason = await self._pair(far)
         if paired:
-            return FarSide(far, paired, self._replicas)
+            return FarSide(far, paired, self._board)
         unverified(far, reason)
         for flight in named:
             if refused := flight.refusals.get(far.received.digests.sha256 or ""):
@@ -126,7 +126,7 @@ class Bracket:
         arrival = GatewayRequest(named, far.endpoint, body, far.exchange.path, far.headers)
         others = InView()
         if named not in self._flights:
-            others = await self._replicas.flights_like(self._gateway, arrival, header)
+            others = await self._board.flights_like(self._gateway, arrival, header)
         ours = [f for f in self._flights.values() if not f.is_over or f.request.is_abandoned]
         flights = {f.request: f for f in [*ours, *self._abandoned, *others.flights]}
 
@@ -140,7 +140,7 @@ class Bracket:
         found, examination = await off_loop_if_large(size, find)
         fits = [flights[request] for request in found.twins] if found else []
         if len(fits) > 1:  # Which of the twins needs it most depends on what other replicas saw.
-            await self._replicas.refresh(fits)
+            await self._board.refresh(fits)
         if not (found and examination and (twins := [f for f in fits if not f.is_over])):
             unseen = PAIRS_WITH_NONE if others.is_all else OUT_OF_VIEW
             return fits, None, _CLIENT_HAS_GONE if found else unseen
@@ -154,18 +154,18 @@ class Brackets:
     """A proxy has one of these for as long as it runs, so a reload loses no flight."""
 
     def __init__(self, config: Config, store: str | None, log: Log) -> None:
-        self._connect = partial(_replicas_of, config, store, log)
-        self._replicas: Replicas | None = None
+        self._connect = partial(_board_of, config, store, log)
+        self._board: Board | None = None
         self._all: dict[str, Bracket] = {}
         self._finishing: set[asyncio.Task[None]] = set()
         self._is_stopping = False
 
     def of(self, route: Route) -> Bracket:
         """One gateway may serve each API below a path of its own."""
-        self._replicas = self._replicas or self._connect()
+        self._board = self._board or self._connect()
         gateway = xxhash.xxh3_64_hexdigest(_address_of(route.next_hop))
         if gateway not in self._all:
-            self._all[gateway] = Bracket(gateway, self._replicas)
+            self._all[gateway] = Bracket(gateway, self._board)
         return self._all[gateway]
 
     def finish(self, far: FarSide) -> None:
@@ -178,8 +178,8 @@ class Brackets:
         self._is_stopping = True
         while self._finishing:
             await asyncio.wait(self._finishing)
-        if self._replicas:
-            await self._replicas.close()
+        if self._board:
+            await self._board.close()
 
 
 def _address_of(gateway: URL) -> bytes:
@@ -187,11 +187,11 @@ def _address_of(gateway: URL) -> bytes:
     return f"{host}:{gateway.port}".encode()
 
 
-def _replicas_of(config: Config, store: str | None, log: Log) -> Replicas:
+def _board_of(config: Config, store: str | None, log: Log) -> Board:
     if not (store and is_url(store)):
-        return Replicas()
-    from .shared import SharedReplicas  # They need the `postgres` extra.
+        return Board()
+    from .shared_board import SharedBoard  # They need the `postgres` extra.
     from .table import PairingTable
 
     key = digest_key(config.server.key_file)
-    return SharedReplicas(PairingTable(store, log), key, config.ledger.bodies)
+    return SharedBoard(PairingTable(store, log), key, config.ledger.bodies)

@@ -15,7 +15,7 @@ from ..pipeline.pipeline import GatewayFlow
 from ..threads import off_loop_if_large
 from .flights import Attempt, FarView, Flight, Patience, unverified
 from .pairing import Pair
-from .replicas import Replicas
+from .board import Board
 from .sources import opening_in, opening_of
 
 _HOLD_SECONDS = 2
@@ -45,8 +45,8 @@ class Paired(NamedTuple):
 class FarSide:
     """The tap calls `admit`, `answered` if the upstream does, and `finish`."""
 
-    def __init__(self, flow: GatewayFlow, paired: Paired, replicas: Replicas) -> None:
-        self.flow, self._replicas, self._examination = flow, replicas, paired.examination
+    def __init__(self, flow: GatewayFlow, paired: Paired, board: Board) -> None:
+        self.flow, self._board, self._examination = flow, board, paired.examination
         far, found = flow.exchange, paired.examination
         assert far.route
         attempt = Attempt(
@@ -113,39 +113,38 @@ class FarSide:
             self._tell(opening=opening_of(far.given, far.endpoint), **ending)
             is_taken = await self._is_taken(is_stopping)
         finally:
-            self._replicas.forget(flow.id)
+            self._board.forget(flow.id)
         if not is_taken:
             unverified(flow, PAIRS_WITH_NONE)
             await flow.finish_on(off_loop_if_large)
 
     def _view(self) -> FarView:
         flow = self.flow
-        return FarView(
-            flow.exchange, flow.headers, flow.was_broken_off, flow.altered, self._examination
-        )
+        return FarView(flow.exchange, flow.headers, flow.was_broken_off, self._examination)
 
     def _tell(self, **news: Any) -> None:
-        attempt = self.attempt = replace(self.attempt, revision=self.attempt.revision + 1, **news)
+        news |= {"revision": self.attempt.revision + 1, "altered_headers": self.flow.altered}
+        attempt = self.attempt = replace(self.attempt, **news)
         view = self._view()
         for twin in self._twins:
             twin.note(attempt)
             if not (twin.is_remote or twin.taken is not None):
                 twin.views[attempt.id] = view
-        self._replicas.tell_of(attempt, self._flight)
+        self._board.tell_of(attempt, self._flight)
 
     async def _show(self, **news: Any) -> None:
-        await self._replicas.show(replace(self.attempt, **news), self._flight, self._view())
+        await self._board.show(replace(self.attempt, **news), self._flight, self._view())
 
     async def _all_told(self) -> None:
         if self._showing:
             await asyncio.shield(self._showing)
-            await self._replicas.all_told()
+            await self._board.all_told()
 
     async def _stands(self, pair_again: Callable[[], Awaitable[Paired | None]]) -> bool:
         """Say whether a guess is still the best that its flight has, once it has been held."""
         was_held = any(earlier.refused for earlier in self._flight.given.values())
         patience = Patience(0 if was_held else _HOLD_SECONDS, _UNHURRIED_SECONDS)
-        while await self._replicas.refresh(self._twins) and not self._is_outranked():
+        while await self._board.refresh(self._twins) and not self._is_outranked():
             if not await patience.waits_for(self._flight):
                 # After an outage, its true flight may have come into view only now.
                 again = await pair_again()
@@ -172,7 +171,7 @@ class FarSide:
             if not outage:
                 await patience.waits_for(waiting[0])
             is_remote = any(twin.is_remote for twin in waiting)
-            is_in_view = not is_remote or await self._replicas.refresh(waiting)
+            is_in_view = not is_remote or await self._board.refresh(waiting)
             outage = (
                 None
                 if is_in_view and not is_stopping()

@@ -55,6 +55,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     status: int | None = None
     opening: Opening = Opening()
     calls: tuple[str, ...] = ()  # Digests of the tool calls that its stream has completed.
+    altered_headers: AlteredHeaders = ()
     has_ended: bool = False
     is_cut: bool = False
 
@@ -105,7 +106,6 @@ class FarView(NamedTuple):
     exchange: Exchange
     headers: Headers
     was_broken_off: bool
-    altered_headers: AlteredHeaders
     examination: Examination | None = None  # Of the request. It does not pass between replicas.
 
 

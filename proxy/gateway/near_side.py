@@ -19,7 +19,7 @@ from ..threads import off_loop_if_large
 from .comparing import examine_reply, examine_request
 from .flights import Attempt, FarView, Flight, Opening, Patience, unverified
 from .pairing import GatewayRequest
-from .replicas import Replicas
+from .board import Board
 from .sources import Sources, have_one_id, opening_in, opening_of
 
 _LAST_BYTES_SECONDS = 5
@@ -51,9 +51,9 @@ class NearSide:
     """The tap calls `answered` or `refusal`, in block mode `ruling`, and always `judge`."""
 
     def __init__(
-        self, flow: ClientFlow, flight: Flight, replicas: Replicas, sources: Sources
+        self, flow: ClientFlow, flight: Flight, board: Board, sources: Sources
     ) -> None:
-        self.flow, self.flight, self._replicas, self._sources = flow, flight, replicas, sources
+        self.flow, self.flight, self._board, self._sources = flow, flight, board, sources
         self._presumed: Attempt | None = None  # The source, as far as the reply's start shows it.
         self._got, self._has_failed, self._sees_all = Opening(), False, True
         self._judged: set[str] = set()
@@ -140,7 +140,7 @@ class NearSide:
         return self.flow.has_reply and self.flow.exchange.ending not in _NOT_THE_GATEWAYS_DOING
 
     async def _look(self) -> None:
-        self._sees_all = await self._replicas.refresh([self.flight])
+        self._sees_all = await self._board.refresh([self.flight])
 
     def _have_made(self, calls: Sequence[str]) -> bool:
         return any(set(calls) <= set(attempt.calls) for attempt in self.flight.attempts.values())
@@ -177,6 +177,8 @@ class NearSide:
         refused = self._refused_among(answered)
         self._presumed = refused or next(filter(self._opens_like_the_reply, answered), None)
         verdict = self._presumed.verdict if self._presumed else Verdict.UNVERIFIED
+        if self._presumed:
+            self._count_headers_of(self._presumed)
         self.flow.verdict_to_come = worst([verdict, *(a.verdict for a in self._by_header())])
         return self._refusal_of(refused) if refused else None
 
@@ -224,7 +226,7 @@ class NearSide:
         found: list[Source] = []
         while pending:
             for attempt in [a for a in self._contenders() if a.id in pending and a.has_ended]:
-                if (view := await self._replicas.view_of(attempt, self.flight)) is None:
+                if (view := await self._board.view_of(attempt, self.flight)) is None:
                     continue
                 pending.remove(attempt.id)
                 found += filter(None, [source := await self._as_source(attempt, view)])
@@ -280,15 +282,18 @@ class NearSide:
     async def _judge_requests(self, attempts: Sequence[Attempt]) -> None:
         for attempt in [a for a in attempts if a.id not in self._judged]:
             self._judged.add(attempt.id)
-            view = await self._replicas.view_of(attempt, self.flight)
+            view = await self._board.view_of(attempt, self.flight)
             if view is None:
                 verdict = Verdict.CORRUPTED if attempt.refused else Verdict.UNVERIFIED
                 self.flow.judge("gateway", "request", Examination(verdict, reason=OUT_OF_VIEW))
                 continue
             found = view.examination or await self._examined(view)
             await self.flow.gateway_sent(off_loop_if_large, view.exchange, attempt.paired_by, found)
-            for direction, names in view.altered_headers:
-                self.flow.headers_altered(direction, names)
+            self._count_headers_of(attempt)
+
+    def _count_headers_of(self, attempt: Attempt) -> None:
+        for direction, names in attempt.altered_headers:
+            self.flow.headers_altered(direction, names)
 
     async def _examined(self, view: FarView) -> Examination:
         far, flight = view.exchange, self.flight

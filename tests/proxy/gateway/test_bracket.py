@@ -91,7 +91,7 @@ class Taps:
 
     async def landed(self, near):
         await self.bracket.land(near)
-        await self.bracket._replicas.all_told()
+        await self.bracket._board.all_told()
         return near.flow.exchange
 
     async def strays(self):

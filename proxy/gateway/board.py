@@ -1,4 +1,4 @@
-"""What a bracket asks of other replicas. With no shared database there are none, and no cost."""
+"""The board on which taps leave notes for other replicas. This one is for a process alone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class InView(NamedTuple):
     """Otherwise a request that looks damaged may be the true copy of a flight that is not here."""
 
 
-class Replicas:
+class Board:
     """No method raises, or waits for long."""
 
     async def announce(self, flight: Flight) -> str:

@@ -25,7 +25,6 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ...integrity.cache import Cache
 from ...integrity.content_encoding import compress_quickly, decompress_own
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint, read_payload
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.diff.allowances import Allowances
@@ -39,7 +38,7 @@ from ..http.refusals import Refusal
 from ..threads import off_loop_if_large
 from .flights import ABANDONED_SECONDS, Attempt, FarView, Flight
 from .pairing import GatewayRequest
-from .replicas import InView, Replicas
+from .board import InView, Board
 from .table import PairingTable, Post, Posted
 
 Kind = TypeVar("Kind")
@@ -75,7 +74,6 @@ class _SharedReply(msgspec.Struct, frozen=True):
     ending: Ending
     refused: tuple[str, str] | None
     was_broken_off: bool
-    altered_headers: tuple[tuple[Direction, Sequence[str]], ...]
     keys: Sequence[str]
     digests: Digests | None = None
     body: bytes | None = None
@@ -84,7 +82,7 @@ class _SharedReply(msgspec.Struct, frozen=True):
     belies_its_digest: bool = False
 
 
-class SharedReplicas(Replicas):
+class SharedBoard(Board):
     def __init__(self, table: PairingTable, key: bytes, stores_bodies: bool) -> None:
         self._table, self._stores_bodies = table, stores_bodies
         self._key, self._key_of_texts = _derived(key, b"notes"), _derived(key, b"texts")
@@ -262,7 +260,7 @@ def _shared_request(view: FarView) -> _SharedRequest:
 def _shared_reply(view: FarView) -> _SharedReply:
     far, reply = view.exchange, view.exchange.given
     refused = (far.refusal.reason, far.label(far.refusal.message)) if far.refusal else None
-    ending = far.ending, refused, view.was_broken_off, view.altered_headers
+    ending = far.ending, refused, view.was_broken_off
     if reply is None:
         return _SharedReply(*ending, ())
     digests, body = reply.capture[:2]
@@ -300,7 +298,7 @@ def _view_from(attempt: Attempt, secret: bytes, sent: bytes, answered: bytes) ->
         requests=MappingProxyType({"gateway": capture}),
     )
     if reply is None:
-        return None if attempt.has_ended else FarView(far, Headers(request.headers), False, ())
+        return None if attempt.has_ended else FarView(far, Headers(request.headers), False)
     far = msgspec.structs.replace(
         far,
         keys=(*request.keys, *reply.keys),
@@ -309,7 +307,7 @@ def _view_from(attempt: Attempt, secret: bytes, sent: bytes, answered: bytes) ->
         refusal=Refusal(*reply.refused, attempt.status) if reply.refused else None,
         replies=MappingProxyType({"gateway": _read(reply, endpoint)} if reply.digests else {}),
     )
-    return FarView(far, Headers(request.headers), reply.was_broken_off, reply.altered_headers)
+    return FarView(far, Headers(request.headers), reply.was_broken_off)
 
 
 def _read(shared: _SharedReply, endpoint: Endpoint) -> Reply:
