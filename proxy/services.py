@@ -18,7 +18,7 @@ from .alerts import Alert, Alerts
 from .checks import known_events, refuse_unknown_events
 from .checks.seen import LESSONS_TO_RESUME, Remembered
 from .checks.worker import Worker, checked
-from .config.locations import KEY_BYTES, OFF, default_store, digest_key
+from .config.locations import KEY_BYTES, OFF, default_store, digest_key, is_url
 from .config.settings import Config, default_routes
 from .exchange import Exchange
 from .pipeline.pipeline import Pipeline
@@ -77,12 +77,18 @@ def open_services(
         ]
         if tracer := start_tracing(rules, log) if may_trace else None:
             keepers.append(opened.enter_context(closing(tracer)).add)
+        key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
         writer = None
         if store:
             from .ledger.writer import Writer  # SQLAlchemy is slow to import.
 
             writer = Writer(store, config, log, metrics, alerts)
             keepers.append(opened.enter_context(closing(writer)).add)
+        if store and is_url(store):
+            from .ledger.replicas import Replicas
+
+            replicas = opened.enter_context(closing(Replicas(store, key, remembered.hear)))
+            alerts.claim, remembered.peers = replicas.claim, replicas
         worker = Worker(
             partial(checked, remembered=remembered, alerts=alerts),
             partial(_hand_to_each, [*keepers, *filter(None, [on_exchange])], alerts),
@@ -91,7 +97,6 @@ def open_services(
             gather_seconds,
         )
         opened.callback(worker.close)
-        key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
         on_finish = partial(_hand_to_each, [metrics.count, worker.add], alerts)
         pipeline = Pipeline(config, rules, key, alerts, on_finish)
         if writer:

@@ -86,12 +86,13 @@ class Scrubber:
         cache_entries: int = 50_000,
         json_depth: int = DEEPEST,
         notes: Notes | None = None,
+        seed: int | None = None,
     ) -> None:
         self.outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
         self.traffic = Cache[Traffic](cache_entries)
         self.restores = any(rule.labels for rule in rules)
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
-        self.seed = secrets.randbits(64)
+        self.seed = secrets.randbits(64) if seed is None else seed
         self.rules = PieceRules(rules, json_depth, self.seed, notes)
         self.is_unmatched = notes is None and prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 

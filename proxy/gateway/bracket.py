@@ -19,12 +19,12 @@ from ..pipeline.pipeline import ClientFlow, GatewayFlow
 from ..reporting.log import Log
 from ..routes import Route
 from ..threads import off_loop_if_large
+from .board import Board, InView
 from .comparing import examine_request
 from .far_side import PAIRS_WITH_NONE, FarSide, Paired
 from .flights import ABANDONED_SECONDS, Flight, unverified
 from .near_side import OUT_OF_VIEW, NearSide
 from .pairing import GatewayRequest, Pair, pair
-from .board import InView, Board
 from .sources import Sources
 
 _MOST_ABANDONED = 1_000

@@ -13,9 +13,9 @@ from ..http.headers import AnyHeaders
 from ..http.refusals import Refusal, corrupted
 from ..pipeline.pipeline import GatewayFlow
 from ..threads import off_loop_if_large
+from .board import Board
 from .flights import Attempt, FarView, Flight, Patience, unverified
 from .pairing import Pair
-from .board import Board
 from .sources import opening_in, opening_of
 
 _HOLD_SECONDS = 2

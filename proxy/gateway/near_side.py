@@ -16,10 +16,10 @@ from ..http.headers import AnyHeaders
 from ..http.refusals import Refusal, corrupted_reply
 from ..pipeline.pipeline import ClientFlow
 from ..threads import off_loop_if_large
+from .board import Board
 from .comparing import examine_reply, examine_request
 from .flights import Attempt, FarView, Flight, Opening, Patience, unverified
 from .pairing import GatewayRequest
-from .board import Board
 from .sources import Sources, have_one_id, opening_in, opening_of
 
 _LAST_BYTES_SECONDS = 5
@@ -50,9 +50,7 @@ class Source(NamedTuple):
 class NearSide:
     """The tap calls `answered` or `refusal`, in block mode `ruling`, and always `judge`."""
 
-    def __init__(
-        self, flow: ClientFlow, flight: Flight, board: Board, sources: Sources
-    ) -> None:
+    def __init__(self, flow: ClientFlow, flight: Flight, board: Board, sources: Sources) -> None:
         self.flow, self.flight, self._board, self._sources = flow, flight, board, sources
         self._presumed: Attempt | None = None  # The source, as far as the reply's start shows it.
         self._got, self._has_failed, self._sees_all = Opening(), False, True

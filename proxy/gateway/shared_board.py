@@ -36,9 +36,9 @@ from ..exchange import Capture, Ending, Exchange, Reply
 from ..http.headers import Headers, feature_headers
 from ..http.refusals import Refusal
 from ..threads import off_loop_if_large
+from .board import Board, InView
 from .flights import ABANDONED_SECONDS, Attempt, FarView, Flight
 from .pairing import GatewayRequest
-from .board import InView, Board
 from .table import PairingTable, Post, Posted
 
 Kind = TypeVar("Kind")

@@ -132,6 +132,15 @@ class HistoryKeys:
                     reply, replies = [], replies + 1
         yield from _answer_keys(reply)  # A trimmed history may begin with a reply.
 
+    def keys_of_known_questions(self) -> Iterator[str]:
+        """Yield those of the answered questions that this proxy has met, the newest first."""
+        is_answered = False
+        for index in () if self.rest.previous_reply else self._newest_first[1:]:
+            for one in reversed(self._at(index, if_known=is_answered) or ()):
+                if one.speaker is Speaker.USER and is_answered:
+                    yield self._question_key(one.words)
+                is_answered |= one.speaker is Speaker.ASSISTANT
+
     def keys_with(self, reply: Transcript) -> list[str]:
         """Return the keys that a request which continues this exchange will have."""
         question = self._users_print(self._newest_first, -1).words
@@ -140,7 +149,10 @@ class HistoryKeys:
     def _keys_of(self, question: bytes, reply: Sequence[Fingerprint]) -> list[str]:
         """A client may rewrite an old question, or respell an old answer, but seldom both."""
         keys = [xxh3_64_hexdigest(b"both %b %b" % (question, _whole(reply))), *_answer_keys(reply)]
-        return [*keys, xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))]
+        return [*keys, self._question_key(question)]
+
+    def _question_key(self, question: bytes) -> str:
+        return xxh3_64_hexdigest(b"question %b %b" % (self.opening.encode(), question))
 
     def _users_print(self, indexes: range, which: int) -> Fingerprint:
         """Of the first message that has any of a user's, return the first or the last."""
@@ -178,6 +190,10 @@ class ConversationIds:
         self.fingerprints = Fingerprints(capacity)
 
     def continued_by(self, history: HistoryKeys) -> str | None:
+        # The newest turns may have gone to another replica, and a stock reply is anybody's.
+        for key in history.keys_of_known_questions():
+            if (claim := self._claims.get(key)) and not claim.is_shared:
+                return claim.conversation
         doubtful = None
         for key in history.keys_of_earlier_turns():
             if (claim := self._claims.get(key)) and not claim.is_shared:

@@ -52,7 +52,7 @@ class Access:
             self._check(request)
         except Refusal as refusal:
             own_id, alert = new_exchange_id(), refusal_alert(refusal)
-            minute = self._is_far, refusal.reason, time.monotonic() // 60
+            minute = self._is_far, refusal.reason, time.time() // 60
             message = f"{'the far tap: ' if self._is_far else ''}{alert.message}"
             self._alerts.send(
                 Subject(own_id, own_id), replace(alert, message=message, once_for=minute)

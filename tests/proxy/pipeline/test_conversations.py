@@ -30,6 +30,15 @@ def test_a_history_whose_start_was_dropped_still_belongs():
     assert conversation(rig, "And?", TWO, "Go on.") == first
 
 
+def test_turns_that_went_to_another_replica_do_not_lose_the_conversation():
+    rig = Rig()
+    conversation(rig, "Something else.", says=TWO)
+    first, history = conversation(rig, "Hi."), ["Hi.", ONE]
+    for n in range(8):
+        history += [f"Step {n}.", f"{ONE} Another replica gave it at step {n}."]
+    assert conversation(rig, *history, "Run it.", TWO, "Go on.") == first
+
+
 def test_a_client_may_send_its_files_anew_after_the_last_reply():
     rig, noted = Rig(), "Understood. I will take these files as they now stand, and no others."
     first = conversation(rig, "x = 0", noted, "Set it to 1.")
