@@ -21,7 +21,7 @@ from .http.headers import TOKEN, Headers, connection_options
 from .http.refusals import Answer, Refusal, as_refusal, timed_out
 from .http.sockets import reset_on_close
 from .pipeline.pipeline import ClientFlow
-from .services import Services, open_services
+from .services import Compiled, Services, open_services
 from .threads import off_loop_if_large
 
 TIMED_OUT, ANSWER = "hopdiff.timed_out", "hopdiff.answer"
@@ -43,9 +43,15 @@ class Addon:
             self._open(config)
 
     def _open(self, config: Config) -> None:
-        if any(route.gateway for route in config.routes):
-            raise InputError("a route has a gateway, and only `hopdiff serve` can bracket one")
+        _refuse_gateways(config)
         self.services = self._opened.enter_context(open_services(config))
+
+    def reload(self, compiled: Compiled) -> Services:
+        """Raises `InputError`, and has then changed nothing."""
+        assert self.services
+        _refuse_gateways(compiled.config)
+        self.services = self.services.under(compiled)
+        return self.services
 
     def load(self, loader: Loader) -> None:
         loader.add_option("hopdiff_config", str, "hopdiff.toml", "hopdiff's settings file.")
@@ -167,6 +173,11 @@ class Addon:
             await flow.finish_on(off_loop_if_large)
         finally:
             self._finishing -= 1
+
+
+def _refuse_gateways(config: Config) -> None:
+    if any(route.gateway for route in config.routes):
+        raise InputError("a route has a gateway, and only `hopdiff serve` can bracket one")
 
 
 def _own_page(services: Services, mitm: http.HTTPFlow) -> http.Response | None:

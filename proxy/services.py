@@ -5,20 +5,21 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from ..integrity.errors import InputError
+from ..integrity.rules.rule import Rule
 from ..integrity.scrubbing.sightings import counts_by_rule
 from .alerts import Alert, Alerts
 from .checks import known_events, refuse_unknown_events
 from .checks.seen import LESSONS_TO_RESUME, Remembered
 from .checks.worker import Worker, checked
-from .config.locations import KEY_BYTES, OFF, default_store, digest_key, is_url
+from .config.locations import KEY_BYTES, OFF, default_store, digest_key, is_url, kept_key
 from .config.settings import Config, default_routes
 from .exchange import Exchange
 from .pipeline.pipeline import Pipeline
@@ -33,8 +34,18 @@ if TYPE_CHECKING:
 _RECORDS_TO_RESUME = 2_000
 _GATHER_SECONDS = 0.05
 
+_Keeper = Callable[[Exchange, Alerts], None]
+
+
+class Compiled(NamedTuple):
+    config: Config
+    routes: Routes
+    rules: Sequence[Rule]
+
 
 class Services(NamedTuple):
+    """What serves one config. A reload makes another, and open exchanges keep the one they have."""
+
     config: Config
     log: Log
     routes: Routes
@@ -42,6 +53,21 @@ class Services(NamedTuple):
     metrics: Metrics
     store: str | None
     late_refusal: Future[InputError]
+    books: "_Books"
+
+    compile: Callable[[Config], Compiled]
+    """It may take long, changes nothing, and raises `InputError`."""
+
+    def under(self, compiled: Compiled) -> "Services":
+        """Put a reloaded config in force. This cannot fail."""
+        (config, routes, rules), earlier = compiled, self.pipeline
+        alerts, key = earlier.alerts.under(config, rules), earlier.checker.digest_key
+        pipeline = Pipeline(config, rules, key, alerts, partial(self.books.add, alerts))
+        pipeline.conversations, pipeline.memory = earlier.conversations, earlier.memory
+        # A model may still write the stand-ins of a rule that has gone, and no tool may get one.
+        pipeline.restorable.labels |= earlier.restorable.labels
+        self.metrics.expect([route.name for route in routes.all], known_events())
+        return self._replace(config=config, routes=routes, pipeline=pipeline)
 
     def own_page(self, path: str) -> tuple[str, bytes] | None:
         """Return the content type and body of what hopdiff serves itself."""
@@ -58,8 +84,9 @@ def open_services(
     may_trace: bool = True,
 ) -> Iterator[Services]:
     """`on_exchange` is given each exchange once it is checked and logged, on another thread."""
-    refuse_unknown_events("ignore", chain(*map(config.ignored_on, [None, *config.routes])))
-    routes, rules = Routes(config.routes or default_routes(os.environ)), config.compile_rules()
+    # The key is read once, so that no reload can change the stand-ins or part from the ledger's.
+    lasting_key = cache(partial(kept_key, config.server.key_file))
+    _, routes, rules = _compile(config, lasting_key)
     metrics, remembered = Metrics(), Remembered(rules, config.limits, config.ledger.bodies)
     metrics.expect([route.name for route in routes.all], known_events())
     store = None if config.ledger.store == OFF else config.ledger.store or default_store()
@@ -71,51 +98,88 @@ def open_services(
             opened.enter_context(queue_to(sys.stderr, config.log, metrics.log_drops.inc))
         )
         alerts = Alerts(config, rules, log.sink, metrics.count_alert)
-        keepers: list[Callable[[Exchange], None]] = [
-            metrics.count_checked,
-            partial(_log_exchange, alerts),
+        keepers: list[_Keeper] = [
+            lambda exchange, _: metrics.count_checked(exchange),
+            _log_exchange,
         ]
-        if tracer := start_tracing(rules, log) if may_trace else None:
-            keepers.append(opened.enter_context(closing(tracer)).add)
+        if tracer := start_tracing(log) if may_trace else None:
+            add_span = opened.enter_context(closing(tracer)).add
+            keepers.append(lambda exchange, alerts: add_span(exchange, alerts.hidden))
         key = digest_key(config.server.key_file) if store else secrets.token_bytes(KEY_BYTES)
         writer = None
         if store:
             from .ledger.writer import Writer  # SQLAlchemy is slow to import.
 
             writer = Writer(store, config, log, metrics, alerts)
-            keepers.append(opened.enter_context(closing(writer)).add)
+            add_record = opened.enter_context(closing(writer)).add
+            keepers.append(lambda exchange, _: add_record(exchange))
+            with suppress(InputError):
+                lasting_key()
         if store and is_url(store):
             from .ledger.replicas import Replicas
 
             replicas = opened.enter_context(closing(Replicas(store, key, remembered.hear)))
             alerts.claim, remembered.peers = replicas.claim, replicas
-        worker = Worker(
-            partial(checked, remembered=remembered, alerts=alerts),
-            partial(_hand_to_each, [*keepers, *filter(None, [on_exchange])], alerts),
-            metrics.unwatched.inc,
-            config.limits.watch_bytes // 2,
-            gather_seconds,
-        )
-        opened.callback(worker.close)
-        on_finish = partial(_hand_to_each, [metrics.count, worker.add], alerts)
-        pipeline = Pipeline(config, rules, key, alerts, on_finish)
+        if on_exchange:
+            keepers.append(lambda exchange, _: on_exchange(exchange))
+        books = opened.enter_context(closing(_Books(keepers, remembered, metrics, gather_seconds)))
+        pipeline = Pipeline(config, rules, key, alerts, partial(books.add, alerts))
         if writer:
             _resume(writer, pipeline, remembered)
         late_refusal = writer.late_refusal if writer else Future[InputError]()
-        yield Services(config, log, routes, pipeline, metrics, store, late_refusal)
+        compiler = partial(_compile, key=lasting_key)
+        yield Services(config, log, routes, pipeline, metrics, store, late_refusal, books, compiler)
 
 
-def _hand_to_each(
-    keepers: Sequence[Callable[[Exchange], None]], alerts: Alerts, exchange: Exchange
-) -> None:
+def _compile(config: Config, key: Callable[[], bytes]) -> Compiled:
+    refuse_unknown_events("ignore", chain(*map(config.ignored_on, [None, *config.routes])))
+    routes = Routes(config.routes or default_routes(os.environ))
+    return Compiled(config, routes, config.compile_rules(key))
+
+
+class _Books:
+    """Each exchange is checked and kept under the config that it began under."""
+
+    def __init__(
+        self,
+        keepers: Sequence[_Keeper],
+        remembered: Remembered,
+        metrics: Metrics,
+        gather_seconds: float,
+    ) -> None:
+        self._keepers, self._remembered = keepers, remembered
+        self._alerts_of: dict[str, Alerts] = {}
+        most_bytes = remembered.limits.watch_bytes // 2
+        worker = Worker(self._check, self._keep, metrics.unwatched.inc, most_bytes, gather_seconds)
+        self._takers: list[_Keeper] = [
+            lambda exchange, _: metrics.count(exchange),
+            lambda exchange, _: worker.add(exchange),
+        ]
+        self.close = worker.close
+
+    def add(self, alerts: Alerts, exchange: Exchange) -> None:
+        self._alerts_of[exchange.id] = alerts
+        _hand_to_each(self._takers, alerts, exchange)
+
+    def _check(self, exchange: Exchange) -> Exchange:
+        if (alerts := self._alerts_of.get(exchange.id)) is None:
+            return exchange  # It has just gone on unchecked.
+        self._remembered.rules = alerts.rules  # Only this thread reads them.
+        return checked(exchange, self._remembered, alerts)
+
+    def _keep(self, exchange: Exchange) -> None:
+        _hand_to_each(self._keepers, self._alerts_of.pop(exchange.id), exchange)
+
+
+def _hand_to_each(keepers: Sequence[_Keeper], alerts: Alerts, exchange: Exchange) -> None:
     for keep in keepers:
         failures: list[Alert] = []
         with alerts.failing_open(exchange.subject, failures):
-            keep(exchange)
+            keep(exchange, alerts)
         exchange = replace(exchange, alerts=(*exchange.alerts, *failures)) if failures else exchange
 
 
-def _log_exchange(alerts: Alerts, exchange: Exchange) -> None:
+def _log_exchange(exchange: Exchange, alerts: Alerts) -> None:
     alerts.inform(
         exchange.subject,
         "exchange",

@@ -8,7 +8,7 @@ import click
 
 from ...proxy.config.settings import config_from
 from ...proxy.launch.run import run_wrapped
-from ...proxy.launch.serve import run_loop, serve_until_stopped
+from ...proxy.launch.serve import ConfigSource, run_loop, serve_until_stopped
 from .. import options
 
 
@@ -16,16 +16,22 @@ from .. import options
 @options.config()
 @options.listen
 @options.upstream
-def serve(config_file: Path | None, listen: str | None, upstream: str | None) -> None:
+@click.option(
+    "--take-over", is_flag=True, help="Wait for the hopdiff that has the ports to get SIGTERM."
+)
+def serve(
+    config_file: Path | None, listen: str | None, upstream: str | None, take_over: bool
+) -> None:
     """Run the proxy.
 
     With no route it serves each known provider, such as /openai, and prints their base URLs.
+    SIGHUP reloads the config.
 
     \b
     Example:
       hopdiff serve --config config.example.toml
     """
-    run_loop(serve_until_stopped(config_from(config_file, listen, upstream)))
+    run_loop(serve_until_stopped(ConfigSource(config_file, listen, upstream), take_over))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -55,7 +61,7 @@ def run(
 def intercept(config_file: Path | None, listen: str | None) -> None:
     """Run as an HTTP(S) proxy, for tools with no base-URL setting.
 
-    It inspects the routes' upstream hosts and tunnels the rest.
+    It inspects the routes' upstream hosts and tunnels the rest. SIGHUP reloads the config.
 
     \b
     Example:
@@ -65,4 +71,4 @@ def intercept(config_file: Path | None, listen: str | None) -> None:
         raise click.UsageError("intercept needs mitmproxy; in the checkout: pip install '.[mitm]'")
     from ...proxy.launch.intercept import intercept_until_stopped
 
-    asyncio.run(intercept_until_stopped(config_from(config_file, listen)))
+    asyncio.run(intercept_until_stopped(ConfigSource(config_file, listen)))

@@ -274,9 +274,9 @@ class Config(SettingsTable, frozen=True):
         refuse_repeats("gateways return to", (str(a) for a in far if a and a.port))
         refuse_repeats("rules have the name", (rule.name for rule in self.rules if rule.name))
 
-    def compile_rules(self) -> list[Rule]:
+    def compile_rules(self, key: Callable[[], bytes] | None = None) -> list[Rule]:
         """Rules with no name are numbered where they would share one."""
-        key, rules = partial(kept_key, self.server.key_file), list[Rule]()
+        key, rules = key or partial(kept_key, self.server.key_file), list[Rule]()
         taken = {settings.name for settings in self.rules}
         for settings in self.rules:
             numbered = chain([settings.label], (f"{settings.label}-{n}" for n in count(2)))

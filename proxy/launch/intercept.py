@@ -5,6 +5,7 @@ import logging
 import os
 import ssl
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from mitmproxy.addons import default_addons
@@ -17,38 +18,71 @@ from ...integrity.errors import InputError
 from ..addon import Addon
 from ..config.settings import Address, Config, default_routes, is_loopback
 from ..routes import Routes
-from ..server.listener import cannot_listen
+from ..server.ports import cannot_listen, take_port
 from ..server.upstream import verifying
+from ..services import Compiled, Services
 from .destinations import destinations_in, leg_to
 from .mitm_outbound import Outbound
 from .outbound import TRUST_VARIABLES, write_trust_bundle
-from .serve import announce, raise_if_refused, stop_signal, wait_to_stop
+from .serve import (
+    ConfigSource,
+    announce,
+    announce_stop,
+    port_patience,
+    raise_if_refused,
+    reload_signal,
+    reload_until,
+    stop_signal,
+)
 
 _HANG_UP_SECONDS = 2
 
 
-async def intercept_until_stopped(config: Config) -> None:
+async def intercept_until_stopped(source: ConfigSource) -> None:
+    stopping = stop_signal()
+    with reload_signal(stopping) as reloading:
+        await _intercept(source, stopping, reloading)
+
+
+async def _intercept(
+    source: ConfigSource, stopping: asyncio.Event, reloading: asyncio.Event
+) -> None:
+    config = source.read()
     address = Address.parse(config.server.listen, "listen")
     if not is_loopback(address.host):
         raise InputError("listen: intercept tunnels to any host, so it listens only on loopback")
     verifying(config.outbound)  # It says what is wrong with a `ca_file`.
-    stopping, addon = stop_signal(), Addon(_with_own_hosts(config))
+    addon = Addon(_with_own_hosts(config))
     assert addon.services
+
+    async def apply(compiled: Compiled) -> Services:
+        services = addon.reload(compiled)
+        announce(services, "config.reloaded", url, {}, by_base_url=False)
+        return services
+
     try:
         master = _master(config, address, addon)
+        # mitmproxy binds the port itself, and would not wait for it.
+        may_wait = partial(port_patience(stopping, takes_over=False), addon.services.log)
+        for listening in await take_port(address, may_wait):
+            listening.close()
         # Its messages can quote a URL or a header.
         logging.getLogger("mitmproxy").setLevel(logging.CRITICAL + 1)
         running = asyncio.create_task(master.run())
         url = f"http://{address.for_clients(await _bound_port(master, address))}"
-        announce(addon.services, url, {}, by_base_url=False)
+        announce(addon.services, "listening", url, {}, by_base_url=False)
         authority, bundle = _set_up_trust(master.options, config.outbound.ca_file)
         settings = [f"HTTPS_PROXY={url}", *(f"{name}={bundle}" for name in TRUST_VARIABLES)]
         message = "Set these for the one tool. hopdiff does not install the certificate authority."
         addon.services.log.write(
             "info", "trust", ca=str(authority), settings=settings, message=message
         )
-        await wait_to_stop(stopping, addon.services)
-        await addon.drained(config.server.drain_seconds)
+        await reload_until(
+            stopping, reloading, addon.services, lambda: _with_own_hosts(source.read_again()), apply
+        )
+        await master.addons.get("proxyserver").servers.update([])  # type: ignore[no-untyped-call]
+        announce_stop(addon.services.log)
+        await addon.drained(addon.services.config.server.drain_seconds)
         master.shutdown()  # type: ignore[no-untyped-call]
         await running
         await _hang_up(master)
@@ -89,7 +123,6 @@ def _set_up_trust(options: Options, ca_file: Path | None) -> tuple[Path, Path]:
 async def _hang_up(master: Master) -> None:
     """mitmproxy leaves its connections open, and asyncio prints a traceback for each of those."""
     server = master.addons.get("proxyserver")  # type: ignore[no-untyped-call]
-    await server.servers.update([])
     with suppress(TimeoutError):
         async with asyncio.timeout(_HANG_UP_SECONDS):
             while server.connections:

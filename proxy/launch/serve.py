@@ -1,20 +1,47 @@
-"""Run a proxy as a process: say where it listens, and serve until a signal says to stop."""
+"""Run a proxy as a process: say what is in force, reload that, and serve until told to stop."""
 
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
-from collections.abc import Coroutine, Mapping
-from typing import TypeVar
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
 
+from ...integrity.errors import InputError
 from ..config.locations import shown
-from ..config.settings import MEGABYTE, Config
-from ..reporting.log import LibraryErrors
+from ..config.reloading import without_restart
+from ..config.settings import MEGABYTE, Address, Config, config_from
+from ..http.refusals import place_of
+from ..reporting.log import LibraryErrors, Log
 from ..server.proxy import Server
-from ..services import Services
+from ..services import Compiled, Services
 
 Result = TypeVar("Result")
+
+_PORT_SECONDS = 3
+"""A port that is in use is waited for this long, in case its process has been told to stop."""
+
+
+class ConfigSource(NamedTuple):
+    """What the command line says, which holds for every reload."""
+
+    file: Path | None
+    listen: str | None = None
+    upstream: str | None = None
+
+    def read(self) -> Config:
+        return config_from(*self)
+
+    def read_again(self) -> Config:
+        # A pipe would now be empty, and that is a valid config with no rules.
+        if self.file and not self.file.is_file():
+            raise InputError(f"{self.file}: there is no such file that can be read again")
+        return self.read()
 
 
 def run_loop(main: Coroutine[None, None, Result]) -> Result:
@@ -25,14 +52,36 @@ def run_loop(main: Coroutine[None, None, Result]) -> Result:
     return uvloop.run(main)
 
 
-async def serve_until_stopped(config: Config) -> None:
+async def serve_until_stopped(source: ConfigSource, takes_over: bool) -> None:
     stopping = stop_signal()
-    async with Server(config) as server:
-        logging.getLogger().addHandler(LibraryErrors(server.services.log))
-        _tune_the_interpreter()
-        announce(server.services, server.url, server.far_urls)
-        await wait_to_stop(stopping, server.services)
+    with reload_signal(stopping) as reloading:
+        async with Server(source.read(), may_wait=port_patience(stopping, takes_over)) as server:
+            logging.getLogger().addHandler(LibraryErrors(server.services.log))
+            _tune_the_interpreter()
+            announce(server.services, "listening", server.url, server.far_urls)
+
+            async def apply(compiled: Compiled) -> Services:
+                await server.reload(compiled)
+                announce(server.services, "config.reloaded", server.url, server.far_urls)
+                return server.services
+
+            await reload_until(stopping, reloading, server.services, source.read_again, apply)
+            await server.hand_over()
+            announce_stop(server.services.log)
     raise_if_refused(server.services)
+
+
+def port_patience(stopping: asyncio.Event, takes_over: bool) -> Callable[[Log, Address], bool]:
+    waiting_since: dict[Address, float] = {}
+
+    def may_wait(log: Log, address: Address) -> bool:
+        if takes_over and address not in waiting_since:
+            message = f"Ready to take over {address}, once the process that has it gets SIGTERM."
+            log.write("info", "waiting", address=str(address), message=message)
+        waited = time.monotonic() - waiting_since.setdefault(address, time.monotonic())
+        return not stopping.is_set() and (takes_over or waited < _PORT_SECONDS)
+
+    return may_wait
 
 
 def _tune_the_interpreter() -> None:
@@ -55,12 +104,78 @@ def stop_signal() -> asyncio.Event:
     return stopping
 
 
-async def wait_to_stop(stopping: asyncio.Event, services: Services) -> None:
+@contextmanager
+def reload_signal(stopping: asyncio.Event) -> Iterator[asyncio.Event]:
+    """SIGHUP sets the event, unless it comes because the proxy's terminal has closed.
+
+    That one sets `stopping`, or else the proxy would go on holding its port, unseen.
+    """
+    reloading, loop = asyncio.Event(), asyncio.get_running_loop()
+    if sys.platform == "win32":
+        yield reloading
+        return
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    terminals = [] if is_under_nohup else [fd for fd in (0, 2) if _foreground(fd) == os.getpgrp()]
+
+    def hang_up(number: int, frame: object) -> None:
+        has_closed = any(_foreground(terminal) is None for terminal in terminals)
+        loop.call_soon_threadsafe((stopping if has_closed else reloading).set)
+
+    signal.signal(signal.SIGHUP, hang_up)
+    try:
+        yield reloading
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
+def _foreground(descriptor: int) -> int | None:
+    """Return the process group that has the terminal, if that is this process's terminal."""
+    with suppress(OSError):
+        return os.tcgetpgrp(descriptor)
+    return None
+
+
+async def reload_until(
+    stopping: asyncio.Event,
+    reloading: asyncio.Event,
+    services: Services,
+    read: Callable[[], Config],
+    apply: Callable[[Compiled], Awaitable[Services]],
+) -> None:
     """A ledger that was away at the start may turn out to have another key, which stops it too."""
+
+    async def keep_reloading(services: Services) -> None:
+        while await reloading.wait():
+            reloading.clear()  # Signals that come from here on add up to one more reload.
+            services = await _reload(services, read, apply)
+
     loop = asyncio.get_running_loop()
     services.late_refusal.add_done_callback(lambda _: loop.call_soon_threadsafe(stopping.set))
+    reloads = asyncio.create_task(keep_reloading(services))
     await stopping.wait()
-    services.log.write("info", "stopping", message="Stopping once the open requests have ended.")
+    reloads.cancel()
+    await asyncio.wait([reloads])
+
+
+async def _reload(
+    services: Services, read: Callable[[], Config], apply: Callable[[Compiled], Awaitable[Services]]
+) -> Services:
+    try:
+        config, kept = without_restart(services.config, await asyncio.to_thread(read))
+        services = await apply(await asyncio.to_thread(services.compile, config))
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else place_of(error)
+        message = f"the config was not reloaded, and the old one stays in force: {cause}"
+        services.log.write("error", "config.refused", message=message)
+        return services
+    if kept:
+        message = f"these settings need a restart, and keep their old values: {', '.join(kept)}"
+        services.log.write("warning", "config.needs_restart", settings=kept, message=message)
+    return services
+
+
+def announce_stop(log: Log) -> None:
+    log.write("info", "stopping", message="Stopping once the open requests have ended.")
 
 
 def raise_if_refused(services: Services) -> None:
@@ -69,20 +184,26 @@ def raise_if_refused(services: Services) -> None:
 
 
 def announce(
-    services: Services, url: str, far_urls: Mapping[str, str], by_base_url: bool = True
+    services: Services,
+    event: Literal["listening", "config.reloaded"],
+    url: str,
+    far_urls: Mapping[str, str],
+    by_base_url: bool = True,
 ) -> None:
     config, log = services.config, services.log
     rules = [rule.label for rule in config.rules]
+    state = "is" if event == "listening" else "has reloaded its config, and is"
     log.write(
         "info",
-        "listening",
+        event,
         url=url,
         mode=config.server.mode,
         rules=rules,
-        message=f"hopdiff is listening on {url} in {config.server.mode} mode. "
+        message=f"hopdiff {state} listening on {url} in {config.server.mode} mode. "
         f"Rules: {', '.join(rules) or 'none'}.",
     )
-    _announce_ledger(services)
+    if event == "listening":
+        _announce_ledger(services)
     for route in services.routes.all:
         gateway = {"gateway": str(route.next_hop), "returns_to": far_urls.get(route.name)}
         log.write(

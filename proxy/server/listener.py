@@ -1,14 +1,15 @@
 """Listen for HTTP, turn away whoever may not use the proxy, and drain requests on stopping."""
 
 import asyncio
-import errno
 import hmac
 import ipaddress
 import os
+import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -17,24 +18,25 @@ from ...integrity.dialects.registry import find_endpoint
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
 from ..alerts import Alerts, Subject
-from ..config.settings import Address, Config, ServerSettings, is_loopback
+from ..config.settings import Address, Config, Limits, ServerSettings, is_loopback
 from ..http.headers import TOKEN, own_headers
 from ..http.refusals import Refusal
 from ..pipeline.early_alerts import refusal_alert
 from ..pipeline.pipeline import new_exchange_id
+from .ports import BACKLOG, take_port
 from .relay import STOPPED, as_response, remove_added_headers
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-_OpenRequests = dict[asyncio.Task[object], web.Request]
+
+_IDLE_SECONDS = 0.1
+_LAST_WRITE_SECONDS = 1
 
 
 class Access:
     """Who may use a listener. A web page may not, and off loopback a token is needed."""
 
-    def __init__(
-        self, settings: ServerSettings, address: Address, alerts: Alerts, is_far: bool
-    ) -> None:
-        self._alerts, self._is_far, self._is_local = alerts, is_far, is_loopback(address.host)
+    def __init__(self, settings: ServerSettings, address: Address, is_far: bool) -> None:
+        self._is_far, self._is_local = is_far, is_loopback(address.host)
         # A gateway on this machine need not be told the token.
         variable = "" if is_far and self._is_local else settings.token_env
         self._token = os.environ.get(variable, "").strip().encode()
@@ -46,7 +48,14 @@ class Access:
                 f" {settings.token_env}, or set server.open_to_all = true"
             )
 
-    def turn_away(self, request: web.BaseRequest) -> web.Response | None:
+    def guard(self, handler: Handler, alerts: Alerts) -> Handler:
+        async def guarded(request: web.Request) -> web.StreamResponse:
+            refused = self._turn_away(request, alerts)
+            return await handler(request) if refused is None else refused
+
+        return guarded
+
+    def _turn_away(self, request: web.BaseRequest, alerts: Alerts) -> web.Response | None:
         """Anybody can cause this, so it gets no record, and the log has none of its values."""
         try:
             self._check(request)
@@ -54,9 +63,7 @@ class Access:
             own_id, alert = new_exchange_id(), refusal_alert(refusal)
             minute = self._is_far, refusal.reason, time.time() // 60
             message = f"{'the far tap: ' if self._is_far else ''}{alert.message}"
-            self._alerts.send(
-                Subject(own_id, own_id), replace(alert, message=message, once_for=minute)
-            )
+            alerts.send(Subject(own_id, own_id), replace(alert, message=message, once_for=minute))
             response = as_response(refusal.answer(find_endpoint(request.path)))
             response.headers.update(own_headers(own_id, Verdict.UNVERIFIED))
             return response
@@ -100,82 +107,99 @@ def _is_public_name(host: str) -> bool:
     return False
 
 
-@asynccontextmanager
-async def listen(
-    address: Address,
-    handler: Handler,
-    config: Config,
-    access: Access | None = None,
-    tls: ssl.SSLContext | None = None,
-) -> AsyncIterator[str]:
-    """Yield the listener's URL. On leaving, open requests get `drain_seconds` to end."""
-    open_requests: _OpenRequests = {}
+class Listener:
+    """It owns the sockets, and `close` is due even if it never started."""
 
-    async def handle(request: web.Request) -> web.StreamResponse:
-        if access and (refused := access.turn_away(request)) is not None:
-            return refused
-        task = asyncio.current_task()
-        assert task
-        open_requests[task] = request
-        try:
-            return await handler(request)
-        finally:
-            del open_requests[task]
+    handler: Handler
 
-    app = web.Application()
-    app.router.add_route("*", r"/{path:[\s\S]*}", handle)
-    app.on_response_prepare.append(remove_added_headers)
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        auto_decompress=False,
-        handler_cancellation=True,
-        max_line_size=config.limits.header_bytes,
-        max_field_size=config.limits.header_bytes,
-        # This also ends a connection that never finishes sending its headers.
-        keepalive_timeout=config.limits.request_seconds,
-        # This is never reached, because `_drain` cancels what is still open before then.
-        shutdown_timeout=config.server.drain_seconds + 1,
-    )
-    await runner.setup()
-    site = web.TCPSite(runner, address.host, address.port, backlog=2048, ssl_context=tls)
-    try:
-        try:
-            await site.start()
-        except OSError as error:
-            raise cannot_listen(address, error) from None
-        yield f"{'https' if tls else 'http'}://{address.for_clients(runner.addresses[0][1])}"
-    finally:
-        await _drain(runner, open_requests, config.server.drain_seconds)
+    def __init__(self, address: Address, sockets: list[socket.socket], limits: Limits) -> None:
+        self.address, self.sockets = address, sockets
+        self.reached_at = address.for_clients(sockets[0].getsockname()[1])
+        self.open_requests: dict[asyncio.Task[object], web.Request] = {}
+        self._servers: list[asyncio.Server] = []
+        self._shedding: asyncio.Task[None] | None = None
+        app = web.Application()
+        app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
+        app.on_response_prepare.extend([remove_added_headers, self._end_keep_alive])
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            auto_decompress=False,
+            handler_cancellation=True,
+            max_line_size=limits.header_bytes,
+            max_field_size=limits.header_bytes,
+            # This also ends a connection that never finishes sending its headers.
+            keepalive_timeout=limits.request_seconds,
+            shutdown_timeout=_LAST_WRITE_SECONDS,
+        )
 
+    async def start(self, tls: ssl.SSLContext | None = None) -> None:
+        await self._runner.setup()
+        assert self._runner.server
+        serve = partial(asyncio.get_running_loop().create_server, self._runner.server, ssl=tls)
+        for listening in self.sockets:
+            self._servers.append(await serve(sock=listening.dup(), backlog=BACKLOG))
 
-async def _drain(runner: web.AppRunner, open_requests: _OpenRequests, seconds: float) -> None:
-    def cancel_all() -> None:
-        for task, request in open_requests.items():
+    def stop_accepting(self) -> None:
+        for server in self._servers:
+            server.close()
+        while self.sockets:
+            self.sockets.pop().close()
+
+    def shed_connections(self) -> None:
+        """From now on, have callers connect anew for each request, and so reach a replacement."""
+        self._shedding = self._shedding or asyncio.create_task(self._close_the_idle(set()))
+
+    async def close(self, seconds: float | None) -> None:
+        """Open requests get that long to end."""
+        self.stop_accepting()
+        self._shedding = self._shedding or asyncio.create_task(self._close_the_idle(self._idle()))
+        # Once aiohttp shuts down it reads no more, which would strand a request that is half sent.
+        await asyncio.wait([self._shedding], timeout=seconds)
+        self._shedding.cancel()
+        for task, request in self.open_requests.items():
             request[STOPPED] = True
             task.cancel()
+        await self._runner.cleanup()
 
-    deadline = asyncio.get_running_loop().call_later(seconds, cancel_all)
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        task = asyncio.current_task()
+        assert task
+        self.open_requests[task] = request
+        task.add_done_callback(self.open_requests.pop)  # It goes on to write what is returned.
+        return await self.handler(request)
+
+    async def _end_keep_alive(self, request: web.Request, response: web.StreamResponse) -> None:
+        if self._shedding:
+            response.force_close()
+            response.headers["Connection"] = "close"
+
+    async def _close_the_idle(self, idle_before: set[web.RequestHandler]) -> None:
+        """A connection that was in use a moment ago may have its next request on the way."""
+        while True:
+            for connection in self._idle() & idle_before:
+                connection.force_close()
+            idle_before = self._idle()
+            if not (idle_before or self.open_requests or self.sockets):
+                return
+            await asyncio.sleep(_IDLE_SECONDS)
+
+    def _idle(self) -> set[web.RequestHandler]:
+        connections = self._runner.server.connections if self._runner.server else []
+        busy = {request.protocol for request in self.open_requests.values()}
+        return {one for one in connections if one.connected and one not in busy}
+
+
+@asynccontextmanager
+async def listen(address: Address, handler: Handler, config: Config) -> AsyncIterator[str]:
+    """Yield the listener's URL. On leaving, open requests get `drain_seconds` to end."""
+    listener = Listener(address, await take_port(address), config.limits)
+    listener.handler = handler
     try:
-        for site in runner.sites:
-            await site.stop()
-        # Once aiohttp shuts down it reads no more, which would strand a request that is half sent.
-        waiting = set(open_requests)
-        while any(
-            not open_requests[task].content.is_eof() for task in waiting & open_requests.keys()
-        ):
-            await asyncio.sleep(0.02)
-        await runner.cleanup()
+        await listener.start()
+        yield f"http://{listener.reached_at}"
     finally:
-        deadline.cancel()
-
-
-def cannot_listen(address: Address, error: OSError) -> InputError:
-    if error.errno == errno.EADDRINUSE:
-        fix = "stop what has it, such as another hopdiff, or choose another"
-        return InputError(f"cannot listen on {address}: the port is already in use; {fix}")
-    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address here"
-    return InputError(f"cannot listen on {address}: {cause.lower()}")
+        await listener.close(config.server.drain_seconds)
 
 
 def serving_context(settings: ServerSettings) -> ssl.SSLContext | None:

@@ -5,12 +5,10 @@ them for other programs, so no value of theirs stops hopdiff.
 """
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from ....integrity.rules.rule import Rule
 from ...http.refusals import place_of
 from ..log import Log
 
@@ -22,7 +20,7 @@ class _CannotTrace(Exception):
     """Its message is safe to log."""
 
 
-def start_tracing(rules: Sequence[Rule], log: Log) -> "Tracer | None":
+def start_tracing(log: Log) -> "Tracer | None":
     """If tracing was asked for and cannot start, one warning says why."""
     endpoint = _exporter_variable("ENDPOINT")
     exporters = {name.strip() for name in (_value("OTEL_TRACES_EXPORTER") or "otlp").split(",")}
@@ -31,7 +29,7 @@ def start_tracing(rules: Sequence[Rule], log: Log) -> "Tracer | None":
     try:
         _check_the_transport(exporters)
         collector = _origin_in(endpoint)
-        tracer = _tracer(rules, log)
+        tracer = _tracer(log)
     except _CannotTrace as reason:
         log.write("warning", "tracing.off", message=f"{endpoint} is set, but {reason}")
         return None
@@ -62,11 +60,11 @@ def _origin_in(variable: str) -> str:
     raise _CannotTrace("it is not an http:// or https:// URL")
 
 
-def _tracer(rules: Sequence[Rule], log: Log) -> "Tracer":
+def _tracer(log: Log) -> "Tracer":
     try:
         from .tracer import Tracer
 
-        return Tracer(rules, log)
+        return Tracer(log)
     except ImportError:
         raise _CannotTrace(
             "tracing needs the extra `otel`; in the checkout: pip install '.[otel]'"

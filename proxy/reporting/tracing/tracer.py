@@ -34,8 +34,8 @@ _HIDDEN = "[...]"
 class Tracer:
     """`add` does not wait for the collector."""
 
-    def __init__(self, rules: Sequence[Rule], log: Log) -> None:
-        self._rules, self._delivery = rules, _DeliveryLog(log)
+    def __init__(self, log: Log) -> None:
+        self._delivery = _DeliveryLog(log)
         with ExitStack() as opened:
             opened.enter_context(_sdk_log_diverted(self._delivery.sdk_complained))
             # The SDK's own hook at exit would wait half a minute for a collector that hangs.
@@ -45,9 +45,9 @@ class Tracer:
             self._tracer = provider.get_tracer("hopdiff", version("hopdiff"))
             self._opened = opened.pop_all()
 
-    def add(self, exchange: Exchange) -> None:
+    def add(self, exchange: Exchange, rules: Sequence[Rule]) -> None:
         caller = {"traceparent": [exchange.traceparent], "tracestate": list(exchange.tracestate)}
-        attributes = attributes_of(exchange, self._rules)
+        attributes = attributes_of(exchange, rules)
         start_ns = round(exchange.started * 1e9)
         end_ns = start_ns + round(exchange.total_ms * 1e6)
         span = self._tracer.start_span(
@@ -58,7 +58,7 @@ class Tracer:
             start_time=start_ns,
         )
         if span.is_recording():
-            for name, described, time_ns in events_of(exchange, self._rules):
+            for name, described, time_ns in events_of(exchange, rules):
                 # The checks look once the exchange has ended, and an event belongs within its span.
                 span.add_event(name, described, min(time_ns, end_ns))
             if "error.type" in attributes:
