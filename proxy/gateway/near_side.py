@@ -127,7 +127,11 @@ class NearSide:
                 await flow.gateway_replied(off_loop_if_large, view and view.exchange, found)
         finally:
             # Such an attempt is some twin's, even if two of them could not tell which is whose.
-            of_twins = [a for a in flight.attempts.values() if a.is_shared and not a.is_doubtful]
+            bodies, shared = (
+                {a.digest for a in own},
+                [a for a in flight.attempts.values() if a.is_shared],
+            )
+            of_twins = [a for a in shared if not a.is_doubtful or a.digest in bodies]
             flight.taken = frozenset(attempt.id for attempt in [*own, *of_twins])
             flight.refusals = {a.digest: a.refused for a in own if a.refused}
             flight.views.clear()
