@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import psycopg
 
 from ..config.locations import shown
-from ..ledger.database import postgresql_url
+from ..ledger.database import cause_of, postgresql_url
 from ..reporting.log import Log
 
 _PATIENCE_SECONDS = 0.5
@@ -123,6 +123,7 @@ class PairingTable:
 
     async def _run(self) -> None:
         url = postgresql_url(self._store).set(drivername="postgresql")
+        failures = 0
         while not self._is_closing:
             try:
                 connection = await psycopg.AsyncConnection.connect(
@@ -134,9 +135,11 @@ class PairingTable:
                 async with connection:
                     await connection.execute(_CREATE)
                     await self._serve(connection)
-            except (psycopg.Error, OSError) as error:
-                self._failed(str(error).strip().partition("\n")[0])
-                await asyncio.sleep(_RETRY_SECONDS)
+            except Exception as error:
+                failures = 0 if self._is_quick else failures + 1
+                self._failed(cause_of(error))
+                self._changed.clear()
+                await asyncio.sleep(min(_RETRY_SECONDS * (1 + failures / 20), _PULSE_SECONDS))
 
     async def _serve(self, connection: psycopg.AsyncConnection[Any]) -> None:
         first: list[tuple[str, Sequence[object]]] = [(_DROP_OURS, [self._replica])]
@@ -149,7 +152,7 @@ class PairingTable:
                 first, next_sweep = [*first, (_SWEEP, [])], began + _SWEEP_SECONDS
             await self._round_trip(connection, first)
             first = []
-            if time.monotonic() - began < _PATIENCE_SECONDS and not self._is_quick:
+            if time.monotonic() - began < _PATIENCE_SECONDS / 4 and not self._is_quick:
                 self._is_quick = True
                 message = "Replicas pair through the database again."
                 self._log.write("info", "pairing.recovered", message=message)

@@ -129,8 +129,9 @@ def is_busy(error: BaseException) -> bool:
 
 def cause_of(error: BaseException) -> str:
     """Give only the driver's first line. Later ones, and other errors, can quote a row."""
-    if isinstance(error, DBAPIError):
-        return str(error.orig).strip().partition("\n")[0]
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    if cause is not error or hasattr(cause, "sqlstate"):
+        return str(cause).strip().partition("\n")[0]
     is_plain = isinstance(error, InputError | OSError | sqlite3.OperationalError)
     return str(error) if is_plain else type(error).__name__
 

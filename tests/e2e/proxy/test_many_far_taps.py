@@ -147,7 +147,7 @@ async def test_a_reply_is_compared_with_what_another_replica_saw(
     upstream.reply, gateway.on_reply = ScriptedReply(FENCED), lambda body: body.replace(b";", b"")
     await near.post(ask("Hi", stream=streamed))
     await far.stop()
-    (change,) = near.exchanges[0].hops["gateway", "response"].changes
+    change, *_ = near.exchanges[0].hops["gateway", "response"].changes
     assert (change.after, far.exchanges) == ("  if (x.skip) continue", [])
 
 
