@@ -7,9 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.rig.processes import Launch, running
-
-from .proxies import free_port
+from benchmarks.rig.processes import Launch, free_port, running
 
 
 def find_programs():
@@ -33,8 +31,8 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://hopdiff:planted-password@127.0.0.1:{self.port}/{database}"
 
-    def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F"
+    def start(self, fsync=False):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync={fsync}"
         self._run("pg_ctl", "start", "-w", "-o", options, "-l", self._folder / "log")
 
     def stop(self):
