@@ -10,7 +10,7 @@ SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_result
 SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test test-sdks lint format bench bench-alerts bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways test-local-servers peers real-ab real-checks
+.PHONY: demo test test-sdks lint format bench bench-alerts bench-pairing bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways test-local-servers peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -55,6 +55,9 @@ bench: .venv/.installed-dev
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.speed.measure \
 		$(CONVERSATIONS:%=--conversations %) $(ARGS)
 
+bench-pairing: .venv/.installed-dev
+	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.pairing $(ARGS)
+
 bench-search: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.search $(ARGS)
 
@@ -72,7 +75,8 @@ mutate: .venv/.installed-dev
 snapshot: .venv/.installed
 	$(BIN)/python -m benchmarks.snapshot $(ARGS)
 
-test-gateways: .venv/.installed-dev peers $(PEERS)/agents/node_modules $(PEERS)/aider/bin/aider
+test-gateways: .venv/.installed-dev peers \
+		$(addprefix $(PEERS)/,agents/node_modules aider/bin/aider prometheus/usr/bin/promtool compose/bin/docker-compose)
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/pytest -q tests/gateways/real_*.py $(ARGS)
 
 test-local-servers: .venv/.installed-dev build/SmolLM2-135M-Instruct.gguf \
@@ -84,6 +88,15 @@ $(PEERS)/ollama/bin/ollama:
 
 $(PEERS)/llama/bin/llama-server:
 	micromamba create -y -p $(PEERS)/llama -c conda-forge 'llama.cpp=9222=cpu*'
+
+# conda-forge's Prometheus has no promtool, so this unpacks Debian's, where it may be a package apart.
+$(PEERS)/prometheus/usr/bin/promtool:
+	mkdir -p $(PEERS)/prometheus
+	cd $(PEERS)/prometheus && apt-get download prometheus $$(apt-cache pkgnames promtool) \
+		&& for package in *.deb; do dpkg --extract $$package . && rm $$package || exit; done
+
+$(PEERS)/compose/bin/docker-compose:
+	micromamba create -y -p $(PEERS)/compose -c conda-forge docker-compose=5.5.1
 
 peers: $(addprefix $(PEERS)/,litellm/bin/litellm portkey/node_modules ferro/bin/ferrogw release/bin/hopdiff)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from .processes import Launch
 
 _BIN = Path(sys.executable).parent
-_PEERS = Path(os.environ.get("PEERS", "build/peers"))
-_MASTER_KEY = "sk-dummy-0123456789abcdef0123456789abcdef"
+PEERS = Path(os.environ.get("PEERS", "build/peers"))
+MASTER_KEY = "sk-dummy-0123456789abcdef0123456789abcdef"
 _MODELS = {
     "gpt-4o": {"model": "openai/gpt-4o"},
     "claude-sonnet-4-5": {"model": "anthropic/claude-sonnet-4-5"},
@@ -47,7 +47,7 @@ def release(folder: Path, port: int, target: str) -> Launch | None:
     """This is the latest release, with the same rules and a ledger of its own."""
     (folder := folder / "release").mkdir()
     (_, *arguments), environment, _ = hopdiff(folder, port, target)
-    program = _PEERS / "release/bin/hopdiff"
+    program = PEERS / "release/bin/hopdiff"
     return Launch([program, *arguments], environment) if program.exists() else None
 
 
@@ -61,22 +61,29 @@ def restoring(folder: Path, port: int, target: str) -> Launch:
 
 
 def nginx(folder: Path, port: int, *targets: str) -> Launch | None:
-    program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     servers = " ".join(f"server {target.removeprefix('http://')};" for target in targets)
+    settings = f"""
+        client_max_body_size 64m; client_body_buffer_size 4m; keepalive_requests 1000000;
+        upstream next {{ {servers} keepalive 32; keepalive_requests 1000000; }}
+        server {{
+            listen 127.0.0.1:{port};
+            location / {{
+                proxy_pass http://next; proxy_http_version 1.1;
+                proxy_set_header Connection ""; proxy_buffering off;
+            }}
+        }}"""
+    return nginx_with(folder, settings)
+
+
+def nginx_with(folder: Path, settings: str) -> Launch | None:
+    """The settings are those of the `http` block."""
+    program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{ worker_connections 1024; }}
         http {{
-            access_log off; client_max_body_size 64m; client_body_buffer_size 4m;
-            keepalive_requests 1000000; {" ".join(f"{kind}_temp_path .;" for kind in kinds)}
-            upstream next {{ {servers} keepalive 32; keepalive_requests 1000000; }}
-            server {{
-                listen 127.0.0.1:{port};
-                location / {{
-                    proxy_pass http://next; proxy_http_version 1.1;
-                    proxy_set_header Connection ""; proxy_buffering off;
-                }}
-            }}
+            access_log off; {" ".join(f"{kind}_temp_path .;" for kind in kinds)}
+            {settings}
         }}""")
     return Launch([program, "-p", folder, "-e", "stderr", "-c", "nginx.conf"]) if program else None
 
@@ -93,23 +100,23 @@ def mitmproxy(folder: Path, port: int, target: str) -> Launch | None:
 
 
 def portkey(folder: Path, port: int, target: str) -> Launch | None:
-    script = _PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
+    script = PEERS / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
     headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{target}/v1"}
     command = ["node", script, f"--port={port}", "--headless"]
     return Launch(command, {"NODE_ENV": "production"}, headers) if script.exists() else None
 
 
 def ferro(folder: Path, port: int, target: str) -> Launch | None:
-    program = _PEERS / "ferro/bin/ferrogw"
+    program = PEERS / "ferro/bin/ferrogw"
     environment = {
         "PORT": str(port),
         "OPENAI_BASE_URL": f"{target}/v1",
         "OPENAI_API_KEY": "x",
-        "MASTER_KEY": _MASTER_KEY,
+        "MASTER_KEY": MASTER_KEY,
         "RATE_LIMIT_RPS": "0",
         "LOG_LEVEL": "error",
     }
-    headers = {"Authorization": f"Bearer {_MASTER_KEY}"}
+    headers = {"Authorization": f"Bearer {MASTER_KEY}"}
     return Launch([program, "serve"], environment, headers) if program.exists() else None
 
 
@@ -121,18 +128,22 @@ def litellm(
     **more_settings: object,
 ) -> Launch | None:
     """`models` has LiteLLM's parameters for each name that a client may ask for."""
-    program, config = _PEERS / "litellm/bin/litellm", folder / "litellm.yaml"
     served = [
         {"model_name": name, "litellm_params": _litellm_params(model, target)}
         for name, model in models.items()
     ]
-    settings = {"general_settings": {"master_key": _MASTER_KEY}, "model_list": served}
-    config.write_text(json.dumps(settings | more_settings))
+    settings = {"general_settings": {"master_key": MASTER_KEY}, "model_list": served}
+    return litellm_with(folder, port, settings | more_settings)
+
+
+def litellm_with(folder: Path, port: int, settings: Mapping[str, object]) -> Launch | None:
+    program, config = PEERS / "litellm/bin/litellm", folder / "litellm.yaml"
+    config.write_text(json.dumps(settings))
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     environment = {f"LITELLM_LOCAL_{name}": "True" for name in local.split()}
     environment |= {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HF_HUB_OFFLINE": "1"}
     command = [program, "--config", config, "--host", "127.0.0.1", "--port", port]
-    headers = {"Authorization": f"Bearer {_MASTER_KEY}"}
+    headers = {"Authorization": f"Bearer {MASTER_KEY}"}
     return Launch(command, environment, headers) if program.exists() else None
 
 
