@@ -10,15 +10,16 @@ rest. So a candidate costs microseconds, and not the length of its text.
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from itertools import chain, pairwise
 from operator import xor
 
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
-from ..dialects.transcript import Aside
+from ..dialects.transcript import Aside, Part, ToolCall
 from ..errors import Unreadable
+from ..jsontext.values import Json, spell
 
 _TOKEN = re.compile(r"[A-Za-z0-9_]+|\S")
 _WORD = re.compile(r"[a-z0-9][a-z0-9_]*|[^\W_]")
@@ -41,8 +42,7 @@ class Texts:
         """The newest text comes last."""
         try:
             parts = self._endpoint.read(self._body, "request").parts()
-            said = (part.said() for _, part in parts if not isinstance(part, Aside))
-            return [string.text for string in chain.from_iterable(said) if string.text]
+            return texts_of(part for _, part in parts if not isinstance(part, Aside))
         except Unreadable:
             return [re.sub(r"\\[nrt]", " ", self._body.decode(errors="replace"))]
 
@@ -60,6 +60,20 @@ class Texts:
         return reduce(xor, map(_sketch_of, self.in_order), 0)
 
 
+def texts_of(parts: Iterable[Part]) -> list[str]:
+    """One API has a call's arguments as an object, and another as JSON in a string."""
+    nodes = (part.inputs() if isinstance(part, ToolCall) else part.said() for part in parts)
+    return [text for node in chain.from_iterable(nodes) for text in _scalars_in(node.value) if text]
+
+
+def _scalars_in(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _scalars_in(member)
+    elif value is not None:
+        yield value if isinstance(value, str) else spell(value)
+
+
 def are_the_same(sent: Texts, received: Texts) -> bool:
     return bool(sent.in_order) and sent.fingerprint == received.fingerprint
 
@@ -70,7 +84,11 @@ def rough_distance(sent: Texts, received: Texts) -> int:
 
 
 def distance(sent: Texts, received: Texts) -> int:
-    lost, gained = (Counter(_features(texts)) for texts in _unshared(sent, received))
+    return distance_between(*_unshared(sent, received))
+
+
+def distance_between(before: Iterable[str], after: Iterable[str]) -> int:
+    lost, gained = Counter(_features(before)), Counter(_features(after))
     # Only the counts that differ are looked at one by one.
     differing = {feature for feature, _ in lost.items() ^ gained.items()}
     return sum(abs(lost[feature] - gained[feature]) for feature in differing)

@@ -92,7 +92,7 @@ class Bracket:
         finally:
             flight = self._flights.pop(near.flight.id)
             self._board.landed(flight)
-            if flight.request.is_abandoned:
+            if flight.is_abandoned:
                 self._abandoned.add(flight)
             await near.flow.finish_on(off_loop_if_large)
 
@@ -127,7 +127,7 @@ class Bracket:
         others = InView()
         if named not in self._flights:
             others = await self._board.flights_like(self._gateway, arrival, header)
-        ours = [f for f in self._flights.values() if not f.is_over or f.request.is_abandoned]
+        ours = [f for f in self._flights.values() if not f.is_over or f.is_abandoned]
         flights = {f.request: f for f in [*ours, *self._abandoned, *others.flights]}
 
         def find() -> tuple[Pair | None, Examination | None]:
@@ -154,7 +154,10 @@ class Brackets:
     """A proxy has one of these for as long as it runs, so a reload loses no flight."""
 
     def __init__(self, config: Config, store: str | None, log: Log) -> None:
-        self._connect = partial(_board_of, config, store, log)
+        self._connect: Callable[[], Board] = Board
+        if store and is_url(store):  # A reload may add the first gateway, and reads no key.
+            key = digest_key(config.server.key_file)
+            self._connect = partial(_shared_board, store, key, config.ledger.bodies, log)
         self._board: Board | None = None
         self._all: dict[str, Bracket] = {}
         self._finishing: set[asyncio.Task[None]] = set()
@@ -187,11 +190,8 @@ def _address_of(gateway: URL) -> bytes:
     return f"{host}:{gateway.port}".encode()
 
 
-def _board_of(config: Config, store: str | None, log: Log) -> Board:
-    if not (store and is_url(store)):
-        return Board()
+def _shared_board(store: str, key: bytes, stores_bodies: bool, log: Log) -> Board:
     from .shared_board import SharedBoard  # They need the `postgres` extra.
     from .table import PairingTable
 
-    key = digest_key(config.server.key_file)
-    return SharedBoard(PairingTable(store, log), key, config.ledger.bodies)
+    return SharedBoard(PairingTable(store, log), key, stores_bodies)

@@ -75,11 +75,11 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
         return is_unlike and not self.is_certain
 
     @property
-    def misfit(self) -> tuple[int, int, int]:
+    def misfit(self) -> tuple[int, ...]:
         """Of two attempts, the one with less of this is likelier to be a flight's own."""
         if self.paired_by == "header":
-            return -1, 0, 0
-        return self.distance, self.verdict.severity, self.changes
+            return (-1,)
+        return self.verdict is Verdict.CORRUPTED, self.distance, self.verdict.severity, self.changes
 
     @property
     def has_an_answer(self) -> bool:
@@ -122,6 +122,7 @@ class Flight:
     is_remote: bool = False
     secret: bytes = b""  # Between replicas, it seals the bodies.
     is_over: bool = False  # The client has had all that it will get.
+    is_abandoned: bool = False  # It is over, but the gateway may still send it on.
 
     taken: frozenset[str] | None = None
     """Once it is judged, these are the attempts that need no record of their own."""

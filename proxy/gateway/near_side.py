@@ -54,7 +54,7 @@ class NearSide:
         self.flow, self.flight, self._board, self._sources = flow, flight, board, sources
         self._presumed: Attempt | None = None  # The source, as far as the reply's start shows it.
         self._got, self._has_failed, self._sees_all = Opening(), False, True
-        self._judged: set[str] = set()
+        self._judged: dict[str, Verdict] = {}
         self._alerting: asyncio.Task[None] | None = None
         self._deciding: asyncio.Task[Source | None] | None = None
 
@@ -118,7 +118,9 @@ class NearSide:
             ]
             own = first + [a for a in others if self._is_its_own(a, source)]
             await self._judge_requests(own)
-            flow.gateway_tried([_tried(a, a in first) for a in sorted(own, key=_start_of)])
+            flow.gateway_tried(
+                [_tried(a, self._judged[a.id], a in first) for a in sorted(own, key=_start_of)]
+            )
             if not own:
                 cause = _UNCONFIRMED if flight.attempts else _NEVER_SENT_ON
                 unverified(flow, cause if self._sees_all else OUT_OF_VIEW)
@@ -209,7 +211,7 @@ class NearSide:
         if self._deciding is None:
             near, self.flight.is_over = self.flow.exchange, True
             # The gateway may still send it on, and that must not pass for a near twin's attempt.
-            self.flight.request.is_abandoned = self._presumed is None or near.has_failed
+            self.flight.is_abandoned = self._presumed is None or near.has_failed
             self._deciding = asyncio.create_task(self._find_source(Patience(seconds)))
         return asyncio.shield(self._deciding)
 
@@ -283,13 +285,15 @@ class NearSide:
 
     async def _judge_requests(self, attempts: Sequence[Attempt]) -> None:
         for attempt in [a for a in attempts if a.id not in self._judged]:
-            self._judged.add(attempt.id)
+            self._judged[attempt.id] = attempt.verdict
             view = await self._board.view_of(attempt, self.flight)
             if view is None:
                 verdict = Verdict.CORRUPTED if attempt.refused else Verdict.UNVERIFIED
                 self.flow.judge("gateway", "request", Examination(verdict, reason=OUT_OF_VIEW))
                 continue
-            found = view.examination or await self._examined(view)
+            # A twin may differ in its settings, and the far tap compared only one of them.
+            found = (not attempt.is_shared and view.examination) or await self._examined(view)
+            self._judged[attempt.id] = found.verdict
             await self.flow.gateway_sent(off_loop_if_large, view.exchange, attempt.paired_by, found)
             self._count_headers_of(attempt)
 
@@ -318,14 +322,14 @@ def _start_of(attempt: Attempt) -> float:
     return attempt.started
 
 
-def _tried(attempt: Attempt, is_the_source: bool) -> Tried:
+def _tried(attempt: Attempt, verdict: Verdict, is_the_source: bool) -> Tried:
     return Tried(
         attempt.route,
         attempt.upstream,
         attempt.path,
         attempt.model,
         attempt.status,
-        attempt.verdict,
+        verdict,
         attempt.paired_by,
         refused=bool(attempt.refused),
         answered=is_the_source and not attempt.has_failed,

@@ -4,18 +4,22 @@ Gateways drop unknown headers, replace the key, respell the body and retry, so o
 pair with several attempts, or with none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff import similarity
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.compare import examine
 from ...integrity.diff.similarity import Texts
+from ...integrity.jsontext.values import spell
+from ...integrity.verdicts import Verdict
 from ..exchange import PairedBy
 from ..http.headers import Headers
+
+Item = TypeVar("Item")
 
 _MARGIN = 2
 """The best candidate must lead by this many tokens and pairs of tokens. One word makes two."""
@@ -37,7 +41,6 @@ class GatewayRequest:
     body: bytes
     path: str = ""
     headers: Headers = field(default_factory=Headers)
-    is_abandoned: bool = False  # Its client has gone, but the gateway may still send it on.
 
     @cached_property
     def texts(self) -> Texts:
@@ -45,7 +48,7 @@ class GatewayRequest:
 
 
 Twins = Sequence[GatewayRequest]
-"""Requests with the same bytes, which nothing tells apart."""
+"""Requests with the same texts, which nothing but their replies tells apart."""
 
 
 class Pair(NamedTuple):
@@ -60,19 +63,26 @@ def pair(requests: Sequence[GatewayRequest], arrival: GatewayRequest) -> Pair | 
     if arrival.exchange_id is not None:
         named = [request for request in requests if request.exchange_id == arrival.exchange_id]
         return Pair(named, "header") if named else None
-    by_body: dict[bytes, list[GatewayRequest]] = {}
-    for request in requests:
-        by_body.setdefault(request.body, []).append(request)
-    if arrival.body in by_body:
-        return Pair(by_body[arrival.body], "bytes")
+    if identical := [request for request in requests if request.body == arrival.body]:
+        return Pair(identical, "bytes")
 
-    groups: list[Twins] = list(by_body.values())
+    groups = _grouped(requests, lambda request: request.body)
     if same := [g for g in groups if similarity.are_the_same(g[0].texts, arrival.texts)]:
         return _break_tie([Pair(twins, "segments") for twins in same], arrival)
-    return _break_tie(_closest_by_words(groups, arrival.texts), arrival)
+    # Translation changes texts too, so a near twin in the arrival's own API may look the closer.
+    by_api = _grouped(groups, lambda twins: twins[0].endpoint.dialect)
+    closest = [found for one in by_api for found in _closest_by_words(one, arrival.texts)]
+    return _break_tie(closest, arrival)
 
 
-def _closest_by_words(groups: list[Twins], arrived: Texts) -> list[Pair]:
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _closest_by_words(groups: Sequence[Twins], arrived: Texts) -> list[Pair]:
     with_same_texts: dict[int, list[Twins]] = {}
     for twins in groups:
         with_same_texts.setdefault(twins[0].texts.fingerprint, []).append(twins)
@@ -101,17 +111,34 @@ def _shortlist(candidates: list[Texts], arrived: Texts) -> list[Texts]:
     return [sent for sent in closest[:_MOST_MEASURED] if rough[sent] <= reach]
 
 
+class _Fit(NamedTuple):
+    pair: Pair
+    damage: int
+    differences: int
+
+
 def _break_tie(pairs: list[Pair], arrival: GatewayRequest) -> Pair | None:
     """Where the texts cannot tell, a seed, a tool or a user id may."""
-    if 1 < len(pairs) <= _MOST_TIES:
-        counts = [_count_differences(found.twins[0], arrival) for found in pairs]
-        pairs = [found for found, count in zip(pairs, counts, strict=True) if count == min(counts)]
-    # A client that gave up may have sent the same texts again.
-    if len({found.twins[0].texts.fingerprint for found in pairs}) == 1:
-        pairs = [p for p in pairs if not all(r.is_abandoned for r in p.twins)] or pairs[:1]
-    return pairs[0] if len(pairs) == 1 else None
+    if not 1 < len(pairs) <= _MOST_TIES:
+        return pairs[0] if len(pairs) == 1 else None
+    examined = (_fit_of(found, arrival) for found in pairs)
+    fits = [
+        fit
+        for of_one_api in _grouped(examined, lambda fit: fit.pair.twins[0].endpoint.dialect)
+        for fit in of_one_api
+        if fit.differences == min(other.differences for other in of_one_api)
+    ]
+    least = min(fit.damage for fit in fits)
+    pairs = [fit.pair for fit in fits if fit.damage < least + _MARGIN]
+    if len({found.twins[0].texts.fingerprint for found in pairs}) > 1:
+        return None
+    return pairs[0]._replace(twins=[twin for found in pairs for twin in found.twins])
 
 
-def _count_differences(sent: GatewayRequest, arrival: GatewayRequest) -> int:
-    endpoints = sent.endpoint, arrival.endpoint
-    return len(examine(sent.body, arrival.body, endpoints, "request", Allowances()).differences)
+def _fit_of(found: Pair, arrival: GatewayRequest) -> _Fit:
+    endpoints = found.twins[0].endpoint, arrival.endpoint
+    examined = examine(found.twins[0].body, arrival.body, endpoints, "request", Allowances())
+    damaged = [one for one in examined.differences if one.verdict is Verdict.CORRUPTED]
+    before, after = [spell(one.before) for one in damaged], [spell(one.after) for one in damaged]
+    damage = _MARGIN * bool(damaged) + similarity.distance_between(before, after)
+    return _Fit(found, damage, len(examined.differences))

@@ -155,7 +155,7 @@ class SharedBoard(Board):
         if not flight.secret:  # Its client left before it was announced.
             return
         self._post(flight)
-        if not (is_abandoned := flight.request.is_abandoned):
+        if not (is_abandoned := flight.is_abandoned):
             self._table.drop([f"{flight.id}.request"])
         seconds = ABANDONED_SECONDS if is_abandoned else _RECEIPT_SECONDS
         asyncio.get_running_loop().call_later(seconds, self.forget, flight.id)
@@ -175,7 +175,7 @@ class SharedBoard(Board):
 
     def _post(self, flight: Flight) -> None:
         is_abandoned, secret = (
-            flight.request.is_abandoned,
+            flight.is_abandoned,
             flight.secret if self._stores_bodies else b"",
         )
         note = _FlightNote(flight.gateway, secret, flight.taken, is_abandoned, flight.refusals)
@@ -225,9 +225,9 @@ def _update(flight: Flight, note: _FlightNote | None = None, row: Posted | None 
     """A flight whose note or whose replica has gone will take no attempt."""
     if note and row and not row.is_orphaned:
         flight.taken, flight.refusals = note.taken, note.refusals
-        flight.request.is_abandoned = note.is_abandoned
+        flight.is_abandoned = note.is_abandoned
     else:
-        flight.taken, flight.request.is_abandoned = (note and note.taken) or frozenset(), True
+        flight.taken, flight.is_abandoned = (note and note.taken) or frozenset(), True
     flight.is_over = flight.taken is not None
     return flight
 

@@ -14,7 +14,7 @@ from ...integrity.content_encoding import Decoder
 from ...integrity.dialects.endpoint import Endpoint, read_payload
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.diff.similarity import are_alike
+from ...integrity.diff.similarity import are_alike, texts_of
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
 from ..exchange import Exchange, Reply
@@ -42,13 +42,11 @@ def opening_of(reply: Reply | None, endpoint: Endpoint | None) -> Opening:
 def _opening(said: Transcript, has_ended: bool, endpoint: Endpoint) -> Opening:
     is_empty = has_ended and endpoint.is_main and not (said.turns or said.reply_id)
     text = "".join(_texts(said)) if has_ended else ""
-    # A translator respells the arguments of a call.
-    words = "".join(text.split())
-    return Opening(_digest(said.reply_id), _digest(words), bool(said.error.value) or is_empty)
+    return Opening(_digest(said.reply_id), _digest(text), bool(said.error.value) or is_empty)
 
 
 def _texts(said: Transcript) -> list[str]:
-    return [string.text for _, part in said.parts() for string in part.said()]
+    return texts_of(part for _, part in said.parts())
 
 
 def _digest(text: str) -> str:

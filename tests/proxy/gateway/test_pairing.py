@@ -9,12 +9,9 @@ from support.bodies import APIS, ask, encode
 CHAT = MAIN_ENDPOINTS["openai-chat"]
 
 
-def paired(bodies, arrival, named=None, api="openai-chat", abandoned=()):
+def paired(bodies, arrival, named=None, api="openai-chat"):
     """Say which of the requests an arrival is paired with, and by what. Ids are their numbers."""
-    requests = [
-        GatewayRequest(str(n), CHAT, encode(b), is_abandoned=n in abandoned)
-        for n, b in enumerate(bodies)
-    ]
+    requests = [GatewayRequest(str(n), CHAT, encode(b)) for n, b in enumerate(bodies)]
     found = pair(requests, GatewayRequest(named, MAIN_ENDPOINTS[api], encode(arrival)))
     return found and ([requests.index(twin) for twin in found.twins], found.by)
 
@@ -64,7 +61,6 @@ def test_settings_break_a_tie_of_equal_texts():
 
 
 def test_a_tie_that_nothing_breaks_is_not_guessed():
-    assert paired([ask("Hi.", seed=1), ask("Hi.", seed=2)], ask("Hi.")) is None
     assert (
         paired([ask("Say hi to Ann now"), ask("Say hi to Bob now")], ask("Say hi to now")) is None
     )
@@ -88,9 +84,46 @@ def test_nothing_is_guessed_past_an_unknown_id():
     assert paired([ask("One.")], ask("One."), named="another") is None
 
 
-def test_a_request_that_was_sent_again_is_preferred_to_its_abandoned_copy():
-    bodies = [ask("Hi.", user="first try"), ask("Hi.", user="second try")]
-    assert paired(bodies, ask("Hi."), abandoned=[0]) == ([1], "segments")
+def test_requests_that_differ_only_in_what_the_gateway_dropped_are_twins():
+    assert paired([ask("Hi.", user="a"), ask("Hi.", user="b")], ask("Hi.")) == ([0, 1], "segments")
+
+
+def agent_turn(api, ticket, system="Be brief."):
+    call = {"name": "read", "arguments": '{"path": "cart.js", "line": 7}'}
+    chat = [
+        {"role": "system", "content": system},
+        {"role": "user", "content": f"Please continue with ticket {ticket}."},
+        {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": call}]},
+        {"role": "tool", "tool_call_id": "c", "content": "let total = 0;"},
+    ]
+    use = {"type": "tool_use", "id": "c", "name": "read", "input": {"line": 7, "path": "cart.js"}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": "let total = 0;"}
+    turns = [
+        chat[1],
+        {"role": "assistant", "content": [use]},
+        {"role": "user", "content": [result]},
+    ]
+    body = {"messages": chat} if api == "openai-chat" else {"system": system, "messages": turns}
+    return GatewayRequest(None, MAIN_ENDPOINTS[api], encode(body))
+
+
+@pytest.mark.parametrize("lost", [b"", b"continue "])
+@pytest.mark.parametrize("has_a_habit", [False, True])
+def test_a_translated_request_is_not_taken_for_a_near_twin_in_its_new_api(lost, has_a_habit):
+    sent = agent_turn("anthropic-messages", 1)
+    if has_a_habit:
+        texts = ["x-anthropic-billing-header: cc_version=2.1; cc_entrypoint=cli;", "Be brief."]
+        sent = agent_turn("anthropic-messages", 1, [{"type": "text", "text": t} for t in texts])
+    arrival = agent_turn("openai-chat", 1)
+    arrival.body = arrival.body.replace(lost, b"")
+    assert pair([agent_turn("openai-chat", 2), sent], arrival).twins == [sent]
+
+
+def test_the_same_texts_in_two_apis_are_twins():
+    twins = [agent_turn(api, 1) for api in ("openai-chat", "anthropic-messages")]
+    arrival = agent_turn("openai-chat", 1)
+    arrival.body += b" "
+    assert pair(twins, arrival).twins == twins
 
 
 def test_a_count_of_tokens_is_not_the_request_that_it_counts():
