@@ -75,6 +75,7 @@ class Gate(EventFilter):
         self._releasable = 0  # So many of the held bytes wait for nothing but `calls`.
         self._is_shut = False
         self._closing: Closing | None = None
+        self._has_gone_on = False  # Text came after a finish reason.
         self._texts: set[Channel] = set()  # These have begun, and not ended.
         self._open: dict[Channel, _Braces] = {}
         self._of_calls: list[dict[str, Json]] = []  # The events since a call was first open.
@@ -94,11 +95,12 @@ class Gate(EventFilter):
         return bool(self.calls and self._releasable)
 
     @property
-    def is_over(self) -> bool:
-        """Say whether the stream has said all, even if its connection is still open."""
-        is_last = self._closing is Closing.LAST_FINISH and not (self._texts or self._open)
-        is_between_events = self._framer is not None and not self._framer.is_unfinished
-        return is_between_events and (is_last or self._closing is Closing.TERMINAL)
+    def ending(self) -> Closing | None:
+        """Return what shows that the stream has said all, even if its connection is still open."""
+        if self._framer is None or self._framer.is_unfinished or self._closing is Closing.FINISH:
+            return None
+        may_go_on = self._texts or self._open or self._has_gone_on
+        return None if may_go_on and self._closing is Closing.LAST_FINISH else self._closing
 
     @property
     def keep_alive(self) -> bytes:
@@ -126,13 +128,13 @@ class Gate(EventFilter):
                 self._read(payload, start)
         except TooDeep:
             self.shut()
-        if not (self._open or self._closing or self._is_shut):
-            self._releasable = len(self._held)
+        if not self._closing:
+            self._allow_up_to(len(self._held))
         return b"" if self.calls else self._ready()
 
     def _read(self, payload: dict[str, Json], start: int) -> None:
         """`start` is where its event begins among the held bytes."""
-        self._follow_texts(payload)
+        self._follow_texts(payload, start)
         was_closing, has_a_piece = self._closing, False
         for mark in self._dialect.deltas.marks_in(payload):
             if isinstance(mark, CallPiece):
@@ -152,18 +154,19 @@ class Gate(EventFilter):
         if self._completed and not self._open:
             self._add_up()
             # A finish reason may be what completes a call, which need not wait with it.
-            if not (was_closing or has_a_piece or self._is_shut):
-                self._releasable = start
+            if not (was_closing or has_a_piece):
+                self._allow_up_to(start)
 
-    def _follow_texts(self, payload: dict[str, Json]) -> None:
+    def _follow_texts(self, payload: dict[str, Json], start: int) -> None:
         for step in self._dialect.deltas.steps_in(payload):
             if not isinstance(step, Delta):
                 self._texts -= {c for c in self._texts if c[: len(step.channel)] == step.channel}
             elif step.text:
                 self._texts.add(step.channel)
-                # What seemed to be the reply's ending was that of one choice among several.
-                if self._closing is not Closing.TERMINAL:
-                    self._closing = None
+                # One choice among several has ended, or the server gives every piece a reason.
+                if self._closing in (Closing.FINISH, Closing.LAST_FINISH):
+                    self._closing, self._has_gone_on = None, True
+                    self._allow_up_to(start)
 
     def _end(self, channel: Channel) -> None:
         for call in [call for call in self._open if call[: len(channel)] == channel]:
@@ -183,6 +186,10 @@ class Gate(EventFilter):
                 self.shut()
             self._earlier.add(digest)
         self._of_calls, self._completed = [], 0
+
+    def _allow_up_to(self, offset: int) -> None:
+        if not (self._open or self._is_shut):
+            self._releasable = offset
 
     def _ready(self) -> bytes:
         ready = bytes(self._held[: self._releasable])

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from aiohttp import web
 
+from ...integrity.dialects.streams import Closing
 from ..http.refusals import Refusal
 from ..pipeline.flow import Flow
 from ..threads import off_loop_if_large
@@ -17,8 +18,8 @@ STALL_SECONDS = 0.25
 
 _KEEP_ALIVE_SECONDS = 1.0
 
-_LINGER_SECONDS = 1.0
-"""After its terminal event, a gateway has this long to end its reply."""
+_LINGER_SECONDS = {Closing.TERMINAL: 0.5, Closing.LAST_FINISH: 2.5}
+"""A gateway then has this long to end its reply. After a mere finish reason, usage may come."""
 
 
 class Referee(Protocol):
@@ -81,7 +82,7 @@ class _HeldRelay:
         flow, gate = self._flow, self._gate
         await self._write(data)
         # Once all has come, the ruling is as near as an answer about the calls, and says more.
-        if gate.can_release and not (gate.is_over or flow.has_ended):
+        if gate.can_release and not (gate.ending or flow.has_ended):
             if await self._referee.has_seen(tuple(gate.calls)):
                 await self._write(flow.release_calls())
             else:
@@ -90,17 +91,17 @@ class _HeldRelay:
             await self._write(flow.reply_stalled())
 
     async def _write(self, data: bytes) -> None:
-        self._is_holding = self._gate.is_waiting
+        self._is_holding = self._gate.bytes_held > 0
         if data:
             self._has_written = True
             await self._response.write(data)
 
     async def _next_chunk(self) -> bytes:
-        holding = self._holding
+        holding, ending = self._holding, self._gate.ending
         # A compressed stream that lacks its last bytes would be taken for a damaged one.
-        if self._gate.is_over and not (holding.is_compressed or holding.has_given_up):
+        if ending and not (holding.is_compressed or holding.has_given_up):
             now = asyncio.get_running_loop().time()
-            self._deadline = self._deadline or now + _LINGER_SECONDS
+            self._deadline = self._deadline or now + _LINGER_SECONDS[ending]
             if await self._reply.has_stalled(self._deadline - now):
                 return b""
         else:

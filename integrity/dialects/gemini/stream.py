@@ -26,6 +26,7 @@ _SOURCES = ("citationMetadata", "groundingMetadata", "urlContextMetadata")
 _ABOUT_THE_REPLY = frozenset({"responseId", "modelVersion", "createTime", "modelStatus"})
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _JSON_PATH = re.compile(rf"\$(?:{_PATH_STEP.pattern}){{1,50}}")
+_CALLS = ("functionCall", "executableCode", "toolCall")
 _VALUE_KEYS = frozenset({"stringValue", "numberValue", "boolValue", "nullValue"})
 
 BLANK_LINES = b"\n\n"
@@ -181,9 +182,9 @@ def marks_in(chunk: dict[str, Json]) -> Iterator[Mark]:
         candidate = index_of(update) or 0
         for part in objects(as_object(update.get("content")).get("parts")):
             for key, call in part.items():
-                if call and camel_case(key) in ("functionCall", "executableCode", "toolCall"):
+                if isinstance(call, dict) and camel_case(key) in _CALLS:
                     yield CallPiece((candidate, key))
-                    if not as_object(call).get("willContinue"):
+                    if not call.get("willContinue"):
                         yield End((candidate, key))
         if _ending(update):
             yield Closing.LAST_FINISH
