@@ -153,6 +153,8 @@ class ApiWriter(NamedTuple):
     error_event: Callable[[Json], ScriptedEvent] = lambda body: (body.get("type"), body)
     """Makes, of an error's body, the event that ends a stream and that no client retries."""
 
+    sdk_raises_at_error_event: bool = True
+
     needs_token_cap: bool = False
     least_token_cap: int = 1
     stores_by_default: bool = False

@@ -9,7 +9,7 @@
     flow.finish()                       # the frozen exchange, which goes on to the checks too
 
 While `holds_the_whole_reply`, the headers wait too, and `answer_instead` may replace all of it.
-After `hold_reply`, calls wait for `release_calls`, and `withhold` may refuse the ended reply.
+While `holding`, calls wait for `release_calls`, and `withhold` may refuse the ended reply.
 `refuse` and `reply_end` may come at any point before `finish`, and the first ending stands.
 
 A step that may take long has a form for an event loop, such as `await flow.finish_on(workers)`.
@@ -31,7 +31,6 @@ from msgspec.structs import replace
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.compare import Examination
-from ...integrity.jsontext.pieces import small_values
 from ...integrity.redaction import credentials_in, is_distinctive
 from ...integrity.restoring.scope import Scope
 from ...integrity.scrubbing.memory import Written
@@ -120,6 +119,7 @@ class Flow(ABC):
         self.restoring: RestoredReply | None = None
         """If there is one, a driver calls `reply_end` before it delivers the reply's last bytes."""
 
+        self.must_hold = False  # If so, `reply_headers` sets `holding`, unless they are an error's.
         self.holding: HeldReply | None = None
 
         self.verdict_to_come: Verdict | None = None
@@ -130,7 +130,7 @@ class Flow(ABC):
         self._wants_websocket = "websocket" in headers.get("Upgrade", "").lower()
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
-        self._has_said_why = self._is_held = False
+        self._has_said_why = False
         self._on_call: Callable[[str], None] | None = None
         self._call_watch: CallWatch | None = None
 
@@ -159,10 +159,6 @@ class Flow(ABC):
         """It will get the digest of each tool call of a stream, before the call's end goes out."""
         self._on_call = on_call
 
-    def hold_reply(self) -> None:
-        """Call it before `reply_headers`. A reply with an error status is not held."""
-        self._is_held = True
-
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         self._move(State.REPLY, status=status)
         headers = http.end_to_end(headers)
@@ -172,15 +168,11 @@ class Flow(ABC):
         if self._copy.is_a_stream:
             # With a length, the client would know that the end had come before it was checked.
             headers.popall("Content-Length", None)
-        if (self._is_held or self._on_call) and self.endpoint and 200 <= status < 300:
-            dialect, request = self.endpoint.dialect, self.exchange.requests[self.exchange.last_tap]
-            is_a_stream = self._copy.is_a_stream or dialect.asks_for_stream(
-                self.exchange.path, small_values(request.body or b"", request.runs)
-            )
-            if self._is_held:
-                self.holding = HeldReply(dialect, headers, is_a_stream, limit)
-            elif self._on_call and is_a_stream:
-                self._call_watch = CallWatch(dialect, headers, limit, self._on_call)
+        if self.endpoint and 200 <= status < 300:
+            if self.must_hold:
+                self.holding = HeldReply(self.exchange, headers, limit)
+            elif self._on_call:
+                self._call_watch = CallWatch(self.exchange, headers, limit, self._on_call)
         return headers
 
     def reply_data(self, chunk: bytes) -> bytes:
@@ -276,11 +268,12 @@ class Flow(ABC):
 
     def break_off(self, refusal: Refusal) -> bytes:
         """Withhold the rest of a reply that has begun. Return the bytes to send in its place."""
-        assert self.holding
+        assert self.holding and self.endpoint
         if self.has_lost_its_upstream:
             return b""
-        self._has_said_why = self.holding.gate.has_events
-        return self.holding.gate.error(json.loads(self.withhold(refusal).body))
+        gate, writer = self.holding.gate, self.endpoint.dialect.writer
+        self._has_said_why = gate.has_events and writer.sdk_raises_at_error_event
+        return gate.error(json.loads(self.withhold(refusal).body))
 
     async def read_reply(self, workers: Workers) -> None:
         """Take an ended flow to `READ`, unless it is there already."""

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from ...integrity import content_encoding
-from ...integrity.dialects.dialect import Dialect
+from ...integrity.dialects.framing import framing_for
 from ...integrity.errors import InputError
 from ...integrity.holding import Gate
+from ...integrity.jsontext.pieces import small_values
+from ..exchange import Exchange
 from ..http.headers import Headers, encoding_of
 from ..http.refusals import Refusal
 from .replies import VOUCH_FOR_THE_BYTES
@@ -14,20 +16,26 @@ from .replies import VOUCH_FOR_THE_BYTES
 class HeldReply:
     """It comes before the restorer, since the far tap sees stand-ins too."""
 
-    def __init__(self, dialect: Dialect, headers: Headers, is_a_stream: bool, limit: int) -> None:
+    def __init__(self, exchange: Exchange, headers: Headers, limit: int) -> None:
         """A stream is delivered decoded, so `headers` loses whatever may not hold for it."""
-        coding = encoding_of(headers)
-        is_a_stream &= content_encoding.is_known(coding)
-        self.gate = Gate(dialect, headers.get("Content-Type", ""))
+        assert exchange.endpoint
+        dialect, request = exchange.endpoint.dialect, exchange.requests[exchange.last_tap]
+        content_type, coding = headers.get("Content-Type", ""), encoding_of(headers)
+        self.is_a_stream = content_encoding.is_known(coding) and (
+            framing_for(content_type, dialect.framings) is not None
+            or dialect.asks_for_stream(
+                exchange.path, small_values(request.body or b"", request.runs)
+            )
+        )
+        self.gate = Gate(dialect, content_type)
         self.is_compressed, self._limit = bool(coding), limit
-        self._decoder = content_encoding.Decoder(coding if is_a_stream else "")
+        self._decoder = content_encoding.Decoder(coding if self.is_a_stream else "")
         self._whole = bytearray()
-        self._is_read = is_a_stream
 
         self.has_given_up = False
         """Too much would have had to be held, so the reply goes out unjudged."""
 
-        for name in (*VOUCH_FOR_THE_BYTES, "Content-Encoding") if is_a_stream else ():
+        for name in (*VOUCH_FOR_THE_BYTES, "Content-Encoding") if self.is_a_stream else ():
             headers.popall(name, None)
 
     def feed(self, chunk: bytes) -> bytes:
@@ -38,7 +46,7 @@ class HeldReply:
             raise Refusal("unreadable-reply", f"the reply cannot be read: {error}", 502) from None
         if self.has_given_up:
             return plain
-        if self._is_read:
+        if self.is_a_stream:
             plain = self.gate.feed(plain)
         elif self._whole or self.is_compressed or plain.strip():
             self._whole += plain
@@ -56,14 +64,16 @@ class CallWatch:
     """Tells of a stream's calls as they are completed. It holds nothing back, and never raises."""
 
     def __init__(
-        self, dialect: Dialect, headers: Headers, limit: int, on_call: Callable[[str], None]
+        self, exchange: Exchange, headers: Headers, limit: int, on_call: Callable[[str], None]
     ) -> None:
-        self._reply, self._on_call = HeldReply(dialect, headers.copy(), True, limit), on_call
+        self._reply, self._on_call = HeldReply(exchange, headers.copy(), limit), on_call
 
     def feed(self, chunk: bytes) -> None:
         reply = self._reply
+        if reply.has_given_up or not reply.is_a_stream:
+            return
         try:
-            reply.feed(b"" if reply.has_given_up else chunk)
+            reply.feed(chunk)
         except Refusal:
             reply.has_given_up = True
         for digest in reply.gate.calls:

@@ -112,8 +112,7 @@ async def relay(
 ) -> web.StreamResponse:
     """With a `referee`, a reply's calls and its ending wait for it, as does all of a whole one."""
     upstream = reply.response
-    if referee:
-        flow.hold_reply()
+    flow.must_hold = referee is not None
     headers = flow.reply_headers(upstream.status, upstream.headers)
     make_writable(flow, "response", headers)
     # A body that has all come can go out in one write with its headers.

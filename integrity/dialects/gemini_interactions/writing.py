@@ -134,6 +134,7 @@ WRITER = ApiWriter(
     _events,
     lambda status, code, message: {"error": {"code": code, "message": message}},
     error_event=lambda body: _event("error", **body),
+    sdk_raises_at_error_event=False,
     standing_alone=_standing_alone,
     stores_by_default=True,
     efforts=[lambda level: {"thinking_level": level}],

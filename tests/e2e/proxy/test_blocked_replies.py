@@ -96,8 +96,11 @@ async def test_a_call_is_delivered_only_as_it_was(blocking, gateway, change, cod
     reply = await blocking.post(STREAM | {"stream": streamed})
     if change is rewrite:
         assert (reply.status, b"pip" in reply.data) == (200 if streamed else 400, False)
+    elif streamed:
+        assert reply.data == b"".join(EVENTS)
     else:
-        assert reply.data == (b"".join(EVENTS) if streamed else REPLY.body("openai-chat"))
+        plain = gzip.decompress(reply.data) if coding == "gzip" else reply.data
+        assert plain == REPLY.body("openai-chat")
 
 
 async def test_corrupted_text_never_looks_complete(blocking, gateway, upstream):
@@ -168,6 +171,25 @@ async def test_text_and_sound_calls_arrive_while_the_model_waits(
     assert (await blocking.ended()).hops["gateway", "response"].verdict == "identical"
 
 
+async def test_a_gateway_that_dies_after_a_rewritten_call_leaves_a_broken_connection(
+    blocking, gateway, http
+):
+    async def die(reply):
+        return await stream(gateway.request, [rewrite(await reply.read())[:-200]], abort=True)
+
+    async def keep_the_request(request, body, forward=gateway._forward):
+        gateway.request = request
+        return await forward(request, body)
+
+    gateway._forward, gateway._pass_back, got = keep_the_request, die, bytearray()
+    async with http.post(blocking.url + PATHS["openai-chat"], json=STREAM) as reply:
+        with pytest.raises(aiohttp.ClientPayloadError):
+            async for chunk in reply.content.iter_any():
+                got += chunk
+    assert b"reqeusts" not in got
+    assert (await blocking.ended()).cut
+
+
 async def test_a_gateway_that_lingers_is_not_waited_for(blocking, gateway, upstream):
     pass_on_as_it_comes(gateway, upstream, at_once, asyncio.Future)
     assert (await blocking.post(STREAM)).data == b"".join(EVENTS)
@@ -217,6 +239,8 @@ async def test_every_client_passes_over_keep_alives(
     if not is_corrupted:
         assert await ask_for_it() == upstream.reply.text
     else:
-        with pytest.raises(Exception, match="hopdiff: the reply was corrupted"):
+        # One SDK only yields an error event, and so its connection is broken as well.
+        why = "incomplete chunked" if form == "interactions" else "hopdiff: the reply was corrupted"
+        with pytest.raises(Exception, match=why):
             await ask_for_it()
     assert sent
