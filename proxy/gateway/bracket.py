@@ -133,7 +133,8 @@ class Bracket:
         def find() -> tuple[Pair | None, Examination | None]:
             found = pair(list(flights), arrival)
             twins = [flights[request] for request in found.twins] if found else []
-            first = next((twin for twin in twins if not twin.is_over), None)
+            # Block mode keeps a corrupted request from the upstream, even if its client has gone.
+            first = next((t for t in twins if not t.is_over or (named and t.blocks)), None)
             return found, examine_request(first.request, arrival, first.allow) if first else None
 
         size = len(body) + sum(len(request.body) for request in flights)
@@ -141,7 +142,9 @@ class Bracket:
         fits = [flights[request] for request in found.twins] if found else []
         if len(fits) > 1:  # Which of the twins needs it most depends on what other replicas saw.
             await self._board.refresh(fits)
-        if not (found and examination and (twins := [f for f in fits if not f.is_over])):
+        is_proven = named and examination and examination.verdict is Verdict.CORRUPTED
+        twins = [flight for flight in fits if is_proven or not flight.is_over]
+        if not (found and examination and twins):
             unseen = PAIRS_WITH_NONE if others.is_all else OUT_OF_VIEW
             return fits, None, _CLIENT_HAS_GONE if found else unseen
         is_accused = examination.verdict is Verdict.CORRUPTED and found.by in ("segments", "words")

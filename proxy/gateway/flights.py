@@ -79,7 +79,9 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
         """Of two attempts, the one with less of this is likelier to be a flight's own."""
         if self.paired_by == "header":
             return (-1,)
-        return self.verdict is Verdict.CORRUPTED, self.distance, self.verdict.severity, self.changes
+        if self.verdict is Verdict.CORRUPTED:
+            return 1, self.distance
+        return 0, self.distance, self.verdict.severity, self.changes
 
     @property
     def has_an_answer(self) -> bool:
@@ -94,6 +96,9 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     def outranks(self, guess: "Attempt") -> bool:
         """A gateway does not change a request and send it again unless a better try has failed."""
         if guess.is_certain or self.misfit >= guess.misfit:
+            return False
+        is_a_rival_guess = self.verdict is Verdict.CORRUPTED and not self.is_certain
+        if is_a_rival_guess and self.route != guess.route:  # Translation adds to the distance.
             return False
         # A gateway may pass the header to some providers and not to others.
         has_lost_the_header = self.paired_by == "header" and self.route == guess.route

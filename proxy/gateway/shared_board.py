@@ -48,6 +48,10 @@ _LARGEST_BODY = 16 * MEGABYTE
 
 _MOST_REMOTE_BYTES = 64 * MEGABYTE
 _RECEIPT_SECONDS = 60
+
+_SILENT_SECONDS, _GONE_SECONDS = 3, 20
+"""A replica that is silent will record nothing. Its gateway may go on trying for a while longer."""
+
 _NONCE_BYTES = 12
 _HEADER = re.compile(r"([0-9a-f]{16})(?:\.([0-9a-f]{64}))?")
 
@@ -222,13 +226,13 @@ class SharedBoard(Board):
 
 
 def _update(flight: Flight, note: _FlightNote | None = None, row: Posted | None = None) -> Flight:
-    """A flight whose note or whose replica has gone will take no attempt."""
-    if note and row and not row.is_orphaned:
-        flight.taken, flight.refusals = note.taken, note.refusals
-        flight.is_abandoned = note.is_abandoned
-    else:
-        flight.taken, flight.is_abandoned = (note and note.taken) or frozenset(), True
-    flight.is_over = flight.taken is not None
+    silence = row.silent_seconds if row and note else float("inf")
+    is_gone = silence > _GONE_SECONDS
+    flight.taken, flight.refusals = (note.taken, note.refusals) if note else (None, {})
+    flight.is_over = is_gone or flight.taken is not None
+    flight.is_abandoned = is_gone or bool(note and note.is_abandoned)
+    if flight.taken is None and silence > _SILENT_SECONDS:
+        flight.taken = frozenset()
     return flight
 
 

@@ -46,7 +46,7 @@ _SWEEP = f"""
         SELECT replica FROM pairing WHERE topic = '{_PULSE}' AND posted < now() - interval '15 min'
     )"""
 _READ = f"""
-    SELECT id, replica, data, posted < now() - interval '3 s' FROM pairing
+    SELECT id, replica, data, date_part('epoch', now() - posted) FROM pairing
     WHERE id = ANY(%s) OR topic IN (%s, '{_PULSE}') OR gateway = %s"""
 
 _Question = tuple[list[str], str | None, str | None]
@@ -63,7 +63,7 @@ class Posted(NamedTuple):
     id: str
     data: bytes
     is_ours: bool
-    is_orphaned: bool  # Its replica has stopped, or cannot reach the database.
+    silent_seconds: float  # Since its replica last reached the database.
 
 
 class PairingTable:
@@ -95,9 +95,9 @@ class PairingTable:
         """Return the rows that have any of these, or None if the database is slow or down."""
         if (rows := await self._ask((list(ids), topic, gateway))) is None:
             return None
-        gone = {replica for name, replica, _, is_old in rows if name == replica and is_old}
+        silence = {replica: seconds for name, replica, _, seconds in rows if name == replica}
         return [
-            Posted(name, data, replica == self._replica, replica in gone)
+            Posted(name, data, replica == self._replica, silence.get(replica, 0))
             for name, replica, data, _ in rows
             if name != replica
         ]

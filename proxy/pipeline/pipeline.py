@@ -297,8 +297,9 @@ class ClientFlow(Flow):
         """Judge what the gateway made of the reply that the upstream gave to that attempt."""
         near = self.exchange
         self._note(keys=tuple(dict.fromkeys([*near.keys, *(far.keys if far else ())])))
-        # A tap's request and reply are read as one API's.
-        if far and far.given and far.endpoint is near.endpoint_at("gateway"):
+        # A tap's reply is read in its request's API, and under the exchange's status.
+        is_in_its_place = far and far.endpoint is near.endpoint_at("gateway")
+        if far and far.given and is_in_its_place and (near.has_failed or not far.has_failed):
             self._note(
                 replies=MappingProxyType({**far.replies, **near.replies}),
                 gateway=near.gateway._replace(upstream_ending=far.ending),

@@ -74,6 +74,8 @@ class LibraryErrors(logging.Handler):
     def __init__(self, log: Log) -> None:
         super().__init__(logging.WARNING)
         self._log = log
+        # Whoever uses the database reports its outages.
+        self.addFilter(lambda record: not record.name.startswith("psycopg"))
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None

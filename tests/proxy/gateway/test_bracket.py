@@ -586,3 +586,26 @@ async def test_of_two_twins_the_one_that_got_its_reply_is_blamed_for_a_damaged_a
     delivered = [await taps.deliver(t, r) for t, r in zip(twins, replies[::-1], strict=True)]
     assert [exchange.verdict for exchange in delivered] == ["corrupted", "equivalent"]
     assert await taps.strays() == []
+
+
+async def test_a_request_that_its_header_convicts_is_refused_after_its_client_has_gone(bracketing):
+    taps = bracketing(BLOCK)
+    await taps.abandon(gone := await taps.send())
+    assert refused(await taps.attempt(DAMAGED, headers=gone.flow.headers)) == "corrupted"
+    assert await taps.attempt(CLEAN, headers=gone.flow.headers) is None
+
+
+async def test_a_damaged_retry_is_refused_though_the_first_try_was_never_heard_of_again(bracketing):
+    taps = bracketing(BLOCK)
+    await taps.send()
+    await taps.far_bracket.pair_attempt(taps.rig.from_gateway(DAMAGED))
+    assert refused(await taps.attempt(DAMAGED | {"seed": 1})) == "corrupted"
+
+
+async def test_the_error_of_a_failed_attempt_is_not_read_as_the_answer(bracketing):
+    taps = bracketing()
+    flight = await taps.send()
+    await taps.attempt(CLEAN, BUSY, status=500)
+    exchange = taps.rig.checked(await taps.deliver(flight))
+    assert verdicts(exchange) == ("equivalent", "unverified")
+    assert [alert.event for alert in exchange.alerts] == ["integrity.unverified"]
