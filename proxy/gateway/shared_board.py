@@ -63,6 +63,10 @@ class _FlightNote(msgspec.Struct, frozen=True):
     is_abandoned: bool
     refusals: Mapping[str, tuple[str, str]]
 
+    @property
+    def may_come_out(self) -> bool:
+        return self.is_abandoned or self.taken is None
+
 
 class _SharedRequest(msgspec.Struct, frozen=True):
     path: str
@@ -178,13 +182,12 @@ class SharedBoard(Board):
         return hmac.digest(self._key_of_texts, content, "sha256")
 
     def _post(self, flight: Flight) -> None:
-        is_abandoned, secret = (
-            flight.is_abandoned,
-            flight.secret if self._stores_bodies else b"",
+        secret = flight.secret if self._stores_bodies else b""
+        note = _FlightNote(
+            flight.gateway, secret, flight.taken, flight.is_abandoned, flight.refusals
         )
-        note = _FlightNote(flight.gateway, secret, flight.taken, is_abandoned, flight.refusals)
         data = _sealed(self._key, msgspec.msgpack.encode(note))
-        if is_abandoned or flight.taken is None:
+        if note.may_come_out:
             self._table.put(Post(flight.id, _topic_of(flight), flight.gateway, data))
         else:
             self._table.put(Post(flight.id, None, None, data))
@@ -204,25 +207,24 @@ class SharedBoard(Board):
         """`secret` is tried on a flight whose note has none."""
         if rows is None:
             return InView(is_all=False)
-        notes = [
-            (r, n) for r, n in self._notes_in(rows) if not n or n.is_abandoned or n.taken is None
-        ]
+        notes = [(row, note) for row, note in self._notes_in(rows) if not note or note.may_come_out]
         found = {row.id: self._remote.get(row.id) for row, _ in notes}
-        new = {row.id: note for row, note in notes if note and not found[row.id]}
+        new = {r.id: n for r, n in notes if n and (n.secret or secret) and not found[r.id]}
         bodies = {row.id: row.data for row in rows}
-        if (
-            wanted := {f"{name}.request" for name in new if new[name].secret or secret}
-            - bodies.keys()
-        ):
-            bodies |= {row.id: row.data for row in await self._table.read(list(wanted)) or ()}
+        if wanted := {f"{name}.request" for name in new} - bodies.keys():
+            if (rows := await self._table.read(list(wanted))) is None:
+                return InView(is_all=False)
+            bodies |= {row.id: row.data for row in rows}
         for name, note in new.items():
-            data = bodies.get(f"{name}.request", b"")
+            if (data := bodies.get(f"{name}.request")) is None:
+                del found[name]  # It has been answered since its note was read.
+                continue
             opened = partial(_flight_from, name, note.gateway, note.secret or secret, data)
             if flight := await off_loop_if_large(4 * len(data), opened):
                 self._remote.add(name, flight, 2 * len(flight.request.body))
                 found[name] = self._remote.get(name) or flight
-        flights = [_update(one, note, row) for row, note in notes if (one := found[row.id])]
-        return InView(flights, len(flights) == len(notes))
+        flights = [_update(one, note, row) for row, note in notes if (one := found.get(row.id))]
+        return InView(flights, all(found.values()))
 
 
 def _update(flight: Flight, note: _FlightNote | None = None, row: Posted | None = None) -> Flight:
