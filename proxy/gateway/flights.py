@@ -20,7 +20,7 @@ from .pairing import GatewayRequest
 ABANDONED_SECONDS = 900
 """A gateway may still send a request on for this long after its client has gone."""
 
-_LONGEST_PAUSE_SECONDS = 1
+LONGEST_PAUSE_SECONDS = 1
 
 
 class Opening(msgspec.Struct, frozen=True):
@@ -171,5 +171,5 @@ class Patience:
         with suppress(TimeoutError):
             async with asyncio.timeout(min(left, self._pause)):
                 await flight.news.wait()
-        self._pause = min(1.5 * self._pause, _LONGEST_PAUSE_SECONDS)
+        self._pause = min(1.5 * self._pause, LONGEST_PAUSE_SECONDS)
         return True

@@ -13,6 +13,7 @@ import asyncio
 import hmac
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -37,7 +38,7 @@ from ..http.headers import Headers, feature_headers
 from ..http.refusals import Refusal
 from ..threads import off_loop_if_large
 from .board import Board, InView
-from .flights import ABANDONED_SECONDS, Attempt, FarView, Flight
+from .flights import ABANDONED_SECONDS, LONGEST_PAUSE_SECONDS, Attempt, FarView, Flight
 from .pairing import GatewayRequest
 from .table import PairingTable, Post, Posted
 
@@ -47,7 +48,7 @@ _LARGEST_BODY = 16 * MEGABYTE
 """A larger one would keep every other request waiting for the connection."""
 
 _MOST_REMOTE_BYTES = 64 * MEGABYTE
-_RECEIPT_SECONDS = 60
+_RECEIPT_SECONDS, _READING_SECONDS = 60, 0.2
 
 _SILENT_SECONDS, _GONE_SECONDS = 3, 20
 """A replica that is silent will record nothing. Its gateway may go on trying for a while longer."""
@@ -95,6 +96,7 @@ class SharedBoard(Board):
         self._table, self._stores_bodies = table, stores_bodies
         self._key, self._key_of_texts = _derived(key, b"notes"), _derived(key, b"texts")
         self._remote = Cache[Flight](_MOST_REMOTE_BYTES)
+        self._all_read_at = 0.0
 
     async def announce(self, flight: Flight) -> str:
         request, allow = flight.request, msgspec.json.encode(flight.allow.entries)
@@ -165,6 +167,10 @@ class SharedBoard(Board):
         self._post(flight)
         if not (is_abandoned := flight.is_abandoned):
             self._table.drop([f"{flight.id}.request"])
+        if flight.attempts:
+            waited = time.time() - min(attempt.started for attempt in flight.attempts.values())
+            pause = min(waited, LONGEST_PAUSE_SECONDS) + _READING_SECONDS
+            self._all_read_at = max(self._all_read_at, time.monotonic() + pause)
         seconds = ABANDONED_SECONDS if is_abandoned else _RECEIPT_SECONDS
         asyncio.get_running_loop().call_later(seconds, self.forget, flight.id)
 
@@ -174,6 +180,8 @@ class SharedBoard(Board):
         )
 
     async def close(self) -> None:
+        """A far tap that found no word of its attempt would record it a second time."""
+        await asyncio.sleep(self._all_read_at - time.monotonic())
         await self._table.close()
 
     def _secret_of(self, request: GatewayRequest) -> bytes:

@@ -252,3 +252,22 @@ async def test_a_header_that_names_no_flight_is_unverified(replicas, http, heade
     async with http.post(url, json=ask("Hi"), headers={HEADER: header}) as reply:
         assert reply.status == 200
     assert ((await far.ended()).verdict, far.events("pairing.failed")) == ("unverified", [])
+
+
+async def test_a_replica_that_stops_leaves_no_attempt_to_be_recorded_twice(
+    replicas, gateway, upstream
+):
+    near, far = await replicas()
+    replies, pauses = [ScriptedReply("At last."), web.json_response({}, status=429)], [1.5, 0]
+
+    async def answer_slowly(request):
+        await asyncio.sleep(pauses.pop())
+        reply = replies.pop()
+        is_scripted = isinstance(reply, ScriptedReply)
+        return web.json_response(body=reply.body("openai-chat")) if is_scripted else reply
+
+    gateway.retries, upstream.answer = 1, answer_slowly
+    await near.post(ask("Hi"))
+    await near.stop()
+    await far.stop()
+    assert (len(near.exchanges[0].gateway.tried), far.exchanges) == (2, [])
