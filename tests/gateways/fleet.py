@@ -129,8 +129,8 @@ class Outcome(NamedTuple):
 class Fleet:
     """Everything but LiteLLM, which is slow to start and so is shared between tests."""
 
-    def __init__(self, folder, stack, http):
-        self._folder, self._stack, self._http = folder, stack, http
+    def __init__(self, folder, stack, http, mode):
+        self._folder, self._stack, self._http, self._mode = folder, stack, http, mode
         self._tickets, self._serial, self._providers = {}, count(), {}
         self.replicas = {}
         self.database = Postgres(find_programs())
@@ -156,6 +156,7 @@ class Fleet:
 
     async def start_replica(self, name):
         places = self._providers | {
+            'mode = "block"': f'mode = "{self._mode}"',
             "/run/secrets/key": self._folder / "key",
             "ledger:5432": f"127.0.0.1:{self.database.port}",
         }

@@ -8,6 +8,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import time
 from collections import Counter
@@ -31,6 +32,7 @@ from gateways.fleet import (
 
 from benchmarks.rig import peers
 from hopdiff.integrity.dialects.writing import OfferedTool, Prompt, ToolUse
+from support.bodies import ROOT
 from support.proxies import until
 
 MASKS_CONTINUE = {
@@ -58,19 +60,23 @@ def forwards_header(request, tmp_path_factory):
     def adjust(settings):
         settings["guardrails"] = [{"guardrail_name": "words", "litellm_params": MASKS_CONTINUE}]
         settings["litellm_settings"] |= {
+            "callbacks": "fleet_slow_cache.hook",
             "cache": True,
             "cache_params": {"type": "local", "mode": "default_off"},
         }
         if not request.param:
             del settings["general_settings"]["forward_client_headers_to_llm_api"]
 
-    with gateways(tmp_path_factory.mktemp("litellm"), adjust):
+    folder = tmp_path_factory.mktemp("litellm")
+    shutil.copy(ROOT / "tests/gateways/fleet_slow_cache.py", folder)
+    with gateways(folder, adjust):
         yield request.param
 
 
 @pytest.fixture
-async def fleet(forwards_header, tmp_path, stack, http):
-    await (started := Fleet(tmp_path, stack, http)).start()
+async def fleet(request, forwards_header, tmp_path, stack, http):
+    mode = getattr(request, "param", "block")
+    await (started := Fleet(tmp_path, stack, http, mode)).start()
     return started
 
 
@@ -205,27 +211,27 @@ async def test_a_record_has_each_attempt_and_the_provider_that_answered(fleet):
     assert {("/anthropic", "/openai"), ("/openai", "/anthropic")} <= paths
 
 
+@pytest.mark.parametrize("fleet", ["block", "alert"], indirect=True)
 async def test_a_strangers_near_twin_is_no_corrupted_copy_of_a_cache_hit(fleet):
-    rng, hits, strangers = random.Random(3), [], []
+    def about(topic, condition, **more):
+        number, code = next(numbers), f"if ({condition}) return stock_{topic}[{topic}];"
+        text = f"This is ticket {number}. What does this line do?\n\n```js\n{code}\n```"
+        return Ticket(number, Prompt([text]), streamed=topic % 2 == 0, **more)
 
-    async def ask_beside_a_stranger():
-        own = replace(new_ticket(rng), api=CHAT, extra=CACHED)
+    hits, strangers = [], []
+    # The topics differ, or a stranger's request would be as close to several, and pair with none.
+    for topic in range(24):
+        own, twin = about(topic, "ready", extra=CACHED), about(topic, "!ready")
         # Each LiteLLM has a cache of its own.
-        for _ in range(2 * len(GATEWAYS)):
-            await fleet.send(own)
-        for _ in range(3):
-            number, [first, *others] = next(numbers), own.prompt.turns
-            first = first.replace(str(own.number), str(number)).replace("x.skip", "!x.skip")
-            twin = replace(own, number=number, prompt=replace(own.prompt, turns=[first, *others]))
-            stranger = asyncio.create_task(fleet.send(twin, straight_to_the_gateway=True))
-            # A hit is quick, so it is repeated for as long as the stranger's request is under way.
-            while not stranger.done():
-                before, outcome = len(fleet.arrivals[own.number]), await fleet.send(own)
-                if len(fleet.arrivals[own.number]) == before:
-                    hits.append(outcome)
-            strangers.append(await stranger)
+        await asyncio.gather(*(fleet.send(own, straight_to_the_gateway=True) for _ in GATEWAYS))
+        before = len(fleet.arrivals[own.number])
+        outcome, stranger = await asyncio.gather(
+            fleet.send(own), fleet.send(twin, straight_to_the_gateway=True)
+        )
+        strangers.append(stranger)
+        if len(fleet.arrivals[own.number]) == before:
+            hits.append(outcome)
 
-    await asyncio.gather(*(ask_beside_a_stranger() for _ in range(12)))
     records = await fleet.stop_and_read_records()
     assert len(hits) >= 18
     assert Counter(outcome.status for outcome in hits + strangers).keys() == {200}
