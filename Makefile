@@ -4,7 +4,6 @@ PACKAGES := integrity proxy ab_runs cli
 
 PEERS ?= $(CURDIR)/build/peers
 CONVERSATIONS ?= $(HOPDIFF_CONVERSATIONS)
-RELEASE := e5e0e6e
 SECONDS ?= 180
 SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_results|forms|interactions))
 SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
@@ -98,12 +97,7 @@ $(PEERS)/prometheus/usr/bin/promtool:
 $(PEERS)/compose/bin/docker-compose:
 	micromamba create -y -p $(PEERS)/compose -c conda-forge docker-compose=5.5.1
 
-peers: $(addprefix $(PEERS)/,litellm/bin/litellm portkey/node_modules ferro/bin/ferrogw release/bin/hopdiff)
-
-$(PEERS)/release/bin/hopdiff:
-	$(PYTHON) -m venv $(PEERS)/release
-	git archive --prefix=source/ $(RELEASE) | tar -x -C $(PEERS)/release
-	$(PEERS)/release/bin/pip install --quiet $(PEERS)/release/source
+peers: $(addprefix $(PEERS)/,litellm/bin/litellm portkey/node_modules ferro/bin/ferrogw)
 
 $(PEERS)/ferro/bin/ferrogw:
 	$(PYTHON) -m venv $(PEERS)/ferro

@@ -18,13 +18,13 @@ _MODELS = {
 }
 _RULES = """
 [[rule]]
-name = "clients"
 words = ["Zephyrine", "Globex", "Initech", "Okafor", "Lindqvist", "Umbrella Holdings"]
-replace = "[NAME]"
 
 [[rule]]
 preset = "email"
-replace = "[EMAIL]"
+
+[[rule]]
+preset = "secret"
 """
 
 
@@ -41,23 +41,6 @@ def hopdiff(folder: Path, port: int, target: str, settings: str = "", route: str
     config.write_text(f'{settings}\n[[route]]\nupstream = "{target}"\n{route}\n{_RULES}')
     command = [_BIN / "hopdiff", "serve", "--config", config, "--listen", f"127.0.0.1:{port}"]
     return Launch(command, {"XDG_DATA_HOME": str(folder)})
-
-
-def release(folder: Path, port: int, target: str) -> Launch | None:
-    """This is the latest release, with the same rules and a ledger of its own."""
-    (folder := folder / "release").mkdir()
-    (_, *arguments), environment, _ = hopdiff(folder, port, target)
-    program = PEERS / "release/bin/hopdiff"
-    return Launch([program, *arguments], environment) if program.exists() else None
-
-
-def restoring(folder: Path, port: int, target: str) -> Launch:
-    """This is hopdiff with the same rules, each of which restores, and a ledger of its own."""
-    (folder := folder / "restoring").mkdir()
-    launch = hopdiff(folder, port, target)
-    config = folder / f"hopdiff-{port}.toml"
-    config.write_text(config.read_text().replace("[[rule]]", "[[rule]]\nrestore = true"))
-    return launch
 
 
 def nginx(folder: Path, port: int, *targets: str) -> Launch | None:

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,13 +23,22 @@ class Running(NamedTuple):
     url: str
     ready_seconds: float
 
+    def family(self) -> list[int]:
+        """Return the ids of the process and of all that it has started."""
+        found = [self.process.pid]
+        for pid in found:
+            for thread in Path(f"/proc/{pid}/task").glob("*/children"):
+                with suppress(OSError):
+                    found += map(int, thread.read_text().split())
+        return found
+
     def cpu_seconds(self) -> float:
-        """This covers all its threads. It is the clock that `clock_getcpuclockid` gives."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        """This covers all their threads. It is the clock that `clock_getcpuclockid` gives."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.family())
 
     def megabytes(self, field: str = "VmRSS") -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.family())
+        return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in statuses) / 1024
 
     def descriptors(self) -> int:
         return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))

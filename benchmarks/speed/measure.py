@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import math
 import os
 import re
 import statistics
@@ -25,8 +26,6 @@ from . import workloads
 PROXIES = {
     "bare": peers.bare,
     "hopdiff": peers.hopdiff,
-    "release": peers.release,
-    "restoring": peers.restoring,
     "nginx": peers.nginx,
     "mitmproxy": peers.mitmproxy,
     "Portkey": peers.portkey,
@@ -35,6 +34,10 @@ PROXIES = {
 }
 _HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer dummy-key-0123"}
 _SECONDS = 2.5
+_RECORDED = "a turn of a recorded conversation"
+
+
+Figures = Mapping[str, float]
 
 
 class Work(NamedTuple):
@@ -63,10 +66,12 @@ class Peer(NamedTuple):
     headers: Mapping[str, str]
 
 
-async def send(peer: Peer, bodies: deque[bytes], at_a_time: int) -> list[float]:
+async def send(
+    peer: Peer, bodies: deque[bytes], at_a_time: int, seconds: float = _SECONDS
+) -> list[float]:
     """Return each request's seconds. It stops early when the round's time is up."""
     url, times = f"{peer.server.url}/v1/chat/completions", list[float]()
-    deadline = time.monotonic() + _SECONDS
+    deadline = time.monotonic() + seconds
 
     async def work(session: aiohttp.ClientSession) -> None:
         while bodies and time.monotonic() < deadline:
@@ -90,44 +95,53 @@ def one_round(started: Mapping[str, Peer], work: Work) -> dict[str, float]:
 def cpu_ms(peer: Peer, work: Work, bodies: list[bytes]) -> float:
     before = peer.server.cpu_seconds()
     done = len(asyncio.run(send(peer, deque(bodies), work.at_a_time)))
-    spent = before
-    # Wait until its books are written.
+    return (cpu_once_idle(peer) - before) * 1000 / done / work.units
+
+
+def cpu_once_idle(peer: Peer) -> float:
+    """Wait until its books are written."""
+    spent = 0.0
     while (now := peer.server.cpu_seconds()) - spent > 0.002:
         spent = now
         time.sleep(0.25)
-    return (now - before) * 1000 / done / work.units
+    return now
 
 
-def latencies_ms(peer: Peer) -> tuple[float, float]:
-    times = asyncio.run(send(peer, deque(islice(WORK["2 KB chat"].bodies, 1_500)), 1))
-    return statistics.median(times) * 1000, statistics.quantiles(times, n=100)[98] * 1000
+def added_ms(started: Mapping[str, Peer], direct: Peer, work: Work, rounds: int) -> list[Figures]:
+    """Return the latency that each adds at p50 and at p99, with one request at a time."""
+    times: dict[str, list[float]] = {name: [] for name in ["", *started]}
+    for _ in range(rounds):
+        bodies = list(islice(work.bodies, min(work.most, 400)))
+        for name, peer in {"": direct, **started}.items():
+            times[name] += asyncio.run(send(peer, deque(bodies), 1, seconds=math.inf))
+            cpu_once_idle(peer)
+    base, *found = (statistics.quantiles(seconds, n=100) for seconds in times.values())
+    return [
+        {name: (cuts[at] - base[at]) * 1000 for name, cuts in zip(started, found, strict=True)}
+        for at in (49, 98)
+    ]
 
 
-def row(label: str, values: Mapping[str, float], digits: int = 3, note: str = "") -> None:
-    print(
-        f"| {label} | {' | '.join(f'{v:.{digits}g}' for v in values.values())} | {note} |",
-        flush=True,
-    )
+def row(label: str, values: Figures, digits: int = 3, share: float | None = None) -> None:
+    cells = [label, *(f"{value:.{digits}g}" for value in values.values())]
+    print(f"| {' | '.join(cells)} | {f'{share:.2f}' if share else ''} |", flush=True)
 
 
 def measure(started: dict[str, Peer], direct: Peer, work: dict[str, Work], rounds: int) -> None:
-    bases = [name for name in ("bare", "release") if name in started]
-    print(f"| | {' | '.join(started)} | hopdiff ÷ {', ÷ '.join(bases)} |")
+    base = "Ferro" if "Ferro" in started else "bare"
+    print(f"| | {' | '.join(started)} | hopdiff ÷ {base} |")
     print(f"{'|---' * (len(started) + 2)}|")
     row("Ready, s", {name: peer.server.ready_seconds for name, peer in started.items()}, 2)
     row("At rest, MB", {name: peer.server.megabytes() for name, peer in started.items()})
     for label in work:
         _warming_up, *results = (one_round(started, work[label]) for _ in range(rounds + 1))
         medians = {name: statistics.median(r[name] for r in results) for name in started}
-        ratios = (statistics.median(r["hopdiff"] / r[base] for r in results) for base in bases)
-        row(f"{label}, CPU ms", medians, note=", ".join(f"{ratio:.2f}" for ratio in ratios))
-    base, found = latencies_ms(direct), {name: latencies_ms(peer) for name, peer in started.items()}
-    for index, name in enumerate(("p50", "p99")):
-        row(
-            f"2 KB chat, added ms at {name}",
-            {n: ms[index] - base[index] for n, ms in found.items()},
-            2,
-        )
+        share = statistics.median(result["hopdiff"] / result[base] for result in results)
+        row(f"{label}, CPU ms", medians, share=share)
+    for label in [label for label in ("2 KB chat", _RECORDED) if label in work]:
+        found = added_ms(started, direct, work[label], rounds)
+        for name, added in zip(("p50", "p99"), found, strict=True):
+            row(f"{label}, added ms at {name}", added, 2, added["hopdiff"] / added[base])
 
 
 def help_seconds() -> float:
@@ -167,9 +181,7 @@ def main() -> None:
         work = dict(WORK)
         for recorded in options.conversations:
             requests = (request for request, _ in workloads.recorded_turns(recorded))
-            work["a turn of a recorded conversation"] = Work(
-                requests, 4_800 // (options.rounds + 1)
-            )
+            work[_RECORDED] = Work(requests, 4_800 // (2 * options.rounds + 1))
         work = {label: one for label, one in work.items() if re.search(options.work, label)}
         measure(started, Peer(upstream, {}), work, options.rounds)
     print(f"\n`hopdiff --help`: {statistics.median(help_seconds() for _ in range(5)):.2f} s")

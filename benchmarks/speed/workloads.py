@@ -103,7 +103,11 @@ def recorded_turns(folder: Path) -> Iterator[tuple[bytes, bytes]]:
     while running:
         if turn := next(running[0], None):
             # The upstream finds the reply by this number.
-            yield b'{"user":"recorded %d",%b' % (next(numbers), turn[0][1:]), turn[1]
+            request = b'{"user":"recorded %d",%b' % (next(numbers), turn[0][1:])
+            # The recordings have no counts, and without them some checks would have nothing to do.
+            usage = {"prompt_tokens": len(request) // 4, "completion_tokens": len(turn[1]) // 4}
+            more = json.dumps({"model": "gpt-4o", "usage": usage}).encode()
+            yield request, b"%b,%b" % (turn[1][:-1], more[1:])
             running.rotate(-1)
         else:
             running.popleft()
