@@ -29,6 +29,10 @@ class Board:
         """Bring them and their attempts up to date. Return False if that cannot be done."""
         return True
 
+    def was_whole_since(self, moment: float) -> bool:
+        """Say whether every replica could post all that time. If not, a twin may be unknown."""
+        return True
+
     def tell_of(self, attempt: Attempt, flight: Flight) -> None:
         """The attempt has begun or changed."""
 

@@ -66,9 +66,9 @@ class FarSide:
         self._twins = sorted(paired.twins, key=partial(_how_well_served, attempt))
         self._flight, self.attempt = self._twins[0], attempt
         self._is_for_another = any(twin.is_remote for twin in self._twins)
-        self._tell(flights=tuple(twin.id for twin in self._twins))
-        # This takes place while the upstream is at work.
+        # Both go to the database in one round trip, while the upstream is at work.
         self._showing = asyncio.create_task(self._show()) if self._is_for_another else None
+        self._tell(flights=tuple(twin.id for twin in self._twins))
         if self._flight.blocks:
             flow.watch_calls(lambda call: self._tell(calls=(*self.attempt.calls, call)))
 
@@ -92,13 +92,15 @@ class FarSide:
     async def answered(
         self, status: int, headers: AnyHeaders, first_bytes: Callable[[], Awaitable[bytes]]
     ) -> None:
-        """The near tap must be able to know this by the time that the gateway passes it on."""
+        """The near tap must know of the attempt by the time that the gateway passes this on."""
         assert self.flow.endpoint
-        opening = self.attempt.opening
-        if self.attempt.is_doubtful or self.attempt.is_shared:
+        if self.attempt.is_plain:
+            await self._all_told()
+            self._tell(status=status)
+        else:
             opening = opening_in(await first_bytes(), headers, self.flow.endpoint)
-        self._tell(status=status, opening=opening)
-        await self._all_told()
+            self._tell(status=status, opening=opening)
+            await self._all_told()
 
     async def finish(self, is_stopping: Callable[[], bool]) -> None:
         """Its flow has ended. If no flight takes it, it becomes an exchange of its own."""

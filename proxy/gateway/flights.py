@@ -75,6 +75,11 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
         return is_unlike and not self.is_certain
 
     @property
+    def is_plain(self) -> bool:
+        """Say whether it can be taken for its flight's own without a look at its reply."""
+        return not (self.is_doubtful or self.is_shared)
+
+    @property
     def misfit(self) -> tuple[int, ...]:
         """Of two attempts, the one with less of this is likelier to be a flight's own."""
         if self.paired_by == "header":

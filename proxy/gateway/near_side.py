@@ -38,7 +38,9 @@ _NEVER_SENT_ON = (
 )
 _UNCONFIRMED = "no request from the gateway could be confirmed as its own; it may be a cache hit"
 OUT_OF_VIEW = "it may have passed another replica, and the database did not show that in time"
-_STILL_OPEN = Examination(Verdict.UNVERIFIED, reason="the upstream's reply was not seen in time")
+_STILL_OPEN = Examination(
+    Verdict.UNVERIFIED, reason="the reply that the gateway passed on was not seen in time"
+)
 _NOT_ITS_REPLY = Examination(Verdict.UNVERIFIED, reason="the gateway answered from somewhere else")
 
 
@@ -66,7 +68,7 @@ class NearSide:
         self._has_failed = status >= 400
         await self._look()
         attempts = self._contenders()
-        if not any(a.has_an_answer for a in attempts) or not all(map(_is_plain, attempts)):
+        if not any(a.has_an_answer for a in attempts) or not all(a.is_plain for a in attempts):
             self._got = opening_in(await first_bytes(), headers, self.flow.endpoint)
             self._has_failed |= self._got.is_a_failure
             if not any(a.has_an_answer and not a.has_failed for a in attempts):
@@ -217,7 +219,8 @@ class NearSide:
 
     async def _find_source(self, patience: Patience) -> Source | None:
         await self.flow.read_reply(off_loop_if_large)
-        await self._look()
+        if not (self._presumed and self._presumed.has_ended and not self._presumed.has_failed):
+            await self._look()
         presumed = self._presumed and self.flight.attempts[self._presumed.id]
         if not self._is_comparable:
             return Source(presumed) if presumed else None
@@ -226,7 +229,7 @@ class NearSide:
         if refused := self._refused_among(self._contenders()):
             return Source(refused)
         # What the gateway said cannot have come from a guess that has no answer yet.
-        pending = {a.id for a in self._contenders() if a.has_an_answer or _is_plain(a)}
+        pending = {a.id for a in self._contenders() if a.has_an_answer or a.is_plain}
         found: list[Source] = []
         while pending:
             for attempt in [a for a in self._contenders() if a.id in pending and a.has_ended]:
@@ -240,7 +243,8 @@ class NearSide:
                 break
             await self._look()
         if best := min(found, key=self._misfit_of, default=None):
-            is_open = bool(pending) or not (self._sees_all or best.attempt.paired_by == "header")
+            sees_twins = self._sees_all and self._board.was_whole_since(self.flow.exchange.started)
+            is_open = bool(pending) or not (sees_twins or best.attempt.paired_by == "header")
             is_weak = is_open and not have_one_id(best.attempt.opening, self._got)
             return best._replace(reply=_STILL_OPEN) if is_weak and _is_a_finding(best) else best
         return Source(presumed, _STILL_OPEN) if presumed and presumed.id in pending else None
@@ -308,10 +312,6 @@ class NearSide:
         came = GatewayRequest(None, far.endpoint, body, far.path, view.headers)
         compare = partial(examine_request, flight.request, came, flight.allow)
         return await off_loop_if_large(len(body) + len(flight.request.body), compare)
-
-
-def _is_plain(attempt: Attempt) -> bool:
-    return not (attempt.is_doubtful or attempt.is_shared)
 
 
 def _is_a_finding(source: Source) -> bool:

@@ -134,6 +134,13 @@ class SharedBoard(Board):
         self._note_attempts(rows, twins)
         return True
 
+    def was_whole_since(self, moment: float) -> bool:
+        # The others come back from an outage a little before or after this one.
+        has_failed = self._table.failed_at > moment - _SILENT_SECONDS
+        return not (
+            has_failed or any(_SILENT_SECONDS < s < _GONE_SECONDS for s in self._table.silences)
+        )
+
     def tell_of(self, attempt: Attempt, flight: Flight) -> None:
         data = _sealed(self._key, msgspec.msgpack.encode(attempt))
         self._table.put(Post(f"{attempt.id}.attempt", _topic_of(flight), None, data))

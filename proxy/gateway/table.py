@@ -7,9 +7,10 @@ PgBouncer lends out a new one for each transaction.
 """
 
 import asyncio
+import math
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -74,6 +75,8 @@ class PairingTable:
         self._waiting: list[tuple[_Question | None, asyncio.Future[Any]]] = []
         self._has_work, self._is_writing = asyncio.Event(), False
         self._is_quick, self._is_closing = True, False
+        self.failed_at = -math.inf  # When the database was last out of reach.
+        self.silences: Collection[float] = ()  # Of each replica, as of the last read.
         self._task = asyncio.create_task(self._run())
 
     def put(self, post: Post) -> None:
@@ -96,6 +99,7 @@ class PairingTable:
         if (rows := await self._ask((list(ids), topic, gateway))) is None:
             return None
         silence = {replica: seconds for name, replica, _, seconds in rows if name == replica}
+        self.silences = silence.values()
         return [
             Posted(name, data, replica == self._replica, silence.get(replica, 0))
             for name, replica, data, _ in rows
@@ -153,7 +157,7 @@ class PairingTable:
             await self._round_trip(connection, first)
             first = []
             if time.monotonic() - began < _PATIENCE_SECONDS / 4 and not self._is_quick:
-                self._is_quick = True
+                self._is_quick, self.failed_at = True, time.time()
                 message = "Replicas pair through the database again."
                 self._log.write("info", "pairing.recovered", message=message)
             with suppress(TimeoutError):
@@ -190,6 +194,7 @@ class PairingTable:
         waiting, self._waiting = self._waiting, []
         for _, answer in waiting:
             _give(answer, None)
+        self.failed_at = time.time()
         if self._is_quick:
             self._is_quick = False
             message = f"{cause}; traffic flows, and what passes two replicas is unverified"

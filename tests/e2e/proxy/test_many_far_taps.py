@@ -271,3 +271,19 @@ async def test_a_replica_that_stops_leaves_no_attempt_to_be_recorded_twice(
     await near.stop()
     await far.stop()
     assert (len(near.exchanges[0].gateway.tried), far.exchanges) == (2, [])
+
+
+@pytest.mark.parametrize(("had_an_outage", "verdict"), [(False, "corrupted"), (True, "unverified")])
+async def test_just_after_an_outage_a_similar_reply_may_be_an_unseen_twins(
+    replicas, gateway, upstream, postgres, monkeypatch, had_an_outage, verdict
+):
+    monkeypatch.setattr("hopdiff.proxy.gateway.shared_board._SILENT_SECONDS", 300)
+    near, far = await replicas()
+    upstream.reply = ScriptedReply("This is answer 461, and no other.")
+    gateway.on_reply = lambda body: body.replace(b"461", b"465").replace(b"chatcmpl-1", b"own")
+    await near.post(ask("Hi"))
+    if had_an_outage:
+        await asyncio.to_thread(lambda: (postgres.stop(), postgres.start()))
+        await until(lambda: near.events("pairing.recovered") and far.events("pairing.recovered"))
+    await near.post(ask("Hi again"))
+    assert near.exchanges[1].hops["gateway", "response"].verdict == verdict
