@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from ..integrity.dialects.dialect import Direction
-from ..integrity.dialects.endpoint import Endpoint
+from ..integrity.dialects.endpoint import Endpoint, decode_events, read_payload
 from ..integrity.dialects.registry import find_endpoint
 from ..integrity.dialects.streams import Assembly
 from ..integrity.dialects.transcript import Transcript, Usage
@@ -112,10 +112,32 @@ class Reply(msgspec.Struct, frozen=True):
     belies_its_digest: bool = False
     """All of it came, and it is not what its Content-Digest header says."""
 
+    content_type: str = ""
+
+    def read_as(self, endpoint: Endpoint, is_fetched: bool = False) -> "Reply":
+        """Return it with the assembly and the transcript of its body. Raises `Unreadable`."""
+        body = self.capture.body or b""
+        assembly = read_payload(body, endpoint.dialect, self.content_type)
+        if is_fetched:
+            assembly = _as_it_ended(body, assembly, endpoint)
+        transcript = endpoint.transcript(assembly.value, "response")
+        return msgspec.structs.replace(self, transcript=transcript, assembly=assembly)
+
     @property
     def assembled(self) -> Json:
         """If it was a stream, return the reply that its deltas add up to."""
         return self.assembly.value if self.assembly and self.assembly.framing else None
+
+
+def _as_it_ended(body: bytes, assembly: Assembly, endpoint: Endpoint) -> Assembly:
+    """A resumed stream lacks its first deltas, but its last event may repeat the whole answer."""
+    if not (assembly.framing and assembly.ended):
+        return assembly
+    framer, dialect = assembly.framing(), endpoint.dialect
+    events = decode_events([*framer.feed(body), *framer.close()]).payloads
+    last = dialect.assemble(list(filter(dialect.owns_event, events))[-1:]).value
+    has_it = endpoint.transcript(last, "response").turns
+    return msgspec.structs.replace(assembly, value=last) if has_it else assembly
 
 
 class Tried(msgspec.Struct, frozen=True):
