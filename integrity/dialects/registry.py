@@ -105,6 +105,7 @@ def endpoint_of_history(raw_path: str) -> Endpoint | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def model_in_path(raw_path: str) -> str | None:
     """Some APIs name the model there, and not in the body."""
     found = (pattern.search(unquote(raw_path)) for pattern in _MODELS)

@@ -5,7 +5,7 @@ the model may know others, whose values are remembered or can be worked out agai
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 from ..dialects import transcript
 from ..dialects.endpoint import Endpoint
@@ -53,7 +53,8 @@ class Scope:
     ) -> None:
         self.endpoint, self._request = endpoint, request
         self._restorable, self._recall = restorable, recall
-        self.tokens = Tokens(restorable.labels, cache(self._look_up))
+        self.tokens = Tokens(restorable.labels, self._look_up)
+        self._unknown: set[str] = set()
 
         self.stand_ins = dict(request.stand_ins)
         """Those that are looked up elsewhere are added."""
@@ -96,8 +97,11 @@ class Scope:
         return strings
 
     def _look_up(self, token: str) -> StandIn | None:
-        if token not in self.stand_ins and (found := self._from_elsewhere(token)):
-            self.stand_ins[token] = found
+        if token not in self.stand_ins and token not in self._unknown:
+            if found := self._from_elsewhere(token):
+                self.stand_ins[token] = found
+            else:
+                self._unknown.add(token)
         return self.stand_ins.get(token)
 
     def _from_elsewhere(self, token: str) -> StandIn | None:

@@ -100,6 +100,8 @@ class Flow(ABC):
     _stored_at: Endpoint | None = None
     """The request has no prompt, and its path names something that this API's server keeps."""
 
+    _put_off: Callable[[], None] | None = None
+
     def __init__(
         self,
         exchange: Exchange,
@@ -146,11 +148,21 @@ class Flow(ABC):
         return self.endpoint is not None
 
     def request_body(self, body: bytes) -> bytes:
-        return at_once(self.request_body_on(in_place, body))
+        outgoing = at_once(self.request_body_on(in_place, body))
+        self.request_sent()
+        return outgoing
 
     @abstractmethod
     async def request_body_on(self, workers: Workers, body: bytes) -> bytes:
         """Return the bytes to send on. Raises `Refusal`."""
+
+    def request_sent(self) -> None:
+        """Do what was put off, now that nobody waits for it. Any later step would do it too."""
+        if work := self._put_off:
+            self._put_off, failures = None, list[Alert]()
+            with self._alerts.failing_open(self.exchange.subject, failures):
+                work()
+            self._add_alerts(failures)
 
     def upload_data(self, chunk: bytes) -> bytes:
         return chunk
@@ -324,6 +336,7 @@ class Flow(ABC):
 
     def headers_altered(self, direction: Direction, names: Sequence[str]) -> None:
         """The driver could not send these as they came. That adds to the verdict on the body."""
+        self.request_sent()
         place: tuple[HopName, Direction] = ("hopdiff", direction)
         exchange = self.exchange
         changes = early_alerts.header_changes(exchange, direction, names)
@@ -422,6 +435,7 @@ class Flow(ABC):
             self._copy.is_whole = how is Ending.COMPLETE
 
     def _move(self, to: State, **fields: object) -> None:
+        self.request_sent()
         if to not in _NEXT[self.state]:
             raise OutOfOrder(f"a flow cannot go from {self.state.name} to {to.name}")
         self.state, self.exchange = to, replace(self.exchange, **fields)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from types import MappingProxyType
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,7 +35,7 @@ from ..routes import Route
 from . import early_alerts
 from .conversations import ConversationIds, HistoryKeys, as_name, name_in, stored_reply_keys
 from .early_alerts import HopVerdict, hop_verdict, in_code_alerts, is_worse
-from .flow import Flow, State, Workers
+from .flow import Flow, State, Workers, at_once, in_place
 from .replies import RestoredReply
 from .request_check import HUGE_BYTES, QUICK_BYTES, CheckedRequest, RequestChecker
 
@@ -87,10 +88,9 @@ class Pipeline:
         body: bytes,
         recall: Recall | None,
         must_be_quick: bool = False,
-    ) -> tuple[Exchange, CheckedRequest, HistoryKeys | None]:
-        """Check a client's request, and find the conversation that it continues."""
+    ) -> tuple[Exchange, CheckedRequest]:
         checked = self.checker.check(exchange, headers, body, recall, must_be_quick)
-        scrubbed, endpoint = checked.scrubbed, exchange.endpoint
+        scrubbed = checked.scrubbed
         exchange = replace(
             exchange,
             requests=MappingProxyType(checked.captures),
@@ -99,15 +99,22 @@ class Pipeline:
             edited=tuple(scrubbed.edited),
             in_code=tuple(scrubbed.sent_on),
         )
+        return exchange, checked
+
+    def place(self, exchange: Exchange, scrubbed: Scrubbed) -> "_Placed | None":
+        """Find the conversation that a request continues, unless its client has named it."""
+        endpoint, known = exchange.endpoint, self.conversations
         if exchange.is_conversation_named or not (endpoint and scrubbed.runs):
-            return exchange, checked, None
-        known = self.conversations
+            return None
         history = HistoryKeys(endpoint, scrubbed.body, scrubbed.runs, known.fingerprints)
         named = as_name(history.rest.stored_conversation, exchange.keys)
-        found = named or known.continued_by(history) or exchange.id
-        exchange = replace(exchange, conversation=found, is_conversation_named=bool(named))
-        # A side call, such as one that counts tokens, joins a conversation and never starts one.
-        return exchange, checked, history if endpoint.is_main else None
+        return _Placed(named or known.continued_by(history) or exchange.id, bool(named), history)
+
+
+class _Placed(NamedTuple):
+    conversation: str
+    is_named: bool
+    history: HistoryKeys
 
 
 def _opened(
@@ -225,16 +232,17 @@ class ClientFlow(Flow):
         take_in = partial(self._pipeline.take_in, self.exchange, self.headers, body, self._recall)
         try:
             # A long conversation is little work if only its last message is new.
-            exchange, checked, history = take_in(must_be_quick=True)
+            exchange, checked = take_in(must_be_quick=True)
         except OverBudget:
             size = content_encoding.decoded_size(body, http.encoding_of(self.headers), HUGE_BYTES)
             size = max(size, QUICK_BYTES + 1)
-            exchange, checked, history = await workers(size, take_in)
+            exchange, checked = await workers(size, take_in)
         self._move(State.AWAITING_REPLY)
         self.exchange, self.headers, self._scrubbed = exchange, checked.headers, checked.scrubbed
-        if history:
-            self._follow(history)
-        await self._report(workers, size, checked)
+        if size or not checked.is_routine:
+            await self._report(workers, size, checked)
+        else:
+            self._put_off = lambda: at_once(self._report(in_place, size, checked))
         if checked.outgoing:
             self.headers["Content-Length"] = str(len(checked.outgoing))
         added_ms = round(self._elapsed_ms() - arrived_ms, 2)
@@ -308,8 +316,12 @@ class ClientFlow(Flow):
             await self._note_keys_in_bodies(workers)
         self._keep(await self._weigh(workers, self.exchange, "gateway", "response", found))
 
-    def _follow(self, history: HistoryKeys) -> None:
-        self._history = history
+    def _follow(self, placed: _Placed) -> None:
+        self._note(conversation=placed.conversation, is_conversation_named=placed.is_named)
+        # A side call, such as one that counts tokens, joins a conversation and never starts one.
+        if not (self.endpoint and self.endpoint.is_main):
+            return
+        self._history = history = placed.history
         is_new = self.exchange.conversation == self.id and not history.rest.previous_reply
         if is_new and self._pipeline.conversations.take(history.opening):
             self._is_opening = True
@@ -318,6 +330,8 @@ class ClientFlow(Flow):
     async def _report(self, workers: Workers, size: int, checked: CheckedRequest) -> None:
         """Raises `Refusal` if the request goes no further."""
         scrubbed, found, refusal = checked.scrubbed, checked.examination, checked.refusal
+        if placed := await workers(size, partial(self._pipeline.place, self.exchange, scrubbed)):
+            self._follow(placed)
         is_blocked = found is not None and self.blocks(found.verdict)
         if checked.sources and (scrubbed.sent_on or scrubbed.omitted):
             subject, is_sent = self.exchange.subject, not (refusal or is_blocked)

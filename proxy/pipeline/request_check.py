@@ -65,6 +65,13 @@ class CheckedRequest(NamedTuple):
 
     refusal: Refusal | None = None
 
+    @property
+    def is_routine(self) -> bool:
+        """Say whether it goes on, and raises no alert about its body."""
+        scrubbed, found = self.scrubbed, self.examination
+        has_matches_in_code = scrubbed.sent_on or scrubbed.omitted
+        return not (self.refusal or has_matches_in_code or not found or found.verdict.is_finding)
+
 
 class _JudgedRefusal(Refusal):
     def __init__(self, reason: str, message: str, examination: Examination) -> None:

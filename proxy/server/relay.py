@@ -15,6 +15,7 @@ from ..http.headers import Headers, signs_the_address
 from ..http.refusals import Answer, Refusal, as_refusal, too_large
 from ..http.sockets import reset_on_close
 from ..pipeline.flow import Flow
+from ..pipeline.request_check import QUICK_BYTES
 from ..threads import off_loop_if_large
 from .holding import STALL_SECONDS, Referee, relay_held
 from .upstream import Body, UpstreamReply
@@ -115,10 +116,12 @@ async def relay(
     flow.must_hold = referee is not None
     headers = flow.reply_headers(upstream.status, upstream.headers)
     make_writable(flow, "response", headers)
-    # A body that has all come can go out in one write with its headers.
-    has_length = upstream.content_length and "Content-Length" in headers
-    body = reply.whole_body() if has_length and not flow.holding else None
-    opening = await _while_held(flow, reply) if flow.holds_the_whole_reply else b""
+    may_be_whole = "Content-Length" in headers or flow.holds_the_whole_reply
+    has_length = upstream.content_length and may_be_whole and not flow.holding
+    if (body := reply.whole_body() if has_length else None) is not None:
+        opening = flow.reply_data(body) + await flow.reply_rest_on(off_loop_if_large)
+    else:
+        opening = await _while_held(flow, reply) if flow.holds_the_whole_reply else b""
     if referee and flow.holding:
         if not flow.has_ended:
             headers.popall("Content-Length", None)  # An error may yet take the place of the rest.
@@ -134,8 +137,8 @@ async def relay(
     response = kind(status=upstream.status, reason=reason, headers=headers)
     response[_UNWANTED] = [name for name in ("Server", "Content-Type") if name not in headers]
     if body is not None and isinstance(response, web.Response):
-        response.body = flow.reply_data(body)
-        flow.reply_end(Ending.COMPLETE)
+        response.body = opening  # It goes out in one write with its headers.
+        await _write_whole(request, response, flow)
         return response
     if request.version < aiohttp.HttpVersion11 and "Content-Length" not in headers:
         response.force_close()  # Nothing else can end such a reply, whatever the client asked for.
@@ -151,6 +154,15 @@ async def relay(
     if must_break:
         _break_connection(request)
     return response
+
+
+async def _write_whole(request: web.BaseRequest, response: web.Response, flow: Flow) -> None:
+    """A short reply is read once it has gone, which is still before its client can come back."""
+    if flow.restoring and flow.size_to_finish > QUICK_BYTES:
+        await flow.reply_end_on(off_loop_if_large, Ending.COMPLETE)
+    await response.prepare(request)
+    await response.write_eof()
+    flow.reply_end(Ending.COMPLETE)
 
 
 async def _relay_rest(response: web.StreamResponse, flow: Flow, reply: UpstreamReply) -> bool:

@@ -115,4 +115,6 @@ class Taps:
 
     async def _send(self, flow: Flow, url: URL, body: Body) -> ClientResponse:
         make_writable(flow, "request", flow.headers)
-        return await self._upstream.send(flow.exchange.method, url, flow.headers, body)
+        return await self._upstream.send(
+            flow.exchange.method, url, flow.headers, body, flow.request_sent
+        )

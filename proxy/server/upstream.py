@@ -5,10 +5,11 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Callable
 from functools import cache
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from ...integrity.errors import InputError
@@ -24,6 +25,20 @@ Body = bytes | AsyncIterable[bytes]
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 _ONLY_WHEN_STRICT = range(80, 95)
 """Both are OpenSSL's `X509_V_ERR` codes."""
+
+
+class _Payload(aiohttp.BytesPayload):
+    """It says when it has gone, so that other work can be done while the upstream is busy."""
+
+    def __init__(self, body: bytes, on_sent: Callable[[], None]) -> None:
+        super().__init__(body)
+        self._on_sent = on_sent
+
+    async def write_with_length(
+        self, writer: AbstractStreamWriter, content_length: int | None
+    ) -> None:
+        await super().write_with_length(writer, content_length)
+        self._on_sent()
 
 
 class Upstream:
@@ -53,7 +68,12 @@ class Upstream:
         )
 
     async def send(
-        self, method: str, url: URL, headers: Headers, body: Body
+        self,
+        method: str,
+        url: URL,
+        headers: Headers,
+        body: Body,
+        on_sent: Callable[[], None] | None = None,
     ) -> aiohttp.ClientResponse:
         """Return when the reply's headers have come. Raises `Refusal` if they do not."""
         # A middleware has a cost, and aiohttp never repeats a POST.
@@ -63,7 +83,9 @@ class Upstream:
                 method,
                 url,
                 headers=headers,
-                data=body or None,
+                data=_Payload(body, on_sent)
+                if on_sent and body and isinstance(body, bytes)
+                else body or None,
                 allow_redirects=False,
                 # aiohttp's `trust_env` would also add logins from ~/.netrc.
                 proxy=self._proxy_to(url.origin()),

@@ -11,7 +11,7 @@ from support import sdks
 from support.bodies import APIS, PATHS, ask
 from support.commands import hopdiff_here
 from support.ledgers import everything_stored
-from support.proxies import NAMES
+from support.proxies import NAMES, until
 from support.stand_ins import RESTORING, acting_on, tokens_in
 from support.upstream import SSE, stream
 
@@ -219,3 +219,20 @@ async def test_with_the_config_blame_and_log_find_a_value(proxy, upstream, tmp_p
     assert cause("NAME: Zephyrine.", "--ledger", tmp_path / "own.db") == "not-found"
     assert cause(f"add {tokens_in(upstream.last.body)[0]} to", *config) == "rule"
     assert len(hopdiff_here("log", "--text", "add Zephyrine", *config, "--json").json_lines) == 1
+
+
+async def test_a_whole_reply_has_its_restored_length(proxy, upstream):
+    running, upstream.reply = await proxy(RESTORING), greeting
+    reply = await running.post(ask(ASKED))
+    assert (b"Hello Zephyrine!" in reply.data, reply.content_length) == (True, len(reply.data))
+
+
+async def test_a_requests_verdict_is_logged_while_the_upstream_is_at_work(proxy, upstream):
+    running = await proxy(RESTORING)
+
+    async def answer_once_it_is_logged(request):
+        await until(lambda: running.events("integrity.scrubbed"))
+        return web.json_response({})
+
+    upstream.answer = answer_once_it_is_logged
+    assert (await running.post(ask(ASKED))).headers["X-Hopdiff-Verdict"] == "scrubbed"

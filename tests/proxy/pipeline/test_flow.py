@@ -200,7 +200,7 @@ def test_no_worker_changes_a_flow():
     rest = at_once(flow.reply_rest_on(workers, ScriptedReply(f"Hi {token}.").body("openai-chat")))
     assert not at_once(flow.reply_end_on(workers, Ending.COMPLETE))
     exchange = at_once(flow.finish_on(workers))
-    assert (b"Hi Zephyrine." in rest, exchange.restored, len(steps)) == (True, {"clients": 1}, 6)
+    assert (b"Hi Zephyrine." in rest, exchange.restored, len(steps)) == (True, {"clients": 1}, 7)
 
 
 async def test_a_client_may_leave_while_a_worker_restores_its_reply():

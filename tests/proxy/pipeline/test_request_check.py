@@ -127,7 +127,7 @@ async def test_only_long_work_goes_to_a_worker(body, headers, route, is_quick):
         sizes.append(size)
         return work()
 
-    assert b"Zephyrine" not in await rig.begin(headers=headers).request_body_on(
-        workers, encode(body)
-    )
+    flow = rig.begin(headers=headers)
+    assert b"Zephyrine" not in await flow.request_body_on(workers, encode(body))
+    flow.request_sent()
     assert (max(sizes) <= QUICK_BYTES, len(rig.events)) == (is_quick, 1)
