@@ -42,7 +42,7 @@ class Run(NamedTuple):
     byte_ends: Sequence[int]
 
     keys: Sequence[int]
-    """Each digests one piece's bytes. They mean nothing to another process."""
+    """Each digests one piece's bytes. They mean nothing under another seed."""
 
     def path_of(self, index: int) -> Path:
         return (*self.path, index) if self.is_list else self.path
@@ -53,6 +53,16 @@ class Run(NamedTuple):
 
 def key_of(piece: bytes | memoryview) -> int:
     return xxh3_128_intdigest(piece, _SEED)
+
+
+def seed_of_keys() -> int:
+    return _SEED
+
+
+def adopt_seed(seed: int) -> None:
+    """A process that is given another's outlines calls this before it makes any key."""
+    global _SEED
+    _SEED = seed
 
 
 def _run(body: bytes, path: Path, is_list: bool, starts: list[int], ends: list[int]) -> Run:

@@ -26,7 +26,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ...integrity.cache import Cache
 from ...integrity.content_encoding import compress_quickly, decompress_own
-from ...integrity.dialects.endpoint import Endpoint, read_payload
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.diff.allowances import Allowances
 from ...integrity.digests import Digests
@@ -337,9 +337,7 @@ def _read(shared: _SharedReply, endpoint: Endpoint) -> Reply:
         capture, shared.request_id, ended=shared.ended, belies_its_digest=shared.belies_its_digest
     )
     with suppress(InputError):
-        assembly = read_payload(shared.body or b"", endpoint.dialect)
-        said = endpoint.transcript(assembly.value, "response")
-        return msgspec.structs.replace(reply, transcript=said, assembly=assembly)
+        return reply.read_as(endpoint)
     return reply
 
 

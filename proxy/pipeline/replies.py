@@ -12,12 +12,9 @@ from ...integrity import content_encoding
 from ...integrity.dialects.endpoint import (
     Endpoint,
     ForeignStream,
-    decode_events,
     has_ended,
-    read_payload,
 )
 from ...integrity.dialects.framing import framing_for
-from ...integrity.dialects.streams import Assembly
 from ...integrity.diff.compare import Examination
 from ...integrity.digests import Digester
 from ...integrity.errors import InputError, TooDeep, TooLarge, Unreadable
@@ -109,17 +106,15 @@ class ReplyCopy:
         try:
             body = content_encoding.decode(kept, self._coding, self._limit)
             capture = Capture(capture.digests, body)
-            assembly = read_payload(body, endpoint.dialect, self._content_type)
-            if self._is_fetched:
-                assembly = _as_it_ended(body, assembly, endpoint)
-            transcript = endpoint.transcript(assembly.value, "response")
+            unread = Reply(capture, self._request_id, content_type=self._content_type)
+            reply = unread.read_as(endpoint, self._is_fetched)
         except (TooLarge, TooDeep):
             return Reply(capture, self._request_id)
         except Unreadable as error:
             is_cut = self._must_end and self._looks_cut(error, endpoint)
             return Reply(capture, self._request_id, ended=False if is_cut else None)
-        ended = assembly.ended if self._must_end else None
-        return Reply(capture, self._request_id, transcript, assembly, ended)
+        ended = reply.assembly.ended if self._must_end and reply.assembly else None
+        return msgspec.structs.replace(reply, ended=ended)
 
     def _looks_cut(self, error: Unreadable, endpoint: Endpoint) -> bool:
         # Other services have paths that end like a side path, and they answer as they like.
@@ -134,17 +129,6 @@ class ReplyCopy:
         if not (self.framing and self._must_end) or self._coding:
             return None
         return has_ended(tail, self.framing(), endpoint.dialect)
-
-
-def _as_it_ended(body: bytes, assembly: Assembly, endpoint: Endpoint) -> Assembly:
-    """A resumed stream lacks its first deltas, but its last event may repeat the whole answer."""
-    if not (assembly.framing and assembly.ended):
-        return assembly
-    framer, dialect = assembly.framing(), endpoint.dialect
-    events = decode_events([*framer.feed(body), *framer.close()]).payloads
-    last = dialect.assemble(list(filter(dialect.owns_event, events))[-1:]).value
-    has_it = endpoint.transcript(last, "response").turns
-    return msgspec.structs.replace(assembly, value=last) if has_it else assembly
 
 
 class RestoredReply:
