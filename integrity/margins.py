@@ -41,7 +41,8 @@ class CopiedLine(NamedTuple):
 
 def plain_lines(text: str) -> str:
     """Return the text without a byte order mark, and with LF for every line end."""
-    return _LINE_END.sub("\n", text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
 def without_line_numbers(text: str) -> str:

@@ -102,7 +102,7 @@ def hunk_at(text: str, at: int, *, is_all_patch: bool = False) -> PatchHunk | No
 
 
 def search_blocks(text: str) -> Iterator[SearchBlock]:
-    cursor = 0
+    cursor = 0 if "SEARCH" in text else len(text)
     while (opening := _SEARCH.search(text, cursor)) and (
         divider := _DIVIDER.search(text, opening.end())
     ):

@@ -13,6 +13,8 @@ from .quotes import Liberty, Quote
 _PLAIN_WORDS = re.compile(r"[a-z\s]*|.")
 """A replacement such as "someone" or "-" proves nothing, because a model writes those anyway."""
 
+_CLOSEST = 4
+
 
 class Cause(StrEnum):
     RULE = "rule"
@@ -54,8 +56,12 @@ class Provenance(NamedTuple):
 def best_sighting(
     quote: Quote, texts: Iterable[Passage], in_reply: bool = False
 ) -> Occurrence | None:
-    found = (sighting for text in texts for sighting in sightings(quote, text, in_reply))
-    return max(found, key=_closeness, default=None)
+    best = None
+    for sighting in (one for text in texts for one in sightings(quote, text, in_reply)):
+        best = max(best or sighting, sighting, key=_closeness)
+        if _closeness(best) == _CLOSEST:
+            break
+    return best
 
 
 def trace(quote: Quote, tap_texts: TapTexts, in_file: bool | None = None) -> Provenance:

@@ -125,7 +125,9 @@ def _finding(fields: dict[str, Json]) -> Finding:
 
 
 def without_thinking(answer: str) -> str:
-    return _THINKING.sub("", answer.removeprefix("\ufeff"))
+    answer = answer.removeprefix("\ufeff")
+    thinking = "<" in answer and _THINKING.match(answer)
+    return answer[thinking.end() :] if thinking else answer
 
 
 def declines(answer: str) -> bool:

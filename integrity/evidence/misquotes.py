@@ -8,8 +8,8 @@ import html
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import pairwise
+from functools import cache, cached_property, partial
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -25,7 +25,11 @@ from .slips import WORD, is_telling, squeezed
 
 _MOST_LINES = 500
 _MOST_UNSEEN_LINES = 40
-_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W.*(?:\.\.\.|…)\W*$")
+_MOST_SEARCHES = 200
+"""Each reads a whole request. After so many, a quote counts only as a whole line that tells."""
+
+_OLD_SIDES = (Stance.ANCHOR, Stance.DIFF)
+_ELISION = re.compile(r"\W*(?:\.\.\.|…)|\W(?>.*(?:\.\.\.|…))\W*$")
 
 
 class Misquote(NamedTuple):
@@ -42,31 +46,38 @@ def find_damaged(
     gone, came = sorted(were - are), {squeezed(line): line for line in sorted(are - were)}
     shown = (lines_of(one.text)[:_MOST_LINES] for one in quotes if one.stance is not Stance.NEW)
     blocks = (list(filter(None, map(after.without_remark, lines))) for lines in shown)
+    original_of, searches = cache(partial(_original_of, gone=gone)), count(1)
+
+    def may_search() -> bool:
+        return next(searches) <= _MOST_SEARCHES
+
     for lines in blocks if gone else ():
-        for line in _placed(lines, after):
-            changed = came.get(squeezed(line))
-            if not changed and len(lines) == 1 and not before.holds(line):
-                changed = next((came[whole] for whole in came if squeezed(line) in whole), None)
-            if changed and (sent := _original_of(changed, gone)):
+        for at, line in enumerate(lines):
+            changed = came.get(quoted := squeezed(line))
+            if not is_telling(line):
+                is_placed = changed and may_search() and _is_beside_its_own(lines, at, after)
+                changed = changed if is_placed else None
+            elif not changed and len(lines) == 1 and may_search() and not before.holds(line):
+                changed = next((came[whole] for whole in came if quoted in whole), None)
+            if changed and (sent := original_of(changed)):
                 # A part of a changed line may be a part that the change did not touch.
-                quoted, now, was = map(squeezed, (line, changed, sent))
+                now, was = squeezed(changed), squeezed(sent)
                 if quoted == now != was or quoted not in was:
                     yield Misquote(line, sent)
         for first, second in pairwise(lines):
             # A word that stood alone on its line leaves no line behind.
             joined = f"{first}\n{second}"
             lost = [line for line in before.neighbours(first, 1) if line not in are]
-            is_closed_up = lost and after.holds(joined) and not before.holds(joined)
-            if is_closed_up and before.holds(sent := f"{first}\n{lost[0]}\n{second}"):
+            is_closed_up = lost and may_search() and after.holds(joined)
+            is_new = is_closed_up and not before.holds(joined)
+            if is_new and before.holds(sent := f"{first}\n{lost[0]}\n{second}"):
                 yield Misquote(joined, sent)
 
 
-def _placed(lines: Sequence[str], after: SentLines) -> Iterator[str]:
+def _is_beside_its_own(lines: Sequence[str], at: int, after: SentLines) -> bool:
     """A stump such as `;` is in much other code, so it counts only beside its own neighbour."""
-    for at, line in enumerate(lines):
-        pairs = pairwise(lines[max(at - 1, 0) : at + 2])
-        if is_telling(line) or any(after.holds(f"{first}\n{second}") for first, second in pairs):
-            yield line
+    pairs = pairwise(lines[max(at - 1, 0) : at + 2])
+    return any(after.holds(f"{first}\n{second}") for first, second in pairs)
 
 
 def _original_of(changed: str, gone: Sequence[str]) -> str | None:
@@ -75,29 +86,37 @@ def _original_of(changed: str, gone: Sequence[str]) -> str | None:
 
 
 def _most_like(line: str, lines: Sequence[str]) -> str | None:
-    best = process.extractOne(line[:LONGEST_LINE], lines, scorer=fuzz.ratio, score_cutoff=ALIKE)
-    return best[0] if best else None
+    """Likeness costs the product of two lengths, so long lines are compared by their starts."""
+    starts = [one[:LONGEST_LINE] for one in lines] if len(line) > LONGEST_LINE else lines
+    best = process.extractOne(line[:LONGEST_LINE], starts, scorer=fuzz.ratio, score_cutoff=ALIKE)
+    return lines[best[2]] if best else None
 
 
 def find_invented(
     quotes: Sequence[Quoted], sent: SentLines, request: Callable[[], Transcript], reply: Transcript
 ) -> Iterator[Misquote]:
     """Yield one line of each such anchor. The `request` is read only if a line is not in `sent`."""
+    anchors = {one: _lines_to_find(one, sent) for one in quotes if one.stance in _OLD_SIDES}
+    if not anchors:
+        return
+    whole = sent.among(line for lines in anchors.values() for line in lines)
     conversation, room = _AllThatWasRead(cache(request), reply, sent, []), _MOST_UNSEEN_LINES
-    for text, stance, *_ in quotes:
-        if stance in (Stance.NEW, Stance.DRAFT):
-            conversation.written.append(text)
-        elif stance in (Stance.ANCHOR, Stance.DIFF):
-            lines = lines_of(text)[:_MOST_LINES]
-            shown = map(sent.without_remark, lines) if stance is Stance.DIFF else lines
-            lines = [line for line in shown if WORD.search(line) and not _ELISION.match(line)]
-            whole = sent.among(lines)
+    for one in quotes:
+        if one.stance in (Stance.NEW, Stance.DRAFT):
+            conversation.written.append(one.text)
+        elif lines := anchors.get(one):
             unseen = [line for line in lines if line not in whole][:room]
             room -= len(unseen)
             found = [invented for line in unseen if (invented := conversation.lacks(line))]
-            is_about_the_source = whole or any(invented.real for invented in found)
-            if found and (stance is Stance.ANCHOR or is_about_the_source):
+            is_about_the_source = whole.intersection(lines) or any(real for _, real in found)
+            if found and (one.stance is Stance.ANCHOR or is_about_the_source):
                 yield found[0]
+
+
+def _lines_to_find(anchor: Quoted, sent: SentLines) -> list[str]:
+    lines = lines_of(anchor.text)[:_MOST_LINES]
+    shown = map(sent.without_remark, lines) if anchor.stance is Stance.DIFF else lines
+    return [line for line in shown if WORD.search(line) and not _ELISION.match(line)]
 
 
 @dataclass

@@ -7,7 +7,7 @@ a request costs little beyond its newest message.
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 _DELIMITERS = re.compile(r"`+")
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--++|←)(?:\s.*)?$")
 _MOST_PLACES = 4
+_MOST_REMARKS_SOUGHT = 100
+"""Each search reads the whole request. Any further comment is taken for a remark."""
 
 _COPIES_OF_A_TEXT = 4
 _BYTES_BESIDE_A_LINE = 170
@@ -98,10 +100,17 @@ class SentLines:
     """The lines of a request, as `lines_of` gives them. The newest message is searched first."""
 
     def __init__(
-        self, messages: Sequence[LineIndex], secrets_of: Callable[[int], list[str]] = lambda _: []
+        self,
+        read: Callable[[], Sequence[LineIndex]] = list,
+        secrets_of: Callable[[int], list[str]] = lambda _: [],
     ) -> None:
-        """`secrets_of` reads one of the messages again, which is seldom needed."""
-        self._messages, self._secrets_of = messages[::-1], secrets_of
+        """Many replies need no line. `secrets_of` reads a message again, which is seldom needed."""
+        self._read, self._secrets_of = read, secrets_of
+        self._remarked: dict[str, str] = {}
+
+    @cached_property
+    def _messages(self) -> Sequence[LineIndex]:
+        return self._read()[::-1]
 
     @property
     def newest(self) -> str:
@@ -113,7 +122,7 @@ class SentLines:
     def among(self, lines: Iterable[str]) -> set[str]:
         """Return those of the lines that were sent whole."""
         wanted = dict.fromkeys(lines).keys()
-        return set().union(*(wanted & message.numbers.keys() for message in self._messages))
+        return set().union(*[wanted & message.numbers.keys() for message in self._messages])
 
     def holds(self, text: str) -> bool:
         """Say whether the text was sent just so, which is how a change to it is noticed."""
@@ -135,13 +144,14 @@ class SentLines:
 
     def without_remark(self, line: str) -> str:
         """A model adds a comment to a line that it shows, to point at what is wrong with it."""
-        comment = _COMMENT.search(line)
-        if not comment or self.holds(comment[0]):
+        if not (comment := _COMMENT.search(line)):
             return line
-        code = line[: comment.start()]
-        # If the line was sent with a comment, this may be that one, with a word lost.
-        had_one = code and (self.holds(f"{code}//") or self.holds(f"{code}#"))
-        return line if had_one else code.rstrip()
+        code, known = line[: comment.start()], self._remarked
+        if line not in known and len(known) < _MOST_REMARKS_SOUGHT:
+            # If the line was sent with a comment, this may be that one, with a word lost.
+            signs = [comment[0], *([f"{code}//", f"{code}#"] if code else ())]
+            known[line] = line if any(map(self.holds, signs)) else code.rstrip()
+        return known.get(line, code.rstrip())
 
     def secrets_in(self, text: str) -> Iterator[str]:
         """A line of a private key, or a field's bare value, shows what it is only in its place."""
@@ -157,21 +167,22 @@ class RequestReader:
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
         # A client may write its system prompt and its tools after the history.
         runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
-        messages = list[LineIndex]()
-        for run in runs:
-            for at, message in enumerate(self._messages.get_all(run.keys)):
-                if message is None:
-                    texts = (text for _, text in _said_in(endpoint.read_piece(body, run, at)))
-                    message = LineIndex("\n".join(lines_of("\n".join(texts))))
-                    self._messages.add(run.keys[at], message, _bytes_of(message))
-                messages.append(message)
 
         @cache
         def secrets_of(number: int) -> list[str]:
             pieces = ((run, at) for run in runs for at in range(len(run.keys)))
             return _secrets_in(endpoint.read_piece(body, *next(islice(pieces, number, None))))
 
-        return SentLines(messages, secrets_of)
+        return SentLines(lambda: list(self._indexed(endpoint, body, runs)), secrets_of)
+
+    def _indexed(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> Iterator[LineIndex]:
+        for run in runs:
+            for at, message in enumerate(self._messages.get_all(run.keys)):
+                if message is None:
+                    texts = (text for _, text in _said_in(endpoint.read_piece(body, run, at)))
+                    message = LineIndex("\n".join(lines_of("\n".join(texts))))
+                    self._messages.add(run.keys[at], message, _bytes_of(message))
+                yield message
 
 
 def _said_in(piece: Transcript) -> Iterator[tuple[str, str]]:

@@ -12,10 +12,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..dialects.transcript import Text, ToolCall, Transcript
+from ..edits import Edit, apply_edits
 from ..jsontext.node import Node
 from ..margins import plain_lines
 from ..patches import PatchHunk, SearchBlock, hunks_in, search_blocks
-from ..spans.delimited import find_fences, without_fences
+from ..spans.delimited import find_fences
 from .findings import without_thinking
 from .passages import opened, string_literals
 
@@ -64,7 +65,7 @@ _SHELLS = ("bash", "sh", "shell", "zsh", "console", "powershell")
 _NEVER_THE_SOURCE = ("output", "log", "stdout", "stderr", "traceback", "suggestion")
 
 _MAY_SET_OFF_CODE = re.compile(r'[`~"“<>*{;\r\n]')
-_FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?(.*?)(?:[`~]{3,})?\Z", re.DOTALL)
+_FENCE_MARKS = re.compile(r"[`~]+[ \t]*([\w+#-]*)[^\n]*\n?")
 _FENCE_LINE = re.compile(
     r"^[ \t]*(?:`{3,}|~{3,})\w*[ \t]*\n(?=(?:.*\n)?\Z)|\A\s*`{3,}$", re.MULTILINE
 )
@@ -72,6 +73,7 @@ _QUOTATION_MARGIN = re.compile(r"^ {0,8}> ?", re.MULTILINE)
 # Without backticks, only what looks like a statement is taken for code.
 _HAS_SYNTAX = r"(?=[^\n`]{0,200}?(?:\w ?[(=\[]|\w\.\w))"
 _INLINE = re.compile(
+    r"(?:^|(?=[`\"“<]))(?:"  # Most places are neither, and one test passes them over.
     r"(?<=:\n\n)(?P<indented>(?:(?: {4}|\t)(?![ \t]*+(?:[-*>] |\d+\. ))[^\n`]++(?:\n|\Z))++)"
     r"|(?<!`)(?P<ticks>`{1,3}+)(?P<ticked>[^\n]{1,1000}?)(?<!`)(?P=ticks)(?!`)"
     rf"|\"(?:{'|'.join(_QUOTE_FIELDS)})\": *+(?P<field>\"(?:[^\"\\\n]|\\.){{1,2000}}+\")"
@@ -80,7 +82,7 @@ _INLINE = re.compile(
     r"|[\w.\[\]]{1,80} [-+*/:]?= [^\n`\"”]{1,200})[\"”]"
     r"|^(?:> ?| {4}|(?i:line(?: \d+)?|quote): |(?<=:\n))[ \t]*+(?![-*] |\d+\. )"
     rf"(?P<set_off>{_HAS_SYNTAX}[^\n`]{{3,200}}?[;{{])$"
-    rf"|^> (?P<cited>{_HAS_SYNTAX}(?!.{{0,200}}?(?: [a-z]+){{3}} )\w[^\n`]{{3,200}}(?<![.!?]))$",
+    rf"|^> (?P<cited>{_HAS_SYNTAX}(?!.{{0,200}}?(?: [a-z]+){{3}} )\w[^\n`]{{3,200}}(?<![.!?]))$)",
     re.MULTILINE,
 )
 BARE_NAME = re.compile(r"[\w$.:/\\-]+(?:\(\))?")
@@ -97,7 +99,7 @@ _NUMBER_AFTER = re.compile(rf"(?i)[ *]*+(?:\(|on |at ){_LINE_NUMBER}")
 _SUPPOSED = re.compile(r"(?i)\W*+(?:would|could|instead)\b")
 _NUMBER_CELL = re.compile(rf"(?i)\|[ *`]*+(?:\d+|{_LINE_NUMBER})[ *`]*+\| *+")
 _SOURCE_COLUMNS = re.compile(r"(?im)^\|\W*+lines?\W*\|\W*+(?:code|source|quote|snippet|current)\b")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\**\s|\n")
+_SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|(?<!\be\.g.)(?<!\bi\.e.)\**\s)")
 _LEAD_CHARS = 240
 _MOST_PIECES = 2_000
 
@@ -177,13 +179,17 @@ def _in_prose(text: str) -> Iterator[Quoted]:
     elif "```" not in text and "~~~" not in text and (diff := _BARE_DIFF.search(text)):
         yield from _in_prose(text[: diff.start()])
         yield from _both_sides(hunks_in(text[diff.start() :]), Stance.DIFF)
-    elif pieces := list(islice(_pieces(text), _MOST_PIECES)):
-        prose, has_source_column = without_fences(text), bool(_SOURCE_COLUMNS.search(text))
-        for piece in pieces:
-            yield from _in_code(piece, _is_introduced(piece, text, has_source_column), prose)
+    else:
+        fences = list(find_fences(text))
+        prose = apply_edits(text, [Edit("", start, end, "\n") for start, end in fences])
+        has_source_column = "|" in text and bool(_SOURCE_COLUMNS.search(text))
+        for piece in islice(_pieces(text, fences), _MOST_PIECES):
+            yield from _in_code(piece, text, has_source_column, prose)
 
 
-def _in_code(piece: _CodePiece, is_introduced: bool, prose: str) -> Iterable[Quoted]:
+def _in_code(
+    piece: _CodePiece, answer: str, has_source_column: bool, prose: str
+) -> Iterable[Quoted]:
     text, language = piece.text, piece.language
     if language in ("diff", "patch", "udiff") or _OPENS_AS_A_DIFF.match(text):
         return _both_sides(hunks_in(text, is_all_patch=True), Stance.DIFF)
@@ -191,9 +197,12 @@ def _in_code(piece: _CodePiece, is_introduced: bool, prose: str) -> Iterable[Quo
         return _in_a_command(text)
     if language == "json" and _A_FINDING.search(text):
         return quotes_in_answer(text)
-    stance = Stance.CLAIMED if is_introduced else Stance.SHOWN
     if language in _SHELLS or language in _NEVER_THE_SOURCE or text.startswith(">>> "):
         stance = Stance.DRAFT
+    else:
+        stance = (
+            Stance.CLAIMED if _is_introduced(piece, answer, has_source_column) else Stance.SHOWN
+        )
     return [Quoted(text, stance, piece.is_block, prose)]
 
 
@@ -214,9 +223,9 @@ def _is_introduced(piece: _CodePiece, text: str, has_source_column: bool) -> boo
     return bool(number or _INTRODUCTION.fullmatch(sentence))
 
 
-def _pieces(text: str) -> Iterator[_CodePiece]:
+def _pieces(text: str, fences: Iterable[tuple[int, int]]) -> Iterator[_CodePiece]:
     cursor = 0
-    for start, end in [*find_fences(text), (len(text), len(text))]:
+    for start, end in [*fences, (len(text), len(text))]:
         for found in _INLINE.finditer(text, cursor, start):
             assert found.lastgroup
             code = found[found.lastgroup]
@@ -238,7 +247,9 @@ def _pieces(text: str) -> Iterator[_CodePiece]:
 def _fenced(text: str, start: int, end: int) -> _CodePiece:
     marks = _FENCE_MARKS.match(text, start, end)
     assert marks
-    code, margin = marks[2], text[text.rfind("\n", 0, start) + 1 : start]
+    code, margin = text[marks.end() : end], text[text.rfind("\n", 0, start) + 1 : start]
+    if len(code) - len(unclosed := code.rstrip("`~")) >= len("```"):
+        code = unclosed
     if ">" in margin:
         code = _QUOTATION_MARGIN.sub("", code)
     elif margin.isspace():

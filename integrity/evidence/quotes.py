@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from enum import Flag, StrEnum, auto
 from functools import cache, cached_property
 from itertools import accumulate, islice
-from operator import eq
+from operator import attrgetter, eq
+from sys import maxsize
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -184,7 +185,18 @@ class LineIndex:
         def badness(place: QuotePlace) -> tuple[bool, int, int]:
             return not place.match.is_whole, abs(place.line - (near or 1)), place.liberties.value
 
-        best = min(self.places(quote, allowed), key=badness, default=None)
+        # No place is better that lies further off than a whole one, and a text may have thousands.
+        places, start, reach = list[QuotePlace](), max(near or 1, 1), len(self.lines)
+        for spelling in quote.spellings:
+            for place in self._allowed(quote, spelling, allowed, start, start + reach):
+                places.append(place)
+                if place.match.is_whole:
+                    reach = place.line - start
+                    break
+        for spelling in quote.spellings:
+            first = min(start, len(self.lines) + 1) - reach
+            places += self._allowed(quote, spelling, allowed, max(first, 1), start - 1)
+        best = min(sorted(places, key=attrgetter("line")), key=badness, default=None)
         if best is None and Liberty.RETOUCHED in allowed:
             return self._retouched(quote, allowed, near or 1)
         return best
@@ -192,18 +204,16 @@ class LineIndex:
     def places(self, quote: Quote, allowed: Liberty) -> Iterator[QuotePlace]:
         """Yield each place where the quote stands in one piece, and so is not retouched."""
         for spelling in quote.spellings:
-            taken = Liberty.NONE if spelling == quote.text else Liberty.MARGIN
-            for line, last_line, liberties in self._places_of(spelling):
-                if liberties | taken in allowed:
-                    yield QuotePlace(line, last_line, liberties | taken)
+            yield from self._allowed(quote, spelling, allowed)
 
     def nearest(self, wanted: str) -> NearLine | None:
         """Return the line most like the first of `wanted`'s lines that the text lacks."""
-        stripped = list(map(str.strip, self.lines))
         real, asked = self._stripped, list(filter(None, _trimmed(wanted))) or [""]
         target = next((line for line in asked if line not in real), asked[0])[:LONGEST_LINE]
-        best = process.extractOne(target, stripped, scorer=fuzz.ratio, score_cutoff=1)
-        return NearLine(best[2] + 1, self.lines[best[2]], best[1]) if best and best[0] else None
+        best = process.extractOne(target, self._distinct, scorer=fuzz.ratio, score_cutoff=1)
+        if not (best and best[0]):
+            return None
+        return NearLine(real[best[0]] + 1, self.lines[real[best[0]]], best[1])
 
     def lines_with(self, word: str) -> Iterator[str]:
         """Very long lines are passed over."""
@@ -216,8 +226,16 @@ class LineIndex:
             at = self.text.find(word, end)
 
     @cached_property
-    def _stripped(self) -> set[str]:
-        return set(map(str.strip, self.lines))
+    def _stripped(self) -> dict[str, int]:
+        """Give the index at which each line first stands."""
+        indexes = dict[str, int]()
+        for at, line in enumerate(self.lines):
+            indexes.setdefault(line.strip(), at)
+        return indexes
+
+    @cached_property
+    def _distinct(self) -> list[str]:
+        return list(self._stripped)
 
     @cached_property
     def _packed(self) -> tuple[str, str, list[int]]:
@@ -226,12 +244,24 @@ class LineIndex:
         packed = "".join(lines)
         return packed, packed.translate(_ONE_MARK), [0, *accumulate(map(len, lines))]
 
-    def _places_of(self, spelling: str) -> Iterator[QuotePlace]:
-        if _longest_word(spelling) not in self.text:
+    def _allowed(
+        self, quote: Quote, spelling: str, allowed: Liberty, top: int = 1, bottom: int = maxsize
+    ) -> Iterator[QuotePlace]:
+        taken = Liberty.NONE if spelling == quote.text else Liberty.MARGIN
+        for line, last_line, liberties in self._places_of(spelling, top, bottom):
+            if (liberties := liberties | taken) in allowed:
+                yield QuotePlace(line, last_line, liberties)
+
+    def _places_of(
+        self, spelling: str, top: int = 1, bottom: int = maxsize
+    ) -> Iterator[QuotePlace]:
+        """Yield those that start in a line from `top` to `bottom`."""
+        if top > bottom or _longest_word(spelling) not in self.text or top > len(self.lines):
             return
         wanted = "".join(_packed_lines(spelling.split("\n")))
         (packed, folded, starts), needle = self._packed, wanted.translate(_ONE_MARK)
-        has_word, start = any(map(str.isalnum, wanted)), folded.find(needle)
+        limit = starts[min(bottom, len(self.lines))] + len(needle) - 1
+        has_word, start = any(map(str.isalnum, wanted)), folded.find(needle, starts[top - 1], limit)
         plain = spelling.translate(_ONE_MARK)
         rows, trimmed = plain.split("\n"), _trimmed(plain)
         blanks = plain.count("\n", 0, len(plain) - len(plain.lstrip()))
@@ -253,7 +283,7 @@ class LineIndex:
             if not packed.startswith(wanted, start):
                 liberties |= Liberty.QUOTATION_MARKS
             yield QuotePlace(first, last, liberties)
-            start = folded.find(needle, min(end, starts[first]))
+            start = folded.find(needle, min(end, starts[first]), limit)
 
     def _ends_a_line(self, offset: int) -> bool:
         packed, _, starts = self._packed

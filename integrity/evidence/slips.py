@@ -7,8 +7,8 @@ it has none. Only its first mention counts, since a reply shows a line before it
 
 import html
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
@@ -20,6 +20,7 @@ from .quotes import LONGEST_LINE
 
 WORD = re.compile(r"\w+")
 
+_AROUND_WORDS = re.compile(f"({WORD.pattern})")
 _ESCAPE = re.compile(
     r"&(?:[a-z]{2,6}|#\d{2,4}|#x[\da-fA-F]{2,4});|\\u00[\da-fA-F]{2}|%[\dA-F]{2}|\\[^\sA-Za-z\d]"
 )
@@ -66,11 +67,12 @@ def _plain(escape: str) -> str:
 
 def _word_between(sent: str, quoted: str) -> Slip | None:
     """A filter treats every occurrence alike, so all that is left of the line must be the same."""
-    words = WORD.findall(sent)
+    pieces = _AROUND_WORDS.split(sent)
+    words = pieces[1::2]
     missing = set(words).difference(WORD.findall(quoted))
     if len(missing) != 1 or not _is_a_word(lost := missing.pop()):
         return None
-    rest, left = [squeezed(part) for part in re.split(rf"\b{lost}\b", sent)], squeezed(quoted)
+    rest, left = _around(lost, pieces), squeezed(quoted)
     width, spare = divmod(len(left) - sum(map(len, rest)), len(rest) - 1)
     instead = left[len(rest[0]) : len(rest[0]) + width]
     if spare or not 0 <= width <= _LONGEST_REPLACEMENT or instead.join(rest) != left:
@@ -89,10 +91,17 @@ def _word_dropped_inside(sent: str, quoted: str) -> Slip | None:
     left = squeezed(quoted)
     if left in squeezed(sent):
         return None
-    for word in sorted(set(WORD.findall(sent)).difference(WORD.findall(quoted))):
-        if _is_a_word(word) and left in squeezed(re.sub(rf"\b{word}\b", "", sent)):
+    pieces = _AROUND_WORDS.split(sent)
+    for word in sorted(set(pieces[1::2]).difference(WORD.findall(quoted))):
+        if _is_a_word(word) and left in "".join(_around(word, pieces)):
             return Slip(word, "")
     return None
+
+
+def _around(word: str, pieces: Sequence[str]) -> list[str]:
+    """Return the stretches of a line that lie round each place of the word, squeezed."""
+    edges = [-1, *(at for at, piece in enumerate(pieces) if piece == word), len(pieces)]
+    return [squeezed("".join(pieces[start + 1 : end])) for start, end in pairwise(edges)]
 
 
 def is_an_ordinary_edit(instead: str) -> bool:
@@ -148,8 +157,11 @@ def echoes_in(quotes: Sequence[Quoted], sent: SentLines) -> list[Echo]:
                 bare = [sent.without_remark(line) or line for line in lines]
                 remarked.update(set(bare).difference(lines))
                 lines = bare
-            blocks.append((lines, stance))
+            # A line of a draft counts only beside another, and most commands are one line.
+            blocks += [(lines, stance)] if lines[1:] or stance is not Stance.DRAFT else []
             room -= len(lines)
+    if not blocks:
+        return []
     tracer = _Tracer(sent, sent.among(line for lines, _ in blocks for line in lines))
     first_mentions: dict[str, Echo] = {}
     for lines, stance in blocks:
@@ -209,13 +221,19 @@ class _Tracer:
             self._searches_left -= 1
             # The longest word may be what came in the lost one's place.
             holding = (islice(self._sent.lines_with(word), _MOST_CANDIDATES) for word in words[:2])
-            candidates = list(dict.fromkeys(found for some in holding for found in some))
-            if source := next((found for found in candidates if line in found), None):
-                traced[at] = Echo(source, line, stance)
-                continue
-            closest = process.extract(line, candidates, scorer=fuzz.ratio, limit=3, score_cutoff=50)
-            echo = _best_of([found[0] for found in closest], lines, at, stance)
-            traced[at] = None if echo and echo.slip and self._sent.holds(line) else echo
+            traced[at] = self._source_among(chain.from_iterable(holding), lines, at, stance)
+
+    def _source_among(
+        self, sources: Iterable[str], lines: Sequence[str], at: int, stance: Stance
+    ) -> Echo | None:
+        line, candidates = lines[at], dict[str, None]()
+        for source in sources:
+            if line in source:
+                return Echo(source, line, stance)
+            candidates[source] = None
+        closest = process.extract(line, [*candidates], scorer=fuzz.ratio, limit=3, score_cutoff=50)
+        echo = _best_of([found[0] for found in closest], lines, at, stance)
+        return None if echo and echo.slip and self._sent.holds(line) else echo
 
     def _gap_between(self, before: Echo, after: Echo) -> Echo | None:
         """A keyword that stood alone on its line leaves nothing, and shows only by its absence."""

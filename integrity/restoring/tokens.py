@@ -5,8 +5,10 @@ stand-in that is unknown or mangled, or a plain replacement such as `[NAME]`.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from rapidfuzz import process
@@ -31,6 +33,9 @@ _CODE = re.compile(CODE)
 _LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_LABEL})")
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
+_CUTS = [CODE_CHARS * part // (_MOST_WRONG_CHARS + 1) for part in range(_MOST_WRONG_CHARS + 2)]
+"""Cut there, a code has one part more than may be wrong, so one of them is right."""
+
 _SHORTEST_STUMP = 4
 _LABEL_SIZES = range(2, stand_ins.LONGEST_LABEL + 1)
 
@@ -104,10 +109,15 @@ def find_placeholders(
 ) -> Iterator[Placeholder]:
     """Yield the first of each rule. `reply` still has its stand-ins, and `restored` are known."""
     unseen = [rule for rule in rules if rule.labels or rule.replacement.strip()]
+    known = _KnownTokens(restored)
     for _, part in reply.parts() if unseen else ():
         for string in part.said() if isinstance(part, ToolCall | Text) else ():
+            texts = [string.text]
+            if isinstance(part, ToolCall):
+                # Arguments are often JSON inside a string, where escapes could hide a replacement.
+                texts += [inner.text for inner in Node(parse_if_json(string.text)).strings()]
             for rule in list(unseen):
-                if found := _placeholder_in(part, string.text, rule, restored):
+                if found := _placeholder_in(part, texts, rule, known):
                     unseen.remove(rule)
                     yield Placeholder(rule, pointer(string.path), found)
 
@@ -119,47 +129,62 @@ def is_in_request(text: str, request: Transcript) -> bool:
     return any(text in string.text for string in strings)
 
 
-def _placeholder_in(part: Part, text: str, rule: Rule, restored: Collection[str]) -> str | None:
-    texts = [text]
-    if isinstance(part, ToolCall):
-        # Arguments are often JSON inside a string, where escapes could hide the replacement.
-        texts += [inner.text for inner in Node(parse_if_json(text)).strings()]
-    strays = (s for t in texts for label in rule.labels for s in _strays(t, label, restored))
+class _KnownTokens:
+    def __init__(self, tokens: Collection[str]) -> None:
+        self.all = tokens
+
+    def has_one_like(self, label: str, code: str) -> bool:
+        head = code[:CODE_CHARS]
+        sizes = {end - start for start, end in pairwise(_CUTS)}
+        parts = {head[at : at + size] for size in sizes for at in range(len(head))}
+        codes = [known for part in parts for known in self._by_part.get((label, part), ())]
+        if len(code) >= _SHORTEST_STUMP and any(known.startswith(code) for known in codes):
+            return True
+        closest = process.extractOne(
+            head, codes, scorer=Levenshtein.distance, score_cutoff=_MOST_WRONG_CHARS
+        )
+        return closest is not None
+
+    @cached_property
+    def _by_part(self) -> dict[tuple[str, str], list[str]]:
+        codes = defaultdict(list)
+        for token in self.all:
+            label, code = token[:-CODE_CHARS], token[-CODE_CHARS:]
+            for start, end in pairwise(_CUTS):
+                codes[label, code[start:end]].append(code)
+        return codes
+
+
+def _placeholder_in(part: Part, texts: list[str], rule: Rule, known: _KnownTokens) -> str | None:
+    strays = (stray for text in texts for stray in _strays(text, rule.labels, known))
     if (stray := next(strays, None)) or rule.stand_ins or not rule.replacement.strip():
         return stray
-    if isinstance(part, Text) and rule.replacement in text:
+    if isinstance(part, Text) and rule.replacement in (text := texts[0]):
         # Agents such as aider call no tool, and apply the edit blocks in a reply's text.
         texts = [text[start:end] for start, end, _ in delimited_spans(text)]
     return rule.replacement if any(rule.replacement in t for t in texts) else None
 
 
-def _strays(text: str, label: str, restored: Collection[str]) -> Iterator[str]:
+def _strays(text: str, labels: Iterable[str], known: _KnownTokens) -> Iterator[str]:
     """Yield what has a stand-in's exact form and is unknown, or is close to one that is known."""
-    if label == OMITTED_LABEL and (note := _LONE_NOTE.search(text)):
-        yield note[0]
-    for found in _near_forms(label).finditer(text):
-        start, end = found.span("code")
-        whole = text[max(start - len(label), 0) : start + CODE_CHARS]
-        if any(text[start - size : start + CODE_CHARS] in restored for size in _LABEL_SIZES):
-            continue
-        if whole.startswith(label) and _CODE.fullmatch(whole, len(label)):
-            yield whole
-        elif _is_close(_SEPARATORS.sub("", found["code"]).upper(), label, restored):
-            yield text[found.start() : end]
-
-
-def _is_close(code: str, label: str, restored: Collection[str]) -> bool:
-    codes = [token.removeprefix(label) for token in restored if token[:-CODE_CHARS] == label]
-    if len(code) >= _SHORTEST_STUMP and any(known.startswith(code) for known in codes):
-        return True
-    closest = process.extractOne(
-        code[:CODE_CHARS], codes, scorer=Levenshtein.distance, score_cutoff=_MOST_WRONG_CHARS
-    )
-    return closest is not None
+    capitals = text.upper()
+    has_a_code = _CODE.search(capitals)
+    for label in labels:
+        if label == OMITTED_LABEL and (note := _LONE_NOTE.search(text)):
+            yield note[0]
+        for found in _near_forms(label).finditer(text) if has_a_code or label in capitals else ():
+            start, end = found.span("code")
+            whole = text[max(start - len(label), 0) : start + CODE_CHARS]
+            if any(text[start - size : start + CODE_CHARS] in known.all for size in _LABEL_SIZES):
+                continue
+            if whole.startswith(label) and _CODE.fullmatch(whole, len(label)):
+                yield whole
+            elif known.has_one_like(label, _SEPARATORS.sub("", found["code"]).upper()):
+                yield text[found.start() : end]
 
 
 @lru_cache(maxsize=64)
 def _near_forms(label: str) -> re.Pattern[str]:
     """A model may change the case, add a separator, drop the label, or get characters wrong."""
     after_the_label = rf"{label}\\?[_ -]?(?=[a-z]?\d)"
-    return re.compile(rf"(?:{after_the_label}|(?={CODE}))(?P<code>[a-z\d][a-z\d_-]{{0,13}})", re.I)
+    return re.compile(rf"(?ai)(?:{after_the_label}|(?={CODE}))(?P<code>[a-z\d][a-z\d_-]{{0,13}})")
