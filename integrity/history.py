@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import islice, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -80,7 +81,7 @@ class HistoryTurn:
 
     @cached_property
     def keys(self) -> list[int]:
-        return [entry.key for entry in self.sent]
+        return list(map(attrgetter("key"), self.sent))
 
     @cached_property
     def opening(self) -> int:
@@ -97,6 +98,12 @@ class HistoryTurn:
     def instructions(self) -> set[int]:
         """A note, such as a billing line, differs from one request to the next."""
         return {e.key for e in self.sent[: self.opening] if e.kind is not EntryKind.NOTE}
+
+    @cached_property
+    def own_bytes(self) -> int:
+        """Estimate what it holds beside the entries that it shares with other turns."""
+        replied = sum(2 * len(entry.text) for entry in self.replied)
+        return self.request.own_chars + _BYTES_BESIDE_A_TEXT * len(self.sent) + replied
 
     @property
     def has_history(self) -> bool:
@@ -162,10 +169,8 @@ class RecentTurns:
     @property
     def size_bytes(self) -> int:
         """Estimate what it holds. The turns of one thread share most of their entries."""
-        ends = (turn for turn in self._turns if turn.exchange not in self._continued)
-        whole = sum(len(entry.text) for turn in ends for entry in turn.sent)
-        own = sum(t.request.own_chars + _BYTES_BESIDE_A_TEXT * len(t.sent) for t in self._turns)
-        return whole + own + sum(2 * len(e.text) for turn in self._turns for e in turn.replied)
+        ends = [turn.request.chars for turn in self._turns if turn.exchange not in self._continued]
+        return sum(ends) + sum(map(attrgetter("own_bytes"), self._turns))
 
     def add(self, turn: HistoryTurn) -> HistoryChange:
         """Compare it with the turn that it continues, and remember it."""
@@ -183,7 +188,8 @@ class RecentTurns:
         return next((turn for turn in self._turns if turn.exchange == exchange), None)
 
     def _change_in(self, turn: HistoryTurn) -> HistoryChange | None:
-        turns = [one for one in self._turns if not _came_after(one, turn)]
+        size = len(turn.keys)
+        turns = [t for t in self._turns if len(t.keys) <= size or not _came_after(t, turn)]
         if not turns:
             return None
         if turn.request.is_kept_upstream:
@@ -258,10 +264,15 @@ def compare(earlier: HistoryTurn, later: HistoryTurn) -> HistoryChange:
     if is_kept or earlier.request.stored_context != later.request.stored_context:
         known = {*earlier.keys[: earlier.opening]}
         return HistoryChange([e for e in later.sent if e.key not in known], earlier.exchange)
-    exact = [[entry.exact_key for entry in turn.sent] for turn in (earlier, later)]
+    exact = [list(map(attrgetter("exact_key"), turn.sent)) for turn in (earlier, later)]
     at, place = shared_start(*exact), None
     if at < len(earlier.sent):
         place = (later if at < len(later.sent) else earlier).sent[at].pointer
+    # Most requests only add to the turn before. Thinking may come back in several fields.
+    old_keys = earlier.keys + [entry.key for entry in earlier.replied]
+    has_thought = any(entry.kind is EntryKind.THINKING for entry in earlier.replied)
+    if later.keys[: (kept := len(old_keys))] == old_keys and not has_thought:
+        return HistoryChange(later.sent[kept:], earlier.exchange, kept, [], place)
     alignment = _HistoryAlignment(earlier, later)
     revisions, added = alignment.revisions(), alignment.added()
     return HistoryChange(added, earlier.exchange, len(alignment.partners), revisions, place)
@@ -423,8 +434,8 @@ class _HistoryAlignment:
 
 
 def _came_after(one: HistoryTurn, turn: HistoryTurn) -> bool:
-    """Say whether `one` goes on from `turn`, though a clock or a queue put it first."""
-    if len(one.keys) <= len(turn.keys) or not turn.answer:
+    """Say whether a longer `one` goes on from `turn`, though a clock or a queue put it first."""
+    if not turn.answer:
         return False
     shared = shared_start(one.keys, turn.keys)
     following = one.keys[shared : len(turn.keys) + len(turn.replied)]

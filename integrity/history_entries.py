@@ -8,10 +8,10 @@ turn, so `HistoryReader` spells each message of it once.
 import re
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from enum import StrEnum
 from itertools import compress, count
-from operator import ne
+from operator import attrgetter, ne
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -161,8 +161,12 @@ class HistoryRequest(NamedTuple):
     head: Transcript
     """Its tools, its settings and whatever it names that the upstream keeps. It has no turns."""
 
+    chars: int = 0
+
     own_chars: int = 0
     """The length of the texts that it does not share with a request that was read before."""
+
+    kinds: Set[EntryKind] = frozenset()
 
     @property
     def stored_context(self) -> list[Json]:
@@ -175,7 +179,8 @@ class HistoryRequest(NamedTuple):
 
 def request_of(request: Transcript, marks: Iterable[Mark] = ()) -> HistoryRequest:
     entries = entries_of(request, marks)
-    return HistoryRequest(entries, replace(request, turns=()), _chars_in(entries))
+    chars = _chars_in(entries)
+    return HistoryRequest(entries, replace(request, turns=()), chars, chars, _kinds_in(entries))
 
 
 def entries_of(side: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntry]:
@@ -188,6 +193,8 @@ def entries_of(side: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntr
 
 
 def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
+    if first == second[: len(first)]:
+        return len(first)
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
@@ -202,15 +209,15 @@ class HistoryReader:
         self, endpoint: Endpoint, body: bytes, runs: Sequence[Run], marks: Sequence[Mark]
     ) -> HistoryRequest:
         """Skip the messages that a recent request began with too. Raises `Unreadable`."""
-        path = endpoint.dialect.history_path
-        run = next((run for run in runs if run.is_list and run.path == path and run.keys), None)
+        path, run = endpoint.dialect.history_path, _messages_among(runs, endpoint)
         if run is None:
             return request_of(endpoint.read(body, "request"), marks)
         recent = [one for one in (*self._recent, *self._shared) if one.endpoint is endpoint]
-        starts = ((one.reusable(run.keys), one) for one in recent)
-        skipped, known = max(starts, key=lambda start: start[0], default=(0, None))
+        starts = [shared_start(one.keys, run.keys) for one in recent]
+        known = recent[starts.index(max(starts))] if recent else None
+        skipped = known.reusable(min(max(starts), len(run.keys) - 1)) if known else 0
         reused = bisect_left(known.numbers, skipped) if known else 0
-        around = body[: run.byte_starts[0]] + body[run.byte_ends[-1] :]
+        around = _around(body, run)
         key = key_of(around)
         # An agent's tools and instructions may be most of its request, and they seldom change.
         same = (one.rest for one in recent if one.rest_key == key)
@@ -233,11 +240,29 @@ class HistoryReader:
             if entry := speller.entry(item):
                 entries.append(entry)
                 numbers.append(number)
-        messages = _Messages(endpoint, key, rest, run.keys, entries, numbers)
+        own_chars, kinds = _chars_in(entries[reused:]), _kinds_in(entries)
+        chars = own_chars + (known.chars - _chars_in(known.entries[reused:]) if known else 0)
+        messages = _Messages(endpoint, key, rest, run.keys, entries, numbers, chars, kinds)
         self._recent.appendleft(messages)
         self._shared.appendleft(messages)
-        own_chars = _chars_in(entries[reused:]) + (0 if known_rest else rest.own_chars)
-        return HistoryRequest([*rest.entries, *entries], rest.head, own_chars)
+        own_chars += 0 if known_rest else rest.chars
+        sizes = chars + rest.chars, own_chars
+        return HistoryRequest([*rest.entries, *entries], rest.head, *sizes, kinds | rest.kinds)
+
+
+def head_of(endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> Transcript:
+    """Read a request's tools and settings, and none of its messages. Raises `Unreadable`."""
+    run = _messages_among(runs, endpoint)
+    return endpoint.read(_around(body, run) if run else body, "request")
+
+
+def _messages_among(runs: Sequence[Run], endpoint: Endpoint) -> Run | None:
+    path = endpoint.dialect.history_path
+    return next((run for run in runs if run.is_list and run.path == path and run.keys), None)
+
+
+def _around(body: bytes, run: Run) -> bytes:
+    return body[: run.byte_starts[0]] + body[run.byte_ends[-1] :]
 
 
 class _Messages(NamedTuple):
@@ -253,9 +278,13 @@ class _Messages(NamedTuple):
     numbers: list[int]
     """The message that each entry is in."""
 
-    def reusable(self, keys: Sequence[int]) -> int:
+    chars: int
+    kinds: Set[EntryKind]
+
+    def reusable(self, shared: int) -> int:
         """The model's last calls are read again, so that each new result knows its own."""
-        shared = min(shared_start(self.keys, keys), len(keys) - 1)
+        if EntryKind.TOOL_CALL not in self.kinds:
+            return shared
         end, first_call = bisect_left(self.numbers, shared), None
         for at in reversed(range(max(end - _MOST_ENTRIES_SINCE_A_CALL, 0), end)):
             if self.entries[at].kind is EntryKind.TOOL_CALL:
@@ -266,7 +295,11 @@ class _Messages(NamedTuple):
 
 
 def _chars_in(entries: Iterable[HistoryEntry]) -> int:
-    return sum(len(entry.text) for entry in entries)
+    return sum([len(entry.text) for entry in entries])
+
+
+def _kinds_in(entries: Iterable[HistoryEntry]) -> Set[EntryKind]:
+    return frozenset(map(attrgetter("kind"), entries))
 
 
 class _EntrySpeller:
@@ -281,23 +314,28 @@ class _EntrySpeller:
     def entry(self, item: Item) -> HistoryEntry | None:
         """A blank text gives none, since clients leave those out or put them in at will."""
         speaker, part, call = item
-        kind, wrapped, name = self._spelled(part)
-        text, replacements = self._unwrapped(wrapped)
-        if kind is EntryKind.TEXT and not text.strip():
+        place = self._place_of(part.node.path)
+        replacements: Sequence[Replacement]
+        if isinstance(part, transcript.Text) and (text := part.node.text):
+            kind, name, replacements = EntryKind.TEXT, "", self._replacements_at(place, text) or ()
+        else:
+            kind, wrapped, name = self._spelled(part)
+            text, replacements = self._unwrapped(wrapped)
+        if kind is EntryKind.TEXT and (not text or text.isspace()):
             return None
         shown_name = name or (call.name.text if call else "")
         call_id = part.call_id if isinstance(part, ToolResult) else ""
-        place = self._place_of(part.node.path)
-        entry = HistoryEntry(speaker, kind, text, shown_name, place, replacements, call_id)
+        is_models, is_result = speaker is Speaker.ASSISTANT, kind in _RESULTS
         # Clients trim a reply, and add line breaks where they join blocks. An indent counts.
-        trim = str.strip if speaker is Speaker.ASSISTANT else str.rstrip
+        trim = str.strip if is_models else str.rstrip
         said = trim(text) if kind in (EntryKind.TEXT, EntryKind.THINKING) else text
-        key = hash((speaker, kind, "" if entry.is_result else name, said))
-        exact_key = hash((key, text, call_id, _unshown(part)))
+        key = hash((speaker, kind, "" if is_result else name, said))
+        keys = key, hash((key, text, call_id, _unshown(part)))
         # What a hosted tool gave is in the model's turn, and the server has its own copy.
-        is_hosted = entry.is_models and (entry.is_result or kind is EntryKind.DOCUMENT)
-        is_opaque = is_hosted or _is_opaque(part)
-        return entry._replace(key=key, exact_key=exact_key, is_opaque=is_opaque)
+        is_opaque = (is_models and (is_result or kind is EntryKind.DOCUMENT)) or _is_opaque(part)
+        return HistoryEntry(
+            speaker, kind, text, shown_name, place, replacements, call_id, *keys, is_opaque
+        )
 
     def _spelled(self, part: Part) -> tuple[EntryKind, str, str]:
         """Return its kind, its text and its name."""
@@ -350,17 +388,27 @@ class _EntrySpeller:
             return {key: self._value(member) for key, member in node.members().items()}
         if isinstance(value, list):
             return list(map(self._value, node.items()))
-        marks = self._marks.get(self._place_of(node.path), ()) if isinstance(value, str) else ()
+        if not isinstance(value, str):
+            return value
         pieces, cursor = list[str](), 0
-        for start, end, rule in sorted((*place, m.rule) for m in marks for place in m.places):
-            if cursor <= start <= end <= len(value):
-                pieces += value[cursor:start], f"\ufdd0{len(self._rules)}\ufdd1", value[start:end]
-                pieces.append("\ufdd2")
-                self._rules.append(rule)
-                cursor = end
+        for rule, start, end in self._replacements_at(self._place_of(node.path), value):
+            pieces += value[cursor:start], f"\ufdd0{len(self._rules)}\ufdd1", value[start:end]
+            pieces.append("\ufdd2")
+            self._rules.append(rule)
+            cursor = end
         return "".join([*pieces, value[cursor:]]) if pieces else value
 
+    def _replacements_at(self, place: str, text: str) -> list[Replacement]:
+        found, cursor, marks = list[Replacement](), 0, self._marks.get(place, ())
+        for start, end, rule in sorted([(*one, m.rule) for m in marks for one in m.places]):
+            if cursor <= start <= end <= len(text):
+                found.append(Replacement(rule, start, end))
+                cursor = end
+        return found
+
     def _unwrapped(self, wrapped: str) -> tuple[str, Sequence[Replacement]]:
+        if not self._rules:
+            return wrapped, ()
         rules, self._rules = dict(enumerate(self._rules)), []
         replacements, removed = list[Replacement](), 0
 
@@ -371,7 +419,7 @@ class _EntrySpeller:
             removed += len(found[0]) - len(found[2])
             return found[2]
 
-        return (_WRAPPED.sub(unwrap, wrapped), replacements) if rules else (wrapped, ())
+        return _WRAPPED.sub(unwrap, wrapped), replacements
 
 
 def _is_opaque(part: Part) -> bool:

@@ -52,7 +52,28 @@ def _class_of(byte: int) -> str:
 
 
 _CLASSES = "".join(map(_class_of, range(256))).encode()
-_BROAD_CLASSES = bytes.maketrans(b"Auw\n", b"aaa ")
+
+_LETTER, _SPACE = "aAuw", " \n"
+_RUN_STARTS = [
+    (_SPACE + "0", _LETTER),
+    (_SPACE + _LETTER + ".", "0"),
+    (_SPACE + _LETTER + "0", "."),
+]
+"""Tokenizers cut between these classes, before each run. A word takes the mark before it."""
+
+_CUTS = [(" ", "0"), ("a", "A"), ("0", "a")]
+"""A space that no word takes is a token, and encoded data is cut where its class changes."""
+
+
+def _table_of(groups: Sequence[str]) -> bytes:
+    """Give each byte a bit for each group that its class is in."""
+    return bytes(
+        sum(1 << bit for bit, group in enumerate(groups) if chr(kind) in group) for kind in _CLASSES
+    )
+
+
+_FIRSTS, _SECONDS = map(_table_of, zip(*_RUN_STARTS, *_CUTS, strict=True))
+_WITHOUT_CUTS = bytes(byte % 2 ** len(_RUN_STARTS) for byte in range(256))
 
 
 class Size(NamedTuple):
@@ -61,17 +82,19 @@ class Size(NamedTuple):
 
     @classmethod
     def of_text(cls, text: str) -> "Size":
-        """Counting pairs of classes finds where runs begin, many times faster than a pattern."""
-        classes = text.encode(errors="replace").translate(_CLASSES)
-        fine, broad = classes.count, (b" " + classes.translate(_BROAD_CLASSES)).count
-        # Tokenizers cut before each run, except that a word takes the mark before it.
-        runs = sum(map(broad, [b" a", b"0a", b" 0", b"a0", b".0", b" .", b"a.", b"0."]))
+        """Pairs of classes are counted as the bits that two long numbers share, which is quick."""
+        data = text.encode(errors="replace")
+        firsts = int.from_bytes((b"\n" + data)[:-1].translate(_FIRSTS))
+        seconds = data.translate(_SECONDS)
+        pairs = firsts & int.from_bytes(seconds)
+        runs = (pairs & int.from_bytes(seconds.translate(_WITHOUT_CUTS))).bit_count()
+        fine = data.translate(_CLASSES).count
+        cuts = pairs.bit_count() - runs + fine(b"  ")
+        small, capitals = fine(b"a"), fine(b"A")
         # The costliest have a token for each digit, each mark, and each byte of a foreign letter.
-        singles = len(classes) - fine(b"a") - fine(b"A") - fine(b" ")
-        # A space that no word takes is a token, and encoded data is cut where its class changes.
-        cuts = sum(map(fine, [b"  ", b" 0", b"aA", b"0a"]))
+        singles = len(data) - small - capitals - fine(b" ")
         # A language that a tokenizer hardly knows takes over twice the tokens of English.
-        most = singles + cuts + fine(b"a") / 1.8 + fine(b"A") / 1.2
+        most = singles + cuts + small / 1.8 + capitals / 1.2
         return cls(_TOKENS_A_WORD * max(runs, fine(b"w") / 3), max(most, runs))
 
     @classmethod
@@ -133,11 +156,9 @@ class TokenCount(NamedTuple):
 
 def count_of(
     turn: HistoryTurn, change: HistoryChange, before: HistoryTurn | None, known: TokenCount | None
-) -> TokenCount | None:
-    """`known` is the count of the turn `before`. Return None if the reply gives no count."""
-    # A server that does not count fills in a number such as 0, 1 or 10.
-    if (reported := prompt_size(turn.reply.usage)) <= TEMPLATE_TOKENS:
-        return None
+) -> TokenCount:
+    """`known` is the count of the turn `before`. The reply must be one that `is_counted`."""
+    reported = prompt_size(turn.reply.usage)
     if before and known and _is_counted_alike(before, turn):
         return _judged(turn, _grown(turn, change, before, known, reported))
     size = Size.of(turn.sent, _shows_its_tools(turn))
@@ -146,6 +167,11 @@ def count_of(
     # What a signature stands for may be far longer than the thinking that is shown.
     thinking = max(reported - size.least, 0)
     return _judged(turn, TokenCount(reported, Size(size.least, inf), size.least, inf, thinking))
+
+
+def is_counted(usage: Usage) -> bool:
+    """A server that does not count fills in a number such as 0, 1 or 10."""
+    return prompt_size(usage) > TEMPLATE_TOKENS
 
 
 def prompt_size(usage: Usage) -> int:
@@ -174,14 +200,14 @@ def _is_counted_alike(*turns: HistoryTurn) -> bool:
 
 
 def _is_shortened(turn: HistoryTurn) -> bool:
-    has_summary = any(entry.kind is EntryKind.SUMMARY for entry in (*turn.sent, *turn.replied))
+    has_summary = EntryKind.SUMMARY in (*turn.request.kinds, *(e.kind for e in turn.replied))
     return has_summary or turn.request.head.may_be_shortened
 
 
 def _is_added_to(turn: HistoryTurn) -> bool:
     """A server that has tools of its own describes them, and may add up the passes that it made."""
     request, reply = turn.request, turn.reply
-    has_tools = any(entry.kind is EntryKind.TOOL for entry in turn.sent)
+    has_tools = EntryKind.TOOL in request.kinds
     ran_tools = any(
         isinstance(part, Citation | Document | Other)
         or (isinstance(part, ToolCall) and (part.kind is ToolKind.BUILT_IN or not has_tools))
@@ -234,6 +260,8 @@ def _grown(
 
 def _only_in(turn: HistoryTurn, other: HistoryTurn) -> list[HistoryEntry]:
     start = shared_start(turn.keys, other.keys)
+    if start == min(len(turn.keys), len(other.keys)):
+        return list(turn.sent[start:])
     spare, found = Counter(other.keys[start:]), []
     for entry in turn.sent[start:]:
         spare[entry.key] -= 1

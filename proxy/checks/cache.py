@@ -99,13 +99,14 @@ class _CacheUses(WeakKeyDictionary[HistoryTurn, _CacheUse]):
 
 
 def lost_cache(seen: Seen) -> Iterator[Alert]:
-    steps, usage = steps_by_tap(seen), seen.reply.usage
-    if not (seen.is_answered and usage.prompt_tokens and (step := seen.step)):
+    seen.remember_turn()
+    if not (seen.is_answered and (usage := seen.reply.usage).prompt_tokens):
         return
     caching = seen.known("caching", Caching)
     read, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
-    if not (read or written or caching.smallest_tokens):
+    if not ((read or written or caching.smallest_tokens) and (step := seen.step)):
         return
+    steps = steps_by_tap(seen)
     # Taps that saw the same request share a turn, and its body is searched once.
     requests = {at_tap.turn: seen.exchange.requests[tap] for tap, at_tap in steps.items()}
     stated = {turn: _options_in(request) for turn, request in requests.items()}

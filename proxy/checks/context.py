@@ -10,7 +10,7 @@ import msgspec
 from ...integrity.dialects.transcript import Speaker
 from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import Node, steps_of
-from ...integrity.token_counts import Size, TokenCount, count_of
+from ...integrity.token_counts import Size, TokenCount, count_of, is_counted
 from ..alerts import Alert
 from .seen import Seen
 
@@ -37,14 +37,14 @@ class _Counts(dict[str, TokenCount]):
 
 def token_count(seen: Seen) -> TokenCount | None:
     """Ask through `seen.once`, because this remembers the turn."""
-    if not ((step := seen.step) and seen.is_answered):
+    seen.remember_turn()
+    if not (seen.is_answered and is_counted(seen.reply.usage) and (step := seen.step)):
         return None
     counts = seen.of_conversation(_Counts)
     known = counts.get(step.before.exchange) if step.before else None
-    if count := count_of(step.turn, step.change, step.before, known):
-        counts[seen.exchange.id] = count
-        if len(counts) > _MOST_TURNS:
-            del counts[next(iter(counts))]
+    counts[seen.exchange.id] = count = count_of(step.turn, step.change, step.before, known)
+    if len(counts) > _MOST_TURNS:
+        del counts[next(iter(counts))]
     return count
 
 

@@ -14,7 +14,7 @@ _LONGEST_STOP_TOKENS = 20
 
 
 def empty_reply(seen: Seen) -> Iterator[Alert]:
-    if not (ended_normally(seen) and seen.step) or answer_parts(seen):
+    if answer_parts(seen) or not (ended_normally(seen) and seen.step):
         return
     if _has_a_reason(seen, seen.step.turn):
         return

@@ -55,8 +55,10 @@ class _Breaks(dict[str, PrefixBreak]):
 
 
 def changed_history(seen: Seen) -> Iterator[Alert]:
-    steps = steps_by_tap(seen)
-    if not ("client" in steps and (step := seen.step) and (complaint := _complaint(seen))):
+    seen.remember_turn()
+    if not (complaint := _complaint(seen)):
+        return
+    if not ("client" in (steps := steps_by_tap(seen)) and (step := seen.step)):
         return
     broken = None
     if step.before:

@@ -9,7 +9,6 @@ from ...integrity.dialects.registry import DIALECTS
 from ...integrity.dialects.streams import Assembly, FatalFlaw
 from ...integrity.dialects.transcript import Setting, Speaker, StopReason, ToolKind
 from ...integrity.errors import TooDeep, Unreadable
-from ...integrity.history import HistoryTurn
 from ...integrity.history_entries import EntryKind
 from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import parse
@@ -105,9 +104,8 @@ def _in_ending(seen: Seen) -> Iterator[ReplyFault]:
     for word in (word for word in words if own and word in _ENDINGS and word not in own):
         said = f"the reply ends with {word!r}, which is another API's word. Clients may misread it."
         yield ReplyFault("ending", f"{said} A translator probably left it.")
-    parts = answer_parts(seen)
-    is_only_text = parts and all(isinstance(part, tr.Text) for part in parts)
-    if is_only_text and StopReason.TOOL_CALLS in reply.stop_reasons.values():
+    parts = StopReason.TOOL_CALLS in reply.stop_reasons.values() and answer_parts(seen)
+    if parts and all(isinstance(part, tr.Text) for part in parts):
         said = "the reply ends for a tool call, and holds none. A parser probably dropped it."
         yield ReplyFault("missing_call", said)
 
@@ -140,10 +138,10 @@ def _stray_markup(argument: str) -> str:
 
 def _in_text(seen: Seen) -> Iterator[ReplyFault]:
     text = seen.reply.text.strip()
-    if not (seen.step and any(sign in text for sign in ("<", "[", "{", "to="))):
+    if not (any(sign in text for sign in ("<", "[", "{", "to=")) and (head := seen.head)):
         return
     prose = _CODE.sub("", text)
-    if (call := _call_in(text, prose, seen.step.turn)) and not _is_discussed(seen, call):
+    if (call := _call_in(text, prose, head)) and not _is_discussed(seen, call):
         said = "a tool call came as text, so no client will run it."
         cause = "The server's tool parser probably does not fit the model."
         yield ReplyFault("call_as_text", f"{said} {cause}", call)
@@ -160,9 +158,8 @@ def _in_text(seen: Seen) -> Iterator[ReplyFault]:
         yield ReplyFault("template_token", f"{said} {cause}", token)
 
 
-def _call_in(text: str, prose: str, turn: HistoryTurn) -> str:
+def _call_in(text: str, prose: str, head: tr.Transcript) -> str:
     """With no tools, or with JSON as the answer, a request may want just such a text."""
-    head = turn.request.head
     names = {tool.name for tool in head.tools}
     if not names or head.settings.get(Setting.TOOL_CHOICE, ABSENT).value == "none":
         return ""

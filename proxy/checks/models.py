@@ -73,12 +73,12 @@ def read_name(spelled: str) -> ModelName:
 
 def changed_model(seen: Seen) -> Iterator[Alert]:
     asked, reply = seen.model, seen.reply
-    if not (seen.is_answered and seen.step and asked and reply.model):
+    if not (seen.is_answered and asked and reply.model and (head := seen.head)):
         return
     if reply.fallback_models or ROUTER_NAME.search(asked.lower()):
         return
     answered, before = seen.exchange.label(reply.model), seen.known("model", str)
-    fallbacks, name = seen.step.turn.request.head.fallback_models, read_name(answered)
+    fallbacks, name = head.fallback_models, read_name(answered)
     is_one_model = not (fallbacks or _FAMILY.fullmatch(asked.lower()))
     has_changed = bool(before and is_one_model) and not name.is_same_as(read_name(before))
     # A name with no date must not make it forget the date that it knew.

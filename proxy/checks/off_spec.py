@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ...integrity.dialects import transcript as tr
 from ...integrity.dialects.reading import count
 from ...integrity.dialects.transcript import Setting, ToolKind, Transcript
-from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ..alerts import Alert
@@ -23,14 +22,12 @@ _UNENFORCED = "The server may not enforce the schema, or the model was not shown
 
 
 def off_spec_reply(seen: Seen) -> Iterator[Alert]:
-    if not (seen.is_answered and seen.step) or seen.reply.error.value:
+    if not (seen.is_answered and (head := seen.head)) or seen.reply.error.value:
         return
-    turn = seen.step.turn
-    head = turn.request.head
     faults = [*_past_limit(seen, head), *_past_stop(seen, head)]
     if ended_normally(seen):
         faults += [*_in_numbers(seen, head), *_in_choice(seen, head)]
-        faults += [*_in_calls(seen, head), *_in_format(seen, turn)]
+        faults += [*_in_calls(seen, head), *_in_format(seen, head)]
     yield from first_of_each_kind("reply.off_spec", faults, seen)
 
 
@@ -117,11 +114,11 @@ def _is_unknown(seen: Seen, head: Transcript, name: str) -> bool:
     return not name or (name.isascii() and not re.search(named, body))
 
 
-def _in_format(seen: Seen, turn: HistoryTurn) -> Iterator[ReplyFault]:
-    head = turn.request.head
+def _in_format(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     form = _setting(head, Setting.OUTPUT_FORMAT) or (head.answer_format and "json")
-    is_prefilled = turn.sent and turn.sent[-1].is_models
-    if form != "json" or is_prefilled or not _is_plain_answer(seen, head):
+    if form != "json" or not (_is_plain_answer(seen, head) and seen.step):
+        return
+    if (sent := seen.step.turn.sent) and sent[-1].is_models:  # It is a prefill.
         return
     # Where a reply is several messages, only the last is the answer.
     texts = [

@@ -59,7 +59,6 @@ class PrefixBreak(NamedTuple):
 
 
 def steps_by_tap(seen: Seen) -> dict[TapName, TurnAtTap]:
-    """Ask on every turn, so that each tap remembers it."""
     return {tap: step for tap in seen.exchange.requests if (step := seen.step_at(tap))}
 
 

@@ -164,7 +164,7 @@ def _request_reader(limits: Limits) -> RequestReader:
 def _lines_at(seen: Seen, tap: TapName) -> SentLines:
     capture, endpoint = seen.exchange.requests[tap], seen.exchange.endpoint_at(tap)
     if not (endpoint and capture.body):
-        return SentLines(())
+        return SentLines()
     return seen.of_proxy(_request_reader).read(endpoint, capture.body, capture.outline)
 
 

@@ -4,27 +4,29 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from ...integrity.cache import Cache
+from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.streams import Assembly
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.edits import marks_of
+from ...integrity.edits import EditedString, marks_of
 from ...integrity.errors import Unreadable
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
-from ...integrity.history_entries import HistoryReader
+from ...integrity.history_entries import HistoryReader, head_of
 from ...integrity.rules.rule import Rule
 from ..alerts import Subject
 from ..config.settings import Limits
-from ..exchange import TAPS, Exchange, TapName
+from ..exchange import TAPS, Capture, Exchange, TapName
 
 Kind = TypeVar("Kind")
 
 LESSONS_TO_RESUME = 2_000
 
+_BYTES_OF_AN_EDIT = 150
 _MOST_FOR_ROUTES = 2_048
 _MOST_FOR_CONVERSATIONS = 8_192
 
@@ -35,6 +37,22 @@ class TurnAtTap(NamedTuple):
     turn: HistoryTurn
     before: HistoryTurn | None
     change: HistoryChange
+
+
+class _ConversationAtTap:
+    """Many have only one turn, so the first is not read until a check or a second turn needs it."""
+
+    def __init__(self, shared: HistoryReader) -> None:
+        self.turns = RecentTurns(shared)
+        self.unread: Callable[[HistoryReader], HistoryTurn] | None = None
+
+    def read(self) -> TurnAtTap | None:
+        unread, self.unread = self.unread, None
+        with suppress(Unreadable):
+            if unread:
+                change = self.turns.add(turn := unread(self.turns.reader))
+                return TurnAtTap(turn, self.turns.find(change.continues), change)
+        return None
 
 
 class Lesson(NamedTuple):
@@ -64,7 +82,7 @@ class Remembered:
         self.of_proxy: dict[Hashable, Any] = {}
         self.of_routes = Cache[Any](_MOST_FOR_ROUTES)
         self.of_conversations = Cache[Any](_MOST_FOR_CONVERSATIONS)
-        self.turns = Cache[RecentTurns](limits.watch_bytes // 2)
+        self.turns = Cache[_ConversationAtTap](limits.watch_bytes // 2)
         self.readers = {tap: HistoryReader() for tap in TAPS}
         self.unread = Cache[deque[Lesson]](4 * _MOST_FOR_ROUTES)
 
@@ -89,8 +107,27 @@ class Seen:
 
         self.learnt: dict[str, object] = {}
         self.echoed = 0  # Lines quoted truly. The exchange's record keeps this and `learnt`.
-        self._steps: dict[TapName, TurnAtTap | None] = {}
         self._results: dict[Hashable, Any] = {}
+
+        self._last_tap = exchange.last_tap
+        reply = exchange.replies.get(self._last_tap)
+        self.reply = reply.transcript if reply else Transcript()
+        """The reply as it reached the last tap. Like the request, it is empty if it is unknown."""
+
+        self.assembly: Assembly | None = reply.assembly if reply else None
+        """That same reply as JSON, for what a transcript leaves out."""
+
+        is_a_turn = (
+            "client" in exchange.requests and exchange.endpoint and exchange.endpoint.is_main
+        )
+        is_whole = exchange.status == 200 and not (exchange.cut or exchange.client_left)
+        self.is_answered = bool(
+            is_a_turn and is_whole and self.assembly and not self.reply.is_pending
+        )
+        """A model has answered a client's turn, and all of the answer has come."""
+
+        self._steps: dict[TapName, TurnAtTap | None] = {}
+        self._first_turns: dict[TapName, _ConversationAtTap] = {}
 
     @cached_property
     def request(self) -> Transcript:
@@ -102,17 +139,17 @@ class Seen:
                 return endpoint.read(sent.body, "request")
         return Transcript()
 
-    @property
-    def reply(self) -> Transcript:
-        """The reply as it reached the last tap. Like the request, it is empty if it is unknown."""
-        reply = self.exchange.replies.get(self.exchange.last_tap)
-        return reply.transcript if reply else Transcript()
-
-    @property
-    def assembly(self) -> Assembly | None:
-        """That same reply as JSON, for what a transcript leaves out."""
-        reply = self.exchange.replies.get(self.exchange.last_tap)
-        return reply.assembly if reply else None
+    @cached_property
+    def head(self) -> Transcript | None:
+        """The tools and settings of a turn at the last tap, for which no message need be read."""
+        self.remember_turn()
+        if (tap := self._own_tap(self._last_tap)) not in self._first_turns:
+            return self.step and self.step.turn.request.head
+        sent, endpoint = self.exchange.requests[tap], self.exchange.endpoint_at(tap)
+        assert sent.body and endpoint
+        with suppress(Unreadable):
+            return head_of(endpoint, sent.body, sent.outline)
+        return None
 
     @property
     def probe_command(self) -> str:
@@ -120,35 +157,24 @@ class Seen:
         return f"hopdiff probe --exchange {self.exchange.id[:8]}"
 
     @property
-    def is_answered(self) -> bool:
-        """A model has answered a client's turn, and all of the answer has come."""
-        exchange = self.exchange
-        reply, endpoint = exchange.replies.get(exchange.last_tap), exchange.endpoint
-        is_a_turn = "client" in exchange.requests and endpoint and endpoint.is_main
-        is_whole = exchange.status == 200 and not (exchange.cut or exchange.client_left)
-        return bool(
-            is_a_turn and is_whole and reply and reply.assembly and not self.reply.is_pending
-        )
-
-    @property
     def step(self) -> TurnAtTap | None:
         """The turn as it left the last tap. This is much cheaper than `request`."""
-        return self.step_at(self.exchange.last_tap)
+        return self.step_at(self._last_tap)
 
     def step_at(self, tap: TapName) -> TurnAtTap | None:
-        """Return None if the exchange is no turn, or its request cannot be read at that tap.
-
-        Only a turn that was asked about is remembered, so a check that needs this asks on every
-        turn. That is cheap, since a message is read once.
-        """
-        route = self.exchange.route
-        # The ledger's copy of the client's request has the edits, so only a drill tells them apart.
-        tap = "client" if tap == "hopdiff" and not (route and route.faults) else tap
+        """Return None if the exchange is no turn, or its request cannot be read at that tap."""
+        tap = self._own_tap(tap)
         if tap not in self._steps:
-            self._steps[tap] = None
-            with suppress(Unreadable):
-                self._steps[tap] = self._compared_at(tap)
+            self._remember_at(tap)
+        if conversation := self._first_turns.pop(tap, None):
+            self._read_at(tap, conversation)
         return self._steps[tap]
+
+    def remember_turn(self) -> None:
+        """A check that compares turns calls this on every one, however little it needs of it."""
+        for tap in map(self._own_tap, self.exchange.requests):
+            if tap not in self._steps:
+                self._remember_at(tap)
 
     def once(self, work: Callable[["Seen"], Kind]) -> Kind:
         """Return `work(self)`, which is done only once, however many checks need it."""
@@ -212,21 +238,50 @@ class Seen:
             with suppress(msgspec.ValidationError):
                 yield lesson._replace(value=msgspec.convert(lesson.value, kind))
 
-    def _compared_at(self, tap: TapName) -> TurnAtTap | None:
-        exchange, key = self.exchange, (self.conversation, tap)
+    def _own_tap(self, tap: TapName) -> TapName:
+        """The ledger's copy of the client's request has the edits, so only a drill parts them."""
+        route = self.exchange.route
+        return "client" if tap == "hopdiff" and not (route and route.faults) else tap
+
+    def _remember_at(self, tap: TapName) -> None:
+        exchange, key, self._steps[tap] = self.exchange, (self.conversation, tap), None
         sent, endpoint = exchange.requests.get(tap), exchange.endpoint_at(tap)
         if not (sent and sent.body and endpoint and endpoint.is_main):
-            return None
-        turns, reply = self._remembered.turns.get(key), exchange.replies.get(tap)
-        turns = turns or RecentTurns(self._remembered.readers[tap])
-        marks = marks_of(exchange.edited) if tap == "client" else []
-        request = turns.reader.read(endpoint, sent.body, sent.outline, marks)
+            return
+        known, reply = self._remembered.turns.get(key), exchange.replies.get(tap)
+        conversation = known or _ConversationAtTap(self._remembered.readers[tap])
+        conversation.read()
+        edited = exchange.edited if tap == "client" else ()
         answer = reply.transcript if reply else Transcript()
         is_cut = bool(exchange.cut or exchange.client_left)
-        turn = HistoryTurn(exchange.id, request, answer, is_cut, request.head.model or self.model)
-        change = turns.add(turn)
-        self._remembered.turns.replace(key, turns, turns.size_bytes)
-        return TurnAtTap(turn, turns.find(change.continues), change)
+        conversation.unread = partial(
+            _turn_of, exchange.id, endpoint, sent, edited, answer, is_cut, self.model
+        )
+        if known:
+            self._read_at(tap, conversation)
+        else:
+            self._first_turns[tap] = conversation
+            edits = sum(len(string.edits) for string in edited)
+            weight = exchange.size_in_a_queue() + _BYTES_OF_AN_EDIT * edits
+            self._remembered.turns.replace(key, conversation, weight)
+
+    def _read_at(self, tap: TapName, conversation: _ConversationAtTap) -> None:
+        self._steps[tap], key = conversation.read(), (self.conversation, tap)
+        self._remembered.turns.replace(key, conversation, conversation.turns.size_bytes)
+
+
+def _turn_of(
+    exchange: str,
+    endpoint: Endpoint,
+    sent: Capture,
+    edited: Sequence[EditedString],
+    reply: Transcript,
+    is_cut: bool,
+    model: str | None,
+    reader: HistoryReader,
+) -> HistoryTurn:
+    request = reader.read(endpoint, sent.body or b"", sent.outline, marks_of(edited))
+    return HistoryTurn(exchange, request, reply, is_cut, request.head.model or model)
 
 
 def _kept_in(cache: Cache[Any], key: Hashable, kind: Callable[[], Kind]) -> Kind:
