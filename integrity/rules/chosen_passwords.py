@@ -35,7 +35,7 @@ _SUFFIX = (
     r"(?:[_.-]?(?:\d\d?|prod|production|dev|staging|test|local|old|new|r[ow]"
     r"|admin|root|db|smtp|mail|ftp|mysql|redis))?"
 )
-_NAME = rf"(?i:(?:pass(?:word|wd|phrase)?|pwd?|secret(?:[_.-]?key)?){_SUFFIX}|_auth)"
+NAME = rf"(?i:(?:pass(?:word|wd|phrase)?|pwd?|secret(?:[_.-]?key)?){_SUFFIX}|_auth)"
 _TYPE = r"(?:(?:: ?&?| )(?:str|string|String)|\[\])"
 _SETS = rf"{QUOTE}?\]?{_TYPE}?{SPACE}*(?:[:?]?=|=>|:){SPACE}*"
 _DEFAULTS_TO = rf":-|(?:{QUOTE}[\])])? (?:\|\||\?\?|or) "
@@ -50,12 +50,12 @@ _COMMANDS = (
     r"|(?i:(?:user|to) (?:if not exists )?[^\s;]+\s+identified (?:with \w+ )?by )|IDENTIFIED BY "
 )
 BEFORE_A_PASSWORD = (
-    rf"{_NAME}(?:{_SETS}|{VALUE_FIELD}|{_DEFAULTS_TO}|>|(?:{_IN_CODE}){QUOTE})"
-    rf"|(?:(?i:pass(?:word|wd|phrase))|(?:[_-]|require|store|key){_NAME}){_IN_A_SENTENCE}|{_COMMANDS}"
+    rf"{NAME}(?:{_SETS}|{VALUE_FIELD}|{_DEFAULTS_TO}|>|(?:{_IN_CODE}){QUOTE})"
+    rf"|(?:(?i:pass(?:word|wd|phrase))|(?:[_-]|require|store|key){NAME}){_IN_A_SENTENCE}|{_COMMANDS}"
 )
 """For RE2. A match stops short of the value, which may open a key of its own."""
 
-_NAMES = re.compile(_NAME, re.ASCII)
+_NAMES = re.compile(NAME, re.ASCII)
 _COMMAND = re.compile(_COMMANDS, re.ASCII)
 _GIVES = re.compile(
     rf"(?P<field>{VALUE_FIELD})|(?P<default>{_DEFAULTS_TO})|(?P<sets>{_SETS})(?![=>:])"

@@ -23,7 +23,8 @@ class Pattern:
             self._as_written = LinearRegex(pattern)
             # A pattern that was pasted with decomposed accents means the composed ones too.
             spellings = dict.fromkeys([pattern, unicodedata.normalize("NFC", pattern)])
-            self._searches = [_UnicodeSearch(_with_turkish_case(one)) for one in spellings]
+            self.signs = [_with_turkish_case(one) for one in spellings]
+            self._searches = list(map(_UnicodeSearch, self.signs))
         except re2.error as error:
             # The rest of RE2's message quotes the pattern, which may spell what it hides.
             cause = error.args[0].decode(errors="replace").partition(":")[0]
@@ -50,7 +51,7 @@ class _UnicodeSearch:
     def __init__(self, pattern: str) -> None:
         self.regex = LinearRegex(pattern)
         self._accented = None
-        if any(t in _BOUNDARIES or _is_word_class(t) for t in _tokens(pattern)):
+        if any(t in _BOUNDARIES or _is_word_class(t) for t in tokens_of(pattern)):
             # A pattern near RE2's limit on size has no room to grow, and keeps its ASCII meaning.
             with suppress(re2.error):
                 self._accented = _AccentedSearch(pattern)
@@ -67,16 +68,16 @@ def _with_turkish_case(pattern: str) -> str:
     """RE2 pairs neither İ nor ı with any other letter."""
     if not _IGNORES_CASE_THROUGHOUT.match(pattern):
         return pattern
-    return "".join("[iİı]" if token in _TURKISH_I else token for token in _tokens(pattern))
+    return "".join("[iİı]" if token in _TURKISH_I else token for token in tokens_of(pattern))
 
 
-_STRUCTURE = re.compile(r"\(\?P?<\w+>|\(\?[a-zA-Z-]*[:)]|\{\d+(?:,\d*)?\}|\\[bBAz]|[()|*+?^$]")
+STRUCTURE = re.compile(r"\(\?P?<\w+>|\(\?[a-zA-Z-]*[:)]|\{\d+(?:,\d*)?\}|\\[bBAz]|[()|*+?^$]")
 """A bracket, a repeat or an assertion. Any other token matches one character."""
 
 _TOKEN = re.compile(
     rf"""
     \\Q(?P<quoted>.*?)(?:\\E|\Z)
-    | {_STRUCTURE.pattern}
+    | {STRUCTURE.pattern}
     | \[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]
     | \\[pPx]\{{[^}}]*\}} | \\[pP]. | \\x.. | \\[0-7]{{1,3}} | \\.
     | .
@@ -85,7 +86,7 @@ _TOKEN = re.compile(
 )
 
 
-def _tokens(pattern: str) -> Iterator[str]:
+def tokens_of(pattern: str) -> Iterator[str]:
     """Cut up a valid RE2 pattern, so that it can be rewritten one token at a time."""
     for token in _TOKEN.finditer(pattern):
         yield from [token[0]] if token["quoted"] is None else map(re2.escape, token["quoted"])
@@ -119,8 +120,8 @@ class _AccentedSearch:
     """
 
     def __init__(self, pattern: str) -> None:
-        self._in_cells = LinearRegex("".join(map(_for_cells, _tokens(pattern))))
-        self._loosely = LinearRegex("".join(map(_loosened, _tokens(pattern))))
+        self._in_cells = LinearRegex("".join(map(_for_cells, tokens_of(pattern))))
+        self._loosely = LinearRegex("".join(map(_loosened, tokens_of(pattern))))
 
     def __call__(self, text: str) -> Ranges:
         """Yield the matches in those tiles that are not ASCII."""
@@ -148,7 +149,7 @@ class _Cells(dict[int, str]):
 
 
 def _for_cells(token: str) -> str:
-    if _STRUCTURE.fullmatch(token):
+    if STRUCTURE.fullmatch(token):
         return token
     or_any_word_character = r"|_\x00._" if _is_word_class(token) else ""
     return rf"(?:[_ \n]\x00(?:{token})[_ \n]{or_any_word_character})"

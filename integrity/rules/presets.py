@@ -12,8 +12,8 @@ from string import ascii_letters
 from ahocorasick_rs import AhoCorasick
 from stdnum import luhn, numdb
 
-from .ranges import DASHES, LinearRegex, Matcher, Range, Ranges, Screen, merged, number_stands_alone
-from .secrets import find_secrets
+from .ranges import DASHES, LinearRegex, Matcher, Range, Ranges, merged, number_stands_alone
+from .secrets import SECRET_SIGNS, find_secrets
 from .views import View
 
 # The last range holds accents, which some letters have no composed form for.
@@ -23,12 +23,6 @@ _EMAIL = LinearRegex(
 )
 # This rules out icon@2x.png, left-pad@1.3.0-beta.rc and git@host.example:path.
 _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
-
-_A_DOMAIN = re.compile(rb"@[a-z0-9-]+\.[a-z0-9-]")
-
-
-def _may_hold_an_email(lowered: bytes) -> bool:
-    return b"@" in lowered and _A_DOMAIN.search(lowered) is not None
 
 
 def _find_emails(text: str) -> Ranges:
@@ -188,24 +182,25 @@ def _is_address(candidate: str, before: str) -> bool:
 
 
 class Preset:
-    """Gives a matcher the plain view of each text, so the matcher knows only one spelling."""
+    """Gives a matcher the plain view of each text, so the matcher knows only one spelling.
 
-    def __init__(
-        self, find: Matcher, may_match: Screen | None = None, finds_keys: bool = False
-    ) -> None:
-        self._find, self.may_match, self.finds_keys = find, may_match, finds_keys
+    The `signs`, if there are any, are RE2 patterns. It finds nothing in a text that has none.
+    """
+
+    def __init__(self, find: Matcher, *signs: str, finds_keys: bool = False) -> None:
+        self._find, self.signs, self.finds_keys = find, signs, finds_keys
 
     def __call__(self, text: str) -> Iterable[Range]:
         return self._find(text) if text.isascii() else View(text).plain().find(self._find)
 
 
 PRESETS: dict[str, Matcher] = {
-    "email": Preset(_find_emails, _may_hold_an_email),
-    "phone": Preset(_find_phones),
-    "credit-card": Preset(_find_cards),
-    "iban": Preset(_find_ibans),
-    "ip-address": Preset(_find_ip_addresses),
-    "secret": Preset(find_secrets, finds_keys=True),
+    "email": Preset(_find_emails, _EMAIL.pattern),
+    "phone": Preset(_find_phones, _PHONE.pattern),
+    "credit-card": Preset(_find_cards, _CARD.pattern),
+    "iban": Preset(_find_ibans, _IBAN.pattern),
+    "ip-address": Preset(_find_ip_addresses, _IP_ADDRESS.pattern),
+    "secret": Preset(find_secrets, *SECRET_SIGNS, finds_keys=True),
 }
 
 
@@ -229,4 +224,5 @@ def phones_of(regions: Sequence[str]) -> Matcher:
     from .national_phones import NationalPhones
 
     find_national = NationalPhones(regions)
-    return Preset(lambda text: merged([*_find_phones(text), *find_national(text)]))
+    signs = _PHONE.pattern, find_national.rows.pattern
+    return Preset(lambda text: merged([*_find_phones(text), *find_national(text)]), *signs)

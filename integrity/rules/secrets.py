@@ -87,7 +87,8 @@ _VALUE = rf"{_QUOTED}|((?:{_CHAR}|&){{{_FEWEST_CHARS},}}={{0,2}}[;\[]?)"
 # An ampersand is a part of a password, unless it begins a parameter, an entity or a command.
 _AMPERSAND = rf"&(?={_CHAR})(?![\w.%-]*+[=;\[])"
 _EXACT_VALUE = rf"{_QUOTED}|((?:{_CHAR}|{_AMPERSAND}){{{_FEWEST_CHARS},}}={{0,2}})"
-_ASSIGNMENTS = rf"(?:{_NAME}){_GIVES}(?:{_VALUE})(?:{_GIVES}(?:{_VALUE}))*"
+_ASSIGNED = rf"(?:{_NAME}){_GIVES}(?:{_VALUE})"
+_ASSIGNMENTS = rf"{_ASSIGNED}(?:{_GIVES}(?:{_VALUE}))*"
 """For RE2. A match runs on where the value is itself the name of a secret."""
 
 _ASSIGNMENT = re.compile(rf"({_NAME}){_GIVES}(?!(?<=:)-)(?={_EXACT_VALUE})", re.ASCII)
@@ -109,6 +110,11 @@ _JUDGED_CHARS = 200
 _KEYS = "|".join([_PRIVATE_KEY, *_PREFIXED_KEYS.values()])
 _KEY = LinearRegex(_KEYS, longest=True)
 _CANDIDATE = LinearRegex(f"{_KEYS}|{_LOGIN}|{_ASSIGNMENTS}|{BEFORE_A_PASSWORD}", longest=True)
+SECRET_SIGNS = (
+    *(_PRIVATE_KEY_OPENING, *_PREFIXED_KEYS.values(), _LOGIN, _ASSIGNED, BEFORE_A_PASSWORD),
+    # A field's name also speaks for a value on another line, and for each item of a list.
+    rf'(?:{_NAME}|{chosen_passwords.NAME})(?:\W*value)?"\s*:',
+)
 # Most candidates are only a name such as `password=`, which is too short to hold a key.
 _FEWEST_CHARS_WITH_A_KEY = 20
 # The "sk-" in "risk-assessment-…" is inside a word. One after an escape such as %20 is not.

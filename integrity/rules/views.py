@@ -11,7 +11,7 @@ import unicodedata
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from urllib.parse import unquote
 
 from ..jsontext.values import well_formed
@@ -42,6 +42,7 @@ _ESCAPE = re.compile(
     r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
     r"|(?<=\w)''(?=\w)"
 )
+_IN_ESCAPES = "\\%&#;:[\x1b"
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 
 
@@ -179,6 +180,27 @@ def unescaped(text: str) -> View | None:
                 return View(text).rewritten(_ESCAPE, _meaning)
             at = text.find(sign, at + 1)
     return None
+
+
+def keeps_its_letters(raw: bytes) -> bool:
+    """Say whether every view of this JSON has only the ASCII letters and digits that it shows."""
+    try:
+        escapes = set(_ESCAPE.findall(raw.decode()))
+    except UnicodeDecodeError:
+        return False
+    return all(map(_is_no_letter, escapes.union(raw.translate(None, _ASCII).decode())))
+
+
+@lru_cache(maxsize=20_000)
+def _is_no_letter(spelled: str) -> bool:
+    """It is one character, and does not vanish, become ASCII, or join a letter or an escape."""
+    char = _ESCAPE.sub(_meaning, spelled)
+    if len(char) != 1 or "\u0300" <= char <= "\u036f" or ("\\u" in spelled and char in _IN_ESCAPES):
+        return False
+    if char.isascii():
+        return not char.isalnum()
+    views = (View(char).plain().text, View(char).caseless().plain().text)
+    return all(len(view) == 1 and not view.isascii() for view in views)
 
 
 def uncoloured(text: str) -> View | None:

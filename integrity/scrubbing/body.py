@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product, repeat
+from itertools import product
 from math import inf
 from types import MappingProxyType
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from ..dialects.endpoint import Endpoint
 from ..edits import EditedString
 from ..jsontext.node import Path, pointer
 from ..jsontext.parser import DEEPEST
-from ..jsontext.pieces import Run, outline, shifted
+from ..jsontext.pieces import Run, key_of, outline, shifted
 from ..jsontext.splice import Patch, splice
 from ..printed.origins import Origin, Traffic, origins_in, traffic_in
 from ..rules.rule import Rule
@@ -31,16 +31,15 @@ from ..rules.stand_ins import StandIn
 from .fields import KnownKeys
 from .masking import Mask, Spellings
 from .memory import Recall
-from .piece import Notes, PieceOutcome, PieceRules, prefilter_for
+from .piece import Notes, PieceOutcome, PieceRules
 from .sightings import Sighting
 
 _MATCH_COST = 16
 """Finding spans costs at least this many times as much as finding that nothing matches."""
 
 _NO_KEYS = KnownKeys()
-_DEEPEST_PIECE = 3
 _UNREAD = PieceOutcome()
-"""No rule matches such a piece, even inside a word. It may still hold a part of a value."""
+"""No rule matches such a piece, even inside a word. It may still hold a quiet value."""
 
 _FARTHEST_CALL = 200
 """A result's call is looked for among this many pieces before it."""
@@ -94,7 +93,7 @@ class Scrubber:
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
         self.seed = secrets.randbits(64) if seed is None else seed
         self.rules = PieceRules(rules, json_depth, self.seed, notes)
-        self.is_unmatched = notes is None and prefilter_for(rules, json_depth - _DEEPEST_PIECE)
+        self.skips_pieces = notes is None
 
     def scrub(
         self, body: bytes, endpoint: Endpoint, budget: float = inf, recall: Recall | None = None
@@ -123,27 +122,34 @@ class _Scrubbing:
         return _put_together(self.body, fields, is_foreign, stand_ins)
 
     def _field(self, run: Run) -> _FieldOutcomes:
-        place, cache = (self.endpoint.request, run.path, run.is_list), self.scrubber.outcomes
-        keys = list(zip(repeat(place), run.keys))
-        field = _FieldOutcomes(run, keys, [])
-        for at, known in enumerate(cache.get_all(keys)):
-            outcome = known or cache.get(keys[at]) or self._first_look(field, at)
-            # The same result may answer another call in another conversation.
-            origins = None if outcome.origins is None else self._origins(field, at)
-            if origins is not None and origins != outcome.origins:
-                key = (keys[at], *origins.values())
-                outcome = cache.get(key) or self._work_out(field, at, key)
-            field.outcomes.append(outcome)
+        # A number is far quicker to look up than a tuple.
+        place = key_of(ascii((id(self.endpoint.request), run.path, run.is_list)).encode())
+        field = _FieldOutcomes(run, [place ^ key for key in run.keys], [])
+        field.outcomes.extend(
+            known if known and known.origins is None else self._outcome(field, index)
+            for index, known in enumerate(self.scrubber.outcomes.get_all(field.keys))
+        )
         return field
 
+    def _outcome(self, field: _FieldOutcomes, index: int) -> PieceOutcome:
+        cache = self.scrubber.outcomes
+        outcome = cache.get(field.keys[index]) or self._first_look(field, index)
+        # The same result may answer another call in another conversation.
+        if outcome.origins is None or (origins := self._origins(field, index)) == outcome.origins:
+            return outcome
+        key = (field.keys[index], *origins.values())
+        return cache.get(key) or self._work_out(field, index, key)
+
     def _first_look(self, field: _FieldOutcomes, index: int) -> PieceOutcome:
-        raw, key = field.run.piece(self.body, index), field.keys[index]
-        is_unmatched = self.scrubber.is_unmatched
+        raw, key, path = field.run.piece(self.body, index), field.keys[index], field.run.path
         # A piece with no path is a body that the outline could not vouch for.
-        if not (is_unmatched and field.run.path and is_unmatched(raw)):
-            return self._work_out(field, index, key)
-        self.scrubber.outcomes.add(key, _UNREAD)
-        return _UNREAD
+        if path and self.scrubber.skips_pieces:
+            # Only its field's name says that a bare string is in base64.
+            named = f"{json.dumps(path[-1])}:".encode() + raw if raw.startswith(b'"') else raw
+            if self.scrubber.rules.is_unmatched(named):
+                self.scrubber.outcomes.add(key, _UNREAD)
+                return _UNREAD
+        return self._work_out(field, index, key)
 
     def _origins(self, field: _FieldOutcomes, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
@@ -181,7 +187,9 @@ class _Scrubbing:
             raise OverBudget
         raw, path = run.piece(self.body, index), run.path_of(index)
         origins = partial(self._origins, field, index)
-        outcome = self.scrubber.rules.outcome(raw, self.endpoint, path, origins, mask, known)
+        has_passed = index < len(field.outcomes) and field.outcomes[index] is _UNREAD
+        rules = self.scrubber.rules
+        outcome = rules.outcome(raw, self.endpoint, path, origins, mask, known, has_passed)
         self.scrubber.outcomes.replace(key, outcome, outcome.weight)
         self.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
@@ -195,22 +203,27 @@ class _Scrubbing:
         stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed), []
         digest, owner = 0, self.recall.owner if self.recall else None
         history = self.endpoint.dialect.history_path
+        may_hold_values = bool(self.recall and self.recall.memory.has_restored)
+        has_passwords = False
         for field in sorted(fields, key=lambda field: field.run.path == history):
             for index, first in enumerate(field.outcomes):
+                if first is _UNREAD and not (may_hold_values or has_passwords):
+                    continue
                 if first.matched and first.matched.stand_ins:
                     earlier.update(_gather(stand_ins, first.matched.stand_ins))
                     digest = earlier.intdigest()
-                pieces.append((field, index, first, len(stand_ins), digest))
+                may_hold_values |= first.has_quiet_values
+                has_passwords |= bool(first.keys.passwords)
+                may_be_models = first.has_models_words or (first is _UNREAD and may_hold_values)
+                pieces.append((field, index, first, len(stand_ins), digest, may_be_models))
         spellings = Spellings(list(stand_ins.values()))
-        first_part = next((at for at, one in enumerate(stand_ins.values()) if one.is_part), inf)
         made_up, passwords = frozenset[str](), _Passwords()
-        for field, index, first, count, digest in pieces:
+        for field, index, first, count, digest, may_be_models in pieces:
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
             is_retold = first.may_be_retold and self.recall
-            may_be_models = first.has_models_words or (first is _UNREAD and count > first_part)
             needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
-            if not (needs_reading or passwords):
+            if not (needs_reading or (has_passwords and passwords)):
                 continue
             key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
             outcome = self.scrubber.outcomes.get(key)

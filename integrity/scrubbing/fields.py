@@ -13,7 +13,6 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..cache import Cache
 from ..dialects import shape
 from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment
 from ..edits import Edit, apply_edits
@@ -30,7 +29,6 @@ from .omission import omit_matches, with_the_rest
 from .output import FindOrigin, Reach, decide_in_output, decide_in_prose, known
 
 _LONGEST_NAME = 40
-_MOST_NAMES = 20_000
 _NAMES_WHAT_IS_USED = re.compile(r"^name$|ur[il]$", re.IGNORECASE)
 
 
@@ -76,8 +74,7 @@ class FieldRules:
         self._rules = rules
         self._in_results = _reach(rules, lambda rule: rule.tool_results)
         self._in_files = _reach(rules, lambda rule: bool(rule.stand_ins))
-        # Schemas and arguments repeat a few short names very often.
-        self._unmatched_names = Cache[bool](_MOST_NAMES)
+        self._idle = [replace(rule, find=lambda _: ()) for rule in rules]
 
     def knowing(self, keys: KnownKeys) -> "FieldRules":
         def informed(rule: Rule) -> Rule:
@@ -88,7 +85,11 @@ class FieldRules:
         return FieldRules([informed(rule) if rule.finds_keys else rule for rule in self._rules])
 
     def decide(
-        self, segments: Sequence[Segment], origin_at: Callable[[Path], Origin], mask: Mask | None
+        self,
+        segments: Sequence[Segment],
+        origin_at: Callable[[Path], Origin],
+        mask: Mask | None,
+        is_unmatched: Callable[[str], bool],
     ) -> list[Decided]:
         """Return the decisions on the segments that are not exempt, in their order."""
         decided, mask = list[Decided](), mask or Mask(Spellings(), 0, None, b"")
@@ -97,7 +98,7 @@ class FieldRules:
             if any(in_a_document := self._in_encoded(segment, origin)):
                 decided.append(Decided(segment, in_a_document))
             elif not is_exempt(segment):
-                decided.append(Decided(segment, self._decide(segment, origin, mask)))
+                decided.append(Decided(segment, self._decide(segment, origin, mask, is_unmatched)))
         return decided
 
     def in_prose(self, text: str, origin: FindOrigin) -> Decisions:
@@ -125,10 +126,15 @@ class FieldRules:
     def in_a_file(self, text: str, origin: FindOrigin) -> Decisions:
         return decide_in_output(text, origin, self._in_files)
 
-    def _decide(self, segment: Segment, origin: FindOrigin, mask: Mask) -> Decisions:
+    def _decide(
+        self, segment: Segment, origin: FindOrigin, mask: Mask, is_unmatched: Callable[[str], bool]
+    ) -> Decisions:
         _, role, text, _, form, within, _ = segment
         is_named = form is JsonKind.STRING and role in TOOL_TRAFFIC and within.is_unnamed
         lead = f'{_name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
+        if is_unmatched(lead + text):
+            may_hold_a_value = mask.knows_values and is_models_own(segment)
+            return mask.decide(segment, self._idle, lead) if may_hold_a_value else NOTHING
         if is_models_own(segment):
             return mask.decide(segment, self._rules, lead)
         if form is JsonKind.STRING and role is Role.PROSE:
@@ -141,14 +147,9 @@ class FieldRules:
 
     def _elsewhere(self, segment: Segment) -> Decisions:
         _, role, text, _, form, within, _ = segment
-        is_a_name = len(text) <= _LONGEST_NAME
-        if is_a_name and self._unmatched_names.get(text):
-            return NOTHING
         where = "tool traffic" if role in TOOL_TRAFFIC else "not a prose field"
         decided = watch(text, self._rules, "signed turn" if within.is_signed else where)
         if not decided.sent_on:
-            if is_a_name:
-                self._unmatched_names.add(str(text), True)
             return NOTHING
         if form is JsonKind.KEY and role is Role.TOOL_RESULT:
             whole = (m.match for m in decided.sent_on if m[1:3] == (0, len(text)))

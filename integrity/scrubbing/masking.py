@@ -83,6 +83,11 @@ class Mask:
         self.made_up = set[str]()
         """The model wrote these keys itself."""
 
+    @property
+    def knows_values(self) -> bool:
+        """If it knows none, it leaves alone every string that no rule matches."""
+        return bool(self._count or (self._recall and self._recall.memory.has_restored))
+
     def decide(self, segment: Segment, rules: Sequence[Rule], lead: str) -> Decisions:
         text = well_formed(segment.text)
         is_prose = segment.form is JsonKind.STRING and segment.role is Role.PROSE

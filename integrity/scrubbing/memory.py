@@ -54,12 +54,16 @@ class Memory:
         self.origins = Cache[Origin](10_000)
         """Each is under its call's id. A request beside a stored history has only the results."""
 
+        self.has_restored = False
+        """Until it is true, no string that the model wrote has a value in it."""
+
     def digest(self, text: str) -> str:
         data = text.encode(errors="replace")
         return hashlib.blake2b(data, digest_size=10, key=self._key, person=b"written").hexdigest()
 
     def note(self, strings: Iterable[Written]) -> None:
         for written in strings:
+            self.has_restored |= bool(written.edits)
             earlier = (w for w in self.strings.get(written.digest) or () if w != written)
             variants = [written, *earlier][:_MOST_VARIANTS]
             self.strings.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))

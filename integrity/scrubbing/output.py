@@ -43,7 +43,8 @@ _HAS_A_MEMBER = re.compile(r'^[^\w\n"]*+"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MU
 _NAMES_A_SCRIPT = re.compile(r"run|(?:\w+_)?scripts?|command|cmd|entrypoint").fullmatch
 _SECRET = "pass|pwd|secret|token|key"
 _NAMES_A_SECRET = re.compile(_SECRET, re.IGNORECASE).search
-_HAS_A_SECRET_COLUMN = re.compile(rf'(?i:{_SECRET})\w*+"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)').search
+SECRET_COLUMN = rf'(?i:{_SECRET})\w*"?(?:[,;|\t]\S|\r?\n.*[,;|\t]\S)'
+_HAS_A_SECRET_COLUMN = re.compile(SECRET_COLUMN).search
 
 # These judge one value of data.
 _VARIABLE = re.compile(r"\s*(?:[A-Z][A-Z\d_]*=)?")

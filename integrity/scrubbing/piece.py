@@ -1,11 +1,9 @@
 """Apply rules to one piece of a body. The outcome holds wherever that piece is sent again."""
 
-import re
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
-
-from ahocorasick_rs import BytesAhoCorasick
 
 from ..dialects.endpoint import Endpoint
 from ..dialects.shape import TOOL_TRAFFIC, JsonKind, Role, Segment, all_segments
@@ -18,27 +16,21 @@ from ..jsontext.values import decode_text, well_formed
 from ..printed.origins import Origin, origin_at
 from ..rules.presets import PRESETS
 from ..rules.rule import Rule
-from ..rules.stand_ins import NOTE_OPENING, StandIn
+from ..rules.stand_ins import NOTE_OPENING, OMITTED_LABEL, StandIn
 from .fields import Decided, FieldRules, KnownKeys, is_binary
 from .masking import Mask, is_models_own, may_be_retold
+from .prefilter import prefilter_for
 from .sightings import Sighting, sightings_of
 
 Notes = dict[Path, list[Decided]]
 """What the rules made of each piece, string by string."""
 
+_DEEPEST_PIECE = 3
 _PASSWORD_LENGTHS = range(8, 128)
+_SHORT_TEXT_CHARS = 200
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 _secrets_in = PRESETS["secret"]
 _CONTENT_ROLES = {Role.PROSE, Role.DOCUMENT, *TOOL_TRAFFIC}
-
-_MAY_SPELL_A_LETTER = re.compile(rb"\\(?:[ux]|033)|%[0-7c-f][0-9a-f]|&(?:#|[a-z]{3,8};)").match
-_openings_of_escapes = BytesAhoCorasick(
-    [b"\\u", b"\\x", b"\\033", b"&", *(b"%%%c" % digit for digit in b"01234567cdef")]
-).find_matches_as_indexes
-_names_of_base64 = BytesAhoCorasick([b";base64,", b'data"', b'bytes"']).find_matches_as_indexes
-_brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
-
-_LARGEST_SCREENED = 1024 * 1024
-"""Every match is listed, which could take much memory for a larger one."""
 
 
 class Matched(NamedTuple):
@@ -67,6 +59,9 @@ class PieceOutcome(NamedTuple):
     has_keys: bool = False
     keys: KnownKeys = KnownKeys()
 
+    has_quiet_values: bool = False
+    """The prefilter would pass a value that it gives a stand-in, such as a password or a part."""
+
     @property
     def weight(self) -> int:
         return 1 + sum(map(len, self.matched[:-1])) if self.matched else 1
@@ -78,6 +73,7 @@ class PieceRules:
     ) -> None:
         self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
         self._of_keys, self._notes = {rule.name for rule in rules if rule.finds_keys}, notes
+        self.is_unmatched = prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
     def outcome(
         self,
@@ -87,16 +83,27 @@ class PieceRules:
         find_origins: Callable[[], Mapping[Path, Origin]],
         mask: Mask | None,
         keys: KnownKeys,
+        has_passed: bool,
     ) -> PieceOutcome:
-        """`raw` is the request's piece at `path`."""
+        """`raw` is the request's piece at `path`, which may have passed the prefilter."""
         source, origins, depth = decode_text(raw), cache(find_origins), len(path)
         value = parse_located(source, self._json_depth - depth)
         if not path and not isinstance(value, dict):
             raise Unreadable("not a JSON object")
         segments = all_segments(value, endpoint.request, path)
         fields = self._fields.knowing(keys) if any(keys) else self._fields
+
+        def is_unmatched(text: str) -> bool:
+            if keys.passwords or has_passed:
+                return not keys.passwords
+            # Most of a piece that has not passed is unlikely to, and may be long.
+            is_worth_a_test = len(text) < max(len(source) / 2, _SHORT_TEXT_CHARS)
+            return is_worth_a_test and self.is_unmatched(_as_json(well_formed(text)).encode())
+
         try:
-            decided = fields.decide(segments, lambda at: origin_at(origins(), at[depth:]), mask)
+            decided = fields.decide(
+                segments, lambda at: origin_at(origins(), at[depth:]), mask, is_unmatched
+            )
         except RecursionError:  # A string may hold JSON whose strings do too, without end.
             raise TooDeep from None
         if self._notes is not None:
@@ -115,7 +122,12 @@ class PieceRules:
             may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
             keys=KnownKeys(frozenset(mask.made_up if mask else ()), passwords),
+            has_quiet_values=bool(matched and any(map(self._is_quiet, set(matched.stand_ins)))),
         )
+
+    def _is_quiet(self, stand_in: StandIn) -> bool:
+        is_masked = not stand_in.token.startswith(OMITTED_LABEL)
+        return is_masked and self.is_unmatched(stand_in.value.encode())
 
     def _passwords_in(self, decided: Sequence[Decided]) -> Iterator[str]:
         """A word or a number would be found in much that is no password."""
@@ -155,42 +167,3 @@ def _without_keys(path: Path, matched: set[Path]) -> Path:
     if not matched:
         return path
     return tuple("*" if path[: at + 1] in matched else step for at, step in enumerate(path))
-
-
-def prefilter_for(rules: Sequence[Rule], depth: int) -> Callable[[bytes], bool] | None:
-    """Return a test of raw bytes that says yes only where no rule can match, if there is one.
-
-    A rule reads a text in several ways: as it is, with its JSON and other escapes undone, without
-    colour codes, and in a plain spelling. In a piece that is ASCII, and has no escape that could
-    spell a letter or join two, and no base64, every reading has the same runs of letters and digits
-    as the bytes do. Each matcher can then answer for itself from those.
-
-    The piece must be valid JSON. One that might be nested more than `depth` deep is never passed.
-    """
-    screens = [screen for rule in rules if (screen := getattr(rule.find, "may_match", None))]
-    if len(screens) < len(rules):
-        return None
-
-    def is_unmatched(raw: bytes) -> bool:
-        if len(raw) > _LARGEST_SCREENED or not raw.isascii():
-            return False
-        lowered = raw.lower()
-        if _names_of_base64(lowered):
-            return False
-        for may_match in screens:
-            if may_match(lowered):
-                return False
-        for _, start, _ in _openings_of_escapes(lowered):
-            if _MAY_SPELL_A_LETTER(lowered, start):
-                return False
-        return _is_shallow(raw, depth)
-
-    return is_unmatched
-
-
-def _is_shallow(raw: bytes, depth: int) -> bool:
-    """Its depth is at most the number of its brackets, most of which are inside strings."""
-    if len(raw) <= 2 * depth or len(_brackets_in(raw)) <= depth:
-        return True
-    outside = b"".join(raw.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    return len(_brackets_in(outside)) <= depth

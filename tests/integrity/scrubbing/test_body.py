@@ -274,8 +274,8 @@ def test_work_past_the_budget_is_refused_and_what_was_done_is_remembered():
 
 
 def test_text_in_which_nothing_matches_costs_little_of_the_budget():
-    # The accent keeps the prefilter from passing these unread, which costs no budget at all.
-    body = encode({"messages": [{"content": f"Rien à lire, {n:02}."} for n in range(40)]})
+    # The ligature keeps the prefilter from passing these unread, which costs no budget at all.
+    body = encode({"messages": [{"content": f"Rien ﬁ lire, {n:02}."} for n in range(40)]})
     assert scrubber("Ann").scrub(body, CHAT, budget=150).body == body
     with pytest.raises(OverBudget):
         scrubber("Ann").scrub(body, CHAT, budget=80)
