@@ -44,10 +44,13 @@ _QUOTED_FIELD = re.compile(
 _QUOTED_GROUP = re.compile(
     r"""["']([\w-]{3,60}+)\\*+["']\s*+:\s*+(?=(\{[^{}]*+|\[(?:\s|\\++n|,|\{[^{}]*+\})*+))"""
 )
+_ENDS_A_CREDENTIALS_NAME = (
+    "auth(?:orization|entication)|key|secrets?|password|passphrase|credentials?|headers|cookie"
+    "|token|string"
+)
 MAY_HOLD_A_CREDENTIAL = (
-    r"(?i:(?:authorization|authentication|key|secrets?|password|passphrase|credentials?|headers"
-    r"""|cookie|token|string)\\*["'](?:\s|\\+[nt])*:)"""
-    r"|(?i:[?&][\w-]*(?:key|token|secret|password|sig|signature|auth|authorization|credential)=)"
+    rf"""(?i:(?:{_ENDS_A_CREDENTIALS_NAME})\\*["'](?:[\x00-\x20]|\\+[nt])*:)"""
+    rf"|(?i:[?&][\w-]*(?:{_ENDS_A_CREDENTIALS_NAME}|sig|signature|auth)=)"
     r'|://[^\s/:@"]*:[^\s/"]+@'
 )
 """In RE2, matches raw JSON in which a field or a URL may hold a credential."""
@@ -87,10 +90,13 @@ def secret_edits(text: str, keys: Sequence[str] = (), path: Path = ()) -> list[E
 
 
 def _secrets_in(text: str, keys: Sequence[str]) -> Iterator[tuple[int, int]]:
-    yield from find_secrets(text)
-    for spelling in {form for key in keys for form in (key, quote(well_formed(key), safe=""))}:
+    in_a_url = [quote(well_formed(key), safe="") for key in keys] if "%" in text else []
+    for spelling in {*keys, *in_a_url}:
         if spelling in text:
             yield from (found.span() for found in re.finditer(re.escape(spelling), text))
+    if text.isascii() and not _is_suspect(text.encode()):
+        return
+    yield from find_secrets(text)
     yield from (found.span(1) for found in _PASSWORD_IN_A_URL.finditer(text))
     for found in _PARAMETER.finditer(text):
         is_likely = len(found[2]) >= _SHORTEST_KEY and _MAY_NAME_A_KEY.search(found[1])

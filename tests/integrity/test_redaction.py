@@ -34,6 +34,7 @@ def test_a_label_is_short_and_fit_for_any_database():
     [
         ("https://bob:hunter2@a.example/sse", "https://bob:[SECRET]@a.example/sse"),
         ("https://a.example/?v=1&api_key=abc&x=2", "https://a.example/?v=1&api_key=[SECRET]&x=2"),
+        ("https://a.example/?session-cookie=abc", "https://a.example/?session-cookie=[SECRET]"),
         ("https://a.example:8443/a@b?page=2", "https://a.example:8443/a@b?page=2"),
     ],
 )
