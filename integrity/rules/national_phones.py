@@ -58,11 +58,12 @@ class NationalPhones:
     def __init__(self, regions: Iterable[str]) -> None:
         self._regions = [_Region(code) for code in dict.fromkeys(map(_region_code, regions))]
         self._fewest_digits = min(region.fewest_digits for region in self._regions)
-        self.rows = LinearRegex(rf"\(?\+?\d(?:{_GAP}\d){{{self._fewest_digits - 1},}}")
+        self.row = rf"\(?\+?\d(?:{_GAP}\d){{{self._fewest_digits - 1},}}"
+        self._rows = LinearRegex(self.row)
 
     def __call__(self, text: str) -> Ranges:
         questions = count()
-        for row in self.rows(text):
+        for row in self._rows(text):
             last_end = 0
             for start, end, strict in _readings(text, row):
                 may_fit = start >= last_end and self._fewest_digits <= end - start <= _MOST_CHARS

@@ -18,9 +18,11 @@ from .views import View
 
 # The last range holds accents, which some letters have no composed form for.
 _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}\x{300}-\x{36f}"
-_EMAIL = LinearRegex(
-    rf"[{_LETTER}0-9][{_LETTER}0-9._%+'-]*@(?:[{_LETTER}0-9-]+\.)+(?:xn--[a-z0-9-]+|[{_LETTER}]{{2,}})"
+_EMAIL = (
+    rf"[{_LETTER}0-9][{_LETTER}0-9._%+'-]*@"
+    rf"(?:[{_LETTER}0-9-]+\.)+(?:xn--[a-z0-9-]+|[{_LETTER}]{{2,}})"
 )
+_email_candidates = LinearRegex(_EMAIL)
 # This rules out icon@2x.png, left-pad@1.3.0-beta.rc and git@host.example:path.
 _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
 
@@ -28,24 +30,25 @@ _NOT_A_DOMAIN = re.compile(r"@(\dx\.|v?\d+\.\d|[\w.-]+:[\w~/])")
 def _find_emails(text: str) -> Ranges:
     """Find addresses in Latin, Greek or Cyrillic letters."""
     if "@" in text:
-        for start, end in _EMAIL(text):
+        for start, end in _email_candidates(text):
             if not _NOT_A_DOMAIN.match(text, text.index("@", start), end + 2):
                 yield start, end
 
 
 _PHONE_GAP = f"[ .{DASHES}]"
-_PHONE = LinearRegex(
+_PHONE = (
     rf"\+[1-9]\d{{0,14}}(?:{_PHONE_GAP}?\(\d{{1,4}}\)\d{{0,8}})?(?:{_PHONE_GAP}\d{{1,12}}){{0,6}}"
     rf"|(?:1{_PHONE_GAP}?)?\(\d{{2,5}}\){_PHONE_GAP}?\d{{3,5}}{_PHONE_GAP}?\d{{3,4}}"
     rf"|(?:1{_PHONE_GAP})?[2-9]\d\d{_PHONE_GAP}\d{{3}}{_PHONE_GAP}\d{{4}}"
     rf"|0[1-9](?:{_PHONE_GAP}\d\d){{4}}"
     rf"|0[1-9]\d{{0,3}}[ /{DASHES}]\d{{3,4}}[ {DASHES}]?\d{{3,4}}"
 )
+_phone_candidates = LinearRegex(_PHONE)
 
 
 def _find_phones(text: str) -> Ranges:
     """Find numbers that need no country to be known: those with a `+`, and common groupings."""
-    for start, end in _PHONE(text):
+    for start, end in _phone_candidates(text):
         lengths = range(11, 12) if text.startswith("+1", start) else range(10, 16)
         # Another number may follow after a space, so drop groups until the length is right.
         while end > start:
@@ -57,9 +60,11 @@ def _find_phones(text: str) -> Ranges:
 
 
 _CARD_GAP = f"[ {DASHES}]"
-_CARD = LinearRegex(
-    rf"\d{{13,19}}|\d{{4}}{_CARD_GAP}\d{{6}}{_CARD_GAP}\d{{4,5}}|[2-6]\d{{3}}(?:{_CARD_GAP}\d{{4}}){{3}}"
+_CARD = (
+    rf"\d{{13,19}}|\d{{4}}{_CARD_GAP}\d{{6}}{_CARD_GAP}\d{{4,5}}"
+    rf"|[2-6]\d{{3}}(?:{_CARD_GAP}\d{{4}}){{3}}"
 )
+_card_candidates = LinearRegex(_CARD)
 _ISSUED = re.compile(
     r"4\d{12}(\d{3}){0,2}|(5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(35|6\d)\d{14,17}"
 )
@@ -67,7 +72,7 @@ _ISSUED = re.compile(
 
 def _find_cards(text: str) -> Ranges:
     """Find numbers that have an issued prefix and length, and pass the Luhn check."""
-    for start, end in _CARD(text):
+    for start, end in _card_candidates(text):
         digits = "".join(filter(str.isdigit, text[start:end]))
         is_card = _ISSUED.fullmatch(digits) and luhn.is_valid(digits)
         if is_card and number_stands_alone(text, start, end):
@@ -78,9 +83,8 @@ _IBAN_GAP = rf"(?:[ \t]{{1,2}}| ?[./{DASHES}] ?| ?\r?\n[> ]{{0,8}})?"
 _IBAN_CHAR = rf"(?:{_IBAN_GAP}[A-Za-z0-9])"
 # A word such as "is" or "to" often stands before a number, so only capitals may stand apart.
 _IBAN_OPENING = r"(?:[A-Z]{2}[ -]?|[A-Za-z]{2})\d\d"
-_IBAN = LinearRegex(
-    rf"\b(?:IBAN)?{_IBAN_OPENING}{_IBAN_CHAR}{{0,12}}(?:{_IBAN_GAP}\d){{4}}{_IBAN_CHAR}*"
-)
+_IBAN = rf"\b(?:IBAN)?{_IBAN_OPENING}{_IBAN_CHAR}{{0,12}}(?:{_IBAN_GAP}\d){{4}}{_IBAN_CHAR}*"
+_iban_candidates = LinearRegex(_IBAN)
 _IBAN_START = re.compile(rf"(?:\b|(?<=IBAN)){_IBAN_OPENING}", re.ASCII)
 _OFFICIAL_IBAN = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?")
 _SEPARATOR = re.compile(r"[^A-Za-z0-9]")
@@ -94,7 +98,7 @@ def _find_ibans(text: str) -> Ranges:
     One string in 97 has the right check digits by chance. So an IBAN that is not in its official
     form must also have its country's length, and be mostly digits.
     """
-    for candidate in _IBAN(text):
+    for candidate in _iban_candidates(text):
         last_end = 0
         # A candidate runs on while there are words, so it can hold a false start or several IBANs.
         for opening in _IBAN_START.finditer(text, *candidate):
@@ -141,9 +145,8 @@ def _is_iban(text: str, start: int, end: int) -> bool:
 
 
 _V4 = r"\d{1,3}(?:\.\d{1,3}){3}"
-_IP_ADDRESS = LinearRegex(
-    rf"(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}(?:{_V4}|[0-9A-Fa-f]{{1,4}}|:)?|{_V4}(?:-{_V4})?"
-)
+_IP_ADDRESS = rf"(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}(?:{_V4}|[0-9A-Fa-f]{{1,4}}|:)?|{_V4}(?:-{_V4})?"
+_ip_candidates = LinearRegex(_IP_ADDRESS)
 _SPEAKS_OF_A_VERSION = re.compile(
     r"(\b(versions?|ver|v|releases?d?|build|(up|down)graded?|firmware|kernel|driver"
     r"|chrome|chromium|firefox|safari|opera)\b\W*"
@@ -154,7 +157,7 @@ _SPEAKS_OF_A_VERSION = re.compile(
 
 def _find_ip_addresses(text: str) -> Ranges:
     """Find those that point at somebody. `0.0.0.0` and loopback are the same for everyone."""
-    for start, end in _IP_ADDRESS(text):
+    for start, end in _ip_candidates(text):
         end -= text.endswith(":", start, end) and not text.endswith("::", start, end)
         before = text[max(start - 48, 0) : start]
         if number_stands_alone(text, start, end):
@@ -195,11 +198,11 @@ class Preset:
 
 
 PRESETS: dict[str, Matcher] = {
-    "email": Preset(_find_emails, _EMAIL.pattern),
-    "phone": Preset(_find_phones, _PHONE.pattern),
-    "credit-card": Preset(_find_cards, _CARD.pattern),
-    "iban": Preset(_find_ibans, _IBAN.pattern),
-    "ip-address": Preset(_find_ip_addresses, _IP_ADDRESS.pattern),
+    "email": Preset(_find_emails, _EMAIL),
+    "phone": Preset(_find_phones, _PHONE),
+    "credit-card": Preset(_find_cards, _CARD),
+    "iban": Preset(_find_ibans, _IBAN),
+    "ip-address": Preset(_find_ip_addresses, _IP_ADDRESS),
     "secret": Preset(find_secrets, *SECRET_SIGNS, finds_keys=True),
 }
 
@@ -224,5 +227,6 @@ def phones_of(regions: Sequence[str]) -> Matcher:
     from .national_phones import NationalPhones
 
     find_national = NationalPhones(regions)
-    signs = _PHONE.pattern, find_national.rows.pattern
-    return Preset(lambda text: merged([*_find_phones(text), *find_national(text)]), *signs)
+    return Preset(
+        lambda text: merged([*_find_phones(text), *find_national(text)]), _PHONE, find_national.row
+    )

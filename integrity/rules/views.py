@@ -42,6 +42,7 @@ _ESCAPE = re.compile(
     r"|&(?:#[0-9]{1,6}|#[xX][0-9a-fA-F]{1,5}|[A-Za-z]{3,8});"
     r"|(?<=\w)''(?=\w)"
 )
+_MAY_ESCAPE_A_LETTER = re.compile(r"\\[ux0][\w\\\[;:]*|[%&][\w#;%]+")
 _IN_ESCAPES = "\\%&#;:[\x1b"
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "/": "/"}
 
@@ -185,7 +186,7 @@ def unescaped(text: str) -> View | None:
 def keeps_its_letters(raw: bytes) -> bool:
     """Say whether every view of this JSON has only the ASCII letters and digits that it shows."""
     try:
-        escapes = set(_ESCAPE.findall(raw.decode()))
+        escapes = set(_ESCAPE.findall(" ".join(_MAY_ESCAPE_A_LETTER.findall(raw.decode()))))
     except UnicodeDecodeError:
         return False
     return all(map(_is_no_letter, escapes.union(raw.translate(None, _ASCII).decode())))

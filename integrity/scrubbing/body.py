@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import compress, count, product
 from math import inf
+from operator import not_
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -38,8 +39,8 @@ _MATCH_COST = 16
 """Finding spans costs at least this many times as much as finding that nothing matches."""
 
 _NO_KEYS = KnownKeys()
-_UNREAD = PieceOutcome()
-"""No rule matches such a piece, even inside a word. It may still hold a quiet value."""
+_PASSED = PieceOutcome()
+"""That of a piece that passed the prefilter. It may still hold a quiet value."""
 
 _FARTHEST_CALL = 200
 """A result's call is looked for among this many pieces before it."""
@@ -68,12 +69,19 @@ class OverBudget(Exception):
     """What was worked out so far is remembered, so a second try goes on from there."""
 
 
-class _FieldOutcomes(NamedTuple):
-    """One top-level value, with the key and the outcome of each of its pieces."""
+class _Field(NamedTuple):
+    """One top-level value."""
 
     run: Run
-    keys: Sequence[Hashable]
-    outcomes: list[PieceOutcome]
+
+    place: int
+    """It digests where the value stands. A number is far quicker to look up than a tuple."""
+
+    outcomes: dict[int, PieceOutcome]
+    """Each is under its piece's index. Most pieces pass the prefilter, and have none."""
+
+    def key(self, index: int) -> int:
+        return self.place ^ self.run.keys[index]
 
 
 class Scrubber:
@@ -87,6 +95,7 @@ class Scrubber:
         notes: Notes | None = None,
         seed: int | None = None,
     ) -> None:
+        self.passed = Cache[bool](cache_entries)
         self.outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
         self.traffic = Cache[Traffic](cache_entries)
         self.restores = any(rule.labels for rule in rules)
@@ -121,62 +130,59 @@ class _Scrubbing:
         stand_ins = self._mask(fields) if self.scrubber.restores else {}
         return _put_together(self.body, fields, is_foreign, stand_ins)
 
-    def _field(self, run: Run) -> _FieldOutcomes:
-        # A number is far quicker to look up than a tuple.
+    def _field(self, run: Run) -> _Field:
         place = key_of(ascii((id(self.endpoint.request), run.path, run.is_list)).encode())
-        field = _FieldOutcomes(run, [place ^ key for key in run.keys], [])
-        field.outcomes.extend(
-            known if known and known.origins is None else self._outcome(field, index)
-            for index, known in enumerate(self.scrubber.outcomes.get_all(field.keys))
-        )
+        field, cache = _Field(run, place, {}), self.scrubber.outcomes
+        for index in compress(count(), map(not_, self.scrubber.passed.get_all(run.keys))):
+            outcome = cache.get(key := field.key(index)) or self._first_look(field, index)
+            if outcome is _PASSED:
+                continue
+            # The same result may answer another call in another conversation.
+            origins = None if outcome.origins is None else self._origins(field, index)
+            if origins is not None and origins != outcome.origins:
+                with_origins = (key, *origins.values())
+                outcome = cache.get(with_origins) or self._work_out(field, index, with_origins)
+            field.outcomes[index] = outcome
         return field
 
-    def _outcome(self, field: _FieldOutcomes, index: int) -> PieceOutcome:
-        cache = self.scrubber.outcomes
-        outcome = cache.get(field.keys[index]) or self._first_look(field, index)
-        # The same result may answer another call in another conversation.
-        if outcome.origins is None or (origins := self._origins(field, index)) == outcome.origins:
-            return outcome
-        key = (field.keys[index], *origins.values())
-        return cache.get(key) or self._work_out(field, index, key)
-
-    def _first_look(self, field: _FieldOutcomes, index: int) -> PieceOutcome:
-        raw, key, path = field.run.piece(self.body, index), field.keys[index], field.run.path
+    def _first_look(self, field: _Field, index: int) -> PieceOutcome:
         # A piece with no path is a body that the outline could not vouch for.
-        if path and self.scrubber.skips_pieces:
-            # Only its field's name says that a bare string is in base64.
-            named = f"{json.dumps(path[-1])}:".encode() + raw if raw.startswith(b'"') else raw
-            if self.scrubber.rules.is_unmatched(named):
-                self.scrubber.outcomes.add(key, _UNREAD)
-                return _UNREAD
-        return self._work_out(field, index, key)
+        if field.run.path and self.scrubber.skips_pieces:
+            raw = field.run.piece(self.body, index)
+            # A bare string may stand in a field for base64.
+            if self.scrubber.rules.is_unmatched(b'"data":' + raw if raw[:1] == b'"' else raw):
+                self.scrubber.passed.add(field.run.keys[index], True)
+                return _PASSED
+        return self._work_out(field, index, field.key(index))
 
-    def _origins(self, field: _FieldOutcomes, index: int) -> dict[Path, Origin]:
+    def _origins(self, field: _Field, index: int) -> dict[Path, Origin]:
         def traffic(at: int) -> Traffic:
-            if (known := self.scrubber.traffic.get(field.keys[at])) is None:
+            if (known := self.scrubber.traffic.get(field.key(at))) is None:
                 known = traffic_in(self.endpoint, self.body, field.run, at)
-                self.scrubber.traffic.add(field.keys[at], known, 1 + len(known.parts))
+                self.scrubber.traffic.add(field.key(at), known, 1 + len(known.parts))
             return known
 
         earlier = range(index - 1, max(index - _FARTHEST_CALL, -1), -1)
         remembered = self.recall.memory.origins.get if self.recall else lambda _: None
         return origins_in(traffic(index), map(traffic, earlier), remembered)
 
-    def _is_foreign(self, fields: Sequence[_FieldOutcomes]) -> bool:
-        """Unread pieces are read only until one shows that the body has its API's shape."""
-        if any(outcome.has_content for field in fields for outcome in field.outcomes):
+    def _is_foreign(self, fields: Sequence[_Field]) -> bool:
+        """Pieces that passed are read only until one shows that the body has its API's shape."""
+        if any(outcome.has_content for field in fields for outcome in field.outcomes.values()):
             return False
+        has_stray_text = False
         for field in sorted(fields, key=lambda field: not field.run.is_list):
-            _, keys, outcomes = field
-            for index in (at for at, outcome in enumerate(outcomes) if outcome is _UNREAD):
-                outcomes[index] = self._work_out(field, index, keys[index])
-                if outcomes[index].has_content:
+            for index in range(len(field.run.keys)):
+                known = field.outcomes.get(index) or self.scrubber.outcomes.get(field.key(index))
+                outcome = known or self._work_out(field, index, field.key(index))
+                if outcome.has_content:
                     return False
-        return any(outcome.has_stray_text for field in fields for outcome in field.outcomes)
+                has_stray_text |= outcome.has_stray_text
+        return has_stray_text
 
     def _work_out(
         self,
-        field: _FieldOutcomes,
+        field: _Field,
         index: int,
         key: Hashable,
         mask: Mask | None = None,
@@ -187,14 +193,14 @@ class _Scrubbing:
             raise OverBudget
         raw, path = run.piece(self.body, index), run.path_of(index)
         origins = partial(self._origins, field, index)
-        has_passed = index < len(field.outcomes) and field.outcomes[index] is _UNREAD
+        has_passed = bool(self.scrubber.passed.get(run.keys[index]))
         rules = self.scrubber.rules
         outcome = rules.outcome(raw, self.endpoint, path, origins, mask, known, has_passed)
         self.scrubber.outcomes.replace(key, outcome, outcome.weight)
         self.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
-    def _mask(self, fields: Sequence[_FieldOutcomes]) -> dict[str, StandIn]:
+    def _mask(self, fields: Sequence[_Field]) -> dict[str, StandIn]:
         """Read again each piece that depends on the turns before it, and return all stand-ins.
 
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
@@ -203,42 +209,44 @@ class _Scrubbing:
         stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed), []
         digest, owner = 0, self.recall.owner if self.recall else None
         history = self.endpoint.dialect.history_path
-        may_hold_values = bool(self.recall and self.recall.memory.has_restored)
-        has_passwords = False
+        may_be_quiet = bool(self.recall and self.recall.memory.has_restored)
+        outcomes = (outcome for field in fields for outcome in field.outcomes.values())
+        visits_all = may_be_quiet or any(o.has_quiet_values or o.keys.passwords for o in outcomes)
         for field in sorted(fields, key=lambda field: field.run.path == history):
-            for index, first in enumerate(field.outcomes):
-                if first is _UNREAD and not (may_hold_values or has_passwords):
-                    continue
+            for index in range(len(field.run.keys)) if visits_all else field.outcomes:
+                first = field.outcomes.get(index, _PASSED)
                 if first.matched and first.matched.stand_ins:
                     earlier.update(_gather(stand_ins, first.matched.stand_ins))
-                    digest = earlier.intdigest()
-                may_hold_values |= first.has_quiet_values
-                has_passwords |= bool(first.keys.passwords)
-                may_be_models = first.has_models_words or (first is _UNREAD and may_hold_values)
+                    digest, may_be_quiet = (
+                        earlier.intdigest(),
+                        may_be_quiet or first.has_quiet_values,
+                    )
+                may_be_models = may_be_quiet if first is _PASSED else first.has_models_words
                 pieces.append((field, index, first, len(stand_ins), digest, may_be_models))
         spellings = Spellings(list(stand_ins.values()))
         made_up, passwords = frozenset[str](), _Passwords()
-        for field, index, first, count, digest, may_be_models in pieces:
+        for field, index, first, so_far, digest, may_be_models in pieces:
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
             is_retold = first.may_be_retold and self.recall
             needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
-            if not (needs_reading or (has_passwords and passwords)):
+            if not (needs_reading or passwords):
                 continue
-            key = (field.keys[index], digest, owner, made_up, *(first.origins or {}).values())
+            key = (field.key(index), digest, owner, made_up, *(first.origins or {}).values())
             outcome = self.scrubber.outcomes.get(key)
             if outcome is None:
                 raw = field.run.piece(self.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
                 if needs_reading or bare:
                     known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
-                    mask = Mask(spellings, count, self.recall, raw)
+                    mask = Mask(spellings, so_far, self.recall, raw)
                     outcome = self._work_out(field, index, key, mask, known)
                 else:
                     self.scrubber.outcomes.replace(key, outcome := first, first.weight)
-            field.outcomes[index] = outcome
             made_up = made_up | outcome.keys.made_up if outcome.keys.made_up else made_up
-            if outcome.matched:
+            if outcome.matched or first.matched:
+                field.outcomes[index] = outcome
+            if outcome.matched and outcome.matched is not first.matched:
                 _gather(stand_ins, outcome.matched.stand_ins)
         return stand_ins
 
@@ -277,14 +285,16 @@ def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
 
 
 def _put_together(
-    body: bytes, fields: Sequence[_FieldOutcomes], is_foreign: bool, stand_ins: dict[str, StandIn]
+    body: bytes, fields: Sequence[_Field], is_foreign: bool, stand_ins: dict[str, StandIn]
 ) -> Scrubbed:
     patches, edited, growths = list[Patch](), list[EditedString](), []
     sent_on, omitted = list[Sighting](), list[Sighting]()
     for run, _, outcomes in fields:
-        for index, outcome in enumerate(outcomes):
-            if matched := outcome.matched:
-                at, base = run.byte_starts[index], pointer(run.path_of(index))
+        field_pointer = pointer(run.path) if outcomes else ""
+        for index in sorted(outcomes):
+            if matched := outcomes[index].matched:
+                at = run.byte_starts[index]
+                base = f"{field_pointer}/{index}" if run.is_list else field_pointer
                 patches += [(at + a, at + b, text) for a, b, text in matched.patches]
                 edited += [EditedString(base + p, at + a, e) for p, a, e in matched.edited]
                 if matched.sent_on or matched.omitted:

@@ -122,7 +122,7 @@ class PieceRules:
             may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
             keys=KnownKeys(frozenset(mask.made_up if mask else ()), passwords),
-            has_quiet_values=bool(matched and any(map(self._is_quiet, set(matched.stand_ins)))),
+            has_quiet_values=bool(matched and any(map(self._is_quiet, matched.stand_ins))),
         )
 
     def _is_quiet(self, stand_in: StandIn) -> bool:
@@ -153,7 +153,7 @@ class PieceRules:
             stand_ins += decisions.stand_ins
         patches, edited = patches_and_declaration(source, changes)
         growth = sum([len(text) - (end - start) for start, end, text in patches])
-        return Matched(patches, edited, sent_on, omitted, stand_ins, growth)
+        return Matched(patches, edited, sent_on, omitted, list(dict.fromkeys(stand_ins)), growth)
 
 
 def _is_stray_text(segment: Segment) -> bool:
