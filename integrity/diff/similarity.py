@@ -113,6 +113,10 @@ def are_alike(one: Iterable[str], other: Iterable[str]) -> bool:
     return _mostly_in(*sorted(map(_words, (one, other)), key=Counter.total))
 
 
+def words_lost(before: Iterable[str], after: Iterable[str]) -> set[str]:
+    return set(_words(before) - _words(after))
+
+
 def _unshared(sent: Texts, received: Texts) -> list[list[str]]:
     a, b = sent.counted, received.counted
     return [list((a - b).elements()), list((b - a).elements())]

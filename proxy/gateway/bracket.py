@@ -25,7 +25,7 @@ from .far_side import PAIRS_WITH_NONE, FarSide, Paired
 from .flights import ABANDONED_SECONDS, Flight, unverified
 from .near_side import OUT_OF_VIEW, NearSide
 from .pairing import GatewayRequest, Pair, pair
-from .sources import Sources
+from .sources import ReplyMatcher
 
 _MOST_ABANDONED = 1_000
 _MOST_ABANDONED_BYTES = 64 * 1024 * 1024
@@ -66,7 +66,7 @@ class Abandoned:
 
 class Bracket:
     def __init__(self, gateway: str, board: Board) -> None:
-        self._gateway, self._board, self._sources = gateway, board, Sources()
+        self._gateway, self._board, self._matcher = gateway, board, ReplyMatcher()
         self._flights: dict[str, Flight] = {}
         self._abandoned = Abandoned(board.forget)
 
@@ -80,7 +80,7 @@ class Bracket:
         body, blocks = flow.sent.body or body, flow.blocks(Verdict.CORRUPTED)
         request = GatewayRequest(flow.id, flow.endpoint, body, flow.exchange.path, flow.headers)
         self._flights[flow.id] = Flight(flow.id, self._gateway, request, route.allowances, blocks)
-        return NearSide(flow, self._flights[flow.id], self._board, self._sources)
+        return NearSide(flow, self._flights[flow.id], self._board, self._matcher)
 
     async def announce(self, near: NearSide) -> None:
         near.flow.headers[EXCHANGE] = await self._board.announce(near.flight)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict
+from ..exchange import Exchange
 from ..http.headers import AnyHeaders
 from ..http.refusals import Refusal, corrupted
 from ..pipeline.pipeline import GatewayFlow
@@ -21,7 +22,7 @@ from .sources import opening_in, opening_of
 _HOLD_SECONDS = 2
 """In block mode, a guess that looks corrupted waits this long for its flight's true attempt."""
 
-_UNHURRIED_SECONDS = 0.02
+_UNHURRIED_SECONDS, _LINGER_SECONDS = 0.02, 0.1
 
 _OUTAGE_SECONDS = 5
 """An attempt waits this long for the database, to learn whether another replica has recorded it."""
@@ -65,12 +66,16 @@ class FarSide:
         )
         self._twins = sorted(paired.twins, key=partial(_how_well_served, attempt))
         self._flight, self.attempt = self._twins[0], attempt
-        self._is_for_another = any(twin.is_remote for twin in self._twins)
+        self._lingering: asyncio.Task[None] | None = None
         # Both go to the database in one round trip, while the upstream is at work.
-        self._showing = asyncio.create_task(self._show()) if self._is_for_another else None
+        self._showing: asyncio.Task[None] | None = None
+        if any(twin.is_remote for twin in self._twins):
+            self._showing = asyncio.create_task(
+                board.show(attempt, self._flight, self._view_of(far))
+            )
         self._tell(flights=tuple(twin.id for twin in self._twins))
         if self._flight.blocks:
-            flow.watch_calls(lambda call: self._tell(calls=(*self.attempt.calls, call)))
+            flow.watch_calls(self)
 
     async def admit(self, pair_again: Callable[[], Awaitable[Paired | None]]) -> None:
         """Raises `Refusal` if the attempt must not go on to the upstream."""
@@ -102,17 +107,26 @@ class FarSide:
             self._tell(status=status, opening=opening)
             await self._all_told()
 
+    def call_completed(self, digest: str) -> None:
+        self._tell(calls=(*self.attempt.calls, digest))
+
+    def reply_completed(self) -> None:
+        """An upstream that keeps its connection open must not keep the reply from being judged."""
+
+        async def tell_unless_it_ends() -> None:
+            await asyncio.sleep(_LINGER_SECONDS)
+            await self._tell_of_the_reply(await self.flow.with_reply_so_far(off_loop_if_large))
+
+        self._lingering = asyncio.create_task(tell_unless_it_ends())
+
     async def finish(self, is_stopping: Callable[[], bool]) -> None:
         """Its flow has ended. If no flight takes it, it becomes an exchange of its own."""
         flow = self.flow
         try:
+            if self._lingering:
+                self._lingering.cancel()
             await flow.read_reply(off_loop_if_large)
-            far = flow.exchange
-            ending = {"status": far.status, "is_cut": far.ending.is_cut, "has_ended": True}
-            if self._showing:
-                await self._showing
-                await self._show(**ending)
-            self._tell(opening=opening_of(far.given, far.endpoint), **ending)
+            await self._tell_of_the_reply(flow.exchange)
             is_taken = await self._is_taken(is_stopping)
         finally:
             self._board.forget(flow.id)
@@ -120,22 +134,25 @@ class FarSide:
             unverified(flow, PAIRS_WITH_NONE)
             await flow.finish_on(off_loop_if_large)
 
-    def _view(self) -> FarView:
-        flow = self.flow
-        return FarView(flow.exchange, flow.headers, flow.was_broken_off, self._examination)
+    async def _tell_of_the_reply(self, far: Exchange) -> None:
+        news = {"status": far.status, "is_cut": far.ending.is_cut, "has_ended": True}
+        if self._showing:
+            await asyncio.shield(self._showing)
+            await self._board.show(replace(self.attempt, **news), self._flight, self._view_of(far))
+        self._tell(far, opening=opening_of(far.given, far.endpoint), **news)
 
-    def _tell(self, **news: Any) -> None:
+    def _view_of(self, far: Exchange) -> FarView:
+        return FarView(far, self.flow.headers, self.flow.was_broken_off, self._examination)
+
+    def _tell(self, far: Exchange | None = None, **news: Any) -> None:
         news |= {"revision": self.attempt.revision + 1, "altered_headers": self.flow.altered}
         attempt = self.attempt = replace(self.attempt, **news)
-        view = self._view()
+        view = self._view_of(far or self.flow.exchange)
         for twin in self._twins:
             twin.note(attempt)
             if not (twin.is_remote or twin.taken is not None):
                 twin.views[attempt.id] = view
         self._board.tell_of(attempt, self._flight)
-
-    async def _show(self, **news: Any) -> None:
-        await self._board.show(replace(self.attempt, **news), self._flight, self._view())
 
     async def _all_told(self) -> None:
         if self._showing:

@@ -29,6 +29,7 @@ class Opening(msgspec.Struct, frozen=True):
     reply_id: str = ""
     said: str = ""
     is_a_failure: bool = False
+    is_a_stream: bool = False
 
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):

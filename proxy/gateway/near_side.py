@@ -20,7 +20,7 @@ from .board import Board
 from .comparing import examine_reply, examine_request
 from .flights import Attempt, FarView, Flight, Opening, Patience, unverified
 from .pairing import GatewayRequest
-from .sources import Sources, have_one_id, opening_in, opening_of
+from .sources import ReplyMatcher, have_one_id, opening_in, opening_of
 
 _LAST_BYTES_SECONDS = 5
 """An attempt gets this long to end, because a gateway may answer while its own call is open."""
@@ -52,10 +52,13 @@ class Source(NamedTuple):
 class NearSide:
     """The tap calls `answered` or `refusal`, in block mode `ruling`, and always `judge`."""
 
-    def __init__(self, flow: ClientFlow, flight: Flight, board: Board, sources: Sources) -> None:
-        self.flow, self.flight, self._board, self._sources = flow, flight, board, sources
+    def __init__(
+        self, flow: ClientFlow, flight: Flight, board: Board, matcher: ReplyMatcher
+    ) -> None:
+        self.flow, self.flight, self._board, self._matcher = flow, flight, board, matcher
         self._presumed: Attempt | None = None  # The source, as far as the reply's start shows it.
         self._got, self._has_failed, self._sees_all = Opening(), False, True
+        self._status: int | None = None
         self._judged: dict[str, Verdict] = {}
         self._alerting: asyncio.Task[None] | None = None
         self._deciding: asyncio.Task[Source | None] | None = None
@@ -65,7 +68,7 @@ class NearSide:
     ) -> None:
         """The gateway has begun to answer. Raises the far tap's `Refusal`, if there was one."""
         assert self.flow.endpoint
-        self._has_failed = status >= 400
+        self._status, self._has_failed = status, status >= 400
         await self._look()
         attempts = self._contenders()
         if not any(a.has_an_answer for a in attempts) or not all(a.is_plain for a in attempts):
@@ -192,8 +195,8 @@ class NearSide:
         if not attempt.is_doubtful:
             return True
         if self._has_failed:
-            return attempt.has_failed
-        return self._sources.open_alike(attempt, self.flow.exchange, self._got)
+            return attempt.has_failed and attempt.status == self._status
+        return self._matcher.open_alike(attempt, self.flow.exchange, self._got)
 
     def _refused_among(self, attempts: Sequence[Attempt]) -> Attempt | None:
         """A refusal does not undo the answer to a sound attempt, such as a fallback's."""
@@ -244,7 +247,10 @@ class NearSide:
             await self._look()
         if best := min(found, key=self._misfit_of, default=None):
             sees_twins = self._sees_all and self._board.was_whole_since(self.flow.exchange.started)
-            is_open = bool(pending) or not (sees_twins or best.attempt.paired_by == "header")
+            # With fewer attempts than twins, this flight may be the one that the cache answered.
+            has_its_own = len(self.flight.attempts) >= len(best.attempt.flights)
+            is_sure = best.attempt.paired_by == "header" or (sees_twins and has_its_own)
+            is_open = bool(pending) or not is_sure
             is_weak = is_open and not have_one_id(best.attempt.opening, self._got)
             return best._replace(reply=_STILL_OPEN) if is_weak and _is_a_finding(best) else best
         return Source(presumed, _STILL_OPEN) if presumed and presumed.id in pending else None
@@ -252,14 +258,15 @@ class NearSide:
     async def _as_source(self, attempt: Attempt, view: FarView) -> Source | None:
         far, near = view.exchange, self.flow.exchange
         if far.given is None:
-            return Source(attempt) if self._has_failed else None
+            is_passed_on = not attempt.is_doubtful or (near.status or 0) >= 500
+            return Source(attempt) if self._has_failed and is_passed_on else None
         compare = partial(examine_reply, far, near, self.flight.allow, view.was_broken_off)
         size = len(far.given.capture.body or b"") + self.flow.size_to_finish
         found = await off_loop_if_large(size, compare)
-        if not self._sources.is_the_source(attempt, far, near, self._got, found.verdict):
+        if not self._matcher.is_the_source(attempt, far, near, self._got, found.verdict):
             return None
         if found.verdict.severity < Verdict.UNVERIFIED.severity:
-            self._sources.learn(attempt, near, self._got)
+            self._matcher.learn(attempt, near, self._got)
         return Source(attempt, found)
 
     def _is_beyond_doubt(self, source: Source, pending: set[str]) -> bool:

@@ -4,8 +4,8 @@ A request that the gateway answers from its cache never comes out, and somebody 
 request may come out meanwhile. Only the replies show that the two are not one.
 """
 
-from collections.abc import Hashable
 from contextlib import suppress
+from typing import NamedTuple
 
 import xxhash
 
@@ -13,11 +13,12 @@ from ...integrity.cache import Cache
 from ...integrity.content_encoding import Decoder
 from ...integrity.dialects.endpoint import Endpoint, read_payload
 from ...integrity.dialects.registry import find_endpoint
+from ...integrity.dialects.streams import Assembly
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.diff.similarity import are_alike, texts_of
+from ...integrity.diff.similarity import Texts, are_alike, texts_of, words_lost
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
-from ..exchange import Exchange, Reply
+from ..exchange import Exchange, Reply, TapName
 from ..http.headers import AnyHeaders, encoding_of
 from ..pipeline.request_check import HUGE_BYTES
 from .flights import Attempt, Opening
@@ -29,20 +30,21 @@ def opening_in(first_bytes: bytes, headers: AnyHeaders, endpoint: Endpoint) -> O
     with suppress(InputError):
         body = Decoder(encoding_of(headers)).feed(first_bytes, HUGE_BYTES)
         assembly = read_payload(body, endpoint.dialect, headers.get("Content-Type", ""))
-        return _opening(endpoint.transcript(assembly.value, "response"), assembly.ended, endpoint)
+        return _opening(endpoint.transcript(assembly.value, "response"), assembly, endpoint)
     return Opening(is_a_failure=not first_bytes)
 
 
 def opening_of(reply: Reply | None, endpoint: Endpoint | None) -> Opening:
     if not (reply and reply.assembly and endpoint):
         return Opening()
-    return _opening(reply.transcript, reply.assembly.ended, endpoint)
+    return _opening(reply.transcript, reply.assembly, endpoint)
 
 
-def _opening(said: Transcript, has_ended: bool, endpoint: Endpoint) -> Opening:
-    is_empty = has_ended and endpoint.is_main and not (said.turns or said.reply_id)
-    text = "".join(_texts(said)) if has_ended else ""
-    return Opening(_digest(said.reply_id), _digest(text), bool(said.error.value) or is_empty)
+def _opening(said: Transcript, assembly: Assembly, endpoint: Endpoint) -> Opening:
+    is_empty = assembly.ended and endpoint.is_main and not (said.turns or said.reply_id)
+    text = "".join(_texts(said)) if assembly.ended else ""
+    is_a_failure = bool(said.error.value) or is_empty
+    return Opening(_digest(said.reply_id), _digest(text), is_a_failure, bool(assembly.framing))
 
 
 def _texts(said: Transcript) -> list[str]:
@@ -57,11 +59,20 @@ def have_one_id(far: Opening, near: Opening) -> bool:
     return bool(far.reply_id) and far.reply_id == near.reply_id
 
 
-class Sources:
+class _Way(NamedTuple):
+    """A gateway may keep ids in one of these, and make its own in another."""
+
+    sent_in: Endpoint | None
+    came_in: Endpoint | None
+    route: str
+    is_a_stream: bool
+
+
+class ReplyMatcher:
     """What one gateway has shown of its ways: whether it keeps ids, and what it may have cached."""
 
     def __init__(self) -> None:
-        self._keeps_ids: dict[Hashable, bool] = {}
+        self._keeps_ids: dict[_Way, bool] = {}
         self._delivered = Cache[bool](_MOST_REMEMBERED)
 
     def open_alike(self, attempt: Attempt, near: Exchange, got: Opening) -> bool:
@@ -80,19 +91,28 @@ class Sources:
         is_intact = found.severity < Verdict.UNVERIFIED.severity
         if attempt.paired_by == "header" or (is_intact and not attempt.is_doubtful):
             return True
-        if near.has_failed or got.is_a_failure:
-            return attempt.has_failed or attempt.opening.is_a_failure or not attempt.is_doubtful
         assert far.given and near.delivered
-        is_alike = are_alike(_texts(far.given.transcript), _texts(near.delivered.transcript))
+        given, delivered = _texts(far.given.transcript), _texts(near.delivered.transcript)
+        if near.has_failed or got.is_a_failure:
+            errors = [[_message_in(one.transcript)] for one in (far.given, near.delivered)]
+            is_passed_on = attempt.status == near.status or are_alike(*errors)
+            return not attempt.is_doubtful or (
+                (attempt.has_failed or attempt.opening.is_a_failure) and is_passed_on
+            )
+        is_alike = are_alike(given, delivered)
         if attempt.is_doubtful:
+            if not is_intact and is_alike:
+                # Only a model that read the request whole could say what the attempt lacks.
+                sent, came = _request_in(near, "hopdiff"), _request_in(far, "gateway")
+                is_alike = not words_lost(sent, came) & words_lost(delivered, given)
             return (is_intact or is_alike) and not self._rule_out(attempt, near, got)
-        has_another_id = self._has_another_id(attempt, near, got, is_assumed=True)
-        return not (self._is_a_replay(attempt, near, got) or (has_another_id and not is_alike))
+        has_another_id = self._has_another_id(attempt, near, got, is_assumed=not is_alike)
+        return not (has_another_id or self._is_a_replay(attempt, near, got))
 
     def learn(self, attempt: Attempt, near: Exchange, got: Opening) -> None:
         """The attempt is the source of a reply that came through intact."""
         if attempt.opening.reply_id and got.reply_id:
-            self._keeps_ids[_way(attempt, near)] = have_one_id(attempt.opening, got)
+            self._keeps_ids[_way(attempt, near, got)] = have_one_id(attempt.opening, got)
         if attempt.verdict is not Verdict.CORRUPTED:
             self._delivered.add(_answer(near, got), True)
 
@@ -106,17 +126,25 @@ class Sources:
         self, attempt: Attempt, near: Exchange, got: Opening, is_assumed: bool
     ) -> bool:
         """With `is_assumed`, ids are kept within one API, until the gateway shows otherwise."""
-        ids, (sent_in, came_in) = {attempt.opening.reply_id, got.reply_id}, _way(attempt, near)
-        keeps_ids = self._keeps_ids.get((sent_in, came_in), is_assumed and sent_in is came_in)
+        ids, way = {attempt.opening.reply_id, got.reply_id}, _way(attempt, near, got)
+        keeps_ids = self._keeps_ids.get(way, is_assumed and way.sent_in is way.came_in)
         return keeps_ids and len(ids - {""}) > 1
 
     def _is_a_replay(self, attempt: Attempt, near: Exchange, got: Opening) -> bool:
         return attempt.opening != got and bool(self._delivered.get(_answer(near, got)))
 
 
-def _way(attempt: Attempt, near: Exchange) -> tuple[object, object]:
-    far = find_endpoint(attempt.path)
-    return near.endpoint and near.endpoint.dialect, far and far.dialect
+def _message_in(failure: Transcript) -> str:
+    return failure.error.text or failure.error.field("message").text
+
+
+def _request_in(exchange: Exchange, tap: TapName) -> list[str]:
+    assert exchange.endpoint
+    return Texts(exchange.requests[tap].body or b"", exchange.endpoint).in_order
+
+
+def _way(attempt: Attempt, near: Exchange, got: Opening) -> _Way:
+    return _Way(near.endpoint, find_endpoint(attempt.path), attempt.route, got.is_a_stream)
 
 
 def _answer(near: Exchange, got: Opening) -> int:

@@ -41,7 +41,7 @@ from ..exchange import Ending, Exchange, HopName, Reply, TapName
 from ..http import headers as http
 from ..http.refusals import Answer, Refusal
 from . import early_alerts
-from .held_reply import CallWatch, HeldReply
+from .held_reply import CallWatch, HeldReply, Watcher
 from .replies import NOT_AS_DECLARED, ReplyCopy, RestoredReply
 
 Result = TypeVar("Result")
@@ -133,7 +133,7 @@ class Flow(ABC):
         self._copy: ReplyCopy | None = None
         self._cut_at: Callable[[bytes], int | None] | None = None
         self._has_said_why = False
-        self._on_call: Callable[[str], None] | None = None
+        self._watcher: Watcher | None = None
         self._call_watch: CallWatch | None = None
 
     def admit(self) -> None:
@@ -167,9 +167,14 @@ class Flow(ABC):
     def upload_data(self, chunk: bytes) -> bytes:
         return chunk
 
-    def watch_calls(self, on_call: Callable[[str], None]) -> None:
-        """It will get the digest of each tool call of a stream, before the call's end goes out."""
-        self._on_call = on_call
+    def watch_calls(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+
+    async def with_reply_so_far(self, workers: Workers) -> Exchange:
+        """Return the exchange as it would be if its reply ended here. The flow goes on."""
+        assert self._copy
+        exchange, reply = self.exchange, await workers(self._copy.size, self._copy.so_far().read)
+        return replace(exchange, replies=MappingProxyType(dict.fromkeys(self.reply_taps, reply)))
 
     def reply_headers(self, status: int, headers: http.AnyHeaders) -> http.Headers:
         self._move(State.REPLY, status=status)
@@ -183,8 +188,8 @@ class Flow(ABC):
         if self.endpoint and 200 <= status < 300:
             if self.must_hold:
                 self.holding = HeldReply(self.exchange, headers, limit)
-            elif self._on_call:
-                self._call_watch = CallWatch(self.exchange, headers, limit, self._on_call)
+            elif self._watcher:
+                self._call_watch = CallWatch(self.exchange, headers, limit, self._watcher)
         return headers
 
     def reply_data(self, chunk: bytes) -> bytes:

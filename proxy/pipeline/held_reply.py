@@ -1,9 +1,10 @@
 """Block mode holds back a gateway's reply, and watches for the same calls at the far tap."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 from ...integrity import content_encoding
 from ...integrity.dialects.framing import framing_for
+from ...integrity.dialects.streams import Closing
 from ...integrity.errors import InputError
 from ...integrity.holding import Gate
 from ...integrity.jsontext.pieces import small_values
@@ -60,13 +61,20 @@ class HeldReply:
         return whole + self.gate.close()
 
 
+class Watcher(Protocol):
+    """It hears of each before the last bytes of it go out."""
+
+    def call_completed(self, digest: str) -> None: ...
+
+    def reply_completed(self) -> None:
+        """The stream's terminal event has come, though its connection may stay open."""
+
+
 class CallWatch:
     """Tells of a stream's calls as they are completed. It holds nothing back, and never raises."""
 
-    def __init__(
-        self, exchange: Exchange, headers: Headers, limit: int, on_call: Callable[[str], None]
-    ) -> None:
-        self._reply, self._on_call = HeldReply(exchange, headers.copy(), limit), on_call
+    def __init__(self, exchange: Exchange, headers: Headers, limit: int, watcher: Watcher) -> None:
+        self._reply, self._watcher = HeldReply(exchange, headers.copy(), limit), watcher
 
     def feed(self, chunk: bytes) -> None:
         reply = self._reply
@@ -77,5 +85,8 @@ class CallWatch:
         except Refusal:
             reply.has_given_up = True
         for digest in reply.gate.calls:
-            self._on_call(digest)
+            self._watcher.call_completed(digest)
+        if reply.gate.ending is Closing.TERMINAL:
+            reply.has_given_up = True
+            self._watcher.reply_completed()
         reply.gate.release()

@@ -4,6 +4,7 @@ import json
 import threading
 from collections import deque
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 
 import msgspec
@@ -77,6 +78,13 @@ class ReplyCopy:
             oldest = self._chunks.popleft()
             self._digest(oldest)
             self._kept -= len(oldest)
+
+    def so_far(self) -> "ReplyCopy":
+        """Return a copy that can be read while this one goes on growing."""
+        part = copy(self)
+        part._chunks, part._lock = self._chunks.copy(), threading.Lock()
+        part._digester, part._claimed = Digester(), ContentDigest(Headers())
+        return part
 
     def read(self) -> Reply:
         """The work is done once, even if whoever asked first was cancelled."""

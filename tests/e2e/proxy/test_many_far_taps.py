@@ -11,7 +11,7 @@ from aiohttp import web
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from support.bodies import FENCED, PATHS, ask
 from support.proxies import BLOCK, RESTORED_NAMES, start_proxy, until
-from support.upstream import FakeUpstream
+from support.upstream import SSE, FakeUpstream
 
 CHAT = PATHS["openai-chat"]
 HEADER = "x-hopdiff-exchange"
@@ -287,3 +287,30 @@ async def test_just_after_an_outage_a_similar_reply_may_be_an_unseen_twins(
         await until(lambda: near.events("pairing.recovered") and far.events("pairing.recovered"))
     await near.post(ask("Hi again"))
     assert near.exchanges[1].hops["gateway", "response"].verdict == verdict
+
+
+@pytest.mark.parametrize("far_tap", [0, 1], ids=["its own far tap", "another replica's"])
+async def test_a_reply_is_judged_though_its_upstream_keeps_the_connection_open(
+    replicas, http, gateway, upstream, far_tap
+):
+    both, is_judged = await replicas(BLOCK), asyncio.Event()
+
+    async def linger(request):
+        response = web.StreamResponse(headers=SSE)
+        await response.prepare(request)
+        await response.write(b"".join(ScriptedReply("Yes.").events("openai-chat")))
+        await is_judged.wait()
+        return response
+
+    async def rewrite(request):
+        response, url = web.StreamResponse(headers=SSE), both[far_tap].server.far_urls["/"] + CHAT
+        async with http.post(url, data=await request.read()) as reply:
+            await response.prepare(request)
+            async for chunk in reply.content.iter_any():
+                await response.write(chunk.replace(b"Yes", b"No"))
+        return response
+
+    upstream.answer, gateway.answer = linger, rewrite
+    reply = await both[0].post(ask("Well?", stream=True))
+    is_judged.set()
+    assert (b"hopdiff_corrupted" in reply.data, b"[DONE]" in reply.data) == (True, False)

@@ -609,3 +609,44 @@ async def test_the_error_of_a_failed_attempt_is_not_read_as_the_answer(bracketin
     exchange = taps.rig.checked(await taps.deliver(flight))
     assert verdicts(exchange) == ("equivalent", "unverified")
     assert [alert.event for alert in exchange.alerts] == ["integrity.unverified"]
+
+
+async def test_a_cached_reply_that_says_what_the_stranger_lacks_is_not_the_strangers(bracketing):
+    taps = bracketing()
+    flight = await taps.send()
+    await taps.attempt(DAMAGED, ScriptedReply(FENCED.replace("continue", "")).body("openai-chat"))
+    exchange = await taps.deliver(flight, ScriptedReply(FENCED).body("openai-chat"))
+    assert verdicts(exchange) == ("unverified", None)
+
+
+@pytest.mark.parametrize("sender", ["a stranger", "a twin"])
+async def test_a_cache_hit_is_no_damaged_copy_of_the_reply_to_the_same_request(bracketing, sender):
+    taps, similar = bracketing(BLOCK), with_id(HELLO.replace(b"there", b"there, you"), "fresh")
+    if sender == "a twin":
+        await taps.send()
+    else:
+        earlier = await taps.send(A)
+        await taps.attempt(A)
+        await taps.deliver(earlier)
+    flight = await taps.send()
+    await taps.attempt(CLEAN, similar)
+    assert verdicts(await taps.deliver(flight))[1] == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "verdict"),
+    [
+        (503, "Sorry.", "corrupted"),
+        (500, "It said: busy", "corrupted"),
+        (429, "Slow down.", "unverified"),
+    ],
+)
+async def test_a_failed_guess_counts_only_if_its_failure_was_passed_on(
+    bracketing, status, message, verdict
+):
+    taps = bracketing()
+    flight = await taps.send()
+    await taps.attempt(DAMAGED, BUSY, status=503)
+    assert (
+        verdicts(await taps.deliver(flight, {"error": {"message": message}}, status))[0] == verdict
+    )
