@@ -15,13 +15,15 @@ from mitmproxy.addonmanager import Loader
 from multidict import CIMultiDict
 
 from ..integrity.errors import InputError
+from .books.spawning import Spawned
+from .books.terms import Compiled
 from .config.settings import Config, load_config
 from .exchange import Ending
 from .http.headers import TOKEN, Headers, connection_options
 from .http.refusals import Answer, Refusal, as_refusal, timed_out
 from .http.sockets import reset_on_close
 from .pipeline.pipeline import ClientFlow
-from .services import Compiled, Services, open_services
+from .services import Services, open_services
 from .threads import off_loop_if_large
 
 TIMED_OUT, ANSWER = "hopdiff.timed_out", "hopdiff.answer"
@@ -34,17 +36,17 @@ _UPLOAD_FRAMING = ("Content-Length", "Expect", "Transfer-Encoding")
 class Addon:
     """Without a `config`, it reads the file that the option `hopdiff_config` names."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(self, config: Config | None = None, worker: Spawned | None = None) -> None:
         self.services: Services | None = None
         self._opened = ExitStack()
         self._open_flows: dict[http.HTTPFlow, ClientFlow] = {}
         self._finishing = 0
         if config:
-            self._open(config)
+            self._open(config, worker)
 
-    def _open(self, config: Config) -> None:
+    def _open(self, config: Config, worker: Spawned | None = None) -> None:
         _refuse_gateways(config)
-        self.services = self._opened.enter_context(open_services(config))
+        self.services = self._opened.enter_context(open_services(config, worker=worker))
 
     def reload(self, compiled: Compiled) -> Services:
         """Raises `InputError`, and has then changed nothing."""

@@ -1,10 +1,11 @@
 """Run the checks on one thread, and pass exchanges on in the order in which they ended.
 
-What waits is bounded. When the checks fall behind, the oldest exchanges go on unchecked, so that a
-slow check costs alerts, and never a record or the order.
+What waits is bounded, in bytes and in time. When the checks fall behind, the oldest exchanges go on
+unchecked, so that a slow check costs alerts, and never a record or the order.
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -16,8 +17,8 @@ from ..exchange import Exchange
 from . import CHECKS, Check
 from .seen import Remembered, Seen
 
-_PATIENCE_SECONDS = 5
-"""A proxy that is stopping checks for this long, and passes on unchecked what is left."""
+_PATIENCE_SECONDS = 3
+"""An exchange that has not been checked this long after it came goes on unchecked."""
 
 
 def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Exchange:
@@ -54,16 +55,18 @@ class Worker:
     ) -> None:
         self._check, self._pass_on, self._on_skip = check, pass_on, on_skip
         self._most_bytes, self._gather_seconds = most_bytes, gather_seconds
-        self._waiting, self._waiting_bytes = deque[tuple[Exchange, int]](), 0
+        self._waiting, self._waiting_bytes = deque[tuple[Exchange, int, float]](), 0
+        self._began: float | None = None  # The check that is running.
         self._lock = threading.Lock()
         self._has_work, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="checks", daemon=True)
         self._thread.start()
+        threading.Thread(target=self._skip_the_overdue, name="overdue", daemon=True).start()
 
     def add(self, exchange: Exchange) -> None:
         size = exchange.size_in_a_queue()
         with self._lock:
-            self._waiting.append((exchange, size))
+            self._waiting.append((exchange, size, time.monotonic() + _PATIENCE_SECONDS))
             self._waiting_bytes += size
             if self._waiting_bytes > self._most_bytes:
                 # With less room, the next arrival would again displace what is being checked.
@@ -71,6 +74,14 @@ class Worker:
                     self._skip_oldest()
         if not self._has_work.is_set():
             self._has_work.set()
+
+    def backlog(self) -> int:
+        with self._lock:
+            return len(self._waiting)
+
+    def seconds_at_one(self) -> float:
+        """Say for how long the checks have been at the exchange that they are at."""
+        return time.monotonic() - began if (began := self._began) else 0
 
     def close(self) -> None:
         """Return once every exchange has gone on."""
@@ -90,18 +101,25 @@ class Worker:
                 self._closing.wait(self._gather_seconds)
                 self._has_work.clear()
                 continue
-            found = self._check(exchange)
+            self._began = time.monotonic()
+            found, self._began = self._check(exchange), None
             with self._lock:
                 if self._oldest is exchange:
                     self._take_oldest()
                     self._pass_on(found)
+
+    def _skip_the_overdue(self) -> None:
+        while not self._closing.wait(_PATIENCE_SECONDS / 6):
+            with self._lock:
+                while self._waiting and self._waiting[0][2] < time.monotonic():
+                    self._skip_oldest()
 
     @property
     def _oldest(self) -> Exchange | None:
         return self._waiting[0][0] if self._waiting else None
 
     def _take_oldest(self) -> Exchange:
-        exchange, size = self._waiting.popleft()
+        exchange, size, _ = self._waiting.popleft()
         self._waiting_bytes -= size
         return exchange
 

@@ -16,11 +16,13 @@ from yarl import URL
 
 from ...integrity.errors import InputError
 from ..addon import Addon
+from ..books.spawning import Spawned, first_worker
+from ..books.terms import Compiled
 from ..config.settings import Address, Config, default_routes, is_loopback
 from ..routes import Routes
 from ..server.ports import cannot_listen, take_port
 from ..server.upstream import verifying
-from ..services import Compiled, Services
+from ..services import Services
 from .destinations import destinations_in, leg_to
 from .mitm_outbound import Outbound
 from .outbound import TRUST_VARIABLES, write_trust_bundle
@@ -40,19 +42,19 @@ _HANG_UP_SECONDS = 2
 
 async def intercept_until_stopped(source: ConfigSource) -> None:
     stopping = stop_signal()
-    with reload_signal(stopping) as reloading:
-        await _intercept(source, stopping, reloading)
+    with reload_signal(stopping) as reloading, first_worker() as worker:
+        await _intercept(source, worker, stopping, reloading)
 
 
 async def _intercept(
-    source: ConfigSource, stopping: asyncio.Event, reloading: asyncio.Event
+    source: ConfigSource, worker: Spawned | None, stopping: asyncio.Event, reloading: asyncio.Event
 ) -> None:
     config = source.read()
     address = Address.parse(config.server.listen, "listen")
     if not is_loopback(address.host):
         raise InputError("listen: intercept tunnels to any host, so it listens only on loopback")
     verifying(config.outbound)  # It says what is wrong with a `ca_file`.
-    addon = Addon(_with_own_hosts(config))
+    addon = Addon(_with_own_hosts(config), worker)
     assert addon.services
 
     async def apply(compiled: Compiled) -> Services:

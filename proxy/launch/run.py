@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..alerts import LogEvent
+from ..books.spawning import first_worker
 from ..config.locations import shown
 from ..config.proxies import Proxies, proxy_choice
 from ..config.settings import Config, LogSettings, OutboundSettings
@@ -50,13 +51,12 @@ class _Tally:
 
     def add(self, exchange: Exchange) -> None:
         """A history is resent on every turn, and each of its matches counts once."""
+        self.verdicts[exchange.verdict] += 1
+        self.edits += sum(len(string.edits) for string in exchange.edited)
         self.sent_on |= {(found.rule.name, found.fingerprint): found for found in exchange.sent_on}
 
     def __call__(self, event: LogEvent) -> None:
-        if event["event"] == "exchange":
-            self.verdicts[event["verdict"]] += 1
-            self.edits += event["edits"]
-        elif event["level"] != "info":
+        if event["level"] != "info":
             alike = self.alerts.setdefault((event["event"], event.get("kind")), [])
             if len(alike) < _MOST_OF_A_KIND:
                 alike.append(event)
@@ -72,7 +72,7 @@ async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | N
     if not shutil.which(program := client.program[0], path=client.inherited.get("PATH")):
         raise InputError(f"cannot run {program}: there is no executable file of that name")
     legs = [leg_to(destination, configured) for destination in client.destinations()]
-    with ExitStack() as files:
+    with ExitStack() as files, first_worker() as worker:
         folder = Path(files.enter_context(TemporaryDirectory(prefix="hopdiff-")))
         config = _in_place_of(client, legs, config, folder)
         itinerary = _itinerary(legs, config.outbound)
@@ -80,7 +80,7 @@ async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | N
         tally = _Tally(files.enter_context(queue_to(file, LogSettings("json"))) if file else None)
         log = Log(tally)
         logging.getLogger().addHandler(LibraryErrors(log))
-        async with Server(config, log, tally.add) as server:
+        async with Server(config, log, tally.add, worker=worker) as server:
             command, environment = client.pointed_at(server.url, legs, files)
             for line in itinerary:
                 _say(line)

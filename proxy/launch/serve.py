@@ -13,13 +13,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from ...integrity.errors import InputError
+from ..books.spawning import first_worker
+from ..books.terms import Compiled
 from ..config.locations import shown
 from ..config.reloading import without_restart
 from ..config.settings import MEGABYTE, Address, Config, config_from
 from ..http.refusals import place_of
 from ..reporting.log import LibraryErrors, Log
 from ..server.proxy import Server
-from ..services import Compiled, Services
+from ..services import Services
 
 Result = TypeVar("Result")
 
@@ -54,8 +56,9 @@ def run_loop(main: Coroutine[None, None, Result]) -> Result:
 
 async def serve_until_stopped(source: ConfigSource, takes_over: bool) -> None:
     stopping = stop_signal()
-    with reload_signal(stopping) as reloading:
-        async with Server(source.read(), may_wait=port_patience(stopping, takes_over)) as server:
+    with reload_signal(stopping) as reloading, first_worker() as worker:
+        may_wait = port_patience(stopping, takes_over)
+        async with Server(source.read(), may_wait=may_wait, worker=worker) as server:
             logging.getLogger().addHandler(LibraryErrors(server.services.log))
             _tune_the_interpreter()
             announce(server.services, "listening", server.url, server.far_urls)

@@ -17,11 +17,11 @@ from sqlalchemy import Connection, exc, select
 
 from ...integrity.errors import InputError
 from ..alerts import Alerts
-from ..config.locations import is_url, shared_fingerprint, shown
+from ..config.locations import is_url, shown
 from ..config.settings import Config
 from ..exchange import Exchange
+from ..reporting.counts import LEDGER_LOST, Count
 from ..reporting.log import Log
-from ..reporting.metrics import Metrics
 from .appender import Appender, ChainLost, Gap, incomplete_alert
 from .database import StoreFile, cause_of, connect, errors_of, is_busy
 from .pruning import Pruner
@@ -52,10 +52,16 @@ class Writer:
     """Raises `InputError` for a store that can never work. One that is only away is waited for."""
 
     def __init__(
-        self, store: str, config: Config, log: Log, metrics: Metrics, alerts: Alerts
+        self,
+        store: str,
+        config: Config,
+        fingerprint: str | None,
+        log: Log,
+        count: Count,
+        alerts: Alerts,
     ) -> None:
         self._alerts = alerts
-        self._store, self._config, self._log, self._metrics = store, config, log, metrics
+        self._store, self._config, self._log, self._count = store, config, log, count
         self._queue: deque[tuple[Exchange, int]] = deque()
         self._queued_bytes = 0
         self._gap: Gap | None = None
@@ -64,7 +70,7 @@ class Writer:
         self._is_migrated = False
         self._one_at_a_time = 0  # The exchanges left of a batch that the database refused.
         self._why_bare = ""
-        self._fingerprint = shared_fingerprint(config.server.key_file, store)
+        self._fingerprint = fingerprint
         self._has_opened = False
         self.late_refusal = Future[InputError]()
         """What would have been raised here, had the store not been away."""
@@ -77,10 +83,9 @@ class Writer:
             except _WRONG_PLACE as error:
                 raise InputError(f"{error.strerror}; set ledger.store") from None
             except _OUTAGES as error:
-                self._failed(cause_of(error))
+                self.failed(cause_of(error))
         self._appender = Appender(self._engine, config)
         self._pruner = Pruner(self._engine, config.ledger, self._file)
-        metrics.ledger_backlog.set_function(lambda: len(self._queue))
         self._thread = threading.Thread(target=self._run, name="ledger", daemon=True)
         self._thread.start()
 
@@ -93,7 +98,22 @@ class Writer:
                 self._queue.append((exchange, size))
                 self._queued_bytes += size
                 return
-        self._failed("the queue is full (ledger.queue_bytes)", lost=1)
+        self.failed("the queue is full (ledger.queue_bytes)", lost=1)
+
+    def backlog(self) -> int:
+        return len(self._queue)
+
+    def note_gap(self, since: float, lost: int, cause: str) -> Gap | None:
+        """It is written with the next records. Return the gap that it adds to, if there is one."""
+        with self._lock:
+            earlier = self._gap
+            gap = earlier or Gap(since, 0, cause)
+            self._gap = gap._replace(lost=gap.lost + lost)
+        return earlier
+
+    def unnoted(self) -> int:
+        """Count the lost exchanges whose gap is still to be written."""
+        return gap.lost if (gap := self._gap) else 0
 
     def recent(self, count: int, has_learnt: bool = False) -> list[Record]:
         """Return the newest records, oldest first. There are none if the store cannot be read."""
@@ -108,7 +128,7 @@ class Writer:
         """Return once all is written, or the store has had its last chance."""
         self._closing.set()
         self._thread.join()
-        if lost := len(self._queue) + (self._gap.lost if self._gap else 0):
+        if lost := len(self._queue) + self.unnoted():
             message = "stopping while the ledger cannot be written"
             self._log.write("error", "ledger.failed", lost=lost, message=message)
         self._engine.dispose()
@@ -195,15 +215,14 @@ class Writer:
             self._log.write("error", "ledger.other_key", store=store, message=str(error))
             self.late_refusal.set_result(InputError(f"ledger {store}: {error}"))
         except Exception as error:
-            self._failed(cause_of(error))
+            self.failed(cause_of(error))
         return self._is_migrated
 
     def _start_anew(self, fate: str) -> None:
         self._appender = Appender(self._engine, self._config)
         self._pruner = Pruner(self._engine, self._config.ledger, self._file)
         self._is_migrated, self._why_bare = False, ""
-        with self._lock:
-            self._gap = self._gap or Gap(time.time(), 0, fate)
+        self.note_gap(time.time(), 0, fate)
         message = f"{fate}; what it held is lost to hopdiff, and later records go to a new chain"
         self._log.write("error", "ledger.failed", store=shown(self._store), message=message)
 
@@ -214,7 +233,7 @@ class Writer:
             if not isinstance(error, _OUTAGES) or "no such table" in cause:
                 self._is_migrated = False
                 self._is_ready(is_suspect=True)
-            self._failed(cause)
+            self.failed(cause)
             return False
         if count > 1:
             self._one_at_a_time = count
@@ -222,7 +241,7 @@ class Writer:
             self._why_bare = cause
         else:
             self._dequeue(count)
-            self._failed(cause, lost=count)
+            self.failed(cause, lost=count)
             return False
         return True
 
@@ -231,13 +250,9 @@ class Writer:
         with self._lock:
             self._queued_bytes -= sum(self._queue.popleft()[1] for _ in range(count))
 
-    def _failed(self, cause: str, lost: int = 0) -> None:
-        self._metrics.ledger_losses.inc(lost)
-        with self._lock:
-            earlier = self._gap
-            gap = earlier or Gap(time.time(), 0, cause)
-            self._gap = gap._replace(lost=gap.lost + lost)
-        if earlier is None:
+    def failed(self, cause: str, lost: int = 0) -> None:
+        self._count(LEDGER_LOST, lost)
+        if self.note_gap(time.time(), lost, cause) is None:
             message = f"{cause}; traffic flows, and records wait while there is room"
             self._log.write("error", "ledger.failed", store=shown(self._store), message=message)
 
@@ -254,7 +269,7 @@ class Writer:
             work()
         except Exception as error:
             if not is_busy(error):
-                self._failed(cause_of(error))
+                self.failed(cause_of(error))
             return False
         return True
 

@@ -6,13 +6,11 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from ...integrity.verdicts import Verdict
-from ..config.settings import MISQUOTES
-from ..exchange import TOKEN_COUNTS, Exchange
+from ..exchange import Exchange
+from .counts import KINDS_OF_TOKENS, Series
 
 _FINDINGS = ("echoed", "damaged", "invented", "suspect")
 """`quotes_total` names a misquote by the end of its event."""
-
-_KINDS_OF_TOKENS = {name.removesuffix("_tokens"): name for name in TOKEN_COUNTS}
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
@@ -20,13 +18,17 @@ _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
+        self._counters: dict[str, Callable[..., Counter]] = {}
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"hopdiff_{name}", meaning, labels, registry=registry)
+        def counter(name: str, meaning: str) -> Counter:
+            made = Counter(f"hopdiff_{name}", meaning, registry=registry)
+            self._counters[name] = lambda: made
+            return made
 
         def labelled(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
             # Finding a series costs more than adding to it.
-            return cache(counter(name, meaning, *labels).labels)
+            made = Counter(f"hopdiff_{name}", meaning, labels, registry=registry)
+            return self._counters.setdefault(name, cache(made.labels))
 
         self._exchanges = labelled(
             "exchanges", "Exchanges, by their worst verdict.", "route", "verdict"
@@ -48,9 +50,10 @@ class Metrics:
         self._quotes = labelled("quotes", "What the quote watch found.", "route", "finding")
         # A client chooses its model's name, so that would be a label without bounds.
         self._tokens = labelled("tokens", "Tokens that replies reported.", "route", "kind")
-        self.unwatched = counter("unwatched_exchanges", "Exchanges that the checks skipped.")
-        self.log_drops = counter("log_dropped", "Lines that the log's reader was too slow for.")
-        self.ledger_losses = counter("ledger_lost", "Exchanges that the ledger could not keep.")
+        counter("unwatched_exchanges", "Exchanges that the checks skipped.")
+        counter("log_dropped", "Lines that the log's reader was too slow for.")
+        counter("ledger_lost", "Exchanges that the ledger could not keep.")
+        counter("worker_failures", "Worker processes that died or stalled.")
         self.ledger_backlog = Gauge(
             "hopdiff_ledger_backlog", "Exchanges waiting to be written.", registry=registry
         )
@@ -64,7 +67,7 @@ class Metrics:
                 self._alerts(route, event)
             for finding in _FINDINGS:
                 self._quotes(route, finding)
-            for kind in _KINDS_OF_TOKENS:
+            for kind in KINDS_OF_TOKENS:
                 self._tokens(route, kind)
 
     def count(self, exchange: Exchange) -> None:
@@ -84,20 +87,8 @@ class Metrics:
         if exchange.added_ms is not None:
             self._added.observe(exchange.added_ms / 1000)
 
-    def count_alert(self, route: str, event: str) -> None:
-        self._alerts(route, event).inc()
-
-    def count_checked(self, exchange: Exchange) -> None:
-        """The checks' worker calls this, so no request waits for it."""
-        route, usage = exchange.subject.route or "", exchange.usage_to_add_up
-        for kind, name in _KINDS_OF_TOKENS.items():
-            if tokens := getattr(usage, name):
-                self._tokens(route, kind).inc(tokens)
-        if exchange.echoed:
-            self._quotes(route, "echoed").inc(exchange.echoed)
-        for alert in exchange.alerts:
-            if alert.event in MISQUOTES and not alert.is_repeat:
-                self._quotes(route, alert.event.partition(".")[2]).inc()
+    def add(self, series: Series, amount: int) -> None:
+        self._counters[series[0]](*series[1:]).inc(amount)
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

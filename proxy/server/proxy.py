@@ -8,12 +8,14 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import partial
 from typing import NamedTuple, Self
 
+from ..books.spawning import Spawned
+from ..books.terms import Compiled
 from ..config.settings import Address, Config
 from ..exchange import Exchange
 from ..gateway.bracket import Brackets
 from ..reporting.log import Log
 from ..routes import Route, Routes
-from ..services import Compiled, Services, open_services
+from ..services import Services, open_services
 from .listener import Access, Listener, serving_context
 from .ports import MayWait, offer_port, take_port
 from .taps import Taps
@@ -47,9 +49,10 @@ class Server:
         on_exchange: Callable[[Exchange], None] | None = None,
         may_trace: bool = True,
         may_wait: Callable[[Log, Address], bool] | None = None,
+        worker: Spawned | None = None,
     ) -> None:
-        self._config, self._log = config, log
-        self._on_exchange, self._may_trace, self._may_wait = on_exchange, may_trace, may_wait
+        self._config, self._may_wait = config, may_wait
+        self._open_services = partial(open_services, config, log, on_exchange, may_trace, worker)
         self._open = AsyncExitStack()
         self._near = _Place(Address.parse(config.server.listen, "listen"), is_far=False)
         self._listeners: dict[_Place, Listener] = {}
@@ -62,9 +65,7 @@ class Server:
     async def __aenter__(self) -> Self:
         config = self._config
         async with AsyncExitStack() as opened:
-            self.services = services = opened.enter_context(
-                open_services(config, self._log, self._on_exchange, self._may_trace)
-            )
+            self.services = services = opened.enter_context(self._open_services())
             self._upstream = Upstream(config.outbound, config.limits)
             opened.push_async_callback(self._upstream.close)
             self._brackets = Brackets(config, services.store, services.log)

@@ -12,9 +12,8 @@ from hopdiff.integrity import InputError
 from hopdiff.proxy.config.locations import data_folder, kept_key
 from hopdiff.proxy.config.settings import load_config
 from hopdiff.proxy.ledger.database import connect
-from hopdiff.proxy.ledger.writer import Writer
 from hopdiff.proxy.reporting.log import Log
-from hopdiff.proxy.reporting.metrics import Metrics
+from hopdiff.proxy.services import open_services
 from support.bodies import PATHS, ask
 from support.commands import hopdiff, hopdiff_here, service
 from support.flows import Rig
@@ -40,7 +39,8 @@ def config(tmp_path, upstream):
 def starts(path):
     config, events = load_config(path), []
     try:
-        Writer(config.ledger.store, config, Log(events.append), Metrics(), None).close()
+        with open_services(config, Log(events.append)):
+            pass
     except InputError as refusal:
         assert "another key" in str(refusal)
         return False

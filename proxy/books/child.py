@@ -1,0 +1,154 @@
+"""The worker process: keep the books of what the relay sends, and report back.
+
+It starts with the signals that stop or reload a proxy blocked, so those are its parent's affair.
+It ends when its channel does, once it has written what it has.
+"""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...integrity.errors import InputError
+from ...integrity.jsontext.pieces import adopt_seed
+from ..alerts import Alert, Alerts, LogEvent, Subject
+from ..reporting.counts import Series, count_alert
+from ..reporting.log import LibraryErrors, Log
+from .channel import Channel, message
+from .crossing import STALL_SECONDS, Loss, Report, Terms, unpacked
+from .keeper import Books
+from .terms import Compiled, Taker
+
+_REPORT_SECONDS, _QUIET_SECONDS = 0.1, 1
+_ORPHAN_SECONDS = 10
+_NICENESS = 5
+
+
+class _Reporter:
+    """It gathers the log and the counts, and sends them from a thread that also shows life."""
+
+    books: Books | None = None
+    received = 0
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._report, self._has_parent = channel, Report(), True
+        self._lock, self._sending = threading.Lock(), threading.Lock()
+        self._has_news = threading.Event()
+        threading.Thread(target=self._run, name="reports", daemon=True).start()
+
+    def log(self, event: LogEvent) -> None:
+        with self._lock:
+            self._report.events.append(event)
+        if not self._has_news.is_set():
+            self._has_news.set()
+
+    def count(self, series: Series, amount: int) -> None:
+        with self._lock:
+            self._report.counts[series] += amount
+
+    def send(self, **news: Any) -> Report:
+        with self._sending:
+            if books := self.books:
+                news["done"] = self.received - books.backlog()
+                news["unnoted"] = books.writer.unnoted() if books.writer else 0
+                news["is_stuck"] = books.checks.seconds_at_one() > STALL_SECONDS
+            with self._lock:
+                gathered, self._report = self._report, Report()
+            report = Report(gathered.events, gathered.counts, **news)
+            try:
+                self._channel.send([message(report)])
+            except OSError:
+                if self._has_parent:
+                    self._has_parent = False
+                    signal.alarm(_ORPHAN_SECONDS)
+        return report
+
+    def _run(self) -> None:
+        while True:
+            # If a call keeps the interpreter for good, this ends the process, parent or none.
+            signal.setitimer(signal.ITIMER_VIRTUAL, 3 * STALL_SECONDS)
+            if self.send().done >= self.received:
+                self._has_news.wait(_QUIET_SECONDS)
+            time.sleep(_REPORT_SECONDS)
+            self._has_news.clear()
+
+
+class _InForce(NamedTuple):
+    compiled: Compiled
+    alerts: Alerts
+    take: Taker
+
+
+def _messages(channel: Channel) -> Iterator[tuple[Any, list[bytes]]]:
+    with suppress(EOFError):
+        while True:
+            yield from channel.receive()
+
+
+def _compiled(terms: Terms) -> Compiled:
+    return Compiled.of(terms.config, lambda: terms.key)
+
+
+def _keep_books(channel: Channel, reporter: _Reporter) -> None:
+    messages, log = _messages(channel), Log(reporter.log)
+    (seed, opening), terms = next(messages)[0], next(messages)[0]
+    adopt_seed(seed)
+    logging.getLogger().addHandler(LibraryErrors(log))
+    compiled = _compiled(terms)
+    alerts = Alerts(terms.config, compiled.rules, log.sink, partial(count_alert, reporter.count))
+    with closing(Books(terms.config, opening, alerts, log, reporter.count)) as books:
+        reporter.books = books
+        reporter.send(opened=(books.events, books.earlier_turns))
+        books.earlier_turns = []
+        books.late_refusal.add_done_callback(lambda late: reporter.send(refusal=late.result()))
+        _tune()
+        in_force = {terms.number: _InForce(compiled, alerts, books.under(compiled, alerts))}
+        for value, bodies in messages:
+            if isinstance(value, Terms):
+                compiled = _compiled(value)
+                alerts = alerts.under(compiled.config, compiled.rules)
+                in_force = {n: one for n, one in in_force.items() if n >= value.oldest}
+                in_force[value.number] = _InForce(compiled, alerts, books.under(compiled, alerts))
+            elif isinstance(value, Loss):
+                assert books.writer
+                books.writer.note_gap(*value)
+            else:
+                (number, fields), failures = value, list[Alert]()
+                under, subject = in_force[number], Subject(fields["id"], fields["conversation"])
+                with under.alerts.failing_open(subject, failures):
+                    under.take(unpacked(fields, bodies, under.compiled))
+                if failures and books.writer:
+                    books.writer.failed("an exchange could not be read", lost=1)
+                reporter.received += 1
+
+
+def _tune() -> None:
+    os.nice(_NICENESS)
+    gc.freeze()
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.001)  # The ledger waits this long for a slow check, at every call.
+
+
+def main() -> None:
+    channel = Channel(socket.socket(fileno=sys.stdin.fileno()))
+    reporter = _Reporter(channel)
+    try:
+        _keep_books(channel, reporter)
+    except StopIteration:
+        pass  # The relay went before it had said anything.
+    except InputError as error:
+        reporter.send(refusal=InputError(str(error)))
+    reporter.send()
+    os._exit(0)  # A check that is stuck is left behind.
+
+
+if __name__ == "__main__":
+    main()
