@@ -1,6 +1,6 @@
 """Know what tools and people put before a line of source: its number, its file, or a sign.
 
-Each pattern matches a margin and nothing of the line, so removing the match leaves the line.
+Each public pattern matches a margin and nothing of the line, so removing the match leaves the line.
 """
 
 import re
@@ -22,7 +22,7 @@ HIT = re.compile(
 SIGN = re.compile(r"^[ +-]", re.MULTILINE)
 """The first column of a patch."""
 
-_PRINTED = re.compile(rf"^(?:[ >]{{0,12}}+(?:{_FILE})?{_NUMBER}| *+\d++ |[│+-])", re.MULTILINE)
+_PRINTED = re.compile(rf"\n(?:[ >]{{0,12}}+(?:{_FILE})?{_NUMBER}| *+\d++ |[│+-])")
 _COPIED = re.compile(
     r"[ \t]*+(?:(?:-*+>++ |[+-](?![+-])|[→▶])[ \t]*+)?"
     rf"(?:(?:{_FILE})?{_NUMBER}"
@@ -51,7 +51,8 @@ def without_line_numbers(text: str) -> str:
 
 def without_margin(text: str) -> str:
     """Take off whatever a tool may have printed: numbers, files of hits, and signs of patches."""
-    return _PRINTED.sub("", text)
+    # A pattern finds a line break far sooner than the start of a line.
+    return _PRINTED.sub("\n", f"\n{text}")[1:]
 
 
 def read_copied(line: str) -> CopiedLine:

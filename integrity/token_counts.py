@@ -20,6 +20,7 @@ from .dialects.transcript import (
     ToolKind,
     Usage,
 )
+from .evidence.thinking import has_thinking_tag
 from .history import HistoryChange, HistoryTurn
 from .history_entries import EntryKind, HistoryEntry, shared_start
 
@@ -34,7 +35,6 @@ FAR_FEWER = 150
 _FALL_TOKENS, _FALL_SHARE, _RISE_TOKENS = 600, 0.04, 1_200
 """Providers of one model count one history differently, so a count may fall or rise by so much."""
 
-_THINKING_TAG = "think>"
 _UNREAD = (EntryKind.NOTE, EntryKind.CITATION)
 """A server may leave these out of the prompt."""
 
@@ -115,7 +115,7 @@ def _surely_read(entry: HistoryEntry, counts_tools: bool) -> str:
 
 def _has_thinking(entry: HistoryEntry) -> bool:
     """A template that strips thinking from a text may take the whole text with it."""
-    return entry.kind is EntryKind.THINKING or (entry.is_models and _THINKING_TAG in entry.text)
+    return entry.kind is EntryKind.THINKING or (entry.is_models and has_thinking_tag(entry.text))
 
 
 class TokenCount(NamedTuple):

@@ -126,7 +126,7 @@ def _finding(fields: dict[str, Json]) -> Finding:
 
 def without_thinking(answer: str) -> str:
     answer = answer.removeprefix("\ufeff")
-    thinking = "<" in answer and _THINKING.match(answer)
+    thinking = ("</" in answer or answer.lstrip().startswith("<")) and _THINKING.match(answer)
     return answer[thinking.end() :] if thinking else answer
 
 

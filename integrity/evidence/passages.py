@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ..cache import Cache
 from ..dialects.endpoint import Endpoint
+from ..dialects.shape import SETTING
 from ..dialects.transcript import Media, Transcript
 from ..jsontext.node import Node, pointer
 from ..jsontext.pieces import Run
@@ -22,7 +23,9 @@ from ..redaction import is_credential_field, is_distinctive, secret_edits
 from .quotes import COPIED, LineIndex, Quote, QuotePlace
 
 _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")
-_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
+_JSON_STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)("?)')
+"""It takes one that is never closed too, or each quote inside that would start a search again."""
+
 _DELIMITERS = re.compile(r"`+")
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?://|#|/\*|<--++|←)(?:\s.*)?$")
 _MOST_PLACES = 4
@@ -88,7 +91,7 @@ def opened(string: Node, with_files: bool = False) -> Iterator[tuple[str, str]]:
 
 
 def string_literals(code: str) -> list[str]:
-    return [_ESCAPE.sub(_unescaped, literal[1:-1]) for literal in _JSON_STRING.findall(code)]
+    return [_ESCAPE.sub(_unescaped, text) for text, closed in _JSON_STRING.findall(code) if closed]
 
 
 def lines_of(text: str) -> list[str]:
@@ -165,6 +168,7 @@ class RequestReader:
         self._messages = Cache[LineIndex](capacity_bytes)
 
     def read(self, endpoint: Endpoint, body: bytes, runs: Sequence[Run]) -> SentLines:
+        runs = [run for run in runs if endpoint.request.at(run.path) is not SETTING]
         # A client may write its system prompt and its tools after the history.
         runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
 

@@ -185,17 +185,19 @@ class LineIndex:
         def badness(place: QuotePlace) -> tuple[bool, int, int]:
             return not place.match.is_whole, abs(place.line - (near or 1)), place.liberties.value
 
-        # No place is better that lies further off than a whole one, and a text may have thousands.
+        # A text may have thousands of places, so it is searched only as far as one may be better.
         places, start, reach = list[QuotePlace](), max(near or 1, 1), len(self.lines)
+        openings = [_trimmed(spelling)[0] for spelling in quote.spellings]
         for spelling in quote.spellings:
             for place in self._allowed(quote, spelling, allowed, start, start + reach):
                 places.append(place)
-                if place.match.is_whole:
-                    reach = place.line - start
+                if place.match.is_whole or self._stripped.keys().isdisjoint(openings):
+                    reach = min(reach, place.line - start)
+                if place.match.is_whole or place.line > start + reach:
                     break
+        top = max(min(start, len(self.lines) + 1) - reach, 1)
         for spelling in quote.spellings:
-            first = min(start, len(self.lines) + 1) - reach
-            places += self._allowed(quote, spelling, allowed, max(first, 1), start - 1)
+            places += self._allowed(quote, spelling, allowed, top, start - 1)
         best = min(sorted(places, key=attrgetter("line")), key=badness, default=None)
         if best is None and Liberty.RETOUCHED in allowed:
             return self._retouched(quote, allowed, near or 1)

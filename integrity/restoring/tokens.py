@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from math import ceil
 from typing import NamedTuple
 
 from rapidfuzz import process
@@ -33,7 +34,8 @@ _CODE = re.compile(CODE)
 _LONE_NOTE = re.compile(rf"{re.escape(NOTE_OPENING)}(?!{NOTE_WORDS}] ?{OMITTED_LABEL})")
 _SEPARATORS = re.compile(r"[\\_ -]")
 _MOST_WRONG_CHARS = 3
-_CUTS = [CODE_CHARS * part // (_MOST_WRONG_CHARS + 1) for part in range(_MOST_WRONG_CHARS + 2)]
+_PARTS = _MOST_WRONG_CHARS + 1
+_CUTS = [ceil(CODE_CHARS * part / _PARTS) for part in range(_PARTS + 1)]
 """Cut there, a code has one part more than may be wrong, so one of them is right."""
 
 _SHORTEST_STUMP = 4
@@ -172,7 +174,8 @@ def _strays(text: str, labels: Iterable[str], known: _KnownTokens) -> Iterator[s
     for label in labels:
         if label == OMITTED_LABEL and (note := _LONE_NOTE.search(text)):
             yield note[0]
-        for found in _near_forms(label).finditer(text) if has_a_code or label in capitals else ():
+        begun, near_form = _near_forms(label)
+        for found in near_form.finditer(text) if has_a_code or begun.search(capitals) else ():
             start, end = found.span("code")
             whole = text[max(start - len(label), 0) : start + CODE_CHARS]
             if any(text[start - size : start + CODE_CHARS] in known.all for size in _LABEL_SIZES):
@@ -184,7 +187,11 @@ def _strays(text: str, labels: Iterable[str], known: _KnownTokens) -> Iterator[s
 
 
 @lru_cache(maxsize=64)
-def _near_forms(label: str) -> re.Pattern[str]:
-    """A model may change the case, add a separator, drop the label, or get characters wrong."""
-    after_the_label = rf"{label}\\?[_ -]?(?=[a-z]?\d)"
-    return re.compile(rf"(?ai)(?:{after_the_label}|(?={CODE}))(?P<code>[a-z\d][a-z\d_-]{{0,13}})")
+def _near_forms(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """A model may change the case, add a separator, drop the label, or get characters wrong.
+
+    The first pattern is the second's start, which is found far sooner in a text in capitals.
+    """
+    begun = rf"{label}\\?[_ -]?(?=[A-Z]?\d)"
+    whole = rf"(?ai)(?:{begun}|(?={CODE}))(?P<code>[a-z\d][a-z\d_-]{{0,13}})"
+    return re.compile(begun), re.compile(whole)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...integrity.dialects.reading import count
 from ...integrity.dialects.transcript import Part, Setting, Speaker, StopReason, Text, Thinking
+from ...integrity.evidence.thinking import after_thinking, has_thinking_tag, is_only_thinking
 from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import ABSENT, Node
 from ..alerts import Alert
@@ -61,11 +62,12 @@ def ending_words(seen: Seen) -> list[str]:
 
 def thinks(seen: Seen) -> bool:
     reply = seen.reply
-    return "think>" in reply.text or any(isinstance(part, Thinking) for _, part in reply.parts())
+    return has_thinking_tag(reply.text) or any(
+        isinstance(part, Thinking) for _, part in reply.parts()
+    )
 
 
-def without_thinking(text: str) -> str:
-    return text.rpartition("</think>")[2] if "</think>" in text or "<think>" not in text else ""
+without_thinking = after_thinking
 
 
 def answer_parts(seen: Seen) -> list[Part]:
@@ -79,5 +81,4 @@ def answer_parts(seen: Seen) -> list[Part]:
 
 
 def _says_anything(text: str) -> bool:
-    """An answer may speak of the tag, but thinking opens with it."""
-    return bool((without_thinking(text) if text.lstrip().startswith("<think>") else text).strip())
+    return bool(text.strip()) and not is_only_thinking(text)

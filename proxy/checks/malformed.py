@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from ...integrity.dialects import transcript as tr
@@ -9,6 +10,7 @@ from ...integrity.dialects.registry import DIALECTS
 from ...integrity.dialects.streams import Assembly, FatalFlaw
 from ...integrity.dialects.transcript import Setting, Speaker, StopReason, ToolKind
 from ...integrity.errors import TooDeep, Unreadable
+from ...integrity.evidence import thinking
 from ...integrity.history_entries import EntryKind
 from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import parse
@@ -112,6 +114,7 @@ def _in_ending(seen: Seen) -> Iterator[ReplyFault]:
 
 def _in_calls(seen: Seen) -> Iterator[ReplyFault]:
     is_whole = not (seen.reply.was_stopped_early or seen.reply.error.value)
+    is_discussed = cache(partial(_is_discussed, seen))
     for call in function_calls(seen):
         place, spelled = pointer(call.node.path), call.arguments.text
         if is_whole and spelled.strip() and is_broken_json(spelled):
@@ -120,7 +123,7 @@ def _in_calls(seen: Seen) -> Iterator[ReplyFault]:
                 "arguments", f"{said} They may have been cut, or joined wrongly.", spelled
             )
         for string in call.inputs()[0].strings():
-            if (markup := _stray_markup(string.text)) and not _is_discussed(seen, markup):
+            if (markup := _stray_markup(string.text)) and not is_discussed(markup):
                 said = f"an argument at {place} holds the markup of a call."
                 cause = "The server's tool parser probably missed where it ends."
                 yield ReplyFault("markup_in_argument", f"{said} {cause}", markup)
@@ -150,8 +153,8 @@ def _in_text(seen: Seen) -> Iterator[ReplyFault]:
     if token.startswith("</s>") and "<s>" in prose:
         token = ""
     # Many servers leave thinking in the text on purpose, but then with both of its tags.
-    if "</think>" in prose.replace(" </think> ", "") and "<think>" not in prose:
-        token = token or "</think>"
+    if thinking.has_lone_closing_tag(prose):
+        token = token or thinking.CLOSING
     if token and not _is_discussed(seen, token):
         said = "the answer holds a chat template's token."
         cause = "The server's template or stop tokens probably do not fit the model."
@@ -182,7 +185,7 @@ def _is_discussed(seen: Seen, markup: str) -> bool:
     typed = (e for e in reversed(sent) if e.speaker is Speaker.USER and e.kind is EntryKind.TEXT)
     question = next((entry.text for entry in typed if not entry.is_context), "")
     form = next((f for f in (_CALL_IN_JSON, _CALL_MARKUP, _TOKEN) if f.search(markup)), None)
-    signs = [markup, *(["<think>"] if name == "think" else [name] if "_" in name else [])]
+    signs = [markup, *([thinking.OPENING] if name == "think" else [name] if "_" in name else [])]
     return bool(_ON_THE_SUBJECT.search(question)) or any(
         any(sign in entry.text for sign in signs) or (form and form.search(entry.text))
         for entry in sent

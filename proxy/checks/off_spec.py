@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from ...integrity.dialects import transcript as tr
 from ...integrity.dialects.reading import count
 from ...integrity.dialects.transcript import Setting, ToolKind, Transcript
+from ...integrity.evidence.thinking import after_thinking
 from ...integrity.jsontext.node import ABSENT, pointer
 from ...integrity.jsontext.values import Json, as_object, parse_if_json
 from ..alerts import Alert
-from .empty import answer_parts, ended_normally, thinks, without_thinking
+from .empty import answer_parts, ended_normally, thinks
 from .malformed import ReplyFault, first_of_each_kind, function_calls, is_broken_json
 from .seen import Seen
 
 _WORD = re.compile(r"[\u3040-\ud7af]{1,6}|[^\W\u3040-\ud7af]+")
 """Each takes a token at least. The range is of East Asian scripts, which may have no spaces."""
 
+_NAMED = re.compile(rb'[nN]ame\\?"\s*:\s*\\?"(?=([^"\\]*+)\\?")')
 _SLACK_SHARE, _SLACK_TOKENS = 1.1, 4
 _IGNORED = "Something beyond the last tap probably drops or ignores that setting."
 _UNENFORCED = "The server may not enforce the schema, or the model was not shown all of it."
@@ -41,7 +43,7 @@ def _past_limit(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     if not limit or 0 < (reply.usage.output_tokens or 0) <= limit or _has_own_tools(head):
         return
     arguments = (s.text for call in function_calls(seen) for s in call.inputs()[0].strings())
-    words = len(_WORD.findall(" ".join([without_thinking(reply.text), *arguments])))
+    words = len(_WORD.findall(" ".join([after_thinking(reply.text), *arguments])))
     # A server that stopped for the limit keeps to it, however it counts.
     thought = reply.usage.reasoning_tokens
     if (thought or (thought == 0 and not thinks(seen))) and not reply.hit_token_cap:
@@ -55,7 +57,7 @@ def _past_stop(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
     """Some servers leave the sequence itself at the end."""
     for stop in filter(None, _setting(head, Setting.STOP) or ()):
         for text in tr.of_kind(tr.Text, answer_parts(seen)):
-            if without_thinking(text.node.text).lstrip().partition(stop)[2].strip():
+            if after_thinking(text.node.text).lstrip().partition(stop)[2].strip():
                 yield ReplyFault(
                     "stop", f"the answer goes on after a stop sequence. {_IGNORED}", stop
                 )
@@ -109,9 +111,11 @@ def _is_unknown(seen: Seen, head: Transcript, name: str) -> bool:
     """A history offers a tool by an earlier call, by a search's result, or in a message."""
     if not head.tools or head.stored_context or _has_own_tools(head):
         return False
-    body = seen.exchange.requests[seen.exchange.last_tap].body or b""
-    named = rb'[nN]ame\\?"\s*:\s*\\?"' + re.escape(name.encode(errors="replace")) + rb'\\?"'
-    return not name or (name.isascii() and not re.search(named, body))
+    return not name or (name.isascii() and name.encode() not in seen.once(_names_in_request))
+
+
+def _names_in_request(seen: Seen) -> set[bytes]:
+    return set(_NAMED.findall(seen.exchange.requests[seen.exchange.last_tap].body or b""))
 
 
 def _in_format(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
@@ -125,7 +129,7 @@ def _in_format(seen: Seen, head: Transcript) -> Iterator[ReplyFault]:
         "".join(t.node.text for t in tr.of_kind(tr.Text, one.parts)) for one in seen.reply.turns
     ]
     for text in list(filter(str.strip, texts))[-len(seen.reply.stop_reasons) :]:
-        answer = without_thinking(text) if is_broken_json(text) else text
+        answer = after_thinking(text) if is_broken_json(text) else text
         if is_broken_json(answer):
             said = "the request asks for JSON, and the answer is not JSON."
             yield ReplyFault("json", f"{said} {_IGNORED}", text[:200])

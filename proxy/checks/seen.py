@@ -26,6 +26,9 @@ Kind = TypeVar("Kind")
 
 LESSONS_TO_RESUME = 2_000
 
+_LARGEST_UNREAD = 512 * 1024
+"""A larger body may be mostly images, of which a turn that has been read keeps nothing."""
+
 _BYTES_OF_AN_EDIT = 150
 _MOST_FOR_ROUTES = 2_048
 _MOST_FOR_CONVERSATIONS = 8_192
@@ -257,7 +260,7 @@ class Seen:
         conversation.unread = partial(
             _turn_of, exchange.id, endpoint, sent, edited, answer, is_cut, self.model
         )
-        if known:
+        if known or len(sent.body) > _LARGEST_UNREAD:
             self._read_at(tap, conversation)
         else:
             self._first_turns[tap] = conversation

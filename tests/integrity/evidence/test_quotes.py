@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from hopdiff.ab_runs.judge import is_grounded
@@ -7,7 +9,7 @@ from hopdiff.integrity.evidence.free_answers import check_answer
 from hopdiff.integrity.evidence.gate import rule_on
 from hopdiff.integrity.evidence.passages import Passage
 from hopdiff.integrity.evidence.quoted import quotes_in_answer
-from hopdiff.integrity.evidence.quotes import Liberty, LineIndex, Quote
+from hopdiff.integrity.evidence.quotes import COPIED, Liberty, LineIndex, Quote
 from support.quoting import Watch, edit, fenced
 
 SOURCE = 'function greet() {\n  const name = "bob";\n\n  return name\n}\n'
@@ -84,3 +86,20 @@ def test_a_hop_that_changes_quotation_marks_is_still_blamed():
 )
 def test_a_huge_quote_is_not_read_again_for_each_place_that_fits(quote, match):
     assert rule_on(Finding("a", 1, quote), "a", "x = 1\ny = 2\n" * 2_000, "trimmed").match == match
+
+
+def test_the_search_round_a_line_finds_the_best_of_all_places():
+    rng, forms = random.Random(1), ["a = 1", "  a = 1", "a=1", "b(a = 1)", "", "c", "1: a = 1"]
+    for _ in range(500):
+        index = LineIndex("\n".join(rng.choices(forms, k=rng.randrange(1, 12))))
+        quote, near = Quote("\n".join(rng.choices(forms, k=rng.randint(1, 2)))), rng.randint(1, 14)
+
+        def badness(place, near=near):
+            return place and (
+                not place.match.is_whole,
+                abs(place.line - near),
+                place.liberties.value,
+            )
+
+        best = min(map(badness, index.places(quote, COPIED)), default=None)
+        assert badness(index.find(quote, COPIED, near)) == best
