@@ -9,7 +9,7 @@ SDK_IMPORTS := ^(import|from) (anthropic|openai|google|support\.(sdks|sdk_result
 SDK_TESTS = $(shell grep -rlE '$(SDK_IMPORTS)' tests --include='test_*.py' | sort)
 GGUF ?= build/SmolLM2-1.7B-Instruct.gguf
 
-.PHONY: demo test test-sdks lint format bench bench-alerts bench-pairing bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways test-local-servers peers real-ab real-checks
+.PHONY: demo test test-sdks lint format bench bench-alerts bench-messages bench-pairing bench-providers bench-quotes bench-search bench-spans fit-spans load fuzz mutate snapshot test-gateways test-local-servers peers real-ab real-checks
 
 demo: .venv/.installed
 	@$(BIN)/hopdiff demo
@@ -53,6 +53,9 @@ fit-spans: .venv/.installed-dev
 bench: .venv/.installed-dev
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.speed.measure \
 		$(CONVERSATIONS:%=--conversations %) $(ARGS)
+
+bench-messages: $(PEERS)/litellm-rust/bin/litellm-gateway
+	$(MAKE) bench ARGS="--messages $(ARGS)"
 
 bench-pairing: .venv/.installed-dev
 	benchmarks/rig/isolated.sh $(PEERS) $(BIN)/python -m benchmarks.pairing $(ARGS)
@@ -106,6 +109,14 @@ $(PEERS)/ferro/bin/ferrogw:
 $(PEERS)/litellm/bin/litellm:
 	$(PYTHON) -m venv $(PEERS)/litellm
 	$(PEERS)/litellm/bin/pip install --quiet 'litellm[proxy]==1.108.22'
+
+# This is the `proxy` extra, without litellm-enterprise, whose pinned version is not published.
+$(PEERS)/litellm-rust/bin/litellm-gateway:
+	$(PYTHON) -m venv $(PEERS)/litellm-rust
+	$(@D)/pip install --quiet litellm==1.114.3
+	sed -n "s/^Requires-Dist: \(.*\) \(;\|and\) extra == 'proxy'$$/\1/p" \
+		$(PEERS)/litellm-rust/lib/*/site-packages/litellm-1*/METADATA \
+		| grep -v enterprise | $(@D)/pip install --quiet --requirement /dev/stdin
 
 # With a newer @hono/node-server, Portkey answers 500 to every stream.
 $(PEERS)/portkey/node_modules:

@@ -11,6 +11,7 @@ from .processes import Launch
 
 _BIN = Path(sys.executable).parent
 PEERS = Path(os.environ.get("PEERS", "build/peers"))
+_LITELLM = PEERS / "litellm/bin/litellm"
 MASTER_KEY = "sk-dummy-0123456789abcdef0123456789abcdef"
 _MODELS = {
     "gpt-4o": {"model": "openai/gpt-4o"},
@@ -108,6 +109,7 @@ def litellm(
     port: int,
     target: str,
     models: Mapping[str, Mapping[str, object]] = _MODELS,
+    program: Path = _LITELLM,
     **more_settings: object,
 ) -> Launch | None:
     """`models` has LiteLLM's parameters for each name that a client may ask for."""
@@ -116,11 +118,21 @@ def litellm(
         for name, model in models.items()
     ]
     settings = {"general_settings": {"master_key": MASTER_KEY}, "model_list": served}
-    return litellm_with(folder, port, settings | more_settings)
+    return litellm_with(folder, port, settings | more_settings, program)
 
 
-def litellm_with(folder: Path, port: int, settings: Mapping[str, object]) -> Launch | None:
-    program, config = PEERS / "litellm/bin/litellm", folder / "litellm.yaml"
+def litellm_rust(folder: Path, port: int, target: str) -> Launch | None:
+    """Its Rust server is a child process, and serves only Messages."""
+    (folder := folder / "rust").mkdir()
+    launch = litellm(folder, port, target, program=PEERS / "litellm-rust/bin/litellm")
+    rust_first = {"LITELLM_RUST_FIRST": "true"}
+    return launch and launch._replace(environment={**launch.environment, **rust_first})
+
+
+def litellm_with(
+    folder: Path, port: int, settings: Mapping[str, object], program: Path = _LITELLM
+) -> Launch | None:
+    config = folder / "litellm.yaml"
     config.write_text(json.dumps(settings))
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     environment = {f"LITELLM_LOCAL_{name}": "True" for name in local.split()}

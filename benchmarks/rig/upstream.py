@@ -14,11 +14,11 @@ from aiohttp import web
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 
-from ..speed.workloads import recorded_turns
+from ..speed.workloads import RECORDED
 
 _STREAMED = re.compile(rb"Stream (\d+) events, (\d+) ms apart, as (\d+)(?:, for (\S+)\.)?")
-_RECORDED = re.compile(rb'"user": ?"recorded (\d+)"')
-_numbers, _recorded_replies = count(), list[bytes]()
+_RECORDED = re.compile(rb'"user(?:_id)?": ?"recorded (\d+)"')
+_numbers, _recorded_replies = count(), dict[str, list[bytes]]()
 
 
 def stream_events(number: int, events: int, name: str = "") -> list[bytes]:
@@ -32,7 +32,8 @@ def stream_events(number: int, events: int, name: str = "") -> list[bytes]:
 async def answer(request: web.Request) -> web.StreamResponse:
     body = await request.read()
     if turn := _recorded_replies and _RECORDED.search(body[:100] + body[-100:]):
-        return web.Response(body=_recorded_replies[int(turn[1])], content_type="application/json")
+        reply = _recorded_replies[request.path][int(turn[1])]
+        return web.Response(body=reply, content_type="application/json")
     if not (asked := _STREAMED.search(body[:2_000])):
         number = next(_numbers)
         text = f"Answer {number}. " + "The loop skips each row that is marked. " * 8
@@ -48,7 +49,8 @@ async def answer(request: web.Request) -> web.StreamResponse:
 
 if __name__ == "__main__":
     for folder in sys.argv[2:]:
-        _recorded_replies += (reply for _, reply in recorded_turns(Path(folder)))
+        for path, turns in RECORDED.items():
+            _recorded_replies[path] = [reply for _, reply in turns(Path(folder))]
     app = web.Application(client_max_size=2**27)
     app.router.add_route("*", "/{path:.*}", answer)
     port, loop = int(sys.argv[1]), uvloop.new_event_loop()

@@ -22,6 +22,7 @@ import aiohttp
 from ..rig import peers
 from ..rig.processes import Running, free_port, running
 from . import workloads
+from .workloads import CHAT, MESSAGES
 
 PROXIES = {
     "bare": peers.bare,
@@ -32,7 +33,13 @@ PROXIES = {
     "Ferro": peers.ferro,
     "LiteLLM": peers.litellm,
 }
-_HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer dummy-key-0123"}
+_RUST = "LiteLLM's Rust gateway"
+OF_MESSAGES = {"bare": peers.bare, "hopdiff": peers.hopdiff, _RUST: peers.litellm_rust}
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Authorization": "Bearer dummy-key-0123",
+    "anthropic-version": "2023-06-01",
+}
 _SECONDS = 2.5
 _RECORDED = "a turn of a recorded conversation"
 
@@ -64,13 +71,14 @@ WORK = {
 class Peer(NamedTuple):
     server: Running
     headers: Mapping[str, str]
+    path: str
 
 
 async def send(
     peer: Peer, bodies: deque[bytes], at_a_time: int, seconds: float = _SECONDS
 ) -> list[float]:
     """Return each request's seconds. It stops early when the round's time is up."""
-    url, times = f"{peer.server.url}/v1/chat/completions", list[float]()
+    url, times = f"{peer.server.url}{peer.path}", list[float]()
     deadline = time.monotonic() + seconds
 
     async def work(session: aiohttp.ClientSession) -> None:
@@ -78,6 +86,8 @@ async def send(
             started = time.perf_counter()
             async with session.post(url, data=bodies.popleft()) as reply:
                 await reply.read()
+            if peer.path == MESSAGES and "x-litellm-call-id" in reply.headers:
+                assert reply.headers.get("x-litellm-gateway") == "rust", "Python answered"
             times.append(time.perf_counter() - started)
 
     headers = _HEADERS | dict(peer.headers)
@@ -128,7 +138,7 @@ def row(label: str, values: Figures, digits: int = 3, share: float | None = None
 
 
 def measure(started: dict[str, Peer], direct: Peer, work: dict[str, Work], rounds: int) -> None:
-    base = "Ferro" if "Ferro" in started else "bare"
+    base = next(name for name in ("Ferro", _RUST, "bare") if name in started)
     print(f"| | {' | '.join(started)} | hopdiff ÷ {base} |")
     print(f"{'|---' * (len(started) + 2)}|")
     row("Ready, s", {name: peer.server.ready_seconds for name, peer in started.items()}, 2)
@@ -155,6 +165,7 @@ def help_seconds() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=list(PROXIES), default=list(PROXIES))
+    parser.add_argument("--messages", action="store_true", help=f"measure Messages, beside {_RUST}")
     parser.add_argument("--work", default="", help="only the rows whose name this pattern is in")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
@@ -169,21 +180,23 @@ def main() -> None:
             running(peers.upstream(port, *options.conversations), port, folder / "upstream.log")
         )
         started = {}
-        for name in dict.fromkeys(["bare", "hopdiff", *options.peers]):
+        chosen = {name: PROXIES[name] for name in ["bare", "hopdiff", *options.peers]}
+        path, chosen = (MESSAGES, OF_MESSAGES) if options.messages else (CHAT, chosen)
+        for name, start in chosen.items():
             port = free_port()
-            if launch := PROXIES[name](folder, port, upstream.url):
+            if launch := start(folder, port, upstream.url):
                 server = opened.enter_context(
                     running(launch, port, folder / f"{name}.log", proxy_core)
                 )
-                started[name] = Peer(server, launch.headers)
+                started[name] = Peer(server, launch.headers, path)
             else:
                 print(f"{name} is not installed, and was not measured.\n")
-        work = dict(WORK)
+        work = {} if options.messages else dict(WORK)
         for recorded in options.conversations:
-            requests = (request for request, _ in workloads.recorded_turns(recorded))
+            requests = (request for request, _ in workloads.RECORDED[path](recorded))
             work[_RECORDED] = Work(requests, 4_800 // (2 * options.rounds + 1))
         work = {label: one for label, one in work.items() if re.search(options.work, label)}
-        measure(started, Peer(upstream, {}), work, options.rounds)
+        measure(started, Peer(upstream, {}, path), work, options.rounds)
     print(f"\n`hopdiff --help`: {statistics.median(help_seconds() for _ in range(5)):.2f} s")
 
 

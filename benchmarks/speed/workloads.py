@@ -5,12 +5,14 @@ import json
 import random
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from ..quotes.replay import read_conversations, turns
+from ..quotes.replay import Conversation, read_conversations, turns
+
+CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
 
 _SOURCE = Path(argparse.__file__).read_text("utf-8")
 _SENTENCES = sorted(
@@ -96,22 +98,66 @@ def matching_prose() -> Iterator[bytes]:
 
 def recorded_turns(folder: Path) -> Iterator[tuple[bytes, bytes]]:
     """Yield each request with its reply. Eight conversations are under way at a time."""
+    for number, (request, reply) in enumerate(_interleaved(folder, turns)):
+        # The upstream finds the reply by this number.
+        request = b'{"user":"recorded %d",%b' % (number, request[1:])
+        # The recordings have no counts, and without them some checks would have nothing to do.
+        usage = {"prompt_tokens": len(request) // 4, "completion_tokens": len(reply) // 4}
+        more = json.dumps({"model": "gpt-4o", "usage": usage}).encode()
+        yield request, b"%b,%b" % (reply[:-1], more[1:])
+
+
+def recorded_turns_as_messages(folder: Path) -> Iterator[tuple[bytes, bytes]]:
+    for number, (request, content) in enumerate(_interleaved(folder, _turns_as_messages)):
+        model = {"model": "claude-sonnet-4-5"}
+        head = json.dumps({"metadata": {"user_id": f"recorded {number}"}, **model})
+        usage = {"input_tokens": len(request) // 4, "output_tokens": len(content) // 4}
+        reply = {"id": f"msg_{number}", "type": "message", "role": "assistant", **model}
+        reply |= {"content": json.loads(content), "stop_reason": "end_turn", "usage": usage}
+        yield b"%b,%b" % (head.encode()[:-1], request[1:]), json.dumps(reply).encode()
+
+
+RECORDED = {CHAT: recorded_turns, MESSAGES: recorded_turns_as_messages}
+
+
+def _interleaved(
+    folder: Path, turns_of: Callable[[Conversation], Iterator[tuple[bytes, bytes]]]
+) -> Iterator[tuple[bytes, bytes]]:
     conversations = read_conversations(folder)
     random.Random(1).shuffle(conversations)
-    waiting, numbers = map(turns, conversations), count()
+    waiting = map(turns_of, conversations)
     running = deque(islice(waiting, 8))
     while running:
         if turn := next(running[0], None):
-            # The upstream finds the reply by this number.
-            request = b'{"user":"recorded %d",%b' % (next(numbers), turn[0][1:])
-            # The recordings have no counts, and without them some checks would have nothing to do.
-            usage = {"prompt_tokens": len(request) // 4, "completion_tokens": len(turn[1]) // 4}
-            more = json.dumps({"model": "gpt-4o", "usage": usage}).encode()
-            yield request, b"%b,%b" % (turn[1][:-1], more[1:])
+            yield turn
             running.rotate(-1)
         else:
             running.popleft()
             running.extend(islice(waiting, 1))
+
+
+def _turns_as_messages(conversation: Conversation) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each request with the content of its reply."""
+    system, spelled = "", list[str]()
+    for message in conversation:
+        role, text = message["role"], message.get("content") or ""
+        blocks: list[object] = [{"type": "text", "text": text}] if text else []
+        if role == "system":
+            system = text
+            continue
+        if role == "tool":
+            result = {"tool_use_id": message["tool_call_id"], "content": text}
+            role, blocks = "user", [{"type": "tool_result", **result}]
+        for call in message.get("tool_calls") or ():
+            name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+            blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments})
+        if role == "assistant":
+            head = f'"max_tokens":4096,"system":{json.dumps(system)}'
+            yield (
+                f'{{{head},"messages":[{",".join(spelled)}]}}'.encode(),
+                json.dumps(blocks).encode(),
+            )
+        spelled += [json.dumps({"role": role, "content": blocks})] if blocks else []
 
 
 def questions_on_one_document() -> Iterator[bytes]:
