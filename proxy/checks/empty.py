@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...integrity.dialects.reading import count
 from ...integrity.dialects.transcript import Part, Setting, Speaker, StopReason, Text, Thinking
-from ...integrity.evidence.thinking import after_thinking, has_thinking_tag, is_only_thinking
+from ...integrity.evidence.thinking import has_thinking_tag, is_only_thinking
 from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import ABSENT, Node
 from ..alerts import Alert
@@ -65,9 +65,6 @@ def thinks(seen: Seen) -> bool:
     return has_thinking_tag(reply.text) or any(
         isinstance(part, Thinking) for _, part in reply.parts()
     )
-
-
-without_thinking = after_thinking
 
 
 def answer_parts(seen: Seen) -> list[Part]:

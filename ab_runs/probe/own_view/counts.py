@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ....integrity.dialects import transcript as tr
 from ....integrity.diff.compare import Examination
+from ....integrity.evidence.thinking import after_thinking
 from ....integrity.jsontext.node import Node, Path, pointer
 from ....integrity.jsontext.values import Json
 from ....integrity.verdicts import Change, Verdict
 from ....proxy.checks.context import token_count
-from ....proxy.checks.empty import without_thinking
 from ..recorded import Edits, Resender, ResentReply, edited, tool_settings
 from ..recorded_alerts import seen_in
 from .finding import PartCost, UpstreamFinding
@@ -153,4 +153,4 @@ def _blanked(name: str, parts: Sequence[tr.Part]) -> Iterator[_Part]:
 
 
 def _words_in(strings: Iterable[Node]) -> int:
-    return sum(max(len(without_thinking(string.text).split()) - 1, 0) for string in strings)
+    return sum(max(len(after_thinking(string.text).split()) - 1, 0) for string in strings)

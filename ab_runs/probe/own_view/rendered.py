@@ -13,11 +13,11 @@ from ....integrity.dialects import transcript as tr
 from ....integrity.dialects.shape import Role
 from ....integrity.diff.compare import Examination
 from ....integrity.diff.differences import Difference, Happening, changed, one_sided
+from ....integrity.evidence.thinking import after_thinking
 from ....integrity.jsontext.node import ABSENT, Node
 from ....integrity.jsontext.values import spell
 from ....integrity.token_counts import Size
 from ....integrity.verdicts import Verdict, worst
-from ....proxy.checks.empty import without_thinking
 
 _ESCAPE_OR_LETTERS = re.compile(
     r"\\+u([0-9a-fA-F]{4})|\\+[nrtbf]|&(?:amp;)*(?:#?\w{2,6};)?|([^\W_\U00010000-\U0010ffff]+)"
@@ -147,7 +147,7 @@ def _sought_in(request: tr.Transcript) -> Iterator[_Sought]:
         elif isinstance(part, tr.Text | tr.Document):
             strings = list(part.said())
             if speaker is tr.Speaker.ASSISTANT:
-                strings = [one.meaning(without_thinking(one.text)) for one in strings]
+                strings = [one.meaning(after_thinking(one.text)) for one in strings]
             noun = "system text" if speaker is tr.Speaker.SYSTEM else "message"
             yield _Sought(part.node, noun, strings)
 
@@ -203,5 +203,5 @@ def _unsought(item: tr.Item) -> str:
         case tr.ToolResult():
             return f"{part.call_id} {part.name.text}"
         case tr.Text() | tr.Document():
-            return part.node.text.removesuffix(without_thinking(part.node.text))
+            return part.node.text.removesuffix(after_thinking(part.node.text))
     return "" if isinstance(part, tr.Media) else spell(part.node.value)
