@@ -122,12 +122,12 @@ def _show_exchange(
                 note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {records.SENT_ON_MEANS}"
                 say(note, err=True)
             return
-        places = sources_of(reader, record)
+        places, edits = sources_of(reader, record), reader.edits(record)
     if as_json:
         sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
         derived = {"changes": record.changes, "sent_on": sent_on, "alerts": record.events}
-        print_json(msgspec.to_builtins(record) | derived)
+        print_json(msgspec.to_builtins(record) | {"edits": edits} | derived)
     else:
         make_console().print(
-            *records.record_lines(record, records.sent_on_lines(record, places)), sep="\n"
+            *records.record_lines(record, edits, records.sent_on_lines(record, places)), sep="\n"
         )

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rich.text import Text
 
+from ...integrity.edits import Mark
 from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
 from ...proxy.exchange import TOKEN_COUNTS, Tried
@@ -156,7 +157,7 @@ def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) ->
     return lines
 
 
-def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
+def record_lines(record: Record, edits: Sequence[Mark], sent_on: Sequence[str]) -> Iterator[Text]:
     yield summary_line(record)
     yield from (Text(printable(f"  {sentence}"), "yellow") for sentence in advice(record))
     for name, value in facts(record).items():
@@ -167,12 +168,12 @@ def record_lines(record: Record, sent_on: Sequence[str]) -> Iterator[Text]:
     yield Text("\nTaps", "bold")
     for tap in record.taps:
         yield Text(f"  {tap.direction:9}{tap.tap:9}{printable(digest_of(tap))}")
-    if record.edits:
+    if edits:
         yield Text("\nEdits", "bold")
-    for mark in record.edits[:20]:
+    for mark in edits[:20]:
         yield Text(printable(f"  {mark.rule}: {len(mark.places)} at {mark.pointer}"))
-    if record.edits[20:]:
-        yield Text(f"  and more, in {len(record.edits) - 20} texts", "dim")
+    if edits[20:]:
+        yield Text(f"  and more, in {len(edits) - 20} texts", "dim")
     for hop in record.hops:
         yield from comparison_lines(hop.comparison, f"\n{hop.direction}, hop {hop.hop}: ")
     for alert in other_alerts(record, with_repeats=True):

@@ -255,7 +255,7 @@ def _lines_in_doubt(reader: Reader, record: Record, rules: Sequence[Rule]) -> It
         return
     request = Node(parse(decode_text(reader.body_at(record, "client", "request"))))
     strings = {pointer(string.path): string.text for string in request.strings()}
-    edited, known = {mark.pointer for mark in record.edits}, {rule.name for rule in rules}
+    edited, known = {mark.pointer for mark in reader.edits(record)}, {rule.name for rule in rules}
     unplaced = Counter(record.sent_on)
     for place in record.notes.sent_on:
         if (text := strings.get(place.pointer)) is None:

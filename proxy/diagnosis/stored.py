@@ -67,7 +67,8 @@ def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]
             with suppress(InputError):
                 body = b"".join(map(content_of, sent.body))
                 runs = outline(body, endpoint.request.envelope)
-                if (request := turns.reader.read(endpoint, body, runs, whole.edits)).entries:
+                request = turns.reader.read(endpoint, body, runs, reader.edits(whole))
+                if request.entries:
                     change = turns.add(HistoryTurn(record.id, request, reply, _is_cut(record)))
         if record.notes.fetched:  # Its request is an earlier step's, and is shown there.
             change = HistoryChange(())
@@ -84,7 +85,7 @@ def stored_entries(reader: "Reader", record: Record, direction: Direction) -> li
 def stored_turn(reader: "Reader", record: Record) -> HistoryTurn:
     record = reader.with_its_request(record)
     read = partial(stored_transcript, reader, record, _first_tap(record))
-    request = request_of(read("request"), record.edits)
+    request = request_of(read("request"), reader.edits(record))
     return HistoryTurn(record.id, request, read("response"), _is_cut(record))
 
 
@@ -106,7 +107,7 @@ def stored_body(
 
 def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
     body_at = partial(stored_body, reader, record)
-    return _tap_texts(body_at, record.endpoint_at, record.edits)
+    return _tap_texts(body_at, record.endpoint_at, reader.edits(record))
 
 
 def tap_texts_of(exchange: Exchange) -> TapTexts:
@@ -138,12 +139,13 @@ def _read(
     speaker = Speaker.USER if is_request else Speaker.ASSISTANT
     try:
         body = stored_body(reader, record, tap, direction)
+        marks = reader.edits(record) if is_request else []
     except InputError as damage:
         reader.damage.add(f"a body of exchange {record.id[:8]} is damaged")
         reason = f"The {direction} cannot be read: {damage}."
         return Transcript(), [HistoryEntry(speaker, EntryKind.MISSING, reason)]
     transcript = _transcript(body, record.endpoint_at(tap), direction) or Transcript()
-    entries = entries_of(transcript, record.edits if is_request else ())
+    entries = entries_of(transcript, marks)
     if body and not (entries or transcript.is_pending):
         has_failed = not is_request and (record.status or 0) >= 400
         kind = EntryKind.ERROR if has_failed else EntryKind.BODY

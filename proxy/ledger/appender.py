@@ -11,9 +11,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.edits import Mark, marks_of
 from ...integrity.jsontext.values import Json, spell, well_formed
-from ...integrity.redaction import conceal, concealed_marks
+from ...integrity.redaction import conceal
 from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
 from ..alerts import Alert
@@ -22,7 +21,7 @@ from ..exchange import Capture, Exchange, Reply, Tried
 from ..times import timestamp
 from .bodies import Parts
 from .database import cause_of
-from .packer import Packer
+from .packer import Concealed, Packer
 from .records import HopRecord, Notes, Place, Record, TapRecord, to_row
 from .schema import Head, Row, blobs, chains, exchanges, gaps, ledger, packs
 
@@ -64,7 +63,7 @@ class ChainLost(Exception):
 class Appender:
     def __init__(self, engine: Engine, config: Config) -> None:
         self._engine, self._config = engine, config
-        self._packer: Packer | None = None
+        self._packer = self._new_packer()
         self._head = Head(secrets.token_hex(6))
         self._epoch: int | None = None
         self._unconfirmed: tuple[Head, Appended] | None = None
@@ -80,26 +79,25 @@ class Appender:
         """
         try:
             with self._engine.begin() as connection:
-                ours = {"writer": self._head.writer, "series": self._packer and self._packer.series}
+                ours = {"writer": self._head.writer, "series": self._packer.series}
                 epoch, stored_head, has_packs = connection.execute(_STATE, ours).one()
                 # A connection may fail after its commit has taken effect.
                 if not (self._unconfirmed and stored_head == self._unconfirmed[0].hash):
                     self._unconfirmed = None
                     if (stored_head or "") != self._head.hash:
                         raise ChainLost
-                    self._prepare_packer(epoch, has_packs)
+                    # A series lies within one epoch, so that pruning can drop it whole.
+                    if not (has_packs and epoch == self._epoch):
+                        self._packer, self._epoch = self._new_packer(), epoch
                     self._unconfirmed = self._write(connection, batch, gap, why_bare)
         except Exception:
-            self._packer = None
+            self._packer = self._new_packer()
             raise
         (self._head, written), self._unconfirmed = self._unconfirmed, None
         return written
 
-    def _prepare_packer(self, epoch: int, has_packs: bool) -> None:
-        """A series lies within one epoch, so that pruning can drop it whole."""
-        if self._config.ledger.bodies and not (has_packs and epoch == self._epoch):
-            self._packer = Packer(self._config.limits.cache_entries)
-        self._epoch = epoch
+    def _new_packer(self) -> Packer:
+        return Packer(self._config.limits.cache_entries, self._config.ledger.bodies)
 
     def _write(
         self, connection: Connection, batch: Sequence[Exchange], gap: Gap | None, why_bare: str
@@ -111,10 +109,10 @@ class Appender:
             connection.execute(gaps.insert(), row)
         shares = []
         for exchange in batch:
-            before = packer.new_bytes if packer else 0
+            before = packer.new_bytes
             row, cause = self._row_of(exchange, why_bare)
             incomplete |= {exchange.id: cause} if cause else {}
-            shares.append((packer.new_bytes if packer else 0) - before)
+            shares.append(packer.new_bytes - before)
             head = head.extended(exchanges, row)
             rows.append(row)
         per_new_byte = self._write_bodies(connection) / max(sum(shares), 1)
@@ -131,15 +129,16 @@ class Appender:
     def _row_of(self, exchange: Exchange, why_bare: str) -> tuple[Row, str]:
         if not why_bare:
             try:
-                return to_row(record_of(exchange, self._packer)), ""
+                row = to_row(record := record_of(exchange, self._packer))
+                if any(uses := record.uses):
+                    self._packer.note_use(record.id, *uses)
+                return row, ""
             except Exception as error:
                 why_bare = cause_of(error)
         return to_row(bare_record_of(exchange, why_bare)), why_bare
 
     def _write_bodies(self, connection: Connection) -> int:
         """Return the bytes that they add."""
-        if self._packer is None:
-            return 0
         packed, epoch = self._packer.take(), {"epoch": self._epoch}
         if packed.packs:
             new = [pack._asdict() | epoch for pack in packed.packs]
@@ -164,10 +163,11 @@ class Appender:
 
 
 def record_of(exchange: Exchange, packer: Packer | None) -> Record:
-    """With no `packer`, neither bodies nor excerpts of them are kept."""
+    """With no `packer`, no edits are kept, and neither are bodies nor excerpts of them."""
+    of_bodies = packer if packer and packer.keeps_bodies else None
     hops = [
-        HopRecord(*place, *msgspec.structs.astuple(found if packer else found.without_excerpts()))
-        for place, found in exchange.hops.items()
+        HopRecord(*at, *msgspec.structs.astuple(found if of_bodies else found.without_excerpts()))
+        for at, found in exchange.hops.items()
     ]
 
     def label(value: Json) -> str | None:
@@ -177,7 +177,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     given = exchange.given.transcript if exchange.given else delivered
     request_ids = (reply.provider_request_id for reply in exchange.replies.values())
     keeps_history = exchange.answering and exchange.answering.dialect.keeps_history
-    taps, usage = _taps(exchange, packer), exchange.usage
+    (taps, concealed), usage = _taps(exchange, of_bodies), exchange.usage
     return Record(
         exchange.id,
         timestamp(exchange.started),
@@ -204,7 +204,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
         exchange.last_tap,
         taps,
         hops,
-        _marks(exchange, taps, packer),
+        packer.pack_edits(exchange.edited, concealed) if packer else [],
         Notes(
             exchange.refusal.reason if exchange.refusal else None,
             exchange.cut,
@@ -226,7 +226,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             tried=tuple(exchange.gateway.tried),
         ),
         exchange.conversation,
-        [alert.own_fields(with_excerpts=bool(packer)) for alert in exchange.alerts],
+        [alert.own_fields(with_excerpts=bool(of_bodies)) for alert in exchange.alerts],
         dict(exchange.learnt),
     )
 
@@ -249,7 +249,6 @@ def bare_record_of(exchange: Exchange, cause: str) -> Record:
         requests={tap: Capture(capture.digests) for tap, capture in exchange.requests.items()},
         replies=replies,
         hops=hops,
-        edited=(),
         sent_on=(),
         feature_headers={},
         written=(),
@@ -278,14 +277,6 @@ def _ascii(text: str) -> str:
     return text.encode("ascii", "backslashreplace").decode()
 
 
-def _marks(exchange: Exchange, taps: Sequence[TapRecord], packer: Packer | None) -> list[Mark]:
-    marks = marks_of(exchange.edited)
-    if marks and packer and taps and packer.has_concealed(taps[0].searched):
-        body = exchange.requests[taps[0].tap].body or b"{}"
-        return list(concealed_marks(marks, body, exchange.keys))
-    return marks
-
-
 def _places(exchange: Exchange) -> tuple[Place, ...]:
     """A history is resent on every turn, so a record keeps only the newest places of each rule."""
     seen, places = Counter[str](), []
@@ -296,25 +287,22 @@ def _places(exchange: Exchange) -> tuple[Place, ...]:
     return tuple(reversed(places))
 
 
-def _taps(exchange: Exchange, packer: Packer | None) -> list[TapRecord]:
-    """Taps that saw the same body share one object, which is packed once."""
+def _taps(exchange: Exchange, packer: Packer | None) -> tuple[list[TapRecord], Concealed]:
+    """Also return what was taken out of the first request. Taps may share one body object."""
     taps, keys = list[TapRecord](), exchange.keys
+    concealed: Concealed = {}
     packed: dict[int, tuple[Parts | None, Parts | None]] = {}
     for tap, capture in exchange.requests.items():
         if packer and (body := capture.body) is not None and id(body) not in packed:
-            packed[id(body)] = packer.pack(body, capture.outline, keys), None
+            parts, taken_out = packer.pack(body, capture.outline, keys)
+            packed[id(body)], concealed = (parts, None), concealed if taps else taken_out
         taps.append(TapRecord(tap, "request", capture.digests, *packed.get(id(capture.body), ())))
     for tap, reply in exchange.replies.items():
         digests, body = reply.capture[:2]
         if packer and body is not None and id(body) not in packed:
             packed[id(body)] = _pack_reply(reply, body, packer, keys)
         taps.append(TapRecord(tap, "response", digests, *packed.get(id(body), ())))
-    if packer and packed:
-        searched: dict[str, set[str]] = {"request": set(), "response": set()}
-        for one in taps:
-            searched[one.direction].update(one.searched)
-        packer.note_use(exchange.id, *searched.values())
-    return taps
+    return taps, concealed
 
 
 def _pack_reply(

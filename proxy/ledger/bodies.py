@@ -37,11 +37,19 @@ Parts = tuple[Part, ...]
 _CACHE_BYTES = 64 * 1024 * 1024
 _PACKS_IN_A_QUERY = 64
 _GROUPS = "%*"
+_LONGEST_LITERAL = 48
 _read_manifest = msgspec.json.Decoder(Parts).decode
 
 
 def piece_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def part_for(series: str, number: int, content: bytes, is_a_group: bool) -> str:
+    """A short piece stands in the manifest itself. Its pack has it too, for searches."""
+    if not is_a_group and len(content) <= _LONGEST_LITERAL and content.isascii():
+        return f"={content.decode()}"
+    return f"{'%' if is_a_group else '@'}{series}:{number}:{piece_digest(content)}"
 
 
 def blob_address(content: bytes) -> str:
@@ -79,11 +87,12 @@ def chunks(parts: Parts, content_of: Callable[[Part], bytes]) -> Iterator[bytes]
 
 
 class Use(msgspec.Struct, array_like=True, gc=False):
-    """An exchange's bodies are made of the pieces with these numbers."""
+    """An exchange's bodies and edits are made of the pieces with these numbers."""
 
     exchange: str
     requests: list[int]
     replies: list[int]
+    edits: list[int] = []
 
 
 class Index(msgspec.Struct, array_like=True):
@@ -134,7 +143,7 @@ class OpenPack:
 
     def note(self, use: Use) -> None:
         self.index.uses.append(use)
-        self.size += len(use.exchange) + 3 * (len(use.requests) + len(use.replies))
+        self.size += len(use.exchange) + 3 * (len(use.requests) + len(use.replies) + len(use.edits))
 
     def stored(self) -> StoredPack:
         # A pack is known by its first number, so even one that only has uses takes a number.
@@ -160,14 +169,19 @@ class Pack:
         try:
             return _read_index(self._opened(self._contents))
         except msgspec.DecodeError:
-            raise self._damaged() from None
+            raise self.damaged() from None
 
     @cached_property
     def _edges(self) -> list[int]:
         edges = list(accumulate(self.index.lengths, initial=0))
         if edges[-1] != len(self.text) or not isinstance(self.first, int):
-            raise self._damaged()
+            raise self.damaged()
         return edges
+
+    @property
+    def numbers(self) -> range:
+        count = len(self._edges) - 1
+        return range(self.first, self.first + count)
 
     def piece(self, number: int) -> bytes | None:
         edges, at = self._edges, number - self.first
@@ -194,7 +208,7 @@ class Pack:
         index = self.index
         uses = [use for use in index.uses if use.exchange in exchanges]
         for use in uses:
-            needed.update(use.requests, use.replies)
+            needed.update(use.requests, use.replies, use.edits)
         for group in sorted(index.groups, reverse=True):
             if group in needed:
                 needed.update(index.groups[group])
@@ -212,9 +226,9 @@ class Pack:
         try:
             return content_encoding.decompress_own(frame)
         except InputError:
-            raise self._damaged() from None
+            raise self.damaged() from None
 
-    def _damaged(self) -> InputError:
+    def damaged(self) -> InputError:
         return InputError(f"pack {self.series}:{self.first} is damaged")
 
 

@@ -105,6 +105,14 @@ def bytes_in_use(connection: Connection) -> int:
     return int(connection.exec_driver_sql(query).scalar_one())
 
 
+def faults_of(connection: Connection) -> list[str]:
+    """Have SQLite compare its indexes with its tables. PostgreSQL needs an extension for that."""
+    if connection.dialect.name != "sqlite":
+        return []
+    found = connection.exec_driver_sql("PRAGMA integrity_check(10)").scalars()
+    return [fault for fault in found if fault != "ok"]
+
+
 def release_free_pages(engine: Engine) -> bool:
     """Give some of a SQLite file's unused pages back to the disk. Return False if it has none."""
     if engine.dialect.name != "sqlite":

@@ -1,24 +1,38 @@
 """Turn bodies into manifests, so that a message which is sent again is stored once.
 
-Messages are gathered into groups at points that their own content picks, so most groups recur from
-turn to turn, and a turn costs little beyond what is new in it.
+Messages are gathered into groups at points that their own content picks, and groups into larger
+ones. A resent group is recognised whole, so a turn costs little beyond what is new in it.
+A history's edits are resent with it, and are stored in the same way.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
 from ...integrity import content_encoding
+from ...integrity.edits import Edit, EditedString, Mark, index_after, marks_of
+from ...integrity.errors import Unreadable
+from ...integrity.jsontext.node import Node, Path, pointer
+from ...integrity.jsontext.parser import parse_located
 from ...integrity.jsontext.pieces import Run, key_of
-from ...integrity.redaction import conceal
-from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, piece_digest
+from ...integrity.jsontext.values import decode_text
+from ...integrity.redaction import conceal, edits_to_conceal
+from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, part_for
 
-_LONGEST_LITERAL = 48
+Concealed = Mapping[str, Sequence[Edit]]
+"""The edits that took keys out of each string, by its pointer."""
+
+_MOST_EDITS_IN_A_ROW = 8
+_SMALLEST_GROUP, _LARGEST_GROUP = 3, 32
 _LONGEST_MANIFEST = 12
 _ENDS_A_GROUP = "0123"
 """A part whose digest ends in one of these digits ends its group, which is one part in four."""
+
+_as_lines, _as_bytes = msgspec.json.Encoder().encode_lines, msgspec.msgpack.Encoder().encode
 
 _FULL_BYTES = 64 * 1024
 """A smaller pack stays open for the next batch, so that light traffic leaves no tiny packs."""
@@ -36,40 +50,137 @@ class Packed:
     growth_bytes: int = 0
 
 
+class PackedBody(NamedTuple):
+    parts: Parts
+    concealed: Concealed
+
+
+class _Stretch(NamedTuple):
+    """Consecutive items of a list, which are stored as one part."""
+
+    part: str
+    concealed: Sequence[tuple[int, Concealed]] = ()  # Each with its item's place in the stretch.
+    length: int = 1
+    level: int = 0  # A group's members are all of the level below, so nesting stays shallow.
+
+
+class _Lists:
+    """Cut lists into the longest stretches that were met before."""
+
+    def __init__(self, group: Callable[[Parts], str]) -> None:
+        self._group = group
+        self._known: dict[tuple[int, int], _Stretch] = {}
+        self._lengths: dict[int, dict[int, int]] = {}
+        """By the digest of its first items, the length of each level's latest group."""
+
+    def stretches(
+        self, count: int, digest: Callable[[int, int], int], store: Callable[[int], _Stretch]
+    ) -> list[tuple[int, _Stretch]]:
+        """Return each with its start. `digest` takes a range of items, and `store` a new item."""
+        found, at, peers = list[tuple[int, _Stretch]](), 0, list[int]()
+        while at < count:
+            if not (stretch := self._group_at(at, count, digest)):
+                key = digest(at, at + 1), 1
+                stretch = self._known[key] = self._known.get(key) or store(at)
+            start, at = at, at + stretch.length
+            while True:
+                size = peers[-1] + 1 if found and found[-1][1].level == stretch.level else 1
+                found.append((start, stretch))
+                peers.append(size)
+                if not _ends_a_group(stretch.part, size):
+                    break
+                start, stretch = found[-size][0], self._joined(found[-size:], at, digest)
+                del found[-size:], peers[-size:]
+        return found
+
+    def _group_at(self, at: int, count: int, digest: Callable[[int, int], int]) -> _Stretch | None:
+        if at + _SMALLEST_GROUP <= count and (
+            lengths := self._lengths.get(digest(at, at + _SMALLEST_GROUP))
+        ):
+            for length in sorted(lengths.values(), reverse=True):
+                key = at + length <= count and (digest(at, at + length), length)
+                if key and key in self._known:
+                    return self._known[key]
+        return None
+
+    def _joined(
+        self, members: list[tuple[int, _Stretch]], end: int, digest: Callable[[int, int], int]
+    ) -> _Stretch:
+        start, level = members[0][0], members[0][1].level + 1
+        part = self._group(tuple([member.part for _, member in members]))
+        concealed = [(at - start + n, edits) for at, one in members for n, edits in one.concealed]
+        group = _Stretch(part, concealed, end - start, level)
+        self._known[digest(start, end), group.length] = group
+        self._lengths.setdefault(digest(start, start + _SMALLEST_GROUP), {})[level] = group.length
+        return group
+
+
+def _ends_a_group(part: str, size: int) -> bool:
+    return (size >= _SMALLEST_GROUP and part[-1] in _ENDS_A_GROUP) or size == _LARGEST_GROUP
+
+
 class Packer:
     """A packer fills one series. It must be dropped when what it stored may be gone."""
 
-    def __init__(self, capacity: int) -> None:
-        self.series = secrets.token_hex(5)
+    def __init__(self, capacity: int, keeps_bodies: bool = True) -> None:
+        self.series, self.keeps_bodies = secrets.token_hex(5), keeps_bodies
         self.new_bytes = 0  # What was not met before, uncompressed.
         self._capacity = capacity
-        self._parts: dict[object, str] = {}
-        self._numbers: dict[str, int] = {}
-        self._concealing: set[str] = set()
         self._open = OpenPack(self.series, 0)
         self._packed = Packed()
         self._is_open_written = True
+        self._forget()
 
-    def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> Parts:
-        known, parts, cursor = self._parts, list[str](), 0
-        for run in runs:
-            for start, end, digest in zip(run.byte_starts, run.byte_ends, run.keys, strict=True):
-                if (part := known.get(key := (lead := body[cursor:start], digest))) is None:
-                    piece = body[start:end]
-                    lead = conceal(lead, keys) if len(lead) > 20 else lead
-                    concealed = conceal(piece, keys, run.path)
-                    part = known[key] = self._new_part(lead + concealed)
-                    if concealed != piece:
-                        self._concealing.add(part)
-                parts.append(part)
-                cursor = end
-        while len(parts) > _LONGEST_MANIFEST and len(grouped := self._grouped(parts)) < len(parts):
-            parts = grouped
-        return (*parts, *self.pack_whole(body[cursor:]))
+    def _forget(self) -> None:
+        self._forgotten = self._open.next_number
+        self._parts: dict[object, str] = {}
+        self._numbers: dict[str, int] = {}
+        self._messages, self._edits = _Lists(self._group), _Lists(self._group)
 
-    def has_concealed(self, parts: Parts) -> bool:
-        """Say whether `pack` took a key out of the body that it gave these parts for."""
-        return not self._concealing.isdisjoint(parts)
+    def pack(self, body: bytes, runs: Sequence[Run], keys: Sequence[str]) -> PackedBody:
+        parts, concealed, cursor = list[str](), dict[str, Sequence[Edit]](), 0
+        for run in (run for run in runs if run.byte_ends):
+            for start, stretch in self._stretches_of(run, body, cursor, keys):
+                parts.append(stretch.part)
+                for at, inside in stretch.concealed:
+                    place = pointer(run.path_of(start + at))
+                    concealed |= {place + rest: edits for rest, edits in inside.items()}
+            cursor = run.byte_ends[-1]
+        return PackedBody((*self._shortened(parts), *self.pack_whole(body[cursor:])), concealed)
+
+    def _stretches_of(
+        self, run: Run, body: bytes, cursor: int, keys: Sequence[str]
+    ) -> list[tuple[int, _Stretch]]:
+        """A piece is stored with the names and punctuation that lead up to it."""
+        edges, view = [cursor, *run.byte_ends], memoryview(body)
+
+        def store(at: int) -> _Stretch:
+            lead, piece = body[edges[at] : run.byte_starts[at]], run.piece(body, at)
+            safe = conceal(piece, keys, run.path)
+            part = self._new_part((conceal(lead, keys) if len(lead) > 20 else lead) + safe)
+            if safe == piece:
+                return _Stretch(part)
+            return _Stretch(part, [(0, _concealed_in(piece, run.path_of(at), keys))])
+
+        return self._messages.stretches(
+            len(edges) - 1, lambda start, end: key_of(view[edges[start] : edges[end]]), store
+        )
+
+    def pack_edits(self, edited: Sequence[EditedString], concealed: Concealed) -> list[Mark | str]:
+        """Return a few marks as they are, and more as a manifest of their JSON lines."""
+        most = _MOST_EDITS_IN_A_ROW
+        if len(edited) <= most and sum([len(string.edits) for string in edited]) <= most:
+            return list(_marks(edited, concealed))
+        # A string's offset is left out, since any change before it moves that.
+        items = [(place, edits, concealed.get(place)) for place, _, edits in edited]
+
+        def store(at: int) -> _Stretch:
+            return _Stretch(self.pack_whole(_as_lines(_marks([edited[at]], concealed)))[0])
+
+        found = self._edits.stretches(
+            len(items), lambda start, end: key_of(_as_bytes(items[start:end])), store
+        )
+        return list(self._shortened([stretch.part for _, stretch in found]))
 
     def pack_whole(self, content: bytes) -> Parts:
         key = key_of(content), "whole"
@@ -84,15 +195,15 @@ class Packer:
         self.new_bytes += len(content)
         return (f"#{address}",)
 
-    def note_use(self, exchange_id: str, requests: set[str], replies: set[str]) -> None:
-        """Call this after an exchange's bodies, with the parts that a search should look at."""
+    def note_use(self, exchange_id: str, *lists: Iterable[str]) -> None:
+        """Call this after an exchange's bodies, with the parts for each list of a `Use`."""
         number = self._numbers.__getitem__
-        self._open.note(Use(exchange_id, list(map(number, requests)), list(map(number, replies))))
+        self._open.note(Use(exchange_id, *[list(map(number, parts)) for parts in lists]))
         self._is_open_written = False
         if self._open.size >= _LARGEST_BYTES:
             self._put_by()
-        if len(self._parts) > 2 * self._capacity:
-            self._parts, self._numbers = {}, {}
+        if self._open.next_number - self._forgotten > 2 * self._capacity:
+            self._forget()
 
     def take(self) -> Packed:
         if not self._is_open_written:
@@ -109,29 +220,47 @@ class Packer:
         if pack.size >= _FULL_BYTES:
             self._open = OpenPack(self.series, pack.next_number)
 
-    def _grouped(self, parts: list[str]) -> list[str]:
-        grouped, start = list[str](), 0
-        for end, part in enumerate(parts, start=1):
-            if (part[-1] in _ENDS_A_GROUP and end - start > 2) or end - start == 32:
-                group = tuple(parts[start:end])
-                grouped.append(self._parts.get(group) or self._new_group(group))
-                start = end
-        return grouped + parts[start:]
+    def _shortened(self, parts: list[str]) -> list[str]:
+        while len(parts) > _LONGEST_MANIFEST:
+            grouped, start = list[str](), 0
+            for end, part in enumerate(parts, start=1):
+                if _ends_a_group(part, end - start):
+                    grouped.append(self._group(tuple(parts[start:end])))
+                    start = end
+            if not grouped:
+                break
+            parts = grouped + parts[start:]
+        return parts
 
-    def _new_group(self, group: tuple[str, ...]) -> str:
-        part = self._parts[group] = self._new_part(msgspec.json.encode(group), "%")
-        self._open.index.groups[self._numbers[part]] = [self._numbers[one] for one in group]
-        if self.has_concealed(group):
-            self._concealing.add(part)
+    def _group(self, members: Parts) -> str:
+        if (part := self._parts.get(members)) is None:
+            part = self._parts[members] = self._new_part(msgspec.json.encode(members), True)
+            self._open.index.groups[self._numbers[part]] = [self._numbers[one] for one in members]
         return part
 
-    def _new_part(self, content: bytes, kind: str = "@") -> str:
-        """A short piece stands in the manifest itself. Its pack has it too, for searches."""
+    def _new_part(self, content: bytes, is_a_group: bool = False) -> str:
         number = self._open.add(content)
-        if kind == "@" and len(content) <= _LONGEST_LITERAL and content.isascii():
-            part = f"={content.decode()}"
-        else:
-            part = f"{kind}{self.series}:{number}:{piece_digest(content)}"
+        part = part_for(self.series, number, content, is_a_group)
         self._numbers[part] = number
         self.new_bytes += len(content)
         return part
+
+
+def _concealed_in(piece: bytes, path: Path, keys: Sequence[str]) -> Concealed:
+    """Its pointers start from the piece, which may have another place in the next request."""
+    with suppress(Unreadable):
+        return {
+            pointer(string.path): edits
+            for string in Node(parse_located(decode_text(piece))).strings()
+            if (edits := edits_to_conceal(string.text, (*path, *string.path), keys))
+        }
+    return {}
+
+
+def _marks(edited: Sequence[EditedString], concealed: Concealed) -> Iterable[Mark]:
+    """Each is moved to where it stands once the keys are out of its string."""
+    for mark in marks_of(edited):
+        if mark.pointer in concealed:
+            moved = index_after(concealed[mark.pointer])
+            mark = Mark(mark.rule, mark.pointer, [(moved(a), moved(b)) for a, b in mark.places])
+        yield mark

@@ -299,7 +299,7 @@ def _remove_some_from_before(engine: Engine, epoch: int) -> int:
 
 
 def _trace(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
-    columns = (exchanges.c[name] for name in ("seq", "id", "epoch", "taps"))
+    columns = (exchanges.c[name] for name in ("seq", "id", "epoch", "taps", "edits"))
     page = query = select(*columns).order_by(exchanges.c.seq).limit(_ROWS_IN_A_STEP)
     while True:
         with snapshot(engine) as connection:
@@ -308,7 +308,7 @@ def _trace(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
                 return
             for row in rows:
                 used.exchanges.add(row.id)
-                for part in _PART.findall(str(row.taps)):
+                for part in _PART.findall(f"{row.taps}{row.edits}"):
                     used.add(connection, part)
         page = query.where(exchanges.c.seq > rows[-1].seq)
         yield

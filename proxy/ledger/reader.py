@@ -7,28 +7,32 @@ write in batches, and a long reply is written after a short one that began later
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, RowMapping, Text, func, literal, or_, select
 from sqlalchemy.exc import DBAPIError
 
 from ...integrity.dialects.dialect import Direction
+from ...integrity.edits import Mark
 from ...integrity.errors import InputError
 from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from . import schema
-from .bodies import Parts, StoredBodies
+from .bodies import Parts, StoredBodies, is_a_group, members
 from .database import cause_of, connect, errors_of
 from .records import Record, Tally, from_row, read_tally
 from .schema import CONVERSATION, chains, exchanges
 
 _PAGE = 200
 _POLL_SECONDS = 0.2
+_MOST_PARTS_HELD = 256
+_read_marks = msgspec.json.Decoder(Mark).decode_lines
 _VERDICTS = frozenset(Verdict)
 
 OLDEST_FIRST = exchanges.c.time, exchanges.c.seq
@@ -124,6 +128,8 @@ class Page(NamedTuple):
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.bodies = connection, StoredBodies(connection)
+        # All but the last parts of a manifest recur from turn to turn.
+        self._marks_in = lru_cache(_MOST_PARTS_HELD)(self._read_marks_in)
 
         self.damage: set[str] = set()
         """Lists and searches pass over what is damaged, and say so here."""
@@ -313,6 +319,22 @@ class Reader:
             why = f"keeping it failed ({cause})" if (cause := record.notes.incomplete) else why
             raise InputError(f"that body was not stored: {why}")
         return self.body(parts)
+
+    def edits(self, record: Record) -> list[Mark]:
+        marks: list[Mark] = []
+        with _pointing_to_verify():
+            for one in record.edits:
+                marks += self._marks_in(one) if isinstance(one, str) else [one]
+        return marks
+
+    def _read_marks_in(self, part: str) -> list[Mark]:
+        content = self.bodies.content_of(part)
+        if is_a_group(part):
+            return list(chain.from_iterable(map(self._marks_in, members(content))))
+        try:
+            return _read_marks(content)
+        except msgspec.DecodeError:
+            raise InputError("a list of edits is damaged") from None
 
     def body(self, parts: Parts) -> bytes:
         with _pointing_to_verify():

@@ -26,7 +26,7 @@ from ..alerts import Level, LogEvent, Subject, about
 from ..config.settings import MISQUOTES
 from ..exchange import HopName, TapName, Tried
 from ..times import is_a_timestamp
-from .bodies import Parts
+from .bodies import Part, Parts
 from .schema import Row
 
 
@@ -151,7 +151,7 @@ class Record(msgspec.Struct, frozen=True):
     last_tap: TapName
     taps: list[TapRecord]
     hops: list[HopRecord]
-    edits: list[Mark]
+    edits: list[Mark | Part]  # Many are kept as a manifest. `Reader.edits` gives them whole.
     notes: Notes
 
     conversation: str
@@ -159,6 +159,18 @@ class Record(msgspec.Struct, frozen=True):
 
     alerts: list[LogEvent]  # Only their own fields; `events` gives them as the log has them.
     learnt: dict[str, Any]
+
+    @property
+    def packed_edits(self) -> Parts:
+        return tuple([part for part in self.edits if isinstance(part, str)])
+
+    @property
+    def uses(self) -> tuple[frozenset[str], ...]:
+        """Return the parts that a pack's `Use` lists for it."""
+        searched: dict[str, set[str]] = {"request": set(), "response": set()}
+        for tap in self.taps:
+            searched[tap.direction].update(tap.searched)
+        return tuple(map(frozenset, (*searched.values(), self.packed_edits)))
 
     @property
     def subject(self) -> Subject:
@@ -232,7 +244,7 @@ class Record(msgspec.Struct, frozen=True):
 _JSON_COLUMNS = {
     "taps": list[TapRecord],
     "hops": list[HopRecord],
-    "edits": list[Mark],
+    "edits": list[Mark | Part],
     "notes": Notes,
     "alerts": list[LogEvent],
     "learnt": dict[str, Any],

@@ -1,17 +1,21 @@
-"""Check every chain and every stored body."""
+"""Check every chain and every stored body, and the indexes by which readers find them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
 
 import msgspec
 from sqlalchemy import RowMapping, Table, select
 
 from ...integrity.errors import InputError
-from .bodies import Parts, is_a_group, members
+from .bodies import Pack, Parts, is_a_group, members, part_for
+from .database import faults_of
 from .reader import Reader
 from .records import from_row
 from .schema import Head, chains, exchanges, gaps, hash_of
 
 _MOST_PROBLEMS = 50
+_NO_USES = hash((frozenset[str](),) * 3)
 
 
 class Verification(msgspec.Struct):
@@ -64,11 +68,15 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
             result.gaps, result.lost = result.gaps + 1, result.lost + _count(row["lost"])
             link(gaps, row, f"the gap at {row['time']}")
 
+    uses: dict[str, int] = {}
     for rows in _pages(reader):
         for row in rows:
             link_gaps(row["writer"])
             link(exchanges, row, f"exchange {row['id']}")
-        _check_bodies(reader, rows, sound, result)
+        uses.update(_check_bodies(reader, rows, sound, result))
+    _check_indexes(reader, uses, result)
+    for fault in faults_of(connection):
+        result.add(f"the database is damaged: {fault}")
     for writer, row in stated.items():
         link_gaps(writer)
         result.pruned += _count(row["pruned_position"])
@@ -105,7 +113,9 @@ def _pages(reader: Reader) -> Iterator[Sequence[RowMapping]]:
 
 def _check_bodies(
     reader: Reader, rows: Sequence[RowMapping], sound: set[str], result: Verification
-) -> None:
+) -> Iterator[tuple[str, int]]:
+    """Yield each sound record that a pack's index may list, with a hash of its uses."""
+
     def check(parts: Parts) -> None:
         unchecked = [part for part in parts if part[:1] != "=" and part not in sound]
         reader.bodies.fetch(unchecked)
@@ -117,7 +127,47 @@ def _check_bodies(
 
     for row in rows:
         try:
-            taps = from_row(row).taps
-            check(tuple(part for tap in taps for part in (tap.body or ()) + (tap.assembled or ())))
+            record = from_row(row)
+            for tap in record.taps:
+                check((tap.body or ()) + (tap.assembled or ()))
+            check(record.packed_edits)
         except InputError as error:
             result.add(f"a body of exchange {row['id']} cannot be rebuilt: {error}")
+        else:
+            # Format 1 has no packs, and format 2 may list the bodies that it then failed to keep.
+            if row["tally"] is not None and not (record.notes.incomplete and row["alerts"] is None):
+                yield record.id, hash(record.uses)
+
+
+def _check_indexes(reader: Reader, uses: dict[str, int], result: Verification) -> None:
+    """No hash covers an index, since pruning rewrites it. So it is held to the records."""
+    unlisted = {exchange for exchange, parts in uses.items() if parts != _NO_USES}
+    for _, series in groupby(reader.bodies.packs(), key=lambda pack: pack.series):
+        parts: dict[int, str] = {}
+        for pack in series:
+            try:
+                _name_pieces(pack, parts)
+            except InputError as damage:
+                result.add(str(damage))
+                continue
+            # Pruning removes records first, so an index may still list some that are gone.
+            for use in (use for use in pack.index.uses if use.exchange in uses):
+                unlisted.discard(use.exchange)
+                lists = use.requests, use.replies, use.edits
+                if hash(tuple(frozenset(map(parts.get, n)) for n in lists)) != uses[use.exchange]:
+                    result.add(f"the search index is wrong about exchange {use.exchange}")
+    for exchange in sorted(unlisted):
+        result.add(f"the search index leaves out exchange {exchange}")
+
+
+def _name_pieces(pack: Pack, parts: dict[int, str]) -> None:
+    """Add the part that each piece is, by its number. A group that is listed wrongly is none."""
+    groups, numbers = pack.index.groups, pack.numbers
+    if pack.first <= next(reversed(parts), -1) or [*groups] != [n for n in numbers if n in groups]:
+        raise pack.damaged()
+    for number in numbers:
+        content, is_right = pack.piece(number) or b"", number not in groups
+        if not is_right:
+            with suppress(InputError):
+                is_right = members(content) == tuple(map(parts.get, groups[number]))
+        parts[number] = part_for(pack.series, number, content, number in groups) if is_right else ""

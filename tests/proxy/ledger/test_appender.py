@@ -48,6 +48,7 @@ def test_a_stream_with_a_key_split_over_deltas_is_kept_only_as_assembled(framed)
     tap = record_of(Rig().exchange(ask("Hi"), [stream], reply_headers=JSON), packer).at(
         "client", "response"
     )
+    packer.note_use("id", [], [])
     stored = Pack(packer.take().packs[0]).text
     assert (tap.body, b"Use [SECRET] now." in stored) == (None, True)
 

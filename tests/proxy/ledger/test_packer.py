@@ -14,7 +14,7 @@ from support.ledgers import sql, verified, write
 
 def through(packer, body, keys=()):
     """The body's manifest, and the body as it comes back from its pack."""
-    parts = packer.pack(body, outline(body), keys)
+    parts = packer.pack(body, outline(body), keys).parts
     packer.note_use("id", set(parts), set())
     (pack,) = map(Pack, packer.take().packs)
 
@@ -34,7 +34,7 @@ def test_a_new_turn_costs_little_more_than_its_own_message():
     packer, texts = Packer(10_000), [f"Message {n}. " * 20 for n in range(401)]
     for length in (400, 401):
         before, body = packer.new_bytes, encode(ask(*texts[:length]))
-        parts = packer.pack(body, outline(body), [])
+        parts = packer.pack(body, outline(body), []).parts
     assert (packer.new_bytes - before < 4_000, len(parts) <= 13) == (True, True)
 
 
