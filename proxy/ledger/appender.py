@@ -23,7 +23,8 @@ from .bodies import Parts
 from .database import cause_of
 from .packer import Concealed, Packer
 from .records import HopRecord, Notes, Place, Record, TapRecord, to_row
-from .schema import Head, Row, blobs, chains, exchanges, gaps, ledger, packs
+from .schema import Head, blobs, chains, exchanges, gaps, ledger, packs
+from .snapshots import Row
 
 _ROW_BYTES = 520
 """A row's other columns and its index entries take roughly this much."""

@@ -24,12 +24,11 @@ from itertools import accumulate
 from typing import Annotated, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, select, tuple_
 
 from ...integrity import content_encoding
 from ...integrity.cache import Cache
 from ...integrity.errors import InputError
-from .schema import blobs, packs
+from .snapshots import Snapshot
 
 Part = Annotated[str, msgspec.Meta(pattern=r"^(=|[#*][0-9a-f]+\Z|[@%][0-9a-f]+:\d{1,18}:\w+\Z)")]
 Parts = tuple[Part, ...]
@@ -113,7 +112,7 @@ class StoredPack(NamedTuple):
     contents: bytes
 
 
-PACKS = select(*(packs.c[name] for name in StoredPack._fields))
+_PACKS = f"SELECT {', '.join(StoredPack._fields)} FROM packs"
 _read_index = msgspec.msgpack.Decoder(Index).decode
 
 
@@ -235,8 +234,8 @@ class Pack:
 class StoredBodies:
     """Its methods raise `InputError` for a part that is missing or damaged."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._blobs = Cache[bytes](_CACHE_BYTES)
         self.refresh()
 
@@ -258,25 +257,24 @@ class StoredBodies:
         """Ask for many blobs in few queries, ahead of `content_of`, which reports a damaged one."""
         wanted = list({p[1:] for p in parts if p[0] in "#*" and self._blobs.get(p[1:]) is None})
         for start in range(0, len(wanted), 500):
-            query = select(blobs.c.address, blobs.c.data)
-            query = query.where(blobs.c.address.in_(wanted[start : start + 500]))
-            for address, data in self._connection.execute(query):
+            query = "SELECT address, data FROM blobs WHERE address IN (?)"
+            for address, data in self._snapshot.rows(query, wanted[start : start + 500]):
                 with suppress(InputError):
                     content = open_blob(address, data)
                     self._blobs.add(address, content, len(content))
 
     def packs(self) -> Iterator[Pack]:
         """Yield them all, series by series and in order."""
-        place = packs.c.series, packs.c.first
-        page = query = PACKS.order_by(*place).limit(_PACKS_IN_A_QUERY)
-        while rows := self._connection.execute(page).all():
+        page = f"ORDER BY series, first LIMIT {_PACKS_IN_A_QUERY}"
+        rows = self._snapshot.rows(f"{_PACKS} {page}")
+        while rows:
             yield from (Pack(StoredPack(*row)) for row in rows)
-            page = query.where(tuple_(*place) > tuple(rows[-1][:2]))
+            rows = self._snapshot.rows(f"{_PACKS} WHERE (series, first) > (?) {page}", rows[-1][:2])
 
     def _blob(self, address: str) -> bytes:
         if (content := self._blobs.get(address)) is None:
-            query = select(blobs.c.data).where(blobs.c.address == address)
-            content = open_blob(address, self._connection.scalar(query))
+            data = self._snapshot.value("SELECT data FROM blobs WHERE address = ?", address)
+            content = open_blob(address, data)
             self._blobs.add(address, content, len(content))
         return content
 
@@ -290,14 +288,13 @@ class StoredBodies:
 
     def _pack_with(self, series: str, number: int) -> Pack | None:
         if series not in self._firsts:
-            firsts = self._connection.scalars(select(packs.c.first).where(packs.c.series == series))
+            firsts = self._snapshot.column("SELECT first FROM packs WHERE series = ?", series)
             self._firsts[series] = sorted(first for first in firsts if isinstance(first, int))
         if not (at := bisect_right(self._firsts[series], number)):
             return None
         first = self._firsts[series][at - 1]
         if (pack := self._packs.get((series, first))) is None:
-            query = PACKS.where(packs.c.series == series, packs.c.first == first)
-            row = self._connection.execute(query).one()
-            pack = Pack(StoredPack(*row))
+            rows = self._snapshot.rows(f"{_PACKS} WHERE series = ? AND first = ?", series, first)
+            pack = Pack(StoredPack(*rows[0]))
             self._packs.add((series, first), pack, len(pack.text))
         return pack

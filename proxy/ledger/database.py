@@ -3,10 +3,9 @@
 import glob
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
-from operator import methodcaller
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -14,6 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ...integrity.errors import InputError, errors_from
 from ..config.locations import create_private, is_url, shown
+from .snapshots import set_up
 
 _LOCK_SECONDS = 1
 _PAGES_IN_A_STEP = 1_000
@@ -22,23 +22,22 @@ _MOST_BYTES_TO_REBUILD = 64 * 1024 * 1024
 """A larger file would keep other writers waiting for too long."""
 
 
-def connect(store: str, writing: bool) -> Engine:
+def connect(
+    store: str, writing: bool, opener: Callable[[], sqlite3.Connection] | None = None
+) -> Engine:
     """A reader's transaction sees one snapshot, whatever is written or pruned meanwhile."""
-    return _postgresql(store, writing) if is_url(store) else _sqlite(store, writing)
+    return _postgresql(store, writing) if is_url(store) else _sqlite(store, writing, opener)
 
 
-def _sqlite(path: str, writing: bool) -> Engine:
+def _sqlite(path: str, writing: bool, opener: Callable[[], sqlite3.Connection] | None) -> Engine:
     url = URL.create("sqlite", database=path)
     timeout = _LOCK_SECONDS if writing else 10
-    engine = create_engine(
-        url, connect_args={"timeout": timeout}, paramstyle="named", hide_parameters=True
-    )
+    way = {"creator": opener} if opener else {"connect_args": {"timeout": timeout}}
+    engine = create_engine(url, paramstyle="named", hide_parameters=True, **way)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None
-        # Damaged text is for `verify` to find, and must not stop a read.
-        connection.text_factory = methodcaller("decode", "utf-8", "replace")
+        set_up(connection)
         if writing:
             pragmas = "page_size=8192 auto_vacuum=INCREMENTAL journal_mode=WAL synchronous=NORMAL"
             for pragma in [*pragmas.split(), "secure_delete=ON", "journal_size_limit=4194304"]:
@@ -103,14 +102,6 @@ def bytes_in_use(connection: Connection) -> int:
         " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
     )
     return int(connection.exec_driver_sql(query).scalar_one())
-
-
-def faults_of(connection: Connection) -> list[str]:
-    """Have SQLite compare its indexes with its tables. PostgreSQL needs an extension for that."""
-    if connection.dialect.name != "sqlite":
-        return []
-    found = connection.exec_driver_sql("PRAGMA integrity_check(10)").scalars()
-    return [fault for fault in found if fault != "ok"]
 
 
 def release_free_pages(engine: Engine) -> bool:

@@ -3,10 +3,8 @@
 from collections import Counter
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Double, func, select
 
-from .reader import Filters, Reader, has_in_tally
-from .schema import exchanges
+from .reader import Filters, Reader, has_in_tally, holds
 
 
 class RouteHealth(msgspec.Struct):
@@ -28,17 +26,19 @@ class RouteHealth(msgspec.Struct):
 
 def health_of_routes(reader: Reader, scope: Filters) -> dict[str | None, RouteHealth]:
     """The caller adds the alerts, which the tallies have."""
-    row = exchanges.c
-    # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
-    is_refused = (row.notes.contains('"refused":"') & (row.status < 500)).label("is_refused")
-    is_cut = row.notes.contains('"cut":"').label("is_cut")
-    # A gateway's unpaired call may repeat the counts of a client's.
-    has_counts = row.prompt_tokens.is_not(None) | row.cached_tokens.is_not(None)
-    adds_up = (has_counts & ~has_in_tally("no_client")).label("adds_up")
-    columns = row.route, row.model_answered, row.provider, row.status
-    totals = func.count(), _total(row.input_tokens), _total(row.cached_tokens)
-    query = select(*columns, is_refused, is_cut, adds_up, *totals).where(*scope.conditions())
-    groups = reader.connection.execute(query.group_by(*columns, "is_refused", "is_cut", "adds_up"))
+    # An upstream may report any count, and SQLite fails where a sum of integers overflows.
+    total = "sum(CAST(CAST({} AS BIGINT) AS DOUBLE PRECISION))".format
+    groups = reader.snapshot.rows(
+        "SELECT route, model_answered, provider, status, ? AND status < 500, ?,"
+        " (prompt_tokens IS NOT NULL OR cached_tokens IS NOT NULL) AND NOT ?,"
+        f" count(*), {total('input_tokens')}, {total('cached_tokens')}"
+        " FROM exchanges WHERE ? GROUP BY 1, 2, 3, 4, 5, 6, 7",
+        # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
+        holds("notes", '"refused":"'),
+        holds("notes", '"cut":"'),
+        has_in_tally("no_client"),  # A gateway's unpaired call may repeat a client's counts.
+        scope.where,
+    )
 
     routes: dict[str | None, RouteHealth] = {}
     say_what_is_cached = set[str | None]()
@@ -63,8 +63,3 @@ def health_of_routes(reader: Reader, scope: Filters) -> dict[str | None, RouteHe
         if health.input_tokens:
             health.cached_share = round(min(health.cached_tokens / health.input_tokens, 1.0), 4)
     return routes
-
-
-def _total(tokens: ColumnElement[int]) -> ColumnElement[float]:
-    """An upstream may report any count, and SQLite fails where a sum of integers overflows."""
-    return func.sum(tokens.cast(BigInteger).cast(Double))

@@ -6,15 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import false, func, select, tuple_
-
 from ...integrity.verdicts import Verdict, worst
 from ..alerts import LogEvent
 from ..config.settings import MISQUOTES
 from ..times import is_a_timestamp, timestamp
-from .reader import NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
+from .reader import CONVERSATION, NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
 from .records import Record
-from .schema import CONVERSATION, exchanges
+from .snapshots import Sql
 
 _BUCKETS = 60
 # Each length of bucket keeps this many characters of a timestamp.
@@ -50,23 +48,26 @@ def newest_conversations(
     reader: Reader, before: int | None, limit: int
 ) -> tuple[list[Overview], bool]:
     """Return up to `limit`, with the most lately active first, and whether there are more."""
-    order = func.max(exchanges.c.time), func.max(exchanges.c.seq)
-    query = select(CONVERSATION, order[1]).group_by(CONVERSATION)
+    snapshot, is_older = reader.snapshot, Sql("TRUE")
     if before is not None:
-        name = reader.connection.scalar(select(CONVERSATION).where(exchanges.c.seq == before))
-        last = reader.connection.scalar(select(order[0]).where(name == CONVERSATION))
-        query = query.having(tuple_(*order) < (last, before) if last else false())
-    query = query.order_by(*(column.desc() for column in order)).limit(limit + 1)
-    rows = reader.connection.execute(query).all()
+        name = Sql(f"SELECT {CONVERSATION} FROM exchanges WHERE seq = ?", [before])
+        last = snapshot.value(f"SELECT max(time) FROM exchanges WHERE {CONVERSATION} = (?)", name)
+        is_older = Sql("(max(time), max(seq)) < (?, ?)", [last, before])
+    rows = snapshot.rows(
+        f"SELECT {CONVERSATION}, max(seq) FROM exchanges GROUP BY 1 HAVING ?"
+        " ORDER BY max(time) DESC, max(seq) DESC LIMIT ?",
+        is_older,
+        limit + 1,
+    )
     overviews = (_overview(reader, str(name), place) for name, place in rows[:limit])
     return list(filter(None, overviews)), len(rows) > limit
 
 
 def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
     """The oldest comes first."""
-    query = select(exchanges.c.seq, exchanges.c.id, exchanges.c.verdict, exchanges.c.tally)
-    query = query.where(*Filters(conversation=conversation).conditions()).order_by(*OLDEST_FIRST)
-    for place, exchange, verdict, stored in reader.connection.execute(query):
+    query = f"SELECT seq, id, verdict, tally FROM exchanges WHERE ? ORDER BY {OLDEST_FIRST}"
+    its_own = Filters(conversation=conversation)
+    for place, exchange, verdict, stored in reader.snapshot.rows(query, its_own.where):
         tally = reader.tally_from(stored or "{}")
         yield ListedTurn(place, str(exchange), str(verdict), bool(tally.alerts))
 
@@ -74,8 +75,9 @@ def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
 def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
     """A conversation stays in the list if one of its two ends is damaged."""
     its_own = Filters(conversation=conversation)
-    query = select(exchanges.c.seq).where(*its_own.conditions()).limit(1)
-    places = [reader.connection.scalar(query.order_by(*by)) for by in (OLDEST_FIRST, NEWEST_FIRST)]
+    query = "SELECT seq FROM exchanges WHERE ? ORDER BY ? LIMIT 1"
+    orders = map(Sql, (OLDEST_FIRST, NEWEST_FIRST))
+    places = [reader.snapshot.value(query, its_own.where, order) for order in orders]
     if not (ends := list(reader.at_places(list(filter(None, places))).values())):
         return None
     tallied, alerts = reader.tallies(its_own), Counter[str]()
@@ -100,20 +102,21 @@ class Bucket(NamedTuple):
 def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
     """Count up to the newest exchange, in the finest buckets that reach back to the oldest."""
     # One record from a wrong clock must not squeeze all others into one bucket.
-    is_past = exchanges.c.time.between(_EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS))
+    past = _EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS)
     ends = [
-        reader.connection.scalar(select(end(exchanges.c.time)).where(is_past))
-        for end in (func.min, func.max)
+        reader.snapshot.value(
+            f"SELECT {end}(time) FROM exchanges WHERE time BETWEEN ? AND ?", *past
+        )
+        for end in ("min", "max")
     ]
     if not all(map(is_a_timestamp, ends)):
         return []
     first, last = map(datetime.fromisoformat, ends)
     width = next((w for w, step in _STEPS.items() if last - first < step * (_BUCKETS - 1)), 10)
     starts = [timestamp((last - _STEPS[width] * n).timestamp())[:width] for n in range(_BUCKETS)]
-    bucket = func.substr(exchanges.c.time, 1, width).label("bucket")
-    query = select(bucket, exchanges.c.verdict, func.count()).where(*filters.conditions())
+    query = "SELECT substr(time, 1, ?), verdict, count(*) FROM exchanges WHERE ? GROUP BY 1, 2"
     counts: dict[str, dict[str, int]] = {start: {} for start in reversed(starts)}
-    for start, verdict, count in reader.connection.execute(query.group_by("bucket", "verdict")):
+    for start, verdict, count in reader.snapshot.rows(query, width, filters.where):
         counts.get(start, {})[verdict] = count
     return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()]
 

@@ -26,7 +26,7 @@ from sqlalchemy import Connection, Engine, exists, func, select, tuple_
 from ...integrity.errors import InputError
 from ..config.settings import Config, LedgerSettings
 from ..times import timestamp
-from .bodies import PACKS, Pack, StoredPack, members, open_blob
+from .bodies import Pack, StoredPack, members, open_blob
 from .database import StoreFile, bytes_in_use, is_busy, release_free_pages, snapshot
 from .schema import blobs, chains, exchanges, gaps, ledger, packs
 
@@ -46,6 +46,7 @@ _SMALLEST_FILE_BYTES = 256 * 1024
 _PART = re.compile(r'"([#*][0-9a-f]+|[@%][0-9a-f]+:\d{1,18})[":]')
 """Parts are taken from a row's text, so that a row with damage elsewhere keeps its bodies."""
 
+_PACKS = select(*(packs.c[name] for name in StoredPack._fields))
 _LOCKED_EPOCH = select(ledger.c.epoch).with_for_update()
 _END_THE_EPOCH = ledger.update().values(epoch=ledger.c.epoch + 1)
 _OLDEST = select(exchanges.c.id).order_by(exchanges.c.seq).limit(1)
@@ -348,7 +349,7 @@ def _sweep_packs(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
 
 def _sweep_pack(connection: Connection, series: str, first: int, used: _Used) -> None:
     is_this = packs.c.series == series, packs.c.first == first
-    if (row := connection.execute(PACKS.where(*is_this)).first()) is None:
+    if (row := connection.execute(_PACKS.where(*is_this)).first()) is None:
         return
     stored = StoredPack(*row)
     left = Pack(stored).reduced_to(used.exchanges, used.pieces[series])

@@ -4,42 +4,41 @@ Order is the time at which exchanges began. A row's number, its *place*, only br
 write in batches, and a long reply is written after a short one that began later.
 """
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, RowMapping, Text, func, literal, or_, select
-from sqlalchemy.exc import DBAPIError
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.edits import Mark
-from ...integrity.errors import InputError
+from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
-from . import schema
 from .bodies import Parts, StoredBodies, is_a_group, members
-from .database import cause_of, connect, errors_of
 from .records import Record, Tally, from_row, read_tally
-from .schema import CONVERSATION, chains, exchanges
+from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
 
 _PAGE = 200
+_MOST_ROWS = 2**63 - 1
 _POLL_SECONDS = 0.2
 _MOST_PARTS_HELD = 256
 _read_marks = msgspec.json.Decoder(Mark).decode_lines
 _VERDICTS = frozenset(Verdict)
 
-OLDEST_FIRST = exchanges.c.time, exchanges.c.seq
-NEWEST_FIRST = exchanges.c.time.desc(), exchanges.c.seq.desc()
+OLDEST_FIRST, NEWEST_FIRST = "time, seq", "time DESC, seq DESC"
+CONVERSATION = "coalesce(conversation, id)"
+"""A row of version 1 names no conversation, and counts as one of its own."""
 
 _PLACE_DIGITS = 15
-_TIME_AND_PLACE = exchanges.c.time.concat((exchanges.c.seq + 10**_PLACE_DIGITS).cast(Text))
+_TIME_AND_PLACE = f"time || CAST(seq + {10**_PLACE_DIGITS} AS TEXT)"
 """One text that sorts as `OLDEST_FIRST` does, so that `max` finds the newest of a group."""
 
 
@@ -62,50 +61,58 @@ class Filters(NamedTuple):
     before: int | None = None
     """Only what began before the exchange at this place, as `Reader.place_of` gives one."""
 
-    def conditions(self) -> Iterator[ColumnElement[bool]]:
+    @property
+    def where(self) -> Sql:
+        conditions = list(self._conditions())
+        return Sql(" AND ".join(["(?)"] * len(conditions)) or "TRUE", conditions)
+
+    def _conditions(self) -> Iterator[Sql]:
         if self.verdicts:
-            yield exchanges.c.verdict.in_(self.verdicts)
+            yield Sql("verdict IN (?)", [self.verdicts])
         if self.route:
-            yield exchanges.c.route == "/" + self.route.strip("/")
+            yield Sql("route = ?", ["/" + self.route.strip("/")])
         if self.model:
-            models = exchanges.c.model_asked, exchanges.c.model_answered
-            yield or_(*(model.icontains(self.model, autoescape=True) for model in models))
+            models = "model_asked", "model_answered"
+            yield Sql("? OR ?", [holds(model, self.model, "lower") for model in models])
         if self.since:
-            yield exchanges.c.time >= self.since
-        if self.conversation:
-            is_its_own = exchanges.c.conversation.is_(None) & (exchanges.c.id == self.conversation)
-            yield (exchanges.c.conversation == self.conversation) | is_its_own
+            yield Sql("time >= ?", [self.since])
+        if name := self.conversation:
+            yield Sql("conversation = ? OR (conversation IS NULL AND id = ?)", [name, name])
         if self.exchange:
-            yield exchanges.c.id == self.exchange
+            yield Sql("id = ?", [self.exchange])
         if self.reply_id:
-            yield exchanges.c.notes.contains(f'"reply_id":"{self.reply_id}"', autoescape=True)
+            yield holds("notes", f'"reply_id":"{self.reply_id}"')
         if self.ids is not None:
-            yield exchanges.c.id.in_(self.ids)
+            yield Sql("id IN (?)", [self.ids])
         if self.of_format_1:
-            yield exchanges.c.conversation.is_(None)
+            yield Sql("conversation IS NULL")
         if self.before is not None:
-            other = exchanges.alias()
-            began = select(other.c.time).where(other.c.seq == self.before).scalar_subquery()
-            yield exchanges.c.time <= began
-            yield (exchanges.c.time < began) | (exchanges.c.seq < self.before)
+            began = Sql("SELECT time FROM exchanges WHERE seq = ?", [self.before])
+            yield Sql("time <= (?) AND (time < (?) OR seq < ?)", [began, began, self.before])
         if self.has_alerts:
-            yield schema.HAS_ALERTS
+            yield Sql(HAS_ALERTS)
         if self.events:
-            named = (exchanges.c.alerts.contains(f'"event":"{event}"') for event in self.events)
-            yield or_(*named, exchanges.c.quotes.is_not(None))
+            named = [holds("alerts", f'"event":"{event}"') for event in self.events]
+            yield Sql("? OR " * len(named) + "quotes IS NOT NULL", named)
         if self.has_learnt:
-            yield schema.HAS_LEARNT
+            yield Sql(HAS_LEARNT)
         if self.no_experiments:
-            yield exchanges.c.tally.is_(None) | ~has_in_tally("experiment")
+            yield Sql("tally IS NULL OR NOT ?", [has_in_tally("experiment")])
         if self.sent_on:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
-            has = partial(exchanges.c.notes.contains, autoescape=True)
-            yield has('"withheld":{') & (has('"sent_on":[') | ~has('"refused":"'))
+            keys = '"withheld":{', '"sent_on":[', '"refused":"'
+            yield Sql("? AND (? OR NOT ?)", [holds("notes", key) for key in keys])
 
 
-def has_in_tally(flag: str) -> ColumnElement[bool]:
+def holds(column: str, text: str, function: str = "") -> Sql:
+    """Both are compared after an SQL `function`, if one is named."""
+    pattern = "%" + re.sub("[/%_]", r"/\g<0>", text) + "%"
+    return Sql(f"({function}({column}) LIKE {function}(?) ESCAPE '/')", [pattern])
+
+
+def has_in_tally(flag: str) -> Sql:
     """A rule's name is a key there too, but its value is a number."""
-    return exchanges.c.tally.contains(f'"{flag}":true')
+    return holds("tally", f'"{flag}":true')
 
 
 _EVERYTHING = Filters()
@@ -126,27 +133,27 @@ class Page(NamedTuple):
 
 
 class Reader:
-    def __init__(self, connection: Connection) -> None:
-        self.connection, self.bodies = connection, StoredBodies(connection)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.bodies = snapshot, StoredBodies(snapshot)
         # All but the last parts of a manifest recur from turn to turn.
         self._marks_in = lru_cache(_MOST_PARTS_HELD)(self._read_marks_in)
 
         self.damage: set[str] = set()
         """Lists and searches pass over what is damaged, and say so here."""
 
-    def count(self, filters: Filters = _EVERYTHING, at_most: int | None = None) -> int:
-        rows = select(literal(1)).select_from(exchanges).where(*filters.conditions()).limit(at_most)
-        return self.connection.scalar(select(func.count()).select_from(rows.subquery())) or 0
+    def count(self, filters: Filters = _EVERYTHING, at_most: int = _MOST_ROWS) -> int:
+        query = "SELECT count(*) FROM (SELECT 1 FROM exchanges WHERE ? LIMIT ?) AS found"
+        return int(self.snapshot.value(query, filters.where, at_most))
 
     def conversations(self, filters: Filters) -> int:
-        names = select(CONVERSATION).where(*filters.conditions()).distinct().subquery()
-        return self.connection.scalar(select(func.count()).select_from(names)) or 0
+        query = f"SELECT count(DISTINCT {CONVERSATION}) FROM exchanges WHERE ?"
+        return int(self.snapshot.value(query, filters.where))
 
     def pages(self, filters: Filters, size: int = _PAGE) -> Iterator[Page]:
         """The newest records come first."""
+        query = f"SELECT * FROM exchanges WHERE ? ORDER BY {NEWEST_FIRST} LIMIT ?"
         while True:
-            query = select(exchanges).where(*filters.conditions()).order_by(*NEWEST_FIRST)
-            if rows := self.connection.execute(query.limit(size)).mappings().all():
+            if rows := self.snapshot.named_rows(query, filters.where, size):
                 yield Page(self._records(rows), rows[-1]["seq"], len(rows) == size)
             if len(rows) < size:
                 return
@@ -156,8 +163,8 @@ class Reader:
         return (record for page in self.pages(filters, size) for record in page.records)
 
     def oldest_first(self, filters: Filters) -> Iterator[list[Record]]:
-        query = select(exchanges.c.seq).where(*filters.conditions()).order_by(*OLDEST_FIRST)
-        places = self.connection.scalars(query).all()
+        query = f"SELECT seq FROM exchanges WHERE ? ORDER BY {OLDEST_FIRST}"
+        places = self.snapshot.column(query, filters.where)
         for start in range(0, len(places), _PAGE):
             yield list(self.at_places(places[start : start + _PAGE]).values())
 
@@ -166,52 +173,51 @@ class Reader:
 
         The oldest comes first. Records of format 1 are left out.
         """
-        is_from_a_client = ~(has_in_tally("experiment") | has_in_tally("no_client"))
-        query = select(exchanges.c.id, exchanges.c.conversation, is_from_a_client)
-        query = query.where(*filters.conditions(), exchanges.c.tally.is_not(None))
-        return self.connection.execute(query.order_by(*OLDEST_FIRST)).yield_per(_PAGE)
+        return self.snapshot.rows(
+            "SELECT id, conversation, NOT (? OR ?) FROM exchanges"
+            f" WHERE ? AND tally IS NOT NULL ORDER BY {OLDEST_FIRST}",
+            *map(has_in_tally, ("experiment", "no_client")),
+            filters.where,
+        )
 
     def tallies(self, filters: Filters) -> list[Tallied]:
         """List each different tally once, with the one that was met most lately last.
 
         Only records of format 1 have to be read for that.
         """
-        key, found = (exchanges.c.route, exchanges.c.verdict, exchanges.c.tally), []
-        query = select(*key, func.count(), func.max(_TIME_AND_PLACE)).where(*filters.conditions())
-        for route, verdict, stored, count, last in self.connection.execute(query.group_by(*key)):
+        found, totals = [], f"count(*), max({_TIME_AND_PLACE})"
+        query = f"SELECT route, verdict, tally, {totals} FROM exchanges WHERE ? GROUP BY 1, 2, 3"
+        for route, verdict, stored, count, last in self.snapshot.rows(query, filters.where):
             if stored is not None and verdict in _VERDICTS and isinstance(route, str | None):
                 tally, place = self.tally_from(stored), int(last[-_PLACE_DIGITS:])
                 found.append((last, Tallied(route, Verdict(verdict), tally, count, place)))
             elif stored is not None:
                 self.damage.add("a record's verdict or route is damaged")
-        older = filters._replace(of_format_1=True)
-        query = select(exchanges, _TIME_AND_PLACE.label("last")).where(*older.conditions())
-        for row in self.connection.execute(query).mappings():
-            for one in self._records([row]):
-                tallied = Tallied(one.route, one.verdict, one.tally, 1, row["seq"])
-                found.append((row["last"], tallied))
+        query = f"SELECT seq, {_TIME_AND_PLACE} FROM exchanges WHERE ?"
+        older = self.snapshot.rows(query, filters._replace(of_format_1=True).where)
+        for page in (dict(older[start : start + _PAGE]) for start in range(0, len(older), _PAGE)):
+            for place, one in self.at_places(list(page)).items():
+                found.append((page[place], Tallied(one.route, one.verdict, one.tally, 1, place)))
         return [tallied for _, tallied in sorted(found, key=lambda pair: pair[0])]
 
     def at_places(self, places: Sequence[int]) -> dict[int, Record]:
         """They come in the order of `places`."""
         records = {}
         for start in range(0, len(places), _PAGE):
-            query = select(exchanges).where(exchanges.c.seq.in_(places[start : start + _PAGE]))
-            for row in self.connection.execute(query).mappings():
+            query = "SELECT * FROM exchanges WHERE seq IN (?)"
+            for row in self.snapshot.named_rows(query, places[start : start + _PAGE]):
                 for record in self._records([row]):
                     records[row["seq"]] = record
         return {place: records[place] for place in places if place in records}
 
     def place_of(self, record: Record) -> int:
-        query = select(exchanges.c.seq).where(exchanges.c.id == record.id)
-        return int(self.connection.execute(query).scalar_one())
+        return int(self.snapshot.value("SELECT seq FROM exchanges WHERE id = ?", record.id))
 
     def have_one_writer(self, records: Iterable[Record]) -> bool:
-        ids = Filters(ids=[record.id for record in records])
-        writers = select(exchanges.c.writer).where(*ids.conditions()).distinct()
-        return len(self.connection.scalars(writers).all()) == 1
+        query = "SELECT DISTINCT writer FROM exchanges WHERE id IN (?)"
+        return len(self.snapshot.rows(query, [record.id for record in records])) == 1
 
-    def _records(self, rows: Iterable[RowMapping]) -> list[Record]:
+    def _records(self, rows: Iterable[Row]) -> list[Record]:
         records = []
         for row in rows:
             try:
@@ -253,9 +259,10 @@ class Reader:
 
         def batches(seen: Mapping[str, int]) -> Iterator[list[Record]]:
             while True:
-                self.connection.rollback()
+                self.snapshot.release()
                 self.bodies.refresh()
                 time.sleep(_POLL_SECONDS)
+                self.snapshot.renew()
                 records, seen = self._written_after(seen, filters), self._positions()
                 yield records
 
@@ -263,25 +270,22 @@ class Reader:
 
     def _positions(self) -> dict[str, int]:
         """Say how far each chain has got. With several writers, a lower `seq` may still come."""
-        rows = self.connection.execute(select(chains.c.writer, chains.c.head_position))
-        return {row.writer: row.head_position for row in rows}
+        return dict(self.snapshot.rows("SELECT writer, head_position FROM chains"))
 
     def _written_after(self, seen: Mapping[str, int], filters: Filters) -> list[Record]:
-        rows: list[RowMapping] = []
+        rows: list[Row] = []
         for writer, position in self._positions().items():
             if count := position - seen.get(writer, 0):
-                newest = select(exchanges.c.seq).where(exchanges.c.writer == writer)
-                newest = newest.order_by(exchanges.c.seq.desc()).limit(count)
-                query = select(exchanges).where(
-                    exchanges.c.seq.in_(newest), exchanges.c.position > position - count
-                )
-                rows += self.connection.execute(query.where(*filters.conditions())).mappings()
+                newest = "SELECT seq FROM exchanges WHERE writer = ? ORDER BY seq DESC LIMIT ?"
+                query = f"SELECT * FROM exchanges WHERE seq IN ({newest}) AND position > ? AND ?"
+                values = writer, count, position - count, filters.where
+                rows += self.snapshot.named_rows(query, *values)
         return self._records(sorted(rows, key=lambda row: (str(row["time"]), row["seq"])))
 
     def find(self, prefix: str) -> Record:
         prefix = prefix.strip().lower()
-        query = select(exchanges).where(exchanges.c.id >= prefix, exchanges.c.id <= prefix + "z")
-        rows = self.connection.execute(query.limit(2)).mappings().all() if prefix.isalnum() else []
+        query = "SELECT * FROM exchanges WHERE id >= ? AND id <= ? LIMIT 2"
+        rows = self.snapshot.named_rows(query, prefix, prefix + "z") if prefix.isalnum() else []
         if not rows:
             raise InputError(f"no exchange has the id {prefix!r}; `hopdiff log` lists them")
         if len(rows) > 1:
@@ -299,10 +303,10 @@ class Reader:
     def find_conversation(self, prefix: str) -> str:
         """Return the conversation that has this id, or the only one whose id starts with it."""
         prefix = well_formed(prefix.strip()).replace("\0", "")
-        names_of = select(CONVERSATION).where
-        exact = names_of(*Filters(conversation=prefix).conditions()).limit(1)
-        begun = names_of(func.substr(CONVERSATION, 1, len(prefix)) == prefix).distinct().limit(2)
-        names = self.connection.scalars(exact).all() or self.connection.scalars(begun).all()
+        names_of = f"SELECT DISTINCT {CONVERSATION} FROM exchanges WHERE ? LIMIT ?"
+        begun = Sql(f"substr({CONVERSATION}, 1, ?) = ?", [len(prefix), prefix])
+        names = self.snapshot.column(names_of, Filters(conversation=prefix).where, 1)
+        names = names or self.snapshot.column(names_of, begun, 2)
         if not (names and prefix):
             raise InputError(f"no conversation has the id {prefix!r}; `hopdiff log` lists them")
         if len(names) > 1:
@@ -354,23 +358,10 @@ def open_ledger(store: str | None) -> Iterator[Reader]:
     """Without a `store`, it opens the default one."""
     store = store or default_store()
     store = store if is_url(store) else str(Path(store).expanduser())
-    with errors_of(store):
+    with errors_from(f"ledger {shown(store)}"):
         if store == OFF or not (is_url(store) or Path(store).is_file()):
             has_demo = Path(demo_store()).is_file()
             demo = f"; the demo's is --ledger {demo_store()}" if has_demo else ""
             raise InputError(f"there is none; `hopdiff serve` makes one, and says where{demo}")
-        engine = connect(store, writing=False)
-        with engine.connect() as connection:
-            version = schema.version_of(connection)
-        if not version:
-            raise InputError("it is empty; `hopdiff serve` sets it up")
-        if version < schema.VERSION:
-            with connect(store, writing=True).begin() as connection:
-                schema.migrate(connection)
-    try:
-        with engine.connect() as connection:
-            yield Reader(connection)
-    except DBAPIError as error:
-        raise InputError(f"ledger {shown(store)}: {cause_of(error)}") from None
-    finally:
-        engine.dispose()
+    with open_snapshot(store) as snapshot:
+        yield Reader(snapshot)

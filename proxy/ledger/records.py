@@ -27,7 +27,7 @@ from ..config.settings import MISQUOTES
 from ..exchange import HopName, TapName, Tried
 from ..times import is_a_timestamp
 from .bodies import Part, Parts
-from .schema import Row
+from .snapshots import Row
 
 
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, Table, Text
 
 from ...integrity.errors import InputError
+from .snapshots import HAS_ALERTS, HAS_LEARNT, VERSION, Row
 
 _tables = sa.MetaData()
 # Only a plain INTEGER key is SQLite's row id.
@@ -85,18 +86,10 @@ exchanges = Table(
     *ADDED_IN_VERSION_2,
     *ADDED_IN_VERSION_3,
 )
-CONVERSATION = sa.func.coalesce(exchanges.c.conversation, exchanges.c.id)
-"""A row of version 1 names no conversation, and counts as one of its own."""
-
-HAS_ALERTS = exchanges.c.alerts.is_not(None) | exchanges.c.quotes.is_not(None)
-HAS_LEARNT = exchanges.c.learnt.is_not(None) | exchanges.c.quotes.is_not(None)
-"""A row of version 2 has both in `quotes`."""
-
-
 _BY_CONVERSATION = Index("exchanges_by_conversation", exchanges.c.conversation)
 _INDEXES_OF_VERSION_3 = [
     Index(f"exchanges_with_{name}", exchanges.c.time, sqlite_where=where, postgresql_where=where)
-    for name, where in (("alerts", HAS_ALERTS), ("lessons", HAS_LEARNT))
+    for name, where in (("alerts", sa.text(HAS_ALERTS)), ("lessons", sa.text(HAS_LEARNT)))
 ]
 gaps = Table(
     "gaps",
@@ -173,8 +166,6 @@ def _add_columns(connection: Connection, table: Table, columns: Sequence[Column[
 _MIGRATIONS: list[Callable[[Connection], None]] = [_add_conversations_and_packs, _add_alerts]
 """The first step makes version 2 of version 1, and so on. A new ledger needs none of them."""
 
-VERSION = len(_MIGRATIONS) + 1
-
 
 def version_of(connection: Connection) -> int:
     """Return 0 for an empty database. Raises `InputError` for one that this hopdiff cannot use."""
@@ -210,7 +201,18 @@ def migrate(connection: Connection) -> None:
         _between_replicas.create_all(connection)
 
 
-Row = dict[str, Any]
+def as_if_migrated(connection: Connection) -> list[str]:
+    """Return statements that make a SQLite file which cannot be written read like a new one."""
+    inspector, statements = sa.inspect(connection), ["PRAGMA temp_store=MEMORY"]
+    for name, table in _tables.tables.items():
+        if not inspector.has_table(name):
+            statements.append(f"CREATE TEMP TABLE {name} ({', '.join(table.columns.keys())})")
+            continue
+        present = {column["name"] for column in inspector.get_columns(name)}
+        if added := "".join(f", NULL AS {c.name}" for c in table.columns if c.name not in present):
+            statements.append(f"CREATE TEMP VIEW {name} AS SELECT *{added} FROM main.{name}")
+    return statements
+
 
 # The database gives `seq`, and the last two only steer pruning.
 _UNHASHED = ("hash", "seq", "epoch", "size")

@@ -5,14 +5,14 @@ from contextlib import suppress
 from itertools import groupby
 
 import msgspec
-from sqlalchemy import RowMapping, Table, select
+from sqlalchemy import Table
 
 from ...integrity.errors import InputError
 from .bodies import Pack, Parts, is_a_group, members, part_for
-from .database import faults_of
 from .reader import Reader
 from .records import from_row
-from .schema import Head, chains, exchanges, gaps, hash_of
+from .schema import Head, exchanges, gaps, hash_of
+from .snapshots import Row
 
 _MOST_PROBLEMS = 50
 _NO_USES = hash((frozenset[str](),) * 3)
@@ -45,13 +45,13 @@ def parse_heads(text: str) -> list[Head]:
 
 
 def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
-    result, connection = Verification(), reader.connection
-    stated = {row["writer"]: row for row in connection.execute(select(chains)).mappings()}
+    result, snapshot = Verification(), reader.snapshot
+    stated = {row["writer"]: row for row in snapshot.named_rows("SELECT * FROM chains")}
     heads = {w: Head(w, row["pruned_position"], row["pruned_hash"]) for w, row in stated.items()}
     unmet, sound = set(kept) - set(heads.values()), set[str]()
-    gaps_at = {(r["writer"], r["position"]): r for r in connection.execute(select(gaps)).mappings()}
+    gaps_at = {(r["writer"], r["position"]): r for r in snapshot.named_rows("SELECT * FROM gaps")}
 
-    def link(table: Table, row: RowMapping, name: str) -> None:
+    def link(table: Table, row: Row, name: str) -> None:
         head = heads.get(row["writer"])
         result.records += 1
         if head is None:
@@ -75,8 +75,10 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
             link(exchanges, row, f"exchange {row['id']}")
         uses.update(_check_bodies(reader, rows, sound, result))
     _check_indexes(reader, uses, result)
-    for fault in faults_of(connection):
-        result.add(f"the database is damaged: {fault}")
+    # SQLite compares its indexes with its tables. PostgreSQL needs an extension for that.
+    for fault in snapshot.column("PRAGMA main.integrity_check(10)") if snapshot.is_sqlite else ():
+        if fault != "ok":
+            result.add(f"the database is damaged: {fault}")
     for writer, row in stated.items():
         link_gaps(writer)
         result.pruned += _count(row["pruned_position"])
@@ -103,16 +105,16 @@ def _next(head: Head) -> int:
     return _count(head.position) + 1
 
 
-def _pages(reader: Reader) -> Iterator[Sequence[RowMapping]]:
-    query = select(exchanges).order_by(exchanges.c.seq).limit(500)
-    page = query
-    while rows := reader.connection.execute(page).mappings().all():
+def _pages(reader: Reader) -> Iterator[Sequence[Row]]:
+    read, page = reader.snapshot.named_rows, "ORDER BY seq LIMIT 500"
+    rows = read(f"SELECT * FROM exchanges {page}")
+    while rows:
         yield rows
-        page = query.where(exchanges.c.seq > rows[-1]["seq"])
+        rows = read(f"SELECT * FROM exchanges WHERE seq > ? {page}", rows[-1]["seq"])
 
 
 def _check_bodies(
-    reader: Reader, rows: Sequence[RowMapping], sound: set[str], result: Verification
+    reader: Reader, rows: Sequence[Row], sound: set[str], result: Verification
 ) -> Iterator[tuple[str, int]]:
     """Yield each sound record that a pack's index may list, with a hash of its uses."""
 

@@ -48,7 +48,7 @@ def stored_body(record, tap, direction="request"):
 
 def everything_stored(store=None):
     with open_ledger(store) as reader:
-        run = reader.connection.exec_driver_sql
+        run = reader.snapshot.rows
         frames = run("SELECT data FROM blobs UNION ALL SELECT data FROM packs")
         blobs = b"".join(content_encoding.decode(data, "zstd", 2**30) for (data,) in frames)
         rows = [tuple(row) for row in run("SELECT * FROM exchanges")]
