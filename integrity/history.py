@@ -40,7 +40,7 @@ _MOST_PARTNERS_TRIED = 8
 _MOST_LINES_SOUGHT = 500
 """Each search reads the whole text, so a sample stands for a longer reply."""
 
-_BYTES_BESIDE_A_TEXT = 50
+_BYTES_BESIDE_A_TEXT = 60
 
 _SHORTEST_REMINDER = 8
 _SHORTEST_TELLING_TEXT = 20
@@ -82,6 +82,10 @@ class HistoryTurn:
     @cached_property
     def keys(self) -> list[int]:
         return list(map(attrgetter("key"), self.sent))
+
+    @cached_property
+    def exact_keys(self) -> list[int]:
+        return list(map(attrgetter("exact_key"), self.sent))
 
     @cached_property
     def opening(self) -> int:
@@ -264,8 +268,7 @@ def compare(earlier: HistoryTurn, later: HistoryTurn) -> HistoryChange:
     if is_kept or earlier.request.stored_context != later.request.stored_context:
         known = {*earlier.keys[: earlier.opening]}
         return HistoryChange([e for e in later.sent if e.key not in known], earlier.exchange)
-    exact = [list(map(attrgetter("exact_key"), turn.sent)) for turn in (earlier, later)]
-    at, place = shared_start(*exact), None
+    at, place = shared_start(earlier.exact_keys, later.exact_keys), None
     if at < len(earlier.sent):
         place = (later if at < len(later.sent) else earlier).sent[at].pointer
     # Most requests only add to the turn before. Thinking may come back in several fields.

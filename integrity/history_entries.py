@@ -193,7 +193,7 @@ def entries_of(side: Transcript, marks: Iterable[Mark] = ()) -> list[HistoryEntr
 
 
 def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
-    if first == second[: len(first)]:
+    if first == second[: len(first)]:  # Mostly it is so, and lists are compared quickly.
         return len(first)
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 

@@ -7,7 +7,7 @@ a request costs little beyond its newest message.
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -109,6 +109,7 @@ class SentLines:
     ) -> None:
         """Many replies need no line. `secrets_of` reads a message again, which is seldom needed."""
         self._read, self._secrets_of = read, secrets_of
+        self._secrets: dict[int, list[str]] = {}
         self._remarked: dict[str, str] = {}
 
     @cached_property
@@ -124,8 +125,16 @@ class SentLines:
 
     def among(self, lines: Iterable[str]) -> set[str]:
         """Return those of the lines that were sent whole."""
-        wanted = dict.fromkeys(lines).keys()
-        return set().union(*[wanted & message.numbers.keys() for message in self._messages])
+        wanted, found = dict.fromkeys(lines), set[str]()
+        missing = wanted.keys()
+        for message in self._messages:
+            if not missing.isdisjoint(message.numbers.keys()):
+                for line in missing & message.numbers.keys():
+                    found.add(line)
+                    del wanted[line]
+                if not wanted:
+                    break
+        return found
 
     def holds(self, text: str) -> bool:
         """Say whether the text was sent just so, which is how a change to it is noticed."""
@@ -160,7 +169,9 @@ class SentLines:
         """A line of a private key, or a field's bare value, shows what it is only in its place."""
         for number, message in enumerate(reversed(self._messages)):
             if text and text in message.text:
-                yield from (secret for secret in self._secrets_of(number) if secret in text)
+                if number not in self._secrets:
+                    self._secrets[number] = self._secrets_of(number)
+                yield from (secret for secret in self._secrets[number] if secret in text)
 
 
 class RequestReader:
@@ -172,7 +183,6 @@ class RequestReader:
         # A client may write its system prompt and its tools after the history.
         runs = sorted(runs, key=lambda run: run.path == endpoint.dialect.history_path)
 
-        @cache
         def secrets_of(number: int) -> list[str]:
             pieces = ((run, at) for run in runs for at in range(len(run.keys)))
             return _secrets_in(endpoint.read_piece(body, *next(islice(pieces, number, None))))

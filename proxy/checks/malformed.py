@@ -113,9 +113,11 @@ def _in_ending(seen: Seen) -> Iterator[ReplyFault]:
 
 
 def _in_calls(seen: Seen) -> Iterator[ReplyFault]:
+    if not (calls := function_calls(seen)):
+        return
     is_whole = not (seen.reply.was_stopped_early or seen.reply.error.value)
     is_discussed = cache(partial(_is_discussed, seen))
-    for call in function_calls(seen):
+    for call in calls:
         place, spelled = pointer(call.node.path), call.arguments.text
         if is_whole and spelled.strip() and is_broken_json(spelled):
             said = f"the arguments at {place} are not JSON, though the reply hit no limit."
