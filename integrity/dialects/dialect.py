@@ -15,7 +15,7 @@ from ..jsontext.values import Json, as_object
 from .framing import Framer, ServerSentEvents, Spelling
 from .shape import Shape
 from .streams import Assembly, Deltas, Flaw
-from .transcript import Signer, Transcript
+from .transcript import Signer, Transcript, Turn
 from .writing import ApiWriter
 
 Direction = Literal["request", "response"]
@@ -212,6 +212,9 @@ class Dialect:
     read_reply: Callable[[Node], Transcript]
 
     features: Feature
+
+    read_message: Callable[[Node], Turn] | None = None
+    """Where each item of the history is one turn, this reads it, and nothing else of a request."""
 
     endings: Collection[str] = ()
     """Its own words for why a model stopped, if it has a field for just that."""

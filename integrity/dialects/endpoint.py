@@ -90,6 +90,10 @@ class Endpoint:
     def read_piece(self, body: bytes, run: Run, index: int) -> Transcript:
         """Read one piece of a request, as if it were the only one. Its numbers are not exact."""
         piece = parse_quickly(run.piece(body, index))
+        dialect = self.dialect
+        is_a_message = run.is_list and run.path == dialect.history_path
+        if is_a_message and dialect.read_message and self.request is dialect.request:
+            return Transcript([dialect.read_message(Node(piece, (*run.path, 0)))])
         alone = with_value({}, run.path, [piece] if run.is_list else piece)
         return self.transcript(alone, "request")
 

@@ -23,7 +23,7 @@ ABANDONED_SECONDS = 900
 LONGEST_PAUSE_SECONDS = 1
 
 
-class Opening(msgspec.Struct, frozen=True):
+class ReplyStart(msgspec.Struct, frozen=True):
     """What the first bytes of a reply show of it, as digests. Each is empty if they do not tell."""
 
     reply_id: str = ""
@@ -54,7 +54,7 @@ class Attempt(msgspec.Struct, frozen=True, kw_only=True):
     revision: int = 0
     refused: tuple[str, str] | None = None  # The far tap's reason and message.
     status: int | None = None
-    opening: Opening = Opening()
+    opening: ReplyStart = ReplyStart()
     calls: tuple[str, ...] = ()  # Digests of the tool calls that its stream has completed.
     altered_headers: AlteredHeaders = ()
     has_ended: bool = False

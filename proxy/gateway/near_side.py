@@ -18,7 +18,7 @@ from ..pipeline.pipeline import ClientFlow
 from ..threads import off_loop_if_large
 from .board import Board
 from .comparing import examine_reply, examine_request
-from .flights import Attempt, FarView, Flight, Opening, Patience, unverified
+from .flights import Attempt, FarView, Flight, Patience, ReplyStart, unverified
 from .pairing import GatewayRequest
 from .sources import ReplyMatcher, have_one_id, opening_in, opening_of
 
@@ -57,7 +57,7 @@ class NearSide:
     ) -> None:
         self.flow, self.flight, self._board, self._matcher = flow, flight, board, matcher
         self._presumed: Attempt | None = None  # The source, as far as the reply's start shows it.
-        self._got, self._has_failed, self._sees_all = Opening(), False, True
+        self._got, self._has_failed, self._sees_all = ReplyStart(), False, True
         self._status: int | None = None
         self._judged: dict[str, Verdict] = {}
         self._alerting: asyncio.Task[None] | None = None

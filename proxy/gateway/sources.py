@@ -21,30 +21,30 @@ from ...integrity.verdicts import Verdict
 from ..exchange import Exchange, Reply, TapName
 from ..http.headers import AnyHeaders, encoding_of
 from ..pipeline.request_check import HUGE_BYTES
-from .flights import Attempt, Opening
+from .flights import Attempt, ReplyStart
 
 _MOST_REMEMBERED = 20_000
 
 
-def opening_in(first_bytes: bytes, headers: AnyHeaders, endpoint: Endpoint) -> Opening:
+def opening_in(first_bytes: bytes, headers: AnyHeaders, endpoint: Endpoint) -> ReplyStart:
     with suppress(InputError):
         body = Decoder(encoding_of(headers)).feed(first_bytes, HUGE_BYTES)
         assembly = read_payload(body, endpoint.dialect, headers.get("Content-Type", ""))
         return _opening(endpoint.transcript(assembly.value, "response"), assembly, endpoint)
-    return Opening(is_a_failure=not first_bytes)
+    return ReplyStart(is_a_failure=not first_bytes)
 
 
-def opening_of(reply: Reply | None, endpoint: Endpoint | None) -> Opening:
+def opening_of(reply: Reply | None, endpoint: Endpoint | None) -> ReplyStart:
     if not (reply and reply.assembly and endpoint):
-        return Opening()
+        return ReplyStart()
     return _opening(reply.transcript, reply.assembly, endpoint)
 
 
-def _opening(said: Transcript, assembly: Assembly, endpoint: Endpoint) -> Opening:
+def _opening(said: Transcript, assembly: Assembly, endpoint: Endpoint) -> ReplyStart:
     is_empty = assembly.ended and endpoint.is_main and not (said.turns or said.reply_id)
     text = "".join(_texts(said)) if assembly.ended else ""
     is_a_failure = bool(said.error.value) or is_empty
-    return Opening(_digest(said.reply_id), _digest(text), is_a_failure, bool(assembly.framing))
+    return ReplyStart(_digest(said.reply_id), _digest(text), is_a_failure, bool(assembly.framing))
 
 
 def _texts(said: Transcript) -> list[str]:
@@ -55,7 +55,7 @@ def _digest(text: str) -> str:
     return text and xxhash.xxh3_64_hexdigest(text.encode(errors="replace"))
 
 
-def have_one_id(far: Opening, near: Opening) -> bool:
+def have_one_id(far: ReplyStart, near: ReplyStart) -> bool:
     return bool(far.reply_id) and far.reply_id == near.reply_id
 
 
@@ -75,7 +75,7 @@ class ReplyMatcher:
         self._keeps_ids: dict[_Way, bool] = {}
         self._delivered = Cache[bool](_MOST_REMEMBERED)
 
-    def open_alike(self, attempt: Attempt, near: Exchange, got: Opening) -> bool:
+    def open_alike(self, attempt: Attempt, near: Exchange, got: ReplyStart) -> bool:
         """It is for the header of a reply, which cannot wait for the end."""
         given = attempt.opening
         if (given.said and got.said and given.said != got.said) or self._rule_out(
@@ -85,7 +85,7 @@ class ReplyMatcher:
         return have_one_id(given, got) or bool(given.said and got.said)
 
     def is_the_source(
-        self, attempt: Attempt, far: Exchange, near: Exchange, got: Opening, found: Verdict
+        self, attempt: Attempt, far: Exchange, near: Exchange, got: ReplyStart, found: Verdict
     ) -> bool:
         """`found` is the verdict on the reply, if it is that attempt's."""
         is_intact = found.severity < Verdict.UNVERIFIED.severity
@@ -109,28 +109,28 @@ class ReplyMatcher:
         has_another_id = self._has_another_id(attempt, near, got, is_assumed=not is_alike)
         return not (has_another_id or self._is_a_replay(attempt, near, got))
 
-    def learn(self, attempt: Attempt, near: Exchange, got: Opening) -> None:
+    def learn(self, attempt: Attempt, near: Exchange, got: ReplyStart) -> None:
         """The attempt is the source of a reply that came through intact."""
         if attempt.opening.reply_id and got.reply_id:
             self._keeps_ids[_way(attempt, near, got)] = have_one_id(attempt.opening, got)
         if attempt.verdict is not Verdict.CORRUPTED:
             self._delivered.add(_answer(near, got), True)
 
-    def _rule_out(self, attempt: Attempt, near: Exchange, got: Opening) -> bool:
+    def _rule_out(self, attempt: Attempt, near: Exchange, got: ReplyStart) -> bool:
         """An accusation needs the reply's id, unless this gateway is known to make its own."""
         accuses = attempt.verdict is Verdict.CORRUPTED
         has_another_id = self._has_another_id(attempt, near, got, is_assumed=accuses)
         return has_another_id or self._is_a_replay(attempt, near, got)
 
     def _has_another_id(
-        self, attempt: Attempt, near: Exchange, got: Opening, is_assumed: bool
+        self, attempt: Attempt, near: Exchange, got: ReplyStart, is_assumed: bool
     ) -> bool:
         """With `is_assumed`, ids are kept within one API, until the gateway shows otherwise."""
         ids, way = {attempt.opening.reply_id, got.reply_id}, _way(attempt, near, got)
         keeps_ids = self._keeps_ids.get(way, is_assumed and way.sent_in is way.came_in)
         return keeps_ids and len(ids - {""}) > 1
 
-    def _is_a_replay(self, attempt: Attempt, near: Exchange, got: Opening) -> bool:
+    def _is_a_replay(self, attempt: Attempt, near: Exchange, got: ReplyStart) -> bool:
         return attempt.opening != got and bool(self._delivered.get(_answer(near, got)))
 
 
@@ -143,9 +143,9 @@ def _request_in(exchange: Exchange, tap: TapName) -> list[str]:
     return Texts(exchange.requests[tap].body or b"", exchange.endpoint).in_order
 
 
-def _way(attempt: Attempt, near: Exchange, got: Opening) -> _Way:
+def _way(attempt: Attempt, near: Exchange, got: ReplyStart) -> _Way:
     return _Way(near.endpoint, find_endpoint(attempt.path), attempt.route, got.is_a_stream)
 
 
-def _answer(near: Exchange, got: Opening) -> int:
+def _answer(near: Exchange, got: ReplyStart) -> int:
     return hash((near.requests["hopdiff"].digests.sha256, got))

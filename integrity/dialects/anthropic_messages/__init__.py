@@ -175,6 +175,10 @@ _ANY_STOP_REASON = STOP_REASONS | {
 }
 
 
+def _read_message(message: Node) -> Turn:
+    return reading.turn_of(message, Speaker.USER, _block)
+
+
 def read_request(body: Node) -> Transcript:
     system, management = body.field("system"), body.field("context_management")
     instructions = (edit.field("instructions") for edit in management.field("edits").items())
@@ -184,7 +188,7 @@ def read_request(body: Node) -> Transcript:
         Turn(management.path, Speaker.SYSTEM, tr.Text.each(*instructions)),
         Turn(compaction.path, Speaker.SYSTEM, tr.Text.each(compaction.field("instructions"))),
     )
-    messages = (reading.turn_of(m, Speaker.USER, _block) for m in body.field("messages").items())
+    messages = map(_read_message, body.field("messages").items())
     output_format = body.at("output_config", "format")
     output_format = output_format if output_format.exists else body.field("output_format")
     schema, choice = output_format.field("schema"), body.field("tool_choice")
@@ -392,6 +396,7 @@ DIALECT = Dialect(
     reply=REPLY,
     history_path=("messages",),
     read_request=read_request,
+    read_message=_read_message,
     read_reply=read_reply,
     endings=STOP_REASONS,
     features=Feature.USUAL | Feature.CALL_IDS | Feature.ERROR_FLAG,

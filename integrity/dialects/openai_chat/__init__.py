@@ -185,7 +185,7 @@ _TOOL_KINDS = {
 def read_request(body: Node) -> Transcript:
     prediction = body.at("prediction", "content")
     predicted = [tr.Document(part.node) for part in reading.content_of(prediction, _block)]
-    messages = (_turn(message, Speaker.USER) for message in body.field("messages").items())
+    messages = map(_read_message, body.field("messages").items())
     tools = [*body.field("tools").items(), *body.field("functions").items()]
     output_format = body.field("response_format")
     is_online = body.field("model").text.endswith(":online")
@@ -200,6 +200,10 @@ def read_request(body: Node) -> Transcript:
         may_be_shortened=has_settings and reading.asks_for(body, _SHORTENING),
         may_be_added_to=is_online or (has_settings and reading.asks_for(body, _LOOKING_UP)),
     )
+
+
+def _read_message(message: Node) -> Turn:
+    return _turn(message, Speaker.USER)
 
 
 def _settings(body: Node) -> dict[Setting, Node]:
@@ -424,6 +428,7 @@ DIALECT = Dialect(
     reply=REPLY,
     history_path=("messages",),
     read_request=read_request,
+    read_message=_read_message,
     read_reply=read_reply,
     endings=ENDINGS,
     features=Feature.USUAL | Feature.OF_OPENAI | Feature.AUDIO,
