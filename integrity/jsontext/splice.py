@@ -7,7 +7,8 @@ unknown fields survive, and equal input gives equal output.
 import json
 import re
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from ..edits import Edit, EditedString
@@ -37,10 +38,10 @@ def patches_and_declaration(
     source: str, changes: Sequence[StringEdits]
 ) -> tuple[list[Patch], list[EditedString]]:
     """Return what to splice in, and what the splice check is to hold the result to."""
-    places = [at for _, offset, edits in changes for at in _edges_of(source, offset, edits)]
-    edges = byte_offsets(source, places)
+    places = chain.from_iterable(_edges_of(source, offset, edits) for _, offset, edits in changes)
+    edges = byte_offsets(source, list(places))
     replacements = [edit.replacement for change in changes for edit in change.edits]
-    spelled = {text: escape(text).translate(_ESCAPED_BREAKS).encode() for text in set(replacements)}
+    spelled = {text: _as_bytes(text) for text in set(replacements)}
     patches = list(
         zip(edges[::2], edges[1::2], map(spelled.__getitem__, replacements), strict=True)
     )
@@ -70,24 +71,31 @@ def escape(text: str) -> str:
     return _encode(text)[1:-1]
 
 
+def _as_bytes(text: str) -> bytes:
+    """A stand-in has nothing to escape."""
+    return (text if text.isalnum() else escape(text).translate(_ESCAPED_BREAKS)).encode()
+
+
 def _edges_of(source: str, offset: int, edits: Sequence[Edit]) -> list[int]:
-    return _spelled_at(source, offset + 1, [index for edit in edits for index in edit[1:3]])
+    return _spelled_at(source, offset + 1, list(chain.from_iterable(map(itemgetter(1, 2), edits))))
 
 
 def _spelled_at(source: str, start: int, indexes: Sequence[int]) -> list[int]:
     """Return where each of the rising character `indexes` is written. One pass serves them all."""
-    places, shift = list[int](), start
-    escapes = _ESCAPE.finditer(source, start)
     # Reading on to the next escape could pass over the rest of a body that has none.
-    escape = (
-        next(escapes, None) if indexes and "\\" in source[start : start + indexes[-1]] else None
-    )
-    for index in indexes:
-        while escape and escape.start() < index + shift:
-            shift += len(escape[0]) - 1
-            escape = next(escapes, None)
-        places.append(index + shift)
-    return places
+    if not indexes or source.find("\\", start, start + indexes[-1]) < 0:
+        return [start + index for index in indexes]
+    places, shift = list[int](), start
+    rest = iter(indexes)
+    index = next(rest)
+    for escape in _ESCAPE.finditer(source, start):
+        escape_start, escape_end = escape.span()
+        while index + shift <= escape_start:
+            places.append(index + shift)
+            if (index := next(rest, -1)) < 0:
+                return places
+        shift += escape_end - escape_start - 1
+    return places + [later + shift for later in (index, *rest)]
 
 
 def byte_offsets(text: str, indexes: list[int]) -> list[int]:
@@ -98,10 +106,11 @@ def byte_offsets(text: str, indexes: list[int]) -> list[int]:
 
 
 def splice(body: bytes, patches: Iterable[Patch]) -> bytes:
-    view, parts, cursor = memoryview(body), list[bytes | memoryview](), 0
+    parts, cursor = list[bytes](), 0
     for start, end, replacement in patches:
         if start < cursor:
             raise ValueError(f"the patch at byte {start} overlaps the one before it")
-        parts += (view[cursor:start], replacement)
+        parts += (body[cursor:start], replacement)
         cursor = end
-    return b"".join([*parts, view[cursor:]])
+    parts.append(body[cursor:])
+    return b"".join(parts)

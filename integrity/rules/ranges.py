@@ -41,6 +41,9 @@ _RUNS_IN = re.compile(r"([A-Za-z0-9_+]|[A-Za-z0-9][.-]|\d[:/])\Z")
 _RUNS_ON = re.compile(r"[A-Za-z0-9_]|[.-]\d")
 _SHORT_TEXT_CHARS = 256
 
+_BETWEEN_WORDS = " \n,.:;?!'’\"()*"
+"""Nearly every word has one of these on each side, or nothing, and then needs no closer look."""
+
 
 def merged(ranges: Iterable[Range]) -> Ranges:
     """Sort ranges and join those that overlap, so that what is found twice is reported once."""
@@ -81,7 +84,7 @@ class LinearRegex:
 
 
 def word_stands_alone(text: str, start: int, end: int) -> bool:
-    if text[start - 1 : start] == text[end : end + 1] == " ":
+    if text[start - 1 : start] in _BETWEEN_WORDS and text[end : end + 1] in _BETWEEN_WORDS:
         return True
     # An underscore joins an identifier when more of it follows. Otherwise it marks _emphasis_.
     before = text[max(start - 4, 0) : start].rstrip("_")[-1:]
@@ -91,6 +94,8 @@ def word_stands_alone(text: str, start: int, end: int) -> bool:
 
 def is_part_of_a_name(text: str, start: int, end: int) -> bool:
     """The match stands alone, or underscores and humps set it apart within an identifier."""
+    if text[start - 1 : start] in _BETWEEN_WORDS and text[end : end + 1] in _BETWEEN_WORDS:
+        return True
     return all(
         at in (0, len(text)) or not _joins(text[at - 1], text[at]) or is_hump(text, at)
         for at in (start, end)

@@ -17,6 +17,12 @@ from typing import NamedTuple
 _DIGITS, _LETTERS = "23456789", "BCDFGHJKLMNPQRSTVWXZ"
 _ALPHABETS = [_DIGITS, _LETTERS, *[_DIGITS + _LETTERS] * 8]
 
+# Two characters at a time halve the divisions. The first of each pair is the less significant.
+_PAIRS = [
+    [first + second for second in seconds for first in firsts]
+    for firsts, seconds in zip(_ALPHABETS[::2], _ALPHABETS[1::2], strict=True)
+]
+
 CODE_ATOMS = [f"[{alphabet}]" for alphabet in _ALPHABETS]
 CODE = "".join(CODE_ATOMS)
 """A code opens with a digit, which shows where the label ends."""
@@ -80,21 +86,24 @@ class StandIns:
 
     def spell(self, rule: str, value: str) -> tuple[str, list[StandIn]]:
         """Return what the model reads in place of a value, and the stand-ins in that."""
+        if _RUN.fullmatch(value):
+            whole = StandIn(rule, self.token_for(value), value)
+            return whole.token, [whole]
         stand_ins = list[StandIn]()
 
         def token(run: re.Match[str]) -> str:
-            stand_ins.append(StandIn(rule, self.token_for(run[0]), run[0], run[0] != value))
+            stand_ins.append(StandIn(rule, self.token_for(run[0]), run[0], is_part=True))
             return stand_ins[-1].token
 
         return _RUN.sub(token, value), stand_ins
 
     def token_for(self, value: str) -> str:
         number = int.from_bytes(hmac.digest(self.key, b"stand-in:" + value.encode(), "sha256"))
-        code = ""
-        for alphabet in _ALPHABETS:
-            number, index = divmod(number, len(alphabet))
-            code += alphabet[index]
-        return self.label + code
+        token = self.label
+        for pairs in _PAIRS:
+            number, index = divmod(number, len(pairs))
+            token += pairs[index]
+        return token
 
 
 def is_stood_in_for(value: str) -> bool:

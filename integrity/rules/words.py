@@ -5,23 +5,26 @@ A phrase is also found as code would spell it: `blue-heron`, `blue_heron`, `Blue
 
 import re
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from ..errors import InputError
-from .ranges import Ranges, Screen, is_hump, is_part_of_a_name, word_stands_alone
+from .ranges import Range, Screen, is_hump, is_part_of_a_name, word_stands_alone
 from .views import View
 
 # A phrase may wrap onto the next line, past the marks of a quotation. A blank line becomes two
 # spaces, and so ends it. The pattern opens with one class because `re` can skip ahead to that.
 _MARGIN = r"[^\S\n]*(?:>[> \t]*)?"
 _GAP = re.compile(rf"\s(?:(?<=\n){_MARGIN}|[^\S\n]*\n{_MARGIN}|[^\S\n]+|(?<! ))")
-_APOSTROPHE = re.compile("’")
 _RUN = re.compile(r"[^\W_]+")
 _PART = re.compile(r"[^\s,.&_-]+")
 _JOINERS = ("-", "_", "")
 # Short parts run together into other words, as "Li Ke" does, so only their humps can tell.
 _FEWEST_CHARS_WITHOUT_HUMPS = 8
+
+_Hit = tuple[int, int, int]
+"""The number of one of the automaton's patterns, and its start and end."""
 
 
 class Words:
@@ -35,16 +38,21 @@ class Words:
             raise InputError("it has no words")
         phrases = [parts for parts in map(_parts_of, entries) if parts]
         joined = {joiner.join(parts) for parts in phrases for joiner in _JOINERS}
-        self._spellings = sorted(entries | joined)
+        spellings = sorted(entries | joined)
+        run_together = {"".join(parts) for parts in phrases} - entries
         self._needing_a_hump = {
-            spelling
-            for spelling in map("".join, phrases)
-            if len(spelling) < _FEWEST_CHARS_WITHOUT_HUMPS and spelling not in entries
+            number
+            for number, spelling in enumerate(spellings)
+            if len(spelling) < _FEWEST_CHARS_WITHOUT_HUMPS and spelling in run_together
             if spelling.isalpha() and spelling.islower()
         }
-        self._automaton = _automaton_for(self._spellings)
-        openings = {spelling.partition(" ")[0] for spelling in entries if " " in spelling}
-        self._phrase_openings = _automaton_for(sorted(openings)) if openings else None
+        # The first words of phrases come after the spellings. They show where one may be wrapped.
+        openings = sorted({entry.partition(" ")[0] for entry in entries if " " in entry})
+        self._first_opening, self._patterns = len(spellings), spellings + openings
+        # The automaton for `str` would build a table of eight bytes for each byte that it reads.
+        self._automaton = BytesAhoCorasick([pattern.encode() for pattern in self._patterns])
+        self._longest = max(map(len, spellings))
+        self._room_for_a_phrase = re.compile(rf"(?:[^\s>]?[\s>]*+){{{self._longest}}}")
         runs = {max(_RUN.findall(spelling), key=len, default="") for spelling in entries}
         self.may_match: Screen | None = None
         if "" not in runs:
@@ -52,26 +60,49 @@ class Words:
             automaton = BytesAhoCorasick([run.encode() for run in runs], MatchKind.LeftmostFirst)
             self.may_match = automaton.find_matches_as_indexes
 
-    def __call__(self, text: str) -> Ranges:
+    def __call__(self, text: str) -> list[Range]:
         # Most strings are short, ASCII and without a match, and a view would double their cost.
         view = None if text.isascii() else _folded(text)
-        searched = (view.text if view else text.lower()).encode()
-        if self._phrase_openings and self._phrase_openings.find_matches_as_indexes(searched):
-            view = (view or View(text.lower())).rewritten(_GAP, " ")
-            searched = view.text.encode()
-        # Matches come in the order of their ends, so each byte is decoded once at most.
-        counted_bytes, char_end, is_ascii = 0, 0, searched.isascii()
-        matches = self._automaton.find_matches_as_indexes(searched, overlapping=True)
-        for word, _, end in matches:
-            char_end = end if is_ascii else char_end + len(searched[counted_bytes:end].decode())
-            spelling = self._spellings[word]
-            counted_bytes, char_start = end, char_end - len(spelling)
-            found = view.in_original(char_start, char_end) if view else (char_start, char_end)
-            if self._has_edges(text, *found) and (
-                spelling not in self._needing_a_hump
-                or any(is_hump(text, at) for at in range(found[0] + 1, found[1]))
-            ):
-                yield found
+        if not (hits := self._hits(folded := view.text if view else text.lower())):
+            return []
+        if openings := [hit for hit in hits if hit[0] >= self._first_opening]:
+            hits = [hit for hit in hits if hit[0] < self._first_opening]
+            if wrapped := list(self._wrapped(folded, openings)):
+                hits = sorted(hits + wrapped, key=itemgetter(2))
+        if view:
+            hits = [(number, *view.in_original(start, end)) for number, start, end in hits]
+        has_edges, needing_a_hump = self._has_edges, self._needing_a_hump
+        return [
+            (start, end)
+            for number, start, end in hits
+            if has_edges(text, start, end)
+            if number not in needing_a_hump or _has_a_hump(text, start, end)
+        ]
+
+    def _hits(self, folded: str) -> list[_Hit]:
+        searched = folded.encode()
+        hits = self._automaton.find_matches_as_indexes(searched, overlapping=True)
+        if len(searched) == len(folded):
+            return hits
+        # Hits come in the order of their ends, so each byte is decoded once at most.
+        in_chars, counted_bytes, end = list[_Hit](), 0, 0
+        for number, _, byte_end in hits:
+            end += len(searched[counted_bytes:byte_end].decode())
+            counted_bytes = byte_end
+            in_chars.append((number, end - len(self._patterns[number]), end))
+        return in_chars
+
+    def _wrapped(self, folded: str, openings: Iterable[_Hit]) -> Iterator[_Hit]:
+        """Find the phrases that have something other than one space between two of their words."""
+        for _, start, end in openings:
+            if folded[end : end + 1].isspace() and _GAP.search(folded, end, start + self._longest):
+                room = self._room_for_a_phrase.match(folded, start)
+                assert room
+                plain = View(room[0]).rewritten(_GAP, " ")
+                for number, first, last in self._hits(plain.text):
+                    is_a_phrase = first == 0 and last > end - start and number < self._first_opening
+                    if is_a_phrase and not room[0].startswith(self._patterns[number]):
+                        yield number, start, start + plain.in_original(first, last)[1]
 
     def usual_spellings(self) -> Iterator[str]:
         """Yield the ways in which people and programs write each entry, once for that entry."""
@@ -92,11 +123,9 @@ def _parts_of(entry: str) -> list[str]:
     return parts if len(parts) > 1 else []
 
 
-def _automaton_for(spellings: Iterable[str]) -> BytesAhoCorasick:
-    """The automaton for `str` would build a table of eight bytes for each byte that it reads."""
-    return BytesAhoCorasick([spelling.encode() for spelling in spellings])
+def _has_a_hump(text: str, start: int, end: int) -> bool:
+    return any(is_hump(text, at) for at in range(start + 1, end))
 
 
 def _folded(text: str) -> View:
-    view = View(text).caseless().plain()
-    return view.rewritten(_APOSTROPHE, "'") if "’" in text else view
+    return View(text.replace("’", "'")).caseless().plain()

@@ -7,7 +7,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from ..edits import Edit, apply_edits
@@ -93,16 +93,17 @@ def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
         for start, end in rule.find(text)
         if not (rule.ignored and text[start:end].casefold() in rule.ignored)
     ]
-    return sorted(matches, key=_leftmost_then_longest) if matches[1:] else matches
+    return _leftmost_then_longest(matches) if len(matches) > 1 else matches
 
 
-def _leftmost_then_longest(match: RuleMatch) -> tuple[int, int]:
-    return match[1], -match[2]
+def _leftmost_then_longest(matches: list[RuleMatch]) -> list[RuleMatch]:
+    """Sorting twice by a plain key is quicker than making a pair for each match."""
+    return sorted(sorted(matches, key=itemgetter(2), reverse=True), key=itemgetter(1))
 
 
 def in_order(matches: Iterable[RuleMatch]) -> list[RuleMatch]:
     """They may come from a set, so the rule's name breaks a tie."""
-    return sorted(matches, key=lambda match: (*_leftmost_then_longest(match), match.rule.name))
+    return _leftmost_then_longest(sorted(matches, key=attrgetter("rule.name")))
 
 
 def spans_around(
@@ -133,11 +134,13 @@ def outside_code(
     text: str, matches: Iterable[RuleMatch], spans: Sequence[Span]
 ) -> tuple[list[RuleMatch], list[SentOn]]:
     """Return the matches that may be replaced, and then the others."""
+    span_starts = [*(span.char_start for span in spans), len(text)]
     span_ends = [span.char_end for span in spans]
     allowed, sent_on = list[RuleMatch](), list[SentOn]()
     for match in matches:
         _, start, end = match
-        layer = _protecting_layer(match, spans, bisect_right(span_ends, start)) if spans else None
+        at = bisect_right(span_ends, start)
+        layer = span_starts[at] < end and _protecting_layer(match, spans, at)
         if reason := layer or objection(text, start, end):
             sent_on.append(SentOn(*match, reason))
         else:
@@ -152,14 +155,20 @@ def replaced(
 ) -> Decisions:
     """The matches must be in order. A stand-in takes one line at most, so margins can stay."""
     edits, stand_ins = list[Edit](), list[StandIn]()
+    spellings: dict[tuple[str, str], list[tuple[int, int, str]]] = {}
     for rule, start, end in merged(matches):
         if (kind := stand_ins_of(rule)) is None:
             edits.append(Edit(rule.name, start, end, rule.replacement))
             continue
-        for line in LINE.finditer(text, start, end):
-            spelled, parts = kind.spell(rule.name, line[0])
-            edits.append(Edit(rule.name, *line.span(), spelled))
-            stand_ins += parts
+        # A text tends to repeat its few names, and each costs a keyed digest.
+        if (lines := spellings.get(key := (rule.name, text[start:end]))) is None:
+            lines = spellings[key] = []
+            for line in LINE.finditer(key[1]):
+                spelled, parts = kind.spell(rule.name, line[0])
+                lines.append((*line.span(), spelled))
+                stand_ins += parts
+        for first, last, spelled in lines:
+            edits.append(Edit(rule.name, start + first, start + last, spelled))
     # APIs refuse a text block that is empty or blank.
     if edits and not edits[0].replacement.strip() and not apply_edits(text, edits).strip():
         edits[0] = edits[0]._replace(replacement=DEFAULT_REPLACEMENT)
@@ -285,10 +294,12 @@ def _protecting_layer(match: RuleMatch, spans: Sequence[Span], index: int) -> st
 
 def merged(matches: Iterable[RuleMatch]) -> list[RuleMatch]:
     """Overlapping matches become one under the first one's rule, so no tail is left."""
-    joined: list[RuleMatch] = []
+    joined, reached = list[RuleMatch](), 0
     for match in matches:
-        if not joined or match.char_start >= joined[-1].char_end:
+        _, start, end = match
+        if start >= reached:
             joined.append(match)
-        elif match.char_end > joined[-1].char_end:
-            joined[-1] = joined[-1]._replace(char_end=match.char_end)
+            reached = end
+        elif end > reached:
+            joined[-1], reached = joined[-1]._replace(char_end=end), end
     return joined

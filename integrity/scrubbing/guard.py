@@ -8,7 +8,7 @@ import re
 _REACH = 160
 """The guard looks this far each way, which keeps the cost of an edit constant."""
 
-_A_WORD_FOLLOWS = re.compile(" [A-Za-z]").match
+_SENTENCE_GOES_ON = re.compile(r" [^\s;}#]|[,!'’\"]|[.?:)]{1,3}(?:\s|\Z)").match
 _TOKEN_END = re.compile(r"[A-Za-z0-9_$./\\:@%~#?&=+>)\]-]*")
 _EMAIL = re.compile(r"(\w+:)?[\w.%+-]+@[\w-]+(\.[\w-]+)+[.:?)\]>]*")
 _WORD = re.compile(r"[A-Za-z0-9_$]*")
@@ -32,10 +32,10 @@ _OPENS_INLINE_SUITE = re.compile(r"\b((if|elif|for|while) [^\n]+|except\b[^\n]*|
 
 def objection(text: str, start: int, end: int) -> str | None:
     """Say why replacing `text[start:end]` would damage code, or return None."""
-    # Most edits are in the middle of a sentence, where none of the tests below can object.
+    # Most edits are whole words of a sentence, where none of the tests below can object.
     if (
-        text[start - 1 : start] == " "
-        and _A_WORD_FOLLOWS(text, end)
+        text[start - 1 : start] in " \n"
+        and _SENTENCE_GOES_ON(text, end)
         and text[start:end] not in _JUMPS
     ):
         return None

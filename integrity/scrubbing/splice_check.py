@@ -9,23 +9,27 @@ import json
 import re
 from collections.abc import Sequence
 
+import msgspec
+
 from ..edits import EditedString
 
 _MAY_CLOSE_A_STRING = re.compile(rb'"(?<![^\\]\\")')
+_BACKSLASH = ord("\\")
 _SURROGATES = ("utf-16-le", "surrogatepass")
+_decode = msgspec.json.Decoder(str).decode
 
 
 def differs_only_by(sent: bytes, received: bytes, declared: Sequence[EditedString]) -> bool:
-    sent_at = received_at = 0
+    view, sent_at, received_at = memoryview(sent), 0, 0
     for string in declared:
-        if not received.startswith(memoryview(sent)[sent_at : string.byte_start], received_at):
+        if not received.startswith(view[sent_at : string.byte_start], received_at):
             return False
         received_at += string.byte_start - sent_at
         before, after = _string_at(sent, string.byte_start), _string_at(received, received_at)
         if not (before and after and _says(after, _edited(before, string))):
             return False
         sent_at, received_at = string.byte_start + len(before), received_at + len(after)
-    rest = memoryview(sent)[sent_at:]
+    rest = view[sent_at:]
     return len(rest) == len(received) - received_at and received.startswith(rest, received_at)
 
 
@@ -44,20 +48,28 @@ def as_declared(sent: bytes, declared: Sequence[EditedString]) -> bytes:
 
 def _string_at(body: bytes, start: int) -> bytes:
     """Return the string that opens there, with its quotes, or nothing."""
-    for quote in (
-        _MAY_CLOSE_A_STRING.finditer(body, start + 1) if body.startswith(b'"', start) else ()
-    ):
-        before_backslashes = quote.start() - 1
-        while body[before_backslashes] == ord("\\"):
+    end = start + 1 if body[start : start + 1] == b'"' else len(body)
+    while quote := _MAY_CLOSE_A_STRING.search(body, end):
+        end = quote.end()
+        before_backslashes = end - 2
+        while body[before_backslashes] == _BACKSLASH:
             before_backslashes -= 1
-        if (quote.start() - before_backslashes) % 2:
-            return body[start : quote.end()]
+        if (end - before_backslashes) % 2 == 0:
+            return body[start:end]
     return b""
 
 
+def _text_of(literal: bytes) -> str:
+    """msgspec is several times quicker, and refuses the lone surrogates that a body may have."""
+    try:
+        return _decode(literal)
+    except msgspec.DecodeError:
+        return str(json.loads(literal.decode()))
+
+
 def _edited(literal: bytes, string: EditedString) -> str:
-    text: str = json.loads(literal.decode())
-    pieces, kept_from = list[str](), 0
+    text, kept_from = _text_of(literal), 0
+    pieces: list[str] = []
     for _, start, end, replacement in string.edits:
         pieces += (text[kept_from:start], replacement)
         kept_from = end
@@ -66,7 +78,7 @@ def _edited(literal: bytes, string: EditedString) -> str:
 
 def _says(literal: bytes, expected: str) -> bool:
     try:
-        text: str = json.loads(literal.decode())
+        text = _text_of(literal)
     except ValueError:
         return False
     # Removing what stood between two lone surrogates makes a pair of them.

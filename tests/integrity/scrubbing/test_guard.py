@@ -122,12 +122,19 @@ def test_only_the_matchs_own_line_says_whether_it_is_a_statement():
     assert objection_to("See f(x)\n«Ann»; then we left.") is None
 
 
-_BITS = st.sampled_from([*" ;{}():#\n", "if x", "else", "continue", "Ada", "a.b", "case 1", "X"])
+_SIGNS = " ;{}():#\n,.?!'/_=-["
+_BITS = st.sampled_from([*_SIGNS, "if x", "else", "continue", "Ada", "a.b", "case 1", "X"])
 
 
 @settings(max_examples=1000)
-@given(st.lists(_BITS, max_size=5), _BITS, st.lists(_BITS, max_size=4))
-def test_the_short_cut_never_hides_an_objection(before, matched, after):
-    lead = "".join(before) + " "
-    place = f"{lead}{matched} w{''.join(after)}", len(lead), len(lead) + len(matched)
+@given(
+    st.lists(_BITS, max_size=5),
+    st.sampled_from(["", " ", "\n"]),
+    _BITS,
+    st.sampled_from([" ", ",", ".", ".)", ":", "'"]),
+    st.lists(_BITS, max_size=4),
+)
+def test_the_short_cut_never_hides_an_objection(before, gap, matched, mark, after):
+    lead = "".join(before) + gap
+    place = f"{lead}{matched}{mark}{''.join(after)}", len(lead), len(lead) + len(matched)
     assert objection(*place) == objection_in_full(*place)
