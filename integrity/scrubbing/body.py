@@ -103,6 +103,8 @@ class Scrubber:
         self.seed = secrets.randbits(64) if seed is None else seed
         self.rules = PieceRules(rules, json_depth, self.seed, notes)
         self.skips_pieces = notes is None
+        self.quiet_rules = {r.name for r in rules if r.finds_keys or r.in_code == "omit"}
+        """The prefilter may pass a value of these. Any other rule joins them once it has one."""
 
     def scrub(
         self, body: bytes, endpoint: Endpoint, budget: float = inf, recall: Recall | None = None
@@ -197,6 +199,7 @@ class _Scrubbing:
         rules = self.scrubber.rules
         outcome = rules.outcome(raw, self.endpoint, path, origins, mask, known, has_passed)
         self.scrubber.outcomes.replace(key, outcome, outcome.weight)
+        self.scrubber.quiet_rules |= outcome.quiet_rules
         self.budget -= size / (1 if outcome.matched else _MATCH_COST)
         return outcome
 
@@ -209,18 +212,18 @@ class _Scrubbing:
         stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed), []
         digest, owner = 0, self.recall.owner if self.recall else None
         history = self.endpoint.dialect.history_path
-        may_be_quiet = bool(self.recall and self.recall.memory.has_restored)
+        may_be_quiet = bool(
+            self.recall and self.recall.memory.restored_rules & self.scrubber.quiet_rules
+        )
         outcomes = (outcome for field in fields for outcome in field.outcomes.values())
-        visits_all = may_be_quiet or any(o.has_quiet_values or o.keys.passwords for o in outcomes)
+        visits_all = may_be_quiet or any(o.quiet_rules or o.keys.passwords for o in outcomes)
         for field in sorted(fields, key=lambda field: field.run.path == history):
             for index in range(len(field.run.keys)) if visits_all else field.outcomes:
                 first = field.outcomes.get(index, _PASSED)
                 if first.matched and first.matched.stand_ins:
                     earlier.update(_gather(stand_ins, first.matched.stand_ins))
-                    digest, may_be_quiet = (
-                        earlier.intdigest(),
-                        may_be_quiet or first.has_quiet_values,
-                    )
+                    digest = earlier.intdigest()
+                    may_be_quiet |= bool(first.quiet_rules)
                 may_be_models = may_be_quiet if first is _PASSED else first.has_models_words
                 pieces.append((field, index, first, len(stand_ins), digest, may_be_models))
         spellings = Spellings(list(stand_ins.values()))

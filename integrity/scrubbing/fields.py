@@ -74,7 +74,6 @@ class FieldRules:
         self._rules = rules
         self._in_results = _reach(rules, lambda rule: rule.tool_results)
         self._in_files = _reach(rules, lambda rule: bool(rule.stand_ins))
-        self._idle = [replace(rule, find=lambda _: ()) for rule in rules]
 
     def knowing(self, keys: KnownKeys) -> "FieldRules":
         def informed(rule: Rule) -> Rule:
@@ -132,10 +131,10 @@ class FieldRules:
         _, role, text, _, form, within, _ = segment
         is_named = form is JsonKind.STRING and role in TOOL_TRAFFIC and within.is_unnamed
         lead = f'{_name_of(segment)[-_LONGEST_NAME:]}: "' if is_named else ""
-        if is_unmatched(lead + text):
-            may_hold_a_value = mask.knows_values and is_models_own(segment)
-            return mask.decide(segment, self._idle, lead) if may_hold_a_value else NOTHING
-        if is_models_own(segment):
+        is_models = is_models_own(segment)
+        if is_unmatched(lead + text) and not (is_models and mask.knows_a_value_in(segment)):
+            return NOTHING
+        if is_models:
             return mask.decide(segment, self._rules, lead)
         if form is JsonKind.STRING and role is Role.PROSE:
             return mask.retold(text, self.in_prose(text, origin))

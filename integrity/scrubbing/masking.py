@@ -55,15 +55,17 @@ class Spellings:
 
     def edits_in(self, text: str, count: int) -> list[Edit]:
         """Mask the first `count` of them."""
+        if not count:
+            return []
         indexes, automaton = self._search
-        found = automaton.find_matches_as_indexes(text, overlapping=True) if count else []
+        found = automaton.find_matches_as_indexes(text, overlapping=True)
         masked: list[tuple[Edit, bool]] = []
         for index, start, end in sorted(found, key=lambda match: (match[1], -match[2])):
             is_free = not masked or masked[-1][0].char_end <= start
             if indexes[index] < count and is_free and not _is_inside_a_word(text, start, end):
                 rule, token, value, is_part = self._stand_ins[indexes[index]]
                 masked.append((Edit(rule, start, end, token), is_part and len(value) < 3))
-        return list(_without_lone_stubs(text, masked))
+        return list(_without_lone_stubs(text, masked)) if masked else []
 
     @cached_property
     def _search(self) -> tuple[list[int], AhoCorasick]:
@@ -83,10 +85,16 @@ class Mask:
         self.made_up = set[str]()
         """The model wrote these keys itself."""
 
-    @property
-    def knows_values(self) -> bool:
-        """If it knows none, it leaves alone every string that no rule matches."""
-        return bool(self._count or (self._recall and self._recall.memory.has_restored))
+    def knows_a_value_in(self, segment: Segment) -> bool:
+        """If it knows none, only a rule's match can change one of the model's strings."""
+        if not (self._count or (self._recall and self._recall.memory.restored_rules)):
+            return False
+        text = well_formed(segment.text)
+        return any(
+            ((written := self._written(one)) and written.edits)
+            or self._spellings.edits_in(one, self._count)
+            for one in (text, *(_decoded(literal) or literal for literal in _STRING.findall(text)))
+        )
 
     def decide(self, segment: Segment, rules: Sequence[Rule], lead: str) -> Decisions:
         text = well_formed(segment.text)
@@ -119,12 +127,10 @@ class Mask:
         for literal in _STRING.finditer(source):
             text, at = literal[1], literal.start()
             lead = source[max(at - LONGEST_LEAD, 0) : at + 1]
-            try:
-                text = well_formed(json.loads(f'"{text}"', strict=False))
-            except ValueError:
+            if (decoded := _decoded(text)) is None:
                 yield self._in_text(text, rules, lead).shifted(at + 1)
             else:
-                yield self._in_text(text, rules, lead).respelled(source, at)
+                yield self._in_text(decoded, rules, lead).respelled(source, at)
 
     def _in_text(
         self, text: str, rules: Sequence[Rule], lead: str, is_prose: bool = False
@@ -172,6 +178,13 @@ class Mask:
             return True
         parts = rule.stand_ins.spell(rule.name, text[start:end])[1] if self._recall else []
         return bool(parts) and all(self._recall and self._recall.stand_in(p.token) for p in parts)
+
+
+def _decoded(literal: str) -> str | None:
+    try:
+        return well_formed(json.loads(f'"{literal}"', strict=False)) if "\\" in literal else literal
+    except ValueError:
+        return None
 
 
 def _as_written(text: str, written: Written) -> Decisions:

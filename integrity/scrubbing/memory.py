@@ -54,8 +54,8 @@ class Memory:
         self.origins = Cache[Origin](10_000)
         """Each is under its call's id. A request beside a stored history has only the results."""
 
-        self.has_restored = False
-        """Until it is true, no string that the model wrote has a value in it."""
+        self.restored_rules = set[str]()
+        """The strings that the model wrote have values of these rules only."""
 
     def digest(self, text: str) -> str:
         data = text.encode(errors="replace")
@@ -63,7 +63,7 @@ class Memory:
 
     def note(self, strings: Iterable[Written]) -> None:
         for written in strings:
-            self.has_restored |= bool(written.edits)
+            self.restored_rules.update(edit.rule for edit in written.edits)
             earlier = (w for w in self.strings.get(written.digest) or () if w != written)
             variants = [written, *earlier][:_MOST_VARIANTS]
             self.strings.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))

@@ -59,8 +59,8 @@ class PieceOutcome(NamedTuple):
     has_keys: bool = False
     keys: KnownKeys = KnownKeys()
 
-    has_quiet_values: bool = False
-    """The prefilter would pass a value that it gives a stand-in, such as a password or a part."""
+    quiet_rules: frozenset[str] = frozenset()
+    """These gave a stand-in to a value that the prefilter passes, such as a password or a part."""
 
     @property
     def weight(self) -> int:
@@ -112,6 +112,7 @@ class PieceRules:
         matched = self._matched(source, changed, depth) if changed else None
         found = (*matched.sent_on, *matched.omitted) if matched else ()
         rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
+        stand_ins = matched.stand_ins if matched else ()
         passwords = frozenset(self._passwords_in(changed))
         return PieceOutcome(
             has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
@@ -122,7 +123,7 @@ class PieceRules:
             may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
             keys=KnownKeys(frozenset(mask.made_up if mask else ()), passwords),
-            has_quiet_values=bool(matched and any(map(self._is_quiet, matched.stand_ins))),
+            quiet_rules=frozenset(one.rule for one in stand_ins if self._is_quiet(one)),
         )
 
     def _is_quiet(self, stand_in: StandIn) -> bool:
