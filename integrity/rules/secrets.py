@@ -115,6 +115,8 @@ SECRET_SIGNS = (
     # A field's name also speaks for a value on another line, and for each item of a list.
     rf'(?:{_NAME}|{chosen_passwords.NAME})(?:\W*value)?"\s*:',
 )
+"""For RE2. A text with a secret has one of these."""
+
 # Most candidates are only a name such as `password=`, which is too short to hold a key.
 _FEWEST_CHARS_WITH_A_KEY = 20
 # The "sk-" in "risk-assessment-…" is inside a word. One after an escape such as %20 is not.
@@ -152,8 +154,7 @@ def may_hold_a_secret(also: str) -> Callable[[bytes], bool]:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     patterns = re2.Set.SearchSet(options)
-    signs = [_PRIVATE_KEY_OPENING, *_PREFIXED_KEYS.values(), _MAY_BE_A_LOGIN, _ASSIGNMENTS]
-    patterns.Add("|".join([*signs, BEFORE_A_PASSWORD, also]).encode())
+    patterns.Add("|".join([*SECRET_SIGNS, _MAY_BE_A_LOGIN, also]).encode())
     patterns.Compile()
     return lambda raw: bool(patterns.Match(raw))
 

@@ -7,7 +7,7 @@ its newest message. Of matched text, only stand-ins' values and passwords are re
 import json
 import secrets
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress, count, product
@@ -40,7 +40,7 @@ _MATCH_COST = 16
 
 _NO_KEYS = KnownKeys()
 _PASSED = PieceOutcome()
-"""That of a piece that passed the prefilter. It may still hold a quiet value."""
+"""A piece that passed the prefilter may still hold a quiet value, which no rule matches alone."""
 
 _FARTHEST_CALL = 200
 """A result's call is looked for among this many pieces before it."""
@@ -209,49 +209,62 @@ class _Scrubbing:
         A piece depends on nothing that comes after it, so a new turn never changes an old one. A
         system prompt comes before the conversation, wherever the body has it.
         """
-        stand_ins, earlier, pieces = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed), []
-        digest, owner = 0, self.recall.owner if self.recall else None
         history = self.endpoint.dialect.history_path
-        may_be_quiet = bool(
-            self.recall and self.recall.memory.restored_rules & self.scrubber.quiet_rules
-        )
-        outcomes = (outcome for field in fields for outcome in field.outcomes.values())
-        visits_all = may_be_quiet or any(o.quiet_rules or o.keys.passwords for o in outcomes)
-        for field in sorted(fields, key=lambda field: field.run.path == history):
-            for index in range(len(field.run.keys)) if visits_all else field.outcomes:
-                first = field.outcomes.get(index, _PASSED)
-                if first.matched and first.matched.stand_ins:
-                    earlier.update(_gather(stand_ins, first.matched.stand_ins))
-                    digest = earlier.intdigest()
-                    may_be_quiet |= bool(first.quiet_rules)
-                may_be_models = may_be_quiet if first is _PASSED else first.has_models_words
-                pieces.append((field, index, first, len(stand_ins), digest, may_be_models))
+        pieces = list(self._in_play(sorted(fields, key=lambda field: field.run.path == history)))
+        stand_ins, earlier = dict[str, StandIn](), xxh3_128(seed=self.scrubber.seed)
+        known_so_far, so_far = [], (0, 0)
+        for _, _, first, _ in pieces:
+            if first.stand_ins:
+                _gather(stand_ins, first.stand_ins)
+                earlier.update("".join([one.token for one in first.stand_ins]).encode())
+                so_far = len(stand_ins), earlier.intdigest()
+            known_so_far.append(so_far)
         spellings = Spellings(list(stand_ins.values()))
         made_up, passwords = frozenset[str](), _Passwords()
-        for field, index, first, so_far, digest, may_be_models in pieces:
+        owner = self.recall.owner if self.recall else None
+        for (field, index, first, may_be_models), so_far in zip(pieces, known_so_far, strict=True):
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
             is_retold = first.may_be_retold and self.recall
             needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
             if not (needs_reading or passwords):
                 continue
-            key = (field.key(index), digest, owner, made_up, *(first.origins or {}).values())
+            key = (field.key(index), so_far, owner, made_up, *(first.origins or {}).values())
             outcome = self.scrubber.outcomes.get(key)
             if outcome is None:
                 raw = field.run.piece(self.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
                 if needs_reading or bare:
                     known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
-                    mask = Mask(spellings, so_far, self.recall, raw)
+                    mask = Mask(spellings, so_far[0], self.recall, raw)
                     outcome = self._work_out(field, index, key, mask, known)
                 else:
                     self.scrubber.outcomes.replace(key, outcome := first, first.weight)
             made_up = made_up | outcome.keys.made_up if outcome.keys.made_up else made_up
             if outcome.matched or first.matched:
                 field.outcomes[index] = outcome
-            if outcome.matched and outcome.matched is not first.matched:
-                _gather(stand_ins, outcome.matched.stand_ins)
+                _gather(stand_ins, outcome.stand_ins if outcome is not first else ())
         return stand_ins
+
+    def _in_play(
+        self, fields: Sequence[_Field]
+    ) -> Iterator[tuple[_Field, int, PieceOutcome, bool]]:
+        """Yield the pieces that a value may be in, and whether the model may have put it there.
+
+        Only a quiet value can be in a piece that passed the prefilter.
+        """
+        restored = self.recall.memory.restored_rules if self.recall else set()
+        has_quiet, has_passwords = bool(restored & self.scrubber.quiet_rules), False
+        read = (outcome for field in fields for outcome in field.outcomes.values())
+        takes_all = has_quiet or any(one.quiet_rules or one.keys.passwords for one in read)
+        for field in fields:
+            for index in range(len(field.run.keys)) if takes_all else field.outcomes:
+                if (first := field.outcomes.get(index)) is not None:
+                    has_quiet = has_quiet or bool(first.quiet_rules)
+                    has_passwords = has_passwords or bool(first.keys.passwords)
+                    yield field, index, first, first.has_models_words
+                elif has_quiet or has_passwords:
+                    yield field, index, _PASSED, has_quiet
 
 
 class _Passwords:
@@ -279,12 +292,10 @@ class _Passwords:
         return frozenset(found for found, count in counts.items() if count > (found in named))
 
 
-def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> bytes:
-    """Return the tokens of `more`."""
+def _gather(stand_ins: dict[str, StandIn], more: Sequence[StandIn]) -> None:
     for stand_in in more:
         if stand_ins.setdefault(stand_in.token, stand_in).value != stand_in.value:
             raise ValueError("two values have one stand-in")
-    return "".join([stand_in.token for stand_in in more]).encode()
 
 
 def _put_together(

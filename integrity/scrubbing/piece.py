@@ -40,7 +40,6 @@ class Matched(NamedTuple):
     edited: Sequence[EditedString]
     sent_on: Sequence[Sighting]
     omitted: Sequence[Sighting]
-    stand_ins: Sequence[StandIn]
 
     growth: int
     """The patches add this many bytes."""
@@ -51,6 +50,7 @@ class PieceOutcome(NamedTuple):
     has_stray_text: bool = False
     has_models_words: bool = False
     matched: Matched | None = None
+    stand_ins: Sequence[StandIn] = ()
 
     origins: Mapping[Path, Origin] | None = None
     """If it rests on where its results came from, it holds only for these."""
@@ -64,7 +64,7 @@ class PieceOutcome(NamedTuple):
 
     @property
     def weight(self) -> int:
-        return 1 + sum(map(len, self.matched[:-1])) if self.matched else 1
+        return 1 + len(self.stand_ins) + sum(map(len, self.matched[:-1])) if self.matched else 1
 
 
 class PieceRules:
@@ -112,13 +112,14 @@ class PieceRules:
         matched = self._matched(source, changed, depth) if changed else None
         found = (*matched.sent_on, *matched.omitted) if matched else ()
         rules = {s.rule.name for s in found} | {e.rule for _, d in changed for e in d.edits}
-        stand_ins = matched.stand_ins if matched else ()
+        stand_ins = tuple(dict.fromkeys(one for _, d in changed for one in d.stand_ins))
         passwords = frozenset(self._passwords_in(changed))
         return PieceOutcome(
             has_content=any(s.role in _CONTENT_ROLES or is_binary(s) for s in segments),
             has_stray_text=any(_is_stray_text(segment) for segment, _ in decided),
             has_models_words=any(map(is_models_own, segments)),
             matched=matched,
+            stand_ins=stand_ins,
             origins=origins() if origins.cache_info().currsize else None,
             may_be_retold=any(may_be_retold(decisions) for _, decisions in changed),
             has_keys=not self._of_keys.isdisjoint(rules),
@@ -144,17 +145,16 @@ class PieceRules:
     def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:
         """`depth` is the length of the piece's own path."""
         keys = {segment.path for segment, _ in decided if segment.form is JsonKind.KEY}
-        changes, sent_on, omitted, stand_ins = [], [], [], list[StandIn]()
+        changes, sent_on, omitted = [], [], []
         for segment, decisions in decided:
             place = pointer(_without_keys(segment.path, keys)[depth:])
             if decisions.edits:
                 changes.append(StringEdits(place, offset_of(segment.text), decisions.edits))
             sent_on += sightings_of(segment, place, decisions.sent_on, self._seed)
             omitted += sightings_of(segment, place, decisions.omitted, self._seed)
-            stand_ins += decisions.stand_ins
         patches, edited = patches_and_declaration(source, changes)
         growth = sum([len(text) - (end - start) for start, end, text in patches])
-        return Matched(patches, edited, sent_on, omitted, list(dict.fromkeys(stand_ins)), growth)
+        return Matched(patches, edited, sent_on, omitted, growth)
 
 
 def _is_stray_text(segment: Segment) -> bool:
