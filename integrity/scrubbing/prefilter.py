@@ -26,12 +26,14 @@ IsUnmatched = Callable[[bytes], bool]
 _LARGEST = 1024 * 1024
 """Every listed word is noted, which could take much memory in a larger piece."""
 
+_OPENING_BYTES = 2048
 _MOST_SEARCH_BYTES = 64 * 1024 * 1024
 
+_IN_BASE64 = r"(?:[\w+/=-]|\\[/rn]|\\u00[23][[:xdigit:]])"
 # A field that is named for it may hold a little base64, and any other one a lot.
 _BASE64 = (
-    r'(?i:data|bytes|encoded|images?|audio|url|result)"\s*:\s*(?:\[\s*"|"[\w+/=\\-]+")'
-    r'|;base64,|"[\w+/=\\-]{100}'
+    rf'(?i:data|bytes|encoded|images?|audio|url|result)"\s*:\s*(?:\[\s*"|"{_IN_BASE64}+")'
+    rf'|;base64|"{_IN_BASE64}{{100}}'
 )
 
 _ASCII_ENTITIES = {name: char for name, char in html5.items() if char.isascii() and ";" in name}
@@ -55,6 +57,7 @@ _NOT_IN_AN_ESCAPE = r"(?:^|[^\\])(?:\\\\)*"
 _ASCII = "".join(map(chr, range(128)))
 _ASSERTIONS = ("^", "$", r"\b", r"\B", r"\A", r"\z")
 _MAY_GO_BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[pPxwWSDC0-7]|\[:?\^|^\.$").search
+_HAS_A_HIGH_LIMIT = re.compile(r"\{(\d+),(?:[5-9]|\d\d+)\}").fullmatch
 _LETS_A_DOT_END_A_LINE = re.compile(r"\(\?[imU]*s").search
 
 _brackets_in = BytesAhoCorasick([b"[", b"{"]).find_matches_as_indexes
@@ -65,11 +68,12 @@ def prefilter_for(rules: Sequence[Rule], depth: int) -> IsUnmatched:
 
     It takes valid JSON. What might be nested more than `depth` deep is never passed.
     """
-    signs, screens, has_odd_words = list[str](), [], False
+    signs, screens, has_wide_words = list[str](), [], False
     for find in (rule.find for rule in rules):
         if isinstance(find, Words) and find.may_match:
             screens.append(find.may_match)
-            has_odd_words |= not all(map(str.isascii, find.listed))
+            # Its screen cannot read an escape, nor fold the case of a letter beyond ASCII.
+            has_wide_words |= not all(map(str.isascii, find.listed))
         elif isinstance(find, Preset | Pattern) and find.signs:
             signs += find.signs
         else:
@@ -85,7 +89,10 @@ def prefilter_for(rules: Sequence[Rule], depth: int) -> IsUnmatched:
         for may_match in screens:
             if may_match(lowered):
                 return False
-        if (found := search(raw)) and (any(found) or has_odd_words or not keeps_its_letters(raw)):
+        # A search reads on past what it finds, and is slowest where it finds most.
+        if len(raw) > 8 * _OPENING_BYTES and any(search(raw[:_OPENING_BYTES]) or ()):
+            return False
+        if (found := search(raw)) and (any(found) or has_wide_words or not keeps_its_letters(raw)):
             return False
         return len(raw) <= 2 * depth or _is_shallow(raw, depth)
 
@@ -120,8 +127,11 @@ def _in_any_spelling(token: str, flags: str) -> str:
     """Rewrite one token of a pattern to match, in JSON, whatever it would match in a reading."""
     if token in _ASSERTIONS:
         return "(?:)"
+    if repeat := _HAS_A_HIGH_LIMIT(token):
+        # Counting up to it from every possible start would make the search very slow.
+        return f"{{{repeat[1]},}}"
     if (token.isascii() and token.isalnum()) or STRUCTURE.fullmatch(token):
-        return "(?:" if token.endswith(">") else token
+        return "(?:" if token.endswith(">") else token  # Two rules may name a group alike.
     # Some letters beyond ASCII are a case of one within it.
     is_wide = _MAY_GO_BEYOND_ASCII(token)
     chars = "".join(re2.findall(f"(?{flags}:{token}{f'|(?i){token}' if is_wide else ''})", _ASCII))

@@ -165,6 +165,7 @@ def test_what_the_full_reading_refuses_is_still_refused(piece):
         'x = {"a": [1]}  # 100% & more\n' * 200,
         "\n@pytest.mark.slow\ndef test(key, data):\n    token = next(tokens)\n    pass\n",
         "1→café — it’s 北京 ✅ &lt;b&gt; a%20b",
+        "北京" * 100,
     ],
 )
 def test_ordinary_text_is_passed(text, write):
