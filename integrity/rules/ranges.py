@@ -18,7 +18,7 @@ Matcher = Callable[[str], Iterable[Range]]
 Screen = Callable[[bytes], object]
 """A matcher may have one, as `may_match`. It says no only if the matcher can find nothing.
 
-It takes ASCII JSON in lower case. `scrubbing.piece.prefilter_for` says what that may hold.
+It takes JSON in lower case. `scrubbing.prefilter` says what that may hold.
 """
 
 

@@ -11,9 +11,10 @@ from ..edits import Edit, apply_edits
 from ..margins import NUMBERED
 from ..patches import hunk_at
 from ..rules.ranges import NAME_PART, Range
+from .line_starts import LinePattern
 from .tokens import WORDS
 
-_LINE_WITH_A_RUN = re.compile(r"^([^\n]*?)(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
+_RUN_AND_REST_OF_LINE = re.compile(r"(```+|~~~+)(.*)")
 _CONTAINER = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++[ \t>]*+)*+")
 _LANGUAGE = re.compile(r"[\w+#.-]*")
 _IN_A_MARGIN = re.compile(r"\s*(\S+:)?L?\d+\s*[\t→:|-][^\w]*$|\s*(///?|//!|#|\*|\+|-|│)\s*$")
@@ -43,10 +44,7 @@ def find_fences(text: str) -> Iterator[Range]:
     """
     if "```" not in text and "~~~" not in text:
         return
-    marks = [
-        _FenceMark(m[1], m[2], m[3].strip(), m.start(2), m.end(), bool(_CONTAINER.fullmatch(m[1])))
-        for m in _LINE_WITH_A_RUN.finditer(text)
-    ]
+    marks = [_fence_mark(found) for found in _RUN_AND_REST_OF_LINE.finditer(text)]
     cursor = 0
     for index, mark in enumerate(marks):
         if mark.start < cursor or (mark.run[0] == "`" and "`" in mark.info):
@@ -55,6 +53,13 @@ def find_fences(text: str) -> Iterator[Range]:
         if end:
             yield mark.start, end
             cursor = end
+
+
+def _fence_mark(found: re.Match[str]) -> _FenceMark:
+    text, (start, end) = found.string, found.span()
+    lead = text[text.rfind("\n", 0, start) + 1 : start]
+    starts_line = bool(_CONTAINER.fullmatch(lead))
+    return _FenceMark(lead, found[1], found[2].strip(), start, end, starts_line)
 
 
 def without_fences(text: str) -> str:
@@ -246,12 +251,11 @@ def without_heading(text: str) -> str:
     return re.sub(r".", " ", heading[0]) + text[heading.end() :] if heading else text
 
 
-_PATCH_START = re.compile(
+_PATCH_START = LinePattern(
     r"^(?:(?P<hunk>@@(?=\s))"
     r"|(?P<header>diff -[-u]|index [0-9a-f]+\.\.|(?:new|deleted) file mode |rename (?:from|to) \S+$"
     r"|--- \S.*\n\+\+\+ )"
-    r"|[ \t]*(?P<marked>\*\*\* Begin Patch|<{5,9}(?: |\r?$)|-{5,9} SEARCH)).*",
-    re.MULTILINE,
+    r"|[ \t]*(?P<marked>\*\*\* Begin Patch|<{5,9}(?: |\r?$)|-{5,9} SEARCH)).*"
 )
 _END_MARK = re.compile(r"^[ \t]*(\*\*\* End Patch|>{5,9}|\+{5,9} REPLACE).*", re.MULTILINE)
 _SIGNS_OF_A_PATCH = ("@@", "+++ ", "diff -", "*** Begin", "<<<<<", "- SEARCH")
@@ -272,15 +276,14 @@ def find_patches(text: str) -> Iterator[Range]:
         yield start.start(), cursor
 
 
-_NUMBERED_LINE = re.compile(f"{NUMBERED.pattern}.*", re.MULTILINE)
+_NUMBERED_LINE = LinePattern(f"{NUMBERED.pattern}.*")
 _TIME = re.compile(r"[ >]*\d\d?:\d\d\b")
 # A person who numbers a line puts one space after the colon. grep puts the line's own indent there.
 _LONE_HIT = re.compile(r"\d++:(?:[ \t]{2}|\t|[^\s\d])")
-_HIT_OR_BRANCH = re.compile(
+_HIT_OR_BRANCH = LinePattern(
     r"^(?: ?(?![a-z]+://)(?=[^\s:]{0,200}[/\\.][A-Za-z_])(?:[A-Z]:)?[^\s:]{1,200}?"
     r"(?::\d+(?::|\r?$)|\.[a-z]\w{0,4}-\d+-|\(\d+,\d+\): )"
-    r"|[ \t]*[│⋮├└]).*",
-    re.MULTILINE,
+    r"|[ \t]*[│⋮├└]).*"
 )
 
 

@@ -45,8 +45,10 @@ _STAGES: list[dict[str, Layer]] = [
 """Each stage sees the text with what the earlier ones found blanked out."""
 
 # Most messages are like this, and hold no block of code for the earlier stages to find.
-_ONLY_SENTENCES = re.compile(r"(?:[A-Z][a-zß-öø-ÿ]*+ [\w ,.?!'’\"%@-]{8,}+(?<=[.?!])(?:\r?\n)*+)++")
-_LINE = re.compile(r"[^\n]+")
+# `re` tests a range sooner than it tests `\w`, which covers the range too.
+_ONLY_SENTENCES = re.compile(
+    r"(?:[A-Z][a-zß-öø-ÿ]*+ [a-zA-Z ,.?!'’\"%@\w-]{8,}+(?<=[.?!])(?:\r?\n)*+)++"
+)
 _CONTEXT_CHARS = 3_000
 
 
@@ -129,7 +131,8 @@ def blank_out(text: str, spans: Iterable[Span]) -> str:
     """Put spaces in place of the spans. Offsets and line ends stay."""
     parts, cursor = list[str](), 0
     for start, end, _ in spans:
-        parts += [text[cursor:start], _LINE.sub(lambda line: " " * len(line[0]), text[start:end])]
+        blank = "\n".join([" " * len(line) for line in text[start:end].split("\n")])
+        parts += [text[cursor:start], blank]
         cursor = end
     return "".join([*parts, text[cursor:]])
 

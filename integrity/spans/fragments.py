@@ -6,7 +6,9 @@ operators, and then over the words on each side for as long as they read as code
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from string import ascii_lowercase, ascii_uppercase
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from ..rules.ranges import LinearRegex
 from .tokens import WORDS, bare, kind_of
@@ -31,6 +33,7 @@ _ARGUMENTS = ("path", "dotted", "url")
 _IN_A_SENTENCE = _PLAIN | {"number", "capitals", "pascal_case", "url", "version", "string"}
 _NEVER_ENGLISH = frozenset("sudo cd ssh mkdir rm ls grep chmod chown npx".split())
 _WORD_COMMANDS = WORDS["commands"] | {"go", "import"}
+_COMMANDS = _WORD_COMMANDS | _NEVER_ENGLISH
 _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
 _TELLING_WORDS = _WORD_COMMANDS | _QUERIES
 _OPENING_WORDS = _TELLING_WORDS | _CONTROL | {"from"}
@@ -44,12 +47,20 @@ _REACH = 12
 """A fragment grows by at most this many tokens, which bounds the work for each seed."""
 
 
+# With each character reduced to its sort, the signs of a name are a few literals.
+_SORTS = {"a": ascii_lowercase, "A": ascii_uppercase, "/": "/\\_", ".": ".:", "-": "-"}
+_SORT_OF = {char: sort for sort, chars in _SORTS.items() for char in chars}
+_AS_SORTS = "".join(
+    _SORT_OF.get(char, "!" if "!" <= char <= "~" and char != "?" else " ")
+    for char in map(chr, range(256))
+).encode()
+_signs_of_more_than_a_word = BytesAhoCorasick(
+    [b"/", b".a", b".A", b"aA", b"--a", b"--A"], MatchKind.LeftmostFirst
+).find_matches_as_indexes
+_CHARS_AT_A_TIME = 64 * 1024
+"""Every sign is listed, which could take much memory for more."""
+
 # Names are ASCII here, because text in a script without spaces touches them on both sides.
-_PRINTABLE = re.compile(r"[!-~]++")
-_LOOKS_LIKE_MORE_THAN_A_WORD = re.compile(
-    # Starting with a set of characters lets `re` skip quickly to the next of them.
-    r"[/\\_.:A-Z-](?:(?<=[/\\_])|(?<=[.:])[A-Za-z]|(?<=[a-z][A-Z])|(?<=--)[A-Za-z])"
-)
 _NAME = re.compile(
     r"(?P<email>(?<![\w.+%-])[\w.+%-]++@[\w-]++(?:\.[\w-]++)++(?!:[\w~/]))"
     # A URL.
@@ -71,23 +82,30 @@ def find_identifiers(text: str) -> Iterator[tuple[int, int]]:
     """Find paths, URLs, file names and identifiers. An email address is prose."""
     if "<" in text:
         yield from (tag.span() for tag in _TAG.finditer(text))
-    cursor = 0
-    while hint := _LOOKS_LIKE_MORE_THAN_A_WORD.search(text, cursor):
-        start = hint.start()
-        while start > cursor and "!" <= text[start - 1] <= "~":
-            start -= 1
-        cursor = _PRINTABLE.match(text, hint.start()).end()  # type: ignore[union-attr]  # the hint
-        for name in _NAME.finditer(text, start, cursor):
+    for start, end in _more_than_words(text):
+        for name in _NAME.finditer(text, start, end):
             if not name["email"] and any(map(str.isalpha, name[0])):
                 yield name.start(), name.start() + len(name[0].rstrip(".,:;!?*\"'>"))
+
+
+def _more_than_words(text: str) -> Iterator[tuple[int, int]]:
+    """Find the runs of printable ASCII that have a sign of a name in them."""
+    # What is not ASCII becomes a question mark, and then a space.
+    sorts, end = f"{text} ".replace("?", "!").encode("ascii", "replace").translate(_AS_SORTS), 0
+    for offset in range(0, len(sorts), _CHARS_AT_A_TIME):
+        for _, at, _ in _signs_of_more_than_a_word(sorts[offset : offset + _CHARS_AT_A_TIME + 2]):
+            if (at := offset + at) >= end:
+                end = sorts.index(b" ", at)
+                yield sorts.rfind(b" ", 0, at) + 1, end
 
 
 def find_fragments(text: str) -> Iterator[tuple[int, int]]:
     for offset, end in _MAY_HAVE_A_FRAGMENT(text):
         if _SIGN.search(line := text[offset:end]) or _has_telling_word(line):
-            found = list(_TOKEN.finditer(line))
-            for first, last in _Sentence([token[0] for token in found]).fragments():
-                yield offset + found[first].start(), offset + found[last].end()
+            fragments = list(_Sentence(_TOKEN.findall(line)).fragments())
+            places = list(_TOKEN.finditer(line)) if fragments else []
+            for first, last in fragments:
+                yield offset + places[first].start(), offset + places[last].end()
 
 
 def _has_telling_word(line: str) -> bool:
@@ -100,14 +118,21 @@ class _Sentence:
 
     def fragments(self) -> Iterator[tuple[int, int]]:
         floor = 0
-        for index, (token, following) in enumerate(pairwise([*self._tokens, " "])):
-            is_plain = token.isalpha() and token not in _OPENING_WORDS and following[0] != "-"
-            if is_plain or index < floor:
+        for index in self._possible_seeds():
+            if index < floor:
                 continue
             found = self._expression(index, floor) or self._statement(index, floor)
             if found := found or self._command(index):
                 yield found
                 floor = found[1] + 1
+
+    def _possible_seeds(self) -> list[int]:
+        pairs = zip(self._tokens, [*self._tokens[1:], " "], strict=False)
+        return [
+            index
+            for index, (token, following) in enumerate(pairs)
+            if not token.isalpha() or token in _OPENING_WORDS or following[0] == "-"
+        ]
 
     def _at(self, index: int) -> str:
         return self._tokens[index] if 0 <= index < len(self._tokens) else ""
@@ -136,8 +161,7 @@ class _Sentence:
     def _statement(self, index: int, floor: int) -> tuple[int, int] | None:
         """Find a statement that only its semicolon gives away, such as `color: red;`."""
         token = self._tokens[index]
-        word = token.rstrip(".,?!;")
-        if not (word and token.rstrip(".,?!").endswith(";")):
+        if not (token.rstrip(".,?!").endswith(";") and (word := token.rstrip(".,?!;"))):
             return None
         if word in _STATEMENTS:
             is_verb = self._at(index - 1).lower() in _BEFORE_A_VERB
@@ -162,7 +186,8 @@ class _Sentence:
             return self._query(index)
         if token == "from" and self._at(index + 2) == "import" and not self._is_english(index + 1):
             return index, min(index + 3, len(self._tokens) - 1)
-        if not token.islower() or (self._is_english(index + 1) and following != "i"):
+        may_be_a_command = token.islower() and (token in _COMMANDS or "-" in following)
+        if not may_be_a_command or (self._is_english(index + 1) and following != "i"):
             return None
         if token == "import":
             is_code = self._ends_clause(index + 1) or self._is_english(index + 2)

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 import pyromark
 
+from .line_starts import LinePattern
+
 _CLOCK = r"\d\d?:\d\d:\d\d"
 _DATE = r"(?:\d{2,4}[-/.]\w{2,3}[-/.]\d{2,4}|\d\d-\d\d|(?:\w{3},? )?\w{3} +\d\d?,?(?: \d{4})?)"
 _LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN|ERROR|ERR|SEVERE|FATAL|CRITICAL)"
@@ -47,11 +49,10 @@ _SHAPES = {
         r"(?:PS )?[A-Z]:\\[^>\n]{0,200}>",
     ],
 }
-OUTPUT_LINE = re.compile(
+OUTPUT_LINE = LinePattern(
     r"^[ \t]*+(?:> )?[ \t]*+(?:"
     + "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _SHAPES.items())
-    + r").*",
-    re.MULTILINE,
+    + r").*"
 )
 """A match's `lastgroup` names its shape."""
 
@@ -94,10 +95,9 @@ def find_markdown_code(text: str) -> Iterator[tuple[int, int]]:
                 yield place["start"], place["end"]
 
 
-_LISP_FORM = re.compile(
+_LISP_FORM = LinePattern(
     r"^\((?:def(?:n-?|un|ine|macro|method|var|parameter|custom)?|let\*?|lambda|ns|setq|use-package)"
-    r" [^\n]*+(?:\n[ \t]++\S[^\n]*+)*+",
-    re.MULTILINE,
+    r" [^\n]*+(?:\n[ \t]++\S[^\n]*+)*+"
 )
 
 

@@ -6,8 +6,9 @@ After adding a feature, run `make fit-spans` to give it a weight.
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import pairwise
+from functools import cache, lru_cache
+from itertools import pairwise, repeat, starmap
+from typing import NamedTuple
 
 from .layouts import OUTPUT_LINE
 from .tokens import kinds_of
@@ -56,6 +57,7 @@ _MARKS = {
     **dict.fromkeys(["statement_keyword", "declaration_keyword", "number", "capitals"], "w"),
     **dict.fromkeys(["backticked", "quotation"], "w"),
 }
+_SHARES_OF_ENGLISH = [f"share {kind}" for kind in _MARKS]
 _CLASSES = {
     **dict.fromkeys(["stop_word", "foreign_word", "unspaced_script"], "stop word"),
     **dict.fromkeys(["word", "hyphenated"], "word"),
@@ -76,17 +78,24 @@ _SPEAKS_OF_CODE = re.compile(r"^ w?s|s $")
 _SIZES = ["0", "1", "2", "3-4", "3-4", *["5-8"] * 4, *["9-16"] * 8]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class LineLooks:
-    """Lines that look alike share one of these, so what is worked out from it can be cached."""
+class Traits(NamedTuple):
+    """All that a step from one line to the next depends on. Many lines share these."""
 
-    features: Mapping[str, float]
     indent: int
     lead: str
     start: str
     ending: str
     output: str | None
     reads_as: str
+    introduces: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class LineLooks:
+    """Lines that look alike share one of these, so what is worked out from it can be cached."""
+
+    features: Mapping[str, float]
+    traits: Traits
 
 
 def read_line(text: str, margin: int = 0) -> LineLooks:
@@ -131,7 +140,7 @@ def _layout(indent: int, lead: str) -> list[str]:
 def _message_line(indent: int, lead: str, start: str, output: str | None) -> LineLooks:
     """What a program's message or a comment says is English, and no evidence."""
     features = dict.fromkeys([*_layout(indent, lead), f"output {output}"], 1.0)
-    return LineLooks(features, indent, lead, start, "", output, "message")
+    return LineLooks(features, Traits(indent, lead, start, "", output, "message"))
 
 
 @lru_cache(maxsize=2_048)
@@ -144,7 +153,8 @@ def _line(
     marks: tuple[str, ...],
     notes: tuple[str, ...],
 ) -> LineLooks:
-    features, flags = _token_features(kinds), _layout(indent, lead)
+    word_marks = "".join(map(_MARKS.get, kinds, repeat(" ")))
+    features, flags = _token_features(kinds, word_marks), _layout(indent, lead)
     if lead == "hash" or (lead == "hashes" and indent):
         features = {name: value for name, value in features.items() if name.startswith("tokens")}
         flags += [f"hash, starts {start}", f"hash, ends {ending}"]
@@ -153,18 +163,17 @@ def _line(
         flags += _sentence_features(features, indent, lead, start, ending)
     features |= dict.fromkeys([*flags, *notes], 1.0)
     may_lead_in = not indent and start in _WRITTEN_STARTS and ending == "colon"
-    reads_as = _reads_as(kinds, lead, may_lead_in)
-    return LineLooks(features, indent, lead, start, ending, None, reads_as)
+    reads_as, introduces = _reads_as(kinds, word_marks, lead, may_lead_in), "introduces" in features
+    return LineLooks(features, Traits(indent, lead, start, ending, None, reads_as, introduces))
 
 
-def _reads_as(kinds: tuple[str, ...], lead: str, may_lead_in: bool) -> str:
+def _reads_as(kinds: tuple[str, ...], marks: str, lead: str, may_lead_in: bool) -> str:
     """It is coarse, so that each pair of neighbouring lines is common enough to have a weight."""
     if lead in ("hash", "hashes"):
         return lead
     if kinds == ("tag",):
         return "tag"
-    marks = [_MARKS.get(kind) for kind in kinds]
-    if 3 * marks.count(None) > len(marks):
+    if 3 * marks.count(" ") > len(marks):
         return "symbols"
     if may_lead_in and len(marks) > 2:
         return "lead-in"
@@ -191,7 +200,7 @@ def _sentence_features(
 
 def _voice(features: dict[str, float]) -> str | None:
     """Programs write English too, but they complain, and seldom say "I" or name a function."""
-    english = sum(features.get(f"share {kind}", 0) for kind in _MARKS)
+    english = sum(map(features.get, _SHARES_OF_ENGLISH, repeat(0.0)))
     if english < 0.5 or "stop words 0" in features:
         return None
     if "has personal_word" in features:
@@ -218,21 +227,31 @@ def _placeholder(quoted: re.Match[str]) -> str:
     return '"…"' if is_long and quoted[0][0] == '"' else _PLACEHOLDERS[quoted[0][0]]
 
 
-def _token_features(kinds: tuple[str, ...]) -> dict[str, float]:
+@cache
+def _has_and_share(kind: str) -> tuple[str, str]:
+    """Looking a name up is quicker than spelling and hashing it again for each line."""
+    return f"has {kind}", f"share {kind}"
+
+
+@cache
+def _sequence(first: str, second: str) -> str:
+    return f"{first} then {second}"
+
+
+def _token_features(kinds: tuple[str, ...], marks: str) -> dict[str, float]:
     features = {
         f"first {kinds[0]}": 1.0,
         f"last {kinds[-1]}": 1.0,
         f"tokens {_size(len(kinds))}": 1.0,
     }
     for kind in dict.fromkeys(kinds):
-        features[f"has {kind}"] = 1.0
-        features[f"share {kind}"] = kinds.count(kind) / len(kinds)
-    classes = ["start", *(_CLASSES.get(kind, "symbol") for kind in kinds), "end"]
-    features |= {f"{first} then {second}": 1.0 for first, second in pairwise(classes)}
+        has, share = _has_and_share(kind)
+        features[has], features[share] = 1.0, kinds.count(kind) / len(kinds)
+    classes = ["start", *map(_CLASSES.get, kinds, repeat("symbol")), "end"]
+    features |= dict.fromkeys(starmap(_sequence, pairwise(classes)), 1.0)
     stop_words = kinds.count("stop_word") + kinds.count("personal_word")
     features[f"stop words {_size(stop_words)}"] = 1.0
     # A sentence that mentions code has signs of both. Only its runs of plain words tell.
-    marks = "".join(_MARKS.get(kind, " ") for kind in kinds)
     run = _size(max(map(len, marks.split(" "))))
     mix = "plain" if " " not in marks else "mixed"
     features[f"{mix}, run of {run}, {'with' if stop_words else 'no'} stop word"] = 1.0
@@ -261,7 +280,7 @@ def _punctuation(body: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=2_048)
-def step_features(before: LineLooks, after: LineLooks, apart: bool) -> tuple[str, ...]:
+def step_features(before: Traits, after: Traits, apart: bool) -> tuple[str, ...]:
     """Whether two lines belong together depends most on whether a blank line parts them."""
     is_unfinished = before.ending in ("letter", ",") and not after.lead
     is_level, is_lower_case = before.indent == after.indent, after.start == "lower_case"
@@ -282,8 +301,8 @@ def step_features(before: LineLooks, after: LineLooks, apart: bool) -> tuple[str
         is_unfinished and before.reads_as == "sentence" and f"unfinished sentence then {reads_as}",
         "hash" in leads and ("between hashes" if before.lead == after.lead else hashes),
         before.output and is_lower_case and not after.output and "output runs on",
-        "introduces" in before.features and "after an introduction",
-        "introduces" in after.features and "before an introduction",
+        before.introduces and "after an introduction",
+        after.introduces and "before an introduction",
         after.start == "label" and after.lead in _BULLETS and "before a labelled item",
         are_written and f"both start as written, {items} in a list",
         before.lead == "hashes" and "after a heading",

@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from .layouts import prompt_margin
-from .line_features import LineLooks, opening, read_line, step_features
+from .line_features import LineLooks, Traits, opening, read_line, step_features
 
 BIAS_TO_CODE = 0.55
 """In doubt, it is code."""
@@ -82,7 +82,8 @@ def read_units(text: str) -> list[Unit]:
             line = opening(line, comment.kind)
         step: tuple[str, ...] = ("first line",)
         if units:
-            step = step_features(units[-1].line, line, text.count("\n", cursor, start) > 1)
+            is_apart = text.count("\n", cursor, start) > 1
+            step = step_features(units[-1].line.traits, line.traits, is_apart)
         units.append(Unit(start, end, line, step, comment))
         cursor = end
     return units
@@ -111,10 +112,10 @@ def _weights(name: str) -> dict[str, tuple[float, ...]]:
 
 @lru_cache(maxsize=2_048)
 def _score(line: LineLooks) -> float:
-    score, weights = BIAS_TO_CODE, _weights("line_weights.tsv")
+    score, weights_of = BIAS_TO_CODE, _weights("line_weights.tsv").get
     for name, value in line.features.items():
-        if name in weights:
-            score += weights[name][0] * value
+        if weights := weights_of(name):
+            score += weights[0] * value
     return score
 
 
@@ -143,20 +144,20 @@ def is_plainly_a_sentence(line: str) -> bool:
 
 
 def _is_sentence(line: LineLooks) -> bool:
-    return line.reads_as in ("sentence", "lead-in") and _score(line) < _PLAINLY_PROSE
+    return line.traits.reads_as in ("sentence", "lead-in") and _score(line) < _PLAINLY_PROSE
 
 
 def _with_comments(units: list[Unit], labels: list[bool]) -> list[bool]:
     """A `#` line that touches code is a comment, though it reads like a heading."""
     touching = [at for at in range(1, len(units)) if units[at].step[0].startswith("tight")]
     for at in touching:
-        labels[at] |= labels[at - 1] and _is_hash(units[at].line)
+        labels[at] |= labels[at - 1] and _is_hash(units[at].line.traits)
     for at in reversed(touching):
-        labels[at - 1] |= labels[at] and _is_hash(units[at - 1].line)
+        labels[at - 1] |= labels[at] and _is_hash(units[at - 1].line.traits)
     return labels
 
 
-def _is_hash(line: LineLooks) -> bool:
+def _is_hash(line: Traits) -> bool:
     """A line with several hashes that is written as a title is left to its score."""
     is_title = not line.indent and line.start == "capital" and line.ending != "full stop"
     return line.lead == "hash" or (line.lead == "hashes" and not is_title)
