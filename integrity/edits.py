@@ -28,6 +28,24 @@ class EditedString(NamedTuple):
     edits: tuple[Edit, ...]
 
 
+class Written(NamedTuple):
+    """How the model spelled a string that was delivered. It holds no value."""
+
+    digest: str
+    """A keyed digest of the string as it was delivered."""
+
+    edits: Sequence[Edit] = ()
+
+    is_final: bool = False
+    """A signature may cover it, so it must go back exactly as it was written."""
+
+    anchor: str = ""
+    """The message that holds it also holds this, such as a call's id."""
+
+    client: str = ""
+    """A keyed digest of whom it was delivered to."""
+
+
 class Mark(msgspec.Struct, frozen=True):
     """Where one rule's replacements stand in one string, and not what they replaced."""
 

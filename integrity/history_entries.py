@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from enum import StrEnum
-from itertools import compress, count
+from itertools import compress, count, takewhile
 from operator import attrgetter, ne
 from typing import NamedTuple
 
@@ -232,7 +232,12 @@ class HistoryReader:
         def place_of(place: Path) -> str:
             return pointer((*path, number_of(place), *place[len(path) + 1 :]))
 
-        speller = _EntrySpeller(marks, place_of)
+        def is_not_skipped(mark: Mark) -> bool:
+            number = mark.pointer.removeprefix(f"{pointer(path)}/").partition("/")[0]
+            return not number.isdecimal() or int(number) >= skipped
+
+        # Marks are in the body's order, and a long history may have one in every message.
+        speller = _EntrySpeller(takewhile(is_not_skipped, reversed(marks)), place_of)
         entries, numbers = (known.entries[:reused], known.numbers[:reused]) if known else ([], [])
         # Codex offers its tools in a message, and a transcript lists those first.
         items = ((number_of(item.part.node.path), item) for item in request.items(with_tools=True))

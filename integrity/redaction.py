@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
-from .edits import Edit, Mark, apply_edits, index_after
+from .edits import Edit, apply_edits
 from .errors import Unreadable
-from .jsontext.node import Node, Path, pointer
+from .jsontext.node import Path
 from .jsontext.parser import Located, Members, parse_located
 from .jsontext.splice import respell
-from .jsontext.values import Json, decode_text, well_formed
+from .jsontext.values import Json, well_formed
 from .rules.ranges import merged
 from .rules.secrets import find_secrets, may_hold_a_secret
 from .rules.stand_ins import is_stood_in_for
@@ -206,16 +206,3 @@ def _strings(value: Json, path: Path) -> Iterator[tuple[Located, Path]]:
     elif isinstance(value, list):
         for item in value:
             yield from _strings(item, path)
-
-
-def concealed_marks(marks: Sequence[Mark], body: bytes, keys: Sequence[str]) -> Iterator[Mark]:
-    """Move the marks of `body`, which has its keys in it, to where they stand without them."""
-    marked = {mark.pointer for mark in marks}
-    concealed = {
-        place: index_after(edits_to_conceal(string.text, string.path, keys))
-        for string in Node(parse_located(decode_text(body))).strings()
-        if (place := pointer(string.path)) in marked
-    }
-    for mark in marks:
-        moved = concealed.get(mark.pointer) or index_after(())
-        yield Mark(mark.rule, mark.pointer, [(moved(a), moved(b)) for a, b in mark.places])

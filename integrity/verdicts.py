@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
+
+Direction = Literal["request", "response"]
 
 
 class Verdict(StrEnum):

@@ -4,7 +4,6 @@
 from sockets, and `checks`, `reporting` and `ledger` take the frozen `exchange` that it ends with.
 """
 
-import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +41,8 @@ def start_proxy(
     Raises `InputError`.
     """
     # Commands that only read import this package too, and should not wait for aiohttp.
+    import asyncio
+
     from .config.locations import OFF
     from .config.settings import config_from
     from .reporting.log import Log

@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import lru_cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 import msgspec
@@ -27,9 +27,10 @@ from ..integrity.scrubbing.decisions import without_matches
 from .config.settings import Config
 from .http.refusals import place_of
 from .times import log_time
-
-Level = Literal["info", "warning", "error"]
-LogEvent = dict[str, Any]
+from .vocabulary import Level as Level
+from .vocabulary import LogEvent as LogEvent
+from .vocabulary import Subject as Subject
+from .vocabulary import about as about
 
 OWN_WORDS = frozenset("action api cause direction hop kind last_tap method rule verdict".split())
 """A field with one of these names holds hopdiff's own word or a setting's, and no payload's."""
@@ -43,16 +44,6 @@ _ASK_AGAIN_SECONDS = 10
 _NEVER_MASKED = OWN_WORDS | {"exchange", "route", "sha256", "xxh3", "hmac"}
 _MOST_CHARS = 1_000
 _NEVER_EXPECTED = ("rule.in_code", "rule.not_applied", "observer.failed")
-
-
-class Subject(NamedTuple):
-    """The exchange that an alert is about."""
-
-    exchange: str
-    conversation: str
-    route: str | None = None
-    model: str | None = None
-    is_experiment: bool = False
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -96,14 +87,6 @@ class Alert(msgspec.Struct, frozen=True):
         repeat = {"repeat": True} if self.is_repeat else {}
         shown = bare | dict(self.excerpts if with_excerpts else hidden)
         return {"event": self.event, "level": self.level, **shown, **repeat, "time": self.time}
-
-
-def about(subject: Subject, own_fields: LogEvent) -> LogEvent:
-    """Return an alert as the log has it."""
-    exchange, conversation, route, model, is_experiment = subject
-    head = {"event": own_fields["event"], "level": own_fields["level"], "exchange": exchange}
-    head |= {"conversation": conversation, "route": route, "model": model}
-    return head | own_fields | ({"experiment": True} if is_experiment else {})
 
 
 class Alerts:

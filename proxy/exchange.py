@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,13 +23,13 @@ from ..integrity.verdicts import Comparison, Verdict, worst
 from .alerts import Alert, Subject
 from .http.refusals import Refusal
 from .routes import Route
-
-TapName = Literal["client", "hopdiff", "gateway"]
-"""A tap is named after what a request has just left. A reply passes them in reverse."""
+from .vocabulary import HopName as HopName
+from .vocabulary import PairedBy as PairedBy
+from .vocabulary import TapName as TapName
+from .vocabulary import Tried as Tried
 
 TAPS: tuple[TapName, ...] = ("client", "hopdiff", "gateway")
 
-HopName = Literal["hopdiff", "gateway"]
 HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
     "hopdiff": ("client", "hopdiff"),
     "gateway": ("hopdiff", "gateway"),
@@ -37,8 +37,6 @@ HOP_TAPS: dict[HopName, tuple[TapName, TapName]] = {
 """A request passes the first of these taps before the hop, and the second after it."""
 
 HOP_WORDS = {"hopdiff": "hopdiff's own hop", "gateway": "the gateway"}
-
-PairedBy = Literal["header", "bytes", "segments", "words"]
 
 TOKEN_COUNTS = tuple(name for name in Usage.__struct_fields__ if name.endswith("_tokens"))
 
@@ -138,20 +136,6 @@ def _as_it_ended(body: bytes, assembly: Assembly, endpoint: Endpoint) -> Assembl
     last = dialect.assemble(list(filter(dialect.owns_event, events))[-1:]).value
     has_it = endpoint.transcript(last, "response").turns
     return msgspec.structs.replace(assembly, value=last) if has_it else assembly
-
-
-class Tried(msgspec.Struct, frozen=True):
-    """One call that a gateway made for an exchange. `route` is that of the far tap which saw it."""
-
-    route: str
-    upstream: str
-    path: str
-    model: str | None
-    status: int | None
-    verdict: Verdict  # On its request.
-    paired_by: PairedBy
-    refused: bool = False  # By hopdiff, so the upstream never got it.
-    answered: bool = False  # The client got its reply.
 
 
 class GatewayHop(NamedTuple):

@@ -1,4 +1,4 @@
-"""Commands that run the proxy."""
+"""Commands that run the proxy. Each starts its worker first, so that the two load side by side."""
 
 import asyncio
 from importlib.util import find_spec
@@ -6,9 +6,7 @@ from pathlib import Path
 
 import click
 
-from ...proxy.config.settings import config_from
-from ...proxy.launch.run import run_wrapped
-from ...proxy.launch.serve import ConfigSource, run_loop, serve_until_stopped
+from ...proxy.books.spawning import first_worker
 from .. import options
 
 
@@ -31,7 +29,11 @@ def serve(
     Example:
       hopdiff serve --config config.example.toml
     """
-    run_loop(serve_until_stopped(ConfigSource(config_file, listen, upstream), take_over))
+    with first_worker() as worker:
+        from ...proxy.launch.serve import ConfigSource, run_loop, serve_until_stopped
+
+        source = ConfigSource(config_file, listen, upstream)
+        run_loop(serve_until_stopped(source, worker, take_over))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -52,7 +54,12 @@ def run(
       hopdiff run -- python my_agent.py
       hopdiff run --config rules.toml -- claude
     """
-    return asyncio.run(run_wrapped(command, config_from(config_file, upstream=upstream), log_file))
+    with first_worker() as worker:
+        from ...proxy.config.settings import config_from
+        from ...proxy.launch.run import run_wrapped
+
+        config = config_from(config_file, upstream=upstream)
+        return asyncio.run(run_wrapped(command, config, worker, log_file))
 
 
 @click.command()
@@ -69,6 +76,8 @@ def intercept(config_file: Path | None, listen: str | None) -> None:
     """
     if find_spec("mitmproxy") is None:
         raise click.UsageError("intercept needs mitmproxy; in the checkout: pip install '.[mitm]'")
-    from ...proxy.launch.intercept import intercept_until_stopped
+    with first_worker() as worker:
+        from ...proxy.launch.intercept import intercept_until_stopped
+        from ...proxy.launch.serve import ConfigSource
 
-    asyncio.run(intercept_until_stopped(ConfigSource(config_file, listen)))
+        asyncio.run(intercept_until_stopped(ConfigSource(config_file, listen), worker))

@@ -8,17 +8,16 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Flag, IntEnum, auto
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, as_object
+from ..verdicts import Direction as Direction
 from .framing import Framer, ServerSentEvents, Spelling
 from .shape import Shape
 from .streams import Assembly, Deltas, Flaw
 from .transcript import Signer, Transcript, Turn
 from .writing import ApiWriter
-
-Direction = Literal["request", "response"]
 
 
 class Provider(NamedTuple):

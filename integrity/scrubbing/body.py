@@ -30,7 +30,7 @@ from ..printed.origins import Origin, Traffic, origins_in, traffic_in
 from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from .fields import KnownKeys
-from .masking import Mask, Spellings
+from .masking import Mask, Spellings, retells
 from .memory import Recall
 from .piece import Notes, PieceOutcome, PieceRules
 from .sightings import Sighting
@@ -225,16 +225,16 @@ class _Scrubbing:
         for (field, index, first, may_be_models), so_far in zip(pieces, known_so_far, strict=True):
             if first.keys.passwords:
                 passwords.add(first.keys.passwords)
-            is_retold = first.may_be_retold and self.recall
-            needs_reading = may_be_models or is_retold or (made_up and first.has_keys)
-            if not (needs_reading or passwords):
+            recall = self.recall if first.may_be_retold else None
+            needs_reading = may_be_models or (made_up and first.has_keys)
+            if not (needs_reading or recall or passwords):
                 continue
             key = (field.key(index), so_far, owner, made_up, *(first.origins or {}).values())
             outcome = self.scrubber.outcomes.get(key)
             if outcome is None:
                 raw = field.run.piece(self.body, index)
                 bare = passwords.bare_in(raw, first.keys.passwords)
-                if needs_reading or bare:
+                if needs_reading or bare or (recall and retells(raw, recall)):
                     known = KnownKeys(frozenset() if first.has_models_words else made_up, bare)
                     mask = Mask(spellings, so_far[0], self.recall, raw)
                     outcome = self._work_out(field, index, key, mask, known)

@@ -47,6 +47,13 @@ def may_be_retold(decided: Decisions) -> bool:
     return any(match.rule.stand_ins and match.reason != "source" for match in decided.sent_on)
 
 
+def retells(raw: bytes, recall: Recall) -> bool:
+    """Say whether a piece has a line for `Mask.retold`. That costs far less than reading it."""
+    texts = (json.loads(string[0]) for string in _STRING.finditer(raw.decode()))
+    lines = (line for text in texts for line in TELLING_LINE.findall(text))
+    return any(recall.written(line, b"") for line in lines)
+
+
 class Spellings:
     """The values that got a stand-in in one request, in this order."""
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..cache import Cache
-from ..edits import Edit
+from ..edits import Written as Written
 from ..printed.origins import Origin
 from ..rules.stand_ins import StandIn
 
@@ -22,24 +22,6 @@ TELLING_LINE = re.compile(r"\S.{10,}\S")
 _BYTES_BESIDE_A_VALUE = 200
 _MOST_OWNERS = 2_000
 _MOST_VARIANTS = 8
-
-
-class Written(NamedTuple):
-    """How the model spelled a string that was delivered. It holds no value."""
-
-    digest: str
-    """A keyed digest of the string as it was delivered."""
-
-    edits: Sequence[Edit] = ()
-
-    is_final: bool = False
-    """A signature may cover it, so it must go back exactly as it was written."""
-
-    anchor: str = ""
-    """The message that holds it also holds this, such as a call's id."""
-
-    client: str = ""
-    """A keyed digest of whom it was delivered to."""
 
 
 class Memory:

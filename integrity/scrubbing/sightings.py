@@ -4,9 +4,9 @@ A `Sighting` has a pointer. `Sources` puts that in a person's words: which call,
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
@@ -20,7 +20,7 @@ from ..jsontext.node import pointer
 from ..jsontext.values import well_formed
 from ..redaction import safe_label
 from ..rules.rule import Rule
-from ..spans.finder import delimited_spans
+from ..spans.finder import Span, delimited_spans
 from .decisions import SentOn, without_matches
 from .fields import is_omittable, is_refused
 
@@ -127,7 +127,7 @@ class Sources:
                 return f"the definition of the tool {self._safe(part.name)}"
             case transcript.Thinking():
                 return "the model's thinking"
-            case Text() | Document() if self.may_quote and (file := _file_at(part, line)):
+            case Text() | Document() if self.may_quote and (file := self._file_at(part, line)):
                 return f"the file {self._safe(file)}"
             case Document():
                 return "a document"
@@ -142,6 +142,23 @@ class Sources:
             return {}
         # Of the parts that share a place, the first names it.
         return {pointer(item.part.node.path): item for item in reversed(items)}
+
+    @cached_property
+    def _delimited_spans(self) -> Callable[[str], list[Span]]:
+        """One long message may hold many sightings."""
+        return cache(delimited_spans)
+
+    def _file_at(self, part: Text | Document, line: int) -> str | None:
+        if part.file:
+            return part.file
+        text = well_formed(part.node.text)
+        at = sum(len(before) + 1 for before in text.split("\n", line - 1)[:-1])
+        for start, end, layer in self._delimited_spans(text):
+            if start <= at < end and layer in ("fence", "file tag"):
+                before = max(start - 300, 0), start
+                named = _NAME_IN_A_TAG.match(text, start) or _NAME_BEFORE.search(text, *before)
+                return named[1] if named else None
+        return None
 
     def _call(self, call: ToolCall | None, name: str, call_id: str) -> str:
         name = self._safe((call.name.text if call else "") or name or "a tool")
@@ -162,16 +179,3 @@ def _subject_of(call: ToolCall) -> str:
             if _NAMES_A_SUBJECT.search(name):
                 return " ".join(string.text for string in member.strings())
     return ""
-
-
-def _file_at(part: Text | Document, line: int) -> str | None:
-    if part.file:
-        return part.file
-    text = well_formed(part.node.text)
-    at = sum(len(before) + 1 for before in text.split("\n", line - 1)[:-1])
-    for start, end, layer in delimited_spans(text):
-        if start <= at < end and layer in ("fence", "file tag"):
-            before = max(start - 300, 0), start
-            named = _NAME_IN_A_TAG.match(text, start) or _NAME_BEFORE.search(text, *before)
-            return named[1] if named else None
-    return None

@@ -22,6 +22,7 @@ from ...integrity.rules.rule import DEFAULT_REPLACEMENT, InCode, Rule
 from ...integrity.rules.stand_ins import PLAIN_LABEL, StandIns
 from ...integrity.rules.words import Words
 from ..text_files import read_text
+from ..vocabulary import MISQUOTES as MISQUOTES
 from .faults import AnyFault
 from .locations import OFF, is_url, kept_key
 from .toml_file import SettingsTable, load_settings
@@ -34,9 +35,6 @@ _NOBODYS_ADDRESSES = ("noreply@anthropic.com",)
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=31_536_000)]
 MEGABYTE = 1024 * 1024
-
-MISQUOTES = ("quote.damaged", "quote.invented", "path.suspect")
-"""`watch.quotes` turns these alerts off, and `blame` lists them."""
 
 
 class Address(NamedTuple):

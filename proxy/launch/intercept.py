@@ -16,7 +16,7 @@ from yarl import URL
 
 from ...integrity.errors import InputError
 from ..addon import Addon
-from ..books.spawning import Spawned, first_worker
+from ..books.spawning import Spawned
 from ..books.terms import Compiled
 from ..config.settings import Address, Config, default_routes, is_loopback
 from ..routes import Routes
@@ -40,9 +40,9 @@ from .serve import (
 _HANG_UP_SECONDS = 2
 
 
-async def intercept_until_stopped(source: ConfigSource) -> None:
+async def intercept_until_stopped(source: ConfigSource, worker: Spawned | None) -> None:
     stopping = stop_signal()
-    with reload_signal(stopping) as reloading, first_worker() as worker:
+    with reload_signal(stopping) as reloading:
         await _intercept(source, worker, stopping, reloading)
 
 

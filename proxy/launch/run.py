@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..alerts import LogEvent
-from ..books.spawning import first_worker
+from ..books.spawning import Spawned
 from ..config.locations import shown
 from ..config.proxies import Proxies, proxy_choice
 from ..config.settings import Config, LogSettings, OutboundSettings
@@ -66,13 +66,15 @@ class _Tally:
             self._to_file(event)
 
 
-async def run_wrapped(command: Sequence[str], config: Config, log_file: Path | None) -> int:
+async def run_wrapped(
+    command: Sequence[str], config: Config, worker: Spawned | None, log_file: Path | None
+) -> int:
     """Raises `InputError`, before the command starts, if its calls would not pass the proxy."""
     client, configured = client_for(command, os.environ), Routes(config.routes)
     if not shutil.which(program := client.program[0], path=client.inherited.get("PATH")):
         raise InputError(f"cannot run {program}: there is no executable file of that name")
     legs = [leg_to(destination, configured) for destination in client.destinations()]
-    with ExitStack() as files, first_worker() as worker:
+    with ExitStack() as files:
         folder = Path(files.enter_context(TemporaryDirectory(prefix="hopdiff-")))
         config = _in_place_of(client, legs, config, folder)
         itinerary = _itinerary(legs, config.outbound)

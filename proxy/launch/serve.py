@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 from ...integrity.errors import InputError
-from ..books.spawning import first_worker
+from ..books.spawning import Spawned
 from ..books.terms import Compiled
 from ..config.locations import shown
 from ..config.reloading import without_restart
@@ -54,9 +54,11 @@ def run_loop(main: Coroutine[None, None, Result]) -> Result:
     return uvloop.run(main)
 
 
-async def serve_until_stopped(source: ConfigSource, takes_over: bool) -> None:
+async def serve_until_stopped(
+    source: ConfigSource, worker: Spawned | None, takes_over: bool
+) -> None:
     stopping = stop_signal()
-    with reload_signal(stopping) as reloading, first_worker() as worker:
+    with reload_signal(stopping) as reloading:
         may_wait = port_patience(stopping, takes_over)
         async with Server(source.read(), may_wait=may_wait, worker=worker) as server:
             logging.getLogger().addHandler(LibraryErrors(server.services.log))

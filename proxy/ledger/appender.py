@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -73,7 +73,7 @@ class Appender:
         self._keep_blobs = self._upsert(blobs, "epoch")
         self._keep_head = self._upsert(chains, "head_position", "head_hash")
 
-    def append(self, batch: Sequence[Exchange], gap: Gap | None, why_bare: str = "") -> Appended:
+    def append(self, batch: Iterable[Exchange], gap: Gap | None, why_bare: str = "") -> Appended:
         """After a failure, call it again with a batch that starts the same way.
 
         With `why_bare`, only digests are kept. Raises `ChainLost`, and then needs replacing.
@@ -101,7 +101,7 @@ class Appender:
         return Packer(self._config.limits.cache_entries, self._config.ledger.bodies)
 
     def _write(
-        self, connection: Connection, batch: Sequence[Exchange], gap: Gap | None, why_bare: str
+        self, connection: Connection, batch: Iterable[Exchange], gap: Gap | None, why_bare: str
     ) -> tuple[Head, Appended]:
         packer, head, rows, incomplete = self._packer, self._head, list[Row](), dict[str, str]()
         if gap:

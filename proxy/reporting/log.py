@@ -16,13 +16,15 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from heapq import merge
 from itertools import count, islice
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from ..alerts import LogEvent
-from ..config.settings import LogSettings
 from ..times import log_time
+from ..vocabulary import LogEvent
+
+if TYPE_CHECKING:
+    from ..config.settings import LogSettings
 
 _MOST_EVENTS = 2_000
 _MOST_IN_A_WRITE = 100
@@ -41,7 +43,7 @@ class Log:
         self.sink(_stamped(level, event, **fields))
 
 
-def printer_for(settings: LogSettings, stream: TextIO) -> Callable[[Sequence[LogEvent]], None]:
+def printer_for(settings: "LogSettings", stream: TextIO) -> Callable[[Sequence[LogEvent]], None]:
     if (settings.format or ("console" if stream.isatty() else "json")) == "json":
         return partial(_print_json, stream)
     from .terminal import EventPrinter  # rich is slow to import, and JSON does not need it.
@@ -85,7 +87,7 @@ class LibraryErrors(logging.Handler):
 
 @contextmanager
 def queue_to(
-    stream: TextIO, settings: LogSettings, on_drop: Callable[[], None] = lambda: None
+    stream: TextIO, settings: "LogSettings", on_drop: Callable[[], None] = lambda: None
 ) -> Iterator["LogQueue"]:
     # Python flushes a stream when it exits, and would wait for the lock of a write that is stuck.
     with suppress(OSError, ValueError):

@@ -8,9 +8,8 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from ...integrity.diff.alignment import word_diff
 from ...integrity.verdicts import Comparison
-from ..alerts import LogEvent
+from ..vocabulary import LogEvent
 from ..wording import counts_line, details_of, path_of, quotes_of
 
 VERDICT_STYLES = {
@@ -115,6 +114,8 @@ def _marked_pair(
     leads: Sequence[tuple[str, str]], texts: Sequence[str | None], colours: Sequence[str]
 ) -> Iterator[Text]:
     """Show two texts, each after its styled lead, with the words in which they differ marked."""
+    from ...integrity.diff.alignment import word_diff  # Its library is slow to import.
+
     sides = word_diff(*(text or "" for text in texts))
     for lead, text, colour, runs in zip(leads, texts, colours, sides, strict=True):
         if text is not None:
