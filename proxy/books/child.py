@@ -2,6 +2,10 @@
 
 It starts with the signals that stop or reload a proxy blocked, so those are its parent's affair.
 It ends when its channel does, once it has written what it has.
+
+A priority low enough to spare the relay on one core could not be raised again, and would starve
+the worker on a busy machine. So it is lowered a little, and each thread yields the core after each
+exchange for as long as it is keeping up.
 """
 
 import gc
@@ -15,6 +19,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from ...integrity.errors import InputError
@@ -22,14 +27,14 @@ from ...integrity.jsontext.pieces import adopt_seed
 from ..alerts import Alert, Alerts, LogEvent, Subject
 from ..reporting.counts import Series, count_alert
 from ..reporting.log import LibraryErrors, Log
-from .channel import Channel, message
+from .channel import BATCH_BYTES, Channel, message
 from .crossing import STALL_SECONDS, Loss, Report, Terms, unpacked
 from .keeper import Books
 from .terms import Compiled, Taker
 
 _REPORT_SECONDS, _QUIET_SECONDS = 0.1, 1
 _ORPHAN_SECONDS = 10
-_NICENESS = 5
+_NICENESS = 1
 
 
 class _Reporter:
@@ -54,7 +59,7 @@ class _Reporter:
         with self._lock:
             self._report.counts[series] += amount
 
-    def send(self, **news: Any) -> Report:
+    def send(self, **news: Any) -> None:
         with self._sending:
             if books := self.books:
                 news["done"] = self.received - books.backlog()
@@ -69,14 +74,13 @@ class _Reporter:
                 if self._has_parent:
                     self._has_parent = False
                     signal.alarm(_ORPHAN_SECONDS)
-        return report
 
     def _run(self) -> None:
         while True:
             # If a call keeps the interpreter for good, this ends the process, parent or none.
             signal.setitimer(signal.ITIMER_VIRTUAL, 3 * STALL_SECONDS)
-            if self.send().done >= self.received:
-                self._has_news.wait(_QUIET_SECONDS)
+            self.send()
+            self._has_news.wait(_QUIET_SECONDS)
             time.sleep(_REPORT_SECONDS)
             self._has_news.clear()
 
@@ -90,7 +94,12 @@ class _InForce(NamedTuple):
 def _messages(channel: Channel) -> Iterator[tuple[Any, list[bytes]]]:
     with suppress(EOFError):
         while True:
-            yield from channel.receive()
+            batch = channel.receive()
+            is_behind = sum([len(body) for _, bodies in batch for body in bodies]) > BATCH_BYTES / 2
+            for one in batch:
+                yield one
+                if not is_behind:
+                    os.sched_yield()
 
 
 def _compiled(terms: Terms) -> Compiled:
@@ -104,10 +113,13 @@ def _keep_books(channel: Channel, reporter: _Reporter) -> None:
     logging.getLogger().addHandler(LibraryErrors(log))
     compiled = _compiled(terms)
     alerts = Alerts(terms.config, compiled.rules, log.sink, partial(count_alert, reporter.count))
-    with closing(Books(terms.config, opening, alerts, log, reporter.count)) as books:
+    books = Books(terms.config, opening, alerts, log, reporter.count, give_way=os.sched_yield)
+    with closing(books):
         reporter.books = books
         reporter.send(opened=(books.events, books.earlier_turns))
         books.earlier_turns = []
+        if books.writer:  # Or what was written just before a death would be counted as lost.
+            books.writer.on_written = reporter.send
         books.late_refusal.add_done_callback(lambda late: reporter.send(refusal=late.result()))
         _tune()
         in_force = {terms.number: _InForce(compiled, alerts, books.under(compiled, alerts))}
@@ -131,15 +143,19 @@ def _keep_books(channel: Channel, reporter: _Reporter) -> None:
 
 
 def _tune() -> None:
-    os.nice(_NICENESS)
     gc.freeze()
     gc.set_threshold(20_000)
     sys.setswitchinterval(0.001)  # The ledger waits this long for a slow check, at every call.
 
 
 def main() -> None:
+    os.nice(_NICENESS)  # On Linux these two reach only the threads that are started later.
+    if sys.platform == "linux":
+        with suppress(PermissionError):  # It may have inherited a policy that is lower still.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     channel = Channel(socket.socket(fileno=sys.stdin.fileno()))
     reporter = _Reporter(channel)
+    import_module("..ledger.writer", __package__)  # The relay is still loading, so there is time.
     try:
         _keep_books(channel, reporter)
     except StopIteration:

@@ -6,11 +6,11 @@ reply stays behind, and is read again. A body goes once, however many taps hold 
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
+from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import endpoint_of_history, find_endpoint
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.edits import EditedString
@@ -18,9 +18,10 @@ from ...integrity.errors import InputError
 from ...integrity.jsontext.pieces import Run
 from ...integrity.scrubbing.memory import Written
 from ...integrity.scrubbing.sightings import Sighting
+from ...integrity.verdicts import Comparison
 from ..alerts import LogEvent
 from ..config.settings import Config
-from ..exchange import Capture, Exchange, Reply
+from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply
 from ..http.refusals import Refusal
 from ..reporting.counts import Series
 from .terms import Compiled, EarlierTurn
@@ -28,12 +29,17 @@ from .terms import Compiled, EarlierTurn
 STALL_SECONDS = 10
 """A worker that says nothing for this long, or whose check takes this long, is replaced."""
 
-_MAPPINGS = ("feature_headers", "hops", "restored")
-_NESTED = {"edited": tuple[EditedString, ...], "written": tuple[Written, ...]}
-"""There may be thousands of edits, and pickle is ten times slower on a named tuple than a plain."""
-
 _UNREAD = Transcript()
-_endpoint_at = lru_cache(256)(find_endpoint)
+
+
+class _Typed(msgspec.Struct):
+    """These fields go as builtins. Pickle is slow on named tuples and enums, and very on UNSET."""
+
+    hops: dict[tuple[HopName, Direction], Comparison]
+    edited: tuple[EditedString, ...]
+    written: tuple[Written, ...]
+    gateway: GatewayHop
+    ending: Ending
 
 
 class Terms(NamedTuple):
@@ -94,10 +100,9 @@ def packed(exchange: Exchange) -> tuple[dict[str, Any], list[bytes]]:
         fields["sent_on"] = _named(exchange.sent_on)
     if refusal := exchange.refusal:
         fields["refusal"] = refusal.reason, refusal.message, exchange.status, refusal.excerpt
-    for name in _MAPPINGS:
+    for name in ("feature_headers", "hops", "restored"):
         fields[name] = dict(fields[name])
-    for name in _NESTED:
-        fields[name] = msgspec.to_builtins(fields[name])
+    fields |= msgspec.to_builtins({name: fields[name] for name in _Typed.__struct_fields__})
     return fields, list(bodies.values())
 
 
@@ -119,15 +124,14 @@ def unpacked(fields: dict[str, Any], bodies: Sequence[bytes], compiled: Compiled
     path, rules = fields["path"], {rule.name: rule for rule in compiled.rules}
     fields["requests"] = {tap: capture(*plain) for tap, plain in fields["requests"].items()}
     fields["route"] = next((r for r in compiled.routes.all if r.name == fields["route"]), None)
-    fields["endpoint"] = _endpoint_at(path) if fields["endpoint"] else None
+    fields["endpoint"] = find_endpoint(path) if fields["endpoint"] else None
     fields["fetched_from"] = endpoint_of_history(path) if fields["fetched_from"] else None
     is_all_sent_on = fields["sent_on"] is fields["in_code"]
     for name in ["in_code"] if is_all_sent_on else ["in_code", "sent_on"]:
         fields[name] = tuple([Sighting(rules[rule], *rest) for rule, rest in fields[name]])
     fields["sent_on"] = fields["in_code" if is_all_sent_on else "sent_on"]
     fields["refusal"] = fields["refusal"] and Refusal(*fields["refusal"])
-    for name, kind in _NESTED.items():
-        fields[name] = fields[name] and msgspec.convert(fields[name], kind)
+    fields |= msgspec.structs.asdict(msgspec.convert(fields, _Typed))
     plain_replies, fields["replies"] = fields["replies"], {}
     exchange, read = Exchange(**fields), dict[int, Reply]()
     for tap, (plain, was_read, request_id, *rest) in plain_replies.items():

@@ -151,9 +151,10 @@ class BooksApart:
                 self._opened.set_exception(InputError(life.cause or cause))
                 return
             lost, life.done = life.sent - life.done, life.sent
-            if cause or lost or life.cause:
+            # One that ends well has itself logged what its ledger could not take.
+            if cause or life.cause or not self._closing.is_set():
                 self._count(WORKER_FAILURES, 1)
-                self._failed(life.cause or cause, lost, life.unnoted)
+                self._failed(life.cause or cause or "the worker process ended", lost, life.unnoted)
             is_short = time.monotonic() - began < _SHORT_LIFE_SECONDS
             self._closing.wait(pause if is_short else 0)
             pause = min(2 * pause + 0.5, _LONGEST_PAUSE_SECONDS) if is_short else 0

@@ -20,6 +20,8 @@ from .seen import Remembered, Seen
 _PATIENCE_SECONDS = 3
 """An exchange that has not been checked this long after it came goes on unchecked."""
 
+_SPARE_SECONDS = 2
+
 
 def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Exchange:
     """Return the exchange with what the checks found in it."""
@@ -42,7 +44,8 @@ def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
 class Worker:
     """It waits `gather_seconds` before it starts on new work.
 
-    Waking for each exchange would take the interpreter from the event loop far more often.
+    Waking for each exchange would take the interpreter from the event loop far more often. It calls
+    `give_way` after each exchange, unless it is falling behind.
     """
 
     def __init__(
@@ -52,8 +55,10 @@ class Worker:
         on_skip: Callable[[], None],
         most_bytes: int,
         gather_seconds: float,
+        give_way: Callable[[], None] = lambda: None,
     ) -> None:
         self._check, self._pass_on, self._on_skip = check, pass_on, on_skip
+        self._give_way = give_way
         self._most_bytes, self._gather_seconds = most_bytes, gather_seconds
         self._waiting, self._waiting_bytes = deque[tuple[Exchange, int, float]](), 0
         self._began: float | None = None  # The check that is running.
@@ -107,6 +112,9 @@ class Worker:
                 if self._oldest is exchange:
                     self._take_oldest()
                     self._pass_on(found)
+                has_time = self._waiting and self._waiting[0][2] - time.monotonic() > _SPARE_SECONDS
+            if has_time and self._waiting_bytes < self._most_bytes / 2:
+                self._give_way()
 
     def _skip_the_overdue(self) -> None:
         while not self._closing.wait(_PATIENCE_SECONDS / 6):

@@ -7,7 +7,7 @@ who write to one ledger are held to one key, of which the ledger keeps only a fi
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
@@ -51,6 +51,8 @@ class OtherKey(InputError):
 class Writer:
     """Raises `InputError` for a store that can never work. One that is only away is waited for."""
 
+    on_written: Callable[[], object] | None = None
+
     def __init__(
         self,
         store: str,
@@ -59,8 +61,9 @@ class Writer:
         log: Log,
         count: Count,
         alerts: Alerts,
+        give_way: Callable[[], None],
     ) -> None:
-        self._alerts = alerts
+        self._alerts, self._give_way = alerts, give_way
         self._store, self._config, self._log, self._count = store, config, log, count
         self._queue: deque[tuple[Exchange, int]] = deque()
         self._queued_bytes = 0
@@ -188,7 +191,7 @@ class Writer:
         if not batch and not gap:
             return True
         try:
-            written = self._appender.append(batch, gap, self._why_bare)
+            written = self._appender.append(self._paced(batch), gap, self._why_bare)
         except ChainLost:
             self._start_anew("the ledger's records were deleted or replaced")
             return True
@@ -201,7 +204,18 @@ class Writer:
             self._alerts.send(exchange.subject, incomplete_alert(written.incomplete[exchange.id]))
         if written.gap:
             self._recovered(written.gap)
+        if self.on_written:
+            self.on_written()
         return True
+
+    def _paced(self, batch: list[Exchange]) -> Iterator[Exchange]:
+        """Other writers wait for this batch, so it is in a hurry before long."""
+        calm_until = time.monotonic() + _BATCH_SECONDS
+        for exchange in batch:
+            yield exchange
+            has_room = self._queued_bytes < self._config.ledger.queue_bytes / 2
+            if has_room and time.monotonic() < calm_until:
+                self._give_way()
 
     def _is_ready(self, is_suspect: bool = False) -> bool:
         """Records wait while the store cannot be opened, whatever the cause."""
