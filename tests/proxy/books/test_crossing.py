@@ -36,12 +36,9 @@ def comparable(exchange):
         for tap, r in exchange.replies.items()
     }
     requests = {tap: (*one[:2], list(one.runs)) for tap, one in exchange.requests.items()}
-    apart = {"refusal": refusal, "replies": replies, "requests": requests}
-    return (
-        msgspec.structs.asdict(exchange)
-        | apart
-        | {"written": msgspec.json.encode(exchange.written)}
-    )
+    apart = {name: msgspec.json.encode(getattr(exchange, name)) for name in ("written", "gateway")}
+    apart |= {"refusal": refusal, "replies": replies, "requests": requests}
+    return msgspec.structs.asdict(exchange) | apart
 
 
 @pytest.mark.parametrize("api", PATHS)
