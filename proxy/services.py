@@ -106,8 +106,10 @@ def open_services(
             takers += [on_exchange] if on_exchange else []
         else:
             from .books.keeper import Books  # The checks are slow to import.
+            from .checks.worker import Manners
 
-            books = Books(config, opening, alerts, log, metrics.add, on_exchange, gather_seconds)
+            manners = Manners(gather_seconds)
+            books = Books(config, opening, alerts, log, metrics.add, manners, on_exchange)
             opened.callback(books.close)
         if worker and store and is_url(store):
             from .ledger.replicas import Replicas

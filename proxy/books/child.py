@@ -16,15 +16,18 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from importlib import import_module
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from ...integrity.errors import InputError
 from ...integrity.jsontext.pieces import adopt_seed
 from ..alerts import Alert, Alerts, LogEvent, Subject
+from ..checks.worker import Manners
+from ..http.refusals import place_of
 from ..reporting.counts import Series, count_alert
 from ..reporting.log import LibraryErrors, Log
 from .channel import BATCH_BYTES, Channel, message
@@ -35,6 +38,7 @@ from .terms import Compiled, Taker
 _REPORT_SECONDS, _QUIET_SECONDS = 0.1, 1
 _ORPHAN_SECONDS = 10
 _NICENESS = 1
+_TICK_SECONDS = 0.005
 
 
 class _Reporter:
@@ -106,21 +110,21 @@ def _compiled(terms: Terms) -> Compiled:
     return Compiled.of(terms.config, lambda: terms.key)
 
 
-def _keep_books(channel: Channel, reporter: _Reporter) -> None:
+def _keep_books(channel: Channel, reporter: _Reporter, manners: Manners) -> None:
     messages, log = _messages(channel), Log(reporter.log)
     (seed, opening), terms = next(messages)[0], next(messages)[0]
     adopt_seed(seed)
     logging.getLogger().addHandler(LibraryErrors(log))
     compiled = _compiled(terms)
     alerts = Alerts(terms.config, compiled.rules, log.sink, partial(count_alert, reporter.count))
-    books = Books(terms.config, opening, alerts, log, reporter.count, give_way=os.sched_yield)
+    books = Books(terms.config, opening, alerts, log, reporter.count, manners)
     with closing(books):
         reporter.books = books
         reporter.send(opened=(books.events, books.earlier_turns))
         books.earlier_turns = []
         if books.writer:  # Or what was written just before a death would be counted as lost.
             books.writer.on_written = reporter.send
-        books.late_refusal.add_done_callback(lambda late: reporter.send(refusal=late.result()))
+        books.late_refusal.add_done_callback(lambda late: reporter.send(late_refusal=late.result()))
         _tune()
         in_force = {terms.number: _InForce(compiled, alerts, books.under(compiled, alerts))}
         for value, bodies in messages:
@@ -148,22 +152,38 @@ def _tune() -> None:
     sys.setswitchinterval(0.001)  # The ledger waits this long for a slow check, at every call.
 
 
+def _serve(manners: Manners) -> None:
+    channel = Channel(socket.socket(fileno=sys.stdin.fileno()))
+    reporter, code = _Reporter(channel), 1
+    try:
+        import_module("..ledger.writer", __package__)  # The relay is still loading meanwhile.
+        with suppress(StopIteration):  # The relay went before it had said anything.
+            _keep_books(channel, reporter, manners)
+        code = 0
+    except InputError as error:
+        reporter.send(failure=str(error))
+    except Exception as bug:
+        reporter.send(failure=f"a bug ended the worker process: {place_of(bug)}")
+    finally:
+        reporter.send()
+        os._exit(code)  # A check that is stuck is left behind.
+
+
 def main() -> None:
     os.nice(_NICENESS)  # On Linux these two reach only the threads that are started later.
     if sys.platform == "linux":
         with suppress(PermissionError):  # It may have inherited a policy that is lower still.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    channel = Channel(socket.socket(fileno=sys.stdin.fileno()))
-    reporter = _Reporter(channel)
-    import_module("..ledger.writer", __package__)  # The relay is still loading, so there is time.
-    try:
-        _keep_books(channel, reporter)
-    except StopIteration:
-        pass  # The relay went before it had said anything.
-    except InputError as error:
-        reporter.send(refusal=InputError(str(error)))
-    reporter.send()
-    os._exit(0)  # A check that is stuck is left behind.
+    # A slow regular expression keeps the interpreter, except while the main thread handles a
+    # signal. So the checks run on that thread, and a timer lets the records pass them.
+    signal.signal(signal.SIGPROF, lambda number, frame: None)
+    signal.siginterrupt(signal.SIGPROF, False)
+    signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
+    for_this_thread = SimpleQueue[Callable[[], None]]()
+    manners = Manners(0, os.sched_yield, for_this_thread.put)
+    threading.Thread(target=_serve, args=[manners], name="channel", daemon=True).start()
+    while True:
+        for_this_thread.get()()
 
 
 if __name__ == "__main__":

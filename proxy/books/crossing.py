@@ -67,7 +67,8 @@ class Report(msgspec.Struct):
     done: int = 0  # Of all the exchanges that it was sent, those that it no longer holds.
     unnoted: int = 0  # Losses whose gap is not yet in the ledger.
     is_stuck: bool = False  # In a check, so it asks to be replaced.
-    refusal: InputError | None = None
+    late_refusal: InputError | None = None
+    failure: str = ""  # Why it is about to end.
 
     opened: tuple[Sequence[str], list[EarlierTurn]] | None = None
     """The events of all alerts, and the ledger's last turns. It is said once."""

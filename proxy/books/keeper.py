@@ -11,7 +11,7 @@ from ...integrity.scrubbing.sightings import counts_by_rule
 from ..alerts import Alerts
 from ..checks import known_events
 from ..checks.seen import LESSONS_TO_RESUME, Remembered
-from ..checks.worker import Worker, checked
+from ..checks.worker import Manners, Worker, checked
 from ..config.locations import is_url
 from ..config.settings import Config
 from ..exchange import Exchange
@@ -29,7 +29,6 @@ _RECORDS_TO_RESUME = 2_000
 class Books:
     """Each exchange is checked and kept under the config that it began under.
 
-    While there is no hurry, `give_way` is called between any two pieces of work.
     Raises `InputError` for a ledger that can never work.
     """
 
@@ -42,9 +41,8 @@ class Books:
         alerts: Alerts,
         log: Log,
         count: Count,
+        manners: Manners,
         on_exchange: Taker | None = None,
-        gather_seconds: float = 0,
-        give_way: Callable[[], None] = lambda: None,
     ) -> None:
         self._remembered = remembered = Remembered(
             alerts.rules, config.limits, config.ledger.bodies
@@ -63,7 +61,7 @@ class Books:
                 from ..ledger.writer import Writer  # SQLAlchemy is slow to import.
 
                 self.writer = writer = Writer(
-                    store, config, opening.fingerprint, log, count, alerts, give_way
+                    store, config, opening.fingerprint, log, count, alerts, manners.give_way
                 )
                 self._takers.append(opened.enter_context(closing(writer)).add)
                 self.late_refusal = writer.late_refusal
@@ -75,9 +73,7 @@ class Books:
                 opened.callback(replicas.close)
             self._takers += [on_exchange] if on_exchange else []
             on_skip, most_bytes = partial(count, UNWATCHED, 1), config.limits.watch_bytes // 2
-            self.checks = Worker(
-                self._check, self._keep, on_skip, most_bytes, gather_seconds, give_way
-            )
+            self.checks = Worker(self._check, self._keep, on_skip, most_bytes, manners)
             opened.callback(self.checks.close)
             if self.writer:
                 self._resume(self.writer)

@@ -209,10 +209,9 @@ class BooksApart:
             self._has_work.set()
             if not self._opened.done():
                 self._opened.set_result(report.opened)
-        if report.refusal and not life.is_open:
-            life.cause = str(report.refusal)
-        elif report.refusal and not self.late_refusal.done():
-            self.late_refusal.set_result(report.refusal)
+        life.cause = life.cause or report.failure
+        if report.late_refusal and not self.late_refusal.done():
+            self.late_refusal.set_result(report.late_refusal)
         if report.is_stuck and not life.is_over:
             life.cause = f"a check took over {STALL_SECONDS} s, so the worker process was replaced"
             self._dismiss(life)

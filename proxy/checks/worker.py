@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -41,32 +42,38 @@ def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
         yield replace(alert, message=message, fields=fields, excerpts=excerpts)
 
 
+def _on_a_thread(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name="checks", daemon=True).start()
+
+
+class Manners(NamedTuple):
+    """How the books share the machine with the relay."""
+
+    gather_seconds: float = 0
+    """Waking for each exchange would take the interpreter from an event loop far more often."""
+
+    give_way: Callable[[], None] = lambda: None  # It is called between exchanges, unless behind.
+    start_checks: Callable[[Callable[[], None]], None] = _on_a_thread
+
+
 class Worker:
-    """It waits `gather_seconds` before it starts on new work.
-
-    Waking for each exchange would take the interpreter from the event loop far more often. It calls
-    `give_way` after each exchange, unless it is falling behind.
-    """
-
     def __init__(
         self,
         check: Callable[[Exchange], Exchange],
         pass_on: Callable[[Exchange], None],
         on_skip: Callable[[], None],
         most_bytes: int,
-        gather_seconds: float,
-        give_way: Callable[[], None] = lambda: None,
+        manners: Manners,
     ) -> None:
         self._check, self._pass_on, self._on_skip = check, pass_on, on_skip
-        self._give_way = give_way
-        self._most_bytes, self._gather_seconds = most_bytes, gather_seconds
+        self._most_bytes, self._manners = most_bytes, manners
         self._waiting, self._waiting_bytes = deque[tuple[Exchange, int, float]](), 0
         self._began: float | None = None  # The check that is running.
         self._lock = threading.Lock()
         self._has_work, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="checks", daemon=True)
-        self._thread.start()
-        threading.Thread(target=self._skip_the_overdue, name="overdue", daemon=True).start()
+        self._has_ended = threading.Event()
+        manners.start_checks(self._run)
+        _on_a_thread(self._skip_the_overdue)
 
     def add(self, exchange: Exchange) -> None:
         size = exchange.size_in_a_queue()
@@ -92,7 +99,7 @@ class Worker:
         """Return once every exchange has gone on."""
         self._closing.set()
         self._has_work.set()
-        self._thread.join(_PATIENCE_SECONDS)
+        self._has_ended.wait(_PATIENCE_SECONDS)
         with self._lock:
             while self._waiting:
                 self._skip_oldest()
@@ -103,7 +110,7 @@ class Worker:
                 exchange = self._oldest
             if exchange is None:
                 self._has_work.wait()
-                self._closing.wait(self._gather_seconds)
+                self._closing.wait(self._manners.gather_seconds)
                 self._has_work.clear()
                 continue
             self._began = time.monotonic()
@@ -114,7 +121,8 @@ class Worker:
                     self._pass_on(found)
                 has_time = self._waiting and self._waiting[0][2] - time.monotonic() > _SPARE_SECONDS
             if has_time and self._waiting_bytes < self._most_bytes / 2:
-                self._give_way()
+                self._manners.give_way()
+        self._has_ended.set()
 
     def _skip_the_overdue(self) -> None:
         while not self._closing.wait(_PATIENCE_SECONDS / 6):

@@ -19,14 +19,14 @@ from support.proxies import until
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds the worker in /proc")
 
 ENDLESS_CHECK = """
-import sys
+import re, sys
 if "hopdiff.proxy.books.child" in sys.orig_argv:
     from hopdiff.proxy.books import crossing
     from hopdiff.proxy.checks import CHECKS
 
     def endless(seen):
-        while b"for ever" in seen.exchange.requests["client"].body:
-            pass
+        if b"for ever" in seen.exchange.requests["client"].body:
+            re.match("(a+)+b", "a" * 99)
         yield from ()
 
     CHECKS[endless], crossing.STALL_SECONDS = ["odd"], 4

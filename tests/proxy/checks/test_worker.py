@@ -2,7 +2,7 @@ import threading
 
 from hopdiff.proxy.checks import CHECKS, worker
 from hopdiff.proxy.checks.seen import Remembered
-from hopdiff.proxy.checks.worker import Worker, checked
+from hopdiff.proxy.checks.worker import Manners, Worker, checked
 from support.bodies import ask
 from support.flows import CHAT, Rig
 
@@ -15,7 +15,7 @@ def stuck_worker(most_bytes):
         may_go.wait(60)
         return exchange
 
-    stuck = Worker(check, passed.append, lambda: skipped.append(1), most_bytes, 0)
+    stuck = Worker(check, passed.append, lambda: skipped.append(1), most_bytes, Manners())
     return stuck, started, may_go, passed, skipped
 
 
