@@ -77,7 +77,9 @@ class LinearRegex:
     def __call__(self, text: str, start: int = 0) -> Ranges:
         if len(text) <= _SHORT_TEXT_CHARS and self._quick_test and not self._quick_test(text):
             return iter(())
-        return (found.span() for found in self._regex.finditer(text, start))
+        # RE2 reads bytes. For a `str`, it has to count the characters up to each match.
+        searched = text.encode() if text.isascii() else text
+        return (found.span() for found in self._regex.finditer(searched, start))
 
     def matches_whole(self, text: str) -> bool:
         return self._regex.fullmatch(text) is not None

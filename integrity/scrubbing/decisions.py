@@ -28,6 +28,9 @@ LINE = re.compile(r"\S(?:.*\S)?")
 _VALUE_LENGTHS = range(4, 1_000)
 _start = attrgetter("char_start")
 
+_new = tuple.__new__
+"""It makes a named tuple in half the time, which tells where a text has thousands of matches."""
+
 
 class RuleMatch(NamedTuple):
     rule: Rule
@@ -88,7 +91,7 @@ NOTHING = Decisions()
 def find_matches(text: str, rules: Iterable[Rule]) -> list[RuleMatch]:
     """Matches come leftmost first, then longest first, and then in the order of the rules."""
     matches = [
-        RuleMatch(rule, start, end)
+        _new(RuleMatch, (rule, start, end))
         for rule in rules
         for start, end in rule.find(text)
         if not (rule.ignored and text[start:end].casefold() in rule.ignored)
@@ -168,7 +171,7 @@ def replaced(
                 lines.append((*line.span(), spelled))
                 stand_ins += parts
         for first, last, spelled in lines:
-            edits.append(Edit(rule.name, start + first, start + last, spelled))
+            edits.append(_new(Edit, (rule.name, start + first, start + last, spelled)))
     # APIs refuse a text block that is empty or blank.
     if edits and not edits[0].replacement.strip() and not apply_edits(text, edits).strip():
         edits[0] = edits[0]._replace(replacement=DEFAULT_REPLACEMENT)

@@ -151,7 +151,7 @@ def find_output_tags(text: str) -> Iterator[Range]:
 
 
 def find_unknown_tags(text: str) -> Iterator[Range]:
-    if "</" in text:
+    if "<" in text and "</" in text:  # One character is far quicker to rule out.
         yield from _between_tags(text, _may_hold_anything)
 
 

@@ -5,16 +5,16 @@ operators, and then over the words on each side for as long as they read as code
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from string import ascii_lowercase, ascii_uppercase
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick
 
-from ..rules.ranges import LinearRegex
 from .tokens import WORDS, bare, kind_of
 
 _TOKEN = re.compile(r"[!-~]+|[^\s!-~]+")
-_SIGN = re.compile(r"[=;(\[{$&|<>]")
+_SIGNS = "=;([{$&|<>"
+_SIGN = re.compile(f"[{re.escape(_SIGNS)}]")
 _SEED = re.compile(
     r"[\w>\]]\((?!e?s\))|\w!\(|\w\[|\)\{|\$[A-Za-z_{(]|[\w\])]->\w|\w[-+*/|&!<>:]?=|^[{}];?$"
     r"|^(?:[-+*/|&:.!<>=]?==?|=>|=~|&&|\|\||<<|<-)$|\w(?:\+\+|--)[;)]|\(\)"
@@ -37,28 +37,44 @@ _COMMANDS = _WORD_COMMANDS | _NEVER_ENGLISH
 _QUERIES = frozenset("SELECT INSERT UPDATE DELETE CREATE ALTER DROP GRANT".split())
 _TELLING_WORDS = _WORD_COMMANDS | _QUERIES
 _OPENING_WORDS = _TELLING_WORDS | _CONTROL | {"from"}
-_MAY_HAVE_A_FRAGMENT = LinearRegex(
-    rf"(?m)^(?:.*(?:{_SIGN.pattern}| -).*|(?:.*[^!-~\n])?"
-    rf"(?:{'|'.join(map(re.escape, sorted(_TELLING_WORDS)))})(?:[^!-~\n].*)?)$"
-)
-"""It finds such lines in one pass, and is several times quicker than looking at each."""
 
 _REACH = 12
 """A fragment grows by at most this many tokens, which bounds the work for each seed."""
 
 
-# With each character reduced to its sort, the signs of a name are a few literals.
-_SORTS = {"a": ascii_lowercase, "A": ascii_uppercase, "/": "/\\_", ".": ".:", "-": "-"}
-_SORT_OF = {char: sort for sort, chars in _SORTS.items() for char in chars}
-_AS_SORTS = "".join(
-    _SORT_OF.get(char, "!" if "!" <= char <= "~" and char != "?" else " ")
-    for char in map(chr, range(256))
-).encode()
-_signs_of_more_than_a_word = BytesAhoCorasick(
-    [b"/", b".a", b".A", b"aA", b"--a", b"--A"], MatchKind.LeftmostFirst
-).find_matches_as_indexes
-_CHARS_AT_A_TIME = 64 * 1024
-"""Every sign is listed, which could take much memory for more."""
+class _Signs:
+    """Finds literals in a text whose characters have each been replaced by their sort.
+
+    Printable ASCII is a sort of its own unless `sorts` lists it, and all else is a space.
+    """
+
+    _CHARS_AT_A_TIME = 64 * 1024  # Every sign is listed, which could take much memory for more.
+
+    def __init__(self, signs: Iterable[str], sorts: dict[str, str]) -> None:
+        sort_of = {char: sort for sort, chars in sorts.items() for char in chars} | {"?": " "}
+        chars = map(chr, range(256))
+        self._table = "".join(sort_of.get(c, c if "!" <= c <= "~" else " ") for c in chars).encode()
+        literals = [sign.encode() for sign in signs]
+        self._longest = max(map(len, literals))
+        self._automaton = BytesAhoCorasick(literals)
+
+    def sorts_of(self, text: str) -> bytes:
+        """What is not ASCII is encoded as a question mark, so a real one must give way."""
+        return text.replace("?", "!").encode("ascii", "replace").translate(self._table)
+
+    def places_in(self, sorts: bytes) -> Iterator[int]:
+        """Yield the middle of each sign, which lies past any space that it opens with."""
+        for offset in range(0, len(sorts), self._CHARS_AT_A_TIME):
+            part = sorts[offset : offset + self._CHARS_AT_A_TIME + self._longest]
+            for _, start, end in self._automaton.find_matches_as_indexes(part, overlapping=True):
+                yield offset + (start + end) // 2
+
+
+_OF_A_FRAGMENT = _Signs([";", " -", *(f" {word} " for word in _TELLING_WORDS)], {";": _SIGNS})
+_OF_A_NAME = _Signs(
+    [".a", ".A", "aA", "--a", "--A", "/"],
+    {"a": ascii_lowercase, "A": ascii_uppercase, "/": "/\\_", ".": ".:"},
+)
 
 # Names are ASCII here, because text in a script without spaces touches them on both sides.
 _NAME = re.compile(
@@ -90,17 +106,23 @@ def find_identifiers(text: str) -> Iterator[tuple[int, int]]:
 
 def _more_than_words(text: str) -> Iterator[tuple[int, int]]:
     """Find the runs of printable ASCII that have a sign of a name in them."""
-    # What is not ASCII becomes a question mark, and then a space.
-    sorts, end = f"{text} ".replace("?", "!").encode("ascii", "replace").translate(_AS_SORTS), 0
-    for offset in range(0, len(sorts), _CHARS_AT_A_TIME):
-        for _, at, _ in _signs_of_more_than_a_word(sorts[offset : offset + _CHARS_AT_A_TIME + 2]):
-            if (at := offset + at) >= end:
-                end = sorts.index(b" ", at)
-                yield sorts.rfind(b" ", 0, at) + 1, end
+    sorts, end = _OF_A_NAME.sorts_of(f"{text} "), 0
+    for at in _OF_A_NAME.places_in(sorts):
+        if at >= end:
+            end = sorts.index(b" ", at)
+            yield sorts.rfind(b" ", 0, at) + 1, end
+
+
+def _lines_with_signs(text: str) -> Iterator[tuple[int, int]]:
+    padded, end = f"\n{text}\n", 0
+    for at in _OF_A_FRAGMENT.places_in(_OF_A_FRAGMENT.sorts_of(padded)):
+        if at > end:
+            end = padded.index("\n", at)
+            yield padded.rfind("\n", 0, at), end - 1
 
 
 def find_fragments(text: str) -> Iterator[tuple[int, int]]:
-    for offset, end in _MAY_HAVE_A_FRAGMENT(text):
+    for offset, end in _lines_with_signs(text):
         if _SIGN.search(line := text[offset:end]) or _has_telling_word(line):
             fragments = list(_Sentence(_TOKEN.findall(line)).fragments())
             places = list(_TOKEN.finditer(line)) if fragments else []
