@@ -23,11 +23,11 @@ _COMMANDS = {
         "Give each route's health and alerts, what it changed, and what was sent on.",
     ),
     "verify": (
-        "ledger",
+        "upkeep",
         "Check that no record was edited, removed or reordered, and no body damaged.",
     ),
-    "rekey": ("ledger", "Make a config's key the one that its ledger accepts."),
-    "ui": ("ledger", "Browse the ledger in a read-only page."),
+    "rekey": ("upkeep", "Make a config's key the one that its ledger accepts."),
+    "ui": ("upkeep", "Browse the ledger in a read-only page."),
     "show": ("show", "Show one exchange and what changed in it."),
     "blame": (
         "diagnosis",

@@ -12,8 +12,10 @@ from ..ab_runs.client import Target
 from ..ab_runs.shield import Shield
 from ..integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ..proxy.config.settings import Config, load_config
-from .options import API, FILE, Decorator
+from .options import FILE, Decorator
 from .views.streams import warn
+
+API = click.Choice(list(DIALECTS))
 
 rules = click.option(
     "--config",

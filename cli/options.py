@@ -8,16 +8,14 @@ from typing import Any
 
 import click
 
-from ..integrity.dialects.registry import DIALECTS
 from ..integrity.verdicts import Verdict
-from ..proxy.config.settings import load_config
+from ..proxy import config as configs
 from ..proxy.times import parse_since
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_STDIN = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-API = click.Choice(list(DIALECTS))
 FOLDER = click.Path(file_okay=False, path_type=Path)
 MATCH = click.Choice(["exact", "trimmed"])
 DIRECTION = click.Choice(["request", "response"])
@@ -71,7 +69,7 @@ def ledger(command: Callable[..., Any]) -> Callable[..., Any]:
     @config("The proxy's settings, for its ledger and its rules.")
     @functools.wraps(command)
     def with_ledger(store: str | None, config_file: Path | None, **others: Any) -> Any:
-        settings = load_config(config_file) if config_file else None
+        settings = configs.load_config(config_file) if config_file else None
         wanted = inspect.signature(command).parameters
         if "rules" in wanted:
             others["rules"] = settings.compile_rules() if settings else []

@@ -1,29 +1,23 @@
-"""Commands that list, check and browse a ledger."""
+"""Commands that list what a ledger holds. They import the rules only for a search."""
 
-import asyncio
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ...integrity.errors import InputError
-from ...integrity.rules.rule import Rule
-from ...integrity.scrubbing.dry_run import spellings_of
-from ...proxy.config.locations import OFF, default_store, shared_fingerprint, shown
-from ...proxy.config.settings import Address, load_config
 from ...proxy.diagnosis.summary import summarise
 from ...proxy.ledger import search
-from ...proxy.ledger import verify as checks
-from ...proxy.ledger.needles import any_case
 from ...proxy.ledger.overviews import alerts_of, newest_alerts
 from ...proxy.ledger.reader import Filters, open_ledger
-from ...proxy.ledger.writer import replace_key
-from ...proxy.reporting.terminal import make_console, printable
+from ...proxy.reporting.terminal import make_console
 from .. import options
 from ..views import records
 from ..views.overviews import dated_lines, summary_lines, with_few_repeats
-from ..views.streams import print_json, say
+from ..views.streams import print_json
+
+if TYPE_CHECKING:
+    from ...integrity.rules.rule import Rule
 
 _FOR_A_PERSON = 50
 
@@ -42,7 +36,7 @@ _FOR_A_PERSON = 50
 @options.as_json
 def log(
     store: str | None,
-    rules: list[Rule],
+    rules: list["Rule"],
     limit: int,
     text: str | None,
     follow: bool,
@@ -55,7 +49,12 @@ def log(
     Example:
       hopdiff log --verdict corrupted --since 2h
     """
-    needle = any_case(spellings_of(text, rules)) if text else None
+    needle = None
+    if text:
+        from ...integrity.scrubbing.dry_run import spellings_of
+        from ...proxy.ledger.needles import any_case
+
+        needle = any_case(spellings_of(text, rules))
     console = make_console()
     with open_ledger(store) as reader:
         scope = reader.resolve(Filters(**filters))
@@ -140,74 +139,3 @@ def summary(store: str | None, as_json: bool, **filters: Any) -> None:
         print_json(found)
     else:
         make_console().print(*summary_lines(found, store), sep="\n")
-
-
-@click.command()
-@options.ledger
-@click.option("--head", help="A head that an earlier run printed. It must still be in the ledger.")
-@options.as_json
-def verify(store: str | None, head: str | None, as_json: bool) -> int:
-    """Check that no record was edited, removed or reordered, and no body damaged.
-
-    \b
-    Example:
-      hopdiff verify --head "$(cat kept-head.txt)"
-    """
-    kept = checks.parse_heads(head or "")
-    with open_ledger(store) as reader:
-        result = checks.verify(reader, kept)
-    if as_json:
-        print_json(result)
-        return int(not result.ok)
-    for problem in result.problems:
-        say(problem)
-    counts = f"{result.records:,} records, and {result.pruned:,} pruned before them"
-    click.echo(f"{'Verified' if result.ok else 'NOT verified'}: {counts}.")
-    if result.gaps:
-        click.echo(f"Gaps recorded: {result.gaps:,}. Exchanges lost in them: {result.lost:,}.")
-    if result.ok and result.head:
-        click.echo(f"Keep this head elsewhere, for --head:\n{printable(result.head)}")
-    return int(not result.ok)
-
-
-@click.command()
-@options.config("The proxy's settings, which name the ledger and the key.", required=True)
-def rekey(config_file: Path) -> None:
-    """Make a config's key the one that its ledger accepts.
-
-    Use it after you changed or lost the key. No record changes.
-
-    \b
-    Example:
-      hopdiff rekey --config hopdiff.toml
-    """
-    config = load_config(config_file)
-    store = config.ledger.store or default_store()
-    if store == OFF or not (fingerprint := shared_fingerprint(config.server.key_file, store)):
-        click.echo("Nothing to do: with these settings, no ledger checks the key.")
-    elif replace_key(store, fingerprint):
-        click.echo(f"The ledger {printable(shown(store))} now accepts only this key.")
-        click.echo("Restart any replica that still runs with another.")
-    else:
-        click.echo(f"Nothing to do: the ledger {printable(shown(store))} has this key already.")
-
-
-@click.command()
-@options.ledger
-@click.option(
-    "--listen",
-    metavar="HOST:PORT",
-    default="127.0.0.1:0",
-    help="On loopback. The default is a free port.",
-)
-def ui(store: str | None, rules: list[Rule], listen: str) -> None:
-    """Browse the ledger in a read-only page.
-
-    \b
-    Example:
-      hopdiff ui
-    """
-    from ..viewer.server import view  # The other commands here need no web server.
-
-    address = Address.parse(listen, "--listen")
-    asyncio.run(view(store, rules, address, lambda url: click.echo(f"Open {url}")))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ...integrity import compare
-from ...integrity.dialects.registry import Api
+from ...integrity.dialects.registry import DIALECTS, Api
 from ...integrity.errors import errors_from
 from ...integrity.scrubbing.dry_run import dry_run
 from ...proxy.config.settings import load_config
@@ -17,11 +17,13 @@ from .. import options
 from ..views.scrub import explain_run, report_matches_in_code
 from ..views.streams import print_bytes, print_json
 
+_API = click.Choice(list(DIALECTS))
+
 
 @click.command()
 @click.argument("file", type=options.FILE_OR_STDIN, default="-")
 @options.config("The rules.", required=True)
-@click.option("--api", type=options.API, help="FILE is a request body of this API.")
+@click.option("--api", type=_API, help="FILE is a request body of this API.")
 @click.option("--explain", is_flag=True, help="Show prose, spans, edits and what is sent on.")
 def scrub(file: Path, config_file: Path, api: Api | None, explain: bool) -> int:
     """Try the rules on a text or a request, and send nothing.
@@ -47,8 +49,8 @@ def scrub(file: Path, config_file: Path, api: Api | None, explain: bool) -> int:
 @click.command()
 @click.argument("sent", type=options.FILE_OR_STDIN)
 @click.argument("received", type=options.FILE_OR_STDIN)
-@click.option("--api", type=options.API, help="Of SENT. Inferred if not given.")
-@click.option("--received-api", type=options.API, help="Of RECEIVED, if the hop translates.")
+@click.option("--api", type=_API, help="Of SENT. Inferred if not given.")
+@click.option("--received-api", type=_API, help="Of RECEIVED, if the hop translates.")
 @click.option("--direction", type=options.DIRECTION, help="Also inferred.")
 @click.option(
     "--allow", multiple=True, metavar="ENTRY", help="Such as request:/model, or one as printed."

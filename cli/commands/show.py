@@ -9,10 +9,10 @@ from rich.text import Text
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.history_entries import HistoryEntry
-from ...proxy.config.settings import MISQUOTES
 from ...proxy.diagnosis.stored import Step, sources_of, steps_of
 from ...proxy.ledger.reader import Filters, open_ledger
 from ...proxy.reporting.terminal import alert_lines, comparison_lines, make_console, printable
+from ...proxy.vocabulary import MISQUOTES
 from ...proxy.wording import counts_line
 from .. import options
 from ..views import records

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from ...proxy.alerts import LogEvent
 from ...proxy.diagnosis.summary import AlertCount, ChangeCount, LedgerSummary
 from ...proxy.ledger.health import RouteHealth
 from ...proxy.ledger.overviews import Misquotes
 from ...proxy.reporting import terminal
 from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, printable
 from ...proxy.times import local_time
+from ...proxy.vocabulary import LogEvent
 from ...proxy.wording import counts_line, some
 from .records import command
 

@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from rich.text import Text
 
 from ...integrity.edits import Mark
-from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import shown
-from ...proxy.exchange import TOKEN_COUNTS, Tried
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
+from ...proxy.vocabulary import LogEvent, Tried
 from ...proxy.wording import counts_line, sighting_line
 from .streams import say
 
@@ -21,10 +20,11 @@ SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body 
 
 _SUMMARY = """time verdict api status route path model_asked model_answered provider total_ms
     last_tap sent_on conversation""".split()
+_TOKEN_COUNTS = [name for name in Record.__struct_fields__ if name.endswith("_tokens")]
 
 
 def summary(record: Record) -> dict[str, object]:
-    fields = {name: getattr(record, name) for name in (*_SUMMARY, *TOKEN_COUNTS)}
+    fields = {name: getattr(record, name) for name in (*_SUMMARY, *_TOKEN_COUNTS)}
     return {"exchange": record.id, **fields, "experiment": record.notes.experiment}
 
 

@@ -6,7 +6,7 @@ A rule's replacement or a stand-in is shown where it stood, as the ledger has it
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
@@ -20,14 +20,13 @@ from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, re
 from ...integrity.jsontext.pieces import outline
 from ...integrity.scrubbing.sightings import Sources
 from ..exchange import TAPS, Exchange, TapName
+from ..ledger.bodies import is_a_group, members
+from ..ledger.reader import Reader
 from ..ledger.records import Place, Record
-
-if TYPE_CHECKING:  # SQLAlchemy is slow to import, and an experiment may need no ledger.
-    from ..ledger.reader import Reader
 
 BodyAt = Callable[[TapName, Direction], bytes | None]
 
-_MOST_PARTS_HELD = 64
+_MOST_PARTS_HELD = 256
 
 
 class Step(NamedTuple):
@@ -49,13 +48,14 @@ class Step(NamedTuple):
         return endpoint is not None and endpoint.is_main
 
 
-def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]:
+def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
     turns = RecentTurns()
 
     # A manifest has few parts, and all but its last recur from turn to turn.
     @lru_cache(_MOST_PARTS_HELD)
     def content_of(part: str) -> bytes:
-        return reader.body((part,))
+        content = reader.bodies.content_of(part)
+        return b"".join(map(content_of, members(content))) if is_a_group(part) else content
 
     for record in oldest_first:
         tap, change, whole = _first_tap(record), None, reader.with_its_request(record)
@@ -77,12 +77,12 @@ def steps_of(reader: "Reader", oldest_first: Iterable[Record]) -> Iterator[Step]
         )
 
 
-def stored_entries(reader: "Reader", record: Record, direction: Direction) -> list[HistoryEntry]:
+def stored_entries(reader: Reader, record: Record, direction: Direction) -> list[HistoryEntry]:
     """Read the body on the client's side. One that holds no conversation is given as it stands."""
     return _read(reader, record, direction)[1]
 
 
-def stored_turn(reader: "Reader", record: Record) -> HistoryTurn:
+def stored_turn(reader: Reader, record: Record) -> HistoryTurn:
     record = reader.with_its_request(record)
     read = partial(stored_transcript, reader, record, _first_tap(record))
     request = request_of(read("request"), reader.edits(record))
@@ -90,22 +90,20 @@ def stored_turn(reader: "Reader", record: Record) -> HistoryTurn:
 
 
 def stored_transcript(
-    reader: "Reader", record: Record, tap: TapName, direction: Direction
+    reader: Reader, record: Record, tap: TapName, direction: Direction
 ) -> Transcript:
     """It is empty if the body was not stored, or cannot be read."""
     body = stored_body(reader, record, tap, direction)
     return _transcript(body, record.endpoint_at(tap), direction) or Transcript()
 
 
-def stored_body(
-    reader: "Reader", record: Record, tap: TapName, direction: Direction
-) -> bytes | None:
+def stored_body(reader: Reader, record: Record, tap: TapName, direction: Direction) -> bytes | None:
     """A stream is given as the reply that it adds up to."""
     stored = record.at(tap, direction)
     return reader.body(stored.searched) if stored and stored.searched else None
 
 
-def stored_tap_texts(reader: "Reader", record: Record) -> TapTexts:
+def stored_tap_texts(reader: Reader, record: Record) -> TapTexts:
     body_at = partial(stored_body, reader, record)
     return _tap_texts(body_at, record.endpoint_at, reader.edits(record))
 
@@ -119,7 +117,7 @@ def tap_texts_of(exchange: Exchange) -> TapTexts:
     return _tap_texts(body_at, exchange.endpoint_at, marks_of(exchange.edited))
 
 
-def sources_of(reader: "Reader", record: Record) -> list[tuple[Place, str | None]]:
+def sources_of(reader: Reader, record: Record) -> list[tuple[Place, str | None]]:
     """Return each place where a match was sent on, with its tool call or file if that is known.
 
     This is worked out when it is read, so that no turn pays for it and no record repeats it.
@@ -133,7 +131,7 @@ def sources_of(reader: "Reader", record: Record) -> list[tuple[Place, str | None
 
 
 def _read(
-    reader: "Reader", record: Record, direction: Direction
+    reader: Reader, record: Record, direction: Direction
 ) -> tuple[Transcript, list[HistoryEntry]]:
     tap, is_request = _first_tap(record), direction == "request"
     speaker = Speaker.USER if is_request else Speaker.ASSISTANT

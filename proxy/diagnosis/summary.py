@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ...integrity.verdicts import Verdict
-from ..alerts import LogEvent
 from ..ledger.health import RouteHealth, health_of_routes
 from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader, Tallied
+from ..vocabulary import LogEvent
 
 
 class ChangeCount(msgspec.Struct):

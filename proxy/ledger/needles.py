@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple
 
 import re2
 
 from ...integrity.evidence.quotes import QUOTATION_MARKS, Quote
 from ...integrity.rules.ranges import Range
+from .search import Needle
 
 _MOST_CHARS = 200
 """A longer text is looked for in parts, because RE2 limits the size of a pattern."""
@@ -30,16 +30,6 @@ _BEFORE_A_WORD = r"(?:^|\W|\\[bfnrt]|\\u[0-9a-fA-F]{4})"
 _EDGE_OF_A_LINE = r'(?:^|$|["`\n\r]|\\+[nr"]|\\+u00(?i:0a|0d|22|60))'
 
 _Search = Callable[..., "re2._Match | None"]
-
-
-class Needle(NamedTuple):
-    is_in: Callable[[bytes], bool]
-
-    finder: Callable[[bytes], Callable[[int], int]]
-    """It takes the text of many pieces, and gives a function that is like that text's `find`.
-
-    That function passes over no piece that `is_in` accepts, and is far quicker.
-    """
 
 
 def any_case(texts: Sequence[str]) -> Needle:

@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ...integrity.verdicts import Verdict, worst
-from ..alerts import LogEvent
-from ..config.settings import MISQUOTES
 from ..times import is_a_timestamp, timestamp
+from ..vocabulary import MISQUOTES, LogEvent
 from .reader import CONVERSATION, NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
 from .records import Record
 from .snapshots import Sql

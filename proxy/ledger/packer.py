@@ -6,7 +6,7 @@ A history's edits are resent with it, and are stored in the same way.
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +25,9 @@ from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, part_for
 
 Concealed = Mapping[str, Sequence[Edit]]
 """The edits that took keys out of each string, by its pointer."""
+
+_Digest = Callable[[int, int], int]
+"""It tells a range of a list's items from any other."""
 
 _MOST_EDITS_IN_A_ROW = 8
 _SMALLEST_GROUP, _LARGEST_GROUP = 3, 32
@@ -71,15 +74,16 @@ class _Lists:
         self._group = group
         self._known: dict[tuple[int, int], _Stretch] = {}
         self._lengths: dict[int, dict[int, int]] = {}
-        """By the digest of its first items, the length of each level's latest group."""
+        """By the hints of its first items, the length of each level's latest group."""
 
     def stretches(
-        self, count: int, digest: Callable[[int, int], int], store: Callable[[int], _Stretch]
+        self, hints: Sequence[Hashable], digest: _Digest, store: Callable[[int], _Stretch]
     ) -> list[tuple[int, _Stretch]]:
-        """Return each with its start. `digest` takes a range of items, and `store` a new item."""
+        """Return each with its start. Equal items have equal hints, and `store` takes a new one."""
         found, at, peers = list[tuple[int, _Stretch]](), 0, list[int]()
-        while at < count:
-            if not (stretch := self._group_at(at, count, digest)):
+        while at < len(hints):
+            lengths = self._lengths.get(_opening(hints, at))
+            if not (stretch := lengths and self._longest(lengths, at, len(hints), digest)):
                 key = digest(at, at + 1), 1
                 stretch = self._known[key] = self._known.get(key) or store(at)
             start, at = at, at + stretch.length
@@ -89,30 +93,29 @@ class _Lists:
                 peers.append(size)
                 if not _ends_a_group(stretch.part, size):
                     break
-                start, stretch = found[-size][0], self._joined(found[-size:], at, digest)
+                start, stretch = found[-size][0], self._joined(found[-size:], at)
+                self._known[digest(start, at), stretch.length] = stretch
+                self._lengths.setdefault(_opening(hints, start), {})[stretch.level] = stretch.length
                 del found[-size:], peers[-size:]
         return found
 
-    def _group_at(self, at: int, count: int, digest: Callable[[int, int], int]) -> _Stretch | None:
-        if at + _SMALLEST_GROUP <= count and (
-            lengths := self._lengths.get(digest(at, at + _SMALLEST_GROUP))
-        ):
-            for length in sorted(lengths.values(), reverse=True):
-                key = at + length <= count and (digest(at, at + length), length)
-                if key and key in self._known:
-                    return self._known[key]
+    def _longest(
+        self, lengths: dict[int, int], at: int, count: int, digest: _Digest
+    ) -> _Stretch | None:
+        for length in sorted(lengths.values(), reverse=True):
+            if at + length <= count and (met := self._known.get((digest(at, at + length), length))):
+                return met
         return None
 
-    def _joined(
-        self, members: list[tuple[int, _Stretch]], end: int, digest: Callable[[int, int], int]
-    ) -> _Stretch:
+    def _joined(self, members: list[tuple[int, _Stretch]], end: int) -> _Stretch:
         start, level = members[0][0], members[0][1].level + 1
         part = self._group(tuple([member.part for _, member in members]))
         concealed = [(at - start + n, edits) for at, one in members for n, edits in one.concealed]
-        group = _Stretch(part, concealed, end - start, level)
-        self._known[digest(start, end), group.length] = group
-        self._lengths.setdefault(digest(start, start + _SMALLEST_GROUP), {})[level] = group.length
-        return group
+        return _Stretch(part, concealed, end - start, level)
+
+
+def _opening(hints: Sequence[Hashable], start: int) -> int:
+    return hash(tuple(hints[start : start + _SMALLEST_GROUP]))
 
 
 def _ends_a_group(part: str, size: int) -> bool:
@@ -163,7 +166,7 @@ class Packer:
             return _Stretch(part, [(0, _concealed_in(piece, run.path_of(at), keys))])
 
         return self._messages.stretches(
-            len(edges) - 1, lambda start, end: key_of(view[edges[start] : edges[end]]), store
+            run.keys, lambda start, end: key_of(view[edges[start] : edges[end]]), store
         )
 
     def pack_edits(self, edited: Sequence[EditedString], concealed: Concealed) -> list[Mark | str]:
@@ -172,14 +175,16 @@ class Packer:
         if len(edited) <= most and sum([len(string.edits) for string in edited]) <= most:
             return list(_marks(edited, concealed))
         # A string's offset is left out, since any change before it moves that.
-        items = [(place, edits, concealed.get(place)) for place, _, edits in edited]
+        places, _, edits = zip(*edited, strict=True)
+        columns = places, edits, list(map(concealed.get, places))
+
+        def digest(start: int, end: int) -> int:
+            return key_of(_as_bytes([column[start:end] for column in columns]))
 
         def store(at: int) -> _Stretch:
             return _Stretch(self.pack_whole(_as_lines(_marks([edited[at]], concealed)))[0])
 
-        found = self._edits.stretches(
-            len(items), lambda start, end: key_of(_as_bytes(items[start:end])), store
-        )
+        found = self._edits.stretches(edits, digest, store)
         return list(self._shortened([stretch.part for _, stretch in found]))
 
     def pack_whole(self, content: bytes) -> Parts:

@@ -16,11 +16,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.values import well_formed
-from ...integrity.verdicts import Verdict
+from ...integrity.verdicts import Direction, Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .bodies import Parts, StoredBodies, is_a_group, members
 from .records import Record, Tally, from_row, read_tally

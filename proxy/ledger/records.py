@@ -5,29 +5,24 @@ own, so the database can count equal ones, and few records need be read.
 """
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ...integrity.dialects.dialect import Direction
-from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.registry import endpoint_of_history, find_endpoint
-from ...integrity.diff.alignment import word_diff
 from ...integrity.digests import Digests
-from ...integrity.edits import Mark
+from ...integrity.edits import Mark, Written
 from ...integrity.errors import InputError
-from ...integrity.scrubbing.memory import Written
-from ...integrity.verdicts import Change, Comparison, Verdict
-from ..alerts import Level, LogEvent, Subject, about
-from ..config.settings import MISQUOTES
-from ..exchange import HopName, TapName, Tried
+from ...integrity.verdicts import Change, Comparison, Direction, Verdict
 from ..times import is_a_timestamp
+from ..vocabulary import MISQUOTES, HopName, Level, LogEvent, Subject, TapName, Tried, about
 from .bodies import Part, Parts
 from .snapshots import Row
+
+if TYPE_CHECKING:
+    from ...integrity.dialects.endpoint import Endpoint
 
 
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -184,7 +179,10 @@ class Record(msgspec.Struct, frozen=True):
     def at(self, tap: str, direction: Direction) -> TapRecord | None:
         return next((t for t in self.taps if (t.tap, t.direction) == (tap, direction)), None)
 
-    def endpoint_at(self, tap: str) -> Endpoint | None:
+    def endpoint_at(self, tap: str) -> "Endpoint | None":
+        # The dialects are slow to import, and a list of records needs none.
+        from ...integrity.dialects.registry import endpoint_of_history, find_endpoint
+
         path = self.notes.far_path if tap == "gateway" else None
         path = path or self.path
         return (find_endpoint(path) or endpoint_of_history(path)) if self.api else None
@@ -195,7 +193,10 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def tally(self) -> Tally:
-        notes = self.notes
+        notes, logged, repeats = self.notes, dict[str, int](), dict[str, int]()
+        for alert in self.alerts:
+            counts = repeats if "repeat" in alert else logged
+            counts[alert["event"]] = counts.get(alert["event"], 0) + 1
         return Tally(
             notes.experiment,
             bool(self.taps) and self.taps[0].tap == "gateway",
@@ -203,8 +204,8 @@ class Record(msgspec.Struct, frozen=True):
             self.sent_on,
             notes.echoed,
             tuple(self.habits),
-            dict(Counter(alert["event"] for alert in self.alerts if "repeat" not in alert)),
-            dict(Counter(alert["event"] for alert in self.alerts if "repeat" in alert)),
+            logged,
+            repeats,
         )
 
     @property
@@ -335,6 +336,8 @@ def _habit(
     hop: str, direction: str, kind: str, verdict: str, before: str | None, after: str | None
 ) -> str:
     """One habit of a hop's changes many lines, so a change is known by its words alone."""
+    from ...integrity.diff.alignment import word_diff  # Its library is slow to import.
+
     sides = word_diff(before or "", after or "")
     # A word that goes may leave two spaces behind, which is still the same habit.
     words = [sorted({run.strip() for run, differs in side if differs} - {""}) for side in sides]

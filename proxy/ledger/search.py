@@ -7,12 +7,12 @@ indexes name the exchanges. Records of format 1 have no packs, and always take t
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import msgspec
 
 from ...integrity.errors import InputError
 from .bodies import Pack, Parts, is_a_group, members
-from .needles import Needle
 from .reader import Filters, Reader
 from .records import Record
 
@@ -21,6 +21,16 @@ Progress = Callable[[int], None]
 
 _FEW_RECORDS = 200
 _MOST_IDS_IN_A_QUERY = 5_000
+
+
+class Needle(NamedTuple):
+    is_in: Callable[[bytes], bool]
+
+    finder: Callable[[bytes], Callable[[int], int]]
+    """It takes the text of many pieces, and gives a function that is like that text's `find`.
+
+    That function passes over no piece that `is_in` accepts, and is far quicker.
+    """
 
 
 class Hit(msgspec.Struct, frozen=True, gc=False):

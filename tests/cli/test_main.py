@@ -8,8 +8,10 @@ import click
 import pytest
 
 from hopdiff.cli import main
-from support.bodies import ROOT
+from support.bodies import ROOT, ask
 from support.commands import HOPDIFF, every_command, hopdiff
+from support.flows import Rig
+from support.ledgers import write
 
 
 async def test_version():
@@ -39,6 +41,19 @@ def test_help_imports_no_command():
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
     assert printed.endswith("['hopdiff.cli', 'hopdiff.cli.main']\n")
+
+
+@pytest.mark.parametrize("command", ["log", "alerts", "summary"])
+def test_listing_a_ledger_waits_for_no_slow_import(tmp_path, command):
+    store = write([Rig().exchange(ask("Hi"))], tmp_path / "ledger.db")
+    script = (
+        "import sys; from hopdiff.cli.main import hopdiff;"
+        " hopdiff.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    words = [sys.executable, "-c", script, command, "--ledger", store]
+    loaded = subprocess.check_output(words, text=True, timeout=60).split()
+    slow = {"sqlalchemy", "asyncio", "hopdiff.integrity.dialects", "hopdiff.integrity.rules"}
+    assert ("sqlite3" in loaded, slow.intersection(loaded)) == (True, set())
 
 
 async def test_completion(monkeypatch):

@@ -8,6 +8,7 @@ from hopdiff.proxy.ledger.database import connect
 from hopdiff.proxy.ledger.pruning import prune
 from hopdiff.proxy.ledger.reader import open_ledger
 from support.bodies import ask
+from support.commands import hopdiff_here
 from support.flows import Rig
 from support.ledgers import records, sql, verified, write
 
@@ -41,6 +42,14 @@ def test_every_record_gives_its_whole_edits_before_and_after_pruning(tmp_path, b
     left = edits_in(store)
     assert 0 < len(left) < 80
     assert (left, verified(store).problems) == ({name: made[name] for name in left}, [])
+
+
+def test_show_gives_every_edit(tmp_path):
+    store = write(exchanges := turns(30), tmp_path / "l.db")
+    shown = json.loads(hopdiff_here("show", exchanges[-1].id, "--json", "--ledger", store).out)
+    assert [mark["pointer"] for mark in shown["edits"]] == [
+        f"/messages/{n}/content" for n in range(30)
+    ]
 
 
 def test_a_late_turn_takes_about_as_much_room_as_an_early_one(tmp_path):
