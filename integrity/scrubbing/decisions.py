@@ -4,12 +4,16 @@ In doubt, it is code: a match that touches a span, or that the guard objects to,
 """
 
 import re
+import secrets
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
+from xxhash import xxh3_128_intdigest
+
+from ..cache import Cache
 from ..edits import Edit, apply_edits
 from ..jsontext.splice import respell, respell_ranges
 from ..jsontext.values import well_formed
@@ -27,6 +31,10 @@ LONGEST_LEAD = 60
 LINE = re.compile(r"\S(?:.*\S)?")
 _VALUE_LENGTHS = range(4, 1_000)
 _start = attrgetter("char_start")
+
+# A text with a key in its code is read up to four times. Only a digest of it is kept.
+_recent_spans, _SEED = Cache[list[Span]](20_000), secrets.randbits(64)
+_FEWEST_CHARS_REMEMBERED = 1_000
 
 _new = tuple.__new__
 """It makes a named tuple in half the time, which tells where a text has thousands of matches."""
@@ -114,12 +122,18 @@ def spans_around(
     matches: Iterable[RuleMatch],
     in_a_tool_result: bool = False,
     only_inline: bool = False,
-) -> list[Span]:
+) -> Sequence[Span]:
     """A key or a card number must not make its own line look like code, so it reads as a word."""
     text = as_words(text, [(start, end) for rule, start, end in matches if rule.finds_data])
     if only_inline:
         return inline_spans(text)
-    return find_spans(text, in_a_tool_result=in_a_tool_result)
+    if len(text) < _FEWEST_CHARS_REMEMBERED:
+        return find_spans(text, in_a_tool_result=in_a_tool_result)
+    key = xxh3_128_intdigest(text.encode(errors="surrogatepass"), _SEED), in_a_tool_result
+    if (spans := _recent_spans.get(key)) is None:
+        spans = find_spans(text, in_a_tool_result=in_a_tool_result)
+        _recent_spans.add(key, spans, 1 + len(spans))
+    return spans
 
 
 def decide(text: str, rules: Sequence[Rule], in_a_tool_result: bool = False) -> Decisions:

@@ -6,13 +6,14 @@ operators, and then over the words on each side for as long as they read as code
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from string import ascii_lowercase, ascii_uppercase
 
 from ahocorasick_rs import BytesAhoCorasick
 
 from .tokens import WORDS, bare, kind_of
 
-_TOKEN = re.compile(r"[!-~]+|[^\s!-~]+")
+_TOKEN = re.compile(r"([!-~]+|[^\s!-~]+)")
 _SIGNS = "=;([{$&|<>"
 _SIGN = re.compile(f"[{re.escape(_SIGNS)}]")
 _SEED = re.compile(
@@ -124,10 +125,11 @@ def _lines_with_signs(text: str) -> Iterator[tuple[int, int]]:
 def find_fragments(text: str) -> Iterator[tuple[int, int]]:
     for offset, end in _lines_with_signs(text):
         if _SIGN.search(line := text[offset:end]) or _has_telling_word(line):
-            fragments = list(_Sentence(_TOKEN.findall(line)).fragments())
-            places = list(_TOKEN.finditer(line)) if fragments else []
-            for first, last in fragments:
-                yield offset + places[first].start(), offset + places[last].end()
+            parts = _TOKEN.split(line)  # Gaps and tokens come by turns.
+            if fragments := list(_Sentence(parts[1::2]).fragments()):
+                ends = list(accumulate(map(len, parts)))
+                for first, last in fragments:
+                    yield offset + ends[2 * first], offset + ends[2 * last + 1]
 
 
 def _has_telling_word(line: str) -> bool:
@@ -153,7 +155,7 @@ class _Sentence:
         return [
             index
             for index, (token, following) in enumerate(pairs)
-            if not token.isalpha() or token in _OPENING_WORDS or following[0] == "-"
+            if not token.rstrip(".,").isalpha() or token in _OPENING_WORDS or following[0] == "-"
         ]
 
     def _at(self, index: int) -> str:
