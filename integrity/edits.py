@@ -1,6 +1,7 @@
 """An edit is what a rule declares that it will change."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -62,11 +63,11 @@ class Mark(msgspec.Struct, frozen=True):
 def marks_of(edited: Iterable[EditedString]) -> list[Mark]:
     marks: list[Mark] = []
     for pointer, _, edits in edited:
-        by_rule: dict[str, list[tuple[int, int]]] = {}
-        shift = 0
+        by_rule, shift = defaultdict[str, list[tuple[int, int]]](list), 0
         for rule, start, end, replacement in edits:
-            by_rule.setdefault(rule, []).append((start + shift, start + shift + len(replacement)))
-            shift += len(replacement) - (end - start)
+            new_end = start + shift + len(replacement)
+            by_rule[rule].append((start + shift, new_end))
+            shift = new_end - end
         marks += [Mark(rule, pointer, places) for rule, places in by_rule.items()]
     return marks
 
