@@ -17,7 +17,7 @@ from ...integrity.scrubbing.dry_run import spellings_of
 from ...integrity.verdicts import Verdict
 from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence, stops
 from ...proxy.diagnosis.blame_search import blame
-from ...proxy.diagnosis.stored import Step, sources_of, steps_of, stored_entries
+from ...proxy.diagnosis.stored import Step, steps_of, stored_entries
 from ...proxy.diagnosis.summary import summarise
 from ...proxy.ledger.needles import any_case, places_in_any_case
 from ...proxy.ledger.overviews import Bucket, newest_conversations, turns_of, verdicts_over_time
@@ -109,7 +109,7 @@ def exchange_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values
     hits = [block for block in request + reply if block.first_hit]
     return {
         "record": record,
-        "sent_on": sent_on_lines(record, sources_of(reader, record)),
+        "sent_on": sent_on_lines(record, reader.sources_of(record)),
         "hops": {(hop.hop, hop.direction): hop for hop in record.hops},
         "tools": tools,
         "history": sent[:newest],

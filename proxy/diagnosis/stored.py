@@ -5,7 +5,7 @@ A rule's replacement or a stand-in is shown where it stood, as the ledger has it
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from ...integrity.dialects.dialect import Direction
@@ -18,15 +18,11 @@ from ...integrity.evidence.passages import Passage, passages
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, request_of
 from ...integrity.jsontext.pieces import outline
-from ...integrity.scrubbing.sightings import Sources
 from ..exchange import TAPS, Exchange, TapName
-from ..ledger.bodies import is_a_group, members
 from ..ledger.reader import Reader
-from ..ledger.records import Place, Record
+from ..ledger.records import Record
 
 BodyAt = Callable[[TapName, Direction], bytes | None]
-
-_MOST_PARTS_HELD = 256
 
 
 class Step(NamedTuple):
@@ -51,12 +47,6 @@ class Step(NamedTuple):
 def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
     turns = RecentTurns()
 
-    # A manifest has few parts, and all but its last recur from turn to turn.
-    @lru_cache(_MOST_PARTS_HELD)
-    def content_of(part: str) -> bytes:
-        content = reader.bodies.content_of(part)
-        return b"".join(map(content_of, members(content))) if is_a_group(part) else content
-
     for record in oldest_first:
         tap, change, whole = _first_tap(record), None, reader.with_its_request(record)
         endpoint, sent = record.endpoint_at(tap), whole.at(tap, "request")
@@ -65,7 +55,7 @@ def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
             change = HistoryChange(())
         elif endpoint and endpoint.is_main and sent and sent.body:
             with suppress(InputError):
-                body = b"".join(map(content_of, sent.body))
+                body = reader.body(sent.body)
                 runs = outline(body, endpoint.request.envelope)
                 request = turns.reader.read(endpoint, body, runs, reader.edits(whole))
                 if request.entries:
@@ -115,19 +105,6 @@ def tap_texts_of(exchange: Exchange) -> TapTexts:
         return exchange.replies[tap].capture.body if tap in exchange.replies else None
 
     return _tap_texts(body_at, exchange.endpoint_at, marks_of(exchange.edited))
-
-
-def sources_of(reader: Reader, record: Record) -> list[tuple[Place, str | None]]:
-    """Return each place where a match was sent on, with its tool call or file if that is known.
-
-    This is worked out when it is read, so that no turn pays for it and no record repeats it.
-    """
-    places, endpoint = record.notes.sent_on, record.endpoint_at("client")
-    if places and endpoint:
-        with suppress(InputError):
-            sources = Sources(endpoint, reader.body_at(record, "client", "request"))
-            return [(place, sources.of(place.pointer, place.line)) for place in places]
-    return [(place, None) for place in places]
 
 
 def _read(

@@ -20,10 +20,11 @@ from ..config.settings import Config
 from ..exchange import Capture, Exchange, Reply, Tried
 from ..times import timestamp
 from .bodies import Parts
+from .chain import Head
 from .database import cause_of
 from .packer import Concealed, Packer
 from .records import HopRecord, Notes, Place, Record, TapRecord, to_row
-from .schema import Head, blobs, chains, exchanges, gaps, ledger, packs
+from .schema import blobs, chains, exchanges, gaps, ledger, packs
 from .snapshots import Row
 
 _ROW_BYTES = 520
@@ -106,7 +107,7 @@ class Appender:
         packer, head, rows, incomplete = self._packer, self._head, list[Row](), dict[str, str]()
         if gap:
             row: Row = {"time": timestamp(gap.since), "lost": gap.lost, "cause": gap.cause}
-            head = head.extended(gaps, row)
+            head = head.extended(gaps.name, row)
             connection.execute(gaps.insert(), row)
         shares = []
         for exchange in batch:
@@ -114,7 +115,7 @@ class Appender:
             row, cause = self._row_of(exchange, why_bare)
             incomplete |= {exchange.id: cause} if cause else {}
             shares.append(packer.new_bytes - before)
-            head = head.extended(exchanges, row)
+            head = head.extended(exchanges.name, row)
             rows.append(row)
         per_new_byte = self._write_bodies(connection) / max(sum(shares), 1)
         for row, share in zip(rows, shares, strict=True):

@@ -77,14 +77,6 @@ def members(group: bytes) -> Parts:
         raise InputError("a list of parts is damaged") from None
 
 
-def chunks(parts: Parts, content_of: Callable[[Part], bytes]) -> Iterator[bytes]:
-    for part in parts:
-        if is_a_group(part):
-            yield from chunks(members(content_of(part)), content_of)
-        else:
-            yield content_of(part)
-
-
 class Use(msgspec.Struct, array_like=True, gc=False):
     """An exchange's bodies and edits are made of the pieces with these numbers."""
 
@@ -236,7 +228,7 @@ class StoredBodies:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._blobs = Cache[bytes](_CACHE_BYTES)
+        self._blobs, self._groups = Cache[bytes](_CACHE_BYTES), Cache[bytes](_CACHE_BYTES)
         self.refresh()
 
     def refresh(self) -> None:
@@ -246,7 +238,16 @@ class StoredBodies:
 
     def body(self, parts: Parts) -> bytes:
         self.fetch(parts)
-        return b"".join(chunks(parts, self.content_of))
+        return b"".join(map(self._joined, parts))
+
+    def _joined(self, part: str) -> bytes:
+        """Most groups of a manifest recur from turn to turn."""
+        if not is_a_group(part):
+            return self.content_of(part)
+        if (content := self._groups.get(part)) is None:
+            content = self.body(members(self.content_of(part)))
+            self._groups.add(part, content, len(content))
+        return content
 
     def content_of(self, part: str) -> bytes:
         if part[0] == "=":

@@ -7,8 +7,7 @@ write in batches, and a long reply is written after a short one that began later
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -16,19 +15,20 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ...integrity.cache import Cache
 from ...integrity.edits import Mark
 from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Direction, Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
 from .bodies import Parts, StoredBodies, is_a_group, members
-from .records import Record, Tally, from_row, read_tally
+from .records import Place, Record, Tally, from_row, read_tally
 from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
 
 _PAGE = 200
 _MOST_ROWS = 2**63 - 1
 _POLL_SECONDS = 0.2
-_MOST_PARTS_HELD = 256
+_MOST_MARKS_HELD = 2_000_000
 _read_marks = msgspec.json.Decoder(Mark).decode_lines
 _VERDICTS = frozenset(Verdict)
 
@@ -135,7 +135,7 @@ class Reader:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.bodies = snapshot, StoredBodies(snapshot)
         # All but the last parts of a manifest recur from turn to turn.
-        self._marks_in = lru_cache(_MOST_PARTS_HELD)(self._read_marks_in)
+        self._marks = Cache[list[Mark]](_MOST_MARKS_HELD)
 
         self.damage: set[str] = set()
         """Lists and searches pass over what is damaged, and say so here."""
@@ -323,11 +323,31 @@ class Reader:
             raise InputError(f"that body was not stored: {why}")
         return self.body(parts)
 
+    def sources_of(self, record: Record) -> list[tuple[Place, str | None]]:
+        """Return each place where a match was sent on, with its tool call or file if that is known.
+
+        This is worked out when it is read, so that no turn pays for it and no record repeats it.
+        """
+        places = record.notes.sent_on
+        if places and (endpoint := record.endpoint_at("client")):
+            from ...integrity.scrubbing.sightings import Sources  # Few records need these imports.
+
+            with suppress(InputError):
+                sources = Sources(endpoint, self.body_at(record, "client", "request"))
+                return [(place, sources.of(place.pointer, place.line)) for place in places]
+        return [(place, None) for place in places]
+
     def edits(self, record: Record) -> list[Mark]:
         marks: list[Mark] = []
         with _pointing_to_verify():
             for one in record.edits:
                 marks += self._marks_in(one) if isinstance(one, str) else [one]
+        return marks
+
+    def _marks_in(self, part: str) -> list[Mark]:
+        if (marks := self._marks.get(part)) is None:
+            marks = self._read_marks_in(part)
+            self._marks.add(part, marks, len(marks))
         return marks
 
     def _read_marks_in(self, part: str) -> list[Mark]:

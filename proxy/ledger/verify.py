@@ -5,13 +5,12 @@ from contextlib import suppress
 from itertools import groupby
 
 import msgspec
-from sqlalchemy import Table
 
 from ...integrity.errors import InputError
 from .bodies import Pack, Parts, is_a_group, members, part_for
+from .chain import Head, hash_of
 from .reader import Reader
 from .records import from_row
-from .schema import Head, exchanges, gaps, hash_of
 from .snapshots import Row
 
 _MOST_PROBLEMS = 50
@@ -51,7 +50,7 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
     unmet, sound = set(kept) - set(heads.values()), set[str]()
     gaps_at = {(r["writer"], r["position"]): r for r in snapshot.named_rows("SELECT * FROM gaps")}
 
-    def link(table: Table, row: Row, name: str) -> None:
+    def link(table: str, row: Row, name: str) -> None:
         head = heads.get(row["writer"])
         result.records += 1
         if head is None:
@@ -66,13 +65,13 @@ def verify(reader: Reader, kept: Sequence[Head] = ()) -> Verification:
     def link_gaps(writer: str) -> None:
         while (head := heads.get(writer)) and (row := gaps_at.pop((writer, _next(head)), None)):
             result.gaps, result.lost = result.gaps + 1, result.lost + _count(row["lost"])
-            link(gaps, row, f"the gap at {row['time']}")
+            link("gaps", row, f"the gap at {row['time']}")
 
     uses: dict[str, int] = {}
     for rows in _pages(reader):
         for row in rows:
             link_gaps(row["writer"])
-            link(exchanges, row, f"exchange {row['id']}")
+            link("exchanges", row, f"exchange {row['id']}")
         uses.update(_check_bodies(reader, rows, sound, result))
     _check_indexes(reader, uses, result)
     # SQLite compares its indexes with its tables. PostgreSQL needs an extension for that.

@@ -43,7 +43,7 @@ def test_help_imports_no_command():
     assert printed.endswith("['hopdiff.cli', 'hopdiff.cli.main']\n")
 
 
-@pytest.mark.parametrize("command", ["log", "alerts", "summary"])
+@pytest.mark.parametrize("command", ["log", "alerts", "summary", "verify"])
 def test_listing_a_ledger_waits_for_no_slow_import(tmp_path, command):
     store = write([Rig().exchange(ask("Hi"))], tmp_path / "ledger.db")
     script = (

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hopdiff.integrity.jsontext.pieces import outline
-from hopdiff.proxy.ledger.bodies import Pack, chunks
+from hopdiff.proxy.ledger.bodies import Pack, members
 from hopdiff.proxy.ledger.packer import Packer
 from support.bodies import ask, encode
 from support.flows import Rig
@@ -18,10 +18,11 @@ def through(packer, body, keys=()):
     packer.note_use("id", set(parts), set())
     (pack,) = map(Pack, packer.take().packs)
 
-    def content_of(part):
-        return part[1:].encode() if part[0] == "=" else pack.piece(int(part.split(":")[1]))
+    def joined(part):
+        content = part[1:].encode() if part[0] == "=" else pack.piece(int(part.split(":")[1]))
+        return b"".join(map(joined, members(content))) if part[0] == "%" else content
 
-    return parts, b"".join(chunks(parts, content_of))
+    return parts, b"".join(map(joined, parts))
 
 
 @given(st.lists(st.text(max_size=80), max_size=60), st.sampled_from([None, 1]))

@@ -5,6 +5,8 @@ import pytest
 
 from hopdiff.integrity.content_encoding import compress_quickly, decompress_own
 from hopdiff.proxy.ledger.bodies import Index, Use
+from hopdiff.proxy.ledger.chain import hash_of
+from hopdiff.proxy.ledger.schema import exchanges, gaps
 from hopdiff.proxy.ledger.verify import parse_heads
 from support.bodies import ask
 from support.flows import Rig
@@ -53,6 +55,14 @@ def test_a_changed_index_fails_with_and_without_a_head(store, damage):
     )
     after = verified(store), verified(store, parse_heads(before.head))
     assert [result.ok for result in (before, *after)] == [True, False, False]
+
+
+@pytest.mark.parametrize("table", [exchanges, gaps], ids=str)
+def test_a_hash_covers_every_column_that_a_reader_shows(table):
+    row = dict.fromkeys(table.columns.keys(), 1)
+    whole = hash_of("", table.name, row)
+    left_out = {name for name in row if hash_of("", table.name, row | {name: 2}) == whole}
+    assert left_out <= {"hash", "seq", "epoch", "size"}
 
 
 def test_an_index_of_the_database_that_leaves_out_rows_fails(store):
