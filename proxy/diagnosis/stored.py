@@ -17,7 +17,7 @@ from ...integrity.evidence.causes import TapTexts
 from ...integrity.evidence.passages import Passage, passages
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, request_of
-from ...integrity.jsontext.pieces import outline
+from ...integrity.jsontext.pieces import Run, outline
 from ..exchange import TAPS, Exchange, TapName
 from ..ledger.reader import Reader
 from ..ledger.records import Record
@@ -44,8 +44,41 @@ class Step(NamedTuple):
         return endpoint is not None and endpoint.is_main
 
 
+class Outlines:
+    """Outline a conversation's requests, without parsing again the messages that each repeats."""
+
+    def __init__(self) -> None:
+        self._body, self._envelope, self._runs = b"", "", list[Run]()
+
+    def of(self, body: bytes, envelope: str) -> list[Run]:
+        runs = self._resumed(body) if envelope == self._envelope else None
+        self._body, self._envelope, self._runs = body, envelope, runs or outline(body, envelope)
+        return self._runs
+
+    def _resumed(self, body: bytes) -> list[Run] | None:
+        """Cut out what the last body's longest list had before its last item, and put it back."""
+        known = max(self._runs, key=lambda run: len(run.keys), default=None)
+        if not (known and known.keys and body.startswith(self._body[: known.byte_ends[-1]])):
+            return None
+        start, end = known.byte_starts[0], known.byte_starts[-1]
+
+        def moved(places: Sequence[int]) -> list[int]:
+            return [place if place < start else place + end - start for place in places]
+
+        runs = []
+        for path, is_list, starts, ends, keys in outline(body[:start] + body[end:], self._envelope):
+            starts, ends = moved(starts), moved(ends)
+            if (path, is_list) == (known.path, True):
+                starts, ends = [*known.byte_starts[:-1], *starts], [*known.byte_ends[:-1], *ends]
+                keys = [*known.keys[:-1], *keys]
+            elif path == known.path[: len(path)]:  # The list is no longer read as one.
+                return None
+            runs.append(Run(path, is_list, starts, ends, keys))
+        return runs
+
+
 def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
-    turns = RecentTurns()
+    turns, outlines = RecentTurns(), Outlines()
 
     for record in oldest_first:
         tap, change, whole = _first_tap(record), None, reader.with_its_request(record)
@@ -56,7 +89,7 @@ def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
         elif endpoint and endpoint.is_main and sent and sent.body:
             with suppress(InputError):
                 body = reader.body(sent.body)
-                runs = outline(body, endpoint.request.envelope)
+                runs = outlines.of(body, endpoint.request.envelope)
                 request = turns.reader.read(endpoint, body, runs, reader.edits(whole))
                 if request.entries:
                     change = turns.add(HistoryTurn(record.id, request, reply, _is_cut(record)))
