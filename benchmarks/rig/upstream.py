@@ -37,8 +37,9 @@ async def answer(request: web.Request) -> web.StreamResponse:
     if not (asked := _STREAMED.search(body[:2_000])):
         number = next(_numbers)
         text = f"Answer {number}. " + "The loop skips each row that is marked. " * 8
-        reply = ScriptedReply(text, model="gpt-4o", id=str(number)).body("openai-chat")
-        return web.Response(body=reply, content_type="application/json")
+        # With no likely count, the checks would have no reason to measure the request.
+        scripted = ScriptedReply(text, model="gpt-4o", id=str(number), input_tokens=len(body) // 4)
+        return web.Response(body=scripted.body("openai-chat"), content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     for event in stream_events(int(asked[3]), int(asked[1]), (asked[4] or b"").decode()):

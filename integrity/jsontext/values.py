@@ -212,4 +212,9 @@ LINE_BREAKS = "\x85\u2028\u2029"
 
 def well_formed(text: str) -> str:
     """Put U+FFFD in place of each lone surrogate. Every offset stays as it was."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        if not text.isascii():
+            text.encode()  # This finds one several times sooner than a search does.
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text

@@ -85,13 +85,15 @@ def prefilter_for(rules: Sequence[Rule], depth: int) -> IsUnmatched:
     def is_unmatched(raw: bytes) -> bool:
         if len(raw) > _LARGEST:
             return False
+        # A search reads on past what it finds, and is slowest where it finds most.
+        if len(raw) > 8 * _OPENING_BYTES:
+            opening = raw[:_OPENING_BYTES]
+            if any(screen(opening.lower()) for screen in screens) or any(search(opening) or ()):
+                return False
         lowered = raw.lower() if screens else raw
         for may_match in screens:
             if may_match(lowered):
                 return False
-        # A search reads on past what it finds, and is slowest where it finds most.
-        if len(raw) > 8 * _OPENING_BYTES and any(search(raw[:_OPENING_BYTES]) or ()):
-            return False
         if (found := search(raw)) and (any(found) or has_wide_words or not keeps_its_letters(raw)):
             return False
         return len(raw) <= 2 * depth or _is_shallow(raw, depth)
