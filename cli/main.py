@@ -36,9 +36,9 @@ _COMMANDS = {
     "export": ("diagnosis", "Write the proof of a change, for a vendor."),
     "ab": ("ab", "Count fabrications through two paths or more, and say whose fault each was."),
     "probe": ("probe", "Test a gateway, and print a scorecard."),
-    "gate": ("evidence", "Pass only findings whose quote is whole lines of their file."),
+    "gate": ("gate", "Pass only findings whose quote is whole lines of their file."),
     "cite": ("cite", "Check each cited claim against its source, by its words."),
-    "judge": ("evidence", "Have a model check a text against a policy."),
+    "judge": ("judge", "Have a model check a text against a policy."),
     "review": ("review", "Review code: a model drafts, the gate culls, and you sign off."),
 }
 

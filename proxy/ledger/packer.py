@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -76,6 +77,9 @@ class _Lists:
         self._lengths: dict[int, dict[int, int]] = {}
         """By the hints of its first items, the length of each level's latest group."""
 
+    def __len__(self) -> int:
+        return len(self._known)
+
     def stretches(
         self, hints: Sequence[Hashable], digest: _Digest, store: Callable[[int], _Stretch]
     ) -> list[tuple[int, _Stretch]]:
@@ -119,7 +123,11 @@ def _opening(hints: Sequence[Hashable], start: int) -> int:
 
 
 def _ends_a_group(part: str, size: int) -> bool:
-    return (size >= _SMALLEST_GROUP and part[-1] in _ENDS_A_GROUP) or size == _LARGEST_GROUP
+    if not _SMALLEST_GROUP <= size < _LARGEST_GROUP:
+        return size == _LARGEST_GROUP
+    # A group's digest covers the random series, and equal traffic should take equal room.
+    digest = f"{crc32(part.split(':')[1].encode()):x}" if part[0] == "%" else part
+    return digest[-1] in _ENDS_A_GROUP
 
 
 class Packer:
@@ -135,7 +143,6 @@ class Packer:
         self._forget()
 
     def _forget(self) -> None:
-        self._forgotten = self._open.next_number
         self._parts: dict[object, str] = {}
         self._numbers: dict[str, int] = {}
         self._messages, self._edits = _Lists(self._group), _Lists(self._group)
@@ -203,11 +210,11 @@ class Packer:
     def note_use(self, exchange_id: str, *lists: Iterable[str]) -> None:
         """Call this after an exchange's bodies, with the parts for each list of a `Use`."""
         number = self._numbers.__getitem__
-        self._open.note(Use(exchange_id, *[list(map(number, parts)) for parts in lists]))
+        self._open.note(Use(exchange_id, *[sorted(map(number, parts)) for parts in lists]))
         self._is_open_written = False
         if self._open.size >= _LARGEST_BYTES:
             self._put_by()
-        if self._open.next_number - self._forgotten > 2 * self._capacity:
+        if len(self._parts) + len(self._messages) + len(self._edits) > 2 * self._capacity:
             self._forget()
 
     def take(self) -> Packed:
