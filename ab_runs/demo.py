@@ -20,13 +20,13 @@ from aiohttp import web
 
 from ..integrity.dialects.registry import DEFAULT_API
 from ..integrity.dialects.writing import Prompt
-from ..proxy.alerts import LogEvent
 from ..proxy.config.faults import DropWords
 from ..proxy.config.locations import OFF
 from ..proxy.config.settings import Address, Config, RouteSettings, RuleSettings
 from ..proxy.reporting.log import Log
 from ..proxy.server.listener import listen
 from ..proxy.server.proxy import Server
+from ..proxy.vocabulary import LogEvent
 from .client import OUTBOUND, SILENT, Target, open_client
 from .experiment.planning import Case, Experiment
 from .experiment.report import Report, build_report

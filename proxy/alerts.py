@@ -27,10 +27,7 @@ from ..integrity.scrubbing.decisions import without_matches
 from .config.settings import Config
 from .http.refusals import place_of
 from .times import log_time
-from .vocabulary import Level as Level
-from .vocabulary import LogEvent as LogEvent
-from .vocabulary import Subject as Subject
-from .vocabulary import about as about
+from .vocabulary import Level, LogEvent, Subject, about
 
 OWN_WORDS = frozenset("action api cause direction hop kind last_tap method rule verdict".split())
 """A field with one of these names holds hopdiff's own word or a setting's, and no payload's."""

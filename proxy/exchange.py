@@ -7,26 +7,21 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..integrity.dialects.dialect import Direction
 from ..integrity.dialects.endpoint import Endpoint, decode_events, read_payload
 from ..integrity.dialects.registry import find_endpoint
 from ..integrity.dialects.streams import Assembly
 from ..integrity.dialects.transcript import Transcript, Usage
 from ..integrity.digests import Digests
-from ..integrity.edits import EditedString
+from ..integrity.edits import EditedString, Written
 from ..integrity.jsontext.pieces import Run, outline, piece_value
 from ..integrity.jsontext.values import Json
 from ..integrity.redaction import safe_label
-from ..integrity.scrubbing.memory import Written
 from ..integrity.scrubbing.sightings import Sighting
-from ..integrity.verdicts import Comparison, Verdict, worst
-from .alerts import Alert, Subject
+from ..integrity.verdicts import Comparison, Direction, Verdict, worst
+from .alerts import Alert
 from .http.refusals import Refusal
 from .routes import Route
-from .vocabulary import HopName as HopName
-from .vocabulary import PairedBy as PairedBy
-from .vocabulary import TapName as TapName
-from .vocabulary import Tried as Tried
+from .vocabulary import HopName, PairedBy, Subject, TapName, Tried
 
 TAPS: tuple[TapName, ...] = ("client", "hopdiff", "gateway")
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.registry import MAIN_ENDPOINTS
 from ...integrity.dialects.shape import Noun
@@ -20,7 +19,7 @@ from ...integrity.jsontext.node import Node
 from ...integrity.jsontext.values import Json, decode_text, parse
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import spellings_of
-from ...integrity.verdicts import Verdict
+from ...integrity.verdicts import Direction, Verdict
 from ...proxy.diagnosis.stored import stored_body, stored_tap_texts, stored_transcript
 from ...proxy.ledger.needles import may_carry
 from ...proxy.ledger.reader import Filters, Reader, open_ledger

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...integrity.dialects.registry import DEFAULT_API, DIALECTS
 from ...integrity.jsontext.values import Json
-from ...proxy.alerts import LogEvent
 from ...proxy.reporting.terminal import printable
+from ...proxy.vocabulary import LogEvent
 
 if TYPE_CHECKING:
     from ...proxy.ledger.records import Record

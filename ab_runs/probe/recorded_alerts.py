@@ -6,11 +6,12 @@ import msgspec
 
 from ...integrity.digests import Digests
 from ...integrity.token_counts import Size, TokenCount
-from ...proxy.alerts import Alert, LogEvent
+from ...proxy.alerts import Alert
 from ...proxy.checks import CHECKS
 from ...proxy.checks.seen import Remembered, Seen
 from ...proxy.config.settings import Limits
 from ...proxy.exchange import Capture, Exchange, Reply
+from ...proxy.vocabulary import LogEvent
 from ..client import encode
 from .recorded import Recorded, Resender, ResentReply
 

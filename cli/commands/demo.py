@@ -22,10 +22,10 @@ from ...ab_runs.demo import (
     stand_in_auditor,
 )
 from ...ab_runs.experiment.trials import Recording
-from ...proxy.alerts import LogEvent
 from ...proxy.config.locations import demo_store
 from ...proxy.reporting.log import Log
 from ...proxy.reporting.terminal import EventPrinter, printable
+from ...proxy.vocabulary import LogEvent
 from .. import model_options, options
 from ..views.experiments import print_report
 from ..views.streams import print_json

@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.diff.alignment import word_diff
 from ...integrity.errors import InputError
 from ...integrity.evidence.passages import opened
@@ -18,6 +17,7 @@ from ...integrity.jsontext.values import parse_if_json
 from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range
 from ...integrity.spans import find_spans
+from ...integrity.verdicts import Direction
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record, TapRecord
 

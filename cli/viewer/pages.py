@@ -6,7 +6,6 @@ from itertools import groupby
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.transcript import Speaker
 from ...integrity.errors import InputError
 from ...integrity.evidence.quotes import Quote
@@ -14,7 +13,7 @@ from ...integrity.history import Revision
 from ...integrity.history_entries import EntryKind
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import spellings_of
-from ...integrity.verdicts import Verdict
+from ...integrity.verdicts import Direction, Verdict
 from ...proxy.diagnosis.blame_report import explanation, nearest, note, sentence, stops
 from ...proxy.diagnosis.blame_search import blame
 from ...proxy.diagnosis.stored import Step, steps_of, stored_entries

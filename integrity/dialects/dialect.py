@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, as_object
-from ..verdicts import Direction as Direction
+from ..verdicts import Direction
 from .framing import Framer, ServerSentEvents, Spelling
 from .shape import Shape
 from .streams import Assembly, Deltas, Flaw

@@ -26,7 +26,8 @@ from ..jsontext.values import (
     parse_if_json,
     parse_quickly,
 )
-from .dialect import Dialect, Direction
+from ..verdicts import Direction
+from .dialect import Dialect
 from .framing import DONE, UNNAMED, Event, Framer, JsonLines, Spelling, framing_for
 from .reading import read_by_shape
 from .shape import Shape

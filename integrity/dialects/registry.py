@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from ..errors import TooDeep, Unreadable
 from ..jsontext.values import Json, as_object, decode_text, parse
+from ..verdicts import Direction
 from . import (
     anthropic_messages,
     bedrock,
@@ -21,7 +22,7 @@ from . import (
     openai_chat,
     openai_responses,
 )
-from .dialect import Certainty, Dialect, Direction, SidePath, Sign
+from .dialect import Certainty, Dialect, SidePath, Sign
 from .endpoint import Endpoint, decode_events
 from .framing import Framer, LenientServerSentEvents
 from .shape import OPAQUE, extend

@@ -17,13 +17,12 @@ from typing import NamedTuple
 import msgspec
 from rapidfuzz import fuzz
 
-from ..dialects.dialect import Direction
 from ..dialects.endpoint import Endpoint, read_payload
 from ..dialects.transcript import Speaker, Structured, Text, ToolCall, ToolResult
 from ..errors import InputError, Unreadable
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, as_object, objects, parse_if_json, spell, well_formed
-from ..verdicts import Verdict
+from ..verdicts import Direction, Verdict
 from .across.sides import Side
 from .alignment import unmatched
 from .allowances import Allowances

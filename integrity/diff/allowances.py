@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Noun, Role
 from ..dialects.transcript import content_strings
 from ..errors import InputError, errors_from
@@ -16,7 +15,7 @@ from ..jsontext.node import Node, Path, pointer
 from ..jsontext.values import well_formed
 from ..redaction import secret_edits
 from ..rules.pattern import Pattern
-from ..verdicts import Verdict
+from ..verdicts import Direction, Verdict
 from .alignment import changed_middle, hunks
 from .differences import Difference, Happening
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ..dialects.dialect import Direction
 from ..dialects.endpoint import Endpoint, ForeignStream, read_payload
 from ..dialects.registry import Api, Guess, choose_endpoints, guess
 from ..dialects.shape import Noun
@@ -20,7 +19,7 @@ from ..errors import InputError, TooDeep, Unreadable
 from ..jsontext.node import pointer
 from ..jsontext.values import as_object
 from ..redaction import safe_label, without_secrets
-from ..verdicts import Change, Comparison, Verdict, worst
+from ..verdicts import Change, Comparison, Direction, Verdict, worst
 from .across import differences_between
 from .across.sides import Side
 from .allowances import Allowances, AllowEntry

@@ -13,14 +13,13 @@ from itertools import islice
 import msgspec
 from rapidfuzz.distance import Indel
 
-from ..dialects.dialect import Direction
 from ..dialects.shape import CODE_ROLES, Noun, Role
 from ..edits import Edit, apply_edits
 from ..jsontext.node import Path, pointer
 from ..jsontext.values import Json, spell, well_formed
 from ..redaction import SECRET, is_credential, secret_edits, without_secrets
 from ..spans import code_at
-from ..verdicts import Change
+from ..verdicts import Change, Direction
 from .alignment import TOKEN, ChangedLines, changed_middle, hunks, narrowed, word_diff
 from .allowances import entry_for
 from .differences import Difference, Happening

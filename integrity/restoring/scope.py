@@ -10,7 +10,7 @@ from functools import cached_property
 from ..dialects import transcript
 from ..dialects.endpoint import Endpoint
 from ..dialects.transcript import Part, Speaker, Text, Thinking, ToolCall, Transcript
-from ..edits import Edit, apply_edits
+from ..edits import Edit, Written, apply_edits
 from ..jsontext.node import ABSENT
 from ..jsontext.pieces import small_values
 from ..jsontext.values import Json, well_formed
@@ -19,7 +19,7 @@ from ..rules.rule import Rule
 from ..rules.stand_ins import StandIn
 from ..rules.words import Words
 from ..scrubbing.body import Scrubbed
-from ..scrubbing.memory import TELLING_LINE, Recall, Written
+from ..scrubbing.memory import TELLING_LINE, Recall
 from .tokens import Tokens
 
 

@@ -14,13 +14,13 @@ from itertools import pairwise
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from ..dialects.shape import ARGUMENTS, SUMMARY, JsonKind, Role, Segment
-from ..edits import Edit
+from ..edits import Edit, Written
 from ..jsontext.values import well_formed
 from ..rules.rule import Rule
 from ..rules.stand_ins import OMITTED_LABEL, SPECIAL, StandIn
 from . import decisions
 from .decisions import LONGEST_LEAD, Decisions, RuleMatch, combined, replaced, watch
-from .memory import TELLING_LINE, Recall, Written
+from .memory import TELLING_LINE, Recall
 from .omission import omit_matches
 
 _REASON = "the model's turn"

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..cache import Cache
-from ..edits import Written as Written
+from ..edits import Written
 from ..printed.origins import Origin
 from ..rules.stand_ins import StandIn
 

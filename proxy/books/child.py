@@ -25,13 +25,14 @@ from typing import Any, NamedTuple
 
 from ...integrity.errors import InputError
 from ...integrity.jsontext.pieces import adopt_seed
-from ..alerts import Alert, Alerts, LogEvent, Subject
+from ..alerts import Alert, Alerts
 from ..checks.worker import Manners
 from ..http.refusals import place_of
 from ..reporting.counts import Series, count_alert
 from ..reporting.log import LibraryErrors, Log
+from ..vocabulary import LogEvent, Subject
 from .channel import BATCH_BYTES, Channel, message
-from .crossing import STALL_SECONDS, Loss, Report, Terms, unpacked
+from .crossing import STALL_SECONDS, LostExchanges, Terms, WorkerReport, unpacked
 from .keeper import Books
 from .terms import Compiled, Taker
 
@@ -48,7 +49,7 @@ class _Reporter:
     received = 0
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._report, self._has_parent = channel, Report(), True
+        self._channel, self._report, self._has_parent = channel, WorkerReport(), True
         self._lock, self._sending = threading.Lock(), threading.Lock()
         self._has_news = threading.Event()
         threading.Thread(target=self._run, name="reports", daemon=True).start()
@@ -70,8 +71,8 @@ class _Reporter:
                 news["unnoted"] = books.writer.unnoted() if books.writer else 0
                 news["is_stuck"] = books.checks.seconds_at_one() > STALL_SECONDS
             with self._lock:
-                gathered, self._report = self._report, Report()
-            report = Report(gathered.events, gathered.counts, **news)
+                gathered, self._report = self._report, WorkerReport()
+            report = WorkerReport(gathered.events, gathered.counts, **news)
             try:
                 self._channel.send([message(report)])
             except OSError:
@@ -133,7 +134,7 @@ def _keep_books(channel: Channel, reporter: _Reporter, manners: Manners) -> None
                 alerts = alerts.under(compiled.config, compiled.rules)
                 in_force = {n: one for n, one in in_force.items() if n >= value.oldest}
                 in_force[value.number] = _InForce(compiled, alerts, books.under(compiled, alerts))
-            elif isinstance(value, Loss):
+            elif isinstance(value, LostExchanges):
                 assert books.writer
                 books.writer.note_gap(*value)
             else:

@@ -10,20 +10,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import endpoint_of_history, find_endpoint
 from ...integrity.dialects.transcript import Transcript
-from ...integrity.edits import EditedString
+from ...integrity.edits import EditedString, Written
 from ...integrity.errors import InputError
 from ...integrity.jsontext.pieces import Run
-from ...integrity.scrubbing.memory import Written
 from ...integrity.scrubbing.sightings import Sighting
-from ...integrity.verdicts import Comparison
-from ..alerts import LogEvent
+from ...integrity.verdicts import Comparison, Direction
 from ..config.settings import Config
-from ..exchange import Capture, Ending, Exchange, GatewayHop, HopName, Reply
+from ..exchange import Capture, Ending, Exchange, GatewayHop, Reply
 from ..http.refusals import Refusal
 from ..reporting.counts import Series
+from ..vocabulary import HopName, LogEvent
 from .terms import Compiled, EarlierTurn
 
 STALL_SECONDS = 10
@@ -51,7 +49,7 @@ class Terms(NamedTuple):
     key: bytes
 
 
-class Loss(NamedTuple):
+class LostExchanges(NamedTuple):
     """Exchanges that the relay knows to be lost, for the worker to note as a gap in the ledger."""
 
     since: float
@@ -59,7 +57,7 @@ class Loss(NamedTuple):
     cause: str
 
 
-class Report(msgspec.Struct):
+class WorkerReport(msgspec.Struct):
     """What a worker has to say since its last report."""
 
     events: list[LogEvent] = []

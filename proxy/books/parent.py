@@ -29,7 +29,7 @@ from ..exchange import Exchange
 from ..reporting.counts import LEDGER_LOST, UNWATCHED, WORKER_FAILURES, Count
 from ..reporting.log import Log
 from .channel import BATCH_BYTES, Channel, Message, message
-from .crossing import STALL_SECONDS, Loss, Report, Terms, packed
+from .crossing import STALL_SECONDS, LostExchanges, Terms, WorkerReport, packed
 from .spawning import Spawned, spawn
 from .terms import Compiled, EarlierTurn, Opening, Taker
 
@@ -80,7 +80,7 @@ class BooksApart:
         self._reigns, self._numbers = WeakValueDictionary[int, _Reign](), count()
         self._waiting = deque[_Waiting]()
         self._waiting_bytes = 0
-        self._loss: Loss | None = None
+        self._loss: LostExchanges | None = None
         self._lock = threading.Lock()
         self._has_work, self._closing = threading.Event(), threading.Event()
         self._life, self._compiled, self._reign = _Life(first), compiled, self._begin(compiled)
@@ -135,7 +135,7 @@ class BooksApart:
         with self._lock:
             earlier = self._loss
             if lost or unnoted:
-                loss = earlier or Loss(time.time(), 0, cause)
+                loss = earlier or LostExchanges(time.time(), 0, cause)
                 self._loss = loss._replace(lost=loss.lost + lost + unnoted)
         if not (once and earlier):
             said = f"{cause}; traffic flows, and exchanges lost so far: {lost}"
@@ -197,7 +197,7 @@ class BooksApart:
             life.spawned.process.kill()
             raise EOFError
 
-    def _take(self, life: _Life, report: Report) -> None:
+    def _take(self, life: _Life, report: WorkerReport) -> None:
         life.done, life.unnoted = max(life.done, report.done), report.unnoted
         for series, amount in report.counts.items():
             self._count(series, amount)

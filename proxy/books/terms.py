@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from ...integrity.edits import Written
 from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
 from ...integrity.rules.words import Words
-from ...integrity.scrubbing.memory import Written
 from ..alerts import Alert, Alerts
 from ..config.settings import Config, default_routes
 from ..exchange import Exchange

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ...integrity.errors import InputError
 from ..alerts import Alert
-from ..config.settings import MISQUOTES
 from ..pipeline.early_alerts import EVENTS
+from ..vocabulary import MISQUOTES
 from .base_url import wrong_base_url
 from .cache import lost_cache
 from .context import lost_context

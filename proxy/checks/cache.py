@@ -23,7 +23,8 @@ from ...integrity.history import HistoryTurn
 from ...integrity.history_entries import EntryKind
 from ...integrity.jsontext.node import ABSENT, Node, pointer
 from ..alerts import Alert
-from ..exchange import Capture, TapName
+from ..exchange import Capture
+from ..vocabulary import TapName
 from .prefix import Divergence, PrefixBreak, PromptPart, divergences, steps_by_tap, who_broke
 from .seen import Seen, TurnAtTap
 

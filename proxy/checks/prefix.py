@@ -12,7 +12,7 @@ from ...integrity.history import HistoryTurn
 from ...integrity.history_entries import EntryKind, HistoryEntry, shared_start
 from ...integrity.jsontext.node import pointer
 from ...integrity.scrubbing.decisions import without_matches
-from ..exchange import TapName
+from ..vocabulary import TapName
 from .seen import Seen, TurnAtTap
 
 Cause = Literal["client", "hopdiff", "gateway", "provider-switch", "upstream"]

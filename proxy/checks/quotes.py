@@ -23,7 +23,8 @@ from ...integrity.rules.stand_ins import ANY_STAND_IN
 from ...integrity.verdicts import Verdict
 from ..alerts import Alert
 from ..config.settings import Limits
-from ..exchange import HOP_TAPS, HOP_WORDS, Exchange, TapName
+from ..exchange import HOP_TAPS, HOP_WORDS, Exchange
+from ..vocabulary import TapName
 from .context import context_loss
 from .seen import Seen
 

@@ -18,9 +18,9 @@ from ...integrity.errors import Unreadable
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.history_entries import HistoryReader, head_of
 from ...integrity.rules.rule import Rule
-from ..alerts import Subject
 from ..config.settings import Limits
-from ..exchange import TAPS, Capture, Exchange, TapName
+from ..exchange import TAPS, Capture, Exchange
+from ..vocabulary import Subject, TapName
 
 Kind = TypeVar("Kind")
 

@@ -22,7 +22,7 @@ from ...integrity.rules.rule import DEFAULT_REPLACEMENT, InCode, Rule
 from ...integrity.rules.stand_ins import PLAIN_LABEL, StandIns
 from ...integrity.rules.words import Words
 from ..text_files import read_text
-from ..vocabulary import MISQUOTES as MISQUOTES
+from ..vocabulary import MISQUOTES
 from .faults import AnyFault
 from .locations import OFF, is_url, kept_key
 from .toml_file import SettingsTable, load_settings
@@ -179,6 +179,10 @@ class LedgerSettings(SettingsTable, frozen=True):
     queue_bytes: Positive = 128 * MEGABYTE
 
 
+class DefaultLedgerSettings(LedgerSettings, frozen=True):
+    """A config with no `[ledger]` section has these, and so asks for no limits of its own."""
+
+
 class WatchSettings(SettingsTable, frozen=True):
     quotes: bool = True
     ignore: tuple[str, ...] = ()
@@ -259,7 +263,7 @@ def default_routes(environment: Mapping[str, str]) -> tuple[RouteSettings, ...]:
 class Config(SettingsTable, frozen=True):
     server: ServerSettings = ServerSettings()
     log: LogSettings = LogSettings()
-    ledger: LedgerSettings = LedgerSettings()
+    ledger: LedgerSettings = DefaultLedgerSettings()
     outbound: OutboundSettings = OutboundSettings()
     limits: Limits = Limits()
     watch: WatchSettings = WatchSettings()

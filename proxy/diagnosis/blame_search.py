@@ -26,12 +26,12 @@ from ...integrity.history import HistoryTurn, continues, retells
 from ...integrity.history_entries import HistoryRequest
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import with_stand_ins
-from ..alerts import LogEvent
 from ..ledger.needles import all_words_but_one, may_carry
 from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader
 from ..ledger.records import Record
 from ..ledger.search import Hit, Progress, Search
+from ..vocabulary import LogEvent
 from .stored import stored_tap_texts, stored_transcript, stored_turn
 
 _WHOLE_LEDGER = Filters()

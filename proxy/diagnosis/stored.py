@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.dialects.transcript import Speaker, Transcript
 from ...integrity.edits import Mark, marks_of
@@ -18,9 +17,11 @@ from ...integrity.evidence.passages import Passage, passages
 from ...integrity.history import HistoryChange, HistoryTurn, RecentTurns
 from ...integrity.history_entries import EntryKind, HistoryEntry, entries_of, request_of
 from ...integrity.jsontext.pieces import Run, outline
-from ..exchange import TAPS, Exchange, TapName
+from ...integrity.verdicts import Direction
+from ..exchange import TAPS, Exchange
 from ..ledger.reader import Reader
 from ..ledger.records import Record
+from ..vocabulary import TapName
 
 BodyAt = Callable[[TapName, Direction], bytes | None]
 

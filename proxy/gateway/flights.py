@@ -11,10 +11,11 @@ import msgspec
 from ...integrity.diff.allowances import Allowances
 from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict
-from ..exchange import Exchange, PairedBy
+from ..exchange import Exchange
 from ..http.headers import Headers
 from ..pipeline.flow import Flow
 from ..pipeline.pipeline import AlteredHeaders
+from ..vocabulary import PairedBy
 from .pairing import GatewayRequest
 
 ABANDONED_SECONDS = 900

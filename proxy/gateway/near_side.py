@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict, worst
-from ..exchange import Ending, Tried
+from ..exchange import Ending
 from ..http.headers import AnyHeaders
 from ..http.refusals import Refusal, corrupted_reply
 from ..pipeline.pipeline import ClientFlow
 from ..threads import off_loop_if_large
+from ..vocabulary import Tried
 from .board import Board
 from .comparing import examine_reply, examine_request
 from .flights import Attempt, FarView, Flight, Patience, ReplyStart, unverified

@@ -16,8 +16,8 @@ from ...integrity.diff.compare import examine
 from ...integrity.diff.similarity import Texts
 from ...integrity.jsontext.values import spell
 from ...integrity.verdicts import Verdict
-from ..exchange import PairedBy
 from ..http.headers import Headers
+from ..vocabulary import PairedBy
 
 Item = TypeVar("Item")
 

@@ -18,9 +18,10 @@ from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.similarity import Texts, are_alike, texts_of, words_lost
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
-from ..exchange import Exchange, Reply, TapName
+from ..exchange import Exchange, Reply
 from ..http.headers import AnyHeaders, encoding_of
 from ..pipeline.request_check import HUGE_BYTES
+from ..vocabulary import TapName
 from .flights import Attempt, ReplyStart
 
 _MOST_REMEMBERED = 20_000

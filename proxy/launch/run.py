@@ -18,7 +18,6 @@ from msgspec.structs import replace
 
 from ...integrity.errors import InputError
 from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
-from ..alerts import LogEvent
 from ..books.spawning import Spawned
 from ..config.locations import shown
 from ..config.proxies import Proxies, proxy_choice
@@ -29,6 +28,7 @@ from ..reporting.terminal import EventPrinter, printable
 from ..routes import Routes
 from ..server.proxy import Server
 from ..services import Services
+from ..vocabulary import LogEvent
 from ..wording import counts_line, some
 from .clients import client_for
 from .clients.program import Program

@@ -17,8 +17,9 @@ from ...integrity.scrubbing.sightings import counts_by_rule
 from ...integrity.verdicts import Comparison
 from ..alerts import Alert
 from ..config.settings import Config
-from ..exchange import Capture, Exchange, Reply, Tried
+from ..exchange import Capture, Exchange, Reply
 from ..times import timestamp
+from ..vocabulary import Tried
 from .bodies import Parts
 from .chain import Head
 from .database import cause_of

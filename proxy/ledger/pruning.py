@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, Engine, exists, func, select, tuple_
 
 from ...integrity.errors import InputError
-from ..config.settings import Config, LedgerSettings
+from ..config.settings import DefaultLedgerSettings, LedgerSettings
 from ..times import timestamp
 from .bodies import Pack, StoredPack, members, open_blob
 from .database import StoreFile, bytes_in_use, is_busy, release_free_pages, snapshot
@@ -64,7 +64,7 @@ class Pruner:
 
     def __init__(self, engine: Engine, settings: LedgerSettings, file: StoreFile | None) -> None:
         self._engine, self._settings, self._file = engine, settings, file
-        self._is_configured = settings is not Config().ledger
+        self._is_configured = not isinstance(settings, DefaultLedgerSettings)
         self._steps: Iterator[None] | None = None
         self._due_at, self._written, self._measured = 0.0, 0, 0
         self._log_is_stale = self._file_is_stale = False

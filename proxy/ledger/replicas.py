@@ -22,7 +22,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, exc, text
 
-from ..alerts import QUIET_SECONDS, Subject
+from ..alerts import QUIET_SECONDS
+from ..vocabulary import Subject
 from .database import connect
 
 _PATIENCE_SECONDS = _HEARTBEAT_SECONDS = 1

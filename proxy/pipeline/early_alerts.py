@@ -10,17 +10,17 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.diff.compare import Examination
 from ...integrity.diff.differences import Difference
 from ...integrity.digests import Digests
 from ...integrity.jsontext.values import spell
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.sightings import Sighting, Sources
-from ...integrity.verdicts import Change, Comparison, Verdict, worst
-from ..alerts import Alert, Alerts, Level, Subject
-from ..exchange import HOP_TAPS, Exchange, HopName
+from ...integrity.verdicts import Change, Comparison, Direction, Verdict, worst
+from ..alerts import Alert, Alerts
+from ..exchange import HOP_TAPS, Exchange
 from ..http.refusals import Refusal
+from ..vocabulary import HopName, Level, Subject
 from ..wording import sighting_line
 
 EVENTS = """integrity.altered integrity.unverified integrity.corrupted rule.in_code rule.not_applied

@@ -28,18 +28,18 @@ from typing import ClassVar, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.endpoint import Endpoint
 from ...integrity.diff.compare import Examination
+from ...integrity.edits import Written
 from ...integrity.redaction import credentials_in, is_distinctive
 from ...integrity.restoring.scope import Scope
-from ...integrity.scrubbing.memory import Written
-from ...integrity.verdicts import Change, Comparison, Verdict, worst
+from ...integrity.verdicts import Change, Comparison, Direction, Verdict, worst
 from ..alerts import Alert, Alerts
 from ..config.settings import Limits
-from ..exchange import Ending, Exchange, HopName, Reply, TapName
+from ..exchange import Ending, Exchange, Reply
 from ..http import headers as http
 from ..http.refusals import Answer, Refusal
+from ..vocabulary import HopName, TapName
 from . import early_alerts
 from .held_reply import CallWatch, HeldReply, Watcher
 from .replies import NOT_AS_DECLARED, ReplyCopy, RestoredReply

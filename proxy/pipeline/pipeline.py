@@ -13,7 +13,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...integrity import content_encoding
-from ...integrity.dialects.dialect import Direction
 from ...integrity.dialects.registry import endpoint_of_history, find_endpoint, model_in_path
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.diff.compare import Examination
@@ -25,13 +24,14 @@ from ...integrity.restoring.scope import Restorable, Scope
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.body import OverBudget, Scrubbed
 from ...integrity.scrubbing.memory import Memory, Recall
-from ...integrity.verdicts import Verdict
+from ...integrity.verdicts import Direction, Verdict
 from ..alerts import Alerts
 from ..config.settings import Config
-from ..exchange import Capture, Ending, Exchange, HopName, PairedBy, Reply, Tried
+from ..exchange import Capture, Ending, Exchange, Reply
 from ..http import headers as http
 from ..http.refusals import corrupted
 from ..routes import Route
+from ..vocabulary import HopName, PairedBy, Tried
 from . import early_alerts
 from .conversations import ConversationIds, HistoryKeys, as_name, name_in, stored_reply_keys
 from .early_alerts import HopVerdict, hop_verdict, in_code_alerts, is_worse

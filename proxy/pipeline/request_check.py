@@ -34,11 +34,12 @@ from ...integrity.scrubbing.sightings import Sources
 from ...integrity.scrubbing.splice_check import as_declared, differs_only_by
 from ...integrity.verdicts import Change, Verdict, worst
 from ..config.settings import Config
-from ..exchange import Capture, Exchange, TapName
+from ..exchange import Capture, Exchange
 from ..http import headers as http
 from ..http.headers import Headers, encoding_of
 from ..http.refusals import Refusal, as_refusal, forbidden, too_large, unreadable_match
 from ..routes import Route
+from ..vocabulary import TapName
 
 QUICK_BYTES = 64 * 1024
 """Work on this much is quicker than a trip to a thread."""

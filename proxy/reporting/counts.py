@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ..config.settings import MISQUOTES
 from ..exchange import TOKEN_COUNTS, Exchange
+from ..vocabulary import MISQUOTES
 
 Series = tuple[str, ...]
 """A counter's name, and then the values of its labels."""

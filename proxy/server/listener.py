@@ -17,12 +17,13 @@ from msgspec.structs import replace
 from ...integrity.dialects.registry import find_endpoint
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Verdict
-from ..alerts import Alerts, Subject
+from ..alerts import Alerts
 from ..config.settings import Address, Config, Limits, ServerSettings, is_loopback
 from ..http.headers import TOKEN, own_headers
 from ..http.refusals import Refusal
 from ..pipeline.early_alerts import refusal_alert
 from ..pipeline.pipeline import new_exchange_id
+from ..vocabulary import Subject
 from .ports import BACKLOG, take_port
 from .relay import STOPPED, as_response, remove_added_headers
 

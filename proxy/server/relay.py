@@ -8,7 +8,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from ...integrity.dialects.dialect import Direction
+from ...integrity.verdicts import Direction
 from ..config.settings import Limits
 from ..exchange import Ending
 from ..http.headers import Headers, signs_the_address

@@ -4,13 +4,14 @@ import pytest
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.writing import ScriptedCall
-from hopdiff.proxy.alerts import Alert, Alerts, Subject
+from hopdiff.proxy.alerts import Alert, Alerts
 from hopdiff.proxy.checks import CHECKS
 from hopdiff.proxy.config.settings import Config
 from hopdiff.proxy.gateway.comparing import examine_reply
 from hopdiff.proxy.http.refusals import Refusal
 from hopdiff.proxy.pipeline.flow import in_place
 from hopdiff.proxy.routes import Route
+from hopdiff.proxy.vocabulary import Subject
 from support.bodies import FENCED, ask
 from support.flows import CHAT, Rig, give_reply
 from support.proxies import DROP_CONTINUE, NAMES

@@ -9,7 +9,7 @@ import msgspec
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.integrity.dialects.writing import ScriptedCall
 from hopdiff.integrity.evidence.suspicion import Evidence
-from hopdiff.proxy.config.settings import MISQUOTES
+from hopdiff.proxy.vocabulary import MISQUOTES
 
 from .bodies import ask
 from .flows import Rig

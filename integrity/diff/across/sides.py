@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...dialects import transcript as tr
-from ...dialects.dialect import Direction, Feature
+from ...dialects.dialect import Feature
 from ...dialects.endpoint import Endpoint
 from ...dialects.shape import Noun, Role
 from ...dialects.transcript import Speaker, Transcript
 from ...jsontext.node import Node, Path
 from ...jsontext.values import Json, spell
-from ...verdicts import Verdict
+from ...verdicts import Direction, Verdict
 from ..alignment import line_up
 from ..differences import Difference, Happening, changed, one_sided
 

@@ -14,13 +14,13 @@ from decimal import Decimal
 from http import HTTPMethod
 from urllib.parse import unquote
 
-from ....integrity.dialects.dialect import Direction
 from ....integrity.dialects.endpoint import Endpoint
 from ....integrity.dialects.shape import Shape
 from ....integrity.dialects.transcript import Setting, StopReason, Transcript
 from ....integrity.jsontext.pieces import small_values
 from ....integrity.rules.rule import Rule
 from ....integrity.scrubbing.decisions import watch
+from ....integrity.verdicts import Direction
 from ...alerts import OWN_WORDS, Alert
 from ...exchange import Exchange
 

@@ -7,10 +7,11 @@ import psycopg
 import pytest
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
-from hopdiff.proxy.alerts import Alert, Alerts, Subject
+from hopdiff.proxy.alerts import Alert, Alerts
 from hopdiff.proxy.config.settings import Config
 from hopdiff.proxy.ledger import replicas as sharing
 from hopdiff.proxy.ledger.replicas import Replicas
+from hopdiff.proxy.vocabulary import Subject
 from support.bodies import FENCED, PATHS, ask
 from support.commands import hopdiff_here, service
 from support.ledgers import records, write

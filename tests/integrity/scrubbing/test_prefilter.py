@@ -8,12 +8,12 @@ import pytest
 
 from hopdiff.integrity import Rule, Words
 from hopdiff.integrity.dialects.registry import MAIN_ENDPOINTS
-from hopdiff.integrity.edits import Edit
+from hopdiff.integrity.edits import Edit, Written
 from hopdiff.integrity.errors import Unreadable
 from hopdiff.integrity.rules.pattern import Pattern
 from hopdiff.integrity.rules.presets import PRESETS, phones_of
 from hopdiff.integrity.scrubbing.body import Scrubber
-from hopdiff.integrity.scrubbing.memory import Memory, Recall, Written
+from hopdiff.integrity.scrubbing.memory import Memory, Recall
 from hopdiff.integrity.scrubbing.prefilter import prefilter_for
 from support.bodies import ask, encode, with_tool_result
 from support.stand_ins import KIND

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from hopdiff.integrity.dialects.registry import find_endpoint
-from hopdiff.integrity.edits import Edit
+from hopdiff.integrity.edits import Edit, Written
 from hopdiff.integrity.rules.rule import Rule
 from hopdiff.integrity.rules.stand_ins import StandIns
 from hopdiff.integrity.rules.words import Words
 from hopdiff.integrity.scrubbing.body import Scrubber
-from hopdiff.integrity.scrubbing.memory import Memory, Recall, Written
+from hopdiff.integrity.scrubbing.memory import Memory, Recall
 
 RULE = Rule("names", Words(["Zephyrine"]), stand_ins=StandIns("name", bytes(32)))
 LINE = 'owner = "Zephyrine"  # é'

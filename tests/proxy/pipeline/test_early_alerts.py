@@ -3,8 +3,8 @@ from hopdiff.integrity.diff.allowances import Allowances
 from hopdiff.integrity.diff.compare import examine
 from hopdiff.integrity.digests import digest
 from hopdiff.integrity.verdicts import Change, Verdict
-from hopdiff.proxy.alerts import Subject
 from hopdiff.proxy.pipeline.early_alerts import news_in
+from hopdiff.proxy.vocabulary import Subject
 from support.bodies import FENCED, LOOP, ask, encode, with_tool_result
 from support.flows import Rig
 
