@@ -27,7 +27,8 @@ from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
 from .blocks import differing
-from .pages import FILTERS, PAGES
+from .pages import PAGES
+from .pages.exchanges import FILTERS
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self';"
@@ -71,7 +72,8 @@ async def _handle(secret: str, renderer: "Renderer", request: web.Request) -> we
     if request.method not in ("GET", "HEAD"):
         return web.Response(status=405, text="This page is read-only.")
     if name == "style.css":
-        style = files(__package__).joinpath("templates", name).read_text("utf-8")
+        sheets = sorted(files(__package__).joinpath("styles").iterdir(), key=lambda one: one.name)
+        style = "".join(sheet.read_text("utf-8") for sheet in sheets)
         return web.Response(text=style, content_type="text/css")
     status, page = await asyncio.to_thread(renderer.render, name, request.query)
     reply = web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)

@@ -13,6 +13,7 @@ from ..ledger.health import RouteHealth, health_of_routes
 from ..ledger.overviews import alerts_of, newest_alerts
 from ..ledger.reader import Filters, Reader, Tallied
 from ..vocabulary import LogEvent
+from .leaks import SentOnCount, count_sent_on
 
 
 class ChangeCount(msgspec.Struct):
@@ -26,12 +27,6 @@ class ChangeCount(msgspec.Struct):
     after: str | None
     exchange: str  # This, `before` and `after` are from the newest example.
     count: int = 0  # The exchanges that had such a change.
-
-
-class SentOnCount(msgspec.Struct):
-    rule: str
-    count: int = 0  # A match counts each time that it was sent.
-    exchanges: int = 0
 
 
 class AlertCount(msgspec.Struct):
@@ -62,16 +57,11 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
     left_out = [one for one in every if one.tally.experiment and not with_experiments]
     counted = [one for one in every if not one.tally.experiment or with_experiments]
     verdicts, quotes = Counter[Verdict](), Counter(echoed=0, damaged=0, invented=0)
-    sent_on: dict[str, SentOnCount] = {}
     for _, verdict, tally, records, _ in counted:
         verdicts[verdict] += records
         for name in quotes:
             quotes[name] += records * tally.alerts.get(f"quote.{name}", 0)
         quotes["echoed"] += records * tally.echoed
-        for rule, matches in tally.sent_on.items():
-            total = sent_on.setdefault(rule, SentOnCount(rule))
-            total.count += records * matches
-            total.exchanges += records
     has_suspects = any("path.suspect" in one.tally.alerts for one in counted)
     counted_scope = scope._replace(no_experiments=bool(left_out))
     routes = health_of_routes(reader, counted_scope)
@@ -87,7 +77,7 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
         {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
         sorted(routes.values(), key=lambda health: (-health.exchanges, health.route or "")),
         sorted(_changes(reader, counted), key=lambda c: (-c.verdict.severity, -c.count)),
-        sorted(sent_on.values(), key=lambda rule: -rule.count),
+        count_sent_on(reader, counted_scope, counted),
         alerts,
         dict(quotes),
         list(newest_alerts(reader, scope, ["path.suspect"]) if has_suspects else ())[::-1],

@@ -36,13 +36,6 @@ class Overview(NamedTuple):
     alerts: Counter[str]  # Those that were logged, by their events.
 
 
-class ListedTurn(NamedTuple):
-    place: int
-    exchange: str
-    verdict: str
-    has_alert: bool
-
-
 def newest_conversations(
     reader: Reader, before: int | None, limit: int
 ) -> tuple[list[Overview], bool]:
@@ -60,15 +53,6 @@ def newest_conversations(
     )
     overviews = (_overview(reader, str(name), place) for name, place in rows[:limit])
     return list(filter(None, overviews)), len(rows) > limit
-
-
-def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
-    """The oldest comes first."""
-    query = f"SELECT seq, id, verdict, tally FROM exchanges WHERE ? ORDER BY {OLDEST_FIRST}"
-    its_own = Filters(conversation=conversation)
-    for place, exchange, verdict, stored in reader.snapshot.rows(query, its_own.where):
-        tally = reader.tally_from(stored or "{}")
-        yield ListedTurn(place, str(exchange), str(verdict), bool(tally.alerts))
 
 
 def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
