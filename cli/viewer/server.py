@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from urllib.parse import urlencode
 
 import jinja2
@@ -17,7 +18,7 @@ from aiohttp import web
 from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
 from ...integrity.verdicts import Verdict
-from ...proxy.config.locations import default_store, shown
+from ...proxy.config.locations import default_store, is_url, shown
 from ...proxy.config.settings import Address, Config, Limits, is_loopback
 from ...proxy.launch.serve import stop_signal
 from ...proxy.ledger.reader import open_ledger
@@ -26,6 +27,7 @@ from ...proxy.server.listener import listen
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import records
+from ..views.alert_commands import with_ledger
 from .blocks import differing
 from .pages import PAGES
 from .pages.exchanges import FILTERS
@@ -93,7 +95,12 @@ class Renderer:
             undefined=jinja2.StrictUndefined,
         )
         self._templates.filters |= {function.__name__: function for function in _WORDING}
+        # A command may be pasted into a shell that is in another folder.
+        whole = store if is_url(store) else str(Path(store).expanduser().absolute())
+        named = None if store == default_store() else whole
         self._templates.globals |= {
+            "command": partial(records.command, named),
+            "with_ledger": partial(with_ledger, named),
             "link": self._link,
             "differing": differing,
             "store": shown(store),
