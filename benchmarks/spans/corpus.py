@@ -4,6 +4,7 @@ system.
 `build(seed, n)` is deterministic for one system image and Python version; absent sources are
 skipped. Probes are a sparse sample of whole words, so swapping them for a marker leaves the
 text recognisable. Structural keywords (`def`, `if`) and words inside URLs are never probes.
+The fit and the measurement use different seeds but the same files, so a text can occur in both.
 """
 
 import random

@@ -18,6 +18,8 @@ VALUE_FIELD = rf"{QUOTE}?,?(?:\s|\\+[rnt])*{QUOTE}?value{QUOTE}?[:=]{SPACE}*"
 """Kubernetes, ECS and XML settings list a variable's name and its value as two fields."""
 
 _LONGEST_VALUE = 300
+"""A longer value is found only if it looks random."""
+
 _QUOTED_VALUE = re.compile(
     r'''[bru]?(?:"""(.+?)"""|"((?:[^"\\\n]|\\.)*+)"|`([^`\n]*+)`'''
     r"""|'((?:[^'\\\n]|\\.|'\\+''|'"'"'|(?<=\w)''(?=\w))*+)'"""
@@ -128,6 +130,7 @@ _WORDS_AND_A_NUMBER = re.compile(r"(?:\S+ ){1,5}\S*\d[!?#]*")
 _TELLING_BY_ITSELF = re.compile(
     r"(?=.*\d)(?![a-z\d]+(?:-[a-z\d]+)+$|[A-Z\d-]+$|\w+_\w+$)[\w!@#$%^&*+?~-]+"
 )
+# A capitalised word is left out: `password: Sunshine` looks just like `password: Passwort`.
 _LOWER_CASE_WORDS = re.compile(r"[a-z]{5,}|[a-z]+(?:-[a-z]+)+|[a-z]{3,}(?: [a-z]{3,}){3,}|\d{6,}")
 _SENTENCE = re.compile(r"\b(?:the|not|must|for|with|and|your?|are|was|has|use|can|too)\b")
 _NOT_CODE = re.compile(r"\$\{[^}\n]*\}|\{\{[^}\n]*\}\}|[#;] .*|\"[^\"\n]*\"|'[^'\n]*'")

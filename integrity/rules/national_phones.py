@@ -122,6 +122,7 @@ class _Region:
         ]
 
     def may_be_ungrouped(self, digits: str) -> bool:
+        """Where a country writes numbers with no groups, as Niue does, any valid run matches."""
         return not any(form.fullmatch(digits) for form in self._grouped)
 
     def official_groups(self, written: str) -> list[str] | None:

@@ -1,4 +1,8 @@
-"""Match a user's regular expression, in a text both as it was given and as it reads plainly."""
+r"""Match a user's regular expression, in a text both as it was given and as it reads plainly.
+
+`\b`, `\B` and `\w` learn the letters beyond ASCII, though a match longer than `_OVERLAP_CHARS` may
+be judged without them. `\W` never does. Unlike `Words`, a pattern skips no marks of a quotation.
+"""
 
 import re
 import unicodedata

@@ -18,6 +18,8 @@ from .decisions import LINE, Decisions, RuleMatch, SentOn, combined, replaced
 
 _NOTE_WITHOUT_A_KEY = "[hopdiff left out this {} by a rule; do not copy it]"
 _LONGEST_LINE = 400
+"""Of a line with this many other characters, only the string that holds the match is left out."""
+
 _PATH_CHARS = re.compile(r"[\w.~@:/\\-]{0,200}")
 _IS_A_PATH = re.compile(r"[\w.~][/\\]|[/\\][\w.]")
 _ENDS_AS_A_FILE = re.compile(
