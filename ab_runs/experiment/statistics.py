@@ -8,7 +8,10 @@ ALPHA = 0.05
 _Z = 1.959963984540054
 
 MARGIN = 0.3
-"""Arms are alike if they were shown to differ by less than this."""
+"""Arms are alike if they were shown to differ by less than this.
+
+So if a path really adds this much to a rate, at most 5% of runs wrongly call the arms alike.
+"""
 
 _LEAST_RATE = 0.05
 _MOST_TRIALS = 5_000

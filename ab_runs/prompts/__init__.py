@@ -1,6 +1,7 @@
 """Put together what hopdiff asks of models: its prompts, a user's files, and answers' schemas.
 
 The prompts are text files here, and nothing else is read. A file is shown where rules can reach it.
+The audit prompts name no bug, because naming one can lead a model to report it.
 """
 
 import re

@@ -120,13 +120,14 @@ EXPERIMENTS = (ROOT / "docs/experiments.md").read_text("utf-8")
     ],
 )
 def test_the_spec_reference_names_every_setting_and_no_other(heading, settings):
-    table = EXPERIMENTS.partition(f"| {heading} |")[2].partition("\n\n")[0]
-    first_column = " ".join(re.findall(r"(?m)^\| (.*?) \|", table))
-    assert set(re.findall(r"`(\w+)`", first_column)) == settings
+    section = EXPERIMENTS.partition(f"### {heading}\n")[2].partition("\n#")[0]
+    before_colons = " ".join(re.findall(r"(?m)^- (.*?):", section))
+    assert set(re.findall(r"`(\w+)`", before_colons)) == settings
 
 
 def test_decision_rules_and_a_runs_folder_are_described():
-    rules, _, folder = EXPERIMENTS.partition("## Decision rules")[2].partition("## A run's folder")
+    rules = EXPERIMENTS.partition("## Decision rules")[2].partition("\n## ")[0]
+    folder = EXPERIMENTS.partition("## A run's folder")[2]
     assert names(Decision).union(*MEASURES.values()) <= set(re.findall(r"[\w.-]+", rules))
     assert names(Plan) | names(Trial) <= set(re.findall(r"`(\w+)`", folder))
 
