@@ -5,7 +5,8 @@ and side questions among them. So "the turn before" is found by what was said, a
 A request that continues none has no revisions.
 
 A revision is something that the client did to what had been said. Its reminders moving along, its
-way of sending a reply back, and a rule's replacements are none.
+way of sending a reply back, and a rule's replacements are none. Claude Code does revise the model's
+calls: it trims the lines of an edit, and takes a needless `cd` off a command.
 """
 
 import re

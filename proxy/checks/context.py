@@ -125,7 +125,11 @@ def _is_ollamas_api(seen: Seen) -> bool:
 
 
 def _ollama_setting(seen: Seen, turn: HistoryTurn, count: TokenCount, density: float) -> str:
-    """The window must hold what the floor leaves out, such as tools' schemas, and the answer."""
+    """The window must hold what the floor leaves out, such as tools' schemas, and the answer.
+
+    Ollama caps it at the model's `context_length`, and a Modelfile's `num_ctx` overrules the
+    variable. A reply shows neither.
+    """
     whole = sum(Size.of_text(entry.text).least for entry in turn.sent)
     needed = max(count.at_least, max(density, _DENSITY_OF_CODE) * whole)
     size = 2 ** int(log2(1.1 * needed) + 1)
