@@ -1,6 +1,7 @@
 """Play the model API behind a gateway, with requests and replies that gateways have damaged.
 
-Both ends are then seen, and no model is paid for.
+Both ends are then seen, and no model is paid for. A check is `unverified` if the gateway refuses
+its request, or never sends it on.
 """
 
 import asyncio

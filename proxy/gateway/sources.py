@@ -2,6 +2,10 @@
 
 A request that the gateway answers from its cache never comes out, and somebody else's similar
 request may come out meanwhile. Only the replies show that the two are not one.
+
+Two replies are one if they say mostly the same and the client's has no word that the attempt lost,
+or if they are the same failure. They also need the same id, unless the gateway translates, or has
+been seen to make ids of its own.
 """
 
 from contextlib import suppress

@@ -1,4 +1,10 @@
-"""In block mode, a gateway's reply waits here for a referee, while its client is kept waiting."""
+"""In block mode, a gateway's reply waits here for a referee, while its client is kept waiting.
+
+A stream's text and thinking wait only if they follow something held, or share its event. A tool
+call waits for its last piece, and for a call at the far tap with the same name and the same JSON
+arguments, before stand-ins are restored. A mismatch only makes it wait for the verdict, as the
+finish reason and the terminal event always do.
+"""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Ask the servers that report their own view. Each is known by its answers, and not by its host."""
+"""Ask the servers that report their own view. Each is known by its answers, and not by its host.
+
+Ordinary traffic never gets these debugging fields. OpenRouter's is written from
+https://openrouter.ai/docs/api_reference/debugging, and like vLLM's is tested only against a mock.
+"""
 
 from contextlib import suppress
 

@@ -1,6 +1,7 @@
 """Compare tool calls by their names and arguments, and each result with that of the same call.
 
 Ids may be rewritten or reused, so an id only ever leads from a result to a call on its own side.
+A result answers the nearest earlier call with its id, so results may come in any order.
 """
 
 from collections import Counter

@@ -1,6 +1,8 @@
 """Compare the tools that the model is offered, and the schema that its answer must fit.
 
 Schemas are compared by what they ask for, since APIs spell one schema in several ways.
+It is only `altered` to lose `strict`, `title`, `additionalProperties` or a keyword that the other
+API lacks, or to change a provider's built-in tool. Any other loss is `corrupted`.
 """
 
 from collections import OrderedDict, defaultdict
