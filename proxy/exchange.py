@@ -21,7 +21,7 @@ from ..integrity.verdicts import Comparison, Direction, Verdict, worst
 from .alerts import Alert
 from .http.refusals import Refusal
 from .routes import Route
-from .vocabulary import HopName, PairedBy, Subject, TapName, Tried
+from .vocabulary import HopName, PairedBy, Standing, Subject, TapName, Tried
 
 TAPS: tuple[TapName, ...] = ("client", "hopdiff", "gateway")
 
@@ -201,7 +201,8 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
 
     alerts: Sequence[Alert] = ()  # The flow's own, and then the checks'.
     learnt: Mapping[str, object] = {}
-    echoed: int = 0  # The checks fill these two in, as `Seen` describes.
+    standing: Standing = Standing()
+    echoed: int = 0  # The checks fill these three in, as `Seen` describes.
 
     def __repr__(self) -> str:
         """Its fields hold keys and prompts, which no traceback should show."""

@@ -36,6 +36,19 @@ class Tried(msgspec.Struct, frozen=True):
     answered: bool = False  # The client got its reply.
 
 
+class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a turn stood in its conversation when it was checked, and the size that followed."""
+
+    continues: str | None = None
+    """The start of that exchange's id. It is empty if it begins a thread, and None if not known."""
+
+    at_least: int = 0
+    at_most: int | None = None  # These are the bounds that its count of tokens was judged by.
+
+
+ID_START = 8
+
+
 class Subject(NamedTuple):
     """The exchange that an alert is about."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from math import log2
+from math import inf, log2
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +12,7 @@ from ...integrity.history import HistoryTurn
 from ...integrity.jsontext.node import Node, steps_of
 from ...integrity.token_counts import Size, TokenCount, count_of, is_counted
 from ..alerts import Alert
+from ..vocabulary import Standing
 from .seen import Seen
 
 EVENT = "context.lost"
@@ -37,12 +38,14 @@ class _Counts(dict[str, TokenCount]):
 
 def token_count(seen: Seen) -> TokenCount | None:
     """Ask through `seen.once`, because this remembers the turn."""
-    seen.remember_turn()
+    seen.standing = Standing(seen.continues)
     if not (seen.is_answered and is_counted(seen.reply.usage) and (step := seen.step)):
         return None
     counts = seen.of_conversation(_Counts)
     known = counts.get(step.before.exchange) if step.before else None
     counts[seen.exchange.id] = count = count_of(step.turn, step.change, step.before, known)
+    at_most = int(count.at_most) if count.at_most < inf else None
+    seen.standing = Standing(seen.continues, count.at_least, at_most)
     if len(counts) > _MOST_TURNS:
         del counts[next(iter(counts))]
     return count
@@ -93,7 +96,7 @@ def context_loss(seen: Seen) -> Alert | None:
 
 def _learn_density(seen: Seen, count: TokenCount, density: float) -> None:
     """A template weighs too much in a short prompt, and a full window thins out a long one."""
-    is_plain = count.size.most < float("inf") and count.at_most < float("inf")
+    is_plain = count.size.most < inf and count.at_most < inf
     is_whole = count.low == count.reported and not count.is_too_high
     if is_plain and is_whole and count.size.least >= _SHORTEST_TELLING_PROMPT:
         seen.note(

@@ -20,7 +20,7 @@ from ...integrity.history_entries import HistoryReader, head_of
 from ...integrity.rules.rule import Rule
 from ..config.settings import Limits
 from ..exchange import TAPS, Capture, Exchange
-from ..vocabulary import Subject, TapName
+from ..vocabulary import ID_START, Standing, Subject, TapName
 
 Kind = TypeVar("Kind")
 
@@ -109,7 +109,8 @@ class Seen:
         self.conversation, self.rules = exchange.conversation, remembered.rules
 
         self.learnt: dict[str, object] = {}
-        self.echoed = 0  # Lines quoted truly. The exchange's record keeps this and `learnt`.
+        self.standing = Standing()
+        self.echoed = 0  # Lines quoted truly. The exchange's record keeps these three.
         self._results: dict[Hashable, Any] = {}
 
         self._last_tap = exchange.last_tap
@@ -131,6 +132,7 @@ class Seen:
 
         self._steps: dict[TapName, TurnAtTap | None] = {}
         self._first_turns: dict[TapName, _ConversationAtTap] = {}
+        self._knows_earlier_turns = False
 
     @cached_property
     def request(self) -> Transcript:
@@ -163,6 +165,18 @@ class Seen:
     def step(self) -> TurnAtTap | None:
         """The turn as it left the last tap. This is much cheaper than `request`."""
         return self.step_at(self._last_tap)
+
+    @property
+    def continues(self) -> str | None:
+        """Say it as `Standing` does. No first turn is read for this."""
+        self.remember_turn()
+        if not (step := self._steps.get(self._own_tap(self._last_tap))):
+            return None
+        if step.change.continues:
+            return step.change.continues[:ID_START]
+        # Its earlier turns may have gone to another replica, or have come before a restart.
+        goes_on = step.turn.has_history or step.turn.request.is_kept_upstream
+        return None if goes_on and not self._knows_earlier_turns else ""
 
     def step_at(self, tap: TapName) -> TurnAtTap | None:
         """Return None if the exchange is no turn, or its request cannot be read at that tap."""
@@ -253,6 +267,7 @@ class Seen:
             return
         known, reply = self._remembered.turns.get(key), exchange.replies.get(tap)
         conversation = known or _ConversationAtTap(self._remembered.readers[tap])
+        self._knows_earlier_turns |= bool(known)
         conversation.read()
         edited = exchange.edited if tap == "client" else ()
         answer = reply.transcript if reply else Transcript()

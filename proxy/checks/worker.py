@@ -32,7 +32,9 @@ def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Excha
         if not ignored.issuperset(events):
             found += alerts.send_all(subject, _without_keys(check, seen))
     settled = tuple([alert.settled(may_wait=True) for alert in found])
-    return replace(exchange, alerts=settled, learnt=seen.learnt, echoed=seen.echoed)
+    return replace(
+        exchange, alerts=settled, learnt=seen.learnt, standing=seen.standing, echoed=seen.echoed
+    )
 
 
 def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
