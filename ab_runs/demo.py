@@ -61,19 +61,20 @@ class Forgetting(NamedTuple):
     alerts: list[LogEvent]
 
 
-async def run_small_window() -> Forgetting:
-    turns = [FACT, "Noted."]
+async def run_small_window(store: str) -> Forgetting:
+    questions = [FACT]
     for day in range(1, 9):
         visits = (f"On day {day}, van {van} came to the gate and left again." for van in range(47))
-        turns += ["\n".join(visits), "Noted."]
-    events: list[LogEvent] = []
+        questions.append("\n".join(visits))
+    turns, events = list[str](), list[LogEvent]()
     async with (
         listen(Address("127.0.0.1", 0), _answer_from_what_fits, Config()) as url,
-        _proxy(RouteSettings(upstream=url), Log(events.append)) as hopdiff,
-        open_client(Target(f"{hopdiff.url}/v1", _STAND_IN)) as client,
+        _proxy(RouteSettings(prefix="/ollama", upstream=url), Log(events.append), store) as hopdiff,
+        open_client(Target(f"{hopdiff.url}/ollama/v1", _STAND_IN)) as client,
     ):
-        answer = await client.ask(Prompt([*turns, QUESTION]))
-    return Forgetting(answer.text, [event for event in events if event["event"] == "context.lost"])
+        for question in [*questions, QUESTION]:
+            turns += [question, (await client.ask(Prompt([*turns, question]))).text]
+    return Forgetting(turns[-1], [event for event in events if event["event"] == "context.lost"])
 
 
 async def _answer_from_what_fits(request: web.Request) -> web.Response:
@@ -82,6 +83,7 @@ async def _answer_from_what_fits(request: web.Request) -> web.Response:
     while (tokens := len(re.findall(r"\w+|\S", " ".join(texts))) + 4 * len(texts)) > WINDOW:
         del texts[0]
     said = next((text for text in texts if "code is" in text), "You have not given me a door code.")
+    said = said if texts[-1] == QUESTION else "Noted."
     reply = ScriptedReply(said, model=_STAND_IN, input_tokens=tokens).body(DEFAULT_API)
     return web.json_response(json.loads(reply) | {"system_fingerprint": "fp_ollama"})
 
@@ -139,8 +141,8 @@ async def run_hidden_router(model: Target) -> Scene:
     return Scene(asked.index(suspicion["exchange"]) + 1 if suspicion else len(asked), suspicion)
 
 
-def _proxy(route: RouteSettings, log: Log) -> Server:
-    config = Config(outbound=OUTBOUND, routes=(route,)).storing_in(OFF)
+def _proxy(route: RouteSettings, log: Log, store: str = OFF) -> Server:
+    config = Config(outbound=OUTBOUND, routes=(route,)).storing_in(store)
     return Server(config.on_free_port(), log, may_trace=False)
 
 

@@ -8,39 +8,41 @@ from importlib import import_module
 
 import click
 
-# Each command's file, and the start of its help. A test holds that to its docstring.
-_COMMANDS = {
-    "demo": ("demo", "Watch a small window and a careless scrubber get a model blamed."),
-    "serve": ("proxy", "Run the proxy."),
-    "run": ("proxy", "Run a command or a coding agent behind a proxy of its own."),
-    "intercept": ("proxy", "Run as an HTTP(S) proxy, for tools with no base-URL setting."),
-    "scrub": ("offline", "Try the rules on a text or a request, and send nothing."),
-    "diff": ("offline", "Say what changed between two saved bodies, and whether it matters."),
-    "log": ("ledger", "List the ledger's exchanges, newest first."),
-    "alerts": ("ledger", "List the warnings and errors about exchanges, newest first."),
-    "summary": (
-        "ledger",
-        "Give each route's health and alerts, what it changed, and what was sent on.",
-    ),
-    "verify": (
-        "upkeep",
-        "Check that no record was edited, removed or reordered, and no body damaged.",
-    ),
-    "rekey": ("upkeep", "Make a config's key the one that its ledger accepts."),
-    "ui": ("upkeep", "Browse the ledger in a read-only page."),
-    "show": ("show", "Show one exchange and what changed in it."),
-    "blame": (
-        "diagnosis",
-        "Say who put a line there: the client, a rule, the path or the upstream.",
-    ),
-    "export": ("diagnosis", "Write the proof of a change, for a vendor."),
-    "ab": ("ab", "Count fabrications through two paths or more, and say whose fault each was."),
-    "probe": ("probe", "Test a gateway, and print a scorecard."),
-    "gate": ("gate", "Pass only findings whose quote is whole lines of their file."),
-    "cite": ("cite", "Check each cited claim against its source, by its words."),
-    "judge": ("judge", "Have a model check a text against a policy."),
-    "review": ("review", "Review code: a model drafts, the gate culls, and you sign off."),
+# By job, each command's file and the start of its help. A test holds that to its docstring.
+_JOBS = {
+    "Put hopdiff in the path": {
+        "demo": ("demo", "Watch a small window and a careless scrubber get a model blamed."),
+        "serve": ("proxy", "Run the proxy."),
+        "run": ("proxy", "Run a command or a coding agent behind a proxy of its own."),
+        "intercept": ("proxy", "Run as an HTTP(S) proxy, for tools with no base-URL setting."),
+        "scrub": ("offline", "Try the rules on a text or a request, and send nothing."),
+    },
+    "See what happened": {
+        "ui": ("upkeep", "Browse the ledger in a read-only page."),
+        "summary": ("ledger", "Give each route's health, alerts, changes and matches sent on."),
+        "alerts": ("ledger", "List the warnings and errors about exchanges, newest first."),
+        "log": ("ledger", "List the ledger's exchanges, newest first."),
+        "show": ("show", "Show one exchange and what changed in it."),
+    },
+    "Find the cause": {
+        "blame": ("diagnosis", "Say who put a line there: client, rule, path or upstream."),
+        "diff": ("offline", "Say what changed between two saved bodies, and if it matters."),
+        "probe": ("probe", "Test a gateway, and print a scorecard."),
+        "ab": ("ab", "Count fabrications through two paths, and say whose fault it is."),
+        "export": ("diagnosis", "Write the proof of a change, for a vendor."),
+    },
+    "Look after the ledger": {
+        "verify": ("upkeep", "Check that no record or body was edited, removed or reordered."),
+        "rekey": ("upkeep", "Make a config's key the one that its ledger accepts."),
+    },
+    "Evidence checks, on a model's claims": {
+        "gate": ("gate", "Pass only findings whose quote is whole lines of their file."),
+        "cite": ("cite", "Check each cited claim against its source, by its words."),
+        "judge": ("judge", "Have a model check a text against a policy."),
+        "review": ("review", "Review code: a model drafts, the gate culls, and you sign off."),
+    },
 }
+_COMMANDS = {name: found for commands in _JOBS.values() for name, found in commands.items()}
 
 
 class _Commands(click.Group):
@@ -57,10 +59,10 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        room = formatter.width - 6 - max(map(len, _COMMANDS))
-        listed = (click.Command(name, help=text) for name, (_, text) in _COMMANDS.items())
-        with formatter.section("Commands"):
-            formatter.write_dl([(str(one.name), one.get_short_help_str(room)) for one in listed])
+        width = max(map(len, _COMMANDS))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(n.ljust(width), text) for n, (_, text) in commands.items()])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -42,6 +42,12 @@ _HEADERS = {
 }
 _SECONDS = 2.5
 _RECORDED = "a turn of a recorded conversation"
+_LATENCIES = [
+    ("2 KB chat", "back to back", 0),
+    (_RECORDED, "back to back", 0),
+    (_RECORDED, "10 ms apart", 0.01),
+]
+"""Back to back, a request also waits for what a proxy's one core still does about the last one."""
 
 
 Figures = Mapping[str, float]
@@ -75,7 +81,7 @@ class Peer(NamedTuple):
 
 
 async def send(
-    peer: Peer, bodies: deque[bytes], at_a_time: int, seconds: float = _SECONDS
+    peer: Peer, bodies: deque[bytes], at_a_time: int, seconds: float = _SECONDS, pause: float = 0
 ) -> list[float]:
     """Return each request's seconds. It stops early when the round's time is up."""
     url, times = f"{peer.server.url}{peer.path}", list[float]()
@@ -89,6 +95,8 @@ async def send(
             if peer.path == MESSAGES and "x-litellm-call-id" in reply.headers:
                 assert reply.headers.get("x-litellm-gateway") == "rust", "Python answered"
             times.append(time.perf_counter() - started)
+            if pause:
+                await asyncio.sleep(pause)
 
     headers = _HEADERS | dict(peer.headers)
     async with aiohttp.ClientSession(headers=headers, raise_for_status=True) as session:
@@ -117,13 +125,15 @@ def cpu_once_idle(peer: Peer) -> float:
     return now
 
 
-def added_ms(started: Mapping[str, Peer], direct: Peer, work: Work, rounds: int) -> list[Figures]:
+def added_ms(
+    started: Mapping[str, Peer], direct: Peer, work: Work, rounds: int, pause: float
+) -> list[Figures]:
     """Return the latency that each adds at p50 and at p99, with one request at a time."""
     times: dict[str, list[float]] = {name: [] for name in ["", *started]}
     for _ in range(rounds):
         bodies = list(islice(work.bodies, min(work.most, 400)))
         for name, peer in {"": direct, **started}.items():
-            times[name] += asyncio.run(send(peer, deque(bodies), 1, seconds=math.inf))
+            times[name] += asyncio.run(send(peer, deque(bodies), 1, math.inf, pause))
             cpu_once_idle(peer)
     base, *found = (statistics.quantiles(seconds, n=100) for seconds in times.values())
     return [
@@ -148,10 +158,10 @@ def measure(started: dict[str, Peer], direct: Peer, work: dict[str, Work], round
         medians = {name: statistics.median(r[name] for r in results) for name in started}
         share = statistics.median(result["hopdiff"] / result[base] for result in results)
         row(f"{label}, CPU ms", medians, share=share)
-    for label in [label for label in ("2 KB chat", _RECORDED) if label in work]:
-        found = added_ms(started, direct, work[label], rounds)
+    for label, pace, pause in [one for one in _LATENCIES if one[0] in work]:
+        found = added_ms(started, direct, work[label], rounds, pause)
         for name, added in zip(("p50", "p99"), found, strict=True):
-            row(f"{label}, added ms at {name}", added, 2, added["hopdiff"] / added[base])
+            row(f"{label}, {pace}, added ms at {name}", added, 2, added["hopdiff"] / added[base])
 
 
 def help_seconds() -> float:
@@ -194,7 +204,7 @@ def main() -> None:
         work = {} if options.messages else dict(WORK)
         for recorded in options.conversations:
             requests = (request for request, _ in workloads.RECORDED[path](recorded))
-            work[_RECORDED] = Work(requests, 4_800 // (2 * options.rounds + 1))
+            work[_RECORDED] = Work(requests, 4_800 // (3 * options.rounds + 1))
         work = {label: one for label, one in work.items() if re.search(options.work, label)}
         measure(started, Peer(upstream, {}, path), work, options.rounds)
     print(f"\n`hopdiff --help`: {statistics.median(help_seconds() for _ in range(5)):.2f} s")

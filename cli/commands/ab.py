@@ -32,7 +32,7 @@ _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
 @click.group()
 def ab() -> None:
-    """Count fabrications through two paths or more, and say whose fault each was.
+    """Count fabrications through two paths, and say whose fault it is.
 
     \b
     Example:

@@ -49,7 +49,7 @@ def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
     store, stream = demo_store(), sys.stderr if as_json else sys.stdout
 
     async def play() -> None:
-        _print_small_window(stream, await run_small_window())
+        _print_small_window(stream, await run_small_window(store))
         log = _introduce(stream, target.model if target else None)
         async with nullcontext(target) if target else stand_in_auditor() as model:
             report = await run_incident(model, trials, Recording(log, store, marks_calls=False))
@@ -67,7 +67,7 @@ def _print_small_window(stream: TextIO, scene: Forgetting) -> None:
     print(
         "hopdiff has one base URL and no other set-up. Behind it is a stand-in for Ollama, which\n"
         f"drops the oldest messages to fit {WINDOW:,} tokens, and answers 200 all the same.\n\n"
-        f"  user:   {FACT}\n          (eight long messages follow)\n"
+        f"  user:   {FACT}\n          (eight long turns follow)\n"
         f"  user:   {QUESTION}\n  server: {scene.answer}\n",
         file=stream,
     )
@@ -118,7 +118,7 @@ def _suggest_next(store: str, err: bool) -> None:
     program = "hopdiff" if shutil.which("hopdiff") else shlex.quote(sys.argv[0])
     ledger = f"--ledger {shlex.quote(store)}"
     click.echo(
-        f"\nThe two routes' audit is in a ledger. To look into it:\n  {program} ui {ledger}\n"
+        f"\nThe first two scenes are in a ledger. To look into it:\n  {program} ui {ledger}\n"
         f"  {program} blame --quote 'if (item.skip) ;' {ledger}",
         err=err,
     )

@@ -42,7 +42,7 @@ def blame(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """Say who put a line there: the client, a rule, the path or the upstream.
+    """Say who put a line there: client, rule, path or upstream.
 
     With no --quote, list the misquotes that hopdiff found by itself.
 

@@ -126,7 +126,7 @@ def alerts(
 @options.ledger
 @options.as_json
 def summary(store: str | None, as_json: bool, **filters: Any) -> None:
-    """Give each route's health and alerts, what it changed, and what was sent on.
+    """Give each route's health, alerts, changes and matches sent on.
 
     \b
     Example:

@@ -57,7 +57,7 @@ def scrub(file: Path, config_file: Path, api: Api | None, explain: bool) -> int:
 )
 @options.as_json
 def diff(sent: Path, received: Path, allow: tuple[str, ...], as_json: bool, **known: Any) -> int:
-    """Say what changed between two saved bodies, and whether it matters.
+    """Say what changed between two saved bodies, and if it matters.
 
     Each holds JSON or an event stream. It exits 1 from `altered` up.
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--head", help="A head that an earlier run printed. It must still be in the ledger.")
 @options.as_json
 def verify(store: str | None, head: str | None, as_json: bool) -> int:
-    """Check that no record was edited, removed or reordered, and no body damaged.
+    """Check that no record or body was edited, removed or reordered.
 
     \b
     Example:

@@ -2,12 +2,12 @@ import os
 import pty
 import subprocess
 import sys
+from collections import ChainMap
 from importlib.metadata import version
 
 import click
 import pytest
 
-from hopdiff.cli import main
 from support.bodies import ROOT, ask
 from support.commands import HOPDIFF, every_command, hopdiff
 from support.flows import Rig
@@ -24,13 +24,14 @@ def test_every_help_has_an_example_of_its_own_command(words, command):
     assert " ".join(["hopdiff", *words]) in example
 
 
-@pytest.mark.parametrize("width", [50, 78, 200])
-def test_the_list_of_commands_is_what_their_docstrings_give(width):
-    ours, clicks = (click.HelpFormatter(width=width) for _ in range(2))
-    context = click.Context(main.hopdiff)
-    main.hopdiff.format_commands(context, ours)
-    click.Group.format_commands(main.hopdiff, context, clicks)
-    assert ours.getvalue() == clicks.getvalue()
+async def test_help_lists_each_command_under_its_job_with_its_whole_first_sentence():
+    *_, listed = (await hopdiff("--help")).out.partition("this message and exit.\n\n")
+    jobs = [
+        dict(line.split(None, 1) for line in job.splitlines()[1:]) for job in listed.split("\n\n")
+    ]
+    commands = {words[0]: command for words, command in every_command() if len(words) == 1}
+    assert ChainMap(*jobs) == {name: one.get_short_help_str(200) for name, one in commands.items()}
+    assert list(jobs[-1]) == ["gate", "cite", "judge", "review"]
 
 
 def test_help_imports_no_command():

@@ -1,3 +1,5 @@
+from collections import Counter
+
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.config.locations import demo_store
 from support.commands import hopdiff
@@ -10,8 +12,8 @@ async def test_it_shows_the_alert_and_then_the_table():
         "The door code is 4721.",
         "You have not given me a door code.",
         "context.lost",
-        "messages 1 to 11",
-        "OLLAMA_CONTEXT_LENGTH=8192",
+        "messages 1 to 3",
+        "OLLAMA_CONTEXT_LENGTH=4096",
         "not a model",
         "integrity.corrupted",
         "+     if (item.skip) ;",
@@ -25,7 +27,8 @@ async def test_it_shows_the_alert_and_then_the_table():
         " ui --ledger",
     ]
     assert sorted(order, key=out.index) == order
-    assert sorted(r.verdict for r in records(demo_store())) == ["corrupted"] * 3 + ["scrubbed"] * 4
+    verdicts = Counter(record.verdict for record in records(demo_store()))
+    assert verdicts == {"identical": 10, "corrupted": 3, "scrubbed": 4}
 
 
 async def test_its_json_is_an_experiments_summary():
