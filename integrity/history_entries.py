@@ -32,6 +32,10 @@ _MOST_ENTRIES_SINCE_A_CALL = 100
 _WRAPPED = re.compile("\ufdd0([0-9]{1,9})\ufdd1([^\ufdd0]*?)\ufdd2")
 _NEEDLESS_ZEROS = re.compile(r"\.0+$|(\.\d*[1-9])0+$")
 
+_WORD_OF_A_NAME = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_OLD_WORDS = frozenset("old search find before original existing current from target".split())
+_NEW_WORDS = frozenset("new replace replacement after updated modified revised with to".split())
+
 
 class EntryKind(StrEnum):
     TEXT = "text"
@@ -48,6 +52,9 @@ class EntryKind(StrEnum):
     SUMMARY = "summary"
     ERROR = "error"
 
+    STOP = "stopped early"
+    """The reason why the reply before it is not complete."""
+
     BODY = "body"
     """A whole body that holds no conversation."""
 
@@ -56,7 +63,7 @@ class EntryKind(StrEnum):
 
 
 _RESULTS = (EntryKind.TOOL_RESULT, EntryKind.TOOL_ERROR)
-_NOBODYS = (*_RESULTS, EntryKind.TOOL, EntryKind.ERROR, EntryKind.MISSING)
+_NOBODYS = (*_RESULTS, EntryKind.TOOL, EntryKind.ERROR, EntryKind.STOP, EntryKind.MISSING)
 
 
 class Replacement(NamedTuple):
@@ -89,6 +96,12 @@ class HistoryEntry(NamedTuple):
 
     is_opaque: bool = False
     """The model reads something here that the text only names, such as an image."""
+
+    answers: str = ""
+    """The pointer of the call that a result answers."""
+
+    remark: str = ""
+    """For a reader, this tells apart calls that were made together, and their results."""
 
     @property
     def is_result(self) -> bool:
@@ -338,8 +351,9 @@ class _EntrySpeller:
         keys = key, hash((key, text, call_id, _unshown(part)))
         # What a hosted tool gave is in the model's turn, and the server has its own copy.
         is_opaque = (is_models and (is_result or kind is EntryKind.DOCUMENT)) or _is_opaque(part)
+        answers = self._place_of(call.node.path) if call else ""
         return HistoryEntry(
-            speaker, kind, text, shown_name, place, replacements, call_id, *keys, is_opaque
+            speaker, kind, text, shown_name, place, replacements, call_id, *keys, is_opaque, answers
         )
 
     def _spelled(self, part: Part) -> tuple[EntryKind, str, str]:
@@ -455,8 +469,17 @@ def _fields(values: Iterable[Json]) -> str:
 def _in_one_form(value: Json) -> Json:
     """A client that parses a call and writes it again may reorder it, and write 1.0 as 1."""
     if isinstance(value, dict):
-        names = sorted(value, key=lambda name: _WRAPPED.sub(r"\2", name))
+        names = sorted(value, key=lambda name: _reading_order(_WRAPPED.sub(r"\2", name)))
         return {name: _in_one_form(value[name]) for name in names}
     if isinstance(value, list):
         return list(map(_in_one_form, value))
     return Number(_NEEDLESS_ZEROS.sub(r"\1", str(value))) if isinstance(value, Number) else value
+
+
+def _reading_order(name: str) -> tuple[int, str]:
+    """An edit reads as where it applies, what was there, and what takes its place."""
+    words = [word.lower() for word in _WORD_OF_A_NAME.findall(name)]
+    ends = {*words[:1], *words[-1:]}
+    if ends & _OLD_WORDS or words[-2:] == ["to", "replace"]:
+        return 1, name
+    return 2 if ends & _NEW_WORDS else 0, name

@@ -6,10 +6,11 @@ A rule's replacement or a stand-in is shown where it stood, as the ledger has it
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from ...integrity.dialects.endpoint import Endpoint
-from ...integrity.dialects.transcript import Speaker, Transcript
+from ...integrity.dialects.transcript import Speaker, StopReason, Transcript
 from ...integrity.edits import Mark, marks_of
 from ...integrity.errors import InputError, Unreadable
 from ...integrity.evidence.causes import TapTexts
@@ -25,6 +26,13 @@ from ..vocabulary import TapName
 
 BodyAt = Callable[[TapName, Direction], bytes | None]
 
+_EARLY_STOPS = {
+    StopReason.TOKEN_CAP: "The reply hit its limit of tokens, and is not complete.",
+    StopReason.FILTERED: "The provider filtered or refused the reply, so it may not be complete.",
+}
+_MOST_ENTRIES_OF_A_REPLY = 200
+_CHARS_OF_A_CALL = 100
+
 
 class Step(NamedTuple):
     """One exchange of a conversation."""
@@ -33,10 +41,14 @@ class Step(NamedTuple):
     change: HistoryChange
     reply: Sequence[HistoryEntry]
 
+    history: Sequence[HistoryEntry] = ()
+    """All of a turn's request."""
+
     @property
     def request(self) -> list[HistoryEntry]:
         """What its request adds at the end of the history."""
-        return [entry for entry in self.change.added if entry.kind is not EntryKind.TOOL]
+        added = [entry for entry in self.change.added if entry.kind is not EntryKind.TOOL]
+        return _with_remarks(added, self.history[-len(added) - _MOST_ENTRIES_OF_A_REPLY :])
 
     @property
     def is_turn(self) -> bool:
@@ -85,6 +97,7 @@ def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
         tap, change, whole = _first_tap(record), None, reader.with_its_request(record)
         endpoint, sent = record.endpoint_at(tap), whole.at(tap, "request")
         reply, replied = _read(reader, record, "response")
+        history: Sequence[HistoryEntry] = ()
         if endpoint and not endpoint.has_ending:  # What is only counted or embedded was never said.
             change = HistoryChange(())
         elif endpoint and endpoint.is_main and sent and sent.body:
@@ -92,13 +105,12 @@ def steps_of(reader: Reader, oldest_first: Iterable[Record]) -> Iterator[Step]:
                 body = reader.body(sent.body)
                 runs = outlines.of(body, endpoint.request.envelope)
                 request = turns.reader.read(endpoint, body, runs, reader.edits(whole))
-                if request.entries:
+                if history := request.entries:
                     change = turns.add(HistoryTurn(record.id, request, reply, _is_cut(record)))
         if record.notes.fetched:  # Its request is an earlier step's, and is shown there.
             change = HistoryChange(())
-        yield Step(
-            record, change or HistoryChange(stored_entries(reader, record, "request")), replied
-        )
+        change = change or HistoryChange(stored_entries(reader, record, "request"))
+        yield Step(record, change, replied, history)
 
 
 def stored_entries(reader: Reader, record: Record, direction: Direction) -> list[HistoryEntry]:
@@ -159,7 +171,28 @@ def _read(
         has_failed = not is_request and (record.status or 0) >= 400
         kind = EntryKind.ERROR if has_failed else EntryKind.BODY
         entries = [HistoryEntry(speaker, kind, body.decode(errors="replace"))]
-    return transcript, entries
+    for stop, sentence in _EARLY_STOPS.items():
+        if stop in transcript.stop_reasons.values():
+            entries.append(HistoryEntry(speaker, EntryKind.STOP, sentence))
+    return transcript, _with_remarks(entries, entries)
+
+
+def _with_remarks(
+    entries: Iterable[HistoryEntry], history: Iterable[HistoryEntry]
+) -> list[HistoryEntry]:
+    """Number the calls that were made together. A result repeats the start of its own."""
+    of_calls, of_results = dict[str, str](), dict[str, str]()
+    for _, run in groupby(history, key=lambda entry: entry.is_models):
+        calls = [entry for entry in run if entry.kind is EntryKind.TOOL_CALL]
+        for number, call in enumerate(calls if calls[1:] else (), 1):
+            start = " ".join(call.text[: 2 * _CHARS_OF_A_CALL].split())
+            start = start[:_CHARS_OF_A_CALL] + "…" * (len(start) > _CHARS_OF_A_CALL)
+            of_calls[call.pointer] = place = f"call {number} of {len(calls)}"
+            of_results[call.pointer] = f"for {place}" + f" ({start})" * bool(start)
+    return [
+        entry._replace(remark=of_calls.get(entry.pointer) or of_results.get(entry.answers, ""))
+        for entry in entries
+    ]
 
 
 def _tap_texts(
