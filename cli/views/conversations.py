@@ -8,6 +8,7 @@ from rich.text import Text
 from ...integrity.history_entries import HistoryEntry
 from ...proxy.diagnosis.stored import Step, steps_of
 from ...proxy.ledger.reader import Filters, open_ledger
+from ...proxy.ledger.turns import TurnSize
 from ...proxy.reporting.terminal import alert_lines, comparison_lines, make_console, printable
 from ...proxy.vocabulary import MISQUOTES
 from . import records
@@ -28,6 +29,17 @@ def print_conversation(prefix: str, store: str | None, as_json: bool) -> None:
                 console.print(*_step_lines(step, last_turn), sep="\n")
                 last_turn = step.record.id if step.is_turn else last_turn
     records.warn_of_damage(reader.damage)
+
+
+def size_line(size: TurnSize) -> str:
+    """Such as "1,947 tokens in, 800 cached; expected 2,100 to 3,400"."""
+    if size.tokens is None:
+        return "no count of tokens"
+    line = f"{size.tokens:,} tokens in" + (f", {size.cached:,} cached" if size.cached else "")
+    least, most = size.expected.at_least, size.expected.at_most
+    if not least:
+        return line
+    return f"{line}; expected " + (f"{least:,} to {most:,}" if most else f"at least {least:,}")
 
 
 def _step_json(step: Step) -> dict[str, object]:
@@ -61,7 +73,8 @@ def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
         yield Text(printable(f"The history changed: {change.summary}."), "yellow")
     revised = [new for _, old, new in change.revisions if new and not (old and old.key == new.key)]
     for entry in (*revised, *step.request, *step.reply):
-        yield Text.assemble((entry.label, "bold"), printable(f" {entry.name}".rstrip()))
+        name = printable(", ".join(filter(None, (entry.name, entry.remark))))
+        yield Text.assemble((entry.label, "bold"), f" {name}".rstrip())
         # Every line of a payload is indented, so that none can pass for a heading.
         if entry.text:
             lines = entry.text.replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -9,6 +9,7 @@ import msgspec
 
 from ...integrity.dialects.transcript import Speaker
 from ...integrity.history import HistoryTurn
+from ...integrity.history_entries import HistoryEntry
 from ...integrity.jsontext.node import Node, steps_of
 from ...integrity.token_counts import Size, TokenCount, count_of, is_counted
 from ..alerts import Alert
@@ -151,6 +152,16 @@ class LostPart(NamedTuple):
     """System messages among those stayed."""
 
     description: str
+
+    def among(self, sent: Sequence[HistoryEntry]) -> Iterator[tuple[int, bool]]:
+        """Yield the index of each entry that it covers, and whether some of it may remain."""
+        pointers = [entry.pointer for entry in sent]
+        if self.first in pointers and self.last in pointers:
+            newest = _message_number(pointers[-1])
+            for at in range(pointers.index(self.first), pointers.index(self.last) + 1):
+                is_system = sent[at].speaker is Speaker.SYSTEM
+                if not (is_system and self.keeps_system):
+                    yield at, is_system or _message_number(pointers[at]) == newest
 
 
 def _dropped_by_ollama(turn: HistoryTurn, count: TokenCount, density: float) -> LostPart | None:

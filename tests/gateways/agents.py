@@ -5,8 +5,10 @@ The task has thinking, parallel calls, an image, a command that fails, and an ed
 
 import asyncio
 import base64
+import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from aiohttp import web
@@ -161,8 +163,11 @@ async def run(agent, url, model, key, task=TASK):
             process.terminate()
 
 
-def play_the_model(upstream, agent):
-    """The number of results in a request says which step comes next."""
+def play_the_model(upstream, agent, errands=None):
+    """The number of results in a request says which step comes next.
+
+    `errands` has the steps of each subagent, by its prompt. With them, replies count their input.
+    """
 
     async def answer(request):
         received = upstream.last
@@ -175,11 +180,16 @@ def play_the_model(upstream, agent):
             return web.json_response(tier)
         cached = int(received.json.get("cachedContent", "/0").partition("/")[2])
         answered, steps = cached + _results_in(received.body, received.dialect), list(agent.steps)
+        opening = json.dumps(received.json["messages"][0]) if errands else ""
+        steps = next(
+            (list(errands[prompt]) for prompt in errands or () if prompt in opening), steps
+        )
         while steps and answered > 0:
             answered -= len(steps.pop(0))
         calls = tuple(ScriptedCall(*call) for call in steps[0]) if steps else ()
         text = "I will look first." if len(calls) > 1 else "" if calls else "It now stops."
         reply = ScriptedReply(text, calls, received.json.get("model", "m"), id=str(len(steps)))
+        reply = replace(reply, input_tokens=len(received.body) // 4) if errands else reply
         events = thinking_events(received.api, reply, f"There are {len(steps)} steps to go.")
         # A real model never gives two calls the same id.
         if received.dialect.request.envelope:

@@ -21,21 +21,22 @@ def result(content, number=0):
 
 class AgentRun:
     def __init__(self, settings=""):
-        self._rig, self._headers = Rig(settings), {"X-Hopdiff-Conversation": "run"}
+        self.rig, self._headers = Rig(settings), {"X-Hopdiff-Conversation": "run"}
         self.system, self.messages, self.exchanges = "You are an agent.", [], []
 
-    def turn(self, said, *answer):
+    def turn(self, said, *answer, tokens=None, stop_reason="end_turn"):
         self.messages.append({"role": "user", "content": said})
         reply = {"type": "message", "role": "assistant", "content": list(answer)}
-        exchange = self.send(reply | {"id": "msg", "model": "m", "stop_reason": "end_turn"})
+        reply |= {} if tokens is None else {"usage": {"input_tokens": tokens, "output_tokens": 12}}
+        exchange = self.send(reply | {"id": "msg", "model": "m", "stop_reason": stop_reason})
         self.messages.append({"role": "assistant", "content": list(answer)})
         return exchange
 
     def send(self, reply, **how):
         body = {"model": "m", "system": self.system, "tools": [TOOL], "messages": self.messages}
         path = PATHS["anthropic-messages"]
-        exchange = self._rig.exchange(body, reply, path, self._headers, **how)
-        self.exchanges.append(self._rig.checked(exchange))
+        exchange = self.rig.exchange(body, reply, path, self._headers, **how)
+        self.exchanges.append(self.rig.checked(exchange))
         return self.exchanges[-1]
 
 
