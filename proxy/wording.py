@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+COUNTED_ONCE = "A value counts once, however often it was sent."
+
 _SHOWN_APART = frozenset(
     """event level time exchange conversation route model message repeat experiment omitted command
-    excerpt quote sent nearest direction hop line matches unseen""".split()
+    excerpt quote sent nearest direction hop line matches values unseen""".split()
 )
 
 
@@ -21,10 +23,18 @@ def counts_line(counts: Mapping[str, int]) -> str:
     )
 
 
-def sighting_line(rule: str, matches: int, line: int, pointer: str, source: str | None) -> str:
-    at = "at" if matches == 1 else "the first at"
+def values_line(counts: Mapping[str, int]) -> str:
+    """A leak is counted by its different values, so that no resending adds to it."""
+    return ", ".join(f'{some(count, "value")} of "{rule}"' for rule, count in counts.items())
+
+
+def sighting_line(
+    rule: str, matches: int, values: int | None, line: int, pointer: str, source: str | None
+) -> str:
+    what = values_line({rule: values}) if values else counts_line({rule: matches})
+    at = "at" if matches == 1 else "first at"
     place = f"{source} ({pointer})" if source else pointer
-    return f"{counts_line({rule: matches})}, {at} line {line:,} of {place}"
+    return f"{what}, {at} line {line:,} of {place}"
 
 
 def path_of(alert: Mapping[str, Any]) -> str:

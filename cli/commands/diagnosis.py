@@ -19,10 +19,9 @@ from ...proxy.ledger.reader import Filters, open_ledger
 from ...proxy.reporting.terminal import make_console, printable
 from ...proxy.text_files import read_source, read_text
 from ...proxy.times import local_time
-from ...proxy.wording import counts_line
 from .. import options
 from ..views.overviews import print_misquotes
-from ..views.records import command, conversation_name, summary_line, warn_of_damage
+from ..views.records import command, conversation_name, sent_on_count, summary_line, warn_of_damage
 from ..views.streams import print_json, progress_bar, say
 
 
@@ -169,7 +168,7 @@ def export(exchange: str, out: Path, whole: bool, store: str | None, rules: list
         say(f"{out / name}  {len(content):,} bytes")
     if proof.has_hidden_text and proof.censor.goes_by_lines:
         note = (
-            f"The request sent on {counts_line(proof.record.sent_on)}, so every word of those lines"
+            f"The request sent on {sent_on_count(proof.record)}, so every word of those lines"
             " is hidden. To hide only the matches, give the --config that it was recorded with."
         )
         say(note, err=True)

@@ -6,7 +6,6 @@ import msgspec
 from ...integrity.verdicts import Direction
 from ...proxy.ledger.reader import open_ledger
 from ...proxy.reporting.terminal import make_console
-from ...proxy.wording import counts_line
 from .. import options
 from ..views import records
 from ..views.streams import print_bytes, print_json, say
@@ -53,14 +52,14 @@ def _show_exchange(
         if tap:
             print_bytes(reader.body_at(record, tap, direction))
             if record.sent_on and direction == "request":
-                note = f"hopdiff: sent on: {counts_line(record.sent_on)}. {records.SENT_ON_MEANS}"
-                say(note, err=True)
+                say(f"hopdiff: sent on: {records.sent_on_count(record)}.", err=True)
             return
         places, edits = reader.sources_of(record), reader.edits(record)
     if as_json:
         sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
         derived = {"changes": record.changes, "sent_on": sent_on, "alerts": record.events}
-        print_json(msgspec.to_builtins(record) | {"edits": edits} | derived)
+        counts = {"values_sent_on": record.values_sent_on}
+        print_json(msgspec.to_builtins(record) | {"edits": edits} | derived | counts)
     else:
         make_console().print(
             *records.record_lines(record, edits, records.sent_on_lines(record, places)), sep="\n"

@@ -12,7 +12,7 @@ from ...proxy.reporting import terminal
 from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, printable
 from ...proxy.times import local_time
 from ...proxy.vocabulary import LogEvent
-from ...proxy.wording import counts_line, some
+from ...proxy.wording import COUNTED_ONCE, some
 from .records import command
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
@@ -41,10 +41,11 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
 
     if summary.sent_on:
         listing = command(store, "log", "--sent-on")
-        yield Text.assemble(("\nSent on", "bold"), f"  `{listing}` lists them")
+        yield Text.assemble(("\nSent on", "bold"), f"  `{listing}` lists the exchanges")
     for rule in summary.sent_on:
-        matches = counts_line({rule.rule: rule.count})
-        yield Text(printable(f"  {matches}, in {some(rule.exchanges, 'exchange')}"))
+        yield Text(printable(f"  {rule.words}, in {some(rule.exchanges, 'exchange')}"))
+    if summary.sent_on:
+        yield Text(f"  {COUNTED_ONCE}", "dim")
 
     listing = command(store, "blame")
     yield Text.assemble(("\nQuoted lines", "bold"), f"  `{listing}` lists the misquotes")

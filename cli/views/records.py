@@ -13,13 +13,13 @@ from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
 from ...proxy.vocabulary import LogEvent, Tried
-from ...proxy.wording import counts_line, sighting_line
+from ...proxy.wording import COUNTED_ONCE, counts_line, sighting_line, values_line
 from .streams import say
 
-SENT_ON_MEANS = "These matches left hopdiff unchanged, even where a stored body shows [SECRET]."
+SENT_ON_MEANS = f"These left hopdiff unchanged. {COUNTED_ONCE}"
 
 _SUMMARY = """time verdict api status route path model_asked model_answered provider total_ms
-    last_tap sent_on conversation""".split()
+    last_tap sent_on values_sent_on conversation""".split()
 _TOKEN_COUNTS = [name for name in Record.__struct_fields__ if name.endswith("_tokens")]
 
 
@@ -51,8 +51,13 @@ def remarks(record: Record) -> list[str]:
     return [note for note in (*notes, refusal_of(record)) if note]
 
 
+def sent_on_count(record: Record) -> str:
+    """An older record does not tell values apart."""
+    return values_line(record.values_sent_on) or counts_line(record.sent_on)
+
+
 def warnings(record: Record) -> list[str]:
-    sent_on = [f"sent on: {counts_line(record.sent_on)}"] if record.sent_on else []
+    sent_on = [f"sent on: {sent_on_count(record)}"] if record.sent_on else []
     # `remarks` gives a refusal's reason.
     events = (alert["event"] for alert in other_alerts(record) if "reason" not in alert)
     return [*sent_on, *dict.fromkeys(events)]
@@ -148,12 +153,16 @@ def digest_of(tap: TapRecord) -> str:
 
 
 def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) -> list[str]:
-    lines = [sighting_line(p.rule, p.matches, p.line, p.pointer, source) for p, source in places]
+    lines = [
+        sighting_line(p.rule, p.matches, p.values, p.line, p.pointer, source)
+        for p, source in places
+    ]
     unplaced = Counter(record.sent_on)
     for place, _ in places:
         unplaced[place.rule] -= place.matches
-    if +unplaced:
-        lines.append(f"{counts_line(+unplaced)}{', in earlier texts' if places else ''}")
+    if places and +unplaced:
+        rules = ", ".join(f'"{rule}"' for rule in +unplaced)
+        lines.append(f"earlier texts have matches of {rules} too")
     return lines
 
 
@@ -162,8 +171,9 @@ def record_lines(record: Record, edits: Sequence[Mark], sent_on: Sequence[str]) 
     yield from (Text(printable(f"  {sentence}"), "yellow") for sentence in advice(record))
     for name, value in facts(record).items():
         yield Text.assemble((f"  {name:16}", "dim"), printable(value))
-    if sent_on:
-        yield Text.assemble(("\nSent on", "bold yellow"), f"  {SENT_ON_MEANS}")
+    if record.sent_on:
+        heading = printable(f"Sent on: {sent_on_count(record)}")
+        yield Text.assemble("\n", (heading, "bold yellow"), (f"  {SENT_ON_MEANS}", "dim"))
         yield from (Text(printable(f"  {line}")) for line in sent_on)
     yield Text("\nTaps", "bold")
     for tap in record.taps:

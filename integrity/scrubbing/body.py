@@ -4,6 +4,7 @@ The outcome for each piece of a body is remembered by its digest, so a long conv
 its newest message. Of matched text, only stand-ins' values and passwords are remembered.
 """
 
+import hmac
 import json
 import secrets
 from collections import Counter
@@ -93,15 +94,17 @@ class Scrubber:
         cache_entries: int = 50_000,
         json_depth: int = DEEPEST,
         notes: Notes | None = None,
-        seed: int | None = None,
+        key: bytes | None = None,
     ) -> None:
         self.passed = Cache[bool](cache_entries)
         self.outcomes = Cache[PieceOutcome](cache_entries if notes is None else 0)
         self.traffic = Cache[Traffic](cache_entries)
         self.restores = any(rule.labels for rule in rules)
+        key = key or secrets.token_bytes()
         # xxh3 is not collision-resistant. Without the seed, nobody can aim at an entry.
-        self.seed = secrets.randbits(64) if seed is None else seed
-        self.rules = PieceRules(rules, json_depth, self.seed, notes)
+        self.seed = int.from_bytes(hmac.digest(key, b"\0hopdiff seed", "sha256")[:8])
+        values_key = hmac.digest(key, b"\0hopdiff values", "sha256")
+        self.rules = PieceRules(rules, json_depth, self.seed, values_key, notes)
         self.skips_pieces = notes is None
         self.quiet_rules = {r.name for r in rules if r.finds_keys or r.in_code == "omit"}
         """The prefilter may pass a value of these. Any other rule joins them once it has one."""

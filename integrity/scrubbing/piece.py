@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from ..dialects.endpoint import Endpoint
@@ -69,9 +69,10 @@ class PieceOutcome(NamedTuple):
 
 class PieceRules:
     def __init__(
-        self, rules: Sequence[Rule], json_depth: int, seed: int, notes: Notes | None
+        self, rules: Sequence[Rule], json_depth: int, seed: int, key: bytes, notes: Notes | None
     ) -> None:
-        self._fields, self._json_depth, self._seed = FieldRules(tuple(rules)), json_depth, seed
+        self._fields, self._json_depth = FieldRules(tuple(rules)), json_depth
+        self._sightings_of = partial(sightings_of, seed=seed, key=key)
         self._of_keys, self._notes = {rule.name for rule in rules if rule.finds_keys}, notes
         self.is_unmatched = prefilter_for(rules, json_depth - _DEEPEST_PIECE)
 
@@ -145,13 +146,13 @@ class PieceRules:
     def _matched(self, source: str, decided: Sequence[Decided], depth: int) -> Matched:
         """`depth` is the length of the piece's own path."""
         keys = {segment.path for segment, _ in decided if segment.form is JsonKind.KEY}
-        changes, sent_on, omitted = [], [], []
+        changes, sent_on, omitted = [], list[Sighting](), list[Sighting]()
         for segment, decisions in decided:
             place = pointer(_without_keys(segment.path, keys)[depth:])
             if decisions.edits:
                 changes.append(StringEdits(place, offset_of(segment.text), decisions.edits))
-            sent_on += sightings_of(segment, place, decisions.sent_on, self._seed)
-            omitted += sightings_of(segment, place, decisions.omitted, self._seed)
+            sent_on += self._sightings_of(segment, place, decisions.sent_on)
+            omitted += self._sightings_of(segment, place, decisions.omitted)
         patches, edited = patches_and_declaration(source, changes)
         growth = sum([len(text) - (end - start) for start, end, text in patches])
         return Matched(patches, edited, sent_on, omitted, growth)

@@ -4,9 +4,10 @@ A `Sighting` has a pointer. `Sources` puts that in a person's words: which call,
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from hashlib import blake2b
 from typing import NamedTuple
 
 from xxhash import xxh3_128_intdigest
@@ -51,40 +52,50 @@ class Sighting(NamedTuple):
     """It is the same whenever the same message is resent."""
 
     is_omittable: bool
-    is_refused: bool = False
+    is_refused: bool
 
-    values: tuple[tuple[int, int], ...] = ()
-    """For each distinct value of a restoring rule, a digest and its first line."""
+    values: tuple[str, ...]
+    """A keyed digest of each different value, whatever its case. These may be stored."""
+
+    lines: tuple[int, ...]
+    """If the rule restores, the first line of each of the `values`."""
 
 
 def sightings_of(
-    segment: Segment, place: str, matches: Sequence[SentOn], seed: int
-) -> list[Sighting]:
+    segment: Segment, place: str, matches: Sequence[SentOn], seed: int, key: bytes
+) -> Iterator[Sighting]:
     by_rule: dict[Rule, list[SentOn]] = {}
     for match in matches:
         by_rule.setdefault(match.rule, []).append(match)
-    return [
-        Sighting(
+    for rule, found in by_rule.items():
+        lines = _first_lines(segment.text, found)
+        yield Sighting(
             rule,
             place,
-            line=1 + segment.text.count("\n", 0, min(match.char_start for match in found)),
+            line=min(lines.values()),
             matches=len(found),
             fingerprint=xxh3_128_intdigest(well_formed(segment.text).encode(), seed),
             is_omittable=is_omittable(segment),
             is_refused=is_refused(rule, segment),
-            values=_values(segment.text, found, seed) if rule.stand_ins else (),
+            values=tuple([blake2b(one, digest_size=8, key=key).hexdigest() for one in lines]),
+            lines=tuple(lines.values()) if rule.stand_ins else (),
         )
-        for rule, found in by_rule.items()
-    ]
 
 
-def _values(text: str, matches: Sequence[SentOn], seed: int) -> tuple[tuple[int, int], ...]:
-    lines, line, cursor = dict[int, int](), 1, 0
+def _first_lines(text: str, matches: Sequence[SentOn]) -> dict[bytes, int]:
+    lines, line, cursor = dict[bytes, int](), 1, 0
     for _, start, end, _ in sorted(matches, key=lambda match: match.char_start):
         line, cursor = line + text.count("\n", cursor, start), start
-        value = well_formed(text[start:end]).casefold().encode()
-        lines.setdefault(xxh3_128_intdigest(value, seed), line)
-    return tuple(lines.items())
+        lines.setdefault(well_formed(text[start:end]).casefold().encode(), line)
+    return lines
+
+
+def values_by_rule(sightings: Iterable[Sighting]) -> dict[str, list[str]]:
+    """Each value is listed once, in the order in which they first come."""
+    values: dict[str, list[str]] = {}
+    for sighting in sightings:
+        values.setdefault(sighting.rule.name, []).extend(sighting.values)
+    return {rule: list(dict.fromkeys(found)) for rule, found in values.items()}
 
 
 def counts_by_rule(sightings: Iterable[Sighting]) -> dict[str, int]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...integrity.errors import InputError
-from ...integrity.scrubbing.sightings import counts_by_rule
+from ...integrity.scrubbing.sightings import counts_by_rule, values_by_rule
 from ..alerts import Alerts
 from ..checks import known_events
 from ..checks.seen import LESSONS_TO_RESUME, Remembered
@@ -120,6 +120,7 @@ class Books:
             status=exchange.status,
             edits=sum(len(string.edits) for string in exchange.edited),
             sent_on=counts_by_rule(exchange.sent_on),
+            values_sent_on={rule: len(v) for rule, v in values_by_rule(exchange.sent_on).items()},
             restored=dict(exchange.restored),
             repeats=exchange.repeats,
             last_tap=exchange.last_tap,

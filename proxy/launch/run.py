@@ -7,7 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -17,7 +17,6 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from ...integrity.errors import InputError
-from ...integrity.scrubbing.sightings import Sighting, counts_by_rule
 from ..books.spawning import Spawned
 from ..config.locations import shown
 from ..config.proxies import Proxies, proxy_choice
@@ -29,7 +28,7 @@ from ..routes import Routes
 from ..server.proxy import Server
 from ..services import Services
 from ..vocabulary import LogEvent
-from ..wording import counts_line, some
+from ..wording import COUNTED_ONCE, some, values_line
 from .clients import client_for
 from .clients.program import Program
 from .destinations import Leg, leg_to
@@ -46,14 +45,14 @@ class _Tally:
         self.verdicts, self.edits = Counter[str](), 0
         self.alerts: dict[tuple[str, str | None], list[LogEvent]] = {}
         self.more_alerts = Counter[str]()
-        self.sent_on: dict[tuple[str, int], Sighting] = {}
+        self.values_sent_on = defaultdict[str, set[str]](set)
         self._to_file = to_file
 
     def add(self, exchange: Exchange) -> None:
-        """A history is resent on every turn, and each of its matches counts once."""
         self.verdicts[exchange.verdict] += 1
         self.edits += sum(len(string.edits) for string in exchange.edited)
-        self.sent_on |= {(found.rule.name, found.fingerprint): found for found in exchange.sent_on}
+        for found in exchange.sent_on:
+            self.values_sent_on[found.rule.name].update(found.values)
 
     def __call__(self, event: LogEvent) -> None:
         if event["level"] != "info":
@@ -179,9 +178,9 @@ def _summarise(tally: _Tally, services: Services) -> None:
         _say(f"to list them: hopdiff log{where}")
     if tally.alerts and services.store:
         _say(f"to list the alerts: hopdiff alerts{where}")
-    if tally.sent_on:
-        _say(f"sent on: {counts_line(counts_by_rule(tally.sent_on.values()))}")
-    if tally.sent_on and services.store:
+    if sent_on := {rule: len(values) for rule, values in tally.values_sent_on.items()}:
+        _say(f"sent on: {values_line(sent_on)}. {COUNTED_ONCE}")
+    if sent_on and services.store:
         _say(f"to see where: hopdiff log --sent-on{where}")
 
 

@@ -13,7 +13,7 @@ from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
 from ...integrity.jsontext.values import Json, spell, well_formed
 from ...integrity.redaction import conceal
-from ...integrity.scrubbing.sightings import counts_by_rule
+from ...integrity.scrubbing.sightings import counts_by_rule, values_by_rule
 from ...integrity.verdicts import Comparison
 from ..alerts import Alert
 from ..config.settings import Config
@@ -24,7 +24,7 @@ from .bodies import Parts
 from .chain import Head
 from .database import cause_of
 from .packer import Concealed, Packer
-from .records import HopRecord, Notes, Place, Record, TapRecord, to_row
+from .records import HopRecord, Notes, Place, Record, SentValues, TapRecord, to_row
 from .schema import blobs, chains, exchanges, gaps, ledger, packs
 from .snapshots import Row
 
@@ -227,6 +227,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             pending=delivered.is_pending,
             fetched=exchange.fetched_from is not None,
             tried=tuple(exchange.gateway.tried),
+            values=_values(exchange, packer) if packer else {},
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(of_bodies)) for alert in exchange.alerts],
@@ -283,11 +284,19 @@ def _ascii(text: str) -> str:
 def _places(exchange: Exchange) -> tuple[Place, ...]:
     """A history is resent on every turn, so a record keeps only the newest places of each rule."""
     seen, places = Counter[str](), []
-    for rule, pointer, line, matches, *_ in reversed(exchange.sent_on):
+    for found in reversed(exchange.sent_on):
+        rule, pointer, line, matches = found[:4]
         seen[rule.name] += 1
         if seen[rule.name] <= (_MOST_QUIET_PLACES if rule.in_code == "keep" else _MOST_PLACES):
-            places.append(Place(rule.name, matches, line, exchange.label(pointer)))
+            places.append(
+                Place(rule.name, matches, line, exchange.label(pointer), len(found.values))
+            )
     return tuple(reversed(places))
+
+
+def _values(exchange: Exchange, packer: Packer) -> dict[str, SentValues]:
+    by_rule = values_by_rule(exchange.sent_on).items()
+    return {rule: SentValues(len(found), packer.pack_values(found)) for rule, found in by_rule}
 
 
 def _taps(exchange: Exchange, packer: Packer | None) -> tuple[list[TapRecord], Concealed]:

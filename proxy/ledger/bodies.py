@@ -83,7 +83,7 @@ class Use(msgspec.Struct, array_like=True, gc=False):
     exchange: str
     requests: list[int]
     replies: list[int]
-    edits: list[int] = []
+    edits: list[int] = []  # With the digests of the values that it sent on.
 
 
 class Index(msgspec.Struct, array_like=True):

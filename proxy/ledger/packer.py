@@ -31,6 +31,7 @@ _Digest = Callable[[int, int], int]
 """It tells a range of a list's items from any other."""
 
 _MOST_EDITS_IN_A_ROW = 8
+_VALUES_IN_A_PIECE = 128
 _SMALLEST_GROUP, _LARGEST_GROUP = 3, 32
 _LONGEST_MANIFEST = 12
 _ENDS_A_GROUP = "0123"
@@ -193,6 +194,12 @@ class Packer:
 
         found = self._edits.stretches(edits, digest, store)
         return list(self._shortened([stretch.part for _, stretch in found]))
+
+    def pack_values(self, digests: Sequence[str]) -> Parts:
+        """A history adds its new values at the end, so only the last piece is new."""
+        starts = range(0, len(digests), _VALUES_IN_A_PIECE)
+        pieces = (" ".join(digests[at : at + _VALUES_IN_A_PIECE]).encode() for at in starts)
+        return tuple(self._shortened([self.pack_whole(piece)[0] for piece in pieces]))
 
     def pack_whole(self, content: bytes) -> Parts:
         key = key_of(content), "whole"

@@ -300,7 +300,7 @@ def _remove_some_from_before(engine: Engine, epoch: int) -> int:
 
 
 def _trace(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
-    columns = (exchanges.c[name] for name in ("seq", "id", "epoch", "taps", "edits"))
+    columns = (exchanges.c[name] for name in ("seq", "id", "epoch", "taps", "edits", "tally"))
     page = query = select(*columns).order_by(exchanges.c.seq).limit(_ROWS_IN_A_STEP)
     while True:
         with snapshot(engine) as connection:
@@ -309,7 +309,7 @@ def _trace(engine: Engine, epoch: int, used: _Used) -> Iterator[None]:
                 return
             for row in rows:
                 used.exchanges.add(row.id)
-                for part in _PART.findall(f"{row.taps}{row.edits}"):
+                for part in _PART.findall(f"{row.taps}{row.edits}{row.tally}"):
                     used.add(connection, part)
         page = query.where(exchanges.c.seq > rows[-1].seq)
         yield

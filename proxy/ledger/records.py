@@ -30,6 +30,7 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     no_client: bool = False  # A gateway's call that paired with no client's request.
     no_bodies: bool = False
     sent_on: dict[str, int] = {}
+    values: dict[str, Parts] = {}  # As `SentValues` has them.
     echoed: int = 0
     habits: tuple[str, ...] = ()
 
@@ -83,13 +84,21 @@ class HopRecord(msgspec.Struct, frozen=True, omit_defaults=True):
         return Comparison(self.verdict, self.changes, self.omitted, self.reason, self.models)
 
 
-class Place(msgspec.Struct, frozen=True):
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     """A rule matched this often in one string of a request, first at this line."""
 
     rule: str
     matches: int
     line: int
     pointer: str
+    values: int | None = None  # How many of the matches differ. Older records do not say.
+
+
+class SentValues(msgspec.Struct, frozen=True):
+    """The different values of one rule's matches that a request sent on."""
+
+    count: int
+    digests: Parts  # They are keyed, and parted by spaces.
 
 
 class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -118,6 +127,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     pending: bool = False  # The server was still at work on the reply.
     fetched: bool = False  # Its reply is the answer to an earlier exchange with this `reply_id`.
     tried: tuple[Tried, ...] = ()  # Each of the `attempts`. Older records have only their number.
+    values: dict[str, SentValues] = {}  # By rule. Older records count only matches.
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -156,8 +166,9 @@ class Record(msgspec.Struct, frozen=True):
     learnt: dict[str, Any]
 
     @property
-    def packed_edits(self) -> Parts:
-        return tuple([part for part in self.edits if isinstance(part, str)])
+    def parts_beside_bodies(self) -> Parts:
+        edits = [part for part in self.edits if isinstance(part, str)]
+        return (*edits, *[part for one in self.notes.values.values() for part in one.digests])
 
     @property
     def uses(self) -> tuple[frozenset[str], ...]:
@@ -165,7 +176,7 @@ class Record(msgspec.Struct, frozen=True):
         searched: dict[str, set[str]] = {"request": set(), "response": set()}
         for tap in self.taps:
             searched[tap.direction].update(tap.searched)
-        return tuple(map(frozenset, (*searched.values(), self.packed_edits)))
+        return tuple(map(frozenset, (*searched.values(), self.parts_beside_bodies)))
 
     @property
     def subject(self) -> Subject:
@@ -202,6 +213,7 @@ class Record(msgspec.Struct, frozen=True):
             bool(self.taps) and self.taps[0].tap == "gateway",
             self.lacks_its_bodies,
             self.sent_on,
+            {rule: values.digests for rule, values in notes.values.items()},
             notes.echoed,
             tuple(self.habits),
             logged,
@@ -235,6 +247,10 @@ class Record(msgspec.Struct, frozen=True):
     def sent_on(self) -> dict[str, int]:
         """Count, by rule, the matches that left hopdiff. `Filters` has the same test in SQL."""
         return self.notes.withheld if self.notes.sent_on or not self.notes.refused else {}
+
+    @property
+    def values_sent_on(self) -> dict[str, int]:
+        return {rule: values.count for rule, values in self.notes.values.items()}
 
     @property
     def changes(self) -> list[Change]:

@@ -131,7 +131,7 @@ def _check_bodies(
             record = from_row(row)
             for tap in record.taps:
                 check((tap.body or ()) + (tap.assembled or ()))
-            check(record.packed_edits)
+            check(record.parts_beside_bodies)
         except InputError as error:
             result.add(f"a body of exchange {row['id']} cannot be rebuilt: {error}")
         else:

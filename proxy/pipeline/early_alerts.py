@@ -201,22 +201,24 @@ def _lines_of_news(
     found: Sighting, what: Hashable, conversation: str, alerts: Alerts
 ) -> list[tuple[int, Hashable]]:
     """A value that would be restored is news once in a conversation, and other matches once."""
-    text = what, bool(found.values) and conversation, found.fingerprint, "text"
+    text = what, bool(found.lines) and conversation, found.fingerprint, "text"
     if not alerts.is_news(text):
         return []
-    values = [(line, (what, conversation, value)) for value, line in found.values]
-    return [one for one in values if alerts.is_news(one[1])] if values else [(found.line, text)]
+    if not found.lines:
+        return [(found.line, text)]
+    keys = [(what, conversation, value) for value in found.values]
+    return [(line, key) for line, key in zip(found.lines, keys, strict=True) if alerts.is_news(key)]
 
 
 def _in_code(
     found: Sighting, action: str, line: int, sources: Sources, source: str | None
 ) -> Alert:
-    rule, pointer = found.rule.name, sources.safe_pointer(found.pointer)
+    rule, pointer, values = found.rule.name, sources.safe_pointer(found.pointer), len(found.values)
     bare, sourced = (
-        f"{action}: {sighting_line(rule, found.matches, line, pointer, named)}"
+        f"{action}: {sighting_line(rule, found.matches, values, line, pointer, named)}"
         for named in (None, source)
     )
-    place = {"pointer": pointer, "line": line, "matches": found.matches}
+    place = {"pointer": pointer, "line": line, "matches": found.matches, "values": values}
     excerpts = {"message": sourced, "source": source}
     return Alert("rule.in_code", bare, {"rule": rule, **place, "action": action}, excerpts)
 

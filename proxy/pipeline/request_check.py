@@ -5,7 +5,6 @@ never be kept, and neither may a plain digest of it, from which a short value co
 So of the client's body only what has passed the splice check is kept, and nothing of a refused one.
 """
 
-import hmac
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from email import message_from_bytes
@@ -85,8 +84,9 @@ class RequestChecker:
         self.rules, limits = rules, config.limits
         self._may_quote = config.log.excerpts
         # Replicas share the key, and so know a match that another has reported.
-        seed = int.from_bytes(hmac.digest(digest_key, b"\0hopdiff seed", "sha256")[:8])
-        self._scrubber = Scrubber(self.rules, limits.cache_entries, limits.json_depth, seed=seed)
+        self._scrubber = Scrubber(
+            self.rules, limits.cache_entries, limits.json_depth, key=digest_key
+        )
         self._body_limit = limits.body_bytes
         self._digest, self.digest_key = ResumingDigester().digest, digest_key
 

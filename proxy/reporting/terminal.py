@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ...integrity.verdicts import Comparison
 from ..vocabulary import LogEvent
-from ..wording import counts_line, details_of, path_of, quotes_of
+from ..wording import details_of, path_of, quotes_of, values_line
 
 VERDICT_STYLES = {
     "identical": "green",
@@ -128,7 +128,7 @@ def _summary(event: Mapping[str, Any]) -> list[str | tuple[str, str]]:
     counts.append((event["repeats"], "seen before"))
     notes = [f"{event['ms']:,.0f} ms", *(f"{count} {what}" for count, what in counts if count)]
     if event["sent_on"]:
-        notes.append(f"sent on: {counts_line(event['sent_on'])}")
+        notes.append(f"sent on: {values_line(event['values_sent_on'])}")
     if event["client_left"]:
         notes.append("client left")
     return [

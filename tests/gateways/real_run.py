@@ -18,7 +18,7 @@ import trustme
 from aiohttp import web
 from gateways.agents import EDITED, MODULES, TASK, ClaudeCode, Codex, play_the_model, run
 
-from support.commands import HOPDIFF
+from support.commands import HOPDIFF, hopdiff_here
 from support.proxies import NAMES
 from support.upstream import FakeUpstream, stream
 
@@ -212,16 +212,34 @@ async def test_codex_with_a_chatgpt_login_reaches_chatgpt(start, stack, tmp_path
     assert "1 scrubbed" in printed
 
 
-@pytest.mark.parametrize("kind", [ClaudeCode, Codex])
-async def test_a_whole_task(upstream, tmp_path, kind):
+def under_run(kind, tmp_path, rules):
     class Wrapped(kind):
         def launch(self, *arguments):
             command, variables = super().launch(*arguments)
+            variables |= {"XDG_DATA_HOME": os.environ["XDG_DATA_HOME"]}
             return [HOPDIFF, "run", "--config", tmp_path / "rules.toml", *command], variables
 
-    (tmp_path / "rules.toml").write_text(NAMES)
-    agent = Wrapped(tmp_path / "work")
+    (tmp_path / "rules.toml").write_text(rules)
+    return Wrapped(tmp_path / "work")
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex])
+async def test_a_whole_task(upstream, tmp_path, kind):
+    agent = under_run(kind, tmp_path, NAMES)
     play_the_model(upstream, agent)
     printed = await run(agent, upstream.url, "m", "dummy", f"{TASK} Ask Zephyrine.")
     assert (agent.folder / "loop.js").read_text() == EDITED, printed
     assert all(b"Ask [NAME]." in received.body for received in prompts(upstream))
+
+
+async def test_a_leak_has_one_count_however_often_it_is_read(upstream, tmp_path):
+    agent = under_run(ClaudeCode, tmp_path, '[[rule]]\nname = "email"\npreset = "email"\n')
+    agent.folder.mkdir()
+    (agent.folder / "a.py").write_text("".join(f'send("u{n % 32}@corp.io")\n' for n in range(40)))
+    agent.steps[:0] = [[agent.reading("a.py")], [("Bash", {"command": "grep -n u1 a.py"})]]
+    play_the_model(upstream, agent)
+    printed = await run(agent, upstream.url, "m", "dummy")
+    (count,) = re.findall(r'hopdiff: sent on: (\d+) values of "email"', printed)
+    assert 32 <= int(count) < 35, printed  # Claude Code's own prompt has an address or two.
+    for command in (["log", "--limit", "1"], ["summary"]):
+        assert f'{count} values of "email"' in hopdiff_here(*command).out

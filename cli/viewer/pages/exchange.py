@@ -8,7 +8,7 @@ from ....integrity.rules.rule import Rule
 from ....integrity.verdicts import Direction
 from ....proxy.diagnosis.stored import stored_entries
 from ....proxy.ledger.reader import Reader
-from ...views.records import sent_on_lines
+from ...views.records import sent_on_count, sent_on_lines
 from ..blocks import blocks_of, snippet_of
 from .query import Query, Values, places_asked_for
 
@@ -24,6 +24,7 @@ def exchange_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values
     hits = [block for block in request + reply if block.first_hit]
     return {
         "record": record,
+        "sent_on_count": sent_on_count(record),
         "sent_on": sent_on_lines(record, reader.sources_of(record)),
         "hops": {(hop.hop, hop.direction): hop for hop in record.hops},
         "tools": tools,

@@ -32,9 +32,9 @@ async def test_the_alert_log_and_show_say_that_it_was_sent_on_and_where(proxy, a
     assert [event["sent_on"] for event in running.events("exchange")] == [{}, {"keys": 1}]
 
     (line,) = hopdiff_here("log", "--sent-on").out.splitlines()
-    assert line.endswith('sent on: 1 match of "keys"')
+    assert line.endswith('sent on: 1 value of "keys"')
     shown = hopdiff_here("show", alert["exchange"]).out
-    assert f'1 match of "keys", at line 2 of {SOURCE}' in shown
+    assert f'1 value of "keys", at line 2 of {SOURCE}' in shown
     assert "withheld" not in shown
     body = hopdiff_here("show", alert["exchange"], "--tap", "hopdiff")
     assert ("[SECRET]" in body.out, "sent on" in body.err) == (True, True)
@@ -87,5 +87,5 @@ async def test_run_ends_with_each_rules_count_and_counts_a_resent_history_once(u
     create = f"openai.OpenAI(api_key='x').chat.completions.create(**{tool_turn(APIS[0], FILE)})"
     script = f"import openai\nfor _ in range(3): {create}"
     ran = await hopdiff("run", "--config", tmp_path / "a.toml", "--", sys.executable, "-c", script)
-    assert f'sent on: 1 match of "keys", at line 2 of {SOURCE}' in ran.err
-    assert 'hopdiff: sent on: 1 match of "keys"\n' in ran.err
+    assert f'sent on: 1 value of "keys", at line 2 of {SOURCE}' in ran.err
+    assert 'hopdiff: sent on: 1 value of "keys". ' in ran.err

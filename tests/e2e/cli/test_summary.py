@@ -31,11 +31,11 @@ async def test_it_adds_up_changes_matches_and_misquotes(proxy, upstream):
         "after": "  if (user.skip) ;",
     }
     assert (found["verdicts"], found["experiments"]) == ({"identical": 1, "corrupted": 2}, 1)
-    assert found["sent_on"] == [{"rule": "clients", "count": 2, "exchanges": 2}]
+    assert found["sent_on"] == [{"rule": "clients", "count": 1, "exchanges": 2}]
     assert found["quotes"] == {"echoed": 1, "damaged": 1, "invented": 2}
 
     out = hopdiff_here("summary").out
-    assert all(text in out for text in ("word removed in code", '2 matches of "clients"'))
+    assert all(text in out for text in ("word removed in code", '1 value of "clients"'))
     one = hopdiff_here("summary", "--conversation", running.exchanges[2].conversation, "--json")
     assert (one.json["verdicts"], one.json["changes"]) == ({"identical": 1}, [])
     assert hopdiff_here("summary", "--since", "2999-01-01", "--json").json["exchanges"] == 0

@@ -107,7 +107,7 @@ def in_base64(text):
 
 
 def scrubbed(rules, body, is_screened):
-    scrubber = Scrubber(rules, json_depth=20, seed=1)
+    scrubber = Scrubber(rules, json_depth=20, key=b"k")
     if not is_screened:
         scrubber.rules.is_unmatched = lambda _: False
     try:
