@@ -228,6 +228,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             fetched=exchange.fetched_from is not None,
             tried=tuple(exchange.gateway.tried),
             values=_values(exchange, packer) if packer else {},
+            standing=exchange.standing,
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(of_bodies)) for alert in exchange.alerts],

@@ -17,7 +17,17 @@ from ...integrity.edits import Mark, Written
 from ...integrity.errors import InputError
 from ...integrity.verdicts import Change, Comparison, Direction, Verdict
 from ..times import is_a_timestamp
-from ..vocabulary import MISQUOTES, HopName, Level, LogEvent, Subject, TapName, Tried, about
+from ..vocabulary import (
+    MISQUOTES,
+    HopName,
+    Level,
+    LogEvent,
+    Standing,
+    Subject,
+    TapName,
+    Tried,
+    about,
+)
 from .bodies import Part, Parts
 from .snapshots import Row
 
@@ -128,6 +138,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     fetched: bool = False  # Its reply is the answer to an earlier exchange with this `reply_id`.
     tried: tuple[Tried, ...] = ()  # Each of the `attempts`. Older records have only their number.
     values: dict[str, SentValues] = {}  # By rule. Older records count only matches.
+    standing: Standing = Standing()
 
 
 class Record(msgspec.Struct, frozen=True):

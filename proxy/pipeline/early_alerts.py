@@ -186,7 +186,8 @@ def in_code_alerts(
             continue
         lines = _lines_of_news(found, (found.rule.name, action), subject.conversation, alerts)
         for line, key in lines[:_MOST_VALUES_IN_A_STRING]:
-            alert = _in_code(found, action, line, sources, sources.of(found.pointer, line))
+            source, lead = sources.of(found.pointer, line), "one of " * (len(found.lines) > 1)
+            alert = _in_code(found, action, line, sources, source, lead)
             alert = replace(alert, parts=[(key,)])
             # With no excerpts, a source names no file and no command.
             sourced = replace(alert, fields={**alert.fields, **alert.excerpts})
@@ -211,11 +212,11 @@ def _lines_of_news(
 
 
 def _in_code(
-    found: Sighting, action: str, line: int, sources: Sources, source: str | None
+    found: Sighting, action: str, line: int, sources: Sources, source: str | None, lead: str = ""
 ) -> Alert:
     rule, pointer, values = found.rule.name, sources.safe_pointer(found.pointer), len(found.values)
     bare, sourced = (
-        f"{action}: {sighting_line(rule, found.matches, values, line, pointer, named)}"
+        f"{action}: {lead}{sighting_line(rule, found.matches, values, line, pointer, named)}"
         for named in (None, source)
     )
     place = {"pointer": pointer, "line": line, "matches": found.matches, "values": values}

@@ -239,7 +239,6 @@ async def test_a_leak_has_one_count_however_often_it_is_read(upstream, tmp_path)
     agent.steps[:0] = [[agent.reading("a.py")], [("Bash", {"command": "grep -n u1 a.py"})]]
     play_the_model(upstream, agent)
     printed = await run(agent, upstream.url, "m", "dummy")
-    (count,) = re.findall(r'hopdiff: sent on: (\d+) values of "email"', printed)
-    assert 32 <= int(count) < 35, printed  # Claude Code's own prompt has an address or two.
+    assert 'hopdiff: sent on: 32 values of "email"' in printed
     for command in (["log", "--limit", "1"], ["summary"]):
-        assert f'{count} values of "email"' in hopdiff_here(*command).out
+        assert '32 values of "email"' in hopdiff_here(*command).out

@@ -41,7 +41,7 @@ async def test_run_log_summary_and_show_agree(upstream, tmp_path):
     ran = await hopdiff("run", "--config", tmp_path / "a.toml", "--", sys.executable, "-c", script)
     counted = '32 values of "email"'
     assert f"hopdiff: sent on: {counted}. A value counts once" in ran.err
-    assert f"sent on: {counted}, first at line 3" in ran.err
+    assert f"sent on: one of {counted}, first at line 3" in ran.err
     assert [line.endswith(counted) for line in hopdiff_here("log").out.splitlines()] == [0, 1, 1]
     assert f"{counted}, in 3 exchanges" in hopdiff_here("summary").out
     assert f"Sent on: {counted}" in hopdiff_here("show", records()[1].id).out
