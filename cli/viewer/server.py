@@ -17,7 +17,6 @@ from aiohttp import web
 
 from ...integrity.errors import InputError
 from ...integrity.rules.rule import Rule
-from ...integrity.verdicts import Verdict
 from ...proxy.config.locations import default_store, is_url, shown
 from ...proxy.config.settings import Address, Config, Limits, is_loopback
 from ...proxy.launch.serve import stop_signal
@@ -26,11 +25,11 @@ from ...proxy.reporting.terminal import printable
 from ...proxy.server.listener import listen
 from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
-from ..views import records
+from ..views import concerns, records
 from ..views.alert_commands import with_ledger
 from .blocks import differing
 from .pages import PAGES
-from .pages.exchanges import FILTERS
+from .pages.query import FILTERS, Elsewhere
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self';"
@@ -39,6 +38,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_SEE_OTHER = 303
 _LONGEST_URL = 4 * 1024 * 1024
 """A browser sends no more than this, so a page can answer whatever was pasted into a form."""
 
@@ -46,6 +46,7 @@ _WORDING = (
     *(records.called, records.remarks, records.warnings, records.conversation_name),
     *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
     *(records.advice, counts_line, details_of, path_of, quotes_of, some, local_time),
+    *(concerns.outcome_words, concerns.counted_cause, concerns.route_name, concerns.route_facts),
 )
 """The pages use the same words as the terminal does."""
 
@@ -78,6 +79,8 @@ async def _handle(secret: str, renderer: "Renderer", request: web.Request) -> we
         style = "".join(sheet.read_text("utf-8") for sheet in sheets)
         return web.Response(text=style, content_type="text/css")
     status, page = await asyncio.to_thread(renderer.render, name, request.query)
+    if status == _SEE_OTHER:
+        return web.Response(status=status, headers=_HEADERS | {"Location": page})
     reply = web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)
     # On Back, Chrome revives even a no-store page, with whatever was last typed into its
     # filter, unless a cookie has changed meanwhile. This cookie has no other use.
@@ -104,20 +107,21 @@ class Renderer:
             "link": self._link,
             "differing": differing,
             "store": shown(store),
-            "verdicts": list(Verdict),
             "sent_on_means": records.SENT_ON_MEANS,
         }
 
     def render(self, name: str, query: Mapping[str, str]) -> tuple[int, str]:
-        """Return the status and the page."""
+        """Return the status, and the page or the URL to go to."""
         query = {key: value.replace("\0", "") for key, value in query.items()}
-        is_filtered = not query.keys().isdisjoint([*FILTERS, "before"])
+        is_filtered = bool(query.keys() & {*FILTERS, "before"} - {"since"})
         name = name or ("exchanges" if is_filtered else "front")
         try:
             if name not in PAGES:
                 raise InputError("there is no such page")
             with open_ledger(self._store) as reader:
                 values = PAGES[name](reader, query, self._rules)
+        except Elsewhere as other:
+            return _SEE_OTHER, self._link(other.page, id=other.id)
         except InputError as error:
             page = self._templates.get_template("problem.html")
             return 404, page.render(problem=str(error), damage=())

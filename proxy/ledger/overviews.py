@@ -1,4 +1,4 @@
-"""List what lies across records: conversations, verdicts over time, and alerts."""
+"""List what lies across records: conversations, outcomes over time, and alerts."""
 
 import time
 from collections import Counter
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...integrity.verdicts import Verdict, worst
 from ..times import is_a_timestamp, timestamp
 from ..vocabulary import MISQUOTES, LogEvent
+from .outcomes import OUTCOME, Outcome
 from .reader import CONVERSATION, NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
 from .records import Record
 from .snapshots import Sql
@@ -24,6 +25,7 @@ _STEPS = {
 _EPOCH = "1970-01-01T00:00:00.000Z"
 _CLOCKS_DIFFER_SECONDS = 3_600
 _MOST_OF_A_KIND = 50
+_VERDICTS = frozenset(Verdict)
 
 
 class Overview(NamedTuple):
@@ -31,15 +33,19 @@ class Overview(NamedTuple):
     newest: Record
     place: int  # The list goes on after it with this as `before`.
     exchanges: int
-    verdict: Verdict
-    sent_on: list[str]
-    alerts: Counter[str]  # Those that were logged, by their events.
+    verdict: Verdict | None  # The worst, except for requests that never got far enough for one.
+    outcomes: Counter[Outcome]
+    sent_on: Counter[str]
+    alerts: Counter[str]  # These two count exchanges, by rule and by event.
 
 
 def newest_conversations(
     reader: Reader, before: int | None, limit: int
 ) -> tuple[list[Overview], bool]:
-    """Return up to `limit`, with the most lately active first, and whether there are more."""
+    """Return up to `limit`, with the most lately active first, and whether there are more.
+
+    An agent's look-up, such as for a list of models, is not a conversation to read.
+    """
     snapshot, is_older = reader.snapshot, Sql("TRUE")
     if before is not None:
         name = Sql(f"SELECT {CONVERSATION} FROM exchanges WHERE seq = ?", [before])
@@ -47,6 +53,7 @@ def newest_conversations(
         is_older = Sql("(max(time), max(seq)) < (?, ?)", [last, before])
     rows = snapshot.rows(
         f"SELECT {CONVERSATION}, max(seq) FROM exchanges GROUP BY 1 HAVING ?"
+        " AND count(CASE WHEN api IS NOT NULL OR method NOT IN ('GET', 'HEAD') THEN 1 END) > 0"
         " ORDER BY max(time) DESC, max(seq) DESC LIMIT ?",
         is_older,
         limit + 1,
@@ -63,29 +70,42 @@ def _overview(reader: Reader, conversation: str, place: int) -> Overview | None:
     places = [reader.snapshot.value(query, its_own.where, order) for order in orders]
     if not (ends := list(reader.at_places(list(filter(None, places))).values())):
         return None
-    tallied, alerts = reader.tallies(its_own), Counter[str]()
-    for one in tallied:
-        alerts.update({event: one.records * n for event, n in one.tally.alerts.items()})
-    return Overview(
-        ends[0],
-        ends[-1],
-        place,
-        sum(one.records for one in tallied),
-        worst(one.verdict for one in tallied),
-        sorted({rule for one in tallied for rule in one.tally.sent_on}),
-        alerts,
-    )
+    tallied, rules, alerts = reader.tallies(its_own), Counter[str](), Counter[str]()
+    for _, _, tally, records, _ in tallied:
+        rules.update(dict.fromkeys(tally.sent_on, records))
+        alerts.update(dict.fromkeys(tally.alerts | tally.repeats, records))
+    outcomes, verdicts = Counter[Outcome](), list[Verdict]()
+    for _, outcome, verdict, count in _counted(reader, its_own):
+        outcomes[outcome] += count
+        if outcome is Outcome.ANSWERED or verdict is not Verdict.UNVERIFIED:
+            verdicts.append(verdict)
+    judged = worst(verdicts) if verdicts else None
+    return Overview(ends[0], ends[-1], place, outcomes.total(), judged, outcomes, rules, alerts)
+
+
+def _counted(
+    reader: Reader, filters: Filters, width: int = 0
+) -> Iterator[tuple[str, Outcome, Verdict, int]]:
+    """Count exchanges by the first `width` characters of their time, their outcome and verdict."""
+    query = "SELECT substr(time, 1, ?), ?, verdict, count(*) FROM exchanges WHERE ?"
+    rows = reader.snapshot.rows(f"{query} GROUP BY 1, 2, 3", width, OUTCOME, filters.where)
+    for start, outcome, verdict, count in rows:
+        if verdict in _VERDICTS:
+            yield start, Outcome(outcome), Verdict(verdict), count
 
 
 class Bucket(NamedTuple):
     start: str
-    counts: dict[str, int]
+    counts: Counter[str]  # Each exchange counts once for its outcome, and once for its verdict.
 
 
-def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
-    """Count up to the newest exchange, in the finest buckets that reach back to the oldest."""
+def over_time(reader: Reader, filters: Filters) -> tuple[list[Bucket], Counter[str]]:
+    """Count up to the newest exchange, in the finest buckets that reach back to the oldest.
+
+    The totals also have the exchanges that are in no bucket.
+    """
     # One record from a wrong clock must not squeeze all others into one bucket.
-    past = _EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS)
+    past = filters.since or _EPOCH, timestamp(time.time() + _CLOCKS_DIFFER_SECONDS)
     ends = [
         reader.snapshot.value(
             f"SELECT {end}(time) FROM exchanges WHERE time BETWEEN ? AND ?", *past
@@ -93,15 +113,20 @@ def verdicts_over_time(reader: Reader, filters: Filters) -> list[Bucket]:
         for end in ("min", "max")
     ]
     if not all(map(is_a_timestamp, ends)):
-        return []
+        return [], Counter()
     first, last = map(datetime.fromisoformat, ends)
     width = next((w for w, step in _STEPS.items() if last - first < step * (_BUCKETS - 1)), 10)
     starts = [timestamp((last - _STEPS[width] * n).timestamp())[:width] for n in range(_BUCKETS)]
-    query = "SELECT substr(time, 1, ?), verdict, count(*) FROM exchanges WHERE ? GROUP BY 1, 2"
-    counts: dict[str, dict[str, int]] = {start: {} for start in reversed(starts)}
-    for start, verdict, count in reader.snapshot.rows(query, width, filters.where):
-        counts.get(start, {})[verdict] = count
-    return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()]
+    counts, totals = {start: Counter[str]() for start in reversed(starts)}, Counter[str]()
+    for start, outcome, verdict, count in _counted(reader, filters, width):
+        for counter in (totals, counts.get(start, Counter())):
+            counter.update({outcome: count, verdict: count})
+    return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()], totals
+
+
+def statuses(reader: Reader) -> list[int]:
+    found = reader.snapshot.column("SELECT DISTINCT status FROM exchanges")
+    return sorted(status for status in found if isinstance(status, int))
 
 
 def newest_alerts(

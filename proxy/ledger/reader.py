@@ -21,7 +21,10 @@ from ...integrity.errors import InputError, errors_from
 from ...integrity.jsontext.values import well_formed
 from ...integrity.verdicts import Direction, Verdict
 from ..config.locations import OFF, default_store, demo_store, is_url, shown
+from ..times import is_a_timestamp
+from ..vocabulary import MISQUOTES
 from .bodies import Parts, StoredBodies, is_a_group, members
+from .outcomes import ERROR_REPLY, HAS_REFUSAL, OUTCOME
 from .records import Place, Record, Tally, from_row, read_tally
 from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
 
@@ -37,8 +40,13 @@ CONVERSATION = "coalesce(conversation, id)"
 """A row of version 1 names no conversation, and counts as one of its own."""
 
 _PLACE_DIGITS = 15
-_TIME_AND_PLACE = f"time || CAST(seq + {10**_PLACE_DIGITS} AS TEXT)"
+TIME_AND_PLACE = f"time || CAST(seq + {10**_PLACE_DIGITS} AS TEXT)"
 """One text that sorts as `OLDEST_FIRST` does, so that `max` finds the newest of a group."""
+
+NO_ROUTE = "(none)"
+"""As a filter's route, this selects the requests that no route serves."""
+
+_IN_VERSION_2 = dict(zip(MISQUOTES, ("damaged", "invented", "suspects"), strict=True))
 
 
 class Filters(NamedTuple):
@@ -51,11 +59,18 @@ class Filters(NamedTuple):
     exchange: str | None = None
     reply_id: str | None = None
     has_alerts: bool = False
-    events: Sequence[str] = ()  # Only records that may have one of these alerts.
+    events: Sequence[str] = ()  # Only records that have one of these alerts.
     has_learnt: bool = False
     no_experiments: bool = False
     ids: Sequence[str] | None = None
     of_format_1: bool = False
+    only_experiments: bool = False
+    status: str | None = None
+    outcome: str | None = None
+    reason: str | None = None  # Why it was refused, failed or was cut.
+    action: str | None = None  # What an alert says that a rule did.
+    rule: str | None = None  # Only records that sent on a match of it.
+    change: str | None = None  # A change's verdict, a space and its kind.
 
     before: int | None = None
     """Only what began before the exchange at this place, as `Reader.place_of` gives one."""
@@ -68,7 +83,9 @@ class Filters(NamedTuple):
     def _conditions(self) -> Iterator[Sql]:
         if self.verdicts:
             yield Sql("verdict IN (?)", [self.verdicts])
-        if self.route:
+        if self.route == NO_ROUTE:
+            yield Sql("route IS NULL")
+        elif self.route:
             yield Sql("route = ?", ["/" + self.route.strip("/")])
         if self.model:
             models = "model_asked", "model_answered"
@@ -92,21 +109,63 @@ class Filters(NamedTuple):
             yield Sql(HAS_ALERTS)
         if self.events:
             named = [holds("alerts", f'"event":"{event}"') for event in self.events]
-            yield Sql("? OR " * len(named) + "quotes IS NOT NULL", named)
+            older = filter(None, map(_IN_VERSION_2.get, self.events))
+            named += [holds("quotes", f'"{name}":[{{') for name in older]
+            yield Sql(" OR ".join("?" * len(named)), named)
         if self.has_learnt:
             yield Sql(HAS_LEARNT)
         if self.no_experiments:
             yield Sql("tally IS NULL OR NOT ?", [has_in_tally("experiment")])
-        if self.sent_on:
+        if self.only_experiments:
+            yield has_in_tally("experiment")
+        yield from self._what_happened()
+
+    def _what_happened(self) -> Iterator[Sql]:
+        if self.status:
+            yield Sql("CAST(status AS TEXT) = ?", [self.status])
+        if self.outcome:
+            yield Sql("? = ?", [OUTCOME, self.outcome])
+        if self.reason == ERROR_REPLY:
+            yield Sql("NOT ?", [HAS_REFUSAL])
+        elif self.reason:
+            noted = (f'"{key}":{_spelled(self.reason)}' for key in ("refused", "cut"))
+            yield Sql("? OR ?", [holds("notes", text) for text in noted])
+        if self.action:
+            yield holds("alerts", f'"action":{_spelled(self.action)}')
+        if self.change:
+            verdict, _, kind = map(_spelled, self.change.partition(" "))
+            yield _holds_exactly("hops", f'"kind":{kind},"verdict":{verdict}')
+        if self.rule:
+            # The notes also count by rule what was restored, and the tally does not.
+            key = f"{_spelled(self.rule)}:"
+            yield _holds_exactly("coalesce(tally, notes)", key)
+            yield holds("notes", '"withheld":{', then=key)
+        if self.sent_on or self.rule:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
             keys = '"withheld":{', '"sent_on":[', '"refused":"'
             yield Sql("? AND (? OR NOT ?)", [holds("notes", key) for key in keys])
 
 
-def holds(column: str, text: str, function: str = "") -> Sql:
-    """Both are compared after an SQL `function`, if one is named."""
-    pattern = "%" + re.sub("[/%_]", r"/\g<0>", text) + "%"
+def holds(column: str, text: str, function: str = "", then: str = "") -> Sql:
+    """Both are compared after an SQL `function`, if one is named. `then` must come later."""
+    parts = (re.sub("[/%_]", r"/\g<0>", part) for part in (text, then) if part)
+    pattern = f"%{'%'.join(parts)}%"
     return Sql(f"({function}({column}) LIKE {function}(?) ESCAPE '/')", [pattern])
+
+
+def _holds_exactly(column: str, text: str) -> Sql:
+    """SQLite's LIKE ignores case, and the two databases share no function that finds a text."""
+    return Sql(f"replace({column}, ?, '') <> {column}", [text])
+
+
+def _spelled(text: str) -> str:
+    return msgspec.json.encode(well_formed(text)).decode()
+
+
+def time_and_place(joined: str) -> tuple[str, int]:
+    """Take a `TIME_AND_PLACE` apart. A time that is damaged is left empty."""
+    began = joined[: -_PLACE_DIGITS - 1]
+    return began if is_a_timestamp(began) else "", int(joined[-_PLACE_DIGITS:])
 
 
 def has_in_tally(flag: str) -> Sql:
@@ -184,15 +243,15 @@ class Reader:
 
         Only records of format 1 have to be read for that.
         """
-        found, totals = [], f"count(*), max({_TIME_AND_PLACE})"
+        found, totals = [], f"count(*), max({TIME_AND_PLACE})"
         query = f"SELECT route, verdict, tally, {totals} FROM exchanges WHERE ? GROUP BY 1, 2, 3"
         for route, verdict, stored, count, last in self.snapshot.rows(query, filters.where):
             if stored is not None and verdict in _VERDICTS and isinstance(route, str | None):
-                tally, place = self.tally_from(stored), int(last[-_PLACE_DIGITS:])
+                tally, place = self.tally_from(stored), time_and_place(last)[1]
                 found.append((last, Tallied(route, Verdict(verdict), tally, count, place)))
             elif stored is not None:
                 self.damage.add("a record's verdict or route is damaged")
-        query = f"SELECT seq, {_TIME_AND_PLACE} FROM exchanges WHERE ?"
+        query = f"SELECT seq, {TIME_AND_PLACE} FROM exchanges WHERE ?"
         older = self.snapshot.rows(query, filters._replace(of_format_1=True).where)
         for page in (dict(older[start : start + _PAGE]) for start in range(0, len(older), _PAGE)):
             for place, one in self.at_places(list(page)).items():
@@ -283,14 +342,22 @@ class Reader:
 
     def find(self, prefix: str) -> Record:
         prefix = prefix.strip().lower()
-        query = "SELECT * FROM exchanges WHERE id >= ? AND id <= ? LIMIT 2"
-        rows = self.snapshot.named_rows(query, prefix, prefix + "z") if prefix.isalnum() else []
+        rows = self._rows_starting(prefix, 2)
         if not rows:
             raise InputError(f"no exchange has the id {prefix!r}; `hopdiff log` lists them")
         if len(rows) > 1:
             raise InputError(f"several exchanges' ids start with {prefix!r}; give more of it")
         with _pointing_to_verify():
             return from_row(rows[0])
+
+    def starting(self, prefix: str, limit: int) -> list[Record]:
+        """Return some of the records whose ids start so."""
+        return self._records(self._rows_starting(prefix.lower(), limit))
+
+    def _rows_starting(self, prefix: str, limit: int) -> list[Row]:
+        query = "SELECT * FROM exchanges WHERE id >= ? AND id <= ? LIMIT ?"
+        is_possible = prefix.isalnum()
+        return self.snapshot.named_rows(query, prefix, prefix + "z", limit) if is_possible else []
 
     def resolve(self, filters: Filters) -> Filters:
         """Return the filters with a whole id wherever a person gave the start of one."""
@@ -302,15 +369,19 @@ class Reader:
     def find_conversation(self, prefix: str) -> str:
         """Return the conversation that has this id, or the only one whose id starts with it."""
         prefix = well_formed(prefix.strip()).replace("\0", "")
-        names_of = f"SELECT DISTINCT {CONVERSATION} FROM exchanges WHERE ? LIMIT ?"
-        begun = Sql(f"substr({CONVERSATION}, 1, ?) = ?", [len(prefix), prefix])
-        names = self.snapshot.column(names_of, Filters(conversation=prefix).where, 1)
-        names = names or self.snapshot.column(names_of, begun, 2)
+        names = self.conversations_starting(prefix, 2)
         if not (names and prefix):
             raise InputError(f"no conversation has the id {prefix!r}; `hopdiff log` lists them")
         if len(names) > 1:
             raise InputError(f"several conversations' ids start with {prefix!r}; give more of it")
-        return str(names[0])
+        return names[0]
+
+    def conversations_starting(self, prefix: str, limit: int) -> list[str]:
+        """One that has just this id comes alone."""
+        names_of = f"SELECT DISTINCT {CONVERSATION} FROM exchanges WHERE ? LIMIT ?"
+        begun = Sql(f"substr({CONVERSATION}, 1, ?) = ?", [len(prefix), prefix])
+        names = self.snapshot.column(names_of, Filters(conversation=prefix).where, 1)
+        return list(map(str, names or self.snapshot.column(names_of, begun, limit)))
 
     def body_at(self, record: Record, tap: str, direction: Direction) -> bytes:
         stored = record.at(tap, direction)

@@ -32,17 +32,17 @@ async def url(bracketed, gateway, upstream, viewer):
 
 def test_from_the_front_page_to_a_blame_and_its_exchange(browser, url):
     browser.get(url)
-    assert texts(browser, "h1") == ["Needs attention in 54 exchanges"]
-    assert texts(browser, ".key") == ["52 equivalent", "2 corrupted"]
-    assert "word removed in code in 2 exchanges" in texts(browser, ".change p")[0]
-    assert texts(browser, "tbody .badge")[:3] == ["corrupted", "corrupted", "equivalent"]
+    assert texts(browser, "h1") == ["Needs attention: route /"]
+    assert texts(browser, ".key") == ["54 answered", "2 corrupted"]
+    assert "word removed in code, in 2 exchanges" in texts(browser, ".concern h3")[0]
+    assert texts(browser, ".conversations .badge")[:3] == ["corrupted", "corrupted", "equivalent"]
     follow(browser, "[rel=next]")
     assert len(texts(browser, "tbody tr")) == 54 - 30
 
-    press(browser, *[Keys.TAB] * 5, "if (x.skip) ;", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 5, "if (x.skip) ;", Keys.TAB, Keys.TAB, Keys.ENTER)
     assert texts(browser, "h1") == ["Cause: request-path"]
 
-    press(browser, *[Keys.TAB] * 7, Keys.ENTER)
+    press(browser, *[Keys.TAB] * 8, Keys.ENTER)
     assert texts(browser, ".hit") == ["if (x.skip) ;"]
     assert "the request at the tap gateway" in texts(browser, "#hit")[0]
     assert texts(browser, ".hop.changed b, .hop.unobserved b") == ["gateway", "upstream"]
@@ -64,13 +64,13 @@ def test_after_back_the_filter_agrees_with_the_rows(browser, url):
     assert len(texts(browser, "tbody tr")) == 4
 
     browser.get(f"{url}?model=small")
-    press(browser, *[Keys.TAB] * 7, "eq", *[Keys.TAB] * 4, "NUMBER 51.", Keys.ENTER)
+    press(browser, *[Keys.TAB] * 11, "eq", *[Keys.TAB] * 3, "NUMBER 51.", Keys.ENTER)
     assert texts(browser, ".snippet") == ["Hello, number 51."]
     assert texts(browser, ".snippet .hit") == ["number 51."]
 
     browser.back()
     fields = browser.find_elements("css selector", ".filters input, .filters select")
-    assert [field.get_property("value") for field in fields] == ["", "", "small", "", ""]
+    assert [field.get_property("value") for field in fields] == [*[""] * 5, "small", ""]
     assert len(texts(browser, "tbody tr")) == 50
 
 

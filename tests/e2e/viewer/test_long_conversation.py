@@ -20,7 +20,7 @@ def test_it_reads_as_a_chat_and_leads_to_its_misquote(browser, url):
     assert texts(browser, ".alert .differs") == ["isOpen", "isClosed"]
     assert texts(browser, ".topic") == ["[NAME] wants it tidied."]
 
-    follow(browser, "tbody a")
+    follow(browser, ".conversations tbody a")
     assert texts(browser, ".said h3")[:7] == [
         *("system", "user edited by clients"),
         *("assistant thinking signed", "assistant tool call read_file"),
@@ -51,7 +51,13 @@ def test_a_search_and_a_blame_lead_to_the_hit(browser, url):
     browser.get(f"{url}exchanges?text=4740")
     assert set(texts(browser, ".snippet .hit")) == {"4740"}
 
-    press(browser, *[Keys.TAB] * 5, "const  total200=orders.filter(isOpen)", Keys.ENTER)
+    press(
+        browser,
+        *[Keys.TAB] * 5,
+        "const  total200=orders.filter(isOpen)",
+        *[Keys.TAB] * 2,
+        Keys.ENTER,
+    )
     assert texts(browser, "h1") == ["Cause: grounded"]
     follow(browser, "main p a")
     assert texts(browser, "#hit") == ["const total200 = orders.filter(isOpen).length + 200;"]

@@ -13,7 +13,7 @@ async def test_blame_shows_the_loss_that_may_explain_a_misquote(proxy, upstream,
 
     browser.get(viewer())
     browser.find_element("name", "quote").send_keys(quote)
-    follow(browser, "form:has([name=quote]) button")
+    follow(browser, "header [formaction]")
     assert texts(browser, "h1") == ["Cause: upstream, perhaps through lost context"]
     assert "the model wrote it" not in texts(browser, ".lead")[0]
     assert texts(browser, ".alert .command")[0].startswith("hopdiff probe --exchange")

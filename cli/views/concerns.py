@@ -1,0 +1,79 @@
+"""Put a ledger's health into the words that `summary` and the front page share."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from ...proxy.diagnosis.concerns import Concern
+from ...proxy.diagnosis.summary import LedgerSummary
+from ...proxy.ledger.health import RouteHealth
+from ...proxy.ledger.outcomes import Outcome
+from ...proxy.reporting.terminal import LEVEL_STYLES, printable
+from ...proxy.wording import some
+
+_OUTCOMES: dict[str, str] = {
+    Outcome.REFUSED: "refused by hopdiff",
+    Outcome.LEFT: "left by the client",
+}
+_MOST_ROUTES_NAMED = 4
+_MOST_NAMES = 6
+
+
+def headline(summary: LedgerSummary) -> str:
+    troubled = dict.fromkeys(one.route for one in summary.concerns if one.level != "info")
+    if not troubled:
+        return "Nothing needs attention" if summary.exchanges else "No exchange is recorded"
+    names = [f"route {one}" if one == "/" else route_name(one) for one in troubled]
+    rest = len(names[_MOST_ROUTES_NAMED:])
+    listed = ", ".join(names[:_MOST_ROUTES_NAMED]) + (f" and {rest:,} more" if rest else "")
+    return f"Needs attention: {listed}"
+
+
+def concern_lines(summary: LedgerSummary) -> Iterator[Text]:
+    for heading, is_harmless in ((headline(summary), False), ("Probably harmless", True)):
+        listed = [one for one in summary.concerns if (one.level == "info") == is_harmless]
+        if listed or not is_harmless:
+            yield Text(f"\n{printable(heading)}", "bold")
+        for one in listed:
+            name = printable(f"  {one.name}"), LEVEL_STYLES[one.level]
+            cause = printable(f" {route_name(one.route)}: {counted_cause(one)}")
+            yield Text.assemble(name, cause, (printable(f", last {one.exchange[:8]}"), "dim"))
+
+
+def health_lines(health: RouteHealth) -> Iterator[Text]:
+    name = printable(f"Route {health.route}" if health.route else "No route")
+    yield Text.assemble("\n", (name, "bold"), f"  {some(health.exchanges, 'exchange')}")
+    counts = health.outcomes
+    outcomes = ", ".join(f"{counts[one]:,} {outcome_words(one)}" for one in Outcome if counts[one])
+    for label, fact in ({"outcomes": outcomes} | route_facts(health)).items():
+        yield Text.assemble((f"  {label:11}", "dim"), printable(fact))
+
+
+def route_name(route: str | None) -> str:
+    return route or "no route"
+
+
+def outcome_words(outcome: str) -> str:
+    return _OUTCOMES.get(outcome, str(outcome))
+
+
+def counted_cause(concern: Concern) -> str:
+    return ", in ".join(filter(None, [concern.cause, some(concern.exchanges, "exchange")]))
+
+
+def route_facts(health: RouteHealth, with_counts: bool = True) -> dict[str, str]:
+    share = health.cached_share
+    facts = {
+        "models": _commonest(health.models, with_counts),
+        "providers": _commonest(health.providers, with_counts),
+        "cached": "" if share is None else f"{share:.0%} of {health.input_tokens:,} tokens",
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _commonest(counts: Counter[str], with_counts: bool) -> str:
+    commonest = counts.most_common(_MOST_NAMES)
+    named = [name[:60] + f" ({count:,})" * with_counts for name, count in commonest]
+    rest = len(counts) - len(named)
+    return ", ".join(named) + (f" and {rest:,} more" if rest else "")
