@@ -15,9 +15,8 @@ from ..ledger.outcomes import ERROR_REPLY, Outcome
 from ..ledger.reader import NO_ROUTE, Filters, Reader, Tallied
 from ..ledger.records import Record
 from ..vocabulary import Level, LogEvent
-from ..wording import counts_line
 from .counts import AlertCount, ChangeCount
-from .leaks import SentOnCount, count_sent_on
+from .leaks import count_sent_on
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -53,7 +52,6 @@ class Counted(NamedTuple):
     groups: Sequence[Alike]
     changes: Mapping[tuple[str | None, str], ChangeCount]  # By route and habit.
     alerts: Sequence[AlertCount]
-    sent_on: Sequence[SentOnCount]
 
 
 class _Share(NamedTuple):
@@ -105,16 +103,16 @@ def _changed(reader: Reader, counted: Counted) -> Iterator[Concern]:
 
 
 def _sent_on(reader: Reader, counted: Counted) -> Iterator[Concern]:
-    routes = {one.route for one in counted.tallies if one.tally.sent_on}
-    matches: dict[tuple[str | None, str], int] = {}
-    for route in routes:
-        scope = counted.scope._replace(route=route or NO_ROUTE)
-        own = [one for one in counted.tallies if one.route == route]
-        totals = counted.sent_on if len(routes) == 1 else count_sent_on(reader, scope, own)
-        matches |= {(route, total.rule): total.count for total in totals}
+    by_route = defaultdict[str | None, list[Tallied]](list)
+    for one in counted.tallies:
+        by_route[one.route].append(one)
+    words = {
+        (route, total.rule): total.words
+        for route, own in by_route.items()
+        for total in count_sent_on(reader, counted.scope, own)
+    }
     for rule, share in _shares_of_tallies(reader, counted, lambda one: one.tally.sent_on):
-        cause = counts_line({rule: matches.get((share.newest.route, rule), 0)})
-        yield share.concern("warning", "sent on", cause, {"rule": rule})
+        yield share.concern("warning", "sent on", words[share.newest.route, rule], {"rule": rule})
 
 
 def _ended_badly(reader: Reader, counted: Counted) -> Iterator[Concern]:

@@ -55,16 +55,15 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
     for kind in alerts:
         routes.setdefault(kind.route, RouteHealth(kind.route)).alerts[kind.event] = kind.count
     changes = dict(count_changes(reader, counted))
-    sent_on = count_sent_on(reader, counted_scope, counted)
     return LedgerSummary(
         verdicts.total(),
         reader.conversations(counted_scope),
         sum(one.records for one in left_out),
         {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
         sorted(routes.values(), key=lambda health: (-health.exchanges, health.route or "")),
-        concerns_in(reader, Counted(counted_scope, counted, groups, changes, alerts, sent_on)),
+        concerns_in(reader, Counted(counted_scope, counted, groups, changes, alerts)),
         _worst_first(changes.values()),
-        sent_on,
+        count_sent_on(reader, counted_scope, counted),
         alerts,
         dict(quotes),
         list(newest_alerts(reader, scope, ["path.suspect"]) if has_suspects else ())[::-1],
