@@ -63,6 +63,9 @@ def _step_json(step: Step) -> dict[str, object]:
 
 def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
     record, change, remarks = step.record, step.change, list(records.advice(step.record))
+    size = TurnSize.of(record, record.notes.standing)
+    if step.is_turn and size.tokens:
+        remarks.append(f"{size_line(size)}.")
     if record.api and not step.is_turn:
         remarks.append(f"A side call to {record.path}, and no turn.")
     if change.continues not in (None, last_turn):
