@@ -47,6 +47,7 @@ _WORDING = (
     *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
     *(records.advice, counts_line, details_of, path_of, quotes_of, some, local_time),
     *(concerns.outcome_words, concerns.counted_cause, concerns.route_name, concerns.route_facts),
+    concerns.loss_note,
 )
 """The pages use the same words as the terminal does."""
 

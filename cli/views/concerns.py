@@ -16,18 +16,23 @@ _OUTCOMES: dict[str, str] = {
     Outcome.REFUSED: "refused by hopdiff",
     Outcome.LEFT: "left by the client",
 }
-_MOST_ROUTES_NAMED = 4
-_MOST_NAMES = 6
+_MOST_CHARS_OF_NAMES = 40
+_MOST_NAMES, _MOST_NAMES_IN_BRIEF = 6, 2
 
 
 def headline(summary: LedgerSummary) -> str:
     troubled = dict.fromkeys(one.route for one in summary.concerns if one.level != "info")
     if not troubled:
-        return "Nothing needs attention" if summary.exchanges else "No exchange is recorded"
-    names = [f"route {one}" if one == "/" else route_name(one) for one in troubled]
-    rest = len(names[_MOST_ROUTES_NAMED:])
-    listed = ", ".join(names[:_MOST_ROUTES_NAMED]) + (f" and {rest:,} more" if rest else "")
-    return f"Needs attention: {listed}"
+        return "Nothing needs attention" if summary.exchanges else "No exchange was counted"
+    names = ", ".join(f"route {one}" if one == "/" else route_name(one) for one in troubled)
+    if len(troubled) > 1 and len(names) > _MOST_CHARS_OF_NAMES:
+        names = f"{len(troubled):,} of {some(len(summary.routes), 'route')}"
+    return f"Needs attention: {names}"
+
+
+def loss_note(summary: LedgerSummary) -> str:
+    unrecorded = some(summary.unrecorded, "exchange")
+    return f"The ledger failed to record {unrecorded}, of which nothing is known here."
 
 
 def concern_lines(summary: LedgerSummary) -> Iterator[Text]:
@@ -39,6 +44,8 @@ def concern_lines(summary: LedgerSummary) -> Iterator[Text]:
             name = printable(f"  {one.name}"), LEVEL_STYLES[one.level]
             cause = printable(f" {route_name(one.route)}: {counted_cause(one)}")
             yield Text.assemble(name, cause, (printable(f", last {one.exchange[:8]}"), "dim"))
+    if summary.unrecorded:
+        yield Text(f"\n{loss_note(summary)}", "yellow")
 
 
 def health_lines(health: RouteHealth) -> Iterator[Text]:
@@ -62,18 +69,18 @@ def counted_cause(concern: Concern) -> str:
     return ", in ".join(filter(None, [concern.cause, some(concern.exchanges, "exchange")]))
 
 
-def route_facts(health: RouteHealth, with_counts: bool = True) -> dict[str, str]:
+def route_facts(health: RouteHealth, in_brief: bool = False) -> dict[str, str]:
     share = health.cached_share
     facts = {
-        "models": _commonest(health.models, with_counts),
-        "providers": _commonest(health.providers, with_counts),
+        "models": _commonest(health.models, in_brief),
+        "providers": _commonest(health.providers, in_brief),
         "cached": "" if share is None else f"{share:.0%} of {health.input_tokens:,} tokens",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def _commonest(counts: Counter[str], with_counts: bool) -> str:
-    commonest = counts.most_common(_MOST_NAMES)
-    named = [name[:60] + f" ({count:,})" * with_counts for name, count in commonest]
+def _commonest(counts: Counter[str], in_brief: bool) -> str:
+    commonest = counts.most_common(_MOST_NAMES_IN_BRIEF if in_brief else _MOST_NAMES)
+    named = [name[:60] + f" ({count:,})" * (not in_brief) for name, count in commonest]
     rest = len(counts) - len(named)
     return ", ".join(named) + (f" and {rest:,} more" if rest else "")

@@ -5,6 +5,7 @@ A concern counts exchanges, and carries the filters that select exactly those.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -24,7 +25,8 @@ LEVELS: Sequence[Level] = ("error", "warning", "info")
 CHANGED: Mapping[Verdict, Level] = {Verdict.CORRUPTED: "error", Verdict.ALTERED: "warning"}
 
 _OF_FAULTS = ("request.refused", "request.failed", "stream.cut")
-_GRAVE_SHARE = 0.1
+_GRAVE_SHARE, _RARE_SHARE = 0.1, 0.01
+_OVER_AFTER = timedelta(minutes=10)
 _FEWEST_LEFT_TO_DOUBT = 3
 _OMITTED = "omitted"
 
@@ -127,8 +129,7 @@ def _ended_badly(reader: Reader, counted: Counted) -> Iterator[Concern]:
     for (outcome, reason, status), share in _shares_of_groups(reader, counted, ending):
         record = share.newest
         answered = totals[record.route, Outcome.ANSWERED]
-        still_stands = last_answer.get(record.route, "") < record.time
-        level = _level(outcome, share, answered, still_stands)
+        level = _level(outcome, share, answered, last_answer.get(record.route) or record.time)
         filters = {"outcome": outcome, "reason": reason, "status": status}
         alert = next((one for one in record.events if one.get("reason", "") == reason), None)
         cause = _in_words(outcome, reason, record)
@@ -149,15 +150,21 @@ def _in_words(outcome: Outcome, reason: str | None, newest: Record) -> str:
     return f"hopdiff {verb} it ({reason})"
 
 
-def _level(outcome: Outcome, share: _Share, answered: int, still_stands: bool) -> Level:
+def _level(outcome: Outcome, share: _Share, answered: int, last_answer: str) -> Level:
     """Any provider fails now and then, and any agent abandons a call or asks for what is absent."""
     count, record = share
     if outcome is Outcome.UNSERVED:
         return "info" if answered or record.method != "POST" else "warning"
     if outcome is Outcome.LEFT:
         return "warning" if count > answered and count >= _FEWEST_LEFT_TO_DOUBT else "info"
-    is_grave = still_stands or count >= _GRAVE_SHARE * (count + answered)
-    return "error" if is_grave and outcome is not Outcome.REFUSED else "warning"
+    if outcome is Outcome.REFUSED:
+        return "warning"
+    sound_for = datetime.fromisoformat(last_answer) - datetime.fromisoformat(record.time)
+    if sound_for <= timedelta() or count >= _GRAVE_SHARE * (count + answered):
+        return "error"
+    is_busy = record.status in (429, 502, 503, 504, 529)  # SDKs try again after these.
+    has_passed = is_busy and sound_for > _OVER_AFTER and count < _RARE_SHARE * answered
+    return "info" if has_passed else "warning"
 
 
 def _alerted(reader: Reader, counted: Counted) -> Iterator[Concern]:

@@ -10,7 +10,7 @@ import msgspec
 
 from ...integrity.verdicts import Verdict
 from ..ledger.health import RouteHealth, health_of_routes
-from ..ledger.overviews import newest_alerts
+from ..ledger.overviews import newest_alerts, unrecorded
 from ..ledger.reader import Filters, Reader
 from ..vocabulary import LogEvent
 from .concerns import Concern, Counted, concerns_in
@@ -24,6 +24,7 @@ class LedgerSummary(msgspec.Struct):
     exchanges: int
     conversations: int
     experiments: int  # Their calls are left out of every other count.
+    unrecorded: int  # The ledger lost these, and does not know their route or conversation.
     verdicts: dict[Verdict, int]
     routes: list[RouteHealth]  # The busiest comes first.
     concerns: list[Concern]  # The worst comes first.
@@ -59,6 +60,7 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
         verdicts.total(),
         reader.conversations(counted_scope),
         sum(one.records for one in left_out),
+        unrecorded(reader, scope.since),
         {verdict: verdicts[verdict] for verdict in Verdict if verdict in verdicts},
         sorted(routes.values(), key=lambda health: (-health.exchanges, health.route or "")),
         concerns_in(reader, Counted(counted_scope, counted, groups, changes, alerts)),

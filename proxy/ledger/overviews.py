@@ -124,6 +124,11 @@ def over_time(reader: Reader, filters: Filters) -> tuple[list[Bucket], Counter[s
     return [Bucket(start + _EPOCH[width:], found) for start, found in counts.items()], totals
 
 
+def unrecorded(reader: Reader, since: str | None) -> int:
+    query = "SELECT coalesce(sum(lost), 0) FROM gaps WHERE time >= ?"
+    return int(reader.snapshot.value(query, since or ""))
+
+
 def statuses(reader: Reader) -> list[int]:
     found = reader.snapshot.column("SELECT DISTINCT status FROM exchanges")
     return sorted(status for status in found if isinstance(status, int))

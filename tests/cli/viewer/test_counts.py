@@ -6,11 +6,15 @@ import shutil
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from msgspec.structs import replace
 
+from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.cli.viewer.server import Renderer
 from hopdiff.proxy.config.locations import default_store
-from support.bodies import ROOT
+from support.bodies import ROOT, ask
 from support.commands import hopdiff_here
+from support.flows import Rig
+from support.ledgers import sql, write
 from support.mixed_traffic import Traffic, breaking, erring, mixed_traffic
 
 
@@ -121,3 +125,23 @@ async def test_a_fault_is_graver_while_it_stands(
     site = Site(default_store())
     assert site.headline() == "Needs attention: /a"
     assert re.findall(r'class="concern (\w+)', site.page("/")) == [level]
+
+
+@pytest.mark.parametrize(
+    ("status", "minutes_ago", "is_calm"), [(529, 30, True), (529, 1, False), (401, 30, False)]
+)
+def test_a_rare_overload_that_is_over_needs_no_attention(tmp_path, status, minutes_ago, is_calm):
+    rig, reply = Rig(), ScriptedReply("Yes.").body("openai-chat")
+    failed = rig.exchange(ask("Now?"), {"error": {"message": "no"}}, status=status)
+    exchanges = [rig.exchange(ask(f"Question {number}?"), reply) for number in range(101)]
+    exchanges.append(replace(failed, started=failed.started - 60 * minutes_ago))
+    site = Site(write(exchanges, tmp_path / "a.db"))
+    assert (site.headline() == "Nothing needs attention") is is_calm
+    assert site.behind(f"status {status}") == [failed.id]
+
+
+def test_exchanges_that_were_not_recorded_are_not_passed_over(tmp_path):
+    store = write([Rig().exchange(ask("Hi"))], tmp_path / "a.db")
+    sql("INSERT INTO gaps VALUES ('2020-01-01T00:00:00.000Z', 7, 'full', 'w', 1, '')", store=store)
+    assert "failed to record 7 exchanges" in Site(store).page("/")
+    assert "failed to record" not in Site(store).page("/?since=1h")

@@ -87,3 +87,4 @@ def test_a_long_name_squeezes_no_column(browser, url, window):
             assert not overflows(browser)
             about = browser.find_elements("css selector", "td.about")[-1]
             assert about.rect["width"] > width / 5
+            assert "nightly-…-cluster" in texts(browser, "tbody code")
