@@ -26,7 +26,8 @@ def headline(summary: LedgerSummary) -> str:
         return "Nothing needs attention" if summary.exchanges else "No exchange was counted"
     names = ", ".join(f"route {one}" if one == "/" else route_name(one) for one in troubled)
     if len(troubled) > 1 and len(names) > _MOST_CHARS_OF_NAMES:
-        names = f"{len(troubled):,} of {some(len(summary.routes), 'route')}"
+        routes = sum(1 for health in summary.routes if health.route)
+        names = f"{len(troubled.keys() - {None}):,} of {some(routes, 'route')}"
     return f"Needs attention: {names}"
 
 
