@@ -4,6 +4,7 @@ import click
 import msgspec
 
 from ...integrity.verdicts import Direction
+from ...proxy.diagnosis.hidden_keys import secret_notes
 from ...proxy.ledger.reader import open_ledger
 from ...proxy.reporting.terminal import make_console
 from .. import options
@@ -50,16 +51,19 @@ def _show_exchange(
     with open_ledger(store) as reader:
         record = reader.find(exchange)
         if tap:
-            print_bytes(reader.body_at(record, tap, direction))
+            print_bytes(body := reader.body_at(record, tap, direction))
             if record.sent_on and direction == "request":
                 say(f"hopdiff: sent on: {records.sent_on_count(record)}.", err=True)
+            text, pointer = body.decode(errors="replace"), None if tap == "gateway" else ""
+            for note in secret_notes(text, record, direction, pointer):
+                say(f"hopdiff: {note}", err=True)
             return
         places, edits = reader.sources_of(record), reader.edits(record)
     if as_json:
         sent_on = [msgspec.to_builtins(place) | {"source": source} for place, source in places]
         derived = {"changes": record.changes, "sent_on": sent_on, "alerts": record.events}
-        counts = {"values_sent_on": record.values_sent_on}
-        print_json(msgspec.to_builtins(record) | {"edits": edits} | derived | counts)
+        more = {"values_sent_on": record.values_sent_on, "stopped_at": record.stopped_at}
+        print_json(msgspec.to_builtins(record) | {"edits": edits} | derived | more)
     else:
         make_console().print(
             *records.record_lines(record, edits, records.sent_on_lines(record, places)), sep="\n"

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ...integrity.diff.alignment import word_diff
@@ -18,14 +18,19 @@ from ...integrity.redaction import SECRET
 from ...integrity.rules.ranges import Range
 from ...integrity.spans import find_spans
 from ...integrity.verdicts import Direction
+from ...proxy.diagnosis.hidden_keys import KeyFate, secrets_in
 from ...proxy.ledger.reader import Reader
 from ...proxy.ledger.records import Record, TapRecord
+from .folding import folds_of, in_place_of
 
 _MAY_BE_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _MOST_UNFOLDED_LINES, _MOST_UNFOLDED_CHARS = 16, 2_000
 _PREVIEW_LINES, _PREVIEW_CHARS = 5, 500
 _LONGEST_WITH_SPANS = 200_000
 """Finding the code in a longer text would hold up the page for seconds."""
+
+_MOST_HITS, _MOST_HITS_UNFOLDED = 2_000, 50
+_REORDERED = (EntryKind.TOOL_CALL, EntryKind.TOOL)
 
 Places = Callable[[str], Iterator[Range]]
 _CHARS_BEFORE, _CHARS_AFTER = 50, 90
@@ -50,6 +55,9 @@ class Block(NamedTuple):
 
     preview: list[MarkedText] | None
     """What shows of a long text until it is unfolded."""
+
+    download: dict[str, str] | None
+    """If some of it is too long for a page, this is the query for the body that has it all."""
 
     @property
     def edited_by(self) -> list[str]:
@@ -77,8 +85,18 @@ def blocks_of(
     direction: Direction,
     hits: Places | None = None,
 ) -> list[Block]:
-    own = _edits if direction == "request" else _misquotes
-    return [_block(entry, [*own(entry, record)], hits) for entry in entries]
+    return [
+        block_of(entry, record, direction, hits(entry.text) if hits else ()) for entry in entries
+    ]
+
+
+def secret_markings(
+    text: str, record: Record, direction: Direction, pointer: str | None, is_in_order: bool = True
+) -> Iterator[Marking]:
+    for start, end, fate in secrets_in(text, record, direction, pointer, is_in_order):
+        if fate is not KeyFate.WORD:
+            style = f"key-{fate.name.lower().replace('_', '-')}"
+            yield Marking(start, end, style, f"This is {fate.value}")
 
 
 def differing(before: str | None, after: str | None) -> list[list[MarkedText] | None]:
@@ -97,21 +115,55 @@ def snippet_of(reader: Reader, record: Record, places: Places) -> Snippet | None
         with suppress(InputError):
             for place, text in _newest_first(reader.body(tap.searched).decode(errors="replace")):
                 if hit := next(places(text), None):
-                    return Snippet(tap, place, _around(text, *hit))
+                    return snippet_at(record, tap, place, text, hit)
     return None
 
 
+def snippet_at(record: Record, tap: TapRecord, place: str, text: str, hit: Range) -> Snippet:
+    first, last = max(hit[0] - _CHARS_BEFORE, 0), hit[1] + _CHARS_AFTER
+    own_place = None if tap.tap == "gateway" and tap is not record.taps[0] else place
+    keys = [
+        key
+        for key in secret_markings(text, record, tap.direction, own_place)
+        if first < key.end and key.start < last
+    ]
+    if keys:  # Half of one would say nothing.
+        first, last = min(first, keys[0].start), max(last, keys[-1].end)
+    lead, trail = "…" if first else "", "…" if last < len(text) else ""
+    shift = len(lead) - first
+    marks = [
+        m._replace(start=m.start + shift, end=m.end + shift) for m in (Marking(*hit, "hit"), *keys)
+    ]
+    return Snippet(tap, place, runs_of(lead + text[first:last] + trail, marks))
+
+
+def abridged(text: str) -> str:
+    return "".join(run.text for run in runs_of(text, ()))
+
+
 def runs_of(text: str, markings: Iterable[Marking]) -> list[MarkedText]:
-    """Cut a text at its markings, which may overlap. An empty one becomes a run of no text."""
+    """Cut a text at its markings, which may overlap. An empty one becomes a run of no text.
+
+    What is too long for a page is left out, and a run of the style "folded" says so.
+    """
+    markings = list(markings)
+    wanted = (marking.start for marking in markings if marking.css_class in ("hit", "misquote"))
+    folds = dict(folds_of(text, islice(wanted, _MOST_HITS_UNFOLDED)))
     opening, closing = defaultdict[int, list[Marking]](list), defaultdict[int, list[Marking]](list)
     for marking in markings:
         if marking.end <= len(text):
             opening[marking.start].append(marking)
             closing[marking.end].append(marking)
-    runs, active = list[MarkedText](), list[Marking]()
-    for start, end in pairwise([*sorted({0, len(text), *opening, *closing}), len(text)]):
-        runs += [MarkedText("", (m.css_class,), m.title) for m in opening[start] if m.end == start]
+    runs, active, folded_until = list[MarkedText](), list[Marking](), 0
+    edges = sorted({0, len(text), *opening, *closing, *folds, *folds.values()})
+    for start, end in pairwise([*edges, len(text)]):
         active = [m for m in active + opening[start] if m.end > start]
+        if start in folds:
+            folded_until = folds[start]
+            runs.append(MarkedText(in_place_of((start, folded_until)), ("folded",)))
+        if start < folded_until:
+            continue
+        runs += [MarkedText("", (m.css_class,), m.title) for m in opening[start] if m.end == start]
         # Half of a CRLF would be shown as a stray control code.
         piece = text[start:end].removesuffix("\r" if text[end : end + 1] == "\n" else "")
         if piece:
@@ -120,20 +172,31 @@ def runs_of(text: str, markings: Iterable[Marking]) -> list[MarkedText]:
     return runs
 
 
-def _block(entry: HistoryEntry, markings: list[Marking], hits: Places | None) -> Block:
+def block_of(
+    entry: HistoryEntry, record: Record, direction: Direction, hits: Iterable[Range]
+) -> Block:
     text = entry.text
-    markings += [Marking(start, end, "hit") for start, end in hits(text)] if hits else []
+    markings = list((_edits if direction == "request" else _misquotes)(entry, record))
+    replaced = {marking.start for marking in markings if marking.css_class == "edit"}
+    for key in secret_markings(
+        text, record, direction, entry.pointer, entry.kind not in _REORDERED
+    ):
+        # An older record does not tell of its keys, but has the places of its edits.
+        is_known = key.css_class != "key-unknown" or key.start not in replaced
+        markings.append(key if is_known else Marking(key.start, key.end, "key-kept-back"))
+    markings += [Marking(start, end, "hit") for start, end in islice(hits, _MOST_HITS)]
     is_prose = entry.kind in (EntryKind.TEXT, EntryKind.THINKING)
     spans = find_spans(text) if is_prose and len(text) <= _LONGEST_WITH_SPANS else []
     code = [Marking(start, end, "span", f"code: {layer}") for start, end, layer in spans]
     markings = [*code, *markings, *(_directions(text, code) if is_prose else ())]
     is_long = text.count("\n") > _MOST_UNFOLDED_LINES or len(text) > _MOST_UNFOLDED_CHARS
     if not is_long:
-        return Block(entry, runs_of(text, markings), None)
+        return Block(entry, runs_of(text, markings), None, None)
     start = "\n".join(text[:_PREVIEW_CHARS].split("\n")[:_PREVIEW_LINES]).rstrip()
     within = (m._replace(end=min(m.end, len(start))) for m in markings if m.start < len(start))
     preview = runs_of(start, (marking for marking in within if marking.css_class != "hit"))
-    return Block(entry, runs_of(text, markings), preview)
+    runs, body = runs_of(text, markings), {"id": record.id, "direction": direction}
+    return Block(entry, runs, preview, body if any("folded" in r.styles for r in runs) else None)
 
 
 def _edits(entry: HistoryEntry, record: Record) -> Iterator[Marking]:
@@ -180,10 +243,3 @@ def _newest_first(body: str) -> Iterator[tuple[str, str]]:
     for string in reversed(list(Node(parse_if_json(body)).strings())):
         yield from ((pointer(string.path), text) for _, text in opened(string))
     yield "", body
-
-
-def _around(text: str, start: int, end: int) -> list[MarkedText]:
-    first, last = max(start - _CHARS_BEFORE, 0), end + _CHARS_AFTER
-    lead, trail = "…" if first else "", "…" if last < len(text) else ""
-    shift = len(lead) - first
-    return runs_of(lead + text[first:last] + trail, [Marking(start + shift, end + shift, "hit")])

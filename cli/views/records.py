@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ...integrity.edits import Mark
 from ...proxy.config.locations import shown
+from ...proxy.diagnosis.hidden_keys import keys_note
 from ...proxy.ledger.records import Place, Record, TapRecord
 from ...proxy.reporting.terminal import VERDICT_STYLES, alert_lines, comparison_lines, printable
 from ...proxy.times import local_time
@@ -18,6 +19,11 @@ from .streams import say
 
 SENT_ON_MEANS = f"These left hopdiff unchanged. {COUNTED_ONCE}"
 
+_BEYOND = {
+    None: "what lies beyond it is unobserved",
+    "hopdiff": "the request was stopped in hopdiff, and nothing was sent",
+    "gateway": "the request was stopped there, and the upstream never got it",
+}
 _SUMMARY = """time verdict api status route path model_asked model_answered provider total_ms
     last_tap sent_on values_sent_on conversation""".split()
 _TOKEN_COUNTS = [name for name in Record.__struct_fields__ if name.endswith("_tokens")]
@@ -99,7 +105,7 @@ def facts(record: Record) -> dict[str, str]:
         "not sent": not record.sent_on and counts_line(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
-        "last tap": f"{record.last_tap}; what lies beyond it is unobserved",
+        "last tap": f"{record.last_tap}; {_BEYOND[record.stopped_at]}",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
 
@@ -153,13 +159,11 @@ def digest_of(tap: TapRecord) -> str:
 
 
 def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) -> list[str]:
-    lines = [
-        sighting_line(p.rule, p.matches, p.values, p.line, p.pointer, source)
-        for p, source in places
-    ]
-    unplaced = Counter(record.sent_on)
-    for place, _ in places:
-        unplaced[place.rule] -= place.matches
+    """There is a line for each of the `places`, and then perhaps one for the rest."""
+    lines, unplaced = [], Counter(record.sent_on)
+    for one, source in places:
+        lines += [sighting_line(one.rule, one.matches, one.values, one.line, one.pointer, source)]
+        unplaced[one.rule] -= one.matches
     if places and +unplaced:
         rules = ", ".join(f'"{rule}"' for rule in +unplaced)
         lines.append(f"earlier texts have matches of {rules} too")
@@ -175,11 +179,13 @@ def record_lines(record: Record, edits: Sequence[Mark], sent_on: Sequence[str]) 
         heading = printable(f"Sent on: {sent_on_count(record)}")
         yield Text.assemble("\n", (heading, "bold yellow"), (f"  {SENT_ON_MEANS}", "dim"))
         yield from (Text(printable(f"  {line}")) for line in sent_on)
+    if note := keys_note(record):
+        yield Text.assemble(("\nKeys", "bold yellow"), printable(f"  {note}"))
     yield Text("\nTaps", "bold")
     for tap in record.taps:
         yield Text(f"  {tap.direction:9}{tap.tap:9}{printable(digest_of(tap))}")
     if edits:
-        yield Text("\nEdits", "bold")
+        yield Text("\nEdits" + ", which were not sent" * (record.stopped_at == "hopdiff"), "bold")
     for mark in edits[:20]:
         yield Text(printable(f"  {mark.rule}: {len(mark.places)} at {mark.pointer}"))
     if edits[20:]:

@@ -151,8 +151,8 @@ class PieceRules:
             place = pointer(_without_keys(segment.path, keys)[depth:])
             if decisions.edits:
                 changes.append(StringEdits(place, offset_of(segment.text), decisions.edits))
-            sent_on += self._sightings_of(segment, place, decisions.sent_on)
-            omitted += self._sightings_of(segment, place, decisions.omitted)
+            sent_on += self._sightings_of(segment, place, decisions.sent_on, decisions.edits)
+            omitted += self._sightings_of(segment, place, decisions.omitted, decisions.edits)
         patches, edited = patches_and_declaration(source, changes)
         growth = sum([len(text) - (end - start) for start, end, text in patches])
         return Matched(patches, edited, sent_on, omitted, growth)

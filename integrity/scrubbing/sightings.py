@@ -16,6 +16,7 @@ from ..dialects import transcript
 from ..dialects.endpoint import Endpoint
 from ..dialects.shape import Segment
 from ..dialects.transcript import Document, Item, Speaker, Text, ToolCall
+from ..edits import Edit, index_after
 from ..errors import Unreadable
 from ..jsontext.node import pointer
 from ..jsontext.values import well_formed
@@ -60,15 +61,24 @@ class Sighting(NamedTuple):
     lines: tuple[int, ...]
     """If the rule restores, the first line of each of the `values`."""
 
+    chars: tuple[int, int]
+    """Where the first match stands once the string is edited, which may take lines away."""
+
 
 def sightings_of(
-    segment: Segment, place: str, matches: Sequence[SentOn], seed: int, key: bytes
+    segment: Segment,
+    place: str,
+    matches: Sequence[SentOn],
+    edits: Sequence[Edit],
+    seed: int,
+    key: bytes,
 ) -> Iterator[Sighting]:
     by_rule: dict[Rule, list[SentOn]] = {}
     for match in matches:
         by_rule.setdefault(match.rule, []).append(match)
     for rule, found in by_rule.items():
-        lines = _first_lines(segment.text, found)
+        found.sort(key=lambda match: match.char_start)
+        lines, moved = _first_lines(segment.text, found), index_after(edits)
         yield Sighting(
             rule,
             place,
@@ -79,12 +89,13 @@ def sightings_of(
             is_refused=is_refused(rule, segment),
             values=tuple([blake2b(one, digest_size=8, key=key).hexdigest() for one in lines]),
             lines=tuple(lines.values()) if rule.stand_ins else (),
+            chars=(moved(found[0].char_start), moved(found[0].char_end)),
         )
 
 
 def _first_lines(text: str, matches: Sequence[SentOn]) -> dict[bytes, int]:
     lines, line, cursor = dict[bytes, int](), 1, 0
-    for _, start, end, _ in sorted(matches, key=lambda match: match.char_start):
+    for _, start, end, _ in matches:
         line, cursor = line + text.count("\n", cursor, start), start
         lines.setdefault(well_formed(text[start:end]).casefold().encode(), line)
     return lines

@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from ...integrity.dialects.registry import is_a_binary_stream
 from ...integrity.dialects.transcript import Transcript
+from ...integrity.edits import Edit, index_after, marks_of
 from ...integrity.jsontext.values import Json, spell, well_formed
 from ...integrity.redaction import conceal
 from ...integrity.scrubbing.sightings import counts_by_rule, values_by_rule
@@ -23,8 +24,17 @@ from ..vocabulary import Tried
 from .bodies import Parts
 from .chain import Head
 from .database import cause_of
-from .packer import Concealed, Packer
-from .records import HopRecord, Notes, Place, Record, SentValues, TapRecord, to_row
+from .packer import AS_IT_WAS, Concealed, Packer
+from .records import (
+    MOST_STRINGS_WITH_SECRETS,
+    HopRecord,
+    Notes,
+    Place,
+    Record,
+    SentValues,
+    TapRecord,
+    to_row,
+)
 from .schema import blobs, chains, exchanges, gaps, ledger, packs
 from .snapshots import Row
 
@@ -180,7 +190,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
     given = exchange.given.transcript if exchange.given else delivered
     request_ids = (reply.provider_request_id for reply in exchange.replies.values())
     keeps_history = exchange.answering and exchange.answering.dialect.keeps_history
-    (taps, concealed), usage = _taps(exchange, of_bodies), exchange.usage
+    (taps, concealed, key_in_reply), usage = _taps(exchange, of_bodies), exchange.usage
     return Record(
         exchange.id,
         timestamp(exchange.started),
@@ -217,7 +227,7 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             label(exchange.gateway.path),
             label(delivered.reply_id or None) if keeps_history else None,
             label(exchange.route.next_hop_name) if exchange.route else None,
-            _places(exchange),
+            _places(exchange, concealed if of_bodies else None),
             dict(exchange.restored),
             tuple(exchange.history_keys),
             exchange.echoed,
@@ -229,6 +239,8 @@ def record_of(exchange: Exchange, packer: Packer | None) -> Record:
             tried=tuple(exchange.gateway.tried),
             values=_values(exchange, packer) if packer else {},
             standing=exchange.standing,
+            secrets=_secrets(exchange, concealed),
+            key_in_reply=key_in_reply,
         ),
         exchange.conversation,
         [alert.own_fields(with_excerpts=bool(of_bodies)) for alert in exchange.alerts],
@@ -282,16 +294,17 @@ def _ascii(text: str) -> str:
     return text.encode("ascii", "backslashreplace").decode()
 
 
-def _places(exchange: Exchange) -> tuple[Place, ...]:
+def _places(exchange: Exchange, concealed: Concealed | None) -> tuple[Place, ...]:
     """A history is resent on every turn, so a record keeps only the newest places of each rule."""
     seen, places = Counter[str](), []
     for found in reversed(exchange.sent_on):
         rule, pointer, line, matches = found[:4]
         seen[rule.name] += 1
         if seen[rule.name] <= (_MOST_QUIET_PLACES if rule.in_code == "keep" else _MOST_PLACES):
-            places.append(
-                Place(rule.name, matches, line, exchange.label(pointer), len(found.values))
-            )
+            moved, (start, end) = index_after((concealed or {}).get(pointer, ())), found.chars
+            chars = None if concealed is None else (moved(start), moved(end))
+            label, values = exchange.label(pointer), len(found.values)
+            places.append(Place(rule.name, matches, line, label, values, chars))
     return tuple(reversed(places))
 
 
@@ -300,9 +313,32 @@ def _values(exchange: Exchange, packer: Packer) -> dict[str, SentValues]:
     return {rule: SentValues(len(found), packer.pack_values(found)) for rule, found in by_rule}
 
 
-def _taps(exchange: Exchange, packer: Packer | None) -> tuple[list[TapRecord], Concealed]:
-    """Also return what was taken out of the first request. Taps may share one body object."""
-    taps, keys = list[TapRecord](), exchange.keys
+def _secrets(exchange: Exchange, concealed: Concealed) -> dict[str, str]:
+    """The word itself is of no interest beside a key, so strings with keys are kept first."""
+
+    def letter(edit: Edit, replaced: Sequence[tuple[int, int]]) -> str:
+        _, start, end, _ = edit
+        if edit.rule == AS_IT_WAS:
+            return "r" if any(a < end and start < b for a, b in replaced) else "w"
+        return "r" if any(a <= start and end <= b for a, b in replaced) else "k"
+
+    by_need = sorted(concealed, key=lambda at: any(e.rule != AS_IT_WAS for e in concealed[at]))
+    kept = {pointer: list[tuple[int, int]]() for pointer in by_need[-MOST_STRINGS_WITH_SECRETS:]}
+    for mark in marks_of(one for one in exchange.edited if one.pointer in kept) if kept else ():
+        kept[mark.pointer] += mark.places
+    return {
+        exchange.label(pointer): "".join([letter(edit, kept[pointer]) for edit in edits])
+        for pointer, edits in concealed.items()
+        if pointer in kept
+    }
+
+
+def _taps(exchange: Exchange, packer: Packer | None) -> tuple[list[TapRecord], Concealed, bool]:
+    """Also return what was taken out of the first request, and whether a reply had a key.
+
+    Taps may share one body object.
+    """
+    taps, keys, key_in_reply = list[TapRecord](), exchange.keys, False
     concealed: Concealed = {}
     packed: dict[int, tuple[Parts | None, Parts | None]] = {}
     for tap, capture in exchange.requests.items():
@@ -313,22 +349,24 @@ def _taps(exchange: Exchange, packer: Packer | None) -> tuple[list[TapRecord], C
     for tap, reply in exchange.replies.items():
         digests, body = reply.capture[:2]
         if packer and body is not None and id(body) not in packed:
-            packed[id(body)] = _pack_reply(reply, body, packer, keys)
+            packed[id(body)], has_key = _pack_reply(reply, body, packer, keys)
+            key_in_reply |= has_key
         taps.append(TapRecord(tap, "response", digests, *packed.get(id(body), ())))
-    return taps, concealed
+    return taps, concealed, key_in_reply
 
 
 def _pack_reply(
     reply: Reply, body: bytes, packer: Packer, keys: Sequence[str]
-) -> tuple[Parts | None, Parts | None]:
+) -> tuple[tuple[Parts | None, Parts | None], bool]:
     # Binary frames may hold base64, so only what was read out of them can be searched for keys.
     is_all_read = reply.assembly and reply.assembly.ended and not reply.assembly.unreadable_events
     may_hide_a_key = not is_all_read and is_a_binary_stream(body)
     if reply.assembled is None:
-        return None if may_hide_a_key else packer.pack_whole(conceal(body, keys)), None
+        safe = conceal(body, keys)
+        return (None if may_hide_a_key else packer.pack_whole(safe), None), safe != body
     assembled = well_formed(spell(reply.assembled)).encode()
     concealed = conceal(assembled, keys)
     # A key that is split over several deltas cannot be taken out of them.
     is_safe = concealed == assembled and not may_hide_a_key
     raw = packer.pack_unsearched(conceal(body, keys)) if is_safe else None
-    return raw, packer.pack_whole(concealed)
+    return (raw, packer.pack_whole(concealed)), concealed != assembled

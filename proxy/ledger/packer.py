@@ -5,7 +5,9 @@ ones. A resent group is recognised whole, so a turn costs little beyond what is 
 A history's edits are resent with it, and are stored in the same way.
 """
 
+import re
 import secrets
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,11 +23,16 @@ from ...integrity.jsontext.node import Node, Path, pointer
 from ...integrity.jsontext.parser import parse_located
 from ...integrity.jsontext.pieces import Run, key_of
 from ...integrity.jsontext.values import decode_text
-from ...integrity.redaction import conceal, edits_to_conceal
+from ...integrity.redaction import SECRET, conceal, edits_to_conceal
 from .bodies import OpenPack, Parts, StoredPack, Use, blob_address, part_for
 
 Concealed = Mapping[str, Sequence[Edit]]
-"""The edits that took keys out of each string, by its pointer."""
+"""The edits that took keys out of each string, by its pointer.
+
+Where a string had the word `[SECRET]` already, it has an edit under the name `AS_IT_WAS`.
+"""
+
+AS_IT_WAS = "as it was"
 
 _Digest = Callable[[int, int], int]
 """It tells a range of a list's items from any other."""
@@ -169,7 +176,7 @@ class Packer:
             lead, piece = body[edges[at] : run.byte_starts[at]], run.piece(body, at)
             safe = conceal(piece, keys, run.path)
             part = self._new_part((conceal(lead, keys) if len(lead) > 20 else lead) + safe)
-            if safe == piece:
+            if SECRET.encode() not in safe:
                 return _Stretch(part)
             return _Stretch(part, [(0, _concealed_in(piece, run.path_of(at), keys))])
 
@@ -271,9 +278,23 @@ def _concealed_in(piece: bytes, path: Path, keys: Sequence[str]) -> Concealed:
         return {
             pointer(string.path): edits
             for string in Node(parse_located(decode_text(piece))).strings()
-            if (edits := edits_to_conceal(string.text, (*path, *string.path), keys))
+            if (edits := _secrets_in(string.text, (*path, *string.path), keys))
         }
     return {}
+
+
+def _secrets_in(text: str, path: Path, keys: Sequence[str]) -> list[Edit]:
+    """There is one edit for each `[SECRET]` that the stored text has."""
+    edits = [
+        edit._replace(rule=AS_IT_WAS) if SECRET in text[edit.char_start : edit.char_end] else edit
+        for edit in edits_to_conceal(text, path, keys)
+    ]
+    ends = [edit.char_end for edit in edits]
+    for word in re.finditer(re.escape(SECRET), text):
+        at = bisect_right(ends, word.start())
+        if at == len(ends) or word.end() <= edits[at].char_start:
+            edits.append(Edit(AS_IT_WAS, *word.span(), SECRET))
+    return sorted(edits, key=lambda edit: edit.char_start)
 
 
 def _marks(edited: Sequence[EditedString], concealed: Concealed) -> Iterable[Mark]:

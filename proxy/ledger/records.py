@@ -35,6 +35,10 @@ if TYPE_CHECKING:
     from ...integrity.dialects.endpoint import Endpoint
 
 
+MOST_STRINGS_WITH_SECRETS = 30
+NO_ANSWER = ("upstream-unreachable", "upstream-timeout")
+
+
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     experiment: bool = False
     no_client: bool = False  # A gateway's call that paired with no client's request.
@@ -102,6 +106,7 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int
     pointer: str
     values: int | None = None  # How many of the matches differ. Older records do not say.
+    chars: tuple[int, int] | None = None  # The first match, in the string as it is stored.
 
 
 class SentValues(msgspec.Struct, frozen=True):
@@ -139,6 +144,14 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     tried: tuple[Tried, ...] = ()  # Each of the `attempts`. Older records have only their number.
     values: dict[str, SentValues] = {}  # By rule. Older records count only matches.
     standing: Standing = Standing()
+
+    secrets: dict[str, str] = {}
+    """For the request's newest strings that have `[SECRET]`, by pointer, a letter for each one.
+
+    "k" is a key that only the ledger hides, "r" a rule's replacement, and "w" the word itself.
+    """
+
+    key_in_reply: bool = False
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -253,6 +266,24 @@ class Record(msgspec.Struct, frozen=True):
         side = "response" if self.notes.fetched else "request"
         is_kept = any(tap.searched for tap in self.taps if tap.direction == side)
         return bool(self.api) and not self.notes.refused and not is_kept
+
+    @property
+    def has_reply(self) -> bool:
+        return any(tap.direction == "response" for tap in self.taps)
+
+    @property
+    def stopped_at(self) -> HopName | None:
+        """If hopdiff surely kept the request from the upstream, name the last hop that had it."""
+        notes = self.notes
+        if notes.tried:
+            return "gateway" if all(one.refused for one in notes.tried) else None
+        if not notes.refused or notes.refused in NO_ANSWER or self.has_reply:
+            return None
+        if self.last_tap == "gateway":
+            return "gateway"
+        # A bug may have come after the request had gone.
+        has_left = notes.refused == "internal-error" and self.last_tap != "client"
+        return None if has_left else "hopdiff"
 
     @property
     def sent_on(self) -> dict[str, int]:
