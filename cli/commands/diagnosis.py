@@ -8,8 +8,8 @@ from rich.text import Text
 
 from ...integrity.errors import InputError
 from ...integrity.evidence.causes import Cause
-from ...integrity.evidence.quotes import Quote
 from ...integrity.margins import plain_lines
+from ...integrity.redaction import without_secrets
 from ...integrity.rules.rule import Rule
 from ...proxy.diagnosis import blame_report, blame_search
 from ...proxy.diagnosis.blame_search import Appearance, Blame
@@ -64,7 +64,7 @@ def blame(
                 print_misquotes(listed)
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
-            found = blame_search.blame(reader, Quote(quoted), source, advance, rules, scope)
+            found = blame_search.blame(reader, quoted, source, advance, rules, scope)
         warn_of_damage(reader.damage)
     if as_json:
         print_json(_blame_json(found))
@@ -89,6 +89,7 @@ def _blame_json(found: Blame) -> dict[str, object]:
     return place(found.first) | {
         "newest_exchange": found.newest and found.newest.id,
         "explanation": blame_report.sentence(found),
+        "quote": without_secrets(found.quote.bare),
         "is_sure": blame_report.is_sure(found),
         "note": blame_report.note(found),
         "stops": [stop._asdict() for stop in blame_report.stops(found)],

@@ -29,6 +29,7 @@ _PREVIEW_LINES, _PREVIEW_CHARS = 5, 500
 _LONGEST_WITH_SPANS = 200_000
 """Finding the code in a longer text would hold up the page for seconds."""
 
+_LONGEST_PLAIN = 20_000
 _MOST_HITS, _MOST_HITS_UNFOLDED = 2_000, 50
 _REORDERED = (EntryKind.TOOL_CALL, EntryKind.TOOL)
 
@@ -138,6 +139,9 @@ def snippet_at(record: Record, tap: TapRecord, place: str, text: str, hit: Range
 
 
 def abridged(text: str) -> str:
+    """It is for any text that reaches a page with no markings."""
+    if len(text) <= _LONGEST_PLAIN:
+        return text
     return "".join(run.text for run in runs_of(text, ()))
 
 

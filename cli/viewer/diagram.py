@@ -1,11 +1,13 @@
 """Lay out an exchange's way from its client to the upstream, up to where it really stopped."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...proxy.exchange import Ending
 from ...proxy.ledger.records import NO_ANSWER, HopRecord, Record, TapRecord
 
+_SILENT = "gave no answer"
 _CUT_BY_HOPDIFF = (Ending.CUT_BY_FAULT.cut_message, Ending.SHUTDOWN.cut_message)
 
 
@@ -30,6 +32,9 @@ def stations_of(record: Record) -> list[Station]:
     for name, remark in _faults(record, list(way)):
         if name in way:
             way[name] = way[name]._replace(remark=remark, style="stopped")
+    for near, far in pairwise(list(way.values())):
+        if far.remark == _SILENT:
+            way[near.name] = near._replace(gap="no connection, or a lost one")
     return list(way.values())
 
 
@@ -63,7 +68,7 @@ def _faults(record: Record, names: list[str]) -> Iterator[tuple[str, str]]:
     elif record.stopped_at:
         yield "gateway", "its request was refused"
     elif notes.refused in NO_ANSWER:
-        yield answering, "gave no answer"
+        yield answering, _SILENT
     elif notes.refused:
         yield "hopdiff", "stopped the reply" if record.has_reply else "failed"
     elif notes.cut in _CUT_BY_HOPDIFF:
@@ -81,4 +86,4 @@ def _behind_the_gateway(record: Record) -> Iterator[tuple[str, str]]:
     if sent and all((one.status or 0) >= 400 for one in sent):
         # The far tap answers for an upstream that does not.
         is_silent = any(alert.get("reason") in NO_ANSWER for alert in record.alerts)
-        yield "upstream", "gave no answer" if is_silent else f"answered {sent[-1].status}"
+        yield "upstream", _SILENT if is_silent else f"answered {sent[-1].status}"

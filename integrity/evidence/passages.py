@@ -20,7 +20,7 @@ from ..jsontext.pieces import Run
 from ..jsontext.values import parse_if_json
 from ..margins import plain_lines, without_margin
 from ..redaction import is_credential_field, is_distinctive, secret_edits
-from .quotes import COPIED, LineIndex, Quote, QuotePlace
+from .quotes import COPIED, Liberty, LineIndex, Quote, QuotePlace
 
 _ESCAPE = re.compile(r"\\[nrt\"'\\/]|\\u[0-9a-fA-F]{4}")
 _JSON_STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)("?)')
@@ -66,10 +66,11 @@ def passages(transcript: Transcript) -> list[Passage]:
 
 def sightings(quote: Quote, passage: Passage, in_reply: bool = False) -> Iterator[Occurrence]:
     """A retouched quote does not count: a comment that differs may be the very change sought."""
+    allowed = COPIED | Liberty.FRAGMENT if quote.is_cut else COPIED
     for text in _decoded(passage.text, in_reply):
         if quote.longest_word in text:
             for index in map(LineIndex, dict.fromkeys([text, without_margin(plain_lines(text))])):
-                for place in index.places(quote, COPIED):
+                for place in index.places(quote, allowed):
                     yield Occurrence(passage, place, index.lines[place.line - 1])
 
 

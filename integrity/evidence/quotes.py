@@ -42,7 +42,7 @@ _COMMENT = re.compile(r"(?:^|\s)(?://|#|--\s|/\*|<!--).*")
 _LINE_LABEL = re.compile(r" \((?i:lines?) \d+(?:-\d+)?\)$")
 _WRAPPED = re.compile(r"[`\"“](.+)[`\"”]|<code>(.+)</code>")
 _BOLD = re.compile(r"\*\*(\w[^*]*+(?<![\s,]))\*\*")
-_ELISION = re.compile(
+ELISION = re.compile(
     r"/\*[^*]{0,80}?(?:\.\.\.|…)[^*]{0,80}+\*/|\[(?:\.\.\.|…)\]|\.{3,}+(?![\w(\[])|…|⋮"
 )
 _SAYS_NOTHING = re.compile(
@@ -122,8 +122,11 @@ class NearLine(NamedTuple):
 
 
 class Quote:
-    def __init__(self, text: str) -> None:
+    """With `is_literal` nothing is taken for a margin. With `is_cut` it may end inside a word."""
+
+    def __init__(self, text: str, is_literal: bool = False, is_cut: bool = False) -> None:
         self.text = plain_lines(text).removesuffix("\n")
+        self.is_literal, self.is_cut = is_literal, is_cut
         marked = _FENCED.fullmatch(self.text) or _TICKED.fullmatch(self.text)
         self.unwrapped = marked[2] if marked else self.text
         spellings = [self.text, self.unwrapped, _ARROW.sub("", self.unwrapped)]
@@ -131,7 +134,8 @@ class Quote:
         copied = {line: read_copied(line) for line in set(lines)}
         if all(one.has_margin or not one.text.strip() for one in copied.values()):
             spellings.append("\n".join([copied[line].text for line in lines]))
-        self.spellings = [spelling for spelling in dict.fromkeys(spellings) if spelling.strip()]
+        distinct = dict.fromkeys(spellings[:1] if is_literal else spellings)
+        self.spellings = [spelling for spelling in distinct if spelling.strip()]
 
     @property
     def is_blank(self) -> bool:
@@ -329,7 +333,7 @@ class LineIndex:
 
     def _parts_of(self, line: str) -> list[str]:
         """Cut a line at its gaps, and spell each part as the text does."""
-        parts = _ELISION.split(line, _MOST_GAPS_IN_A_LINE)
+        parts = ELISION.split(line, _MOST_GAPS_IN_A_LINE)
         # Brackets around a gap are often closed at once, where the source goes on for lines.
         parts = [part.strip("{}();,: \t") for part in parts] if parts[1:] else parts
         found = [part and self._without_added_ending(part) for part in parts]
@@ -386,5 +390,5 @@ def _readings(line: str) -> list[str]:
 
 def _says_nothing(line: str, may_be_a_remark: bool) -> bool:
     code = _unmarked(line)
-    is_a_remark = not code_of(line) and (may_be_a_remark or bool(_ELISION.search(code)))
-    return is_a_remark or bool(_SAYS_NOTHING.fullmatch(code) or not _ELISION.sub("", code).strip())
+    is_a_remark = not code_of(line) and (may_be_a_remark or bool(ELISION.search(code)))
+    return is_a_remark or bool(_SAYS_NOTHING.fullmatch(code) or not ELISION.sub("", code).strip())

@@ -7,10 +7,11 @@ from ...integrity.evidence.causes import Cause, best_sighting
 from ...integrity.evidence.lost_lines import why_unseen
 from ...integrity.evidence.passages import Passage, readings
 from ...integrity.evidence.quotes import ALIKE, LineIndex, Quote
-from ...integrity.redaction import without_secrets
+from ...integrity.redaction import SECRET, without_secrets
 from ...integrity.verdicts import Verdict
 from ..exchange import HOP_WORDS
 from .blame_search import Appearance, Blame
+from .hidden_keys import secret_notes
 
 _LABELS = {"client": "client sent", "hopdiff": "left hopdiff", "gateway": "left the gateway"}
 _NO_BODIES = "ledger.bodies was off"
@@ -93,10 +94,12 @@ def note(blame: Blame) -> str | None:
     """Say what a reader should know beside the cause."""
     is_respelled = blame.first and blame.has_stand_ins
     notes = (
+        _reading(blame),
         _doubt(blame),
         _of_the_cause(blame),
         _RESPELLED if is_respelled else None,
         _suspected(blame),
+        _hidden_key(blame),
     )
     return " ".join(filter(None, notes)) or None
 
@@ -112,6 +115,26 @@ def is_sure(blame: Blame) -> bool:
 
 def nearest(blame: Blame) -> list[str]:
     return [_excerpt(line, blame.quote) for line in blame.nearest]
+
+
+def _reading(blame: Blame) -> str | None:
+    if plain := blame.without_marks:
+        return (
+            "The model wrote that punctuation as part of its code. Without it the text is"
+            f" `{_excerpt(plain.quote.bare, plain.quote)}`, whose cause is {plain.origin.cause}."
+        )
+    if not (blame.is_undressed and blame.first):
+        return None
+    return f"What was pasted is taken to mean `{_excerpt(blame.quote.bare, blame.quote)}`."
+
+
+def _hidden_key(blame: Blame) -> str | None:
+    if not (blame.first and any(SECRET in t.text for t in blame.first.sent)):
+        return None
+    stop = _stop("", blame.quote, blame.first.sent)
+    pointer = stop.where.partition(", line ")[0]
+    notes = secret_notes(stop.line or "", blame.first.record, "request", pointer)
+    return " ".join(notes)
 
 
 def _doubt(blame: Blame) -> str | None:

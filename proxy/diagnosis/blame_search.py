@@ -6,7 +6,7 @@ tell whether the client or the model had the quote first, the model's is explain
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache, lru_cache, partial
@@ -21,6 +21,7 @@ from ...integrity.evidence import causes
 from ...integrity.evidence.causes import Cause, Provenance, TapTexts, best_sighting
 from ...integrity.evidence.lost_lines import Unseen, how_unseen
 from ...integrity.evidence.passages import Passage, passages, readings
+from ...integrity.evidence.pasted import Added, is_in_its_code, meanings_of
 from ...integrity.evidence.quotes import LONGEST_LINE, Quote
 from ...integrity.history import HistoryTurn, continues, retells
 from ...integrity.history_entries import HistoryRequest
@@ -65,6 +66,11 @@ class Appearance(NamedTuple):
         return next(alerts_of([self.record], ["context.lost"]), {})
 
     @property
+    def sent(self) -> Sequence[Passage]:
+        """The request's texts at its first tap."""
+        return next(iter(self.tap_texts.requests.values()), ())
+
+    @property
     def is_clients(self) -> bool:
         return self.origin.cause in (Cause.GROUNDED, Cause.CLIENT)
 
@@ -91,6 +97,12 @@ class Blame(NamedTuple):
 
     has_more: bool = False
 
+    is_undressed: bool = False
+    """The `quote` is what was pasted, less its quotation marks, escapes or the like."""
+
+    without_marks: "Blame | None" = None
+    """The model wrote such marks as code, and the text without them has another cause."""
+
     has_stand_ins: bool = False
     suspicion: LogEvent | None = None
 
@@ -105,7 +117,7 @@ class Blame(NamedTuple):
 
 def blame(
     reader: Reader,
-    quote: Quote,
+    pasted: str,
     source: str | None,
     progress: Progress,
     rules: Sequence[Rule] = (),
@@ -115,15 +127,20 @@ def blame(
 
     The `scope` picks the exchanges to explain. The explanation may lie before it.
     """
-    if quote.is_blank:
+    if (whole := Quote(pasted)).is_blank:
         raise InputError("the quote is empty")
-    found = _Search(reader, quote, source, progress).run(scope)
-    if (spelled := with_stand_ins(quote.text, rules)) != quote.text:
-        restoring = {rule.name for rule in rules if rule.stand_ins}
-        source = source and with_stand_ins(source, rules)
-        by_stand_in = _Search(reader, Quote(spelled), source, progress, restoring).run(scope)
+    restoring = {rule.name for rule in rules if rule.stand_ins}
+
+    def search(quote: Quote) -> Blame:
+        found = _Search(reader, quote, source, progress).run(scope)
+        if (spelled := with_stand_ins(quote.text, rules)) == quote.text:
+            return found
+        quote, file = Quote(spelled, True, quote.is_cut), source and with_stand_ins(source, rules)
+        by_stand_in = _Search(reader, quote, file, progress, restoring).run(scope)
         # The model may have been shown one spelling and written the other, which is no invention.
-        found = min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
+        return min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
+
+    found = _as_meant(whole.text, search)
     if found.first:
         return found._replace(suspicion=_suspicion_about(reader, found.first, found.quote))
     tallies = reader.tallies(scope)
@@ -132,6 +149,68 @@ def blame(
         without_bodies=sum(one.records for one in tallies if one.tally.no_bodies),
         nearest=_near_lines(reader, found.quote, scope),
     )
+
+
+def _as_meant(pasted: str, search: Callable[[Quote], Blame]) -> Blame:
+    """Take off what copying added, unless those very characters are what somebody put there."""
+    meanings = meanings_of(pasted)
+    best, lacks, aside = search(next(meanings).parts[0]), Added.NOTHING, None
+    while not _is_settled(best) and (meaning := next(meanings, None)):
+        found, added = _of_parts(list(map(search, meaning.parts))), meaning.lacks & ~lacks
+        if best.first and not (found.first and _explains(found.first, best.first, added)):
+            continue
+        if best.first and is_in_its_code(best.quote, added, _written_by_the_model(best.first)):
+            aside = aside or (found if found.origin.cause is not Cause.UPSTREAM else None)
+        else:
+            best, lacks = found, meaning.lacks
+    # Nobody needs telling that backticks or line numbers were left out.
+    is_undressed = bool(lacks) and best.quote.bare != Quote(pasted).bare
+    aside = aside if best.origin.cause is Cause.UPSTREAM else None
+    return best._replace(is_undressed=is_undressed, without_marks=aside)
+
+
+def _is_settled(found: Blame) -> bool:
+    """A hop or a rule made it just so, or the client sent it as whole lines."""
+    if not found.first or found.origin.cause in (Cause.UPSTREAM, Cause.CLIENT):
+        return False
+    if not found.first.is_clients:
+        return True
+    sent = best_sighting(found.quote, found.first.sent)
+    return sent is not None and sent.place.match.is_whole
+
+
+def _explains(plainer: Appearance, best: Appearance, added: Added) -> bool:
+    """A client may have quoted an earlier reply, with marks that its own file lacks."""
+    if not best.is_clients:
+        return True
+    if plainer.is_clients:
+        return (best.origin.cause, plainer.origin.cause) == (Cause.CLIENT, Cause.GROUNDED)
+    return Added.GAP not in added and plainer.record.time <= best.record.time
+
+
+def _written_by_the_model(appearance: Appearance) -> list[Passage]:
+    is_its_own = appearance.origin.cause is Cause.UPSTREAM
+    return [*appearance.tap_texts.delivered, *appearance.sent] if is_its_own else []
+
+
+def _of_parts(parts: Sequence[Blame]) -> Blame:
+    """A line with gaps is as real as its least real part, and only if one text has them all."""
+
+    def realness(part: Blame) -> tuple[object, ...]:
+        is_clients = bool(part.first and part.first.is_clients)
+        return (
+            bool(part.first),
+            not _how_little_is_known(part)[1],
+            is_clients,
+            -len(part.quote.text),
+        )
+
+    least = min(parts, key=realness)
+    if not parts[1:] or not least.first or least.first.is_replys:
+        return least
+    sent = list(least.first.tap_texts.requests.values())[-1]
+    is_whole = any(all(best_sighting(part.quote, [text]) for part in parts) for text in sent)
+    return least if is_whole else Blame(least.quote, least.source, ())
 
 
 class _Search:

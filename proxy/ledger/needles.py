@@ -111,6 +111,8 @@ def _sign(char: str) -> str:
 def _with_edges(line: str, quote: Quote) -> str:
     """A quote never begins or ends inside a word. One with no word counts only as a whole line."""
     core, is_whole = _spaced_anyhow(line), len(line) <= _MOST_CHARS
+    if quote.is_cut:
+        return core
     if not quote.has_word:
         return f"{_EDGE_OF_A_LINE}(?:{_SPACE}|[\\w./\\\\:|+\\x80-\\xff-])*{core}" + (
             _GAP + _EDGE_OF_A_LINE if is_whole else ""

@@ -30,7 +30,7 @@ def blame_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
                 "this search is too long for a page; run `hopdiff blame` in a terminal"
             )
 
-    found = blame(reader, quote, None, keep_time, rules)
+    found = blame(reader, quote.text, None, keep_time, rules)
     passed = stops(found)
     # A quote may be spaced otherwise than the stored line, so a link searches for that line.
     line = next((stop.line or "" for stop in passed if stop.has_quote), "").strip("…")

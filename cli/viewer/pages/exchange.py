@@ -82,11 +82,11 @@ def body_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values:
     return {"record": record, "tap": tap, "direction": direction, "runs": runs, "size": len(body)}
 
 
-def download(reader: Reader, query: Query) -> tuple[str, bytes]:
+def stored_file(reader: Reader, query: Query) -> tuple[str, bytes]:
     """Return a file's name, and the stored bytes."""
     record, tap, direction = _body_asked_for(reader, query)
     body = reader.body_at(record, tap, direction)
-    name = "".join(filter(str.isalnum, ascii(record.id)))[:8]
+    name = "".join(filter(str.isalnum, ascii(record.id)))[:8]  # It goes into a header.
     return f"{name}-{direction}-{tap}.{'json' if body[:1] == b'{' else 'txt'}", body
 
 
