@@ -1,23 +1,22 @@
 """Print what lies across a ledger's records: its summary, and its alerts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from ...proxy.diagnosis.summary import AlertCount, ChangeCount, LedgerSummary
-from ...proxy.ledger.health import RouteHealth
+from ...proxy.diagnosis.counts import ChangeCount
+from ...proxy.diagnosis.summary import LedgerSummary
 from ...proxy.ledger.overviews import Misquotes
 from ...proxy.reporting import terminal
-from ...proxy.reporting.terminal import LEVEL_STYLES, VERDICT_STYLES, printable
+from ...proxy.reporting.terminal import VERDICT_STYLES, printable
 from ...proxy.times import local_time
 from ...proxy.vocabulary import LogEvent
 from ...proxy.wording import COUNTED_ONCE, some
+from .concerns import concern_lines, health_lines
 from .records import command
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
-_MOST_NAMES = 6
 
 
 def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
@@ -28,8 +27,9 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
     if summary.experiments:
         yield Text(f"  Experiments made {summary.experiments:,} more, which are left out.", "dim")
 
+    yield from concern_lines(summary)
     for health in summary.routes:
-        yield from _health_lines(health, [a for a in summary.alerts if a.route == health.route])
+        yield from health_lines(health)
     if summary.alerts:
         yield Text(f"\n`{command(store, 'alerts')}` lists the alerts.")
 
@@ -55,33 +55,6 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
     for suspect in summary.suspects:
         yield Text()
         yield from dated_lines(suspect)
-
-
-def _health_lines(health: RouteHealth, alerts: Iterable[AlertCount]) -> Iterator[Text]:
-    name = printable(f"Route {health.route}" if health.route else "No route")
-    yield Text.assemble("\n", (name, "bold"), f"  {some(health.exchanges, 'exchange')}")
-    share, statuses = health.cached_share, _commonest(health.failures_by_status)
-    cached = "not reported" if share is None else f"{share:.0%} of {health.input_tokens:,} tokens"
-    facts = {
-        "models": _commonest(health.models),
-        "providers": _commonest(health.providers),
-        "cached": cached,
-        "failures": f"{health.failures:,}" + (f", with status {statuses}" if statuses else ""),
-        "refused": f"{health.refused:,}" if health.refused else "",
-        "cut streams": f"{health.cut_streams:,}",
-    }
-    yield from (Text.assemble((f"  {k:13}", "dim"), printable(v)) for k, v in facts.items() if v)
-    for kind in alerts:
-        repeats = f", {kind.repeats:,} of them repeats" if kind.repeats else ""
-        counted = f": {kind.count:,}{repeats}, such as {kind.example['exchange'][:8]}"
-        event = (printable(f"  {kind.event}"), LEVEL_STYLES[kind.example["level"]])
-        yield Text.assemble(event, printable(counted))
-
-
-def _commonest(counts: Counter[str]) -> str:
-    named = [f"{name[:60]} ({count:,})" for name, count in counts.most_common(_MOST_NAMES)]
-    rest = len(counts) - len(named)
-    return ", ".join(named) + (f" and {rest:,} more" if rest else "")
 
 
 def _change_lines(change: ChangeCount) -> Iterator[Text]:

@@ -111,7 +111,7 @@ def _sent_on(reader: Reader, counted: Counted) -> Iterator[Concern]:
     words = {
         (route, total.rule): total.words
         for route, own in by_route.items()
-        for total in count_sent_on(reader, counted.scope, own)
+        for total in count_sent_on(reader, own)
     }
     for rule, share in _shares_of_tallies(reader, counted, lambda one: one.tally.sent_on):
         yield share.concern("warning", "sent on", words[share.newest.route, rule], {"rule": rule})

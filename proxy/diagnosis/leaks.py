@@ -11,7 +11,7 @@ import msgspec
 
 from ...integrity.errors import InputError
 from ..ledger.bodies import Parts, is_a_group, members
-from ..ledger.reader import Filters, Reader, Tallied
+from ..ledger.reader import Reader, Tallied
 from ..wording import counts_line, values_line
 
 
@@ -55,8 +55,8 @@ class _Values:
         return True
 
 
-def count_sent_on(reader: Reader, scope: Filters, counted: Sequence[Tallied]) -> list[SentOnCount]:
-    """`counted` has the tallies of `scope`. The rule with the most comes first."""
+def count_sent_on(reader: Reader, counted: Sequence[Tallied]) -> list[SentOnCount]:
+    """The rule with the most comes first."""
     totals, values = dict[str, SentOnCount](), defaultdict[str, _Values](_Values)
     for one in counted:
         for rule, matches in one.tally.sent_on.items():

@@ -14,9 +14,7 @@ from ..ledger.overviews import newest_alerts, unrecorded
 from ..ledger.reader import Filters, Reader
 from ..vocabulary import LogEvent
 from .concerns import Concern, Counted, concerns_in
-from .counts import AlertCount as AlertCount
-from .counts import ChangeCount as ChangeCount
-from .counts import count_alerts, count_changes
+from .counts import AlertCount, ChangeCount, count_alerts, count_changes
 from .leaks import SentOnCount, count_sent_on
 
 
@@ -65,7 +63,7 @@ def summarise(reader: Reader, scope: Filters, with_experiments: bool = False) ->
         sorted(routes.values(), key=lambda health: (-health.exchanges, health.route or "")),
         concerns_in(reader, Counted(counted_scope, counted, groups, changes, alerts)),
         _worst_first(changes.values()),
-        count_sent_on(reader, counted_scope, counted),
+        count_sent_on(reader, counted),
         alerts,
         dict(quotes),
         list(newest_alerts(reader, scope, ["path.suspect"]) if has_suspects else ())[::-1],

@@ -93,6 +93,8 @@ async def test_on_a_mixed_ledger(request, database, proxy, upstream, gateway, ht
     summary = hopdiff_here("summary", "--json", "--ledger", store).json
     causes = re.findall(r"</b>\s*<a [^>]*>(.*?)</a>", site.page("/"))
     assert len(causes) == len(summary["concerns"])
+    printed = hopdiff_here("summary", "--ledger", store).out
+    assert all(html.unescape(words) in printed for words in [site.headline(), *causes])
 
 
 @pytest.mark.parametrize("folder", ["0.1.0", "ledger-2"])

@@ -71,7 +71,7 @@ def test_it_gives_a_routes_health(any_store):
     }
     assert health["alerts"]["context.lost"] == 1
     out = hopdiff_here("summary", "--ledger", any_store).out
-    assert all(text in out for text in ("South\\x1b (1)", "50% of 1,000", "context.lost: 1"))
+    assert all(text in out for text in ("South\\x1b (1)", "50% of 1,000", "context.lost /: 1"))
 
 
 def test_a_refusal_is_no_failure_and_an_unreported_cache_is_not_an_empty_one(tmp_path):

@@ -54,7 +54,7 @@ async def test_it_shows_in_the_log_metrics_traces_ledger_summary_and_viewer(span
 
     repeat, stored = hopdiff_here("alerts", "--json", "--event", "reply.shouts").json_lines
     assert (stored, repeat["repeat"], verified().records) == (logged, True, 2)
-    assert "reply.shouts: 2, 1 of them repeats" in hopdiff_here("summary").out
+    assert "reply.shouts /: 2 exchanges" in hopdiff_here("summary").out
     for command in (["alerts"], ["show", first.id], ["show", "--conversation", first.conversation]):
         assert "reply.shouts /, m: the reply shouts marks=2" in hopdiff_here(*command).out
 
