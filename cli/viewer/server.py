@@ -27,8 +27,9 @@ from ...proxy.times import local_time
 from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
 from ..views import concerns, records
 from ..views.alert_commands import with_ledger
-from .blocks import differing
+from .blocks import abridged, differing
 from .pages import PAGES
+from .pages.exchange import stored_file
 from .pages.query import FILTERS, Elsewhere
 
 _HEADERS = {
@@ -79,6 +80,8 @@ async def _handle(secret: str, renderer: "Renderer", request: web.Request) -> we
         sheets = sorted(files(__package__).joinpath("styles").iterdir(), key=lambda one: one.name)
         style = "".join(sheet.read_text("utf-8") for sheet in sheets)
         return web.Response(text=style, content_type="text/css")
+    if name == "download":
+        return await asyncio.to_thread(renderer.download, request.query)
     status, page = await asyncio.to_thread(renderer.render, name, request.query)
     if status == _SEE_OTHER:
         return web.Response(status=status, headers=_HEADERS | {"Location": page})
@@ -129,6 +132,16 @@ class Renderer:
         page = self._templates.get_template(f"{name}.html")
         return 200, page.render(values, damage=reader.damage)
 
+    def download(self, query: Mapping[str, str]) -> web.Response:
+        """A browser saves the stored bytes, and never renders them."""
+        try:
+            with open_ledger(self._store) as reader:
+                name, body = stored_file(reader, query)
+        except InputError as error:
+            return web.Response(status=404, text=printable(error), headers=_HEADERS)
+        headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+        return web.Response(body=body, content_type="application/octet-stream", headers=headers)
+
     def _link(self, page: str = "", **query: object) -> str:
         given = urlencode({k: v for k, v in query.items() if v}, errors="replace")
         return f"{self._root}{page}?{given}".removesuffix("?")
@@ -137,5 +150,5 @@ class Renderer:
 def _as_text(value: object) -> object:
     """A character that would hide or reorder the text around it is spelled out."""
     if type(value) is str:
-        return "\n".join(map(printable, value.replace("\r\n", "\n").split("\n")))
+        return "\n".join(map(printable, abridged(value).replace("\r\n", "\n").split("\n")))
     return "" if value is None else value
