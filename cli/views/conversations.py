@@ -5,7 +5,9 @@ from itertools import chain
 
 from rich.text import Text
 
-from ...integrity.history_entries import HistoryEntry
+from ...integrity.history_entries import EntryKind, HistoryEntry
+from ...integrity.verdicts import Direction
+from ...proxy.diagnosis.hidden_keys import secret_notes
 from ...proxy.diagnosis.stored import Step, steps_of
 from ...proxy.ledger.reader import Filters, open_ledger
 from ...proxy.ledger.turns import TurnSize
@@ -83,6 +85,10 @@ def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
             lines = entry.text.replace("\r\n", "\n").rstrip("\n").split("\n")
             indented = "\n".join(printable(f"    {line}") for line in lines)
             yield Text(indented, "dim" if entry.is_result else "")
+            side: Direction = "response" if any(entry is one for one in step.reply) else "request"
+            is_in_order = entry.kind is not EntryKind.TOOL_CALL
+            for note in secret_notes(entry.text, record, side, entry.pointer, is_in_order):
+                yield Text(note, "yellow")
     for hop in record.hops:
         if hop.verdict.is_finding:
             yield from comparison_lines(hop.comparison, f"{hop.direction}, hop {hop.hop}: ")

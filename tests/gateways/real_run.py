@@ -237,7 +237,9 @@ async def test_a_leak_has_one_count_however_often_it_is_read(upstream, tmp_path)
     agent.folder.mkdir()
     (agent.folder / "a.py").write_text("".join(f'send("u{n % 32}@corp.io")\n' for n in range(40)))
     agent.steps[:0] = [[agent.reading("a.py")], [("Bash", {"command": "grep -n u1 a.py"})]]
-    play_the_model(upstream, agent)
+    errand = {"description": "Look", "prompt": "Look at a.py.", "subagent_type": "general-purpose"}
+    agent.steps.insert(2, [("Agent", errand | {"run_in_background": False})])
+    play_the_model(upstream, agent, errands={errand["prompt"]: [[agent.reading("a.py")]]})
     printed = await run(agent, upstream.url, "m", "dummy")
     assert 'hopdiff: sent on: 32 values of "email"' in printed
     for command in (["log", "--limit", "1"], ["summary"]):
