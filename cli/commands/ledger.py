@@ -1,4 +1,4 @@
-"""Commands that list what a ledger holds. They import the rules only for a search."""
+"""Commands that list what a ledger holds. `log` imports no more than it needs, to start quickly."""
 
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...integrity.errors import InputError
-from ...proxy.diagnosis.summary import summarise
 from ...proxy.ledger import search
 from ...proxy.ledger.overviews import alerts_of, newest_alerts
 from ...proxy.ledger.reader import Filters, open_ledger
 from ...proxy.reporting.terminal import make_console
 from .. import options
 from ..views import records
-from ..views.overviews import dated_lines, summary_lines, with_few_repeats
+from ..views.alert_commands import with_ledger
 from ..views.streams import print_json
 
 if TYPE_CHECKING:
@@ -98,6 +97,8 @@ def alerts(
     Example:
       hopdiff alerts --since 2h --event quote.invented
     """
+    from ..views.overviews import dated_lines, with_few_repeats
+
     if events:
         from ...proxy.checks import refuse_unknown_events
 
@@ -112,7 +113,10 @@ def alerts(
         later = fold(alerts_of(chain.from_iterable(arriving), events))
         for alert in chain(reversed(list(newest)), later) if follow else newest:
             is_empty = False
-            print_json(alert) if as_json else console.print(*dated_lines(alert), sep="\n")
+            if as_json:
+                print_json(alert)
+            else:
+                console.print(*dated_lines(with_ledger(store, alert)), sep="\n")
     if reader.damage:
         raise InputError(records.damage_note(reader.damage))
     if is_empty and limit and not as_json:
@@ -132,6 +136,9 @@ def summary(store: str | None, as_json: bool, **filters: Any) -> None:
     Example:
       hopdiff summary --since 1d
     """
+    from ...proxy.diagnosis.summary import summarise
+    from ..views.overviews import summary_lines
+
     with open_ledger(store) as reader:
         found = summarise(reader, reader.resolve(Filters(**filters)))
         records.warn_of_damage(reader.damage)
