@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from hopdiff.cli.viewer.pages.query import FILTERS
 from hopdiff.cli.viewer.server import Renderer
 from hopdiff.proxy.config.locations import default_store
 from support.bodies import ROOT, ask
@@ -147,3 +148,14 @@ def test_exchanges_that_were_not_recorded_are_not_passed_over(tmp_path):
     sql("INSERT INTO gaps VALUES ('2020-01-01T00:00:00.000Z', 7, 'full', 'w', 1, '')", store=store)
     assert "failed to record 7 exchanges" in Site(store).page("/")
     assert "failed to record" not in Site(store).page("/?since=1h")
+
+
+@pytest.mark.parametrize("typed", ['"><b id=x>%_/\\', "é٣\u202e", " ", "9" * 30])
+def test_whatever_is_typed_into_a_filter_stays_text_and_matches_nothing(tmp_path, typed):
+    render = Renderer(write([Rig().exchange(ask("Hi"))], tmp_path / "a.db"), (), "/").render
+    for page, name in [("find", "quote"), *(("exchanges", name) for name in FILTERS)]:
+        status, markup = render(page, {name: typed})
+        is_ignored = typed.isspace() or name == "calls"
+        assert "<b id=x>" not in markup
+        assert status == (404 if name == "since" and not is_ignored else 200)
+        assert ("<td>" in markup) == is_ignored, name

@@ -8,7 +8,7 @@ from selenium.webdriver.support.select import Select
 
 from support.commands import hopdiff_here
 from support.mixed_traffic import LONG_NAME, mixed_traffic
-from support.pages import follow, overflows, press, texts
+from support.pages import follow, is_in_view, overflows, press, texts
 
 
 @pytest.fixture
@@ -47,6 +47,7 @@ def test_it_tells_faults_apart_and_leads_to_a_rules_line(browser, url, sent):
     assert texts(browser, "tbody td:nth-child(3)") == ["/rules"]
     follow(browser, "tbody a")
     assert browser.current_url.endswith(f"exchange?id={sent['keys'][0]}&rule=keys#hit")
+    assert is_in_view(browser, "#hit")
 
 
 def test_the_filters_offer_what_the_ledger_has_and_a_cut_list_says_so(browser, url):
@@ -77,6 +78,7 @@ def test_the_search_box_takes_an_id_a_name_or_a_text(browser, url, sent):
     assert texts(browser, ".snippet .hit") == ["Question 1"]
     follow(browser, "tbody a[href*='conversation?']")
     assert browser.current_url.endswith(f"&at={sent['fine'][1]}&text=question+1#hit")
+    assert texts(browser, "#hit") == ["Question 1"]
 
 
 def test_a_long_name_squeezes_no_column(browser, url, window):
