@@ -53,7 +53,7 @@ _SMELLS = {
 }
 
 WINDOW = 2_048
-FACT, QUESTION = "The door code is 4721.", "What is the door code?"
+FACT, QUESTION = "Please remember this: the door code is 4721.", "What is the door code?"
 
 
 class Forgetting(NamedTuple):

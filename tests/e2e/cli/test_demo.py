@@ -9,7 +9,7 @@ from support.ledgers import records
 async def test_it_shows_the_alert_and_then_the_table():
     out = (await hopdiff("demo")).out
     order = [
-        "The door code is 4721.",
+        "the door code is 4721.",
         "You have not given me a door code.",
         "context.lost",
         "messages 1 to 3",

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.proxy.config.locations import default_store
+from hopdiff.proxy.ledger.reader import open_ledger
 from support.bodies import APIS, FENCED, ask, encode
 from support.ledgers import everything_stored, records, sql, stored_body, verified
 from support.proxies import NAMES
@@ -41,7 +42,9 @@ async def test_an_exchange_is_a_row_and_its_bodies_come_back_exactly(
         == hashlib.sha256(upstream.last.body).hexdigest()
     )
     assert stored_body(record, "client", "response") == reply.data
-    assert (record.edits[0].rule, record.edits[0].places) == ("clients", [(3, 9)])
+    with open_ledger(None) as reader:
+        edits = [(mark.rule, mark.places) for mark in reader.edits(record)]
+    assert edits == [("clients", [(3, 9)])] * 20
     assert stat.S_IMODE(Path(default_store()).stat().st_mode) == 0o600
     assert verified().ok
 

@@ -38,7 +38,7 @@ async def test_a_web_page_cannot_use_it(proxy, upstream, http, headers, refused)
 
 
 async def test_a_refusal_is_logged_once_a_minute_without_its_values(proxy, http, monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0)
+    clock = SimpleNamespace(time=lambda: 0)
     monkeypatch.setattr("hopdiff.proxy.server.listener.time", clock)
     running = await proxy()
 
@@ -48,7 +48,7 @@ async def test_a_refusal_is_logged_once_a_minute_without_its_values(proxy, http,
 
     pages = [await refused({"Origin": f"https://hidden{n}.example"}) for n in range(30)]
     host = await refused({"Host": "hidden.example"})
-    clock.monotonic = lambda: 60
+    clock.time = lambda: 60
     later = await refused({"Origin": "null"})
     logged = running.events("request.refused")
     assert [(e["exchange"], e["reason"]) for e in logged] == [

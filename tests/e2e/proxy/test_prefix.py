@@ -76,6 +76,8 @@ async def test_the_hop_that_changes_each_request_is_named(
 
     watched, turns, messages = await bracketed(), count(), []
     gateway.on_request = on_request
+    # This gateway hides a 400 behind an error of its own, so no reply could confirm a guess.
+    gateway.forwards.add("x-hopdiff-exchange")
     play_a_provider(upstream)
     for turn in range(2):
         messages.append({"role": "user", "content": f"When does the gate of pier {turn} close?"})
