@@ -104,9 +104,24 @@ def differing(before: str | None, after: str | None) -> list[list[MarkedText] | 
     """Mark, on each of two sides, the words that the other lacks."""
     sides = word_diff(before or "", after or "")
     return [
-        None if text is None else runs_of(text, [*_unshared(words), *_directions(text, [])])
+        None if text is None else excerpt(text, [*_unshared(words), *_directions(text, [])])
         for text, words in zip((before, after), sides, strict=True)
     ]
+
+
+def excerpt(text: str, markings: Iterable[Marking] = ()) -> list[MarkedText]:
+    """An excerpt has lost its place in its body, so nothing tells what became of a key in it."""
+    keys = re.finditer(re.escape(SECRET), text)
+    title = "An excerpt hides every key, sent or not. Its exchange's text says which."
+    return runs_of(text, [*markings, *(Marking(*k.span(), "key-unknown", title) for k in keys)])
+
+
+def opening_of(entry: HistoryEntry, record: Record, most_chars: int) -> list[MarkedText]:
+    """Give the start of a request's text, on one line."""
+    text = " ".join(entry.text.split())
+    keys = list(secret_markings(text, record, "request", entry.pointer))
+    end = max([most_chars, *(key.end for key in keys if key.start < most_chars)])
+    return runs_of(text[:end] + "…" * (end < len(text)), (key for key in keys if key.end <= end))
 
 
 def snippet_of(reader: Reader, record: Record, places: Places) -> Snippet | None:

@@ -102,12 +102,16 @@ def facts(record: Record) -> dict[str, str]:
         "time": ", ".join(f"{name} {ms:,.1f} ms" for name, ms in times.items() if ms is not None),
         "paired": record.paired_by and paired,
         **{f"attempt {n}": _attempt(one) for n, one in enumerate(record.notes.tried, 1)},
-        "not sent": not record.sent_on and counts_line(record.notes.withheld),
+        "not sent": not record.sent_on and _rules(record.notes.withheld),
         "restored": ", ".join(f'{n:,} of "{rule}"' for rule, n in record.notes.restored.items()),
         "lines echoed": record.notes.echoed and f"{record.notes.echoed:,}",
         "last tap": f"{record.last_tap}; {_BEYOND[record.stopped_at]}",
     }
     return {name: value for name, value in found.items() if isinstance(value, str) and value}
+
+
+def _rules(rules: Collection[str]) -> str:
+    return "matches of " + ", ".join(f'"{rule}"' for rule in rules) if rules else ""
 
 
 def _attempt(tried: Tried) -> str:
@@ -165,8 +169,7 @@ def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) ->
         lines += [sighting_line(one.rule, one.matches, one.values, one.line, one.pointer, source)]
         unplaced[one.rule] -= one.matches
     if places and +unplaced:
-        rules = ", ".join(f'"{rule}"' for rule in +unplaced)
-        lines.append(f"earlier texts have matches of {rules} too")
+        lines.append(f"earlier texts have {_rules(+unplaced)} too")
     return lines
 
 

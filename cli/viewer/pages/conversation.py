@@ -18,7 +18,7 @@ from ....proxy.ledger.turns import ListedTurn, threads_of, turns_of
 from ....proxy.vocabulary import ID_START, LogEvent
 from ...views.conversations import size_line
 from ...views.records import other_alerts
-from ..blocks import Block, MarkedText, Places, blocks_of, differing, runs_of, snippet_of
+from ..blocks import Block, MarkedText, Places, blocks_of, differing, excerpt, snippet_of
 from .query import Query, Values, number_in, places_asked_for
 from .token_chart import token_chart
 from .turn_strip import strip_of
@@ -172,7 +172,7 @@ def _sides(revision: Revision) -> list[list[MarkedText] | None]:
     """A system prompt in which only the date changed is shown around that date."""
     before, after = (entry and entry.text for entry in (revision.before, revision.after))
     if before is None or after is None:
-        return [None if text is None else runs_of(text, ()) for text in (before, after)]
+        return [None if text is None else excerpt(text) for text in (before, after)]
     head = max(Prefix.similarity(before, after) - _CONTEXT_CHARS, 0)
     tail = max(Postfix.similarity(before[head:], after[head:]) - _CONTEXT_CHARS, 0)
     before, after = (
@@ -180,5 +180,5 @@ def _sides(revision: Revision) -> list[list[MarkedText] | None]:
         for text in (before, after)
     )
     if max(len(before), len(after)) > _LONGEST_WITH_WORDS_MARKED:
-        return [runs_of(before, ()), runs_of(after, ())]
+        return [excerpt(before), excerpt(after)]
     return differing(before, after)

@@ -12,7 +12,7 @@ from ....integrity.jsontext.values import parse_if_json
 from ....integrity.rules.ranges import Range
 from ....integrity.rules.rule import Rule
 from ....integrity.verdicts import Direction
-from ....proxy.diagnosis.hidden_keys import keys_note
+from ....proxy.diagnosis.hidden_keys import KeyFate, keys_note, secrets_in
 from ....proxy.diagnosis.stored import stored_entries
 from ....proxy.ledger.reader import Reader
 from ....proxy.ledger.records import Place, Record
@@ -44,6 +44,8 @@ def exchange_page(reader: Reader, query: Query, rules: Sequence[Rule]) -> Values
     reply = blocks_of(stored_entries(reader, record, "response"), record, "response", sought)
     if sent_line := place and _sent_line(reader, record, place):
         request = [_with_line(block, record, place, sent_line) for block in request]
+    if "key" in query:
+        request = [_with_keys_as_hits(block, record) for block in request]
     tools = [block for block in request if block.entry.kind is EntryKind.TOOL]
     sent = request[len(tools) :]
     answers = [at for at, block in enumerate(sent) if block.entry.speaker is Speaker.ASSISTANT]
@@ -123,6 +125,13 @@ def _sent_line(reader: Reader, record: Record, place: Place) -> _SentLine | None
             first, last = _line_around(text, start, end)
             return _SentLine(text, (start, end), (first, last)) if first < last else None
     return None
+
+
+def _with_keys_as_hits(block: Block, record: Record) -> Block:
+    entry, unsent = block.entry, (KeyFate.WORD, KeyFate.KEPT_BACK)
+    found = secrets_in(entry.text, record, "request", entry.pointer)
+    keys = [(start, end) for start, end, fate in found if fate not in unsent]
+    return block_of(entry, record, "request", keys) if keys else block
 
 
 def _with_line(block: Block, record: Record, place: Place, sent: _SentLine) -> Block:

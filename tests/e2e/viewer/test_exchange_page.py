@@ -128,6 +128,8 @@ async def test_with_no_rule_a_key_is_said_to_be_sent_everywhere(proxy, opened, b
     )
     before = "return document.querySelector('.key-sent').previousSibling.textContent"
     assert browser.execute_script(before).endswith("mine is ")
+    follow(browser, ".keys-note a")
+    assert (texts(browser, ".hit"), texts(browser, "#hit.key-sent")) == (["[SECRET]"],) * 2
     for page in (
         f"body?id={exchange.id}",
         "exchanges?text=mine",
