@@ -29,6 +29,7 @@ _TRIPLE = re.compile(rf"('''|\"\"\")(.+)\1{_AFTER}", re.S)
 _STRESSED = re.compile(rf"(\*\*?|__?)(.+)\1{_AFTER}", re.S)
 _AS_CODE = re.compile(rf"\(?(?:`++|<code>)(.+?)(?:`++|</code>)\)?{_AFTER}", re.S)
 _MEMBER = re.compile(r'\{?\s*+"\w++":\s*+"((?:[^"\\]|\\.){12,}+)"\s*+[,}]?')
+_LABEL = re.compile(rf"[A-Za-z_]\w*+:\s(?=.{{{_FEWEST_CHARS}}})", re.S)
 _UNSEEN = re.compile("[\u200b\u2060\u00ad]")
 _NO_LINE = re.compile(r"[ \t]*+(?:(?:```|~~~)[`~]*+[\w+#.-]*+\s*+$|@@ .*@@|(?:---|\+\+\+) \S)")
 _BESIDE_A_LINE = re.compile(
@@ -57,6 +58,9 @@ class Added(Flag):
 
     GAP = auto()
     """An ellipsis, or a field's name. A model puts these in a block that it quotes, too."""
+
+    LABEL = auto()
+    """An argument's name, as a page spells a call. It counts only if nobody wrote it so."""
 
 
 class PastedLine(NamedTuple):
@@ -102,6 +106,8 @@ def _with_a_layer_off(text: str) -> Iterator[tuple[str, Added]]:
     text = text.strip()
     if member := _MEMBER.fullmatch(text):
         yield _unescaped(member[1]), Added.GAP
+    if label := _LABEL.match(text):
+        yield text[label.end() :], Added.LABEL
     yield from ((rest, Added.PUNCTUATION) for rest in _without_punctuation(text))
 
 

@@ -156,7 +156,9 @@ def _as_meant(pasted: str, search: Callable[[Quote], Blame]) -> Blame:
     meanings = meanings_of(pasted)
     best, lacks, aside = search(next(meanings).parts[0]), Added.NOTHING, None
     while not _is_settled(best) and (meaning := next(meanings, None)):
-        found, added = _of_parts(list(map(search, meaning.parts))), meaning.lacks & ~lacks
+        if Added.LABEL in (added := meaning.lacks & ~lacks) and best.first:
+            continue
+        found = _of_parts(list(map(search, meaning.parts)))
         if best.first and not (found.first and _explains(found.first, best.first, added)):
             continue
         if best.first and is_in_its_code(best.quote, added, _written_by_the_model(best.first)):

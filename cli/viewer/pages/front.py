@@ -14,9 +14,11 @@ from ....proxy.ledger.overviews import newest_conversations
 from ....proxy.ledger.reader import NO_ROUTE, Filters, Reader
 from ....proxy.ledger.records import Record
 from ...views.concerns import headline
+from ..blocks import MarkedText, opening_of
 from .chart import chart_of
 from .query import Query, Values, filters_asked_for, filters_of, number_in
 
+_TOPIC_CHARS = 120
 _CONVERSATIONS = 30
 _PERIODS = {"1h": "Last hour", "1d": "Last day", "": "All"}
 
@@ -75,8 +77,8 @@ def _upstreams_words(reader: Reader, concern: Concern) -> str:
     return " ".join(one.text[:1_000] for one in said if one.kind is EntryKind.ERROR)
 
 
-def _topic(reader: Reader, first: Record) -> str:
+def _topic(reader: Reader, first: Record) -> list[MarkedText]:
     said = stored_entries(reader, first, "request")
     asked = [one for one in said if (one.speaker, one.kind) == (Speaker.USER, EntryKind.TEXT)]
     typed = [one for one in asked if not one.is_context] or asked
-    return " ".join(typed[-1].text.lstrip()[:1_000].split()) if typed else ""
+    return opening_of(typed[-1], first, _TOPIC_CHARS) if typed else []

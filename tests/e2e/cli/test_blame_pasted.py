@@ -123,6 +123,12 @@ def test_a_gap_or_a_mark_does_not_make_an_invention_real(tmp_path, text):
     assert blamed(recorded(tmp_path, f"It has {text}"), text)["cause"] == "upstream"
 
 
+def test_an_arguments_name_is_left_out_only_if_nobody_wrote_it(tmp_path):
+    store = recorded(tmp_path, "It has step: draw(item); there.")
+    causes = [blamed(store, f"{name}: draw(item);")["cause"] for name in ("old_string", "step")]
+    assert causes == ["grounded", "upstream"]
+
+
 def test_an_ellipsis_in_an_edit_is_the_models(tmp_path):
     text = "for (item of items) { ... }"
     reply = ScriptedReply("", (ScriptedCall("edit", {"old": text}),))

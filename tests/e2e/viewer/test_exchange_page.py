@@ -131,6 +131,7 @@ async def test_with_no_rule_a_key_is_said_to_be_sent_everywhere(proxy, opened, b
     follow(browser, ".keys-note a")
     assert (texts(browser, ".hit"), texts(browser, "#hit.key-sent")) == (["[SECRET]"],) * 2
     for page in (
+        "",
         f"body?id={exchange.id}",
         "exchanges?text=mine",
         f"conversation?id={exchange.conversation}",
