@@ -159,7 +159,7 @@ def _as_meant(pasted: str, search: Callable[[Quote], Blame]) -> Blame:
         if Added.LABEL in (added := meaning.lacks & ~lacks) and best.first:
             continue
         found = _of_parts(list(map(search, meaning.parts)))
-        if best.first and not (found.first and _explains(found.first, best.first, added)):
+        if best.first and not (found.first and _explains(found, best, added)):
             continue
         if best.first and is_in_its_code(best.quote, added, _written_by_the_model(best.first)):
             aside = aside or (found if found.origin.cause is not Cause.UPSTREAM else None)
@@ -181,13 +181,15 @@ def _is_settled(found: Blame) -> bool:
     return sent is not None and sent.place.match.is_whole
 
 
-def _explains(plainer: Appearance, best: Appearance, added: Added) -> bool:
+def _explains(other: Blame, best: Blame, added: Added) -> bool:
     """A client may have quoted an earlier reply, with marks that its own file lacks."""
-    if not best.is_clients:
+    assert other.first and best.first
+    if not best.first.is_clients:
         return True
-    if plainer.is_clients:
-        return (best.origin.cause, plainer.origin.cause) == (Cause.CLIENT, Cause.GROUNDED)
-    return Added.GAP not in added and plainer.record.time <= best.record.time
+    if other.first.is_clients:
+        return (best.origin.cause, other.origin.cause) == (Cause.CLIENT, Cause.GROUNDED)
+    is_plainer = Added.GAP not in added and other.quote.bare in best.quote.bare
+    return is_plainer and other.first.record.time <= best.first.record.time
 
 
 def _written_by_the_model(appearance: Appearance) -> list[Passage]:

@@ -6,6 +6,7 @@ write in batches, and a long reply is written after a short one that began later
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
@@ -25,13 +26,14 @@ from ..times import is_a_timestamp
 from ..vocabulary import MISQUOTES
 from .bodies import Parts, StoredBodies, is_a_group, members
 from .outcomes import ERROR_REPLY, HAS_REFUSAL, OUTCOME
-from .records import Place, Record, Tally, from_row, read_tally
+from .records import Place, Record, Tally, from_row, read_tally, without_values
 from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
 
 _PAGE = 200
 _MOST_ROWS = 2**63 - 1
 _POLL_SECONDS = 0.2
 _MOST_MARKS_HELD = 2_000_000
+_read_tally = msgspec.json.Decoder(Tally).decode
 _read_marks = msgspec.json.Decoder(Mark).decode_lines
 _VERDICTS = frozenset(Verdict)
 
@@ -241,22 +243,39 @@ class Reader:
     def tallies(self, filters: Filters) -> list[Tallied]:
         """List each different tally once, with the one that was met most lately last.
 
-        Only records of format 1 have to be read for that.
+        Those that differ only in their `values` are joined. Only records of format 1 are read.
         """
         found, totals = [], f"count(*), max({TIME_AND_PLACE})"
+        alike = defaultdict[tuple[str | None, str, str, bool], list[tuple[str, int, str]]](list)
         query = f"SELECT route, verdict, tally, {totals} FROM exchanges WHERE ? GROUP BY 1, 2, 3"
         for route, verdict, stored, count, last in self.snapshot.rows(query, filters.where):
             if stored is not None and verdict in _VERDICTS and isinstance(route, str | None):
-                tally, place = self.tally_from(stored), time_and_place(last)[1]
-                found.append((last, Tallied(route, Verdict(verdict), tally, count, place)))
+                rest, values = without_values(str(stored))
+                alike[route, verdict, rest, bool(values)].append((last, count, values))
             elif stored is not None:
                 self.damage.add("a record's verdict or route is damaged")
+        for (route, verdict, rest, _), rows in alike.items():
+            lasts, counts, lists = zip(*rows, strict=True)
+            tally, last = replace(self.tally_from(rest), values=self._joined(lists)), max(lasts)
+            place = time_and_place(last)[1]
+            found.append((last, Tallied(route, Verdict(verdict), tally, sum(counts), place)))
         query = f"SELECT seq, {TIME_AND_PLACE} FROM exchanges WHERE ?"
         older = self.snapshot.rows(query, filters._replace(of_format_1=True).where)
         for page in (dict(older[start : start + _PAGE]) for start in range(0, len(older), _PAGE)):
             for place, one in self.at_places(list(page)).items():
                 found.append((page[place], Tallied(one.route, one.verdict, one.tally, 1, place)))
         return [tallied for _, tallied in sorted(found, key=lambda pair: pair[0])]
+
+    def _joined(self, tallies: Iterable[str]) -> dict[str, Parts]:
+        parts = defaultdict[str, list[str]](list)
+        try:
+            for stored in filter(None, tallies):
+                for rule, own in _read_tally(stored).values.items():
+                    parts[rule] += own
+        except msgspec.DecodeError:
+            self.damage.add("a record's tally is damaged")
+            return {}
+        return {rule: tuple(own) for rule, own in parts.items()}
 
     def at_places(self, places: Sequence[int]) -> dict[int, Record]:
         """They come in the order of `places`."""

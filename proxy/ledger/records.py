@@ -44,12 +44,14 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     no_client: bool = False  # A gateway's call that paired with no client's request.
     no_bodies: bool = False
     sent_on: dict[str, int] = {}
-    values: dict[str, Parts] = {}  # As `SentValues` has them.
     echoed: int = 0
     habits: tuple[str, ...] = ()
 
     alerts: dict[str, int] = {}
     repeats: dict[str, int] = {}  # By event, the alerts that were logged, and the others.
+
+    values: dict[str, Parts] = {}
+    """As `SentValues` has them. Few records share these, so they come last, to be cut off."""
 
     @property
     def is_from_a_client(self) -> bool:
@@ -63,6 +65,12 @@ class _StoredTally(Tally, frozen=True):
     damaged: int = 0
     invented: int = 0
     suspects: int = 0
+
+
+def without_values(tally: str) -> tuple[str, str]:
+    """Part a stored tally into two that are each a tally, the second with only its values."""
+    rest, key, values = tally.partition(',"values":{')
+    return (f"{rest}}}", f"{{{key[1:]}{values}") if key else (tally, "")
 
 
 def read_tally(text: str) -> Tally:
@@ -237,11 +245,11 @@ class Record(msgspec.Struct, frozen=True):
             bool(self.taps) and self.taps[0].tap == "gateway",
             self.lacks_its_bodies,
             self.sent_on,
-            {rule: values.digests for rule, values in notes.values.items()},
             notes.echoed,
             tuple(self.habits),
             logged,
             repeats,
+            {rule: values.digests for rule, values in notes.values.items()},
         )
 
     @property

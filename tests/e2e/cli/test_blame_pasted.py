@@ -129,6 +129,11 @@ def test_an_arguments_name_is_left_out_only_if_nobody_wrote_it(tmp_path):
     assert causes == ["grounded", "upstream"]
 
 
+def test_half_of_the_marks_do_not_make_a_cut_line_the_models(tmp_path):
+    store = recorded(tmp_path, 'It opens with "for (item of items)" there.')
+    assert blamed(store, '"for (item of it…".')["cause"] == "grounded"
+
+
 def test_an_ellipsis_in_an_edit_is_the_models(tmp_path):
     text = "for (item of items) { ... }"
     reply = ScriptedReply("", (ScriptedCall("edit", {"old": text}),))
