@@ -99,7 +99,8 @@ def test_a_cut_a_refusal_and_a_failure_each_have_their_level():
     rig, events = logged(NAMES)
     rig.exchange(ask("Hi"), [b": hi\n\n"])
     rig.refused(b"{")
-    rig.sent(ask("Hi")).gateway_call_failed(Refusal("upstream-timeout", "late", 504))
+    (late := rig.sent(ask("Hi"))).refuse(Refusal("upstream-timeout", "late", 504))
+    late.finish()
     assert alerts_in(events) == [
         ("error", "stream.cut"),
         ("warning", "integrity.unverified"),

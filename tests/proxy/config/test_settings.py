@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from msgspec import inspect
+from msgspec.structs import asdict
 
 from hopdiff.integrity import InputError, scrub
 from hopdiff.proxy.config.settings import (
@@ -27,7 +28,7 @@ def test_the_example_is_safe_and_shows_the_defaults():
     config, defaults = load_config(EXAMPLE), Config()
     assert not any(route.faults for route in config.routes)
     for section in tomllib.loads(EXAMPLE.read_text()).keys() - {"route", "rule"}:
-        assert getattr(config, section) == getattr(defaults, section)
+        assert asdict(getattr(config, section)) == asdict(getattr(defaults, section))
 
 
 def setting_names(kind):
