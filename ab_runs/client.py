@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-import aiohttp
 from multidict import CIMultiDict
+from yarl import URL
 
 from ..integrity import content_encoding
 from ..integrity.dialects.dialect import Dialect
@@ -28,12 +28,13 @@ from ..integrity.jsontext.values import Json, as_object, spell, well_formed
 from ..integrity.redaction import without_secrets
 from ..integrity.token_counts import TEMPLATE_TOKENS
 from ..proxy.config.settings import Limits, OutboundSettings, RouteSettings, parse_url
+from ..proxy.exchange import Ending
 from ..proxy.http.headers import EXPERIMENT, REFUSED, Headers, encoding_of
 from ..proxy.http.refusals import Refusal
 from ..proxy.reporting.log import Log
 from ..proxy.routes import below
 from ..proxy.server.proxy import Server
-from ..proxy.server.upstream import Upstream
+from ..proxy.server.upstream import Upstream, UpstreamReply
 from .shield import Shield
 
 OUTBOUND = OutboundSettings(proxy="environment")
@@ -210,20 +211,7 @@ class Client:
         path, _, query = self.target.dialect.writer.path(self.target.model, stream).partition("?")
         url, sent = below(self._base, path, query), CIMultiDict(headers or {})
         sent.update(self._headers)
-        content, broke, began = b"", True, time.perf_counter()
-        try:
-            async with await self.upstream.send("POST", url, sent, encoded) as reply:
-                with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-                    async for chunk in reply.content.iter_any():
-                        content += chunk
-                    broke = False
-            ms, received = (time.perf_counter() - began) * 1000, CIMultiDict(reply.headers)
-            content = content_encoding.decode(content, encoding_of(received), Limits().body_bytes)
-        except Refusal as failure:
-            raise CallFailed(failure.message) from None
-        except InputError as error:
-            raise CallFailed(f"the reply cannot be decoded: {error}") from None
-        return RawReply(reply.status, received, content, broke, round(ms, 1))
+        return await fetch(self.upstream, "POST", url, sent, encoded)
 
     async def _post_patiently(self, body: Json, headers: Mapping[str, str] | None) -> RawReply:
         for attempt in range(self.budget.retries):
@@ -261,6 +249,28 @@ class Client:
             401: f"the API refused the key in {variable}" if self.target.key else no_key,
             404: "an OpenAI base URL ends in /v1, and the others do not",
         }.get(status)
+
+
+async def fetch(
+    upstream: Upstream, method: str, url: URL, headers: Headers, body: bytes
+) -> RawReply:
+    """Return the reply whatever its status is, and as far as it came. Raises `CallFailed`."""
+    chunks, began = list[bytes](), time.perf_counter()
+    try:
+        async with await upstream.send(method, url, headers, body) as response:
+            reply = UpstreamReply(response)
+            while chunk := await reply.next_chunk():
+                chunks.append(chunk)
+        ms, received = (time.perf_counter() - began) * 1000, CIMultiDict(response.headers)
+        content = content_encoding.decode(
+            b"".join(chunks), encoding_of(received), Limits().body_bytes
+        )
+    except Refusal as failure:
+        raise CallFailed(failure.message) from None
+    except InputError as error:
+        raise CallFailed(f"the reply cannot be decoded: {error}") from None
+    broke = reply.ending is not Ending.COMPLETE
+    return RawReply(response.status, received, content, broke, round(ms, 1))
 
 
 def encode(body: Json) -> bytes:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple, cast
 
-import aiohttp
 from yarl import URL
 
 from ...integrity.dialects.endpoint import Endpoint, decode_events, read_payload
@@ -24,12 +23,11 @@ from ...integrity.jsontext.values import Json, as_object, decode_text, parse, pa
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.dry_run import scrub
 from ...proxy.config.settings import parse_url
-from ...proxy.http.refusals import Refusal
 from ...proxy.ledger.reader import open_ledger
 from ...proxy.ledger.records import Record
 from ...proxy.routes import below
 from ...proxy.server.upstream import Upstream
-from ..client import CallFailed, Target, encode, secrets_of
+from ..client import CallFailed, Target, encode, fetch, secrets_of
 
 Body = dict[str, Json]
 Edits = Mapping[Path, Json]
@@ -163,7 +161,6 @@ class Resender:
     recorded: Recorded
     upstream: Upstream
     calls: int = 0
-    least_output: int = 1
 
     def __post_init__(self) -> None:
         self._base = parse_url(self.recorded.target.base_url, "base URL")
@@ -246,12 +243,7 @@ class Resender:
     async def _call(self, url: URL, body: Body | None) -> tuple[int, bytes]:
         self.calls += 1
         method, sent = ("GET", b"") if body is None else ("POST", encode(body))
-        headers, content = self.recorded.target.request_headers(), bytearray()
-        try:
-            async with await self.upstream.send(method, url, headers, sent) as reply:
-                with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-                    async for chunk in reply.content.iter_any():
-                        content += chunk
-        except Refusal as failure:
-            raise CallFailed(failure.message) from None
-        return reply.status, bytes(content)
+        reply = await fetch(
+            self.upstream, method, url, self.recorded.target.request_headers(), sent
+        )
+        return reply.status, reply.decoded_body

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 
 import pytest
@@ -323,3 +324,13 @@ async def test_wrong_input_sends_nothing(record, upstream):
     for exchange, said in [(bodiless, "not stored"), (embedding, "did not ask"), ("zz", "no exch")]:
         assert said in (await probe(exchange)).complaint()
     assert not upstream.received
+
+
+async def test_a_compressed_reply_is_read(record, upstream):
+    def compressed(received):
+        body = gzip.compress(counting()(received).body(received.dialect))
+        return web.Response(body=body, headers={"Content-Encoding": "gzip"})
+
+    upstream.reply = compressed
+    result = await probe(await record(request_in("openai-chat")), "--json")
+    assert (result.code, result.json["verdict"]) == (0, "equivalent"), result
