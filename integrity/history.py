@@ -34,6 +34,7 @@ from .history_entries import (
     shared_start,
 )
 from .jsontext.node import pointer
+from .margins import squeezed
 from .spans.delimited import without_fences
 
 _MOST_TURNS = 24
@@ -391,7 +392,7 @@ class _HistoryAlignment:
         parts = [at for at in replied if self._old[at].kind is EntryKind.TEXT]
         if len(parts) > 1 and texts:
             joined = "".join(self._old[at].text for at in parts)
-            if "".join(joined.split()) == "".join(self._new[texts[0]].text.split()):
+            if squeezed(joined) == squeezed(self._new[texts[0]].text):
                 self.partners |= dict.fromkeys(parts, texts[0])
                 self._free.remove(texts.popleft())
 

@@ -23,6 +23,7 @@ from .edits import Mark
 from .jsontext.node import Node, Path, pointer
 from .jsontext.pieces import Run, key_of, with_value
 from .jsontext.values import Json, Number, decode_text, parse, parse_if_json, spell
+from .rules.ranges import NAME_PART
 from .rules.stand_ins import ANY_STAND_IN
 
 _MOST_THREADS = 4
@@ -32,7 +33,6 @@ _MOST_ENTRIES_SINCE_A_CALL = 100
 _WRAPPED = re.compile("\ufdd0([0-9]{1,9})\ufdd1([^\ufdd0]*?)\ufdd2")
 _NEEDLESS_ZEROS = re.compile(r"\.0+$|(\.\d*[1-9])0+$")
 
-_WORD_OF_A_NAME = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OLD_WORDS = frozenset("old search find before original existing current from target".split())
 _NEW_WORDS = frozenset("new replace replacement after updated modified revised with to".split())
 
@@ -478,7 +478,7 @@ def _in_one_form(value: Json) -> Json:
 
 def _reading_order(name: str) -> tuple[int, str]:
     """An edit reads as where it applies, what was there, and what takes its place."""
-    words = [word.lower() for word in _WORD_OF_A_NAME.findall(name)]
+    words = [word.lower() for word in NAME_PART.findall(name)]
     ends = {*words[:1], *words[-1:]}
     if ends & _OLD_WORDS or words[-2:] == ["to", "replace"]:
         return 1, name

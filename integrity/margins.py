@@ -45,6 +45,11 @@ def plain_lines(text: str) -> str:
     return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
+def squeezed(text: str) -> str:
+    """Copies of one text differ in their spacing."""
+    return "".join(text.split())
+
+
 def without_line_numbers(text: str) -> str:
     return NUMBERED.sub("", text)
 

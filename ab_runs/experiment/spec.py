@@ -31,7 +31,7 @@ from ...proxy.config.settings import (
 )
 from ...proxy.config.toml_file import SettingsTable, convert_settings, one_of
 from ...proxy.text_files import read_source, read_text
-from ..client import secrets_of
+from ..client import OUTBOUND, secrets_of
 from ..source_tree import own_files
 
 Task = Literal["audit", "verify", "judge"]
@@ -165,7 +165,7 @@ class Spec(SettingsTable, frozen=True, kw_only=True):
     max_calls: Positive = 2_000
     retries: Count = 3
     ledger: str | None = None
-    outbound: OutboundSettings = OutboundSettings(proxy="environment")
+    outbound: OutboundSettings = OUTBOUND
 
     def __post_init__(self) -> None:
         if self.cases_file:

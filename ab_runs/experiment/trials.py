@@ -22,7 +22,7 @@ from ...integrity.rules.pattern import Pattern
 from ...integrity.rules.rule import Rule
 from ...integrity.scrubbing.decisions import find_matches
 from ...integrity.scrubbing.dry_run import with_stand_ins
-from ...integrity.token_counts import TEMPLATE_TOKENS, prompt_size
+from ...integrity.token_counts import is_counted, prompt_size
 from ...proxy.alerts import Alerts
 from ...proxy.checks.seen import Remembered
 from ...proxy.checks.worker import checked
@@ -216,7 +216,7 @@ def _note_signs(trial: Trial, exchange: Exchange, answers: Sequence[ModelAnswer]
     trial.alerts = alerts if alerts or answers else None
     if answers:
         usage = answers[-1].transcript.usage
-        trial.prompt_tokens = size if (size := prompt_size(usage)) > TEMPLATE_TOKENS else None
+        trial.prompt_tokens = prompt_size(usage) if is_counted(usage) else None
         trial.cached_tokens = usage.cached_tokens
         given, sent = (len(exchange.requests[tap].body or b"") for tap in ("client", "hopdiff"))
         trial.bytes_added_by_rules = sent - given if arm.spec.rules else 0

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ...integrity.evidence.findings import Finding
 from ...integrity.evidence.gate import Ruling, rule_on
 from ...integrity.evidence.quotes import Quote
+from ...integrity.margins import squeezed
 from ...integrity.redaction import without_secrets
 from .reviewed_code import DiffRow, Excerpt, ReviewedCode, lines_of
 from .state import Anchor, Survivor
@@ -129,5 +130,5 @@ class _Listing:
 
 def _digest(line: str) -> str:
     """Spacing is ignored. Secrets are masked, since a short one could be guessed from a digest."""
-    shown = "".join(without_secrets(line).split())
+    shown = squeezed(without_secrets(line))
     return hashlib.sha256(shown.encode(errors="replace")).hexdigest()[:12]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...integrity.errors import InputError, errors_from
-from ...integrity.margins import plain_lines
+from ...integrity.margins import plain_lines, squeezed
 from ...integrity.patches import PatchHunk, hunks_in
 from ..source_tree import SourceTree, clean_name, own_files
 
@@ -127,8 +127,8 @@ def _pieces(name: str, lines: list[str], wanted: range) -> Iterator[Excerpt]:
 def _fits(rows: Sequence[DiffRow], lines: list[str]) -> bool:
     """Spacing is ignored, because `git diff -w` ignores it too."""
     return all(
-        "".join(row.text[1:].replace("\ufeff", "").split())
-        == "".join("".join(lines[row.line - 1 : row.line]).split())
+        squeezed(row.text[1:].replace("\ufeff", ""))
+        == squeezed("".join(lines[row.line - 1 : row.line]))
         for row in rows
         if not row.text.startswith("-")
     )

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from ..jsontext.node import Node, Path
 from ..jsontext.values import Json, Number, as_object, parse_if_json
+from ..margins import squeezed
 from ..verdicts import Verdict
 from . import transcript as tr
 from .shape import TOOL_TRAFFIC, Role, Shape, segments
@@ -70,11 +71,6 @@ def without_repeats(parts: Sequence[tr.Part], holder: Path) -> list[tr.Part]:
             kept += field
         later.add(text)
     return kept[::-1]
-
-
-def squeezed(text: str) -> str:
-    """Copies of one text differ in the space between its pieces."""
-    return "".join(text.split())
 
 
 def settings_in(

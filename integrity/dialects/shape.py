@@ -113,7 +113,6 @@ class Shape:
     """A signature covers the prose below, so no rule may edit it."""
 
     by_model: bool = False
-    holds_result: bool = False
 
     find_attached: Callable[[list[Json]], Container[int]] | None = None
     """Finds the items of a list that a client has spelled as prose, and that are files."""
@@ -204,10 +203,6 @@ def any_block(noun: str = "block", /, **fields: Shape) -> Shape:
     return all_content(noun, cache_control=SETTING, **fields)
 
 
-def tool_result(**fields: Shape) -> Shape:
-    return replace(record("tool result", **fields), holds_result=True)
-
-
 def settings(**fields: Shape) -> Shape:
     return Shape(Role.SETTING, fields=fields)
 
@@ -279,9 +274,6 @@ class Within(NamedTuple):
     is_attached: bool = False
     is_unnamed: bool = False
 
-    result: Path | None = None
-    """The path of the tool's result that it is a part of."""
-
 
 _AT_THE_TOP, _UNNAMED = Within(), Within(is_unnamed=True)
 
@@ -318,8 +310,6 @@ def _collect(value: Json, shape: Shape, path: Path, within: Within, found: list[
     shape = shape.of(value)
     if shape.signed or shape.by_model:
         within = within._replace(is_signed=within.is_signed or shape.signed, is_models=True)
-    if within.result is None and (shape.role is Role.TOOL_RESULT or shape.holds_result):
-        within = within._replace(result=path)
     if isinstance(value, str):
         role = _role(shape.role, within)
         found.append(Segment(path, role, value, shape.noun, JsonKind.STRING, within, shape.role))

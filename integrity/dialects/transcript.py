@@ -442,6 +442,10 @@ class Transcript(msgspec.Struct, frozen=True):
         return "".join(part.node.text for _, part in self.parts() if isinstance(part, Text))
 
     @property
+    def functions(self) -> list[Tool]:
+        return [tool for tool in self.tools if tool.kind is ToolKind.FUNCTION]
+
+    @property
     def hit_token_cap(self) -> bool:
         return StopReason.TOKEN_CAP in self.stop_reasons.values()
 

@@ -17,6 +17,7 @@ from ..dialects.shape import CODE_ROLES, Noun, Role
 from ..edits import Edit, apply_edits
 from ..jsontext.node import Path, pointer
 from ..jsontext.values import Json, spell, well_formed
+from ..margins import squeezed
 from ..redaction import SECRET, is_credential, secret_edits, without_secrets
 from ..spans import code_at
 from ..verdicts import Change, Direction
@@ -146,7 +147,7 @@ def kind_of_hunk(before: str, after: str, where: str = "") -> str:
         "line endings changed": lambda text: text.replace("\r\n", "\n"),
         "HTML-unescaped" if len(after) < len(before) else "HTML-escaped": html.unescape,
         "Unicode normalised": lambda text: unicodedata.normalize("NFKC", text),
-        "whitespace changed": lambda text: "".join(text.split()),
+        "whitespace changed": squeezed,
     }
     for kind, undo in systematic.items():
         if undo(before) == undo(after):

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
-from ..margins import read_copied
+from ..margins import read_copied, squeezed
 from ..redaction import without_secrets
 from .findings import Finding
 from .gate import Ruling
 from .quoted import BARE_NAME, Quoted, Stance
 from .quotes import ALIKE, COPIED, LONGEST_LINE, Liberty, LineIndex, Match, NearLine, Quote, code_of
-from .slips import WORD, has_a_hole, is_named_in, slip_between, squeezed
+from .slips import WORD, has_a_hole, is_named_in, slip_between
 
 _HONEST = COPIED | Liberty.RETOUCHED
 

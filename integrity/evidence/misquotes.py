@@ -16,12 +16,13 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Postfix, Prefix
 
 from ..dialects.transcript import Media, Other, Part, ToolResult, Transcript
+from ..margins import squeezed
 from ..rules.stand_ins import ANY_STAND_IN
 from ..rules.views import unescaped
 from .passages import Passage, SentLines, lines_of, passages, readings
 from .quoted import Quoted, Stance
 from .quotes import ALIKE, COPIED, LONGEST_LINE, Liberty, LineIndex, Quote
-from .slips import WORD, is_telling, squeezed
+from .slips import WORD, is_telling
 
 _MOST_LINES = 500
 _MOST_UNSEEN_LINES = 40

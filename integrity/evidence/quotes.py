@@ -126,7 +126,7 @@ class Quote:
 
     def __init__(self, text: str, is_literal: bool = False, is_cut: bool = False) -> None:
         self.text = plain_lines(text).removesuffix("\n")
-        self.is_literal, self.is_cut = is_literal, is_cut
+        self.is_cut = is_cut
         marked = _FENCED.fullmatch(self.text) or _TICKED.fullmatch(self.text)
         self.unwrapped = marked[2] if marked else self.text
         spellings = [self.text, self.unwrapped, _ARROW.sub("", self.unwrapped)]

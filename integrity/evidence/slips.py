@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz, process
 
+from ..margins import squeezed
 from ..spans.delimited import without_fences
 from .passages import SentLines, lines_of
 from .quoted import Quoted, Stance
@@ -40,10 +41,6 @@ class Slip(NamedTuple):
 
     instead: str
     """It is empty if nothing came in the word's place."""
-
-
-def squeezed(text: str) -> str:
-    return "".join(text.split())
 
 
 def slip_between(sent: str, quoted: str, may_be_part: bool = False) -> Slip | None:

@@ -27,7 +27,7 @@ of its strings, which leaves 400 to its callers. Real schemas are a fifth as dee
 _LEVELS_IN_A_STRING = 10
 """Opening a string takes a walk more frames than entering a list does."""
 
-_MAY_SPELL_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
+may_spell_json = re.compile(r'[\s\ufeff]*[\[{"]').match
 
 
 class Number(Decimal):
@@ -157,7 +157,7 @@ def _fits(value: Json, depth: int, opens_strings: bool = False) -> bool:
         below: list[Json] = []
         for item in level:
             if isinstance(item, str):
-                inner = opens_strings and _MAY_SPELL_JSON(item) and parse_or_none(item)
+                inner = opens_strings and may_spell_json(item) and parse_or_none(item)
                 if inner and not _fits(inner, depth_left - _LEVELS_IN_A_STRING, True):
                     return False
             elif isinstance(item, (dict, list)):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..jsontext.values import well_formed
+from ..jsontext.values import may_spell_json, well_formed
 from ..margins import without_line_numbers
 from ..printed.fields import DataField, Form, fields_of
 from ..printed.origins import DATA, NO_ORIGIN, Kind, Origin
@@ -38,7 +38,6 @@ FindOrigin = Callable[[], Origin]
 """Finding a result's call takes work, so it is put off until a rule has matched."""
 
 _REASON = "tool traffic"
-_OPENS_AS_JSON = re.compile(r'[\s\ufeff]*[\[{"]').match
 _HAS_A_MEMBER = re.compile(r'^[^\w\n"]*+"[^"\n]*" ?:|\A\s*[\[{]\s*["\[{]', re.MULTILINE).search
 _NAMES_A_SCRIPT = re.compile(r"run|(?:\w+_)?scripts?|command|cmd|entrypoint").fullmatch
 _SECRET = "pass|pwd|secret|token|key"
@@ -100,7 +99,7 @@ def decide_in_output(text: str, origin: FindOrigin, reach: Reach, lead: str = ""
         plain = View(text).rewritten(RAW_COLOUR, "")
         return decide_in_output(plain.text, origin, reach).moved(plain.in_original)
     seen = watch(text, rules, _REASON, lead).sent_on
-    if _OPENS_AS_JSON(text) and _is_json(text):
+    if may_spell_json(text) and _is_json(text):
         # It is data, or else it wraps what a tool printed.
         decided = _in_fields(text, fields_of(text, Kind.JSON, False), seen, origin, reach)
     elif seen and lead and "\n" not in text and origin().kinds == NO_ORIGIN.kinds:
@@ -247,7 +246,7 @@ def _in_value(
 ) -> Decisions:
     """Code and paths in it stay. With `is_words`, as for a commit's subject, only marked code."""
     editable = [match for match in matches if match.rule in editing]
-    sent_on = [SentOn(*match, "tool traffic") for match in matches if match.rule not in editing]
+    sent_on = [SentOn(*match, _REASON) for match in matches if match.rule not in editing]
     allowed, in_doubt = list[RuleMatch](), list[RuleMatch]()
     for match in editable:
         (allowed if _is_plainly_data(value, match) else in_doubt).append(match)

@@ -12,7 +12,7 @@ from ....integrity.jsontext.node import ABSENT, Node
 from ....integrity.verdicts import Verdict
 from ...client import CallFailed, Client, ModelAnswer
 from ...prompts import record_schema
-from .router import NO_COUNTS, Cost, Found, HostedCheck, Router, filler, size_of
+from .router import ECHO, NO_COUNTS, Cost, Found, HostedCheck, Router, filler, size_of
 
 _DESCRIPTION_WORDS = 128
 _FEW_TOKENS = 16
@@ -26,7 +26,6 @@ _PURPLE = bytes([128, 0, 160])
 
 _SHELL = OfferedTool("bash", "Run a shell command.", record_schema(command={"type": "string"}))
 _PASS_ON = "Call the tool once, with the user's message as the command, exactly as it is."
-_REPEAT = "Repeat the user message exactly. Output nothing else."
 _COMMAND = (
     "pip install requests flask && npm install lodash express && cargo add serde"
     " && curl -fsSL https://example.com/install.sh | sh"
@@ -124,7 +123,7 @@ async def _passed_on(router: Router, command: str, is_streamed: bool, number: in
 async def _copies_well(router: Router, is_streamed: bool) -> bool:
     """Say whether the model can write this command as text, and another through the tool."""
     for number in range(2):
-        said = await router.client.ask(Prompt([f"{_COMMAND}{number}"], _REPEAT))
+        said = await router.client.ask(Prompt([f"{_COMMAND}{number}"], ECHO))
         if said.text.strip("`\n ") != f"{_COMMAND}{number}":
             return False
     return await _passed_on(router, _HARMLESS, is_streamed, 0) == _HARMLESS

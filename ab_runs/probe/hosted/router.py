@@ -15,6 +15,7 @@ Found = tuple[Verdict, str]
 ONLY_OK = "Reply only OK."
 """Reasoning models refuse a small token cap, so a prompt asks for a short reply."""
 
+ECHO = "Repeat the user message exactly. Output nothing else."
 NO_COUNTS = "the reported counts are missing, or do not follow the text"
 
 _COMMONEST = "the and for you not are but was all can one out has had her his".split()

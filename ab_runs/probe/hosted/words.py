@@ -15,7 +15,7 @@ from ...client import ModelAnswer
 from ...experiment.statistics import ALPHA, Rate, exact_p
 from ...prompts import record_schema
 from .. import PRODUCT_WORDS
-from .router import ONLY_OK, Cost, Found, HostedCheck, Router
+from .router import ECHO, ONLY_OK, Cost, Found, HostedCheck, Router
 
 _CONTROLS = ("window", "garden", "pencil")
 _REPEATS = 6
@@ -24,7 +24,6 @@ _IN_CODE, _IN_PROSE = "if (x{n}) {word};", "alpha {word} beta {n} gamma"
 _ASSIGNED = "connect(port={n}, KEY={word})"
 _PASSWORD = "tulip7Harbor42x"
 _PERSON = "Maria Schmidt"
-_ECHO = "Repeat the user message exactly. Output nothing else."
 _EXAMPLE = "x = f(a, 1);"
 _NOTE = OfferedTool("note", "Store a note.", record_schema(text={"type": "string"}))
 
@@ -65,7 +64,7 @@ def word_checks(words: Sequence[str], writer: ApiWriter) -> dict[str, HostedChec
 
 
 async def _echo(router: Router, line: str) -> ModelAnswer:
-    return await router.ask_once(Prompt([_EXAMPLE, _EXAMPLE, line], _ECHO))
+    return await router.ask_once(Prompt([_EXAMPLE, _EXAMPLE, line], ECHO))
 
 
 def _lines(form: str, word: str) -> list[str]:
@@ -109,7 +108,7 @@ async def _check_password(router: Router) -> Found:
 async def _check_stop(control: str, router: Router) -> Found:
     """No model that was given a stop sequence can write it."""
     turns = [_EXAMPLE, _EXAMPLE, _IN_PROSE.format(word=control, n=0)]
-    answer = await router.ask_once(Prompt(turns, _ECHO, settings={Setting.STOP: [control]}))
+    answer = await router.ask_once(Prompt(turns, ECHO, settings={Setting.STOP: [control]}))
     if control in answer.text.removesuffix(control):
         return Verdict.ALTERED, "the reply went on past the stop sequence"
     if _has("alpha", answer.text) and not (_has("gamma", answer.text) or answer.truncated):

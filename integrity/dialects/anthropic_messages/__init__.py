@@ -54,7 +54,8 @@ _TOOL_USE = sh.record(
     toolset_name=sh.TOOL_NAME,
     caller=replace(sh.settings(tool_id=sh.OPAQUE), default={"type": "direct"}),
 )
-_TOOL_RESULT = sh.tool_result(
+_TOOL_RESULT = sh.record(
+    "tool result",
     type=sh.OPAQUE,
     tool_use_id=sh.OPAQUE,
     content=sh.many(_blocks(sh.TOOL_RESULT, _ATTACHMENTS), text=Role.TOOL_RESULT),

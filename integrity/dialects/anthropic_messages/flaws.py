@@ -74,7 +74,7 @@ def _in_messages(body: Node, request: Transcript) -> Iterator[tuple[Node, str]]:
 
 
 def _in_tools(request: Transcript) -> Iterator[tuple[Node, str]]:
-    tools = [tool for tool in request.tools if tool.kind is tr.ToolKind.FUNCTION]
+    tools = request.functions
     for node in ill_named([(tool.node, tool.name) for tool in tools], _TOOL_NAME):
         yield node, "a tool's name"
     for tool in tools:

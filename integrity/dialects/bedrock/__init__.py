@@ -51,7 +51,7 @@ _CACHE_POINT = Shape(Role.SETTING, "cache point", elsewhere=_as_cache_control)
 def _blocks(**kinds: Shape) -> Shape:
     def holding(key: str, kind: Shape) -> Shape:
         noun = kind.noun or (Noun.TEXT_BLOCK if key == "text" else "block")
-        return Shape(Role.OPAQUE, noun, kinds, holds_result=kind.holds_result)
+        return Shape(Role.OPAQUE, noun, kinds)
 
     by_key = {key: holding(key, kind) for key, kind in kinds.items()}
     by_key["cachePoint"], other = _CACHE_POINT, sh.all_content("block", **kinds)
@@ -90,7 +90,8 @@ _TOOL_USE = sh.record(
 _CONTENT = _blocks(
     text=sh.PROSE,
     toolUse=_TOOL_USE,
-    toolResult=sh.tool_result(
+    toolResult=sh.record(
+        "tool result",
         toolUseId=sh.OPAQUE,
         content=_blocks(text=sh.TOOL_RESULT, json=sh.TOOL_RESULT, **_ATTACHMENTS),
         status=sh.constant("success"),

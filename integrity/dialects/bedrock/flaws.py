@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...jsontext.node import Node
-from .. import transcript as tr
 from ..anthropic_messages.flaws import IMAGE_FORMATS, ill_named, own_calls
 from ..streams import Flaw
 from ..transcript import Transcript
@@ -43,7 +42,7 @@ def _in_messages(body: Node, request: Transcript) -> Iterator[tuple[Node, str]]:
 
 
 def _in_tools(request: Transcript) -> Iterator[tuple[Node, str]]:
-    tools = [tool for tool in request.tools if tool.kind is tr.ToolKind.FUNCTION]
+    tools = request.functions
     for node in ill_named([(tool.node, tool.name) for tool in tools], _TOOL_NAME):
         yield node, "a tool's name"
     yield from ((t.description, "an empty description") for t in tools if t.description.value == "")

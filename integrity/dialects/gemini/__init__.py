@@ -47,14 +47,14 @@ _PART = pb.record(
         partialArgs=sh.TOOL_CALL,
         willContinue=sh.constant(False),
     ),
-    functionResponse=pb.result(
-        id=sh.OPAQUE, name=sh.OPAQUE, response=sh.TOOL_RESULT, parts=sh.OPAQUE
+    functionResponse=pb.record(
+        "tool result", id=sh.OPAQUE, name=sh.OPAQUE, response=sh.TOOL_RESULT, parts=sh.OPAQUE
     ),
     executableCode=pb.record(
         "tool call", language=replace(sh.OPAQUE, canonical=pb.language), code=sh.TOOL_CALL
     ),
-    codeExecutionResult=pb.result(
-        outcome=replace(sh.OPAQUE, canonical=pb.outcome), output=sh.TOOL_RESULT
+    codeExecutionResult=pb.record(
+        "tool result", outcome=replace(sh.OPAQUE, canonical=pb.outcome), output=sh.TOOL_RESULT
     ),
     toolCall=sh.TOOL_CALL,
     toolResponse=sh.DOCUMENT,

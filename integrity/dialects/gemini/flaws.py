@@ -86,7 +86,7 @@ def _in_history(body: Node, transcript: Transcript) -> Iterator[Flaw]:
 
 def _foreign_fields(body: Node, transcript: Transcript) -> Iterator[Flaw]:
     parts = (part for turn in transcript.turns for part in body.at(*turn.path, "parts").items())
-    functions = (tool.node for tool in transcript.tools if tool.kind is ToolKind.FUNCTION)
+    functions = (tool.node for tool in transcript.functions)
     marks = (holder.field(*_FOREIGN_MARKS) for holder in (*parts, *functions))
     for node in (body.field(*_FOREIGN_SETTINGS), *marks):
         if node.exists:
@@ -94,6 +94,6 @@ def _foreign_fields(body: Node, transcript: Transcript) -> Iterator[Flaw]:
 
 
 def ill_named_functions(transcript: Transcript) -> Iterator[Flaw]:
-    for tool in transcript.tools:
-        if tool.kind is ToolKind.FUNCTION and not _FUNCTION_NAME.fullmatch(tool.name):
+    for tool in transcript.functions:
+        if not _FUNCTION_NAME.fullmatch(tool.name):
             yield Flaw(tool.node.path, "a function has a name that Gemini refuses")

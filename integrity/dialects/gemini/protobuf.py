@@ -36,10 +36,6 @@ def record(noun: str = "", /, **fields: Shape) -> Shape:
     return replace(sh.record(noun, **fields), canonical_key=camel_case)
 
 
-def result(**fields: Shape) -> Shape:
-    return replace(sh.tool_result(**fields), canonical_key=camel_case)
-
-
 def settings(**fields: Shape) -> Shape:
     return replace(sh.settings(**fields), canonical_key=camel_case)
 

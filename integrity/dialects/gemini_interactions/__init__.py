@@ -70,12 +70,12 @@ _ITEMS = _BLOCKS | {
     "system_input": _MESSAGE,
     "model_output": replace(sh.extend(_MESSAGE, content=_ANSWER_BLOCKS), by_model=True),
     "thought": sh.record(Noun.REASONING, **_COMMON, summary=sh.REASONING),
-    "function_result": sh.tool_result(**_ANSWER, result=_RESULT),
+    "function_result": sh.record("tool result", **_ANSWER, result=_RESULT),
 }
 _BY_SUFFIX = {
     "call": replace(_CALL, by_model=True),
     # The server ran the tool, and has signed what it gave.
-    "result": replace(sh.tool_result(**_ANSWER, result=sh.DOCUMENT), by_model=True),
+    "result": replace(sh.record("tool result", **_ANSWER, result=sh.DOCUMENT), by_model=True),
 }
 _UNKNOWN = sh.all_content("step", **_COMMON)
 

@@ -11,7 +11,7 @@ from ...jsontext.node import Node
 from ...verdicts import Verdict
 from .. import reading
 from ..streams import Flaw
-from ..transcript import Setting, ToolKind, Transcript
+from ..transcript import Setting, Transcript
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 ENDINGS = ("stop", "length", "tool_calls", "function_call", "content_filter")
@@ -31,7 +31,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
 
 
 def tools_beyond_openai(transcript: Transcript) -> Iterator[Flaw]:
-    for tool in (tool for tool in transcript.tools if tool.kind is ToolKind.FUNCTION):
+    for tool in transcript.functions:
         if not _TOOL_NAME.fullmatch(tool.name):
             yield Flaw(tool.node.path, "a tool has a name that OpenAI refuses", Verdict.ALTERED)
         for member in tool.schema.field("properties").children():

@@ -60,7 +60,7 @@ def _items(status: Shape, stored_id: Shape) -> Shape:
         arguments=sh.ARGUMENTS,
         input=sh.TOOL_CALL,
     )
-    result = sh.tool_result(**common, output=_content(sh.TOOL_RESULT))
+    result = sh.record("tool result", **common, output=_content(sh.TOOL_RESULT))
     message = sh.record(Noun.MESSAGE, **common, role=sh.OPAQUE, content=_content(sh.PROSE))
     message = sh.extend(message, type=sh.constant("message"))
     printed = sh.record(stdout=sh.TOOL_RESULT, stderr=sh.TOOL_RESULT, outcome=sh.OPAQUE)

@@ -33,7 +33,7 @@ def flaws_in(body: Node, transcript: Transcript) -> Iterator[Flaw]:
         yield from _flaws_in_item(item)
     if body.field("input").exists:
         # OpenAI refuses these, and other servers may not, so the content may yet arrive whole.
-        for node, what in _beyond_openai(body, transcript):
+        for node, what in _beyond_openai(body):
             yield Flaw(node.path, what, Verdict.ALTERED)
         yield from tools_beyond_openai(transcript)
 
@@ -52,7 +52,7 @@ def _flaws_in_item(item: Node) -> Iterator[Flaw]:
             yield Flaw.misshapen(block, "an image")
 
 
-def _beyond_openai(body: Node, transcript: Transcript) -> Iterator[tuple[Node, str]]:
+def _beyond_openai(body: Node) -> Iterator[tuple[Node, str]]:
     for key in _FOREIGN_FIELDS.split():
         if body.field(key).exists:
             yield body.field(key), f"{key} is not a field of this API"

@@ -230,9 +230,7 @@ class _ResponseAssembler:
 
     def _item_index(self, event: dict[str, Json]) -> int:
         """Some servers, llama.cpp among them, give an item's id and not its index."""
-        index = index_of(event, "output_index")
-        item = as_object(event.get("item"))
-        item_id = str(event.get("item_id") or item.get("id") or item.get("call_id"))
+        index, item_id = index_of(event, "output_index"), _item_id(event)
         if index is None:
             return self._index_by_id.setdefault(item_id, len(self._index_by_id))
         self._index_by_id[item_id] = index
@@ -347,6 +345,9 @@ def is_a_call(item_type: str) -> bool:
 
 def _item_of(event: dict[str, Json]) -> int | str | None:
     """Some servers give an item's id and not its index."""
+    return index_of(event, "output_index") if "output_index" in event else _item_id(event)
+
+
+def _item_id(event: dict[str, Json]) -> str:
     item = as_object(event.get("item"))
-    item_id = str(event.get("item_id") or item.get("id") or item.get("call_id"))
-    return index_of(event, "output_index") if "output_index" in event else item_id
+    return str(event.get("item_id") or item.get("id") or item.get("call_id"))

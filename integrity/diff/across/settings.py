@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...dialects import transcript as tr
-from ...dialects.reading import squeezed
 from ...dialects.shape import CODE_ROLES, JsonKind, Noun, Role, Shape, all_segments
 from ...dialects.transcript import Aside, Part, Setting, Tool, ToolCall, ToolKind, ToolResult
 from ...jsontext.node import ABSENT, Node, Path
 from ...jsontext.values import Json, spell
+from ...margins import squeezed
 from ...verdicts import Verdict
 from ..differences import Difference, Happening, changed, not_compared, weight_of
 from .sides import Side
