@@ -64,13 +64,15 @@ def probe(
     markdown: TextIO | None,
     as_json: bool,
 ) -> int:
-    """Test a gateway, and print a scorecard. It exits 1 from `altered` up.
+    """Test a gateway or a router, or ask a server what it made of a request.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
-    router, it is statistical and first says how many calls and tokens it may take.
+    router, it is statistical and first says how many calls and tokens it may take. It exits 1
+    from `altered` up.
 
     \b
-    Example:
+    Examples:
+      hopdiff probe --exchange 3fa85f64
       hopdiff probe --base-url http://127.0.0.1:4000/v1 --model m --listen 127.0.0.1:8788
     """
     if target is None:

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
+import msgspec
 from rich.text import Text
 
 from ...ab_runs.client import Target
 from ...ab_runs.probe.own_view import OwnView, announcement, ask_upstream
 from ...ab_runs.probe.recorded import load_recorded
 from ...integrity.rules.rule import Rule
-from ...integrity.verdicts import Comparison
-from ...proxy.reporting.terminal import comparison_lines, make_console, printable
+from ...integrity.verdicts import Change, Comparison
+from ...proxy.reporting.terminal import change_lines, comparison_lines, make_console, printable
 from .streams import print_json, say
 
 _SOURCES = {
@@ -18,6 +20,7 @@ _SOURCES = {
     "body": "The body that {} sent on",
     "counts": "The prompt, by the server's token counts",
 }
+_LONGEST_RUN_SHOWN = 3
 _AGAIN = {
     True: ("happens again", "bold red"),
     False: ("does not happen again", "green"),
@@ -43,8 +46,11 @@ def _lines(view: OwnView) -> Iterator[Text]:
     for alert in view.alerts:
         reason = printable(f": {alert.reason}")
         yield Text.assemble((alert.event, "bold"), " ", _AGAIN[alert.again], reason)
-    comparison = Comparison(view.verdict, view.changes, view.omitted, view.reason)
-    yield from comparison_lines(comparison, _SOURCES[view.evidence].format(view.server) + ": ")
+    verdict = Comparison(view.verdict, reason=view.reason)
+    yield from comparison_lines(verdict, _SOURCES[view.evidence].format(view.server) + ": ")
+    yield from _folded(view.changes)
+    if view.omitted:
+        yield Text(f"  and {view.omitted:,} further changes", "dim")
     for part in view.parts:
         yield Text(f"  {'?' if part.tokens is None else f'{part.tokens:,}':>9}  {part.name}", "dim")
     facts = [
@@ -54,3 +60,15 @@ def _lines(view: OwnView) -> Iterator[Text]:
         f"{view.calls} calls",
     ]
     yield Text(printable(", ".join(map(str, filter(None, facts)))), "dim")
+
+
+def _folded(changes: Sequence[Change]) -> Iterator[Text]:
+    """A small window drops dozens of messages, which would push the conclusion off the screen."""
+    for _, alike in groupby(changes, lambda change: change.kind):
+        run = list(alike)
+        is_long = len(run) > _LONGEST_RUN_SHOWN
+        for change in run[:1] if is_long else run:
+            yield from change_lines(msgspec.structs.asdict(change))
+        if is_long:
+            last = f", up to {run[-1].pointer}" if run[-1].pointer else ""
+            yield Text(printable(f"  and {len(run) - 1} more like it{last}; --json lists them"))

@@ -245,6 +245,14 @@ async def test_a_rendered_prompt_is_compared(record, upstream, server, api, temp
     assert (result.json["server"], kinds(result), result.code) == (server, found, bool(found))
 
 
+async def test_many_dropped_messages_do_not_bury_the_conclusion(record, upstream):
+    rendering("Ollama", upstream, lambda said: escaping(said[12:]))
+    talk = Prompt([prose(40, f"berth{number}") for number in range(15)])
+    out = (await probe(await record(request_in("ollama", talk), "ollama"))).out
+    assert out.count("message dropped") == 1
+    assert "and 11 more like it, up to /messages/11/content" in out
+
+
 @pytest.mark.parametrize("sent_as", ["openai-chat", "anthropic-messages", "gemini"])
 @pytest.mark.parametrize("lost", ["", " of a small"])
 async def test_a_routers_echo_is_compared_across_apis(record, upstream, sent_as, lost):
