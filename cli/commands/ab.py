@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 
 import click
@@ -66,9 +67,9 @@ def init(
         raise click.UsageError("--quote goes with --exchange, and --file does not")
     config = click.get_current_context().params["config_file"]
     ruled = ["--config", str(config)] if rules else []
-    command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", "runs/first"])
+    command = shlex.join(["hopdiff", "ab", "run", str(spec), *ruled, "--out", _unused_folder()])
     if spec.exists():
-        raise InputError(f"{spec}: it exists; name another file")
+        raise InputError(f"{spec}: it exists; name another file, as in `hopdiff ab init b.toml`")
     suspect, ledger, case = SuspectPath(), None, dict[str, str | list[str]]()
     if exchange:
         # SQLAlchemy is slow to import.
@@ -94,7 +95,13 @@ def init(
         click.echo(f'Wrote {spec}, which tests {tested}. Give the arm "direct" its base_url, then:')
         click.echo(f"  {command}")
     else:
-        click.echo(f"Wrote {spec}. Check its arms, then: {command}")
+        click.echo(f"Wrote {spec}. Give each arm its base_url and model, then:\n  {command}")
+
+
+def _unused_folder() -> str:
+    """`ab run` refuses a folder that holds the run of another spec."""
+    folders = chain(["runs/first"], (f"runs/{number}" for number in count(2)))
+    return next(folder for folder in folders if not Path(folder).exists())
 
 
 def _named_beside(spec: Path, files: Sequence[Path]) -> list[str]:

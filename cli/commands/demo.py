@@ -65,7 +65,7 @@ def demo(target: Target | None, trials: int | None, as_json: bool) -> None:
 
 def _print_small_window(stream: TextIO, scene: Forgetting) -> None:
     print(
-        "hopdiff has one base URL and no other set-up. Behind it is a stand-in for Ollama, which\n"
+        "hopdiff has one base URL and no other set-up. Behind it is a mock of Ollama, which\n"
         f"drops the oldest messages to fit {WINDOW:,} tokens, and answers 200 all the same.\n\n"
         f"  user:   {FACT}\n          (eight long turns follow)\n"
         f"  user:   {QUESTION}\n  server: {scene.answer}\n",
@@ -82,7 +82,7 @@ def _print_alert(stream: TextIO, alert: LogEvent) -> None:
 
 def _introduce(stream: TextIO, model: str | None) -> Log:
     """Return a log that shows the first alert only, because the rest would say the same."""
-    auditor = printable(model) if model else "a rule-based stand-in, not a model"
+    auditor = printable(model) if model else "a script, not a model"
     print(
         '\nNext, a file is audited through two routes. "broken" drops every "continue".\n'
         '"fixed" has a rule for the same word, which leaves code alone.\n'

@@ -20,6 +20,7 @@ from ...proxy.reporting.terminal import make_console, printable
 from ...proxy.text_files import read_source, read_text
 from ...proxy.times import local_time
 from .. import options
+from ..views.alert_commands import with_ledger
 from ..views.overviews import print_misquotes
 from ..views.records import command, conversation_name, sent_on_count, summary_line, warn_of_damage
 from ..views.streams import print_json, progress_bar, say
@@ -61,7 +62,8 @@ def blame(
             if as_json:
                 print_json(listed._asdict())
             else:
-                print_misquotes(listed)
+                findings = [with_ledger(store, alert) for alert in listed.findings]
+                print_misquotes(listed._replace(findings=findings))
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
             found = blame_search.blame(reader, quoted, source, advance, rules, scope)
@@ -119,7 +121,7 @@ def _print_blame(found: Blame, store: str | None) -> None:
     if more := blame_report.note(found):
         console.print(printable(more))
     if found.first and found.first.unseen:
-        console.print(f"To check: {printable(found.first.loss['command'])}")
+        console.print(f"To check: {printable(with_ledger(store, found.first.loss)['command'])}")
     elif record and cause is Cause.UPSTREAM and not found.origin.from_history:
         replay = command(store, "ab", "init", "--exchange", record.id, "--quote", found.quote.bare)
         console.print(f"To tell which, replay it down two paths:\n  {replay}")

@@ -4,12 +4,13 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
+from rich.text import Text
 
 from ...integrity.errors import InputError
 from ...proxy.ledger import search
 from ...proxy.ledger.overviews import alerts_of, newest_alerts
 from ...proxy.ledger.reader import Filters, open_ledger
-from ...proxy.reporting.terminal import make_console
+from ...proxy.reporting.terminal import make_console, printable
 from .. import options
 from ..views import records
 from ..views.alert_commands import with_ledger
@@ -30,7 +31,7 @@ _FOR_A_PERSON = 50
 @options.since
 @options.conversation
 @click.option("--text", help="Only exchanges with this in a stored body.")
-@click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a rule's match.")
+@click.option("--sent-on", is_flag=True, help="Only exchanges that sent on a match, and where.")
 @options.follow
 @options.as_json
 def log(
@@ -54,7 +55,7 @@ def log(
         from ...proxy.ledger.needles import any_case
 
         needle = any_case(spellings_of(text, rules))
-    console = make_console()
+    console, places_shown = make_console(), set[tuple[str, str]]()
     with open_ledger(store) as reader:
         scope = reader.resolve(Filters(**filters))
         if follow:
@@ -64,8 +65,14 @@ def log(
         for record in found:
             if as_json:
                 print_json(records.summary(record))
-            else:
-                console.print(records.summary_line(record))
+                continue
+            console.print(records.summary_line(record))
+            places = reader.sources_of(record) if filters["sent_on"] else []
+            for line in records.sent_on_lines(record, places)[: len(places)]:
+                # Each turn sends its history again.
+                if (record.conversation, line) not in places_shown:
+                    places_shown.add((record.conversation, line))
+                    console.print(Text(printable(f"  {line}")))
     if reader.damage:
         raise InputError(records.damage_note(reader.damage))
 

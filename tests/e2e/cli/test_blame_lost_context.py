@@ -58,6 +58,7 @@ def test_blame_and_the_alert_say_where_the_line_lay(store, texts, options, unsee
     assert (found["cause"], found["unseen"], found["is_sure"]) == ("upstream", unseen, not unseen)
     out = hopdiff_here("blame", "--quote", QUOTE, "--ledger", store).out
     assert ("the model wrote it" in out, "To check: hopdiff" in out) == (not unseen, bool(unseen))
+    assert f"--ledger {store}" in out
     (alert,) = rig.logged("quote.invented")
     assert (alert.get("unseen"), "made it up" in alert["message"]) == (unseen, not unseen)
 

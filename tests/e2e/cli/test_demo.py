@@ -31,6 +31,14 @@ async def test_it_shows_the_alert_and_then_the_table():
     assert verdicts == {"identical": 10, "corrupted": 3, "scrubbed": 4}
 
 
+async def test_a_command_that_is_suggested_from_its_ledger_reads_that_ledger():
+    await hopdiff("demo")
+    lost = next(record for record in records(demo_store()) if "context.lost" in record.tally.alerts)
+    for command in (["alerts"], ["show", lost.id]):
+        out = (await hopdiff(*command, "--ledger", demo_store())).out
+        assert f"probe --exchange {lost.id[:8]} --ledger {demo_store()}" in out
+
+
 async def test_its_json_is_an_experiments_summary():
     summary = (await hopdiff("demo", "--json")).json
     assert [(a["trials"], a["causes"]) for a in summary["arms"].values()] == [

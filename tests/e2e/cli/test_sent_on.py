@@ -31,8 +31,9 @@ async def test_the_alert_log_and_show_say_that_it_was_sent_on_and_where(proxy, a
     assert (alert["action"], alert["source"], alert["line"]) == ("sent on", SOURCE, 2)
     assert [event["sent_on"] for event in running.events("exchange")] == [{}, {"keys": 1}]
 
-    (line,) = hopdiff_here("log", "--sent-on").out.splitlines()
+    line, place = hopdiff_here("log", "--sent-on").out.splitlines()
     assert line.endswith('sent on: 1 value of "keys"')
+    assert f"at line 2 of {SOURCE}" in place
     shown = hopdiff_here("show", alert["exchange"]).out
     assert f'1 value of "keys", at line 2 of {SOURCE}' in shown
     assert "withheld" not in shown
@@ -40,6 +41,14 @@ async def test_the_alert_log_and_show_say_that_it_was_sent_on_and_where(proxy, a
     assert ("[SECRET]" in body.out, "sent on" in body.err) == (True, True)
     record = hopdiff_here("show", alert["exchange"], "--json").json
     assert (record["notes"]["withheld"], record["sent_on"][0]["source"]) == ({"keys": 1}, SOURCE)
+
+
+async def test_the_log_gives_a_place_once_however_often_it_was_sent(proxy):
+    first = tool_turn("openai-chat", FILE)
+    more = [{"role": "assistant", "content": "Read."}, {"role": "user", "content": "Go on."}]
+    await recorded(proxy, KEYS, first, first | {"messages": first["messages"] + more})
+    listed = hopdiff_here("log", "--sent-on").out
+    assert (listed.count("sent on:"), listed.count(SOURCE)) == (2, 1)
 
 
 async def test_with_no_bodies_the_pointer_names_the_place(proxy):
