@@ -37,10 +37,12 @@ def commands(page):
 async def test_the_readmes_commands_in_order(tmp_path, upstream, monkeypatch):
     """The providers are replaced by a local one, and the port by a free one."""
     port = str(free_port())
-    demo, test, serve, export, diff, blame, init, run = (
+    demo, _, serve, export, blame, init, run = (
         [word.replace("8787", port) for word in words] for words in commands(PAGES[0])
     )
-    assert (demo, test) == (["make", "demo"], ["make", "test"])
+    assert demo == ["make", "demo"]
+    serve += ["--config", "config.example.toml"]  # The default routes lead to real providers.
+    (diff,) = map(shlex.split, re.findall(r"(?m)^\$ (.*)", PAGES[0].read_text("utf-8")))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     config = (ROOT / "config.example.toml").read_text().replace("8787", port)
     (tmp_path / "config.example.toml").write_text(re.sub(r'https://[^"\s]+', upstream.url, config))
@@ -56,7 +58,8 @@ async def test_the_readmes_commands_in_order(tmp_path, upstream, monkeypatch):
     )
 
     alert = await hopdiff(*diff[1:])
-    assert (alert.code, "corrupted" in alert.out, "continue" in alert.out) == (1, True, True)
+    pasted = blocks(PAGES[0], "console")[-1].partition("\n")[2].removesuffix("…\n")
+    assert (alert.code, alert.out[: len(pasted)]) == (1, pasted)
     assert "upstream" in (await hopdiff(*blame[1:])).out
 
     assert (await hopdiff(*init[1:])).code == 0
@@ -66,6 +69,7 @@ async def test_the_readmes_commands_in_order(tmp_path, upstream, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     assert (await hopdiff(*run[1:])).code == 0
     assert (tmp_path / "runs/first/report.md").read_text().startswith("**The model")
+    assert "--out runs/2" in (await hopdiff(*init[1:], "other.toml")).out
 
 
 async def test_the_python_page_runs():
