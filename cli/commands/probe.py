@@ -64,7 +64,7 @@ def probe(
     markdown: TextIO | None,
     as_json: bool,
 ) -> int:
-    """Test a gateway or a router, or ask a server what it made of a request.
+    """Test a gateway or a router, or a recorded request.
 
     With --listen the evidence is direct, and no model is called. Without it, for a hosted
     router, it is statistical and first says how many calls and tokens it may take. It exits 1
