@@ -284,6 +284,8 @@ def decide(decision: Decision, plan: Plan, by_arm: Mapping[str, Sequence[Trial]]
         bar = f"at most {decision.at_most * 100:g}%"
     if failed := sum(trial.outcome == "error" for trial in own):
         measured += f", where {failed} failed and so count against it"
+    if blind := sum(t.outcome != "error" and t.lacks_the_count_for(decision.measure) for t in own):
+        measured += f", where {blind} gave no count of tokens and so count against it"
     return DecisionResult(f"{decision.arm}: {decision.measure} {bar}", holds, measured)
 
 
@@ -292,7 +294,7 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
     cases = {case.name: case for case in plan.cases}
     counted = [trial for trial in trials if strictly or trial.is_scored]
     if plan.task == "audit":
-        checked = [trial for trial in trials if strictly or trial.alerts is not None]
+        raised = {event: [trial.raised(event) for trial in trials] for event in ONE_TAP_ALERTS}
         known = {c.name for c in plan.cases if c.expected is not None or c.correct_if}
         labelled = (
             t for t in trials if t.case in known and (strictly or t.as_expected is not None)
@@ -301,8 +303,8 @@ def _measures(plan: Plan, trials: Sequence[Trial], strictly: bool = False) -> di
             "fabricated": _rate(t.outcome == "fabricated" or not t.is_scored for t in counted),
             "as-expected": _rate(bool(trial.as_expected) for trial in labelled),
             **{
-                event: _rate(trial.raised(event) is not False for trial in checked)
-                for event in ONE_TAP_ALERTS
+                event: _rate(flag is not False for flag in flags if strictly or flag is not None)
+                for event, flags in raised.items()
             },
         }
     if plan.task == "judge":

@@ -151,7 +151,15 @@ class Trial(msgspec.Struct, kw_only=True):
         return self.outcome not in ("unscored", "error")
 
     def raised(self, event: str) -> bool | None:
-        return None if self.alerts is None else event in self.alerts
+        """None if this trial cannot tell."""
+        if self.alerts is None:
+            return None
+        if event in self.alerts:
+            return True
+        return None if self.lacks_the_count_for(event) else False
+
+    def lacks_the_count_for(self, event: str) -> bool:
+        return event in ("context.lost", "tokens.unexplained") and not self.prompt_tokens
 
     def is_unsure_of(self, graded: Graded) -> bool:
         ruling = graded.ruling

@@ -49,6 +49,14 @@ async def test_what_a_router_does_steadily(summary, arms, tmp_path, routed, opti
     assert (found.conclusion.blames, words in found.conclusion.text) == (blames, True)
 
 
+@pytest.mark.parametrize("tokens", [5_963, 90_000])
+async def test_an_arm_that_gives_no_count_does_not_clear_itself(summary, arms, tmp_path, tokens):
+    (tmp_path / "a.js").write_text(prose(10_000))
+    rule = '[[decision]]\narm = "direct"\nmeasure = "context.lost"\nat_most = 0\n'
+    found = await summary("trials = 5", CASE, *arms(lambda: says(tokens), says(0)), rule)
+    assert (found.conclusion.blames, found.passed) == (None, False)
+
+
 async def test_a_gap_is_reported_and_not_blamed_if_both_arms_invent(summary, arms):
     invention = json.dumps({"quote": "made up"})
     found = await summary(CASE, *arms(lambda: says(5_000, invention), says(300, invention)))
