@@ -8,6 +8,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 from enum import Flag, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..jsontext.node import Node
@@ -40,10 +41,12 @@ _BESIDE_A_LINE = re.compile(
 """A quotation's, a list's or a terminal's signs, and hopdiff's own labels."""
 
 _SIGN = re.compile(r"[ \t]*+(?:\d++ ++)?([+-])(?![+-])")
+_HUNK = re.compile(r"^[ \t]*+(?:@@ .*@@|```diff)", re.M)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[nrt\"'\\/])|'(\\')'")
 _ESCAPE_OF_MARKDOWN = re.compile(r"\\([!#()*+.<>\[\]_`{|}~-])")
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _INLINE_CODE = re.compile(r"(?<!`)(`{1,2}+)(?!`)(.+?)\1")
+_IN_MARKS = re.compile(r'(?<=\w )["“]([^"“”\n]++)["”](?=[ .,:]|$)')
 _IN_A_CALL = re.compile(r".+/(?:input|args|arguments)(?:/|$)")
 
 
@@ -81,6 +84,14 @@ def meanings_of(pasted: str) -> Iterator[PastedLine]:
         if parts := _between_gaps(text):
             cut = [Quote(part, is_literal=True, is_cut=True) for part in parts]
             yield PastedLine(cut, lacks | Added.GAP)
+
+
+def quoted_in(sentence: str) -> list[Quote]:
+    """Return what a pasted sentence sets off as code or in quotation marks."""
+    spans = [found[2] for found in _INLINE_CODE.finditer(sentence)]
+    spans += (found[1] for found in _IN_MARKS.finditer(_INLINE_CODE.sub("", sentence)))
+    telling = dict.fromkeys(span for span in spans if len(span.strip()) >= _FEWEST_CHARS)
+    return [Quote(span, is_literal=True) for span in telling][:_MOST_PARTS]
 
 
 def is_in_its_code(quote: Quote, added: Added, texts: Iterable[Passage]) -> bool:
@@ -124,8 +135,9 @@ def _without_margins(text: str) -> Iterator[str]:
     # What a diff says is there is its old side.
     signs = [sign[1] if (sign := _SIGN.match(line)) else "" for line in lines]
     if any(signs):
-        has_old_side = any(line.strip() and s != "+" for line, s in zip(lines, signs, strict=True))
-        old = (line for line, s in zip(lines, signs, strict=True) if s != "+" or not has_old_side)
+        # A sum that runs over lines has such signs too, and no term of it may be left out.
+        is_a_diff = bool(_HUNK.search(text)) or any(pair == ("-", "+") for pair in pairwise(signs))
+        old = (line for line, s in zip(lines, signs, strict=True) if s != "+" or not is_a_diff)
         yield "\n".join(read_copied(line).text for line in old)
 
 

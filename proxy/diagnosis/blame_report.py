@@ -83,7 +83,8 @@ def stops(blame: Blame) -> list[Stop]:
     if source is not None:
         like = found[0].line if found and place else None
         found.insert(0, _stop("on disk", quote, [Passage("", source, False)], like=like))
-    replies = {"upstream replied": tap_texts.given, "reply delivered": tap_texts.delivered}
+    ending = "reply stopped" if blame.first.record.notes.refused else "reply delivered"
+    replies = {"upstream replied": tap_texts.given, ending: tap_texts.delivered}
     for label, texts in replies.items():
         if texts:
             found.append(_stop(label, quote, texts, in_reply=True))
@@ -95,6 +96,7 @@ def note(blame: Blame) -> str | None:
     is_respelled = blame.first and blame.has_stand_ins
     notes = (
         _reading(blame),
+        _of_quoted_lines(blame),
         _doubt(blame),
         _of_the_cause(blame),
         _RESPELLED if is_respelled else None,
@@ -105,9 +107,12 @@ def note(blame: Blame) -> str | None:
 
 
 def is_sure(blame: Blame) -> bool:
-    """Say whether the ledger rules out that the other side had the quote first, or a lost line."""
+    """Say whether the ledger rules out that the other side had the quote first, or a lost line.
+
+    The cause of a sentence is in doubt if a line that it quotes has another.
+    """
     first = blame.first
-    if first and first.unseen:
+    if first and (first.unseen or blame.quoted):
         return False
     may_be_hidden = first and (first.is_clients or first.origin.cause is Cause.UPSTREAM)
     return not (_doubt(blame) or (may_be_hidden and blame.is_history_hidden))
@@ -126,6 +131,13 @@ def _reading(blame: Blame) -> str | None:
     if not (blame.is_undressed and blame.first):
         return None
     return f"What was pasted is taken to mean `{_excerpt(blame.quote.bare, blame.quote)}`."
+
+
+def _of_quoted_lines(blame: Blame) -> str | None:
+    causes = "; ".join(
+        f"`{_excerpt(line.quote.bare, line.quote)}` is {line.origin.cause}" for line in blame.quoted
+    )
+    return f"But what it quotes has a cause of its own: {causes}." if causes else None
 
 
 def _hidden_key(blame: Blame) -> str | None:

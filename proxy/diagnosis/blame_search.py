@@ -21,7 +21,7 @@ from ...integrity.evidence import causes
 from ...integrity.evidence.causes import Cause, Provenance, TapTexts, best_sighting
 from ...integrity.evidence.lost_lines import Unseen, how_unseen
 from ...integrity.evidence.passages import Passage, passages, readings
-from ...integrity.evidence.pasted import Added, is_in_its_code, meanings_of
+from ...integrity.evidence.pasted import Added, is_in_its_code, meanings_of, quoted_in
 from ...integrity.evidence.quotes import LONGEST_LINE, Quote
 from ...integrity.history import HistoryTurn, continues, retells
 from ...integrity.history_entries import HistoryRequest
@@ -103,6 +103,9 @@ class Blame(NamedTuple):
     without_marks: "Blame | None" = None
     """The model wrote such marks as code, and the text without them has another cause."""
 
+    quoted: Sequence["Blame"] = ()
+    """What was pasted is a sentence. The lines that it quotes have these other causes."""
+
     has_stand_ins: bool = False
     suspicion: LogEvent | None = None
 
@@ -141,6 +144,10 @@ def blame(
         return min((by_stand_in._replace(has_stand_ins=True), found), key=_how_little_is_known)
 
     found = _as_meant(whole.text, search)
+    if (cause := found.origin.cause) in (Cause.UPSTREAM, Cause.NOT_FOUND):
+        lines = (line for line in quoted_in(found.quote.bare) if line.bare != found.quote.bare)
+        others = [one for one in map(search, lines) if one.first and one.origin.cause is not cause]
+        found = found._replace(quoted=others)
     if found.first:
         return found._replace(suspicion=_suspicion_about(reader, found.first, found.quote))
     tallies = reader.tallies(scope)

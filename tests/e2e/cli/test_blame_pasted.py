@@ -157,3 +157,19 @@ def test_a_user_who_quotes_an_invention_later_does_not_make_it_real(tmp_path):
     rig, said = Rig(), ScriptedReply("It has launch(rockets); in it.").body("openai-chat")
     later = rig.exchange(ask(SOURCE), said), rig.exchange(ask('Why "launch(rockets);" now?'))
     assert blamed(write(later, tmp_path / "a.db"), '"launch(rockets);"')["cause"] == "upstream"
+
+
+@pytest.mark.parametrize("marks", ["`{}`", '"{}"', "“{}”"])
+@pytest.mark.parametrize(("start", "cause"), [("The line", "upstream"), ("My words", "not-found")])
+def test_a_sentence_gives_the_cause_of_the_line_that_it_quotes(tmp_path, marks, start, cause):
+    said = f"here {marks.format('n < 3) ;')} does nothing, unlike `launch(rockets);`"
+    found = blamed(recorded(tmp_path, f"The line {said}", DROP_CONTINUE), f"{start} {said}")
+    assert found["cause"] == cause
+    assert "`n < 3) ;` is request-path" in found["note"]
+    assert cause == "not-found" or not found["is_sure"]
+
+
+def test_an_invented_term_of_a_sum_is_not_a_line_that_a_diff_adds(tmp_path):
+    text = "total = (price\n    + shipping"
+    store = recorded(tmp_path, f"```py\n{text}\n```", asked="total = (price\n    + tax)")
+    assert blamed(store, text)["cause"] == "upstream"
