@@ -251,12 +251,12 @@ def _words_in(text: str) -> Iterator[tuple[str, Range]]:
 
 def _lines_in_doubt(reader: Reader, record: Record, rules: Sequence[Rule]) -> Iterator[str]:
     """Yield the lines that may hold a match which was sent on, and which `rules` do not find."""
-    if not record.sent_on:
+    if not (record.sent_on or record.notes.sent_on):  # A late refusal leaves them in the body.
         return
     request = Node(parse(decode_text(reader.body_at(record, "client", "request"))))
     strings = {pointer(string.path): string.text for string in request.strings()}
     edited, known = {mark.pointer for mark in reader.edits(record)}, {rule.name for rule in rules}
-    unplaced = Counter(record.sent_on)
+    unplaced = Counter(record.notes.withheld)
     for place in record.notes.sent_on:
         if (text := strings.get(place.pointer)) is None:
             continue

@@ -26,7 +26,7 @@ from ..times import is_a_timestamp
 from ..vocabulary import MISQUOTES
 from .bodies import Parts, StoredBodies, is_a_group, members
 from .outcomes import ERROR_REPLY, HAS_REFUSAL, OUTCOME
-from .records import Place, Record, Tally, from_row, read_tally, without_values
+from .records import TOO_MANY, Place, Record, Tally, from_row, read_tally, without_values
 from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
 
 _PAGE = 200
@@ -144,8 +144,8 @@ class Filters(NamedTuple):
             yield holds("notes", '"withheld":{', then=key)
         if self.sent_on or self.rule:
             # A quote inside a JSON string is escaped, so these can only be the notes' own keys.
-            keys = '"withheld":{', '"sent_on":[', '"refused":"'
-            yield Sql("? AND (? OR NOT ?)", [holds("notes", key) for key in keys])
+            keys = '"withheld":{', '"sent_on":[', '"refused":"', f'"refused":"{TOO_MANY}"'
+            yield Sql("? AND (? OR NOT ?) AND NOT ?", [holds("notes", key) for key in keys])
 
 
 def holds(column: str, text: str, function: str = "", then: str = "") -> Sql:
@@ -418,7 +418,7 @@ class Reader:
 
         This is worked out when it is read, so that no turn pays for it and no record repeats it.
         """
-        places = record.notes.sent_on
+        places = record.places_sent_on
         if places and (endpoint := record.endpoint_at("client")):
             from ...integrity.scrubbing.sightings import Sources  # Few records need these imports.
 

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
 MOST_STRINGS_WITH_SECRETS = 30
 NO_ANSWER = ("upstream-unreachable", "upstream-timeout")
 
+TOO_MANY = "too-many"
+"""This refusal alone comes after a request's matches were noted as sent on, and sends nothing."""
+
 
 class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
     experiment: bool = False
@@ -276,6 +279,11 @@ class Record(msgspec.Struct, frozen=True):
         return bool(self.api) and not self.notes.refused and not is_kept
 
     @property
+    def has_gateway(self) -> bool:
+        """A request that never left hopdiff does not show whether its route has one."""
+        return any(hop.hop == "gateway" for hop in self.hops)
+
+    @property
     def has_reply(self) -> bool:
         return any(tap.direction == "response" for tap in self.taps)
 
@@ -296,11 +304,17 @@ class Record(msgspec.Struct, frozen=True):
     @property
     def sent_on(self) -> dict[str, int]:
         """Count, by rule, the matches that left hopdiff. `Filters` has the same test in SQL."""
-        return self.notes.withheld if self.notes.sent_on or not self.notes.refused else {}
+        notes = self.notes
+        has_left = not notes.refused or (notes.sent_on and notes.refused != TOO_MANY)
+        return notes.withheld if has_left else {}
 
     @property
     def values_sent_on(self) -> dict[str, int]:
-        return {rule: values.count for rule, values in self.notes.values.items()}
+        return {rule: one.count for rule, one in self.notes.values.items() if rule in self.sent_on}
+
+    @property
+    def places_sent_on(self) -> tuple[Place, ...]:
+        return self.notes.sent_on if self.sent_on else ()
 
     @property
     def changes(self) -> list[Change]:

@@ -109,7 +109,7 @@ def _folds(blocks: list[Block], noun: str) -> list[tuple[str, list[Block]]]:
 
 def _place_asked_for(record: Record, query: Query) -> Place | None:
     """Without a pointer it is the rule's newest, since the others were sent before too."""
-    own = [place for place in record.notes.sent_on if place.rule == query.get("rule")]
+    own = [place for place in record.places_sent_on if place.rule == query.get("rule")]
     return max(reversed(own), key=lambda place: place.pointer == query.get("at"), default=None)
 
 

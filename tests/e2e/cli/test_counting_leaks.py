@@ -93,3 +93,14 @@ def test_older_records_are_not_passed_off_as_values(tmp_path):
     rig = Rig(EMAILS.replace('name = "email"', 'name = "clients"'))
     write([rig.exchange(ask(listing(range(2))))], store)
     assert 'at least 2 values of "clients", in 2' in hopdiff_here("summary", "--ledger", store).out
+
+
+async def test_a_request_for_which_a_gateway_had_no_room_sent_nothing_on(bracketed, gateway):
+    running = await bracketed(f"{EMAILS}[limits]\nawaiting_pairing = 1")
+    gateway.before_sending = lambda: running.post(ask(listing([1])))
+    await running.post(ask("One"))
+    await running.stop()
+    (refused,) = (record for record in records() if record.notes.refused == "too-many")
+    shown = hopdiff_here("show", refused.id, "--json").json
+    assert (summed(), shown["sent_on"], shown["values_sent_on"]) == ([], [], {})
+    assert refused.id[:8] not in hopdiff_here("log", "--sent-on").out
