@@ -39,11 +39,9 @@ def stations_of(record: Record) -> list[Station]:
 
 
 def _names(record: Record) -> list[str]:
-    """A request that never left hopdiff does not show whether its route has a gateway."""
     if record.tally.no_client:
         return ["gateway", "upstream"]
-    has_gateway = any(hop.hop == "gateway" for hop in record.hops)
-    return ["client", "hopdiff", *["gateway"] * has_gateway, "upstream"]
+    return ["client", "hopdiff", *["gateway"] * record.has_gateway, "upstream"]
 
 
 def _station(record: Record, name: str) -> Station:

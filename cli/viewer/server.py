@@ -24,7 +24,7 @@ from ...proxy.ledger.reader import open_ledger
 from ...proxy.reporting.terminal import printable
 from ...proxy.server.listener import listen
 from ...proxy.times import local_time
-from ...proxy.wording import counts_line, details_of, path_of, quotes_of, some
+from ...proxy.wording import details_of, path_of, quotes_of, some
 from ..views import concerns, records
 from ..views.alert_commands import with_ledger
 from .blocks import abridged, differing
@@ -46,7 +46,7 @@ _LONGEST_URL = 4 * 1024 * 1024
 _WORDING = (
     *(records.called, records.remarks, records.warnings, records.conversation_name),
     *(records.facts, records.digest_of, records.damage_note, records.other_alerts),
-    *(records.advice, counts_line, details_of, path_of, quotes_of, some, local_time),
+    *(records.advice, details_of, path_of, quotes_of, some, local_time),
     *(concerns.outcome_words, concerns.counted_cause, concerns.route_name, concerns.route_facts),
     concerns.loss_note,
 )

@@ -16,7 +16,7 @@ _OUTCOMES: dict[str, str] = {
     Outcome.REFUSED: "refused by hopdiff",
     Outcome.LEFT: "left by the client",
 }
-_MOST_CHARS_OF_NAMES = 40
+_MOST_CHARS_OF_NAMES = 30
 _MOST_NAMES, _MOST_NAMES_IN_BRIEF = 6, 2
 
 
@@ -24,11 +24,15 @@ def headline(summary: LedgerSummary) -> str:
     troubled = dict.fromkeys(one.route for one in summary.concerns if one.level != "info")
     if not troubled:
         return "Nothing needs attention" if summary.exchanges else "No exchange was counted"
-    names = ", ".join(f"route {one}" if one == "/" else route_name(one) for one in troubled)
-    if len(troubled) > 1 and len(names) > _MOST_CHARS_OF_NAMES:
-        routes = sum(1 for health in summary.routes if health.route)
-        names = f"{len(troubled.keys() - {None}):,} of {some(routes, 'route')}"
-    return f"Needs attention: {names}"
+    routes = [route for route in troubled if route]
+    if not routes:
+        return "Requests that match no route need attention"
+    *others, last = ["the root route" if route == "/" else route for route in routes]
+    if others and len("".join(routes)) > _MOST_CHARS_OF_NAMES:
+        total = sum(1 for health in summary.routes if health.route)
+        return f"{len(routes):,} of {total:,} routes need attention"
+    words = f"{', '.join(others)} and {last} need" if others else f"{last} needs"
+    return f"{words[0].upper()}{words[1:]} attention"
 
 
 def loss_note(summary: LedgerSummary) -> str:
@@ -75,7 +79,7 @@ def route_facts(health: RouteHealth, in_brief: bool = False) -> dict[str, str]:
     facts = {
         "models": _commonest(health.models, in_brief),
         "providers": _commonest(health.providers, in_brief),
-        "cached": "" if share is None else f"{share:.0%} of {health.input_tokens:,} tokens",
+        "cached": "" if share is None else f"{share:.0%} of {some(health.input_tokens, 'token')}",
     }
     return {name: fact for name, fact in facts.items() if fact}
 

@@ -221,9 +221,9 @@ _AFTER_A_REFUSAL = {
     "unknown-stand-in": "A tool call held a stand-in whose value hopdiff does not know. Give the"
     " value again in a message, or start a new conversation.",
     "unrestorable": "Stand-ins could not be turned back in the reply. The log has the cause.",
-    "upstream-unreachable": "The upstream did not answer. Check the route's `upstream`, and the"
+    "upstream-unreachable": "No answer came. Check the route's `upstream` or `gateway`, and the"
     " [outbound] settings.",
-    "upstream-timeout": "The upstream did not answer in time. Check it, or raise"
+    "upstream-timeout": "No answer came in time. Check the upstream or the gateway, or raise"
     " limits.connect_seconds, limits.request_seconds or limits.upstream_silence_seconds.",
     "internal-error": "This is a bug in hopdiff. The log has its place; please report it.",
 }

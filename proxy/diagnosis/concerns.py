@@ -143,7 +143,10 @@ def _in_words(outcome: Outcome, reason: str | None, newest: Record) -> str:
     if outcome is Outcome.UNSERVED:
         return f"a side call such as {newest.method} {newest.path[:80]} got {newest.status}"
     if reason == ERROR_REPLY:
-        return f"the upstream answered with status {newest.status}"
+        # A gateway's error may be its own, so it is not put down to the upstream.
+        who = "gateway" if newest.has_gateway and not newest.tally.no_client else "upstream"
+        hidden = "an error, under " if (newest.status or 0) < 400 else ""
+        return f"the {who} answered with {hidden}status {newest.status}"
     if outcome is Outcome.CUT:
         return reason or ""
     verb = "refused" if outcome is Outcome.REFUSED else "could not complete"

@@ -35,13 +35,23 @@ _IS_SIDE_CALL = Sql(
     "CASE WHEN ? THEN method IN ('GET', 'HEAD', 'OPTIONS') ELSE api IS NULL OR path LIKE ? END",
     [HAS_REFUSAL, "%okens"],  # Each API's path for counting tokens ends so.
 )
+_REPORTS_AN_ERROR = Sql("alerts LIKE ?", ['%"event":"reply.malformed"%"kind":"error"%'])
+"""A stream that has begun can no longer change its status, so it fails with a 200."""
+
 OUTCOME = Sql(
     f"""CASE WHEN status >= 400 THEN CASE
         WHEN status IN (404, 405, 426, 501) AND ? THEN '{Outcome.UNSERVED}'
         WHEN status < 500 AND ? THEN '{Outcome.REFUSED}'
         ELSE '{Outcome.FAILED}' END
     WHEN ? THEN '{Outcome.CUT}'
+    WHEN ? THEN '{Outcome.FAILED}'
     WHEN ? THEN '{Outcome.LEFT}'
     ELSE '{Outcome.ANSWERED}' END""",
-    [_IS_SIDE_CALL, HAS_REFUSAL, _noted('"cut":"'), _noted('"client_left":true')],
+    [
+        _IS_SIDE_CALL,
+        HAS_REFUSAL,
+        _noted('"cut":"'),
+        _REPORTS_AN_ERROR,
+        _noted('"client_left":true'),
+    ],
 )

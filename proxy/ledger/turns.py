@@ -13,6 +13,7 @@ from ...integrity.dialects.registry import find_endpoint
 from ...integrity.dialects.transcript import Usage
 from ...integrity.token_counts import is_counted, prompt_size
 from ..vocabulary import ID_START, Standing
+from .outcomes import OUTCOME, Outcome
 from .reader import OLDEST_FIRST, Filters, Reader
 
 _MOST_THREADS_TRIED = 24
@@ -45,9 +46,7 @@ class ListedTurn(NamedTuple):
     is_turn: bool
     """A call that only counts or embeds is none."""
 
-    has_failed: bool
-    """It got an error, or its reply was cut."""
-
+    outcome: Outcome
     events: Sequence[str]
 
     has_news: bool
@@ -58,7 +57,6 @@ class ListedTurn(NamedTuple):
 
 
 class _ListedNotes(msgspec.Struct):
-    cut: str | None = None
     standing: Standing = Standing()
 
 
@@ -74,7 +72,6 @@ class _ListedRow(msgspec.Struct):
     path: str = ""
     api: str | None = None
     model_asked: str | None = None
-    status: int | None = None
     input_tokens: int | None = None
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
@@ -87,8 +84,8 @@ class _ListedRow(msgspec.Struct):
 def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
     """They come in the order in which they began."""
     columns = ", ".join(_ListedRow.__struct_fields__)
-    query = f"SELECT {columns} FROM exchanges WHERE ? ORDER BY {OLDEST_FIRST}"
-    rows = reader.snapshot.named_rows(query, Filters(conversation=conversation).where)
+    query = f"SELECT {columns}, ? AS outcome FROM exchanges WHERE ? ORDER BY {OLDEST_FIRST}"
+    rows = reader.snapshot.named_rows(query, OUTCOME, Filters(conversation=conversation).where)
     met = set[str]()
     for number, stored in enumerate(rows, 1):
         try:
@@ -110,7 +107,7 @@ def turns_of(reader: Reader, conversation: str) -> Iterator[ListedTurn]:
             TurnSize.of(row, notes.standing),
             # A fetched answer has an API, and a path that is no endpoint's.
             is_turn=bool(row.api) and (not endpoint or endpoint.is_main),
-            has_failed=(row.status or 0) >= 400 or bool(notes.cut),
+            outcome=Outcome(stored["outcome"]),
             events=events,
             has_news=bool(tally.alerts) or not met.issuperset(events),
             window=next((one.window for one in alerts if isinstance(one.window, int)), None),

@@ -36,8 +36,8 @@ def strip_of(turns: Sequence[ListedTurn]) -> Iterator[StripCell]:
 def _look_of(turn: ListedTurn) -> CellLook:
     if turn.verdict == Verdict.CORRUPTED:
         return CellLook("corrupted", "corrupted", "≠", True)
-    if turn.has_failed:
-        return CellLook("failed or cut", "has-failed", "×", True)
+    if turn.outcome.is_fault:
+        return CellLook("failed, cut or refused", "has-failed", "×", True)
     if turn.has_news:
         return CellLook("alert", "alerted", "!", True)
     if turn.events:

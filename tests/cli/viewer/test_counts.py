@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
 from hopdiff.cli.viewer.pages.query import FILTERS
 from hopdiff.cli.viewer.server import Renderer
+from hopdiff.cli.views import concerns as concerns_view
 from hopdiff.proxy.config.locations import default_store
 from support.bodies import ROOT, ask
 from support.commands import hopdiff_here
@@ -126,7 +128,7 @@ async def test_a_fault_is_graver_while_it_stands(
         await traffic.post("any", "/a", f"Question {number}?", is_bad and answer, stream=True)
     await traffic.running.stop()
     site = Site(default_store())
-    assert site.headline() == "Needs attention: /a"
+    assert site.headline() == "/a needs attention"
     assert re.findall(r'class="concern (\w+)', site.page("/")) == [level]
 
 
@@ -159,3 +161,33 @@ def test_whatever_is_typed_into_a_filter_stays_text_and_matches_nothing(tmp_path
         assert "<b id=x>" not in markup
         assert status == (404 if name == "since" and not is_ignored else 200)
         assert ("<td>" in markup) == is_ignored, name
+
+
+async def test_an_error_under_a_200_is_a_failure(proxy, upstream, http):
+    traffic = Traffic(await proxy(), upstream, http)
+    for number in range(3):
+        await traffic.post("bad", "", f"Question {number}?", erring(200, "Overloaded"))
+    await traffic.running.stop()
+    site = Site(default_store())
+    assert site.behind("an error, under status 200") == traffic.sent["bad"]
+    assert not site.rows("/exchanges?outcome=answered")
+
+
+async def test_a_gateways_error_is_not_put_down_to_the_upstream(bracketed, upstream):
+    running, upstream.answer = await bracketed(), erring(502, "Bad gateway")
+    await running.post(ask("Hello?"))
+    await running.stop()
+    assert Site(default_store()).behind("the gateway answered with status 502")
+
+
+@pytest.mark.parametrize(
+    ("routes", "headline"),
+    [
+        (["/", "/ollama"], "The root route and /ollama need attention"),
+        ([f"/provider-{n}" for n in range(4)], "4 of 4 routes need attention"),
+        ([], "Requests that match no route need attention"),
+    ],
+)
+def test_the_headline_is_a_sentence(routes, headline):
+    concerns = [SimpleNamespace(route=route, level="error") for route in routes or [None]]
+    assert concerns_view.headline(SimpleNamespace(concerns=concerns, routes=concerns)) == headline

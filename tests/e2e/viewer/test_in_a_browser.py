@@ -32,7 +32,7 @@ async def url(bracketed, gateway, upstream, viewer):
 
 def test_from_the_front_page_to_a_blame_and_its_exchange(browser, url):
     browser.get(url)
-    assert texts(browser, "h1") == ["Needs attention: route /"]
+    assert texts(browser, "h1") == ["The root route needs attention"]
     assert texts(browser, ".key") == ["54 answered", "2 corrupted"]
     assert "word removed in code, in 2 exchanges" in texts(browser, ".concern h3")[0]
     assert texts(browser, ".conversations .badge")[:3] == ["corrupted", "corrupted", "equivalent"]
