@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import Connection, exc, select
+from sqlalchemy import Connection, event, exc, select
 
 from ...integrity.errors import InputError
 from ..alerts import Alerts
@@ -32,6 +32,8 @@ from .schema import ledger, migrate
 _BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _FIRST_CHANCE_SECONDS = _LAST_CHANCE_SECONDS = 5
+_SILENCE_SECONDS = 20
+"""A frozen server or disk raises no error, so `close` waits only this long for progress."""
 _MOST_IN_A_BATCH = 500
 
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, OSError)
@@ -89,6 +91,7 @@ class Writer:
                 self.failed(cause_of(error))
         self._appender = Appender(self._engine, config)
         self._pruner = Pruner(self._engine, config.ledger, self._file)
+        event.listen(self._engine, "checkin", self._note_progress)
         self._thread = threading.Thread(target=self._run, name="ledger", daemon=True)
         self._thread.start()
 
@@ -130,11 +133,16 @@ class Writer:
     def close(self) -> None:
         """Return once all is written, or the store has had its last chance."""
         self._closing.set()
-        self._thread.join()
+        self._note_progress()
+        while self._thread.is_alive() and time.monotonic() < self._moved_at + _SILENCE_SECONDS:
+            self._thread.join(_RETRY_SECONDS)
         if lost := len(self._queue) + self.unnoted():
             message = "stopping while the ledger cannot be written"
             self._log.write("error", "ledger.failed", lost=lost, message=message)
         self._engine.dispose()
+
+    def _note_progress(self, *_: object) -> None:
+        self._moved_at = time.monotonic()
 
     def _open_at_the_start(self) -> None:
         """A replica that starts at the same moment is waited for, so that its key is seen."""
@@ -213,6 +221,7 @@ class Writer:
         calm_until = time.monotonic() + _BATCH_SECONDS
         for exchange in batch:
             yield exchange
+            self._note_progress()
             has_room = self._queued_bytes < self._config.ledger.queue_bytes / 2
             if has_room and time.monotonic() < calm_until:
                 self._give_way()

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 
 from hopdiff.integrity import InputError
 from hopdiff.proxy.config.locations import default_store
+from hopdiff.proxy.ledger import writer
 from hopdiff.proxy.ledger.packer import Packer
 from support.bodies import PATHS, ask
 from support.commands import service
@@ -78,6 +80,27 @@ async def test_while_it_is_locked_records_wait(proxy):
         await until(lambda: running.events("ledger.failed"))
     await running.stop()
     assert (len(records()), verified().gaps, verified().lost, verified().ok) == (1, 1, 0, True)
+
+
+@pytest.mark.parametrize(("seconds_for_each", "kept"), [(0.5, 8), (60, 0)])
+async def test_stopping_waits_for_a_slow_store_and_not_for_a_frozen_one(
+    proxy, monkeypatch, seconds_for_each, kept
+):
+    thawed, note_use = threading.Event(), Packer.note_use
+
+    def slowly(*arguments):
+        thawed.wait(seconds_for_each)
+        note_use(*arguments)
+
+    monkeypatch.setattr(writer, "_SILENCE_SECONDS", 2.5)
+    monkeypatch.setattr(Packer, "note_use", slowly)
+    running = await proxy()
+    for number in range(8):
+        await running.post(ask(f"Turn {number}."))
+    await running.stop()
+    assert len(records()) == kept
+    assert sum(event["lost"] for event in running.events("ledger.failed")) == 8 - kept
+    thawed.set()
 
 
 async def test_an_exchange_that_cannot_be_kept_costs_only_its_own_bodies(proxy, monkeypatch):
