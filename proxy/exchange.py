@@ -224,6 +224,10 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
         return worst([hop.verdict for hop in self.hops.values()], Verdict.UNVERIFIED)
 
     @property
+    def edit_count(self) -> int:
+        return sum(len(string.edits) for string in self.edited)
+
+    @property
     def has_failed(self) -> bool:
         return (self.status or 0) >= 400
 
@@ -271,6 +275,13 @@ class Exchange(msgspec.Struct, frozen=True, kw_only=True):
     def label(self, text: str) -> str:
         """Make a path or a name that came with this exchange fit to log and store."""
         return safe_label(text, self.keys)
+
+    def settled(self, may_wait: bool) -> "Exchange":
+        """Return it with each alert that another replica logged as a repeat."""
+        if not self.alerts:
+            return self
+        alerts = tuple([alert.settled(may_wait) for alert in self.alerts])
+        return msgspec.structs.replace(self, alerts=alerts)
 
     def size_in_a_queue(self) -> int:
         return _BYTES_BESIDE_BODIES + self.bytes_held()

@@ -3,7 +3,6 @@
 import secrets
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from itertools import chain
@@ -41,7 +40,6 @@ class Services(NamedTuple):
     pipeline: Pipeline
     metrics: Metrics
     store: str | None
-    late_refusal: Future[InputError]
     books: AnyBooks
     takers: list[Taker]  # They get each finished exchange at once, ahead of the books.
 
@@ -129,7 +127,6 @@ def open_services(
             pipeline,
             metrics,
             store,
-            books.late_refusal,
             books,
             takers,
             partial(_compile, key=lasting_key),

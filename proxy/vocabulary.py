@@ -49,6 +49,14 @@ class Standing(msgspec.Struct, frozen=True, omit_defaults=True):
 ID_START = 8
 
 
+class Gap(NamedTuple):
+    """A time when the ledger could not be written, or could not keep up."""
+
+    since: float
+    lost: int
+    cause: str
+
+
 class Subject(NamedTuple):
     """The exchange that an alert is about."""
 

@@ -30,9 +30,9 @@ from ..checks.worker import Manners
 from ..http.refusals import place_of
 from ..reporting.counts import Series, count_alert
 from ..reporting.log import LibraryErrors, Log
-from ..vocabulary import LogEvent, Subject
+from ..vocabulary import Gap, LogEvent, Subject
 from .channel import BATCH_BYTES, Channel, message
-from .crossing import STALL_SECONDS, LostExchanges, Terms, WorkerReport, unpacked
+from .crossing import STALL_SECONDS, Terms, WorkerReport, unpacked
 from .keeper import Books
 from .terms import Compiled, Taker
 
@@ -134,7 +134,7 @@ def _keep_books(channel: Channel, reporter: _Reporter, manners: Manners) -> None
                 alerts = alerts.under(compiled.config, compiled.rules)
                 in_force = {n: one for n, one in in_force.items() if n >= value.oldest}
                 in_force[value.number] = _InForce(compiled, alerts, books.under(compiled, alerts))
-            elif isinstance(value, LostExchanges):
+            elif isinstance(value, Gap):
                 assert books.writer
                 books.writer.note_gap(*value)
             else:

@@ -49,14 +49,6 @@ class Terms(NamedTuple):
     key: bytes
 
 
-class LostExchanges(NamedTuple):
-    """Exchanges that the relay knows to be lost, for the worker to note as a gap in the ledger."""
-
-    since: float
-    lost: int
-    cause: str
-
-
 class WorkerReport(msgspec.Struct):
     """What a worker has to say since its last report."""
 

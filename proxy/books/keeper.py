@@ -118,7 +118,7 @@ class Books:
             path=exchange.label(exchange.path),
             api=exchange.answering.dialect.name if exchange.answering else None,
             status=exchange.status,
-            edits=sum(len(string.edits) for string in exchange.edited),
+            edits=exchange.edit_count,
             sent_on=counts_by_rule(exchange.sent_on),
             values_sent_on={rule: len(v) for rule, v in values_by_rule(exchange.sent_on).items()},
             restored=dict(exchange.restored),

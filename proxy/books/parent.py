@@ -19,8 +19,6 @@ from itertools import count
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from msgspec.structs import replace
-
 from ...integrity.errors import InputError
 from ...integrity.jsontext.pieces import seed_of_keys
 from ..alerts import Alerts
@@ -28,8 +26,9 @@ from ..config.settings import Config
 from ..exchange import Exchange
 from ..reporting.counts import LEDGER_LOST, UNWATCHED, WORKER_FAILURES, Count
 from ..reporting.log import Log
+from ..vocabulary import Gap
 from .channel import BATCH_BYTES, Channel, Message, message
-from .crossing import STALL_SECONDS, LostExchanges, Terms, WorkerReport, packed
+from .crossing import STALL_SECONDS, Terms, WorkerReport, packed
 from .spawning import Spawned, spawn
 from .terms import Compiled, EarlierTurn, Opening, Taker
 
@@ -51,7 +50,7 @@ class _Reign:
 
 class _Waiting(NamedTuple):
     size: int
-    reign: _Reign
+    reign: _Reign  # Only to keep it alive.
     ready: Callable[[], Message]
 
 
@@ -80,7 +79,7 @@ class BooksApart:
         self._reigns, self._numbers = WeakValueDictionary[int, _Reign](), count()
         self._waiting = deque[_Waiting]()
         self._waiting_bytes = 0
-        self._loss: LostExchanges | None = None
+        self._loss: Gap | None = None
         self._lock = threading.Lock()
         self._has_work, self._closing = threading.Event(), threading.Event()
         self._life, self._compiled, self._reign = _Life(first), compiled, self._begin(compiled)
@@ -135,7 +134,7 @@ class BooksApart:
         with self._lock:
             earlier = self._loss
             if lost or unnoted:
-                loss = earlier or LostExchanges(time.time(), 0, cause)
+                loss = earlier or Gap(time.time(), 0, cause)
                 self._loss = loss._replace(lost=loss.lost + lost + unnoted)
         if not (once and earlier):
             said = f"{cause}; traffic flows, and exchanges lost so far: {lost}"
@@ -265,8 +264,5 @@ class BooksApart:
 
 
 def _message_of(reign: _Reign, exchange: Exchange) -> Message:
-    if exchange.alerts:
-        settled = tuple([alert.settled(may_wait=True) for alert in exchange.alerts])
-        exchange = replace(exchange, alerts=settled)
-    fields, bodies = packed(exchange)
+    fields, bodies = packed(exchange.settled(may_wait=True))
     return message((reign.number, fields), bodies)

@@ -31,10 +31,13 @@ def checked(exchange: Exchange, remembered: Remembered, alerts: Alerts) -> Excha
     for check, events in CHECKS.items():
         if not ignored.issuperset(events):
             found += alerts.send_all(subject, _without_keys(check, seen))
-    settled = tuple([alert.settled(may_wait=True) for alert in found])
     return replace(
-        exchange, alerts=settled, learnt=seen.learnt, standing=seen.standing, echoed=seen.echoed
-    )
+        exchange,
+        alerts=tuple(found),
+        learnt=seen.learnt,
+        standing=seen.standing,
+        echoed=seen.echoed,
+    ).settled(may_wait=True)
 
 
 def _without_keys(check: Check, seen: Seen) -> Iterator[Alert]:
@@ -143,6 +146,4 @@ class Worker:
 
     def _skip_oldest(self) -> None:
         self._on_skip()
-        exchange = self._take_oldest()
-        settled = tuple([alert.settled(may_wait=False) for alert in exchange.alerts])
-        self._pass_on(replace(exchange, alerts=settled))
+        self._pass_on(self._take_oldest().settled(may_wait=False))

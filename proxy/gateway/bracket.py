@@ -1,6 +1,5 @@
 """A bracket holds the flights of one gateway, whichever routes they come in and go out by."""
 
-import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from yarl import URL
 
 from ...integrity.diff.compare import Examination
 from ...integrity.verdicts import Verdict
+from ..chores import Chores
 from ..config.locations import digest_key, is_url
 from ..config.settings import Config, Limits
 from ..http.headers import EXCHANGE
@@ -163,7 +163,7 @@ class Brackets:
             self._connect = partial(_shared_board, store, key, config.ledger.bodies, log)
         self._board: Board | None = None
         self._all: dict[str, Bracket] = {}
-        self._finishing: set[asyncio.Task[None]] = set()
+        self._finishing = Chores()
         self._is_stopping = False
 
     def of(self, route: Route) -> Bracket:
@@ -176,14 +176,11 @@ class Brackets:
 
     def finish(self, far: FarSide) -> None:
         """An attempt may wait for another replica's flight, which is no reason to keep running."""
-        task = asyncio.create_task(far.finish(lambda: self._is_stopping))
-        self._finishing.add(task)
-        task.add_done_callback(self._finishing.discard)
+        self._finishing.start(far.finish(lambda: self._is_stopping))
 
     async def close(self) -> None:
         self._is_stopping = True
-        while self._finishing:
-            await asyncio.wait(self._finishing)
+        await self._finishing.drain()
         if self._board:
             await self._board.close()
 

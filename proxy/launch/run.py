@@ -50,7 +50,7 @@ class _Tally:
 
     def add(self, exchange: Exchange) -> None:
         self.verdicts[exchange.verdict] += 1
-        self.edits += sum(len(string.edits) for string in exchange.edited)
+        self.edits += exchange.edit_count
         for found in exchange.sent_on:
             self.values_sent_on[found.rule.name].update(found.values)
 

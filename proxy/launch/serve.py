@@ -155,7 +155,7 @@ async def reload_until(
             services = await _reload(services, read, apply)
 
     loop = asyncio.get_running_loop()
-    services.late_refusal.add_done_callback(lambda _: loop.call_soon_threadsafe(stopping.set))
+    services.books.late_refusal.add_done_callback(lambda _: loop.call_soon_threadsafe(stopping.set))
     reloads = asyncio.create_task(keep_reloading(services))
     await stopping.wait()
     reloads.cancel()
@@ -184,8 +184,8 @@ def announce_stop(log: Log) -> None:
 
 
 def raise_if_refused(services: Services) -> None:
-    if services.late_refusal.done():
-        raise services.late_refusal.result()
+    if services.books.late_refusal.done():
+        raise services.books.late_refusal.result()
 
 
 def announce(

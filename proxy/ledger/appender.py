@@ -20,7 +20,7 @@ from ..alerts import Alert
 from ..config.settings import Config
 from ..exchange import Capture, Exchange, Reply
 from ..times import timestamp
-from ..vocabulary import Tried
+from ..vocabulary import Gap, Tried
 from .bodies import Parts
 from .chain import Head
 from .database import cause_of
@@ -52,14 +52,6 @@ _STATE = select(
 _MOST_PLACES = 20
 _MOST_QUIET_PLACES = 3
 _LEFT_OUT = "only the log has the details"
-
-
-class Gap(NamedTuple):
-    """A time when the ledger could not be written, or could not keep up."""
-
-    since: float
-    lost: int
-    cause: str
 
 
 class Appended(NamedTuple):

@@ -13,8 +13,8 @@ _tables = sa.MetaData()
 # Only a plain INTEGER key is SQLite's row id.
 _SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
-ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
-ADDED_IN_VERSION_3 = (
+_ADDED_IN_VERSION_2 = (Column("conversation", Text), Column("quotes", Text), Column("tally", Text))
+_ADDED_IN_VERSION_3 = (
     Column("alerts", Text),
     Column("learnt", Text),
     Column("prompt_tokens", BigInteger),
@@ -77,8 +77,8 @@ exchanges = Table(
     Column("epoch", Integer, nullable=False),
     Column("size", BigInteger, nullable=False),
     Index("exchanges_by_time", "time", "verdict"),
-    *ADDED_IN_VERSION_2,
-    *ADDED_IN_VERSION_3,
+    *_ADDED_IN_VERSION_2,
+    *_ADDED_IN_VERSION_3,
 )
 _BY_CONVERSATION = Index("exchanges_by_conversation", exchanges.c.conversation)
 _INDEXES_OF_VERSION_3 = [
@@ -138,12 +138,12 @@ _unlogged(
 
 def _add_conversations_and_packs(connection: Connection) -> None:
     packs.create(connection)
-    _add_columns(connection, exchanges, ADDED_IN_VERSION_2)
+    _add_columns(connection, exchanges, _ADDED_IN_VERSION_2)
     _BY_CONVERSATION.create(connection)
 
 
 def _add_alerts(connection: Connection) -> None:
-    _add_columns(connection, exchanges, ADDED_IN_VERSION_3)
+    _add_columns(connection, exchanges, _ADDED_IN_VERSION_3)
     _add_columns(connection, ledger, _SHARED_SETTINGS)
     connection.exec_driver_sql("DROP INDEX IF EXISTS exchanges_with_quotes")
     for index in _INDEXES_OF_VERSION_3:

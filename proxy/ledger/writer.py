@@ -22,7 +22,8 @@ from ..config.settings import Config
 from ..exchange import Exchange
 from ..reporting.counts import LEDGER_LOST, Count
 from ..reporting.log import Log
-from .appender import Appender, ChainLost, Gap, incomplete_alert
+from ..vocabulary import Gap
+from .appender import Appender, ChainLost, incomplete_alert
 from .database import StoreFile, cause_of, connect, errors_of, is_busy
 from .pruning import Pruner
 from .reader import Filters, open_ledger

@@ -3,13 +3,14 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import partial
 from typing import NamedTuple, Self
 
 from ..books.spawning import Spawned
 from ..books.terms import Compiled
+from ..chores import Chores
 from ..config.settings import Address, Config
 from ..exchange import Exchange
 from ..gateway.bracket import Brackets
@@ -58,7 +59,7 @@ class Server:
         self._listeners: dict[_Place, Listener] = {}
         self._taps_behind: dict[Listener, Taps] = {}  # Also behind those that are closing.
         self._retiring: set[Taps] = set()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Chores()
         self._tls: ssl.SSLContext | None = None
         self.far_urls: dict[str, str] = {}  # By route, where each gateway must send.
 
@@ -97,7 +98,7 @@ class Server:
                 offer_port(near.address, near.sockets), _OFFER_SECONDS
             )
         near.stop_accepting()
-        offers = [self._in_background(_offer_far(listener)) for listener in far]
+        offers = [self._chores.start(_offer_far(listener)) for listener in far]
         if was_taken and offers:
             await asyncio.wait(offers, timeout=_CROSSING_SECONDS + _OFFER_SECONDS)
 
@@ -150,13 +151,7 @@ class Server:
             self._retiring.remove(taps)
 
         self._retiring.add(taps)
-        self._in_background(retire())
-
-    def _in_background(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
-        return task
+        self._chores.start(retire())
 
     async def _drain(self) -> None:
         """The far taps close last, because a request inside a gateway must still come out."""

@@ -1,11 +1,9 @@
 """The near tap and the far tap, which each drive a flow."""
 
-import asyncio
-from collections.abc import Coroutine
-
 from aiohttp import ClientResponse, web
 from yarl import URL
 
+from ..chores import Chores
 from ..gateway.bracket import Brackets
 from ..gateway.far_side import FarSide
 from ..gateway.near_side import NearSide
@@ -22,7 +20,7 @@ from .upstream import Body, Upstream, UpstreamReply
 class Taps:
     def __init__(self, services: Services, upstream: Upstream, brackets: Brackets) -> None:
         self._services, self._upstream = services, upstream
-        self._finishing: set[asyncio.Task[object]] = set()
+        self._finishing = Chores()
         self._pipeline, self._limits = services.pipeline, services.config.limits
         self._finish_attempt = brackets.finish
         self._brackets = {r: brackets.of(r) for r in services.routes.all if r.far_address}
@@ -64,7 +62,7 @@ class Taps:
             return await answer(request, flow, forward())
         finally:
             if bracket and near:
-                self._in_background(bracket.land(near))
+                self._finishing.start(bracket.land(near))
             else:
                 self._finish(flow)
 
@@ -98,20 +96,14 @@ class Taps:
                 self._finish(flow)
 
     async def drain(self) -> None:
-        while self._finishing:
-            await asyncio.wait(self._finishing)
+        await self._finishing.drain()
 
     def _finish(self, flow: Flow) -> None:
         """It never awaits, because a cancelled handler comes here too."""
         if flow.size_to_finish <= QUICK_BYTES:
             flow.finish()
         else:
-            self._in_background(flow.finish_on(off_loop_if_large))
-
-    def _in_background(self, work: Coroutine[None, None, object]) -> None:
-        task = asyncio.create_task(work)
-        self._finishing.add(task)
-        task.add_done_callback(self._finishing.discard)
+            self._finishing.start(flow.finish_on(off_loop_if_large))
 
     async def _send(self, flow: Flow, url: URL, body: Body) -> ClientResponse:
         make_writable(flow, "request", flow.headers)

@@ -124,7 +124,7 @@ def _integrity(exchange: Exchange, rules: Sequence[Rule]) -> _Described:
         **verdicts,
         "hopdiff.last_tap": exchange.last_tap,
         "hopdiff.ending": exchange.ending.name.lower(),
-        "hopdiff.edits": sum(len(string.edits) for string in exchange.edited),
+        "hopdiff.edits": exchange.edit_count,
         "hopdiff.sent_on": sum(found.matches for found in exchange.sent_on),
         "hopdiff.restored": sum(exchange.restored.values()),
         "hopdiff.attempts": len(exchange.gateway.tried) or None,
