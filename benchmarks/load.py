@@ -17,10 +17,10 @@ import aiohttp
 
 from .rig import crowded_gateway, peers, raw_faults
 from .rig.processes import Running, free_port, running
+from .rig.recordings import CHAT
 from .rig.upstream import stream_events
 from .speed import workloads
 
-CHAT = "/v1/chat/completions"
 failures: list[str] = []
 
 

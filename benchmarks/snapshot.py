@@ -15,7 +15,16 @@ from tempfile import TemporaryDirectory
 
 from click.testing import CliRunner
 
-from benchmarks.rig.recordings import Call, Case, cases_in, recorded_call, send, serving
+from benchmarks.rig.recordings import (
+    CHAT,
+    Call,
+    Case,
+    cases_in,
+    recorded_call,
+    send,
+    serving,
+    turns,
+)
 from hopdiff.cli.main import hopdiff
 from hopdiff.integrity import InputError, compare, find_spans
 from hopdiff.proxy import start_proxy
@@ -85,14 +94,9 @@ def recorded_calls(folder: Path) -> Iterator[Call]:
 
 def conversation_calls(folder: Path) -> Iterator[Call]:
     for case in cases(folder, "conversations/*"):
-        spelled = [json.dumps(message) for message in case["messages"]]
-        for at, message in enumerate(case["messages"]):
-            if message["role"] == "assistant":
-                request = f'{{"model":"gpt-4o","messages":[{",".join(spelled[:at])}]}}'
-                choice = f'{{"index":0,"message":{spelled[at]},"finish_reason":"stop"}}'
-                reply = f'{{"id":"r{at}","object":"chat.completion","choices":[{choice}]}}'
-                name = f"{case['id']}/{at}"
-                yield Call(name, "/v1/chat/completions", request.encode(), reply.encode())
+        places = [at for at, one in enumerate(case["messages"]) if one["role"] == "assistant"]
+        for at, bodies in zip(places, turns(case["messages"]), strict=True):
+            yield Call(f"{case['id']}/{at}", CHAT, *bodies)
 
 
 def through_a_proxy(calls: Iterable[Call], rules: str, then: Iterable[str] = ()) -> Outputs:

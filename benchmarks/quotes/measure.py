@@ -15,7 +15,8 @@ from aiohttp import web
 
 from ..rig import peers
 from ..rig.processes import free_port, running
-from .replay import PATH, Conversation, Replay, read_conversations, turns
+from ..rig.recordings import CHAT, Conversation, read_conversations, turns
+from .replay import Replay
 from .routers import Damage, Router
 
 _WORDS = "continue cursor self return None import else raise isinstance kwargs".split()
@@ -78,13 +79,13 @@ async def _replay_through(url: str, conversations: list[Conversation], port: int
         return web.Response(body=replies.pop(request.query["n"]), content_type="application/json")
 
     app = web.Application(client_max_size=2**27)
-    app.router.add_post(PATH, answer)
+    app.router.add_post(CHAT, answer)
     await (runner := web.AppRunner(app)).setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     async with aiohttp.ClientSession(raise_for_status=True) as session:
         for number, (request, reply) in enumerate(t for c in conversations for t in turns(c)):
             replies[str(number)] = reply
-            async with session.post(f"{url}{PATH}?n={number}", data=request) as response:
+            async with session.post(f"{url}{CHAT}?n={number}", data=request) as response:
                 await response.read()
     await runner.cleanup()
 

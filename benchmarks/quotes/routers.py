@@ -9,7 +9,7 @@ import random
 import re
 from typing import Any, NamedTuple
 
-from .replay import Conversation, Message
+from ..rig.recordings import Conversation, Message
 
 _INLINE_CODE = re.compile(r"(?<=`)[^`\n]+(?=`)")
 _SHORTEST_LINE = 8

@@ -11,7 +11,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
 
+CHAT = "/v1/chat/completions"
+
 Case = dict[str, Any]
+Message = dict[str, Any]
+Conversation = list[Message]
 
 
 class Call(NamedTuple):
@@ -28,7 +32,25 @@ class Call(NamedTuple):
 
 def cases_in(path: Path) -> Iterator[Case]:
     content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-    return map(json.loads, content.splitlines())
+    return map(json.loads, filter(None, content.splitlines()))
+
+
+def read_conversations(folder: Path) -> list[Conversation]:
+    """Each line of a `.jsonl` or `.jsonl.xz` file has Chat messages under "messages"."""
+    paths = sorted([*folder.glob("*.jsonl"), *folder.glob("*.jsonl.xz")])
+    return [case["messages"] for path in paths for case in cases_in(path)]
+
+
+def turns(conversation: Conversation) -> Iterator[tuple[bytes, bytes]]:
+    """Yield each request with its reply."""
+    spelled = [json.dumps(message) for message in conversation]
+    for at, message in enumerate(conversation):
+        if message["role"] == "assistant":
+            choice = f'{{"index":0,"message":{spelled[at]},"finish_reason":"stop"}}'
+            yield (
+                f'{{"model":"gpt-4o","messages":[{",".join(spelled[:at])}]}}'.encode(),
+                f'{{"id":"r{at}","object":"chat.completion","choices":[{choice}]}}'.encode(),
+            )
 
 
 def recorded_call(case: Case) -> Call:

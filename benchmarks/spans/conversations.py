@@ -5,8 +5,6 @@ the text's own markup: tags around a command's output, and fences. Every word is
 the runs are for fitting and tuning, and the other half only for measuring.
 """
 
-import json
-import lzma
 import os
 import random
 import re
@@ -16,6 +14,7 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
+from ..rig.recordings import cases_in
 from .corpus import Case, Probe, Text, joined, labelled, some_prose
 
 _OUTPUT = re.compile(r"(?s)<(output(?:_head|_tail)?)>\n(.*?)</\1>")
@@ -60,7 +59,7 @@ def _messages(fitting: bool) -> list[tuple[str, str]]:
     """Return each message as its role and its text. A lone long run is cut in two."""
     found = []
     for path in _files():
-        runs = [json.loads(line) for line in lzma.decompress(path.read_bytes()).splitlines()]
+        runs = list(cases_in(path))
         for run in runs:
             for at, message in enumerate(run["messages"]):
                 half = zlib.crc32(run["id"].encode()) if len(runs) > 1 else at // 100

@@ -21,8 +21,9 @@ import aiohttp
 
 from ..rig import peers
 from ..rig.processes import Running, free_port, running
+from ..rig.recordings import CHAT
 from . import workloads
-from .workloads import CHAT, MESSAGES
+from .workloads import MESSAGES
 
 PROXIES = {
     "bare": peers.bare,

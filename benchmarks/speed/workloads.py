@@ -10,9 +10,9 @@ from itertools import count, islice
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from ..quotes.replay import Conversation, read_conversations, turns
+from ..rig.recordings import CHAT, Conversation, read_conversations, turns
 
-CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+MESSAGES = "/v1/messages"
 
 _SOURCE = Path(argparse.__file__).read_text("utf-8")
 _SENTENCES = sorted(

@@ -39,8 +39,8 @@ def with_length(body, content_type=b"text/event-stream", *lines):
     return head(b"Content-Type: " + content_type, b"Content-Length: %d" % len(body), *lines) + body
 
 
-def until_close(body, content_type=b"text/event-stream", status=b"HTTP/1.1 200 OK"):
-    return head(b"Content-Type: " + content_type, b"Connection: close", status=status) + body
+def until_close(body, status):
+    return head(b"Content-Type: text/event-stream", b"Connection: close", status=status) + body
 
 
 class _Handler(socketserver.StreamRequestHandler):
