@@ -20,9 +20,15 @@ from ...proxy.reporting.terminal import make_console, printable
 from ...proxy.text_files import read_source, read_text
 from ...proxy.times import local_time
 from .. import options
-from ..views.alert_commands import with_ledger
 from ..views.overviews import print_misquotes
-from ..views.records import command, conversation_name, sent_on_count, summary_line, warn_of_damage
+from ..views.records import (
+    command,
+    conversation_name,
+    sent_on_count,
+    summary_line,
+    warn_of_damage,
+    with_ledger,
+)
 from ..views.streams import print_json, progress_bar, say
 
 
@@ -62,8 +68,7 @@ def blame(
             if as_json:
                 print_json(listed._asdict())
             else:
-                findings = [with_ledger(store, alert) for alert in listed.findings]
-                print_misquotes(listed._replace(findings=findings))
+                print_misquotes(listed, store)
             return
         with progress_bar("Searching", reader.count, after=1) as advance:
             found = blame_search.blame(reader, quoted, source, advance, rules, scope)

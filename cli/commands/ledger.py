@@ -13,7 +13,6 @@ from ...proxy.ledger.reader import Filters, open_ledger
 from ...proxy.reporting.terminal import make_console, printable
 from .. import options
 from ..views import records
-from ..views.alert_commands import with_ledger
 from ..views.streams import print_json
 
 if TYPE_CHECKING:
@@ -123,7 +122,7 @@ def alerts(
             if as_json:
                 print_json(alert)
             else:
-                console.print(*dated_lines(with_ledger(store, alert)), sep="\n")
+                console.print(*dated_lines(alert, store), sep="\n")
     if reader.damage:
         raise InputError(records.damage_note(reader.damage))
     if is_empty and limit and not as_json:

@@ -9,7 +9,6 @@ from ...proxy.ledger.reader import open_ledger
 from ...proxy.reporting.terminal import make_console
 from .. import options
 from ..views import records
-from ..views.alert_commands import with_ledger
 from ..views.streams import print_bytes, print_json, say
 
 
@@ -66,8 +65,5 @@ def _show_exchange(
         more = {"values_sent_on": record.values_sent_on, "stopped_at": record.stopped_at}
         print_json(msgspec.to_builtins(record) | {"edits": edits} | derived | more)
     else:
-        alerts = [with_ledger(store, alert) for alert in record.alerts]
-        record = msgspec.structs.replace(record, alerts=alerts)
-        make_console().print(
-            *records.record_lines(record, edits, records.sent_on_lines(record, places)), sep="\n"
-        )
+        lines = records.record_lines(record, edits, records.sent_on_lines(record, places), store)
+        make_console().print(*lines, sep="\n")

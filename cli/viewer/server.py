@@ -26,7 +26,6 @@ from ...proxy.server.listener import listen
 from ...proxy.times import local_time
 from ...proxy.wording import details_of, path_of, quotes_of, some
 from ..views import concerns, records
-from ..views.alert_commands import with_ledger
 from .blocks import abridged, differing
 from .pages import PAGES
 from .pages.exchange import stored_file
@@ -107,7 +106,7 @@ class Renderer:
         named = None if store == default_store() else whole
         self._templates.globals |= {
             "command": partial(records.command, named),
-            "with_ledger": partial(with_ledger, named),
+            "with_ledger": partial(records.with_ledger, named),
             "link": self._link,
             "differing": differing,
             "store": shown(store),

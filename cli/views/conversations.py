@@ -28,7 +28,7 @@ def print_conversation(prefix: str, store: str | None, as_json: bool) -> None:
         else:
             console, last_turn = make_console(), None
             for step in steps:
-                console.print(*_step_lines(step, last_turn), sep="\n")
+                console.print(*_step_lines(step, last_turn, store), sep="\n")
                 last_turn = step.record.id if step.is_turn else last_turn
     records.warn_of_damage(reader.damage)
 
@@ -63,7 +63,7 @@ def _step_json(step: Step) -> dict[str, object]:
     }
 
 
-def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
+def _step_lines(step: Step, last_turn: str | None, store: str | None) -> Iterator[Text]:
     record, change, remarks = step.record, step.change, list(records.advice(step.record))
     size = TurnSize.of(record, record.notes.standing)
     if step.is_turn and size.tokens:
@@ -93,5 +93,5 @@ def _step_lines(step: Step, last_turn: str | None) -> Iterator[Text]:
         if hop.verdict.is_finding:
             yield from comparison_lines(hop.comparison, f"{hop.direction}, hop {hop.hop}: ")
     for alert in records.other_alerts(record):
-        yield from alert_lines(alert, Text())
+        yield from alert_lines(records.with_ledger(store, alert), Text())
     yield Text()

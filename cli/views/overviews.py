@@ -13,7 +13,7 @@ from ...proxy.times import local_time
 from ...proxy.vocabulary import LogEvent
 from ...proxy.wording import COUNTED_ONCE, some
 from .concerns import concern_lines, health_lines
-from .records import command
+from .records import command, with_ledger
 
 _NO_CHANGE_FOUND = "No change was found at any tapped hop, apart from what rules replace."
 _MOST_CHANGES = 20
@@ -54,7 +54,7 @@ def summary_lines(summary: LedgerSummary, store: str | None) -> Iterator[Text]:
         yield Text("  On a suspected route, a line that looks invented may be the route's doing.")
     for suspect in summary.suspects:
         yield Text()
-        yield from dated_lines(suspect)
+        yield from dated_lines(suspect, store)
 
 
 def _change_lines(change: ChangeCount) -> Iterator[Text]:
@@ -67,10 +67,10 @@ def _change_lines(change: ChangeCount) -> Iterator[Text]:
     yield from sides
 
 
-def dated_lines(alert: LogEvent) -> Iterator[Text]:
+def dated_lines(alert: LogEvent, store: str | None) -> Iterator[Text]:
     stamp = printable(f"{local_time(alert['time'])} {alert['exchange'][:8]} ")
     return terminal.alert_lines(
-        alert, Text.assemble((stamp + "again " * ("repeat" in alert), "dim"))
+        with_ledger(store, alert), Text.assemble((stamp + "again " * ("repeat" in alert), "dim"))
     )
 
 
@@ -83,11 +83,11 @@ def with_few_repeats(alerts: Iterable[LogEvent]) -> Iterator[LogEvent]:
             yield alert
 
 
-def print_misquotes(found: Misquotes) -> None:
+def print_misquotes(found: Misquotes, store: str | None) -> None:
     console = terminal.make_console()
     if found.omitted:
         console.print(f"{found.omitted:,} older ones are left out.")
     for alert in found.findings:
-        console.print(*dated_lines(alert), sep="\n")
+        console.print(*dated_lines(alert, store), sep="\n")
     if not found.findings:
         console.print("The quote watch has found nothing. To ask about a line, give --quote.")

@@ -146,6 +146,14 @@ def command(store: str | None, *words: str) -> str:
     return printable(shlex.join(["hopdiff", *words, *ledger]))
 
 
+def with_ledger(store: str | None, alert: LogEvent) -> LogEvent:
+    """Add the ledger to an alert's command that reads one, since no check knows where it is."""
+    _, *words = str(alert.get("command") or "hopdiff").split()
+    if not words or "--base-url" in words:
+        return alert
+    return alert | {"command": command(store, *words)}
+
+
 def damage_note(damage: Collection[str]) -> str:
     more = f", as were {len(damage) - 1:,} more" if len(damage) > 1 else ""
     return f"{min(damage)} and was left out{more}; run `hopdiff verify`"
@@ -173,7 +181,9 @@ def sent_on_lines(record: Record, places: Sequence[tuple[Place, str | None]]) ->
     return lines
 
 
-def record_lines(record: Record, edits: Sequence[Mark], sent_on: Sequence[str]) -> Iterator[Text]:
+def record_lines(
+    record: Record, edits: Sequence[Mark], sent_on: Sequence[str], store: str | None
+) -> Iterator[Text]:
     yield summary_line(record)
     yield from (Text(printable(f"  {sentence}"), "yellow") for sentence in advice(record))
     for name, value in facts(record).items():
@@ -196,7 +206,7 @@ def record_lines(record: Record, edits: Sequence[Mark], sent_on: Sequence[str]) 
     for hop in record.hops:
         yield from comparison_lines(hop.comparison, f"\n{hop.direction}, hop {hop.hop}: ")
     for alert in other_alerts(record, with_repeats=True):
-        yield from alert_lines(alert, Text("\n"))
+        yield from alert_lines(with_ledger(store, alert), Text("\n"))
 
 
 _AFTER_A_REFUSAL = {

@@ -34,7 +34,7 @@ async def test_it_shows_the_alert_and_then_the_table():
 async def test_a_command_that_is_suggested_from_its_ledger_reads_that_ledger():
     await hopdiff("demo")
     lost = next(record for record in records(demo_store()) if "context.lost" in record.tally.alerts)
-    for command in (["alerts"], ["show", lost.id]):
+    for command in (["alerts"], ["show", lost.id], ["show", "--conversation", lost.conversation]):
         out = (await hopdiff(*command, "--ledger", demo_store())).out
         assert f"probe --exchange {lost.id[:8]} --ledger {demo_store()}" in out
 
