@@ -83,7 +83,8 @@ def context_loss(seen: Seen) -> Alert | None:
         said.append(f"The model probably did not see {lost.description if lost else 'part of it'}.")
     if window:
         fields["window"] = window
-        said.append(f"Its window seems to be {window:,} tokens.")
+        is_round = window.bit_count() == 1  # Or it is only as much as whole messages came to.
+        said.append(f"Its window seems to be {'' if is_round else 'at least '}{window:,} tokens.")
     if is_ollama:
         setting = _ollama_setting(seen, step.turn, count, density)
         said.append(f"To raise the window, up to the model's own limit: {setting}.")

@@ -21,6 +21,7 @@ from .seen import Seen
 
 _ENDINGS = {word for dialect in DIALECTS.values() for word in dialect.endings}
 _FAILED_ENDING = re.compile("error|malformed", re.IGNORECASE)
+_WEB_PAGE = re.compile(rb"\W*<(?:!doctype html|html|head|body|!--)", re.IGNORECASE)
 
 _TOKEN = re.compile(
     r"""<[|｜][\w▁:."-]{1,40}[|｜]?> | <\w{1,40}\|> | </?｜\w{1,20}｜
@@ -63,6 +64,10 @@ def malformed_reply(seen: Seen) -> Iterator[Alert]:
     if seen.is_answered and (assembly := seen.assembly):
         faults = *_in_stream(assembly), *_in_ending(seen), *_in_calls(seen), *_in_text(seen)
         yield from first_of_each_kind("reply.malformed", faults, seen)
+    elif seen.is_whole_turn and _is_a_web_page(seen):
+        said = "the status is 200, but the reply is a web page."
+        advice = "Check the base URL, and whether a login stands in the way."
+        yield ReplyFault("error", f"{said} {advice}").alert("reply.malformed", seen)
 
 
 def first_of_each_kind(event: str, faults: Sequence[ReplyFault], seen: Seen) -> Iterator[Alert]:
@@ -81,6 +86,11 @@ def is_broken_json(text: str) -> bool:
 def function_calls(seen: Seen) -> list[tr.ToolCall]:
     calls = (call for turn in seen.reply.turns for call in turn.calls)
     return [call for call in calls if call.kind is ToolKind.FUNCTION]
+
+
+def _is_a_web_page(seen: Seen) -> bool:
+    reply = seen.exchange.replies.get(seen.exchange.last_tap)
+    return bool(reply and _WEB_PAGE.match(reply.capture.body or b""))
 
 
 def _in_stream(stream: Assembly) -> Iterator[ReplyFault]:

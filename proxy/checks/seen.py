@@ -125,9 +125,8 @@ class Seen:
             "client" in exchange.requests and exchange.endpoint and exchange.endpoint.is_main
         )
         is_whole = exchange.status == 200 and not (exchange.cut or exchange.client_left)
-        self.is_answered = bool(
-            is_a_turn and is_whole and self.assembly and not self.reply.is_pending
-        )
+        self.is_whole_turn = bool(is_a_turn and is_whole)
+        self.is_answered = self.is_whole_turn and bool(self.assembly) and not self.reply.is_pending
         """A model has answered a client's turn, and all of the answer has come."""
 
         self._steps: dict[TapName, TurnAtTap | None] = {}

@@ -118,6 +118,8 @@ class NearSide:
             source = await self._decided(_LAST_BYTES_SECONDS)
             if self._alerting:
                 await self._alerting
+            # It has come out after all, and must not compete with its conversation's next turn.
+            flight.is_abandoned &= not source or self._has_failed
             first = [flight.attempts[source.attempt.id]] if source else []
             others = [
                 a for a in flight.given.values() if not (source and a.id == source.attempt.id)

@@ -167,6 +167,24 @@ async def test_a_cache_hit_is_unverified_and_not_blocked(bracketed, gateway):
     assert running.exchanges[0].last_tap == "hopdiff"
 
 
+async def test_a_turn_that_was_answered_is_not_taken_for_the_next(bracketed, gateway, upstream):
+    """The next turn's words are among those that the gateway drops, so the last looks closer."""
+    running, rules = await bracketed(), "Always check the tide tables before you open the gate."
+    gateway.on_request = lambda body: body.replace(rules.encode(), b"")
+    said = "Always check the tide tables"
+    # With no id and a changed word, its start does not show whose reply it is.
+    gateway.on_reply = lambda data: data.replace(b"tables", b"charts")
+    chunk = {"choices": [{"index": 0, "delta": {"content": said}, "finish_reason": "stop"}]}
+    events = b"data: %b\n\ndata: [DONE]\n\n" % encode(chunk)
+    upstream.reply = lambda _: web.Response(body=events, content_type="text/event-stream")
+    turns = [f"{rules} When does the ferry leave from the north pier on Monday?"]
+    for _ in range(2):
+        await running.post(ask(*turns, stream=True))
+        turns += [said, "before you open the gate."]
+    verdicts = [exchange.hops["gateway", "request"].verdict for exchange in running.exchanges]
+    assert verdicts == ["corrupted"] * 2
+
+
 async def test_somebody_elses_request_is_never_paired_or_blocked(bracketed, gateway, http):
     running = await bracketed(BLOCK)
     statuses = []

@@ -28,6 +28,12 @@ def test_the_very_same_count_is_named_sooner():
     assert conversation(Rig(), 100, [600, 800, 800, 800]) == [[], [], [], LOST]
 
 
+def test_a_plateau_that_is_no_usual_window_is_only_its_lower_bound():
+    rig = Rig()
+    conversation(rig, 500, [530, 1_060, 1_592, 1_592, 1_592])
+    assert "seems to be at least 1,592 tokens" in rig.logged("context.lost")[0]["message"]
+
+
 def test_it_is_logged_once_for_each_conversation():
     rig = Rig()
     for name in ("one", "one", "two"):

@@ -1,6 +1,7 @@
 import pytest
 
 from hopdiff.ab_runs.scripted_replies import ScriptedReply
+from support.bodies import ask
 from support.counted import alerts_of
 from support.flows import Rig
 from support.wire import sse
@@ -41,6 +42,19 @@ def test_markup_is_a_fault_unless_it_is_discussed(text, kind):
 )
 def test_what_only_looks_like_markup_is_no_fault(text):
     assert kinds({"content": text}) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (b"<!doctype html><title>Sign in</title>", ["error"]),
+        (ScriptedReply("At noon.", model="m").body("openai-chat"), []),
+    ],
+)
+def test_a_web_page_is_no_answer_but_a_mislabelled_reply_is(body, expected):
+    rig = Rig()
+    exchange = rig.exchange(ask("When?"), body, reply_headers={"Content-Type": "text/html"})
+    assert [alert.fields["kind"] for alert in rig.checked(exchange).alerts] == expected
 
 
 def test_endings_and_errors():
