@@ -20,6 +20,7 @@ TELLING_LINE = re.compile(r"\S.{10,}\S")
 """A shorter line could be anybody's."""
 
 _BYTES_BESIDE_A_VALUE = 200
+_WEIGHT_OF_A_STRING = 3  # With no edits, its entry already takes over 400 bytes.
 _MOST_OWNERS = 2_000
 _MOST_VARIANTS = 8
 
@@ -48,7 +49,8 @@ class Memory:
             self.restored_rules.update(edit.rule for edit in written.edits)
             earlier = (w for w in self.strings.get(written.digest) or () if w != written)
             variants = [written, *earlier][:_MOST_VARIANTS]
-            self.strings.replace(written.digest, variants, sum(1 + len(w.edits) for w in variants))
+            weight = sum(_WEIGHT_OF_A_STRING + len(one.edits) for one in variants)
+            self.strings.replace(written.digest, variants, weight)
 
     def keep(self, owner: bytes, stand_ins: Collection[StandIn]) -> None:
         if not stand_ins:

@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 from hopdiff.integrity import InputError
-from hopdiff.integrity.evidence.quotes import Quote
 from hopdiff.proxy.diagnosis.blame_search import blame
 from hopdiff.proxy.ledger.reader import open_ledger
 from hopdiff.proxy.ledger.verify import parse_heads
@@ -85,4 +84,4 @@ async def test_a_version_1_ledger_opens_whole_and_can_be_added_to(tmp_path, prox
         "identical",
     ]
     with open_ledger(store) as reader:
-        assert blame(reader, Quote("if (x.skip) ;"), None, bool).origin.cause == "request-path"
+        assert blame(reader, "if (x.skip) ;", None, bool).origin.cause == "request-path"
