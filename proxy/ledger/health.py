@@ -8,9 +8,7 @@ import msgspec
 
 from ...integrity.verdicts import Verdict
 from .outcomes import ERROR_REPLY, OUTCOME, Outcome
-from .reader import TIME_AND_PLACE, Filters, Reader, has_in_tally, time_and_place
-
-_VERDICTS = frozenset(Verdict)
+from .reader import TIME_AND_PLACE, VERDICTS, Filters, Reader, has_in_tally, time_and_place
 
 
 class RouteHealth(msgspec.Struct):
@@ -73,7 +71,7 @@ def health_of_routes(
     say_what_is_cached = set[str | None]()
     for route, how, verdict, status, notes, *rest in groups:
         model, provider, counted, tokens, cached, count, last = rest
-        if not (isinstance(route, str | None) and verdict in _VERDICTS):
+        if not (isinstance(route, str | None) and verdict in VERDICTS):
             continue  # `Reader.tallies` reports the damage.
         outcome, newest = Outcome(how), time_and_place(last)
         reason = _reason(outcome, notes)

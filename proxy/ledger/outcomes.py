@@ -5,7 +5,7 @@ It is worked out only here, in SQL, so that a count and a list cannot disagree.
 
 from enum import StrEnum
 
-from .snapshots import Sql
+from .snapshots import Sql, holds
 
 
 class Outcome(StrEnum):
@@ -25,12 +25,8 @@ ERROR_REPLY = "error-reply"
 """The reason for a failure that the upstream or the gateway sent, and hopdiff only relayed."""
 
 
-def _noted(text: str) -> Sql:
-    """A quote inside a JSON string is escaped, so this can only be one of the notes' own keys."""
-    return Sql("notes LIKE ?", [f"%{text}%"])
-
-
-HAS_REFUSAL = _noted('"refused":"')
+# A quote inside a JSON string is escaped, so what is sought in the notes can only be their own key.
+HAS_REFUSAL = holds("notes", '"refused":"')
 _IS_SIDE_CALL = Sql(
     "CASE WHEN ? THEN method IN ('GET', 'HEAD', 'OPTIONS') ELSE api IS NULL OR path LIKE ? END",
     [HAS_REFUSAL, "%okens"],  # Each API's path for counting tokens ends so.
@@ -50,8 +46,8 @@ OUTCOME = Sql(
     [
         _IS_SIDE_CALL,
         HAS_REFUSAL,
-        _noted('"cut":"'),
+        holds("notes", '"cut":"'),
         _REPORTS_AN_ERROR,
-        _noted('"client_left":true'),
+        holds("notes", '"client_left":true'),
     ],
 )

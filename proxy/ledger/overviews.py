@@ -10,7 +10,7 @@ from ...integrity.verdicts import Verdict, worst
 from ..times import is_a_timestamp, timestamp
 from ..vocabulary import MISQUOTES, LogEvent
 from .outcomes import OUTCOME, Outcome
-from .reader import CONVERSATION, NEWEST_FIRST, OLDEST_FIRST, Filters, Reader
+from .reader import CONVERSATION, NEWEST_FIRST, OLDEST_FIRST, VERDICTS, Filters, Reader
 from .records import Record
 from .snapshots import Sql
 
@@ -25,7 +25,6 @@ _STEPS = {
 _EPOCH = "1970-01-01T00:00:00.000Z"
 _CLOCKS_DIFFER_SECONDS = 3_600
 _MOST_OF_A_KIND = 50
-_VERDICTS = frozenset(Verdict)
 
 
 class Overview(NamedTuple):
@@ -90,7 +89,7 @@ def _counted(
     query = "SELECT substr(time, 1, ?), ?, verdict, count(*) FROM exchanges WHERE ?"
     rows = reader.snapshot.rows(f"{query} GROUP BY 1, 2, 3", width, OUTCOME, filters.where)
     for start, outcome, verdict, count in rows:
-        if verdict in _VERDICTS:
+        if verdict in VERDICTS:
             yield start, Outcome(outcome), Verdict(verdict), count
 
 

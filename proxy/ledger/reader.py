@@ -4,7 +4,6 @@ Order is the time at which exchanges began. A row's number, its *place*, only br
 write in batches, and a long reply is written after a short one that began later.
 """
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +26,7 @@ from ..vocabulary import MISQUOTES
 from .bodies import Parts, StoredBodies, is_a_group, members
 from .outcomes import ERROR_REPLY, HAS_REFUSAL, OUTCOME
 from .records import TOO_MANY, Place, Record, Tally, from_row, read_tally, without_values
-from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, open_snapshot
+from .snapshots import HAS_ALERTS, HAS_LEARNT, Row, Snapshot, Sql, holds, open_snapshot
 
 _PAGE = 200
 _MOST_ROWS = 2**63 - 1
@@ -35,7 +34,7 @@ _POLL_SECONDS = 0.2
 _MOST_MARKS_HELD = 2_000_000
 _read_tally = msgspec.json.Decoder(Tally).decode
 _read_marks = msgspec.json.Decoder(Mark).decode_lines
-_VERDICTS = frozenset(Verdict)
+VERDICTS = frozenset(Verdict)
 
 OLDEST_FIRST, NEWEST_FIRST = "time, seq", "time DESC, seq DESC"
 CONVERSATION = "coalesce(conversation, id)"
@@ -148,13 +147,6 @@ class Filters(NamedTuple):
             yield Sql("? AND (? OR NOT ?) AND NOT ?", [holds("notes", key) for key in keys])
 
 
-def holds(column: str, text: str, function: str = "", then: str = "") -> Sql:
-    """Both are compared after an SQL `function`, if one is named. `then` must come later."""
-    parts = (re.sub("[/%_]", r"/\g<0>", part) for part in (text, then) if part)
-    pattern = f"%{'%'.join(parts)}%"
-    return Sql(f"({function}({column}) LIKE {function}(?) ESCAPE '/')", [pattern])
-
-
 def _holds_exactly(column: str, text: str) -> Sql:
     """SQLite's LIKE ignores case, and the two databases share no function that finds a text."""
     return Sql(f"replace({column}, ?, '') <> {column}", [text])
@@ -249,7 +241,7 @@ class Reader:
         alike = defaultdict[tuple[str | None, str, str, bool], list[tuple[str, int, str]]](list)
         query = f"SELECT route, verdict, tally, {totals} FROM exchanges WHERE ? GROUP BY 1, 2, 3"
         for route, verdict, stored, count, last in self.snapshot.rows(query, filters.where):
-            if stored is not None and verdict in _VERDICTS and isinstance(route, str | None):
+            if stored is not None and verdict in VERDICTS and isinstance(route, str | None):
                 rest, values = without_values(str(stored))
                 alike[route, verdict, rest, bool(values)].append((last, count, values))
             elif stored is not None:

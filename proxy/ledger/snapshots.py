@@ -5,6 +5,7 @@ commands take to run, so it is used only to reach PostgreSQL and to upgrade an o
 """
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -45,6 +46,13 @@ class Sql(NamedTuple):
             text += spelled + following
             values += items
         return text, values
+
+
+def holds(column: str, text: str, function: str = "", then: str = "") -> Sql:
+    """Both are compared after an SQL `function`, if one is named. `then` must come later."""
+    parts = (re.sub("[/%_]", r"/\g<0>", part) for part in (text, then) if part)
+    pattern = f"%{'%'.join(parts)}%"
+    return Sql(f"({function}({column}) LIKE {function}(?) ESCAPE '/')", [pattern])
 
 
 class Unavailable(Exception):

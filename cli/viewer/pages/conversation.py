@@ -44,7 +44,7 @@ class ShownTurn(NamedTuple):
     blocks: list[tuple[Block, str]]
     """Each comes with what to say of it, if the model probably did not see it."""
 
-    revisions: list[tuple[str, object]]
+    revisions: Sequence[tuple[str, object]]
 
     alerts: list[tuple[LogEvent, bool]]
     """Each comes with whether it only repeats one that the page has shown."""
@@ -146,7 +146,7 @@ def _shown(
         revisions = [(one.description, _sides(one)) for one in step.change.revisions]
         size = size_line(turn.size) if turn.is_turn else ""
         noted = list(zip(blocks, notes, strict=True))
-        shown.append(ShownTurn(turn, step, size, noted, list(revisions), alerts))
+        shown.append(ShownTurn(turn, step, size, noted, revisions, alerts))
     return shown
 
 
