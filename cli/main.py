@@ -28,7 +28,7 @@ _JOBS = {
         "blame": ("diagnosis", "Say who put a line there: client, rule, path or upstream."),
         "diff": ("offline", "Say what changed between two saved bodies, and if it matters."),
         "probe": ("probe", "Test a gateway or a router, or a recorded request."),
-        "ab": ("ab", "Count fabrications through two paths, and say whose fault it is."),
+        "ab": ("ab", "Count fabrications on two paths or more, and find their cause."),
         "export": ("diagnosis", "Write the proof of a change, for a vendor."),
     },
     "Look after the ledger": {

@@ -33,7 +33,7 @@ _folder = click.argument("folder", metavar="DIR", type=options.FOLDER)
 
 @click.group()
 def ab() -> None:
-    """Count fabrications through two paths, and say whose fault it is.
+    """Count fabrications on two paths or more, and find their cause.
 
     \b
     Example:
